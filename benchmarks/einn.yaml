@@ -1,0 +1,7 @@
+description: The EINN paper's setting, all six models and the baselines, both protocols
+data: sim-einn
+protocols: {grouped: 20, paper: 5}
+rows: {train: 210, test: 90}
+settings: {epochs: 200, batch: 10, augmentation: mixup, scaling: channel}
+add_plugins: true
+models: [lstm, cnn-lstm, afw-cnn, afw-lstm, cnn, einn, einn-fixed, mean, knn, ridge, ridge-per-line, pls, gp]

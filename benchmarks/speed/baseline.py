@@ -1,0 +1,80 @@
+"""The six models as a competent user would write them: stock layers, `torch.optim`, one fit at a time.
+
+It shares no code with rnbench, so it is also what the tests compare the stacked path against.
+"""
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+SIX = ("lstm", "cnn-lstm", "afw-cnn", "afw-lstm", "cnn", "einn")
+
+
+class Recurrent(nn.Module):
+    def __init__(self, channels, hidden=64, dropout=0.4, gate=False, conv=False):
+        super().__init__()
+        self.gate = nn.Linear(channels, channels) if gate else None
+        self.conv = nn.Conv1d(channels, 12, 2) if conv else None
+        self.lstm = nn.LSTM(12 if conv else channels, hidden, batch_first=True)
+        self.dropout = nn.Dropout(dropout)
+        self.head = nn.Linear(hidden, 1)
+
+    def forward(self, x):
+        if self.conv:
+            x = self.conv(functional.pad(x, (0, 1))).relu()
+        x = x.transpose(1, 2)
+        if self.gate:
+            x = x * self.gate(x).sigmoid()
+        return self.head(self.dropout(self.lstm(x)[0])).squeeze(-1)
+
+
+class GatedCnn(nn.Module):
+    def __init__(self, channels, lines, dropout=0.4):
+        super().__init__()
+        self.gate = nn.Linear(channels, channels)
+        self.conv = nn.Conv1d(channels, 12, 2)
+        self.dropout = nn.Dropout(dropout)
+        self.head = nn.Linear(12 * lines, lines)
+
+    def forward(self, x):
+        x = x * self.gate(x.transpose(1, 2)).sigmoid().transpose(1, 2)
+        return self.head(self.dropout(self.conv(functional.pad(x, (0, 1))).relu()).flatten(1))
+
+
+def cnn(channels, lines, filters=48):
+    return nn.Sequential(
+        *(nn.Conv1d(channels, filters, 3, padding=1), nn.ReLU(), nn.MaxPool1d(2)),
+        *(nn.Conv1d(filters, filters, 3, padding=1), nn.ReLU(), nn.MaxPool1d(2)),
+        *(nn.Flatten(), nn.Linear(filters * (lines // 4), lines)),
+    )
+
+
+def network(name, channels, lines, **options):
+    if name in ("cnn", "einn"):
+        return cnn(channels, lines, **options)
+    if name == "afw-cnn":
+        return GatedCnn(channels, lines, **options)
+    return Recurrent(channels, gate=name == "afw-lstm", conv=name == "cnn-lstm", **options)
+
+
+class Fit:
+    """One model in training. Its `einn` has plain MSE, which is less work than rnbench's."""
+
+    def __init__(self, name, model, X, y, batch):
+        self.model, self.X, self.y, self.batch = model.to(X.device).train(), X, y, batch
+        if name == "afw-cnn":
+            self.optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
+        else:
+            self.optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
+        self.scheduler = torch.optim.lr_scheduler.StepLR(self.optimizer, 10, 0.9 if name in ("cnn", "einn") else 1)
+
+    def loss(self, rows):
+        return functional.mse_loss(self.model(self.X[rows]), self.y[rows])
+
+    def train_epoch(self, order=None):
+        order = torch.randperm(len(self.X), device=self.X.device) if order is None else order
+        for rows in order.split(self.batch):
+            self.optimizer.zero_grad()
+            self.loss(rows).backward()
+            self.optimizer.step()
+        self.scheduler.step()

@@ -1,0 +1,6 @@
+description: The recipe for your own data (needs --data), split by build and scaled per line
+protocols: {grouped: 20}
+rows: {train: 210, test: 90}
+settings: {epochs: 200, batch: 10, augmentation: mixup, scaling: line}
+add_plugins: true
+models: [lstm, cnn-lstm, afw-cnn, afw-lstm, cnn, einn, mean, knn, ridge, ridge-per-line, pls, gp]

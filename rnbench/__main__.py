@@ -1,0 +1,3 @@
+from rnbench.cli import main
+
+main(prog_name="rnbench")

@@ -1,0 +1,1 @@
+"""Datasets, splits, augmentation and scaling, in NumPy."""

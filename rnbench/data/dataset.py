@@ -1,0 +1,151 @@
+"""The measurements of one campaign, checked once when they are put together."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rnbench.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+
+PART_QUANTITIES = ("stiffness", "damping")
+
+
+@dataclass(frozen=True)
+class Channel:
+    """What one spectrum describes. Levels have a unit that starts with "dB", as in "dB re 1 N/m"."""
+
+    name: str
+    quantity: str = ""
+    unit: str = ""
+    part: str = ""
+
+    @property
+    def in_db(self) -> bool:
+        return self.unit.lower().startswith("db")
+
+    @property
+    def is_design(self) -> bool:
+        """Whether it is a property of a part, known before the build is driven."""
+        return self.quantity in PART_QUANTITIES
+
+
+class Dataset:
+    """Samples `X[samples, channels, lines] -> y[samples, lines]`; `group` names each sample's build."""
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        freq: ArrayLike,
+        group: ArrayLike,
+        *,
+        channels: Sequence[Channel | str] | None = None,
+        sample: ArrayLike | None = None,
+        target: Channel = Channel("target", unit="dB"),  # noqa: B008 - frozen
+        name: str = "data",
+        simulated: bool = False,
+    ) -> None:
+        self.X = _numbers("X", X, ("samples", "channels", "lines"))
+        self.y = _numbers("y", y, ("samples", "lines"))
+        self.freq = _numbers("freq", freq, ("lines",))
+        self.group = _names("group", group)
+        self.sample = _names("sample", np.arange(len(self.X)) if sample is None else sample)
+        if channels is None:
+            channels = [f"channel {index}" for index in range(self.X.shape[1])]
+        self.channels = tuple(item if isinstance(item, Channel) else Channel(str(item)) for item in channels)
+        self.target, self.name, self.simulated = target, name, simulated
+        self._check_sizes()
+        self._check_values()
+
+    def __repr__(self) -> str:
+        samples, channels, lines = self.X.shape
+        return (
+            f"{self.name}: {samples} {'simulated ' * self.simulated}samples of {len(self.builds)} builds, "
+            f"{channels} channels, {lines} lines from {self.freq[0]:g} to {self.freq[-1]:g} Hz"
+        )
+
+    @cached_property
+    def builds(self) -> Array:
+        return np.unique(self.group)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that a stored fit depends on, whatever file the data came from."""
+        names = (self.X.shape, self.group.tolist(), self.sample.tolist(), self.target.in_db)
+        state = hashlib.sha256(repr(names).encode())
+        for array in (self.X, self.y, self.freq):
+            state.update(array.data)
+        return state.hexdigest()[:20]
+
+    def _check_sizes(self) -> None:
+        samples, channels, lines = self.X.shape
+        for what, found, wanted, axis in (
+            ("y", len(self.y), samples, "samples"),
+            ("y", self.y.shape[1], lines, "lines"),
+            ("freq", len(self.freq), lines, "lines"),
+            ("group", len(self.group), samples, "samples"),
+            ("sample", len(self.sample), samples, "samples"),
+            ("channels", len(self.channels), channels, "channels"),
+        ):
+            if found != wanted:
+                raise InputError(
+                    f"{what} has {found} {axis}, but X has {wanted}. "
+                    f"X must be [samples, channels, lines], and its shape is {self.X.shape}."
+                )
+
+    def _check_values(self) -> None:
+        if not (rising := np.diff(self.freq, prepend=-np.inf) > 0).all() or np.isinf(self.freq).any():
+            line = int(np.argmin(rising & np.isfinite(self.freq)))
+            raise InputError(f"freq must be finite and increase, but freq[{line}] is {self.freq[line]:g}.")
+        for what, names in (("sample", self.sample.tolist()), ("channel", [c.name for c in self.channels])):
+            name, count = Counter(names).most_common(1)[0]
+            if count > 1:
+                raise InputError(f"The {what} name {name!r} occurs {count} times. Give each its own name.")
+        for what, array in (("X", self.X), ("y", self.y)):
+            if (bad := ~np.isfinite(array)).any():
+                index = [int(i) for i in np.unravel_index(bad.argmax(), bad.shape)]
+                channel = f", channel {self.channels[index[1]].name!r}" if what == "X" else ""
+                raise InputError(
+                    f"{what}{index} is {array[tuple(index)]}: sample {self.sample.item(index[0])!r}{channel}, "
+                    f"{self.freq[index[-1]]:g} Hz ({bad.sum()} NaN or infinite in all). "
+                    "Mend the values or leave that sample out."
+                )
+
+    def check_builds_differ(self) -> None:
+        """Refuse a sample filed under two builds: it would be tested on after being trained on."""
+        first: dict[bytes, int] = {}
+        for row, (x, y) in enumerate(zip(self.X, self.y, strict=True)):
+            twin = first.setdefault(hashlib.sha256(x.tobytes() + y.tobytes()).digest(), row)
+            if self.group[twin] != self.group[row]:
+                raise InputError(
+                    f"Samples {self.sample.item(twin)!r} and {self.sample.item(row)!r} are identical, but belong "
+                    f"to builds {self.group.item(twin)!r} and {self.group.item(row)!r}. "
+                    "Remove the copy, or give both the same group."
+                )
+
+
+def _numbers(what: str, values: ArrayLike, axes: tuple[str, ...]) -> Array:
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"{what} holds {array.dtype.name} values. It must hold real numbers, such as levels in dB.")
+    if array.ndim != len(axes) or not array.size:
+        raise InputError(f"{what} has shape {array.shape}. It must be [{', '.join(axes)}], and not empty.")
+    return np.ascontiguousarray(array, dtype=np.float64)
+
+
+def _names(what: str, values: ArrayLike) -> Array:
+    array = np.asarray(values)
+    if array.ndim != 1:
+        raise InputError(f"{what} has shape {array.shape}. It must hold one name for each sample.")
+    # A stray space would make one build two, and put it on both sides of a split.
+    names = np.strings.strip(np.strings.decode(array, errors="replace") if array.dtype.kind == "S" else array.astype(str))
+    if (blank := np.isin(names, ["", "nan", "None"])).any():
+        raise InputError(f"{what}[{blank.argmax()}] is missing. Give every sample a {what} name.")
+    return names

@@ -1,0 +1,54 @@
+"""Levels, bands and peaks of spectra whose values are the power in each line, in dB."""
+
+import numpy as np
+
+from rnbench.data.dataset import Array
+
+BANDS = {"boom": (20.0, 60.0), "rumble": (60.0, 160.0), "cavity": (180.0, 250.0)}
+PEAKS, PEAK_DISTANCE = 5, 5
+
+
+def a_weighting(freq: Array) -> Array:
+    """The A-weighting of IEC 61672-1, in dB."""
+    f2 = np.maximum(freq, 1e-6) ** 2
+    poles = (f2 + 20.6**2) * np.sqrt((f2 + 107.7**2) * (f2 + 737.9**2)) * (f2 + 12194.0**2)
+    return np.asarray(20 * np.log10(12194.0**2 * f2**2 / poles) + 2.0)
+
+
+def power_sum(levels: Array) -> Array:
+    """The level of all lines together, along the last axis."""
+    loudest = levels.max(axis=-1)
+    return np.asarray(loudest + 10 * np.log10(np.sum(10 ** ((levels - loudest[..., None]) / 10), axis=-1)))
+
+
+def overall_dba(levels: Array, freq: Array) -> Array:
+    return power_sum(levels + a_weighting(freq))
+
+
+def band_level(levels: Array, freq: Array, band: str) -> Array:
+    """The level of the lines from a band's lower edge up to its upper one; NaN if the axis does not cover it."""
+    low, high = BANDS[band]
+    inside = (low <= freq) & (freq < high)
+    if freq[0] > low or freq[-1] < high or not inside.any():
+        return np.full(levels.shape[:-1], np.nan)
+    return power_sum(levels[..., inside])
+
+
+def peak_mask(spectra: Array, width: int = 0) -> Array:
+    """Mark each row's five highest local maxima at least 5 lines apart, and `width` lines either side.
+
+    A row without a local maximum gets its highest line.
+    """
+    rows, line = np.arange(len(spectra)), np.arange(spectra.shape[1])
+    slope = np.sign(np.diff(spectra, axis=1))
+    # Across a flat top, look ahead to the next line that differs.
+    ahead = np.minimum.accumulate(np.where(slope != 0, line[:-1], line[-1] - 1)[:, ::-1], axis=1)[:, ::-1]
+    candidate = np.zeros(spectra.shape, dtype=bool)
+    candidate[:, 1:-1] = (slope[:, :-1] > 0) & (np.take_along_axis(slope, ahead, axis=1)[:, 1:] < 0)
+    candidate[rows, spectra.argmax(axis=1)] |= ~candidate.any(axis=1)
+    mask = np.zeros_like(candidate)
+    for _ in range(PEAKS):
+        distance = np.abs(line - np.where(candidate, spectra, -np.inf).argmax(axis=1)[:, None])
+        mask |= (distance <= width) & candidate.any(axis=1)[:, None]
+        candidate &= distance >= PEAK_DISTANCE
+    return mask

@@ -1,0 +1,1 @@
+"""The published networks as plain PyTorch modules, and the baselines."""

@@ -1,0 +1,35 @@
+"""The convolutional models: `[batch, channels, lines] -> [batch, lines]`."""
+
+from torch import nn
+
+from rnbench.models.layers import Conv, Gate
+
+
+def cnn(channels: int, lines: int, *, filters: int = 48, kernel: int = 3) -> nn.Sequential:
+    """The EINN paper's network. EINN itself is this network with another loss."""
+    if lines < 4:
+        raise ValueError(f"pooling twice needs at least 4 lines, and the data has {lines}")
+    return nn.Sequential(
+        Conv(channels, filters, kernel),
+        nn.ReLU(),
+        nn.MaxPool1d(2),
+        Conv(filters, filters, kernel),
+        nn.ReLU(),
+        nn.MaxPool1d(2),
+        nn.Flatten(),
+        nn.Linear(filters * (lines // 4), lines),
+    )
+
+
+def afw_cnn(
+    channels: int, lines: int, *, filters: int = 12, kernel: int = 2, dropout: float = 0.4, gate: bool = True
+) -> nn.Sequential:
+    """The AFW-LSTM paper's convolutional model."""
+    return nn.Sequential(
+        *([Gate(channels)] if gate else []),
+        Conv(channels, filters, kernel),
+        nn.ReLU(),
+        nn.Dropout(dropout),
+        nn.Flatten(),
+        nn.Linear(filters * lines, lines),
+    )

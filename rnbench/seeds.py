@@ -1,0 +1,14 @@
+"""Stable digests, and the seeds derived from them."""
+
+import hashlib
+import json
+
+
+def digest(*parts: object) -> str:
+    """A hash of JSON-like values that is the same in every process."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
+def derive(*parts: object) -> int:
+    """A 63-bit seed for one purpose, independent of those for any other."""
+    return int(digest(*parts), 16) >> 17

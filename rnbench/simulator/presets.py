@@ -1,0 +1,41 @@
+"""The two papers' measurement set-ups. The papers list no channels, so these are inferred from their counts."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from rnbench.data.dataset import Array, Channel
+from rnbench.simulator.vehicle import AXES, AXLES, PARTS, SIDES
+
+EAR = Channel("driver's ear", "pressure", "dB re 20 µPa", "cabin")
+
+
+@dataclass(frozen=True)
+class Preset:
+    lines: range  # Hz
+    builds: int
+    sides: tuple[str, ...]
+    parts: tuple[int, ...]  # those that are varied and measured
+    averages: int  # independent averages in a line of a 10 s recording
+
+    @property
+    def freq(self) -> Array:
+        return np.array(self.lines, dtype=float)
+
+    @property
+    def channels(self) -> list[Channel]:
+        knuckles = [
+            Channel(f"{side} {axle} knuckle {axis}", "acceleration", "dB re 1 µm/s²", f"{axle} knuckle")
+            for side, axle, axis in product(self.sides, AXLES, AXES)
+        ]
+        return knuckles + [
+            Channel(f"{side} {PARTS[part].name} {axis}", "stiffness", "dB re 1 N/m", PARTS[part].name)
+            for side, part, axis in product(self.sides, self.parts, AXES)
+        ]
+
+
+PRESETS = {
+    "afw": Preset(range(1, 301), builds=16, sides=SIDES, parts=(0, 2, 3, 4, 5, 6), averages=18),
+    "einn": Preset(range(20, 301, 2), builds=20, sides=SIDES[:1], parts=tuple(range(len(PARTS))), averages=37),
+}

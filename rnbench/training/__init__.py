@@ -1,0 +1,1 @@
+"""Stacked training. Runs without Ray or wandb, and touches no files."""

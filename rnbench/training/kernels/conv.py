@@ -1,0 +1,42 @@
+"""Convolution and pooling along the lines of `[fits, batch, lines, channels]`."""
+
+import numpy as np
+
+from rnbench.data.dataset import Array
+from rnbench.training.kernels.matmul import add_product, set_product
+from rnbench.training.kernels.simd import kernel
+
+
+@kernel
+def _overlap(lines: int, shift: int) -> tuple[int, int]:
+    """The output lines whose input, `shift` lines further on, is not padding."""
+    return min(max(0, -shift), lines), max(min(lines, lines - shift), 0)
+
+
+@kernel
+def convolve(out: Array, x: Array, weight: Array, bias: Array, left: int) -> None:
+    """`weight` is `[fits, taps, channels, filters]`; `left` taps look at lower lines."""
+    fits, batch, lines, _ = x.shape
+    for s in range(fits):
+        for b in range(batch):
+            set_product(out[s, b], x[s, b], weight[s, left], bias[s])
+            for tap in range(weight.shape[1]):
+                shift = tap - left
+                low, high = _overlap(lines, shift)
+                if shift and low < high:
+                    add_product(out[s, b, low:high], x[s, b, low + shift : high + shift], weight[s, tap])
+
+
+@kernel
+def weight_gradient(d_weight: Array, d_bias: Array, x: Array, d_out: Array, left: int) -> None:
+    """Adds to `d_weight` and `d_bias`."""
+    fits, batch, lines, _ = x.shape
+    ones = np.ones((1, lines), np.float32)
+    for s in range(fits):
+        for b in range(batch):
+            for tap in range(d_weight.shape[1]):
+                shift = tap - left
+                low, high = _overlap(lines, shift)
+                if low < high:
+                    add_product(d_weight[s, tap], x[s, b, low + shift : high + shift].T, d_out[s, b, low:high])
+            add_product(d_bias[s : s + 1], ones, d_out[s, b])

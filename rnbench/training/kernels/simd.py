@@ -1,0 +1,147 @@
+"""A SIMD vector type for numba, as wide as the machine's registers.
+
+LLVM's own vectoriser does badly on the short rows of these networks, and cannot hold a tile in registers.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES: str = cpu_target.target_context.codegen().magic_tuple()[2]
+LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
+
+FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+FLOATS, _INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(_INT, LANES)
+
+# Fused multiply-adds are allowed; assuming that no value is NaN is not, since divergence must show.
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+
+class _Vector(types.Type):  # type: ignore[misc]
+    pass
+
+
+vector = _Vector("vector")
+register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
+
+
+def splat(builder: Any, scalar: Any) -> Any:
+    lanes = ir.VectorType(scalar.type, LANES)(None)
+    return builder.shuffle_vector(builder.insert_element(lanes, scalar, _INT(0)), lanes, _INTS(None))
+
+
+def first_lanes(builder: Any, count: Any) -> Any:
+    return builder.icmp_signed("<", _INTS(list(range(LANES))), splat(builder, builder.trunc(count, _INT)))
+
+
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def load_lanes(builder: Any, pointer: Any, mask: Any) -> Any:
+    return call(builder, f"llvm.masked.load.v{LANES}f32.p0", FLOATS, pointer, _INT(4), mask, FLOATS(None))
+
+
+def store_lanes(builder: Any, pointer: Any, mask: Any, value: Any) -> None:
+    call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), value, pointer, _INT(4), mask)
+
+
+def _element(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    array = context.make_array(kinds[0])(context, builder, values[0])
+    return cgutils.get_item_pointer(context, builder, kinds[0], array, cgutils.unpack_tuple(builder, values[1]))
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
+    """`load(array, index, count)`: up to `count` values along the last axis, from `array[index]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return load_lanes(builder, _element(context, builder, signature.args, values), first_lanes(builder, values[2]))
+
+    return vector(array, index, types.intp), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
+    """`store(array, index, count, value)`: the reverse of `load`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _element(context, builder, signature.args, values)
+        store_lanes(builder, pointer, first_lanes(builder, values[2]), values[3])
+
+    return types.void(array, index, types.intp, vector), generate
+
+
+def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    """A function of two vectors, or of a vector and a number."""
+
+    @intrinsic
+    def apply(typing: Any, a: Any, b: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            operands = [
+                value if kind == vector else splat(builder, context.cast(builder, value, kind, types.float32))
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            return emit(builder, *operands)
+
+        return vector(a, b), generate
+
+    return apply
+
+
+def _define(symbol: Callable[..., Any], emit: Callable[[Any, Any, Any], Any]) -> None:
+    apply = _binary(emit)
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if vector in (a, b) else None)
+
+
+larger = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+where_positive = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, FLOATS(None)), b, FLOATS(None)))
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+
+
+@intrinsic
+def exp(typing: Any, x: Any) -> Any:
+    """exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, where seven Taylor terms reach float32 precision."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def constant(value: float) -> Any:
+            return splat(builder, FLOAT(value))
+
+        def fma(a: Any, b: Any, c: Any) -> Any:
+            return call(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, a, b, c)
+
+        x = values[0]
+        for side, limit in (("<", constant(-80.0)), (">", constant(80.0))):
+            x = builder.select(builder.fcmp_ordered(side, x, limit), limit, x)
+        # Adding 1.5 * 2^23 rounds to a whole number, and leaves that number in the lowest bits.
+        rounder = constant(1.5 * 2**23 + 127)
+        shifted = fma(x, constant(1 / math.log(2)), rounder)
+        r = fma(builder.fsub(shifted, rounder), constant(-math.log(2)), x)
+        series = constant(1 / math.factorial(6))
+        for power in reversed(range(6)):
+            series = fma(series, r, constant(1 / math.factorial(power)))
+        exponent = builder.shl(builder.bitcast(shifted, _INTS), splat(builder, _INT(23)))
+        return builder.fmul(series, builder.bitcast(exponent, FLOATS), flags=["contract"])
+
+    return vector(vector), generate
+
+
+@kernel
+def sigmoid(x: Any) -> Any:
+    return 1.0 / (1.0 + exp(0.0 - x))
+
+
+@kernel
+def tanh(x: Any) -> Any:
+    return 2.0 / (1.0 + exp(-2.0 * x)) - 1.0

@@ -1,0 +1,150 @@
+"""Losses of a stack: `[fits, batch, lines]` in, one value for each fit out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rnbench.data.dataset import Array
+from rnbench.data.spectra import peak_mask
+from rnbench.registry import Component
+
+CORRELATION_KNEE = 0.1
+SIGMA_MOMENTUM, SIGMA_FLOOR = 0.1, 1e-6
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The training targets of a stack. A batch is an index into their `fits * rows` rows."""
+
+    scaled: Tensor  # [fits, rows, lines]
+    own: Array  # the same in their own unit
+    low: Array  # [fits, 1, lines]: own = scaled * span + low
+    span: Array
+
+    def tensor(self, values: Array) -> Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=self.scaled.device)
+
+
+def take(values: Tensor, batch: Tensor) -> Tensor:
+    """Rows `batch[fits, batch]` of `values[fits, rows, ...]`."""
+    return values.flatten(0, 1).index_select(0, batch.flatten()).unflatten(0, batch.shape)
+
+
+class Loss:
+    """Returns `[fits, 1 + len(records)]`: the loss, then whatever else is worth following over the epochs."""
+
+    records: tuple[str, ...] = ()
+    needs_start = False
+    capturable = True
+
+    def __init__(self, targets: Targets) -> None:
+        self.targets = targets
+
+    def __call__(self, prediction: Tensor, batch: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def start(self, prediction: Tensor, batch: Tensor) -> None:
+        """See the untrained networks' predictions for all rows."""
+
+    def state(self) -> list[Tensor]:
+        return []
+
+
+class MeanSquaredError(Loss):
+    def __call__(self, prediction: Tensor, batch: Tensor) -> Tensor:
+        return (prediction - take(self.targets.scaled, batch)).square().flatten(1).mean(1, keepdim=True)
+
+
+class EachFit(Loss):
+    """A user's loss, which knows nothing of stacks."""
+
+    capturable = False
+
+    def __init__(self, targets: Targets, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+        super().__init__(targets)
+        self.function = function
+
+    def __call__(self, prediction: Tensor, batch: Tensor) -> Tensor:
+        pairs = zip(prediction, take(self.targets.scaled, batch), strict=True)
+        return torch.stack([self.function(*pair).mean() for pair in pairs])[:, None]
+
+
+def reciprocal_correlation(r: Tensor) -> Tensor:
+    """1/r, continued along its tangent below the knee: 1/r itself has a pole, and rewards negative r."""
+    above = r.clamp(min=CORRELATION_KNEE)
+    return above.reciprocal() + (above - r) / CORRELATION_KNEE**2
+
+
+class Einn(Loss):
+    """MSE + MSE at the target's peaks + 1/r. Peaks and r are those of the spectrum in its own unit."""
+
+    def __init__(self, targets: Targets, peak: bool = True, correlation: bool = True) -> None:
+        super().__init__(targets)
+        self.used = [name for name, used in (("mse", True), ("peak", peak), ("correlation", correlation)) if used]
+        self.records = tuple(f"{kind}_{name}" for kind in ("term", "weight") for name in self.used)
+        fits, rows, lines = targets.own.shape
+        near_peak = peak_mask(targets.own.reshape(-1, lines), width=1).reshape(fits, rows, lines)
+        peak_lines = near_peak.sum(axis=2, keepdims=True)
+        self.counts = targets.tensor(
+            np.column_stack([peak_lines.mean(axis=1) if name == "peak" else np.full(fits, lines) for name in self.used])
+        )
+        shape = targets.own - targets.own.mean(axis=2, keepdims=True)
+        length = np.linalg.norm(shape, axis=2, keepdims=True)
+        direction = np.divide(shape, length, out=np.zeros_like(shape), where=length > 0)
+        self.rows = torch.stack([targets.scaled, targets.tensor(near_peak / peak_lines), targets.tensor(direction)], 2)
+        # r ignores offset and size, so both are taken out here and float32 suffices for any unit.
+        size = np.maximum(length.max(axis=1, keepdims=True), np.finfo(float).tiny)
+        self.span = targets.tensor(targets.span / size)
+        self.low = targets.tensor((targets.low - targets.low.mean(axis=2, keepdims=True)) / size)
+
+    def terms(self, prediction: Tensor, batch: Tensor) -> Tensor:
+        """Each sample's terms, `[fits, batch, terms]`."""
+        target, peak_share, direction = take(self.rows, batch).unbind(2)
+        squared = (prediction - target).square()
+        terms = [squared.mean(2)]
+        if "peak" in self.used:
+            terms.append(torch.linalg.vecdot(squared, peak_share))
+        if "correlation" in self.used:
+            own = torch.addcmul(self.low, prediction, self.span)
+            shape = own - own.mean(2, keepdim=True)
+            r = torch.linalg.vecdot(shape, direction) * (shape.square().sum(2) + 1e-12).rsqrt()
+            terms.append(reciprocal_correlation(r))
+        return torch.stack(terms, dim=2)
+
+    def weights(self, terms: Tensor) -> Tensor:
+        return torch.ones_like(self.counts)
+
+    def __call__(self, prediction: Tensor, batch: Tensor) -> Tensor:
+        terms = self.terms(prediction, batch)
+        weights, means = self.weights(terms.detach()), terms.mean(1)
+        return torch.cat([(weights * means).sum(1, keepdim=True), means.detach(), weights], dim=1)
+
+
+class AdaptiveEinn(Einn):
+    """Weights each term by 1 / (sigma sqrt(N)), with sigma a running deviation of its per-sample values."""
+
+    needs_start = True
+
+    def start(self, prediction: Tensor, batch: Tensor) -> None:
+        self.variance, self.mean = torch.var_mean(self.terms(prediction, batch), dim=1, correction=0)
+
+    def weights(self, terms: Tensor) -> Tensor:
+        self.mean.lerp_(terms.mean(1), SIGMA_MOMENTUM)
+        self.variance.lerp_((terms - self.mean[:, None]).square().mean(1), SIGMA_MOMENTUM)
+        weights = (self.variance.clamp(min=SIGMA_FLOOR**2) * self.counts).rsqrt()
+        return weights * (len(self.used) / weights.sum(1, keepdim=True))
+
+    def state(self) -> list[Tensor]:
+        return [self.mean, self.variance]
+
+
+def make_loss(component: Component, options: dict[str, Any], targets: Targets) -> Loss:
+    if not component.built_in:
+        return EachFit(targets, partial(component.factory, **options))
+    loss: Loss = component.factory(targets, **options)
+    return loss

@@ -1,0 +1,45 @@
+"""How a network is trained."""
+
+from typing import Annotated, Any, Literal
+
+import pydantic
+from pydantic import Field, PositiveInt
+
+from rnbench.data.scaling import ScalingMode
+from rnbench.yamlfile import Strict
+
+# Adam, as in torch.optim.
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+
+
+class Choice(Strict):
+    """A registered component with its options, written as `mixup` or `{name: mixup, alpha: 0.4}`."""
+
+    name: str
+    options: dict[str, Any] = Field(default_factory=dict)
+
+    @pydantic.model_validator(mode="wrap")
+    @classmethod
+    def _from_shorthand(cls, value: Any, handler: Any) -> Any:
+        if isinstance(value, dict) and "options" not in value:
+            options = dict(value)
+            value = {"name": options.pop("name", None), "options": options}
+        return handler(value if isinstance(value, dict | Choice) else {"name": value})
+
+
+class Settings(Strict):
+    """Every setting of a fit but the model's own keyword arguments."""
+
+    epochs: PositiveInt = 200
+    batch: PositiveInt = 10
+    optimizer: Literal["adam", "sgd"] = "adam"
+    lr: Annotated[float, Field(gt=0)] = 1e-3
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9  # of SGD
+    lr_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
+    lr_decay_every: PositiveInt = 10  # epochs
+    loss: Choice = Choice(name="mse")
+    scaling: ScalingMode = "line"
+    augmentation: Choice = Choice(name="mixup")
+
+    def steps(self, rows: int) -> int:
+        return self.epochs * -(-rows // self.batch)

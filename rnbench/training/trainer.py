@@ -1,0 +1,149 @@
+"""The one training loop."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rnbench.data.dataset import Array
+from rnbench.data.scaling import Scaler
+from rnbench.registry import Component
+from rnbench.seeds import derive
+from rnbench.training.graphs import Replayed
+from rnbench.training.losses import Targets, make_loss, take
+from rnbench.training.ops import Ops
+from rnbench.training.optimizer import Optimizer
+from rnbench.training.settings import Settings
+from rnbench.training.stack import Single, Stack, stacked_layout
+from rnbench.training.stages import Context
+
+
+@dataclass(frozen=True)
+class Member:
+    """One fit of a stack: an untrained network, its scaled inputs, and its targets in their own unit."""
+
+    module: nn.Module
+    X: Array
+    y: Array
+    y_scaler: Scaler
+    settings: Settings
+    seed: int
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed PyTorch's own generators, and leave them afterwards as they were."""
+    on_gpu = device is not None and device.type == "cuda"
+    with torch.random.fork_rng(devices=[device] if on_gpu else []):
+        torch.default_generator.manual_seed(seed)
+        if on_gpu:
+            torch.cuda.manual_seed(seed)
+        yield
+
+
+def batch_order(seed: int, epoch: int, rows: int) -> Array:
+    return np.random.default_rng([seed, epoch]).permutation(rows)
+
+
+def ops_for(device: torch.device) -> Ops:
+    if device.type != "cpu":
+        return Ops()
+    from rnbench.training.cpu_ops import CpuOps
+
+    return CpuOps()
+
+
+class Trainer:
+    """Trains fits that share an architecture, loss, optimiser, and counts of rows, batch and epochs."""
+
+    def __init__(self, members: Sequence[Member], loss: Component, device: str = "cpu", ops: Ops | None = None) -> None:
+        self.device, self.settings = torch.device(device), members[0].settings
+        self.seeds = [member.seed for member in members]
+        self.rows, channels, lines = members[0].X.shape
+        self.context = Context(
+            ops or ops_for(self.device),
+            seeds=torch.tensor([derive(seed, "dropout") >> 1 for seed in self.seeds], device=device),
+            step=torch.zeros(1, dtype=torch.int64, device=device),
+        )
+        modules = [member.module for member in members]
+        layout = stacked_layout(modules[0], channels, lines)
+        if layout is None and len(members) > 1:
+            raise ValueError("This network cannot be stacked, so its fits must be trained one at a time.")
+        self.network = Stack(modules, layout, self.context) if layout else Single(modules[0], self.context)
+        self.X = torch.stack([self.network.arrange(torch.from_numpy(member.X)) for member in members]).contiguous().to(device)
+        self.loss = make_loss(loss, self.settings.loss.options, self._targets(members))
+        steps_per_epoch = self.settings.steps(self.rows) // self.settings.epochs
+        self.optimizer = Optimizer(self.network.weights, [m.settings for m in members], steps_per_epoch, self.context)
+        self.first_rows = torch.arange(len(members), device=device)[:, None] * self.rows
+        self.totals = torch.zeros(len(members), 1 + len(self.loss.records), device=device)
+        self.history = self.totals.new_zeros(self.settings.epochs, *self.totals.shape)
+        self.epoch = 0
+        replay = self.device.type == "cuda" and self.network.capturable and self.loss.capturable
+        self._step_for: dict[int, Callable[[Tensor], None]] = defaultdict(
+            lambda: Replayed(self.step, self._discard_gradients) if replay else self.step
+        )
+        if self.loss.needs_start:
+            everything = self.first_rows + torch.arange(self.rows, device=device)
+            self.loss.start(self.evaluate(everything), everything)
+
+    def step(self, batch: Tensor) -> None:
+        """One optimiser step for every fit, on the rows `batch[fits, batch]`."""
+        values = self.loss(self.network(take(self.X, batch)), batch)
+        # Fits share no weights, so the gradient of the sum is each fit's own.
+        values[:, 0].sum().backward()
+        self.optimizer.step()
+        self.totals.add_(values.detach(), alpha=batch.shape[1] / self.rows)
+
+    def train_epoch(self) -> None:
+        order = torch.from_numpy(np.stack([batch_order(seed, self.epoch, self.rows) for seed in self.seeds]))
+        if self.device.type == "cuda":
+            order = order.pin_memory().to(self.device, non_blocking=True)
+        self.totals.zero_()
+        # For the random layers of a network that is not stacked.
+        with seeded(derive(self.seeds[0], self.epoch), None if self.network.capturable else self.device):
+            for batch in (order + self.first_rows).split(self.settings.batch, dim=1):
+                self._step_for[batch.shape[1]](batch)
+        self.history[self.epoch] = self.totals
+        self.epoch += 1
+
+    @torch.no_grad()
+    def evaluate(self, rows: Tensor) -> Tensor:
+        """Scaled predictions for training rows, without dropout."""
+        self.context.training = False
+        batches = [self.network(take(self.X, batch)) for batch in rows.split(self.settings.batch, dim=1)]
+        self.context.training = True
+        return torch.cat(batches, dim=1)
+
+    def curves(self) -> list[dict[str, Array]]:
+        """For each fit, the loss and its records, averaged over each epoch."""
+        history = self.history[: self.epoch].permute(1, 2, 0).cpu().numpy()
+        return [dict(zip(("loss", *self.loss.records), fit, strict=True)) for fit in history]
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """All that a new trainer of the same members needs to carry on exactly from here."""
+        return {str(index): tensor.detach().to("cpu", copy=True).contiguous() for index, tensor in enumerate(self._state())}
+
+    @torch.no_grad()
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        for index, tensor in enumerate(self._state()):
+            tensor.copy_(state[str(index)])
+        self.epoch = int(self.context.step) * self.settings.epochs // self.settings.steps(self.rows)
+
+    def _state(self) -> list[Tensor]:
+        return [self.context.step, self.history, *self.network.state(), *self.optimizer.moments, *self.loss.state()]
+
+    def _targets(self, members: Sequence[Member]) -> Targets:
+        scaled = np.stack([member.y_scaler.apply(member.y) for member in members])
+        low, span = (
+            np.stack([np.broadcast_to(getattr(m.y_scaler, name), scaled.shape[2]) for m in members])[:, None]
+            for name in ("low", "span")
+        )
+        return Targets(torch.from_numpy(scaled).to(self.device), np.stack([m.y for m in members]), low, span)
+
+    def _discard_gradients(self) -> None:
+        for weight in self.network.weights:
+            weight.grad = None
