@@ -2,7 +2,9 @@
 
 from typing import Any
 
-RESOLUTION = 2**32
+
+def threshold(rate: float) -> int:
+    return round(rate * 2**32)
 
 
 def keeps(stream: Any, position: Any, threshold: int) -> Any:

@@ -7,9 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from rnbench.training.stages import STAGES, Context, Stage
+from rnbench.training.losses import take
+from rnbench.training.optimizer import Optimizer
 
 # For each stage: its class, the index of its last plain layer, and the shape of one sample of its input.
-_Layout = list[tuple[type[Stage], int, torch.Size]]
+Layout = list[tuple[type[Stage], int, torch.Size]]
 
 
 def _is_ordinary(module: nn.Module) -> bool:
@@ -24,12 +26,12 @@ def _is_ordinary(module: nn.Module) -> bool:
 
 
 @torch.no_grad()
-def stacked_layout(module: nn.Module, channels: int, lines: int) -> _Layout | None:
+def stacked_layout(module: nn.Module, channels: int, lines: int) -> Layout | None:
     """The stages that stand for a network, or None if it is not a sequence of layers that have twins."""
     if type(module) is not nn.Sequential or not _is_ordinary(module):
         return None
     plain, x = list(module), torch.zeros(1, channels, lines)
-    layout: _Layout = []
+    layout: Layout = []
     done = 0
     while done < len(plain):
         for stage in STAGES:
@@ -49,7 +51,7 @@ class Stack:
 
     capturable = True
 
-    def __init__(self, modules: Sequence[Any], layout: _Layout, context: Context) -> None:
+    def __init__(self, modules: Sequence[Any], layout: Layout, context: Context) -> None:
         self.modules = list(modules)
         self.stages = [
             stage([module[last] for module in modules], shape, position, context)
@@ -61,10 +63,14 @@ class Stack:
         """Stages take their channels last."""
         return X.mT
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, X: Tensor, batch: Tensor) -> Tensor:
+        x = take(X, batch)
         for stage in self.stages:
             x = stage.forward(x)
         return x
+
+    def descend(self, optimizer: Optimizer) -> None:
+        optimizer.descend(self.weights)
 
     def state(self) -> list[Tensor]:
         return self.weights
@@ -87,11 +93,14 @@ class Single:
     def arrange(self, X: Tensor) -> Tensor:
         return X
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, X: Tensor, batch: Tensor) -> Tensor:
         if self.module.training != self.context.training:
             self.module.train(self.context.training)
-        prediction: Tensor = self.module(x[0])
+        prediction: Tensor = self.module(X[0].index_select(0, batch[0]))
         return prediction[None]
+
+    def descend(self, optimizer: Optimizer) -> None:
+        optimizer.descend(self.weights)
 
     def state(self) -> list[Tensor]:
         return [*self.module.parameters(), *self.module.buffers()]

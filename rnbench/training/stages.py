@@ -1,4 +1,8 @@
-"""Stacked twins of plain layers: each holds one layer of every fit, along a leading axis."""
+"""Stacked twins of plain layers, in PyTorch operations that run on any device.
+
+A stage holds one layer of every fit along a leading axis. It maps `[fits, batch, lines, channels]` to the same,
+or to `[fits, batch, values]` once the lines are gone.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,36 +10,33 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from rnbench.models import layers
 from rnbench.training import masks
-from rnbench.training.ops import Ops
 
 Pattern = tuple[type[nn.Module], ...]
 
 
 @dataclass
 class Context:
-    """What a stack's stages share."""
+    """What all parts of a stack share: each fit's dropout seed, and the steps taken."""
 
-    ops: Ops
     seeds: Tensor
     step: Tensor
     training: bool = True
 
 
 class Stage:
-    """Maps `[fits, batch, lines, channels]` to the same, or to `[fits, batch, values]` once lines are gone."""
-
-    # The run of plain layers that it stands for.
-    pattern: Pattern
+    pattern: Pattern  # the run of plain layers that it stands for
 
     def __init__(self, twins: Sequence[Any], shape: torch.Size, position: int, context: Context) -> None:
         """`twins` has each fit's last layer of the pattern, and `shape` is one sample of the plain input."""
-        self.twins, self.shape, self.position = tuple(twins), shape, position
-        self.context, self.ops = context, context.ops
-        stacked = zip(*map(self.views, twins), strict=True)
-        self.weights = [torch.stack(views).detach().contiguous().to(context.step.device).requires_grad_() for views in stacked]
+        self.twins, self.shape, self.position, self.context = tuple(twins), shape, position, context
+        self.weights = [
+            torch.stack(views).detach().contiguous().to(context.step.device).requires_grad_()
+            for views in zip(*map(self.views, twins), strict=True)
+        ]
 
     @staticmethod
     def accepts(run: Sequence[Any], shape: torch.Size) -> bool:
@@ -56,6 +57,15 @@ class Stage:
                 view.copy_(weight[fit])
 
 
+def _convolve(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`weight` is `[fits, taps, channels, filters]`. With one tap it is a linear map at each line."""
+    taps, lines = weight.shape[1], x.shape[2]
+    if taps > 1:
+        padded = functional.pad(x, (0, 0, (taps - 1) // 2, taps // 2))
+        x = torch.cat([padded[:, :, tap : tap + lines] for tap in range(taps)], dim=-1)
+    return torch.baddbmm(bias[:, None], x.flatten(1, 2), weight.flatten(1, 2)).view(*x.shape[:3], -1)
+
+
 class Conv(Stage):
     pattern: Pattern = (layers.Conv,)
 
@@ -63,11 +73,11 @@ class Conv(Stage):
         return [layer.conv.weight.permute(2, 1, 0), layer.conv.bias]
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.ops.conv(x, *self.weights)
+        return _convolve(x, *self.weights)
 
 
 class StockConv(Conv):
-    pattern: Pattern = (nn.Conv1d,)
+    pattern = (nn.Conv1d,)
 
     @staticmethod
     def accepts(run: Sequence[Any], shape: torch.Size) -> bool:
@@ -87,18 +97,22 @@ class Gate(Stage):
         return [layer.linear.weight.T[None], layer.linear.bias]
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.ops.gate(x, self.ops.conv(x, *self.weights))
+        return x * _convolve(x, *self.weights).sigmoid()
 
 
-class Readout(Gate):
-    pattern: Pattern = (layers.Readout,)
+class Readout(Stage):
+    pattern = (layers.Readout,)
+
+    def views(self, layer: Any) -> list[Tensor]:
+        return [layer.linear.weight[0], layer.linear.bias]
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.ops.conv(x, *self.weights).squeeze(-1)
+        weight, bias = self.weights
+        return _convolve(x, weight[:, None, :, None], bias).squeeze(-1)
 
 
 class LSTM(Stage):
-    pattern: Pattern = (layers.LSTM,)
+    pattern = (layers.LSTM,)
 
     def views(self, layer: Any) -> list[Tensor]:
         lstm = layer.lstm
@@ -106,11 +120,18 @@ class LSTM(Stage):
 
     def forward(self, x: Tensor) -> Tensor:
         from_input, from_state, input_bias, state_bias = self.weights
-        return self.ops.scan(self.ops.conv(x, from_input, input_bias + state_bias), from_state)
+        state = cell = x.new_zeros(*x.shape[:2], from_state.shape[1])
+        states = []
+        for share in _convolve(x, from_input, input_bias + state_bias).unbind(2):
+            i, f, g, o = torch.baddbmm(share, state, from_state).chunk(4, dim=-1)
+            cell = torch.addcmul(f.sigmoid() * cell, i.sigmoid(), g.tanh())
+            state = o.sigmoid() * cell.tanh()
+            states.append(state)
+        return torch.stack(states, dim=2)
 
 
 class ReluPool(Stage):
-    pattern: Pattern = (nn.ReLU, nn.MaxPool1d)
+    pattern = (nn.ReLU, nn.MaxPool1d)
 
     @staticmethod
     def accepts(run: Sequence[Any], shape: torch.Size) -> bool:
@@ -119,29 +140,32 @@ class ReluPool(Stage):
         return settings == (2, 2, 0, 1, False) and len(shape) == 2
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.ops.relu_pool(x)
+        first, second = x[:, :, : x.shape[2] // 2 * 2].unflatten(2, (-1, 2)).unbind(3)
+        return torch.where(second > first, second, first).relu()
 
 
 class Relu(Stage):
-    pattern: Pattern = (nn.ReLU,)
+    pattern = (nn.ReLU,)
 
     def forward(self, x: Tensor) -> Tensor:
         return x.relu()
 
 
 class Dropout(Stage):
-    pattern: Pattern = (nn.Dropout,)
+    pattern = (nn.Dropout,)
 
     @staticmethod
     def accepts(run: Sequence[Any], shape: torch.Size) -> bool:
         return bool(run[0].p < 1)
 
+    @property
+    def rate(self) -> float:
+        return float(self.twins[0].p) if self.context.training else 0.0
+
     def forward(self, x: Tensor) -> Tensor:
-        rate = self.twins[0].p
-        if not self.context.training or not rate:
-            return x
         streams = masks.streams(self.context.seeds, self.context.step, self.position)
-        return self.ops.dropout(x, streams, round(rate * masks.RESOLUTION), 1 / (1 - rate))
+        kept = masks.keeps(streams[:, None], torch.arange(x[0].numel(), device=x.device), masks.threshold(self.rate))
+        return x * (kept / (1 - self.rate)).view(x.shape)
 
 
 class Dense(Stage):
@@ -155,15 +179,16 @@ class Dense(Stage):
         return [layer.weight.view(-1, *self.shape).permute(*range(len(self.shape), -1, -1)), layer.bias]
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.ops.dense(x.flatten(2), *self.weights)
+        weight, bias = self.weights
+        return torch.baddbmm(bias[:, None], x.flatten(2), weight.flatten(1, -2))
 
 
 class FlatDense(Dense):
-    pattern: Pattern = (nn.Flatten, nn.Linear)
+    pattern = (nn.Flatten, nn.Linear)
 
     @staticmethod
     def accepts(run: Sequence[Any], shape: torch.Size) -> bool:
         return (run[0].start_dim, run[0].end_dim) == (1, -1) and run[1].bias is not None
 
 
-STAGES = (Conv, StockConv, Gate, Readout, LSTM, ReluPool, Relu, Dropout, Dense, FlatDense)
+STAGES: tuple[type[Stage], ...] = (Conv, StockConv, Gate, Readout, LSTM, ReluPool, Relu, Dropout, Dense, FlatDense)

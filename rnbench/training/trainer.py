@@ -14,8 +14,7 @@ from rnbench.data.scaling import Scaler
 from rnbench.registry import Component
 from rnbench.seeds import derive
 from rnbench.training.graphs import Replayed
-from rnbench.training.losses import Targets, make_loss, take
-from rnbench.training.ops import Ops
+from rnbench.training.losses import Targets, make_loss
 from rnbench.training.optimizer import Optimizer
 from rnbench.training.settings import Settings
 from rnbench.training.stack import Single, Stack, stacked_layout
@@ -49,35 +48,34 @@ def batch_order(seed: int, epoch: int, rows: int) -> Array:
     return np.random.default_rng([seed, epoch]).permutation(rows)
 
 
-def ops_for(device: torch.device) -> Ops:
-    if device.type != "cpu":
-        return Ops()
-    from rnbench.training.cpu_ops import CpuOps
+def _network(members: Sequence[Member], context: Context, compiled: bool) -> Stack | Single:
+    modules = [member.module for member in members]
+    layout = stacked_layout(modules[0], *members[0].X.shape[1:])
+    if layout is None and len(members) > 1:
+        raise ValueError("This network cannot be stacked, so its fits must be trained one at a time.")
+    if compiled:
+        from rnbench.training.compiled import CompiledSingle, CompiledStack
 
-    return CpuOps()
+        return CompiledStack(modules, layout, context) if layout else CompiledSingle(modules[0], context)
+    return Stack(modules, layout, context) if layout else Single(modules[0], context)
 
 
 class Trainer:
     """Trains fits that share an architecture, loss, optimiser, and counts of rows, batch and epochs."""
 
-    def __init__(self, members: Sequence[Member], loss: Component, device: str = "cpu", ops: Ops | None = None) -> None:
+    def __init__(self, members: Sequence[Member], loss: Component, device: str = "cpu", compiled: bool = True) -> None:
+        """Without `compiled`, a CPU runs the same PyTorch operations as a GPU."""
         self.device, self.settings = torch.device(device), members[0].settings
         self.seeds = [member.seed for member in members]
-        self.rows, channels, lines = members[0].X.shape
+        self.rows = len(members[0].X)
         self.context = Context(
-            ops or ops_for(self.device),
             seeds=torch.tensor([derive(seed, "dropout") >> 1 for seed in self.seeds], device=device),
             step=torch.zeros(1, dtype=torch.int64, device=device),
         )
-        modules = [member.module for member in members]
-        layout = stacked_layout(modules[0], channels, lines)
-        if layout is None and len(members) > 1:
-            raise ValueError("This network cannot be stacked, so its fits must be trained one at a time.")
-        self.network = Stack(modules, layout, self.context) if layout else Single(modules[0], self.context)
+        self.network = _network(members, self.context, compiled and self.device.type == "cpu")
         self.X = torch.stack([self.network.arrange(torch.from_numpy(member.X)) for member in members]).contiguous().to(device)
         self.loss = make_loss(loss, self.settings.loss.options, self._targets(members))
-        steps_per_epoch = self.settings.steps(self.rows) // self.settings.epochs
-        self.optimizer = Optimizer(self.network.weights, [m.settings for m in members], steps_per_epoch, self.context)
+        self.optimizer = Optimizer(self.network.weights, [m.settings for m in members], self.rows, self.context.step)
         self.first_rows = torch.arange(len(members), device=device)[:, None] * self.rows
         self.totals = torch.zeros(len(members), 1 + len(self.loss.records), device=device)
         self.history = self.totals.new_zeros(self.settings.epochs, *self.totals.shape)
@@ -92,10 +90,11 @@ class Trainer:
 
     def step(self, batch: Tensor) -> None:
         """One optimiser step for every fit, on the rows `batch[fits, batch]`."""
-        values = self.loss(self.network(take(self.X, batch)), batch)
+        values = self.loss(self.network(self.X, batch), batch)
         # Fits share no weights, so the gradient of the sum is each fit's own.
         values[:, 0].sum().backward()
-        self.optimizer.step()
+        self.network.descend(self.optimizer)
+        self.context.step += 1
         self.totals.add_(values.detach(), alpha=batch.shape[1] / self.rows)
 
     def train_epoch(self) -> None:
@@ -114,7 +113,7 @@ class Trainer:
     def evaluate(self, rows: Tensor) -> Tensor:
         """Scaled predictions for training rows, without dropout."""
         self.context.training = False
-        batches = [self.network(take(self.X, batch)) for batch in rows.split(self.settings.batch, dim=1)]
+        batches = [self.network(self.X, batch) for batch in rows.split(self.settings.batch, dim=1)]
         self.context.training = True
         return torch.cat(batches, dim=1)
 
@@ -134,7 +133,7 @@ class Trainer:
         self.epoch = int(self.context.step) * self.settings.epochs // self.settings.steps(self.rows)
 
     def _state(self) -> list[Tensor]:
-        return [self.context.step, self.history, *self.network.state(), *self.optimizer.moments, *self.loss.state()]
+        return [self.context.step, self.history, *self.network.state(), *self.optimizer.moments.values(), *self.loss.state()]
 
     def _targets(self, members: Sequence[Member]) -> Targets:
         scaled = np.stack([member.y_scaler.apply(member.y) for member in members])

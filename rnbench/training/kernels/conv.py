@@ -1,10 +1,8 @@
 """Convolution and pooling along the lines of `[fits, batch, lines, channels]`."""
 
-import numpy as np
-
 from rnbench.data.dataset import Array
 from rnbench.training.kernels.matmul import add_product, set_product
-from rnbench.training.kernels.simd import kernel
+from rnbench.training.kernels.simd import LANES, kernel, load, store
 
 
 @kernel
@@ -29,9 +27,9 @@ def convolve(out: Array, x: Array, weight: Array, bias: Array, left: int) -> Non
 
 @kernel
 def weight_gradient(d_weight: Array, d_bias: Array, x: Array, d_out: Array, left: int) -> None:
-    """Adds to `d_weight` and `d_bias`."""
-    fits, batch, lines, _ = x.shape
-    ones = np.ones((1, lines), np.float32)
+    fits, batch, lines, filters = d_out.shape
+    d_weight.fill(0)
+    d_bias.fill(0)
     for s in range(fits):
         for b in range(batch):
             for tap in range(d_weight.shape[1]):
@@ -39,4 +37,8 @@ def weight_gradient(d_weight: Array, d_bias: Array, x: Array, d_out: Array, left
                 low, high = _overlap(lines, shift)
                 if low < high:
                     add_product(d_weight[s, tap], x[s, b, low + shift : high + shift].T, d_out[s, b, low:high])
-            add_product(d_bias[s : s + 1], ones, d_out[s, b])
+            for f in range(0, filters, LANES):
+                gathered = load(d_bias, (s, f), filters - f)
+                for line in range(lines):
+                    gathered = gathered + load(d_out, (s, b, line, f), filters - f)
+                store(d_bias, (s, f), filters - f, gathered)

@@ -1,7 +1,5 @@
 """The LSTM's scan along the lines, forward and back. Gates are in `torch.nn`'s order: i, f, g, o."""
 
-import numpy as np
-
 from rnbench.data.dataset import Array
 from rnbench.training.kernels.matmul import add_product
 from rnbench.training.kernels.simd import LANES, kernel, load, sigmoid, store, tanh
@@ -40,14 +38,15 @@ def scan(states: Array, cells: Array, gates: Array, weight: Array) -> None:
 
 @kernel
 def scan_back(d_weight: Array, d_states: Array, states: Array, cells: Array, gates: Array, weight: Array) -> None:
-    """Turn `gates` into their gradient, and add to `d_weight[fits, hidden, 4 hidden]`.
+    """Turn `gates` into their gradient, and fill `d_weight[fits, hidden, 4 hidden]`.
 
-    `weight` is `[fits, 4 hidden, hidden]`.
+    Uses up `d_states` and `cells`. `weight` is `[fits, 4 hidden, hidden]`.
     """
     fits, batch, lines, hidden = states.shape
     for s in range(fits):
-        c, z, d_out = cells[s], gates[s], d_states[s]
-        d_h, d_c = np.zeros((batch, hidden), np.float32), np.zeros((batch, hidden), np.float32)
+        c, z, d_h = cells[s], gates[s], d_states[s]
+        # The line of zeros in front of the cells is spare, and carries their gradient.
+        d_c = c[:, 0]
         for t in range(lines - 1, -1, -1):
             for b in range(batch):
                 for j in range(0, hidden, LANES):
@@ -55,14 +54,15 @@ def scan_back(d_weight: Array, d_states: Array, states: Array, cells: Array, gat
                     i, f = load(z, (b, t, j), n), load(z, (b, t, hidden + j), n)
                     g, o = load(z, (b, t, 2 * hidden + j), n), load(z, (b, t, 3 * hidden + j), n)
                     squashed = tanh(load(c, (b, t + 1, j), n))
-                    dh = load(d_out, (b, t, j), n) + load(d_h, (b, j), n)
+                    dh = load(d_h, (b, t, j), n)
                     dc = load(d_c, (b, j), n) + dh * o * (1.0 - squashed * squashed)
                     store(z, (b, t, j), n, dc * g * i * (1.0 - i))
-                    store(z, (b, t, hidden + j), n, dc * load(c, (b, t, j), n) * f * (1.0 - f))
+                    store(z, (b, t, hidden + j), n, dc * load(c, (b, t, j), n if t else 0) * f * (1.0 - f))
                     store(z, (b, t, 2 * hidden + j), n, dc * i * (1.0 - g * g))
                     store(z, (b, t, 3 * hidden + j), n, dh * squashed * o * (1.0 - o))
                     store(d_c, (b, j), n, dc * f)
-            d_h.fill(0)
-            add_product(d_h, z[:, t], weight[s])
+            if t:
+                add_product(d_h[:, t - 1], z[:, t], weight[s])
+        d_weight[s].fill(0)
         for b in range(batch):
             add_product(d_weight[s], states[s, b, :-1].T, z[b, 1:])

@@ -1,23 +1,22 @@
 """Layers that are cheap in arithmetic, each in one pass over memory."""
 
-import numba
 import numpy as np
 
 from rnbench.data.dataset import Array
 from rnbench.training import masks
-from rnbench.training.kernels.simd import LANES, kernel, larger, load, sigmoid, store, where_positive
+from rnbench.training.kernels.simd import LANES, inlined, kernel, larger, load, sigmoid, store, where_positive
 
-_keeps = numba.njit(inline="always")(masks.keeps)
+_keeps = inlined(masks.keeps)
 
 
 @kernel
-def dropout(out: Array, x: Array, streams: Array, threshold: int, gain: float) -> None:
-    """On `[fits, values]`. It is its own gradient."""
+def dropout_mask(out: Array, streams: Array, threshold: int, gain: float) -> None:
+    """Fill `[fits, values]` with zeros and gains."""
     scale = np.float32(gain)
-    for s in range(len(x)):
-        source, target, stream = x[s], out[s], streams[s]
-        for i in range(len(source)):
-            target[i] = source[i] * (scale if _keeps(stream, i, threshold) else np.float32(0))
+    for s in range(len(out)):
+        stream = streams[s]
+        for i in range(out.shape[1]):
+            out[s, i] = scale if _keeps(stream, i, threshold) else np.float32(0)
 
 
 @kernel
@@ -32,10 +31,25 @@ def gate(out: Array, x: Array, logits: Array) -> None:
 
 
 @kernel
-def gate_gradient(d_logits: Array, d_out: Array, out: Array, opening: Array) -> None:
+def gate_gradient(out: Array, d_out: Array, opening: Array) -> None:
+    """Turns `out` into the gradient of the logits."""
     for s in range(len(out)):
         for i in range(out.shape[1]):
-            d_logits[s, i] = d_out[s, i] * out[s, i] * (np.float32(1) - opening[s, i])
+            out[s, i] *= d_out[s, i] * (np.float32(1) - opening[s, i])
+
+
+@kernel
+def relu(out: Array, x: Array) -> None:
+    for s in range(len(x)):
+        for i in range(x.shape[1]):
+            out[s, i] = 0 if x[s, i] < 0 else x[s, i]
+
+
+@kernel
+def relu_gradient(d_out: Array, out: Array) -> None:
+    for s in range(len(out)):
+        for i in range(out.shape[1]):
+            d_out[s, i] = d_out[s, i] if out[s, i] > 0 else 0
 
 
 @kernel

@@ -22,7 +22,9 @@ FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 FLOATS, _INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(_INT, LANES)
 
 # Fused multiply-adds are allowed; assuming that no value is NaN is not, since divergence must show.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+# Kernels allocate nothing, so they can do without reference counts on every view.
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, _nrt=False)
+inlined = numba.njit(inline="always")
 
 class _Vector(types.Type):  # type: ignore[misc]
     pass
@@ -80,6 +82,17 @@ def store(typing: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
     return types.void(array, index, types.intp, vector), generate
 
 
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask for `array[index]` to be brought into the cache. It may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _element(context, builder, signature.args, values)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
+
+    return types.void(array, index), generate
+
+
 def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
     """A function of two vectors, or of a vector and a number."""
 
@@ -111,6 +124,28 @@ _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 
 
 @intrinsic
+def zero(typing: Any) -> Any:
+    return vector(), lambda context, builder, signature, values: FLOATS(None)
+
+
+@intrinsic
+def sqrt(typing: Any, x: Any) -> Any:
+    return vector(x), lambda context, builder, signature, values: call(builder, f"llvm.sqrt.v{LANES}f32", FLOATS, *values)
+
+
+@intrinsic
+def total(typing: Any, x: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = call(builder, f"llvm.vector.reduce.fadd.v{LANES}f32", FLOAT, FLOAT(-0.0), *values)
+        result.fastmath.add("reassoc")
+        return result
+
+    return types.float32(x), generate
+
+
+@intrinsic
 def exp(typing: Any, x: Any) -> Any:
     """exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, where seven Taylor terms reach float32 precision."""
 
@@ -137,11 +172,11 @@ def exp(typing: Any, x: Any) -> Any:
     return vector(vector), generate
 
 
-@kernel
+@inlined
 def sigmoid(x: Any) -> Any:
     return 1.0 / (1.0 + exp(0.0 - x))
 
 
-@kernel
+@inlined
 def tanh(x: Any) -> Any:
     return 2.0 / (1.0 + exp(-2.0 * x)) - 1.0

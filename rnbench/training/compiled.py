@@ -1,0 +1,241 @@
+"""Stages on a CPU: compiled kernels with their own backward pass, in buffers that every step reuses.
+
+Autograd and fresh tensors would add a third to a step of these small networks.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rnbench.data.dataset import Array
+from rnbench.training import masks, stages
+from rnbench.training.kernels import conv, dense, lstm, pointwise, update
+from rnbench.training.kernels.simd import LANES
+from rnbench.training.optimizer import Optimizer
+from rnbench.training.stack import Layout, Single, Stack
+
+
+def _rows(*arrays: Array) -> list[Array]:
+    return [array.reshape(len(array), -1) for array in arrays]
+
+
+def _samples(*arrays: Array) -> list[Array]:
+    return [array.reshape(-1, *array.shape[2:]) for array in arrays]
+
+
+class _Buffers:
+    """Float32 arrays by name, zero at first. A short last batch reuses the front of the full batch's memory."""
+
+    def __init__(self) -> None:
+        self._memory: dict[str, Array] = {}
+        self._views: dict[tuple[str, tuple[int, ...]], Array] = {}
+
+    def __call__(self, name: str, *shape: int) -> Array:
+        if (name, shape) not in self._views:
+            size = int(np.prod(shape))
+            if name not in self._memory or len(self._memory[name]) < size:
+                self._memory[name] = torch.zeros(size, dtype=torch.float32).numpy()  # aligned, unlike NumPy's
+            self._views[name, shape] = self._memory[name][:size].reshape(shape)
+        return self._views[name, shape]
+
+
+class _Compiled:
+    """`backward` updates the weights, and returns the input's gradient if any earlier stage can learn."""
+
+    def __init__(self, stage: Any, passes_back: bool) -> None:
+        self.stage, self.passes_back, self.buffer = stage, passes_back, _Buffers()
+        self.weights: list[Array] = [weight.detach().numpy() for weight in stage.weights]
+
+    def forward(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def backward(self, d_out: Array, optimizer: Optimizer) -> Any:
+        raise NotImplementedError
+
+    def descend(self, optimizer: Optimizer, *gradients: Array) -> None:
+        for tensor, weight, gradient in zip(self.stage.weights, self.weights, gradients, strict=True):
+            update.descend(*_rows(weight, gradient), *optimizer.arrays(tensor))
+
+
+class _Conv(_Compiled):
+    def convolve(self, x: Array, bias: Array) -> Array:
+        self.x, weight = x, self.weights[0]
+        out = self.buffer("convolved", *x.shape[:3], weight.shape[3])
+        conv.convolve(out, x, weight, bias, (weight.shape[1] - 1) // 2)
+        return out
+
+    def gradients(self, d_out: Array) -> tuple[Any, Array, Array]:
+        weight, d_x = self.weights[0], None
+        fits, taps, channels, filters = weight.shape
+        d_weight, d_bias = self.buffer("d_weight", *weight.shape), self.buffer("d_bias", fits, filters)
+        conv.weight_gradient(d_weight, d_bias, self.x, d_out, (taps - 1) // 2)
+        if self.passes_back:
+            d_x, turned = self.buffer("d_x", *self.x.shape), self.buffer("turned", fits, taps, filters, channels)
+            turned[:] = weight[:, ::-1].mT
+            conv.convolve(d_x, d_out, turned, np.zeros((fits, channels), np.float32), taps // 2)
+        return d_x, d_weight, d_bias
+
+    def forward(self, x: Array) -> Array:
+        return self.convolve(x, self.weights[1])
+
+    def backward(self, d_out: Array, optimizer: Optimizer) -> Any:
+        d_x, *gradients = self.gradients(d_out)
+        self.descend(optimizer, *gradients)
+        return d_x
+
+
+class _Gate(_Conv):
+    def forward(self, x: Array) -> Array:
+        self.opening, self.out = super().forward(x), self.buffer("out", *x.shape)
+        pointwise.gate(*_rows(self.out, x, self.opening))
+        return self.out
+
+    def backward(self, d_out: Array, optimizer: Optimizer) -> Any:
+        pointwise.gate_gradient(*_rows(self.out, d_out, self.opening))
+        d_x = super().backward(self.out, optimizer)
+        return d_x + d_out * self.opening if self.passes_back else None
+
+
+class _LSTM(_Conv):
+    def forward(self, x: Array) -> Array:
+        _, from_state, input_bias, state_bias = self.weights
+        (fits, batch, lines, _), hidden = x.shape, from_state.shape[1]
+        by_gate = self.buffer("turned state", fits, 4, hidden, hidden)
+        by_gate[:] = from_state.reshape(fits, hidden, 4, hidden).swapaxes(1, 2)
+        states, cells = self.buffer("states", fits, batch, lines, hidden), self.buffer("cells", fits, batch, lines + 1, hidden)
+        self.scanned = states, cells, self.convolve(x, input_bias + state_bias)
+        lstm.scan(*self.scanned, by_gate)
+        return states
+
+    def backward(self, d_out: Array, optimizer: Optimizer) -> Any:
+        from_state = self.weights[1]
+        turned, d_from_state = self.buffer("turned state", *from_state.mT.shape), self.buffer("d_state", *from_state.shape)
+        turned[:] = from_state.mT
+        lstm.scan_back(d_from_state, d_out, *self.scanned, turned)
+        d_x, d_from_input, d_bias = self.gradients(self.scanned[2])
+        self.descend(optimizer, d_from_input, d_from_state, d_bias, d_bias)
+        return d_x
+
+
+class _Readout(_Compiled):
+    def forward(self, x: Array) -> Array:
+        self.x, out = x.reshape(len(x), -1, x.shape[3]), self.buffer("out", *x.shape[:3])
+        dense.readout(*_rows(out), self.x, *self.weights)
+        return out
+
+    def backward(self, d_out: Array, optimizer: Optimizer) -> Any:
+        weight, (flat,) = self.weights[0], _rows(d_out)
+        d_x, d_weight = self.buffer("d_x", *d_out.shape, weight.shape[1]), self.buffer("d_weight", *weight.shape)
+        dense.readout_gradient(d_x.reshape(self.x.shape), d_weight, flat, self.x, weight)
+        self.descend(optimizer, d_weight, flat.sum(axis=1))
+        return d_x
+
+
+class _ReluPool(_Compiled):
+    def forward(self, x: Array) -> Array:
+        self.x, out = x, self.buffer("out", *x.shape[:2], x.shape[2] // 2, x.shape[3])
+        pointwise.relu_pool(*_samples(out, x))
+        return out
+
+    def backward(self, d_out: Array, optimizer: Optimizer) -> Any:
+        d_x = self.buffer("d_x", *self.x.shape)
+        pointwise.relu_pool_gradient(*_samples(d_x, d_out, self.x))
+        return d_x
+
+
+class _Relu(_Compiled):
+    def forward(self, x: Array) -> Array:
+        self.out = self.buffer("out", *x.shape)
+        pointwise.relu(*_rows(self.out, x))
+        return self.out
+
+    def backward(self, d_out: Array, optimizer: Optimizer) -> Any:
+        pointwise.relu_gradient(*_rows(d_out, self.out))
+        return d_out
+
+
+class _Dropout(_Compiled):
+    def forward(self, x: Array) -> Array:
+        context, rate = self.stage.context, self.stage.rate
+        streams = masks.streams(context.seeds.numpy(), int(context.step), self.stage.position)
+        self.mask = self.buffer("mask", *x.shape)
+        pointwise.dropout_mask(*_rows(self.mask), streams, masks.threshold(rate), 1 / (1 - rate))
+        return np.multiply(x, self.mask, out=self.buffer("out", *x.shape))
+
+    def backward(self, d_out: Array, optimizer: Optimizer) -> Any:
+        return np.multiply(d_out, self.mask, out=d_out)
+
+
+class _Dense(_Compiled):
+    def forward(self, x: Array) -> Array:
+        weight, bias = self.weights
+        self.shape, self.x = x.shape, x.reshape(*x.shape[:2], -1)
+        self.matrix, out = weight.reshape(len(x), -1, bias.shape[1]), self.buffer("out", *x.shape[:2], bias.shape[1])
+        dense.forward(out, self.x, self.matrix, bias)
+        return out
+
+    def backward(self, d_out: Array, optimizer: Optimizer) -> Any:
+        d_x, (weight, bias) = self.buffer("d_x", *self.x.shape), self.stage.weights
+        outputs = d_out.shape[2]
+        padded = self.buffer("d_out", *d_out.shape[:2], -(-outputs // LANES) * LANES)
+        padded[..., :outputs] = d_out
+        block = self.buffer("block", dense.BLOCK + 1, outputs)
+        dense.backward_and_descend(d_x, padded, self.x, self.matrix, block, *optimizer.arrays(weight))
+        update.descend(self.weights[1], d_out.sum(axis=1), *optimizer.arrays(bias))
+        return d_x.reshape(self.shape)
+
+
+_KERNELS: dict[type[stages.Stage], type[_Compiled]] = {
+    stages.Conv: _Conv,
+    stages.StockConv: _Conv,
+    stages.Gate: _Gate,
+    stages.LSTM: _LSTM,
+    stages.Readout: _Readout,
+    stages.ReluPool: _ReluPool,
+    stages.Relu: _Relu,
+    stages.Dropout: _Dropout,
+    stages.Dense: _Dense,
+    stages.FlatDense: _Dense,
+}
+
+
+class CompiledStack(Stack):
+    """Autograd sees only the loss, of which the prediction is a leaf."""
+
+    def __init__(self, modules: Sequence[Any], layout: Layout, context: stages.Context) -> None:
+        super().__init__(modules, layout, context)
+        self.first_learner = next(index for index, stage in enumerate(self.stages) if stage.weights)
+        self.compiled = [_KERNELS[type(stage)](stage, index > self.first_learner) for index, stage in enumerate(self.stages)]
+        self.buffer = _Buffers()
+
+    def __call__(self, X: Tensor, batch: Tensor) -> Tensor:
+        rows = X.numpy().reshape(-1, *X.shape[2:])
+        x = rows.take(batch.numpy(), axis=0, out=self.buffer("x", *batch.shape, *rows.shape[1:]), mode="clip")
+        for stage in self.compiled:
+            x = stage.forward(x)
+        self.prediction = torch.from_numpy(x.copy()).requires_grad_()
+        return self.prediction
+
+    def descend(self, optimizer: Optimizer) -> None:
+        assert self.prediction.grad is not None
+        gradient = np.ascontiguousarray(self.prediction.grad.numpy())
+        for stage in reversed(self.compiled[self.first_learner :]):
+            gradient = stage.backward(gradient, optimizer)
+
+
+class CompiledSingle(Single):
+    """A network that cannot be stacked still gets the compiled optimiser."""
+
+    def descend(self, optimizer: Optimizer) -> None:
+        for weight in self.weights:
+            if weight.grad is None:
+                continue
+            if weight.dtype == torch.float32 and weight.is_contiguous():
+                flat = (tensor.detach().reshape(1, -1).contiguous().numpy() for tensor in (weight, weight.grad))
+                update.descend(*flat, *optimizer.arrays(weight))
+                weight.grad = None
+            else:
+                optimizer.descend([weight])
