@@ -2,6 +2,7 @@ description: What the gate, each EINN loss term, its weights, augmentation and t
 extends: einn
 protocols: {grouped: 10, paper: 5}
 add_plugins: false
+learning_curve: []
 models:
   - mean
   # The gate: afw-lstm without it is lstm.

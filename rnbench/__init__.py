@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rnbench.data.dataset import Dataset as Dataset
     from rnbench.data.files import load_dataset as load_dataset
     from rnbench.data.files import save_dataset as save_dataset
+    from rnbench.execution.resources import Resources as Resources
     from rnbench.results.tables import Results as Results
     from rnbench.simulator import simulate as simulate
     from rnbench.study import dry_run as dry_run
@@ -26,6 +27,7 @@ register_built_in()
 _HOMES = {
     "Channel": "data.dataset",
     "Dataset": "data.dataset",
+    "Resources": "execution.resources",
     "Results": "results.tables",
     "dry_run": "study",
     "load_dataset": "data.files",

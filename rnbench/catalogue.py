@@ -77,9 +77,7 @@ def listing(plugins: Iterable[str | Path] = ()) -> list[tuple[str, str, str]]:
     from rnbench.plugins import load_plugins
 
     load_plugins(plugins)
-    suites = [
-        ("suite", name, yaml.safe_load(path.read_bytes())["description"]) for name, path in suite_files().items()
-    ]
+    suites = [("suite", name, yaml.safe_load(path.read_bytes())["description"]) for name, path in suite_files().items()]
     return suites + [(item.kind, item.name, item.summary) for item in registry.registered()]
 
 

@@ -3,17 +3,21 @@
 import ast
 import hashlib
 import importlib.metadata
-import importlib.util
 import sys
+import tempfile
 import traceback
+import types
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
-from rnbench import registry
+from rnbench import atomic, registry
 from rnbench.errors import InputError, describe
 from rnbench.registry import Component
 
 ENTRY_POINT_GROUP = "rnbench.plugins"
+_FILE_PREFIX = "rnbench_plugin_"
 
 
 def load_plugins(files: Iterable[str | Path] = ()) -> list[Component]:
@@ -30,28 +34,35 @@ def load_plugins(files: Iterable[str | Path] = ()) -> list[Component]:
 
 
 def _load_file(path: Path) -> None:
-    name = f"rnbench_plugin_{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:6]}".replace(".", "_")
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or not path.is_file():
+    name = f"{_FILE_PREFIX}{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:6]}".replace(".", "_")
+    if path.suffix != ".py" or not path.is_file():
         raise InputError(f"The plugin {path} is not a Python file. Give the path of a .py file.")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     try:
-        # Cached bytecode would hide an edit made within the same second.
-        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+        _execute(name, str(path), path.read_bytes())
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         place = f" at line {lines[-1]}" if lines else ""
         raise InputError(f"The plugin {path} failed{place}: {describe(error)}") from error
 
 
+def _execute(name: str, file: str, source: bytes) -> None:
+    """From the source itself: cached bytecode would hide an edit made within the same second."""
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = file
+    exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+
+
 def source_files(component: Component) -> list[Path]:
     """A plugin's own code: its whole package, or its file and the neighbours that it imports."""
-    top = sys.modules.get(str(component.factory.__module__).partition(".")[0])
-    if hasattr(top, "__path__"):
-        return sorted(file for folder in top.__path__ for file in Path(folder).rglob("*.py"))  # type: ignore[union-attr]
-    own = Path(getattr(top, "__file__", None) or "")
+    top = sys.modules.get(component.origin.partition(".")[0])
+    if folders := getattr(top, "__path__", None):
+        return sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
+    return _with_neighbours(Path(getattr(top, "__file__", None) or ""))
+
+
+def _with_neighbours(own: Path) -> list[Path]:
     files = [own] if own.is_file() else []
     for file in files:
         for name in sorted(_imported_names(file)):
@@ -81,3 +92,34 @@ def code_version(component: Component) -> str:
         # A notebook has no file; the serialised function covers all that it refers to.
         sources = [cloudpickle.dumps(component.factory)]
     return hashlib.sha256(b"\0".join(sources)).hexdigest()[:20]
+
+
+@dataclass(frozen=True)
+class PluginCode:
+    """The plugin files as the driver read them, for workers that may not share its disk."""
+
+    modules: dict[str, tuple[str, bytes]]
+    neighbours: dict[str, bytes]
+    search_path: list[str]
+
+    @classmethod
+    def collect(cls) -> Self:
+        modules = {}
+        neighbours: dict[str, bytes] = {}
+        for name, module in list(sys.modules.items()):
+            if name.startswith(_FILE_PREFIX) and (files := _with_neighbours(Path(str(module.__file__)))):
+                modules[name] = (str(files[0]), files[0].read_bytes())
+                neighbours |= {str(file.relative_to(files[0].parent)): file.read_bytes() for file in files[1:]}
+        return cls(modules, neighbours, [str(Path(entry).resolve()) for entry in sys.path])
+
+    def install(self) -> None:
+        """Make in this process the modules that pickled components refer to."""
+        missing = {name: code for name, code in self.modules.items() if name not in sys.modules}
+        if missing and self.neighbours:
+            folder = Path(tempfile.mkdtemp(dir=".")).resolve()  # a trial's own, which is removed after the run
+            for name, source in self.neighbours.items():
+                atomic.write(folder / name, source)
+            sys.path.append(str(folder))
+        sys.path.extend(entry for entry in self.search_path if entry not in sys.path)
+        for name, (file, source) in missing.items():
+            _execute(name, file, source)

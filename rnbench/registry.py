@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
@@ -24,6 +25,7 @@ class Component:
     network: bool = False
     recipe: Mapping[str, Any] = field(default_factory=dict)
     higher_is_better: bool = False
+    origin: str = "rnbench"  # the module that registered it
 
     @property
     def built_in(self) -> bool:
@@ -53,15 +55,9 @@ _components: dict[tuple[Kind, str], Component] = {}
 def add(component: Component) -> None:
     """Register a component. A plugin may replace itself, as when a notebook cell runs again."""
     taken = _components.get((component.kind, component.name))
-    if taken and (taken.built_in or _origin(taken) != _origin(component)):
-        raise InputError(
-            f"The {component.kind} name {component.name!r} is taken by {_origin(taken)}. Choose another."
-        )
+    if taken and taken.origin != component.origin:
+        raise InputError(f"The {component.kind} name {component.name!r} is taken by {taken.origin}. Choose another.")
     _components[component.kind, component.name] = component
-
-
-def _origin(component: Component) -> str:
-    return "rnbench" if component.built_in else str(getattr(component.target, "__module__", "a plugin"))
 
 
 def get(kind: Kind, name: str) -> Component:
@@ -80,7 +76,9 @@ def _decorator(kind: Kind, name: str, **traits: Any) -> Callable[[Factory], Fact
 
     def register(factory: Factory) -> Factory:
         summary = (factory.__doc__ or "").strip().partition("\n")[0]
-        add(Component(kind, name, summary, factory, **traits))
+        # Not the factory's own module, which for a class from a library would be that library.
+        origin = sys._getframe(1).f_globals.get("__name__", "")
+        add(Component(kind, name, summary, factory, origin=origin, **traits))
         return factory
 
     return register

@@ -48,7 +48,7 @@ class Dataset:
         *,
         channels: Sequence[Channel | str] | None = None,
         sample: ArrayLike | None = None,
-        target: Channel = Channel("target", unit="dB"),  # noqa: B008 - frozen
+        target: Channel = Channel("target", unit="dB"),
         name: str = "data",
         simulated: bool = False,
     ) -> None:
@@ -145,7 +145,9 @@ def _names(what: str, values: ArrayLike) -> Array:
     if array.ndim != 1:
         raise InputError(f"{what} has shape {array.shape}. It must hold one name for each sample.")
     # A stray space would make one build two, and put it on both sides of a split.
-    names = np.strings.strip(np.strings.decode(array, errors="replace") if array.dtype.kind == "S" else array.astype(str))
+    names = np.strings.strip(
+        np.strings.decode(array, errors="replace") if array.dtype.kind == "S" else array.astype(str)
+    )
     if (blank := np.isin(names, ["", "nan", "None"])).any():
         raise InputError(f"{what}[{blank.argmax()}] is missing. Give every sample a {what} name.")
     return names

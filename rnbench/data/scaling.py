@@ -25,7 +25,7 @@ class Scaler:
         return cls(low, varying(high - low, high))
 
     def apply(self, values: Array) -> Array:
-        return ((values - self.low) * reciprocal(self.span)).astype(np.float32)
+        return np.asarray((values - self.low) * reciprocal(self.span), dtype=np.float32)
 
     def invert(self, scaled: Array) -> Array:
         return np.asarray(scaled * self.span + self.low)

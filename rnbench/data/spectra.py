@@ -49,6 +49,6 @@ def peak_mask(spectra: Array, width: int = 0) -> Array:
     mask = np.zeros_like(candidate)
     for _ in range(PEAKS):
         distance = np.abs(line - np.where(candidate, spectra, -np.inf).argmax(axis=1)[:, None])
-        mask |= (distance <= width) & candidate.any(axis=1)[:, None]
+        mask |= (distance <= width) & candidate.any(axis=1, keepdims=True)
         candidate &= distance >= PEAK_DISTANCE
     return mask

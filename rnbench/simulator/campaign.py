@@ -33,7 +33,9 @@ class Campaign:
 
     def scales(self, build: int) -> Array:
         """The factor on each part in a build. Parts that the preset does not measure stay nominal."""
-        drawn = np.exp(np.random.default_rng(derive(self.seed, "build", build)).uniform(*np.log(_SCALE_RANGE), len(PARTS)))
+        drawn = np.exp(
+            np.random.default_rng(derive(self.seed, "build", build)).uniform(*np.log(_SCALE_RANGE), size=len(PARTS))
+        )
         return np.where(np.isin(np.arange(len(PARTS)), self.preset.parts), drawn, 1.0)
 
     def truth(self, scales: Array, conditions: Conditions = NOMINAL) -> Array:
@@ -58,7 +60,7 @@ class Campaign:
         displacement, forces = self._respond(scales, conditions)
         paths = (self._transfer * forces).sum(axis=2)
         front, rear = (paths[:, axle == PART_AXLE].sum(axis=1) for axle in range(len(AXLES)))
-        road, coherency = source.road_psd(self._fine, conditions), source.rear_coherence(self._fine, conditions)
+        road, coherency = (source.road_psd(self._fine, conditions), source.rear_coherence(self._fine, conditions))
 
         # Four independent sources: on each side the front road, and what is new in the rear road.
         shared, own = np.abs(coherency) ** 2, 1 - np.abs(coherency) ** 2

@@ -73,7 +73,7 @@ class _Conv(_Compiled):
         d_weight, d_bias = self.buffer("d_weight", *weight.shape), self.buffer("d_bias", fits, filters)
         conv.weight_gradient(d_weight, d_bias, self.x, d_out, (taps - 1) // 2)
         if self.passes_back:
-            d_x, turned = self.buffer("d_x", *self.x.shape), self.buffer("turned", fits, taps, filters, channels)
+            d_x, turned = (self.buffer("d_x", *self.x.shape), self.buffer("turned", fits, taps, filters, channels))
             turned[:] = weight[:, ::-1].mT
             conv.convolve(d_x, d_out, turned, np.zeros((fits, channels), np.float32), taps // 2)
         return d_x, d_weight, d_bias
@@ -105,14 +105,20 @@ class _LSTM(_Conv):
         (fits, batch, lines, _), hidden = x.shape, from_state.shape[1]
         by_gate = self.buffer("turned state", fits, 4, hidden, hidden)
         by_gate[:] = from_state.reshape(fits, hidden, 4, hidden).swapaxes(1, 2)
-        states, cells = self.buffer("states", fits, batch, lines, hidden), self.buffer("cells", fits, batch, lines + 1, hidden)
+        states, cells = (
+            self.buffer("states", fits, batch, lines, hidden),
+            self.buffer("cells", fits, batch, lines + 1, hidden),
+        )
         self.scanned = states, cells, self.convolve(x, input_bias + state_bias)
         lstm.scan(*self.scanned, by_gate)
         return states
 
     def backward(self, d_out: Array, optimizer: Optimizer) -> Any:
         from_state = self.weights[1]
-        turned, d_from_state = self.buffer("turned state", *from_state.mT.shape), self.buffer("d_state", *from_state.shape)
+        turned, d_from_state = (
+            self.buffer("turned state", *from_state.mT.shape),
+            self.buffer("d_state", *from_state.shape),
+        )
         turned[:] = from_state.mT
         lstm.scan_back(d_from_state, d_out, *self.scanned, turned)
         d_x, d_from_input, d_bias = self.gradients(self.scanned[2])
@@ -128,7 +134,7 @@ class _Readout(_Compiled):
 
     def backward(self, d_out: Array, optimizer: Optimizer) -> Any:
         weight, (flat,) = self.weights[0], _rows(d_out)
-        d_x, d_weight = self.buffer("d_x", *d_out.shape, weight.shape[1]), self.buffer("d_weight", *weight.shape)
+        d_x, d_weight = (self.buffer("d_x", *d_out.shape, weight.shape[1]), self.buffer("d_weight", *weight.shape))
         dense.readout_gradient(d_x.reshape(self.x.shape), d_weight, flat, self.x, weight)
         self.descend(optimizer, d_weight, flat.sum(axis=1))
         return d_x
@@ -173,7 +179,7 @@ class _Dense(_Compiled):
     def forward(self, x: Array) -> Array:
         weight, bias = self.weights
         self.shape, self.x = x.shape, x.reshape(*x.shape[:2], -1)
-        self.matrix, out = weight.reshape(len(x), -1, bias.shape[1]), self.buffer("out", *x.shape[:2], bias.shape[1])
+        self.matrix, out = (weight.reshape(len(x), -1, bias.shape[1]), self.buffer("out", *x.shape[:2], bias.shape[1]))
         dense.forward(out, self.x, self.matrix, bias)
         return out
 
@@ -208,7 +214,9 @@ class CompiledStack(Stack):
     def __init__(self, modules: Sequence[Any], layout: Layout, context: stages.Context) -> None:
         super().__init__(modules, layout, context)
         self.first_learner = next(index for index, stage in enumerate(self.stages) if stage.weights)
-        self.compiled = [_KERNELS[type(stage)](stage, index > self.first_learner) for index, stage in enumerate(self.stages)]
+        self.compiled = [
+            _KERNELS[type(stage)](stage, index > self.first_learner) for index, stage in enumerate(self.stages)
+        ]
         self.buffer = _Buffers()
 
     def __call__(self, X: Tensor, batch: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ class Targets:
 
 def take(values: Tensor, batch: Tensor) -> Tensor:
     """Rows `batch[fits, batch]` of `values[fits, rows, ...]`."""
-    return values.flatten(0, 1).index_select(0, batch.flatten()).unflatten(0, batch.shape)
+    return values.flatten(0, 1).index_select(0, batch.flatten()).view(*batch.shape, *values.shape[2:])
 
 
 class Loss:

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rnbench.training.stages import STAGES, Context, Stage
 from rnbench.training.losses import take
 from rnbench.training.optimizer import Optimizer
+from rnbench.training.stages import STAGES, Context, Stage
 
 # For each stage: its class, the index of its last plain layer, and the shape of one sample of its input.
 Layout = list[tuple[type[Stage], int, torch.Size]]

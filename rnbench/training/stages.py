@@ -165,7 +165,7 @@ class Dropout(Stage):
     def forward(self, x: Tensor) -> Tensor:
         streams = masks.streams(self.context.seeds, self.context.step, self.position)
         kept = masks.keeps(streams[:, None], torch.arange(x[0].numel(), device=x.device), masks.threshold(self.rate))
-        return x * (kept / (1 - self.rate)).view(x.shape)
+        return torch.mul(x, (kept / (1 - self.rate)).view(x.shape))
 
 
 class Dense(Stage):

@@ -73,7 +73,11 @@ class Trainer:
             step=torch.zeros(1, dtype=torch.int64, device=device),
         )
         self.network = _network(members, self.context, compiled and self.device.type == "cpu")
-        self.X = torch.stack([self.network.arrange(torch.from_numpy(member.X)) for member in members]).contiguous().to(device)
+        self.X = (
+            torch.stack([self.network.arrange(torch.from_numpy(member.X)) for member in members])
+            .contiguous()
+            .to(device)
+        )
         self.loss = make_loss(loss, self.settings.loss.options, self._targets(members))
         self.optimizer = Optimizer(self.network.weights, [m.settings for m in members], self.rows, self.context.step)
         self.first_rows = torch.arange(len(members), device=device)[:, None] * self.rows
@@ -124,7 +128,9 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Tensor]:
         """All that a new trainer of the same members needs to carry on exactly from here."""
-        return {str(index): tensor.detach().to("cpu", copy=True).contiguous() for index, tensor in enumerate(self._state())}
+        return {
+            str(index): tensor.detach().to("cpu", copy=True).contiguous() for index, tensor in enumerate(self._state())
+        }
 
     @torch.no_grad()
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
@@ -133,7 +139,13 @@ class Trainer:
         self.epoch = int(self.context.step) * self.settings.epochs // self.settings.steps(self.rows)
 
     def _state(self) -> list[Tensor]:
-        return [self.context.step, self.history, *self.network.state(), *self.optimizer.moments.values(), *self.loss.state()]
+        return [
+            self.context.step,
+            self.history,
+            *self.network.state(),
+            *self.optimizer.moments.values(),
+            *self.loss.state(),
+        ]
 
     def _targets(self, members: Sequence[Member]) -> Targets:
         scaled = np.stack([member.y_scaler.apply(member.y) for member in members])

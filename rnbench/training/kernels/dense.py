@@ -58,7 +58,7 @@ def backward_and_descend(
 
     `d_out` is padded with zeros to whole vectors. `block` is `[BLOCK + 1, outputs]`, and its last row is zero.
     """
-    fits, inputs, outputs = weight.shape
+    fits, inputs, _ = weight.shape
     for s in range(fits):
         for start in range(0, inputs, BLOCK):
             stop = min(start + BLOCK, inputs)

@@ -26,7 +26,8 @@ FLOATS, _INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(_INT, LANES)
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, _nrt=False)
 inlined = numba.njit(inline="always")
 
-class _Vector(types.Type):  # type: ignore[misc]
+
+class _Vector(types.Type):
     pass
 
 
@@ -116,7 +117,9 @@ def _define(symbol: Callable[..., Any], emit: Callable[[Any, Any, Any], Any]) ->
 
 
 larger = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
-where_positive = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, FLOATS(None)), b, FLOATS(None)))
+where_positive = _binary(
+    lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, FLOATS(None)), b, FLOATS(None))
+)
 _define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
 _define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
@@ -130,7 +133,9 @@ def zero(typing: Any) -> Any:
 
 @intrinsic
 def sqrt(typing: Any, x: Any) -> Any:
-    return vector(x), lambda context, builder, signature, values: call(builder, f"llvm.sqrt.v{LANES}f32", FLOATS, *values)
+    return vector(x), lambda context, builder, signature, values: call(
+        builder, f"llvm.sqrt.v{LANES}f32", FLOATS, *values
+    )
 
 
 @intrinsic

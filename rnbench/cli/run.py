@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rnbench.cli import options
+from rnbench.cli.options import COUNT, PATH
+
+
+@click.command()
+@click.argument("suite")
+@click.option("--data", metavar="FILE", help="Your dataset, in place of the suite's.")
+@click.option("--models", metavar="A,B", help="Run only these models.")
+@click.option("--protocol", type=click.Choice(["grouped", "paper"]), help="Run only this protocol.")
+@click.option("--splits", type=COUNT, help="Train/test splits under each protocol.")
+@click.option("--epochs", type=COUNT, help="Epochs for every network.")
+@click.option("--seed", type=int, help="The seed of splits, augmentation and training.")
+@options.plugin
+@click.option("--cpus", type=COUNT, help="CPU workers. By default, one for each core.")
+@click.option("--gpus", type=click.IntRange(min=0), help="GPUs to use. By default, all that are found.")
+@click.option("--in-process", is_flag=True, help="Train in this process without Ray, to debug a plugin.")
+@click.option("--out", type=PATH, metavar="DIR", help="By default results/SUITE, or results/SUITE-DATA.")
+@click.option("--dry-run", is_flag=True, help="Print the plan, and train nothing.")
+def run(
+    suite: str,
+    cpus: int | None,
+    gpus: int | None,
+    in_process: bool,
+    out: Path | None,
+    dry_run: bool,
+    **overrides: Any,
+) -> None:
+    """Run a suite, by its name or from a YAML file. Running again does only what is missing."""
+    from rnbench import study
+    from rnbench.execution.resources import Resources
+    from rnbench.reporting import terminal
+
+    resources = Resources(cpus, gpus, in_process)
+    if dry_run:
+        terminal.print_plan(study.dry_run(suite, out=out, resources=resources, **overrides))
+        return
+    results = study.run(suite, out=out, resources=resources, **overrides)
+    terminal.print_results(results)
+    if len(results.failures):
+        raise SystemExit(1)

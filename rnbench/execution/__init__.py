@@ -1,0 +1,1 @@
+"""Runs jobs. The only package that imports Ray."""

@@ -1,0 +1,165 @@
+"""Trains and scores the fits of one job. Needs no Ray."""
+
+import inspect
+import random
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import ThreadpoolController
+
+from rnbench.data.dataset import Array, Dataset
+from rnbench.errors import describe
+from rnbench.execution.backend import Update
+from rnbench.planning.fits import Fit, Parts
+from rnbench.planning.jobs import Job
+from rnbench.results.records import Record, built_in_scores
+from rnbench.training.networks import ScaledNetwork, build
+from rnbench.training.trainer import Trainer
+
+PROGRESS_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Any  # has predict(X)
+    seconds: float
+    parameters: int = 0
+    steps: int = 0
+    curves: dict[str, Array] = field(default_factory=dict)
+
+
+def run_job(job: Job, dataset: Dataset, device: str = "cpu") -> Iterator[Update]:
+    """Yields progress, and records as stacks finish. Errors become records too."""
+    finished: list[Record] = []
+    reported = time.monotonic()
+    with _one_thread():
+        for start in range(0, len(job.fits), job.width):
+            for update in _run_stack(job.fits[start : start + job.width], dataset, device):
+                finished += update.records
+                if time.monotonic() - reported > PROGRESS_SECONDS or (finished and job.cost.seconds > 1):
+                    yield Update(finished, update.under_way)
+                    finished, reported = [], time.monotonic()
+    if finished:
+        yield Update(finished)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Each worker has one core. Flushing denormals keeps dying units from slowing a fit tenfold."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        with ThreadpoolController().limit(limits=1):
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
+def _run_stack(fits: Sequence[Fit], dataset: Dataset, device: str) -> Iterator[Update]:
+    try:
+        parts = [fit.parts(dataset) for fit in fits]
+        # For plugins that draw from the global generators.
+        random.seed(fits[0].seed)
+        np.random.seed(fits[0].seed % 2**32)
+        if fits[0].recipe.model.network:
+            trained = yield from train_networks(fits, parts, dataset, device)
+        else:
+            trained = [train_estimator(fit, own, dataset) for fit, own in zip(fits, parts, strict=True)]
+        records = [_record(*each, dataset) for each in zip(fits, parts, trained, strict=True)]
+    except Exception as error:
+        records = [Record(fits[0].key, status=describe(error))] if len(fits) == 1 else []
+    if records:
+        yield Update(records)
+    else:
+        # Halving finds the fit at fault, and a size that fits in memory.
+        parts, trained, middle = [], [], len(fits) // 2
+        yield from _run_stack(fits[:middle], dataset, device)
+        yield from _run_stack(fits[middle:], dataset, device)
+
+
+def make_trainer(
+    fits: Sequence[Fit], parts: Sequence[Parts], dataset: Dataset, device: str
+) -> tuple[Trainer, list[ScaledNetwork]]:
+    networks, members = [], []
+    for fit, own in zip(fits, parts, strict=True):
+        recipe = fit.recipe
+        module = build(recipe.model, recipe.options, len(dataset.channels), dataset.freq, fit.seed)
+        networks.append(ScaledNetwork.around(module, own.scaled_on.X, own.scaled_on.y, recipe.settings))
+        members.append(networks[-1].member(own.train.X, own.train.y, recipe.settings, fit.seed))
+    return Trainer(members, fits[0].recipe.loss, device), networks
+
+
+def train_networks(
+    fits: Sequence[Fit], parts: Sequence[Parts], dataset: Dataset, device: str
+) -> Generator[Update, None, list[Trained]]:
+    trainer, networks = make_trainer(fits, parts, dataset, device)
+    epochs, started = trainer.settings.epochs, time.perf_counter()
+    while trainer.epoch < epochs:
+        trainer.train_epoch()
+        yield Update([], under_way=len(fits) * trainer.epoch / epochs)
+    curves = trainer.curves()
+    seconds = (time.perf_counter() - started) / len(fits)
+    trainer.network.unstack()
+    return [
+        Trained(
+            network,
+            seconds,
+            parameters=sum(weight.numel() for weight in network.module.parameters()),
+            steps=int(trainer.context.step),
+            curves=curve | network.gate_values(own.rows["test"].X),
+        )
+        for network, own, curve in zip(networks, parts, curves, strict=True)
+    ]
+
+
+def train_estimator(fit: Fit, parts: Parts, dataset: Dataset) -> Trained:
+    _, channels, lines = dataset.X.shape
+    context: dict[str, Any] = {"channels": channels, "lines": lines, "freq": dataset.freq, "seed": fit.seed % 2**32}
+    estimator = fit.recipe.model.call(options=fit.recipe.options, **context)
+    train, started = parts.train, time.perf_counter()
+    # The papers treat every row as a measurement of its own.
+    groups = np.arange(len(train)) if fit.split.protocol == "paper" else dataset.group[train.parents[:, 0]]
+    wants_groups = "groups" in inspect.signature(estimator.fit).parameters
+    estimator.fit(train.X.copy(), train.y.copy(), **({"groups": groups} if wants_groups else {}))
+    return Trained(estimator, time.perf_counter() - started)
+
+
+def _record(fit: Fit, parts: Parts, trained: Trained, dataset: Dataset) -> Record:
+    with np.errstate(all="ignore"):
+        predictions = {
+            part: np.asarray(trained.model.predict(rows.X), dtype=float) for part, rows in parts.rows.items()
+        }
+    test = parts.rows["test"]
+    if predictions["test"].shape != test.y.shape:
+        raise ValueError(f"predict returned shape {predictions['test'].shape}, not {test.y.shape}")
+    about: dict[str, Any] = {
+        "parameters": trained.parameters,
+        "train_rows": len(parts.train),
+        "train_builds": len(np.unique(dataset.group[parts.train.parents])),
+        "test_builds": len(np.unique(dataset.group[test.parents])),
+        "steps": trained.steps,
+        "train_seconds": trained.seconds,
+    }
+    if not all(np.isfinite(values).all() for values in (*predictions.values(), *trained.curves.values())):
+        return Record(fit.key, "diverged: the loss or the predictions are not finite", **about)
+    mean = parts.unaugmented.y.mean(axis=0)
+    scores = {part: built_in_scores(rows.y, predictions[part], mean, dataset) for part, rows in parts.rows.items()}
+    if fit.split.inner or fit.split.builds:
+        return Record(fit.key, scores=scores, **about)
+    return Record(
+        fit.key,
+        scores=scores,
+        sample=test.named(dataset.sample),
+        group=test.named(dataset.group),
+        y_true=test.y.ravel(),
+        y_pred=predictions["test"].ravel(),
+        curves=trained.curves,
+        **about,
+    )

@@ -1,0 +1,1 @@
+"""Suite -> keyed fits -> jobs. Nothing here trains or stores."""

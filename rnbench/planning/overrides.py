@@ -1,0 +1,70 @@
+"""What the command line, or the caller of `run`, changes in a suite."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+from rnbench import registry, yamlfile
+from rnbench.data.dataset import Dataset
+from rnbench.errors import InputError, unknown
+from rnbench.planning.suite import Suite
+
+
+class Overrides(TypedDict, total=False):
+    data: str | Path | Dataset | None
+    models: str | Sequence[str] | None
+    protocol: str | None
+    splits: int | None
+    epochs: int | None
+    seed: int | None
+    plugins: Sequence[str | Path]
+
+
+def apply_overrides(suites: Sequence[Suite], overrides: Overrides, plugin_models: Sequence[str]) -> list[Suite]:
+    """Suites that are left with no model or no protocol drop out."""
+    for key in overrides.keys() - Overrides.__annotations__.keys():
+        raise InputError(unknown("argument", key, Overrides.__annotations__))
+    chosen = _names(overrides.get("models"))
+    listed = {entry.model for suite in suites for entry in suite.models}
+    hosts = [suite for suite in suites if suite.add_plugins] or (suites if chosen else [])
+    guests = [name for name in chosen or plugin_models if name not in listed]
+    changed = []
+    for suite in suites:
+        fields = suite.model_dump()
+        entries = [entry for entry in fields["models"] if not chosen or entry["model"] in chosen]
+        fields["models"] = entries + (guests if suite in hosts else [])
+        fields["protocols"] = _protocols(suite, overrides, alone=len(suites) == 1)
+        if (seed := overrides.get("seed")) is not None:
+            fields["seed"] = seed
+        if (epochs := overrides.get("epochs")) is not None:
+            _set_epochs(fields, epochs)
+        if fields["models"] and fields["protocols"]:
+            changed.append(yamlfile.validate(Suite, fields, f"suite {suite.name}"))
+    if not changed:
+        raise InputError("No suite has both those models and that protocol. Leave out --models or --protocol.")
+    return changed
+
+
+def _names(models: str | Sequence[str] | None) -> list[str]:
+    if models is None:
+        return []
+    names = [name.strip() for name in (models.split(",") if isinstance(models, str) else models)]
+    if not any(names):
+        raise InputError("--models is empty. Name some, as in --models ridge,cnn.")
+    return [registry.get("model", name).name for name in dict.fromkeys(names) if name]
+
+
+def _protocols(suite: Suite, overrides: Overrides, alone: bool) -> dict[str, int]:
+    counts: dict[str, int] = {name: count for name, count in suite.protocols.items()}  # noqa: C416 - widens the keys
+    if only := overrides.get("protocol"):
+        counts = {only: counts.get(only, max(counts.values()))} if alone or only in counts else {}
+    splits = overrides.get("splits")
+    return counts if splits is None else dict.fromkeys(counts, splits)
+
+
+def _set_epochs(fields: dict[str, Any], epochs: int) -> None:
+    fields["settings"]["epochs"] = epochs
+    for entry in fields["models"]:
+        if isinstance(entry, dict) and registry.get("model", entry["model"]).network:
+            entry["settings"].pop("epochs", None)
+            entry["grid"].pop("epochs", None)

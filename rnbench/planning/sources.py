@@ -1,0 +1,38 @@
+"""From what a suite or `--data` names to a checked dataset."""
+
+from pathlib import Path
+
+from rnbench import registry
+from rnbench.data.dataset import Dataset
+from rnbench.data.files import load_dataset
+from rnbench.data.splits import FOLDS
+from rnbench.errors import InputError, describe
+from rnbench.training.settings import Choice
+
+
+def load_data(source: str | Path | Choice | Dataset) -> Dataset:
+    """A dataset as it is, from its file, or from the registry."""
+    if isinstance(source, Dataset):
+        return source
+    choice = source if isinstance(source, Choice) else Choice(name=str(source))
+    registered = any(component.name == choice.name for component in registry.registered("dataset"))
+    if not registered and (Path(choice.name).suffix or Path(choice.name).exists()):
+        return load_dataset(choice.name)
+    component = registry.get("dataset", choice.name)
+    try:
+        dataset = component.call(options=choice.options)
+    except Exception as error:
+        raise InputError(f"The dataset {choice.name!r} could not be made: {describe(error)}") from error
+    if not isinstance(dataset, Dataset):
+        raise InputError(f"The dataset {choice.name!r} is a {type(dataset).__name__}. Return an rnbench.Dataset.")
+    dataset.name = choice.name
+    return dataset
+
+
+def check_can_be_split(dataset: Dataset) -> None:
+    if len(dataset.builds) < FOLDS:
+        raise InputError(
+            f"{dataset.name} has {len(dataset.builds)} builds, and splitting by build needs at least {FOLDS}. "
+            "Add builds, or check that `group` names each sample's build."
+        )
+    dataset.check_builds_differ()

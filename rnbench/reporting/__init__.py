@@ -1,0 +1,1 @@
+"""Results for people: the terminal, the HTML page and W&B."""

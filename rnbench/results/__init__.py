@@ -1,0 +1,1 @@
+"""Stored fits, the tables made from them, and the metrics."""

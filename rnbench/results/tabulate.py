@@ -1,0 +1,111 @@
+"""From a plan and its stored fits to the tables of a results folder."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rnbench import registry
+from rnbench.errors import InputError, describe
+from rnbench.planning.plan import Cell, Label, Plan
+from rnbench.results import parquet
+from rnbench.results.records import Record
+from rnbench.results.store import Store
+
+_CELL = [*Label._fields, "split"]
+_ABOUT_FIT = [
+    "status",
+    "parameters",
+    "train_rows",
+    "train_builds",
+    "test_builds",
+    "steps",
+    "train_seconds",
+    "finished_at",
+]
+
+
+def write_scores(folder: Path, plan: Plan, store: Store) -> None:
+    metrics = [metric.name for metric in registry.registered("metric")]
+    rows = []
+    for cell, record in _finished(plan, store):
+        about = {"fit_id": record.fit_id, **_place(cell), **{name: getattr(record, name) for name in _ABOUT_FIT}}
+        for part, scores in (record.scores or {"train": {}, "test": {}}).items():
+            own = _plugin_scores(plan, cell, record) if part == "test" and record.ok else {}
+            rows.append({**own, **about, "part": part, **scores})
+    columns = list(dict.fromkeys(["fit_id", *_CELL, "part", *_ABOUT_FIT, *metrics, "mean_rmse"]))
+    parquet.write(folder / "scores.parquet", pd.DataFrame(rows, columns=columns))
+
+
+def write_tables(folder: Path, plan: Plan, store: Store) -> None:
+    write_scores(folder, plan, store)
+    good = [(_place(cell), record) for cell, record in _finished(plan, store) if record.ok]
+    predictions = [
+        (*place.values(), *row)
+        for place, record in good
+        for row in zip(record.sample, record.group, *_spectra(record), strict=True)
+    ]
+    curves = [(*place.values(), *curve) for place, record in good for curve in record.curves.items()]
+    columns = [*_CELL, "sample", "group", "y_true", "y_pred"]
+    parquet.write(folder / "predictions.parquet", pd.DataFrame(predictions, columns=columns))
+    parquet.write(folder / "curves.parquet", pd.DataFrame(curves, columns=[*_CELL, "name", "values"]))
+    parquet.write(folder / "grid.parquet", _grid(plan, store))
+    learning = [
+        (*label, fit.split.number, fit.split.builds, fit.key, record.status, record.test_rmse)
+        for label, fit in plan.learning
+        if (record := store.records.get(fit.key))
+    ]
+    columns = [*_CELL, "train_builds", "fit_id", "status", "rmse"]
+    parquet.write(folder / "learning.parquet", pd.DataFrame(learning, columns=columns))
+
+
+def _place(cell: Cell) -> dict[str, Any]:
+    return {**cell.label._asdict(), "split": cell.split}
+
+
+def _spectra(record: Record) -> list[Any]:
+    return [spectra.reshape(len(record.sample), -1) for spectra in (record.y_true, record.y_pred)]
+
+
+def _finished(plan: Plan, store: Store) -> Iterator[tuple[Cell, Record]]:
+    outcomes = store.outcomes()
+    for cell in plan.cells:
+        if (point := cell.choice(outcomes)) and point.final.key in store.records:
+            yield cell, store.records[point.final.key]
+
+
+def _plugin_scores(plan: Plan, cell: Cell, record: Record) -> dict[str, float]:
+    """Users' metrics come from the stored test predictions, so that adding one trains nothing."""
+    scores, dataset = {}, plan.datasets[cell.points[0].final.data]
+    for metric in registry.registered("metric"):
+        if not metric.built_in:
+            spectra = [array.copy() for array in _spectra(record)]
+            try:
+                scores[metric.name] = float(metric.call(*spectra, freq=dataset.freq, in_db=dataset.target.in_db))
+            except Exception as error:
+                raise InputError(f"The metric {metric.name} failed: {describe(error)}. The fits are stored.") from error
+    return scores
+
+
+def _grid(plan: Plan, store: Store) -> pd.DataFrame:
+    fixed = [*_CELL, "inner_split", "selection", "fit_id", "status", "rmse", "chosen", "settings"]
+    rows, outcomes = [], store.outcomes()
+    for cell in plan.cells:
+        choice = cell.choice(outcomes)
+        selection = "test rows (leaks)" if cell.label.protocol == "paper" else "inner splits"
+        for point in cell.points:
+            for inner, fit in enumerate(point.trials):
+                if record := store.records.get(fit.key):
+                    values = (*_place(cell).values(), inner, selection, fit.key, record.status, record.test_rmse)
+                    row = dict(
+                        zip(fixed, (*values, point is choice, json.dumps(point.settings, default=str)), strict=True)
+                    )
+                    rows.append(point.settings | row)
+    varied = list(dict.fromkeys(name for row in rows for name in row if name not in fixed))
+    table = pd.DataFrame(rows, columns=fixed + varied)
+    for name in varied:
+        if table[name].dtype == object:  # a Parquet column has one type
+            table[name] = table[name].map(str, na_action="ignore")
+    return table
