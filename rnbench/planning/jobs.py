@@ -65,10 +65,11 @@ def _cut(fits: list[Fit], cost: Cost, gpus: int) -> list[Job]:
 def workers_that_fit(jobs: Iterable[Job], available: int) -> int:
     """How many workers the memory allows, if each had the largest job."""
     largest = max(jobs, key=lambda job: job.memory)
-    workers = available // (largest.memory + WORKER_BYTES)
+    needed = largest.memory + WORKER_BYTES
+    workers = available // needed
     if not workers:
         raise InputError(
-            f"Training {largest.fits[0].recipe.model.name} needs about {(largest.memory + WORKER_BYTES) / 2**30:,.1f} GB "
+            f"Training {largest.fits[0].recipe.model.name} needs about {needed / 2**30:,.1f} GB "
             f"of memory, and {available / 2**30:,.1f} GB is free. "
             "Use fewer lines, rows or epochs, or a smaller model."
         )

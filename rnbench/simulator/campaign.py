@@ -15,7 +15,7 @@ from rnbench.simulator.vehicle import AXLES, PART_AXLE, PARTS, SIDES, Vehicle
 
 VERSION = 1
 NOMINAL = Conditions()
-_SCALE_RANGE = (0.55, 1.8)
+_LOWEST, _HIGHEST = np.log([0.55, 1.8])  # of the factor on a part
 _POINTS_PER_HZ = 2  # a line holds the power across its width, or narrow peaks would fall between lines
 
 
@@ -34,7 +34,7 @@ class Campaign:
     def scales(self, build: int) -> Array:
         """The factor on each part in a build. Parts that the preset does not measure stay nominal."""
         drawn = np.exp(
-            np.random.default_rng(derive(self.seed, "build", build)).uniform(*np.log(_SCALE_RANGE), size=len(PARTS))
+            np.random.default_rng(derive(self.seed, "build", build)).uniform(_LOWEST, _HIGHEST, size=len(PARTS))
         )
         return np.where(np.isin(np.arange(len(PARTS)), self.preset.parts), drawn, 1.0)
 
