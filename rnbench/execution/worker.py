@@ -122,6 +122,7 @@ def train_networks(
 def train_estimator(fit: Fit, parts: Parts, dataset: Dataset) -> Trained:
     _, channels, lines = dataset.X.shape
     context: dict[str, Any] = {"channels": channels, "lines": lines, "freq": dataset.freq, "seed": fit.seed % 2**32}
+    context["inputs"] = dataset.channels
     estimator = fit.recipe.model.call(options=fit.recipe.options, **context)
     train, started = parts.train, time.perf_counter()
     # The papers treat every row as a measurement of its own.
