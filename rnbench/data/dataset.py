@@ -37,14 +37,17 @@ class Channel:
 
 
 class Dataset:
-    """Samples `X[samples, channels, lines] -> y[samples, lines]`; `group` names each sample's build."""
+    """Samples `X[samples, channels, lines] -> y[samples, lines]`; `group` names each sample's build.
+
+    Data to predict for has `y=None`. It may do without `group` too: each sample is then a build of its own.
+    """
 
     def __init__(
         self,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None,
         freq: ArrayLike,
-        group: ArrayLike,
+        group: ArrayLike | None = None,
         *,
         channels: Sequence[Channel | str] | None = None,
         sample: ArrayLike | None = None,
@@ -53,10 +56,14 @@ class Dataset:
         simulated: bool = False,
     ) -> None:
         self.X = _numbers("X", X, ("samples", "channels", "lines"))
-        self.y = _numbers("y", y, ("samples", "lines"))
+        self._y = None if y is None else _numbers("y", y, ("samples", "lines"))
         self.freq = _numbers("freq", freq, ("lines",))
-        self.group = _names("group", group)
         self.sample = _names("sample", np.arange(len(self.X)) if sample is None else sample)
+        if group is None and y is not None:
+            raise InputError(
+                "group is missing. Name each sample's build, so that no build is both trained and tested on."
+            )
+        self.group = self.sample if group is None else _names("group", group)
         if channels is None:
             channels = [f"channel {index}" for index in range(self.X.shape[1])]
         self.channels = tuple(item if isinstance(item, Channel) else Channel(str(item)) for item in channels)
@@ -69,7 +76,21 @@ class Dataset:
         return (
             f"{self.name}: {samples} {'simulated ' * self.simulated}samples of {len(self.builds)} builds, "
             f"{channels} channels, {lines} lines from {self.freq[0]:g} to {self.freq[-1]:g} Hz"
+            f"{'' if self.has_target else ', no target'}"
         )
+
+    @property
+    def has_target(self) -> bool:
+        return self._y is not None
+
+    @property
+    def y(self) -> Array:
+        if self._y is None:
+            raise InputError(
+                f"{self.name} has no target spectra (y), so nothing can be trained or scored on it. "
+                "Add the measured target, or use it with `rnbench predict`."
+            )
+        return self._y
 
     @cached_property
     def builds(self) -> Array:
@@ -78,7 +99,8 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that a stored fit depends on, whatever file the data came from."""
-        names = (self.X.shape, self.group.tolist(), self.sample.tolist(), self.target.in_db)
+        roles = [(channel.is_design, channel.in_db, channel.part) for channel in self.channels]
+        names = (self.X.shape, self.group.tolist(), self.sample.tolist(), self.target.in_db, roles)
         state = hashlib.sha256(repr(names).encode())
         for array in (self.X, self.y, self.freq):
             state.update(array.data)
@@ -86,12 +108,13 @@ class Dataset:
 
     def _check_sizes(self) -> None:
         samples, channels, lines = self.X.shape
+        y_samples, y_lines = self.y.shape if self.has_target else (samples, lines)
         for what, found, wanted, axis in (
-            ("y", len(self.y), samples, "samples"),
-            ("y", self.y.shape[1], lines, "lines"),
+            ("y", y_samples, samples, "samples"),
+            ("y", y_lines, lines, "lines"),
             ("freq", len(self.freq), lines, "lines"),
-            ("group", len(self.group), samples, "samples"),
             ("sample", len(self.sample), samples, "samples"),
+            ("group", len(self.group), samples, "samples"),
             ("channels", len(self.channels), channels, "channels"),
         ):
             if found != wanted:
@@ -108,8 +131,8 @@ class Dataset:
             name, count = Counter(names).most_common(1)[0]
             if count > 1:
                 raise InputError(f"The {what} name {name!r} occurs {count} times. Give each its own name.")
-        for what, array in (("X", self.X), ("y", self.y)):
-            if (bad := ~np.isfinite(array)).any():
+        for what, array in (("X", self.X), ("y", self._y)):
+            if array is not None and (bad := ~np.isfinite(array)).any():
                 index = [int(i) for i in np.unravel_index(bad.argmax(), bad.shape)]
                 channel = f", channel {self.channels[index[1]].name!r}" if what == "X" else ""
                 raise InputError(

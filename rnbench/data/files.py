@@ -25,7 +25,7 @@ def load_dataset(path: str | Path) -> Dataset:
     path = Path(path)
     read = _read_parquet if _suffix(path) == ".parquet" else _read_npz
     try:
-        return Dataset(**read(path), name=path.stem)
+        return Dataset(**{"y": None, **read(path)}, name=path.stem)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
@@ -48,12 +48,13 @@ def save_dataset(dataset: Dataset, path: str | Path) -> None:
         }
     )
     labels: dict[str, Any] = {"sample": dataset.sample, "group": dataset.group}
+    spectra = {"X": dataset.X, "y": dataset.y} if dataset.has_target else {"X": dataset.X}
     if _suffix(path) == ".parquet":
-        table = pa.table({**labels, "X": _nested(dataset.X), "y": _nested(dataset.y)}, metadata={_KEY: header})
+        table = pa.table(labels | {name: _nested(array) for name, array in spectra.items()}, metadata={_KEY: header})
         pq.write_table(table, content, compression="zstd", use_dictionary=False, write_page_checksum=True)
     else:
         labels |= {"channels": [channel.name for channel in dataset.channels], _KEY: header}
-        np.savez(content, X=dataset.X, y=dataset.y, freq=dataset.freq, **labels)
+        np.savez(content, freq=dataset.freq, **(labels | spectra))
     atomic.write(path, content.getvalue())
 
 
@@ -92,9 +93,10 @@ def _read_parquet(path: Path) -> dict[str, Any]:
         raise InputError("This Parquet file was not written by rnbench. Use `rnbench import`, or an .npz file.")
     fields = _described(header)
     shape = (len(table), len(fields["channels"]), len(fields["freq"]))
+    if "y" in table.column_names:
+        fields["y"] = table["y"].combine_chunks().flatten().to_numpy().reshape(shape[0], shape[2])
     return fields | {
         "X": table["X"].combine_chunks().flatten().flatten().to_numpy().reshape(shape),
-        "y": table["y"].combine_chunks().flatten().to_numpy().reshape(shape[0], shape[2]),
         "group": table["group"].to_pylist(),
         "sample": table["sample"].to_pylist(),
     }
@@ -102,7 +104,8 @@ def _read_parquet(path: Path) -> dict[str, Any]:
 
 def _read_npz(path: Path) -> dict[str, Any]:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        if missing := [name for name in ("X", "y", "freq", "group") if name not in archive]:
+        needed = ("X", "freq", "group") if "y" in archive else ("X", "freq")
+        if missing := [name for name in needed if name not in archive]:
             raise InputError(
                 f"It lacks {', '.join(missing)}, and holds {', '.join(archive) or 'nothing'}. Save "
                 "X[samples, channels, lines], y[samples, lines], freq[lines] and group[samples]."
