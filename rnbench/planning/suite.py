@@ -13,6 +13,7 @@ from rnbench.training.settings import Choice
 from rnbench.yamlfile import Strict
 
 Protocol = Literal["grouped", "paper"]
+Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 DATA_SUFFIXES = (".parquet", ".npz", ".yaml", ".yml")
 
 
@@ -41,6 +42,8 @@ class Suite(Strict):
     seed: int = 0
     protocols: dict[Protocol, PositiveInt] = Field(default={"grouped": 20}, min_length=1)
     inner_splits: Annotated[int, Field(ge=2)] = 3
+    # The largest difference that does not matter: for errors in the target's unit, or by metric.
+    margin: Margin | dict[str, Margin] | None = None
     rows: RowCounts = RowCounts()
     settings: dict[str, Any] = Field(default_factory=dict)
     add_plugins: bool = False

@@ -11,6 +11,7 @@ from rich.table import Table
 
 from rnbench.reporting.progress import duration
 from rnbench.results.tables import Results
+from rnbench.results.tables import model_label as model_label
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -39,10 +40,6 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_colu
     for row in rows:
         table.add_row(*map(_plain, row))
     _console().print(table)
-
-
-def model_label(model: object, variant: object) -> str:
-    return f"{model} ({variant})" if variant else str(model)
 
 
 def _figure(value: float, spread: float, decimals: int) -> str:

@@ -13,6 +13,10 @@ from rnbench.results import parquet, provenance
 ENTRY = ["suite", "dataset", "model", "variant"]
 
 
+def model_label(model: object, variant: object) -> str:
+    return f"{model} ({variant})" if variant else str(model)
+
+
 class Results:
     """Each table is read when it is first asked for."""
 
@@ -26,6 +30,11 @@ class Results:
     @cached_property
     def scores(self) -> pd.DataFrame:
         return self._table("scores")
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        """The verdict on each pair of models, for each metric."""
+        return self._table("comparisons")
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -54,9 +63,9 @@ class Results:
     def failures(self) -> pd.DataFrame:
         """The fits that failed, in grids too, with the cause in `status`."""
         columns = [*ENTRY, "protocol", "split", "fit_id", "status"]
-        failed = pd.concat(
-            [table.loc[table["status"] != "ok", columns] for table in (self.scores, self.grid, self.learning)]
-        )
+        # A study that is passed on may keep its scores alone.
+        kept = [getattr(self, name) for name in ("grid", "learning") if (self.folder / f"{name}.parquet").exists()]
+        failed = pd.concat([table.loc[table["status"] != "ok", columns] for table in (self.scores, *kept)])
         return failed.drop_duplicates("fit_id", ignore_index=True)
 
     def dataset(self, name: str) -> Dataset:
