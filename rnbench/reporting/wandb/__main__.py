@@ -1,0 +1,57 @@
+"""The process that talks to W&B. It takes one request, and answers with one line."""
+
+import json
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from rnbench.errors import InputError, describe
+from rnbench.reporting.wandb.publisher import GRACE_SECONDS, end_process
+
+
+def _stop_with_parent(stop: threading.Event) -> None:
+    """Our input closes when the parent is done with us, or dead."""
+    os.read(sys.stdin.fileno(), 1)
+    stop.set()
+    time.sleep(GRACE_SECONDS)
+    end_process(os.getpid())
+
+
+def _perform(request: dict[str, Any], stop: threading.Event) -> str:
+    if request["task"] == "follow" and hasattr(os, "nice"):
+        os.nice(10)
+    from rnbench.reporting.wandb.client import Client
+
+    client = Client(request["entity"], request["project"])
+    if request["task"] == "check":
+        return ""
+    from rnbench.reporting.wandb import tasks
+
+    folder = Path(request["folder"]).absolute()
+    if request["task"] == "follow":
+        tasks.follow(client, folder, request["seen"], stop)
+        return ""
+    return tasks.publish(client, folder, request["spectra"])
+
+
+def main() -> None:
+    stop = threading.Event()
+    threading.Thread(target=_stop_with_parent, args=(stop,), daemon=True).start()
+    answers, sys.stdout = sys.stdout, sys.stderr
+    try:
+        answer = "done", _perform(json.loads(sys.argv[1]), stop)
+    except InputError as error:
+        answer = "refused", str(error)
+    except Exception as error:
+        answer = "failed", describe(error)
+    try:
+        print(json.dumps(answer), file=answers, flush=True)
+    finally:
+        end_process(os.getpid())  # the client's exit hook would wait for an unreachable server
+
+
+if __name__ == "__main__":
+    main()

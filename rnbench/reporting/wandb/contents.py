@@ -1,0 +1,110 @@
+"""What of a results folder may leave the machine, and under which names."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from rnbench.results.tables import Results, model_label
+
+LABEL = ["suite", "dataset", "protocol", "model", "variant"]
+_COSTS = ["parameters", "steps", "train_seconds"]
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Series:
+    """One model under one protocol of one suite: a W&B run, in which each split is a step."""
+
+    id: str
+    config: dict[str, Any]
+    splits: pd.DataFrame  # by split: `fit_id`, `test/rmse` and the like. Failed fits are left out
+    counts: dict[str, int]
+
+    @property
+    def label(self) -> tuple[str, ...]:
+        return tuple(self.config[key] for key in LABEL)
+
+    @property
+    def name(self) -> str:
+        leaks = " [paper, leaks]" if self.config["protocol"] == "paper" else ""
+        return model_label(self.config["model"], self.config["variant"]) + leaks
+
+
+class Shared(Results):
+    """Results without the causes of failures, which may quote paths, host names or data."""
+
+    @cached_property
+    def id(self) -> str:
+        """Survives moving the folder or adding fits. Two folders side by side are two studies."""
+        hashes = sorted(about["hash"] for about in self.provenance["datasets"].values())
+        return digest(self.folder.resolve().name, self.provenance["name"], hashes)
+
+    @cached_property
+    def title(self) -> str:
+        return f"rnbench {self.provenance['name'][:100]} {self.id[:6]}"
+
+    def has(self, table: str) -> bool:
+        return (self.folder / f"{table}.parquet").exists()
+
+    @cached_property
+    def series(self) -> list[Series]:
+        """Those with at least one score."""
+        planned = self.plan.set_index(LABEL)["splits"].to_dict()
+        metrics = [name for name in self.provenance["higher_is_better"] if name in self.scores]
+        found = []
+        for label, rows in self.scores.groupby(LABEL, sort=False):
+            good = rows[rows["status"] == "ok"]
+            if label not in planned or good.empty:
+                continue
+            scores = good.pivot(index="split", columns="part", values=metrics).astype(float).dropna(axis=1, how="all")
+            scores.columns = pd.Index([f"{part}/{metric}" for metric, part in scores.columns.to_list()])
+            splits = good.groupby("split")[["fit_id", *_COSTS]].first().join(scores)
+            # A fit's id covers its data, settings, seed and code, so other settings make another run.
+            id = digest(self.id, label, rows.loc[rows["split"].idxmin(), "fit_id"])
+            counts = {"fits": len(splits), "failed": rows["split"].nunique() - len(splits), "planned": planned[label]}
+            found.append(Series(id, self._config(dict(zip(LABEL, label, strict=True))), splits, counts))
+        return found
+
+    @cached_property
+    def training_curves(self) -> dict[tuple[str, ...], pd.DataFrame]:
+        """By epoch, for the first split of each series. A mean over splits could not be updated in W&B's history."""
+        if not self.has("curves"):
+            return {}
+        curves = self.curves[self.curves["name"] != "gate"]
+        first = curves[curves["split"] == curves.groupby(LABEL)["split"].transform("min")]
+        return {
+            tuple(map(str, label)): pd.DataFrame(dict(zip(rows["name"], rows["values"], strict=True)), dtype=float)
+            for label, rows in first.groupby(LABEL)
+        }
+
+    def _config(self, label: dict[str, Any]) -> dict[str, Any]:
+        suite = next(suite for suite in self.provenance["suites"] if suite["name"] == label["suite"])
+        entries = {(entry["model"], entry["variant"]): entry for entry in suite["models"]}
+        entry = entries.get((label["model"], label["variant"]), {"settings": {}, "grid": {}})
+        settings = suite["settings"] | entry["settings"] | entry["grid"] | {"rows": suite["rows"]}
+        simulated = self.provenance["datasets"][label["dataset"]]["simulated"]
+        return dict(_flat(settings)) | label | {"study": self.id, "seed": suite["seed"], "simulated": simulated}
+
+    def _table(self, name: str) -> pd.DataFrame:
+        table = super()._table(name)
+        if "status" in table:
+            table["status"] = table["status"].where(table["status"] == "ok", "cause withheld")
+        return table
+
+
+def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """W&B reads a dot in a key as nesting. A value that may be a path stays here."""
+    for name, value in settings.items():
+        key = f"{prefix}{name}".replace(".", "_")
+        if isinstance(value, dict):
+            yield from _flat(value, f"{key}_")
+        elif not {"/", "\\"} & set(str(value)):
+            yield key, str(value) if isinstance(value, list) else value

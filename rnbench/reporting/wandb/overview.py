@@ -1,0 +1,56 @@
+"""The run that holds a study's Tables and artifacts."""
+
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import wandb
+
+from rnbench.reporting.wandb.client import Client
+from rnbench.reporting.wandb.contents import Shared, digest
+from rnbench.results import parquet
+from rnbench.results.comparisons import comparisons, intervals
+from rnbench.results.tables import ENTRY
+
+_SPECTRA = ("predictions.parquet", "report.html")  # the page draws spectra
+
+
+def log_overview(client: Client, study: Shared, spectra: bool) -> None:
+    pairs = comparisons(study)
+    tables = {"leaderboard": _leaderboard(study), "comparisons": pairs[pairs["metric"] == "rmse"]}
+    kept = {name: getattr(study, name) for name in ("scores", "curves", "learning") if study.has(name)}
+    with tempfile.TemporaryDirectory(dir=client.files) as drafts:
+        for name, table in (kept | {"comparisons": pairs}).items():
+            parquet.write(Path(drafts, f"{name}.parquet"), table)
+        files = {"scores": sorted(Path(drafts).iterdir())}
+        if spectra and (found := [path for name in _SPECTRA if (path := study.folder / name).exists()]):
+            files["spectra"] = found
+        size = sum(path.stat().st_size for paths in files.values() for path in paths)
+        config = {"study": study.id, **study.provenance["environment"]["versions"]}
+        with client.run(study.id, size, name=study.title, job_type="overview", config=config) as run:
+            version = digest([table.to_csv() for table in tables.values()])
+            if run.summary.get("tables_digest") != version:
+                run.log({name: _table(table) for name, table in tables.items()} | {"tables_digest": version})
+            artifacts = [run.log_artifact(_artifact(kind, study.id, paths)) for kind, paths in files.items()]
+            if client.online:
+                for artifact in artifacts:  # closing the run would not tell of a refusal, such as a full quota
+                    artifact.wait(timeout=round(run.settings.finish_timeout))
+
+
+def _leaderboard(study: Shared) -> pd.DataFrame:
+    board = study.leaderboard().merge(intervals(study)[[*ENTRY, "ci_low", "ci_high"]], how="left", on=ENTRY)
+    board = board[[*ENTRY, "rmse", "ci_low", "ci_high", "skill", "paper_rmse", "fits", "planned"]]
+    return board.rename(columns={"rmse": "grouped_rmse", "paper_rmse": "paper_rmse_leaks"})
+
+
+def _table(table: pd.DataFrame) -> wandb.Table:
+    """JSON has no NaN."""
+    return wandb.Table(columns=list(table), data=table.astype(object).where(table.notna(), None).to_numpy().tolist())
+
+
+def _artifact(kind: str, study_id: str, paths: list[Path]) -> wandb.Artifact:
+    """W&B makes a new version only if the content differs."""
+    artifact = wandb.Artifact(f"{kind}-{study_id}", type=kind)
+    for path in paths:
+        artifact.add_file(str(path), skip_cache=True)
+    return artifact
