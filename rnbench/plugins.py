@@ -40,6 +40,11 @@ def _load_file(path: Path) -> None:
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     try:
+        # A notebook would otherwise keep the neighbours as they were at its first run.
+        for neighbour in _with_neighbours(path)[1:]:
+            imported = ".".join(neighbour.relative_to(path.parent).with_suffix("").parts).removesuffix(".__init__")
+            if getattr(sys.modules.get(imported), "__file__", None) == str(neighbour):
+                del sys.modules[imported]
         _execute(name, str(path), path.read_bytes())
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
@@ -73,7 +78,7 @@ def _with_neighbours(own: Path) -> list[Path]:
 
 def _imported_names(file: Path) -> set[str]:
     names = set()
-    for node in ast.walk(ast.parse(file.read_bytes())):
+    for node in ast.walk(ast.parse(file.read_bytes(), file)):
         if isinstance(node, ast.Import):
             names |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:

@@ -43,9 +43,13 @@ def _principal(Z: Array) -> tuple[Array, Array]:
 class Mean:
     """The training mean. The other baselines add to it what they learn from standardised inputs."""
 
+    # One scale for each channel, so that lines which vary more count for more.
+    _SCALED_OVER: tuple[int, ...] = (0, 2)
+
     def fit(self, X: Array, y: Array, groups: Array | None = None) -> Self:
         self.centre, self.level = X.mean(axis=0), y.mean(axis=0)
-        self.gain = reciprocal(varying(X.std(axis=0), self.centre))
+        spread = np.sqrt(np.mean((X - self.centre) ** 2, axis=self._SCALED_OVER, keepdims=True)[0])
+        self.gain = reciprocal(varying(spread, self.centre))
         self._learn((X - self.centre) * self.gain, y - self.level, np.arange(len(y)) if groups is None else groups)
         return self
 
@@ -122,6 +126,8 @@ class PartialLeastSquares(_Linear):
 
 class RidgePerLine(Mean):
     """Each line from the channels at that line alone, with one penalty for all lines."""
+
+    _SCALED_OVER = (0,)
 
     def _learn(self, Z: Array, y: Array, groups: Array) -> None:
         chosen = _PENALTIES[[_best(self._path, Z, y, groups)]]

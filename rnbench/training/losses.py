@@ -98,7 +98,7 @@ class Einn(Loss):
         direction = np.divide(shape, length, out=np.zeros_like(shape), where=length > 0)
         self.rows = torch.stack([targets.scaled, targets.tensor(near_peak / peak_lines), targets.tensor(direction)], 2)
         # r ignores offset and size, so both are taken out here and float32 suffices for any unit.
-        size = np.maximum(length.max(axis=1, keepdims=True), np.finfo(float).tiny)
+        size = np.where(length.any(axis=1, keepdims=True), length.max(axis=1, keepdims=True), 1.0)
         self.span = targets.tensor(targets.span / size)
         self.low = targets.tensor((targets.low - targets.low.mean(axis=2, keepdims=True)) / size)
 

@@ -1,0 +1,18 @@
+import numpy as np
+import pytest
+
+from rnbench.data.scaling import Scaler
+
+X = np.array([[[0.0, 10.0], [7.0, 7.0]], [[2.0, 20.0], [7.0, 7.0 + 1e-15]]])
+
+
+@pytest.mark.parametrize(("mode", "first"), [("channel", [[0, 0.5], [0.1, 1]]), ("line", [[0, 0], [1, 1]])])
+def test_scaling_by_hand(mode, first):
+    scaler = Scaler.fit(X, mode)
+    np.testing.assert_allclose(scaler.apply(X)[:, 0], first)
+    np.testing.assert_allclose(scaler.invert(scaler.apply(X)), X, rtol=1e-6)
+
+
+@pytest.mark.parametrize("mode", ["channel", "line"])
+def test_what_never_varied_is_ignored(mode):
+    assert not Scaler.fit(X, mode).apply(X + 1000)[:, 1].any()

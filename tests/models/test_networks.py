@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+from rnbench import registry
+from rnbench.training.networks import build
+from rnbench.training.stack import stacked_layout
+
+PARAMETERS = {
+    "lstm": (29_249, 24_641),
+    "afw-lstm": (31_601, 25_571),
+    "cnn-lstm": (21_197, 20_765),
+    "afw-cnn": (1_083_816, 240_375),
+    "cnn": (1_094_220, 248_349),
+    "einn": (1_094_220, 248_349),
+    "einn-fixed": (1_094_220, 248_349),
+}
+
+
+@pytest.mark.parametrize("name", PARAMETERS)
+def test_sizes_in_both_papers_settings(name):
+    for (channels, lines), expected in zip([(48, 300), (30, 141)], PARAMETERS[name], strict=True):
+        module = build(registry.get("model", name), {}, channels, np.arange(lines), seed=0)
+        assert sum(weight.numel() for weight in module.parameters()) == expected
+        assert stacked_layout(module, channels, lines)

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from rnbench.catalogue import suite_files
+from rnbench.planning.jobs import make_jobs
+from rnbench.planning.plan import make_plan
+from tests.studies import write_suite
+
+
+def keys(plan):
+    return {fit.key for fit in plan.first_fits()}
+
+
+@pytest.mark.parametrize(("suite", "rows", "steps"), [("afw", (80, 20, 2), 6000), ("einn", (210, 90), 4200)])
+def test_the_papers_counts(suite, rows, steps):
+    plan = make_plan(suite, models="cnn,ridge", splits=1)
+    (data,) = plan.datasets.values()
+    fits = {(cell.label.model, cell.label.protocol): cell.points[0].final for cell in plan.cells}
+    assert tuple(map(len, fits["cnn", "paper"].parts(data).rows.values())) == rows
+    assert fits["cnn", "grouped"].recipe.settings.steps(rows[0]) == steps
+    assert len(fits["ridge", "grouped"].parts(data).train) == len(data.y) - 4
+    for fit in fits.values():
+        assert fit.train_rows(data) == len(fit.parts(data).train)
+    for protocol in ("grouped", "paper"):
+        np.testing.assert_array_equal(*(fits[model, protocol].parts(data).rows["test"].y for model in ("cnn", "ridge")))
+
+
+def test_every_built_in_suite_plans(small):
+    for name in suite_files():
+        assert make_plan(name, data=small).cells
+    assert {suite.name for suite in make_plan("all").suites} == {"afw", "einn", "einn-grid", "ablations"}
+
+
+def test_more_splits_only_add_fits():
+    assert keys(make_plan("einn", splits=3)) < keys(make_plan("einn", splits=7))
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"epochs": 3}, {"data": "sim-null"}])
+def test_a_changed_input_changes_every_key(change):
+    assert not keys(make_plan("quick", models="cnn")) & keys(make_plan("quick", models="cnn", **change))
+
+
+def test_baselines_do_not_depend_on_the_networks_settings():
+    assert keys(make_plan("quick", models="ridge", epochs=3)) == keys(make_plan("quick", models="ridge"))
+
+
+def test_a_resume_keeps_its_stacks():
+    plan = make_plan("einn", models="lstm,cnn")
+    jobs = make_jobs(plan.first_fits(), plan.datasets)
+    assert min(job.width for job in jobs) > 1
+    done = {fit.key for job in jobs[::2] for fit in job.fits}
+    assert make_jobs(plan.first_fits(), plan.datasets, done=done) == jobs[1::2]
+
+
+def test_settings_layer_from_model_to_suite_to_entry_to_command(small, tmp_path):
+    models = ["afw-cnn", {"model": "cnn", "settings": {"lr": 0.5, "epochs": 9, "filters": 3}}]
+    plan = make_plan(write_suite(tmp_path, settings={"lr": 0.1}, models=models), data=small, splits=1, epochs=4)
+    first, second = (fit.recipe for fit in plan.first_fits())
+    assert (first.settings.optimizer, first.settings.lr, first.settings.epochs) == ("sgd", 0.1, 4)
+    assert (second.settings.lr_decay, second.settings.lr, second.settings.epochs) == (0.9, 0.5, 4)
+    assert second.options == {"filters": 3}
+
+
+def test_a_learning_curve_keeps_the_test_builds_and_grows_the_training_ones(small, tmp_path):
+    plan = make_plan(write_suite(tmp_path, models=["mean"], learning_curve=["mean"]), data=small, splits=1)
+    splits = [fit.split.grouped(small.group) for _, fit in plan.learning]
+    assert [len(set(small.group[train])) for train, _ in splits] == [4, 5, 6, 7, 8]
+    assert all(set(splits[0][0]) <= set(train) and list(test) == list(splits[0][1]) for train, test in splits)

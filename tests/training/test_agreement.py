@@ -1,0 +1,115 @@
+"""The stacked path against stock `torch.nn` layers and `torch.optim`, which share no code with it."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from benchmarks.speed import baseline
+from rnbench.training import masks, stages
+from rnbench.training.trainer import batch_order
+from tests.training.einn_reference import EinnReference
+from tests.training.members import member, outputs, trainer_of
+
+PATHS = [
+    pytest.param({"compiled": True}, id="kernels"),
+    pytest.param({"compiled": False}, id="portable"),
+    pytest.param(
+        {"device": "cuda"}, id="cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+    ),
+]
+# rows, channels and lines; batch; hidden units or filters. Each has a short last batch.
+SIZES = [((13, 5, 23), 3, 7), ((33, 17, 38), 7, 100), ((42, 30, 141), 10, None)]
+
+
+class SharedDropout(nn.Module):
+    """Stock dropout's arithmetic on the mask that the stack draws."""
+
+    def __init__(self, trainer, fit, channels_first):
+        super().__init__()
+        (stage,) = [stage for stage in trainer.network.stages if isinstance(stage, stages.Dropout)]
+        self.seed, self.position, self.step = int(trainer.context.seeds[fit]), stage.position, 0
+        self.turn = (lambda x: x.mT) if channels_first else (lambda x: x)
+
+    def forward(self, x):
+        if not self.training:
+            return x
+        stream, x = masks.streams(self.seed, self.step, self.position), self.turn(x)
+        self.step += 1
+        kept = masks.keeps(stream, np.arange(x.numel()), masks.threshold(0.4)).reshape(x.shape)
+        return self.turn(x * torch.from_numpy(kept) / 0.6)
+
+
+def stock_twin(name, own, options, trainer, fit):
+    model = baseline.network(name, *own.X.shape[1:], **options)
+    for theirs, ours in zip(model.parameters(), own.module.parameters(), strict=True):
+        assert theirs.shape == ours.shape
+        theirs.data.copy_(ours)
+    if hasattr(model, "dropout"):
+        model.dropout = SharedDropout(trainer, fit, channels_first=name == "afw-cnn")
+    twin = baseline.Fit(
+        name, model, torch.from_numpy(own.X), torch.from_numpy(own.y_scaler.apply(own.y)), own.settings.batch
+    )
+    if name == "einn":
+        twin.loss = EinnReference(model, twin.X, twin.y, own).loss
+    return twin
+
+
+def both(name, size, path):
+    shape, batch, width = size
+    key = "hidden" if "lstm" in name else None if name == "afw-cnn" else "filters"
+    options = {key: width} if key and width else {}
+    members = [member(name, seed, shape, options, batch=batch) for seed in range(2)]
+    trainer = trainer_of(members, **path)
+    return trainer, [stock_twin(name, own, options, trainer, fit) for fit, own in enumerate(members)]
+
+
+@torch.no_grad()
+def stock_outputs(twins):
+    result = torch.stack([twin.model.eval()(twin.X) for twin in twins])
+    for twin in twins:
+        twin.model.train()
+    return result
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("size", SIZES, ids=str)
+@pytest.mark.parametrize("name", baseline.SIX)
+def test_outputs_and_gradients(name, size, path):
+    trainer, twins = both(name, size, path)
+    assert_close(outputs(trainer), stock_outputs(twins))
+
+    rows = torch.arange(size[1])
+    trainer.step(trainer.first_rows + rows.to(trainer.device))
+    # After one step the first moment is the gradient (SGD) or a tenth of it (Adam).
+    for weight, moments in trainer.optimizer.moments.items():
+        weight.data.copy_(moments[:, 0].view(weight.shape) * (1 if name == "afw-cnn" else 10))
+    for gradients, twin in zip(trainer.network.unstack(), twins, strict=True):
+        twin.loss(rows).backward()
+        for ours, theirs in zip(gradients.parameters(), twin.model.parameters(), strict=True):
+            assert_close(ours.data, theirs.grad, rtol=1e-4, atol=1e-5 * theirs.grad.abs().max().item())
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("size", SIZES, ids=str)
+@pytest.mark.parametrize("name", baseline.SIX)
+def test_twenty_steps(name, size, path):
+    trainer, twins = both(name, size, path)
+    untrained = outputs(trainer)
+    for epoch in range(4):
+        trainer.train_epoch()
+        for seed, twin in enumerate(twins):
+            twin.train_epoch(torch.from_numpy(batch_order(seed, epoch, trainer.rows)))
+    assert int(trainer.context.step) == 20
+    assert (outputs(trainer) - untrained).abs().max() > 1e-2
+    assert_close(outputs(trainer), stock_outputs(twins), rtol=1e-4, atol=1e-4)
+
+
+def test_the_learning_rate_falls_every_ten_epochs():
+    trainer, twins = both("cnn", ((3, 2, 8), 3, 4), {})
+    for epoch in range(25):
+        trainer.train_epoch()
+        for seed, twin in enumerate(twins):
+            twin.train_epoch(torch.from_numpy(batch_order(seed, epoch, 3)))
+    assert_close(outputs(trainer), stock_outputs(twins), rtol=1e-4, atol=1e-4)
