@@ -9,7 +9,7 @@ import pandas as pd
 
 from rnbench.results.comparisons import comparisons, higher_is_better, intervals, unit
 from rnbench.results.tables import ENTRY, Results, model_label
-from rnbench.stats.pairwise import FEWEST_BUILDS, FEWEST_SPLITS
+from rnbench.stats.pairs import FEWEST_BUILDS, FEWEST_SPLITS
 
 _BASELINE = "mean"
 _NAMES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "mre": "MRE", "max_re": "MaxRE", "mpe": "MPE", "max_pe": "MaxPE"}

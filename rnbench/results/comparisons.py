@@ -12,7 +12,7 @@ from rnbench.data.dataset import Array, Channel
 from rnbench.errors import InputError, unknown
 from rnbench.results import parquet
 from rnbench.results.tables import ENTRY, Results, model_label
-from rnbench.stats.pairwise import FEWEST_BUILDS, FEWEST_SPLITS, Pairwise, estimate, pairwise
+from rnbench.stats.pairs import FEWEST_BUILDS, FEWEST_SPLITS, Pairwise, estimate, pairwise
 
 DB_MARGIN = 0.25
 _IN_TARGET_UNIT = ("rmse", "mae", "dba_error", "boom_error", "rumble_error", "cavity_error")

@@ -1,6 +1,7 @@
 """Statistics as pure functions: arrays in, numbers out."""
 
-from rnbench.stats.pairwise import Pairwise, holm, pairwise
-from rnbench.stats.student import Estimate, calibrated_t, corrected_t
+from rnbench.stats.pairs import Pairwise, estimate, holm, pairwise
+from rnbench.stats.ranks import Friedman, friedman
+from rnbench.stats.student import Estimate, corrected_t
 
-__all__ = ["Estimate", "Pairwise", "calibrated_t", "corrected_t", "holm", "pairwise"]
+__all__ = ["Estimate", "Friedman", "Pairwise", "corrected_t", "estimate", "friedman", "holm", "pairwise"]

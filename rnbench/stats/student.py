@@ -9,8 +9,6 @@ from scipy.special import stdtr, stdtrit
 from rnbench.data.dataset import Array
 
 LEVEL = 0.95
-# The factor on Nadeau and Bengio's correction, chosen with benchmarks/calibration.
-INFLATION = 2.0
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ def corrected_t(differences: ArrayLike, n_train: float, n_test: float) -> Estima
         return Estimate(mean[..., 0][()], np.sqrt(variance * (1 / splits + n_test / n_train)), df)
 
 
-def calibrated_t(values: ArrayLike, n_train: float, n_test: float, inflation: float = INFLATION) -> Estimate:
-    """`corrected_t` with n in builds, a larger correction, and no more degrees of freedom than the builds give."""
+def t_by_builds(values: ArrayLike, n_train: float, n_test: float, inflation: float = 1) -> Estimate:
+    """`corrected_t` with n in builds, which cap the degrees of freedom, and the correction times `inflation`."""
     textbook = corrected_t(values, n_train, inflation * n_test)
     return Estimate(textbook.mean, textbook.error, np.minimum(textbook.df, round(n_train + n_test) - 1))
