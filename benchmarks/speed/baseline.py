@@ -29,15 +29,16 @@ class Recurrent(nn.Module):
 
 
 class GatedCnn(nn.Module):
-    def __init__(self, channels, lines, dropout=0.4):
+    def __init__(self, channels, lines, dropout=0.4, gate=True):
         super().__init__()
-        self.gate = nn.Linear(channels, channels)
+        self.gate = nn.Linear(channels, channels) if gate else None
         self.conv = nn.Conv1d(channels, 12, 2)
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(12 * lines, lines)
 
     def forward(self, x):
-        x = x * self.gate(x.transpose(1, 2)).sigmoid().transpose(1, 2)
+        if self.gate:
+            x = x * self.gate(x.transpose(1, 2)).sigmoid().transpose(1, 2)
         return self.head(self.dropout(self.conv(functional.pad(x, (0, 1))).relu()).flatten(1))
 
 

@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import click
+
+from rnbench.cli.options import PATH
+
+
+@click.command()
+@click.argument("file", type=PATH, metavar="FILE.py")
+@click.option("--data", metavar="FILE", help="Check on this dataset. By default, on a small simulated one.")
+def check(file: Path, data: str | None) -> None:
+    """Test a plugin: shapes, gradients, determinism and stacking."""
+    from rnbench import conformance
+    from rnbench.reporting.terminal import say
+
+    table = conformance.check(file, data)
+    for (kind, name), checks in table.groupby(["kind", "name"], sort=False):
+        say(f"{kind} {name}")
+        for row in checks.to_dict("records"):
+            say(
+                f"  {'ok    ' if row['passed'] else 'FAILED'} {row['check']}"
+                + f": {row['remark']}" * bool(row["remark"])
+            )
+    if not table["passed"].all():
+        raise SystemExit(1)
