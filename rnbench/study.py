@@ -1,14 +1,16 @@
 """Runs a study: plans its fits, trains those that are missing, and writes the tables."""
 
+import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from rnbench.execution.backend import Backend, Update
+from rnbench.execution import interrupts
+from rnbench.execution.backend import Update
 from rnbench.execution.resources import Resources
 from rnbench.planning.fits import Fit
 from rnbench.planning.jobs import Job, make_jobs
@@ -17,12 +19,16 @@ from rnbench.planning.plan import Label, Plan, make_plan
 from rnbench.reporting.conclusions import write_conclusions
 from rnbench.reporting.progress import ProgressBar
 from rnbench.results import provenance, tabulate
-from rnbench.results.records import Record
 from rnbench.results.store import Store, hold
 from rnbench.results.tables import Results
 
-ATTEMPTS = 3
-REFRESH_SECONDS = 3.0
+if TYPE_CHECKING:
+    from rnbench.reporting.wandb import Publisher
+
+log = logging.getLogger(__name__)
+
+# Scores are refreshed this often, but so that it takes no more than a share of the driver's time.
+REFRESH_SECONDS, REFRESH_SHARE = 3.0, 0.05
 EVERYTHING_HERE = Resources()
 
 
@@ -32,25 +38,27 @@ def run(
     out: str | Path | None = None,
     resources: Resources = EVERYTHING_HERE,
     progress: bool = True,
+    publisher: "Publisher | None" = None,
     **overrides: Unpack[Overrides],
 ) -> Results:
-    """Run a built-in suite or a YAML file into `out`. Fits that are already stored there are not trained again."""
+    """Run a built-in suite or a YAML file into `out`. Fits that are already stored there are not trained again.
+
+    A `publisher` logs the fits to W&B as they finish, and publishes everything at the end.
+    """
     plan = make_plan(suite, **overrides)
     folder = _folder(plan, out)
-    store, jobs = _missing_work(plan, folder, resources)
-    with hold(folder):
-        store.set_damaged_aside()
-        provenance.write(folder, plan, trains=bool(jobs))
-        try:
-            if jobs:
-                tabulate.write_scores(folder, plan, store)
-                with ProgressBar(jobs, progress) as bar, resources.start(jobs) as backend:
-                    training = _Training(plan, folder, store, backend, bar, resources.gpu_count())
-                    training.complete(plan.first_fits())
-                    training.complete(plan.refits(store.outcomes()))
-        finally:
-            tabulate.write_tables(folder, plan, store)
+    with interrupts.raised(), hold(folder):
+        provenance.check_same_data(folder, plan)
+        with _Study(plan, folder, publisher) as study:
+            if study.finished:
+                study.begin(trains=False)
+            elif resources.cluster is not None:
+                study.train_remotely(resources, overrides.get("plugins", ()), progress)
+            else:
+                study.train(resources, progress)
         write_conclusions(Results(folder))
+        if publisher:
+            log.warning("%s", publisher.publish(folder))
     return Results(folder)
 
 
@@ -63,7 +71,11 @@ def dry_run(
 ) -> pd.DataFrame:
     """What `run` would do: for each model, its fits, those still to train, and their seconds on one core."""
     plan = make_plan(suite, **overrides)
-    store, jobs = _missing_work(plan, _folder(plan, out), resources)
+    provenance.check_same_data(_folder(plan, out), plan)
+    store = Store(_folder(plan, out))
+    # A cluster is not woken for this, so its plan is that for CPUs.
+    cards = resources.local_cards() if resources.is_local else []
+    jobs = make_jobs(_all_fits(plan, store), plan.datasets, done=store.settled, cards=cards)
     seconds = {fit.key: job.cost.seconds for job in jobs for fit in job.fits}
     reported = {fit.key for fit in _all_fits(plan, store)}
     labelled = [
@@ -80,7 +92,8 @@ def dry_run(
     table.attrs = {
         "folder": _folder(plan, out),
         "jobs": len(jobs),
-        "workers": resources.worker_count(jobs) if jobs else 0,
+        "workers": resources.worker_count(jobs, len(cards)) if jobs else 0,
+        "gpus": len(cards),
     }
     return table
 
@@ -92,43 +105,80 @@ def _folder(plan: Plan, out: str | Path | None) -> Path:
 def _all_fits(plan: Plan, store: Store) -> list[Fit]:
     """With stand-ins for the winners of grids that are not yet decided."""
     fits = plan.first_fits()
-    decided = all(fit.key in store.records for fit in fits)
+    decided = all(fit.key in store.settled for fit in fits)
     return list({fit.key: fit for fit in fits + plan.refits(store.outcomes() if decided else None)}.values())
 
 
-def _missing_work(plan: Plan, folder: Path, resources: Resources) -> tuple[Store, list[Job]]:
-    """Also makes every check that can be made before anything is written or started."""
-    provenance.check_same_data(folder, plan)
-    store = Store(folder)
-    fits = _all_fits(plan, store)
-    if all(fit.key in store.records for fit in fits):
-        return store, []
-    jobs = make_jobs(fits, plan.datasets, done=store.records, gpus=resources.gpu_count())
-    resources.worker_count(jobs)
-    return store, jobs
+class _Study(ExitStack):
+    """Writes nothing until `begin`, so that a refusal leaves the folder as it was. Leaving it writes the tables."""
 
+    def __init__(self, plan: Plan, folder: Path, publisher: "Publisher | None") -> None:
+        super().__init__()
+        self.plan, self.folder, self.publisher = plan, folder, publisher
+        self.store = Store(folder)
+        self.environment: dict[str, Any] | None = None
+        self.stale, self.next_refresh = False, 0.0
 
-@dataclass
-class _Training:
-    plan: Plan
-    folder: Path
-    store: Store
-    backend: Backend
-    bar: ProgressBar
-    gpus: int
-    refreshed: float = 0.0
+    @property
+    def finished(self) -> bool:
+        return all(fit.key in self.store.settled for fit in _all_fits(self.plan, self.store))
 
-    def complete(self, fits: Sequence[Fit]) -> None:
-        """A retry is a resume: whatever a dead worker left undone is scheduled again."""
-        for _ in range(ATTEMPTS):
-            if jobs := make_jobs(fits, self.plan.datasets, done=self.store.records, gpus=self.gpus):
-                self.backend.run(jobs, self.plan.datasets, self._listen)
-        status = f"its worker died {ATTEMPTS} times, perhaps for lack of memory"
-        self.store.add([Record(fit.key, status) for fit in fits if fit.key not in self.store.records])
+    def begin(self, trains: bool) -> None:
+        self.store.set_damaged_aside()
+        self.environment = provenance.this_environment() if trains else None
+        self.callback(self._write_everything)
+        if trains:
+            provenance.write(self.folder, self.plan, self.store, self.environment)
+            self._refresh()
+            if self.publisher:
+                self.enter_context(self.publisher.follow(self.folder))
+
+    def train(self, resources: Resources, progress: bool) -> None:
+        with resources.cards() as cards:
+            everything = self._jobs(_all_fits(self.plan, self.store), cards)
+            cpus = resources.worker_count(everything, len(cards)) if resources.is_local else resources.cpus
+            self.begin(trains=True)
+            with ProgressBar(everything, progress) as self.bar, resources.start(cpus, len(cards)) as backend:
+                if jobs := self._jobs(self.plan.first_fits(), cards):
+                    backend.run(jobs, self.plan.datasets, self._listen)
+                if jobs := self._jobs(self.plan.refits(self.store.outcomes()), cards):
+                    backend.run(jobs, self.plan.datasets, self._listen)
+        self.store.clear_checkpoints()
+
+    def train_remotely(self, resources: Resources, plugins: Sequence[str | Path], progress: bool) -> None:
+        """The cluster only fills the store. Tables, reports and W&B are this machine's work, as ever."""
+        from rnbench.execution.launcher import RemoteRun
+
+        remote = RemoteRun(resources, self.plan, plugins, self.folder)
+        self.begin(trains=True)
+        with remote.attached(progress):
+            for arrived in remote.follow():
+                if self.store.copy_from(arrived):
+                    self._refresh()
+            planned = self.plan.first_fits() + self.plan.refits(self.store.outcomes())
+            if any(fit.key not in self.store.records for fit in planned):
+                raise remote.unfinished()
+            self.environment = remote.environment()
+
+    def _jobs(self, fits: Sequence[Fit], cards: Sequence[int]) -> list[Job]:
+        saved = self.store.checkpoints()
+        jobs = make_jobs(fits, self.plan.datasets, done=self.store.settled, cards=cards)
+        return [job.part(job.fits, saved) for job in jobs]
 
     def _listen(self, job: Job, update: Update) -> None:
         self.store.add(update.records)
+        self.store.save_checkpoints(update.checkpoints)
         self.bar.advance(job, len(update.records), update.under_way)
-        if update.records and time.monotonic() - self.refreshed > REFRESH_SECONDS:
-            tabulate.write_scores(self.folder, self.plan, self.store)
-            self.refreshed = time.monotonic()
+        self.stale = self.stale or bool(update.records)
+        if self.stale and time.monotonic() > self.next_refresh:
+            self._refresh()
+
+    def _refresh(self) -> None:
+        began = time.monotonic()
+        tabulate.write_scores(self.folder, self.plan, self.store)
+        self.next_refresh = began + max(REFRESH_SECONDS, (time.monotonic() - began) / REFRESH_SHARE)
+        self.stale = False
+
+    def _write_everything(self) -> None:
+        provenance.write(self.folder, self.plan, self.store, self.environment)
+        tabulate.write_tables(self.folder, self.plan, self.store)

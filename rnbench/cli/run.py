@@ -1,3 +1,4 @@
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -19,27 +20,29 @@ from rnbench.cli.options import COUNT, PATH
 @click.option("--cpus", type=COUNT, help="CPU workers. By default, one for each core.")
 @click.option("--gpus", type=click.IntRange(min=0), help="GPUs to use. By default, all that are found.")
 @click.option("--in-process", is_flag=True, help="Train in this process without Ray, to debug a plugin.")
+@click.option("--address", metavar="HOST:PORT", help="Join a running Ray cluster from one of its nodes, or `auto`.")
+@click.option("--cluster", type=PATH, metavar="FILE.yaml", help="Bring up a Ray cluster, and run there.")
+@click.option("--nodes", type=COUNT, help="Machines that a cluster must have before training starts.")
+@click.option("--wait", type=float, metavar="SECONDS", help="How long to wait for nodes and workers. By default 900.")
+@click.option("--wandb", metavar="[ENTITY/]PROJECT", help="Log fits to W&B as they finish, then publish a Report.")
+@click.option("--wandb-spectra", is_flag=True, help="Also upload measured and predicted spectra to W&B.")
 @click.option("--out", type=PATH, metavar="DIR", help="By default results/SUITE, or results/SUITE-DATA.")
 @click.option("--dry-run", is_flag=True, help="Print the plan, and train nothing.")
-def run(
-    suite: str,
-    cpus: int | None,
-    gpus: int | None,
-    in_process: bool,
-    out: Path | None,
-    dry_run: bool,
-    **overrides: Any,
-) -> None:
+def run(suite: str, wandb: str | None, wandb_spectra: bool, out: Path | None, dry_run: bool, **given: Any) -> None:
     """Run a suite, by its name or from a YAML file. Running again does only what is missing."""
     from rnbench import study
     from rnbench.execution.resources import Resources
     from rnbench.reporting import terminal
+    from rnbench.reporting.wandb import Publisher
 
-    resources = Resources(cpus, gpus, in_process)
+    resources = Resources(**{field.name: given.pop(field.name) for field in dataclasses.fields(Resources)})
+    if wandb_spectra and wandb is None:
+        raise click.UsageError("--wandb-spectra needs --wandb PROJECT.")
     if dry_run:
-        terminal.print_plan(study.dry_run(suite, out=out, resources=resources, **overrides))
+        terminal.print_plan(study.dry_run(suite, out=out, resources=resources, **given))
         return
-    results = study.run(suite, out=out, resources=resources, **overrides)
+    publisher = None if wandb is None else Publisher(wandb, wandb_spectra)
+    results = study.run(suite, out=out, resources=resources, publisher=publisher, **given)
     terminal.print_results(results)
     if len(results.failures):
         raise SystemExit(1)

@@ -1,7 +1,7 @@
 """What a study asks of whatever runs its jobs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from rnbench.data.dataset import Dataset
@@ -15,6 +15,7 @@ class Update:
 
     records: Sequence[Record]
     under_way: float = 0.0
+    checkpoints: Mapping[str, bytes] = field(default_factory=dict)  # by the key of the stack's first fit
 
 
 Listener = Callable[[Job, Update], None]
@@ -22,7 +23,7 @@ Listener = Callable[[Job, Update], None]
 
 class Backend(Protocol):
     def run(self, jobs: Sequence[Job], datasets: Mapping[str, Dataset], listener: Listener) -> None:
-        """Run each job once. A job whose worker died simply leaves its fits unreported."""
+        """The listener gets one record of every fit, whether it succeeded or not."""
 
 
 class InProcess:
@@ -32,5 +33,5 @@ class InProcess:
         from rnbench.execution.worker import run_job
 
         for job in jobs:
-            for update in run_job(job, datasets[job.fits[0].data], "cuda" if job.on_gpu else "cpu"):
+            for update in run_job(job, datasets[job.fits[0].data]):
                 listener(job, update)

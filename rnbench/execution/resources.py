@@ -3,50 +3,98 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
 from rnbench.errors import InputError
+from rnbench.execution import devices
 from rnbench.execution.backend import Backend, InProcess
+from rnbench.execution.session import joined_ray, local_ray
 from rnbench.planning.jobs import Job, workers_that_fit
+
+WAIT_SECONDS = 900.0
 
 
 @dataclass(frozen=True)
 class Resources:
-    """Counts that are left out mean all that this machine has."""
+    """Counts that are left out mean all that there are: on this machine, at `address`, or in the `cluster` file.
+
+    On a cluster, a run first waits up to `wait` seconds for its CPUs, GPUs and `nodes`.
+    """
 
     cpus: int | None = None
     gpus: int | None = None
     in_process: bool = False
+    address: str | None = None
+    cluster: str | Path | None = None
+    nodes: int | None = None
+    wait: float | None = None
 
-    def gpu_count(self) -> int:
+    def __post_init__(self) -> None:
+        if self.in_process + (self.address is not None) + (self.cluster is not None) > 1:
+            raise InputError("--in-process, --address and --cluster exclude each other. Give one of them.")
+        if self.nodes is not None and self.is_local:
+            raise InputError("--nodes counts a cluster's machines. Give --address or --cluster too.")
+        for name, least in (("cpus", 1), ("gpus", 0), ("nodes", 1), ("wait", 1)):
+            if (value := getattr(self, name)) is not None and not value >= least:
+                raise InputError(f"{name} is {value}. It must be at least {least}.")
+
+    @property
+    def is_local(self) -> bool:
+        return self.address is None and self.cluster is None
+
+    @property
+    def patience(self) -> float:
+        return self.wait or WAIT_SECONDS
+
+    def local_cards(self) -> list[int]:
+        """The memory of each of this machine's GPUs to use. Any job may land on any, so each counts as the smallest."""
         if self.gpus == 0:
-            return 0
-        import torch
+            return []
+        found = [gpu.memory for gpu in devices.gpus()]
+        if self.gpus is not None and self.gpus > len(found):
+            import torch
 
-        found = torch.cuda.device_count()
-        if self.gpus is not None and self.gpus > found:
             raise InputError(
-                f"Asked for {self.gpus} GPUs, but PyTorch {torch.__version__} finds {found}. "
+                f"Asked for {self.gpus} GPUs, but PyTorch {torch.__version__} finds {len(found)}. "
                 "Ask for fewer, or leave out --gpus."
             )
-        return found if self.gpus is None else self.gpus
+        if self.in_process and (self.gpus or 0) > 1:
+            raise InputError(f"--in-process trains on one GPU. Leave it out to use {self.gpus}.")
+        used = found[: 1 if self.in_process else self.gpus]
+        return [min(used) for _ in used]
 
-    def worker_count(self, jobs: Sequence[Job]) -> int:
+    def gpu_count(self) -> int:
+        return len(self.local_cards())
+
+    def worker_count(self, jobs: Sequence[Job], gpus: int) -> int:
+        """CPU workers on this machine, beside one for each GPU."""
         import joblib
 
-        wanted = 1 if self.in_process else self.cpus or joblib.cpu_count()
-        return int(min(wanted, workers_that_fit(jobs, psutil.virtual_memory().available)))
+        wanted = 1 if self.in_process else self.cpus or max(1, joblib.cpu_count() - gpus)
+        return int(min(wanted, workers_that_fit(jobs, psutil.virtual_memory().available, gpus)))
 
     @contextmanager
-    def start(self, jobs: Sequence[Job]) -> Iterator[Backend]:
-        workers = self.worker_count(jobs)
+    def cards(self) -> Iterator[list[int]]:
+        """As `local_cards`, or those of the cluster at `address`, which stays joined meanwhile."""
+        if self.address is None:
+            yield self.local_cards()
+            return
+        with joined_ray(self.address):
+            from rnbench.execution.survey import gathered
+
+            with gathered(self) as cards:
+                yield cards
+
+    @contextmanager
+    def start(self, cpus: int | None, gpus: int) -> Iterator[Backend]:
+        """Within `cards`."""
         if self.in_process:
             yield InProcess()
             return
-        from rnbench.execution.session import local_ray
-
-        with local_ray(workers, self.gpu_count()):
+        # A cluster that has been joined is used as it is.
+        with local_ray(cpus or 1, gpus):
             from rnbench.execution.tuning import Tuned
 
-            yield Tuned()
+            yield Tuned(cpus, gpus, self.patience)

@@ -1,65 +1,196 @@
 """Schedules jobs as Ray Tune trials."""
 
-import logging
-from collections.abc import Mapping, Sequence
+import math
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
+import ray
 from ray import cloudpickle, tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
 
 from rnbench.data.dataset import Dataset
-from rnbench.execution.backend import Listener
+from rnbench.errors import describe
+from rnbench.execution import interrupts
+from rnbench.execution.backend import Listener, Update
+from rnbench.execution.backlog import Backlog
 from rnbench.execution.session import private_folder
+from rnbench.execution.waiting import Wait
 from rnbench.planning.jobs import Job
 from rnbench.plugins import PluginCode
+from rnbench.results.records import Record
+
+LOOK_SECONDS = 1.0
+# A GPU's worker asks for no CPU, so that baselines cannot keep it from starting.
+_NEEDS = {True: tune.PlacementGroupFactory([{"GPU": 1}]), False: tune.PlacementGroupFactory([{"CPU": 1}])}
 
 
-def _trial(config: dict[str, int], jobs: list[bytes], datasets: dict[str, Dataset], code: PluginCode) -> None:
-    from rnbench.execution.worker import run_job
-
-    code.install()
-    job = cloudpickle.loads(jobs[config["job"]])
-    for update in run_job(job, datasets[job.fits[0].data], "cuda" if job.on_gpu else "cpu"):
-        tune.report({"update": update})
-
-
-class _Relay(tune.Callback):
-    def __init__(self, jobs: Sequence[Job], listener: Listener) -> None:
-        self.jobs, self.listener = jobs, listener
-        self.error: Exception | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Tune pickles its callbacks for `Tuner.restore`, which is never used."""
-        return {}
-
-    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any) -> None:
-        # Taken out, or Tune would keep every prediction in memory and write it to its own files.
-        if update := result.pop("update", None):
-            try:
-                self.listener(self.jobs[trial.config["job"]], update)
-            except Exception as error:
-                self.error = error
-                raise
-
-
+@dataclass(frozen=True)
 class Tuned:
-    """Needs a running Ray."""
+    """Needs a running Ray, of which it uses at most so many CPUs and GPUs."""
+
+    cpus: int | None
+    gpus: int
+    patience: float  # seconds to go on waiting while nothing trains
 
     def run(self, jobs: Sequence[Job], datasets: Mapping[str, Dataset], listener: Listener) -> None:
-        logging.getLogger("ray").setLevel(logging.CRITICAL)
-        packed = [cloudpickle.dumps(job) for job in jobs]
-        trial = tune.with_parameters(_trial, jobs=packed, datasets=dict(datasets), code=PluginCode.collect())
-        needs = [tune.PlacementGroupFactory([{"CPU": 1, "GPU": int(job.on_gpu)}]) for job in jobs]
-        relay = _Relay(jobs, listener)
+        backlog = Backlog(jobs, listener)
+        relay = _Relay(backlog)
+        trial = tune.with_parameters(_trial, datasets=dict(datasets), code=PluginCode.collect())
+        config = tune.TuneConfig(
+            search_alg=_Feeder(backlog, self),
+            scheduler=relay,
+            num_samples=-1,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        )
         with private_folder() as storage:
-            tuner = tune.Tuner(
-                tune.with_resources(trial, lambda config: needs[config["job"]]),
-                param_space={"job": tune.grid_search(range(len(jobs)))},
-                tune_config=tune.TuneConfig(reuse_actors=True),
-                run_config=tune.RunConfig(name="fits", storage_path=storage, callbacks=[relay], verbose=0),
-            )
             try:
-                tuner.fit()
-            except Exception:
-                if relay.error:
-                    raise relay.error from None
-                raise
+                tune.Tuner(
+                    tune.with_resources(trial, lambda config: _NEEDS[config["on_gpu"]]),
+                    tune_config=config,
+                    run_config=tune.RunConfig(name="fits", storage_path=storage, verbose=0),
+                ).fit()
+            except _Abort as abort:
+                raise abort.args[0] from None
+            finally:
+                relay.kill_workers()
+
+
+def _trial(config: dict[str, Any], datasets: dict[str, Dataset], code: PluginCode) -> None:
+    # In a list that the driver empties, or Tune would keep the predictions in memory and write them to its own files.
+    tune.report({"updates": [Update([])]})
+    from rnbench.execution.worker import run_job
+
+    keys, packed = ray.get(cloudpickle.loads(config["job"]))
+    try:
+        job = _unpack(packed, code)
+    except Exception as error:
+        status = f"a worker cannot load its code: {describe(error)}"
+        tune.report({"updates": [Update([Record(key, status) for key in keys])]})
+        return
+    for update in run_job(job, datasets[job.fits[0].data]):
+        tune.report({"updates": [update]})
+
+
+def _unpack(packed: bytes, code: PluginCode) -> Any:
+    """Plugins are loaded only when a job needs one, and one that fails here spoils only its own jobs."""
+    with suppress(ImportError):
+        return cloudpickle.loads(packed)
+    failure = None
+    for modules in [{name: module} for name, module in code.modules.items()] or [{}]:
+        try:
+            replace(code, modules=modules).install()
+        except Exception as error:
+            failure = error
+            for name in modules:
+                sys.modules.pop(name, None)
+    try:
+        return cloudpickle.loads(packed)
+    except ImportError as error:
+        raise failure or error from None
+
+
+class _Abort(BaseException):
+    """Carries an error past Tune, which would reword it and first wait for the running trials."""
+
+
+@contextmanager
+def _aborting() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise _Abort(error) from None
+
+
+class _NeverRestored:
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles these for `Tuner.restore`. The store is the only state."""
+        return {}
+
+
+class _Feeder(_NeverRestored, Searcher):
+    """Hands out a job whenever a worker is free. Tune asks several times a second."""
+
+    def __init__(self, backlog: Backlog, limits: Tuned) -> None:
+        super().__init__()
+        self.backlog, self.limits = backlog, limits
+        self.wait = Wait(limits.patience)
+        self.looked, self.cpus, self.gpus = -math.inf, 0, 0
+
+    def suggest(self, trial_id: str) -> Any:
+        interrupts.check()
+        with _aborting():
+            self._look()
+            job = self.backlog.take(trial_id, self.gpus, self.cpus)
+        if job is None:
+            return self.FINISHED if self.backlog.finished else None
+        # Tune copies a trial's config into every result, so it holds only a reference.
+        stored = ray.put(([fit.key for fit in job.fits], cloudpickle.dumps(job)))
+        return {"job": cloudpickle.dumps(stored), "on_gpu": job.on_gpu}
+
+    def _look(self) -> None:
+        """Nodes come and go. Trials beyond their capacity would sit on jobs that others could take."""
+        if time.monotonic() - self.looked < LOOK_SECONDS:
+            return
+        found, self.looked = ray.cluster_resources(), time.monotonic()
+        cpus, gpus = int(found.get("CPU", 0)), int(found.get("GPU", 0))
+        self.cpus, self.gpus = min(cpus, self.limits.cpus or cpus), min(gpus, self.limits.gpus)
+        if self.backlog.finished or any(attempt.started for attempt in self.backlog.running.values()):
+            self.wait = Wait(self.limits.patience)
+        else:
+            self.wait.go_on(
+                f"a free worker; Ray has {cpus} CPUs and {gpus} GPUs",
+                "Check the nodes with `ray status`, and run again: what had finished is kept.",
+            )
+
+    def on_trial_result(self, trial_id: str, result: Any) -> None:
+        self.wait = Wait(self.limits.patience)
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+
+class _Relay(_NeverRestored, FIFOScheduler):
+    """Tells the backlog what becomes of each trial."""
+
+    def __init__(self, backlog: Backlog) -> None:
+        super().__init__()
+        self.backlog = backlog
+        self.controller: Any = None
+
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """None, or Tune would give each freed worker to a trial whose own is still starting, and drop that one."""
+        self.controller = tune_controller._tune_controller
+
+    @_aborting()
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        while result.get("updates"):
+            self.backlog.report(trial.trial_id, result["updates"].pop())
+        return self.CONTINUE
+
+    @_aborting()
+    def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
+        self.backlog.end(trial.trial_id, "it exited")
+
+    @_aborting()
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        self.backlog.end(trial.trial_id, _cause(trial.get_error()))
+
+    def kill_workers(self) -> None:
+        """After an interrupt, on a Ray that lives on."""
+        if self.controller is not None:
+            self.controller._actor_manager.cleanup()
+
+
+def _cause(error: BaseException | None) -> str:
+    """Without Ray's own account of a death, which runs to a page and names the host."""
+    if isinstance(error, ray.exceptions.RayTaskError):
+        error = error.cause
+    if error is None or isinstance(error, ray.exceptions.RayError | tune.TuneError):
+        return "out of memory" if isinstance(error, ray.exceptions.OutOfMemoryError) else "the process ended"
+    return describe(error)

@@ -3,9 +3,9 @@
 import inspect
 import random
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,16 @@ from threadpoolctl import ThreadpoolController
 
 from rnbench.data.dataset import Array, Dataset
 from rnbench.errors import describe
+from rnbench.execution import checkpoints, devices
 from rnbench.execution.backend import Update
+from rnbench.execution.devices import Device
 from rnbench.planning.fits import Fit, Parts
 from rnbench.planning.jobs import Job
 from rnbench.results.records import Record, built_in_scores
 from rnbench.training.networks import ScaledNetwork, build
 from rnbench.training.trainer import Trainer
 
-PROGRESS_SECONDS = 2.0
+PROGRESS_SECONDS, CHECKPOINT_SECONDS = 2.0, 45.0
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,23 @@ class Trained:
     curves: dict[str, Array] = field(default_factory=dict)
 
 
-def run_job(job: Job, dataset: Dataset, device: str = "cpu") -> Iterator[Update]:
-    """Yields progress, and records as stacks finish. Errors become records too."""
+def run_job(job: Job, dataset: Dataset) -> Iterator[Update]:
+    """Yields progress, checkpoints, and records as stacks finish. Errors become records too."""
+    try:
+        device = devices.choose(job.on_gpu)
+    except RuntimeError as error:
+        yield Update([Record(fit.key, describe(error)) for fit in job.fits])
+        return
+    place: dict[str, Any] = {"device": device.model, "card": device.serial, "node": devices.node()}
     finished: list[Record] = []
     reported = time.monotonic()
     with _one_thread():
         for start in range(0, len(job.fits), job.width):
-            for update in _run_stack(job.fits[start : start + job.width], dataset, device):
-                finished += update.records
-                if time.monotonic() - reported > PROGRESS_SECONDS or (finished and job.cost.seconds > 1):
-                    yield Update(finished, update.under_way)
+            for update in _run_stack(job.fits[start : start + job.width], dataset, device, job.checkpoints):
+                finished += [replace(record, **place) for record in update.records]
+                urgent = update.checkpoints or (finished and job.cost.seconds > 1)
+                if urgent or time.monotonic() - reported > PROGRESS_SECONDS:
+                    yield replace(update, records=finished)
                     finished, reported = [], time.monotonic()
     if finished:
         yield Update(finished)
@@ -62,26 +71,32 @@ def _one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _run_stack(fits: Sequence[Fit], dataset: Dataset, device: str) -> Iterator[Update]:
+def _run_stack(fits: Sequence[Fit], dataset: Dataset, device: Device, saved: Mapping[str, bytes]) -> Iterator[Update]:
     try:
-        parts = [fit.parts(dataset) for fit in fits]
-        # For plugins that draw from the global generators.
-        random.seed(fits[0].seed)
-        np.random.seed(fits[0].seed % 2**32)
-        if fits[0].recipe.model.network:
-            trained = yield from train_networks(fits, parts, dataset, device)
-        else:
-            trained = [train_estimator(fit, own, dataset) for fit, own in zip(fits, parts, strict=True)]
-        records = [_record(*each, dataset) for each in zip(fits, parts, trained, strict=True)]
-    except Exception as error:
+        records = yield from _train_and_score(fits, dataset, device.kind, saved.get(fits[0].key))
+    except (Exception, SystemExit) as error:
         records = [Record(fits[0].key, status=describe(error))] if len(fits) == 1 else []
+    devices.release(device)
     if records:
         yield Update(records)
     else:
         # Halving finds the fit at fault, and a size that fits in memory.
-        parts, trained, middle = [], [], len(fits) // 2
-        yield from _run_stack(fits[:middle], dataset, device)
-        yield from _run_stack(fits[middle:], dataset, device)
+        yield from _run_stack(fits[: len(fits) // 2], dataset, device, saved)
+        yield from _run_stack(fits[len(fits) // 2 :], dataset, device, saved)
+
+
+def _train_and_score(
+    fits: Sequence[Fit], dataset: Dataset, device: str, checkpoint: bytes | None
+) -> Generator[Update, None, list[Record]]:
+    parts = [fit.parts(dataset) for fit in fits]
+    # For plugins that draw from the global generators.
+    random.seed(fits[0].seed)
+    np.random.seed(fits[0].seed % 2**32)
+    if fits[0].recipe.model.network:
+        trained = yield from train_networks(fits, parts, dataset, device, checkpoint)
+    else:
+        trained = [train_estimator(fit, own, dataset) for fit, own in zip(fits, parts, strict=True)]
+    return [_record(*each, dataset) for each in zip(fits, parts, trained, strict=True)]
 
 
 def make_trainer(
@@ -97,13 +112,17 @@ def make_trainer(
 
 
 def train_networks(
-    fits: Sequence[Fit], parts: Sequence[Parts], dataset: Dataset, device: str
+    fits: Sequence[Fit], parts: Sequence[Parts], dataset: Dataset, device: str, checkpoint: bytes | None = None
 ) -> Generator[Update, None, list[Trained]]:
     trainer, networks = make_trainer(fits, parts, dataset, device)
-    epochs, started = trainer.settings.epochs, time.perf_counter()
+    epochs, saved_at = trainer.settings.epochs, time.perf_counter()
+    started = saved_at - (checkpoints.restore(trainer, fits, checkpoint) if checkpoint else 0)
     while trainer.epoch < epochs:
         trainer.train_epoch()
-        yield Update([], under_way=len(fits) * trainer.epoch / epochs)
+        saved, now = {}, time.perf_counter()
+        if now - saved_at > CHECKPOINT_SECONDS and trainer.epoch < epochs:
+            saved, saved_at = {fits[0].key: checkpoints.save(trainer, fits, now - started)}, now
+        yield Update([], len(fits) * trainer.epoch / epochs, saved)
     curves = trainer.curves()
     seconds = (time.perf_counter() - started) / len(fits)
     trainer.network.unstack()

@@ -1,9 +1,12 @@
 """Groups fits into stacks, and stacks into the jobs that Ray Tune schedules."""
 
+import heapq
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Self
 
 from rnbench.data.dataset import Dataset
 from rnbench.errors import InputError
@@ -15,6 +18,10 @@ CACHE_BYTES, WIDEST_CPU_STACK = 14 * 2**20, 16
 # Scheduling a job costs some 30 ms, so short stacks travel together.
 SHORTEST_JOB_SECONDS = 2.0
 WORKER_BYTES = 700 * 2**20
+# The rest of a card is left to CUDA's workspaces and graphs, and to error in the estimate.
+CARD_SHARE, WIDEST_GPU_STACK = 0.5, 128
+# Stacks are cut finer until the busiest card has at most so much more than its share.
+IMBALANCE, FINEST_CUT = 1.1, 8
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Job:
     width: int
     cost: Cost
     on_gpu: bool = False
+    checkpoints: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # by the key of a stack's first fit
 
     @property
     def seconds(self) -> float:
@@ -34,43 +42,75 @@ class Job:
     def memory(self) -> int:
         return self.cost.memory * min(self.width, len(self.fits))
 
+    def part(self, fits: Iterable[Fit], checkpoints: Mapping[str, bytes]) -> Self:
+        """A job of some of these fits, with the checkpoints that are theirs."""
+        fits = tuple(fits)
+        return replace(self, fits=fits, checkpoints={f.key: checkpoints[f.key] for f in fits if f.key in checkpoints})
+
 
 def make_jobs(
-    fits: Iterable[Fit], datasets: Mapping[str, Dataset], *, done: Container[str] = (), gpus: int = 0
+    fits: Iterable[Fit], datasets: Mapping[str, Dataset], *, done: Container[str] = (), cards: Sequence[int] = ()
 ) -> list[Job]:
-    """The longest first. Fits that are `done` are dropped after grouping, so a resume keeps the same jobs."""
+    """The longest first, for GPUs with the memory of `cards`, or else for CPUs.
+
+    Fits that are `done` are dropped after grouping, so a resume keeps the same jobs.
+    """
     alike: dict[tuple[str, str, int], list[Fit]] = defaultdict(list)
     for fit in fits:
         alike[fit.data, fit.recipe.stack_key, fit.train_rows(datasets[fit.data])].append(fit)
-    costs, jobs = Costs(), []
+    costs, jobs, networks = Costs(), [], []
     for (data, _, rows), group in alike.items():
-        if any(fit.key not in done for fit in group):
-            jobs += _cut(group, costs.of(group[0].recipe, datasets[data], rows), gpus)
-    missing = (replace(job, fits=tuple(fit for fit in job.fits if fit.key not in done)) for job in jobs)
+        if cards and group[0].recipe.model.network:
+            networks.append((group, costs.of(group[0].recipe, datasets[data], rows)))
+        elif any(fit.key not in done for fit in group):
+            jobs += _cpu_jobs(group, costs.of(group[0].recipe, datasets[data], rows))
+    jobs += _balanced(networks, cards) if networks else []
+    missing = (job.part((fit for fit in job.fits if fit.key not in done), {}) for job in jobs)
     return sorted((job for job in missing if job.fits), key=lambda job: -job.seconds)
 
 
-def _cut(fits: list[Fit], cost: Cost, gpus: int) -> list[Job]:
-    on_gpu = gpus > 0 and fits[0].recipe.model.network
-    if not cost.stackable:
-        width = 1
-    elif on_gpu:
-        width = len(fits)
-    else:
-        width = max(1, min(WIDEST_CPU_STACK, CACHE_BYTES // cost.hot_memory))
+def _cpu_jobs(fits: list[Fit], cost: Cost) -> list[Job]:
+    width = max(1, min(WIDEST_CPU_STACK, CACHE_BYTES // cost.hot_memory)) if cost.stackable else 1
     size = width * math.ceil(SHORTEST_JOB_SECONDS / (width * cost.seconds))
-    return [Job(tuple(fits[start : start + size]), width, cost, on_gpu) for start in range(0, len(fits), size)]
+    return [Job(tuple(fits[start : start + size]), width, cost) for start in range(0, len(fits), size)]
 
 
-def workers_that_fit(jobs: Iterable[Job], available: int) -> int:
-    """How many workers the memory allows, if each had the largest job."""
-    largest = max(jobs, key=lambda job: job.memory)
-    needed = largest.memory + WORKER_BYTES
-    workers = available // needed
-    if not workers:
+def _balanced(groups: Sequence[tuple[list[Fit], Cost]], cards: Sequence[int]) -> list[Job]:
+    """The widest stacks that keep every card busy: a GPU trains a wide stack nearly as fast as a narrow one."""
+    share = sum(len(fits) * cost.seconds for fits, cost in groups) / len(cards)
+    for cut in range(1, FINEST_CUT + 1):
+        jobs = [job for fits, cost in groups for job in _gpu_jobs(fits, cost, min(cards), share / cut)]
+        if busiest(jobs, len(cards)) <= IMBALANCE * share:
+            break
+    return jobs
+
+
+def _gpu_jobs(fits: list[Fit], cost: Cost, memory: int, longest: float) -> list[Job]:
+    """One stack each, of nearly equal widths."""
+    widest = max(1, min(WIDEST_GPU_STACK, int(CARD_SHARE * memory) // cost.memory)) if cost.stackable else 1
+    count = math.ceil(max(len(fits) / widest, min(len(fits), len(fits) * cost.seconds / longest)))
+    edges = [len(fits) * index // count for index in range(count + 1)]
+    return [Job(tuple(fits[start:end]), end - start, cost, on_gpu=True) for start, end in pairwise(edges)]
+
+
+def busiest(jobs: Iterable[Job], workers: int) -> float:
+    """The estimated seconds of the worker that ends last, when each takes the longest job left."""
+    loads = [0.0] * workers
+    for seconds in sorted((job.seconds for job in jobs), reverse=True):
+        heapq.heapreplace(loads, loads[0] + seconds)
+    return max(loads)
+
+
+def workers_that_fit(jobs: Sequence[Job], available: int, gpus: int = 0) -> int:
+    """How many CPU workers the memory allows, if each had the largest job, beside those that feed the GPUs."""
+    for_gpus = heapq.nlargest(gpus, (job.memory + WORKER_BYTES for job in jobs if job.on_gpu))
+    # A GPU's stack is halved if it proves too large, so only a single fit must find room.
+    sizes = {job.cost.memory if job.on_gpu else job.memory: job for job in jobs}
+    needed = max(sizes) + WORKER_BYTES
+    if needed > available:
         raise InputError(
-            f"Training {largest.fits[0].recipe.model.name} needs about {needed / 2**30:,.1f} GB "
+            f"Training {sizes[max(sizes)].fits[0].recipe.model.name} needs about {needed / 2**30:,.1f} GB "
             f"of memory, and {available / 2**30:,.1f} GB is free. "
             "Use fewer lines, rows or epochs, or a smaller model."
         )
-    return workers
+    return max(1, (available - sum(for_gpus)) // needed)

@@ -6,7 +6,7 @@ import os
 import platform
 import shutil
 import subprocess
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ from rnbench.data.files import save_dataset
 from rnbench.errors import InputError
 from rnbench.planning.plan import Plan
 from rnbench.results import parquet
+from rnbench.results.records import Record
+from rnbench.results.store import Store
 
 FILE = "provenance.json"
 
@@ -43,8 +45,8 @@ def check_same_data(folder: Path, plan: Plan) -> None:
         raise InputError(f"{folder} holds results for other data than today's {names}. Choose another --out.")
 
 
-def write(folder: Path, plan: Plan, trains: bool) -> None:
-    """Record a plan. The environment stays that of the last run that `trains` something."""
+def write(folder: Path, plan: Plan, store: Store, environment: dict[str, Any] | None) -> None:
+    """Record a plan. A run that trains nothing gives no `environment`, and the last one stays."""
     for fingerprint, dataset in plan.datasets.items():
         save_dataset(dataset, folder / "data" / f"{fingerprint}.parquet")
     try:
@@ -55,7 +57,8 @@ def write(folder: Path, plan: Plan, trains: bool) -> None:
         "format": "results",
         "version": parquet.FORMAT_VERSION,
         "name": plan.name,
-        "environment": _environment() if trains or not before else before["environment"],
+        "environment": environment or before.get("environment") or this_environment(),
+        "trained_on": _trained_on(plan, store),
         "datasets": {
             dataset.name: {
                 "hash": fingerprint,
@@ -75,7 +78,26 @@ def write(folder: Path, plan: Plan, trains: bool) -> None:
     atomic.write(folder / FILE, json.dumps(provenance, indent=1, default=str).encode() + b"\n")
 
 
-def _environment() -> dict[str, Any]:
+def _trained_on(plan: Plan, store: Store) -> list[dict[str, Any]]:
+    """Each model of CPU or GPU that trained some of the plan's fits, as the workers themselves reported it."""
+    keys = {fit.key for fit in plan.first_fits() + plan.refits(store.outcomes())}
+    by_device: dict[str, list[Record]] = defaultdict(list)
+    for key in keys & store.records.keys():
+        if store.records[key].ok:
+            by_device[store.records[key].device].append(store.records[key])
+    return [
+        {
+            "device": device,
+            "gpus": len({record.card for record in records} - {""}),
+            "nodes": len({record.node for record in records}),
+            "fits": len(records),
+        }
+        for device, records in sorted(by_device.items())
+    ]
+
+
+def this_environment() -> dict[str, Any]:
+    """That of the driver."""
     libraries = ("torch", "ray", "numpy", "numba", "scipy", "scikit-learn", "pandas", "pyarrow")
     return {
         "versions": {"rnbench": __version__, "python": platform.python_version()}

@@ -27,6 +27,10 @@ class Record:
     steps: int = 0
     train_seconds: float = 0.0
     finished_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    # Where it trained: the CPU's or GPU's model, and digests that tell cards and machines apart.
+    device: str = ""
+    card: str = ""
+    node: str = ""
     scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by part, then metric
     # Of the test rows; the spectra are laid end to end.
     sample: list[str] = field(default_factory=list)

@@ -2,13 +2,15 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
 import pyarrow as pa
 
+from rnbench import atomic
 from rnbench.errors import InputError
 from rnbench.results import parquet
 from rnbench.results.records import Record
@@ -18,7 +20,7 @@ log = logging.getLogger(__name__)
 
 _SCHEMA = pa.schema(
     {
-        **dict.fromkeys(("fit_id", "status", "scores"), pa.string()),
+        **dict.fromkeys(("fit_id", "status", "device", "card", "node", "scores"), pa.string()),
         **dict.fromkeys(("parameters", "train_rows", "train_builds", "test_builds", "steps"), pa.int64()),
         "train_seconds": pa.float64(),
         "finished_at": pa.timestamp("us", "UTC"),
@@ -31,31 +33,41 @@ _SCHEMA = pa.schema(
 
 @contextmanager
 def hold(folder: Path) -> Iterator[None]:
-    """Create a results folder if need be, and keep other runs out of it."""
+    """Keep other runs out of a results folder. One that is made for the purpose and stays empty is removed."""
     lock = filelock.FileLock(folder / ".lock", blocking=False)
     try:
-        (folder / "fits").mkdir(parents=True, exist_ok=True)
+        made = not folder.exists()
+        folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout as error:
         raise InputError(f"Another run is using {folder}. Wait for it to end, or choose another --out.") from error
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
     try:
+        for place in ("", "fits", "data", "checkpoints"):
+            for draft in (folder / place).glob(f".{'[0-9a-f]' * 32}.part"):  # of a run that was killed
+                draft.unlink(missing_ok=True)
         yield
     finally:
+        if made and {path.name for path in folder.glob("*")} <= {".lock"}:
+            shutil.rmtree(folder, ignore_errors=True)
         lock.release()
 
 
 class Store:
-    """`records` has every fit that succeeded, and those that failed since the store was opened."""
+    """`records` has each fit's first success, or else its latest failure.
+
+    `settled` are the fits that this run need not train: successes, and its own failures.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder / "fits"
+        self.folder, self.checkpoint_folder = folder / "fits", folder / "checkpoints"
         self.records: dict[str, Record] = {}
+        self.settled: set[str] = set()
         self.damaged: list[Path] = []
         for path in sorted(self.folder.glob("*.parquet")):
             try:
-                self.records |= {record.fit_id: record for record in _read(path) if record.ok}
+                self._note(list(_read(path)))
             except parquet.DamagedFile:
                 self.damaged.append(path)
 
@@ -65,19 +77,57 @@ class Store:
             path.replace(path.with_suffix(".damaged"))
 
     def add(self, records: Sequence[Record]) -> None:
-        """A fit that is already stored stays as it is."""
-        new = [record for record in records if record.fit_id not in self.records]
+        """A fit that is settled stays as it is."""
+        new = [record for record in records if record.fit_id not in self.settled]
         if new:
             rows = [
                 vars(record) | {"scores": json.dumps(record.scores), "curves": list(record.curves.items())}
                 for record in new
             ]
-            name = digest([(record.fit_id, record.ok) for record in new])
+            name = digest([(record.fit_id, record.finished_at) for record in new])
             parquet.write(self.folder / f"{name}.parquet", pa.Table.from_pylist(rows, _SCHEMA))
             self.records |= {record.fit_id: record for record in new}
+            self.settled |= {record.fit_id for record in new}
+        for record in new:
+            self._checkpoint(record.fit_id).unlink(missing_ok=True)
+
+    def copy_from(self, other: Path) -> bool:
+        """Take over the files in another store's `fits` folder. Says whether any was new."""
+        new = [path for path in sorted(other.glob("*.parquet")) if not (self.folder / path.name).exists()]
+        for path in new:
+            self._note(list(_read(path)))
+            atomic.write(self.folder / path.name, path.read_bytes())
+        return bool(new)
+
+    def save_checkpoints(self, checkpoints: Mapping[str, bytes]) -> None:
+        for key, content in checkpoints.items():
+            atomic.write(self._checkpoint(key), content)
+
+    def checkpoints(self) -> dict[str, bytes]:
+        """Of half-trained stacks, by the key of each one's first fit."""
+        return {path.stem: path.read_bytes() for path in self.checkpoint_folder.glob("*.safetensors")}
+
+    def clear_checkpoints(self) -> None:
+        """Those that outlast a finished study belong to superseded fits."""
+        for path in self.checkpoint_folder.glob("*.safetensors"):
+            path.unlink()
+        with suppress(OSError):
+            self.checkpoint_folder.rmdir()
 
     def outcomes(self) -> dict[str, float]:
         return {key: record.test_rmse for key, record in self.records.items()}
+
+    def _checkpoint(self, key: str) -> Path:
+        return self.checkpoint_folder / f"{key}.safetensors"
+
+    def _note(self, records: Sequence[Record]) -> None:
+        for record in records:
+            self.records[record.fit_id] = max(self.records.get(record.fit_id, record), record, key=_precedence)
+        self.settled |= {record.fit_id for record in records if record.ok}
+
+
+def _precedence(record: Record) -> tuple[bool, float]:
+    return record.ok, record.finished_at.timestamp() * (-1 if record.ok else 1)
 
 
 def _read(path: Path) -> Iterator[Record]:

@@ -1,0 +1,168 @@
+"""Runs a study on a cluster that Ray's launcher brings up. The run belongs to the head node; this machine watches."""
+
+import logging
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rnbench import yamlfile
+from rnbench.errors import InputError, describe
+from rnbench.execution.bundle import write_bundle
+from rnbench.execution.resources import Resources
+from rnbench.execution.session import private_folder
+from rnbench.planning.plan import Plan
+from rnbench.results import provenance
+from rnbench.seeds import digest
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS, SILENCE_SECONDS = 8.0, 300.0
+
+
+def read_cluster(file: Path) -> dict[str, Any]:
+    """The launcher's configuration with its defaults filled in, once it has passed Ray's own validation."""
+    from ray.autoscaler._private.util import prepare_config, validate_config
+
+    written = yamlfile.read(file)
+    if isinstance(written, dict) and "apiVersion" in written:
+        raise InputError(f"{file} is for Kubernetes, not for Ray's launcher. Start it with `kubectl apply -f {file}`.")
+    try:
+        config: dict[str, Any] = prepare_config(written)
+        validate_config(config)
+    except Exception as error:
+        reason = getattr(error, "message", None) or describe(error)
+        raise InputError(f"{file} is not a valid Ray cluster file: {reason}. Start from one in cluster/.") from error
+    return config
+
+
+def run_options(resources: Resources, config: dict[str, Any]) -> list[str]:
+    """By default a run waits for the nodes that the file always starts, and for all the GPUs that it declares."""
+    types = config["available_node_types"]
+    gpus = sum(
+        kind.get("resources", {}).get("GPU", 0)
+        * (min(kind.get("max_workers", 0), config["max_workers"]) + (name == config["head_node_type"]))
+        for name, kind in types.items()
+    )
+    if gpus and (resources.gpus or 0) > gpus:
+        raise InputError(
+            f"Asked for {resources.gpus} GPUs, but {resources.cluster} declares at most {gpus}. "
+            "Ask for fewer, or raise max_workers there."
+        )
+    options = {
+        "address": "auto",
+        "cpus": resources.cpus,
+        "gpus": (gpus or None) if resources.gpus is None else resources.gpus,
+        "nodes": resources.nodes or 1 + sum(kind.get("min_workers", 0) for kind in types.values()),
+        "wait": resources.patience,
+    }
+    return [f"--{name}={value}" for name, value in options.items() if value is not None]
+
+
+class RemoteRun:
+    """One study has one folder on the head node, which is how the same command finds its run again."""
+
+    def __init__(self, resources: Resources, plan: Plan, plugins: Sequence[str | Path], folder: Path) -> None:
+        self.file, self.plan, self.plugins, self.folder = Path(str(resources.cluster)), plan, plugins, folder
+        self.options = run_options(resources, read_cluster(self.file))
+        if missing := [program for program in ("ssh", "rsync") if not shutil.which(program)]:
+            raise InputError(f"Ray's launcher needs {' and '.join(missing)} on this machine. Install it.")
+        keys = sorted(fit.key for fit in plan.first_fits() + plan.refits())
+        self.remote = f"~/rnbench-runs/{digest(keys)}"
+
+    @contextmanager
+    def attached(self, progress: bool) -> Iterator[None]:
+        """Brings the cluster up and starts the run, unless they are up and running."""
+        self.progress = progress
+        with private_folder() as scratch:
+            self.outbox, bundle = Path(scratch, "outbox"), Path(scratch, "bundle")
+            write_bundle(bundle, self.plan, self.plugins, self.options)
+            if (self.folder / "fits").is_dir():
+                shutil.copytree(self.folder / "fits", bundle / "outbox" / "fits")
+            try:
+                self._say(f"Bringing up {self.file}. The first time takes some minutes.")
+                self._ray("up", "--yes", "--no-restart", "--no-config-cache", "--disable-usage-stats")
+                self._ray("exec", "mkdir -p -m 700 ~/rnbench-runs")
+                self._ray("rsync-up", f"{bundle}/", f"{self.remote}/")
+                self._ray("exec", f"sh {self.remote}/start.sh")
+                self._say("The run is on the head node. It goes on if you disconnect; the same command attaches again.")
+                yield
+            finally:
+                log.warning("The cluster stays up until you run: ray down %s", shlex.quote(str(self.file)))
+
+    def follow(self) -> Iterator[Path]:
+        """Yields the folder of the fits that have arrived, until the run ends. Rides out a lost connection."""
+        shown, beat, heard, ended = 0, "", time.monotonic(), ""
+        while True:
+            try:
+                self._ray("rsync-down", f"{self.remote}/outbox/", f"{self.outbox}/")
+            except InputError:
+                self._say("No answer from the head node. Trying again.")
+            else:
+                yield self.outbox / "fits"
+                lines = self._read("log").splitlines()
+                for line in lines[shown:]:
+                    self._say(f"head: {line}")
+                shown = len(lines)
+                if ended:
+                    break
+                # One more look follows, for fits that were written while this one listed the files.
+                if ended := self._read("exit").strip():
+                    continue
+            if self._read("beat") != beat:
+                beat, heard = self._read("beat"), time.monotonic()
+            elif time.monotonic() - heard > SILENCE_SECONDS:
+                raise InputError(
+                    f"No sign of the run on {self.file} for {SILENCE_SECONDS:.0f} s. What had arrived is kept. "
+                    "The same command attaches again, or carries on from there."
+                )
+            time.sleep(POLL_SECONDS)
+        if ended not in ("0", "1"):
+            raise self.unfinished()
+
+    def unfinished(self) -> InputError:
+        ending = "\n".join(self._read("log").splitlines()[-3:])
+        return InputError(
+            f"The run on the head node ended early, with status {self._read('exit').strip()}:\n{ending}\n"
+            "What had finished is kept; the same command carries on from there."
+        )
+
+    def environment(self) -> dict[str, Any]:
+        """The head's. The copy of the package there knows no commit."""
+        theirs: dict[str, Any] = provenance.read(self.outbox)["environment"]
+        return theirs | {"commit": provenance.this_environment()["commit"]}
+
+    def _read(self, name: str) -> str:
+        path = self.outbox / name
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def _say(self, text: str) -> None:
+        if self.progress:
+            click.echo(text, err=True)
+
+    def _ray(self, verb: str, *arguments: str) -> None:
+        """Its output is shown only on failure. It writes to a file, as a pipe would be held open by ssh."""
+        command = [sys.executable, "-P", "-m", "ray.scripts.scripts", verb, str(self.file.absolute()), *arguments]
+        with self.outbox.with_name("output").open("w+", errors="replace") as output:
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+            )
+            try:
+                failed = process.wait()
+            except BaseException:
+                os.killpg(process.pid, signal.SIGKILL)  # with its ssh and rsync
+                process.wait()
+                raise
+            if failed:
+                output.seek(0)
+                ending = click.unstyle("".join(output.readlines()[-20:]))
+                raise InputError(f"`ray {verb} {self.file}` failed:\n{ending}\nMend that, and run again.")
