@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from rnbench import yamlfile
+from rnbench import registry, yamlfile
 from rnbench.catalogue import suite_files
 from rnbench.errors import InputError, unknown
 from rnbench.training.settings import Choice
@@ -56,6 +56,16 @@ class Suite(Strict):
         if not isinstance(entries, list):
             return entries
         return [{"model": entry} if isinstance(entry, str) else entry for entry in entries]
+
+    @pydantic.field_validator("margin", mode="wrap")
+    @classmethod
+    def _sound_margin(cls, value: Any, handler: Any) -> Any:
+        for metric in value if isinstance(value, dict) else ():
+            registry.get("metric", metric)
+        try:
+            return handler(value)
+        except pydantic.ValidationError as error:
+            raise ValueError("Give a number from 0 up, as in 0.25, or one by metric, as in {mre: 0.5}.") from error
 
     @pydantic.model_validator(mode="after")
     def _distinct_entries(self) -> Self:

@@ -1,6 +1,5 @@
 """Tables and messages for the terminal."""
 
-import math
 import re
 from collections.abc import Iterable, Sequence
 
@@ -10,9 +9,15 @@ from rich.console import Console
 from rich.table import Table
 
 from rnbench.reporting.progress import duration
-from rnbench.results.tables import Results
+from rnbench.reporting.verdicts import Scale, against, answer, answer_across, leader
+from rnbench.results.across import Ranking
+from rnbench.results.comparisons import comparisons, intervals
+from rnbench.results.tables import ENTRY, Results
 from rnbench.results.tables import model_label as model_label
 
+_SIGNS = {"better": "+", "worse": "-", "equivalent": "=", "undecided": "?"}
+_FOR_RIVAL = {"better": "worse", "worse": "better"}
+_LARGEST_MATRIX = 20
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -42,51 +47,74 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_colu
     _console().print(table)
 
 
-def _figure(value: float, spread: float, decimals: int) -> str:
-    if math.isnan(value):
-        return "-"
-    return f"{value:.{decimals}f}" + ("" if math.isnan(spread) else f" ± {spread:.{decimals}f}")
+def _print_columns(columns: dict[str, list[str]]) -> None:
+    print_table(list(columns), zip(*columns.values(), strict=True))
 
 
-def print_leaderboard(results: Results) -> None:
-    notes = {suite["name"]: suite["note"] for suite in results.provenance["suites"]}
+def print_results(results: Results, metric: str = "rmse", margin: float | None = None, matrix: bool = False) -> None:
+    """What a run ends with: each suite's leaderboard and answer. With `matrix`, the verdict on every pair too."""
+    means, pairs = intervals(results, metric), comparisons(results, metric, margin)
+    answers = answer(results, metric, margin)
     for (suite, dataset), board in results.leaderboard().groupby(["suite", "dataset"], sort=False):
-        about = results.provenance["datasets"][dataset]
-        unit = "dB" if about["target"]["unit"].lower().startswith("db") else about["target"]["unit"]
-        typical = board[["rmse", "paper_rmse"]].median().max()
-        decimals = max(2, 2 - math.floor(math.log10(typical)) - 1) if typical > 0 else 2
-        rows = board.to_dict("records")
-        columns = {"model": [model_label(row["model"], row["variant"]) for row in rows]}
-        protocols = set(results.plan.loc[results.plan["suite"] == suite, "protocol"])
-        if "grouped" in protocols:
-            columns[f"grouped RMSE, {unit}"] = [_figure(row["rmse"], row["spread"], decimals) for row in rows]
-            columns["skill"] = ["-" if math.isnan(row["skill"]) else f"{row['skill']:+z.0%}" for row in rows]
-        if "paper" in protocols:
-            columns["paper RMSE (leaks)"] = [_figure(row["paper_rmse"], row["paper_spread"], decimals) for row in rows]
-        columns["fits"] = [f"{row['fits']}/{row['planned']}" for row in rows]
-        say(f"\n{suite} on {about['summary']}")
-        print_table(list(columns), zip(*columns.values(), strict=True))
-        if notes[suite]:
-            say(notes[suite])
-    say("\n± is the spread between splits. Skill is the share of the training mean's error that a model removes.")
+        own, own_pairs = means[means["suite"] == suite], pairs[pairs["suite"] == suite]
+        scale = Scale.of(results, str(dataset), metric, own["mean"])
+        if len(own):
+            board = own.drop(columns="planned").merge(board, on=ENTRY)
+        columns = {"model": list(map(model_label, board["model"], board["variant"]))}
+        if len(own):
+            columns |= _grouped_columns(board, own_pairs, scale)
+        if "paper" in set(results.plan.loc[results.plan["suite"] == suite, "protocol"]):
+            leaking = Scale.of(results, str(dataset), "rmse", board["paper_rmse"])
+            columns["paper RMSE (leaks)"] = list(map(leaking.number, board["paper_rmse"]))
+        columns["fits"] = [f"{fits}/{planned}" for fits, planned in zip(board["fits"], board["planned"], strict=True)]
+        say(f"\n{suite} on {results.provenance['datasets'][dataset]['summary']}")
+        _print_columns(columns)
+        if matrix and len(own_pairs):
+            _print_matrix(own.head(_LARGEST_MATRIX), own_pairs, scale)
+        say("\n" + "\n".join(answers[str(suite)]))
+    say()
+    if len(means):
+        say("Skill is the share of the training mean's RMSE that a model removes.")
+        say("Verdicts allow for the number of pairs compared. Intervals do not.")
     if (results.plan["protocol"] == "paper").any():
         say("`paper` augments before it splits, so it tests on blends of training builds. Judge by `grouped`.")
-
-
-def print_failures(results: Results) -> None:
-    for row in (
-        results.failures.groupby(["model", "variant", "status"], as_index=False)
-        .agg(count=("fit_id", "size"))
-        .to_dict("records")
-    ):
-        say(f"{model_label(row['model'], row['variant'])}: {row['count']} failed, {row['status']}")
-
-
-def print_results(results: Results) -> None:
-    """What a run ends with."""
-    print_leaderboard(results)
-    print_failures(results)
     say(f"Results: {results.folder}")
+    if (report := results.folder / "report.html").exists():
+        say(f"Report: {report}")
+
+
+def _grouped_columns(board: pd.DataFrame, pairs: pd.DataFrame, scale: Scale) -> dict[str, list[str]]:
+    outcomes = {}
+    if best := leader(board):
+        rivals = against(pairs, best["model"], best["variant"], scale.upwards)
+        outcomes = {entry: _FOR_RIVAL.get(row["outcome"], row["outcome"]) for entry, row in rivals.items()}
+    return {
+        f"grouped {scale.name}, {scale.unit}".removesuffix(", "): list(map(scale.number, board["mean"])),
+        "95 % interval": list(map(scale.span, board["ci_low"], board["ci_high"])),
+        "skill": ["-" if pd.isna(skill) else f"{skill:+z.0%}" for skill in board["skill"]],
+        "against leader": [outcomes.get(entry, "") for entry in zip(board["model"], board["variant"], strict=True)],
+    }
+
+
+def _print_matrix(board: pd.DataFrame, pairs: pd.DataFrame, scale: Scale) -> None:
+    entries, rows = list(zip(board["model"], board["variant"], strict=True)), []
+    for place, entry in enumerate(entries, 1):
+        rivals = against(pairs, *entry, scale.upwards)
+        signs = (_SIGNS[rivals[other]["outcome"]] if other in rivals else "." for other in entries)
+        rows.append([f"{place:2} {model_label(*entry)}", "  ".join(signs)])
+    say()
+    print_table(["row against column", " ".join(f"{place + 1:2}" for place in range(len(entries)))], rows)
+    say(", ".join(f"{sign} {outcome}" for outcome, sign in _SIGNS.items()) + ". comparisons.parquet has every pair.")
+
+
+def print_ranking(ranking: Ranking) -> None:
+    """Each model's score on each dataset, its mean rank, and what follows from the ranks."""
+    columns = {"model": [model_label(*entry) for entry in ranking.scores.index]}
+    columns |= {str(name): [f"{score:#.3g}" for score in scores] for name, scores in ranking.scores.items()}
+    columns["mean rank"] = [f"{rank:.2f}" for rank in ranking.mean_ranks]
+    say(f"Mean {ranking.metric} on unseen builds")
+    _print_columns(columns)
+    say("\n" + "\n".join(answer_across(ranking)))
 
 
 def print_plan(plan: pd.DataFrame) -> None:

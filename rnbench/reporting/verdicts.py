@@ -1,17 +1,20 @@
 """The answer in plain sentences, the same for the terminal, the page and W&B."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from rnbench.results.comparisons import comparisons, higher_is_better, intervals, unit
+from rnbench.results.across import Ranking
+from rnbench.results.comparisons import comparisons, higher_is_better, intervals, shortfall, unit
 from rnbench.results.tables import ENTRY, Results, model_label
-from rnbench.stats.pairs import FEWEST_BUILDS, FEWEST_SPLITS
+from rnbench.stats.pairs import FEWEST_SPLITS
+from rnbench.stats.student import LEVEL
 
 _BASELINE = "mean"
+_AMPLE_SPLITS = 20  # beyond which more splits find little more
 _NAMES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "mre": "MRE", "max_re": "MaxRE", "mpe": "MPE", "max_pe": "MaxPE"}
 _LONGEST_LIST = 14
 
@@ -34,6 +37,34 @@ def answer(results: Results, metric: str = "rmse", margin: float | None = None) 
     return answers
 
 
+def answer_across(ranking: Ranking) -> list[str]:
+    """What the models' ranks on several datasets allow one to say."""
+    test, count = ranking.test, len(ranking.scores.columns)
+    best, *others = (model_label(*entry) for entry in ranking.scores.index)
+    if test is None:
+        sentences = [
+            f"No rank test: it needs independent datasets, and {ranking.dependence}.",
+            "Give one folder for each vehicle, or compare one folder at a time.",
+        ]
+    else:
+        evidence = f"{test.name}, p = {test.p:.2g}"
+        gaps = ranking.mean_ranks.iloc[1:] - ranking.mean_ranks.iloc[0]
+        beaten = [other for other, gap in zip(others, gaps, strict=True) if gap > test.critical_difference]
+        if test.p >= 1 - LEVEL:
+            sentences = [f"These {count} datasets do not show that the models differ ({evidence})."]
+        else:
+            sentences = [
+                f"Across {count} datasets the models differ ({evidence}). {best} has the best mean rank, and "
+                + (f"beats {_listed(beaten)}." if beaten else "is not shown to beat any one of the others."),
+                f"Two models differ if their mean ranks are over {test.critical_difference:.2f} apart (Nemenyi).",
+            ]
+        sentences.append("This holds only if each dataset is of another vehicle, which the files cannot show.")
+    if ranking.left_out:
+        labels = _listed(model_label(*entry) for entry in ranking.left_out)
+        sentences.append(f"Left out, as absent from some dataset or with fits failed or missing: {labels}.")
+    return sentences + ([f"The data of {_listed(ranking.simulated)} is simulated."] if ranking.simulated else [])
+
+
 @dataclass(frozen=True)
 class Scale:
     """How a metric's values are written."""
@@ -45,11 +76,10 @@ class Scale:
 
     @classmethod
     def of(cls, results: Results, dataset: str, metric: str, values: "pd.Series[float]") -> "Scale":
-        typical = values.astype(float).dropna().abs().median() if values.notna().any() else 0
-        decimals = max(2, 1 - math.floor(math.log10(typical))) if typical > 0 else 2
-        return cls(
-            _NAMES.get(metric, metric), unit(results, dataset, metric), decimals, higher_is_better(results, metric)
-        )
+        own_unit, sizes = unit(results, dataset, metric), values.dropna().abs()
+        typical = sizes.median() if len(sizes) and own_unit != "dB" else 1
+        decimals = max(2, 2 - math.floor(math.log10(typical or 1)))
+        return cls(_NAMES.get(metric, metric), own_unit, decimals, higher_is_better(results, metric))
 
     def number(self, value: float) -> str:
         return "-" if math.isnan(value) else f"{value:z.{self.decimals}f}"
@@ -81,35 +111,33 @@ def against(pairs: pd.DataFrame, model: str, variant: str, upwards: bool) -> dic
 
 
 def leader(board: pd.DataFrame) -> _Row | None:
-    """The best of the models with the most splits: a mean over fewer is not comparable."""
-    rows = board[(board["splits"] == board["splits"].max()) & (board["splits"] > 0)].to_dict("records")
-    return rows[0] if rows else None
+    """The best of one suite's `intervals`, passing over those that failed or have too few splits if others do not."""
+    rows = board[board["splits"] > 0].to_dict("records")
+    return min(rows, key=lambda row: (row["splits"] < FEWEST_SPLITS, row["failed"] > 0), default=None)
 
 
 def _findings(board: pd.DataFrame, pairs: pd.DataFrame, scale: Scale, builds: int) -> Iterator[str]:
     if board.empty:
-        yield "No verdict: only the `paper` protocol was run, and it leaks. Run `grouped` to compare models."
+        yield "No verdict: only the paper protocol was run, and it leaks. Run the grouped one to compare models."
         return
     if not (best := leader(board)):
-        yield f"No verdict: no `grouped` fit has a score for {scale.name}."
+        yield f"No verdict: no grouped fit has a score for {scale.name}."
         return
     name = model_label(best["model"], best["variant"])
     figure = scale.with_interval(best["mean"], best["ci_low"], best["ci_high"])
+    entries = list(zip(board["model"], board["variant"], strict=True))
+    if len(entries) == 1:
+        yield f"{name} has no other model to be compared with. Its {scale.name} on unseen builds is {figure}."
+        return
     top = f"the {'highest' if scale.upwards else 'lowest'} {scale.name} on unseen builds, {figure}"
+    if passed := entries[: entries.index((best["model"], best["variant"]))]:
+        top += f", leaving aside the incomplete {_listed(model_label(*entry) for entry in passed)}"
+    if why := shortfall(builds, best["splits"]):
+        yield f"No verdict: {why}."
+        yield f"{name} has {top}. That may be chance."
+        return
     seen = against(pairs, best["model"], best["variant"], scale.upwards)
-    rivals = [seen[key] for key in zip(board["model"], board["variant"], strict=True) if key in seen]
-    if not rivals:
-        yield f"{name} has {scale.name} {figure} on unseen builds. Add another model, such as mean, to compare it with."
-        return
-    if builds < FEWEST_BUILDS or best["splits"] < FEWEST_SPLITS:
-        need = (
-            f"{FEWEST_BUILDS} builds, and there are {builds}"
-            if builds < FEWEST_BUILDS
-            else f"{FEWEST_SPLITS} splits, and there are {best['splits']}"
-        )
-        yield f"No verdict: one needs {need}."
-        yield f"{name} has {top}, which may be chance."
-        return
+    rivals = [seen[entry] for entry in entries if entry in seen]
     baseline = against(pairs, _BASELINE, "", scale.upwards)
     if baseline and all(row["outcome"] != "worse" for row in baseline.values()):
         yield "No model is shown to beat the training mean, which ignores its inputs."
@@ -118,53 +146,76 @@ def _findings(board: pd.DataFrame, pairs: pd.DataFrame, scale: Scale, builds: in
         yield f"{name} is the best model: it has {top}."
     else:
         yield f"{name} has {top}, but is not shown to beat every other model."
-    yield from _rivals(name, rivals, scale, builds)
+    yield from _settled(rivals, scale)
+    yield from _unsettled(rivals, scale, builds, best["planned"])
 
 
-def _rivals(name: str, rivals: list[_Row], scale: Scale, builds: int) -> Iterator[str]:
-    def having(outcome: str) -> list[_Row]:
-        return [row for row in rivals if row["outcome"] == outcome]
-
-    def lead(row: _Row) -> str:
-        return scale.with_interval(row["lead"], row["low"], row["high"])
-
-    if beaten := having("better"):
+def _settled(rivals: list[_Row], scale: Scale) -> Iterator[str]:
+    if beaten := _having("better", rivals):
         nearest, *rest = beaten
-        yield f"It beats {nearest['label']} by {lead(nearest)}" + (f", and also {_listed(rest)}." if rest else ".")
-        yield from (f"It beats the training mean by {lead(row)}." for row in rest if row["label"] == _BASELINE)
-    if same := having("equivalent"):
-        yield f"It is equivalent to {_listed(same)}: any difference is within {scale.amount(same[0]['margin'])}."
-    if unclear := [row for row in having("undecided") if not math.isnan(row["low"])]:
+        also = [row for row in rest if row["label"] != _BASELINE]
+        yield f"It beats {_called(nearest)} by {_lead(nearest, scale)}{f', and also {_names(also)}' if also else ''}."
+        yield from (f"It beats {_called(row)} by {_lead(row, scale)}." for row in rest if row["label"] == _BASELINE)
+    if same := _having("equivalent", rivals):
+        margin = f"{same[0]['margin']:g} {scale.unit}".strip()
+        yield f"It is equivalent to {_names(same)}: any difference is within {margin}."
+    if ahead := _having("worse", rivals):
+        yield f"On the splits that both have finished, it is beaten by {_names(ahead)}."
+
+
+def _unsettled(rivals: list[_Row], scale: Scale, builds: int, planned: int) -> Iterator[str]:
+    undecided = _having("undecided", rivals)
+    if unclear := [row for row in undecided if row["splits"] == planned]:
+        nearest = next((row for row in unclear if row["label"] == _BASELINE), unclear[0])
         yield (
-            f"These {builds} builds do not settle how it compares with {_listed(unclear)}. "
-            f"Its lead over {unclear[0]['label']} is {lead(unclear[0])}"
-            + (
-                ", which is not enough among so many comparisons."
-                if unclear[0]["p_holm"] >= 0.05 > -unclear[0]["low"] + 0.05
-                else "."
-            )
+            f"These {builds} builds do not settle how it compares with {_names(unclear)}. "
+            f"Its lead over {_called(nearest)} is {_lead(nearest, scale)}"
+            f"{', which could still be chance among so many pairs' if nearest['low'] > 0 else ''}."
         )
-    if ahead := having("worse"):
-        yield f"On the splits that both have finished, {name} is beaten by {_listed(ahead)}."
-
-
-def _listed(rows: Sequence[_Row]) -> str:
-    labels = [row["label"] for row in rows]
-    if len(labels) > _LONGEST_LIST:
-        labels[_LONGEST_LIST - 1 :] = [f"{len(labels) - _LONGEST_LIST + 1} others"]
-    return " and ".join(filter(None, (", ".join(labels[:-1]), labels[-1])))
+        if planned < _AMPLE_SPLITS:
+            yield f"With only {planned} splits, real differences are often missed. Use --splits {_AMPLE_SPLITS}."
+        if not nearest["margin"]:
+            yield f"To find models equivalent, give the suite a margin: the largest gap in {scale.name} to ignore."
+    if incomplete := [row for row in undecided if row["splits"] < planned]:
+        yield f"With fits failed or missing, it has no verdict against {_names(incomplete)}."
 
 
 def _gaps(results: Results, suite: str) -> Iterator[str]:
     """What failed or is missing, under either protocol."""
-    test = results.scores[(results.scores["suite"] == suite) & (results.scores["part"] == "test")]
-    done = test.groupby([*ENTRY, "protocol"]).size().to_dict()
-    for (model, variant, protocol), rows in test[test["status"] != "ok"].groupby(
-        ["model", "variant", "protocol"], sort=False
-    ):
-        yield f"{model_label(model, variant)} failed on {len(rows)} `{protocol}` splits: {rows['status'].iloc[0]}."
-    plan = results.plan[results.plan["suite"] == suite].to_dict("records")
-    missing = [row["splits"] - done.get(tuple(row[key] for key in (*ENTRY, "protocol")), 0) for row in plan]
-    if any(missing):
-        labels = dict.fromkeys(model_label(r["model"], r["variant"]) for r, n in zip(plan, missing, strict=True) if n)
-        yield f"{sum(missing)} fits are missing, of {_listed([{'label': x} for x in labels])}. Run the suite again to finish them."
+    failures = results.failures[results.failures["suite"] == suite]
+    for (model, variant), rows in failures.groupby(["model", "variant"], sort=False):
+        cause = ("" if rows["status"].nunique() == 1 else "first cause: ") + rows["status"].iloc[0]
+        yield f"{_fits(len(rows))} of {model_label(model, variant)} failed ({cause})."
+    keys, scores = [*ENTRY, "protocol"], results.scores
+    plan = results.plan[results.plan["suite"] == suite].set_index(keys)["splits"]
+    missing = plan - scores[scores["part"] == "test"].groupby(keys).size().reindex(plan.index, fill_value=0)
+    if len(missing := missing[missing > 0]):
+        labels = dict.fromkeys(model_label(model, variant) for _, _, model, variant, _ in missing.index)
+        yield f"Still missing: {_fits(missing.sum())} of {_listed(labels)}. Run the suite again to finish."
+
+
+def _having(outcome: str, rivals: list[_Row]) -> list[_Row]:
+    return [row for row in rivals if row["outcome"] == outcome]
+
+
+def _lead(rival: _Row, scale: Scale) -> str:
+    return scale.with_interval(rival["lead"], rival["low"], rival["high"])
+
+
+def _called(rival: _Row) -> str:
+    return "the training mean" if rival["label"] == _BASELINE else str(rival["label"])
+
+
+def _fits(count: int) -> str:
+    return f"{count:,} fit{'s' * (int(count) != 1)}"
+
+
+def _names(rivals: list[_Row]) -> str:
+    return _listed(map(_called, rivals))
+
+
+def _listed(labels: Iterable[str]) -> str:
+    shown = list(labels)
+    if len(shown) > _LONGEST_LIST:
+        shown[_LONGEST_LIST - 1 :] = [f"{len(shown) - _LONGEST_LIST + 1} others"]
+    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from rnbench.stats.pairs import FEWEST_BUILDS, FEWEST_SPLITS, Pairwise, estimate
 DB_MARGIN = 0.25
 _IN_TARGET_UNIT = ("rmse", "mae", "dba_error", "boom_error", "rumble_error", "cavity_error")
 _IN_PERCENT = ("mre", "max_re", "mpe", "max_pe")
+_RANGES = dict.fromkeys(_IN_TARGET_UNIT + _IN_PERCENT, (0, math.inf)) | dict.fromkeys(("r2", "skill"), (-math.inf, 1))
 _COLUMNS = {
     **dict.fromkeys(("suite", "dataset", "metric", "model_a", "variant_a", "model_b", "variant_b"), "string"),
     **dict.fromkeys(("difference", "ci_low", "ci_high", "p_holm"), "float64"),
@@ -27,6 +29,14 @@ _COLUMNS = {
 }
 
 
+def compare(folder: str | Path, metric: str | None = None, margin: float | None = None) -> pd.DataFrame:
+    """The `comparisons` of a results folder, whose comparisons.parquet is also brought up to date."""
+    results = Results(folder)
+    table = comparisons(results, metric, margin)
+    write_comparisons(results)
+    return table
+
+
 def comparisons(results: Results, metric: str | None = None, margin: float | None = None) -> pd.DataFrame:
     """One row for each pair of models in a suite, on one metric or on all that apply.
 
@@ -35,7 +45,7 @@ def comparisons(results: Results, metric: str | None = None, margin: float | Non
     """
     if margin is not None and not 0 <= margin < math.inf:
         raise InputError(f"The margin is {margin}. Give the largest difference that does not matter, such as 0.25.")
-    names = list(results.provenance["higher_is_better"]) if metric is None else [_checked(results, metric)]
+    names = _metrics(results) if metric is None else [_checked(results, metric)]
     tables = [
         _pairs(contest, name, margin if metric or name in _IN_TARGET_UNIT else None)
         for contest in _contests(results)
@@ -46,30 +56,37 @@ def comparisons(results: Results, metric: str | None = None, margin: float | Non
 
 
 def write_comparisons(results: Results) -> None:
-    """Always with the suites' own margins, so that the file agrees with the report and follows from the scores."""
-    parquet.write(results.folder / "comparisons.parquet", comparisons(results).astype(_COLUMNS))
+    """Always with the suites' own margins, so that the file follows from the study and agrees with its report."""
+    path, table = results.folder / "comparisons.parquet", comparisons(results).astype(_COLUMNS)
+    if not _holds(path, table):
+        parquet.write(path, table)
 
 
 def intervals(results: Results, metric: str = "rmse") -> pd.DataFrame:
     """Each planned model's mean test score with its 95 % interval, best first in each suite."""
-    tables = []
-    _checked(results, metric)
+    upwards, tables = higher_is_better(results, _checked(results, metric)), []
     for contest in _contests(results):
         scores = contest.scores(metric)
         found = estimate(scores, *contest.builds)
-        low, high = found.interval()
-        if metric in _IN_TARGET_UNIT + _IN_PERCENT:
-            low = np.maximum(low, 0)
+        low, high = np.clip(found.interval(), *_RANGES.get(metric, (-math.inf, math.inf)))
         table = contest.plan[ENTRY].assign(
             mean=found.mean,
             ci_low=low,
             ci_high=high,
             splits=np.sum(~np.isnan(scores), axis=1),
-            planned=contest.plan["splits"],
+            planned=contest.planned,
+            failed=contest.failed,
         )
-        tables.append(table.sort_values("mean", ascending=not higher_is_better(results, metric), kind="stable"))
-    columns = [*ENTRY, "mean", "ci_low", "ci_high", "splits", "planned"]
+        tables.append(table.sort_values("mean", ascending=not upwards, kind="stable"))
+    columns = [*ENTRY, "mean", "ci_low", "ci_high", "splits", "planned", "failed"]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
+
+
+def shortfall(builds: int, splits: int) -> str:
+    """Why so few builds or splits allow no verdict; empty if they allow one."""
+    if builds < FEWEST_BUILDS:
+        return f"it takes at least {FEWEST_BUILDS} builds to judge, and the data has {builds}"
+    return f"it takes at least {FEWEST_SPLITS} splits to judge, not {splits}" if splits < FEWEST_SPLITS else ""
 
 
 def higher_is_better(results: Results, metric: str) -> bool:
@@ -84,10 +101,28 @@ def unit(results: Results, dataset: str, metric: str = "rmse") -> str:
     return "%" if metric in _IN_PERCENT else ""
 
 
+def _metrics(results: Results) -> list[str]:
+    return [name for name in results.provenance["higher_is_better"] if name in results.scores]
+
+
 def _checked(results: Results, metric: str) -> str:
-    if metric not in results.provenance["higher_is_better"]:
-        raise InputError(unknown("metric", metric, results.provenance["higher_is_better"]))
+    if metric not in _metrics(results):
+        raise InputError(unknown("metric", metric, _metrics(results)))
     return metric
+
+
+def _holds(path: Path, table: pd.DataFrame) -> bool:
+    """By value: another machine or release of pyarrow writes the same table as other bytes."""
+    try:
+        stored = parquet.read(path).to_pandas()
+    except InputError:
+        return False
+    numbers, texts = table.select_dtypes("number"), table.select_dtypes(exclude="number")
+    return (
+        list(stored) == list(table)
+        and stored[texts.columns].to_numpy().tolist() == texts.to_numpy().tolist()
+        and np.allclose(stored[numbers.columns], numbers, rtol=1e-7, atol=1e-12, equal_nan=True)
+    )
 
 
 @dataclass(frozen=True)
@@ -101,13 +136,22 @@ class _Contest:
     test: pd.DataFrame
 
     @property
+    def planned(self) -> int:
+        return int(self.plan["splits"].max())
+
+    @property
+    def failed(self) -> Array:
+        """On how many splits each model failed."""
+        return np.bincount(self.test.loc[self.test["status"] != "ok", "entry"], minlength=len(self.plan))
+
+    @property
     def builds(self) -> tuple[float, float]:
         """How many train and how many test, on average: the folds differ in size."""
         good = self.test[self.test["status"] == "ok"]
         return (good["train_builds"].mean(), good["test_builds"].mean()) if len(good) else (1, 0)
 
     def scores(self, metric: str) -> Array:
-        scores = np.full((len(self.plan), self.plan["splits"].max()), np.nan)
+        scores = np.full((len(self.plan), self.planned), np.nan)
         scores[self.test["entry"].to_numpy(int), self.test["split"].to_numpy(int)] = self.test[metric].astype(float)
         return np.where(np.isfinite(scores), scores, np.nan)
 
@@ -126,8 +170,9 @@ def _contests(results: Results) -> Iterator[_Contest]:
     for suite in results.provenance["suites"]:
         plan = results.plan[(results.plan["suite"] == suite["name"]) & (results.plan["protocol"] == "grouped")]
         if len(plan := plan.reset_index(drop=True)):
-            rows = test.merge(plan[ENTRY].reset_index(names="entry"), on=ENTRY)
-            yield _Contest(results, suite, plan["dataset"].iloc[0], plan, rows)
+            rows = test.merge(plan.reset_index(names="entry"), on=ENTRY)
+            # While a run is under way, the scores may still be those of a plan with more splits.
+            yield _Contest(results, suite, plan["dataset"].iloc[0], plan, rows[rows["split"] < rows["splits"]])
 
 
 def _pairs(contest: _Contest, metric: str, margin: float | None) -> pd.DataFrame:
@@ -150,22 +195,17 @@ def _pairs(contest: _Contest, metric: str, margin: float | None) -> pd.DataFrame
 def _explained(contest: _Contest, found: Pairwise) -> tuple[list[str], list[str]]:
     """Each pair's verdict, and why it is undecided or rests on fewer splits than were planned."""
     labels = list(map(model_label, contest.plan["model"], contest.plan["variant"]))
-    failed = set(contest.test.loc[contest.test["status"] != "ok", "entry"])
+    failed, planned = set(np.flatnonzero(contest.failed)), contest.planned
     builds = contest.results.provenance["datasets"][contest.dataset]["builds"]
-    planned = contest.plan["splits"].max()
     verdicts, reasons = [], []
     for a, b, splits, verdict in zip(found.a, found.b, found.splits, found.verdict.tolist(), strict=True):
         # The splits that a model failed on may be its worst, so the rest cannot speak in its favour.
         flattered = failed & {"a": {a}, "b": {b}, "equivalent": {a, b}}.get(verdict, set())
         why = [f"only {splits} of {planned} splits have both scores"] if splits < planned else []
-        if builds < FEWEST_BUILDS:
-            why.append(f"a verdict needs {FEWEST_BUILDS} builds, and there are {builds}")
-        elif splits < FEWEST_SPLITS:
-            why.append(f"a verdict needs {FEWEST_SPLITS} splits, and there are {splits}")
-        elif flattered:
+        if flattered:
             why.append(f"{labels[min(flattered)]} failed on some splits, which may be its worst")
         elif verdict == "undecided":
-            why.append(f"{builds} builds cannot tell them apart")
+            why.append(shortfall(builds, splits) or f"{splits} splits of {builds} builds cannot tell them apart")
         verdicts.append("undecided" if flattered else verdict)
         reasons.append("; ".join(why))
     return verdicts, reasons

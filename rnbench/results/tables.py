@@ -66,7 +66,7 @@ class Results:
         # A study that is passed on may keep its scores alone.
         kept = [getattr(self, name) for name in ("grid", "learning") if (self.folder / f"{name}.parquet").exists()]
         failed = pd.concat([table.loc[table["status"] != "ok", columns] for table in (self.scores, *kept)])
-        return failed.drop_duplicates("fit_id", ignore_index=True)
+        return failed.drop_duplicates([*ENTRY, "fit_id"], ignore_index=True)
 
     def dataset(self, name: str) -> Dataset:
         dataset = load_dataset(self.folder / "data" / f"{self.provenance['datasets'][name]['hash']}.parquet")
