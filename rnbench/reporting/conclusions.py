@@ -1,7 +1,91 @@
-"""What every run derives from its tables."""
+"""What every run derives from its tables: the verdicts and the page."""
 
+import hashlib
+import logging
+from pathlib import Path
+
+import pandas as pd
+
+from rnbench import atomic
+from rnbench.errors import InputError
+from rnbench.reporting.export import FORMATS, Table
+from rnbench.results import provenance
+from rnbench.results.comparisons import write_comparisons
 from rnbench.results.tables import Results
+
+log = logging.getLogger(__name__)
+
+PAGE = "report.html"
+_BRIEF = b"<!-- from the scores alone -->\n"
 
 
 def write_conclusions(results: Results) -> None:
-    """Write the files that follow from a results folder's tables."""
+    """Write `comparisons.parquet` and `report.html`. A page whose inputs have not changed is not drawn again."""
+    write_comparisons(results)
+    # The last line, so that a page that was cut short is drawn again too.
+    stamp = f"<!-- inputs {_fingerprint(results)} -->\n".encode()
+    if not _page(results).endswith(stamp):
+        from rnbench.reporting.html.page import render
+
+        missing = _missing_details(results)
+        atomic.write(results.folder / PAGE, render(results, missing).encode() + _BRIEF * bool(missing) + stamp)
+
+
+def report(folder: str | Path, tables: str | Path | None = None) -> Path:
+    """Write a results folder's page, and into the folder `tables` each table as CSV, Markdown and LaTeX."""
+    results = Results(folder)
+    missing, page = _missing_details(results), _page(results)
+    if missing and page and _BRIEF not in page:
+        log.warning(
+            "%s is kept as it is: without %s, a new page would show less. Delete it to get one from the scores alone.",
+            results.folder / PAGE,
+            ", ".join(missing),
+        )
+    else:
+        write_conclusions(results)
+    if tables is not None:
+        for name, table in _tables(results).items():
+            for suffix, write in FORMATS.items():
+                atomic.write(Path(tables, f"{name}.{suffix}"), write(table).encode())
+    return results.folder / PAGE
+
+
+def report_tables(folder: str | Path) -> dict[str, pd.DataFrame]:
+    """The page's tables, under the names of their exported files."""
+    return {name: table.frame() for name, table in _tables(Results(folder)).items()}
+
+
+def _tables(results: Results) -> dict[str, Table]:
+    from rnbench.reporting.html.page import tables
+
+    return tables(results, _missing_details(results))
+
+
+def _page(results: Results) -> bytes:
+    return _content(results.folder / PAGE)
+
+
+def _content(path: Path) -> bytes:
+    try:
+        return path.read_bytes() if path.is_file() else b""
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _details(results: Results) -> list[str]:
+    """The files that a study may be passed on without."""
+    names = ["predictions", "curves", "grid", "learning"]
+    names += [f"data/{about['hash']}" for about in results.provenance["datasets"].values()]
+    return [f"{name}.parquet" for name in names]
+
+
+def _missing_details(results: Results) -> list[str]:
+    return [name for name in _details(results) if not (results.folder / name).exists()]
+
+
+def _fingerprint(results: Results) -> str:
+    """Of all that a page follows from: the folder's tables, and the code that reads and draws them."""
+    package = Path(__file__).parents[1]
+    code = sorted([*package.rglob("*.py"), *package.glob("reporting/html/templates/*")])
+    stored = [results.folder / name for name in (provenance.FILE, "scores.parquet", *_details(results))]
+    return hashlib.sha256(b"".join(hashlib.sha256(_content(path)).digest() for path in code + stored)).hexdigest()[:20]

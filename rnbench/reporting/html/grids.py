@@ -1,0 +1,69 @@
+"""Heat maps of the grids."""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps, colors
+
+from rnbench.reporting.export import Column, Table
+from rnbench.reporting.html.blocks import Block, Cell, Matrix
+from rnbench.reporting.html.drawing import with_unit
+from rnbench.reporting.html.views import Study, Suite
+
+_CAPTIONS = {
+    "grouped": "Mean RMSE on inner splits of the training builds. Each outer split makes its own choice.",
+    "paper": "Mean RMSE on the test rows, which also make the choice. That flatters the winner.",
+}
+
+
+def heat_maps(study: Study) -> Iterator[Block]:
+    for suite in study.suites:
+        for (label, protocol), trials in suite.own(study.results.grid).groupby(["label", "protocol"], sort=False):
+            yield _heat_map(suite, str(label), str(protocol), trials)
+
+
+def _heat_map(suite: Suite, label: str, protocol: str, trials: pd.DataFrame) -> Matrix:
+    """The last setting runs across, and the others down."""
+    failed = trials["status"] != "ok"
+    points = (
+        trials.assign(failed=failed, winner=trials["split"].where(trials["chosen"] & ~failed))
+        .groupby("settings", sort=False)
+        .agg(rmse=("rmse", "mean"), failed=("failed", "sum"), chosen=("winner", "nunique"))
+    )
+    settings = pd.DataFrame([{name: str(value) for name, value in json.loads(text).items()} for text in points.index])
+    *down, across = settings.columns
+    # By rank, so that one point that blew up leaves the others their contrast.
+    shades = colormaps["Blues"](
+        0.5 - 0.48 * (points["rmse"].rank().to_numpy() - 1) / max(points["rmse"].count() - 1, 1)
+    )
+    rmse, splits = suite.error("RMSE", points["rmse"]), trials["split"].nunique()
+    rows: dict[str, dict[str, Cell]] = {}
+    for place, point, text, shade in zip(
+        settings.to_dict("records"), points.to_dict("records"), rmse.cells, shades, strict=True
+    ):
+        notes = {
+            f"chosen in {point['chosen']} of {splits}": point["chosen"],
+            f"{point['failed']} failed": point["failed"],
+        }
+        detail = ", ".join(note for note, count in notes.items() if count)
+        colour = "" if np.isnan(point["rmse"]) else colors.to_hex(shade)
+        row = rows.setdefault(", ".join(f"{name} {place[name]}" for name in down), {})
+        row[place[across]] = Cell(text, detail, "chosen" if point["chosen"] else "", colour)
+    columns = [
+        *(Column(name, settings[name], group="Setting") for name in settings),
+        rmse,
+        Column("Times chosen", points["chosen"], ".0f"),
+        Column("Failed", points["failed"], ".0f"),
+    ]
+    values = list(settings[across].unique())
+    return Matrix(
+        f"{suite.name}-grid-{label}-{protocol}",
+        Table(suite.title(f"Grid of {label}", protocol), columns),
+        with_unit("RMSE", suite.scale.unit),
+        [f"{across} {value}" for value in values],
+        {name: [row.get(value, Cell()) for value in values] for name, row in rows.items()},
+        _CAPTIONS[protocol],
+        half=len(values) <= 4,
+    )

@@ -1,0 +1,117 @@
+"""The data itself: parts, knuckles and ear, and what augmentation makes of it."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from rnbench import registry
+from rnbench.data.augmentation import augment
+from rnbench.data.dataset import Array, Channel
+from rnbench.data.rows import Rows
+from rnbench.reporting.export import Column, Table
+from rnbench.reporting.html.blocks import Block, Chart, Key, Listing, Note
+from rnbench.reporting.html.drawing import level_label, panels, short
+from rnbench.reporting.html.looks import DOTTED, INK, Look
+from rnbench.reporting.html.views import Study, Suite
+
+MOST_CURVES, MOST_KINDS = 24, 3
+_OTHERS, _RANGE, _PARENTS = Look("#a3acb6"), Look("#d9e6f1"), Look(INK, DOTTED)
+
+
+def data(study: Study) -> Iterator[Block]:
+    for dataset in study.results.provenance["datasets"]:
+        suite = next(suite for suite in study.main_suites if suite.dataset == dataset)
+        yield _levels(suite)
+        yield _channels(suite)
+        yield from _augmented(suite)
+
+
+def _some(rows: Array) -> Array:
+    return rows[np.unique(np.linspace(0, len(rows) - 1, MOST_CURVES).round().astype(int))]
+
+
+def _kind(channel: Channel) -> str:
+    if channel.is_design:
+        return "Parts"
+    return "Knuckles" if "knuckle" in f"{channel.part} {channel.name}".lower() else "Inputs"
+
+
+def _background(suite: Suite, axes: Axes, spectra: Array) -> None:
+    suite.axis.plot(axes, _some(spectra), **_OTHERS.line(linewidth=0.6))
+
+
+def _mean_and_range(suite: Suite, axes: Axes, spectra: Array) -> None:
+    drawn = spectra[:, suite.axis.lines]
+    axes.fill_between(
+        suite.axis.freq, drawn.min(axis=0), drawn.max(axis=0), color=_RANGE.colour, linewidth=0, zorder=1.9
+    )
+    suite.axis.plot(axes, spectra.mean(axis=0), color=INK, linewidth=1.1)
+
+
+def _levels(suite: Suite) -> Chart:
+    dataset, kinds = suite.data, dict[tuple[str, str], list[int]]()
+    for index, channel in sorted(enumerate(dataset.channels), key=lambda item: not item[1].is_design):
+        kinds.setdefault((_kind(channel), level_label(channel)), []).append(index)
+    shown = list(kinds.items())[:MOST_KINDS]
+    figure, (*inputs, ear) = panels(len(shown) + 1)
+    means, spread, examples = dataset.X.mean(axis=0), dataset.X.std(axis=0).mean(axis=1), []
+    for axes, ((kind, quantity), members) in zip(inputs, shown, strict=True):
+        example = members[spread[members].argmax()]
+        examples.append(short(dataset.channels[example].name, 60))
+        _background(suite, axes, means[members])
+        _mean_and_range(suite, axes, dataset.X[:, example])
+        suite.axis.label(axes, quantity, f"{kind}: {len(members)} channel{'s' * (len(members) > 1)}")
+    _mean_and_range(suite, ear, dataset.y)
+    name = short(dataset.target.name, 16)
+    suite.axis.label(ear, level_label(dataset.target), f"{name[:1].upper()}{name[1:]}: {len(dataset.y):,} samples")
+    caption = f"Among inputs, the dark line is the channel that varies most: {'; '.join(examples)}. {suite.axis.remark}"
+    caption += f" Only the first {MOST_KINDS} kinds of input are drawn." * (len(kinds) > MOST_KINDS)
+    keys = [
+        Key("mean over the samples", Look(INK)),
+        Key("their range", _RANGE, area=True),
+        Key(f"means of other channels (up to {MOST_CURVES})", _OTHERS),
+    ]
+    return Chart(suite.about["summary"], figure, keys, caption)
+
+
+def _channels(suite: Suite) -> Listing:
+    dataset = suite.data
+    channels = pd.DataFrame([*dataset.channels, dataset.target])
+    spread = [*dataset.X.std(axis=0).mean(axis=1), dataset.y.std(axis=0).mean()]
+    columns = [
+        Column("Channel", channels["name"]),
+        Column("Role", [*map(_kind, dataset.channels), "Target"]),
+        *(Column(name.title(), channels[name]) for name in ("part", "quantity", "unit") if any(channels[name])),
+        Column("Spread between samples", spread, "#.3g"),
+    ]
+    caption = "The spread is a standard deviation in the channel's unit, averaged over the lines."
+    return Listing(f"{suite.dataset}-channels", Table(f"Channels of {suite.dataset}", columns), caption, folded=True)
+
+
+def _augmented(suite: Suite) -> Iterator[Block]:
+    choice = suite.augmentation({})
+    name = choice.name
+    built_in = {item.name: item for item in registry.registered("augmentation") if item.built_in}
+    if name not in built_in:
+        yield Note(f"Spectra from the augmentation {name} are not drawn, because a report runs no plugin.")
+    elif name != "none":
+        measured = Rows.measured(suite.data, _some(np.arange(len(suite.data.y))))
+        mix = partial(built_in[name].factory, **choice.options)
+        blends = augment(measured, 2 * len(measured), mix, seed=0)[np.arange(len(measured), 2 * len(measured))]
+        parents = suite.data.y[blends.parents]
+        # The blend that lies farthest from its nearer parent is the easiest to see.
+        example = int(np.abs(parents - blends.y[:, None]).mean(axis=2).min(axis=1).argmax())
+        figure, (left, right) = panels(2)
+        right.sharey(left)
+        for axes, rows, title in ((left, measured, "Original"), (right, blends, f"Augmented by {name}")):
+            _background(suite, axes, rows.y)
+            suite.axis.plot(axes, parents[example], **_PARENTS.line(linewidth=1.0))
+            suite.axis.label(axes, level_label(suite.data.target), title)
+        suite.axis.plot(right, blends.y[example], color=INK, linewidth=1.1)
+        pair = " and ".join(map(short, suite.data.sample[blends.parents[example]]))
+        keys = [Key(f"samples {pair}", _PARENTS), Key("their blend", Look(INK)), Key("others", _OTHERS)]
+        caption = "An example. A blend stays between its two parents, so it holds nothing that they do not."
+        yield Chart(f"Original and augmented spectra: {suite.where}", figure, keys, caption)

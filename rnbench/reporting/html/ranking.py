@@ -1,0 +1,145 @@
+"""Which model is best, and which differences are real."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from rnbench.reporting.export import Column, Table
+from rnbench.reporting.html.blocks import Block, Cell, Listing, Matrix, Note, Strip
+from rnbench.reporting.html.drawing import with_unit
+from rnbench.reporting.html.views import MOST_DRAWN, Study, Suite
+from rnbench.reporting.verdicts import against, leader
+from rnbench.results.tables import model_label
+
+_SIGNS = {"better": "▲", "worse": "▼", "equivalent": "=", "undecided": "?"}
+# Built-in models that are another with one thing taken away: (reduced, full, what).
+_REDUCED = (
+    ("lstm", "afw-lstm", "no-gate (lstm)"),
+    ("cnn", "einn", "mse-only (cnn)"),
+    ("einn-fixed", "einn", "equal-weights (einn-fixed)"),
+)
+
+
+def _rivals(suite: Suite, label: str) -> dict[str, dict[str, Any]]:
+    """A model's pairs from its own side, by the rival's label."""
+    entry = suite.plan[suite.plan["label"] == label].iloc[0]
+    pairs = suite.study.pairs[suite.study.pairs["suite"] == suite.name]
+    return {row["label"]: row for row in against(pairs, entry["model"], entry["variant"], upwards=False).values()}
+
+
+def leaderboards(study: Study) -> Iterator[Block]:
+    for suite in study.suites:
+        if suite.protocol == "paper":
+            yield Note(f"There is no ranking for {suite.where}: only `paper` was run, and it leaks.")
+            continue
+        board = suite.own(study.intervals)
+        best = leader(board)
+        rivals = _rivals(suite, best["label"]) if best else {}
+        outcomes = {"better": "▼ worse", "worse": "▲ better", "equivalent": "= equivalent", "undecided": "? undecided"}
+        means = suite.means().loc[board["label"]]
+        columns = [
+            Column("Model", board["label"]),
+            suite.error("RMSE", board["mean"]),
+            Column("from", board["ci_low"], f".{suite.scale.decimals}f", "95 % interval"),
+            Column("to", board["ci_high"], f".{suite.scale.decimals}f", "95 % interval"),
+            suite.metric("skill", 1 - means["rmse"] / means["mean_rmse"]),
+            Column("Against the leader", [outcomes[rivals[x]["outcome"]] if x in rivals else "" for x in means.index]),
+            Column("Splits", (f"{row.splits} of {row.planned}" for row in board.itertuples())),
+        ]
+        strip = Strip(
+            with_unit("RMSE on unseen builds", suite.scale.unit),
+            board["mean"],
+            board["ci_low"],
+            board["ci_high"],
+            reference=means["rmse"].get("mean", 0.0),
+        )
+        table = Table(suite.title("Leaderboard"), columns)
+        yield Listing(
+            f"{suite.name}-leaderboard", table, suite.spec["note"], list(board["label"]), strip, folded=suite.is_side
+        )
+
+
+def pairwise(study: Study) -> Iterator[Block]:
+    for suite in study.suites:
+        pairs = study.pairs[study.pairs["suite"] == suite.name]
+        if pairs.empty:
+            continue
+        labels, margin = suite.labels[:MOST_DRAWN], pairs["margin"].iloc[0]
+        columns = [
+            Column("Model a", map(model_label, pairs["model_a"], pairs["variant_a"])),
+            Column("Model b", map(model_label, pairs["model_b"], pairs["variant_b"])),
+            suite.error("RMSE of a less b", pairs["difference"], signed=True),
+            suite.error("from", pairs["ci_low"], "95 % interval", signed=True),
+            suite.error("to", pairs["ci_high"], "95 % interval", signed=True),
+            Column("Holm p", pairs["p_holm"], ".2g"),
+            Column("Verdict", pairs["verdict"]),
+            Column("Reason", pairs["reason"]),
+        ]
+        rivals = {label: _rivals(suite, label) for label in labels}
+        key = {"better": "▲ the row is better", "worse": "▼ the row is worse", "undecided": "? the data cannot tell"}
+        yield Matrix(
+            f"{suite.name}-pairs",
+            Table(suite.title("Every pair"), columns),
+            with_unit("Row less column", suite.scale.unit),
+            labels,
+            {label: [_pair_cell(suite, rivals[label].get(other)) for other in labels] for label in labels},
+            f"The best {MOST_DRAWN} models are shown. The export has all." * (len(suite.labels) > MOST_DRAWN),
+            key | ({"equivalent": f"= equivalent within {suite.scale.amount(margin)}"} if margin else {}),
+            of_models=True,
+            folded=suite.is_side,
+        )
+
+
+def _pair_cell(suite: Suite, pair: dict[str, Any] | None) -> Cell:
+    if pair is None:
+        return Cell()
+    tip = suite.scale.with_interval(-pair["lead"], -pair["high"], -pair["low"])
+    text = f"{_SIGNS[pair['outcome']]} {suite.error('', [-pair['lead']], signed=True).cells[0]}"
+    return Cell(text, kind=pair["outcome"], tip="; ".join(filter(None, (tip, pair["reason"]))))
+
+
+def protocols(study: Study) -> Iterator[Block]:
+    for suite in study.suites:
+        if "paper" not in suite.protocols:
+            continue
+        honest, leaking = suite.means("grouped"), suite.means("paper")
+        columns = [Column("Model", suite.labels)]
+        for group, means in (("paper (leaks)", leaking), ("grouped", honest)):
+            columns += [suite.metric(name, means[name], group) for name in ("rmse", "r2")]
+        title = with_unit("Test RMSE", suite.scale.unit) + ": ○ paper, ● grouped"
+        strip = Strip(title, honest["rmse"], leaking["rmse"], honest["rmse"], hollow=leaking["rmse"])
+        table = Table(f"Both protocols: {suite.where}", columns)
+        yield Listing(f"{suite.name}-protocols", table, models=suite.labels, strip=strip, folded=suite.is_side)
+
+
+def ablations(study: Study) -> Iterator[Block]:
+    for suite in [suite for suite in study.suites if suite.has_variants] or study.main_suites:
+        variants = suite.plan.query("variant != ''").drop_duplicates("label")[["label", "model", "variant"]]
+        changes = pd.DataFrame([*_REDUCED, *variants.to_numpy()], columns=["label", "full", "what"])
+        changes = changes[changes["label"].isin(suite.labels) & changes["full"].isin(suite.labels)]
+        if not changes.empty:
+            yield _ablation(suite, changes.sort_values("full", kind="stable"))
+
+
+def _ablation(suite: Suite, changes: pd.DataFrame) -> Listing:
+    nothing = dict.fromkeys(("lead", "low", "high"), math.nan) | {"outcome": ""}
+    rivals = {full: _rivals(suite, full) for full in changes["full"].unique()}
+    # The full model's lead is the error that the change adds.
+    pairs = pd.DataFrame([rivals[row["full"]].get(row["label"], nothing) for row in changes.to_dict("records")])
+    effects = {"better": "▼ hurts", "worse": "▲ helps", "equivalent": "= no matter", "undecided": "? undecided"}
+    rmse = suite.means()["rmse"]
+    columns = [
+        Column("Model", changes["full"]),
+        Column("Change", changes["what"]),
+        suite.error("before", rmse.loc[changes["full"]], "RMSE"),
+        suite.error("after", rmse.loc[changes["label"]], "RMSE"),
+        suite.error("change", pairs["lead"], "RMSE", signed=True),
+        Column("from", pairs["low"], f"+z.{suite.scale.decimals}f", "95 % interval"),
+        Column("to", pairs["high"], f"+z.{suite.scale.decimals}f", "95 % interval"),
+        Column("Verdict", (effects.get(outcome, "") for outcome in pairs["outcome"])),
+    ]
+    strip = Strip(with_unit("Change in RMSE", suite.scale.unit), pairs["lead"], pairs["low"], pairs["high"])
+    table = Table(suite.title("Ablations"), columns)
+    return Listing(suite.file("ablations"), table, models=list(changes["full"]), strip=strip)

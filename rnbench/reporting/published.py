@@ -1,0 +1,47 @@
+"""What the two papers printed. Their data is private, so these stand beside our figures and are never a target."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Paper:
+    """`suite` repeats its setting. `scores` are by model, then by part, in the order of `metrics`."""
+
+    name: str
+    title: str
+    suite: str
+    metrics: tuple[str, ...]
+    scores: Mapping[str, Mapping[str, tuple[float, ...]]]
+    remark: str
+
+
+AFW = Paper(
+    name="AFW-LSTM paper",
+    title="Research on Vehicle Road Noise Prediction Based on AFW-LSTM",
+    suite="afw",
+    metrics=("rmse", "mae", "r2"),
+    scores={
+        "lstm": {"test": (1.91, 2.69, 0.901), "validation": (1.85, 2.67, 0.891)},
+        "cnn-lstm": {"test": (1.90, 2.72, 0.890), "validation": (1.94, 2.73, 0.871)},
+        "afw-cnn": {"test": (1.76, 2.61, 0.913), "validation": (2.00, 2.77, 0.908)},
+        "afw-lstm": {"test": (1.74, 2.60, 0.924), "validation": (1.84, 2.66, 0.912)},
+    },
+    remark="Published errors are in dB, as printed. MAE cannot exceed RMSE, so those two labels are probably swapped.",
+)
+
+EINN = Paper(
+    name="EINN paper",
+    title="A Novel Empirical-Informed Neural Network Method for Vehicle Tire Noise Prediction",
+    suite="einn",
+    metrics=("mre", "max_re", "mpe", "max_pe"),
+    scores={
+        "cnn": {"train": (3.0, 7.5, 5.8, 5.9), "test": (3.4, 6.8, 5.9, 6.4)},
+        "einn-fixed": {"train": (2.2, 6.3, 2.3, 3.3), "test": (2.5, 5.8, 2.1, 3.4)},
+        "einn": {"train": (1.1, 2.0, 0.8, 1.0), "test": (1.3, 2.2, 0.7, 1.0)},
+    },
+    remark="Relative errors of levels in dB depend on the reference and on how loud the vehicle is.",
+)
+
+# The test MRE of adaptive EINN, in percent.
+WITH_MIXUP, WITHOUT_MIXUP = EINN.scores["einn"]["test"][0], 2.32

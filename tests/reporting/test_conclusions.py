@@ -1,0 +1,109 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import matplotlib
+import pandas as pd
+import pytest
+
+from rnbench.reporting.conclusions import report, report_tables
+from rnbench.results import parquet
+from tests import studies
+
+KEPT = ("scores.parquet", "comparisons.parquet", "provenance.json", "report.html")
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory, small):
+    return studies.run(tmp_path_factory.mktemp("study"), small, models=["mean", "ridge"]).folder
+
+
+@pytest.fixture
+def folder(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "copy")
+
+
+@pytest.fixture
+def passed_on(original, tmp_path):
+    (tmp_path / "reference").mkdir()
+    for name in KEPT:
+        shutil.copy(original / name, tmp_path / "reference")
+    return tmp_path / "reference"
+
+
+def report_in_new_process(folder):
+    """Whether it loaded matplotlib."""
+    code = "import sys; from rnbench.reporting.conclusions import report; report(sys.argv[1]); print(*sys.modules)"
+    environment = os.environ | {"PYTHONHASHSEED": "7"}
+    done = subprocess.run([sys.executable, "-c", code, folder], check=True, capture_output=True, env=environment)
+    assert not {b"torch", b"ray"} & set(done.stdout.split())
+    return b"matplotlib" in done.stdout.split()
+
+
+def test_a_run_writes_verdicts_and_a_page_without_paths(original):
+    assert list(pd.read_parquet(original / "comparisons.parquet").query("metric == 'rmse'")["model_b"]) == ["ridge"]
+    page = (original / "report.html").read_text(encoding="utf-8")
+    assert "the lowest RMSE on unseen builds" in page
+    assert str(original.parent) not in page and sys.prefix not in page
+
+
+def test_an_unchanged_study_is_neither_drawn_nor_written(folder):
+    before = {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+    assert not report_in_new_process(folder)
+    assert {path: path.stat().st_mtime_ns for path in folder.rglob("*")} == before
+
+
+def test_the_page_is_the_same_from_another_process_and_folder(original, folder):
+    page = folder / "report.html"
+    page.write_bytes(page.read_bytes()[:-500])
+    assert report_in_new_process(folder)
+    assert page.read_bytes() == (original / "report.html").read_bytes()
+
+
+def test_the_users_matplotlib_settings_neither_matter_nor_change(original, folder):
+    (folder / "report.html").unlink()
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "red"}):
+        assert report(folder).read_bytes() == (original / "report.html").read_bytes()
+        assert matplotlib.rcParams["axes.facecolor"] == "red"
+
+
+@pytest.mark.parametrize(("name", "column"), [("scores", "rmse"), ("predictions", "y_pred")])
+def test_a_changed_table_is_drawn_again(original, folder, name, column):
+    table = pd.read_parquet(folder / f"{name}.parquet")
+    parquet.write(folder / f"{name}.parquet", table.assign(**{column: table[column] + 1}))
+    without_stamp = [path.read_bytes().splitlines()[:-1] for path in (report(folder), original / "report.html")]
+    assert without_stamp[0] != without_stamp[1]
+
+
+def test_a_full_page_is_not_replaced_by_a_poorer_one(cli, original, passed_on, caplog):
+    assert cli("report", passed_on, "--tables", "tables").exit_code == 0
+    assert (passed_on / "report.html").read_bytes() == (original / "report.html").read_bytes()
+    assert "is kept as it is: without predictions.parquet" in caplog.text
+    assert sorted(path.name for path in passed_on.iterdir()) == sorted(KEPT)
+    assert list(pd.read_csv("tables/tiny-leaderboard.csv")["Model"]) == ["ridge", "mean"]
+
+
+def test_scores_alone_give_a_page_that_says_so(passed_on, caplog):
+    (passed_on / "report.html").unlink()
+    page = report(passed_on).read_text(encoding="utf-8")
+    assert "made from the scores alone" in page and 'id="leaderboard"' in page and 'id="spectra"' not in page
+    report(passed_on)
+    assert "is kept" not in caplog.text
+
+
+def test_every_table_is_exported_in_three_formats(cli, folder, tmp_path):
+    assert cli("report", folder, "--tables", "tables").exit_code == 0
+    tables = report_tables(folder)
+    files = {path.name for path in (tmp_path / "tables").iterdir()}
+    assert files == {f"{name}.{suffix}" for name in tables for suffix in ("csv", "md", "tex")}
+    scores = pd.read_parquet(folder / "scores.parquet").query("part == 'test'").groupby("model")["rmse"].mean()
+    for board in (tables["tiny-leaderboard"], pd.read_csv("tables/tiny-leaderboard.csv")):
+        assert board.set_index("Model")["RMSE, dB"].to_dict() == pytest.approx(scores.to_dict())
+
+
+def test_bad_folders_are_refused(cli, folder):
+    (folder / "predictions.parquet").write_bytes(b"cut short")
+    for path, message in (("nowhere", "not a results folder"), (folder, "predictions.parquet is damaged")):
+        result = cli("report", path)
+        assert result.exit_code == 2 and message in result.stderr
