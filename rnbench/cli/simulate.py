@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -11,12 +12,22 @@ from rnbench.cli.options import COUNT, PATH
 @click.option("--runs", type=COUNT, default=1, show_default=True, help="Runs of each build.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Draws the vehicle, its builds and their runs.")
 @click.option("--null", is_flag=True, help="Make the targets unrelated to the inputs.")
-@click.option("--out", type=PATH, required=True, help="A .parquet or .npz file.")
-def simulate(preset: str, builds: int | None, runs: int, seed: int, null: bool, out: Path) -> None:
+@click.option("--out", type=PATH, help="A .parquet or .npz file.")
+@click.option("--exports", type=PATH, metavar="DIR", help="A new folder of measurement files, to try `import` on.")
+def simulate(out: Path | None, exports: Path | None, **campaign: Any) -> None:
     """Write a simulated road-noise dataset."""
+    if not out and not exports:
+        raise click.UsageError("Give --out FILE, --exports DIR or both.")
     from rnbench import simulator
     from rnbench.data.files import save_dataset
 
-    dataset = simulator.simulate(preset, builds=builds, runs=runs, seed=seed, null=null)
-    save_dataset(dataset, out)
-    click.echo(f"Wrote {out}. {dataset}")
+    if exports:
+        from rnbench.simulator.exports import write_exports
+
+        dataset = write_exports(exports, **campaign)
+        click.echo(f"Wrote {len(dataset.X)} simulated runs, a build sheet and suppliers' tables into {exports}.")
+    else:
+        dataset = simulator.simulate(**campaign)
+    if out:
+        save_dataset(dataset, out)
+        click.echo(f"Wrote {out}. {dataset}")

@@ -1,0 +1,1 @@
+"""From measurement files to a dataset."""

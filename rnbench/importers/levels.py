@@ -1,0 +1,209 @@
+"""From a curve in any convention to the unweighted power in each line of the dataset's grid, in dB."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rnbench.data.dataset import Array
+from rnbench.data.spectra import a_weighting
+from rnbench.errors import InputError
+from rnbench.importers.curves import Curve
+from rnbench.importers.units import REFERENCES
+
+# The mean square of a sine whose amplitude reads 1.
+_MEAN_SQUARE = {"rms": 1.0, "peak": 1 / 2, "peak-to-peak": 1 / 8, "half-peak": 2.0}
+# Equivalent noise bandwidth in lines: by how much amplitude-corrected lines overstate the power.
+_BANDWIDTH = {"none": 1.0, "hann": 1.5, "hamming": 1.3628, "blackman": 1.7268, "flattop": 3.7702}
+_BLOCK = 2**18  # samples transformed at once
+
+
+def line_levels(curve: Curve, known: dict[str, Any], freq: Array) -> tuple[Array, list[str]]:
+    """The levels, and notes on what had to be estimated."""
+    with np.errstate(all="ignore"):
+        edges = line_edges(freq)
+        if curve.kind == "spectrum":
+            x, density = _spectrum_density(curve, known, edges)
+        else:
+            x, density = _signal_density(curve, known, np.diff(edges).min())
+        source = line_edges(x)
+        if freq[0] < source[0] or freq[-1] > source[-1]:
+            raise InputError(
+                f"It covers {x[0]:g} to {x[-1]:g} Hz, but `frequencies` runs from {freq[0]:g} to {freq[-1]:g} Hz. "
+                "Narrow `frequencies`, or export a wider range."
+            )
+        power = rebin(source, density / 10 ** (_weighting(known.get("weighting", "none"), x) / 10), edges)
+        levels = 10 * np.log10(power / REFERENCES[known["quantity"]][0] ** 2)
+    if not (usable := np.isfinite(levels)).all():
+        line = usable.argmin()
+        if power[line] != 0:
+            raise InputError(f"Its value at {freq[line]:g} Hz is too large to be a measurement. Check its unit.")
+        raise InputError(
+            f"It is zero at {freq[line]:g} Hz: a dead channel, or a gap written as 0. "
+            "Leave the channel out of `channels`, or the run out with `exclude`."
+        )
+    notes = []
+    slack = 0.01 * np.diff(edges).min()
+    if edges[0] < source[0] - slack or edges[-1] > source[-1] + slack:
+        notes.append("the files end inside the first or last line, which was filled at the level of its covered part")
+    if len(x[(edges[0] < x) & (x < edges[-1])]) < 0.99 * len(freq):
+        notes.append("the files have coarser lines than `frequencies`, so their power was spread evenly")
+    return levels, notes
+
+
+def is_even(x: Array, tolerance: float = 0.1) -> bool:
+    """Within a share of one step, since files round their axes."""
+    step = (x[-1] - x[0]) / (len(x) - 1)
+    return bool(step > 0 and np.abs(x - np.linspace(x[0], x[-1], len(x))).max() <= tolerance * step)
+
+
+def line_edges(freq: Array) -> Array:
+    """Lines meet half way: on a logarithmic scale if they are uneven, as octave bands are."""
+    logarithmic = freq[0] > 0 and not is_even(freq)
+    x = np.log(freq) if logarithmic else freq
+    edges = np.concatenate([[1.5 * x[0] - 0.5 * x[1]], (x[:-1] + x[1:]) / 2, [1.5 * x[-1] - 0.5 * x[-2]]])
+    return np.exp(edges) if logarithmic else edges
+
+
+def rebin(source: Array, density: Array, edges: Array) -> Array:
+    """The power between `edges`, of a density that is constant between the edges in `source`."""
+    cuts = np.union1d(edges, source[(edges[0] < source) & (source < edges[-1])])
+    line = np.clip(np.searchsorted(source, (cuts[:-1] + cuts[1:]) / 2) - 1, 0, len(density) - 1)
+    return np.add.reduceat(density[line] * np.diff(cuts), np.searchsorted(cuts, edges[:-1]))
+
+
+def welch(signal: Array, rate: float, size: int) -> tuple[Array, Array]:
+    """As `scipy.signal.welch` with Hann segments and half overlap, in less time and in constant memory."""
+    window = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size)
+    segments = sliding_window_view(signal, size)[:: size - size // 2]
+    power, at_once = np.zeros(size // 2 + 1), max(1, _BLOCK // size)
+    for start in range(0, len(segments), at_once):
+        block = segments[start : start + at_once].astype(float)
+        block -= block.mean(axis=1, keepdims=True)
+        block *= window
+        parts = np.fft.rfft(block).view(float)
+        power += np.einsum("ij,ij->j", parts, parts).reshape(-1, 2).sum(axis=1)
+    power[1 : (size + 1) // 2] *= 2
+    return np.fft.rfftfreq(size, 1 / rate), power / (len(segments) * rate * (window**2).sum())
+
+
+def to_si(values: Array, known: dict[str, Any]) -> Array:
+    """The size of each value, whether the file has it in dB or in some unit."""
+    if known["decibel"]:
+        return np.asarray(known["db_reference"].factor * 10 ** (values / 20))
+    return np.asarray(np.abs(values) * known["unit"].factor * known.get("calibration", 1.0))
+
+
+def check_filled(curve: Curve, values: Array, start: int = 0) -> None:
+    if not (filled := np.isfinite(values)).all():
+        raise InputError(f"Its {curve.place(start + filled.argmin())} is blank or not a number. Mend it.")
+
+
+def check_axis(curve: Curve) -> Array:
+    assert curve.x is not None
+    check_filled(curve, curve.x)
+    if not (rising := np.diff(curve.x) > 0).all():
+        point = rising.argmin() + 1
+        raise InputError(
+            f"Its axis repeats or goes back at {curve.place(point)} ({curve.x[point]:g}). "
+            "Keep one curve in each column, or add a `channel` or `run` column that tells them apart."
+        )
+    return curve.x
+
+
+def _spectrum_density(curve: Curve, known: dict[str, Any], edges: Array) -> tuple[Array, Array]:
+    x = check_axis(curve)
+    if len(x) < 2:
+        raise InputError("It has one line only. Export the whole spectrum.")
+    first, last = np.searchsorted(line_edges(x), edges[[0, -1]] * [1 + 1e-9, 1 - 1e-9])
+    used = slice(max(first - 1, 0), last)
+    x = np.linspace(x[0], x[-1], len(x)) if is_even(x) else x
+    y = np.zeros(len(x), dtype=complex if np.iscomplexobj(curve.y) else float)
+    y[used] = curve.y[used]
+    check_filled(curve, y)
+    spectrum = known["spectrum"]
+    if spectrum not in ("linear", "power", "psd", "asd"):
+        raise InputError(f"It is an {spectrum}, which suits transients. Export a power spectrum or a PSD.")
+    if not known["decibel"] and not np.iscomplexobj(y) and (y < 0).any():
+        raise InputError(
+            f"Its {curve.place((y < 0).argmax())} is negative, so it is not a magnitude. "
+            "If the values are in dB, state `unit: dB` with `db_reference` and `override: true`."
+        )
+    squared = spectrum in ("power", "psd") and not known["decibel"]
+    power = to_si(np.sqrt(np.abs(y)) if squared else y, known) ** 2 * _MEAN_SQUARE[known.get("scaling", "rms")]
+    if spectrum in ("psd", "asd"):
+        return x, power
+    if known.get("window_correction") == "amplitude" and "octave" not in known.get("line_width", ""):
+        power /= _BANDWIDTH[known["window"]]
+    return x, power / _line_widths(x, known.get("line_width"))
+
+
+def _line_widths(x: Array, stated: str | None) -> Array | float:
+    spacing = np.diff(line_edges(x))
+    if stated is None:
+        if not is_even(x):
+            gap = np.abs(np.diff(x, 2)).argmax() + 1
+            raise InputError(
+                f"Its lines are not evenly spaced (see {x[gap]:g} Hz), so the band that each stands for is unknown. "
+                "Restore missing rows, or state `line_width`, such as `0.5 Hz` or `1/3 octave`."
+            )
+        return spacing
+    if "octave" not in stated:
+        return float(stated.removesuffix("hz"))
+    share = 1 / int(stated.split()[0].removeprefix("1/"))
+    widths = x * (2 ** (share / 2) - 2 ** (-share / 2))
+    # Bands that touch keep their power, although their nominal centres are rounded.
+    return spacing if abs(np.median(widths / spacing) - 1) < 0.1 else widths
+
+
+def _signal_density(curve: Curve, known: dict[str, Any], width: float) -> tuple[Array, Array]:
+    is_power = any(fact.name == "spectrum" and "unit" in fact.origin for fact in curve.facts)
+    if known["decibel"] or is_power or np.iscomplexobj(curve.y):
+        raise InputError("It holds levels, powers or complex numbers, but has no frequency axis. Export a spectrum.")
+    rate = _rate(curve, known.get("rate"))
+    size = math.ceil(min(rate / width, 1e12) - 1e-6)
+    if len(curve.y) < size or size < 4:
+        raise InputError(
+            f"It lasts {len(curve.y) / rate:g} s at {rate:g} Hz, but lines {width:g} Hz wide need {1 / width:g} s "
+            "and a higher rate than their frequency. Check the rate, or take a larger step."
+        )
+    check_filled(curve, curve.y)
+    x, density = welch(curve.y, rate, size)
+    return x, density * to_si(np.array(1.0), known) ** 2 * (curve.y.min() < curve.y.max())
+
+
+def _rate(curve: Curve, stated: float | None) -> float:
+    rate = stated
+    if curve.x is not None:
+        check_filled(curve, curve.x)
+        span = float(curve.x[-1] - curve.x[0])
+        # With a stated rate, the times may be printed too coarsely to be even.
+        if not (stated and span > 0) and (len(curve.x) < 2 or not is_even(curve.x, 0.35)):
+            point = np.abs(np.diff(curve.x, 2)).argmax() + 2 if len(curve.x) > 2 else 0
+            raise InputError(
+                f"Its times are not evenly spaced (see {curve.place(point)}). "
+                "Restore the missing samples or, if the times are only rounded, state `rate`."
+            )
+        found = (len(curve.x) - 1) / span
+        if stated and not math.isclose(stated, found, rel_tol=5e-3):
+            raise InputError(f"Its times give a rate of {found:g} Hz, but {stated:g} Hz is stated. Correct `rate`.")
+        rate = stated or found
+    assert rate is not None
+    if not 0 < rate <= 1e7:
+        raise InputError(f"Its rate is {rate:g} Hz, which no recording has. Check the unit of its times.")
+    # Files print the time step to six digits, which turns 1,024 Hz into 1,024.0005.
+    return float(round(rate)) if math.isclose(rate, round(rate), rel_tol=2e-5) else rate
+
+
+def _weighting(name: str, freq: Array) -> Array | float:
+    """In dB, after IEC 61672-1 and, for B, IEC 60651."""
+    if name == "none":
+        return 0.0
+    if name == "A":
+        return a_weighting(freq)
+    if name not in ("B", "C"):
+        raise InputError(f"Its {name}-weighting cannot be removed. Export it unweighted.")
+    f2 = np.maximum(freq, 1e-6) ** 2
+    c = 20 * np.log10(12194.0**2 * f2 / ((f2 + 20.6**2) * (f2 + 12194.0**2)))
+    return np.asarray(c + 0.06 if name == "C" else c + 10 * np.log10(f2 / (f2 + 158.5**2)) + 0.17)

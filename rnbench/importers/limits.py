@@ -1,0 +1,18 @@
+"""How much one import may hold. Each limit is far above a real campaign, and is checked before memory is taken."""
+
+from rnbench.errors import InputError
+
+FILE_BYTES = 1_000_000_000  # UFF, MAT and WAV, unpacked
+TABLE_BYTES = 200_000_000  # text and Excel, unpacked
+CELLS = 25_000_000  # in one table
+CURVES = 20_000  # in one file
+POINTS = 50_000_000  # samples or lines in one curve
+FILES = 20_000
+CHANNELS = 1_000
+LINES = 20_000
+VALUES = 100_000_000  # runs x channels x lines
+
+
+def check(count: float, limit: int, what: str, fix: str = "Export less, or split the file.") -> None:
+    if count > limit:
+        raise InputError(f"It has {count:,.0f} {what}, and the limit is {limit:,}. {fix}")

@@ -1,0 +1,192 @@
+"""The manifest: which files make a campaign, and what the files themselves do not say."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import numpy as np
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
+
+from rnbench import yamlfile
+from rnbench.data.dataset import Array
+from rnbench.errors import InputError, unknown
+from rnbench.importers import limits, units
+from rnbench.importers.curves import Fact
+from rnbench.importers.names import key
+
+VERSION = 1
+BLANK = "FILL_IN"
+Item = TypeVar("Item")
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _weighting(value: Any) -> Any:
+    word = _lower(value)
+    return "none" if word in ("none", "no", "z", "linear") else word.upper() if isinstance(word, str) else word
+
+
+def _known_unit(label: str) -> str:
+    if not units.parse(label):
+        raise ValueError(f"{label!r} is not a known unit. Examples: Pa, g, m/s2, g2/Hz, N/mm, dB(A) re 20 uPa.")
+    return label
+
+
+def _known_reference(label: str) -> str:
+    if not units.reference(label):
+        raise ValueError(f"{label!r} is not a number with its unit, such as 20 uPa or 1e-6 m/s2.")
+    return label
+
+
+def _known_quantity(name: str) -> str:
+    if name not in units.REFERENCES:
+        raise ValueError(unknown("quantity", name, units.REFERENCES))
+    return name
+
+
+def _shorthand(field: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: {field: value} if isinstance(value, str) else value)
+
+
+Word = Annotated[Item, BeforeValidator(_lower)]
+Several = Annotated[list[Item], BeforeValidator(lambda v: [] if v is None else v if isinstance(v, list) else [v])]
+Name = Annotated[str, Field(min_length=1)]
+
+
+class Conventions(yamlfile.Strict):
+    quantity: Annotated[Word[str], AfterValidator(_known_quantity)] | None = None
+    unit: Annotated[str, AfterValidator(_known_unit)] | None = None
+    db_reference: Annotated[str, AfterValidator(_known_reference)] | None = None
+    spectrum: Word[Literal["linear", "power", "psd", "asd"]] | None = None
+    scaling: Word[Literal["rms", "peak", "peak-to-peak", "half-peak"]] | None = None
+    weighting: Annotated[Literal["none", "A", "B", "C"], BeforeValidator(_weighting)] | None = None
+    window: Word[Literal["none", "hann", "hamming", "blackman", "flattop"]] | None = None
+    window_correction: Word[Literal["amplitude", "energy"]] | None = None
+    line_width: Annotated[Word[str], Field(pattern=r"^(1/[1-9]\d* octave|\d*\.?\d*[1-9]\d*( ?hz)?)$")] | None = None
+    calibration: PositiveFloat | None = None  # `unit`s for each 1 in the file
+    rate: Annotated[float, Field(gt=0, le=1e7)] | None = None
+    override: bool | None = None  # believe the manifest where the file says otherwise
+
+    def stated(self) -> dict[str, Any]:
+        return {name: value for name in Conventions.model_fields if (value := getattr(self, name)) is not None}
+
+
+def declared_facts(stated: dict[str, Any]) -> list[Fact]:
+    said = [(name, value) for name, value in stated.items() if name not in ("unit", "db_reference")]
+    said += units.parse(stated.get("unit", "")).items()
+    said += units.reference(stated["db_reference"]).items() if "db_reference" in stated else ()
+    return [Fact(name, value, "the manifest") for name, value in said]
+
+
+class ChannelEntry(Conventions):
+    name: Name
+    aliases: Several[Name] = Field(default_factory=list)
+    part: str = ""
+
+    @property
+    def keys(self) -> set[str]:
+        return {key(name) for name in (self.name, *self.aliases)}
+
+
+NamedChannel = Annotated[ChannelEntry, _shorthand("name")]
+
+
+class Sheet(yamlfile.Strict):
+    file: Name
+    sheet: str = ""  # by default, the first that has the column
+    column: str = ""  # the heading above the builds' names
+
+
+class Files(Conventions):
+    files: str = ""
+    sheet: str = ""
+    decimal: Word[Literal["point", "comma"]] | None = None
+
+
+class Runs(Files):
+    run_sheet: Annotated[Sheet, _shorthand("file")] | None = None
+    use: Word[Literal["time", "spectrum"]] | None = None  # for files that hold both
+    channels: Several[NamedChannel] = Field(default_factory=list)  # conventions that hold for these files only
+
+    @pydantic.model_validator(mode="after")
+    def _one_way_to_find_files(self) -> Self:
+        if bool(self.files) == bool(self.run_sheet):
+            raise ValueError("Give either `files`, a pattern such as runs/{build}_{run}.uff, or `run_sheet`.")
+        return self
+
+
+class Part(Files):
+    name: Name
+    column: str = ""  # of the build sheet; by default the part's name
+    curves: Several[Name] = Field(default_factory=list)
+    velocity: PositiveFloat = 0.05  # m/s, at which a damper's rate is taken
+
+
+class Grid(yamlfile.Strict):
+    start: PositiveFloat
+    stop: PositiveFloat
+    step: PositiveFloat
+
+
+class Manifest(yamlfile.Strict):
+    version: Annotated[int, Field(ge=1, le=VERSION)] = VERSION
+    frequencies: Annotated[list[PositiveFloat], Field(min_length=2, max_length=limits.LINES)]
+    runs: Several[Annotated[Runs, _shorthand("files")]] = Field(default_factory=list)
+    target: NamedChannel | None = None
+    channels: Several[NamedChannel] | None = None  # by default, all that were measured
+    exclude: Several[Name] = Field(default_factory=list)  # runs and builds
+    build_sheet: Annotated[Sheet, _shorthand("file")] | None = None
+    parts: Several[Annotated[Part, _shorthand("name")]] = Field(default_factory=list)
+    simulated: bool = False
+
+    @pydantic.field_validator("frequencies", mode="before")
+    @classmethod
+    def _even_grid(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        grid = Grid.model_validate(value)
+        steps = (grid.stop - grid.start) / grid.step
+        limits.check(steps + 1, limits.LINES, "lines", "Take a larger step.")
+        return (grid.start + grid.step * np.arange(int(max(steps, 0) + 1e-6) + 1)).round(9).tolist()
+
+    @pydantic.model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        names = [key(channel.name) for channel in self.measured]
+        for broken, message in (
+            ((np.diff(self.freq) <= 0).any(), "`frequencies` must increase."),
+            (not self.runs and not self.parts, "Give `runs`, `parts` or both."),
+            (self.parts and not self.build_sheet, "`parts` need a `build_sheet` that names each build's variants."),
+            (names and not self.runs, "`target` and `channels` need `runs` to be read from."),
+            (len(set(names)) < len(names), "A channel is listed twice, or is both the target and an input."),
+        ):
+            if broken:
+                raise ValueError(message)
+        return self
+
+    @property
+    def freq(self) -> Array:
+        return np.array(self.frequencies)
+
+    @property
+    def measured(self) -> list[ChannelEntry]:
+        return [*([self.target] if self.target else []), *(self.channels or [])]
+
+
+def read_manifest(path: Path) -> Manifest:
+    fields = yamlfile.read(path, as_text=True)
+    if not isinstance(fields, dict):
+        raise InputError(f"{path} is not a manifest. `rnbench inspect FOLDER` drafts one.")
+    if blanks := list(_blanks(fields, "")):
+        raise InputError(f"{path}: Replace {BLANK} in {', '.join(blanks)}. The comment beside each says how.")
+    return yamlfile.validate(Manifest, fields, path)
+
+
+def _blanks(value: Any, place: str) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _blanks(inner, f"{place}.{name}" if place else str(name))
+    elif BLANK in str(value):
+        yield place

@@ -1,0 +1,90 @@
+"""Sheets that people keep: which variant of each part is in each build, and which file is which run."""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from rnbench.errors import InputError, unknown
+from rnbench.importers import headings, limits
+from rnbench.importers.curves import SIMULATED
+from rnbench.importers.names import key
+from rnbench.importers.readers import placed
+from rnbench.importers.tables import Cell, Row, Table, read_tables, text
+
+_TOTAL = re.compile(r"#.*|(grand )?totals?:?|sum:?")
+
+
+@dataclass
+class BuildTable:
+    """Rows under a header that has a column of builds."""
+
+    path: Path
+    table: Table
+    header: list[str]
+    rows: list[Row]
+    build_column: int
+    simulated: bool
+
+    def column(self, name: str) -> int:
+        """A heading may carry a unit that `name` leaves out."""
+        names = [(key(typed), key(headings.split_unit(typed)[0])) for typed in self.header]
+        found = [index for index, both in enumerate(names) if key(name) in both]
+        if not found:
+            raise InputError(f"{self.path}: {unknown('column', name, filter(None, self.header))}")
+        if len(found) > 1:
+            raise InputError(f"{self.path}: It has {len(found)} columns named {name!r}. Rename all but one.")
+        return found[0]
+
+    def build(self, row: Row) -> str:
+        return text(row[1][self.build_column])
+
+    def cell(self, row: Row, column: int) -> Cell:
+        if not text(cell := row[1][column]):
+            raise InputError(f"{self.path}: Row {row[0]} is blank under {self.header[column]!r}. Fill it in.")
+        return cell
+
+    def by_build(self) -> dict[str, Row]:
+        rows: dict[str, Row] = {}
+        for row in self.rows:
+            first = rows.setdefault(key(text(self.cell(row, self.build_column))), row)
+            if list(map(text, first[1])) != list(map(text, row[1])):
+                raise InputError(
+                    f"{self.path}: Rows {first[0]} and {row[0]} both describe build {self.build(row)!r}. Keep one."
+                )
+        return rows
+
+
+def read_sheet(path: Path, sheet: str = "", column: str = "") -> BuildTable:
+    def names_builds(typed: str) -> bool:
+        return key(typed) == key(column) if column else headings.label(typed) == "build"
+
+    with placed(path):
+        tables = read_tables(path)
+        chosen = [table for table in tables if not sheet or key(table.sheet) == key(sheet)]
+        if tables and not chosen:
+            raise InputError(unknown("sheet", sheet, [table.sheet for table in tables]))
+        for table in chosen:
+            rows = list(islice(table.rows(), limits.FILES + 1))
+            limits.check(len(rows), limits.FILES, "rows or more", "List each build or file once.")
+            for index, (_, cells) in enumerate(rows[:100]):
+                header = [text(cell).lstrip("# ") for cell in cells]
+                if sum(map(bool, header)) > 1 and any(found := list(map(names_builds, header))):
+                    simulated = any(SIMULATED in text(cell) for _, above in rows[:index] for cell in above)
+                    body = _body(rows[index + 1 :], header)
+                    return BuildTable(path, table, header, body, found.index(True), simulated)
+        raise InputError(f"No column is headed {column or 'Build'!r}. Name the builds' heading in `column`.")
+
+
+def _body(rows: list[Row], header: list[str]) -> list[Row]:
+    body: list[Row] = []
+    for number, cells in rows:
+        filled = [text(cell) for cell in cells if text(cell)]
+        if _TOTAL.fullmatch(key(filled[0])) and not re.fullmatch(r"#\d+", filled[0]):
+            continue
+        if any(map(text, cells[len(header) :])):
+            raise InputError(f"Row {number} has more cells than the header. Look for a stray separator.")
+        # A lone cell is a remark, or a build that is only planned.
+        if len(filled) > 1 and filled != list(filter(None, header)):
+            body.append((number, [*cells, *[""] * len(header)][: len(header)]))
+    return body

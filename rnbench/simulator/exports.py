@@ -1,0 +1,117 @@
+"""A simulated campaign as a test department would hand it over: UFF runs, a build sheet and suppliers' tables."""
+
+from pathlib import Path
+
+import numpy as np
+import pyuff
+from openpyxl import Workbook
+
+from rnbench.data.dataset import Array, Dataset
+from rnbench.data.spectra import a_weighting
+from rnbench.errors import InputError
+from rnbench.importers.curves import SIMULATED
+from rnbench.importers.units import GRAVITY, REFERENCES
+from rnbench.simulator import Campaign, simulate, suspension
+from rnbench.simulator.vehicle import AXES, PARTS
+
+MAX_RUNS = 2_000
+_UNQUALIFIED = {name: value or 0 for name, value in pyuff.prepare_1858(return_full_dict=True).items()}
+_UNQUALIFIED |= dict.fromkeys(("response_direction", "reference_direction"), "NONE")
+_TESTED_AT = np.array([10.0, 20, 30, 50, 75, 100, 150, 200, 250])  # Hz
+_SPEEDS = np.array([-0.52, -0.26, -0.13, -0.05, 0.05, 0.13, 0.26, 0.52])  # m/s
+
+
+def write_exports(
+    folder: str | Path,
+    preset: str = "einn",
+    *,
+    builds: int | None = None,
+    runs: int = 1,
+    seed: int = 0,
+    null: bool = False,
+) -> Dataset:
+    """Write the files into a new or empty folder, and return the dataset that they stand for."""
+    folder, campaign = Path(folder), Campaign(preset, seed)
+    if (builds or campaign.preset.builds) * runs > MAX_RUNS:
+        raise InputError(f"Exports hold at most {MAX_RUNS:,} runs. Ask for fewer builds or runs.")
+    dataset = simulate(preset, builds=builds, runs=runs, seed=seed, null=null)
+    try:
+        if folder.exists() and any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty. Name a new folder, so that no measurement is overwritten.")
+        for name in ("runs", "suppliers"):
+            (folder / name).mkdir(parents=True)
+        for row, sample in enumerate(dataset.sample):
+            _write_run(folder / "runs" / f"{sample.replace('-', '_run')}.uff", dataset, row)
+        _write_parts(folder, campaign, list(dict.fromkeys(dataset.group.tolist())))
+    except OSError as error:
+        raise InputError(f"Cannot write into {folder}: {error.strerror}.") from error
+    return dataset
+
+
+def _write_run(path: Path, dataset: Dataset, row: int) -> None:
+    """Peak amplitudes with Hann amplitude correction: accelerations in g, and the microphone A-weighted."""
+    measured = [(c, levels) for c, levels in zip(dataset.channels, dataset.X[row], strict=True) if not c.is_design]
+    sets = []
+    for channel, levels in [(dataset.target, dataset.y[row] + a_weighting(dataset.freq)), *measured]:
+        is_microphone = channel.quantity == "pressure"
+        rms = REFERENCES[channel.quantity][0] * 10 ** (levels / 20) / (1 if is_microphone else GRAVITY)
+        qualifiers = {"weighting_type": int(is_microphone), "window_type": 1, "amplitude_units": 2}
+        sets.append(_UNQUALIFIED | qualifiers)
+        sets.append(
+            pyuff.prepare_58(
+                id1=channel.name,
+                id2=SIMULATED,
+                id3="NONE",
+                func_type=2,
+                rsp_ent_name="NONE",
+                rsp_node=len(sets) // 2 + 1,
+                rsp_dir=0,
+                ref_node=0,
+                ref_dir=0,
+                abscissa_spacing=1,
+                abscissa_spec_data_type=18,
+                abscissa_axis_units_lab="Hz",
+                ordinate_spec_data_type=15 if is_microphone else 12,
+                ordinate_axis_units_lab="Pa" if is_microphone else "g",
+                orddenom_spec_data_type=0,
+                x=dataset.freq,
+                data=rms * np.sqrt(2 * 1.5),
+            )
+        )
+    pyuff.UFF(str(path)).write_sets(sets, mode="overwrite")
+
+
+def _write_parts(folder: Path, campaign: Campaign, builds: list[str]) -> None:
+    """The simulator draws every part of every build anew, so each has a part number of its own."""
+    scales = np.array([campaign.scales(build) for build in range(len(builds))])
+    nominal = np.abs(suspension.part_stiffness(np.ones(len(PARTS)), _TESTED_AT)) / 1e3
+    columns = {}
+    for index in campaign.preset.parts:
+        part = PARTS[index]
+        initials = "".join(word[0] for word in part.name.upper().split())
+        columns[part.name] = numbers = [f"{initials}-{101 + build}" for build in range(len(builds))]
+        path = folder / "suppliers" / part.name.replace(" ", "-")
+        if part.damping:
+            forces = 1e3 * part.damping * _SPEEDS[:, None] * scales[:, index]
+            rows = np.column_stack([_SPEEDS, forces.round(2)]).tolist()
+            _write_workbook(path.with_suffix(".xlsx"), [["Velocity [m/s]", *(f"{n} [N]" for n in numbers)], *rows])
+        else:
+            _write_bushings(path.with_suffix(".csv"), numbers, scales[:, index, None, None] * nominal[index])
+    rows = [list(row) for row in zip(builds, *columns.values(), strict=True)]
+    _write_workbook(folder / "builds.xlsx", [["Build", *columns], *rows])
+
+
+def _write_bushings(path: Path, numbers: list[str], stiffness: Array) -> None:
+    """As a European spreadsheet saves it, with semicolons and decimal commas."""
+    lines = [SIMULATED, "", ";".join(["Part number", "Frequency [Hz]", *(f"{axis} [N/mm]" for axis in AXES)])]
+    for number, table in zip(numbers, stiffness, strict=True):
+        for freq, values in zip(_TESTED_AT, table.T, strict=True):
+            lines.append(";".join([number, f"{freq:g}", *(f"{value:.2f}".replace(".", ",") for value in values)]))
+    path.write_text("\r\n".join(lines) + "\r\n", encoding="utf-8-sig", newline="")
+
+
+def _write_workbook(path: Path, rows: list[list[str]]) -> None:
+    book = Workbook()
+    for row in [[SIMULATED], [], *rows]:
+        book.worksheets[0].append(row)
+    book.save(path)

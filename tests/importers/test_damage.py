@@ -1,0 +1,72 @@
+"""Damaged and oversized files end in a message, never in another error."""
+
+import contextlib
+import struct
+import zlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from openpyxl import Workbook
+
+from rnbench import InputError
+from rnbench.importers import limits
+from rnbench.importers.inspection import inspect
+from tests.importers.test_formats import FORMATS, POWER, SIGNALS
+from tests.importers.writing import PLAIN, imported, uff58, write
+
+EDITS = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 4), st.binary(max_size=4)), max_size=3)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("suffix", "stated", "writer"), FORMATS)
+def test_truncated_and_corrupted_files(tmp_path, suffix, stated, writer):
+    path = write(tmp_path / f"B1{suffix}", writer(SIGNALS["B1"], POWER["B1"]))
+    whole = path.read_bytes()
+
+    @settings(max_examples=30)
+    @given(EDITS, st.just(1.0) | st.floats(0, 1))
+    def attempt(edits, kept):
+        content = bytearray(whole)
+        for place, length, replacement in edits:
+            start = int(place**3 * len(content))  # mostly in the header
+            content[start : start + length] = replacement
+        path.write_bytes(content[: int(kept * len(content))])
+        with contextlib.suppress(InputError):
+            assert len(inspect(path))
+            assert imported(tmp_path, runs={"files": "{build}" + suffix} | stated).dataset.X.shape[2] == 11
+
+    attempt()
+
+
+def test_a_declared_size_past_the_limit_takes_no_memory(tmp_path):
+    with pytest.raises(InputError, match="2,000,000,000 points, and the limit"):
+        inspect(write(tmp_path / "a.uff", uff58([1.0], count=2_000_000_000, binary=True)))
+
+
+@pytest.mark.parametrize("name", ["a.uff", "a.csv", "a.wav", "a.mat", "a.xlsx"])
+def test_a_huge_file_is_refused_unread(tmp_path, name):
+    with (tmp_path / name).open("wb") as file:
+        file.truncate(limits.FILE_BYTES + 1)
+    with pytest.raises(InputError, match="bytes, and the limit"):
+        inspect(tmp_path / name)
+
+
+def test_a_stray_cell_in_the_far_corner_of_a_sheet(tmp_path):
+    book = Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = 1
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="stray cells"):
+        inspect(tmp_path / "a.xlsx")
+
+
+def test_a_mat_file_that_unpacks_past_the_limit(tmp_path):
+    packed = zlib.compress(struct.pack("<II", 14, 2**31))
+    content = b"MATLAB 5.0".ljust(124) + b"\x00\x01IM" + struct.pack("<II", 15, len(packed)) + packed
+    with pytest.raises(InputError, match="bytes when unpacked"):
+        inspect(write(tmp_path / "a.mat", content))
+
+
+def test_too_many_lines(tmp_path):
+    with pytest.raises(InputError, match="lines, and the limit is 20,000"):
+        imported(tmp_path, frequencies={"start": 1, "stop": 1e9, "step": 1e-3}, runs={"files": "a"} | PLAIN)

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+import rnbench
+from rnbench.importers.quality import check_quality
+
+
+@pytest.fixture
+def data():
+    return rnbench.simulate("einn", builds=12, runs=3)
+
+
+def findings(data):
+    return check_quality(data).findings["message"].tolist()
+
+
+def test_a_sound_campaign_has_no_findings(data):
+    assert findings(data) == []
+
+
+def test_repeatability_is_the_scatter_within_builds():
+    rng = np.random.default_rng(0)
+    y = 60 + 5 * rng.normal(size=(40, 200)).repeat(2, axis=0) + 0.7 * rng.normal(size=(80, 200))
+    data = rnbench.Dataset(y[:, None], y, np.arange(200), np.arange(40).repeat(2))
+    assert check_quality(data).repeatability == pytest.approx(0.7, abs=0.02)
+    assert np.isnan(check_quality(rnbench.simulate()).repeatability)
+
+
+@pytest.mark.parametrize(("offset", "hint"), [(3.01, "peak taken for RMS"), (-19.83, "g taken for m/s²")])
+def test_a_run_that_is_off(data, offset, hint):
+    data.X[4, :6] += offset
+    (message,) = findings(data)
+    assert message.startswith("Run B02-2 is") and hint in message
+
+
+def test_a_whole_build_that_is_off(data):
+    data.X[3:6, 0] += 19.83
+    (message,) = findings(data)
+    assert message.startswith("Build B02 is") and "above the other builds in left front knuckle x" in message
+
+
+def test_dead_channels(data):
+    data.X[:, 1] -= 60
+    data.X[7, 2] -= 50
+    table = check_quality(data).findings
+    assert table["check"].tolist() == ["dead", "dead"]
+    assert "left front knuckle y is" in table["message"][0] and "Run B03-2" in table["message"][1]
+
+
+def test_duplicated_channels_and_runs(data):
+    data.X[:, 1] = data.X[:, 0] + 0.5
+    data.y[1] = data.y[0]
+    channels, runs = findings(data)
+    assert channels.startswith("left front knuckle x and left front knuckle y hold the same spectrum in B01-1")
+    assert runs == "Runs B01-1 and B01-2 hold the same spectrum for driver's ear."
+
+
+def test_parts_that_never_vary_or_vary_together(data):
+    data.X[:, 6:9] = data.X[0, 6:9]
+    data.X[:, 9:12] = 200 - data.X[:, 12:15]
+    never, together = findings(data)
+    assert never.startswith("front lower arm front bushing is the same in every build")
+    assert together.startswith("front lower arm rear bushing and front strut always change together")
+
+
+def test_decibels_read_as_pascals(data):
+    data.y[:] = 20 * np.log10(data.y / 2e-5)
+    assert "unlike a vehicle" in findings(data)[0]

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from rnbench import InputError
+from rnbench.importers.readers import read_curves
+from tests.importers.writing import write
+
+CLEAN = "Frequency [Hz],Ohr außen [dB re 20 µPa],hub [m/s²]\n20,61.5,1200.25\n22,62.25,-0.5\n24,63,0.001\n"
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+SAVED = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": EUROPEAN,
+    "tabs and decimal commas": EUROPEAN.replace(";", "\t"),
+    "thousands": EUROPEAN.replace("1200", "1.200"),
+    "quoted thousands": CLEAN.replace("1200.25", '"1,200.25"'),
+    "separator line": "sep=;\n" + EUROPEAN,
+    "title rows": "Road test, day 2\nSpeed,60,\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n,,\n\n"),
+    "empty columns": "".join(f",{line},\n" for line in CLEAN.splitlines()),
+    "comments": CLEAN.replace("22,", "# checked,1,2\n22,"),
+    "totals": CLEAN + "Total,186.75,1199.751\n",
+    "spaces": CLEAN.replace(",", " , ").replace("\n", " \n"),
+    "old line ends": CLEAN.replace("\n", "\r"),
+    "minus sign": CLEAN.replace("-", "\u2212"),
+    **{name: CLEAN.replace("\n", "\r\n").encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "cp1252")},
+}
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
+    curves = read_curves(write(tmp_path / "a.csv", content))
+    assert [(curve.name, curve.unit, curve.x.tolist(), curve.y.tolist()) for curve in curves] == [
+        ("Ohr außen", "dB re 20 µPa", [20, 22, 24], [61.5, 62.25, 63]),
+        ("hub", "m/s²", [20, 22, 24], [1200.25, -0.5, 0.001]),
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gbk"])
+def test_chinese_names(tmp_path, encoding):
+    (curve,) = read_curves(write(tmp_path / "a.csv", "频率,驾驶员右耳 [Pa]\n20,1\n22,2\n".encode(encoding)))
+    assert (curve.name, curve.kind) == ("驾驶员右耳", "spectrum")
+
+
+@pytest.mark.parametrize(
+    ("rows", "decimal"), [("Hz;k\n10;1.200\n20;1.250\n", "comma"), ("Hz\tk\n10\t1,200\n20\t1,250\n", "point")]
+)
+def test_a_mark_that_may_group_thousands_is_not_guessed(tmp_path, rows, decimal):
+    with pytest.raises(InputError, match=r"Row 2 holds 1.200.*`decimal: comma`"):
+        read_curves(write(tmp_path / "a.csv", rows))
+    assert read_curves(tmp_path / "a.csv", decimal)[0].y.tolist() == [1200, 1250]
+
+
+def test_decimal_commas_between_commas_are_refused(tmp_path):
+    with pytest.raises(InputError, match="more columns of numbers than row 1 has names"):
+        read_curves(write(tmp_path / "a.csv", "Hz,mic\n20,61,5\n22,62,25\n"))
+
+
+def test_channels_may_be_numbered_or_named_like_units(tmp_path):
+    curves = read_curves(write(tmp_path / "a.xlsx", [["Hz", 101, 102, 103, 104, "G"], *np.eye(6)[:3].tolist()]))
+    assert [curve.name for curve in curves] == ["101", "102", "103", "104", "G"]
+
+
+def test_a_signal_with_an_empty_row_of_cells_inside_keeps_its_place(tmp_path):
+    (curve,) = read_curves(write(tmp_path / "a.csv", "mic\n0.5\n0.25\nNaN\n0.75\n"))
+    np.testing.assert_array_equal(curve.y, [0.5, 0.25, np.nan, 0.75])
