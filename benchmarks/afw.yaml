@@ -4,5 +4,5 @@ protocols: {grouped: 20, paper: 5}
 rows: {train: 80, test: 20, validation: 2}
 settings: {epochs: 300, batch: 4, augmentation: cutmix-afw, scaling: channel}
 add_plugins: true
-learning_curve: [mean, ridge, ridge-per-line]
-models: [lstm, cnn-lstm, afw-cnn, afw-lstm, cnn, einn, mean, knn, ridge, ridge-per-line, pls, gp]
+learning_curve: [auto, mean, ridge, ridge-per-line]
+models: [auto, lstm, cnn-lstm, afw-cnn, afw-lstm, cnn, einn, mean, knn, ridge, ridge-per-line, pls, gp]

@@ -4,5 +4,5 @@ protocols: {grouped: 20, paper: 5}
 rows: {train: 210, test: 90}
 settings: {epochs: 200, batch: 10, augmentation: mixup, scaling: channel}
 add_plugins: true
-learning_curve: [mean, ridge, ridge-per-line]
-models: [lstm, cnn-lstm, afw-cnn, afw-lstm, cnn, einn, einn-fixed, mean, knn, ridge, ridge-per-line, pls, gp]
+learning_curve: [auto, mean, ridge, ridge-per-line]
+models: [auto, lstm, cnn-lstm, afw-cnn, afw-lstm, cnn, einn, einn-fixed, mean, knn, ridge, ridge-per-line, pls, gp]

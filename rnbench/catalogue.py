@@ -33,6 +33,7 @@ _BUILT_IN = [
     _network("cnn", "Two convolutions and a dense head", "convolutional:cnn", lr_decay=0.9),
     _network("einn", "cnn with peak and correlation losses", "convolutional:cnn", lr_decay=0.9, loss="einn"),
     _network("einn-fixed", "einn with equal loss weights", "convolutional:cnn", lr_decay=0.9, loss="einn-fixed"),
+    Component("model", "auto", "Recommended: path sums, smooth regressions and kernels, blended", "models.auto:Auto"),
     Component("model", "mean", "The training mean, whatever the inputs", "models.baselines:Mean"),
     Component("model", "knn", "Mean of the nearest training rows", "models.baselines:NearestNeighbours"),
     Component("model", "ridge", "Ridge regression on all lines at once", "models.baselines:Ridge"),
