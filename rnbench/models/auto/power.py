@@ -29,7 +29,7 @@ class PowerSum:
                 self.parts.setdefault(channel.part or channel.name, []).append(index)
 
     def fit(self, X: Array, y: Array) -> Self:
-        """From levels about their means. Steps in the weights' logarithms lower the error in dB, and keep them positive."""
+        """From centred levels. Steps in the weights' logarithms lower the error in dB, and keep them positive."""
         rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
         (parts, responses), target = self._powers(X[rows]), y[rows].T * np.log(10) / 10
         self.weights = np.ones((len(target), parts.shape[2], responses.shape[2]))

@@ -1,0 +1,1 @@
+"""From a fitted model to decisions: saving it, predicting with it, and the effects of parts."""

@@ -1,0 +1,59 @@
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rnbench.cli.options import PATH
+from rnbench.errors import InputError
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.option("--build", metavar="NAME", help="The build to start from. By default, the average of the builds.")
+@click.option("--scale", "scales", multiple=True, metavar="PART=FACTOR", help='As in "rear damper=0.7". Repeatable.')
+@click.option("--out", type=PATH, metavar="FILE", help="Also write the table, as .csv or .parquet.")
+def whatif(model: Path, build: str | None, scales: tuple[str, ...], out: Path | None) -> None:
+    """Predict the effect of changing parts. Without --scale, rank every part in each band."""
+    from rnbench.advice import output, saved
+    from rnbench.advice import whatif as advice
+    from rnbench.reporting.terminal import print_table, say
+
+    scale, fitted = _factors(scales), saved.load_model(model)
+    effects = advice.whatif(fitted, scale, build=build)
+    if out:
+        output.check_table_name(out)
+        output.write_table(effects, out)
+    say(f"From {fitted.about.data}\nChange in dB (90 % interval), starting from {build or 'the average build'}")
+    if scale:
+        say("\n" + ", ".join(f"{part} x {factor:g}" for part, factor in scale.items()))
+        print_table(["band", "change"], [[row["band"], _cell(row)] for row in effects.to_dict("records")], 2)
+    else:
+        for band, own in effects.groupby("band", sort=False):
+            cells = {(row["part"], row["factor"]): _cell(row) for row in own.to_dict("records")}
+            rows = [[part, *(cells[part, by] for by in advice.RANKING_FACTORS)] for part in own["part"].unique()]
+            say()
+            print_table([str(band), *(f"x {factor:g}" for factor in advice.RANKING_FACTORS)], rows, 3)
+    if (effects["note"] == advice.BEYOND).any():
+        say("\n* No build had that part so soft or so stiff, so this is an extrapolation.")
+
+
+def _factors(scales: tuple[str, ...]) -> dict[str, float]:
+    factors = {}
+    for scale in scales:
+        part, _, factor = map(str.strip, scale.rpartition("="))
+        if part in factors:
+            raise InputError(f"{part} is named twice. Give each part one factor.")
+        try:
+            factors[part] = float(factor.replace(",", "."))
+        except ValueError as error:
+            raise InputError(f'--scale {scale} is not PART=FACTOR. For 30 % softer, write "PART=0.7".') from error
+    return factors
+
+
+def _cell(row: dict[Any, Any]) -> str:
+    if math.isnan(row["effect"]):
+        return f"{row['verdict']}: {row['note']}"
+    return (
+        f"{row['effect']:+z.2f} ({row['low']:+z.2f} to {row['high']:+z.2f}) {row['verdict']}{' *' * bool(row['note'])}"
+    )

@@ -1,0 +1,80 @@
+"""Trains networks data-parallel through Ray Train, on the cores of this machine."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from rnbench.data.dataset import Dataset
+from rnbench.errors import InputError
+from rnbench.execution import interrupts
+from rnbench.execution.session import local_ray, private_folder
+from rnbench.planning.fits import Fit
+from rnbench.plugins import PluginCode
+
+State = dict[str, Any]
+
+
+def train_in_parallel(fits: Sequence[Fit], dataset: Dataset, workers: int) -> list[State]:
+    """Each fit's trained weights and scaling. All the workers take part in every fit."""
+    if workers > (cores := joblib.cpu_count()):
+        raise InputError(f"Asked for {workers} workers, but this machine has {cores} cores. Ask for fewer.")
+    with interrupts.raised(), local_ray(workers, 0), private_folder() as folder:
+        import ray
+        from ray import cloudpickle, train
+
+        if (cpus := ray.cluster_resources().get("CPU", 0)) < workers:
+            raise InputError(f"Asked for {workers} workers, but the running Ray has {cpus:g} CPUs. Ask for fewer.")
+        job = ray.put((PluginCode.collect(), cloudpickle.dumps(fits), dataset))
+        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        trainer = _trainer_class()(
+            _work,
+            train_loop_config={"job": job, "folder": folder},
+            scaling_config=train.ScalingConfig(num_workers=workers, label_selector=here),
+            run_config=train.RunConfig(name="fit", storage_path=folder),
+        )
+        try:
+            states: list[State] = trainer.fit().return_value
+        except train.WorkerGroupError as error:
+            raise next(iter(error.worker_failures.values()), error) from None
+    return states
+
+
+def _trainer_class() -> Any:
+    """Not TorchTrainer, whose rendezvous listens on every interface, with no token."""
+    from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+    class LocalTrainer(DataParallelTrainer):
+        def _create_default_callbacks(self) -> list[Any]:
+            """The cleaner looks for an API server, which a local Ray does not have."""
+            callbacks = super()._create_default_callbacks()
+            return [each for each in callbacks if not isinstance(each, PlacementGroupCleanerCallback)]
+
+        def _register_sigint_handler(self, controller: Any) -> None:
+            """Ray's would turn Ctrl-C into a success."""
+
+    return LocalTrainer
+
+
+def _work(config: dict[str, Any]) -> list[State]:
+    import ray
+    from ray import cloudpickle, train
+    from torch import distributed
+
+    from rnbench.advice.predictors import network_state
+    from rnbench.execution.parallel_training import train_network
+
+    code, packed, dataset = ray.get(config["job"])
+    code.install()
+    rank, workers = train.get_context().get_world_rank(), train.get_context().get_world_size()
+    # The workers meet through a private file, and talk on loopback only.
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    meeting = Path(config["folder"], "meeting").as_uri()
+    distributed.init_process_group("gloo", meeting, rank=rank, world_size=workers)
+    states = [network_state(train_network(fit, dataset, rank, workers)) for fit in cloudpickle.loads(packed)]
+    distributed.destroy_process_group()
+    return states
