@@ -1,10 +1,9 @@
 """All that a cluster's head node needs to run a study: the package, resolved suites, data, plugins and a script."""
 
+import json
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-
-import yaml
 
 from rnbench import atomic
 from rnbench.data.files import save_dataset
@@ -59,8 +58,9 @@ def _suites(plan: Plan) -> dict[str, str]:
         f"{index}.yaml": suite.model_dump(mode="json") | {"data": f"{data[suite.name]}.parquet", "add_plugins": False}
         for index, suite in enumerate(plan.suites)
     }
+    # JSON is YAML in which no key or name can be taken for anything else.
     files = suites | {"study.yaml": {"include": list(suites)}}
-    return {f"study/{name}": yaml.safe_dump(fields, sort_keys=False) for name, fields in files.items()}
+    return {f"study/{name}": json.dumps(fields, ensure_ascii=False) for name, fields in files.items()}
 
 
 def _plugins(given: Sequence[str | Path]) -> tuple[dict[str, bytes], list[str]]:

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import click
+import yaml
 
-from rnbench import yamlfile
 from rnbench.errors import InputError, describe
 from rnbench.execution.bundle import write_bundle
 from rnbench.execution.resources import Resources
-from rnbench.execution.session import private_folder
+from rnbench.execution.session import private_folder, quiet_ray
 from rnbench.planning.plan import Plan
 from rnbench.results import provenance
 from rnbench.seeds import digest
@@ -31,14 +31,18 @@ POLL_SECONDS, SILENCE_SECONDS = 8.0, 300.0
 
 def read_cluster(file: Path) -> dict[str, Any]:
     """The launcher's configuration with its defaults filled in, once it has passed Ray's own validation."""
-    from ray.autoscaler._private.util import prepare_config, validate_config
-
-    written = yamlfile.read(file)
+    try:
+        written = yaml.safe_load(file.read_bytes())  # as the launcher will
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read the cluster file {file}: {getattr(error, 'strerror', error)}") from error
     if isinstance(written, dict) and "apiVersion" in written:
         raise InputError(f"{file} is for Kubernetes, not for Ray's launcher. Start it with `kubectl apply -f {file}`.")
     try:
-        config: dict[str, Any] = prepare_config(written)
-        validate_config(config)
+        with quiet_ray():
+            from ray.autoscaler._private.util import prepare_config, validate_config
+
+            config: dict[str, Any] = prepare_config(written)
+            validate_config(config)
     except Exception as error:
         reason = getattr(error, "message", None) or describe(error)
         raise InputError(f"{file} is not a valid Ray cluster file: {reason}. Start from one in cluster/.") from error

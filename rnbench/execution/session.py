@@ -43,7 +43,7 @@ _CONNECT_SECONDS = 5
 @contextmanager
 def local_ray(cpus: int, gpus: int) -> Iterator[None]:
     """It listens on loopback only and sends nothing anywhere. A Ray that the caller has started is used as it is."""
-    with _quiet() as ray, ExitStack() as stack:
+    with quiet_ray() as ray, ExitStack() as stack:
         if not ray.is_initialized():
             temp = stack.enter_context(private_folder())
             # A token for this run alone keeps the machine's other users out, and leaves nothing in the home folder.
@@ -60,7 +60,7 @@ def local_ray(cpus: int, gpus: int) -> Iterator[None]:
 @contextmanager
 def joined_ray(address: str) -> Iterator[None]:
     """The cluster's workers get this very copy of the package."""
-    with _quiet() as ray, ExitStack() as stack:
+    with quiet_ray() as ray, ExitStack() as stack:
         if not ray.is_initialized():
             found, package = _answering(ray, address), str(Path(__file__).parents[1])
             try:
@@ -89,7 +89,8 @@ def _answering(ray: Any, address: str) -> str:
 
 
 @contextmanager
-def _quiet() -> Iterator[Any]:
+def quiet_ray() -> Iterator[Any]:
+    """Gives the module `ray`, which reads some of its settings as it is imported."""
     with mock.patch.dict(os.environ, _QUIET), ExitStack() as stack:
         import ray
 
