@@ -3,7 +3,7 @@
 import io
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import pydantic
 import yaml
@@ -29,7 +29,14 @@ class Strict(pydantic.BaseModel):
             strays = [unknown("key", key, cls.model_fields) for key in value if key not in cls.model_fields]
             if strays:
                 raise ValueError(" ".join(strays))
+            return {key: _as_choice(cls.model_fields[key].annotation, item) for key, item in value.items()}
         return value
+
+
+def _as_choice(annotation: Any, typed: Any) -> Any:
+    """`Adam` is `adam` where the choices are fixed."""
+    choices = get_args(annotation) if get_origin(annotation) is Literal and isinstance(typed, str) else ()
+    return next((choice for choice in choices if str(choice).lower() == typed.lower()), typed)
 
 
 class _Loader(yaml.SafeLoader):

@@ -1,6 +1,7 @@
 import pytest
 
 from rnbench import InputError, yamlfile
+from rnbench.training.settings import Settings
 
 
 @pytest.fixture
@@ -25,6 +26,10 @@ def test_names_stay_as_typed_and_numbers_are_decimal(read):
 def test_keys_take_any_case_but_arguments_keep_theirs(read):
     typed = "Settings: {EPOCHS: 1, Lr Decay: 1, C: 1, hiddenSize: 1, 'Q_dim': 1}"
     assert list(read(typed)["settings"]) == ["epochs", "lr_decay", "C", "hiddenSize", "Q_dim"]
+
+
+def test_fixed_choices_take_any_case(read):
+    assert yamlfile.validate(Settings, read("Optimizer: SGD"), "a.yaml").optimizer == "sgd"
 
 
 @pytest.mark.parametrize(

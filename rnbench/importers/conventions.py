@@ -28,7 +28,7 @@ def settle(curve: Curve, stated: dict[str, Any]) -> dict[str, Any]:
     if curve.rate:
         own = [*own, Fact("rate", curve.rate, "its header")]
     overridden = {fact.name for fact in declared} if stated.get("override") else set()
-    if "unit" in stated and (stated.get("override") or "calibration" in stated):
+    if "unit" in stated and stated.get("override"):
         overridden |= {"unit", "quantity", "decibel", "db_reference"}
     facts = [*declared, *(fact for fact in own if fact.name not in overridden)]
     in_db = any(fact[:2] == ("decibel", True) for fact in facts)

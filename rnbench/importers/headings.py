@@ -100,11 +100,15 @@ def read_headings(header: list[tuple[int, list[str]]], width: int, filled: list[
     columns, shared = [Heading() for _ in range(width)], []
     titles: list[list[str]] = []
     for number, cells in header:
-        cells = (cells + [""] * width)[:width]
+        cells = [cell if cell.strip("-[]()") else "" for cell in (cells + [""] * width)[:width]]
+        if not any(cells):
+            continue
         first = next((cell for cell in cells if cell), "")
         if len(said := re.split(r" ?[:=] ?", first, maxsplit=1)) == 2 and said[1] and sum(map(bool, cells)) == 1:
             shared += _property(said[0], said[1], number)
-        elif (number == header[-1][0] and label(first) != "unit") or not _read_properties(cells, number, columns):
+        elif (number == header[-1][0] and set(map(label, cells)) - {None} != {"unit"}) or not _read_properties(
+            cells, number, columns
+        ):
             titles.append(cells)
     for index, column in enumerate(columns):
         _read_titles([cells[index] for cells in titles if _spans(cells, filled) or cells is titles[-1]], column)
@@ -126,8 +130,8 @@ def _read_properties(cells: list[str], number: int, columns: list[Heading]) -> b
     known = [words for words, _ in _PROPERTIES.values()] + [_REFERENCE.pattern, _RATE.pattern]
     if role not in ("channel", "unit") and not is_x and not re.fullmatch("|".join(known), key(name)):
         return False
-    if role == "channel" and any(map(axis, cells)):
-        return False
+    if role and any(axis(cell) and (role == "channel" or split_unit(cell)[0]) for cell in cells):
+        return False  # the header of a long table
     for index in range(start + 1, len(cells)):
         if (value := cells[index]) in ("", cells[start]):
             continue

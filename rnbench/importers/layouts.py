@@ -1,6 +1,6 @@
 """Curves from a table: a column each (wide), a row each, X/Y pairs, or one row for each point (long)."""
 
-import re
+import math
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ from rnbench.importers import headings, limits, units
 from rnbench.importers.curves import SIMULATED, Curve
 from rnbench.importers.headings import Heading
 from rnbench.importers.names import key
-from rnbench.importers.tables import Cell, Row, Table, is_number, text, to_number
+from rnbench.importers.tables import Cell, Row, Table, is_comment, is_number, is_total, text, to_number
 
 _HEAD_ROWS = 500
 
@@ -42,6 +42,8 @@ def table_curves(table: Table, mark: str | None = None) -> list[Curve]:
 
     curves = []
     for names, members in groups.items():
+        if len(members) == 1 and any(map(is_total, names)):
+            continue
         labels = dict(zip(roles.values(), names, strict=True)) | ({"sheet": table.sheet} if table.sheet else {})
         chosen = np.asarray(members) if roles else slice(None)
         if "" in map(labels.get, ("channel", "build", "run", "variant")):
@@ -57,25 +59,23 @@ def _uncommented(cells: list[Cell]) -> list[str]:
     return [text(cells[0]).lstrip("#%* "), *map(text, cells[1:])]
 
 
-def _is_comment(cells: list[Cell]) -> bool:
-    """Unlike #N/A, or a build named #3."""
-    return bool(re.match(r"#(?!\d|N/A|[A-Z/0]+[!?])", text(cells[0])))
-
-
 def _starts_with_number(cells: list[Cell]) -> bool:
     return is_number(next(cell for cell in cells if text(cell)))
 
 
 def _first_data_row(head: list[Row]) -> int | None:
     rows = [cells for _, cells in head]
-    # Names come first in a long table, so there the numbers start under the heading of the axis.
     for index, (cells, below) in enumerate(pairwise(rows)):
+        # Under the heading of the axis, even a row that starts with a name or a faulty cell is data.
         names = _uncommented(cells)
-        for column, name in enumerate(names[: len(below)]):
-            beside = [headings.label(other) for other in names[:column]]
-            if any(beside) and set(beside) != {"unit"} and _is_axis(name) and is_number(below[column]):
-                return index + 1
-        following = (row for row in rows[index + 1 :] if not _is_comment(row))
+        axes = [column for column, name in enumerate(names[: len(below)]) if _is_axis(name)]
+        if set(map(headings.label, names)) - {None, "unit"}:
+            is_data = any(is_number(below[column]) for column in axes)
+        else:
+            is_data = axes[:1] == [0] and len(below) > 1 and all(map(is_number, below[1:])) and not is_comment(below)
+        if is_data:
+            return index + 1
+        following = (row for row in rows[index + 1 :] if not is_comment(row))
         if _starts_with_number(cells) and _starts_with_number(next(following, below)):
             return index
     # Or the first column holds text, such as the time of day.
@@ -131,10 +131,10 @@ def _read_body(
             row = list(map(float, cells if mark == "." else [str(cell).replace(",", ".") for cell in cells]))
         except (ValueError, TypeError):
             row = [to_number(cell, mark) for cell in cells]
-            if _is_comment(cells) or all(value != value for value in row):
+            if is_comment(cells) or not any(map(math.isfinite, row)):
                 continue
         if len(row) != width:
-            if any(value == value for value in row[width:]):
+            if any(map(math.isfinite, row[width:])):
                 raise InputError(f"Row {number} has more cells than the rows above. Look for a stray separator.")
             row, cells = list(islice(chain(row, [np.nan] * width), width)), [*cells, *blank]
         if label_columns:
@@ -151,7 +151,7 @@ def _read_body(
 def _check_columns_are_named(columns: list[Heading], values: Array, header: list[tuple[int, list[str]]]) -> None:
     """Decimal commas in a comma-separated file would shift every column."""
     last = max((index for index, column in enumerate(columns) if column.name or column.axis), default=None)
-    if last is not None and not np.isnan(values[:, last + 1 :]).all():
+    if last is not None and np.isfinite(values[:, last + 1 :]).any():
         raise InputError(
             f"It has more columns of numbers than row {header[-1][0]} has names. Name each column, "
             "and separate columns with semicolons if the numbers have decimal commas."
@@ -161,10 +161,11 @@ def _check_columns_are_named(columns: list[Heading], values: Array, header: list
 def _curves(
     columns: list[Heading], indices: list[int], values: Array, numbers: Array, labels: dict[str, str]
 ) -> list[Curve]:
-    indices = [i for i in indices if columns[i].axis or not np.isnan(values[:, i]).all()]
+    indices = [i for i in indices if columns[i].axis or np.isfinite(values[:, i]).any()]
     axes = {i: axis for i in indices if (axis := columns[i].axis)} or _damper_axis(columns, indices)
     first = min(axes, default=len(columns))
-    ordinates = [i for i in indices if i not in axes and not (i < first and _counts_rows(values[:, i]))]
+    ordinates = [i for i in indices if i not in axes]
+    ordinates = [i for i in ordinates if i > first or not _counts_rows(values[:, i])] or ordinates
     curves = []
     for index in ordinates:
         column, y, rows = columns[index], values[:, index], numbers
@@ -173,12 +174,12 @@ def _curves(
         if axes:
             kind, x = headings.KINDS[axes[along].quantity], values[:, along] * axes[along].factor
         # Curves may be of unequal lengths, and a footer has no place on the axis.
-        held = np.flatnonzero(~np.isnan(y if x is None else x + y))
+        held = np.flatnonzero(np.isfinite(y) if x is None else np.isfinite(x) & ~np.isnan(y))
         if not len(held):
             continue
-        span = slice(held[0] if axes else 0, held[-1] + 1)
+        span = slice(0 if x is None else (np.isnan(x) & np.isnan(y)).argmin(), held[-1] + 1)
         y, rows, x = y[span], rows[span], None if x is None else x[span]
-        if x is not None and kind != "time" and not np.isnan(x).any():
+        if x is not None and kind != "time" and np.isfinite(x).all():
             order = np.argsort(x, kind="stable")
             x, y, rows = x[order], y[order], rows[order]
         name, unit = headings.split_unit(labels.get("channel", ""))
@@ -211,5 +212,5 @@ def _damper_axis(columns: list[Heading], indices: list[int]) -> dict[int, units.
 
 
 def _counts_rows(column: Array) -> bool:
-    column = column[~np.isnan(column)]
+    column = column[np.isfinite(column)]
     return bool(len(column) > 1 and column[0] % 1 == 0 and (np.diff(column) == 1).all())

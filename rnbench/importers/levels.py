@@ -46,9 +46,9 @@ def line_levels(curve: Curve, known: dict[str, Any], freq: Array) -> tuple[Array
     notes = []
     slack = 0.01 * np.diff(edges).min()
     if edges[0] < source[0] - slack or edges[-1] > source[-1] + slack:
-        notes.append("the files end inside the first or last line, which was filled at the level of its covered part")
+        notes.append("The files end inside the first or last line, which was filled at the level of its covered part.")
     if len(x[(edges[0] < x) & (x < edges[-1])]) < 0.99 * len(freq):
-        notes.append("the files have coarser lines than `frequencies`, so their power was spread evenly")
+        notes.append("The files have coarser lines than `frequencies`, so their power was spread evenly.")
     return levels, notes
 
 
@@ -90,9 +90,8 @@ def welch(signal: Array, rate: float, size: int) -> tuple[Array, Array]:
 
 def to_si(values: Array, known: dict[str, Any]) -> Array:
     """The size of each value, whether the file has it in dB or in some unit."""
-    if known["decibel"]:
-        return np.asarray(known["db_reference"].factor * 10 ** (values / 20))
-    return np.asarray(np.abs(values) * known["unit"].factor * known.get("calibration", 1.0))
+    sizes, unit = (10 ** (values / 20), known["db_reference"]) if known["decibel"] else (np.abs(values), known["unit"])
+    return np.asarray(sizes * unit.factor * known.get("calibration", 1.0))
 
 
 def check_filled(curve: Curve, values: Array, start: int = 0) -> None:

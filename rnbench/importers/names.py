@@ -9,7 +9,7 @@ from functools import lru_cache
 def key(name: str) -> str:
     """Letter case, spacing and the leading zeros that spreadsheets drop make no difference."""
     words = unicodedata.normalize("NFKC", name).casefold().replace("_", " ").replace("\u2019", "'").split()
-    return re.sub(r"(?<![\d.,])0+(?=\d)", "", " ".join(words))
+    return re.sub(r"(?<![\d.,])0+(?=\d)", "", " ".join(words)).removesuffix(".")
 
 
 def natural(name: str) -> list[str]:

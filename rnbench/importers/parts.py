@@ -35,11 +35,10 @@ def part_levels(
     tables = _Tables(part, folder) if part.files else None
     converted: dict[str, dict[Channel, Array]] = {}
     for row in builds:
-        with problems.at():
+        with problems.at(f"{sheet.path}, row {row[0]}"):
             variant = text(sheet.cell(row, column))
             if key(variant) not in converted:
-                with placed(f"{sheet.path}, row {row[0]}"):
-                    path, curves = tables.of(variant) if tables else (sheet.path, [_typed(part, sheet, row, column)])
+                path, curves = tables.of(variant) if tables else ("its cell", [_typed(part, sheet, row, column)])
                 with placed(f"{path}, {part.name} {variant}"):
                     converted[key(variant)] = _convert(part, curves, freq, result.notes)
                 result.simulated |= any(curve.simulated for curve in curves)
@@ -90,7 +89,7 @@ def _typed(part: Part, sheet: BuildTable, row: Row, column: int) -> Curve:
     """The build sheet holds the value itself."""
     cells = ((number, [cells[column]]) for number, cells in sheet.rows)
     value = to_number(row[1][column], MARKS.get(part.decimal or "") or sheet.table.decimal_mark(cells))
-    if np.isnan(value):
+    if not np.isfinite(value):
         raise InputError(f"{text(row[1][column])!r} is not a number. Give {part.name} the `files` of its tables.")
     return Curve("", "values", np.array([value]), unit=headings.split_unit(sheet.header[column])[1])
 

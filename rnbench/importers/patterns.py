@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from rnbench.errors import InputError, unknown
 from rnbench.importers import limits
@@ -33,12 +34,12 @@ def check_fields(pattern: str, allowed: tuple[str, ...]) -> None:
 
 def match(pattern: str, name: str) -> dict[str, str] | None:
     """The text that stands for each field. A name that can be read in two ways is refused."""
-    tokens = _TOKEN.split(pattern.strip())
+    tokens = _TOKEN.split(normalize("NFC", pattern.strip()))
     fields = [token[1:-1].lower() for token in tokens[1::2] if token[0] == "{"]
 
     def reading(field: str) -> dict[str, str] | None:
         pieces = (re.escape(t) if i % 2 == 0 else field if t[0] == "{" else ".*?" for i, t in enumerate(tokens))
-        found = re.fullmatch("".join(pieces), name.strip(), re.IGNORECASE)
+        found = re.fullmatch("".join(pieces), normalize("NFC", name.strip()), re.IGNORECASE)
         return found and dict(zip(fields, map(str.strip, found.groups()), strict=True))
 
     if (single_words := reading("([^_ ]+)")) and single_words == reading("([^_ ]+?)"):

@@ -57,5 +57,7 @@ def read_curves(path: Path, decimal: str | None = None) -> list[Curve]:
                     curves += table_curves(table, MARKS.get(decimal or ""))
         limits.check(len(curves), limits.CURVES, "curves")
         if not curves:
-            raise InputError("It holds no curves: no columns of numbers with at least two rows were found.")
+            raise InputError(
+                "It holds no rows of plain numbers under a header. Units belong in the header, not the cells."
+            )
     return curves

@@ -149,7 +149,7 @@ class Measurements:
                 if (first := self.channels.setdefault(name, channel)) != channel:
                     raise InputError(f"It is {quantity} here, but {first.quantity} in other runs. Check its unit.")
                 run.levels[name], notes = line_levels(curve, known, self._freq)
-                self.notes |= dict.fromkeys(f"{note[0].upper()}{note[1:]}." for note in notes)
+                self.notes |= dict.fromkeys(notes)
                 self.simulated |= curve.simulated
 
     def _entry(self, curve: Curve) -> ChannelEntry | None:

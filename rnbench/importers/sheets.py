@@ -1,6 +1,5 @@
 """Sheets that people keep: which variant of each part is in each build, and which file is which run."""
 
-import re
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -10,9 +9,7 @@ from rnbench.importers import headings, limits
 from rnbench.importers.curves import SIMULATED
 from rnbench.importers.names import key
 from rnbench.importers.readers import placed
-from rnbench.importers.tables import Cell, Row, Table, read_tables, text
-
-_TOTAL = re.compile(r"#.*|(grand )?totals?:?|sum:?")
+from rnbench.importers.tables import Cell, Row, Table, is_comment, is_total, read_tables, text
 
 
 @dataclass
@@ -41,13 +38,14 @@ class BuildTable:
 
     def cell(self, row: Row, column: int) -> Cell:
         if not text(cell := row[1][column]):
-            raise InputError(f"{self.path}: Row {row[0]} is blank under {self.header[column]!r}. Fill it in.")
+            raise InputError(f"It is blank under {self.header[column]!r}. Fill it in.")
         return cell
 
     def by_build(self) -> dict[str, Row]:
         rows: dict[str, Row] = {}
         for row in self.rows:
-            first = rows.setdefault(key(text(self.cell(row, self.build_column))), row)
+            with placed(f"{self.path}, row {row[0]}"):
+                first = rows.setdefault(key(text(self.cell(row, self.build_column))), row)
             if list(map(text, first[1])) != list(map(text, row[1])):
                 raise InputError(
                     f"{self.path}: Rows {first[0]} and {row[0]} both describe build {self.build(row)!r}. Keep one."
@@ -80,7 +78,7 @@ def _body(rows: list[Row], header: list[str]) -> list[Row]:
     body: list[Row] = []
     for number, cells in rows:
         filled = [text(cell) for cell in cells if text(cell)]
-        if _TOTAL.fullmatch(key(filled[0])) and not re.fullmatch(r"#\d+", filled[0]):
+        if is_total(filled[0]) or is_comment(cells):
             continue
         if any(map(text, cells[len(header) :])):
             raise InputError(f"Row {number} has more cells than the header. Look for a stray separator.")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
+from unicodedata import normalize
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -28,6 +30,8 @@ _SPACED_NUMBERS = re.compile(rf"{_NUMBER}(?: +{_NUMBER})+").fullmatch
 _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}( \d{3})+([.,]\d+)?").fullmatch
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*").fullmatch
 _PLAIN = str.maketrans("\u2212dD", "-ee", "'\u2019\xa0\u202f ")
+_FULL_WIDTH = str.maketrans("\uff0e\uff0c\uff0d", ".,-")
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _FILLED_CELL = re.compile(rb'c [^>]*?r="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
 
@@ -59,26 +63,40 @@ class Table:
 
 
 def text(cell: Cell) -> str:
-    return " ".join(cell.split()) if isinstance(cell, str) else f"{cell:.15g}"
+    return " ".join(normalize("NFC", cell).split()) if isinstance(cell, str) else f"{cell:.15g}"
 
 
 def is_number(cell: Cell) -> bool:
-    return not isinstance(cell, str) or bool(_IS_NUMBER(cell.strip()) or _SPACED_THOUSANDS(cell.strip()))
+    return not isinstance(cell, str) or bool(_IS_NUMBER(typed := _narrow(cell)) or _SPACED_THOUSANDS(typed))
+
+
+def _narrow(cell: str) -> str:
+    """Without the full-width marks of East Asian keyboards."""
+    return cell.strip().translate(_FULL_WIDTH)
+
+
+def is_comment(cells: list[Cell]) -> bool:
+    """Unlike #N/A, or a build named #3."""
+    return bool(re.match(r"#(?!\d|N/A|[A-Z/0]+[!?])", text(cells[0])))
+
+
+def is_total(name: str) -> bool:
+    return bool(_TOTAL.fullmatch(name))
 
 
 def to_number(cell: Cell, mark: str) -> float:
-    """NaN for a blank cell, or one that holds anything else."""
+    """NaN for a blank cell, and infinity for one that holds anything else, so that neither passes for a value."""
     if not isinstance(cell, str):
         return cell
     if not is_number(cell):
-        return float("nan")
-    digits, other = cell.strip().translate(_PLAIN), "," if mark == "." else "."
+        return math.inf if cell.strip() else math.nan
+    digits, other = _narrow(cell).translate(_PLAIN), "," if mark == "." else "."
     if _THOUSANDS(digits.partition(mark)[0]):
         digits = digits.replace(other, "")
     try:
         return float(digits.replace(",", "."))
     except ValueError:
-        return float("nan")
+        return math.inf
 
 
 def read_tables(path: Path) -> list[Table]:

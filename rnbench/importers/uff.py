@@ -195,14 +195,15 @@ def _binary(
     # The format keeps an uneven axis in single precision. Some programs give it that of the values.
     records = [np.dtype([y])] if even else [np.dtype([("x", endian + x), y]) for x in ("f4", "f8")]
     # The size in the header may include padding, or be wrong.
-    record = next((each for each in records if each.itemsize * count == size), records[0])
-    needed = record.itemsize * count
-    for stop in (start + needed, start + max(size, needed)):
+    readings = sorted([(record, record.itemsize * count) for record in records], key=lambda each: each[1] != size)
+    needed = records[0].itemsize * count
+    for record, length in [*readings, (records[0], max(size, needed))]:
+        stop = start + length
         end = _BINARY_END.match(content, stop)
         if end and stop <= len(content) and b"    -1" not in content[max(start, stop - 16) : stop]:
             values = np.frombuffer(content, record, count, start)
             return None if even else values["x"], values["y"], end.end()
-    if (held := min(len(content) - start, size or needed) // record.itemsize) < count:
+    if (held := min(len(content) - start, size or needed) // records[0].itemsize) < count:
         raise _cut_short(count, held)
     raise InputError(f"Its {count:,} points do not end where the set does. Copy the file again, in binary mode.")
 

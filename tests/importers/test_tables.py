@@ -3,7 +3,7 @@ import pytest
 
 from rnbench import InputError
 from rnbench.importers.readers import read_curves
-from tests.importers.writing import write
+from tests.importers.writing import PLAIN, levels_of, write
 
 CLEAN = "Frequency [Hz],Ohr außen [dB re 20 µPa],hub [m/s²]\n20,61.5,1200.25\n22,62.25,-0.5\n24,63,0.001\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -21,6 +21,8 @@ SAVED = {
     "totals": CLEAN + "Total,186.75,1199.751\n",
     "spaces": CLEAN.replace(",", " , ").replace("\n", " \n"),
     "old line ends": CLEAN.replace("\n", "\r"),
+    "dashes for units": CLEAN.replace("\n", "\n-,-,-\n", 1),
+    "full-width digits": CLEAN.replace("61.5", "\uff16\uff11\uff0e\uff15"),
     "minus sign": CLEAN.replace("-", "\u2212"),
     **{name: CLEAN.replace("\n", "\r\n").encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "cp1252")},
 }
@@ -63,3 +65,15 @@ def test_channels_may_be_numbered_or_named_like_units(tmp_path):
 def test_a_signal_with_an_empty_row_of_cells_inside_keeps_its_place(tmp_path):
     (curve,) = read_curves(write(tmp_path / "a.csv", "mic\n0.5\n0.25\nNaN\n0.75\n"))
     np.testing.assert_array_equal(curve.y, [0.5, 0.25, np.nan, 0.75])
+
+
+def test_a_long_table_in_any_order_of_columns(tmp_path):
+    rows = "Unit,Value,Frequency,Channel\nPa,1,22,mic\ng,3,20,hub\nPa,2,20,MIC\ng,4,22,hub\n,10,84,Total\n"
+    curves = read_curves(write(tmp_path / "a.csv", rows))
+    assert [(c.name, c.unit, c.y.tolist()) for c in curves] == [("mic", "Pa", [2, 1]), ("hub", "g", [3, 4])]
+
+
+@pytest.mark.parametrize("first_row", ["n/a,1", ",1", "20,about 1"])
+def test_a_faulty_first_row_is_not_taken_for_the_header(tmp_path, first_row):
+    with pytest.raises(InputError, match="'mic': Its row 2 is blank or not a number"):
+        levels_of(tmp_path, ".csv", f"Hz,mic [Pa]\n{first_row}\n22,1\n24,1\n", [20, 22, 24], **PLAIN)
