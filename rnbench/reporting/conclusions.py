@@ -11,7 +11,7 @@ from rnbench.errors import InputError
 from rnbench.reporting.export import FORMATS, Table
 from rnbench.results import provenance
 from rnbench.results.comparisons import write_comparisons
-from rnbench.results.tables import Results
+from rnbench.results.tables import ENTRY, Results
 
 log = logging.getLogger(__name__)
 
@@ -21,28 +21,32 @@ _BRIEF = b"<!-- from the scores alone -->\n"
 
 def write_conclusions(results: Results) -> None:
     """Write `comparisons.parquet` and `report.html`. A page whose inputs have not changed is not drawn again."""
+    path = results.folder / PAGE
+    try:
+        # The stamp is the last line, so that a page that was cut short is drawn again too.
+        page, stamp = (
+            path.read_bytes() if path.is_file() else b"",
+            f"<!-- inputs {_fingerprint(results)} -->\n".encode(),
+        )
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
     write_comparisons(results)
-    # The last line, so that a page that was cut short is drawn again too.
-    stamp = f"<!-- inputs {_fingerprint(results)} -->\n".encode()
-    if not _page(results).endswith(stamp):
-        from rnbench.reporting.html.page import render
+    if page.endswith(stamp):
+        return
+    missing = _missing_details(results)
+    if missing and page and _BRIEF not in page:
+        message = "%s is kept as it is: a new page would show less, for lack of %s. Delete it to get one anyway."
+        log.warning(message, path, ", ".join(missing))
+        return
+    from rnbench.reporting.html.page import render
 
-        missing = _missing_details(results)
-        atomic.write(results.folder / PAGE, render(results, missing).encode() + _BRIEF * bool(missing) + stamp)
+    atomic.write(path, render(results, missing).encode() + _BRIEF * bool(missing) + stamp)
 
 
 def report(folder: str | Path, tables: str | Path | None = None) -> Path:
     """Write a results folder's page, and into the folder `tables` each table as CSV, Markdown and LaTeX."""
     results = Results(folder)
-    missing, page = _missing_details(results), _page(results)
-    if missing and page and _BRIEF not in page:
-        log.warning(
-            "%s is kept as it is: without %s, a new page would show less. Delete it to get one from the scores alone.",
-            results.folder / PAGE,
-            ", ".join(missing),
-        )
-    else:
-        write_conclusions(results)
+    write_conclusions(results)
     if tables is not None:
         for name, table in _tables(results).items():
             for suffix, write in FORMATS.items():
@@ -61,17 +65,6 @@ def _tables(results: Results) -> dict[str, Table]:
     return tables(results, _missing_details(results))
 
 
-def _page(results: Results) -> bytes:
-    return _content(results.folder / PAGE)
-
-
-def _content(path: Path) -> bytes:
-    try:
-        return path.read_bytes() if path.is_file() else b""
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-
-
 def _details(results: Results) -> list[str]:
     """The files that a study may be passed on without."""
     names = ["predictions", "curves", "grid", "learning"]
@@ -80,12 +73,22 @@ def _details(results: Results) -> list[str]:
 
 
 def _missing_details(results: Results) -> list[str]:
-    return [name for name in _details(results) if not (results.folder / name).exists()]
+    if absent := [name for name in _details(results) if not (results.folder / name).exists()]:
+        return absent
+    # A run refreshes its scores as it goes, and the other tables only at its end.
+    scored, predicted = (
+        set(table[[*ENTRY, "protocol", "split"]].drop_duplicates().itertuples(index=False))
+        for table in (results.scores.query("status == 'ok'"), results.predictions)
+    )
+    return [] if scored == predicted else ["the tables that the unfinished run writes at its end"]
 
 
 def _fingerprint(results: Results) -> str:
     """Of all that a page follows from: the folder's tables, and the code that reads and draws them."""
-    package = Path(__file__).parents[1]
+    package, digests = Path(__file__).parents[1], []
     code = sorted([*package.rglob("*.py"), *package.glob("reporting/html/templates/*")])
     stored = [results.folder / name for name in (provenance.FILE, "scores.parquet", *_details(results))]
-    return hashlib.sha256(b"".join(hashlib.sha256(_content(path)).digest() for path in code + stored)).hexdigest()[:20]
+    for path in filter(Path.is_file, code + stored):
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").digest())
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:20]

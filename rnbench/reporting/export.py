@@ -14,7 +14,7 @@ NO_VALUE = "\N{EN DASH}"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # Also after a separator that a spreadsheet in another locale splits on.
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[-=+@\uff0b\uff0d\uff1d\uff20])")
-_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#!@:]|(?<=www)\.")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.")
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # which a preceding \\ would take as its own

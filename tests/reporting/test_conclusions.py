@@ -79,7 +79,7 @@ def test_a_changed_table_is_drawn_again(original, folder, name, column):
 def test_a_full_page_is_not_replaced_by_a_poorer_one(cli, original, passed_on, caplog):
     assert cli("report", passed_on, "--tables", "tables").exit_code == 0
     assert (passed_on / "report.html").read_bytes() == (original / "report.html").read_bytes()
-    assert "is kept as it is: without predictions.parquet" in caplog.text
+    assert "is kept as it is: a new page would show less, for lack of predictions.parquet" in caplog.text
     assert sorted(path.name for path in passed_on.iterdir()) == sorted(KEPT)
     assert list(pd.read_csv("tables/tiny-leaderboard.csv")["Model"]) == ["ridge", "mean"]
 
@@ -90,6 +90,13 @@ def test_scores_alone_give_a_page_that_says_so(passed_on, caplog):
     assert "made from the scores alone" in page and 'id="leaderboard"' in page and 'id="spectra"' not in page
     report(passed_on)
     assert "is kept" not in caplog.text
+
+
+def test_an_unfinished_run_gets_no_spectra_from_the_run_before(folder):
+    (folder / "report.html").unlink()
+    parquet.write(folder / "scores.parquet", pd.read_parquet(folder / "scores.parquet").query("split < 2"))
+    page = report(folder).read_text(encoding="utf-8")
+    assert "unfinished run" in page and "2 of 5" in page and 'id="spectra"' not in page
 
 
 def test_every_table_is_exported_in_three_formats(cli, folder, tmp_path):

@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike
 from rnbench.reporting.export import Column, Table
 from rnbench.reporting.html.looks import Look
 
+# An error of so many times the median leaves its axis, and does not squeeze the others into a corner.
+BLOWN_UP = 10
+
 
 class Strip:
     """A column that draws each row's point on one axis, with a range or a second, hollow point."""
@@ -28,8 +31,7 @@ class Strip:
     ) -> None:
         values = np.array(np.broadcast_arrays(point, low, high, hollow), dtype=float)
         ends = np.fmax.reduce(np.abs(values))
-        # A model that blew up must not squeeze the others into a corner.
-        reach = 6 * np.median(ends[ends > 0]) if (ends > 0).any() else 1.0
+        reach = BLOWN_UP * np.median(ends[ends > 0]) if (ends > 0).any() else 1.0
         shown = np.append(values[np.isfinite(values)].clip(-reach, reach), 0.0)
         ticks = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(shown.min(), shown.max() if shown.any() else 1.0)
 
@@ -48,13 +50,14 @@ class Strip:
 
 @dataclass(frozen=True)
 class Listing:
-    """`models` has the label of each row's model. `bars` are the columns that get a bar behind each number."""
+    """`models` has the label of each row's model. `verdicts` and `bars` are columns of the table to decorate."""
 
     name: str
     table: Table
     caption: str = ""
     models: Sequence[str] = ()
     strip: Strip | None = None
+    verdicts: Column | None = None
     bars: Sequence[Column] = ()
     folded: bool = False
     half: bool = False

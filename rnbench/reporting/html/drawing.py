@@ -35,7 +35,6 @@ _STYLE = {
     "axes.linewidth": 0.6,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.titlelocation": "left",
     "axes.titlesize": 10,
     "axes.titleweight": "bold",
     "axes.titley": 1.0,
@@ -79,6 +78,11 @@ def svg(figure: Figure) -> str:
 def series(index: int | str) -> str:
     """The `gid` by which the page's script finds a line."""
     return f"series-{index}"
+
+
+def evenly(count: int, most: int) -> Array:
+    """Up to `most` indices, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def short(name: str, length: int = 36) -> str:

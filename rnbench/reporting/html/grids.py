@@ -52,7 +52,7 @@ def _heat_map(suite: Suite, label: str, protocol: str, trials: pd.DataFrame) -> 
         row = rows.setdefault(", ".join(f"{name} {place[name]}" for name in down), {})
         row[place[across]] = Cell(text, detail, "chosen" if point["chosen"] else "", colour)
     columns = [
-        *(Column(name, settings[name], group="Setting") for name in settings),
+        *(Column(str(name), values, group="Setting") for name, values in settings.items()),
         rmse,
         Column("Times chosen", points["chosen"], ".0f"),
         Column("Failed", points["failed"], ".0f"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Any
 
+import numpy as np
 from matplotlib.markers import MarkerStyle
 from matplotlib.transforms import Affine2D
 
@@ -30,7 +31,7 @@ class Look:
         style = MarkerStyle(self.marker)
         size = 13 if self.marker == "*" else 7.5 if self.marker in "sD" else 9.5
         points = style.get_path().to_polygons(style.get_transform() + Affine2D().scale(size * 10, -size * 10))[0]
-        return " ".join(f"{x:.1f},{y:.1f}" for x, y in points / 10)
+        return " ".join(f"{x:.1f},{y:.1f}" for x, y in np.asarray(points) / 10)
 
 
 # From the colour-blind schemes of Okabe and Ito, and of Tol: warm for networks, cool for the rest.

@@ -13,7 +13,7 @@ from rnbench.data.dataset import Array, Channel
 from rnbench.data.rows import Rows
 from rnbench.reporting.export import Column, Table
 from rnbench.reporting.html.blocks import Block, Chart, Key, Listing, Note
-from rnbench.reporting.html.drawing import level_label, panels, short
+from rnbench.reporting.html.drawing import evenly, level_label, panels, short
 from rnbench.reporting.html.looks import DOTTED, INK, Look
 from rnbench.reporting.html.views import Study, Suite
 
@@ -29,10 +29,6 @@ def data(study: Study) -> Iterator[Block]:
         yield from _augmented(suite)
 
 
-def _some(rows: Array) -> Array:
-    return rows[np.unique(np.linspace(0, len(rows) - 1, MOST_CURVES).round().astype(int))]
-
-
 def _kind(channel: Channel) -> str:
     if channel.is_design:
         return "Parts"
@@ -40,7 +36,7 @@ def _kind(channel: Channel) -> str:
 
 
 def _background(suite: Suite, axes: Axes, spectra: Array) -> None:
-    suite.axis.plot(axes, _some(spectra), **_OTHERS.line(linewidth=0.6))
+    suite.axis.plot(axes, spectra[evenly(len(spectra), MOST_CURVES)], **_OTHERS.line(linewidth=0.6))
 
 
 def _mean_and_range(suite: Suite, axes: Axes, spectra: Array) -> None:
@@ -98,7 +94,7 @@ def _augmented(suite: Suite) -> Iterator[Block]:
     if name not in built_in:
         yield Note(f"Spectra from the augmentation {name} are not drawn, because a report runs no plugin.")
     elif name != "none":
-        measured = Rows.measured(suite.data, _some(np.arange(len(suite.data.y))))
+        measured = Rows.measured(suite.data, evenly(len(suite.data.y), MOST_CURVES))
         mix = partial(built_in[name].factory, **choice.options)
         blends = augment(measured, 2 * len(measured), mix, seed=0)[np.arange(len(measured), 2 * len(measured))]
         parents = suite.data.y[blends.parents]
@@ -113,5 +109,5 @@ def _augmented(suite: Suite) -> Iterator[Block]:
         suite.axis.plot(right, blends.y[example], color=INK, linewidth=1.1)
         pair = " and ".join(map(short, suite.data.sample[blends.parents[example]]))
         keys = [Key(f"samples {pair}", _PARENTS), Key("their blend", Look(INK)), Key("others", _OTHERS)]
-        caption = "An example. A blend stays between its two parents, so it holds nothing that they do not."
+        caption = "An example. A blend stays between its two parents. Under `grouped`, baselines train without blends."
         yield Chart(f"Original and augmented spectra: {suite.where}", figure, keys, caption)

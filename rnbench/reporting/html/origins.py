@@ -13,15 +13,16 @@ from rnbench.results.tables import model_label
 
 
 def failures(study: Study) -> Iterator[Block]:
-    names = ["suite", "model", "variant", "protocol", "status"]
-    failed = study.results.failures.groupby(names, sort=False).size().reset_index(name="count")
+    statuses = study.results.failures.groupby(["suite", "model", "variant", "protocol"], sort=False)["status"]
+    failed = statuses.agg(["size", "nunique", "first"]).reset_index()
     if len(failed):
         labels = list(map(model_label, failed["model"], failed["variant"]))
         columns = [
             Column("Model", labels),
             *(Column(name.title(), failed[name]) for name in ("suite", "protocol")),
-            Column("Fits", failed["count"], ".0f"),
-            Column("Cause", failed["status"]),
+            Column("Fits", failed["size"], ".0f"),
+            Column("Causes", failed["nunique"], ".0f"),
+            Column("First cause", failed["first"]),
         ]
         yield Listing("failures", Table("Failed fits", columns), models=labels)
 

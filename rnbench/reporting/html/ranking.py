@@ -13,7 +13,7 @@ from rnbench.reporting.html.views import MOST_DRAWN, Study, Suite
 from rnbench.reporting.verdicts import against, leader
 from rnbench.results.tables import model_label
 
-_SIGNS = {"better": "▲", "worse": "▼", "equivalent": "=", "undecided": "?"}
+_FOR_RIVAL = {"better": "worse", "worse": "better", "equivalent": "equivalent", "undecided": "undecided"}
 # Built-in models that are another with one thing taken away: (reduced, full, what).
 _REDUCED = (
     ("lstm", "afw-lstm", "no-gate (lstm)"),
@@ -35,9 +35,11 @@ def leaderboards(study: Study) -> Iterator[Block]:
             yield Note(f"There is no ranking for {suite.where}: only `paper` was run, and it leaks.")
             continue
         board = suite.own(study.intervals)
-        best = leader(board)
-        rivals = _rivals(suite, best["label"]) if best else {}
-        outcomes = {"better": "▼ worse", "worse": "▲ better", "equivalent": "= equivalent", "undecided": "? undecided"}
+        standing = {}
+        if best := leader(board):
+            standing = {label: _FOR_RIVAL[pair["outcome"]] for label, pair in _rivals(suite, best["label"]).items()}
+            standing[best["label"]] = "leads"
+        verdicts = Column("Against the leader", (standing.get(label, "") for label in board["label"]))
         means = suite.means().loc[board["label"]]
         columns = [
             Column("Model", board["label"]),
@@ -45,7 +47,7 @@ def leaderboards(study: Study) -> Iterator[Block]:
             Column("from", board["ci_low"], f".{suite.scale.decimals}f", "95 % interval"),
             Column("to", board["ci_high"], f".{suite.scale.decimals}f", "95 % interval"),
             suite.metric("skill", 1 - means["rmse"] / means["mean_rmse"]),
-            Column("Against the leader", [outcomes[rivals[x]["outcome"]] if x in rivals else "" for x in means.index]),
+            verdicts,
             Column("Splits", (f"{row.splits} of {row.planned}" for row in board.itertuples())),
         ]
         strip = Strip(
@@ -57,7 +59,13 @@ def leaderboards(study: Study) -> Iterator[Block]:
         )
         table = Table(suite.title("Leaderboard"), columns)
         yield Listing(
-            f"{suite.name}-leaderboard", table, suite.spec["note"], list(board["label"]), strip, folded=suite.is_side
+            f"{suite.name}-leaderboard",
+            table,
+            suite.spec["note"],
+            list(board["label"]),
+            strip,
+            verdicts,
+            folded=suite.is_side,
         )
 
 
@@ -78,7 +86,7 @@ def pairwise(study: Study) -> Iterator[Block]:
             Column("Reason", pairs["reason"]),
         ]
         rivals = {label: _rivals(suite, label) for label in labels}
-        key = {"better": "▲ the row is better", "worse": "▼ the row is worse", "undecided": "? the data cannot tell"}
+        key = {"better": "the row is better", "worse": "the row is worse", "undecided": "the data cannot tell"}
         yield Matrix(
             f"{suite.name}-pairs",
             Table(suite.title("Every pair"), columns),
@@ -86,7 +94,7 @@ def pairwise(study: Study) -> Iterator[Block]:
             labels,
             {label: [_pair_cell(suite, rivals[label].get(other)) for other in labels] for label in labels},
             f"The best {MOST_DRAWN} models are shown. The export has all." * (len(suite.labels) > MOST_DRAWN),
-            key | ({"equivalent": f"= equivalent within {suite.scale.amount(margin)}"} if margin else {}),
+            key | ({"equivalent": f"equivalent within {suite.scale.amount(margin)}"} if margin else {}),
             of_models=True,
             folded=suite.is_side,
         )
@@ -96,7 +104,7 @@ def _pair_cell(suite: Suite, pair: dict[str, Any] | None) -> Cell:
     if pair is None:
         return Cell()
     tip = suite.scale.with_interval(-pair["lead"], -pair["high"], -pair["low"])
-    text = f"{_SIGNS[pair['outcome']]} {suite.error('', [-pair['lead']], signed=True).cells[0]}"
+    text = suite.error("", [-pair["lead"]], signed=True).cells[0]
     return Cell(text, kind=pair["outcome"], tip="; ".join(filter(None, (tip, pair["reason"]))))
 
 
@@ -117,7 +125,11 @@ def protocols(study: Study) -> Iterator[Block]:
 def ablations(study: Study) -> Iterator[Block]:
     for suite in [suite for suite in study.suites if suite.has_variants] or study.main_suites:
         variants = suite.plan.query("variant != ''").drop_duplicates("label")[["label", "model", "variant"]]
-        changes = pd.DataFrame([*_REDUCED, *variants.to_numpy()], columns=["label", "full", "what"])
+        own = {
+            entry["model"]: (entry["settings"], entry["grid"]) for entry in suite.spec["models"] if not entry["variant"]
+        }
+        alike = [change for change in _REDUCED if own.get(change[0]) == own.get(change[1])]
+        changes = pd.DataFrame([*alike, *variants.to_numpy()], columns=["label", "full", "what"])
         changes = changes[changes["label"].isin(suite.labels) & changes["full"].isin(suite.labels)]
         if not changes.empty:
             yield _ablation(suite, changes.sort_values("full", kind="stable"))
@@ -128,7 +140,7 @@ def _ablation(suite: Suite, changes: pd.DataFrame) -> Listing:
     rivals = {full: _rivals(suite, full) for full in changes["full"].unique()}
     # The full model's lead is the error that the change adds.
     pairs = pd.DataFrame([rivals[row["full"]].get(row["label"], nothing) for row in changes.to_dict("records")])
-    effects = {"better": "▼ hurts", "worse": "▲ helps", "equivalent": "= no matter", "undecided": "? undecided"}
+    verdicts = Column("Verdict", (_FOR_RIVAL.get(outcome, "") for outcome in pairs["outcome"]))
     rmse = suite.means()["rmse"]
     columns = [
         Column("Model", changes["full"]),
@@ -138,8 +150,8 @@ def _ablation(suite: Suite, changes: pd.DataFrame) -> Listing:
         suite.error("change", pairs["lead"], "RMSE", signed=True),
         Column("from", pairs["low"], f"+z.{suite.scale.decimals}f", "95 % interval"),
         Column("to", pairs["high"], f"+z.{suite.scale.decimals}f", "95 % interval"),
-        Column("Verdict", (effects.get(outcome, "") for outcome in pairs["outcome"])),
+        verdicts,
     ]
     strip = Strip(with_unit("Change in RMSE", suite.scale.unit), pairs["lead"], pairs["low"], pairs["high"])
     table = Table(suite.title("Ablations"), columns)
-    return Listing(suite.file("ablations"), table, models=list(changes["full"]), strip=strip)
+    return Listing(suite.file("ablations"), table, models=list(changes["full"]), strip=strip, verdicts=verdicts)

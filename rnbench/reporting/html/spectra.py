@@ -12,13 +12,18 @@ from rnbench.data.dataset import Array
 from rnbench.data.spectra import BANDS, band_level, peak_mask
 from rnbench.reporting.export import Column, Table
 from rnbench.reporting.html.blocks import Block, Chart, Key, Listing, Strip
-from rnbench.reporting.html.drawing import FULL, level_label, panels, series, short, with_unit
+from rnbench.reporting.html.drawing import FULL, evenly, level_label, panels, series, short, with_unit
 from rnbench.reporting.html.looks import GREY, INK, Look
 from rnbench.reporting.html.views import Study, Suite
 
 MOST_VALUES = 300_000  # of one chart's spectra in the page: about a megabyte
 _STEPS = 200  # between no error and the top of the error axis
 _BAND_METRICS = ("dba_error", "boom_error", "rumble_error", "cavity_error")
+
+
+def _in_counting_order(names: "pd.Series[str]") -> "pd.Series[str]":
+    """So that build 2 comes before build 10."""
+    return names.str.replace(r"\d+", lambda digits: digits[0].zfill(12), regex=True)
 
 
 def _first_tests(suite: Suite) -> tuple[pd.DataFrame, Array, Array]:
@@ -29,7 +34,8 @@ def _first_tests(suite: Suite) -> tuple[pd.DataFrame, Array, Array]:
     tests = [suite.spectra[label] for label in suite.drawn]
     places = [pd.MultiIndex.from_arrays([each.rows["split"], each.rows.groupby("split").cumcount()]) for each in tests]
     fullest = int(np.argmax([len(each.rows) for each in tests]))
-    rows = tests[fullest].rows.reset_index(drop=True).drop_duplicates("sample").sort_values(["group", "sample"])
+    rows = tests[fullest].rows.reset_index(drop=True).drop_duplicates("sample")
+    rows = rows.sort_values(["group", "sample"], key=_in_counting_order)
     errors = []
     for each, own in zip(tests, places, strict=True):
         found = own.get_indexer(places[fullest][rows.index])
@@ -43,7 +49,7 @@ def predictions(study: Study) -> Iterator[Block]:
         rmse = np.sqrt(np.mean(errors**2, axis=2))
         by_error = np.argsort(rmse[:, 0], kind="stable")
         room = max(3, MOST_VALUES // ((1 + len(suite.drawn)) * (len(suite.axis.lines) + 10)))
-        kept = np.sort(by_error[np.unique(np.linspace(0, len(rows) - 1, room).round().astype(int))])
+        kept = np.sort(by_error[evenly(len(rows), room)])
         start = int(np.argsort(rmse[kept, 0], kind="stable")[(len(kept) - 1) // 2])
         figure, choices = _prediction_figure(suite, measured[kept], errors[kept], start)
         names = [
@@ -114,7 +120,7 @@ def by_frequency(study: Study) -> Iterator[Block]:
         for band, edges in BANDS.items():
             if suite.data.target.in_db and not np.isnan(band_level(suite.data.y[0], suite.data.freq, band)):
                 axes.axvspan(*edges, facecolor="#f1f3f5", edgecolor="white", linewidth=2, zorder=0)
-                axes.text(np.mean(edges), 1.02, band, transform=axes.get_xaxis_transform(), ha="center", color=GREY)
+                axes.text(sum(edges) / 2, 1.02, band, transform=axes.get_xaxis_transform(), ha="center", color=GREY)
         yield Chart(suite.title("Error by frequency"), figure, suite.switches(), suite.axis.remark)
         yield _other_metrics(suite)
 

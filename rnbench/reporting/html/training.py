@@ -12,7 +12,7 @@ from matplotlib.transforms import Bbox
 
 from rnbench.data.dataset import Array
 from rnbench.reporting.export import Column, Table
-from rnbench.reporting.html.blocks import Block, Chart, Key, Listing
+from rnbench.reporting.html.blocks import BLOWN_UP, Block, Chart, Key, Listing
 from rnbench.reporting.html.drawing import HALF, logarithmic, panels, short, with_unit
 from rnbench.reporting.html.looks import DASHED, DOTTED, FAINT, GREY, INK, SOLID, Look
 from rnbench.reporting.html.views import Study, Suite
@@ -84,7 +84,7 @@ def cost(study: Study) -> Iterator[Block]:
         means = suite.means().loc[suite.drawn]
         # Below a millisecond, a time is mostly noise.
         points = np.column_stack([means["train_seconds"].clip(lower=1e-3), means["rmse"]])
-        top = 1.15 * means["rmse"][means["rmse"] <= 6 * means["rmse"].median()].max() or 1
+        top = 1.15 * means["rmse"][means["rmse"] <= BLOWN_UP * means["rmse"].median()].max() or 1
         figure, (axes,) = panels(1, HALF, 4.0)
         for label, (seconds, rmse) in zip(suite.drawn, points, strict=True):
             look = study.looks[label]
@@ -116,8 +116,8 @@ def _name_points(axes: Axes, labels: list[str], points: Array) -> None:
         dx, dy = min(inside or shifts, key=lambda shift: boxes[shift].count_overlaps(taken))
         taken.append(boxes[dx, dy])
         anchor = (7 if dx > 0 else -7, dy)
-        align = {"ha": "left" if dx > 0 else "right", "va": "center", "fontsize": 8.5}
-        axes.annotate(label, point, anchor, textcoords="offset points", **align)
+        side = "left" if dx > 0 else "right"
+        axes.annotate(label, point, anchor, textcoords="offset points", ha=side, va="center", fontsize=8.5)
         if abs(dy) > 10:
             end = axes.transData.inverted().transform((x + anchor[0], y + dy))
             axes.plot(*np.transpose([point, end]), color=FAINT, linewidth=0.6, zorder=1)

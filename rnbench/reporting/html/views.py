@@ -86,7 +86,8 @@ class Suite:
     def own(self, table: pd.DataFrame, protocol: str | None = None) -> pd.DataFrame:
         """This suite's rows, each with its model's `label`."""
         rows = table[(table["suite"] == self.name) & (table["protocol"] == protocol if protocol else True)]
-        return rows.assign(label=list(map(model_label, rows["model"].tolist(), rows["variant"].tolist())))
+        labels = list(map(model_label, rows["model"].tolist(), rows["variant"].tolist()))
+        return pd.DataFrame(rows).assign(label=labels)
 
     def means(self, protocol: str | None = None, part: str = "test") -> pd.DataFrame:
         """Each model's scores averaged over the splits that succeeded; NaN where there are none."""
@@ -103,7 +104,7 @@ class Suite:
 
     @property
     def where(self) -> str:
-        return f"suite {self.name} on {self.dataset}" + " (simulated)" * self.about["simulated"]
+        return f"suite {self.name} on {self.dataset}" + " (simulated)" * bool(self.about["simulated"])
 
     def title(self, subject: str, protocol: str | None = None) -> str:
         return f"{subject}: {self.where}" + ", paper protocol (leaks)" * ((protocol or self.protocol) == "paper")

@@ -53,8 +53,9 @@ def test_verdicts_read_from_row_to_column(tmp_path):
     matrix = re.search(r'id="table-tiny-pairs".*?</table>', text_of(results.folder), re.DOTALL)[0]
     rows = dict(re.findall(r'<th scope="row"><svg.*?</svg>(.*?)</th>(.*)', matrix))
     gap = np.ptp(results.leaderboard()["rmse"])
-    assert f"▲ -{gap:.2f}" in rows["ridge"] and f"▼ +{gap:.2f}" in rows["mean"]
-    assert list(report_tables(results.folder)["tiny-leaderboard"]["Against the leader"]) == ["", "▼ worse"]
+    assert re.search(rf'class="better"[^>]*>-{gap:.2f}<', rows["ridge"])
+    assert re.search(rf'class="worse"[^>]*>\+{gap:.2f}<', rows["mean"])
+    assert list(report_tables(results.folder)["tiny-leaderboard"]["Against the leader"]) == ["leads", "worse"]
 
 
 def test_each_protocol_has_its_own_columns(full, tables):
@@ -74,6 +75,7 @@ def test_the_papers_figures_stand_beside_ours(full, tables, hostile_name):
 
 def test_an_ablation_is_the_changed_model_less_the_full_one(full, tables, hostile_name):
     row = tables["tiny-ablations"].set_index("Change").loc[hostile_name]
+    assert len(tables["tiny-ablations"]) == 1  # cnn has settings of its own, so it is not einn less two terms
     assert row["RMSE before, dB"] == mean_score(full, "rmse", "einn")
     assert row["RMSE after, dB"] == mean_score(full, "rmse", "einn", variant=hostile_name)
     assert row["RMSE change, dB"] == pytest.approx(row["RMSE after, dB"] - row["RMSE before, dB"])
@@ -144,7 +146,7 @@ def test_failed_fits_are_shown(tmp_path, small):
     folder = studies.run(tmp_path, small, models=["fussy", "ridge"], learning_curve=["fussy"]).folder
     tables = report_tables(folder)
     assert tables["tiny-leaderboard"].set_index("Model")["Splits"].to_dict() == {"ridge": "5 of 5", "fussy": "1 of 5"}
-    assert "no build 0" in tables["failures"]["Cause"][0]
+    assert "no build 0" in tables["failures"]["First cause"][0]
     assert sum(scores.count("no fit") for scores in choices(folder)["scores"]) == 16
 
 
@@ -179,7 +181,7 @@ def test_a_long_axis_keeps_its_peaks():
 
 def test_a_model_that_blew_up_leaves_the_others_room():
     *others, blown = Strip("", [1, 2, 3, 1e9]).rows
-    assert blown["beyond"] and others[2]["point"] >= 15 and not any(row["beyond"] for row in others)
+    assert blown["beyond"] and others[2]["point"] >= 10 and not any(row["beyond"] for row in others)
 
 
 def test_models_differ_by_more_than_colour_and_keep_it_in_any_study():
