@@ -1,6 +1,5 @@
 """Runs a study: plans its fits, trains those that are missing, and writes the tables."""
 
-import logging
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -25,8 +24,6 @@ from rnbench.results.tables import Results
 if TYPE_CHECKING:
     from rnbench.reporting.wandb import Publisher
 
-log = logging.getLogger(__name__)
-
 # Scores are refreshed this often, but so that it takes no more than a share of the driver's time.
 REFRESH_SECONDS, REFRESH_SHARE = 3.0, 0.05
 EVERYTHING_HERE = Resources()
@@ -43,7 +40,7 @@ def run(
 ) -> Results:
     """Run a built-in suite or a YAML file into `out`. Fits that are already stored there are not trained again.
 
-    A `publisher` logs the fits to W&B as they finish, and publishes everything at the end.
+    A `publisher` logs the fits to W&B as they finish. Afterwards, its `publish` sends the rest.
     """
     plan = make_plan(suite, **overrides)
     folder = _folder(plan, out)
@@ -57,8 +54,6 @@ def run(
             else:
                 study.train(resources, progress)
         write_conclusions(Results(folder))
-        if publisher:
-            log.warning("%s", publisher.publish(folder))
     return Results(folder)
 
 

@@ -147,6 +147,7 @@ def survive(study, faults, seed, nodes=None):
             stops.append((fault, seconds))
             study.start()
     assert study.wait() == 0, study.output()
+    assert "raylet" not in study.output(), study.output()
 
     begun = [(key, event["time"]) for event in study.events() for key in event.get("fits", ())]
     assert not [key for key, at in begun if at > stored_by.get(key, at)], "a finished fit was trained again"

@@ -44,5 +44,7 @@ def run(suite: str, wandb: str | None, wandb_spectra: bool, out: Path | None, dr
     publisher = None if wandb is None else Publisher(wandb, wandb_spectra)
     results = study.run(suite, out=out, resources=resources, publisher=publisher, **given)
     terminal.print_results(results)
+    if publisher:
+        terminal.say(publisher.publish(results.folder))
     if len(results.failures):
         raise SystemExit(1)

@@ -1,5 +1,6 @@
 """The jobs that are still to run, and what becomes of one whose worker dies. Needs no Ray."""
 
+import logging
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from rnbench.errors import InputError
 from rnbench.execution.backend import Listener, Update
 from rnbench.planning.jobs import Job
 from rnbench.results.records import Record
+
+log = logging.getLogger(__name__)
 
 # A job is halved once it has died twice without getting further. A fit fails when it then dies alone.
 DEATHS_TO_HALVE, DEATHS_TO_FAIL = 2, 3
@@ -77,6 +80,8 @@ class Backlog:
             self.killers[job.fits[0].recipe.key] += 1
             self._fail(job, f"its worker died {DEATHS_TO_FAIL} times, from a crash or for lack of memory: {cause}")
             return
+        if attempt.started and deaths == 1:
+            log.warning("A worker died while training %s (%s). Trying again.", job.fits[0].recipe.model.name, cause)
         pieces = _halves(job) if attempt.started and deaths >= DEATHS_TO_HALVE and len(job.fits) > 1 else [job]
         self.waiting[job.on_gpu].extendleft(Attempt(piece, deaths) for piece in reversed(pieces))
 

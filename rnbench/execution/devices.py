@@ -31,7 +31,7 @@ def gpus() -> list[Device]:
     """Those that PyTorch can use. In a worker, Ray has hidden all but its own."""
     import torch
 
-    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count() * torch.cuda.is_available()))
     return [Device("cuda", card.name, card.total_memory, digest(card.uuid)) for card in cards]
 
 

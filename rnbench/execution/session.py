@@ -105,8 +105,11 @@ def _connected(ray: Any, **options: Any) -> Iterator[None]:
     forget_token = ray._raylet.AuthenticationTokenLoader.instance().reset_cache
     forget_token()
     try:
-        # Ray's own answer to SIGTERM would skip our tidying up.
-        with interrupts.deferred(), mock.patch("ray._private.utils.set_sigterm_handler"):
+        with (
+            interrupts.deferred(),
+            mock.patch("ray._private.utils.set_sigterm_handler"),  # it would skip our tidying up
+            mock.patch("ray._private.worker.listen_error_messages"),  # it prints a page for each dead worker
+        ):
             ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
         yield
     finally:

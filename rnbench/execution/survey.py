@@ -21,14 +21,15 @@ if TYPE_CHECKING:
 def gathered(asked: "Resources") -> Iterator[list[int]]:
     """Holds on to the nodes that were asked for. Gives the memory of each GPU to use."""
     wanted = {"CPU": asked.cpus or 0, "GPU": asked.gpus or 0, "node": asked.nodes or 0}
-    if scales := _autoscaler_limits():
-        # Idle nodes would otherwise be released between jobs, and missing ones never started.
-        request_resources(bundles=[{name: 1} for name in ("CPU", "GPU") for _ in range(wanted[name])])
+    bundles = [{name: 1} for name in ("CPU", "GPU") for _ in range(wanted[name])]
+    if bundles:
+        # An autoscaler would otherwise release nodes between jobs, and never start the missing ones.
+        request_resources(bundles=bundles)
     try:
-        _await(wanted, scales, asked)
+        _await(wanted, asked)
         yield _cards(asked.gpus, asked.patience)
     finally:
-        if scales:
+        if bundles:
             request_resources(bundles=[])
 
 
@@ -41,21 +42,21 @@ def _nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
-def _await(wanted: dict[str, int], limits: dict[str, int], asked: "Resources") -> None:
-    wait = Wait(asked.patience, quiet_for=0)
+def _await(wanted: dict[str, int], asked: "Resources") -> None:
+    """Unless told to wait, it does so only for what an autoscaler can supply."""
+    wait, limits = Wait(asked.patience, quiet_for=0), _autoscaler_limits()
     while True:
         found = ray.cluster_resources() | {"node": len(_nodes())}
         short = {name: count for name, count in wanted.items() if found.get(name, 0) < count}
         if not short:
             return
         what = " and ".join(f"{count} {name}s" for name, count in short.items())
-        has = "the cluster has " + " and ".join(f"{found.get(name, 0):.0f} {name}s" for name in short)
-        beyond = [name for name in short if limits and name != "node" and limits.get(name, 0) < short[name]]
-        if beyond:
-            most = " and ".join(f"{limits.get(name, 0)} {name}s" for name in beyond)
-            raise InputError(f"Asked for {what}, but {has} and can grow to {most}. Ask for fewer.")
-        if not limits and asked.wait is None:
-            raise InputError(f"Asked for {what}, but {has}. Ask for fewer, or give --wait SECONDS if more will join.")
+        has = "the cluster has " + " and ".join(f"{found.get(name, 0):.0f}" for name in short)
+        if asked.wait is None and any(limits.get(name, 0) < count for name, count in short.items()):
+            raise InputError(
+                f"Asked for {what}, but {has} and cannot grow that far. "
+                "Ask for fewer, or give --wait SECONDS if more will join."
+            )
         wait.go_on(f"{what}; {has}", "Check the nodes with `ray status`, or ask for fewer.")
         time.sleep(0.5)
 
