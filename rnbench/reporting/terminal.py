@@ -16,7 +16,7 @@ from rnbench.results.tables import ENTRY, Results
 from rnbench.results.tables import model_label as model_label
 
 _SIGNS = {"better": "+", "worse": "-", "equivalent": "=", "undecided": "?"}
-_FOR_RIVAL = {"better": "worse", "worse": "better"}
+_FOR_RIVAL = {"better": "worse", "worse": "better", "equivalent": "equivalent", "undecided": "undecided"}
 _LARGEST_MATRIX = 20
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -84,10 +84,10 @@ def print_results(results: Results, metric: str = "rmse", margin: float | None =
 
 
 def _grouped_columns(board: pd.DataFrame, pairs: pd.DataFrame, scale: Scale) -> dict[str, list[str]]:
-    outcomes = {}
+    outcomes: dict[tuple[str, str], str] = {}
     if best := leader(board):
         rivals = against(pairs, best["model"], best["variant"], scale.upwards)
-        outcomes = {entry: _FOR_RIVAL.get(row["outcome"], row["outcome"]) for entry, row in rivals.items()}
+        outcomes = {entry: _FOR_RIVAL[row["outcome"]] for entry, row in rivals.items()}
     return {
         f"grouped {scale.name}, {scale.unit}".removesuffix(", "): list(map(scale.number, board["mean"])),
         "95 % interval": list(map(scale.span, board["ci_low"], board["ci_high"])),

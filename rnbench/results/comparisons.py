@@ -120,7 +120,7 @@ def _holds(path: Path, table: pd.DataFrame) -> bool:
     numbers, texts = table.select_dtypes("number"), table.select_dtypes(exclude="number")
     return (
         list(stored) == list(table)
-        and stored[texts.columns].to_numpy().tolist() == texts.to_numpy().tolist()
+        and stored[texts.columns].astype("string").equals(texts)
         and np.allclose(stored[numbers.columns], numbers, rtol=1e-7, atol=1e-12, equal_nan=True)
     )
 

@@ -65,7 +65,7 @@ def test_ranks_across_independent_datasets(cli, tmp_path):
     output = cli("compare", *names).stdout
     assert "ridge has the best mean rank, and beats mean." in output and "missing: cnn." in output
     assert "over 1.35 apart" in output  # Demšar's q for three models, 2.343, times sqrt(3 * 4 / (6 * 6))
-    assert "do not show that the models differ" in cli("compare", *names[:2]).stdout
+    assert "do not show that the models differ" in cli("compare", *names[1:3]).stdout
 
 
 def test_no_test_across_related_datasets(cli, tmp_path, small):
