@@ -8,7 +8,7 @@ from rnbench.cli.options import PATH
 @click.command()
 @click.argument("folder", metavar="DIR", type=PATH)
 @click.option("--project", required=True, metavar="[ENTITY/]PROJECT", help="The W&B project.")
-@click.option("--spectra", is_flag=True, help="Also upload measured and predicted spectra, and report.html.")
+@click.option("--spectra", is_flag=True, help="Also upload measured and predicted spectra.")
 def publish(folder: Path, project: str, spectra: bool) -> None:
     """Publish results to W&B as runs and a Report. Publishing again updates them."""
     from rnbench.reporting import terminal, wandb

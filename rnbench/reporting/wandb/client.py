@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +46,13 @@ class Client:
         except wandb.errors.AuthenticationError as error:
             raise InputError(f"The W&B API key cannot be used: {error} {remedy}") from error
 
+    @cached_property
+    def api(self) -> wandb.Api:
+        return wandb.Api()
+
     @contextmanager
     def working_in(self, folder: Path) -> Iterator[None]:
-        """Keeps W&B's files in `folder/wandb`, and reaches the server first, since that is where an outage shows."""
+        """Keeps W&B's files in `folder/wandb`, where only the last round's logs stay."""
         self.files = folder / "wandb"
         try:
             self.files.mkdir(exist_ok=True)
@@ -57,12 +63,14 @@ class Client:
             raise InputError(f"Cannot write {self.files}: {error.strerror}. Publish a copy of the folder.") from error
         with lock:
             os.chdir(self.files)  # away from any config-defaults.yaml, which the client would upload
-            os.environ.update({f"WANDB_{kind}_DIR": str(self.files) for kind in ("CACHE", "DATA", "ARTIFACT")})
+            # An artifact's manifest tells where its files were staged. Offline, they have to last until `wandb sync`.
+            staging = tempfile.gettempdir() if self.online else str(self.files)
+            os.environ.update(WANDB_DATA_DIR=staging, WANDB_CACHE_DIR=staging)
             self._remove("run-*")
             if self.online:
-                self.api = wandb.Api()
-                self.entity = self.entity or self.api.default_entity
-            wandb.setup()
+                default = self.api.default_entity  # asked in any case: it finds an outage or a wrong key soonest
+                self.entity = self.entity or default
+            wandb.setup()  # before several threads would each start the service
             yield
 
     @contextmanager

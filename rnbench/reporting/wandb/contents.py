@@ -12,6 +12,7 @@ import pandas as pd
 from rnbench.results.tables import Results, model_label
 
 LABEL = ["suite", "dataset", "protocol", "model", "variant"]
+_CLOCK_SKEW = 60  # seconds, between a cluster's nodes or a file server
 _COSTS = ["parameters", "steps", "train_seconds"]
 
 
@@ -76,9 +77,12 @@ class Shared(Results):
     @cached_property
     def training_curves(self) -> dict[tuple[str, ...], pd.DataFrame]:
         """By epoch, for the first split of each series. A mean over splits could not be updated in W&B's history."""
-        if not self.has("curves"):
+        if not self.has("curves") or self.curves.empty or self.scores.empty:
             return {}
-        curves = self.curves[self.curves["name"] != "gate"]
+        # While a study runs, the file may still be that of an earlier plan.
+        written = pd.Timestamp((self.folder / "curves.parquet").stat().st_mtime + _CLOCK_SKEW, unit="s", tz="UTC")
+        current = self.scores[(self.scores["part"] == "test") & (self.scores["finished_at"] < written)]
+        curves = self.curves[self.curves["name"] != "gate"].merge(current[[*LABEL, "split"]])
         first = curves[curves["split"] == curves.groupby(LABEL)["split"].transform("min")]
         return {
             tuple(map(str, label)): pd.DataFrame(dict(zip(rows["name"], rows["values"], strict=True)), dtype=float)

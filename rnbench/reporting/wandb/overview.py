@@ -12,19 +12,17 @@ from rnbench.results import parquet
 from rnbench.results.comparisons import comparisons, intervals
 from rnbench.results.tables import ENTRY
 
-_SPECTRA = ("predictions.parquet", "report.html")  # the page draws spectra
-
 
 def log_overview(client: Client, study: Shared, spectra: bool) -> None:
     pairs = comparisons(study)
     tables = {"leaderboard": _leaderboard(study), "comparisons": pairs[pairs["metric"] == "rmse"]}
     kept = {name: getattr(study, name) for name in ("scores", "curves", "learning") if study.has(name)}
-    with tempfile.TemporaryDirectory(dir=client.files) as drafts:
+    with tempfile.TemporaryDirectory() as drafts:
         for name, table in (kept | {"comparisons": pairs}).items():
             parquet.write(Path(drafts, f"{name}.parquet"), table)
         files = {"scores": sorted(Path(drafts).iterdir())}
-        if spectra and (found := [path for name in _SPECTRA if (path := study.folder / name).exists()]):
-            files["spectra"] = found
+        if spectra:
+            files["spectra"] = [study.folder / "predictions.parquet"]
         size = sum(path.stat().st_size for paths in files.values() for path in paths)
         config = {"study": study.id, **study.provenance["environment"]["versions"]}
         with client.run(study.id, size, name=study.title, job_type="overview", config=config) as run:

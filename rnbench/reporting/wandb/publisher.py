@@ -11,6 +11,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -92,14 +93,17 @@ class Publisher:
     @contextmanager
     def _started(self, task: str, **arguments: object) -> Iterator[subprocess.Popen[bytes]]:
         request = json.dumps({"task": task, **self._destination, **arguments})
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", __package__, request],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=_environment(),
-            start_new_session=True,  # Ctrl-C is ours to handle
-        ) as process:
+        with (
+            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,  # a killed process tidies nothing
+            subprocess.Popen(
+                [sys.executable, "-P", "-m", __package__, request],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=_environment() | {"TMPDIR": scratch},
+                start_new_session=True,  # Ctrl-C is ours to handle
+            ) as process,
+        ):
             try:
                 yield process
             finally:
@@ -135,7 +139,7 @@ def _environment() -> dict[str, str]:
     patience = {"WANDB_INIT_TIMEOUT": "30", "WANDB_FINISH_TIMEOUT": "60"}
     private = {"WANDB_ERROR_REPORTING": "false", "WANDB_HOST": "", "WANDB_DOCKER": "", "WANDB_PROGRAM": "rnbench"}
     # These describe a run of the caller's, not the way to W&B.
-    foreign = ("SERVICE", "SWEEP", "LAUNCH", "CONFIG_PATHS", "NOTES", "TAGS", "RESUME", "FORK", "GIT", "CODE")
+    foreign = ("RUN", "SERVICE", "SWEEP", "LAUNCH", "CONFIG_PATHS", "NOTES", "TAGS", "RESUME", "FORK", "GIT", "CODE")
     prefixes = tuple(f"WANDB_{name}" for name in foreign)
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
     return patience | inherited | private | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any
 
 import pandas as pd
 
@@ -30,14 +31,27 @@ def _log(client: Client, series: Series, curves: pd.DataFrame | None) -> None:
         run.define_metric("epoch", hidden=True, summary="none")
         run.define_metric("by_split/*", step_metric="split", summary="none")
         run.define_metric("by_epoch/*", step_metric="epoch", summary="none")
-        logged = set(run.summary.get("fit_ids", "").split())
-        new = series.splits[~series.splits["fit_id"].isin(logged)].drop(columns="fit_id")
-        for split, scores in new.add_prefix("by_split/").iterrows():
-            run.log({"split": split, **scores.dropna().to_dict()})
-        summary = series.splits.drop(columns="fit_id").mean().to_dict() | series.counts
-        summary["fit_ids"] = " ".join(sorted(logged.union(series.splits["fit_id"])))
-        if curves is not None and not run.summary.get("epochs_logged"):
-            for epoch, values in enumerate(curves.add_prefix("by_epoch/").to_dict("records"), start=1):
-                run.log({"epoch": epoch, **values})
-            summary["epochs_logged"] = len(curves)
-        run.summary.update(summary)
+        run.define_metric("steps_logged", hidden=True)
+        # The list is written ahead of the steps and cut to those that arrived, so an interruption loses nothing.
+        held = run.summary.get("step_ids", "").split()[: run.summary.get("steps_logged", 0)]
+        steps = _steps(series, curves)
+        for id in held:
+            steps.pop(id, None)
+        means = series.splits.drop(columns="fit_id").mean().to_dict()
+        run.summary.update(means | series.counts | {"step_ids": " ".join([*held, *steps])})
+        for count, step in enumerate(steps.values(), start=len(held) + 1):
+            run.log(step | {"steps_logged": count})
+
+
+def _steps(series: Series, curves: pd.DataFrame | None) -> dict[str, dict[str, Any]]:
+    steps = {
+        row["fit_id"]: {"split": split, **_prefixed("by_split", row)}
+        for split, row in series.splits.to_dict("index").items()
+    }
+    for epoch, row in enumerate([] if curves is None else curves.to_dict("records"), start=1):
+        steps[f"epoch{epoch}"] = {"epoch": epoch, **_prefixed("by_epoch", row)}
+    return steps
+
+
+def _prefixed(prefix: str, row: dict[Any, Any]) -> dict[str, Any]:
+    return {f"{prefix}/{name}": value for name, value in row.items() if name != "fit_id" and pd.notna(value)}
