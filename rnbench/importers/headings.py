@@ -71,7 +71,7 @@ def axis(typed: str) -> Unit | None:
     name, label = split_unit(typed)
     unit = units.unit_of(label)
     if unit and unit.quantity in _AXES:
-        return unit
+        return None if name[:1].isdigit() else unit
     named = (Unit(quantity, 1.0) for quantity, words in _AXES.items() if words.fullmatch(key(name)))
     return None if label else next(named, None)
 
@@ -99,6 +99,7 @@ def read_headings(header: list[tuple[int, list[str]]], width: int, filled: list[
     """`filled` marks the columns that hold data."""
     columns, shared = [Heading() for _ in range(width)], []
     titles: list[list[str]] = []
+    has_properties = False
     for number, cells in header:
         cells = [cell if cell.strip("-[]()") else "" for cell in (cells + [""] * width)[:width]]
         if not any(cells):
@@ -106,15 +107,25 @@ def read_headings(header: list[tuple[int, list[str]]], width: int, filled: list[
         first = next((cell for cell in cells if cell), "")
         if len(said := re.split(r" ?[:=] ?", first, maxsplit=1)) == 2 and said[1] and sum(map(bool, cells)) == 1:
             shared += _property(said[0], said[1], number)
-        elif (number == header[-1][0] and set(map(label, cells)) - {None} != {"unit"}) or not _read_properties(
-            cells, number, columns
-        ):
+        elif number == header[-1][0] and set(map(label, cells)) - {None} != {"unit"} and not has_properties:
             titles.append(cells)
+        elif _read_properties(cells, number, columns):
+            has_properties |= label(first) != "unit" or number != header[-1][0]
+        else:
+            titles.append(cells)
+    if has_properties:
+        titles = [cells for cells in titles if not _is_other_property(cells)]
     for index, column in enumerate(columns):
         _read_titles([cells[index] for cells in titles if _spans(cells, filled) or cells is titles[-1]], column)
         column.facts += shared
     _name_pairs(columns, titles)
     return columns
+
+
+def _is_other_property(cells: list[str]) -> bool:
+    """A row such as `Averages, 150`. One that names the axis or a column of names is the header."""
+    names_a_column = any(label(cell) or (axis(cell) and split_unit(cell)[0]) for cell in cells)
+    return all(cells[:2]) and not names_a_column and not axis(cells[0]) and not _GENERIC.fullmatch(key(cells[0]))
 
 
 def _spans(cells: list[str], filled: list[bool]) -> bool:
@@ -125,7 +136,7 @@ def _spans(cells: list[str], filled: list[bool]) -> bool:
 def _read_properties(cells: list[str], number: int, columns: list[Heading]) -> bool:
     """Reads a row such as `Unit, Pa, g` or `Unit, Pa, Unit, g`, and says whether it was one."""
     start = next((index for index, cell in enumerate(cells) if cell), 0)
-    name = cells[start].rstrip(": ")
+    name = cells[start].rpartition("\\")[2].rstrip(": ")  # a group may stand before it
     role, is_x = label(name), _X_UNIT.fullmatch(key(name))
     known = [words for words, _ in _PROPERTIES.values()] + [_REFERENCE.pattern, _RATE.pattern]
     if role not in ("channel", "unit") and not is_x and not re.fullmatch("|".join(known), key(name)):

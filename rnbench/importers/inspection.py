@@ -14,9 +14,10 @@ from rnbench.data.files import load_dataset
 from rnbench.errors import InputError
 from rnbench.importers import limits, patterns
 from rnbench.importers.curves import Curve
-from rnbench.importers.names import natural
+from rnbench.importers.names import listed, natural
 from rnbench.importers.readers import SUFFIXES, TABLE_SUFFIXES, placed, read_curves
 from rnbench.importers.sheets import BuildTable, read_sheet
+from rnbench.importers.tables import text
 
 DATASET_SUFFIXES = (".parquet", ".npz")
 _SHOWN = ("spectrum", "scaling", "weighting", "window", "window_correction", "line_width")
@@ -34,7 +35,7 @@ class Survey:
 
 
 def inspect(path: str | Path, *, decimal: str | None = None) -> pd.DataFrame:
-    """A row for each curve of a measurement file, each file of a folder, or each channel of a dataset."""
+    """A row for each curve of a file, column of a build sheet, file of a folder or channel of a dataset."""
     path = Path(path)
     if path.is_dir():
         return folder_table(path, survey(path, decimal))
@@ -42,7 +43,18 @@ def inspect(path: str | Path, *, decimal: str | None = None) -> pd.DataFrame:
         return dataset_table(load_dataset(path))
     if path.suffix.lower() in (".yaml", ".yml"):
         raise InputError(f"{path} is a manifest. Use `rnbench import`, or inspect its folder.")
-    return pd.DataFrame(map(_summary, read_curves(path, decimal)))
+    found = _survey_file(path, decimal)
+    if found.problem:
+        raise InputError(f"{path}: {found.problem}")
+    return _sheet_table(found.sheet) if found.sheet else pd.DataFrame(found.summaries)
+
+
+def _sheet_table(sheet: BuildTable) -> pd.DataFrame:
+    columns = {name: [text(cells[i]) for _, cells in sheet.rows] for i, name in enumerate(sheet.header) if name}
+    return pd.DataFrame(
+        [(name, listed(list(dict.fromkeys(cells)), 5), len(cells)) for name, cells in columns.items()],
+        columns=["name", "values", "points"],
+    )
 
 
 def _summary(curve: Curve) -> dict[str, Any]:

@@ -95,9 +95,10 @@ def _turned(head: list[Row], rows: Callable[[], Iterator[Row]]) -> Callable[[], 
     """A table with its frequencies across the top, as a long table."""
     for index, (_, cells) in enumerate(head[:-1]):
         lead = next((i for i, cell in enumerate(cells) if is_number(cell)), 0)
-        across, names = [cell for cell in cells[lead:] if text(cell)], _uncommented(cells)[:lead]
+        names = _uncommented(cells[:lead]) if lead else []
         named = [i for i, name in enumerate(names) if headings.label(name) == "channel" or headings.axis(name)]
-        if len(across) < 4 or not named or not all(map(is_number, across)):
+        across = [cell for cell in cells[lead:] if text(cell)] if named else []
+        if len(across) < 4 or not all(map(is_number, across)):
             continue
         below = [row for _, row in head[index + 1 :] if len(row) > lead and is_number(row[lead])]
         if below and not any(is_number(row[named[0]]) for row in below):
@@ -125,14 +126,9 @@ def _read_body(
     groups: dict[tuple[str, ...], array[int]] = defaultdict(lambda: array("q"))
     spellings: dict[tuple[str, ...], tuple[str, ...]] = {}
     for number, cells in rows:
-        try:
-            if mark == "," and "." in "".join(cells):  # type: ignore[arg-type]
-                raise ValueError
-            row = list(map(float, cells if mark == "." else [str(cell).replace(",", ".") for cell in cells]))
-        except (ValueError, TypeError):
-            row = [to_number(cell, mark) for cell in cells]
-            if is_comment(cells) or not any(map(math.isfinite, row)):
-                continue
+        row = [to_number(cell, mark) for cell in cells]
+        if row[0] == math.inf and (is_comment(cells) or (width > 1 and not any(map(math.isfinite, row)))):
+            continue
         if len(row) != width:
             if any(map(math.isfinite, row[width:])):
                 raise InputError(f"Row {number} has more cells than the rows above. Look for a stray separator.")

@@ -5,6 +5,7 @@ from rnbench.errors import InputError
 FILE_BYTES = 1_000_000_000  # UFF, MAT and WAV, unpacked
 TABLE_BYTES = 200_000_000  # text and Excel, unpacked
 CELLS = 25_000_000  # in one table
+ROW_CHARACTERS = 2_000_000
 CURVES = 20_000  # in one file
 POINTS = 50_000_000  # samples or lines in one curve
 FILES = 20_000

@@ -13,6 +13,7 @@ from rnbench.importers import headings, limits, units
 from rnbench.importers.curves import Curve
 
 _MATRIX, _COMPRESSED, _LAST_TYPE, _RESERVED = 14, 15, 18, (0, 8, 10, 11)
+_TEXT, _SPARSE, _FUNCTION = 4, 5, 16  # families of arrays: cells and structs come before, numbers between
 _RATE_NAMES = ("fs", "rate", "samplerate", "sample_rate")
 
 
@@ -41,7 +42,7 @@ def _unpacked(content: bytes) -> bytes:
     """The file without compression. SciPy would unpack any amount, and crashes on some damaged elements."""
     order = {b"IM": "<", b"MI": ">"}.get(content[126:128])
     if not order:
-        raise ValueError("it has no version 5 header")
+        raise ValueError("it lacks the header that `save -v7` writes")
     pieces, position, total = [content[:128]], 128, 0
     while position < len(content):
         kind, size = struct.unpack_from(f"{order}II", content, position)
@@ -71,14 +72,20 @@ def _check_elements(elements: memoryview, order: str, in_matrix: bool = False) -
             _check_elements(bodies[-1], order, in_matrix=True)
         position = (start + size + 7) // 8 * 8
     if in_matrix and bodies:
-        (flags,) = struct.unpack_from(f"{order}I", bodies[0])
-        if 4 <= flags & 0xFF <= 15:  # text and numbers: flags, shape, name, then the values
-            wanted = (6 if flags & 0xFF == 5 else 4) + bool(flags & 0x800)
-            if len(bodies) != wanted or _MATRIX in kinds:
-                raise ValueError("an array is broken")
-        shape = np.frombuffer(bodies[1], f"{order}i4") if flags & 0xFF <= 4 else np.zeros(1)
-        if shape.prod(dtype=float) > len(elements):
-            raise ValueError("an array is larger than its content")
+        _check_matrix(kinds, bodies, order, len(elements))
+
+
+def _check_matrix(kinds: list[int], bodies: list[memoryview], order: str, size: int) -> None:
+    """A matrix holds its flags, its shape and its name, then its values."""
+    flags, _ = struct.unpack(f"{order}II", bodies[0])
+    family, is_complex = flags & 0xFF, bool(flags & 0x800)
+    if family >= _FUNCTION:
+        return
+    shape = np.frombuffer(bodies[1], f"{order}i4")
+    if size % 8 or len(shape) < 2 or (shape < 0).any() or (family <= _TEXT and shape.prod(dtype=float) > size):
+        raise ValueError("the shape of an array is broken")
+    if family >= _TEXT and (_MATRIX in kinds or len(bodies) != (6 if family == _SPARSE else 4) + is_complex):
+        raise ValueError("the values of an array are broken")
 
 
 def _testlab(variable: str, record: dict[str, Any]) -> list[Curve]:

@@ -19,4 +19,4 @@ def natural(name: str) -> list[str]:
 
 def listed(names: list[str], most: int = 8, separator: str = ", ") -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
-    return separator.join(names[:most]) + more
+    return "".join(filter(str.isprintable, separator.join(names[:most]))) + more

@@ -88,7 +88,12 @@ def to_number(cell: Cell, mark: str) -> float:
     """NaN for a blank cell, and infinity for one that holds anything else, so that neither passes for a value."""
     if not isinstance(cell, str):
         return cell
-    if not is_number(cell):
+    if mark == "." or "." not in cell:
+        try:
+            return float(cell.replace(mark, "."))
+        except ValueError:
+            pass
+    if not cell or not is_number(cell):
         return math.inf if cell.strip() else math.nan
     digits, other = _narrow(cell).translate(_PLAIN), "," if mark == "." else "."
     if _THOUSANDS(digits.partition(mark)[0]):
@@ -116,7 +121,7 @@ def read_tables(path: Path) -> list[Table]:
 
 
 def _separator(whole: str) -> str:
-    if stated := re.match(r'"?sep=(.)', whole, re.IGNORECASE):
+    if stated := re.match(r'"?sep=([,;|\t])', whole, re.IGNORECASE):
         return stated[1]
     lines = [re.sub(r'"[^"]*"', "x", line).strip() for line in whole[-500_000:].splitlines()]
     lines = [line for line in lines if line and not line.startswith("#")][-60:]
@@ -128,13 +133,15 @@ def _separator(whole: str) -> str:
     return next(mark for mark, count in counts.items() if count > 0.5 * max(counts.values()) or mark == ",")
 
 
+def _lines(whole: str) -> Iterator[str]:
+    for line in _LINE.finditer(whole):
+        limits.check(line.end() - line.start(), limits.ROW_CHARACTERS, "characters in one row", "Export columns.")
+        yield line[0]
+
+
 def _text_rows(whole: str, separator: str) -> Iterator[Row]:
-    lines = (line[0] for line in _LINE.finditer(whole))
-    reader = csv.reader(
-        map(_tabbed, lines) if separator == " " else lines,
-        delimiter=separator.replace(" ", "\t"),
-        skipinitialspace=True,
-    )
+    lines = map(_tabbed, _lines(whole)) if separator == " " else _lines(whole)
+    reader = csv.reader(lines, delimiter=separator.replace(" ", "\t"), skipinitialspace=True)
     try:
         for cells in reader:
             if "".join(cells).strip():
@@ -157,7 +164,7 @@ def _worksheets(content: bytes) -> list[Table]:
             _check_unpacked_size(content)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = [
-            book.get_sheet_by_name(sheet.name)
+            book.get_sheet_by_name(sheet.name, load_merged_cells=True)
             for sheet in book.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         ]

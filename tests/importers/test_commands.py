@@ -11,6 +11,7 @@ import pytest
 
 import rnbench
 from rnbench.data.spectra import overall_dba, power_sum
+from rnbench.importers.campaign import import_campaign
 from rnbench.importers.draft import draft_manifest
 from rnbench.planning.sources import load_data
 from tests.importers.writing import PLAIN, imported, uff58, wide, write
@@ -40,6 +41,7 @@ def test_the_simulators_files_import_to_its_dataset(cli, manifest):
     assert "Extrapolated above 250 Hz" in printed
     assert Path("out.quality.html").read_text().count("<svg") == 3
     assert load_data(manifest).fingerprint == data.fingerprint
+    assert re.search(r"front strut +FS-101, FS-102", cli("inspect", "campaign/builds.xlsx").output)
     assert json.loads(cli("inspect", "out.parquet", "--json").output)[0]["name"] == "driver's ear"
 
 
@@ -91,3 +93,11 @@ def test_names_stay_text_on_the_quality_page(cli, tmp_path, target):
     page = Path("manifest.quality.html").read_text()
     assert "&lt;script&gt;$x^$" in page and "<script" not in page
     assert ("for `rnbench predict` only" in printed) != target
+
+
+def test_the_draft_finds_each_parts_tables(tmp_path):
+    write(tmp_path / "plan.csv", "Build,Mount,Arm [N/mm],Driver\nB1,M-01,5,x\nB2,M-02,6,y\n")
+    for variant in ("M-01", "M-02"):
+        write(tmp_path / "mounts" / f"rig {variant}.csv", wide({"z [N/mm]": 100}))
+    dataset = import_campaign(write(tmp_path / "draft.yaml", draft_manifest(tmp_path))).dataset
+    assert [channel.name for channel in dataset.channels] == ["Mount z", "Arm stiffness"]

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
+from scipy.io import savemat
 
 from rnbench import InputError
 from rnbench.importers import limits
@@ -37,6 +38,26 @@ def test_truncated_and_corrupted_files(tmp_path, suffix, stated, writer):
             assert imported(tmp_path, runs={"files": "{build}" + suffix} | stated).dataset.X.shape[2] == 11
 
     attempt()
+
+
+@pytest.mark.parametrize("byte", [0, 1, 15, 255])
+def test_no_byte_of_a_mat_header_crashes_scipy(tmp_path, byte):
+    savemat(tmp_path / "a.mat", {"s": {"name": "mic"}, "f": [1.0, 2.0]})
+    whole = (tmp_path / "a.mat").read_bytes()
+    refused = 0
+    for place in range(128, len(whole)):
+        try:
+            inspect(write(tmp_path / "a.mat", whole[:place] + bytes([byte]) + whole[place + 1 :]))
+        except InputError:
+            refused += 1
+    assert refused > 20
+
+
+@pytest.mark.parametrize(("suffix", "stated", "writer"), [f for f in FORMATS if f.values[0] in (".wav", ".mat")])
+def test_half_a_recording_is_not_taken_for_a_short_one(tmp_path, suffix, stated, writer):
+    whole = writer(SIGNALS["B1"], POWER["B1"])
+    with pytest.raises(InputError, match="cut short"):
+        inspect(write(tmp_path / f"a{suffix}", whole[: len(whole) // 8 * 4]))
 
 
 def test_a_declared_size_past_the_limit_takes_no_memory(tmp_path):

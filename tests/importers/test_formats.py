@@ -104,7 +104,9 @@ def pairs_under_property_rows(_, power):
         "Spectrum scaling": ("RMS", "Peak"),
         "Weighting": ("A", "Linear"),
         "Window": ("Hanning", "Hanning"),
-        "Correction mode": ("Energy", "Amplitude"),
+        "Standard\\Correction mode": ("Energy", "Amplitude"),
+        "Resolution": ("2 Hz", "2 Hz"),
+        "Function class": ("Frequency spectrum", "Frequency spectrum"),
     }
     mic, hub = 10 * np.log10(power[0] / 4e-10) + a_weighting(F), (3 * power[1]) ** 0.5 / G
     rows = [[*row[:2], *(row[2:] if row[0] < 70 else [])] for row in np.c_[F, mic, F, hub].tolist()]
