@@ -107,7 +107,8 @@ def _excitation(responses: Array) -> Array:
 
 
 def _metrics(slopes: Array, loudness: Array) -> Array:
-    """From `slopes[parts, target and responses, lines]`: the target's relevance of each part, then the liveliest
-    responses' directions. A response shows cleanly which blend of parts shifts a resonance."""
+    """From `slopes[parts, target and responses, lines]`. The first is each part's relevance to the target."""
     target, *responses = np.einsum("pcl,qcl,l->cpq", slopes, slopes, loudness / loudness.sum())
-    return np.array([np.diag(target.diagonal()), *sorted(responses, key=np.trace, reverse=True)[:_VIEWS]])
+    # A response shows cleanly which blend of parts shifts a resonance. A part at its optimum has no slope to show.
+    liveliest, all_alike = sorted(responses, key=np.trace, reverse=True)[:_VIEWS], np.eye(len(slopes))
+    return np.array([np.diag(target.diagonal()), *liveliest, all_alike])

@@ -12,7 +12,7 @@ import rnbench
 from rnbench.advice.effects import PartHistory, part_channels
 from rnbench.advice.levels import levels
 from rnbench.advice.predictors import Blueprint, Predictor, predictions
-from rnbench.advice.saved import Description, FittedModel, HeldOut, Training
+from rnbench.advice.saved import Description, FittedModel, HeldOut, Training, check_replaceable
 from rnbench.data.dataset import Dataset
 from rnbench.data.rows import Rows
 from rnbench.data.splits import FOLDS
@@ -50,7 +50,7 @@ def fit(
     if workers > 1 and not recipe.model.network:
         raise InputError(f"--workers shares out the training of a network, and {model} is not one. Leave it out.")
     if out is not None:
-        _check_replaceable(Path(out))
+        check_replaceable(Path(out))
     dataset = load_data(data)
     check_can_be_split(dataset)
     folds = min(FOLDS, math.ceil(ENOUGH_HELD_OUT * FOLDS / len(dataset.builds)))
@@ -86,14 +86,6 @@ def fit(
     if out is not None:
         fitted.save(out)
     return fitted
-
-
-def _check_replaceable(out: Path) -> None:
-    """A slip in `--out` must not cost the measurements."""
-    if out.exists():
-        with_header = out.is_file() and out.read_bytes()[8:].startswith(b'{"__metadata__":{"rnbench"')
-        if not with_header and (out.is_dir() or out.stat().st_size):
-            raise InputError(f"{out} exists and is not a model, so it is left alone. Choose another name for --out.")
 
 
 def _train(fits: Sequence[Fit], dataset: Dataset, blueprint: Blueprint, workers: int) -> list[Predictor]:

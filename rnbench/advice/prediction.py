@@ -106,10 +106,13 @@ def _same_unit(a: Channel, b: Channel) -> bool:
 
 def _channels(fitted: FittedModel, dataset: Dataset) -> list[int]:
     found = {channel.name: index for index, channel in enumerate(dataset.channels)}
-    if missing := [channel.name for channel in fitted.about.channels if channel.name not in found]:
+    if missing := [channel for channel in fitted.about.channels if channel.name not in found]:
+        undriven = fitted.about.parts and not any(channel.is_design for channel in missing)
         raise InputError(
             f"{dataset.name} lacks {len(missing)} of the model's {len(fitted.about.channels)} channels, which are "
-            f"matched by name. {unknown('channel', missing[0], found)}"
+            f"matched by name. {unknown('channel', missing[0].name, found)}"
+            + " For a variant that has not been driven yet, use `rnbench whatif`."
+            * bool(undriven)
         )
     for wanted in fitted.about.channels:
         if not _same_unit(given := dataset.channels[found[wanted.name]], wanted):

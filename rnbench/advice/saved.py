@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -164,6 +165,15 @@ def load_model(source: str | Path | FittedModel, plugins: Iterable[str | Path] =
         raise InputError(f"Cannot read {source}: {error}.") from error
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{source} is damaged, or was not written by `rnbench fit` ({error}).") from error
+
+
+def check_replaceable(path: Path) -> None:
+    """A slip in `--out` must not cost the measurements."""
+    if path.exists() and path.stat().st_size:
+        with suppress(OSError, safetensors.SafetensorError), safetensors.safe_open(path, "numpy") as file:
+            if _KEY in (file.metadata() or {}):
+                return
+        raise InputError(f"{path} exists and is not a model, so it is left alone. Choose another name for --out.")
 
 
 def _checksum(about: dict[str, Any], arrays: dict[str, Array]) -> str:

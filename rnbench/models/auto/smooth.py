@@ -10,7 +10,7 @@ from rnbench.models.auto.kernel import Folds
 from rnbench.models.auto.power import PowerSum
 
 _ROUNDS = 4
-_MOST_CHANNELS = 24
+_MOST_CHANNELS = 64
 _REPEAT = 0.999  # the correlation from which a channel says nothing new
 _RIPPLE_LINES, _NOISE_LINES = 2.0, 1.5  # widths of smoothing
 _RIPPLE_REACH = 3.0  # times that of the values

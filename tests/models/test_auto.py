@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+
+import rnbench
+from rnbench import Channel
+from rnbench.data.splits import grouped_split
+from rnbench.models import baselines
+from rnbench.models.auto import Auto, kernel
+from rnbench.models.auto.power import PowerSum
+from rnbench.models.auto.smooth import _Prior
+from rnbench.results.metrics import rmse
+
+
+def error(model, data, builds):
+    return rmse(data.y[builds:], model.fit(data.X[:builds], data.y[:builds]).predict(data.X[builds:]))
+
+
+def test_it_is_well_ahead_of_the_baselines_on_a_simulated_vehicle():
+    data = rnbench.simulate(builds=36)
+    own = error(Auto(data.channels), data, 16)
+    assert own < 0.45 * error(baselines.Mean(), data, 16)
+    assert own < 0.75 * error(baselines.RidgePerLine(), data, 16)
+
+
+def test_it_finds_nothing_in_null_data():
+    data = rnbench.simulate(builds=36, null=True)
+    assert error(Auto(data.channels), data, 16) < 1.02 * error(baselines.Mean(), data, 16)
+
+
+def test_repeated_runs_do_not_pass_for_new_builds():
+    rng = np.random.default_rng(0)
+    X, y = (rng.normal(size=shape).repeat(3, axis=0) for shape in ((12, 3, 20), (12, 20)))
+    X += 0.01 * rng.normal(size=X.shape)
+    assert Auto().fit(X, y).weights.sum() > 0.9
+    assert Auto().fit(X, y, groups=np.arange(36) // 3).weights.sum() < 0.1
+
+
+@pytest.mark.parametrize("name", ["gearbox", "rail"])
+def test_it_keeps_up_with_ridge_on_public_measurements(shared_data, name):
+    data = rnbench.load_dataset(shared_data / name / f"{name}.npz")
+    splits = [grouped_split(data.group, split, seed=0) for split in range(5)]
+    own, *others = (
+        sum(rmse(data.y[b], model.fit(data.X[a], data.y[a], data.group[a]).predict(data.X[b])) for a, b in splits)
+        for model in (Auto(data.channels), baselines.Ridge(), baselines.RidgePerLine())
+    )
+    assert own < 1.05 * min(others)
+
+
+@pytest.mark.parametrize("size", [1e-9, 1e9])
+def test_the_size_of_a_linear_unit_does_not_matter(small, size):
+    def predicted(factor):
+        model = Auto([Channel(name, unit="Pa") for name in "abc"])
+        return model.fit(small.X[:16] / factor, small.y[:16] * factor).predict(small.X[16:] / factor) / factor
+
+    np.testing.assert_allclose(predicted(size), predicted(1), atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 5), (3, 2, 5), (8, 1, 1), (8, 70, 2)])
+@pytest.mark.parametrize("constant", ["nothing", "X", "y", "a line"])
+def test_awkward_data_gives_finite_predictions(shape, constant):
+    X = 1e4 * np.random.default_rng(0).normal(size=shape)
+    y = X[:, 0].copy()
+    {"nothing": y[:0], "X": X, "y": y, "a line": X[..., 0]}[constant][:] = 0.1
+    predicted = Auto([Channel(str(index)) for index in range(shape[1])]).fit(X, y).predict(X + 1)
+    assert predicted.shape == y.shape
+    assert np.isfinite(predicted).all()
+    if constant in ("X", "y"):
+        np.testing.assert_allclose(predicted[0], y.mean(axis=0))
+
+
+def test_the_power_sum_finds_the_path():
+    X = np.random.default_rng(0).normal(0, 4, size=(60, 3, 4))
+    y = 10 * np.log10(10 ** ((X[:, 0] + X[:, 2]) / 10) + 0.5 * 10 ** (X[:, 1] / 10))
+    model = PowerSum([Channel("front"), Channel("rear"), Channel("bushing", "stiffness")]).fit(X[:30], y[:30])
+    assert (model.predict(X[30:]) - y[30:]).std() < 0.2
+
+
+def test_the_smooth_regression_is_the_gaussian_process_that_it_stands_for():
+    rng, lines, rows, correlation = np.random.default_rng(0), 6, 5, np.array([0.5, 0.9])
+    features, targets = rng.normal(size=(lines, rows, 2)), rng.normal(size=(lines, rows))
+    prior = _Prior(correlation, lines)
+    apart = np.abs(np.subtract.outer(np.arange(lines), np.arange(lines)))
+    covariance = prior.relevance * correlation ** apart[..., None]
+    between_rows = np.einsum("lrf,lmf,msf->lrms", features, covariance, features).reshape(lines * rows, -1)
+    inverse = np.linalg.inv(between_rows + np.diag(prior.noise.repeat(rows)))
+    dual = (inverse @ targets.ravel()).reshape(lines, rows)
+    expected = np.einsum("lmf,msf,ms->lf", covariance, features, dual)
+    np.testing.assert_allclose(prior.coefficients(features, targets), expected)
+
+    size = np.einsum("lr,lrf,lf->f", dual, features, expected) * prior.relevance
+    determined = np.einsum(
+        "lrms,lrf,lmf,msf->f", inverse.reshape(lines, rows, lines, rows), features, covariance, features
+    )
+    prior.learn(features, targets)
+    np.testing.assert_allclose(prior.relevance, (size + prior.first_guess) / (determined + 1))
+
+
+def test_a_few_landmarks_stand_for_many_rows(monkeypatch):
+    monkeypatch.setattr(kernel, "_LANDMARKS", 25)
+    X = np.random.default_rng(0).uniform(-2, 2, size=(300, 1, 1))
+    y = np.sin(2 * X[:, 0])
+    model = kernel.KernelRidge(widths=[0.5])
+    held_out = model.fit(X, y - y.mean(), [grouped_split(np.arange(300), fold, seed=0) for fold in range(5)])
+    assert len(model.landmarks) == 25
+    assert max(rmse(y, held_out + y.mean()), rmse(y, model.predict(X) + y.mean())) < 0.02
