@@ -1,6 +1,7 @@
 """The wandb client, set up to send nothing but what it is handed."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -94,6 +95,11 @@ class Client:
         )
         with run:
             yield run
+        # When the server refuses a run's steps, the client closes it as usual and tells only its log.
+        if refusal := re.search(
+            r"filestream: fatal error: ([^\"]*)", Path(run.settings.log_internal).read_text("utf-8")
+        ):
+            raise wandb.errors.CommError(refusal[1])
 
     def _remove(self, pattern: str) -> None:
         for path in self.files.glob(pattern):

@@ -66,10 +66,10 @@ class Shared(Results):
             if label not in planned or good.empty:
                 continue
             scores = good.pivot(index="split", columns="part", values=metrics).astype(float).dropna(axis=1, how="all")
-            scores.columns = pd.Index([f"{part}/{metric}" for metric, part in scores.columns.to_list()])
+            scores.columns = scores.columns.map("{0[1]}/{0[0]}".format)
             splits = good.groupby("split")[["fit_id", *_COSTS]].first().join(scores)
             # A fit's id covers its data, settings, seed and code, so other settings make another run.
-            id = digest(self.id, label, rows.loc[rows["split"].idxmin(), "fit_id"])
+            id = digest(self.id, label, rows.sort_values("split")["fit_id"].iloc[0])
             counts = {"fits": len(splits), "failed": rows["split"].nunique() - len(splits), "planned": planned[label]}
             found.append(Series(id, self._config(dict(zip(LABEL, label, strict=True))), splits, counts))
         return found
@@ -77,7 +77,7 @@ class Shared(Results):
     @cached_property
     def training_curves(self) -> dict[tuple[str, ...], pd.DataFrame]:
         """By epoch, for the first split of each series. A mean over splits could not be updated in W&B's history."""
-        if not self.has("curves") or self.curves.empty or self.scores.empty:
+        if not self.has("curves") or self.curves.empty:
             return {}
         # While a study runs, the file may still be that of an earlier plan.
         written = pd.Timestamp((self.folder / "curves.parquet").stat().st_mtime + _CLOCK_SKEW, unit="s", tz="UTC")

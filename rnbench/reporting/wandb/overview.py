@@ -27,12 +27,12 @@ def log_overview(client: Client, study: Shared, spectra: bool) -> None:
         config = {"study": study.id, **study.provenance["environment"]["versions"]}
         with client.run(study.id, size, name=study.title, job_type="overview", config=config) as run:
             version = digest([table.to_csv() for table in tables.values()])
-            if run.summary.get("tables_digest") != version:
+            if dict(run.summary.items()).get("tables_digest") != version:
                 run.log({name: _table(table) for name, table in tables.items()} | {"tables_digest": version})
             artifacts = [run.log_artifact(_artifact(kind, study.id, paths)) for kind, paths in files.items()]
-            if client.online:
-                for artifact in artifacts:  # closing the run would not tell of a refusal, such as a full quota
-                    artifact.wait(timeout=round(run.settings.finish_timeout))
+    if client.online:
+        for artifact in artifacts:  # closing the run does not tell of a refusal, such as a full quota
+            artifact.wait(timeout=10)
 
 
 def _leaderboard(study: Shared) -> pd.DataFrame:
@@ -43,7 +43,9 @@ def _leaderboard(study: Shared) -> pd.DataFrame:
 
 def _table(table: pd.DataFrame) -> wandb.Table:
     """JSON has no NaN."""
-    return wandb.Table(columns=list(table), data=table.astype(object).where(table.notna(), None).to_numpy().tolist())
+    return wandb.Table(
+        columns=list(table.columns), data=table.astype(object).where(table.notna(), None).to_numpy().tolist()
+    )
 
 
 def _artifact(kind: str, study_id: str, paths: list[Path]) -> wandb.Artifact:

@@ -77,7 +77,7 @@ class Publisher:
         except (PublishError, OSError) as error:
             again = ["rnbench", "publish", str(folder), "--project", self.project, *["--spectra"] * self.spectra]
             raise PublishError(
-                f"Publishing to W&B did not finish: {error}\n"
+                f"W&B could not be reached, or did not take everything. {error}\n"
                 f"The results are safe in {folder}. Run `{shlex.join(again)}` later to send what is missing."
             ) from error
 

@@ -33,7 +33,8 @@ def _log(client: Client, series: Series, curves: pd.DataFrame | None) -> None:
         run.define_metric("by_epoch/*", step_metric="epoch", summary="none")
         run.define_metric("steps_logged", hidden=True)
         # The list is written ahead of the steps and cut to those that arrived, so an interruption loses nothing.
-        held = run.summary.get("step_ids", "").split()[: run.summary.get("steps_logged", 0)]
+        before = dict(run.summary.items())
+        held = before.get("step_ids", "").split()[: before.get("steps_logged", 0)]
         steps = _steps(series, curves)
         for id in held:
             steps.pop(id, None)

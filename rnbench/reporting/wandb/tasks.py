@@ -41,11 +41,12 @@ def publish(client: Client, folder: Path, spectra: bool) -> str:
     if client.disabled:
         return "W&B is disabled (WANDB_MODE), so nothing was published."
     study = Shared(folder)
-    series, curves = study.series, study.training_curves  # a damaged table is found before anything is sent
+    if study.scores.empty:
+        raise InputError(f"{folder} holds no finished fit yet. Publish it when `rnbench run` has made some.")
     if spectra and not study.has("predictions"):
         raise InputError(f"{folder} holds no predictions.parquet, and so no spectra. Publish it without --spectra.")
     with client.working_in(folder):
-        log_runs(client, series, curves)
+        log_runs(client, study.series, study.training_curves)
         log_overview(client, study, spectra)
         if not client.online:
             return (

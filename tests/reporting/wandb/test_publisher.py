@@ -128,7 +128,7 @@ def test_an_outage_says_to_publish_later_and_that_mends_it(server, folder, cli, 
     assert "by_epoch" not in server.reports["report0"]["spec"]
 
 
-@pytest.mark.parametrize(("operation", "status"), [("Viewer", 401), ("CreateArtifact", 403)])
+@pytest.mark.parametrize(("operation", "status"), [("Viewer", 401), ("file_stream", 403), ("CreateArtifact", 403)])
 def test_a_refusal_is_not_called_success(server, folder, operation, status):
     server.fault = {operation: status}.get
     message = Publisher("road-noise", spectra=True).publish("trial")
