@@ -53,6 +53,7 @@ def run(
                 study.train_remotely(resources, overrides.get("plugins", ()), progress)
             else:
                 study.train(resources, progress)
+            study.store.clear_checkpoints()
         write_conclusions(Results(folder))
     return Results(folder)
 
@@ -138,7 +139,6 @@ class _Study(ExitStack):
                     backend.run(jobs, self.plan.datasets, self._listen)
                 if jobs := self._jobs(self.plan.refits(self.store.outcomes()), cards):
                     backend.run(jobs, self.plan.datasets, self._listen)
-        self.store.clear_checkpoints()
 
     def train_remotely(self, resources: Resources, plugins: Sequence[str | Path], progress: bool) -> None:
         """The cluster only fills the store. Tables, reports and W&B are this machine's work, as ever."""

@@ -16,6 +16,7 @@ import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -37,11 +38,11 @@ SUITE = {
 }
 
 
-def until(condition):
+def until(condition, pause=0.05):
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, "it hangs"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
@@ -104,7 +105,8 @@ class Study:
     def undisturbed(self):
         here = rnbench.Resources(gpus=0, in_process=True)
         suite, plugins = self.folder / "suite.yaml", [self.folder / "paced.py"]
-        return rnbench.run(suite, plugins=plugins, out=self.folder / "undisturbed", resources=here, progress=False)
+        with mock.patch.dict(rnbench.registry._components):  # the next study registers the same names
+            return rnbench.run(suite, plugins=plugins, out=self.folder / "undisturbed", resources=here, progress=False)
 
 
 def strike(study, fault, rng, nodes):

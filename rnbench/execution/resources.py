@@ -65,9 +65,6 @@ class Resources:
         used = found[: 1 if self.in_process else self.gpus]
         return [min(used) for _ in used]
 
-    def gpu_count(self) -> int:
-        return len(self.local_cards())
-
     def worker_count(self, jobs: Sequence[Job], gpus: int) -> int:
         """CPU workers on this machine, beside one for each GPU."""
         import joblib

@@ -144,7 +144,7 @@ class _Feeder(_NeverRestored, Searcher):
             self.wait = Wait(self.limits.patience)
         else:
             self.wait.go_on(
-                f"a free worker; Ray has {cpus} CPUs and {gpus} GPUs",
+                f"a free worker (CPUs: {cpus}, GPUs: {gpus})",
                 "Check the nodes with `ray status`, and run again: what had finished is kept.",
             )
 
@@ -159,7 +159,7 @@ class _Relay(_NeverRestored, FIFOScheduler):
     """Tells the backlog what becomes of each trial."""
 
     def __init__(self, backlog: Backlog) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.backlog = backlog
         self.controller: Any = None
 

@@ -18,6 +18,8 @@ CACHE_BYTES, WIDEST_CPU_STACK = 14 * 2**20, 16
 # Scheduling a job costs some 30 ms, so short stacks travel together.
 SHORTEST_JOB_SECONDS = 2.0
 WORKER_BYTES = 700 * 2**20
+# A plugin may be far slower than its estimate, so its fits must not all queue for one worker.
+FEWEST_PLUGIN_JOBS = 16
 # The rest of a card is left to CUDA's workspaces and graphs, and to error in the estimate.
 CARD_SHARE, WIDEST_GPU_STACK = 0.5, 128
 # Stacks are cut finer until the busiest card has at most so much more than its share.
@@ -72,6 +74,8 @@ def make_jobs(
 def _cpu_jobs(fits: list[Fit], cost: Cost) -> list[Job]:
     width = max(1, min(WIDEST_CPU_STACK, CACHE_BYTES // cost.hot_memory)) if cost.stackable else 1
     size = width * math.ceil(SHORTEST_JOB_SECONDS / (width * cost.seconds))
+    if not cost.stackable and not fits[0].recipe.model.built_in:
+        size = min(size, math.ceil(len(fits) / FEWEST_PLUGIN_JOBS))
     return [Job(tuple(fits[start : start + size]), width, cost) for start in range(0, len(fits), size)]
 
 

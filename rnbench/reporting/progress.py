@@ -1,7 +1,10 @@
 """One progress bar for a whole study."""
 
+import logging
+import sys
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Self
 
 from rich import progress
@@ -18,10 +21,11 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-class ProgressBar:
+class ProgressBar(ExitStack):
     """Measures progress in estimated work, not in fits. Without a terminal it prints a line now and then."""
 
     def __init__(self, jobs: Sequence[Job], shown: bool) -> None:
+        super().__init__()
         self.fits, self.work = sum(len(job.fits) for job in jobs), sum(job.seconds for job in jobs)
         self.fits_done, self.work_done = 0, 0.0
         self.under_way: dict[str, float] = {}
@@ -37,14 +41,16 @@ class ProgressBar:
 
     def __enter__(self) -> Self:
         if self.live:
-            self.bar.start()
+            terminal = sys.stderr
+            self.enter_context(self.bar)
+            # Through the bar's own sys.stderr, warnings are printed above it and not across it.
+            for handler in logging.root.handlers:
+                if isinstance(handler, logging.StreamHandler) and handler.stream is terminal:
+                    handler.setStream(sys.stderr)
+                    self.callback(handler.setStream, terminal)
         else:
             self.console.print(f"Training {self.fits:,} fits", highlight=False)
         return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self.live:
-            self.bar.stop()
 
     def advance(self, job: Job, finished: int, under_way: float) -> None:
         self.fits_done += finished

@@ -1,6 +1,6 @@
 import pytest
 
-from rnbench import InputError, Resources
+from rnbench import InputError, Resources, estimator
 from rnbench.execution import devices
 from rnbench.planning.jobs import make_jobs
 from rnbench.planning.plan import make_plan
@@ -38,6 +38,12 @@ def test_stacks_fit_the_smallest_card(plan):
 def test_a_resume_keeps_the_stacks_of_the_gpus(plan):
     jobs = jobs_for(plan, [24 * GB] * 4)
     assert jobs_for(plan, [24 * GB] * 4, done={fit.key for job in jobs[:5] for fit in job.fits}) == jobs[5:]
+
+
+def test_a_plugin_of_unknown_speed_is_spread_over_many_jobs(small):
+    estimator("unknown")(object)
+    plan = make_plan("standard", data=small, models="unknown")
+    assert len(jobs_for(plan, [])) >= 10
 
 
 def test_a_run_uses_the_gpus_that_it_finds_and_refuses_more(monkeypatch):
