@@ -25,7 +25,8 @@ def load_dataset(path: str | Path) -> Dataset:
     path = Path(path)
     read = _read_parquet if _suffix(path) == ".parquet" else _read_npz
     try:
-        return Dataset(**{"y": None, **read(path)}, name=path.stem)
+        fields = read(path)
+        return Dataset(y=fields.pop("y", None), **fields, name=path.stem)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
@@ -48,13 +49,13 @@ def save_dataset(dataset: Dataset, path: str | Path) -> None:
         }
     )
     labels: dict[str, Any] = {"sample": dataset.sample, "group": dataset.group}
-    spectra = {"X": dataset.X, "y": dataset.y} if dataset.has_target else {"X": dataset.X}
+    spectra: dict[str, Any] = {"X": dataset.X, "y": dataset.y} if dataset.has_target else {"X": dataset.X}
     if _suffix(path) == ".parquet":
         table = pa.table(labels | {name: _nested(array) for name, array in spectra.items()}, metadata={_KEY: header})
         pq.write_table(table, content, compression="zstd", use_dictionary=False, write_page_checksum=True)
     else:
         labels |= {"channels": [channel.name for channel in dataset.channels], _KEY: header}
-        np.savez(content, freq=dataset.freq, **(labels | spectra))
+        np.savez(content, freq=dataset.freq, **labels, **spectra)
     atomic.write(path, content.getvalue())
 
 

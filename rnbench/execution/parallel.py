@@ -24,7 +24,9 @@ def train_in_parallel(fits: Sequence[Fit], dataset: Dataset, workers: int) -> li
         raise InputError(f"Asked for {workers} workers, but this machine has {cores} cores. Ask for fewer.")
     with interrupts.raised(), local_ray(workers, 0), private_folder() as folder:
         import ray
-        from ray import cloudpickle, train
+        from ray import cloudpickle
+        from ray.train.v2.api.config import RunConfig, ScalingConfig
+        from ray.train.v2.api.exceptions import WorkerGroupError
 
         if (cpus := ray.cluster_resources().get("CPU", 0)) < workers:
             raise InputError(f"Asked for {workers} workers, but the running Ray has {cpus:g} CPUs. Ask for fewer.")
@@ -33,12 +35,12 @@ def train_in_parallel(fits: Sequence[Fit], dataset: Dataset, workers: int) -> li
         trainer = _trainer_class()(
             _work,
             train_loop_config={"job": job, "folder": folder},
-            scaling_config=train.ScalingConfig(num_workers=workers, label_selector=here),
-            run_config=train.RunConfig(name="fit", storage_path=folder),
+            scaling_config=ScalingConfig(num_workers=workers, label_selector=here),
+            run_config=RunConfig(name="fit", storage_path=folder),
         )
         try:
             states: list[State] = trainer.fit().return_value
-        except train.WorkerGroupError as error:
+        except WorkerGroupError as error:
             raise next(iter(error.worker_failures.values()), error) from None
     return states
 
@@ -62,19 +64,20 @@ def _trainer_class() -> Any:
 
 def _work(config: dict[str, Any]) -> list[State]:
     import ray
-    from ray import cloudpickle, train
+    from ray import train
     from torch import distributed
 
     from rnbench.advice.predictors import network_state
     from rnbench.execution.parallel_training import train_network
+    from rnbench.execution.tuning import _unpack
 
     code, packed, dataset = ray.get(config["job"])
-    code.install()
+    fits = _unpack(packed, code)
     rank, workers = train.get_context().get_world_rank(), train.get_context().get_world_size()
     # The workers meet through a private file, and talk on loopback only.
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     meeting = Path(config["folder"], "meeting").as_uri()
     distributed.init_process_group("gloo", meeting, rank=rank, world_size=workers)
-    states = [network_state(train_network(fit, dataset, rank, workers)) for fit in cloudpickle.loads(packed)]
+    states = [network_state(train_network(fit, dataset, rank, workers)) for fit in fits]
     distributed.destroy_process_group()
     return states
