@@ -16,7 +16,7 @@ from rnbench.reporting.html.drawing import FULL, evenly, level_label, panels, se
 from rnbench.reporting.html.looks import GREY, INK, Look
 from rnbench.reporting.html.views import Study, Suite
 
-MOST_VALUES = 300_000  # of one chart's spectra in the page: about a megabyte
+MOST_VALUES = 900_000  # of the spectra to choose from: about 3 MB of the page
 _STEPS = 200  # between no error and the top of the error axis
 _BAND_METRICS = ("dba_error", "boom_error", "rumble_error", "cavity_error")
 
@@ -48,7 +48,8 @@ def predictions(study: Study) -> Iterator[Block]:
         rows, measured, errors = _first_tests(suite)
         rmse = np.sqrt(np.mean(errors**2, axis=2))
         by_error = np.argsort(rmse[:, 0], kind="stable")
-        room = max(3, MOST_VALUES // ((1 + len(suite.drawn)) * (len(suite.axis.lines) + 10)))
+        each = (1 + len(suite.drawn)) * (len(suite.axis.lines) + 10)  # a score and its punctuation take ten
+        room = max(3, MOST_VALUES // len(study.scored_suites) // each)
         kept = np.sort(by_error[evenly(len(rows), room)])
         start = int(np.argsort(rmse[kept, 0], kind="stable")[(len(kept) - 1) // 2])
         figure, choices = _prediction_figure(suite, measured[kept], errors[kept], start)
