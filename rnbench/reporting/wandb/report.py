@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from typing import Any
+from urllib.parse import quote
 
 import wandb_workspaces.reports.v2 as wr
 
@@ -33,7 +34,7 @@ def save_report(client: Client, study: Shared) -> str:
     )
     earlier = client.api.reports(f"{client.entity}/{client.project}")
     report.id = next((found.id for found in earlier if mark in (found.description or "")), "")
-    return str(report.save().url)
+    return quote(str(report.save().url), safe=":/=%")
 
 
 def _blocks(study: Shared) -> Iterator[Any]:
