@@ -17,7 +17,7 @@ KEEP_ONE_SUITE = """suite => {
   const kept = [first(".answer", ".kicker"), first("#leaderboard .block", "h3"), first("#spectra .block", "h3")];
   document.querySelector("main").replaceChildren(...kept);
 }"""
-LAYOUT = "main { display: grid; gap: 14px; padding: 8px 24px 16px } .downloads, figcaption { display: none }"
+LAYOUT = "main { display: grid; gap: 14px; padding: 8px 24px 16px } .downloads { display: none }"
 
 
 def main(folder: str, suite: str = "") -> None:
@@ -28,7 +28,7 @@ def main(folder: str, suite: str = "") -> None:
         page.evaluate(KEEP_ONE_SUITE, suite)
         page.add_style_tag(content=LAYOUT)
         picture = Image.open(io.BytesIO(page.locator("main").screenshot())).convert("RGB")
-    picture = picture.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    picture = picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
     picture.save(Path(__file__).with_name("report.png"), optimize=True)
 
 
