@@ -53,7 +53,6 @@ def made_up(seed: int) -> Iterator[Dataset]:
     yield dataset("2 of 60 channels matter, in N/m", X, y, unit="N/m")
     X = smooth(16, 4, 60)
     yield dataset("weak signal, 60 lines", X, 0.5 * X[:, 0] + smooth(16, 60))
-    # These three had no part in developing auto.
     load = rng.uniform(0, 1, (15, 1))
     orders = np.exp(-((np.arange(400) % 37 - 18) ** 2) / 3)
     X = 90 + (20 * load * orders + 2 * smooth(15, 400))[:, None] + noise(0, 1, (15, 3, 400))

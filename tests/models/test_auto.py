@@ -5,7 +5,7 @@ import rnbench
 from rnbench import Channel
 from rnbench.data.splits import grouped_split
 from rnbench.models import baselines
-from rnbench.models.auto import Auto, kernel
+from rnbench.models.auto import Auto, _weights, kernel
 from rnbench.models.auto.power import PowerSum
 from rnbench.models.auto.smooth import _Prior
 from rnbench.results.metrics import rmse
@@ -103,3 +103,10 @@ def test_a_few_landmarks_stand_for_many_rows(monkeypatch):
     held_out = model.fit(X, y - y.mean(), [grouped_split(np.arange(300), fold, seed=0) for fold in range(5)])
     assert len(model.landmarks) == 25
     assert max(rmse(y, held_out + y.mean()), rmse(y, model.predict(X) + y.mean())) < 0.02
+
+
+def test_one_wild_build_does_not_set_the_shares():
+    errors = np.random.default_rng(0).normal(size=(3, 20, 30)) * np.array([1, 3, 10])[:, None, None]
+    errors[:, 0] *= np.array([300, 30, 30])[:, None]
+    folds = [grouped_split(np.arange(20), fold, seed=0) for fold in range(5)]
+    assert _weights(errors, folds)[0] > 0.7

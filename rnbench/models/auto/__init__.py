@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from rnbench.data.dataset import Array, Channel
-from rnbench.data.scaling import varying
+from rnbench.data.scaling import reciprocal, varying
 from rnbench.data.splits import grouped_split
 from rnbench.models.auto.kernel import Folds, KernelRidge
 from rnbench.models.auto.power import PowerSum
@@ -57,7 +57,10 @@ class Auto:
 
 def _weights(errors: Array, folds: Folds) -> Array:
     """From held-out `errors[candidates and then the mean, rows, lines]`."""
-    errors = errors / np.linalg.norm(errors[-1])
+    # A row that most candidates miss widely counts for no more than a typical one, or it alone would set the shares.
+    size = np.median(np.linalg.norm(errors, axis=2), axis=0)
+    errors = errors * reciprocal(np.maximum(size, np.median(size)))[:, None]
+    errors /= np.linalg.norm(errors[-1])
     # Normalised, this solution has the least error of all shares that are not negative and add up to one.
     triangle = np.linalg.qr(errors.reshape(len(errors), -1).T, mode="r")
     shares = nnls(np.vstack([triangle, np.ones(len(errors))]), np.append(np.zeros(len(triangle)), 1.0))[0]
