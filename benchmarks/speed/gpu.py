@@ -63,14 +63,15 @@ def main():
         sys.exit("PyTorch finds no CUDA device.")
     torch.set_num_threads(1)
 
+    cards = [torch.cuda.get_device_properties(0).total_memory if device == "cuda" else 4 * 2**30]
     check = make_plan("einn", models=SIX, protocol="grouped", splits=2)
     differences = {
-        fits[0].recipe.model.name: largest_difference(fits, data, device) for fits, data in sides.stacks(check, gpus=1)
+        fits[0].recipe.model.name: largest_difference(fits, data, device) for fits, data in sides.stacks(check, cards=cards)
     }
     print(f"Largest difference from the CPU's outputs\n{pd.Series(differences).to_string()}", flush=True)
 
     plan = make_plan(arguments.suite)
-    stacks = list(sides.stacks(plan, plan.first_fits() + plan.refits(), gpus=1))
+    stacks = list(sides.stacks(plan, plan.first_fits() + plan.refits(), cards=cards))
     theirs = best_plain_epochs([(fits[0], data) for fits, data in stacks], device, arguments.processes)
     seconds = defaultdict(lambda: pd.Series({"fits": 0.0, "plain s": 0.0, "rnbench s": 0.0}))
     for (fits, data), plain in zip(stacks, theirs, strict=True):

@@ -11,9 +11,9 @@ from rnbench.planning.jobs import make_jobs
 from rnbench.training.networks import ScaledNetwork, build
 
 
-def stacks(plan, fits=None, gpus=0):
+def stacks(plan, fits=None, cards=()):
     """The networks' fits, stacked as a run would stack them, each stack with its dataset."""
-    for job in make_jobs(fits or plan.first_fits(), plan.datasets, gpus=gpus):
+    for job in make_jobs(fits or plan.first_fits(), plan.datasets, cards=cards):
         if job.fits[0].recipe.model.network:
             for start in range(0, len(job.fits), job.width):
                 yield job.fits[start : start + job.width], plan.datasets[job.fits[0].data]

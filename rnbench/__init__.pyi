@@ -1,0 +1,37 @@
+from . import stats as stats
+from .advice.fitting import fit as fit
+from .advice.prediction import predict as predict
+from .advice.saved import load_model as load_model
+from .advice.whatif import whatif as whatif
+from .catalogue import components as components
+from .conformance import check as check
+from .data.dataset import Channel as Channel
+from .data.dataset import Dataset as Dataset
+from .data.files import load_dataset as load_dataset
+from .data.files import save_dataset as save_dataset
+from .errors import InputError as InputError
+from .execution.resources import Resources as Resources
+from .importers.campaign import import_campaign as import_campaign
+from .importers.draft import draft_manifest as draft_manifest
+from .importers.inspection import inspect as inspect
+from .importers.quality import check_quality as check_quality
+from .registry import augmentation as augmentation
+from .registry import dataset as dataset
+from .registry import estimator as estimator
+from .registry import loss as loss
+from .registry import metric as metric
+from .registry import model as model
+from .reporting.conclusions import report as report
+from .reporting.conclusions import report_tables as report_tables
+from .reporting.quality import write_quality_page as write_quality_page
+from .reporting.wandb import Publisher as Publisher
+from .reporting.wandb import publish as publish
+from .results.across import rank as rank
+from .results.comparisons import compare as compare
+from .results.tables import Results as Results
+from .simulator import simulate as simulate
+from .simulator.exports import write_exports as write_exports
+from .study import dry_run as dry_run
+from .study import run as run
+
+__version__: str
