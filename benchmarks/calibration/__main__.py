@@ -21,11 +21,12 @@ FOURTEEN = (
     *("ridge@knuckle", "gp@knuckle", "knn@knuckle", "ridge-per-line@knuckle"),
     *("ridge@front", "gp@front", "knn@rear", "gp@rear"),
 )
-# The rule was chosen on `development` and `few-builds`. The other seeds only confirm it.
+# The rule was chosen on `development`. The other seeds only confirm it.
 STUDIES = {
     "development": Design(FOURTEEN, range(90)),
     "few-builds": Design(FOURTEEN, range(100, 130), builds=8),
-    "confirmation": Design(FOURTEEN, range(1000, 1300)),
+    "baselines": Design(BASELINES, range(1000, 1300)),
+    "fourteen": Design(FOURTEEN, range(1000, 1300)),
     "200-splits": Design(FOURTEEN, range(1000, 1012), splits=200),
     "networks": Design((*BASELINES, "cnn", "afw-cnn"), range(1000, 1010)),
 }
@@ -35,7 +36,7 @@ def _views(tested: Array, fresh: Array) -> Iterator[tuple[str, Array, Array, lis
     """What to call a part of `[campaigns, metrics, models, splits]`, its scores and truth, and the rules to try."""
     models, splits = tested.shape[2:]
     scores, truth = tested[:, 0], fresh[:, 0]
-    for count in (len(BASELINES), models):
+    for count in sorted({len(BASELINES), models}):
         yield f"{count} models, {splits} splits", scores[:, :count], truth[:, :count], list(RULES)
     for count in (count for count in (5, 10, 20) if count < splits):
         yield f"{models} models, {count} splits", scores[..., :count], truth[..., :count], ["rnbench"]
@@ -50,7 +51,7 @@ def _views(tested: Array, fresh: Array) -> Iterator[tuple[str, Array, Array, lis
 @click.option("--campaigns", type=click.IntRange(min=1), help="In place of the study's own number.")
 @click.option("--cache", type=click.Path(path_type=Path), default=Path(tempfile.gettempdir(), "rnbench-calibration"))
 def main(studies: tuple[str, ...], campaigns: int | None, cache: Path) -> None:
-    for name in studies or ["confirmation"]:
+    for name in studies or ["baselines"]:
         design = STUDIES[name]
         seeds = range(design.seeds.start, design.seeds.start + (campaigns or len(design.seeds)))
         with threadpool_limits(1):

@@ -64,7 +64,7 @@ def _recipe_of(model: str, preset: str, epochs: int) -> Recipe:
 
 def _scores(name: str, design: Design, seed: int, first: int) -> Iterator[list[list[float]]]:
     word = name.partition("@")[2]
-    measured, fresh = (_only(word, data) for data in _simulated(design.preset, design.builds, seed))
+    measured, fresh = (_only(word, data) if word else data for data in _simulated(design.preset, design.builds, seed))
     recipe = _recipe(name, design)
     for start in range(first, design.splits, STACK):
         numbers = range(start, min(start + STACK, design.splits))
