@@ -128,8 +128,8 @@ def strike(study, fault, rng, nodes):
             nodes.add(cpus=1)
         return None
     began = time.monotonic()
-    # A terminal sends Ctrl-C to the whole process group.
-    (os.killpg if fault == "ctrl-c" else os.kill)(study.process.pid, SIGNALS[fault])
+    # A terminal sends Ctrl-C, and `timeout` SIGTERM, to the whole process group.
+    (os.kill if fault == "sigkill" else os.killpg)(study.process.pid, SIGNALS[fault])
     status = study.wait()
     until(lambda: not study.processes())
     seconds = time.monotonic() - began

@@ -6,9 +6,12 @@ import os
 import secrets
 import shutil
 import socket
+import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -38,6 +41,8 @@ NO_TPUS = {"TPU": 0}
 # Socket paths under it may not exceed 107 bytes.
 _LONGEST_TEMP_FOLDER = 25
 _CONNECT_SECONDS = 5
+# Set while the connection to Ray is rnbench's own, and so ends with the run.
+own_connection = threading.Event()
 
 
 @contextmanager
@@ -52,6 +57,10 @@ def local_ray(cpus: int, gpus: int) -> Iterator[None]:
             stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
             # Even with usage statistics off, the API server asks cloud metadata addresses where it runs.
             stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+            if sys.platform == "linux":  # elsewhere Ray needs our process group, to end with us
+                # A SIGTERM for the whole group, as from `timeout`, must leave Ray alive for an orderly stop.
+                apart = partial(ray._private.services.ConsolePopen, process_group=0)
+                stack.enter_context(mock.patch("ray._private.services.ConsolePopen", apart))
             options = {"num_cpus": cpus, "num_gpus": gpus, "resources": NO_TPUS, "include_dashboard": False}
             stack.enter_context(_connected(ray, address="local", _temp_dir=temp, **options))
         yield
@@ -111,8 +120,10 @@ def _connected(ray: Any, **options: Any) -> Iterator[None]:
             mock.patch("ray._private.worker.listen_error_messages"),  # it prints a page for each dead worker
         ):
             ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
+        own_connection.set()
         yield
     finally:
+        own_connection.clear()
         with interrupts.deferred():
             ray.shutdown(wait_for_processes=True)
             forget_token()

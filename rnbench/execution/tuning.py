@@ -18,7 +18,7 @@ from rnbench.errors import describe
 from rnbench.execution import interrupts
 from rnbench.execution.backend import Listener, Update
 from rnbench.execution.backlog import Backlog
-from rnbench.execution.session import private_folder
+from rnbench.execution.session import own_connection, private_folder
 from rnbench.execution.waiting import Wait
 from rnbench.planning.jobs import Job
 from rnbench.plugins import PluginCode
@@ -182,8 +182,8 @@ class _Relay(_NeverRestored, FIFOScheduler):
         self.backlog.end(trial.trial_id, _cause(trial.get_error()))
 
     def kill_workers(self) -> None:
-        """After an interrupt, on a Ray that lives on."""
-        if self.controller is not None:
+        """After an interrupt, on the caller's Ray. Ours ends them itself, and may be too dead to be asked."""
+        if self.controller is not None and not own_connection.is_set():
             self.controller._actor_manager.cleanup()
 
 
