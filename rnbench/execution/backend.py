@@ -9,7 +9,7 @@ from rnbench.planning.jobs import Job
 from rnbench.results.records import Record
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)  # Tune formats every result for its debug log, even when that is off
 class Update:
     """News from a job: fits that have finished, and how many fits' worth of training is under way."""
 
