@@ -144,7 +144,7 @@ def _stacking(component: Component, dataset: Dataset) -> str:
     fit = _fit(component, dataset)
     trainer, (network,) = make_trainer([fit], [fit.parts(dataset)], dataset, "cpu")
     X = fit.parts(dataset).train.X
-    stacked = network.y_scaler.invert(trainer.evaluate(torch.arange(len(X))[None])[0].numpy())
+    stacked = network.y_scaler.invert(trainer.evaluate(trainer.all_rows)[0].numpy())
     if not np.allclose(stacked, network.predict(X), rtol=0, atol=1e-4 * np.ptp(dataset.y)):
         raise Failure("The stacked network differs from the plain one. Wrap it in an nn.Module of your own.")
     return "trains in stacks"

@@ -72,7 +72,12 @@ def dry_run(
     # A cluster is not woken for this, so its plan is that for CPUs.
     cards = resources.local_cards() if resources.is_local else []
     jobs = make_jobs(_all_fits(plan, store), plan.datasets, done=store.settled, cards=cards)
-    seconds = {fit.key: job.cost.seconds for job in jobs for fit in job.fits}
+    workers, seconds = 0, {}
+    if jobs:
+        from rnbench.execution.estimate import fit_seconds
+
+        workers = resources.worker_count(jobs, len(cards))
+        seconds = fit_seconds(jobs, plan.datasets)
     reported = {fit.key for fit in _all_fits(plan, store)}
     labelled = [
         (cell.label, fit) for cell in plan.cells for point in cell.points for fit in (*point.trials, point.final)
@@ -88,7 +93,7 @@ def dry_run(
     table.attrs = {
         "folder": _folder(plan, out),
         "jobs": len(jobs),
-        "workers": resources.worker_count(jobs, len(cards)) if jobs else 0,
+        "workers": workers,
         "gpus": len(cards),
     }
     return table

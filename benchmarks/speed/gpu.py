@@ -25,7 +25,7 @@ def largest_difference(fits, dataset, device):
     for where in ("cpu", device):
         trainer, _ = sides.stacked(fits, dataset, where)
         trainer.train_epoch()
-        outputs.append(trainer.evaluate(trainer.first_rows + torch.arange(trainer.rows, device=where)).cpu())
+        outputs.append(trainer.evaluate(trainer.all_rows).cpu())
     return (outputs[0] - outputs[1]).abs().max().item()
 
 
@@ -66,7 +66,8 @@ def main():
     cards = [torch.cuda.get_device_properties(0).total_memory if device == "cuda" else 4 * 2**30]
     check = make_plan("einn", models=SIX, protocol="grouped", splits=2)
     differences = {
-        fits[0].recipe.model.name: largest_difference(fits, data, device) for fits, data in sides.stacks(check, cards=cards)
+        fits[0].recipe.model.name: largest_difference(fits, data, device)
+        for fits, data in sides.stacks(check, cards=cards)
     }
     print(f"Largest difference from the CPU's outputs\n{pd.Series(differences).to_string()}", flush=True)
 

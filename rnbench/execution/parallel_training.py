@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, distributed
 
 from rnbench.data.dataset import Dataset
-from rnbench.execution.worker import _one_thread
+from rnbench.execution.worker import one_thread
 from rnbench.planning.fits import Fit
 from rnbench.seeds import derive
 from rnbench.training.networks import ScaledNetwork, build
@@ -41,7 +41,7 @@ def train_network(fit: Fit, dataset: Dataset, rank: int = 0, workers: int = 1) -
     order = np.random.default_rng(fit.seed).permutation(len(parts.train))
     share = parts.train[np.resize(order, (-(-len(order) // workers), workers))[:, rank]]
     member = network.member(share.X, share.y, recipe.settings, derive(fit.seed, rank))
-    with _one_thread():
+    with one_thread():
         trainer = (_Averaging if workers > 1 else Trainer)([member], recipe.loss)
         while trainer.epoch < recipe.settings.epochs:
             trainer.train_epoch()

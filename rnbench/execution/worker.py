@@ -45,7 +45,7 @@ def run_job(job: Job, dataset: Dataset) -> Iterator[Update]:
     place: dict[str, Any] = {"device": device.model, "card": device.serial, "node": devices.node()}
     finished: list[Record] = []
     reported = time.monotonic()
-    with _one_thread():
+    with one_thread():
         for start in range(0, len(job.fits), job.width):
             for update in _run_stack(job.fits[start : start + job.width], dataset, device, job.checkpoints):
                 finished += [replace(record, **place) for record in update.records]
@@ -58,7 +58,7 @@ def run_job(job: Job, dataset: Dataset) -> Iterator[Update]:
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """Each worker has one core. Flushing denormals keeps dying units from slowing a fit tenfold."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

@@ -9,6 +9,8 @@ from rnbench.planning.fits import Recipe
 
 # One AVX-512 core. Only ratios matter to the schedule; estimates are scaled by a measurement.
 _FLOPS, _SECONDS_PER_WEIGHT, _SECONDS_PER_STEP = 200e9, 0.35e-9, 1e-4
+# An estimator that blends others costs about this many baselines.
+_CANDIDATES = {"auto": 15}
 # Larger networks are not built to find out what they are made of.
 _LARGEST_INSPECTED = 200e6
 
@@ -40,7 +42,9 @@ class Costs:
         values = (rows + len(dataset.y) + recipe.rows["test"]) * (channels + 4) * lines
         if not recipe.model.network:
             products = rows**2 * channels * lines + 10 * rows**3
-            return Cost(0.02 + 40 * products / _FLOPS, 8 * (5 * values + 8 * rows**2))
+            return Cost(
+                _CANDIDATES.get(recipe.model.name, 1) * (0.02 + 40 * products / _FLOPS), 8 * (5 * values + 8 * rows**2)
+            )
         key = (recipe.model.name, json.dumps(recipe.options, sort_keys=True, default=str), dataset.fingerprint)
         if key not in self._seen:
             self._seen[key] = _inspect(recipe, dataset)

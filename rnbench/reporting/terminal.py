@@ -132,9 +132,10 @@ def print_plan(plan: pd.DataFrame) -> None:
     ]
     print_table(["suite", "data", "protocol", "model", "fits", "to train", "on one core"], rows, text_columns=4)
     if workers := plan.attrs["workers"]:
-        say(
-            f"\n{plan['to_train'].sum():,} fits to train in {plan.attrs['jobs']:,} jobs: about "
-            f"{duration(plan['seconds'].sum() / workers)} on {workers} CPU workers, into {plan.attrs['folder']}"
-        )
+        say(f"\n{plan['to_train'].sum():,} fits to train in {plan.attrs['jobs']:,} jobs, into {plan.attrs['folder']}")
+        cores = f"{workers} core{'s' * (workers > 1)}"
+        say(f"About {duration(plan['seconds'].sum() / workers)} on {cores} of this machine.")
+        if plan.attrs["gpus"]:
+            say(f"The networks will train on {plan.attrs['gpus']} GPUs instead, whose time is not estimated.")
     else:
         say(f"\nNothing to train: {plan.attrs['folder']} holds every fit.")

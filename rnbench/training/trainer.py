@@ -80,7 +80,7 @@ class Trainer:
         )
         self.loss = make_loss(loss, self.settings.loss.options, self._targets(members))
         self.optimizer = Optimizer(self.network.weights, [m.settings for m in members], self.rows, self.context.step)
-        self.first_rows = torch.arange(len(members), device=device)[:, None] * self.rows
+        self.all_rows = torch.arange(len(members) * self.rows, device=device).view(len(members), self.rows)
         self.totals = torch.zeros(len(members), 1 + len(self.loss.records), device=device)
         self.history = self.totals.new_zeros(self.settings.epochs, *self.totals.shape)
         self.epoch = 0
@@ -89,8 +89,7 @@ class Trainer:
             lambda: Replayed(self.step, self._discard_gradients) if replay else self.step
         )
         if self.loss.needs_start:
-            everything = self.first_rows + torch.arange(self.rows, device=device)
-            self.loss.start(self.evaluate(everything), everything)
+            self.loss.start(self.evaluate(self.all_rows), self.all_rows)
 
     def step(self, batch: Tensor) -> None:
         """One optimiser step for every fit, on the rows `batch[fits, batch]`."""
@@ -108,7 +107,7 @@ class Trainer:
         self.totals.zero_()
         # For the random layers of a network that is not stacked.
         with seeded(derive(self.seeds[0], self.epoch), None if self.network.capturable else self.device):
-            for batch in (order + self.first_rows).split(self.settings.batch, dim=1):
+            for batch in self.all_rows.gather(1, order).split(self.settings.batch, dim=1):
                 self._step_for[batch.shape[1]](batch)
         self.history[self.epoch] = self.totals
         self.epoch += 1

@@ -32,4 +32,4 @@ def train(members, epochs, **options):
 
 def outputs(trainer):
     """`[fits, rows, lines]` for the training rows."""
-    return trainer.evaluate(trainer.first_rows + torch.arange(trainer.rows, device=trainer.device)).cpu()
+    return trainer.evaluate(trainer.all_rows).cpu()

@@ -81,7 +81,7 @@ def test_outputs_and_gradients(name, size, path):
     assert_close(outputs(trainer), stock_outputs(twins))
 
     rows = torch.arange(size[1])
-    trainer.step(trainer.first_rows + rows.to(trainer.device))
+    trainer.step(trainer.all_rows[:, rows])
     # After one step the first moment is the gradient (SGD) or a tenth of it (Adam).
     for weight, moments in trainer.optimizer.moments.items():
         weight.data.copy_(moments[:, 0].view(weight.shape) * (1 if name == "afw-cnn" else 10))

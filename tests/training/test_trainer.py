@@ -122,7 +122,7 @@ def test_training_leaves_the_global_generator_alone():
 def test_a_portable_step_never_reads_a_value_on_the_host(name):
     """Meta tensors have no values, so anything that would synchronise with a GPU raises."""
     trainer = trainer_of([member(name, seed, (4, 3, 5)) for seed in range(2)], device="meta")
-    trainer.step(trainer.first_rows + torch.arange(2, device="meta"))
+    trainer.step(trainer.all_rows[:, :2])
     assert trainer.totals.is_meta
 
 
