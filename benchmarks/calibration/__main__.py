@@ -26,9 +26,9 @@ STUDIES = {
     "development": Design(FOURTEEN, range(90)),
     "few-builds": Design(FOURTEEN, range(100, 130), builds=8),
     "baselines": Design(BASELINES, range(1000, 1300)),
-    "fourteen": Design(FOURTEEN, range(1000, 1300)),
-    "200-splits": Design(FOURTEEN, range(1000, 1012), splits=200),
-    "networks": Design((*BASELINES, "cnn", "afw-cnn"), range(1000, 1010)),
+    "fourteen": Design(FOURTEEN, range(1000, 1100)),
+    "200-splits": Design(FOURTEEN, range(1000, 1008), splits=200),
+    "networks": Design((*BASELINES, "cnn", "afw-cnn"), range(1000, 1008)),
 }
 
 
