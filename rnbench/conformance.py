@@ -58,7 +58,7 @@ def _run_checks(component: Component, dataset: Dataset, file: Path) -> Iterator[
 def _fit(component: Component, dataset: Dataset) -> Fit:
     """Two short epochs, the second batch of each a short one. Losses and augmentations are tried on `cnn`."""
     model = component.name if component.kind == "model" else "cnn"
-    own = {} if component.kind == "model" else {component.kind: component.name}
+    own: dict[str, str] = {} if component.kind == "model" else {component.kind: component.name}
     suite = Suite(name="check", models=[Entry(model=model)], rows=RowCounts(train=13), settings={"epochs": 2})
     return Fit(dataset.fingerprint, make_recipe(suite, model, own), Split("grouped", 0, seed=0))
 

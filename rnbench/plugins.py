@@ -3,14 +3,16 @@
 import ast
 import hashlib
 import importlib.metadata
+import pickle
 import sys
 import tempfile
 import traceback
 import types
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from rnbench import atomic, registry
 from rnbench.errors import InputError, describe
@@ -117,8 +119,17 @@ class PluginCode:
                 neighbours |= {str(file.relative_to(files[0].parent)): file.read_bytes() for file in files[1:]}
         return cls(modules, neighbours, [str(Path(entry).resolve()) for entry in sys.path])
 
-    def install(self) -> None:
-        """Make in this process the modules that pickled components refer to."""
+    def unpickle(self, packed: bytes) -> Any:
+        """Plugins are loaded only when something refers to one, and one that fails spoils only what refers to it."""
+        with suppress(ImportError):
+            return pickle.loads(packed)
+        failure = self._install()
+        try:
+            return pickle.loads(packed)
+        except ImportError as error:
+            raise failure or error from None
+
+    def _install(self) -> Exception | None:
         missing = {name: code for name, code in self.modules.items() if name not in sys.modules}
         if missing and self.neighbours:
             folder = Path(tempfile.mkdtemp(dir=".")).resolve()  # a trial's own, which is removed after the run
@@ -126,5 +137,11 @@ class PluginCode:
                 atomic.write(folder / name, source)
             sys.path.append(str(folder))
         sys.path.extend(entry for entry in self.search_path if entry not in sys.path)
+        failure = None
         for name, (file, source) in missing.items():
-            _execute(name, file, source)
+            try:
+                _execute(name, file, source)
+            except Exception as error:
+                failure = error
+                del sys.modules[name]
+        return failure

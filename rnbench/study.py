@@ -15,7 +15,7 @@ from rnbench.planning.fits import Fit
 from rnbench.planning.jobs import Job, make_jobs
 from rnbench.planning.overrides import Overrides
 from rnbench.planning.plan import Label, Plan, make_plan
-from rnbench.reporting.conclusions import write_conclusions
+from rnbench.reporting.conclusions import discard_conclusions, write_conclusions
 from rnbench.reporting.progress import ProgressBar
 from rnbench.results import provenance, tabulate
 from rnbench.results.store import Store, hold
@@ -129,6 +129,7 @@ class _Study(ExitStack):
         self.environment = provenance.this_environment() if trains else None
         self.callback(self._write_everything)
         if trains:
+            discard_conclusions(self.folder)
             provenance.write(self.folder, self.plan, self.store, self.environment)
             self._refresh()
             if self.publisher:

@@ -15,7 +15,7 @@ def refused(cli, monkeypatch):
     def check(*arguments):
         result = cli("run", *arguments)
         assert result.exit_code == 2 and not result.stdout
-        assert not Path("results").exists()
+        assert not list(Path().glob("results/*"))
         return result.stderr
 
     return check

@@ -85,6 +85,7 @@ def test_help_and_list_load_nothing_heavy(verb):
 # Test RMSE of one tiny fit, with the versions that gave it. When a figure changes, raise the version of the
 # component in rnbench/catalogue.py (or ENGINE_VERSION), so that users' stored fits are not mixed with new ones.
 PINNED = {
+    "auto": (1, 1, 1, 1, 0.13379, 0.09851),
     "lstm": (1, 1, 1, 1, 1.86956, 2.08906),
     "cnn-lstm": (1, 1, 1, 1, 1.13256, 2.07668),
     "afw-cnn": (1, 1, 1, 1, 4.1296, 4.19383),
@@ -117,3 +118,14 @@ def test_results_change_only_with_their_versions(small, tmp_path):
         versions = (catalogue.ENGINE_VERSION, *(registry.get(*component).version for component in used))
         found[f"{model} {variant}".strip()] = (*versions, *rows["rmse"].round(5))
     assert found == {name: pytest.approx(pinned, rel=1e-3, abs=1e-5) for name, pinned in PINNED.items()}
+
+
+def test_an_interrupted_run_leaves_no_stale_verdict(small, tmp_path):
+    @rnbench.estimator("interrupted")
+    def interrupted():
+        raise KeyboardInterrupt
+
+    run(tmp_path, small, models=["mean", "ridge"])
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, small, models=["mean", "interrupted"])
+    assert not {"report.html", "comparisons.parquet"} & {path.name for path in (tmp_path / "out").iterdir()}

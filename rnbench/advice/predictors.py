@@ -1,7 +1,6 @@
 """Makes any registered model, and moves what it has learnt to and from plain arrays."""
 
 import inspect
-import random
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +10,9 @@ import numpy as np
 
 from rnbench.data.dataset import Array, Channel
 from rnbench.data.rows import Rows
-from rnbench.data.scaling import Scaler
 from rnbench.errors import InputError
 from rnbench.registry import Component
+from rnbench.training.estimators import fit_estimator, make_estimator, seed_globals
 
 State = dict[str, Array]
 
@@ -51,19 +50,14 @@ class Blueprint:
     seed: int
 
     def fit_estimator(self, X: Array, y: Array, groups: Array) -> Predictor:
-        # For plugins that draw from the global generators.
-        random.seed(self.seed)
-        np.random.seed(self.seed % 2**32)
-        estimator = self._estimator()
-        wants_groups = "groups" in inspect.signature(estimator.fit).parameters
-        estimator.fit(X.copy(), y.copy(), **({"groups": groups} if wants_groups else {}))
-        fitted: Predictor = estimator
+        seed_globals(self.seed)
+        fitted: Predictor = fit_estimator(self._estimator(), X, y, groups)
         return fitted
 
     def state(self, predictor: Any, train: Rows, groups: Array) -> State:
         """An estimator that keeps more than numbers and arrays is stored as its training rows, to be fitted again."""
         if self.component.network:
-            return network_state(predictor)
+            return dict(predictor.state())
         probe, state = train.X[:8], dict(_arrays(predictor))
         expected = predictions(predictor, probe)
         with suppress(Exception):
@@ -92,22 +86,13 @@ class Blueprint:
         return estimator
 
     def _estimator(self) -> Any:
-        shape: dict[str, Any] = {"channels": len(self.inputs), "lines": len(self.freq), "freq": self.freq}
-        return self.component.call(options=self.options, inputs=self.inputs, seed=self.seed % 2**32, **shape)
+        return make_estimator(self.component, self.options, self.inputs, self.freq, self.seed)
 
     def _restore_network(self, state: State) -> Predictor:
-        import torch
-
         from rnbench.training.networks import ScaledNetwork, build
 
         module = build(self.component, self.options, len(self.inputs), self.freq, self.seed)
-        module.load_state_dict({name: torch.tensor(state[f"module.{name}"]) for name in module.state_dict()})
-        return ScaledNetwork(module, *(Scaler(state[f"{side}.low"], state[f"{side}.span"]) for side in "xy"))
-
-
-def network_state(network: Any) -> State:
-    state = {f"module.{name}": tensor.cpu().numpy() for name, tensor in network.module.state_dict().items()}
-    return state | dict(_arrays(network.x_scaler, "x.")) | dict(_arrays(network.y_scaler, "y."))
+        return ScaledNetwork.restored(module, state)
 
 
 def _arrays(owner: object, path: str = "") -> Iterator[tuple[str, Array]]:

@@ -34,7 +34,8 @@ class _Verbs(click.Group):
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2)
         except KeyboardInterrupt:
-            click.echo("Interrupted. What had finished is kept; the same command carries on from there.", err=True)
+            resumes = " What had finished is kept; the same command carries on." * (ctx.invoked_subcommand == "run")
+            click.echo(f"Interrupted.{resumes}", err=True)
             ctx.exit(130)
 
 

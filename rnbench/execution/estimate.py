@@ -19,7 +19,7 @@ def fit_seconds(jobs: Sequence[Job], datasets: Mapping[str, Dataset]) -> dict[st
     alike: dict[tuple[str, str], list[Job]] = defaultdict(list)
     for job in jobs:
         alike[job.fits[0].data, job.fits[0].recipe.model.name].append(job)
-    seconds = {}
+    seconds: dict[str, float] = {}
     with one_thread():
         for (data, _), group in alike.items():
             typical = max(group, key=lambda job: len(job.fits) * (job.fits[0].split.protocol == "grouped"))

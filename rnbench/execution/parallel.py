@@ -67,17 +67,15 @@ def _work(config: dict[str, Any]) -> list[State]:
     from ray import train
     from torch import distributed
 
-    from rnbench.advice.predictors import network_state
     from rnbench.execution.parallel_training import train_network
-    from rnbench.execution.tuning import _unpack
 
     code, packed, dataset = ray.get(config["job"])
-    fits = _unpack(packed, code)
+    fits = code.unpickle(packed)
     rank, workers = train.get_context().get_world_rank(), train.get_context().get_world_size()
     # The workers meet through a private file, and talk on loopback only.
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     meeting = Path(config["folder"], "meeting").as_uri()
     distributed.init_process_group("gloo", meeting, rank=rank, world_size=workers)
-    states = [network_state(train_network(fit, dataset, rank, workers)) for fit in fits]
+    states = [train_network(fit, dataset, rank, workers).state() for fit in fits]
     distributed.destroy_process_group()
     return states

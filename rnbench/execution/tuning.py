@@ -1,11 +1,10 @@
 """Schedules jobs as Ray Tune trials."""
 
 import math
-import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -68,31 +67,13 @@ def _trial(config: dict[str, Any], datasets: dict[str, Dataset], code: PluginCod
 
     keys, packed = ray.get(cloudpickle.loads(config["job"]))
     try:
-        job = _unpack(packed, code)
+        job = code.unpickle(packed)
     except Exception as error:
         status = f"a worker cannot load its code: {describe(error)}"
         tune.report({"updates": [Update([Record(key, status) for key in keys])]})
         return
     for update in run_job(job, datasets[job.fits[0].data]):
         tune.report({"updates": [update]})
-
-
-def _unpack(packed: bytes, code: PluginCode) -> Any:
-    """Plugins are loaded only when a job needs one, and one that fails here spoils only its own jobs."""
-    with suppress(ImportError):
-        return cloudpickle.loads(packed)
-    failure = None
-    for modules in [{name: module} for name, module in code.modules.items()] or [{}]:
-        try:
-            replace(code, modules=modules).install()
-        except Exception as error:
-            failure = error
-            for name in modules:
-                sys.modules.pop(name, None)
-    try:
-        return cloudpickle.loads(packed)
-    except ImportError as error:
-        raise failure or error from None
 
 
 class _Abort(BaseException):

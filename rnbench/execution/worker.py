@@ -1,7 +1,5 @@
 """Trains and scores the fits of one job. Needs no Ray."""
 
-import inspect
-import random
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +18,7 @@ from rnbench.execution.devices import Device
 from rnbench.planning.fits import Fit, Parts
 from rnbench.planning.jobs import Job
 from rnbench.results.records import Record, built_in_scores
+from rnbench.training.estimators import fit_estimator, make_estimator, seed_globals
 from rnbench.training.networks import ScaledNetwork, build
 from rnbench.training.trainer import Trainer
 
@@ -89,9 +88,7 @@ def _train_and_score(
     fits: Sequence[Fit], dataset: Dataset, device: str, checkpoint: bytes | None
 ) -> Generator[Update, None, list[Record]]:
     parts = [fit.parts(dataset) for fit in fits]
-    # For plugins that draw from the global generators.
-    random.seed(fits[0].seed)
-    np.random.seed(fits[0].seed % 2**32)
+    seed_globals(fits[0].seed)
     if fits[0].recipe.model.network:
         trained = yield from train_networks(fits, parts, dataset, device, checkpoint)
     else:
@@ -139,16 +136,11 @@ def train_networks(
 
 
 def train_estimator(fit: Fit, parts: Parts, dataset: Dataset) -> Trained:
-    _, channels, lines = dataset.X.shape
-    context: dict[str, Any] = {"channels": channels, "lines": lines, "freq": dataset.freq, "seed": fit.seed % 2**32}
-    context["inputs"] = dataset.channels
-    estimator = fit.recipe.model.call(options=fit.recipe.options, **context)
+    estimator = make_estimator(fit.recipe.model, fit.recipe.options, dataset.channels, dataset.freq, fit.seed)
     train, started = parts.train, time.perf_counter()
     # The papers treat every row as a measurement of its own.
     groups = np.arange(len(train)) if fit.split.protocol == "paper" else dataset.group[train.parents[:, 0]]
-    wants_groups = "groups" in inspect.signature(estimator.fit).parameters
-    estimator.fit(train.X.copy(), train.y.copy(), **({"groups": groups} if wants_groups else {}))
-    return Trained(estimator, time.perf_counter() - started)
+    return Trained(fit_estimator(estimator, train.X, train.y, groups), time.perf_counter() - started)
 
 
 def _record(fit: Fit, parts: Parts, trained: Trained, dataset: Dataset) -> Record:

@@ -23,11 +23,9 @@ def write_conclusions(results: Results) -> None:
     """Write `comparisons.parquet` and `report.html`. A page whose inputs have not changed is not drawn again."""
     path = results.folder / PAGE
     try:
+        page = path.read_bytes() if path.is_file() else b""
         # The stamp is the last line, so that a page that was cut short is drawn again too.
-        page, stamp = (
-            path.read_bytes() if path.is_file() else b"",
-            f"<!-- inputs {_fingerprint(results)} -->\n".encode(),
-        )
+        stamp = f"<!-- inputs {_fingerprint(results)} -->\n".encode()
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
     write_comparisons(results)
@@ -41,6 +39,12 @@ def write_conclusions(results: Results) -> None:
     from rnbench.reporting.html.page import render
 
     atomic.write(path, render(results, missing).encode() + _BRIEF * bool(missing) + stamp)
+
+
+def discard_conclusions(folder: Path) -> None:
+    """Before the scores change, so that an interrupted run leaves no verdict that they contradict."""
+    for name in (PAGE, "comparisons.parquet"):
+        (folder / name).unlink(missing_ok=True)
 
 
 def report(folder: str | Path, tables: str | Path | None = None) -> Path:

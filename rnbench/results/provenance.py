@@ -20,6 +20,7 @@ from rnbench.planning.plan import Plan
 from rnbench.results import parquet
 from rnbench.results.records import Record
 from rnbench.results.store import Store
+from rnbench.simulator.campaign import VERSION as SIMULATOR_VERSION
 
 FILE = "provenance.json"
 
@@ -100,7 +101,7 @@ def this_environment() -> dict[str, Any]:
     """That of the driver."""
     libraries = ("torch", "ray", "numpy", "numba", "scipy", "scikit-learn", "pandas", "pyarrow")
     return {
-        "versions": {"rnbench": __version__, "python": platform.python_version()}
+        "versions": {"rnbench": __version__, "simulator": str(SIMULATOR_VERSION), "python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in libraries},
         "commit": _commit(),
         "hardware": {

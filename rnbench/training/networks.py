@@ -46,6 +46,18 @@ class ScaledNetwork:
     def around(cls, module: nn.Module, X: Array, y: Array, settings: Settings) -> Self:
         return cls(module, Scaler.fit(X, settings.scaling), Scaler.fit(y, settings.scaling))
 
+    @classmethod
+    def restored(cls, module: nn.Module, state: Mapping[str, Array]) -> Self:
+        module.load_state_dict({name: torch.tensor(state[f"module.{name}"]) for name in module.state_dict()})
+        return cls(module, *(Scaler(state[f"{side}.low"], state[f"{side}.span"]) for side in "xy"))
+
+    def state(self) -> dict[str, Array]:
+        """The weights and the scaling, for `restored`."""
+        state = {f"module.{name}": tensor.cpu().numpy() for name, tensor in self.module.state_dict().items()}
+        for side, scaler in (("x", self.x_scaler), ("y", self.y_scaler)):
+            state |= {f"{side}.low": scaler.low, f"{side}.span": scaler.span}
+        return state
+
     def member(self, X: Array, y: Array, settings: Settings, seed: int) -> Member:
         return Member(self.module, self.x_scaler.apply(X), y, self.y_scaler, settings, seed)
 

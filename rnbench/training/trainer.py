@@ -106,7 +106,9 @@ class Trainer:
             order = order.pin_memory().to(self.device, non_blocking=True)
         self.totals.zero_()
         # For the random layers of a network that is not stacked.
-        with seeded(derive(self.seeds[0], self.epoch), None if self.network.capturable else self.device):
+        generators = seeded(derive(self.seeds[0], self.epoch), None if self.network.capturable else self.device)
+        # A fit that diverges is reported by its NaNs, not by NumPy's warnings.
+        with generators, np.errstate(all="ignore"):
             for batch in self.all_rows.gather(1, order).split(self.settings.batch, dim=1):
                 self._step_for[batch.shape[1]](batch)
         self.history[self.epoch] = self.totals

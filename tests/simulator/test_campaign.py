@@ -8,6 +8,7 @@ from scipy.signal import find_peaks
 
 from rnbench.data.spectra import BANDS, band_level, overall_dba, power_sum
 from rnbench.simulator import Campaign, simulate, source
+from rnbench.simulator.campaign import VERSION
 from rnbench.simulator.source import Conditions
 from rnbench.simulator.vehicle import PART_AXLE, PARTS
 
@@ -110,3 +111,8 @@ def test_null_targets_are_unrelated_to_the_inputs():
 
     assert explained(simulate(builds=300)) > 0.6
     assert explained(simulate(builds=300, null=True)) < 0.06
+
+
+def test_the_data_changes_only_with_the_version():
+    data = simulate()
+    assert (VERSION, data.X.mean(), data.y.std()) == pytest.approx((1, 118.8261, 7.36652), rel=1e-5)

@@ -1,7 +1,6 @@
 """Small stacks on random data."""
 
 import numpy as np
-import torch
 
 from rnbench import registry
 from rnbench.training.networks import ScaledNetwork, build

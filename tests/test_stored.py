@@ -1,0 +1,42 @@
+"""Files that a released rnbench wrote. They must always open: never regenerate them, and add a folder for each version."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import rnbench
+from rnbench.results.store import Store
+
+V1 = Path(__file__).parent / "stored" / "v1"
+
+
+@pytest.mark.parametrize("name", ["dataset.parquet", "dataset.npz"])
+def test_datasets(name):
+    data = rnbench.load_dataset(V1 / name)
+    assert data.X.shape == (8, 3, 12) and data.simulated
+    assert (data.X.sum(), data.y.sum(), data.freq[-1]) == pytest.approx((34643.355, 5137.157, 284))
+    assert (data.sample[-1], data.group[-1], data.target.unit) == ("B08-1", "B08", "dB re 20 µPa")
+    assert data.channels[2] == rnbench.Channel("left front strut z", "stiffness", "dB re 1 N/m", "front strut")
+
+
+def test_results(tmp_path):
+    folder = shutil.copytree(V1 / "results", tmp_path / "results")
+    results = rnbench.Results(folder)
+    rows = {"scores": 20, "predictions": 16, "grid": 20, "curves": 5, "learning": 15, "comparisons": 12}
+    assert {name: len(getattr(results, name)) for name in rows} == rows
+    assert results.scores["rmse"].sum() == pytest.approx(37.373305)
+    assert results.dataset("dataset").X.shape == (8, 3, 12)
+    assert len(Store(folder).records) == 45
+    assert "cnn" in rnbench.report(folder).read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "predicted", "high"),
+    [("auto", 53.51205, 56.48083), ("ridge", 53.51205, 55.69966), ("afw-lstm", 51.65947, 57.47203)],
+)
+def test_models(name, predicted, high):
+    spectra = rnbench.predict(V1 / f"{name}.model", V1 / "dataset.parquet").spectra
+    assert (spectra["predicted"].mean(), spectra["high"].mean()) == pytest.approx((predicted, high), abs=1e-3)
+    effects = rnbench.whatif(V1 / f"{name}.model", {"front strut": 0.7}).set_index("band")
+    assert effects.loc["rumble", "verdict"] == "quieter"
