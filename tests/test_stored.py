@@ -1,4 +1,4 @@
-"""Files that a released rnbench wrote. They must always open: never regenerate them, and add a folder for each version."""
+"""Files that a released rnbench wrote, which must always open. Never regenerate them; add a folder a version."""
 
 import shutil
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Convolution and pooling along the lines of `[fits, batch, lines, channels]`."""
+"""Convolution along the lines of `[fits, batch, lines, channels]`."""
 
 from rnbench.data.dataset import Array
 from rnbench.training.kernels.matmul import add_product, set_product

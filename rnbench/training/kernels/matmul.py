@@ -32,12 +32,11 @@ def _emit_tile(builder: Any, rows: int, vectors: int, values: Any) -> None:
 
     c, a, b, start = (builder.inttoptr(address, FLOAT.as_pointer()) for address in (c, a, b, start))
     counts = [_WORD(LANES)] * (vectors - 1) + [builder.sub(columns, _WORD((vectors - 1) * LANES))]
-    masks = [simd.first_lanes(builder, count) for count in counts]
     sums = {cell: cgutils.alloca_once(builder, FLOATS) for cell in product(range(rows), range(vectors))}
     for (row, column), total in sums.items():
-        builder.store(simd.load_lanes(builder, at(start, start_row, _WORD(row), column), masks[column]), total)
+        builder.store(simd.load_lanes(builder, at(start, start_row, _WORD(row), column), counts[column]), total)
     with cgutils.for_range(builder, depth) as loop:
-        across = [simd.load_lanes(builder, at(b, b_step, loop.index, v), masks[v]) for v in range(vectors)]
+        across = [simd.load_lanes(builder, at(b, b_step, loop.index, v), counts[v]) for v in range(vectors)]
         down = offset(a, a_step, loop.index)
         for row in range(rows):
             factor = simd.splat(builder, builder.load(offset(down, a_row, _WORD(row)), typ=FLOAT))
@@ -46,7 +45,7 @@ def _emit_tile(builder: Any, rows: int, vectors: int, values: Any) -> None:
                 operands = (factor, across[column], builder.load(total))
                 builder.store(simd.call(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, *operands), total)
     for (row, column), total in sums.items():
-        simd.store_lanes(builder, at(c, c_row, _WORD(row), column), masks[column], builder.load(total))
+        simd.store_lanes(builder, at(c, c_row, _WORD(row), column), counts[column], builder.load(total))
 
 
 @intrinsic

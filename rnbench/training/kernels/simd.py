@@ -40,21 +40,38 @@ def splat(builder: Any, scalar: Any) -> Any:
     return builder.shuffle_vector(builder.insert_element(lanes, scalar, _INT(0)), lanes, _INTS(None))
 
 
-def first_lanes(builder: Any, count: Any) -> Any:
-    return builder.icmp_signed("<", _INTS(list(range(LANES))), splat(builder, builder.trunc(count, _INT)))
-
-
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def load_lanes(builder: Any, pointer: Any, mask: Any) -> Any:
-    return call(builder, f"llvm.masked.load.v{LANES}f32.p0", FLOATS, pointer, _INT(4), mask, FLOATS(None))
+def _fills_vector(builder: Any, count: Any) -> Any:
+    """Masks cost nothing with AVX-512. Elsewhere they are slow, so whole vectors go round them."""
+    return cgutils.false_bit if "+avx512f" in _FEATURES else builder.icmp_signed(">=", count, count.type(LANES))
 
 
-def store_lanes(builder: Any, pointer: Any, mask: Any, value: Any) -> None:
-    call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), value, pointer, _INT(4), mask)
+def _first_lanes(builder: Any, count: Any) -> Any:
+    return builder.icmp_signed("<", _INTS(list(range(LANES))), splat(builder, builder.trunc(count, _INT)))
+
+
+def load_lanes(builder: Any, pointer: Any, count: Any) -> Any:
+    value, name = cgutils.alloca_once(builder, FLOATS), f"llvm.masked.load.v{LANES}f32.p0"
+    with builder.if_else(_fills_vector(builder, count)) as (whole, partial):
+        with whole:
+            builder.store(builder.load(builder.bitcast(pointer, FLOATS.as_pointer()), align=4), value)
+        with partial:
+            mask = _first_lanes(builder, count)
+            builder.store(call(builder, name, FLOATS, pointer, _INT(4), mask, FLOATS(None)), value)
+    return builder.load(value)
+
+
+def store_lanes(builder: Any, pointer: Any, count: Any, value: Any) -> None:
+    name = f"llvm.masked.store.v{LANES}f32.p0"
+    with builder.if_else(_fills_vector(builder, count)) as (whole, partial):
+        with whole:
+            builder.store(value, builder.bitcast(pointer, FLOATS.as_pointer()), align=4)
+        with partial:
+            call(builder, name, ir.VoidType(), value, pointer, _INT(4), _first_lanes(builder, count))
 
 
 def _element(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
@@ -67,7 +84,7 @@ def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
     """`load(array, index, count)`: up to `count` values along the last axis, from `array[index]` on."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return load_lanes(builder, _element(context, builder, signature.args, values), first_lanes(builder, values[2]))
+        return load_lanes(builder, _element(context, builder, signature.args, values), values[2])
 
     return vector(array, index, types.intp), generate
 
@@ -78,7 +95,7 @@ def store(typing: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = _element(context, builder, signature.args, values)
-        store_lanes(builder, pointer, first_lanes(builder, values[2]), values[3])
+        store_lanes(builder, pointer, values[2], values[3])
 
     return types.void(array, index, types.intp, vector), generate
 

@@ -27,7 +27,7 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-def helpers():
+def publishing_processes():
     """The processes that publishing has started."""
     children = psutil.Process().children(recursive=True)
     return [p for p in children if p.status() != psutil.STATUS_ZOMBIE and "wandb" in " ".join(p.cmdline())]
@@ -74,7 +74,7 @@ def test_fits_are_logged_as_they_finish(server, folder):
         wait_until(lambda: server.splits() == {"cnn": [0, 3]})
         parquet.write(path, scores.query("model == 'cnn' and protocol == 'grouped'"))
         wait_until(lambda: server.splits() == {"cnn": [0, 3, 1, 2, 4]})
-    assert not helpers()
+    assert not publishing_processes()
     parquet.write(path, scores)
     publisher.send(folder)
     assert server.splits() == EVERY_SPLIT | {"cnn": [0, 3, 1, 2, 4]}
@@ -86,7 +86,7 @@ def test_ctrl_c_does_not_wait_for_a_silent_server(server, folder):
     with pytest.raises(KeyboardInterrupt), Publisher("road-noise").follow(folder):
         (folder / "scores.parquet").touch()
         wait_until(lambda: server.requests)
-        started = helpers()
+        started = publishing_processes()
         raise KeyboardInterrupt
     assert len(started) == 2  # ours and the client's service
     wait_until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in started))
@@ -117,7 +117,7 @@ def test_an_outage_says_to_publish_later_and_that_mends_it(server, folder, cli, 
     assert outcome.exit_code == 1
     assert "Run `rnbench publish trial --project road-noise` later" in outcome.stderr
     assert not server.reports
-    assert not helpers()
+    assert not publishing_processes()
 
     # With only the files that a study is passed on with.
     for name in ("predictions", "curves", "grid", "learning"):
