@@ -60,7 +60,8 @@ class ProgressBar(ExitStack):
         # The rate is taken from the first news on, which leaves out the time to start.
         began, done_then = self.first_news = self.first_news or (now, done)
         text = f"{self.fits_done:,}/{self.fits:,} fits"
-        if now - began > 3 and done > done_then:
+        # The first steps may include compiling, so a rate needs some work or some time behind it.
+        if done > done_then and (now - began > 120 or (now - began > 3 and done - done_then > 0.02 * self.work)):
             text += f", about {duration((self.work - done) * (now - began) / (done - done_then))} left"
         self.bar.update(self.task, completed=done, description=text)
         if not self.live and now - self.logged > LOG_SECONDS:
