@@ -24,7 +24,7 @@ MODELS = "mean,ridge,ridge-per-line,auto,lstm,einn"
 PLUGIN = """
 import rnbench
 from torch import nn
-rnbench.model("mine")(lambda channels: nn.Sequential(nn.Conv1d(channels, 1, 1), nn.Flatten()))
+rnbench.model(__name__)(lambda channels: nn.Sequential(nn.Conv1d(channels, 1, 1), nn.Flatten()))
 """
 
 
