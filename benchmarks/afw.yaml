@@ -1,6 +1,7 @@
 description: The AFW-LSTM paper's setting, all six models and the baselines, both protocols
 data: sim-afw
-protocols: {grouped: 20, paper: 5}
+protocols: {grouped: 10, family: 5, forward: 5, paper: 5}
+optional: [family, forward]
 rows: {train: 80, test: 20, validation: 2}
 settings: {epochs: 300, batch: 4, augmentation: cutmix-afw, scaling: channel}
 add_plugins: true

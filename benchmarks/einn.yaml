@@ -1,6 +1,7 @@
 description: The EINN paper's setting, all six models and the baselines, both protocols
 data: sim-einn
-protocols: {grouped: 20, paper: 5}
+protocols: {grouped: 10, family: 5, forward: 5, paper: 5}
+optional: [family, forward]
 rows: {train: 210, test: 90}
 settings: {epochs: 200, batch: 10, augmentation: mixup, scaling: channel}
 add_plugins: true

@@ -1,5 +1,6 @@
 description: The recipe for your own data (needs --data), split by build and scaled per line
-protocols: {grouped: 20}
+protocols: {grouped: 10, family: 5, forward: 5}
+optional: [family, forward]
 rows: {train: 210, test: 90}
 settings: {epochs: 200, batch: 10, augmentation: mixup, scaling: line}
 add_plugins: true

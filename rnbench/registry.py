@@ -61,10 +61,15 @@ class Loss(Component):
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol(Component):
-    """A way to divide samples into training and test rows. One that `leaks` is shown, but gives no verdict."""
+    """A way to divide samples into training and test rows. One that `leaks` is shown, but gives no verdict.
+
+    `next_build` is what its errors hold for, as in "the RMSE on a new family". `needs` is what data must have for it.
+    """
 
     kind = "protocol"
     title: str
+    next_build: str = ""
+    needs: str = ""
     leaks: bool = False
 
     @property

@@ -8,8 +8,11 @@ import numpy as np
 from rnbench.data import Array, Samples
 from rnbench.data.augmentation import Augmenter
 from rnbench.data.covariates import shared_categories
-from rnbench.data.splits import grouped_split, part_sizes, random_split
+from rnbench.data.families import families, has_families
+from rnbench.data.splits import FOLDS, grouped_split, part_sizes, random_split
 from rnbench.digests import derive
+
+FEWEST_TRAINING_BUILDS = 4
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,16 @@ class ByBuild:
     augmenter: Augmenter
     rows: Mapping[str, int]
 
+    @classmethod
+    def possible_splits(cls, samples: Samples, wanted: int) -> int:
+        """How many of the `wanted` splits differ on these samples. Zero if they lack what the protocol needs."""
+        return wanted
+
+    @staticmethod
+    def units(samples: Samples) -> Array:
+        """A label for each row. Errors under different labels count as independent."""
+        return samples.block
+
     def divide(self, samples: Samples) -> Division:
         measured, test = map(samples.take, self.indices(samples))
         train = self.augmenter.augment(measured, self.rows["train"], self.split.seed_for("augmentation"))
@@ -61,14 +74,17 @@ class ByBuild:
 
     def indices(self, samples: Samples) -> tuple[Array, Array]:
         """The measured samples that train, and those that test. One without any target does neither."""
-        (train, test), usable = self._by_block(samples.block), _with_a_target(samples)
+        (train, test), usable = self._by_block(samples), _with_a_target(samples)
         return np.intersect1d(train, usable), np.intersect1d(test, usable)
 
-    def _by_block(self, block: Array) -> tuple[Array, Array]:
-        split = self.split
+    def _outer(self, samples: Samples) -> tuple[Array, Array]:
+        return grouped_split(samples.block, self.split.number, self.split.seed)
+
+    def _by_block(self, samples: Samples) -> tuple[Array, Array]:
+        split, block = self.split, samples.block
         if not split.holds_out:
             return np.arange(len(block)), np.arange(0)
-        train, test = grouped_split(block, split.number, split.seed)
+        train, test = self._outer(samples)
         if split.builds is not None:
             kept = np.random.default_rng(split.seed_for("builds")).permutation(np.unique(block[train]))[: split.builds]
             train = train[np.isin(block[train], kept)]
@@ -77,6 +93,60 @@ class ByBuild:
         fold, folds = split.inner
         inner_train, inner_test = grouped_split(block[train], fold, derive(split.seed, "inner", split.number), folds)
         return train[inner_train], train[inner_test]
+
+
+class ByFamily(ByBuild):
+    """Holds out whole families."""
+
+    @classmethod
+    def possible_splits(cls, samples: Samples, wanted: int) -> int:
+        if not has_families(samples):
+            return 0
+        if len(np.unique(families(samples))) <= FOLDS:  # each is held out alone, so a second round is the first again
+            return min(wanted, len(_family_round(samples, 0, 0)))
+        return wanted
+
+    @staticmethod
+    def units(samples: Samples) -> Array:
+        return families(samples)
+
+    def _outer(self, samples: Samples) -> tuple[Array, Array]:
+        round_, fold = divmod(self.split.number, FOLDS)
+        splits = _family_round(samples, round_, self.split.seed)
+        return splits[fold % len(splits)]
+
+
+def _family_round(samples: Samples, round_: int, seed: int) -> list[tuple[Array, Array]]:
+    """One round of folds, less any that would leave too few builds to train on."""
+    label = families(samples)
+    folds = min(FOLDS, len(np.unique(label)))
+    splits = (grouped_split(label, round_ * folds + fold, seed) for fold in range(folds))
+    return [split for split in splits if len(np.unique(samples.block[split[0]])) >= FEWEST_TRAINING_BUILDS]
+
+
+class Forward(ByBuild):
+    """Tests on the later half of the builds, a few at a time, having trained on all that was measured before them."""
+
+    @classmethod
+    def possible_splits(cls, samples: Samples, wanted: int) -> int:
+        return min(wanted, len(_periods(samples)))
+
+    def _outer(self, samples: Samples) -> tuple[Array, Array]:
+        test = _periods(samples)[self.split.number]
+        return np.flatnonzero(samples.date < np.nanmin(samples.date[test])), test
+
+
+def _periods(samples: Samples) -> list[Array]:
+    """The rows that each forward split tests, the latest first. A build belongs to the date of its first run."""
+    _, block = np.unique(samples.block, return_inverse=True)
+    first = np.full(block.max() + 1, np.datetime64("NaT"), samples.date.dtype)
+    np.fmin.at(first, block, samples.date)
+    dated = np.sort(first[~np.isnat(first)])
+    if 2 * len(dated) < len(first) or len(dated) <= FEWEST_TRAINING_BUILDS:
+        return []
+    later = np.unique(dated[dated > dated[max(FEWEST_TRAINING_BUILDS, len(dated) // 2) - 1]])
+    spans = np.array_split(later, min(FOLDS, len(later))) if len(later) else []
+    return [np.flatnonzero(np.isin(first, span)[block]) for span in reversed(spans)]
 
 
 class AugmentFirst(ByBuild):

@@ -36,6 +36,8 @@ def apply_overrides(suites: Sequence[Suite], overrides: Overrides, plugin_models
         entries = [entry for entry in fields["models"] if not chosen or entry["model"] in chosen]
         fields["models"] = entries + (guests if suite in hosts else [])
         fields["protocols"] = _protocols(suite, overrides, alone=len(suites) == 1)
+        if overrides.get("protocol"):
+            fields["optional"] = []
         if (seed := overrides.get("seed")) is not None:
             fields["seed"] = seed
         if (epochs := overrides.get("epochs")) is not None:

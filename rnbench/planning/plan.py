@@ -10,7 +10,7 @@ import numpy as np
 
 from rnbench import registry
 from rnbench.data import Samples
-from rnbench.data.protocols import Split
+from rnbench.data.protocols import FEWEST_TRAINING_BUILDS, Split
 from rnbench.data.splits import FOLDS
 from rnbench.errors import InputError
 from rnbench.planning.fits import Fit
@@ -23,7 +23,7 @@ from rnbench.plugins import load_plugins
 from rnbench.registry import JUDGING
 
 MAX_FITS = 200_000
-LEARNING_SPLITS, LEARNING_SIZES, FEWEST_BUILDS = 10, 5, 4
+LEARNING_SPLITS, LEARNING_SIZES = 10, 5
 
 # Each finished fit's RMSE on its test rows, by key; NaN if it failed.
 Outcomes = Mapping[str, float]
@@ -101,10 +101,11 @@ def make_plan(suite: SuiteSource, **overrides: Unpack[Overrides]) -> Plan:
         given = None if (data := overrides.get("data")) is None else load_training_data(data)
         datasets: dict[str, Samples] = {}
         cells: list[Cell] = []
-        for each in suites:
+        for index, each in enumerate(suites):
             dataset = _for_suite(given or _own_data(each), each, datasets)
             dataset = datasets.setdefault(dataset.fingerprint, dataset)
-            cells += [cell for entry in each.models for cell in _cells(each, entry, dataset)]
+            suites[index] = fitted = each.model_copy(update={"protocols": _possible_splits(each, dataset)})
+            cells += [cell for entry in fitted.models for cell in _cells(fitted, entry, dataset)]
     return Plan(f"{name}-{given.name}" if given else name, suites, datasets, cells)
 
 
@@ -119,6 +120,15 @@ def _for_suite(dataset: Samples, suite: Suite, others: dict[str, Samples]) -> Sa
     dataset = dataset.afresh(bands=suite.bands) if suite.bands else dataset
     taken = any(other.name == dataset.name for key, other in others.items() if key != dataset.fingerprint)
     return dataset.replace(name=f"{dataset.name}-{suite.name}") if taken else dataset
+
+
+def _possible_splits(suite: Suite, dataset: Samples) -> dict[str, int]:
+    protocols = [registry.get(registry.Protocol, name) for name in suite.protocols]
+    possible = {each.name: each.factory.possible_splits(dataset, suite.protocols[each.name]) for each in protocols}
+    for each in protocols:
+        if not possible[each.name] and (each.name not in suite.optional or not any(possible.values())):
+            raise InputError(f"The protocol {each.name} cannot run on {dataset.name}: it needs {each.needs}.")
+    return {name: splits for name, splits in possible.items() if splits}
 
 
 def _check_size(suites: list[Suite]) -> None:
@@ -138,7 +148,7 @@ def _check_size(suites: list[Suite]) -> None:
 def _cells(suite: Suite, entry: Entry, dataset: Samples) -> Iterator[Cell]:
     grid = [dict(zip(entry.grid, values, strict=True)) for values in product(*entry.grid.values())]
     most = dataset.block_count * (FOLDS - 1) // FOLDS
-    sizes = np.unique(np.linspace(FEWEST_BUILDS, most, LEARNING_SIZES).round()).astype(int).tolist()
+    sizes = np.unique(np.linspace(FEWEST_TRAINING_BUILDS, most, LEARNING_SIZES).round()).astype(int).tolist()
     for protocol, splits in suite.protocols.items():
         label = Label(suite.name, dataset.name, protocol, entry.model, entry.variant)
         recipes = [make_recipe(suite, entry.model, entry.settings | settings, protocol) for settings in grid]

@@ -47,7 +47,8 @@ class Suite(Strict):
     note: str = ""
     data: Choice | None = None
     seed: int = 0
-    protocols: dict[str, PositiveInt] = Field(default={registry.JUDGING: 20}, min_length=1)
+    protocols: dict[str, PositiveInt] = Field(default={registry.JUDGING: 10}, min_length=1)
+    optional: list[str] = Field(default_factory=list)  # protocols to leave out if the data lacks what they need
     inner_splits: Annotated[int, Field(ge=2)] = 3
     # The largest difference that does not matter: for errors in the target's unit, or by metric.
     margin: Margin | dict[str, Margin] | None = None
@@ -97,7 +98,9 @@ def checked_suite(fields: Any, source: object) -> Suite:
         for key in entry.settings.keys() & entry.grid.keys():
             raise InputError(f"{source}: {entry.model} has {key} in both `settings` and `grid`. Keep one.")
     margin = _by_name(registry.Metric, suite.margin) if isinstance(suite.margin, dict) else suite.margin
-    return suite.model_copy(update={"protocols": _by_name(registry.Protocol, suite.protocols), "margin": margin})
+    optional = list(_by_name(registry.Protocol, dict.fromkeys(suite.optional)))
+    protocols = _by_name(registry.Protocol, suite.protocols)
+    return suite.model_copy(update={"protocols": protocols, "optional": optional, "margin": margin})
 
 
 def _by_name(kind: type[registry.Component], values: dict[str, Any]) -> dict[str, Any]:
@@ -173,6 +176,8 @@ def _inherited(own: dict[str, Any], path: Path, parents: tuple[Path, ...]) -> di
     if "extends" in own:
         parent = _locate(str(own.pop("extends")), path.parent)
         base = _inherited(_read(parent, parents), parent, (*parents, parent.resolve()))
+        if "protocols" in own:  # whoever names one wants it
+            base.pop("optional", None)
         if isinstance(own.get("settings"), dict) and isinstance(base.get("settings"), dict):
             own["settings"] = base["settings"] | own["settings"]
     return base | {"name": path.stem, "description": ""} | own

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+
+from rnbench import Channel, Dataset, InputError
+from rnbench.data.families import families, has_families
+from rnbench.planning.plan import make_plan
+
+DAY = np.datetime64("2026-03-02")
+
+
+def campaign(parts=None, seed=0, **columns):
+    """Two runs of each build."""
+    rng = np.random.default_rng(seed)
+    parts = rng.uniform(-4, 4, (16, 6)) if parts is None else parts
+    build = np.arange(len(parts)).repeat(2)
+    X = np.broadcast_to(120 + parts[build, :, None], (len(build), parts.shape[1], 8))
+    channels = [Channel(f"part {index}", "stiffness", "dB re 1 N/m") for index in range(parts.shape[1])]
+    columns = {name: np.asarray(own)[build] if len(own) == len(parts) else own for name, own in columns.items()}
+    return Dataset(X, rng.normal(60, 1, (len(build), 8)), np.arange(20, 28), build, channels=channels, **columns)
+
+
+def splits(data, protocol, **overrides):
+    plan = make_plan("standard", data=data, models="mean", protocol=protocol, **overrides)
+    return [cell.points[0].final.protocol.indices(data) for cell in plan.cells]
+
+
+def planned(data, suite="standard"):
+    return make_plan(suite, data=data, models="mean").suites[0].protocols
+
+
+@pytest.mark.parametrize(("count", "expected"), [(2, 2), (4, 4), (8, 5)])
+def test_each_family_is_held_out_whole_and_once(count, expected):
+    data = campaign(family=[f"car {index % count}" for index in range(16)])
+    own = splits(data, "family")
+    assert len(own) == expected
+    assert sorted(np.concatenate([test for _, test in own])) == list(range(32))
+    assert not any(set(data.family[train]) & set(data.family[test]) for train, test in own)
+
+
+def test_a_family_that_leaves_too_little_to_train_on_is_not_held_out():
+    data = campaign(family=["old"] * 14 + ["new"] * 2)
+    assert [set(data.family[test]) for _, test in splits(data, "family")] == [{"new"}]
+
+
+def test_a_build_under_two_families_joins_them_and_one_under_none_is_its_own():
+    days = np.repeat(["mon", "tue", "wed", ""], 8)
+    days[7] = "tue"
+    assert sorted(np.unique(families(campaign(family=days)), return_counts=True)[1]) == [2, 2, 2, 2, 8, 16]
+
+
+def test_forward_trains_only_on_what_was_measured_before():
+    rng = np.random.default_rng(0)
+    date = (DAY + rng.permutation(16) // 2).repeat(2)
+    date[np.argmin(date)] = DAY + 99  # the first build is driven again at the very end
+    data = campaign(date=date)
+    own = splits(data, "forward")
+    assert [len(set(data.group[test])) for _, test in own] == [2, 2, 2, 2]
+    for train, test in own:
+        assert set(train) == set(np.flatnonzero(data.date < data.date[test].min()))
+        assert not set(data.group[train]) & set(data.group[test])
+
+
+def test_the_default_suites_add_what_the_data_allows():
+    assert planned(campaign()) == planned(campaign(date=[DAY] * 16, family=["car"] * 16)) == {"grouped": 10}
+    both = campaign(date=DAY + np.arange(16), family=list("abcd") * 4)
+    assert planned(both) == {"grouped": 10, "family": 4, "forward": 5}
+    assert planned(both, {"extends": "standard", "protocols": {"grouped": 3}}) == {"grouped": 3}
+
+
+@pytest.mark.parametrize(("protocol", "column"), [("family", "Family"), ("forward", "Date")])
+def test_a_protocol_that_was_asked_for_is_never_left_out(protocol, column):
+    with pytest.raises(InputError, match=f"{protocol} cannot run.*{column} column"):
+        splits(campaign(), protocol)
+    with pytest.raises(InputError, match=f"{protocol} cannot run"):
+        planned(campaign(), {"extends": "standard", "protocols": {"grouped": 5, protocol: 5}})
+
+
+def test_clear_clusters_of_parts_are_families():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        donor = np.arange(16) % 4
+        data = campaign(rng.normal(0, 3, (4, 6))[donor] + rng.normal(0, 0.5, (16, 6)))
+        assert has_families(data)
+        # Two donors that happen to be alike may be taken as one, but none is divided.
+        assert len(set(zip(families(data), donor.repeat(2), strict=True))) == 4
+
+
+def test_ordinary_designs_have_no_families():
+    rng = np.random.default_rng(0)
+    designs = [rng.uniform(-4, 4, (16, parts)) for parts in (1, 2, 3, 8) for _ in range(10)]
+    designs += [rng.choice([-3.0, 3.0], (16, 6)) for _ in range(10)]
+    designs += [np.vstack([np.zeros(8), 3 * np.eye(8), -3 * np.eye(8)])]
+    assert not any(has_families(campaign(parts)) for parts in designs)
