@@ -9,12 +9,15 @@ from rnbench.cli.options import PATH
 @click.command()
 @click.argument("folder", metavar="DIR", type=PATH)
 @click.option("--tables", type=PATH, metavar="OUT", help="Also write each table there, as CSV, Markdown and LaTeX.")
+@click.option("--figures", type=PATH, metavar="OUT", help="Also write each figure there, as PDF and SVG.")
 @options.force
-def report(folder: Path, tables: Path | None, force: bool) -> None:
+def report(folder: Path, tables: Path | None, figures: Path | None, force: bool) -> None:
     """Write DIR/report.html from stored results. Trains nothing."""
     from rnbench.reporting import conclusions
     from rnbench.reporting.console import say
 
-    say(f"Report: {conclusions.report(folder, tables, force=force)}")
+    say(f"Report: {conclusions.report(folder, tables, figures, force=force)}")
     if tables is not None:
         say(f"Tables: {tables}")
+    if figures is not None:
+        say(f"Figures: {figures}")

@@ -3,18 +3,23 @@
 import hashlib
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from rnbench import atomic
 from rnbench.errors import InputError
 from rnbench.outputs import Outputs
-from rnbench.reporting.export import FORMATS, Table
+from rnbench.reporting.export import FORMATS
+from rnbench.reporting.html.report.predictions import predicted_rows
 from rnbench.results import provenance
 from rnbench.results.comparisons import write_comparisons
 from rnbench.results.folder import COMPARISONS, PAGE, check_replaceable
 from rnbench.results.leaderboard import Results
 from rnbench.results.tables import ENTRY
+
+if TYPE_CHECKING:
+    from rnbench.reporting.html.report.page import Report
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +43,9 @@ def write_conclusions(results: Results) -> None:
         message = "%s is kept as it is: a new page would show less, for lack of %s. Delete it to get one anyway."
         log.warning(message, path, ", ".join(missing))
         return
-    from rnbench.reporting.html.page import render
+    from rnbench.reporting.html.report.page import Report
 
-    atomic.write(path, render(results, missing).encode() + (_BRIEF if missing else b"") + stamp)
+    atomic.write(path, Report(results, missing).page().encode() + (_BRIEF if missing else b"") + stamp)
 
 
 def discard_conclusions(folder: Path) -> None:
@@ -49,35 +54,48 @@ def discard_conclusions(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
 
 
-def report(folder: str | Path, tables: str | Path | None = None, *, force: bool = False) -> Path:
+def report(
+    folder: str | Path, tables: str | Path | None = None, figures: str | Path | None = None, *, force: bool = False
+) -> Path:
     """Write the page of a results `folder`, and return its path.
 
-    Each table also goes into the folder `tables`, if given, as CSV, Markdown and LaTeX. With `force`, files that this
-    command did not write there are replaced too.
+    Each table also goes into the folder `tables`, if given, as CSV, Markdown and LaTeX, and each figure into `figures`
+    as PDF and SVG. With `force`, files that this command did not write there are replaced too.
     """
     results = Results(folder)
     if not force:
         check_replaceable(results.folder / PAGE, results.folder / COMPARISONS)
     write_conclusions(results)
+    if tables is None and figures is None:
+        return results.folder / PAGE
+    contents = _contents(results)
     if tables is not None:
         files = {
-            Path(tables, f"{name}.{suffix}"): write(table).encode()
-            for name, table in _tables(results).items()
+            f"{name}.{suffix}": write(table).encode()
+            for name, table in contents.tables().items()
             for suffix, write in FORMATS.items()
         }
-        Outputs("report", force=force, listed_in=Path(tables).parent).write(files)
+        _write_into(Path(tables), files, force)
+    if figures is not None:
+        from rnbench.reporting.html.figures import figure_files
+
+        _write_into(Path(figures), figure_files(contents.figures()), force)
     return results.folder / PAGE
 
 
 def report_tables(folder: str | Path) -> dict[str, pd.DataFrame]:
     """The page's tables, under the names of their exported files."""
-    return {name: table.frame() for name, table in _tables(Results(folder)).items()}
+    return {name: table.frame() for name, table in _contents(Results(folder)).tables().items()}
 
 
-def _tables(results: Results) -> dict[str, Table]:
-    from rnbench.reporting.html.page import tables
+def _contents(results: Results) -> "Report":
+    from rnbench.reporting.html.report.page import Report
 
-    return tables(results, _missing_details(results))
+    return Report(results, _missing_details(results))
+
+
+def _write_into(folder: Path, files: dict[str, bytes], force: bool) -> None:
+    Outputs("report", force=force, listed_in=folder.parent).write({folder / name: own for name, own in files.items()})
 
 
 def _details(results: Results) -> list[str]:
@@ -93,7 +111,7 @@ def _missing_details(results: Results) -> list[str]:
     # A run refreshes its scores as it goes, and the other tables only at its end.
     scored, predicted = (
         set(table[[*ENTRY, "protocol", "split"]].drop_duplicates().itertuples(index=False))
-        for table in (results.scores.query("status == 'ok'"), results.predictions)
+        for table in (results.scores.query("status == 'ok'"), predicted_rows(results.folder))
     )
     return [] if scored == predicted else ["the tables that the unfinished run writes at its end"]
 
@@ -101,8 +119,10 @@ def _missing_details(results: Results) -> list[str]:
 def _fingerprint(results: Results) -> str:
     """Of all that a page follows from: the folder's tables, and the code that reads and draws them."""
     package, digests = Path(__file__).parents[1], []
-    code = sorted([*package.rglob("*.py"), *package.glob("reporting/html/templates/*")])
-    stored = [results.folder / name for name in (provenance.FILE, "scores.parquet", *_details(results))]
+    code = sorted(path for path in package.rglob("*") if path.suffix in (".py", ".html", ".css", ".js"))
+    stored = [
+        results.folder / name for name in (provenance.FILE, "scores.parquet", "breakdown.parquet", *_details(results))
+    ]
     for path in filter(Path.is_file, code + stored):
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").digest())

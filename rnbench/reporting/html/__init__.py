@@ -1,1 +1,1 @@
-"""`report.html`: one file that works offline. Importing its modules loads matplotlib."""
+"""Pages that work offline, and figures. `report/` holds the report's own sections; the rest serves any page."""

@@ -1,116 +1,49 @@
-"""What sections are made of. Each has a macro of its own name in `templates/blocks.html`."""
+"""What sections are made of. Each has a macro of its own name in `templates/blocks.html`, as a `Viewer` has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Literal
 
-import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike
+from rnbench.reporting.html.plot import Plot
+from rnbench.reporting.html.viewer import Viewer
+from rnbench.reporting.table import Column, Table
 
-from rnbench.reporting.export import Column, Table
-from rnbench.reporting.html.styles import Style
-
-# An error of so many times the median leaves its axis, and does not squeeze the others into a corner.
-BLOWN_UP = 10
-
-
-class Strip:
-    """A column that draws each row's point on one axis, with a range or a second, hollow point."""
-
-    def __init__(
-        self,
-        title: str,
-        point: ArrayLike,
-        low: ArrayLike = np.nan,
-        high: ArrayLike = np.nan,
-        hollow: ArrayLike = np.nan,
-        reference: float = 0.0,
-    ) -> None:
-        values = np.array(np.broadcast_arrays(point, low, high, hollow), dtype=float)
-        ends = np.fmax.reduce(np.abs(values))
-        reach = BLOWN_UP * np.median(ends[ends > 0]) if (ends > 0).any() else 1.0
-        shown = np.append(values[np.isfinite(values)].clip(-reach, reach), 0.0)
-        ticks = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(shown.min(), shown.max() if shown.any() else 1.0)
-
-        def percent(value: ArrayLike) -> Any:
-            return np.interp(np.asarray(value), (ticks[0], ticks[-1]), (0, 100)).round(1)
-
-        self.title = title
-        self.ticks = [(percent(tick), f"{tick:z.6g}") for tick in ticks]
-        self.reference = percent(reference)
-        self.rows = [
-            {name: percent(value) for name, value in zip(("point", "low", "high", "hollow"), row, strict=True)}
-            | {"beyond": not ticks[0] <= row[0] <= ticks[-1]}
-            for row in values.T
-        ]
+Width = Literal["full", "wide", "half", "narrow"]  # a wide block and a narrow one share a row, as two halves do
 
 
 @dataclass(frozen=True)
 class Listing:
-    """`models` has the label of each row's model. `verdicts` and `bars` are columns of the table to decorate."""
+    """A table, with links to download it.
+
+    Args:
+        colours: Of a dot before each row's name.
+        verdicts: Columns whose words are coloured.
+        tints: By column, each cell's tint, from -1 for full blue to 1 for full red.
+        opens: By row, the case that its name opens in the last `Viewer` before the table.
+        lookup: Shows only the rows of one name at a time, and is neither printed nor exported.
+    """
 
     name: str
     table: Table
-    caption: str = ""
-    models: Sequence[str] = ()
-    strip: Strip | None = None
-    verdicts: Column | None = None
-    bars: Sequence[Column] = ()
+    colours: Sequence[str] = ()
+    verdicts: Sequence[Column] = ()
+    tints: Mapping[Column, Sequence[float]] = field(default_factory=dict)
+    opens: Mapping[int, int] = field(default_factory=dict)
+    lookup: bool = False
     folded: bool = False
-    half: bool = False
-
-    @cached_property
-    def longest_bar(self) -> float:
-        return max((value for column in self.bars for value in column.values if value > 0), default=1.0)
-
-
-class Cell(NamedTuple):
-    text: str = ""
-    detail: str = ""
-    kind: str = ""
-    colour: str = ""
-    tip: str = ""
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """`table` has the same figures in long form, for export. `key` explains each kind of cell."""
-
-    name: str
-    table: Table
-    corner: str
-    columns: Sequence[str]
-    rows: Mapping[str, Sequence[Cell]]
-    caption: str = ""
-    key: Mapping[str, str] = field(default_factory=dict)
-    of_models: bool = False
-    folded: bool = False
-    half: bool = False
-
-
-class Key(NamedTuple):
-    """An entry of a legend. With a `series`, it switches that line on and off."""
-
-    label: str
-    style: Style
-    series: int | None = None
-    on: bool = True
-    area: bool = False
+    width: Width = "full"
 
 
 @dataclass(frozen=True)
 class Chart:
-    """`choices` are the samples that the page's script can redraw the figure for."""
+    """Its `plots` stand side by side where there is room. Each is a figure of its own, which carries the `stamp`."""
 
+    name: str
     title: str
-    figure: Figure
-    keys: Sequence[Key] = ()
+    plots: Sequence[Plot]
     caption: str = ""
-    half: bool = False
-    choices: Mapping[str, Any] | None = None
+    stamp: str = ""
+    width: Width = "full"
 
 
 @dataclass(frozen=True)
@@ -118,4 +51,28 @@ class Note:
     text: str
 
 
-Block = Listing | Matrix | Chart | Note
+@dataclass(frozen=True)
+class Fold:
+    """Blocks that show once the reader opens them, and in print."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block = Listing | Chart | Viewer | Note | Fold
+
+
+@dataclass(frozen=True)
+class Section:
+    """`key` is its anchor. The `warning` also goes with each of its tables into an export."""
+
+    key: str
+    title: str
+    introduction: str
+    blocks: Sequence[Block] = ()
+    warning: str = ""
+
+
+def unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
+    for block in blocks:
+        yield from unfolded(block.blocks) if isinstance(block, Fold) else [block]

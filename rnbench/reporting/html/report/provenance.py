@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from rnbench.reporting.export import Column, Table
 from rnbench.reporting.html.blocks import Block, Listing
-from rnbench.reporting.html.views import StudyView
+from rnbench.reporting.html.report.views import StudyView
+from rnbench.reporting.table import Column, Table
+from rnbench.results.provenance import PathUse
 from rnbench.results.tables import model_label
 
 
@@ -24,7 +25,8 @@ def failures(study: StudyView) -> Iterator[Block]:
             Column("Causes", failed["nunique"], ".0f"),
             Column("First cause", failed["first"]),
         ]
-        yield Listing("failures", Table("Failed fits", columns), models=labels)
+        colours = [study.styles[label].colour for label in labels]
+        yield Listing("failures", Table(study.about("Failed fits"), columns), colours)
 
 
 def _listed(values: dict[str, Any]) -> str:
@@ -35,10 +37,15 @@ def _listed(values: dict[str, Any]) -> str:
     return ", ".join(shown)
 
 
+def _training_path(use: PathUse) -> str:
+    why = f", and not the fastest way because {use.fallback}" if use.fallback else ""
+    return f"{use.path} on {use.device}, {use.fits:,} {'fit' if use.fits == 1 else 'fits'}{why}"
+
+
 def study_record(study: StudyView) -> Iterator[Block]:
     results, suites = study.results, study.suites
     environment, fits = results.provenance.environment, results.scores.drop_duplicates("fit_id")
-    libraries = results.provenance.libraries.items()
+    libraries, paths = results.provenance.libraries.items(), results.provenance.training_paths
     facts = {
         "Fits reported": f"{len(fits):,}, trained in {fits['train_seconds'].sum():,.1f} s",
         "Last finished": f"{pd.Timestamp(fits['finished_at'].max()):%Y-%m-%d %H:%M} UTC" if len(fits) else "",
@@ -47,9 +54,11 @@ def study_record(study: StudyView) -> Iterator[Block]:
         "Libraries of the fits": ", ".join(f"{name} {' and '.join(used)}" for name, used in libraries) or "not known",
         "Started from": _listed(environment.hardware),
         "Trained on": "; ".join(_listed(use.model_dump()) for use in results.provenance.trained_on) or "not known",
+        **({"Networks trained by": "; ".join(map(_training_path, paths))} if paths else {}),
         **{f"Data hash of {name}": about.hash for name, about in results.provenance.datasets.items()},
     }
-    yield Listing("provenance", Table("This study", [Column("Item", facts), Column("Value", facts.values())]))
+    columns = [Column("Item", facts), Column("Value", facts.values())]
+    yield Listing("provenance", Table(study.about("This study"), columns))
     columns = [
         Column("Suite", (suite.name for suite in suites)),
         Column("Data", (suite.dataset for suite in suites)),
@@ -58,4 +67,6 @@ def study_record(study: StudyView) -> Iterator[Block]:
         Column("Rows", (_listed(suite.spec.rows.model_dump()) for suite in suites)),
         Column("Settings", (_listed(suite.spec.settings) for suite in suites)),
     ]
-    yield Listing("suites", Table("Its suites", columns), "`provenance.json` has each model's own settings too.")
+    yield Listing(
+        "suites", Table(study.about("Its suites"), columns, "`provenance.json` has each model's settings too.")
+    )

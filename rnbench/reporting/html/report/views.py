@@ -1,27 +1,32 @@
 """A study and its suites, in the shapes that the sections draw from."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from rnbench.data import Array, Samples
 from rnbench.data.gaps import filled
+from rnbench.names import listed
 from rnbench.planning.suite import Suite
 from rnbench.registry import Protocol
-from rnbench.reporting.export import Column
-from rnbench.reporting.html.blocks import Key
-from rnbench.reporting.html.drawing import FrequencyAxis, with_unit
-from rnbench.reporting.html.styles import SOLID, Style, model_styles
+from rnbench.reporting.html.blocks import Block, Chart, Fold, Width
+from rnbench.reporting.html.charts import Key
+from rnbench.reporting.html.labels import SIMULATED, titled, with_unit
+from rnbench.reporting.html.plot import Plot
+from rnbench.reporting.html.report.predictions import Tested, first_tests, gather, predicted_rows
+from rnbench.reporting.html.styles import Style, model_styles
+from rnbench.reporting.html.viewer import room_for
+from rnbench.reporting.table import Column, Table
 from rnbench.reporting.verdicts import Notation
 from rnbench.results.comparisons import comparisons, unit
-from rnbench.results.leaderboard import Results, standings
+from rnbench.results.leaderboard import Results, Row, against, standings
 from rnbench.results.tables import model_label
 from rnbench.training.settings import Choice, Settings
 
 MOST_DRAWN = 20
+PEAK_METRIC = "mpe"
 
 
 class StudyView:
@@ -30,7 +35,8 @@ class StudyView:
     def __init__(self, results: Results) -> None:
         self.results = results
         self.styles: dict[str, Style] = model_styles(zip(results.plan["model"], results.plan["variant"], strict=True))
-        self.standings, self.pairs = standings(results), comparisons(results, "rmse")
+        self.standings = standings(results)
+        self.pairs = {metric: comparisons(results, metric) for metric in ("rmse", PEAK_METRIC)}
         self.suites = [SuiteView(self, spec) for spec in results.provenance.suites]
 
     @cached_property
@@ -47,14 +53,15 @@ class StudyView:
         """The main suites in which some fit succeeded."""
         return [suite for suite in self.main_suites if suite.ranked]
 
+    @cached_property
+    def predicted_rows(self) -> pd.DataFrame:
+        return predicted_rows(self.results.folder)
 
-@dataclass(frozen=True)
-class Spectra:
-    """A model's test rows. `rows` has the `split`, `sample` and `group` of each."""
-
-    rows: pd.DataFrame
-    measured: Array
-    error: Array
+    def about(self, subject: str, dataset: str | None = None) -> str:
+        """A title for what concerns one dataset, or the whole study."""
+        datasets = self.results.provenance.datasets
+        simulated = any(about.simulated for name, about in datasets.items() if dataset in (name, None))
+        return titled(subject, dataset or self.results.provenance.name, simulated)
 
 
 class SuiteView:
@@ -71,6 +78,7 @@ class SuiteView:
         self.has_grid = any(entry.grid for entry in spec.models)
         self.labels: list[str] = list(self.plan["label"].unique())
         self.scores = self.own(study.results.scores).query("status == 'ok'")
+        self._rivals: dict[tuple[str, str], dict[str, Row]] = {}
         rmse = self.means()["rmse"].sort_values(kind="stable")
         self.labels, self.ranked = list(rmse.index), list(rmse.dropna().index)
         self.notation = Notation.of(study.results, self.dataset, "rmse", rmse)
@@ -88,6 +96,14 @@ class SuiteView:
         ]
         names = [*self.study.results.provenance.metrics, "mean_rmse", "train_seconds", "parameters"]
         return rows[names].astype(float).groupby(rows["label"]).mean().reindex(self.labels)
+
+    def rivals(self, label: str, metric: str = "rmse") -> dict[str, Row]:
+        """A model's pairs from its own side, by the rival's label."""
+        if (label, metric) not in self._rivals:
+            entry, pairs = self.plan[self.plan["label"] == label].iloc[0], self.study.pairs[metric]
+            seen = against(pairs[pairs["suite"] == self.name], entry["model"], entry["variant"], upwards=False)
+            self._rivals[label, metric] = {row["label"]: row for row in seen.values()}
+        return self._rivals[label, metric]
 
     def augmentation(self, own_settings: dict[str, Any]) -> Choice:
         return Settings.model_validate(self.spec.settings | own_settings).augmentation
@@ -108,6 +124,35 @@ class SuiteView:
     def file(self, subject: str) -> str:
         """A CSV file has no title, so its name must say that it leaks."""
         return f"{self.name}-{subject}-{self.protocol.name}-leaks" if self.protocol.leaks else f"{self.name}-{subject}"
+
+    def stamp(self, protocol: Protocol | None = None) -> str:
+        """What a figure must say wherever it goes."""
+        protocol = protocol or self.protocol
+        said = {SIMULATED: self.about.simulated, f"The {protocol.name} protocol leaks.": protocol.leaks}
+        return " ".join(text for text, applies in said.items() if applies)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What the top of the page says of this suite's figures."""
+        failed = list(self.own(self.study.results.failures)["label"].unique())
+        lost = [f"Some fits of {listed(failed)} failed, so their figures rest on the others."] if failed else []
+        return [*lost, *self.about.notes, self.spec.note]
+
+    def table(self, subject: str, columns: Sequence[Column], caption: str = "", under: Protocol | None = None) -> Table:
+        return Table(self.title(subject, under), columns, caption, [*self.warnings, self.stamp(under)])
+
+    def chart(self, name: str, subject: str, plots: Sequence[Plot], caption: str = "", width: Width = "full") -> Chart:
+        return Chart(self.file(name), self.title(subject), plots, caption, self.stamp(), width)
+
+    def shown(self, subject: str, blocks: Sequence[Block]) -> Sequence[Block]:
+        """Folded away, for a side study."""
+        return [Fold(self.title(subject), blocks)] if self.is_side and blocks else blocks
+
+    def keys(self, labels: Sequence[str]) -> list[Key]:
+        return [Key(label, self.study.styles[label]) for label in labels]
+
+    def colours(self, labels: Sequence[str]) -> list[str]:
+        return [self.study.styles[label].colour for label in labels]
 
     def error(self, name: str, values: Any, group: str = "", signed: bool = False) -> Column:
         """A column in the target's unit."""
@@ -133,11 +178,6 @@ class SuiteView:
     def drawn(self) -> list[str]:
         return [label for rank, label in enumerate(self.ranked) if rank < MOST_DRAWN or label in self.featured]
 
-    def switches(self) -> list[Key]:
-        """The best model's line is solid, which is easiest to follow along a jagged spectrum."""
-        styles = self.study.styles | {label: replace(self.study.styles[label], dash=SOLID) for label in self.ranked[:1]}
-        return [Key(label, styles[label], index, label in self.featured) for index, label in enumerate(self.drawn)]
-
     @cached_property
     def data(self) -> Samples:
         return self.study.results.dataset(self.dataset)
@@ -149,18 +189,26 @@ class SuiteView:
         return filled(first.take(first.measured_targets[0]), first.representatives()).afresh()
 
     @cached_property
-    def axis(self) -> FrequencyAxis:
-        return FrequencyAxis.of(self.data.freq, self.example.y.mean(axis=0))
+    def _predicted_rows(self) -> pd.DataFrame:
+        rows = self.own(self.study.predicted_rows, self.protocol)
+        places = {target.name: place for place, target in enumerate(self.data.targets)}
+        ranks = {label: rank for rank, label in enumerate(self.ranked)}
+        rows = rows[rows["label"].isin(ranks)]
+        return rows.assign(rank=rows["label"].map(ranks), place=rows["target"].map(places).fillna(0).astype(int))
 
     @cached_property
-    def spectra(self) -> dict[str, Spectra]:
-        """By label, best first."""
-        found = {}
-        for label, rows in self.own(self.study.results.predictions, self.protocol).groupby("label"):
-            measured, predicted = (np.array(rows[name].tolist()) for name in ("y_true", "y_pred"))
-            names = rows["sample"] + ", " + rows["target"] if len(self.data.targets) > 1 else rows["sample"]
-            found[label] = Spectra(rows[["split", "group"]].assign(sample=names), measured, predicted - measured)
-        return {label: found[label] for label in self.ranked}
+    def offered(self) -> list[str]:
+        """The models whose predictions the page holds. To offer every build matters more than a tenth model."""
+        spectra, share = len(first_tests(self._predicted_rows)), 1 / len(self.study.scored_suites)
+        wanted = list(dict.fromkeys([*self.featured, *self.drawn]))
+        while len(wanted) > len(self.featured) and room_for(1 + len(wanted), len(self.data.freq), share) < spectra:
+            wanted.pop()
+        return [label for label in self.drawn if label in wanted]
+
+    @cached_property
+    def tested(self) -> Tested:
+        kept, (_, targets, lines) = list(map(self.ranked.index, self.offered)), self.data.Y.shape
+        return gather(self.study.results.folder, self._predicted_rows, kept, targets, lines)
 
     def curves(self, name: str) -> dict[str, Array]:
         """By label, averaged over the splits. A grid may give the splits different lengths."""

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from rnbench.reporting.export import Column, Table
+from rnbench.registry import Protocol
 from rnbench.reporting.html.blocks import Block, Listing
-from rnbench.reporting.html.views import StudyView, SuiteView
+from rnbench.reporting.html.report.views import StudyView, SuiteView
 from rnbench.reporting.published import AFW, EINN, WITH_MIXUP, WITHOUT_MIXUP, Paper
+from rnbench.reporting.table import Column, Table
 from rnbench.results.tables import model_label
 
 _PUBLISHED = "published, other data"
@@ -23,24 +24,29 @@ def published(study: StudyView) -> Iterator[Block]:
         yield _mixup(*max(mixups, key=lambda found: len(found[1])))
 
 
+def _compared(suite: SuiteView) -> list[Protocol]:
+    """The papers' protocol, and then the one that the suite is judged by."""
+    return [each for each in reversed(suite.protocols) if each.leaks or each == suite.protocol]
+
+
 def _beside(paper: Paper, suite: SuiteView) -> Listing:
     models = [model for model in paper.scores if model in suite.ranked]
-    rows = [(model, source) for model in models for source in (None, *reversed(suite.protocols))]
+    rows = [(model, source) for model in models for source in (None, *_compared(suite))]
     columns = [
         Column("Model", (model for model, _ in rows)),
         Column("Source", (f"here, {source.label}" if source else _PUBLISHED for _, source in rows)),
     ]
     for part in ("train", *(part for part in paper.scores[models[0]] if part != "train")):
-        ours = {protocol: suite.means(protocol, part) for protocol in suite.protocols}
+        ours = {protocol: suite.means(protocol, part) for protocol in _compared(suite)}
         for place, metric in enumerate(paper.metrics):
             theirs = {model: parts[part][place] for model, parts in paper.scores.items() if part in parts}
             values = [ours[source][metric][model] if source else theirs.get(model, math.nan) for model, source in rows]
             columns.append(suite.metric(metric, values, _PARTS[part]))
             if suite.notation.unit != "dB" and metric in ("rmse", "mae"):
                 columns[-1].name = suite.study.results.provenance.metrics[metric].label  # the rows differ in unit
-    table = Table(f"The {paper.name} on its own private data, beside {suite.where}", columns)
-    caption = f"From “{paper.title}”. {paper.remark} {suite.spec.note}"
-    return Listing(f"published-{paper.suite}", table, caption, [model for model, _ in rows])
+    title = f"The {paper.name}: on its own private data, beside {suite.where}"
+    table = Table(title, columns, f"From “{paper.title}”. {paper.remark}", suite.warnings)
+    return Listing(f"published-{paper.suite}", table, suite.colours([model for model, _ in rows]))
 
 
 def _mixup_labels(suite: SuiteView) -> tuple[SuiteView, dict[str, str]] | None:
@@ -54,7 +60,7 @@ def _mixup_labels(suite: SuiteView) -> tuple[SuiteView, dict[str, str]] | None:
 
 
 def _mixup(suite: SuiteView, labels: dict[str, str]) -> Listing:
-    protocols = suite.protocols[::-1]
+    protocols = _compared(suite)
     sources = [_PUBLISHED, *(f"here, {protocol.label}" for protocol in protocols)]
     models = [min(labels.values(), key=len)] * len(sources)
     columns = [Column("Model", ["einn"] * len(sources)), Column("Source", sources)]
@@ -65,6 +71,7 @@ def _mixup(suite: SuiteView, labels: dict[str, str]) -> Listing:
         for part, theirs in printed.items():
             ours = [suite.means(protocol, part)["mre"].get(labels.get(name), math.nan) for protocol in protocols]
             columns.append(Column(f"{_PARTS[part]} MRE, %", [theirs, *ours], ".2f", group))
-    table = Table(f"EINN with and without Mixup: the paper on its own private data, beside {suite.where}", columns)
+    title = f"EINN with and without Mixup: the paper on its own private data, beside {suite.where}"
     caption = "Without Mixup, `paper` has no blends to leak through, and the same epochs hold fewer steps."
-    return Listing("published-mixup", table, caption if len(labels) == 2 else "The suite `ablations` has both.", models)
+    table = Table(title, columns, caption if len(labels) == 2 else "The suite `ablations` has both.", suite.warnings)
+    return Listing("published-mixup", table, suite.colours(models))

@@ -1,0 +1,264 @@
+"""The kinds of chart. Rows and series are known to Vega by their places, and their names are looked up to be shown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from rnbench.data import Array
+from rnbench.data.schema import Band
+from rnbench.reporting.html.labels import short
+from rnbench.reporting.html.plot import Plot, Rows, cleaned, numbers, source
+from rnbench.reporting.html.styles import GREY, INK, Style
+
+# An error of so many times the median leaves its axis, and does not squeeze the others into a corner.
+BLOWN_UP = 10
+MOST_LINES = 600
+ROW_HEIGHT = 27
+_NAME_ROOM = 26
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    log: bool = False
+    zero: bool = False
+    span: tuple[float, float] | None = None
+    ticks: Sequence[float] | None = None
+    whole: bool = False
+
+    def encoding(self, field: str, across: bool, **scale: Any) -> dict[str, Any]:
+        scale = ({"type": "log", "nice": False} if self.log else {"zero": self.zero}) | scale
+        axis: dict[str, Any] = {"title": self.title, "format": "~g", "labelOverlap": "greedy", "labelSeparation": 4}
+        axis["tickCount"] = {"expr": "max(3, width / 70)" if across else "max(3, height / 40)"}
+        if self.span:
+            scale |= {"domain": list(self.span), "nice": False}
+        if self.ticks is not None:
+            axis["values"] = numbers(self.ticks)
+        if self.whole:
+            axis["tickMinStep"] = 1
+        return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
+
+
+class Key(NamedTuple):
+    """An entry of a legend."""
+
+    label: str
+    style: Style
+
+
+class Curve(NamedTuple):
+    """`values` are one line, or `[lines, points]` for several in one style. A band is drawn from `low` to `high`."""
+
+    label: str
+    style: Style
+    values: Array
+    low: Array | None = None
+    high: Array | None = None
+
+
+def frequency_axis(freq: Array) -> Axis:
+    """Logarithmic for such as octave bands, whose middle line lies far below the middle of the range."""
+    banded = bool(freq[0] > 0 and np.median(freq) < 0.25 * freq[-1])
+    return Axis("Frequency, Hz", log=banded, ticks=freq.tolist() if banded and len(freq) <= 40 else None)
+
+
+def evenly(count: int, most: int) -> Array:
+    """Up to `most` indices, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def thinned(spectrum: Array) -> Array:
+    """The indices of up to `MOST_LINES` lines, which keep the spectrum's peaks."""
+    stretches = np.array_split(np.arange(len(spectrum)), min(len(spectrum), MOST_LINES))
+    return np.array([lines[spectrum[lines].argmax()] for lines in stretches])
+
+
+def _styled(keys: Sequence[Key | Curve], *channels: str, legend: str = "") -> dict[str, Any]:
+    """Encodings of the field `key`. The `legend` shows the colour and that other channel."""
+    longest = max(len(short(key.label, _NAME_ROOM).encode("gb18030")) for key in keys)
+    shown = {
+        "title": None,
+        "labelExpr": "names[datum.value]",
+        "columns": {"expr": f"max(1, floor((width + 40) / {6.2 * longest + 42:.0f}))"},
+        **({"symbolType": "stroke", "symbolSize": 500, "symbolStrokeWidth": 2} if legend == "strokeDash" else {}),
+    }
+    parts = {"color": "colour", "strokeDash": "dash", "shape": "marker", "strokeWidth": "width"}
+    return {
+        channel: {
+            "field": "key",
+            "type": "nominal",
+            "scale": {"domain": list(range(len(keys))), "range": [getattr(key.style, parts[channel]) for key in keys]},
+            "legend": shown if legend and channel in ("color", legend) else None,
+        }
+        for channel in ("color", *channels)
+    }
+
+
+def _names(keys: Sequence[Key | Curve]) -> list[str]:
+    return [short(key.label, _NAME_ROOM) for key in keys]
+
+
+def _named(field: str, names: str, count: int, **axis: Any) -> dict[str, Any]:
+    """An axis of `count` places, labelled from the parameter `names`."""
+    axis = {"title": None, "labelExpr": f"{names}[datum.value]", "ticks": False, "domain": False} | axis
+    return {"field": field, "type": "ordinal", "scale": {"domain": list(range(count))}, "axis": axis}
+
+
+_TIP = {"field": "tip", "type": "nominal"}
+
+
+def lines(
+    x: Axis,
+    y: Axis,
+    along: Array,
+    curves: Sequence[Curve],
+    *,
+    markers: bool = False,
+    steps: bool = False,
+    bands: Sequence[Band] = (),
+    legend: bool = True,
+) -> Plot:
+    """Curves over the same points, the last on top, and `bands` shaded behind them.
+
+    The parameters `cursor` and `anchor` place a line across them, and shade the range between the two.
+    """
+    across = x.encoding("x", True, nice=False, domain={"expr": "extent(along)"}, padding=10 if markers else 0)
+    up = y.encoding("y", False)
+    up["axis"]["minExtent"] = 34  # so that panels line up
+    markers = markers or len(along) == 1
+    shown = ("shape" if markers else "strokeDash") if legend else ""
+
+    def points(table: str, *fields: str) -> alt.Chart:
+        return source(table).transform_calculate(x="along").transform_flatten(["x", *fields]).encode(x=across)
+
+    shaded = source("bands").transform_filter("datum.to > along[0] && datum.x < peek(along)")
+    shaded = shaded.transform_calculate(x="max(datum.x, along[0])", to="min(datum.to, peek(along))")
+    cursor = source("cursor").transform_calculate(x="cursor", to="anchor").encode(x=across)
+    ranges = points("ranges", "y", "high").encode(y=up, y2="high", **_styled(curves, legend=shown))
+    drawn = points("curves", "y").encode(y=up, detail="line:N")
+    layers = [
+        shaded.mark_rect(color="#eef1f4", opacity=0.7, xOffset=1, x2Offset=-1).encode(x=across, x2="to"),
+        shaded.mark_text(align="left", dx=4, y=9, color=GREY).encode(x=across, text="name:N"),
+    ][: 2 if bands else 0]
+    if any(curve.low is not None for curve in curves):
+        layers.append(ranges.mark_area(opacity=0.18, clip=True))
+    line = drawn.mark_line(interpolate="step" if steps else "linear", clip=y.span is not None)
+    layers.append(line.encode(**_styled(curves, "strokeDash", "strokeWidth", legend=shown)))
+    if markers:
+        dots = drawn.mark_point(filled=True, opacity=1, size=70, clip=y.span is not None)
+        layers.append(dots.encode(**_styled(curves, "shape", legend=shown)))
+    layers += [
+        cursor.transform_filter("isValid(anchor)").mark_rect(color=GREY, opacity=0.2).encode(x2="to"),
+        cursor.transform_filter("isValid(cursor)").mark_rule(color=INK, strokeWidth=0.8, aria=False),
+    ]
+    data: dict[str, Rows] = {
+        "curves": [
+            {"key": key, "line": line, "y": numbers(values)}
+            for key, curve in enumerate(curves)
+            for line, values in enumerate(np.atleast_2d(curve.values))
+        ],
+        "ranges": [
+            {"key": key, "y": numbers(curve.low), "high": numbers(curve.high)}
+            for key, curve in enumerate(curves)
+            if curve.low is not None and curve.high is not None
+        ],
+        "bands": [{"name": short(band.name, 12), "x": band.low, "to": band.high} for band in bands],
+        "cursor": [{}],
+    }
+    values = {"along": numbers(along, 7), "names": _names(curves), "cursor": None, "anchor": None}
+    return Plot(alt.layer(*layers), data, values)
+
+
+def spectra(freq: Array, y: Axis, curves: Sequence[Curve], title: str = "") -> Plot:
+    """`lines` over frequency. A long spectrum is thinned, keeping the peaks of the last curve."""
+    kept = thinned(np.atleast_2d(curves[-1].values)[0])
+    curves = [Curve(*curve[:2], *(None if own is None else own[..., kept] for own in curve[2:])) for curve in curves]
+    return replace(lines(frequency_axis(freq), y, freq[kept], curves), title=title)
+
+
+def _rows(table: pd.DataFrame) -> Rows:
+    return [{str(name): cleaned(value) for name, value in row.items()} for row in table.to_dict("records")]
+
+
+def dots(
+    x: Axis, names: Sequence[str], keys: Sequence[Key], points: pd.DataFrame, *, mark: float = 0, legend: bool = False
+) -> Plot:
+    """A row for each of `names`, and a dashed line at `mark`.
+
+    `points` has the column `x`, and for intervals `low` and `high`. Unless it has one point for each name and key in
+    turn, `row` and `key` give their places.
+    """
+    in_turn = {name: np.arange(len(points)) for name in ("row", "key") if name not in points}
+    points = points.assign(**in_turn).reindex(columns=["row", "key", "x", "low", "high"]).dropna(subset="x")
+    ends = points[["x", "low", "high"]].abs().max(axis=1)
+    reach = BLOWN_UP * ends[ends > 0].median() if (ends > 0).any() else 1.0
+    points["beyond"] = np.sign(points["x"]) * (points["x"].abs() > reach)
+    points["tip"] = [
+        " · ".join(dict.fromkeys([names[int(row)], keys[int(key)].label, f"{value:.4g}"]))
+        for row, key, value in points[["row", "key", "x"]].to_numpy()
+    ]
+    points[["x", "low", "high"]] = points[["x", "low", "high"]].clip(-reach, reach)
+    across, down = x.encoding("x", True), _named("row", "rows", len(names), labelPadding=8, grid=True, gridOpacity=0.5)
+    each, shown = source("points").encode(y=down), "shape" if legend else ""
+    chart = alt.layer(
+        source("mark").mark_rule(color=GREY, strokeDash=[4, 3]).encode(x=across),
+        each.mark_rule(strokeWidth=2.5, opacity=0.55).encode(
+            x=across | {"field": "low"}, x2="high", **_styled(keys, legend=shown)
+        ),
+        each.transform_filter("!datum.beyond")
+        .mark_point(filled=True, opacity=0.9 if legend else 1, size=80)
+        .encode(x=across, tooltip=_TIP, **_styled(keys, "shape", legend=shown)),
+        each.transform_filter("datum.beyond")
+        .transform_calculate(arrow="datum.beyond > 0 ? '»' : '«'")
+        .mark_text(fontSize=18)
+        .encode(x=across, text="arrow:N", tooltip=_TIP),
+    )
+    data = {"points": _rows(points), "mark": [{"x": cleaned(mark)}] if abs(mark) <= reach else []}
+    values = {"rows": [short(name, _NAME_ROOM) for name in names], "names": _names(keys)}
+    return Plot(chart, data, values, ROW_HEIGHT * len(names))
+
+
+def scatter(x: Axis, y: Axis, keys: Sequence[Key], points: pd.DataFrame) -> Plot:
+    """`points` has the columns `key`, `x`, `y` and `tip`."""
+    chart = (
+        source("points")
+        .mark_point(filled=True, opacity=0.9, size=90, clip=True)
+        .encode(
+            x=x.encoding("x", True, padding=14),
+            y=y.encoding("y", False, padding=0 if y.span else 10),
+            tooltip=_TIP,
+            **_styled(keys, "shape", legend="shape"),
+        )
+    )
+    return Plot(chart, {"points": _rows(points)}, {"names": _names(keys)})
+
+
+def cells(rows: Sequence[str], columns: Sequence[str], table: pd.DataFrame, keys: Sequence[Key] = ()) -> Plot:
+    """A coloured matrix. `table` has the places `row` and `column`, and `text`, `brief` for a narrow cell, and `tip`.
+
+    A cell's colour is that of its `key`, or without `keys` its `shade` from 0 to 1. It may be `framed`.
+    """
+    slanted = f"width / {len(columns)} < {7 * max(len(short(name, _NAME_ROOM)) for name in columns)}"
+    labels = {"labelAngle": {"expr": f"{slanted} ? -50 : 0"}, "labelAlign": {"expr": f"{slanted} ? 'right' : 'center'"}}
+    each = source("cells").encode(
+        x=_named("column", "columns", len(columns), labelPadding=6, labelBaseline="top", labelOverlap=False, **labels),
+        y=_named("row", "rows", len(rows), labelPadding=6),
+        tooltip=_TIP,
+    )
+    shades = {"field": "shade", "type": "quantitative", "legend": None}
+    shades |= {"scale": {"domain": [0, 1], "range": ["#f3f8fc", "#7db7dc"]}}  # type: ignore[dict-item]
+    fits = f"width / {len(columns)} > 6.5 * length(datum.text) + 2"
+    chart = alt.layer(
+        each.mark_rect(stroke="white", strokeWidth=1.5).encode(
+            **(_styled(keys, legend="color") if keys else {"color": shades})
+        ),
+        each.transform_filter("datum.framed").mark_rect(filled=False, stroke=INK, strokeWidth=1.5),
+        each.transform_calculate(shown=f"{fits} ? datum.text : datum.brief").mark_text().encode(text="shown:N"),
+    )
+    values = {"rows": rows, "columns": columns, "names": [key.label for key in keys]}
+    named = {name: [short(text, _NAME_ROOM) for text in own] for name, own in values.items()}
+    return Plot(chart, {"cells": _rows(table)}, named, ROW_HEIGHT * len(rows))

@@ -1,0 +1,128 @@
+"""Which differences are real: every pair of models, and what each ablation changes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import combinations, permutations
+
+import pandas as pd
+
+from rnbench.reporting.html.blocks import Block, Listing
+from rnbench.reporting.html.charts import Axis, Key, cells, dots
+from rnbench.reporting.html.labels import with_unit
+from rnbench.reporting.html.plot import Plot
+from rnbench.reporting.html.report.views import MOST_DRAWN, PEAK_METRIC, StudyView, SuiteView
+from rnbench.reporting.html.styles import Style
+from rnbench.reporting.table import Column
+from rnbench.results.leaderboard import FOR_RIVAL
+
+# Built-in models that are another with one thing taken away: (reduced, full, what).
+_REDUCED = (
+    ("lstm", "afw-lstm", "no-gate (lstm)"),
+    ("cnn", "einn", "mse-only (cnn)"),
+    ("einn-fixed", "einn", "equal-weights (einn-fixed)"),
+)
+_OUTCOMES = {
+    "better": Key("▲ the row is better", Style("#a9d0ec")),
+    "worse": Key("▼ the row is worse", Style("#f9cf9f")),
+    "equivalent": Key("= equivalent", Style("#c4e6de")),
+    "undecided": Key("? undecided", Style("#eef0f3")),
+}
+_NO_PAIR = dict.fromkeys(("lead", "low", "high", "p_holm", "splits", "margin"), math.nan) | {
+    "outcome": "",
+    "reason": "",
+}
+
+
+def _seen(suite: SuiteView, pairs: Sequence[tuple[str, ...]], metric: str = "rmse") -> pd.DataFrame:
+    """A row for each pair, from the side of its first model."""
+    return pd.DataFrame([suite.rivals(label, metric).get(other, _NO_PAIR) for label, other in pairs])
+
+
+def pairwise(study: StudyView) -> Iterator[Block]:
+    for suite in study.suites:
+        if len(suite.labels) < 2 or not suite.rivals(suite.labels[0]):
+            continue
+        labels = suite.labels[:MOST_DRAWN]
+        both_ways = list(permutations(labels, 2))
+        caption = f"The best {MOST_DRAWN} models are shown." if len(suite.labels) > MOST_DRAWN else ""
+        title = with_unit("RMSE of the row less that of the column", suite.notation.unit)
+        blocks = [
+            suite.chart("pairs", title, [_matrix(suite, labels, both_ways)], caption),
+            _listing(suite, "One model against each other", both_ways, lookup=True),
+            _listing(suite, "Every pair", list(combinations(suite.labels, 2)), lookup=False),
+        ]
+        yield from suite.shown("Pairs", blocks)
+
+
+def _matrix(suite: SuiteView, labels: list[str], pairs: Sequence[tuple[str, ...]]) -> Plot:
+    rows = []
+    for (label, other), pair in zip(pairs, _seen(suite, pairs).to_dict("records"), strict=True):
+        sign, text = _OUTCOMES[pair["outcome"]].label[0], suite.error("", [-pair["lead"]], signed=True).cells[0]
+        figure = suite.notation.with_interval(-pair["lead"], -pair["high"], -pair["low"])
+        place = {
+            "row": labels.index(label),
+            "column": labels.index(other),
+            "key": list(_OUTCOMES).index(pair["outcome"]),
+        }
+        rows.append(place | {"text": f"{sign} {text}", "brief": sign, "tip": f"{label} less {other}: {figure}"})
+    return cells(labels, labels, pd.DataFrame(rows), list(_OUTCOMES.values()))
+
+
+def _listing(suite: SuiteView, subject: str, pairs: Sequence[tuple[str, ...]], lookup: bool) -> Listing:
+    labels, others = zip(*pairs, strict=True)
+    columns, verdicts, margins = [Column("Model", labels), Column("Against", others)], [], []
+    for metric, group in (("rmse", "RMSE"), (PEAK_METRIC, "Peak error")):
+        seen = _seen(suite, pairs, metric)
+        if metric != "rmse" and seen["lead"].isna().all():
+            continue
+        own = suite.metric(metric, [])
+        group, spec = own.name if metric == "rmse" else f"{group} ({own.name})", f"+z{own.spec.lstrip('z')}"
+        verdicts.append(Column("verdict", seen["outcome"], group=group))
+        figures = {"difference": -seen["lead"], "from": -seen["high"], "to": -seen["low"]}
+        columns += [*(Column(name, values, spec, group) for name, values in figures.items()), verdicts[-1]]
+        margins += [
+            f" Equivalent means within {margin:g} in {own.name}." for margin in seen["margin"][:1] if margin > 0
+        ]
+    seen = _seen(suite, pairs)
+    columns.append(Column("Splits", seen["splits"], ".0f"))
+    if (reasons := seen["reason"].where(seen["reason"].str.contains("fail|only|at least"), "")).any():
+        columns.append(Column("Remark", reasons))
+    caption = "The model less the one that it is set against, with a 95 % interval. The verdict is on the model."
+    table = suite.table(subject, columns, caption + "".join(margins))
+    name, colours = f"{suite.name}-{'lookup' if lookup else 'pairs'}", suite.colours(others if lookup else labels)
+    return Listing(name, table, colours, verdicts, lookup=lookup, folded=not lookup)
+
+
+def ablations(study: StudyView) -> Iterator[Block]:
+    for suite in [suite for suite in study.suites if suite.has_variants] or study.main_suites:
+        variants = suite.plan.query("variant != ''").drop_duplicates("label")[["label", "model", "variant"]]
+        own = {entry.model: (entry.settings, entry.grid) for entry in suite.spec.models if not entry.variant}
+        alike = [change for change in _REDUCED if own.get(change[0]) == own.get(change[1])]
+        changes = pd.DataFrame([*alike, *variants.to_numpy()], columns=["label", "full", "what"])
+        changes = changes[changes["label"].isin(suite.labels) & changes["full"].isin(suite.labels)]
+        if not changes.empty:
+            yield from _ablation(suite, changes.sort_values("full", kind="stable"))
+
+
+def _ablation(suite: SuiteView, changes: pd.DataFrame) -> Iterator[Block]:
+    # The full model's lead is the error that the change adds.
+    models, rmse = list(changes["full"]), suite.means()["rmse"]
+    pairs = _seen(suite, list(zip(models, changes["label"], strict=True)))
+    verdicts = Column("Verdict", (FOR_RIVAL.get(outcome, "") for outcome in pairs["outcome"]))
+    columns = [
+        Column("Model", models),
+        Column("Change", changes["what"]),
+        suite.error("before", rmse.loc[models], "RMSE"),
+        suite.error("after", rmse.loc[changes["label"]], "RMSE"),
+        suite.error("change", pairs["lead"], "RMSE", signed=True),
+        Column("from", pairs["low"], f"+z.{suite.notation.decimals}f", "95 % interval"),
+        Column("to", pairs["high"], f"+z.{suite.notation.decimals}f", "95 % interval"),
+        verdicts,
+    ]
+    table = suite.table("Ablations", columns, "The verdict is on the changed model.")
+    yield Listing(suite.file("ablations"), table, suite.colours(models), [verdicts])
+    if pairs["lead"].notna().any():
+        names = [f"{model}: {what}" for model, what in zip(models, changes["what"], strict=True)][: 2 * MOST_DRAWN]
+        axis = Axis(with_unit("Change in RMSE", suite.notation.unit))
+        plot = dots(axis, names, suite.keys(models[: len(names)]), pairs.rename(columns={"lead": "x"})[: len(names)])
+        yield suite.chart("ablations", "What each change adds", [plot], width="wide")

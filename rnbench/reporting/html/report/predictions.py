@@ -1,0 +1,85 @@
+"""What the page needs of a suite's test predictions, gathered in one pass so that the table is never held whole."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rnbench.data import Array
+from rnbench.data.spectra import peak_mask
+from rnbench.results.parquet import DamagedFile
+from rnbench.results.tables import ENTRY
+
+_LABELS = [*ENTRY, "protocol", "split", "sample", "group", "target"]
+_BATCH_VALUES = 500_000
+
+
+def _batches(folder: Path, columns: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
+    path = folder / "predictions.parquet"
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True, buffer_size=2**20, pre_buffer=False) as file:
+            yield from file.iter_batches(rows, columns=columns, use_threads=False)
+    except (OSError, pa.ArrowException) as error:
+        raise DamagedFile(f"{path} is damaged. Run the same `rnbench run` again to restore it.") from error
+
+
+def predicted_rows(folder: Path) -> pd.DataFrame:
+    """`predictions.parquet` without its spectra. Version 1 has no `target`."""
+    tables = [batch.to_pandas() for batch in _batches(folder, _LABELS, 100_000)] or [pd.DataFrame()]
+    return pd.concat(tables, ignore_index=True).reindex(columns=_LABELS).fillna({"target": ""})
+
+
+@dataclass(frozen=True)
+class Tested:
+    """The models are in the order in which they were asked for.
+
+    `rows` has the `sample`, `group` and `target` of each spectrum where it was first tested, and `curves` its
+    measurement and then each kept model's prediction, `[rows, 1 + kept, lines]`. An average over the splits would be
+    an ensemble, and look better than any model that was scored.
+    """
+
+    rows: pd.DataFrame
+    curves: Array
+    rmse_by_line: Array  # [targets, models, lines], over all splits
+    peak_errors: list[Array]  # predicted less measured, for each model
+
+
+def first_tests(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of `predicted_rows` with a `rank` for each model: each spectrum once, as the best-ranked model first met it."""
+    return rows.sort_values(["rank", "split"], kind="stable").drop_duplicates(["sample", "target"])
+
+
+def gather(folder: Path, rows: pd.DataFrame, kept: Sequence[int], targets: int, lines: int) -> Tested:
+    """`rows` are some of `predicted_rows`, with the model's `rank` and the target's `place`. Ranks `kept` get curves."""
+    rows = rows.assign(turn=rows.groupby(["rank", "split"]).cumcount())
+    first, models = first_tests(rows), rows["rank"].max() + 1
+    slots = pd.MultiIndex.from_frame(first[["split", "turn"]]).get_indexer(
+        pd.MultiIndex.from_frame(rows[["split", "turn"]])
+    )
+    columns = pd.Index(kept).get_indexer(pd.Index(rows["rank"]))
+    at, rank, place = rows.index.to_numpy(), rows["rank"].to_numpy(), rows["place"].to_numpy()
+    curves = np.full((len(first), 1 + len(kept), lines), np.nan)
+    squares, counts = np.zeros((targets, models, lines)), np.zeros((targets, models, 1))
+    peak_errors, peak_ranks, start = [], [], 0
+    for batch in _batches(folder, ["y_true", "y_pred"], max(1, _BATCH_VALUES // lines)):
+        own = slice(*np.searchsorted(at, [start, start + len(batch)]))
+        taken = batch.take(at[own] - start)
+        start += len(batch)
+        if not len(taken):
+            continue
+        measured, predicted = (taken[name].flatten().to_numpy().reshape(-1, lines) for name in ("y_true", "y_pred"))
+        errors, peaks = predicted - measured, np.nonzero(peak_mask(measured))
+        np.add.at(squares, (place[own], rank[own]), errors**2)
+        np.add.at(counts, (place[own], rank[own]), 1)
+        peak_errors.append(errors[peaks])
+        peak_ranks.append(rank[own][peaks[0]])
+        shown = (is_first := slots[own] >= 0) & (columns[own] >= 0)
+        curves[slots[own][is_first], 0] = measured[is_first]
+        curves[slots[own][shown], 1 + columns[own][shown]] = predicted[shown]
+    at_peaks, of_model = np.concatenate(peak_errors), np.concatenate(peak_ranks)
+    by_line = np.sqrt(squares / np.where(counts, counts, np.nan))
+    return Tested(first.reset_index(drop=True), curves, by_line, [at_peaks[of_model == each] for each in range(models)])
