@@ -7,7 +7,7 @@ from rnbench import registry
 from rnbench.registry import JUDGING, Augmentation, DataSource, Loss, Metric, Model, Protocol, Scale
 
 # Splits, scaling, the training loop and the metrics, which every fit shares.
-ENGINE_VERSION = 2
+ENGINE_VERSION = 3
 
 
 def _network(name: str, summary: str, target: str, **published: Any) -> Model:
@@ -50,6 +50,8 @@ _BUILT_IN = [
         title="A new family",
         next_build="builds of a new family",
         needs="several families of builds. Name them in a Family column of the build sheet, or as a Dataset's `family`",
+        units="families",
+        fewest=4,
     ),
     Protocol(
         "forward",
@@ -58,6 +60,7 @@ _BUILT_IN = [
         title="Later builds",
         next_build="builds measured later",
         needs="builds of several dates. Give them in a Date column of the build sheet, or as a Dataset's `date`",
+        units="later builds",
     ),
     Protocol(
         "paper",

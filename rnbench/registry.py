@@ -64,12 +64,15 @@ class Protocol(Component):
     """A way to divide samples into training and test rows. One that `leaks` is shown, but gives no verdict.
 
     `next_build` is what its errors hold for, as in "the RMSE on a new family". `needs` is what data must have for it.
+    A verdict takes the errors of at least `fewest` of its `units`.
     """
 
     kind = "protocol"
     title: str
     next_build: str = ""
     needs: str = ""
+    units: str = "builds"
+    fewest: int = 8
     leaks: bool = False
 
     @property

@@ -10,8 +10,9 @@ from rnbench.cli.options import PATH
 @click.argument("folders", metavar="DIR [DIR]...", type=PATH, nargs=-1, required=True)
 @click.option("--metric", default="rmse", show_default=True, metavar="NAME", help="What to judge by.")
 @click.option("--margin", type=float, help="The largest difference that does not matter, in place of the suite's.")
+@click.option("--protocol", metavar="NAME", help="Judge for a new `family`, or for later builds (`forward`).")
 @options.force
-def compare(folders: tuple[Path, ...], metric: str, margin: float | None, force: bool) -> None:
+def compare(folders: tuple[Path, ...], metric: str, margin: float | None, protocol: str | None, force: bool) -> None:
     """Give verdicts from stored results, and train nothing. Several folders are ranked across their datasets."""
     from rnbench.reporting import console, terminal
     from rnbench.results import comparisons, ranking
@@ -20,9 +21,13 @@ def compare(folders: tuple[Path, ...], metric: str, margin: float | None, force:
     if len(folders) > 1:
         if margin is not None:
             raise click.UsageError("Ranks across datasets have no margin. Give one folder, or leave out --margin.")
+        if protocol is not None:
+            raise click.UsageError(
+                "Ranks across datasets come from `grouped`. Give one folder, or leave out --protocol."
+            )
         terminal.print_ranking(ranking.rank(folders, metric))
         return
-    comparisons.compare(folders[0], metric, margin, force=force)
-    terminal.print_results(Results(folders[0]), metric, margin, matrix=True)
+    comparisons.compare(folders[0], metric, margin, protocol=protocol, force=force)
+    terminal.print_results(Results(folders[0]), metric, margin, protocol, matrix=True)
     if margin is not None:
         console.say(f"This margin is not stored. To keep it, run the suite with `margin: {{{metric}: {margin:g}}}`.")

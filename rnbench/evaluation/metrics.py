@@ -43,6 +43,34 @@ def score(
     return scores
 
 
+def score_by_build(
+    metrics: Iterable[Metric], y_true: Array, y_pred: Array, build: Array, schema: Schema, **context: Array
+) -> dict[str, list[float]]:
+    """Each `build`'s label, its `mean_rmse`, and its own value of each built-in metric that is a mean of errors."""
+    labels, place = np.unique(build, return_inverse=True)
+
+    def means(errors: Array) -> Array:
+        known = np.isfinite(errors := errors.reshape(len(place), -1))
+        counts = np.bincount(place, known.sum(axis=1))
+        return np.asarray(np.bincount(place, np.where(known, errors, 0).sum(axis=1)) / np.where(counts, counts, np.nan))
+
+    relative, at_peaks = 100 * _relative(y_true, y_pred), 100 * _at_peaks(y_true, y_pred)
+    scores = {
+        "build": labels,
+        "rmse": np.sqrt(means((y_pred - y_true) ** 2)),
+        "mean_rmse": np.sqrt(means((context["training_mean"] - y_true) ** 2)),
+        "mae": means(np.abs(y_pred - y_true)),
+        "mre": means(relative),
+        "max_re": means(np.fmax.reduce(relative, axis=1)),
+        "mpe": means(at_peaks),
+        "max_pe": means(np.fmax.reduce(at_peaks, axis=1)),
+    }
+    for metric in metrics:
+        if metric.scale.band:
+            scores[metric.name] = means(_band_errors(y_true, y_pred, schema, metric.scale.band, context["target"]))
+    return {name: values.tolist() for name, values in scores.items()}
+
+
 def rmse(y_true: Array, y_pred: Array) -> float:
     return float(np.sqrt(np.mean((y_pred - y_true) ** 2)))
 
@@ -78,12 +106,18 @@ def max_pe(y_true: Array, y_pred: Array) -> float:
 
 def band_error(y_true: Array, y_pred: Array, schema: Schema, band: str, target: Array | int = 0) -> float:
     """The mean absolute error of one band's level. `target` is each row's place among the targets."""
-    errors, target = [np.empty(0)], np.broadcast_to(target, len(y_true))
+    errors = _band_errors(y_true, y_pred, schema, band, target)
+    return _ratio(float(np.nansum(errors)), int(np.sum(~np.isnan(errors))))
+
+
+def _band_errors(y_true: Array, y_pred: Array, schema: Schema, band: str, target: Array | int) -> Array:
+    """For each row. NaN if its target has no such band."""
+    errors = np.full(len(y_true), np.nan)
     for index, bands in enumerate(schema.bands_by_target):
+        rows = np.broadcast_to(target == index, len(y_true))
         for gains in (schema.of_target(index).gains(own) for own in bands if own.name == band):
-            errors.append(power_sum(y_pred[target == index] + gains) - power_sum(y_true[target == index] + gains))
-    pooled = np.abs(np.concatenate(errors))
-    return float(pooled.mean()) if len(pooled) else np.nan
+            errors[rows] = np.abs(power_sum(y_pred[rows] + gains) - power_sum(y_true[rows] + gains))
+    return errors
 
 
 def _ratio(numerator: float, denominator: float) -> float:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from rnbench import registry
 from rnbench.data import Samples
 from rnbench.data.condition_means import expected_targets
 from rnbench.data.protocols import Division
 from rnbench.errors import describe
-from rnbench.evaluation.metrics import metrics_for, rmse, score
+from rnbench.evaluation.metrics import metrics_for, rmse, score, score_by_build
 from rnbench.execution import devices
 from rnbench.execution.devices import Device
 from rnbench.learners.contract import Place, Trained
@@ -131,16 +132,20 @@ def _record(fit: Fit, division: Division, trained: Trained, samples: Samples) ->
     if fit.split.inner or fit.split.builds:
         return replace(record, scores=scores)
     row, target = own = test.measured_targets
-    tested = test.take(row)
+    tested, y_true, y_pred, mean = test.take(row), test.Y[own], predicted["test"][own], expected["test"][own]
+    # Builds are numbered, since scores may be published and names may not. A blend of two has no build.
+    build = np.unique(fit.protocol.units(samples), return_inverse=True)[1][tested.parents[:, 0]]
+    by_build = score_by_build(metrics, y_true, y_pred, build, samples.schema, training_mean=mean, target=target)
     return replace(
         record,
         scores=scores,
+        by_build={} if registry.get(registry.Protocol, fit.split.protocol).leaks else by_build,
         sample=tested.named_by_parents(samples.sample),
         group=tested.named_by_parents(samples.group),
         target=target,
         covariates=tested.covariates.ravel(),
-        y_true=test.Y[own].ravel(),
-        y_pred=predicted["test"][own].ravel(),
-        mean_mse=np.mean((expected["test"][own] - test.Y[own]) ** 2, axis=1),
+        y_true=y_true.ravel(),
+        y_pred=y_pred.ravel(),
+        mean_mse=np.mean((mean - y_true) ** 2, axis=1),
         curves=curves,
     )

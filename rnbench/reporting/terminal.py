@@ -2,12 +2,13 @@
 
 import pandas as pd
 
-from rnbench.registry import JUDGING
+from rnbench.registry import JUDGING, Protocol
 from rnbench.reporting.console import print_table, say
 from rnbench.reporting.progress import duration
 from rnbench.reporting.verdicts import Notation, answer, answer_across
 from rnbench.results.comparisons import comparisons
-from rnbench.results.leaderboard import Results, against, by_model, standings
+from rnbench.results.contests import contests
+from rnbench.results.leaderboard import Results, against, by_model, prefix, standings
 from rnbench.results.ranking import Ranking
 from rnbench.results.tables import ENTRY, model_label
 
@@ -19,22 +20,28 @@ def _print_columns(columns: dict[str, list[str]]) -> None:
     print_table(list(columns), zip(*columns.values(), strict=True))
 
 
-def print_results(results: Results, metric: str = "rmse", margin: float | None = None, matrix: bool = False) -> None:
+def print_results(
+    results: Results,
+    metric: str = "rmse",
+    margin: float | None = None,
+    protocol: str | None = None,
+    matrix: bool = False,
+) -> None:
     """What a run ends with: each suite's leaderboard and answer. With `matrix`, the verdict on every pair too."""
-    means, pairs = standings(results, metric, margin), comparisons(results, metric, margin)
-    answers = answer(results, metric, margin)
+    means, pairs = standings(results, metric, margin, protocol), comparisons(results, metric, margin, protocol)
+    answers, judging = answer(results, metric, margin, protocol), contests(results, protocol)
     for (suite, dataset), board in results.leaderboard().groupby(["suite", "dataset"], sort=False):
         own, own_pairs = means[means["suite"] == suite], pairs[pairs["suite"] == suite]
         notation = Notation.of(results, str(dataset), metric, own["mean"])
         if len(own):
             board = own.drop(columns="planned").merge(board, on=ENTRY, suffixes=("", "_of_rmse"))
+        judge = judging[str(suite)].protocol if suite in judging else None
         columns = {"model": list(map(model_label, board["model"], board["variant"]))}
-        for protocol in results.protocols(str(suite)):
-            if protocol.name == JUDGING:
-                columns |= _judged_columns(board, notation)
-            else:
-                rmse = board[f"{protocol.name}_rmse"]
-                heading = f"{protocol.name} RMSE (leaks)" if protocol.leaks else f"{protocol.name} RMSE"
+        columns |= _judged_columns(board, notation, judge) if judge else {}
+        for other in results.protocols(str(suite)):
+            if other != judge:
+                rmse = board[f"{prefix(other)}rmse"]
+                heading = f"{other.name} RMSE (leaks)" if other.leaks else f"{other.name} RMSE"
                 columns[heading] = list(map(Notation.of(results, str(dataset), "rmse", rmse).number, rmse))
         columns["fits"] = [f"{fits}/{planned}" for fits, planned in zip(board["fits"], board["planned"], strict=True)]
         say(f"\n{suite} on {results.provenance.datasets[str(dataset)].summary}")
@@ -50,9 +57,9 @@ def print_results(results: Results, metric: str = "rmse", margin: float | None =
     if len(means):
         say("Skill is the share of the training mean's RMSE that a model removes.")
         say("Verdicts allow for the number of pairs compared. Intervals do not.")
-    for protocol in results.protocols():
-        if protocol.leaks:
-            say(f"`{protocol.name}` {protocol.summary}. Judge by `{JUDGING}`.")
+    for other in results.protocols():
+        if other.name != JUDGING:
+            say(f"`{other.name}` {other.summary}." + (f" Judge by `{JUDGING}`." if other.leaks else ""))
     say(f"Results: {results.folder}")
     if (report := results.folder / "report.html").exists():
         say(f"Report: {report}")
@@ -70,11 +77,13 @@ def _print_breakdown(results: Results, suite: str, ranked: list[str], dataset: s
     print_table([f"{JUDGING} RMSE by", "", *rmse.columns], rows, text_columns=2)
 
 
-def _judged_columns(board: pd.DataFrame, notation: Notation) -> dict[str, list[str]]:
+def _judged_columns(board: pd.DataFrame, notation: Notation, protocol: Protocol) -> dict[str, list[str]]:
     return {
-        f"{JUDGING} {notation.name}, {notation.unit}".removesuffix(", "): list(map(notation.number, board["mean"])),
+        f"{protocol.name} {notation.name}, {notation.unit}".removesuffix(", "): list(
+            map(notation.number, board["mean"])
+        ),
         "95 % interval": list(map(notation.span, board["ci_low"], board["ci_high"])),
-        "skill": ["-" if pd.isna(skill) else f"{skill:+z.0%}" for skill in board["skill"]],
+        "skill": ["-" if pd.isna(skill) else f"{skill:+z.0%}" for skill in board[f"{prefix(protocol)}skill"]],
         "against leader": list(board["verdict"]),
     }
 

@@ -6,32 +6,62 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from rnbench.results.comparisons import comparisons, intervals, shortfall, unit
+from rnbench.registry import JUDGING, Protocol
+from rnbench.results.comparisons import comparisons, intervals, outlook, shortfall, unit
+from rnbench.results.contests import contests
 from rnbench.results.leaderboard import Results, Row, against, leader
 from rnbench.results.ranking import Ranking
 from rnbench.results.tables import ENTRY, model_label
 from rnbench.stats.student import LEVEL
 
-_BASELINE = "mean"
-_AMPLE_SPLITS = 20  # beyond which more splits find little more
+_BASELINE, _OWN_MODEL = "mean", "auto"
+_AMPLE_SPLITS = 10  # beyond which more splits find little more
 _LONGEST_LIST = 14
+# What `grouped` takes for granted about the next build, once another protocol shows that it may not hold.
+_LIKE_THESE = {"family": "of the same families", "forward": "from the same period"}
 
 
-def answer(results: Results, metric: str = "rmse", margin: float | None = None) -> dict[str, list[str]]:
-    """For each suite, what its results allow one to say. The first sentence is the headline; all are plain text."""
-    board, pairs = intervals(results, metric), comparisons(results, metric, margin)
-    answers = {}
+def answer(
+    results: Results, metric: str = "rmse", margin: float | None = None, protocol: str | None = None
+) -> dict[str, list[str]]:
+    """For each suite, what its results allow one to say. The first sentence is the headline; all are plain text.
+
+    They speak of one `protocol`, by default the first that does not leak, and then briefly of the others.
+    """
+    outcomes = {own.name: _outcomes(results, metric, margin, own.name) for own in results.honest_protocols()}
+    answers, side = {}, side_studies(results)
     for suite in results.provenance.suites:
-        name = suite.name
-        dataset = results.plan.loc[results.plan["suite"] == name, "dataset"].iloc[0]
-        about, own = results.provenance.datasets[dataset], board[board["suite"] == name]
-        notation = Notation.of(results, dataset, metric, own["mean"])
-        sentences = [*_findings(own, pairs[pairs["suite"] == name], notation, about.builds), *_gaps(results, name)]
-        sentences += [*about.notes, *_mixed_libraries(results), *_fallbacks(results)]
+        name, about = suite.name, results.provenance.datasets[results.dataset_of(suite.name)]
+        own = [each[name] for each in outcomes.values() if name in each]
+        own.sort(key=lambda each: each.protocol.name != protocol)
+        if not own:
+            sentences = [
+                "No verdict: only the paper protocol was run, and it leaks. Run the grouped one to compare models."
+            ]
+        else:
+            sentences = [
+                *_findings(own[0], name in side),
+                *(text for each in own[1:] for text in _in_brief(each, own[0])),
+            ]
+        if name in side:
+            compared = _listed(model_label(entry.model, entry.variant) for entry in suite.models)
+            sentences.insert(
+                1, f"This side study compares only {compared}. The suite {side[name]} has the answer for this data."
+            )
+        sentences += [*_gaps(results, name), *about.notes, *_mixed_libraries(results), *_fallbacks(results)]
         if about.simulated:
             sentences.append("The data is simulated, so this says nothing certain about a real vehicle.")
         answers[name] = sentences + ([suite.note] if suite.note else [])
     return answers
+
+
+def side_studies(results: Results) -> dict[str, str]:
+    """For each suite that shares its data, the one that answers for that data: the first to hold its best model."""
+    board, suites = intervals(results), dict[str, str]()
+    for _, own in board.groupby("dataset"):
+        if best := leader(own.sort_values("mean", kind="stable")):
+            suites |= {str(name): str(best["suite"]) for name in own["suite"] if name != best["suite"]}
+    return suites
 
 
 def answer_across(ranking: Ranking) -> list[str]:
@@ -93,30 +123,65 @@ class Notation:
         return self.amount(value) + ("" if math.isnan(low) else f" (95 % interval {self.span(low, high)})")
 
 
-def _findings(board: pd.DataFrame, pairs: pd.DataFrame, notation: Notation, builds: int) -> Iterator[str]:
-    if board.empty:
-        yield "No verdict: only the paper protocol was run, and it leaks. Run the grouped one to compare models."
-        return
+@dataclass(frozen=True)
+class _Outcome:
+    """One suite's `intervals` and `comparisons` under one protocol."""
+
+    protocol: Protocol
+    next_build: str
+    tested: int
+    board: pd.DataFrame
+    pairs: pd.DataFrame
+    notation: Notation
+
+    def figure(self, row: Row) -> str:
+        return self.notation.with_interval(row["mean"], row["ci_low"], row["ci_high"])
+
+    def top(self, best: Row) -> str:
+        extreme = "highest" if self.notation.upwards else "lowest"
+        return f"the {extreme} {self.notation.name} on {self.next_build}, {self.figure(best)}"
+
+    def rivals(self, model: str, variant: str = "") -> list[Row]:
+        """A model's pairs from its own side, the strongest rival first."""
+        seen = against(self.pairs, model, variant, self.notation.upwards)
+        return [seen[entry] for entry in zip(self.board["model"], self.board["variant"], strict=True) if entry in seen]
+
+
+def _outcomes(results: Results, metric: str, margin: float | None, protocol: str) -> dict[str, _Outcome]:
+    board, pairs = intervals(results, metric, protocol), comparisons(results, metric, margin, protocol)
+    outcomes = {}
+    for suite, contest in contests(results, protocol).items():
+        alike = [_LIKE_THESE[own.name] for own in results.protocols(suite) if own.name in _LIKE_THESE]
+        next_build = " ".join([contest.protocol.next_build, " and ".join(alike if protocol == JUDGING else [])]).strip()
+        own = board[board["suite"] == suite]
+        notation = Notation.of(results, contest.dataset, metric, own["mean"])
+        outcomes[suite] = _Outcome(
+            contest.protocol, next_build, contest.tested, own, pairs[pairs["suite"] == suite], notation
+        )
+    return outcomes
+
+
+def _findings(outcome: _Outcome, is_side: bool) -> Iterator[str]:
+    board, notation = outcome.board, outcome.notation
     if not (best := leader(board)):
-        yield f"No verdict: no grouped fit has a score for {notation.name}."
+        yield f"No verdict: no {outcome.protocol.name} fit has a score for {notation.name}."
         return
-    name = model_label(best["model"], best["variant"])
-    figure = notation.with_interval(best["mean"], best["ci_low"], best["ci_high"])
+    name, top = model_label(best["model"], best["variant"]), outcome.top(best)
     entries = list(zip(board["model"], board["variant"], strict=True))
     if len(entries) == 1:
-        yield f"{name} has no other model to be compared with. Its {notation.name} on unseen builds is {figure}."
+        score = f"Its {notation.name} on {outcome.next_build} is {outcome.figure(best)}."
+        yield f"{name} has no other model to be compared with. {score}"
         return
-    top = f"the {'highest' if notation.upwards else 'lowest'} {notation.name} on unseen builds, {figure}"
     if passed := entries[: entries.index((best["model"], best["variant"]))]:
         top += f", leaving aside the incomplete {_listed(model_label(*entry) for entry in passed)}"
-    if why := shortfall(builds, best["splits"]):
+    if why := shortfall(outcome.protocol, outcome.tested, best["splits"]):
         yield f"No verdict: {why}."
         yield f"{name} has {top}. That may be chance."
         return
-    seen = against(pairs, best["model"], best["variant"], notation.upwards)
-    rivals = [seen[entry] for entry in entries if entry in seen]
-    baseline = against(pairs, _BASELINE, "", notation.upwards)
-    if baseline and all(row["outcome"] != "worse" for row in baseline.values()):
+    rivals, baseline = outcome.rivals(best["model"], best["variant"]), outcome.rivals(_BASELINE)
+    if is_side:
+        yield f"Among the {len(entries)} models of this side study, {name} has {top}."
+    elif baseline and all(row["outcome"] != "worse" for row in baseline):
         yield "No model is shown to beat the training mean, which ignores its inputs."
         yield f"{name} has {top}."
     elif all(row["outcome"] == "better" for row in rivals):
@@ -124,7 +189,30 @@ def _findings(board: pd.DataFrame, pairs: pd.DataFrame, notation: Notation, buil
     else:
         yield f"{name} has {top}, but is not shown to beat every other model."
     yield from _settled(rivals, notation)
-    yield from _unsettled(rivals, notation, builds, best["planned"])
+    yield from _unsettled(rivals, outcome, best["planned"])
+    if best["model"] == _OWN_MODEL:
+        yield f"{_OWN_MODEL} is rnbench's own model, not a published one: a blend of regressions."
+
+
+def _in_brief(outcome: _Outcome, first: _Outcome) -> Iterator[str]:
+    """What another protocol says, and what becomes there of the model that leads under the `first`."""
+    if not (best := leader(outcome.board)):
+        return
+    name, rivals = model_label(best["model"], best["variant"]), outcome.rivals(best["model"], best["variant"])
+    sentence = f"{name} has {outcome.top(best)}"
+    if (usual := leader(first.board)) and (label := model_label(usual["model"], usual["variant"])) != name:
+        rows = outcome.board.to_dict("records")
+        own = next(row for row in rows if (row["model"], row["variant"]) == (usual["model"], usual["variant"]))
+        sentence += f", where {label} has {outcome.notation.amount(own['mean'])}" if own["splits"] else ""
+    yield f"{sentence}."
+    if not rivals:
+        return
+    if why := shortfall(outcome.protocol, outcome.tested, best["splits"]):
+        yield f"There is no verdict on {outcome.next_build}: {why}."
+    elif beaten := _having("better", rivals):
+        yield f"On {outcome.next_build} it beats {_names(beaten)}."
+    else:
+        yield f"{outcome.tested} {outcome.protocol.units} do not show that it beats any other model there."
 
 
 def _settled(rivals: list[Row], notation: Notation) -> Iterator[str]:
@@ -138,28 +226,33 @@ def _settled(rivals: list[Row], notation: Notation) -> Iterator[str]:
         margin = f"{same[0]['margin']:g} {notation.unit}".strip()
         yield f"It is equivalent to {_names(same)}: any difference is within {margin}."
     if ahead := _having("worse", rivals):
-        yield f"On the splits that both have finished, it is beaten by {_names(ahead)}."
+        yield f"On what both have finished, it is beaten by {_names(ahead)}."
 
 
-def _unsettled(rivals: list[Row], notation: Notation, builds: int, planned: int) -> Iterator[str]:
+def _unsettled(rivals: list[Row], outcome: _Outcome, planned: int) -> Iterator[str]:
+    notation, protocol = outcome.notation, outcome.protocol
+    whole = {model_label(row["model"], row["variant"]): row["planned"] for row in outcome.board.to_dict("records")}
     undecided = _having("undecided", rivals)
-    if unclear := [row for row in undecided if row["splits"] == planned]:
+    incomplete = [row for row in undecided if row["splits"] < min(planned, whole[row["label"]])]
+    if unclear := [row for row in undecided if row["label"] not in [own["label"] for own in incomplete]]:
         nearest = next((row for row in unclear if row["label"] == _BASELINE), unclear[0])
+        prospect = outlook(nearest["more_builds"], protocol, outcome.tested)
         yield (
-            f"These {builds} builds do not settle how it compares with {_names(unclear)}. "
+            f"These {outcome.tested} {protocol.units} do not settle how it compares with {_names(unclear)}. "
             f"Its lead over {_called(nearest)} is {_lead(nearest, notation)}"
             f"{', which could still be chance among so many pairs' if nearest['low'] > 0 else ''}."
+            f"{f' {prospect.capitalize()}.' if prospect else ''}"
         )
-        if planned < _AMPLE_SPLITS:
-            yield f"With only {planned} splits, real differences are often missed. Use --splits {_AMPLE_SPLITS}."
+        if protocol.name == JUDGING and planned < _AMPLE_SPLITS:
+            yield f"With --splits {_AMPLE_SPLITS}, a few more real differences would be found."
         if not nearest["margin"]:
             yield f"To find models equivalent, give the suite a margin: the largest gap in {notation.name} to ignore."
-    if incomplete := [row for row in undecided if row["splits"] < planned]:
+    if incomplete:
         yield f"With fits failed or missing, it has no verdict against {_names(incomplete)}."
 
 
 def _gaps(results: Results, suite: str) -> Iterator[str]:
-    """What failed or is missing, under either protocol."""
+    """What failed or is missing, under any protocol."""
     failures = results.failures[results.failures["suite"] == suite]
     for (model, variant), rows in failures.groupby(["model", "variant"], sort=False):
         cause = ("" if rows["status"].nunique() == 1 else "first cause: ") + rows["status"].iloc[0]

@@ -1,8 +1,6 @@
-"""Intervals and verdicts for a results folder, from the test scores of its `grouped` splits."""
+"""Intervals and verdicts for a results folder, from the test scores of its protocols that do not leak."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +9,14 @@ import pandas as pd
 from rnbench.data import Array
 from rnbench.errors import InputError, unknown
 from rnbench.planning.suite import Suite
-from rnbench.registry import JUDGING
+from rnbench.registry import JUDGING, Protocol
 from rnbench.results import parquet
+from rnbench.results.contests import Contest, contests
 from rnbench.results.folder import COMPARISONS, check_replaceable
 from rnbench.results.tables import ENTRY, Tables, model_label
-from rnbench.stats.pairs import FEWEST_BUILDS, FEWEST_SPLITS, Pairwise, estimate, pairwise
+from rnbench.stats.builds import GROWTH
+from rnbench.stats.pairs import FEWEST_SPLITS
+from rnbench.stats.student import Estimate
 
 DB_MARGIN = 0.25
 _COLUMNS = {
@@ -24,41 +25,59 @@ _COLUMNS = {
     "verdict": "string",
     **dict.fromkeys(("p_better", "p_equivalent", "p_worse", "margin"), "float64"),
     "splits": "int64",
-    "reason": "string",
+    **dict.fromkeys(("reason", "protocol"), "string"),
+    "more_builds": "float64",
 }
 
 
 def compare(
-    folder: str | Path, metric: str | None = None, margin: float | None = None, *, force: bool = False
+    folder: str | Path,
+    metric: str | None = None,
+    margin: float | None = None,
+    *,
+    protocol: str | None = None,
+    force: bool = False,
 ) -> pd.DataFrame:
     """The verdict on each pair of models in a results `folder`, as a table with the columns of comparisons.parquet.
 
     It covers one `metric`, or all that apply. `margin` is the largest difference that does not matter, in place of
-    the suite's. The folder's own comparisons.parquet is brought up to date, with the suite's margin. With `force`,
-    another file of that name is replaced.
+    the suite's. With `protocol`, the verdicts are those for a new `family`, or for later builds (`forward`). The
+    folder's own comparisons.parquet is brought up to date, with the suite's margin. With `force`, another file of that
+    name is replaced.
     """
     results = Tables(folder)
-    table = comparisons(results, metric, margin)
+    if protocol is not None and not contests(results, protocol):
+        raise InputError(f"{folder} has no verdicts under {protocol}: it was not run, or it leaks.")
+    table = comparisons(results, metric, margin, protocol)
     if not force:
         check_replaceable(results.folder / COMPARISONS)
     write_comparisons(results)
     return table
 
 
-def comparisons(results: Tables, metric: str | None = None, margin: float | None = None) -> pd.DataFrame:
+def comparisons(
+    results: Tables, metric: str | None = None, margin: float | None = None, protocol: str | None = None
+) -> pd.DataFrame:
     """One row for each pair of models in a suite, on one metric or on all that apply.
 
     `margin` replaces the suite's, for `metric` or else for every error in the target's unit. `p_better` is the
     probability that a is better than b by more than the margin. The intervals are not adjusted for multiplicity.
+    By default, each suite is judged under its first `protocol` that does not leak.
     """
     if margin is not None and not 0 <= margin < math.inf:
         raise InputError(f"The margin is {margin}. Give the largest difference that does not matter, such as 0.25.")
     names = _metrics(results) if metric is None else [_checked(results, metric)]
+    suites = {suite.name: suite for suite in results.provenance.suites}
     tables = [
-        _pairs(contest, name, margin if metric or results.provenance.metrics[name].unit == "target" else None)
-        for contest in _contests(results)
+        _pairs(
+            contest,
+            suites[suite],
+            name,
+            margin if metric or results.provenance.metrics[name].unit == "target" else None,
+        )
+        for suite, contest in contests(results, protocol).items()
         for name in names
-        if name == (metric or "rmse") or contest.test[name].notna().any()
+        if name == (metric or "rmse") or contest.splits(name).any()
     ]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=list(_COLUMNS))
 
@@ -70,31 +89,34 @@ def write_comparisons(results: Tables) -> None:
         parquet.write(path, table)
 
 
-def intervals(results: Tables, metric: str = "rmse") -> pd.DataFrame:
-    """Each planned model's mean test score with its 95 % interval, best first in each suite."""
+def intervals(results: Tables, metric: str = "rmse", protocol: str | None = None) -> pd.DataFrame:
+    """Each planned model's test score with its 95 % interval, best first in each suite. `protocol` is as above."""
     scale, tables = results.provenance.metrics[_checked(results, metric)], []
-    for contest in _contests(results):
-        scores = contest.scores(metric)
-        found = estimate(scores, *contest.builds)
+    for suite, contest in contests(results, protocol).items():
+        entries, found = contest.entries[contest.entries["suite"] == suite], contest.estimate(metric)
         low, high = np.clip(found.interval(), scale.lowest, scale.highest)
-        table = contest.plan[ENTRY].assign(
-            mean=found.mean,
-            ci_low=low,
-            ci_high=high,
-            splits=np.sum(~np.isnan(scores), axis=1),
-            planned=contest.planned,
-            failed=contest.failed,
-        )
+        columns = {"mean": found.mean, "ci_low": low, "ci_high": high, "splits": contest.splits(metric)}
+        columns |= {"planned": contest.planned, "failed": contest.failed}
+        table = entries[ENTRY].assign(**{name: own[entries["contestant"]] for name, own in columns.items()})
         tables.append(table.sort_values("mean", ascending=not scale.higher_is_better, kind="stable"))
-    columns = [*ENTRY, "mean", "ci_low", "ci_high", "splits", "planned", "failed"]
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
+    names = [*ENTRY, "mean", "ci_low", "ci_high", "splits", "planned", "failed"]
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=names)
 
 
-def shortfall(builds: int, splits: int) -> str:
+def shortfall(protocol: Protocol, tested: int, splits: int) -> str:
     """Why so few builds or splits allow no verdict; empty if they allow one."""
-    if builds < FEWEST_BUILDS:
-        return f"it takes at least {FEWEST_BUILDS} builds to judge, and the data has {builds}"
-    return f"it takes at least {FEWEST_SPLITS} splits to judge, not {splits}" if splits < FEWEST_SPLITS else ""
+    if tested < protocol.fewest:
+        return f"it takes at least {protocol.fewest} {protocol.units} to judge, and the data has {tested}"
+    if protocol.name == JUDGING and splits < FEWEST_SPLITS:
+        return f"it takes at least {FEWEST_SPLITS} splits to judge, not {splits}"
+    return ""
+
+
+def outlook(more_builds: float, protocol: Protocol, tested: int) -> str:
+    """What a larger campaign would do for an undecided pair; empty if that is not known."""
+    if math.isinf(more_builds):
+        return f"even {GROWTH[-1] * tested} {protocol.units} may not settle it"
+    return "" if math.isnan(more_builds) else f"about {more_builds:.0f} more {protocol.units} would probably settle it"
 
 
 def unit(results: Tables, dataset: str, metric: str = "rmse") -> str:
@@ -129,87 +151,56 @@ def _holds(path: Path, table: pd.DataFrame) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class _Contest:
-    """The models planned in one suite, and their test rows, failed ones too. `entry` is a row's place in `plan`."""
-
-    results: Tables
-    suite: Suite
-    dataset: str
-    plan: pd.DataFrame
-    test: pd.DataFrame
-
-    @property
-    def planned(self) -> int:
-        return int(self.plan["splits"].max())
-
-    @property
-    def failed(self) -> Array:
-        """On how many splits each model failed."""
-        return np.bincount(self.test.loc[self.test["status"] != "ok", "entry"], minlength=len(self.plan))
-
-    @property
-    def builds(self) -> tuple[float, float]:
-        """How many train and how many test, on average: the folds differ in size."""
-        good = self.test[self.test["status"] == "ok"]
-        return (good["train_builds"].mean(), good["test_builds"].mean()) if len(good) else (1, 0)
-
-    def scores(self, metric: str) -> Array:
-        scores = np.full((len(self.plan), self.planned), np.nan)
-        scores[self.test["entry"].to_numpy(int), self.test["split"].to_numpy(int)] = self.test[metric].astype(float)
-        return np.where(np.isfinite(scores), scores, np.nan)
-
-    def margin(self, metric: str) -> float:
-        """Zero, which finds no two models equivalent, for a unit that nobody has declared a margin in."""
-        declared = self.suite.margin
-        if isinstance(declared, int | float):
-            declared = {metric: declared} if self.results.provenance.metrics[metric].unit == "target" else {}
-        default = DB_MARGIN if unit(self.results, self.dataset, metric) == "dB" else 0.0
-        return float((declared or {}).get(metric, default))
+def _margin(contest: Contest, suite: Suite, metric: str) -> float:
+    """Zero, which finds no two models equivalent, for a unit that nobody has declared a margin in."""
+    declared = suite.margin
+    if isinstance(declared, int | float):
+        declared = {metric: declared} if contest.results.provenance.metrics[metric].unit == "target" else {}
+    default = DB_MARGIN if unit(contest.results, contest.dataset, metric) == "dB" else 0.0
+    return float((declared or {}).get(metric, default))
 
 
-def _contests(results: Tables) -> Iterator[_Contest]:
-    scores = results.scores
-    test = scores[(scores["protocol"] == JUDGING) & (scores["part"] == "test")]
-    for suite in results.provenance.suites:
-        plan = results.plan[(results.plan["suite"] == suite.name) & (results.plan["protocol"] == JUDGING)]
-        if len(plan := plan.reset_index(drop=True)):
-            rows = test.merge(plan.reset_index(names="entry"), on=ENTRY)
-            # While a run is under way, the scores may still be those of a plan with more splits.
-            yield _Contest(results, suite, plan["dataset"].iloc[0], plan, rows[rows["split"] < rows["splits"]])
-
-
-def _pairs(contest: _Contest, metric: str, margin: float | None) -> pd.DataFrame:
-    margin = contest.margin(metric) if margin is None else margin
-    upwards = contest.results.provenance.metrics[metric].higher_is_better
-    found = pairwise(contest.scores(metric), *contest.builds, margin, upwards)
-    below, within, above = found.difference.probabilities(margin)
-    better, worse = (above, below) if upwards else (below, above)
-    verdicts, reasons = _explained(contest, found)
-    models, variants = (contest.plan[name].to_numpy() for name in ("model", "variant"))
+def _pairs(contest: Contest, suite: Suite, metric: str, margin: float | None) -> pd.DataFrame:
+    """One suite's pairs among those of its contest, which may have a and b the other way round."""
+    margin = _margin(contest, suite, metric) if margin is None else margin
+    entries, judged = contest.entries[contest.entries["suite"] == suite.name], contest.judge(metric, margin)
+    first, second = (entries.iloc[rows] for rows in np.triu_indices(len(entries), 1))
+    a, b = first["contestant"].to_numpy(), second["contestant"].to_numpy()
+    places = np.zeros((len(contest.planned),) * 2, dtype=int)
+    places[contest.pairs] = np.arange(len(judged.verdict))
+    own, turned = (places + places.T)[a, b], a > b
+    whole = judged.difference
+    difference = Estimate(np.where(turned, -1, 1) * whole.mean[own], whole.error[own], whole.df[own])
+    below, within, above = difference.probabilities(margin)
+    better, worse = (above, below) if contest.results.provenance.metrics[metric].higher_is_better else (below, above)
+    scored, verdict = ~np.isnan(contest.scores(metric)), judged.verdict[own]
     values = (
-        *(contest.suite.name, contest.dataset, metric),
-        *(models[found.a], variants[found.a], models[found.b], variants[found.b]),
-        *(found.difference.mean, *found.difference.interval(), found.p_holm, verdicts),
-        *(better, within, worse, margin, found.splits, reasons),
+        *(suite.name, contest.dataset, metric),
+        *(side[name].to_numpy() for side in (first, second) for name in ("model", "variant")),
+        *(difference.mean, *difference.interval(), judged.p_holm[own]),
+        np.select([turned & (verdict == "a"), turned & (verdict == "b")], ["b", "a"], verdict),
+        *(better, within, worse, margin, np.sum(scored[a] & scored[b], axis=1)),
+        *("", contest.protocol.name, judged.more_builds[own]),
     )
-    return pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)))
+    table = pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)))
+    return _explained(table, contest, a, b)
 
 
-def _explained(contest: _Contest, found: Pairwise) -> tuple[list[str], list[str]]:
-    """Each pair's verdict, and why it is undecided or rests on fewer splits than were planned."""
-    labels = list(map(model_label, contest.plan["model"], contest.plan["variant"]))
-    failed, planned = set(np.flatnonzero(contest.failed)), contest.planned
-    builds = contest.results.provenance.datasets[contest.dataset].builds
-    verdicts, reasons = [], []
-    for a, b, splits, verdict in zip(found.a, found.b, found.splits, found.verdict.tolist(), strict=True):
+def _explained(table: pd.DataFrame, contest: Contest, a: Array, b: Array) -> pd.DataFrame:
+    """With the `reason` why a pair is undecided, or rests on fewer splits than were planned."""
+    protocol, tested, verdicts, reasons = contest.protocol, contest.tested, [], []
+    for row, first, second in zip(table.to_dict("records"), a, b, strict=True):
+        splits, planned = row["splits"], min(contest.planned[first], contest.planned[second])
         # The splits that a model failed on may be its worst, so the rest cannot speak in its favour.
-        flattered = failed & {"a": {a}, "b": {b}, "equivalent": {a, b}}.get(verdict, set())
+        favoured = {"a": "a", "b": "b", "equivalent": "ab"}.get(row["verdict"], "")
+        flattered = [side for side in favoured if contest.failed[first if side == "a" else second]]
         why = [f"only {splits} of {planned} splits have both scores"] if splits < planned else []
         if flattered:
-            why.append(f"{labels[min(flattered)]} failed on some splits, which may be its worst")
-        elif verdict == "undecided":
-            why.append(shortfall(builds, splits) or f"{splits} splits of {builds} builds cannot tell them apart")
-        verdicts.append("undecided" if flattered else verdict)
-        reasons.append("; ".join(why))
-    return verdicts, reasons
+            label = model_label(row[f"model_{flattered[0]}"], row[f"variant_{flattered[0]}"])
+            why.append(f"{label} failed on some splits, which may be its worst")
+        elif row["verdict"] == "undecided":
+            why.append(shortfall(protocol, tested, splits) or f"{tested} {protocol.units} cannot tell them apart")
+            why.append(outlook(row["more_builds"], protocol, tested))
+        verdicts.append("undecided" if flattered else row["verdict"])
+        reasons.append("; ".join(filter(None, why)))
+    return table.assign(verdict=verdicts, reason=reasons)

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rnbench import registry
 from rnbench.results.comparisons import comparisons, intervals
+from rnbench.results.contests import contests
 from rnbench.results.tables import ENTRY, Tables, model_label
 from rnbench.stats.pairs import FEWEST_SPLITS
 
@@ -27,15 +29,24 @@ class Results(Tables):
         test = self.scores.query("part == 'test' and status == 'ok'").astype({"rmse": float, "mean_rmse": float})
         board, order = self.plan[ENTRY].drop_duplicates().set_index(ENTRY), ["position"]
         for protocol in registry.registered(registry.Protocol):
-            prefix = "" if protocol.name == registry.JUDGING else f"{protocol.name}_"
+            named = prefix(protocol)
             splits = test[test["protocol"] == protocol.name].groupby(ENTRY)
-            board[f"{prefix}rmse"] = splits["rmse"].mean()
-            board[f"{prefix}spread"] = splits["rmse"].std()
-            board[f"{prefix}skill"] = 1 - splits["rmse"].mean() / splits["mean_rmse"].mean()
-            order.append(f"{prefix}rmse")
+            board[f"{named}rmse"] = splits["rmse"].mean()
+            board[f"{named}spread"] = splits["rmse"].std()
+            board[f"{named}skill"] = 1 - splits["rmse"].mean() / splits["mean_rmse"].mean()
+            for contest in dict.fromkeys(contests(self, protocol.name).values()):
+                # As the verdicts have it: over builds, and from the splits of every suite.
+                rmse, of_mean = (
+                    contest.estimate(name).mean[contest.entries["contestant"]] for name in ("rmse", "mean_rmse")
+                )
+                own = pd.MultiIndex.from_frame(contest.entries[ENTRY])
+                board.loc[own, [f"{named}rmse", f"{named}skill"]] = np.column_stack(
+                    [rmse, 1 - rmse / np.where(of_mean, of_mean, np.nan)]
+                )
+            order.append(f"{named}rmse")
         board["fits"] = test.groupby(ENTRY).size().reindex(board.index, fill_value=0)
         board["planned"] = self.plan.groupby(ENTRY)["splits"].sum()
-        judged = standings(self)[[*ENTRY, "ci_low", "ci_high", "verdict"]]
+        judged = standings(self, protocol=registry.JUDGING)[[*ENTRY, "ci_low", "ci_high", "verdict"]]
         board = board.reset_index().merge(judged, how="left", on=ENTRY).fillna({"verdict": ""})
         board = board.assign(position=pd.factorize(board["suite"])[0]).sort_values(order)
         return board.drop(columns="position").reset_index(drop=True)
@@ -47,9 +58,16 @@ class Results(Tables):
         return means[["rmse"]].assign(skill=1 - means["rmse"] / means["mean_rmse"]).reset_index()
 
 
-def standings(results: Tables, metric: str = "rmse", margin: float | None = None) -> pd.DataFrame:
+def prefix(protocol: registry.Protocol) -> str:
+    """What a protocol's columns of the leaderboard begin with."""
+    return "" if protocol.name == registry.JUDGING else f"{protocol.name}_"
+
+
+def standings(
+    results: Tables, metric: str = "rmse", margin: float | None = None, protocol: str | None = None
+) -> pd.DataFrame:
     """The `intervals` of a metric, with each model's `verdict` against the leader of its suite."""
-    board, pairs = intervals(results, metric), comparisons(results, metric, margin)
+    board, pairs = intervals(results, metric, protocol), comparisons(results, metric, margin, protocol)
     verdicts: dict[Any, str] = {}
     upwards = results.provenance.metrics[metric].higher_is_better
     for suite, own in board.groupby("suite"):
@@ -86,4 +104,8 @@ def against(pairs: pd.DataFrame, model: str, variant: str, upwards: bool) -> dic
 def leader(board: pd.DataFrame) -> Row | None:
     """The best of one suite's `intervals`, passing over those that failed or have too few splits if others do not."""
     rows = board[board["splits"] > 0].to_dict("records")
-    return min(rows, key=lambda row: (row["splits"] < FEWEST_SPLITS, row["failed"] > 0), default=None)
+    return min(
+        rows,
+        key=lambda row: (row["splits"] < min(FEWEST_SPLITS, board["planned"].max()), row["failed"] > 0),
+        default=None,
+    )

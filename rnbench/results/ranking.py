@@ -88,7 +88,7 @@ def rank(folders: Sequence[str | Path], metric: str = "rmse") -> Ranking:
 
 
 def _studies(results: Tables, metric: str) -> Iterator[_SuiteScores]:
-    boards = intervals(results, metric)
+    boards = intervals(results, metric, registry.JUDGING)
     if boards.empty:
         raise InputError(f"{results.folder} has no `grouped` results, and `paper` gives no ranking. Leave it out.")
     for suite in results.provenance.suites:

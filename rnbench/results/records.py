@@ -37,6 +37,7 @@ class Record:
     path: str = ""
     fallback: str = ""
     scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by part, then metric
+    by_build: Mapping[str, list[float]] = field(default_factory=dict)  # test scores, by metric
     # For each test sample and measured target. Covariates and spectra are laid end to end.
     sample: list[str] = field(default_factory=list)
     group: list[str] = field(default_factory=list)

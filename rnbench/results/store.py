@@ -15,12 +15,12 @@ from rnbench.results.records import Record
 
 log = logging.getLogger(__name__)
 
-_AS_JSON = ("scores", "libraries")  # version 1 has no libraries
+_AS_JSON = ("scores", "by_build", "libraries")  # version 1 has only the first
 _ARRAYS = ("target", "covariates", "mean_mse", "y_true", "y_pred")
 _SCHEMA = pa.schema(
     {
         **dict.fromkeys(("fit_id", "status", "device", "card", "node", "libraries", "scores"), pa.string()),
-        **dict.fromkeys(("path", "fallback"), pa.string()),
+        **dict.fromkeys(("by_build", "path", "fallback"), pa.string()),
         **dict.fromkeys(("parameters", "train_rows", "train_builds", "test_builds", "steps"), pa.int64()),
         "train_seconds": pa.float64(),
         "finished_at": pa.timestamp("us", "UTC"),

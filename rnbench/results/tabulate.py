@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from rnbench import registry
 from rnbench.descriptions import described
@@ -15,6 +16,7 @@ from rnbench.planning.plan import Cell, Label, Plan, Point
 from rnbench.results import breakdown, parquet
 from rnbench.results.records import Record
 from rnbench.results.store import Store
+from rnbench.results.tables import BY_BUILD
 
 _CELL = [*Label._fields, "split"]
 _COUNTS = ["parameters", "train_rows", "train_builds", "test_builds", "steps"]
@@ -23,14 +25,20 @@ _ABOUT_FIT = ["status", *_COUNTS, "train_seconds", "finished_at"]
 
 def write_scores(folder: Path, plan: Plan, store: Store) -> None:
     metrics = [metric.name for metric in metrics_for(samples.schema for samples in plan.datasets.values())]
-    rows = []
+    rows, by_build = [], []
     for cell, record in _finished(plan, store):
         about = {"fit_id": record.fit_id, **_place(cell), **{name: getattr(record, name) for name in _ABOUT_FIT}}
         for part, scores in (record.scores or {"train": {}, "test": {}}).items():
             own = _plugin_scores(plan, cell, record) if part == "test" and record.ok else {}
             rows.append({**own, **about, "part": part, **scores})
+            by_build.append(record.by_build if part == "test" else {})
     columns = list(dict.fromkeys(["fit_id", *_CELL, "part", *_ABOUT_FIT, *metrics, "mean_rmse"]))
-    parquet.write(folder / "scores.parquet", pd.DataFrame(rows, columns=columns))
+    table = pa.Table.from_pandas(pd.DataFrame(rows, columns=columns), preserve_index=False)
+    names = dict.fromkeys(name for scores in [{"build": []}, *by_build] for name in scores)
+    kind = pa.struct({name: pa.list_(pa.int64() if name == "build" else pa.float64()) for name in names})
+    parquet.write(
+        folder / "scores.parquet", table.append_column(BY_BUILD, pa.array([own or None for own in by_build], kind))
+    )
 
 
 def write_tables(folder: Path, plan: Plan, store: Store) -> None:

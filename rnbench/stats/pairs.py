@@ -1,4 +1,4 @@
-"""Every pair of models, judged on the splits that both have. benchmarks/calibration measures these rules."""
+"""Verdicts from the scores of whole splits, for metrics that are no mean over builds."""
 
 from dataclasses import dataclass, replace
 
@@ -43,15 +43,26 @@ def estimate(values: Array, n_train: float, n_test: float) -> Estimate:
 
 
 def decide(difference: Estimate, p: Array, margin: float, higher_is_better: bool = False) -> Array:
-    """`equivalent` if the interval lies inside the margin, else the better of `a` and `b`, or `undecided`."""
-    low, high = difference.interval()
+    """`equivalent` if the difference is surely inside the margin, else the better of `a` and `b`, or `undecided`.
+
+    `p` is adjusted for the number of pairs already. The test of equivalence is adjusted here.
+    """
+    (low, high), (below, _, above) = difference.interval(), difference.probabilities(margin)
+    equivalent = (low >= -margin) & (high <= margin) & (holm(np.maximum(below, above)) < 1 - LEVEL)
     winner = np.where((difference.mean > 0) == higher_is_better, "a", "b")
-    return np.select([(low >= -margin) & (high <= margin), p < 1 - LEVEL], ["equivalent", winner], "undecided")
+    return np.select([equivalent, p < 1 - LEVEL], ["equivalent", winner], "undecided")
 
 
-def pairwise(scores: Array, n_train: float, n_test: float, margin: float, higher_is_better: bool = False) -> Pairwise:
-    """Verdicts from `scores[models, splits]`, with NaN for a missing fit and n counted in builds."""
-    a, b = np.triu_indices(len(scores), 1)
+def pairwise(
+    scores: Array,
+    n_train: float,
+    n_test: float,
+    margin: float,
+    higher_is_better: bool = False,
+    pairs: tuple[Array, Array] | None = None,
+) -> Pairwise:
+    """Verdicts from `scores[models, splits]`, with NaN for a missing fit and n counted in builds, on all `pairs`."""
+    a, b = np.triu_indices(len(scores), 1) if pairs is None else pairs
     differences = scores[a] - scores[b]
     difference = estimate(differences, n_train, n_test)
     # A hard build multiplies every model's error, so ratios of errors scatter less than their differences.

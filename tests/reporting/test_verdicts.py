@@ -29,7 +29,7 @@ def test_a_clear_winner(tmp_path):
         (
             {"ridge": 1, "cnn": 1.5},
             {"scatter": {"cnn": 0.5}, "splits": 5, "unit": "Pa"},
-            ["not shown to beat every", "do not settle how it compares with cnn", "--splits 20", "a margin", " Pa "],
+            ["not shown to beat every", "do not settle how it compares with cnn", "--splits 10", "a margin", " Pa "],
         ),
         ({"mean": 2, "ridge": 1}, {"splits": 2}, ["No verdict: it takes at least 5 splits", "may be chance"]),
         ({"mean": 2, "ridge": 1}, {"builds": 5}, ["No verdict: it takes at least 8 builds"]),

@@ -8,6 +8,8 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from rnbench import registry
 from rnbench.results.leaderboard import Results
@@ -99,11 +101,12 @@ class Shared(Results):
         simulated = self.provenance.datasets[label["dataset"]].simulated
         return dict(_flat(settings)) | label | {"study": self.id, "seed": suite.seed, "simulated": simulated}
 
-    def _table(self, name: str) -> pd.DataFrame:
-        table = super()._table(name)
-        if "status" in table:
-            table["status"] = table["status"].where(table["status"] == "ok", "cause withheld")
-        return table
+    def stored(self, name: str) -> pa.Table:
+        table = super().stored(name)
+        if "status" not in table.column_names or not len(table):
+            return table
+        status = pc.if_else(pc.equal(table["status"], "ok"), "ok", "cause withheld")
+        return table.set_column(table.column_names.index("status"), "status", status)
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 """The run that holds a study's Tables and artifacts."""
 
+import math
 import tempfile
 from pathlib import Path
 
@@ -19,7 +20,7 @@ def log_overview(client: Client, study: Shared, spectra: bool) -> None:
     tables = {"leaderboard": _leaderboard(study), "comparisons": pairs[pairs["metric"] == "rmse"]}
     if len(errors := study.errors_by()):
         tables["errors_by"] = errors
-    kept = {name: getattr(study, name) for name in ("scores", "curves", "learning") if study.has(name)}
+    kept = {name: study.stored(name) for name in ("scores", "curves", "learning") if study.has(name)}
     with tempfile.TemporaryDirectory() as drafts:
         for name, table in (kept | {"comparisons": pairs}).items():
             parquet.write(Path(drafts, f"{name}.parquet"), table)
@@ -40,16 +41,19 @@ def log_overview(client: Client, study: Shared, spectra: bool) -> None:
 
 
 def _leaderboard(study: Shared) -> pd.DataFrame:
-    leaking = {f"{each.name}_rmse": f"{each.name}_rmse_leaks" for each in study.protocols() if each.leaks}
-    board = study.leaderboard()[[*ENTRY, "rmse", "ci_low", "ci_high", "skill", "verdict", *leaking, "fits", "planned"]]
-    return board.rename(columns={"rmse": f"{JUDGING}_rmse"} | leaking)
+    others = {
+        f"{each.name}_rmse": f"{each.name}_rmse_leaks" if each.leaks else f"{each.name}_rmse"
+        for each in study.protocols()
+        if each.name != JUDGING
+    }
+    board = study.leaderboard()[[*ENTRY, "rmse", "ci_low", "ci_high", "skill", "verdict", *others, "fits", "planned"]]
+    return board.rename(columns={"rmse": f"{JUDGING}_rmse"} | others)
 
 
 def _table(table: pd.DataFrame) -> wandb.Table:
-    """JSON has no NaN."""
-    return wandb.Table(
-        columns=list(table.columns), data=table.astype(object).where(table.notna(), None).to_numpy().tolist()
-    )
+    """JSON has no NaN and no infinity."""
+    known = table.notna() & ~table.isin([math.inf])
+    return wandb.Table(columns=list(table.columns), data=table.astype(object).where(known, None).to_numpy().tolist())
 
 
 def _artifact(kind: str, study_id: str, paths: list[Path]) -> wandb.Artifact:
