@@ -1,5 +1,6 @@
 """The kinds of chart. Rows and series are known to Vega by their places, and their names are looked up to be shown."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import pandas as pd
 
 from rnbench.data import Array
 from rnbench.data.schema import Band
-from rnbench.reporting.html.labels import short
+from rnbench.reporting.html.labels import short, widest
 from rnbench.reporting.html.plot import Plot, Rows, cleaned, numbers, source
 from rnbench.reporting.html.styles import GREY, INK, Style
 
@@ -18,7 +19,7 @@ from rnbench.reporting.html.styles import GREY, INK, Style
 BLOWN_UP = 10
 MOST_LINES = 600
 ROW_HEIGHT = 27
-_NAME_ROOM = 26
+_NAME_ROOM = 30
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,14 @@ class Axis:
 
     def encoding(self, field: str, across: bool, **scale: Any) -> dict[str, Any]:
         scale = ({"type": "log", "nice": False} if self.log else {"zero": self.zero}) | scale
-        axis: dict[str, Any] = {"title": self.title, "format": "~g", "labelOverlap": "greedy", "labelSeparation": 4}
-        axis["tickCount"] = {"expr": "max(3, width / 70)" if across else "max(3, height / 40)"}
+        axis: dict[str, Any] = {"title": self.title, "format": ".6~g", "labelOverlap": "greedy", "labelSeparation": 4}
+        axis["tickCount"] = {"expr": "max(4, width / 70)" if across else "max(4, height / 40)"}
         if self.span:
-            scale |= {"domain": list(self.span), "nice": False}
+            scale |= {"domain": numbers(self.span, 9), "nice": False}
         if self.ticks is not None:
             axis["values"] = numbers(self.ticks)
         if self.whole:
-            axis["tickMinStep"] = 1
+            axis["labelExpr"] = "datum.value % 1 ? '' : datum.label"
         return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
 
 
@@ -77,25 +78,31 @@ def thinned(spectrum: Array) -> Array:
     return np.array([lines[spectrum[lines].argmax()] for lines in stretches])
 
 
-def _styled(keys: Sequence[Key | Curve], *channels: str, legend: str = "") -> dict[str, Any]:
-    """Encodings of the field `key`. The `legend` shows the colour and that other channel."""
-    longest = max(len(short(key.label, _NAME_ROOM).encode("gb18030")) for key in keys)
+def _styled(keys: Sequence[Key | Curve], *channels: str, legend: str = "", left: int = 56) -> dict[str, Any]:
+    """Encodings of the field `key`. The `legend` shows the colour and that other channel, from `left` on."""
+    entry = widest(_names(keys)) + (42 if legend == "strokeDash" else 30)
     shown = {
         "title": None,
         "labelExpr": "names[datum.value]",
-        "columns": {"expr": f"max(1, floor((width + 40) / {6.2 * longest + 42:.0f}))"},
+        "symbolOpacity": 1,
+        "columns": {"expr": f"max(1, floor((room - {left}) / {entry}))"},
         **({"symbolType": "stroke", "symbolSize": 500, "symbolStrokeWidth": 2} if legend == "strokeDash" else {}),
     }
     parts = {"color": "colour", "strokeDash": "dash", "shape": "marker", "strokeWidth": "width"}
-    return {
-        channel: {
-            "field": "key",
-            "type": "nominal",
-            "scale": {"domain": list(range(len(keys))), "range": [getattr(key.style, parts[channel]) for key in keys]},
-            "legend": shown if legend and channel in ("color", legend) else None,
-        }
-        for channel in ("color", *channels)
-    }
+    encodings: dict[str, Any] = {}
+    for channel in ("color", *channels):
+        own = [getattr(key.style, parts[channel]) for key in keys]
+        if channel in ("color", legend):
+            scale = {"domain": list(range(len(keys))), "range": own}
+            encodings[channel] = {
+                "field": "key",
+                "type": "nominal",
+                "scale": scale,
+                "legend": shown if legend else None,
+            }
+        else:
+            encodings[channel] = {"value": {"expr": f"{json.dumps(own)}[datum.key]"}}
+    return encodings
 
 
 def _names(keys: Sequence[Key | Curve]) -> list[str]:
@@ -124,11 +131,11 @@ def lines(
 ) -> Plot:
     """Curves over the same points, the last on top, and `bands` shaded behind them.
 
-    The parameters `cursor` and `anchor` place a line across them, and shade the range between the two.
+    The parameters `pointer` and `anchor` place a line across them, and shade the range between the two.
     """
     across = x.encoding("x", True, nice=False, domain={"expr": "extent(along)"}, padding=10 if markers else 0)
     up = y.encoding("y", False)
-    up["axis"]["minExtent"] = 34  # so that panels line up
+    up["axis"]["minExtent"] = 36  # so that panels line up
     markers = markers or len(along) == 1
     shown = ("shape" if markers else "strokeDash") if legend else ""
 
@@ -137,7 +144,7 @@ def lines(
 
     shaded = source("bands").transform_filter("datum.to > along[0] && datum.x < peek(along)")
     shaded = shaded.transform_calculate(x="max(datum.x, along[0])", to="min(datum.to, peek(along))")
-    cursor = source("cursor").transform_calculate(x="cursor", to="anchor").encode(x=across)
+    cursor = source("cursor").transform_calculate(x="pointer", to="anchor").encode(x=across)
     ranges = points("ranges", "y", "high").encode(y=up, y2="high", **_styled(curves, legend=shown))
     drawn = points("curves", "y").encode(y=up, detail="line:N")
     layers = [
@@ -153,7 +160,7 @@ def lines(
         layers.append(dots.encode(**_styled(curves, "shape", legend=shown)))
     layers += [
         cursor.transform_filter("isValid(anchor)").mark_rect(color=GREY, opacity=0.2).encode(x2="to"),
-        cursor.transform_filter("isValid(cursor)").mark_rule(color=INK, strokeWidth=0.8, aria=False),
+        cursor.transform_filter("isValid(pointer)").mark_rule(color=INK, strokeWidth=0.8),
     ]
     data: dict[str, Rows] = {
         "curves": [
@@ -169,7 +176,7 @@ def lines(
         "bands": [{"name": short(band.name, 12), "x": band.low, "to": band.high} for band in bands],
         "cursor": [{}],
     }
-    values = {"along": numbers(along, 7), "names": _names(curves), "cursor": None, "anchor": None}
+    values = {"along": numbers(along, 7), "names": _names(curves), "pointer": None, "anchor": None}
     return Plot(alt.layer(*layers), data, values)
 
 
@@ -185,7 +192,13 @@ def _rows(table: pd.DataFrame) -> Rows:
 
 
 def dots(
-    x: Axis, names: Sequence[str], keys: Sequence[Key], points: pd.DataFrame, *, mark: float = 0, legend: bool = False
+    x: Axis,
+    names: Sequence[str],
+    keys: Sequence[Key],
+    points: pd.DataFrame,
+    *,
+    mark: float = np.nan,
+    legend: bool = False,
 ) -> Plot:
     """A row for each of `names`, and a dashed line at `mark`.
 
@@ -203,23 +216,23 @@ def dots(
     ]
     points[["x", "low", "high"]] = points[["x", "low", "high"]].clip(-reach, reach)
     across, down = x.encoding("x", True), _named("row", "rows", len(names), labelPadding=8, grid=True, gridOpacity=0.5)
-    each, shown = source("points").encode(y=down), "shape" if legend else ""
+    names, each = [short(name, _NAME_ROOM) for name in names], source("points").encode(y=down)
+    shown: dict[str, Any] = {"legend": "shape" if legend else "", "left": widest(names) + 16}
     chart = alt.layer(
         source("mark").mark_rule(color=GREY, strokeDash=[4, 3]).encode(x=across),
         each.mark_rule(strokeWidth=2.5, opacity=0.55).encode(
-            x=across | {"field": "low"}, x2="high", **_styled(keys, legend=shown)
+            x=across | {"field": "low"}, x2="high", **_styled(keys, **shown)
         ),
         each.transform_filter("!datum.beyond")
         .mark_point(filled=True, opacity=0.9 if legend else 1, size=80)
-        .encode(x=across, tooltip=_TIP, **_styled(keys, "shape", legend=shown)),
+        .encode(x=across, tooltip=_TIP, **_styled(keys, "shape", **shown)),
         each.transform_filter("datum.beyond")
         .transform_calculate(arrow="datum.beyond > 0 ? '»' : '«'")
         .mark_text(fontSize=18)
         .encode(x=across, text="arrow:N", tooltip=_TIP),
     )
     data = {"points": _rows(points), "mark": [{"x": cleaned(mark)}] if abs(mark) <= reach else []}
-    values = {"rows": [short(name, _NAME_ROOM) for name in names], "names": _names(keys)}
-    return Plot(chart, data, values, ROW_HEIGHT * len(names))
+    return Plot(chart, data, {"rows": names, "names": _names(keys)}, ROW_HEIGHT * len(names))
 
 
 def scatter(x: Axis, y: Axis, keys: Sequence[Key], points: pd.DataFrame) -> Plot:
@@ -242,7 +255,10 @@ def cells(rows: Sequence[str], columns: Sequence[str], table: pd.DataFrame, keys
 
     A cell's colour is that of its `key`, or without `keys` its `shade` from 0 to 1. It may be `framed`.
     """
-    slanted = f"width / {len(columns)} < {7 * max(len(short(name, _NAME_ROOM)) for name in columns)}"
+    rows, columns = ([short(name, _NAME_ROOM) for name in own] for own in (rows, columns))
+    left = widest(rows) + 16
+    cell = f"(room - {left}) / {len(columns)}"
+    slanted = f"{cell} < {widest(columns) + 4}"
     labels = {"labelAngle": {"expr": f"{slanted} ? -50 : 0"}, "labelAlign": {"expr": f"{slanted} ? 'right' : 'center'"}}
     each = source("cells").encode(
         x=_named("column", "columns", len(columns), labelPadding=6, labelBaseline="top", labelOverlap=False, **labels),
@@ -251,14 +267,13 @@ def cells(rows: Sequence[str], columns: Sequence[str], table: pd.DataFrame, keys
     )
     shades = {"field": "shade", "type": "quantitative", "legend": None}
     shades |= {"scale": {"domain": [0, 1], "range": ["#f3f8fc", "#7db7dc"]}}  # type: ignore[dict-item]
-    fits = f"width / {len(columns)} > 6.5 * length(datum.text) + 2"
+    fits = f"{cell} > 6.6 * length(datum.text) + 4"
     chart = alt.layer(
         each.mark_rect(stroke="white", strokeWidth=1.5).encode(
-            **(_styled(keys, legend="color") if keys else {"color": shades})
+            **(_styled(keys, legend="color", left=left) if keys else {"color": shades})
         ),
         each.transform_filter("datum.framed").mark_rect(filled=False, stroke=INK, strokeWidth=1.5),
         each.transform_calculate(shown=f"{fits} ? datum.text : datum.brief").mark_text().encode(text="shown:N"),
     )
-    values = {"rows": rows, "columns": columns, "names": [key.label for key in keys]}
-    named = {name: [short(text, _NAME_ROOM) for text in own] for name, own in values.items()}
+    named = {"rows": rows, "columns": columns, "names": _names(keys)}
     return Plot(chart, {"cells": _rows(table)}, named, ROW_HEIGHT * len(rows))

@@ -29,7 +29,7 @@ def as_svg(spec: dict[str, Any]) -> str:
 
 
 def _column(plot: Plot, stamp: str) -> str:
-    spec = plot.spec() | {"width": _COLUMN_PIXELS}
+    spec = plot.spec(_COLUMN_PIXELS)
     if plot.title or stamp:
         heading = {"text": textwrap.wrap(plot.title, 50), "subtitle": textwrap.wrap(stamp, 60)}
         spec["title"] = heading | {"frame": "bounds", "limit": _COLUMN_PIXELS - 12}

@@ -1,6 +1,7 @@
 """Names and units as a chart has room for them."""
 
 import unicodedata
+from collections.abc import Iterable
 from itertools import accumulate
 
 from rnbench.data import Channel, Samples
@@ -9,11 +10,19 @@ from rnbench.names import printable
 SIMULATED = "Simulated data."
 
 
+def _widths(text: str) -> list[int]:
+    return [2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text]
+
+
+def widest(names: Iterable[str]) -> int:
+    """About how many pixels the longest takes in a chart."""
+    return round(6.6 * max(sum(_widths(name)) for name in names))
+
+
 def short(name: object, room: int = 36) -> str:
     """Cut in the middle, since long names mostly differ at their ends. A Chinese character takes the room of two."""
     text = printable(name)
-    widths = [2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text]
-    if sum(widths) <= room:
+    if sum(widths := _widths(text)) <= room:
         return text
     head, tail = (sum(used < room / 2 for used in accumulate(own)) for own in (widths, widths[::-1]))
     return f"{text[:head]}…{text[len(text) - tail :]}"

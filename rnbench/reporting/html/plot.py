@@ -21,6 +21,7 @@ THEME = {
     "aria": False,
     "padding": {"left": 2, "right": 8, "top": 4, "bottom": 2},
     "view": {"stroke": None},
+    "axisX": {"titlePadding": 7},
     "axis": _TEXT | {"domainColor": GREY, "tickColor": GREY, "tickSize": 4, "gridColor": "#e3e7eb", "labelLimit": 0},
     "legend": _TEXT | {"orient": "bottom", "offset": 8, "labelLimit": 0, "symbolLimit": 0, "columnPadding": 12},
     "text": {"color": INK, "fontSize": 12},
@@ -43,13 +44,14 @@ class Plot:
     height: int = 220
     title: str = ""
 
-    def spec(self) -> dict[str, Any]:
-        """In Vega-Lite, whatever Altair theme the user has chosen."""
+    def spec(self, width: int = 0) -> dict[str, Any]:
+        """In Vega-Lite, whatever Altair theme the user has chosen. Expressions know the whole `width` as `room`."""
         with alt.theme.enable("none"):
             spec = self.chart.to_dict(validate=False)
         return spec | {
             "datasets": dict(self.data),
-            "params": [{"name": name, "value": value} for name, value in self.values.items()],
+            "params": [{"name": name, "value": value} for name, value in {**self.values, "room": width}.items()],
+            "width": width,
             "height": self.height,
             "autosize": {"type": "fit-x", "contains": "padding"},
         }

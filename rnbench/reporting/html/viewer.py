@@ -17,7 +17,6 @@ from rnbench.reporting.html.plot import Plot, numbers
 from rnbench.reporting.html.weightings import View
 
 MOST_BYTES = 2_600_000  # of the spectra in one page
-_NAME_ROOM = 80
 _STEPS = 2**16 - 1
 
 
@@ -93,9 +92,9 @@ class Viewer:
         ]
         cases = [
             {
-                "path": [short(name, _NAME_ROOM) for name in case.path],
+                "path": list(map(printable, case.path)),
                 "curves": list(map(_packed, case.curves)),
-                **({"labels": [short(label, _NAME_ROOM) for label in case.labels]} if case.labels else {}),
+                **({"labels": list(map(printable, case.labels))} if case.labels else {}),
             }
             for case in self.cases
         ]

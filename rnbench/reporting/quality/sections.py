@@ -123,8 +123,9 @@ def overview(dataset: Samples, quality: Quality) -> Section:
 
 def levels(dataset: Samples, quality: Quality) -> Section:
     introduction = (
-        f"Unweighted RMS levels from {dataset.freq[0]:g} to {dataset.freq[-1]:g} Hz. A cell is red where its level lies "
-        f"above the median at the top of its column, and blue where it lies below. The colour is full at {_FULL_TINT:g} dB."
+        f"Unweighted RMS levels from {dataset.freq[0]:g} to {dataset.freq[-1]:g} Hz. A cell is red where its level "
+        "lies above the median at the top of its column, and blue where it lies below. "
+        f"The colour is full at {_FULL_TINT:g} dB."
     )
     blocks = []
     if len(quality.levels):

@@ -100,7 +100,8 @@ def _augmented(suite: SuiteView) -> Iterator[Block]:
         parents = suite.example.y[blends.parents]
         # The blend that lies farthest from its nearer parent is the easiest to see.
         example = int(np.abs(parents - blends.y[:, None]).mean(axis=2).min(axis=1).argmax())
-        pair, level = Curve("two samples", _PARENTS, parents[example]), Axis(level_label(measured.target))
+        level = Axis(level_label(measured.target), span=(suite.example.y.min(), suite.example.y.max()))
+        pair = Curve("two samples", _PARENTS, parents[example])
         blend = Curve("their blend", _MEAN, blends.y[example])
         plots = [
             spectra(measured.freq, level, [_others("others", measured.y), pair], "Original"),

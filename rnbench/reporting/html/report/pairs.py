@@ -14,6 +14,7 @@ from rnbench.reporting.html.report.views import MOST_DRAWN, PEAK_METRIC, StudyVi
 from rnbench.reporting.html.styles import Style
 from rnbench.reporting.table import Column
 from rnbench.results.leaderboard import FOR_RIVAL
+from rnbench.stats.builds import GROWTH
 
 # Built-in models that are another with one thing taken away: (reduced, full, what).
 _REDUCED = (
@@ -27,10 +28,8 @@ _OUTCOMES = {
     "equivalent": Key("= equivalent", Style("#c4e6de")),
     "undecided": Key("? undecided", Style("#eef0f3")),
 }
-_NO_PAIR = dict.fromkeys(("lead", "low", "high", "p_holm", "splits", "margin"), math.nan) | {
-    "outcome": "",
-    "reason": "",
-}
+_FIGURES = ("lead", "low", "high", "splits", "margin", "more_builds")
+_NO_PAIR = dict.fromkeys(_FIGURES, math.nan) | {"outcome": "", "reason": ""}
 
 
 def _seen(suite: SuiteView, pairs: Sequence[tuple[str, ...]], metric: str = "rmse") -> pd.DataFrame:
@@ -39,7 +38,7 @@ def _seen(suite: SuiteView, pairs: Sequence[tuple[str, ...]], metric: str = "rms
 
 
 def pairwise(study: StudyView) -> Iterator[Block]:
-    for suite in study.suites:
+    for suite in sorted(study.suites, key=lambda suite: suite.is_side):
         if len(suite.labels) < 2 or not suite.rivals(suite.labels[0]):
             continue
         labels = suite.labels[:MOST_DRAWN]
@@ -48,7 +47,7 @@ def pairwise(study: StudyView) -> Iterator[Block]:
         title = with_unit("RMSE of the row less that of the column", suite.notation.unit)
         blocks = [
             suite.chart("pairs", title, [_matrix(suite, labels, both_ways)], caption),
-            _listing(suite, "One model against each other", both_ways, lookup=True),
+            _listing(suite, "One model against the others", both_ways, lookup=True),
             _listing(suite, "Every pair", list(combinations(suite.labels, 2)), lookup=False),
         ]
         yield from suite.shown("Pairs", blocks)
@@ -64,7 +63,14 @@ def _matrix(suite: SuiteView, labels: list[str], pairs: Sequence[tuple[str, ...]
             "column": labels.index(other),
             "key": list(_OUTCOMES).index(pair["outcome"]),
         }
-        rows.append(place | {"text": f"{sign} {text}", "brief": sign, "tip": f"{label} less {other}: {figure}"})
+        rows.append(
+            place
+            | {
+                "text": sign if math.isnan(pair["lead"]) else f"{sign} {text}",
+                "brief": sign,
+                "tip": f"{label} less {other}: {figure}",
+            }
+        )
     return cells(labels, labels, pd.DataFrame(rows), list(_OUTCOMES.values()))
 
 
@@ -79,15 +85,20 @@ def _listing(suite: SuiteView, subject: str, pairs: Sequence[tuple[str, ...]], l
         group, spec = own.name if metric == "rmse" else f"{group} ({own.name})", f"+z{own.spec.lstrip('z')}"
         verdicts.append(Column("verdict", seen["outcome"], group=group))
         figures = {"difference": -seen["lead"], "from": -seen["high"], "to": -seen["low"]}
-        columns += [*(Column(name, values, spec, group) for name, values in figures.items()), verdicts[-1]]
-        margins += [
-            f" Equivalent means within {margin:g} in {own.name}." for margin in seen["margin"][:1] if margin > 0
-        ]
+        columns += [verdicts[-1], *(Column(name, values, spec, group) for name, values in figures.items())]
+        margins += [f" Equivalent: within {margin:g} ({own.name})." for margin in seen["margin"][:1] if margin > 0]
     seen = _seen(suite, pairs)
+    caption = "The model's error less that of the other, with its 95 % interval. The verdict is on the model."
+    if (more := seen["more_builds"].where(seen["outcome"] == "undecided")).notna().any():
+        words = ["" if math.isnan(count) else "many" if math.isinf(count) else f"about {count:.0f}" for count in more]
+        columns.insert(6, Column(f"more {suite.protocol.units}", words, group=columns[5].group))
+        caption += (
+            f" With that many more, a pair would probably be settled. Many: {GROWTH[-1]} times as many may not do."
+        )
     columns.append(Column("Splits", seen["splits"], ".0f"))
-    if (reasons := seen["reason"].where(seen["reason"].str.contains("fail|only|at least"), "")).any():
-        columns.append(Column("Remark", reasons))
-    caption = "The model less the one that it is set against, with a 95 % interval. The verdict is on the model."
+    # The columns give the other reasons.
+    doubts = seen["reason"].str.extract(r"(?:^|; )([^;]* failed on some splits[^;]*)")[0].dropna().unique()
+    caption += "".join(f" {doubt}." for doubt in doubts)
     table = suite.table(subject, columns, caption + "".join(margins))
     name, colours = f"{suite.name}-{'lookup' if lookup else 'pairs'}", suite.colours(others if lookup else labels)
     return Listing(name, table, colours, verdicts, lookup=lookup, folded=not lookup)
@@ -124,5 +135,7 @@ def _ablation(suite: SuiteView, changes: pd.DataFrame) -> Iterator[Block]:
     if pairs["lead"].notna().any():
         names = [f"{model}: {what}" for model, what in zip(models, changes["what"], strict=True)][: 2 * MOST_DRAWN]
         axis = Axis(with_unit("Change in RMSE", suite.notation.unit))
-        plot = dots(axis, names, suite.keys(models[: len(names)]), pairs.rename(columns={"lead": "x"})[: len(names)])
+        plot = dots(
+            axis, names, suite.keys(models[: len(names)]), pairs.rename(columns={"lead": "x"})[: len(names)], mark=0
+        )
         yield suite.chart("ablations", "What each change adds", [plot], width="wide")

@@ -54,7 +54,7 @@ def first_tests(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def gather(folder: Path, rows: pd.DataFrame, kept: Sequence[int], targets: int, lines: int) -> Tested:
-    """`rows` are some of `predicted_rows`, with the model's `rank` and the target's `place`. Ranks `kept` get curves."""
+    """`rows` are some of `predicted_rows`, with each model's `rank` and target's `place`. Ranks `kept` get curves."""
     rows = rows.assign(turn=rows.groupby(["rank", "split"]).cumcount())
     first, models = first_tests(rows), rows["rank"].max() + 1
     slots = pd.MultiIndex.from_frame(first[["split", "turn"]]).get_indexer(

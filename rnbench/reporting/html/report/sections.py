@@ -42,6 +42,13 @@ SECTIONS = (
         "although the difference is real, because a hard build is hard for every model. The verdicts allow for that.",
     ),
     Recipe(
+        "next",
+        "What if the next build is different",
+        ranking.next_builds,
+        "The leaderboard holds for a next build like those measured. One of a new family, or one measured after all "
+        "the others, may be harder to predict. Read the figures for the build that you will ask about.",
+    ),
+    Recipe(
         "pairs",
         "Which differences are real",
         pairs.pairwise,
@@ -108,7 +115,7 @@ SECTIONS = (
         "published",
         "The papers' figures",
         papers.published,
-        "The published figures are in the tinted rows. Ours are means over the splits.",
+        "The published figures are in the tinted rows. Ours follow each of them.",
         "The papers' data is different: their figures are single runs on private vehicles, under the protocol that "
         "leaks, and are not a target.",
     ),

@@ -97,13 +97,13 @@ def _worst_builds(suite: SuiteView, rows: pd.DataFrame, offered: "pd.Index[int]"
         Column("Times the median", np.sqrt(worst["build_mse"] / (worst["build_mse"].median() or np.nan)), ".1f"),
     ]
     group = "Its worst spectrum" if worst["spectra"].max() > 1 else ""
-    if group:
-        columns += [Column("Run", runs, group=group), suite.error("RMSE", np.sqrt(worst["mse"]), group)]
     columns += [
-        suite.error("Mean error", errors.mean(axis=1), group, signed=True),
         Column("Frequencies at fault", (_faults(suite, error) for error in errors), group=group),
+        suite.error("Mean error", errors.mean(axis=1), group, signed=True),
     ]
-    caption = "Errors are predicted less measured, in the first split that tested each run."
+    if group:
+        columns += [suite.error("RMSE", np.sqrt(worst["mse"]), group), Column("Run", runs, group=group)]
+    caption = "Errors, as in brackets, are predicted less measured, in the first split that tested each run."
     opens = {row: int(case) for row, case in enumerate(offered.get_indexer(worst.index)) if case >= 0}
     few = [Column(column.name, column.values[:_WORST_SHOWN], column.spec, column.group) for column in columns]
     subject = f"The builds that {short(suite.ranked[0])} predicts worst"
@@ -177,5 +177,5 @@ def peaks(study: StudyView) -> Iterator[Block]:
         yield Listing(suite.file("peaks"), table, suite.colours(suite.ranked), width="wide")
         labels, axis = suite.ranked[:MOST_DRAWN], Axis(with_unit("Predicted less measured", suite.notation.unit))
         points = pd.DataFrame({"x": middle, "low": low, "high": high})[:MOST_DRAWN]
-        plot = dots(axis, labels, suite.keys(labels), points)
+        plot = dots(axis, labels, suite.keys(labels), points, mark=0)
         yield suite.chart("peaks", "Error at the peaks", [plot], width="narrow")

@@ -103,10 +103,12 @@ def learning(study: StudyView) -> Iterator[Block]:
         labels = [label for label in suite.labels if label in rmse.index]
         group = with_unit("RMSE", suite.notation.unit) + ", by training builds"
         columns = [Column(str(size), rmse[size][labels], f".{suite.notation.decimals}f", group) for size in rmse]
-        table = suite.table("Learning curve", [Column("Model", labels), *columns])
+        table = suite.table("Learning curve", [Column("Model", labels), *columns], "Means over the splits.")
         yield Listing(suite.file("learning"), table, suite.colours(labels), width="half")
         x = Axis("Training builds", ticks=list(map(float, rmse.columns)))
-        y = Axis(with_unit("RMSE on unseen builds", suite.notation.unit), span=(0, _top(rmse.max(axis=1))))
+        y = Axis(
+            with_unit(f"RMSE on {suite.protocol.next_build}", suite.notation.unit), span=(0, _top(rmse.max(axis=1)))
+        )
         own = [Curve(*key, rmse.loc[key.label].to_numpy()) for key in suite.keys(labels[:MOST_DRAWN])]
         plot = lines(x, y, rmse.columns.to_numpy(), own, markers=True)
         yield suite.chart("learning", "Error against builds", [plot], width="half")

@@ -10,7 +10,7 @@ from rnbench.data import Array, Samples
 from rnbench.data.gaps import filled
 from rnbench.names import listed
 from rnbench.planning.suite import Suite
-from rnbench.registry import Protocol
+from rnbench.registry import JUDGING, Protocol
 from rnbench.reporting.html.blocks import Block, Chart, Fold, Width
 from rnbench.reporting.html.charts import Key
 from rnbench.reporting.html.labels import SIMULATED, titled, with_unit
@@ -19,8 +19,9 @@ from rnbench.reporting.html.report.predictions import Tested, first_tests, gathe
 from rnbench.reporting.html.styles import Style, model_styles
 from rnbench.reporting.html.viewer import room_for
 from rnbench.reporting.table import Column, Table
-from rnbench.reporting.verdicts import Notation
+from rnbench.reporting.verdicts import Notation, side_studies
 from rnbench.results.comparisons import comparisons, unit
+from rnbench.results.contests import contests
 from rnbench.results.leaderboard import Results, Row, against, standings
 from rnbench.results.tables import model_label
 from rnbench.training.settings import Choice, Settings
@@ -35,18 +36,15 @@ class StudyView:
     def __init__(self, results: Results) -> None:
         self.results = results
         self.styles: dict[str, Style] = model_styles(zip(results.plan["model"], results.plan["variant"], strict=True))
-        self.standings = standings(results)
+        self.standings, self.side_studies = standings(results), side_studies(results)
         self.pairs = {metric: comparisons(results, metric) for metric in ("rmse", PEAK_METRIC)}
+        self.contests = {protocol: contests(results, protocol.name) for protocol in results.honest_protocols()}
         self.suites = [SuiteView(self, spec) for spec in results.provenance.suites]
 
     @cached_property
     def main_suites(self) -> list["SuiteView"]:
-        """Those shown in depth: all but side studies of variants and grids on data that another suite covers."""
-        main = [suite for suite in self.suites if not suite.has_variants and not suite.has_grid]
-        for suite in self.suites:
-            if all(other.dataset != suite.dataset for other in main):
-                main.append(suite)
-        return [suite for suite in self.suites if suite in main]
+        """Those shown in depth: all but side studies of variants and grids."""
+        return [suite for suite in self.suites if not (suite.is_side and (suite.has_variants or suite.has_grid))]
 
     @property
     def scored_suites(self) -> list["SuiteView"]:
@@ -65,12 +63,12 @@ class StudyView:
 
 
 class SuiteView:
-    """One suite's results. Its figures come from the judging protocol, unless that was not run."""
+    """One suite's results. Its figures come from its first protocol, which leaks only if all do."""
 
     def __init__(self, study: StudyView, spec: Suite) -> None:
         self.study, self.spec, self.name = study, spec, spec.name
         self.plan = self.own(study.results.plan)
-        self.dataset: str = self.plan["dataset"].iloc[0]
+        self.dataset = study.results.dataset_of(self.name)
         self.about = study.results.provenance.datasets[self.dataset]
         self.protocols = study.results.protocols(self.name)
         self.protocol = self.protocols[0]
@@ -78,6 +76,7 @@ class SuiteView:
         self.has_grid = any(entry.grid for entry in spec.models)
         self.labels: list[str] = list(self.plan["label"].unique())
         self.scores = self.own(study.results.scores).query("status == 'ok'")
+        self._means: dict[tuple[Protocol, str], pd.DataFrame] = {}
         self._rivals: dict[tuple[str, str], dict[str, Row]] = {}
         rmse = self.means()["rmse"].sort_values(kind="stable")
         self.labels, self.ranked = list(rmse.index), list(rmse.dropna().index)
@@ -90,12 +89,20 @@ class SuiteView:
         return pd.DataFrame(rows).assign(label=labels)
 
     def means(self, protocol: Protocol | None = None, part: str = "test") -> pd.DataFrame:
-        """Each model's scores averaged over the splits that succeeded; NaN where there are none."""
-        rows = self.scores[
-            (self.scores["protocol"] == (protocol or self.protocol).name) & (self.scores["part"] == part)
-        ]
-        names = [*self.study.results.provenance.metrics, "mean_rmse", "train_seconds", "parameters"]
-        return rows[names].astype(float).groupby(rows["label"]).mean().reindex(self.labels)
+        """Each model's scores, the best first; NaN where there are none."""
+        if (key := (protocol or self.protocol, part)) not in self._means:
+            self._means[key] = self._pooled(*key)
+        return self._means[key].reindex(self.labels)
+
+    def _pooled(self, protocol: Protocol, part: str) -> pd.DataFrame:
+        """As the verdicts have them, so that a model has one figure everywhere, or else averaged over the splits."""
+        rows = self.scores[(self.scores["protocol"] == protocol.name) & (self.scores["part"] == part)]
+        metrics = [*self.study.results.provenance.metrics, "mean_rmse"]
+        means = rows[[*metrics, "train_seconds", "parameters"]].astype(float).groupby(rows["label"]).mean()
+        if part == "test" and (contest := self.study.contests.get(protocol, {}).get(self.name)):
+            own = self.own(contest.entries).set_index("label")["contestant"][means.index].to_numpy()
+            means = means.assign(**{name: contest.estimate(name).mean[own] for name in metrics})
+        return means
 
     def rivals(self, label: str, metric: str = "rmse") -> dict[str, Row]:
         """A model's pairs from its own side, by the rival's label."""
@@ -110,7 +117,7 @@ class SuiteView:
 
     @property
     def is_side(self) -> bool:
-        return self not in self.study.main_suites
+        return self.name in self.study.side_studies
 
     @property
     def where(self) -> str:
@@ -119,7 +126,9 @@ class SuiteView:
 
     def title(self, subject: str, protocol: Protocol | None = None) -> str:
         title, protocol = f"{subject}: {self.where}", protocol or self.protocol
-        return f"{title}, {protocol.name} protocol (leaks)" if protocol.leaks else title
+        if protocol.name == JUDGING:
+            return title
+        return f"{title}, {protocol.name} protocol{' (leaks)' if protocol.leaks else ''}"
 
     def file(self, subject: str) -> str:
         """A CSV file has no title, so its name must say that it leaks."""

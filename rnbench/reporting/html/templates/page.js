@@ -1,11 +1,13 @@
-// With `ast`, Vega interprets its expressions, so that the page's policy need not allow `eval`.
-const OPTIONS = { ast: true, actions: false, renderer: "svg", config: {{ theme | tojson }} };
+// With `ast`, Vega interprets its expressions, so that the page's policy need not allow `eval`. Level 1 logs only errors.
+const OPTIONS = { ast: true, actions: false, renderer: "svg", logLevel: 1, config: {{ theme | tojson }} };
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const dataIn = (element) => JSON.parse(element.querySelector("script").textContent);
 
-async function embed(plot, spec) {
+async function embed(plot, spec, given = {}) {
+  const values = { ...given, room: plot.clientWidth };
+  const params = spec.params.map(({ name, value }) => ({ name, value: values[name] ?? value }));
   plot.view?.finalize();
-  plot.view = (await vegaEmbed(plot, { ...spec, width: plot.clientWidth }, OPTIONS)).view;
+  plot.view = (await vegaEmbed(plot, { ...spec, params, width: values.room }, OPTIONS)).view;
 }
 
 // An element is drawn when it nears the screen, when its width changes, and for print.
@@ -15,7 +17,7 @@ const inTurn = (job) => (queue = queue.then(job).catch(reportError));
 
 function paint(element) {
   inTurn(() => {
-    if (element.closest("details:not([open])")) return;
+    if (!element.clientWidth || element.closest("details:not([open])")) return;
     if (element.paintedAt === element.clientWidth) return;
     element.paintedAt = element.clientWidth;
     return painters.get(element)();
@@ -50,6 +52,7 @@ addEventListener("beforeprint", () => {
     folded.forEach((details) => (details.open = on));
   };
   printing(true);
+  for (const { style, scrollWidth, clientWidth } of all(".scroll")) style.setProperty("--fit", clientWidth / scrollWidth);
   [...painters.keys()].forEach(paint);
   addEventListener("afterprint", () => printing(false), { once: true });
 });

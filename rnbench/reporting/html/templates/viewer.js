@@ -58,8 +58,7 @@ function viewer(figure) {
     const within = (values) => values.slice(first, last + 1);
     for (const [place, spec] of view.specs.entries()) {
       const drawn = (place ? curves.map(less) : curves).flatMap((y, key) => (y && ticked(key) ? { key, y: within(y) } : []));
-      const params = spec.params.map((each) => (each.name === "along" ? { ...each, value: within(view.freq) } : each));
-      await embed(plots[place], { ...spec, params, datasets: { ...spec.datasets, curves: drawn } });
+      await embed(plots[place], { ...spec, datasets: { ...spec.datasets, curves: drawn } }, { along: within(view.freq) });
     }
     const top = curves.find(Boolean);
     await read(cursor ?? view.freq[top.reduce((a, value, b) => (value > top[a] ? b : a), 0)]);
@@ -84,7 +83,7 @@ function viewer(figure) {
       row.querySelector("span").textContent = labels[key];
       all("td", row).forEach((cell, place) => (cell.textContent = texts[place] ?? ""));
     });
-    for (const plot of plots) await plot.view.signal("cursor", cursor).signal("anchor", anchor).runAsync();
+    for (const plot of plots) await plot.view.signal("pointer", cursor).signal("anchor", anchor).runAsync();
   }
 
   function zoom(from, to) {
