@@ -8,15 +8,16 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from rnbench.names import printable
 from rnbench.reporting.table import NO_VALUE, Column, Table, grouped
 
-_PAGE_WIDTH, _GAP = 340, 7
+_PAGE_WIDTH, _GAP = 341, 6
 _PAGE_LINES = 52
-_LONGEST_WORD, _NARROWEST_TEXT = 62, 76
+_LONGEST_WORD, _NARROWEST_TEXT = 50, 56
 _FLOATS_WAITING = 8  # TeX has room for only so many
 _LETTERS = {"iljI.,:;'!|()[] ": 3.4, "0123456789-frstcez/": 4.3, "abdghknopquvxy": 4.8, "mw%+=<>": 7.2, "MW@": 8.8}
 _WIDTHS = {letter: width for letters, width in _LETTERS.items() for letter in letters}
@@ -33,7 +34,7 @@ _ESCAPES = str.maketrans(
         "`": r"\textasciigrave{}",
         "\N{GREEK SMALL LETTER MU}": r"\textmu{}",
         "\N{MINUS SIGN}": "$-$",
-        NO_VALUE: "--",
+        NO_VALUE: r"\textendash{}",
     }
 )
 
@@ -55,6 +56,7 @@ def as_latex(table: Table) -> str:
     return "\n".join([*lines, ""])
 
 
+@lru_cache(maxsize=4096)
 def _width(text: str) -> float:
     return sum(_WIDTHS.get(letter) or (8.5 if unicodedata.east_asian_width(letter) in "WF" else 6.8) for letter in text)
 
@@ -64,13 +66,18 @@ def _lines(text: str, width: float) -> int:
     return 1 if _width(text) <= width else math.ceil(1.3 * _width(text) / width)
 
 
+def _words(text: str) -> list[str]:
+    """The pieces between which a line may break anyway."""
+    return re.split(r"(?<= )|(?= )|(?<=\w-)(?=\w)", text)
+
+
 def _text(text: str, width: float) -> str:
     """Escaped, and with any word that is wider than `width` free to break anywhere."""
-    words = [
+    words = (
         (r"\allowbreak{}" if _width(word) > width else "").join(letter.translate(_ESCAPES) for letter in word)
-        for word in text.replace("--", "-\0-").split(" ")
-    ]
-    return " ".join(words).replace("\0", "{}")
+        for word in _words(text)
+    )
+    return re.sub("-(?=-)", "-{}", "".join(words))  # or TeX would join hyphens into a dash
 
 
 def _wanted(column: Column) -> float:
@@ -79,7 +86,7 @@ def _wanted(column: Column) -> float:
 
 def _least(column: Column) -> float:
     """Numbers never wrap, and words break only if they are very long."""
-    heading = min(_LONGEST_WORD, max(map(_width, printable(column.heading).split(" "))))
+    heading = min(_LONGEST_WORD, max(map(_width, _words(printable(column.name)))))
     cells = max(map(_width, column.cells), default=0)
     return 1 + max(heading, min(cells, _PAGE_WIDTH / 2 if column.spec else _NARROWEST_TEXT))
 

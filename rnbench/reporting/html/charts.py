@@ -34,11 +34,12 @@ class Axis:
     def encoding(self, field: str, across: bool, **scale: Any) -> dict[str, Any]:
         scale = ({"type": "log", "nice": False} if self.log else {"zero": self.zero}) | scale
         axis: dict[str, Any] = {"title": self.title, "format": ".6~g", "labelOverlap": "greedy", "labelSeparation": 4}
-        axis["tickCount"] = {"expr": "max(4, width / 70)" if across else "max(4, height / 40)"}
         if self.span:
             scale |= {"domain": numbers(self.span, 9), "nice": False}
         if self.ticks is not None:
             axis["values"] = numbers(self.ticks)
+        else:
+            axis["tickCount"] = {"expr": "max(4, room / 75)" if across else "max(4, height / 40)"}
         if self.whole:
             axis["labelExpr"] = "datum.value % 1 ? '' : datum.label"
         return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}

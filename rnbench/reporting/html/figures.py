@@ -3,16 +3,18 @@
 import json
 import logging
 import re
-import textwrap
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import vl_convert
 
 from rnbench.reporting.html.plot import THEME, Plot
+from rnbench.reporting.html.styles import GREY
 
 COLUMN_MM = 85
 _COLUMN_PIXELS = 360  # at which the text is 8 points high
+_TIGHTER = 0.75  # than on a page, in height
 _NO_LETTER = "\U0010fffd"
 
 
@@ -20,8 +22,9 @@ def figure_files(plots: Mapping[str, tuple[Plot, str]]) -> dict[str, bytes]:
     """Each plot with its stamp as `NAME.svg` and `NAME.pdf`, as wide as a column of a paper."""
     drawings = {name: _column(plot, stamp) for name, (plot, stamp) in plots.items()}
     warn_of_missing_letters(drawings.values())
-    files = {f"{name}.svg": svg.encode() for name, svg in drawings.items()}
-    return files | {f"{name}.pdf": vl_convert.svg_to_pdf(svg) for name, svg in drawings.items()}
+    files = {f"{name}.svg": _sized(svg, COLUMN_MM, "mm").encode() for name, svg in drawings.items()}
+    points = COLUMN_MM * 72 / 25.4  # the converter makes a point of each pixel
+    return files | {f"{name}.pdf": vl_convert.svg_to_pdf(_sized(svg, points)) for name, svg in drawings.items()}
 
 
 def as_svg(spec: dict[str, Any]) -> str:
@@ -29,15 +32,20 @@ def as_svg(spec: dict[str, Any]) -> str:
 
 
 def _column(plot: Plot, stamp: str) -> str:
-    spec = plot.spec(_COLUMN_PIXELS)
-    if plot.title or stamp:
-        heading = {"text": textwrap.wrap(plot.title, 50), "subtitle": textwrap.wrap(stamp, 60)}
-        spec["title"] = heading | {"frame": "bounds", "limit": _COLUMN_PIXELS - 12}
+    spec = replace(plot, height=round(plot.height * _TIGHTER)).spec(_COLUMN_PIXELS)
+    place = {"frame": "bounds", "limit": _COLUMN_PIXELS - 12}
+    if plot.title:
+        spec["title"] = place | {"text": plot.title, "subtitle": stamp}
+    elif stamp:
+        spec["title"] = place | {"text": stamp, "color": GREY, "fontSize": 11, "fontWeight": "normal"}
+    return as_svg(spec)
 
-    def in_millimetres(size: re.Match[str]) -> str:
-        return f'width="{COLUMN_MM}mm" height="{COLUMN_MM * float(size[2]) / float(size[1]):.2f}mm"'
 
-    return re.sub(r'width="([\d.]+)" height="([\d.]+)"', in_millimetres, as_svg(spec), count=1)
+def _sized(svg: str, width: float, unit: str = "") -> str:
+    def scaled(size: re.Match[str]) -> str:
+        return f'width="{width:.2f}{unit}" height="{width * float(size[2]) / float(size[1]):.2f}{unit}"'
+
+    return re.sub(r'width="([\d.]+)" height="([\d.]+)"', scaled, svg, count=1)
 
 
 def warn_of_missing_letters(drawings: Iterable[str]) -> None:

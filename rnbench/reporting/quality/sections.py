@@ -53,7 +53,7 @@ def _case(dataset: Samples, path: list[str], rows: Array, place: int) -> Case:
     runs = dataset.Y[rows, place]
     mean = runs.mean(axis=0)
     shown = np.sort(np.argsort(-np.mean((runs - mean) ** 2, axis=1), kind="stable")[:MOST_RUNS])
-    return Case(path, np.vstack([mean, runs[shown]]), ["their mean", *dataset.sample[rows[shown]]])
+    return Case(path, np.vstack([mean, runs[shown]]), ["mean", *dataset.sample[rows[shown]]])
 
 
 def _repeats(dataset: Samples, places: list[int]) -> Iterator[Block]:
@@ -72,7 +72,7 @@ def _repeats(dataset: Samples, places: list[int]) -> Iterator[Block]:
     yield Viewer(
         f"repeats-{places[0] + 1}",
         titled("Runs of one build", dataset.name, dataset.simulated),
-        [Key("their mean", Style(INK, DASHED, width=1)), *(Key("", nth_style(run)) for run in range(runs))],
+        [Key("mean", Style(INK, DASHED, width=1)), *(Key("", nth_style(run)) for run in range(runs))],
         ticked=range(1 + runs),
         cases=[
             _case(dataset, [own[name] for name in choices], own["rows"], own["place"])
@@ -81,7 +81,7 @@ def _repeats(dataset: Samples, places: list[int]) -> Iterator[Block]:
         views=views_of(target, dataset.freq),
         choices=choices,
         start=int(offered.index.argmin()),
-        difference=with_unit("Less the mean", unit) if most > 1 else "",
+        difference=with_unit("Deviation", unit) if most > 1 else "",
         decimals=2 if target.in_db else max(2, 3 - int(np.log10(np.nanmax(np.abs(dataset.Y[:, places])) or 1))),
         caption=caption,
         stamp=SIMULATED if dataset.simulated else "",

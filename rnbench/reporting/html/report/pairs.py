@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, permutations
 
 import pandas as pd
@@ -46,7 +47,7 @@ def pairwise(study: StudyView) -> Iterator[Block]:
         caption = f"The best {MOST_DRAWN} models are shown." if len(suite.labels) > MOST_DRAWN else ""
         title = with_unit("RMSE of the row less that of the column", suite.notation.unit)
         blocks = [
-            suite.chart("pairs", title, [_matrix(suite, labels, both_ways)], caption),
+            suite.chart("pairs", "Verdicts", [replace(_matrix(suite, labels, both_ways), title=title)], caption),
             _listing(suite, "One model against the others", both_ways, lookup=True),
             _listing(suite, "Every pair", list(combinations(suite.labels, 2)), lookup=False),
         ]
@@ -95,7 +96,10 @@ def _listing(suite: SuiteView, subject: str, pairs: Sequence[tuple[str, ...]], l
         caption += (
             f" With that many more, a pair would probably be settled. Many: {GROWTH[-1]} times as many may not do."
         )
-    columns.append(Column("Splits", seen["splits"], ".0f"))
+    if seen["splits"].nunique() > 1:
+        columns.append(Column("Splits", seen["splits"], ".0f"))
+    else:
+        caption += f" Splits: {seen['splits'].max():.0f}."
     # The columns give the other reasons.
     doubts = seen["reason"].str.extract(r"(?:^|; )([^;]* failed on some splits[^;]*)")[0].dropna().unique()
     caption += "".join(f" {doubt}." for doubt in doubts)
