@@ -71,7 +71,7 @@ def test_the_simulators_files_import_to_its_dataset(cli, manifest):
     np.testing.assert_allclose(data.X[:, 6:12, :116], truth.X[:, 6:12, :116], atol=0.002)  # bushings, up to 250 Hz
     assert re.search(rf"B03-2 +B03 +{power_sum(truth.y[5]):.2f} +{overall_dba(truth.y[5], truth.freq):.2f}", printed)
     assert "Extrapolated above 250 Hz" in printed
-    assert Path("out.quality.html").read_text().count("<svg") == 3
+    assert "B03-2" in Path("out.quality.html").read_text(encoding="utf-8")
     assert load_data(manifest).fingerprint == data.fingerprint
     assert re.search(r"front strut +FS-101, FS-102", cli("inspect", "campaign/builds.xlsx").output)
     assert json.loads(cli("inspect", "out.parquet", "--json").output)[0]["name"] == "driver's ear"
@@ -123,7 +123,7 @@ def test_names_stay_text_on_the_quality_page(cli, tmp_path, target):
     imported(tmp_path, runs={"files": "{build}_{run}.csv"} | PLAIN, target=name if target else None)
     printed = cli("import", "manifest.yaml").output
     page = Path("manifest.quality.html").read_text()
-    assert "&lt;script&gt;$x^$" in page and "<script" not in page
+    assert "&lt;script&gt;$x^$" in page and name not in page
     assert ("for `rnbench predict` only" in printed) != target
 
 

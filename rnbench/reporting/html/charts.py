@@ -20,6 +20,13 @@ BLOWN_UP = 10
 MOST_LINES = 600
 ROW_HEIGHT = 27
 _NAME_ROOM = 30
+# Altair takes a dictionary for a channel too, but far more slowly than its class.
+_CHANNELS: dict[str, tuple[str, Any, Any]] = {
+    "color": ("colour", alt.Color, alt.ColorValue),
+    "strokeDash": ("dash", alt.StrokeDash, alt.StrokeDashValue),
+    "strokeWidth": ("width", alt.StrokeWidth, alt.StrokeWidthValue),
+    "shape": ("marker", alt.Shape, alt.ShapeValue),
+}
 
 
 @dataclass(frozen=True)
@@ -31,18 +38,24 @@ class Axis:
     ticks: Sequence[float] | None = None
     whole: bool = False
 
-    def encoding(self, field: str, across: bool, **scale: Any) -> dict[str, Any]:
+    def across(self, field: str = "x", **scale: Any) -> alt.X:
+        return alt.X(field, type="quantitative", **self._options("room / 75", scale))
+
+    def up(self, **scale: Any) -> alt.Y:
+        return alt.Y("y", type="quantitative", **self._options("height / 40", scale, minExtent=36))  # so panels line up
+
+    def _options(self, ticks: str, scale: dict[str, Any], **axis: Any) -> dict[str, Any]:
         scale = ({"type": "log", "nice": False} if self.log else {"zero": self.zero}) | scale
-        axis: dict[str, Any] = {"title": self.title, "format": ".6~g", "labelOverlap": "greedy", "labelSeparation": 4}
+        axis |= {"title": self.title, "format": ".6~g", "labelOverlap": "greedy", "labelSeparation": 4}
         if self.span:
             scale |= {"domain": numbers(self.span, 9), "nice": False}
-        if self.ticks is not None:
-            axis["values"] = numbers(self.ticks)
+        if self.ticks is None:
+            axis["tickCount"] = {"expr": f"max(4, {ticks})"}
         else:
-            axis["tickCount"] = {"expr": "max(4, room / 75)" if across else "max(4, height / 40)"}
+            axis["values"] = numbers(self.ticks)
         if self.whole:
             axis["labelExpr"] = "datum.value % 1 ? '' : datum.label"
-        return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
+        return {"scale": scale, "axis": axis}
 
 
 class Key(NamedTuple):
@@ -68,6 +81,11 @@ def frequency_axis(freq: Array) -> Axis:
     return Axis("Frequency, Hz", log=banded, ticks=freq.tolist() if banded and len(freq) <= 40 else None)
 
 
+def without_blown_up(errors: "pd.Series[float]") -> float:
+    """The top of an axis for these errors."""
+    return float(1.1 * errors[errors <= BLOWN_UP * errors.median()].max()) or 1.0
+
+
 def evenly(count: int, most: int) -> Array:
     """Up to `most` indices, from the first to the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
@@ -89,20 +107,15 @@ def _styled(keys: Sequence[Key | Curve], *channels: str, legend: str = "", left:
         "columns": {"expr": f"max(1, floor((room - {left}) / {entry}))"},
         **({"symbolType": "stroke", "symbolSize": 500, "symbolStrokeWidth": 2} if legend == "strokeDash" else {}),
     }
-    parts = {"color": "colour", "strokeDash": "dash", "shape": "marker", "strokeWidth": "width"}
     encodings: dict[str, Any] = {}
     for channel in ("color", *channels):
-        own = [getattr(key.style, parts[channel]) for key in keys]
+        part, by_field, by_value = _CHANNELS[channel]
+        own = [getattr(key.style, part) for key in keys]
         if channel in ("color", legend):
             scale = {"domain": list(range(len(keys))), "range": own}
-            encodings[channel] = {
-                "field": "key",
-                "type": "nominal",
-                "scale": scale,
-                "legend": shown if legend else None,
-            }
+            encodings[channel] = by_field("key:N", scale=scale, legend=shown if legend else None)
         else:
-            encodings[channel] = {"value": {"expr": f"{json.dumps(own)}[datum.key]"}}
+            encodings[channel] = by_value({"expr": f"{json.dumps(own)}[datum.key]"})
     return encodings
 
 
@@ -114,9 +127,6 @@ def _named(field: str, names: str, count: int, **axis: Any) -> dict[str, Any]:
     """An axis of `count` places, labelled from the parameter `names`."""
     axis = {"title": None, "labelExpr": f"{names}[datum.value]", "ticks": False, "domain": False} | axis
     return {"field": field, "type": "ordinal", "scale": {"domain": list(range(count))}, "axis": axis}
-
-
-_TIP = {"field": "tip", "type": "nominal"}
 
 
 def lines(
@@ -134,10 +144,8 @@ def lines(
 
     The parameters `pointer` and `anchor` place a line across them, and shade the range between the two.
     """
-    across = x.encoding("x", True, nice=False, domain={"expr": "extent(along)"}, padding=10 if markers else 0)
-    up = y.encoding("y", False)
-    up["axis"]["minExtent"] = 36  # so that panels line up
-    markers = markers or len(along) == 1
+    across = x.across(nice=False, domain={"expr": "extent(along)"}, padding=10 if markers else 0)
+    up, markers = y.up(), markers or len(along) == 1
     shown = ("shape" if markers else "strokeDash") if legend else ""
 
     def points(table: str, *fields: str) -> alt.Chart:
@@ -184,7 +192,10 @@ def lines(
 def spectra(freq: Array, y: Axis, curves: Sequence[Curve], title: str = "") -> Plot:
     """`lines` over frequency. A long spectrum is thinned, keeping the peaks of the last curve."""
     kept = thinned(np.atleast_2d(curves[-1].values)[0])
-    curves = [Curve(*curve[:2], *(None if own is None else own[..., kept] for own in curve[2:])) for curve in curves]
+    curves = [
+        Curve(label, style, values[..., kept], *(None if end is None else end[kept] for end in ends))
+        for label, style, values, *ends in curves
+    ]
     return replace(lines(frequency_axis(freq), y, freq[kept], curves), title=title)
 
 
@@ -216,21 +227,19 @@ def dots(
         for row, key, value in points[["row", "key", "x"]].to_numpy()
     ]
     points[["x", "low", "high"]] = points[["x", "low", "high"]].clip(-reach, reach)
-    across, down = x.encoding("x", True), _named("row", "rows", len(names), labelPadding=8, grid=True, gridOpacity=0.5)
+    across, down = x.across(), alt.Y(**_named("row", "rows", len(names), labelPadding=8, grid=True, gridOpacity=0.5))
     names, each = [short(name, _NAME_ROOM) for name in names], source("points").encode(y=down)
     shown: dict[str, Any] = {"legend": "shape" if legend else "", "left": widest(names) + 16}
     chart = alt.layer(
         source("mark").mark_rule(color=GREY, strokeDash=[4, 3]).encode(x=across),
-        each.mark_rule(strokeWidth=2.5, opacity=0.55).encode(
-            x=across | {"field": "low"}, x2="high", **_styled(keys, **shown)
-        ),
+        each.mark_rule(strokeWidth=2.5, opacity=0.55).encode(x=x.across("low"), x2="high", **_styled(keys, **shown)),
         each.transform_filter("!datum.beyond")
         .mark_point(filled=True, opacity=0.9 if legend else 1, size=80)
-        .encode(x=across, tooltip=_TIP, **_styled(keys, "shape", **shown)),
+        .encode(x=across, tooltip="tip:N", **_styled(keys, "shape", **shown)),
         each.transform_filter("datum.beyond")
         .transform_calculate(arrow="datum.beyond > 0 ? '»' : '«'")
         .mark_text(fontSize=18)
-        .encode(x=across, text="arrow:N", tooltip=_TIP),
+        .encode(x=across, text="arrow:N", tooltip="tip:N"),
     )
     data = {"points": _rows(points), "mark": [{"x": cleaned(mark)}] if abs(mark) <= reach else []}
     return Plot(chart, data, {"rows": names, "names": _names(keys)}, ROW_HEIGHT * len(names))
@@ -242,9 +251,9 @@ def scatter(x: Axis, y: Axis, keys: Sequence[Key], points: pd.DataFrame) -> Plot
         source("points")
         .mark_point(filled=True, opacity=0.9, size=90, clip=True)
         .encode(
-            x=x.encoding("x", True, padding=14),
-            y=y.encoding("y", False, padding=0 if y.span else 10),
-            tooltip=_TIP,
+            x=x.across(padding=14),
+            y=y.up(padding=0 if y.span else 10),
+            tooltip="tip:N",
             **_styled(keys, "shape", legend="shape"),
         )
     )
@@ -262,12 +271,15 @@ def cells(rows: Sequence[str], columns: Sequence[str], table: pd.DataFrame, keys
     slanted = f"{cell} < {widest(columns) + 4}"
     labels = {"labelAngle": {"expr": f"{slanted} ? -50 : 0"}, "labelAlign": {"expr": f"{slanted} ? 'right' : 'center'"}}
     each = source("cells").encode(
-        x=_named("column", "columns", len(columns), labelPadding=6, labelBaseline="top", labelOverlap=False, **labels),
-        y=_named("row", "rows", len(rows), labelPadding=6),
-        tooltip=_TIP,
+        x=alt.X(
+            **_named(
+                "column", "columns", len(columns), labelPadding=6, labelBaseline="top", labelOverlap=False, **labels
+            )
+        ),
+        y=alt.Y(**_named("row", "rows", len(rows), labelPadding=6)),
+        tooltip="tip:N",
     )
-    shades = {"field": "shade", "type": "quantitative", "legend": None}
-    shades |= {"scale": {"domain": [0, 1], "range": ["#f3f8fc", "#7db7dc"]}}  # type: ignore[dict-item]
+    shades = alt.Color("shade:Q", legend=None, scale={"domain": [0, 1], "range": ["#f3f8fc", "#7db7dc"]})
     fits = f"{cell} > 6.6 * length(datum.text) + 4"
     chart = alt.layer(
         each.mark_rect(stroke="white", strokeWidth=1.5).encode(

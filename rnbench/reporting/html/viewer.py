@@ -78,11 +78,11 @@ class Viewer:
 
     def script_data(self) -> dict[str, Any]:
         blank = [Curve(*key, np.empty(0)) for key in self.keys]
-        views = [
+        views: list[dict[str, Any]] = [
             {
                 "label": view.label,
                 "freq": numbers(view.freq, 7),
-                "sums": view.sums and [[first, gains.round(3).tolist()] for first, gains in view.sums],
+                "sums": [[first, gains.round(3).tolist()] for first, gains in view.sums] or None,
                 "specs": [
                     replace(plot, height=height, values={**plot.values, "along": []}).spec()
                     for plot, height in zip(self._panels(view, blank, legend=False), (260, 120), strict=False)

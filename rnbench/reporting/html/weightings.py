@@ -26,7 +26,7 @@ class View:
     label: str
     freq: Array
     axis: Axis
-    sums: list[tuple[int, Array]] | None = None
+    sums: Sequence[tuple[int, Array]] = ()
     steps: bool = False
 
 

@@ -35,7 +35,7 @@ def repeats(dataset: Samples) -> Section:
 def _sets(dataset: Samples, places: list[int]) -> pd.DataFrame:
     """A row for each set of repeats and each target that it has, the widest `spread` first."""
     sets, setting = [], settings(dataset)
-    for rows in pd.Series(range(len(dataset))).groupby(repeat_labels(dataset)).indices.values():
+    for rows in map(np.asarray, pd.Series(dataset.sample).groupby(repeat_labels(dataset)).indices.values()):
         for place in places:
             if len(own := rows[~np.isnan(dataset.Y[rows, place, 0])]):
                 spread = np.sqrt(dataset.Y[own, place].var(axis=0, ddof=1).mean()) if len(own) > 1 else np.nan
@@ -142,12 +142,11 @@ def _levels(name: str, title: str, overall: pd.DataFrame, room: int) -> Listing:
     median = overall.median()
     offsets = (overall - median).fillna(0)
     shown = np.sort(np.argsort(-offsets.abs().max(axis=1).to_numpy(), kind="stable")[:room])
+    levels = np.vstack([median, overall.iloc[shown]])
+    shades = np.nan_to_num((levels - levels[0]) / _FULL_TINT).clip(-1, 1).round(2)
     tints = {
-        Column(channel, [median[channel, unit], *own.iloc[shown]], ".2f", unit): [
-            0,
-            *(offsets[channel, unit].iloc[shown] / _FULL_TINT).clip(-1, 1).round(2),
-        ]
-        for (channel, unit), own in overall.items()
+        Column(channel, own, ".2f", unit): shade.tolist()
+        for (channel, unit), own, shade in zip(overall.columns.tolist(), levels.T, shades.T, strict=True)
     }
     caption = f"The {room} of {len(overall):,} runs that lie farthest out are shown." if room < len(overall) else ""
     return Listing(name, Table(title, [Column("Run", ["Median", *overall.index[shown]]), *tints], caption), tints=tints)

@@ -46,7 +46,7 @@ def pairwise(study: StudyView) -> Iterator[Block]:
         both_ways = list(permutations(labels, 2))
         caption = f"The best {MOST_DRAWN} models are shown." if len(suite.labels) > MOST_DRAWN else ""
         title = with_unit("RMSE of the row less that of the column", suite.notation.unit)
-        blocks = [
+        blocks: list[Block] = [
             suite.chart("pairs", "Verdicts", [replace(_matrix(suite, labels, both_ways), title=title)], caption),
             _listing(suite, "One model against the others", both_ways, lookup=True),
             _listing(suite, "Every pair", list(combinations(suite.labels, 2)), lookup=False),

@@ -127,6 +127,15 @@ SECTIONS = (
         needs_details=True,
     ),
     Recipe(
+        "search",
+        "Searches",
+        grids.searches,
+        "How the best error fell as trials were added, averaged over the splits. A curve that still falls at its "
+        "right end says that more trials would help. Trials that failed or blew up are not drawn.",
+        "These errors made the choice, so they flatter it: the leaderboard has those on unseen builds.",
+        needs_details=True,
+    ),
+    Recipe(
         "curves",
         "Training curves",
         training.curves,

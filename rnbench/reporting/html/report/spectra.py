@@ -33,7 +33,7 @@ def predictions(study: StudyView) -> Iterator[Block]:
     for suite in study.scored_suites:
         curves = suite.tested.curves
         rows = suite.tested.rows.assign(mse=np.mean((curves[:, 1] - curves[:, 0]) ** 2, axis=1))
-        room = room_for(*curves.shape[1:], 1 / len(study.scored_suites))
+        room = room_for(curves.shape[1], curves.shape[2], 1 / len(study.scored_suites))
         for places in alike(suite.data.targets):
             if len(own := rows[rows["place"].isin(places)]):
                 offered = _offered(own, max(3, room * len(own) // len(rows)))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rnbench.reporting.html.blocks import Block, Listing
-from rnbench.reporting.html.charts import BLOWN_UP, MOST_LINES, Axis, Curve, dots, evenly, lines, scatter
+from rnbench.reporting.html.charts import MOST_LINES, Axis, Curve, dots, evenly, lines, scatter, without_blown_up
 from rnbench.reporting.html.labels import short, with_unit
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.report.views import MOST_DRAWN, StudyView, SuiteView
@@ -79,7 +79,7 @@ def cost(study: StudyView) -> Iterator[Block]:
         rmse = means["rmse"][suite.drawn]
         # Below a millisecond, a time is mostly noise.
         points = pd.DataFrame({"x": means["train_seconds"][suite.drawn].clip(lower=1e-3), "y": rmse, "tip": rmse.index})
-        y = Axis(with_unit("Test RMSE", suite.notation.unit), span=(0, _top(rmse)))
+        y = Axis(with_unit("Test RMSE", suite.notation.unit), span=(0, without_blown_up(rmse)))
         plot = scatter(
             Axis("Training time of one fit, s", log=True),
             y,
@@ -87,11 +87,6 @@ def cost(study: StudyView) -> Iterator[Block]:
             points.assign(key=range(len(rmse))),
         )
         yield suite.chart("cost", "Error against time", [plot], width="half")
-
-
-def _top(errors: "pd.Series[float]") -> float:
-    """Of an axis that leaves out what blew up."""
-    return float(1.1 * errors[errors <= BLOWN_UP * errors.median()].max()) or 1.0
 
 
 def learning(study: StudyView) -> Iterator[Block]:
@@ -107,7 +102,8 @@ def learning(study: StudyView) -> Iterator[Block]:
         yield Listing(suite.file("learning"), table, suite.colours(labels), width="half")
         x = Axis("Training builds", ticks=list(map(float, rmse.columns)))
         y = Axis(
-            with_unit(f"RMSE on {suite.protocol.next_build}", suite.notation.unit), span=(0, _top(rmse.max(axis=1)))
+            with_unit(f"RMSE on {suite.protocol.next_build}", suite.notation.unit),
+            span=(0, without_blown_up(rmse.max(axis=1))),
         )
         own = [Curve(*key, rmse.loc[key.label].to_numpy()) for key in suite.keys(labels[:MOST_DRAWN])]
         plot = lines(x, y, rmse.columns.to_numpy(), own, markers=True)

@@ -73,7 +73,9 @@ class SuiteView:
         self.protocols = study.results.protocols(self.name)
         self.protocol = self.protocols[0]
         self.has_variants = any(entry.variant for entry in spec.models)
-        self.has_grid = any(entry.grid for entry in spec.models)
+        planned = (row for row in study.results.provenance.plan if row.suite == self.name)
+        self.searched = {model_label(row.model, row.variant) for row in planned if "search" in row.settings}
+        self.has_grid = any(entry.grid for entry in spec.models) or bool(self.searched)
         self.labels: list[str] = list(self.plan["label"].unique())
         self.scores = self.own(study.results.scores).query("status == 'ok'")
         self._means: dict[tuple[Protocol, str], pd.DataFrame] = {}
