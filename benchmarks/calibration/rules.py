@@ -1,22 +1,19 @@
-"""Ways to reach a verdict from the same scores, and how each fares against the truth."""
+"""Ways to reach a verdict from the same errors, and how each fares against the truth."""
 
-from collections.abc import Callable
-from functools import partial
-from itertools import pairwise
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from rnbench import stats
+from benchmarks.calibration.measuring import METRICS, Design, Measured
+from rnbench import registry, stats
 from rnbench.data import Array
 from rnbench.data.splits import FOLDS
 from rnbench.results.comparisons import DB_MARGIN
 from rnbench.stats.pairs import decide
-from rnbench.stats.student import t_by_builds
 
 LARGE_GAP = 0.5
-GAPS = (0, 0.25, 0.5, 0.75, 1, np.inf)
 
 
 class Judgement(NamedTuple):
@@ -25,43 +22,56 @@ class Judgement(NamedTuple):
     verdict: Array
 
 
-# From scores [models, splits], and the numbers of training and test builds.
-Rule = Callable[[Array, float, float], Judgement]
+def first_splits(measured: Measured, metric: str, splits: int) -> Measured:
+    """Without the axis of metrics."""
+    return Measured(*(own[METRICS.index(metric), :, :splits] for own in measured))
 
 
-def _product(scores: Array, n_train: float, n_test: float) -> Judgement:
-    found = stats.pairwise(scores, n_train, n_test, DB_MARGIN)
-    return Judgement(stats.estimate(scores, n_train, n_test), found.difference, found.verdict)
+def held_out(measured: Measured, metric: str) -> Array:
+    """`[models, builds]`, for `by_build`."""
+    errors = measured.by_build ** (2 if metric == "rmse" else 1)
+    with np.errstate(invalid="ignore"):
+        return np.nansum(errors, axis=1) / np.sum(~np.isnan(errors), axis=1)
 
 
-def _one_variance(test: Callable[..., stats.Estimate], scores: Array, n_train: float, n_test: float) -> Judgement:
-    a, b = np.triu_indices(len(scores), 1)
-    pairs = test(scores[a] - scores[b], n_train, n_test)
-    return Judgement(test(scores, n_train, n_test), pairs, decide(pairs, stats.holm(pairs.p), DB_MARGIN))
+def by_build(measured: Measured, design: Design, metric: str) -> Judgement:
+    errors = held_out(measured, metric)
+    how = {"squared": metric == "rmse", "fewest": registry.get(registry.Protocol, design.protocol).fewest}
+    found = stats.by_build(errors, DB_MARGIN, **how)
+    return Judgement(stats.over_builds(errors, **how), found.estimate, found.verdict)
 
 
-RULES: dict[str, Rule] = {
-    "rnbench": _product,
-    "plain paired t": partial(_one_variance, lambda values, n_train, _: stats.corrected_t(values, n_train, 0)),
-    "Nadeau-Bengio": partial(_one_variance, t_by_builds),
-    "correction doubled": partial(_one_variance, partial(t_by_builds, inflation=2)),
-}
+def by_split(measured: Measured, design: Design, metric: str) -> Judgement:
+    sizes = design.builds * (1 - 1 / FOLDS), design.builds / FOLDS
+    found = stats.pairwise(measured.by_split, *sizes, DB_MARGIN)
+    return Judgement(stats.estimate(measured.by_split, *sizes), found.difference, found.verdict)
 
 
-def assess(rule: Rule, scores: Array, truth: Array, builds: int) -> "pd.Series[float]":
-    """Percentages, from `scores[campaigns, models, splits]` and `truth[campaigns, models]`."""
-    judged = [rule(campaign, builds * (1 - 1 / FOLDS), builds / FOLDS) for campaign in scores]
+def paired_t(measured: Measured, design: Design, metric: str) -> Judgement:
+    a, b = np.triu_indices(len(scores := measured.by_split), 1)
+    pairs = stats.corrected_t(scores[a] - scores[b], 1, 0)
+    return Judgement(stats.corrected_t(scores, 1, 0), pairs, decide(pairs, stats.holm(pairs.p), DB_MARGIN))
+
+
+Rule = Callable[[Measured, Design, str], Judgement]
+
+
+def assess(rule: Rule, campaigns: Sequence[Measured], design: Design, metric: str = "rmse") -> "pd.Series[float]":
+    """Percentages: of campaigns with any wrong verdict, of intervals that cover, and of large gaps that are found."""
+    judged, truth = (
+        [rule(own, design, metric) for own in campaigns],
+        np.array([own.truth.mean(axis=1) for own in campaigns]),
+    )
     a, b = np.triu_indices(truth.shape[1], 1)
     gap, verdict = truth[:, a] - truth[:, b], np.array([each.verdict for each in judged])
     right = verdict == np.select([gap < 0, gap > 0], ["a", "b"], "neither")
-    size = np.abs(gap)
     events = {
         "wrong winner": (np.isin(verdict, ["a", "b"]) & ~right).any(axis=1),
+        "false equivalent": ((verdict == "equivalent") & (np.abs(gap) > DB_MARGIN)).any(axis=1),
         "covers gap": _covers([each.pairs for each in judged], gap),
         "covers model": _covers([each.models for each in judged], truth),
-        "wrong equivalent": size[verdict == "equivalent"] > DB_MARGIN,
-        f"found >{LARGE_GAP}": right[size > LARGE_GAP],
-        **{f"{low}-{high}": right[(size > low) & (size <= high)] for low, high in pairwise(GAPS)},
+        f"found >{LARGE_GAP}": right[np.abs(gap) > LARGE_GAP],
+        "pairs settled": verdict != "undecided",
     }
     return pd.Series({name: 100 * hits.mean() if hits.size else np.nan for name, hits in events.items()})
 

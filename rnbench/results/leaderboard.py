@@ -46,7 +46,9 @@ class Results(Tables):
             order.append(f"{named}rmse")
         board["fits"] = test.groupby(ENTRY).size().reindex(board.index, fill_value=0)
         board["planned"] = self.plan.groupby(ENTRY)["splits"].sum()
-        judged = standings(self, protocol=registry.JUDGING)[[*ENTRY, "ci_low", "ci_high", "verdict"]]
+        judged = standings(self, protocol=registry.JUDGING)[[*ENTRY, "ci_low", "ci_high", "verdict"]].astype(
+            {"verdict": object}
+        )
         board = board.reset_index().merge(judged, how="left", on=ENTRY).fillna({"verdict": ""})
         board = board.assign(position=pd.factorize(board["suite"])[0]).sort_values(order)
         return board.drop(columns="position").reset_index(drop=True)

@@ -13,12 +13,15 @@ from rnbench.stats.student import LEVEL, Estimate, corrected_t
 
 # Builds train each other's models, so their errors are not independent, and a few builds understate a long tail.
 _INFLATION = 4
-# A pair's log ratios may agree by luck, so their variance is averaged with this one, as in a moderated t-test.
-_USUAL_VARIANCE = 0.5
+# A pair's log ratios may agree by luck, above all if builds are uneven. As in a moderated t-test, their variance is a
+# share of their own, plus a constant and a share of the unevenness squared, and has twice the degrees of freedom.
+_OWN_SHARE, _LEAST_VARIANCE, _UNEVEN_SHARE = 0.7, 0.1, 0.2
 # Where builds differ in squared error by more than this share, two models may part on a harder build than any so far.
 _USUAL_UNEVENNESS = 0.5
 # The campaigns that might settle a pair, as multiples of this one, and how likely one must be to do so.
-GROWTH, PROBABLY = (1.25, 1.5, 2, 3, 4), 0.8
+GROWTH, _PROBABLY = (1.25, 1.5, 2, 3, 4), 0.75
+# Models grow alike as they learn. Their differences are taken to scatter in proportion to 1 + this / builds.
+_LEARNING = 16
 _OUTCOMES = ndtri((np.arange(40) + 0.5) / 40)[:, None]
 
 
@@ -69,8 +72,9 @@ def by_build(
     difference = _mean(_shares(first, squared) - _shares(second, squared), fewest)
     # A hard build multiplies every model's error, so ratios scatter less than differences. An error may be zero.
     floor = 0.01 * _mean(first + second, 0).mean[:, None] / 2 + 1e-300
-    ratios = corrected_t(np.log((first + floor) / (second + floor)) * (1 if squared else 2), 1, 0)
-    evidence = _Evidence(difference, ratios, _unevenness(errors))
+    power = 1 if squared else 2
+    ratios = corrected_t(power * np.log((first + floor) / (second + floor)), 1, 0)
+    evidence = _Evidence(difference, ratios, power * _unevenness(errors))
     p_holm = np.maximum(holm(evidence.p), difference.p)
     verdict = decide(evidence.cautious, p_holm, margin)
     more = np.where((verdict == "undecided") & ~np.isnan(p_holm), _more_builds(evidence, verdict, margin), np.nan)
@@ -121,8 +125,10 @@ class _Evidence:
     @property
     def p(self) -> Array:
         """Against equal errors, before any adjustment. It is 1 where differences and ratios favour different models."""
-        ratios = self.ratios
-        moderated = replace(ratios, error=np.sqrt((ratios.error**2 + _USUAL_VARIANCE / (ratios.df + 1)) / 2))
+        ratios, floor = self.ratios, _LEAST_VARIANCE + _UNEVEN_SHARE * self.unevenness**2
+        moderated = Estimate(
+            ratios.mean, np.sqrt(_OWN_SHARE * ratios.error**2 + floor / (ratios.df + 1)), 2 * ratios.df
+        )
         agree = np.sign(ratios.mean) == np.sign(self.difference.mean)
         return np.where(np.isnan(self.difference.error), np.nan, np.where(agree, moderated.p, 1.0))
 
@@ -134,11 +140,15 @@ class _Evidence:
     def grown(self, growth: float) -> "_Evidence":
         """As it might stand in a campaign `growth` times as large: `[equally likely outcomes, pairs]`."""
 
+        builds = self.ratios.df + 1
+        learnt = (1 + _LEARNING / (builds * growth)) / (1 + _LEARNING / builds)
+
         def moved(own: Estimate, inflation: float) -> Estimate:
             shift = _OUTCOMES * own.error * np.sqrt(inflation * (1 - 1 / growth))
-            return Estimate(own.mean + shift, own.error / np.sqrt(growth), (own.df + 1) * growth - 1)
+            return Estimate(own.mean + shift, own.error * learnt / np.sqrt(growth), builds * growth - 1)
 
-        return replace(self, difference=moved(self.difference, 1), ratios=moved(self.ratios, _INFLATION))
+        # The intervals are cautious. Outcomes scatter with about half of their variance.
+        return replace(self, difference=moved(self.difference, 0.5), ratios=moved(self.ratios, _INFLATION / 2))
 
 
 def _more_builds(evidence: _Evidence, verdict: Array, margin: float) -> Array:
@@ -150,5 +160,6 @@ def _more_builds(evidence: _Evidence, verdict: Array, margin: float) -> Array:
         winner = (later.p < level) & (later.difference.p < 1 - LEVEL)
         room = later.cautious.error * stdtrit(later.cautious.df, 1 - (1 - LEVEL) / max(2, len(verdict)))
         settled = winner | (np.abs(later.difference.mean) + room <= margin)
-        more = np.where(settled.mean(axis=0) >= PROBABLY, np.ceil(builds * (growth - 1)), more)
+        enough = settled.mean(axis=0) >= (0.5 if growth == GROWTH[-1] else _PROBABLY)  # or else nothing will do
+        more = np.where(enough, np.ceil(builds * (growth - 1)), more)
     return more

@@ -22,11 +22,12 @@ def test_the_interval_is_twice_the_bootstraps():
 
 def test_p_holm_is_holms_adjustment_of_the_moderated_test():
     mse = squares(1.0, 1.2, 1.3, scatter=0.03, hardness=0.03)
-    raw = []
+    raw, unevenness = [], np.median(scipy.stats.variation(mse, axis=1, ddof=1))
     for a, b in zip(*np.triu_indices(3, 1), strict=True):
         floor = 0.01 * mse[[a, b]].mean()
         ratios = np.log((mse[a] + floor) / (mse[b] + floor))
-        raw.append(2 * scipy.stats.t.sf(abs(ratios.mean()) / np.sqrt((ratios.var(ddof=1) + 0.5) / 2 / 16), 15))
+        variance = 0.7 * ratios.var(ddof=1) + 0.1 + 0.2 * unevenness**2
+        raw.append(2 * scipy.stats.t.sf(abs(ratios.mean()) / np.sqrt(variance / 16), 30))
     assert stats.by_build(mse, 0).p_holm == pytest.approx([2 * raw[0], 3 * raw[1], raw[2]])
 
 
@@ -74,14 +75,15 @@ def test_units_and_the_order_of_models_and_builds_do_not_matter():
     assert other.more_builds[::-1] == pytest.approx(usual.more_builds, nan_ok=True)
 
 
-def test_more_builds_settle_what_they_promise_to():
+def test_more_builds_mostly_settle_a_pair_even_if_the_models_learn_nothing_from_them():
     settled = []
     for seed in range(300):
         mse = squares(1, 1 + seed / 400, builds=64, scatter=0.6, seed=seed)
         if np.isfinite(more := stats.by_build(mse[:, :16], 0.1).more_builds[0]):
             settled.append(stats.by_build(mse[:, : 16 + int(more)], 0.1).verdict[0] != "undecided")
-    assert len(settled) > 20 and np.mean(settled) > 0.7
-    assert stats.by_build(squares(3, 3, scatter=0.5), 0).more_builds == [np.inf]
+    assert len(settled) > 20 and 0.5 < np.mean(settled) < 0.9
+    (tied,) = squares(3, scatter=0.5)
+    assert stats.by_build([tied, tied[::-1]], 0).more_builds == [np.inf]
     assert np.isnan(stats.by_build(squares(1, 3), 0.25).more_builds).all()
 
 
