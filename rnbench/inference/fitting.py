@@ -11,11 +11,12 @@ from threadpoolctl import threadpool_limits
 from rnbench import __version__
 from rnbench.data import Samples, fitness
 from rnbench.data.condition_means import expected_targets
-from rnbench.data.protocols import Split
+from rnbench.data.protocols import ByFamily, Split
 from rnbench.data.splits import FOLDS
 from rnbench.errors import InputError, describe
 from rnbench.inference.history import History, part_channels, unclear_parts
 from rnbench.inference.model_file import Description, FittedModel, HeldOut, Training, probe_lines, typical_prediction
+from rnbench.inference.widening import Widening
 from rnbench.learners.predictors import Predictor, finite_predictions
 from rnbench.outputs import Outputs
 from rnbench.planning.fits import Fit
@@ -64,11 +65,17 @@ def fit(
     samples = load_training_data(data)
     folds = min(FOLDS, math.ceil(ENOUGH_HELD_OUT * FOLDS / samples.block_count))
     trials = [Fit(samples.fingerprint, recipe, Split(JUDGING, fold, seed)) for fold in range(folds)]
+    by_family = [
+        Fit(samples.fingerprint, recipe, Split("family", n, seed))
+        for n in range(ByFamily.possible_splits(samples, FOLDS))
+    ]
     final = Fit(samples.fingerprint, recipe, Split(JUDGING, FOLDS, seed, holds_out=False))
     try:
         with running([recipe.code]), threadpool_limits(1):
-            *tried, predictor = _train([*trials, final], samples, workers)
-            held_out, state = _held_out(trials, tried, samples), predictor.state()
+            *tried, predictor = _train([*trials, *by_family, final], samples, workers)
+            held_out, state = _held_out(trials, tried[:folds], samples), predictor.state()
+            no_rows = HeldOut(*(own[:0] for own in vars(held_out).values()))
+            held_out_families = _held_out(by_family, tried[folds:], samples) if by_family else no_rows
             mean, history = np.nanmean(samples.X, axis=0), History.of(samples)
             typical = typical_prediction(predictor, mean, samples.schema)
     except InputError:
@@ -84,6 +91,7 @@ def fit(
         data=repr(samples),
         simulated=samples.simulated,
         builds=samples.builds.tolist(),
+        families=sorted(set(samples.family.tolist()) - {""}),
         parts=list(part_channels(samples)),
         parts_tell_builds=samples.parts_tell_builds,
         unanswerable=unclear_parts(samples),
@@ -97,7 +105,8 @@ def fit(
     )
     (low, high), tested = ([np.nanmin(own, axis=0), np.nanmax(own, axis=0)] for own in (samples.X, samples.covariates))
     training = Training(mean, low, high, typical, np.array(tested), probe_lines(samples.X))
-    fitted = FittedModel(about, state, training, held_out, history)
+    widening = Widening.of(samples, held_out.build, held_out.spectra, held_out.levels)
+    fitted = FittedModel(about, state, training, held_out, held_out_families, widening, history)
     if out is not None:
         outputs.write({Path(out): fitted.file()})
     return fitted
@@ -131,5 +140,5 @@ def _held_out(fits: Sequence[Fit], predictors: Sequence[Predictor], samples: Sam
         levels=schema.all_levels(own) - schema.all_levels(measured),
         spectra_of_mean=mean - measured,
         levels_of_mean=schema.all_levels(mean) - schema.all_levels(measured),
-        build=np.searchsorted(samples.builds, samples.block[rows]),
+        build=np.searchsorted(samples.builds, fits[0].protocol.units(samples)[rows]),
     )

@@ -74,9 +74,7 @@ class History:
             return cls(*np.empty((len(fields(cls)), 0)))
         settings = by_build(np.column_stack([np.mean([in_db(index) for index in own], axis=(0, 2)) for own in parts]))
         settings = settings - np.nanmean(settings, axis=0)
-        time = by_build(np.where(np.isnat(dataset.date), np.nan, dataset.date.astype(float)))[:, 0]
-        if np.isnan(time).mean() > 0.5 or np.nanmin(time) == np.nanmax(time):
-            time = np.argsort(sorted(range(len(time)), key=lambda index: natural(names[index]))).astype(float)
+        time, _ = build_times(dataset)
         is_flat = ~np.any(np.ptp(dataset.X, axis=2) > 0, axis=0) & (len(dataset.freq) > 1)
         is_flat &= [not (each.is_design or each.in_db or each.measures in _MOTIONS) for each in dataset.channels]
         flat, covariates = np.flatnonzero(is_flat), np.hstack([dataset.covariates, dataset.X[:, is_flat, 0]])
@@ -121,6 +119,15 @@ class History:
         ]
         metrics = [_metrics(slopes, 10 ** ((y.mean(axis=0) + schema.gains(band)) / 20)) for band in schema.bands]
         return responses.reshape(len(responses), -1) @ weights, np.array(metrics)
+
+
+def build_times(dataset: Samples) -> tuple[Array, bool]:
+    """When each build was tested, and whether that is a date. If most have none, it is the place of its name."""
+    names, seconds = dataset.builds.tolist(), np.where(np.isnat(dataset.date), np.nan, dataset.date.astype(float))
+    time = pd.Series(seconds).groupby(dataset.group).mean().to_numpy()
+    if np.isnan(time).mean() > 0.5 or np.nanmin(time) == np.nanmax(time):
+        return np.argsort(sorted(range(len(time)), key=lambda index: natural(names[index]))).astype(float), False
+    return time, True
 
 
 def blur(settings: Array) -> Array:

@@ -1,36 +1,59 @@
-"""Half the width of each interval: from the errors on held-out builds, and more where inputs are missing."""
+"""Half the width of each interval: from the errors on held-out builds, and more for samples unlike those."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from rnbench.data import Array, Samples
 from rnbench.data.gaps import filled
 from rnbench.data.scaling import reciprocal
 from rnbench.data.splits import FOLDS, grouped_split
-from rnbench.inference.model_file import FittedModel
+from rnbench.inference.model_file import FittedModel, HeldOut
+from rnbench.names import key
 
 CONFIDENCE = 0.9
+_NORMAL = ndtri((1 + CONFIDENCE) / 2)
 _TRIED_RUNS = 100
 
 
 def margins(fitted: FittedModel, samples: Samples) -> tuple[Array, Array]:
     """For the spectra, `[rows, targets, lines]`, and for the levels, `[rows, target_bands]`."""
-    errors = fitted.held_out
-    usual = (
-        np.array([_line_margins(own, errors.build) for own in errors.spectra.swapaxes(0, 1)]),
-        np.array([_band_margin(own, errors.build) for own in errors.levels.T]),
+    widening, usual = fitted.widening, _usual(fitted.held_out)
+    distance = widening.distance(samples, fitted.known)
+    new_family, strange = _new_family(fitted, samples, distance), usual
+    if new_family.any():
+        strange = tuple(map(np.fmax, usual, _usual(fitted.held_out_families)))
+    factor, lateness = widening.factor(distance, new_family), _NORMAL**2 * widening.lateness(samples)
+    lines, bands = (
+        np.sqrt((np.stack(own)[new_family.astype(int)].T * factor).T ** 2 + np.multiply.outer(lateness, drift))
+        for *own, drift in zip(usual, strange, (widening.line_drift, widening.band_drift), strict=True)
     )
-    lines, bands = (np.repeat(own[None], len(samples), axis=0) for own in usual)
     lacking = np.isnan(np.hstack([samples.X[..., 0], samples.covariates]))
     patterns = np.unique(lacking[lacking.any(axis=1)], axis=0)
     for gaps, shifts in zip(patterns, _shifts(fitted, patterns), strict=True):
-        rows, factor = (lacking == gaps).all(axis=1), stdtrit(fitted.known.block_count, (1 + CONFIDENCE) / 2)
+        rows, quantile = (lacking == gaps).all(axis=1), stdtrit(fitted.known.block_count, (1 + CONFIDENCE) / 2)
         for margin, shift in zip((lines, bands), shifts, strict=True):
-            margin[rows] = np.hypot(margin[rows], factor * np.sqrt(np.mean(shift**2, axis=0)))
+            margin[rows] = np.hypot(margin[rows], quantile * np.sqrt(np.mean(shift**2, axis=0)))
     return lines, bands
+
+
+def _usual(errors: HeldOut) -> tuple[Array, ...]:
+    """The margins for lines and for bands that these errors call for."""
+    return (
+        np.array([_line_margins(own, errors.build) for own in errors.spectra.swapaxes(0, 1)]),
+        np.array([_band_margin(own, errors.build) for own in errors.levels.T]),
+    )
+
+
+def _new_family(fitted: FittedModel, samples: Samples, distance: Array) -> Array:
+    """Whether each sample may be of a new family. Without a name, it is unless its inputs rule that out."""
+    if not len(fitted.held_out_families.build):
+        return np.zeros(len(samples), dtype=bool)
+    named = (samples.family != "") & bool(fitted.about.families)
+    known = np.isin(list(map(key, samples.family)), list(map(key, fitted.about.families)))
+    return np.asarray(~np.where(named, known, fitted.widening.seems_related(distance)))
 
 
 def _shifts(fitted: FittedModel, patterns: Array) -> Iterator[tuple[Array, Array]]:

@@ -9,7 +9,8 @@ import numpy as np
 from rnbench.data import Array, Band, Channel, Samples
 from rnbench.data.schema import OVERALL_A, band_of, is_resolved
 from rnbench.data.units import could_be_levels
-from rnbench.learners.supplies import Preparation, prefixed
+from rnbench.inference.widening import Widening
+from rnbench.learners.supplies import Preparation, prefixed, section
 from rnbench.models.terms import Fitted, Kernel, Linear, Neighbours, PerLine, PowerSum, Smooth, Term
 
 Kind = TypeVar("Kind", bound=Term)
@@ -77,6 +78,13 @@ def from_version_1(
         "history/build": np.arange(builds),
         "history/covariates": np.empty((builds, 0)),
     }
+    # Its intervals stay as wide for one sample as for another.
+    held_out = section("held_out", arrays)
+    arrays |= prefixed("held_out_families", {name: own[:0] for name, own in held_out.items()})
+    drifts = (np.zeros(held_out[name].shape[1:]) for name in ("spectra", "levels"))
+    arrays |= prefixed(
+        "widening", vars(Widening(np.zeros(len(mean.channels)), np.zeros(2), np.full(2, np.nan), *drifts))
+    )
     return about, state, arrays | {"training/rows": np.empty(0), "training/covariates": np.empty((2, 0))}
 
 

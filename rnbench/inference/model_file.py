@@ -20,6 +20,7 @@ from rnbench.data import Array, Band, Channel, Samples, Schema
 from rnbench.data.covariates import Covariate
 from rnbench.errors import InputError, describe
 from rnbench.inference.history import History
+from rnbench.inference.widening import Widening
 from rnbench.learners import learner_for
 from rnbench.learners.predictors import Predictor, State, agree, finite_predictions
 from rnbench.learners.supplies import known_rows
@@ -41,6 +42,7 @@ class Description(pydantic.BaseModel):
     data: str
     simulated: bool
     builds: list[str]
+    families: list[str] = []  # as they were declared
     parts: list[str]
     parts_tell_builds: bool = False  # whether a sample with a training build's parts is that build
     unanswerable: str = ""  # why `whatif` cannot use it
@@ -73,7 +75,7 @@ class HeldOut:
     levels: Array  # [samples, target_bands]
     spectra_of_mean: Array  # the same for the training mean
     levels_of_mean: Array
-    build: Array  # each sample's index in `builds`
+    build: Array  # each sample's index in `builds`, or that of the first build of its block or family
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,6 +86,8 @@ class FittedModel:
     state: State
     training: Training
     held_out: HeldOut
+    held_out_families: HeldOut  # with no rows if there are no families
+    widening: Widening
     history: History
 
     def __repr__(self) -> str:
@@ -179,7 +183,13 @@ class FittedModel:
         return predictor
 
 
-_SECTIONS: dict[str, Any] = {"training": Training, "held_out": HeldOut, "history": History}
+_SECTIONS: dict[str, Any] = {
+    "training": Training,
+    "held_out": HeldOut,
+    "held_out_families": HeldOut,
+    "widening": Widening,
+    "history": History,
+}
 
 
 def typical_prediction(predictor: Predictor, mean: Array, schema: Schema) -> Array:
