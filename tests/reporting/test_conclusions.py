@@ -3,11 +3,13 @@ import shutil
 import subprocess
 import sys
 
-import matplotlib
+import altair
 import pandas as pd
 import pytest
 
+from rnbench import Results
 from rnbench.reporting.conclusions import report, report_tables
+from rnbench.reporting.html import frame
 from rnbench.results import parquet
 from tests import studies
 
@@ -33,12 +35,12 @@ def passed_on(original, tmp_path):
 
 
 def report_in_new_process(folder):
-    """Whether it loaded matplotlib."""
+    """Whether it loaded Altair."""
     code = "import sys; from rnbench.reporting.conclusions import report; report(sys.argv[1]); print(*sys.modules)"
     environment = os.environ | {"PYTHONHASHSEED": "7"}
     done = subprocess.run([sys.executable, "-c", code, folder], check=True, capture_output=True, env=environment)
     assert not {b"torch", b"ray"} & set(done.stdout.split())
-    return b"matplotlib" in done.stdout.split()
+    return b"altair" in done.stdout.split()
 
 
 def test_a_run_writes_verdicts_and_a_page_without_paths(original):
@@ -61,14 +63,24 @@ def test_the_page_is_the_same_from_another_process_and_folder(original, folder):
     assert page.read_bytes() == (original / "report.html").read_bytes()
 
 
-def test_the_users_matplotlib_settings_neither_matter_nor_change(original, folder):
+def test_the_users_altair_theme_neither_matters_nor_changes(original, folder):
     (folder / "report.html").unlink()
-    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "red"}):
+    with altair.theme.enable("dark"):
         assert report(folder).read_bytes() == (original / "report.html").read_bytes()
-        assert matplotlib.rcParams["axes.facecolor"] == "red"
+        assert altair.theme.active == "dark"
 
 
-@pytest.mark.parametrize(("name", "column"), [("scores", "rmse"), ("predictions", "y_pred")])
+def test_a_damaged_copy_of_the_chart_library_is_not_put_in_a_page(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    frame._vega.cache_clear()
+    whole = frame._vega()
+    (kept,) = (tmp_path / "rnbench").iterdir()
+    kept.write_bytes(kept.read_bytes()[:-9])
+    frame._vega.cache_clear()
+    assert frame._vega() == whole and kept.read_bytes().endswith(whole.encode())
+
+
+@pytest.mark.parametrize(("name", "column"), [("scores", "train_seconds"), ("predictions", "y_pred")])
 def test_a_changed_table_is_drawn_again(original, folder, name, column):
     table = pd.read_parquet(folder / f"{name}.parquet")
     parquet.write(folder / f"{name}.parquet", table.assign(**{column: table[column] + 1}))
@@ -104,7 +116,7 @@ def test_every_table_is_exported_in_three_formats(cli, folder, tmp_path):
     tables = report_tables(folder)
     files = {path.name for path in (tmp_path / "tables").iterdir()}
     assert files == {f"{name}.{suffix}" for name in tables for suffix in ("csv", "md", "tex")}
-    scores = pd.read_parquet(folder / "scores.parquet").query("part == 'test'").groupby("model")["rmse"].mean()
+    scores = Results(folder).leaderboard().set_index("model")["rmse"]
     for board in (tables["tiny-leaderboard"], pd.read_csv("tables/tiny-leaderboard.csv")):
         assert board.set_index("Model")["RMSE, dB"].to_dict() == pytest.approx(scores.to_dict())
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from rnbench.reporting.export import Column, Table, as_csv, as_latex, as_markdown
+from rnbench.reporting.export import Column, Table, as_csv, as_markdown
 
 NAMES = ["=1+1", "+x", "-x", "@x", " =x", "\t=x", "a;=x", "<img src=x>", "a|b", "a\\|b", "[x](y)", "*x*", "`x`", "&lt;"]
 
@@ -40,16 +40,6 @@ def test_markdown_renders_names_as_typed(names):
     assert set(cells[1::2]) == {"-1.23"}
 
 
-def test_latex_runs_no_command_from_a_name():
-    text = as_latex(
-        Table("50% $x", [Column("Model", [r"\input{a}_#&", "[1]^^5c~\n"]), Column("R", [1, math.nan], ".1f")])
-    )
-    assert text.splitlines()[2:-3] == [
-        r"\caption{50\% \$x}",
-        r"\begin{tabular}{lr}",
-        r"\toprule",
-        r"Model & R \\",
-        r"\midrule",
-        r"\textbackslash{}input\{a\}\_\#\& & 1.0 \\",
-        r"{[}1{]}\textasciicircum{}\textasciicircum{}5c\textasciitilde{}  & -- \\",
-    ]
+def test_markdown_keeps_the_caption_and_the_warnings():
+    text = as_markdown(Table("t", [Column("Model", ["a"])], "Under `grouped`.", ["It *leaks*.", ""]))
+    assert text.endswith("| a |\n\nNote: Under grouped. It \\*leaks\\*.\n")

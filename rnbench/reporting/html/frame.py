@@ -51,18 +51,21 @@ def _digest(script: str) -> str:
 @cache
 def _vega() -> str:
     """Vega, Vega-Lite and Vega-Embed as one script. Bundling takes over a second, so the user's cache keeps it."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rnbench")
-    path = folder / f"vega-{version('vl-convert-python')}.js"
-    with suppress(OSError, ValueError):
-        digest, _, script = path.read_bytes().decode().partition("\n")
+    with suppress(OSError, RuntimeError, ValueError):
+        digest, _, script = _cached().read_bytes().decode().partition("\n")
         if digest == f"// {_digest(script)}":
             return script
     import vl_convert
 
     script = vl_convert.javascript_bundle()  # type: ignore[call-arg]
-    with suppress(OSError, InputError):
-        atomic.write(path, f"// {_digest(script)}\n{script}".encode())
+    with suppress(RuntimeError, InputError):  # there is no home folder, or it cannot be written to
+        atomic.write(_cached(), f"// {_digest(script)}\n{script}".encode())
     return script
+
+
+def _cached() -> Path:
+    folder = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(folder, "rnbench", f"vega-{version('vl-convert-python')}.js")
 
 
 def _prose(text: str) -> Markup:

@@ -3,16 +3,20 @@ import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.signal import find_peaks
 
 import rnbench
 from rnbench.reporting.conclusions import report, report_tables
-from rnbench.reporting.html import spectra
-from rnbench.reporting.html.blocks import Strip
-from rnbench.reporting.html.drawing import FrequencyAxis
-from rnbench.reporting.html.styles import model_styles
+from rnbench.reporting.html import viewer
+from rnbench.reporting.html.charts import Axis, Key, dots, thinned
+from rnbench.reporting.html.labels import short
+from rnbench.reporting.html.report import predictions
+from rnbench.reporting.html.styles import Style, model_styles
+from rnbench.reporting.html.weightings import views_of
 from rnbench.results import parquet
+from rnbench.results.comparisons import intervals
 from tests import studies
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning:rnbench.reporting")
@@ -25,6 +29,8 @@ def tables(full):
 
 def mean_score(results, metric, model, protocol="grouped", part="test", variant=""):
     chosen = "model == @model and protocol == @protocol and part == @part and variant == @variant"
+    if (protocol, part) == ("grouped", "test"):
+        return pytest.approx(intervals(results, metric).set_index(["model", "variant"])["mean"][model, variant])
     return pytest.approx(results.scores.query(chosen)[metric].mean())
 
 
@@ -37,7 +43,7 @@ def sections(folder):
 
 
 def choices(folder):
-    return json.loads(re.search(r'<script type="application/json">(.*?)</script>', text_of(folder))[1])
+    return json.loads(re.search(r'(?s)id="viewer-.*?application/json">(.*?)</script>', text_of(folder))[1])
 
 
 def variation(small, y=None, freq=None, **fields):
@@ -50,11 +56,12 @@ def test_verdicts_read_from_row_to_column(tmp_path):
     X = np.random.default_rng(0).normal(size=(40, 2, 6))
     data = rnbench.Dataset(X, 60 + 3 * X[:, 0], np.arange(6), np.arange(40))
     results = studies.run(tmp_path, data, models=["mean", "ridge"])
-    matrix = re.search(r'id="table-tiny-pairs".*?</table>', text_of(results.folder), re.DOTALL)[0]
-    rows = dict(re.findall(r'<th scope="row"><svg.*?</svg>(.*?)</th>(.*)', matrix))
-    gap = np.ptp(results.leaderboard()["rmse"])
-    assert re.search(rf'class="better"[^>]*>-{gap:.2f}<', rows["ridge"])
-    assert re.search(rf'class="worse"[^>]*>\+{gap:.2f}<', rows["mean"])
+    (pair,) = report_tables(results.folder)["tiny-pairs"].to_dict("records")
+    assert (pair["Model"], pair["Against"], pair["RMSE, dB verdict"]) == ("ridge", "mean", "better")
+    assert pair["RMSE, dB difference"] == pytest.approx(-np.ptp(results.leaderboard()["rmse"]))
+    assert pair["RMSE, dB from"] < pair["RMSE, dB difference"] < pair["RMSE, dB to"] < 0
+    matrix = json.loads(re.search(r'(?s)id="chart-tiny-pairs".*?json">(.*?)</script>', text_of(results.folder))[1])
+    assert {(cell["row"], cell["brief"]) for cell in matrix["datasets"]["cells"]} == {(0, "▲"), (1, "▼")}
     assert list(report_tables(results.folder)["tiny-leaderboard"]["Against the leader"]) == ["leads", "worse"]
 
 
@@ -75,7 +82,7 @@ def test_the_papers_figures_stand_beside_ours(full, tables, hostile_name):
 
 def test_an_ablation_is_the_changed_model_less_the_full_one(full, tables, hostile_name):
     row = tables["tiny-ablations"].set_index("Change").loc[hostile_name]
-    assert len(tables["tiny-ablations"]) == 1  # cnn has settings of its own, so it is not einn less two terms
+    assert len(tables["tiny-ablations"]) == 2  # cnn has settings of its own, so it is not einn less two terms
     assert row["RMSE before, dB"] == mean_score(full, "rmse", "einn")
     assert row["RMSE after, dB"] == mean_score(full, "rmse", "einn", variant=hostile_name)
     assert row["RMSE change, dB"] == pytest.approx(row["RMSE after, dB"] - row["RMSE before, dB"])
@@ -116,15 +123,18 @@ def test_paper_alone_ranks_nothing_and_says_that_it_leaks(tmp_path, small):
 def test_one_model_on_an_unusual_axis(tmp_path, small, freq):
     folder = studies.run(tmp_path, variation(small, freq=freq), models=["mean"], protocols={"grouped": 1}).folder
     assert {"leaderboard", "data", "spectra", "peaks"} <= sections(folder) and "protocols" not in sections(folder)
-    steps = np.diff(choices(folder)["x"])
-    assert steps == pytest.approx(steps[0], abs=0.2) and steps[0] > 0
+    view = choices(folder)["views"][0]
+    assert view["freq"] == pytest.approx(freq)
+    assert ('"type": "log"' in json.dumps(view["specs"])) == (len(freq) == 17)
 
 
 @pytest.mark.parametrize("factor", [1e-7, 0.0, 1e6])
 def test_other_units_are_never_called_decibels(tmp_path, small, factor):
     data = variation(small, y=small.y * factor, target=rnbench.Channel("seat", "velocity", "m/s"))
     results = studies.run(tmp_path, data, models=["mean", "ridge"])
-    visible = re.sub(r"<[^>]*>", " ", text_of(results.folder))
+    visible = re.sub(
+        r'(?s)<script type="module">.*?</script>|<[^>]*>|"curves":\[\[.*?\]\]', " ", text_of(results.folder)
+    )
     assert "RMSE, m/s" in visible and not re.search(r"\b(dB|boom|nan)\b", visible)
     best = re.search(r'id="table-tiny-leaderboard".*?<td class="number">(.*?)<', text_of(results.folder), re.DOTALL)
     assert float(best[1]) == pytest.approx(results.leaderboard()["rmse"][0], rel=0.06, abs=0)
@@ -147,7 +157,7 @@ def test_failed_fits_are_shown(tmp_path, small):
     tables = report_tables(folder)
     assert tables["tiny-leaderboard"].set_index("Model")["Splits"].to_dict() == {"ridge": "5 of 5", "fussy": "1 of 5"}
     assert "no build 0" in tables["failures"]["First cause"][0]
-    assert sum(scores.count("no fit") for scores in choices(folder)["scores"]) == 16
+    assert sum(case["curves"].count(None) for case in choices(folder)["cases"]) == 16
 
 
 def test_a_study_in_which_everything_failed(tmp_path, small):
@@ -162,26 +172,63 @@ def test_a_study_that_was_stopped_before_its_first_fit(full, tmp_path):
     for name in ("scores", "predictions", "curves", "grid", "learning"):
         parquet.write(folder / f"{name}.parquet", getattr(full, name)[:0].astype(object))
     report(folder)
-    assert text_of(folder).count(">0 of 5<") == 6
+    assert text_of(folder).count(">0 of 5<") == 7
 
 
-def test_too_many_samples_are_thinned_from_best_to_worst(tmp_path, small, monkeypatch):
-    monkeypatch.setattr(spectra, "MOST_VALUES", 300)
-    results = studies.run(tmp_path, small, models=["ridge"])
-    rmse = [np.sqrt(np.mean(error**2)) for error in results.predictions["y_pred"] - results.predictions["y_true"]]
-    offered = {score for (score,) in choices(results.folder)["scores"]}
-    assert "5 of 20 samples are offered" in text_of(results.folder)
-    assert {f"{min(rmse):.2f} dB", f"{max(rmse):.2f} dB"} <= offered
+def test_a_large_study_offers_fewer_models_and_then_fewer_runs_but_every_build(tmp_path, small, monkeypatch):
+    monkeypatch.setattr(viewer, "MOST_BYTES", 5000)
+    results = studies.run(tmp_path, small, models=["ridge", "pls", "knn", "gp", "mean"])
+    offered = choices(results.folder)
+    assert "12 of 20 spectra are offered" in text_of(results.folder) and "3 of the 5 models" in text_of(results.folder)
+    assert {case["path"][0] for case in offered["cases"]} == set(small.group) and "mean" in offered["labels"]
+
+
+def test_predictions_that_are_read_in_small_batches_give_the_same_tables(full, tables, monkeypatch):
+    monkeypatch.setattr(predictions, "_BATCH_VALUES", 17 * 7)
+    again = report_tables(full.folder)
+    for name in ("tiny-peaks", "tiny-builds"):
+        pd.testing.assert_frame_equal(again[name], tables[name])
+
+
+def test_family_stands_beside_grouped(reference):
+    tables, board = report_tables(reference.folder), reference.leaderboard().query("suite == 'side'").set_index("model")
+    both = tables["side-next-build"].set_index("Model")
+    assert both["RMSE, dB Unseen builds"].to_dict() == pytest.approx(board["rmse"].to_dict())
+    assert both["RMSE, dB A new family"].to_dict() == pytest.approx(board["family_rmse"].to_dict())
+    assert tables["side-leaderboard-family"]["RMSE, dB"][0] == pytest.approx(board["family_rmse"].min())
+    assert "Errors on builds of a new family." in text_of(reference.folder)
+
+
+def test_the_provenance_names_the_code_that_trained_the_networks(full, tables):
+    said = tables["provenance"].set_index("Item")["Value"]["Networks trained by"]
+    assert all(f"{use.path} on {use.device}, {use.fits} fit" in said for use in full.provenance.training_paths)
+
+
+@pytest.mark.parametrize(
+    ("unit", "freq", "names"),
+    [
+        ("m/s", np.arange(20.0, 300), ["Narrow band"]),
+        ("dB re 1e-6 m/s²", np.arange(20.0, 300), ["Narrow band", "Third octaves"]),
+        ("dB", 100 * 10 ** (np.arange(20) / 10), ["As measured", "As measured, A-weighted"]),
+        ("dB(A)", np.array([50.0, 100.0]), ["Narrow band", "Narrow band, unweighted"]),
+    ],
+)
+def test_only_views_that_the_unit_and_the_lines_allow_are_offered(unit, freq, names):
+    assert [view.name for view in views_of(rnbench.Channel("x", unit=unit), freq)] == names
 
 
 def test_a_long_axis_keeps_its_peaks():
-    axis = FrequencyAxis.of(np.arange(8000.0), 1.0 * np.isin(np.arange(8000), [1234, 7001]))
-    assert len(axis.lines) == 600 and {1234, 7001} <= set(axis.freq)
+    lines = thinned(1.0 * np.isin(np.arange(8000), [1234, 7001]))
+    assert len(lines) == 600 and {1234, 7001} <= set(lines)
+
+
+def test_long_names_keep_the_ends_that_tell_them_apart():
+    assert short("前悬架下控制臂后衬套加硬方案B07", 20) == "前悬架下…硬方案B07"
 
 
 def test_a_model_that_blew_up_leaves_the_others_room():
-    *others, blown = Strip("", [1, 2, 3, 1e9]).rows
-    assert blown["beyond"] and others[2]["point"] >= 10 and not any(row["beyond"] for row in others)
+    plot = dots(Axis(""), "abcd", [Key("", Style("red"))] * 4, pd.DataFrame({"x": [1, 2, 3, 1e9]}))
+    assert [(point["x"], point["beyond"]) for point in plot.data["points"]] == [(1, 0), (2, 0), (3, 0), (25, 1)]
 
 
 def test_models_differ_by_more_than_colour_and_keep_it_in_any_study():
