@@ -1,6 +1,6 @@
-"""Times `rnbench report`: python benchmarks/speed/report.py [RESULTS_FOLDER ...] [--large]
+"""Times `rnbench report` and its page: python benchmarks/speed/report.py RESULTS_FOLDER ...
 
-`--large` adds a study of 10,000 fits and one of 3,000 builds, which take a minute or two to make.
+`--make FOLDER` instead writes large studies there, to be timed afterwards. Timing a page needs chromium on PATH.
 """
 
 import argparse
@@ -12,50 +12,76 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
+from playwright.sync_api import Browser, sync_playwright
 
-import rnbench
+# Builds, runs of each, targets, lines, models and splits.
+LARGE = {
+    "192-runs": (16, 12, 4, 141, 14, 10),
+    "1920-runs": (160, 12, 4, 141, 14, 5),
+    "2000-lines": (20, 2, 1, 2000, 14, 10),
+    "200-splits": (20, 1, 1, 141, 14, 200),
+}
 
 
-def large_study(folder: Path, builds: int, models: int, splits: int) -> Path:
+def make_study(folder: Path, builds: int, runs: int, targets: int, lines: int, models: int, splits: int) -> None:
     """The report does not care how a prediction came about, so every model is the cheapest one."""
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(builds, 4, 141))
-    data = rnbench.Dataset(X, 60 + X[:, 0], np.linspace(20, 300, 141), np.arange(builds))
+    import numpy as np
+
+    import rnbench
+
+    X = np.random.default_rng(0).normal(size=(builds * runs, 4, lines))
+    names = [rnbench.Channel(f"seat {index}", unit="dB") for index in range(targets)]
+    freq, group = np.linspace(20, 300, lines), np.arange(builds).repeat(runs)
+    data = rnbench.Dataset(X, 60 + X[:, :targets], freq, group, target=names)
     entries = ", ".join(f"{{model: mean, variant: v{index}}}" for index in range(models))
     suite = folder.with_suffix(".yaml")
     suite.write_text(f"protocols: {{grouped: {splits}}}\nmodels: [{entries}]\n")
-    resources = rnbench.Resources(gpus=0, in_process=True)
-    return rnbench.run(suite, data=data, out=folder, resources=resources, progress=False).folder
+    rnbench.run(suite, data=data, out=folder, resources=rnbench.Resources(gpus=0, in_process=True), progress=False)
 
 
-def timed(folder: Path) -> str:
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "rnbench", "report", folder], stdout=subprocess.DEVNULL)
+def timed(folder: Path, cache: Path) -> str:
+    started, command = time.perf_counter(), [sys.executable, "-m", "rnbench", "report", folder]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"XDG_CACHE_HOME": str(cache)})
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"rnbench report failed on {folder.name}")
-    return f"{time.perf_counter() - started:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} s of CPU)"
+    return f"{time.perf_counter() - started:.1f} s and {usage.ru_maxrss / 1e3:.0f} MB"
+
+
+def usable_after(browser: Browser, path: Path) -> float:
+    """From opening the page to a reading of the first spectrum."""
+    page, started = browser.new_page(), time.perf_counter()
+    page.goto(f"{path.as_uri()}#spectra")
+    page.wait_for_selector(".viewer output:not(:empty)")
+    seconds = time.perf_counter() - started
+    page.close()
+    return seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
-    parser.add_argument("--large", action="store_true")
+    parser.add_argument("--make", type=Path)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        ignore = shutil.ignore_patterns("fits")
-        folders = [shutil.copytree(folder, Path(scratch, folder.name), ignore=ignore) for folder in arguments.folders]
-        if arguments.large:
-            folders.append(large_study(Path(scratch, "many-fits"), builds=20, models=50, splits=200))
-            folders.append(large_study(Path(scratch, "many-builds"), builds=3000, models=12, splits=20))
-        for folder in folders:
+    if arguments.make:
+        arguments.make.mkdir(parents=True, exist_ok=True)
+        for name, sizes in LARGE.items():
+            make_study(arguments.make / name, *sizes)
+        return
+    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        for place, original in enumerate(arguments.folders):
+            ignore = shutil.ignore_patterns("fits", "report.html")
+            folder, cache = shutil.copytree(original, Path(scratch, str(place)), ignore=ignore), Path(scratch, "cache")
             page = folder / "report.html"
-            page.unlink(missing_ok=True)
-            fits = len(rnbench.Results(folder).scores.query("part == 'test'"))
-            drawn, unchanged = timed(folder), timed(folder)
-            megabytes = page.stat().st_size / 1e6
-            print(f"{folder.name}: {fits:,} scored fits, {megabytes:.1f} MB; drawn in {drawn}; unchanged {unchanged}")
+            if not place:
+                print(f"{original.name}, with the chart library still to bundle: {timed(folder, cache)}")
+                page.unlink()
+            print(
+                f"{original.name}: drawn in {timed(folder, cache)}; unchanged {timed(folder, cache)}; "
+                f"a page of {page.stat().st_size / 1e6:.1f} MB, usable after {usable_after(browser, page):.1f} s"
+            )
 
 
 if __name__ == "__main__":

@@ -2,9 +2,11 @@
 
 import json
 import logging
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from html import escape
 from typing import Any
 
 import vl_convert
@@ -15,6 +17,8 @@ from rnbench.reporting.html.styles import GREY
 COLUMN_MM = 85
 _COLUMN_PIXELS = 360  # at which the text is 8 points high
 _TIGHTER = 0.75  # than on a page, in height
+_SIZE = re.compile(r'width="([\d.]+)" height="([\d.]+)"')
+_SVG, _FONT = 'xmlns="http://www.w3.org/2000/svg"', f'font-family="{THEME["font"]}"'
 _NO_LETTER = "\U0010fffd"
 
 
@@ -27,7 +31,22 @@ def figure_files(plots: Mapping[str, tuple[Plot, str]]) -> dict[str, bytes]:
     return files | {f"{name}.pdf": vl_convert.svg_to_pdf(_sized(svg, points)) for name, svg in drawings.items()}
 
 
-def as_svg(spec: dict[str, Any]) -> str:
+def sheet(plots: Sequence[Plot], heading: Sequence[str]) -> bytes:
+    """A PNG picture of plots in rows, under some lines of text."""
+    across = math.ceil(math.sqrt(len(plots) / 1.5))
+    width, top = max(1000 // across, 500), 18 * len(heading) + 12
+    panels = [_drawn(plot.spec(width) | {"title": plot.title}) for plot in plots]
+    height = 8 + max(float(size[2]) for size in map(_SIZE.search, panels) if size)
+    parts = [f'<text x="6" y="{18 * (1 + row)}">{escape(text)}</text>' for row, text in enumerate(heading)]
+    for place, svg in enumerate(panels):
+        parts.append(f'<g transform="translate({place % across * width} {top + place // across * height})">{svg}</g>')
+    size = f'width="{across * width}" height="{top + math.ceil(len(plots) / across) * height}"'
+    whole = f'<svg {_SVG} {size} {_FONT} font-size="12"><rect {size} fill="white"/>{"".join(parts)}</svg>'
+    warn_of_missing_letters([whole])
+    return vl_convert.svg_to_png(whole, scale=1.5)
+
+
+def _drawn(spec: dict[str, Any]) -> str:
     return vl_convert.vegalite_to_svg(json.dumps(spec | {"config": THEME}), allowed_base_urls=[])
 
 
@@ -38,14 +57,14 @@ def _column(plot: Plot, stamp: str) -> str:
         spec["title"] = place | {"text": plot.title, "subtitle": stamp}
     elif stamp:
         spec["title"] = place | {"text": stamp, "color": GREY, "fontSize": 11, "fontWeight": "normal"}
-    return as_svg(spec)
+    return _drawn(spec)
 
 
 def _sized(svg: str, width: float, unit: str = "") -> str:
     def scaled(size: re.Match[str]) -> str:
         return f'width="{width:.2f}{unit}" height="{width * float(size[2]) / float(size[1]):.2f}{unit}"'
 
-    return re.sub(r'width="([\d.]+)" height="([\d.]+)"', scaled, svg, count=1)
+    return _SIZE.sub(scaled, svg, count=1)
 
 
 def warn_of_missing_letters(drawings: Iterable[str]) -> None:
@@ -57,5 +76,5 @@ def warn_of_missing_letters(drawings: Iterable[str]) -> None:
 
 
 def _picture(letter: str) -> bytes:
-    text = f'<text y="16" font-size="16" font-family="{THEME["font"]}">{letter}</text>'
-    return vl_convert.svg_to_png(f'<svg xmlns="http://www.w3.org/2000/svg" width="20" height="20">{text}</svg>')
+    text = f'<text y="16" font-size="16" {_FONT}>{letter}</text>'
+    return vl_convert.svg_to_png(f'<svg {_SVG} width="20" height="20">{text}</svg>')

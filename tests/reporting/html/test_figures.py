@@ -1,3 +1,4 @@
+import io
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -5,9 +6,12 @@ from xml.etree import ElementTree
 import altair
 import numpy as np
 import pytest
+from PIL import Image
 
-from rnbench.reporting.html.figures import figure_files, warn_of_missing_letters
+from rnbench.reporting.html.charts import Axis, Curve, spectra
+from rnbench.reporting.html.figures import figure_files, sheet, warn_of_missing_letters
 from rnbench.reporting.html.report.page import Report
+from rnbench.reporting.html.styles import Style
 
 
 def texts(svg):
@@ -43,6 +47,15 @@ def test_figures_are_valid_and_names_stay_text_and_measured_data_is_not_called_s
     assert tags <= {"svg", "g", "path", "rect", "line", "text", "defs", "clipPath"}
     words = np.concatenate(list(map(texts, drawings)))
     assert any(hostile_name[:12] in text for text in words) and not any("imulated" in text for text in words)
+
+
+def test_a_sheet_has_each_plot_in_a_place_of_its_own(hostile_name):
+    colours = [(255, 0, 0), (0, 255, 0), (0, 0, 255)]
+    curves = [Curve("", Style(f"rgb{colour}", width=4), np.arange(9.0)) for colour in colours]
+    plots = [spectra(np.arange(9.0), Axis(""), [curve], hostile_name) for curve in curves]
+    pixels = np.array(Image.open(io.BytesIO(sheet(plots, [hostile_name]))).convert("RGB"))
+    places = [np.argwhere((pixels == colour).all(axis=2)).mean(axis=0) * 2 // pixels.shape[:2] for colour in colours]
+    assert np.array_equal(places, [[0, 0], [0, 1], [1, 0]])
 
 
 def test_letters_that_no_font_has_are_reported(caplog):
