@@ -11,12 +11,12 @@ from rnbench import atomic
 from rnbench.errors import InputError
 from rnbench.outputs import Outputs
 from rnbench.reporting.export import FORMATS
+from rnbench.reporting.html import library
 from rnbench.reporting.html.report.predictions import predicted_rows
 from rnbench.results import provenance
 from rnbench.results.comparisons import write_comparisons
 from rnbench.results.folder import COMPARISONS, PAGE, check_replaceable
 from rnbench.results.leaderboard import Results
-from rnbench.results.tables import ENTRY
 
 if TYPE_CHECKING:
     from rnbench.reporting.html.report.page import Report
@@ -35,8 +35,10 @@ def write_conclusions(results: Results) -> None:
         stamp = f"<!-- inputs {_fingerprint(results)} -->\n".encode()
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    if outdated := not page.endswith(stamp):
+        library.script()
     write_comparisons(results)
-    if page.endswith(stamp):
+    if not outdated:
         return
     missing = _missing_details(results)
     if missing and b"<!-- inputs " in page and _BRIEF not in page:
@@ -110,10 +112,13 @@ def _missing_details(results: Results) -> list[str]:
         return absent
     # A run refreshes its scores as it goes, and the other tables only at its end.
     scored, predicted = (
-        set(table[[*ENTRY, "protocol", "split"]].drop_duplicates().itertuples(index=False))
+        set(table[["suite", "protocol", "model", "variant", "split"]].drop_duplicates().itertuples(index=False))
         for table in (results.scores.query("status == 'ok'"), predicted_rows(results.folder))
     )
-    return [] if scored == predicted else ["the tables that the unfinished run writes at its end"]
+    # A study that is passed on may leave out the predictions of whole suites and protocols.
+    kept = {fit[:2] for fit in predicted}
+    finished = {fit for fit in scored if fit[:2] in kept or not kept} == predicted
+    return [] if finished else ["the tables that the unfinished run writes at its end"]
 
 
 def _fingerprint(results: Results) -> str:

@@ -1,7 +1,9 @@
 import os
+import runpy
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import altair
 import pandas as pd
@@ -9,7 +11,7 @@ import pytest
 
 from rnbench import Results
 from rnbench.reporting.conclusions import report, report_tables
-from rnbench.reporting.html import frame
+from rnbench.reporting.html import library
 from rnbench.results import parquet
 from tests import studies
 
@@ -72,12 +74,12 @@ def test_the_users_altair_theme_neither_matters_nor_changes(original, folder):
 
 def test_a_damaged_copy_of_the_chart_library_is_not_put_in_a_page(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    frame._vega.cache_clear()
-    whole = frame._vega()
+    library.script.cache_clear()
+    whole = library.script().result()
     (kept,) = (tmp_path / "rnbench").iterdir()
     kept.write_bytes(kept.read_bytes()[:-9])
-    frame._vega.cache_clear()
-    assert frame._vega() == whole and kept.read_bytes().endswith(whole.encode())
+    library.script.cache_clear()
+    assert library.script().result() == whole and kept.read_bytes().endswith(whole.encode())
 
 
 @pytest.mark.parametrize(("name", "column"), [("scores", "train_seconds"), ("predictions", "y_pred")])
@@ -109,6 +111,19 @@ def test_an_unfinished_run_gets_no_spectra_from_the_run_before(folder):
     parquet.write(folder / "scores.parquet", pd.read_parquet(folder / "scores.parquet").query("split < 2"))
     page = report(folder).read_text(encoding="utf-8")
     assert "unfinished run" in page and "2 of 5" in page and 'id="spectra"' not in page
+
+
+def test_the_part_of_a_study_that_is_kept_as_the_reference_gives_the_same_page(reference, tmp_path):
+    runpy.run_path(Path(__file__).parents[2] / "benchmarks/keep_reference.py")["main"](reference.folder, tmp_path)
+    pages = [path.read_bytes().splitlines()[:-1] for path in (report(tmp_path), reference.folder / "report.html")]
+    assert pages[0] == pages[1] and len(Results(tmp_path).predictions) < len(reference.predictions)
+
+
+def test_a_suite_without_predictions_is_named_and_the_others_are_drawn(reference, tmp_path):
+    folder = shutil.copytree(reference.folder, tmp_path / "copy")
+    parquet.write(folder / "predictions.parquet", reference.predictions.query("suite == 'side'"))
+    page = report(folder).read_text(encoding="utf-8")
+    assert "no predictions of suite main" in page and 'id="viewer-side-spectra"' in page
 
 
 def test_every_table_is_exported_in_three_formats(cli, folder, tmp_path):

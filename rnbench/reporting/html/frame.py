@@ -1,23 +1,16 @@
 """One HTML file that needs nothing else: its sections, its styles, and the library that draws its charts."""
 
 import base64
-import hashlib
-import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup, escape
 
-from rnbench import atomic
-from rnbench.errors import InputError
 from rnbench.names import printable
 from rnbench.reporting.export import FORMATS
+from rnbench.reporting.html import library
 from rnbench.reporting.html.blocks import Section
 from rnbench.reporting.html.plot import THEME
 from rnbench.reporting.table import Table, grouped
@@ -40,32 +33,8 @@ def render_page(package: str, template: str, sections: Sequence[Section], **valu
     environment.filters |= {"prose": _prose, "downloads": _downloads}
     environment.globals |= {"theme": THEME, "most_rows": MOST_ROWS, "grouped": grouped}
     own = "".join(environment.get_template(name).render() for name in ("page.js", "viewer.js"))
-    scripts = {Markup(script): _digest(script) for script in (_vega(), own)}
+    scripts = {Markup(script): library.digest(script) for script in (library.script().result(), own)}
     return environment.get_template(template).render(sections=sections, scripts=scripts, **values)
-
-
-def _digest(script: str) -> str:
-    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-
-
-@cache
-def _vega() -> str:
-    """Vega, Vega-Lite and Vega-Embed as one script. Bundling takes over a second, so the user's cache keeps it."""
-    with suppress(OSError, RuntimeError, ValueError):
-        digest, _, script = _cached().read_bytes().decode().partition("\n")
-        if digest == f"// {_digest(script)}":
-            return script
-    import vl_convert
-
-    script = vl_convert.javascript_bundle()  # type: ignore[call-arg]
-    with suppress(RuntimeError, InputError):  # there is no home folder, or it cannot be written to
-        atomic.write(_cached(), f"// {_digest(script)}\n{script}".encode())
-    return script
-
-
-def _cached() -> Path:
-    folder = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(folder, "rnbench", f"vega-{version('vl-convert-python')}.js")
 
 
 def _prose(text: str) -> Markup:

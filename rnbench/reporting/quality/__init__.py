@@ -6,6 +6,7 @@ from pathlib import Path
 from rnbench import atomic
 from rnbench.data import Samples
 from rnbench.importers.quality import Quality, check_quality
+from rnbench.reporting.html import library
 from rnbench.reporting.html.frame import render_page
 from rnbench.reporting.measurements import recorded_sentences, repeatability_sentence, things_to_check
 from rnbench.reporting.quality.sections import levels, overview, repeats
@@ -19,6 +20,7 @@ def write_quality_page(
 
 
 def quality_page(dataset: Samples, quality: Quality, notes: Sequence[str]) -> bytes:
+    library.script()
     sections = [repeats(dataset), overview(dataset, quality)] if dataset.has_target else []
     page = render_page(
         __name__,

@@ -69,6 +69,8 @@ def gather(folder: Path, rows: pd.DataFrame, kept: Sequence[int], targets: int, 
         own = slice(*np.searchsorted(at, [start, start + len(batch)]))
         taken = batch.take(at[own] - start)
         start += len(batch)
+        if own.start == len(at):
+            break
         if not len(taken):
             continue
         measured, predicted = (taken[name].flatten().to_numpy().reshape(-1, lines) for name in ("y_true", "y_pred"))

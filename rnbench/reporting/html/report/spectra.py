@@ -9,7 +9,7 @@ import pandas as pd
 from rnbench.data import Array, Channel
 from rnbench.data.spectra import peak_mask
 from rnbench.names import natural
-from rnbench.reporting.html.blocks import Block, Listing
+from rnbench.reporting.html.blocks import Block, Listing, Note
 from rnbench.reporting.html.charts import Axis, Key, dots, evenly
 from rnbench.reporting.html.labels import difference_unit, run_names, short, with_unit
 from rnbench.reporting.html.report.views import MOST_DRAWN, StudyView, SuiteView
@@ -31,9 +31,12 @@ def _keys(suite: SuiteView, labels: Sequence[str]) -> list[Key]:
 
 def predictions(study: StudyView) -> Iterator[Block]:
     for suite in study.scored_suites:
+        if suite not in study.predicted_suites:
+            yield Note(f"This folder holds no predictions of {suite.where}. Run the suite again to get them.")
+    for suite in study.predicted_suites:
         curves = suite.tested.curves
         rows = suite.tested.rows.assign(mse=np.mean((curves[:, 1] - curves[:, 0]) ** 2, axis=1))
-        room = room_for(curves.shape[1], curves.shape[2], 1 / len(study.scored_suites))
+        room = room_for(curves.shape[1], curves.shape[2], 1 / len(study.predicted_suites))
         for places in alike(suite.data.targets):
             if len(own := rows[rows["place"].isin(places)]):
                 offered = _offered(own, max(3, room * len(own) // len(rows)))
@@ -122,7 +125,7 @@ def _faults(suite: SuiteView, error: Array) -> str:
 
 
 def by_frequency(study: StudyView) -> Iterator[Block]:
-    for suite in study.scored_suites:
+    for suite in study.predicted_suites:
         data = suite.data
         rmse = suite.tested.rmse_by_line[:, list(map(suite.ranked.index, suite.drawn))]
         tested = [(target.name, own) for target, own in zip(data.targets, rmse, strict=True) if np.isfinite(own).any()]
@@ -162,7 +165,7 @@ def _other_metrics(suite: SuiteView) -> Listing:
 
 
 def peaks(study: StudyView) -> Iterator[Block]:
-    for suite in study.scored_suites:
+    for suite in study.predicted_suites:
         low, middle, high = np.array([np.percentile(errors, (5, 50, 95)) for errors in suite.tested.peak_errors]).T
         means = suite.means().loc[suite.ranked]
         columns = [

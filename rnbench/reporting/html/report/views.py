@@ -52,6 +52,11 @@ class StudyView:
         return [suite for suite in self.main_suites if suite.ranked]
 
     @cached_property
+    def predicted_suites(self) -> list["SuiteView"]:
+        """Those of them whose predictions the folder holds."""
+        return [suite for suite in self.scored_suites if len(suite.predicted_rows)]
+
+    @cached_property
     def predicted_rows(self) -> pd.DataFrame:
         return predicted_rows(self.results.folder)
 
@@ -79,6 +84,9 @@ class SuiteView:
         self.labels: list[str] = list(self.plan["label"].unique())
         self.scores = self.own(study.results.scores).query("status == 'ok'")
         self._means: dict[tuple[Protocol, str], pd.DataFrame] = {}
+        self._entries = {row["label"]: (row["model"], row["variant"]) for row in self.plan.to_dict("records")}
+        # As plain objects, which are much the quickest to take rows from.
+        self._pairs = {name: own[own["suite"] == self.name].astype(object) for name, own in study.pairs.items()}
         self._rivals: dict[tuple[str, str], dict[str, Row]] = {}
         rmse = self.means()["rmse"].sort_values(kind="stable")
         self.labels, self.ranked = list(rmse.index), list(rmse.dropna().index)
@@ -109,8 +117,7 @@ class SuiteView:
     def rivals(self, label: str, metric: str = "rmse") -> dict[str, Row]:
         """A model's pairs from its own side, by the rival's label."""
         if (label, metric) not in self._rivals:
-            entry, pairs = self.plan[self.plan["label"] == label].iloc[0], self.study.pairs[metric]
-            seen = against(pairs[pairs["suite"] == self.name], entry["model"], entry["variant"], upwards=False)
+            seen = against(self._pairs[metric], *self._entries[label], upwards=False)
             self._rivals[label, metric] = {row["label"]: row for row in seen.values()}
         return self._rivals[label, metric]
 
@@ -200,7 +207,7 @@ class SuiteView:
         return filled(first.take(first.measured_targets[0]), first.representatives()).afresh()
 
     @cached_property
-    def _predicted_rows(self) -> pd.DataFrame:
+    def predicted_rows(self) -> pd.DataFrame:
         rows = self.own(self.study.predicted_rows, self.protocol)
         places = {target.name: place for place, target in enumerate(self.data.targets)}
         ranks = {label: rank for rank, label in enumerate(self.ranked)}
@@ -210,7 +217,7 @@ class SuiteView:
     @cached_property
     def offered(self) -> list[str]:
         """The models whose predictions the page holds. To offer every build matters more than a tenth model."""
-        spectra, share = len(first_tests(self._predicted_rows)), 1 / len(self.study.scored_suites)
+        spectra, share = len(first_tests(self.predicted_rows)), 1 / len(self.study.predicted_suites)
         wanted = list(dict.fromkeys([*self.featured, *self.drawn]))
         while len(wanted) > len(self.featured) and room_for(1 + len(wanted), len(self.data.freq), share) < spectra:
             wanted.pop()
@@ -219,7 +226,7 @@ class SuiteView:
     @cached_property
     def tested(self) -> Tested:
         kept, (_, targets, lines) = list(map(self.ranked.index, self.offered)), self.data.Y.shape
-        return gather(self.study.results.folder, self._predicted_rows, kept, targets, lines)
+        return gather(self.study.results.folder, self.predicted_rows, kept, targets, lines)
 
     def curves(self, name: str) -> dict[str, Array]:
         """By label, averaged over the splits. A grid may give the splits different lengths."""
