@@ -46,7 +46,7 @@ class Axis:
 
     def _options(self, ticks: str, scale: dict[str, Any], **axis: Any) -> dict[str, Any]:
         scale = ({"type": "log", "nice": False} if self.log else {"zero": self.zero}) | scale
-        axis |= {"title": self.title, "format": ".6~g", "labelOverlap": "greedy", "labelSeparation": 4}
+        axis |= {"title": self.title, "format": ".6~g", "labelOverlap": "greedy", "labelSeparation": 8}
         if self.span:
             scale |= {"domain": numbers(self.span, 9), "nice": False}
         if self.ticks is None:
