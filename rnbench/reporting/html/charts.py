@@ -138,39 +138,30 @@ def lines(
     markers: bool = False,
     steps: bool = False,
     bands: Sequence[Band] = (),
-    legend: bool = True,
+    cursor: bool = False,
 ) -> Plot:
     """Curves over the same points, the last on top, and `bands` shaded behind them.
 
-    The parameters `pointer` and `anchor` place a line across them, and shade the range between the two.
+    With a `cursor` there is no legend, since the table of readings beside it serves as one.
     """
     across = x.across(nice=False, domain={"expr": "extent(along)"}, padding=10 if markers else 0)
     up, markers = y.up(), markers or len(along) == 1
-    shown = ("shape" if markers else "strokeDash") if legend else ""
+    shown = "" if cursor else "shape" if markers else "strokeDash"
 
     def points(table: str, *fields: str) -> alt.Chart:
         return source(table).transform_calculate(x="along").transform_flatten(["x", *fields]).encode(x=across)
 
-    shaded = source("bands").transform_filter("datum.to > along[0] && datum.x < peek(along)")
-    shaded = shaded.transform_calculate(x="max(datum.x, along[0])", to="min(datum.to, peek(along))")
-    cursor = source("cursor").transform_calculate(x="pointer", to="anchor").encode(x=across)
-    ranges = points("ranges", "y", "high").encode(y=up, y2="high", **_styled(curves, legend=shown))
-    drawn = points("curves", "y").encode(y=up, detail="line:N")
-    layers = [
-        shaded.mark_rect(color="#eef1f4", opacity=0.7, xOffset=1, x2Offset=-1).encode(x=across, x2="to"),
-        shaded.mark_text(align="left", dx=4, y=9, color=GREY).encode(x=across, text="name:N"),
-    ][: 2 if bands else 0]
+    layers = _shaded_bands(across) if bands else []
     if any(curve.low is not None for curve in curves):
-        layers.append(ranges.mark_area(opacity=0.18, clip=True))
+        ranges = points("ranges", "y", "high").mark_area(opacity=0.18, clip=True)
+        layers.append(ranges.encode(y=up, y2="high", **_styled(curves, legend=shown)))
+    drawn = points("curves", "y").encode(y=up, detail="line:N")
     line = drawn.mark_line(interpolate="step" if steps else "linear", clip=y.span is not None)
     layers.append(line.encode(**_styled(curves, "strokeDash", "strokeWidth", legend=shown)))
     if markers:
         dots = drawn.mark_point(filled=True, opacity=1, size=70, clip=y.span is not None)
         layers.append(dots.encode(**_styled(curves, "shape", legend=shown)))
-    layers += [
-        cursor.transform_filter("isValid(anchor)").mark_rect(color=GREY, opacity=0.2).encode(x2="to"),
-        cursor.transform_filter("isValid(pointer)").mark_rule(color=INK, strokeWidth=0.8),
-    ]
+    layers += _cursor(across) if cursor else []
     data: dict[str, Rows] = {
         "curves": [
             {"key": key, "line": line, "y": numbers(values)}
@@ -187,6 +178,24 @@ def lines(
     }
     values = {"along": numbers(along, 7), "names": _names(curves), "pointer": None, "anchor": None}
     return Plot(alt.layer(*layers), data, values)
+
+
+def _shaded_bands(across: alt.X) -> list[alt.Chart]:
+    bands = source("bands").transform_filter("datum.to > along[0] && datum.x < peek(along)")
+    bands = bands.transform_calculate(x="max(datum.x, along[0])", to="min(datum.to, peek(along))").encode(x=across)
+    return [
+        bands.mark_rect(color="#eef1f4", opacity=0.7, xOffset=1, x2Offset=-1).encode(x2="to"),
+        bands.mark_text(align="left", dx=4, y=9, color=GREY).encode(text="name:N"),
+    ]
+
+
+def _cursor(across: alt.X) -> list[alt.Chart]:
+    """A line at the parameter `pointer`, and a shade from there to `anchor`."""
+    cursor = source("cursor").transform_calculate(x="pointer", to="anchor").encode(x=across)
+    return [
+        cursor.transform_filter("isValid(anchor)").mark_rect(color=GREY, opacity=0.2).encode(x2="to"),
+        cursor.transform_filter("isValid(pointer)").mark_rule(color=INK, strokeWidth=0.8),
+    ]
 
 
 def spectra(freq: Array, y: Axis, curves: Sequence[Curve], title: str = "") -> Plot:
@@ -269,16 +278,10 @@ def cells(rows: Sequence[str], columns: Sequence[str], table: pd.DataFrame, keys
     left = widest(rows) + 16
     cell = f"(room - {left}) / {len(columns)}"
     slanted = f"{cell} < {widest(columns) + 4}"
-    labels = {"labelAngle": {"expr": f"{slanted} ? -50 : 0"}, "labelAlign": {"expr": f"{slanted} ? 'right' : 'center'"}}
-    each = source("cells").encode(
-        x=alt.X(
-            **_named(
-                "column", "columns", len(columns), labelPadding=6, labelBaseline="top", labelOverlap=False, **labels
-            )
-        ),
-        y=alt.Y(**_named("row", "rows", len(rows), labelPadding=6)),
-        tooltip="tip:N",
-    )
+    angle, align = {"expr": f"{slanted} ? -50 : 0"}, {"expr": f"{slanted} ? 'right' : 'center'"}
+    labels = {"labelAngle": angle, "labelAlign": align, "labelBaseline": "top", "labelOverlap": False}
+    across = alt.X(**_named("column", "columns", len(columns), labelPadding=6, **labels))
+    each = source("cells").encode(across, alt.Y(**_named("row", "rows", len(rows), labelPadding=6)), tooltip="tip:N")
     shades = alt.Color("shade:Q", legend=None, scale={"domain": [0, 1], "range": ["#f3f8fc", "#7db7dc"]})
     fits = f"{cell} > 6.6 * length(datum.text) + 4"
     chart = alt.layer(

@@ -66,8 +66,8 @@ class Viewer:
         upper, *lower = self._panels(self.views[0], curves)
         return [replace(upper, title=", ".join(short(name, 24) for name in case.path)), *lower]
 
-    def _panels(self, view: View, curves: Sequence[Curve], legend: bool = True) -> list[Plot]:
-        options: dict[str, Any] = {"steps": view.steps, "legend": legend}
+    def _panels(self, view: View, curves: Sequence[Curve], cursor: bool = False) -> list[Plot]:
+        options: dict[str, Any] = {"steps": view.steps, "cursor": cursor}
         upper = lines(view.axis, Axis(view.label, zero=self.zero), view.freq, curves, bands=self.bands, **options)
         if not self.difference:
             return [upper]
@@ -85,7 +85,7 @@ class Viewer:
                 "sums": [[first, gains.round(3).tolist()] for first, gains in view.sums] or None,
                 "specs": [
                     replace(plot, height=height, values={**plot.values, "along": []}).spec()
-                    for plot, height in zip(self._panels(view, blank, legend=False), (260, 120), strict=False)
+                    for plot, height in zip(self._panels(view, blank, cursor=True), (260, 120), strict=False)
                 ],
             }
             for view in self.views

@@ -139,7 +139,6 @@ def _ablation(suite: SuiteView, changes: pd.DataFrame) -> Iterator[Block]:
     if pairs["lead"].notna().any():
         names = [f"{model}: {what}" for model, what in zip(models, changes["what"], strict=True)][: 2 * MOST_DRAWN]
         axis = Axis(with_unit("Change in RMSE", suite.notation.unit))
-        plot = dots(
-            axis, names, suite.keys(models[: len(names)]), pairs.rename(columns={"lead": "x"})[: len(names)], mark=0
-        )
+        points = pairs.rename(columns={"lead": "x"})[: len(names)]
+        plot = dots(axis, names, suite.keys(models[: len(names)]), points, mark=0)
         yield suite.chart("ablations", "What each change adds", [plot], width="wide")

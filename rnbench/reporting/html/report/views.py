@@ -84,10 +84,6 @@ class SuiteView:
         self.labels: list[str] = list(self.plan["label"].unique())
         self.scores = self.own(study.results.scores).query("status == 'ok'")
         self._means: dict[tuple[Protocol, str], pd.DataFrame] = {}
-        self._entries = {row["label"]: (row["model"], row["variant"]) for row in self.plan.to_dict("records")}
-        # As plain objects, which are much the quickest to take rows from.
-        self._pairs = {name: own[own["suite"] == self.name].astype(object) for name, own in study.pairs.items()}
-        self._rivals: dict[tuple[str, str], dict[str, Row]] = {}
         rmse = self.means()["rmse"].sort_values(kind="stable")
         self.labels, self.ranked = list(rmse.index), list(rmse.dropna().index)
         self.notation = Notation.of(study.results, self.dataset, "rmse", rmse)
@@ -116,10 +112,18 @@ class SuiteView:
 
     def rivals(self, label: str, metric: str = "rmse") -> dict[str, Row]:
         """A model's pairs from its own side, by the rival's label."""
-        if (label, metric) not in self._rivals:
-            seen = against(self._pairs[metric], *self._entries[label], upwards=False)
-            self._rivals[label, metric] = {row["label"]: row for row in seen.values()}
-        return self._rivals[label, metric]
+        return self._rivals[metric][label]
+
+    @cached_property
+    def _rivals(self) -> dict[str, dict[str, dict[str, Row]]]:
+        entries, rivals = self.plan[["label", "model", "variant"]].drop_duplicates().to_numpy(), {}
+        for metric, pairs in self.study.pairs.items():
+            own = pairs[pairs["suite"] == self.name].astype(object)  # much the quickest to take rows from
+            rivals[metric] = {
+                label: {row["label"]: row for row in against(own, model, variant, upwards=False).values()}
+                for label, model, variant in entries
+            }
+        return rivals
 
     def augmentation(self, own_settings: dict[str, Any]) -> Choice:
         return Settings.model_validate(self.spec.settings | own_settings).augmentation
