@@ -25,8 +25,10 @@ def _metric(name: str, summary: str, label: str, **scale: Any) -> Metric:
 
 _LSTM = {"hidden": 64, "dropout": 0.4}
 _SHORT_FILTERS = {"filters": 12, "kernel": 2}
-_AFW_CNN = {**_SHORT_FILTERS, "dropout": 0.4, "gate": True, "optimizer": "sgd"}
+_AFW_CNN = {**_SHORT_FILTERS, "dropout": 0.4, "gate": "full", "optimizer": "sgd"}
 _CNN = {"filters": 48, "kernel": 3, "lr_decay": 0.9}
+# What `scaling: suited` stands for. docs/methods.md has the measurements behind it.
+SUITED_SCALING = {"afw-cnn": "centred", "cnn": "centred", "einn": "centred", "einn-fixed": "centred"}
 _ERROR = {"unit": "target", "lowest": 0}
 _PERCENT = {"unit": "%", "lowest": 0, "format": "z.2f"}
 _SHARE = {"higher_is_better": True, "highest": 1}
@@ -73,7 +75,7 @@ _BUILT_IN = [
     _network("lstm", "LSTM along frequency", "recurrent:lstm", **_LSTM),
     _network("cnn-lstm", "Convolution, then LSTM", "recurrent:cnn_lstm", **_SHORT_FILTERS, **_LSTM),
     _network("afw-cnn", "Feature gate, convolution, dense head", "convolutional:afw_cnn", **_AFW_CNN),
-    _network("afw-lstm", "Feature gate, then LSTM", "recurrent:afw_lstm", **_LSTM),
+    _network("afw-lstm", "Feature gate, then LSTM", "recurrent:afw_lstm", **_LSTM, gate="full"),
     _network("cnn", "Two convolutions and a dense head", "convolutional:cnn", **_CNN),
     _network("einn", "cnn with peak and correlation losses", "convolutional:cnn", **_CNN, loss="einn"),
     _network("einn-fixed", "einn with equal loss weights", "convolutional:cnn", **_CNN, loss="einn-fixed"),

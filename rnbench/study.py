@@ -12,15 +12,16 @@ from rnbench import atomic
 from rnbench.errors import InputError
 from rnbench.execution import interrupts
 from rnbench.execution.resources import Resources
-from rnbench.execution.worker import Update
+from rnbench.execution.worker import Runner, Update
+from rnbench.planning.cells import Label
 from rnbench.planning.fits import Fit
 from rnbench.planning.jobs import Job, make_jobs
 from rnbench.planning.overrides import Overrides
-from rnbench.planning.plan import Label, Plan, make_plan
+from rnbench.planning.plan import Plan, make_plan
 from rnbench.planning.suite import SuiteSource
 from rnbench.reporting.conclusions import discard_conclusions, write_conclusions
 from rnbench.reporting.progress import ProgressBar
-from rnbench.results import recording, tabulate
+from rnbench.results import recording, suggestions, tabulate
 from rnbench.results.folder import check_usable, hold
 from rnbench.results.leaderboard import Results
 from rnbench.results.provenance import Environment
@@ -55,8 +56,8 @@ def run(
         force: Use a folder although it holds other files, or results for other data.
         publisher: Logs the fits to W&B as they finish. Afterwards, its `publish` sends the rest.
         callbacks: Ray Tune callbacks. Unless you have started Ray yourself, copies of them run in a child process.
-        overrides: `data`, `models`, `protocol`, `splits`, `epochs`, `seed` and `plugins`, as on the command line.
-            `data` may also be a Dataset, and `models` may hold scikit-learn regressors.
+        overrides: `data`, `models`, `protocol`, `splits`, `epochs`, `trials`, `seed` and `plugins`, as on the command
+            line. `data` may also be a Dataset, and `models` may hold scikit-learn regressors.
     """
     if callbacks and (resources.in_process or resources.cluster is not None):
         raise InputError("Tune's callbacks need Tune on this machine. Leave out `in_process` and `cluster`.")
@@ -91,6 +92,7 @@ def dry_run(
     if not force:
         check_usable(folder, plan)
     store = Store(folder)
+    plan = plan.retraced(store.outcomes(), suggestions.read(store.folder)).with_stand_ins()
     # A cluster is not woken for this, so its plan is that for CPUs.
     cards = resources.local_cards() if resources.is_local else []
     fits = _all_fits(plan, store)
@@ -125,10 +127,10 @@ def _folder(plan: Plan, out: str | Path | None) -> Path:
 
 
 def _all_fits(plan: Plan, store: Store) -> list[Fit]:
-    """With stand-ins for the winners of grids that are not yet decided."""
-    fits = plan.first_fits()
-    decided = all(fit.key in store.settled for fit in fits)
-    return list({fit.key: fit for fit in fits + plan.refits(store.outcomes() if decided else None)}.values())
+    """With stand-ins for points that are not yet suggested, and for winners that are not yet decided."""
+    plan = plan.with_stand_ins()
+    decided = all(fit.key in store.settled for number in range(plan.rounds) for fit in plan.round_fits(number))
+    return plan.fits(store.outcomes() if decided else None)
 
 
 class _Run(ExitStack):
@@ -140,6 +142,8 @@ class _Run(ExitStack):
         self.store = Store(folder)
         self.environment: Environment | None = None
         self.stale, self.next_refresh = False, 0.0
+        self.answers = dict(suggestions.read(self.store.folder))
+        self._continue_searches()
 
     @property
     def finished(self) -> bool:
@@ -152,6 +156,7 @@ class _Run(ExitStack):
         if trains:
             discard_conclusions(self.folder)
             recording.write(self.folder, self.plan, self.store, self.environment)
+            suggestions.write(self.store.folder, self.answers)
             self._refresh()
             if self.publisher:
                 self.enter_context(self.publisher.follow(self.folder))
@@ -163,10 +168,9 @@ class _Run(ExitStack):
             self.begin(trains=True)
             workers = resources.start(joined, cpus, len(cards), callbacks)
             with ProgressBar(everything, progress) as self.bar, workers as run_jobs:
-                if jobs := self._jobs(self.plan.first_fits(), cards):
-                    run_jobs(jobs, self.plan.datasets, self._listen)
-                if jobs := self._jobs(self.plan.refits(self.store.outcomes()), cards):
-                    run_jobs(jobs, self.plan.datasets, self._listen)
+                for number in range(self.plan.rounds):
+                    self._train(self.plan.round_fits(number), cards, run_jobs)
+                self._train(self.plan.refits(self.store.outcomes()), cards, run_jobs)
 
     def train_remotely(self, resources: Resources, plugins: Sequence[str | Path], progress: bool) -> None:
         """The cluster only fills the store. Tables, reports and W&B are this machine's work, as ever."""
@@ -176,12 +180,33 @@ class _Run(ExitStack):
         self.begin(trains=True)
         with remote.attached(progress):
             for arrived in remote.follow():
-                if self.store.copy_from(arrived):
+                self.answers |= suggestions.read(arrived)
+                suggestions.write(self.store.folder, self.answers)
+                anything_new = self.store.copy_from(arrived)
+                self.plan = self.plan.retraced(self.store.outcomes(), self.answers)
+                if anything_new:
                     self._refresh()
-            planned = self.plan.first_fits() + self.plan.refits(self.store.outcomes())
-            if any(fit.key not in self.store.records for fit in planned):
+            planned = self.plan.fits(self.store.outcomes())
+            if self.plan.requests or any(fit.key not in self.store.records for fit in planned):
                 raise remote.unfinished()
             self.environment = remote.environment()
+
+    def _train(self, fits: Sequence[Fit], cards: Sequence[int], run_jobs: Runner) -> None:
+        if jobs := self._jobs(fits, cards):
+            run_jobs(jobs, self.plan.datasets, self._listen)
+        if jobs and self.plan.rounds > 1:
+            self._continue_searches()
+            suggestions.write(self.store.folder, self.answers)
+            self.bar.expect(self._jobs(_all_fits(self.plan, self.store), cards))
+
+    def _continue_searches(self) -> None:
+        """Take each search on until it waits for a fit, or has ended."""
+        self.plan = self.plan.retraced(self.store.outcomes(), self.answers)
+        while requests := self.plan.requests:
+            from rnbench.execution.searchers import suggest
+
+            self.answers |= {request.key: suggest(request) for request in requests}
+            self.plan = self.plan.retraced(self.store.outcomes(), self.answers)
 
     def _jobs(self, fits: Sequence[Fit], cards: Sequence[int]) -> list[Job]:
         saved = self.store.checkpoints()
@@ -205,4 +230,5 @@ class _Run(ExitStack):
 
     def _write_everything(self) -> None:
         recording.write(self.folder, self.plan, self.store, self.environment)
+        suggestions.write(self.store.folder, self.answers)
         tabulate.write_tables(self.folder, self.plan, self.store)

@@ -18,6 +18,7 @@ _PROTOCOLS = [protocol.name for protocol in registry.registered(registry.Protoco
 @click.option("--protocol", type=click.Choice(_PROTOCOLS), help="Run only this protocol.")
 @click.option("--splits", type=COUNT, help="Train/test splits under each protocol.")
 @click.option("--epochs", type=COUNT, help="Epochs for every network.")
+@click.option("--trials", type=COUNT, help="Points that every search tries in each split.")
 @click.option("--seed", type=int, help="The seed of splits, augmentation and training.")
 @options.plugin
 @click.option("--cpus", type=COUNT, help="CPU workers. By default, one for each core.")

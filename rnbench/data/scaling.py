@@ -8,7 +8,7 @@ import numpy as np
 from rnbench.data import Array, Samples, Schema
 from rnbench.data.units import HIGHEST_LEVEL
 
-ScalingMode = Literal["channel", "line"]
+ScalingMode = Literal["channel", "line", "centred"]
 
 # The least standard deviation that is a real difference between builds: in dB, and as a share of an amplitude.
 _RESOLUTION_DB, _RESOLUTION_SHARE = 0.3, 0.035
@@ -17,7 +17,10 @@ _RANGE_PER_DEVIATION = 3.5
 
 @dataclass(frozen=True)
 class Scaler:
-    """To [0, 1]. Whatever was constant in training has a span of zero: it scales to 0, and comes back as it was."""
+    """Takes off `low`, and divides by `span`: to [0, 1], or if `centred` to a mean of 0 and a variance of 1.
+
+    Whatever was constant in training has a span of zero: it scales to 0, and comes back as it was.
+    """
 
     low: Array
     span: Array
@@ -25,6 +28,10 @@ class Scaler:
     @classmethod
     def fit(cls, values: Array, mode: ScalingMode, least: Array | None = None) -> Self:
         """From `[rows, channels, lines]` or `[rows, lines]`. Inputs also give what is `negligible` as `least`."""
+        if mode == "centred":  # each line has its own centre, and each channel one scale
+            centre = values.mean(axis=0)
+            span = varying(np.sqrt(np.mean((values - centre) ** 2, axis=(0, -1), keepdims=True)[0]), centre)
+            return cls(centre, span if least is None else steadied(span, least))
         axes = (0, -1) if mode == "channel" else (0,)
         low, high = values.min(axes, keepdims=True)[0], values.max(axes, keepdims=True)[0]
         span = varying(high - low, high)

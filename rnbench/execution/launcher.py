@@ -21,7 +21,7 @@ from rnbench.execution.cluster_file import for_launcher, read_cluster, run_optio
 from rnbench.execution.resources import Resources
 from rnbench.execution.scratch import private_folder
 from rnbench.planning.plan import Plan
-from rnbench.results import provenance, recording
+from rnbench.results import provenance, recording, suggestions
 from rnbench.results.store import stored_files
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,10 @@ class RemoteRun:
         if missing := [program for program in ("ssh", "rsync") if not shutil.which(program)]:
             raise InputError(f"Ray's launcher needs {' and '.join(missing)} here. Install it; on Windows, use WSL.")
         self.text = for_launcher(self.file)
-        keys = sorted(fit.key for fit in plan.first_fits() + plan.refits())
+        unstarted = plan.retraced({}, {})  # so that the folder is the same, however far its searches have come
+        keys = sorted(
+            [fit.key for fit in unstarted.with_stand_ins().fits()] + [each.key for each in unstarted.requests]
+        )
         self.remote = f"~/rnbench-runs/{digest(keys)}"
 
     @contextmanager
@@ -57,7 +60,7 @@ class RemoteRun:
             self.config = Path(scratch, "cluster.yaml")
             atomic.write(self.config, self.text.encode())
             write_bundle(bundle, self.plan, self.plugins, self.options)
-            for path in stored_files(self.folder / "fits"):
+            for path in stored_files(self.folder / "fits") + stored_files(self.folder / "fits", suggestions.SUFFIX):
                 atomic.write(bundle / "outbox" / "fits" / path.name, path.read_bytes())
             try:
                 self._say(f"Bringing up {self.file}. The first time takes some minutes.")

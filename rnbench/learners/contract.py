@@ -52,9 +52,10 @@ class Recipe:
 
     @cached_property
     def stack_key(self) -> str:
-        """Equal for recipes that can share a stack: each fit has its own rows, scaling and learning rate."""
-        shared = self.settings.model_dump(include={"epochs", "batch", "optimizer", "loss"})
-        return digest(self.name, described(self.options), shared)
+        """Equal for recipes that can share a stack: each fit has its own rows, scaling, learning rate and decay."""
+        shared = self.settings.model_dump(include={"epochs", "batch", "loss"})
+        kinds = self.settings.optimizer == "sgd", self.settings.early_stopping > 0
+        return digest(self.name, described(self.options), shared, kinds)
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Task:
     train: Samples
     scaled_on: Samples
     seed: int
+    stopping: Samples | None = None  # for early stopping: rows of builds that have no part in `train`
 
 
 @dataclass(frozen=True)
@@ -220,15 +222,17 @@ class Learner(ABC):
         preparation = Preparation.of(task.train, task.scaled_on, self.centred)
         train = preparation(task.train)
         scaled_on = train if task.scaled_on is task.train else preparation(task.scaled_on)
+        stopping = task.stopping and preparation(task.stopping)
         if len(self._views(train.schema)) == 1:
-            return preparation, [replace(task, train=train, scaled_on=scaled_on)]
+            return preparation, [replace(task, train=train, scaled_on=scaled_on, stopping=stopping)]
         copies = []
         for index, observed in enumerate(~np.isnan(task.train.Y[..., 0].T)):
             if not observed.any():
                 raise ValueError(f"no training build has the target {train.targets[index].name!r}")
             own = train if self.fills_targets or observed.all() else train.take(np.flatnonzero(observed))
+            rows = own.of_target(index), scaled_on.of_target(index)
             copies.append(
-                Task(f"{task.key}/{index}", task.recipe, own.of_target(index), scaled_on.of_target(index), task.seed)
+                Task(f"{task.key}/{index}", task.recipe, *rows, task.seed, stopping and stopping.of_target(index))
             )
         return preparation, copies
 
@@ -247,7 +251,8 @@ def _together(preparation: Preparation, copies: Sequence[Trained]) -> Trained:
     """One model from its copy for each target."""
 
     def mean(each: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
-        return {name: np.mean([own[name] for own in each], axis=0) for name in each[0]}
+        """As far as the shortest goes, since copies may stop early."""
+        return {name: np.mean(list(zip(*(own[name] for own in each), strict=False)), axis=1) for name in each[0]}
 
     def by_channel(samples: Samples) -> dict[str, Array]:
         values = mean([copy.by_channel(preparation(samples.without_target())) for copy in copies])

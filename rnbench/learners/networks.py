@@ -39,16 +39,16 @@ class Network(Learner):
         with one_core():
             (trainer, networks), keys = make_trainer(tasks, place), [task.key for task in tasks]
             started = time.perf_counter() - (checkpoints.restore(trainer, keys, checkpoint) if checkpoint else 0)
-            while trainer.epoch < trainer.settings.epochs:
+            while not trainer.finished:
                 trainer.train_epoch()
                 share = trainer.epoch / trainer.settings.epochs
                 yield contract.Progress(share, lambda: checkpoints.save(trainer, keys, time.perf_counter() - started))
             curves, seconds = trainer.curves(), (time.perf_counter() - started) / len(tasks)
-            trainer.network.unstack()
-        steps, path, fallback = int(trainer.context.step), trainer.path, trainer.fallback
+            trainer.unstack()
+        steps, path, fallback = int(trainer.context.step) // trainer.epoch, trainer.path, trainer.fallback
         return [
-            Trained(network, seconds, network.parameters, steps, own, network.gate_values, path, fallback)
-            for network, own in zip(networks, curves, strict=True)
+            Trained(network, seconds, network.parameters, steps * epochs, own, network.gate_values, path, fallback)
+            for network, own, epochs in zip(networks, curves, trainer.kept_epochs, strict=True)
         ]
 
     def _restore(self, state: State, options: Mapping[str, Any], schema: Schema, seed: int) -> Predictor:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import cast
 
 import torch
 
+from rnbench.data.scaling import ScalingMode
 from rnbench.learners.contract import Place, Task
 from rnbench.training.averaging import AveragingTrainer, share_of
 from rnbench.training.networks import ScaledNetwork, build
@@ -20,8 +22,8 @@ def make_trainer(
     for task in tasks:
         recipe = task.recipe
         module = build(recipe.learner.model, recipe.options, task.train.schema, task.seed)
-        network = ScaledNetwork.around(module, task.scaled_on, recipe.settings.scaling)
-        member = Member(network, task.train, recipe.settings, task.seed)
+        network = ScaledNetwork.around(module, task.scaled_on, cast(ScalingMode, recipe.settings.scaling))
+        member = Member(network, task.train, recipe.settings, task.seed, task.stopping)
         members.append(member if place.workers == 1 else share_of(member, place.rank, place.workers))
     if kind is None:
         kind = proven_trainer if place.device == "cuda" else Trainer if place.workers == 1 else AveragingTrainer

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from rnbench.models.layers import Conv, Gate
+from rnbench.models.layers import Conv, gates
 
 
 def cnn(channels: int, lines: int, targets: int = 1, *, filters: int, kernel: int) -> nn.Sequential:
@@ -22,11 +22,11 @@ def cnn(channels: int, lines: int, targets: int = 1, *, filters: int, kernel: in
 
 
 def afw_cnn(
-    channels: int, lines: int, targets: int = 1, *, filters: int, kernel: int, dropout: float, gate: bool
+    channels: int, lines: int, targets: int = 1, *, filters: int, kernel: int, dropout: float, gate: bool | str
 ) -> nn.Sequential:
     """The AFW-LSTM paper's convolutional model."""
     return nn.Sequential(
-        *([Gate(channels)] if gate else []),
+        *gates(gate, channels),
         Conv(channels, filters, kernel),
         nn.ReLU(),
         nn.Dropout(dropout),

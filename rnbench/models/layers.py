@@ -18,6 +18,28 @@ class Gate(nn.Module):
         return x * self.weights(x)
 
 
+class DiagonalGate(nn.Module):
+    """The AFW paper's Eq. 8 as it is printed: each channel is gated by its own value alone."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.own = nn.Conv1d(channels, channels, 1, groups=channels)
+
+    def weights(self, x: Tensor) -> Tensor:
+        opening: Tensor = self.own(x).sigmoid()
+        return opening
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.weights(x)
+
+
+def gates(gate: bool | str, channels: int) -> list[nn.Module]:
+    """The layers that a model's setting `gate` stands for: one, or none."""
+    if gate not in ("full", "diagonal", True, False):
+        raise ValueError("gate is full, diagonal or false")
+    return [DiagonalGate(channels) if gate == "diagonal" else Gate(channels)] if gate else []
+
+
 class LSTM(nn.Module):
     """An LSTM that runs from the lowest line to the highest: `[batch, hidden, lines]` out."""
 

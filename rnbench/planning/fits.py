@@ -9,6 +9,7 @@ from rnbench.data.augmentation import Augmenter
 from rnbench.data.protocols import ByBuild, Division, Split
 from rnbench.digests import digest
 from rnbench.learners.contract import Recipe, Task
+from rnbench.planning.stopping import DivisionWithStopping, WithStopping
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,15 @@ class Fit:
         choice = self.recipe.settings.augmentation
         mix = None if choice.name == "none" else partial(self.recipe.augmentation.factory, **choice.options)
         kind: type[ByBuild] = registry.get(registry.Protocol, self.split.protocol).factory
-        return kind(self.split, Augmenter(mix), self.recipe.rows)
+        whole = kind(self.split, Augmenter(mix), self.recipe.rows)
+        if self.recipe.settings.early_stopping:
+            return WithStopping(whole.split, whole.augmenter, whole.rows, whole)
+        return whole
 
     def task(self, samples: Samples) -> Task:
         """What its learner is given of the dataset."""
         return self.task_from(self.protocol.divide(samples))
 
     def task_from(self, division: Division) -> Task:
-        return Task(self.key, self.recipe, division.parts["train"], division.scaled_on, self.seed)
+        stopping = division.stopping if isinstance(division, DivisionWithStopping) else None
+        return Task(self.key, self.recipe, division.parts["train"], division.scaled_on, self.seed, stopping)

@@ -8,6 +8,7 @@ from rnbench import registry
 from rnbench.data import Samples
 from rnbench.errors import InputError, unknown
 from rnbench.learners import learner_for
+from rnbench.planning.spaces import varied
 from rnbench.planning.suite import Suite, checked_suite
 from rnbench.registry import Model
 
@@ -18,6 +19,7 @@ class Overrides(TypedDict, total=False):
     protocol: str | None
     splits: int | None
     epochs: int | None
+    trials: int | None
     seed: int | None
     plugins: Sequence[str | Path]
 
@@ -30,6 +32,8 @@ def apply_overrides(suites: Sequence[Suite], overrides: Overrides, plugin_models
     listed = {entry.model for suite in suites for entry in suite.models}
     hosts = [suite for suite in suites if suite.add_plugins] or (suites if chosen else [])
     guests = [name for name in chosen or plugin_models if name not in listed]
+    if overrides.get("trials") is not None and not any(entry.search for suite in suites for entry in suite.models):
+        raise InputError("--trials is the budget of each `search`, and this suite has none. The suite `tuned` has.")
     changed = []
     for suite in suites:
         fields = suite.model_dump()
@@ -42,6 +46,10 @@ def apply_overrides(suites: Sequence[Suite], overrides: Overrides, plugin_models
             fields["seed"] = seed
         if (epochs := overrides.get("epochs")) is not None:
             _set_epochs(fields, epochs)
+        if (trials := overrides.get("trials")) is not None:
+            fields["trials"] = trials
+            for entry in entries:
+                entry["search"].pop("trials", None)
         if fields["models"] and fields["protocols"]:
             changed.append(checked_suite(fields, f"suite {suite.name}"))
     if not changed:
@@ -74,3 +82,6 @@ def _set_epochs(fields: dict[str, Any], epochs: int) -> None:
         if isinstance(entry, dict) and "epochs" in learner_for(registry.get(Model, entry["model"])).training_settings:
             entry["settings"].pop("epochs", None)
             entry["grid"].pop("epochs", None)
+            entry["search"].pop("epochs", None)
+            if not varied(entry["search"]):
+                entry["search"] = {}

@@ -1,70 +1,26 @@
 """A plan: every cell of the results, and the fits that fill them."""
 
+import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import product
-from typing import Any, NamedTuple, Unpack
-
-import numpy as np
+from typing import Self, Unpack
 
 from rnbench import registry
 from rnbench.data import Samples
-from rnbench.data.protocols import FEWEST_TRAINING_BUILDS, Split
-from rnbench.data.splits import FOLDS
 from rnbench.errors import InputError
+from rnbench.planning.cells import Cell, cells_of
 from rnbench.planning.fits import Fit
 from rnbench.planning.objects import with_objects_named
 from rnbench.planning.overrides import Overrides, apply_overrides
-from rnbench.planning.recipes import make_recipe
+from rnbench.planning.search import Answers, Outcomes, Request
 from rnbench.planning.sources import load_training_data
-from rnbench.planning.suite import Entry, Suite, SuiteSource, load_suites
+from rnbench.planning.suite import Suite, SuiteSource, load_suites
 from rnbench.plugins import load_plugins
-from rnbench.registry import JUDGING
+
+log = logging.getLogger(__name__)
 
 MAX_FITS = 200_000
-LEARNING_SPLITS, LEARNING_SIZES = 10, 5
-
-# Each finished fit's RMSE on its test rows, by key; NaN if it failed.
-Outcomes = Mapping[str, float]
-
-
-class Label(NamedTuple):
-    suite: str
-    dataset: str
-    protocol: str
-    model: str
-    variant: str
-
-
-@dataclass(frozen=True)
-class Point:
-    """One point of a grid: the fits that score it, and the fit that is reported if it wins."""
-
-    settings: dict[str, Any]
-    trials: tuple[Fit, ...]
-    final: Fit
-    learning: tuple[Fit, ...]  # the final one again, on ever more of its training builds
-
-    def score(self, outcomes: Outcomes) -> float:
-        return sum(outcomes[fit.key] for fit in self.trials) / len(self.trials)
-
-
-@dataclass(frozen=True)
-class Cell:
-    """One model on one split. Without a grid it has a single point, and that has no trials."""
-
-    label: Label
-    split: int
-    points: tuple[Point, ...]
-
-    def choice(self, outcomes: Outcomes) -> Point | None:
-        """The point with the least error, once all are known. If every point failed, the first."""
-        if any(fit.key not in outcomes for point in self.points for fit in point.trials):
-            return None
-        if len(self.points) == 1:
-            return self.points[0]
-        return min(self.points, key=lambda point: math.inf if math.isnan(s := point.score(outcomes)) else s)
 
 
 @dataclass(frozen=True)
@@ -74,16 +30,42 @@ class Plan:
     datasets: dict[str, Samples]  # by fingerprint
     cells: list[Cell]
 
+    @property
+    def rounds(self) -> int:
+        return max(cell.search.rounds if cell.search else 1 for cell in self.cells)
+
+    @property
+    def requests(self) -> list[Request]:
+        """What searchers must answer before the plan can go on."""
+        return list({cell.request.key: cell.request for cell in self.cells if cell.request}.values())
+
+    def retraced(self, outcomes: Outcomes, answers: Answers) -> Self:
+        """With every search taken as far as these outcomes and answers lead."""
+        return replace(self, cells=[cell.retraced(outcomes, answers) for cell in self.cells])
+
+    def with_stand_ins(self) -> Self:
+        """For an estimate: every search has its full number of points."""
+        return replace(self, cells=[cell.with_stand_ins() for cell in self.cells])
+
     def first_fits(self) -> list[Fit]:
         """The fits that wait for no other."""
-        points = (point for cell in self.cells for point in cell.points)
+        return self.round_fits(0)
+
+    def round_fits(self, number: int) -> list[Fit]:
+        """The fits that wait only for those of earlier rounds."""
+        points = (point for cell in self.cells for point in cell.round(number))
         return _distinct(fit for point in points for fit in point.trials or (point.final, *point.learning))
 
     def refits(self, outcomes: Outcomes | None = None) -> list[Fit]:
-        """The fits of nested grids' winners. Without outcomes, each grid's middle point stands in for an estimate."""
+        """The fits of nested choices' winners. Without outcomes, each middle point stands in for an estimate."""
         nested = [cell for cell in self.cells if any(fit.split.inner for fit in cell.points[0].trials)]
         chosen = (cell.points[len(cell.points) // 2] if outcomes is None else cell.choice(outcomes) for cell in nested)
         return _distinct(fit for point in chosen if point for fit in (point.final, *point.learning))
+
+    def fits(self, outcomes: Outcomes | None = None) -> list[Fit]:
+        """Those of every round, and the `refits`."""
+        rounds = (fit for number in range(self.rounds) for fit in self.round_fits(number))
+        return _distinct([*rounds, *self.refits(outcomes)])
 
 
 def _distinct(fits: Iterable[Fit]) -> list[Fit]:
@@ -98,6 +80,7 @@ def make_plan(suite: SuiteSource, **overrides: Unpack[Overrides]) -> Plan:
         name, suites = load_suites(suite)
         suites = apply_overrides(suites, overrides, plugin_models)
         _check_size(suites)
+        _warn_of_unequal_budgets(suites)
         given = None if (data := overrides.get("data")) is None else load_training_data(data)
         datasets: dict[str, Samples] = {}
         cells: list[Cell] = []
@@ -105,7 +88,7 @@ def make_plan(suite: SuiteSource, **overrides: Unpack[Overrides]) -> Plan:
             dataset = _for_suite(given or _own_data(each), each, datasets)
             dataset = datasets.setdefault(dataset.fingerprint, dataset)
             suites[index] = fitted = each.model_copy(update={"protocols": _possible_splits(each, dataset)})
-            cells += [cell for entry in fitted.models for cell in _cells(fitted, entry, dataset)]
+            cells += [cell for entry in fitted.models for cell in cells_of(fitted, entry, dataset)]
     return Plan(f"{name}-{given.name}" if given else name, suites, datasets, cells)
 
 
@@ -131,36 +114,22 @@ def _possible_splits(suite: Suite, dataset: Samples) -> dict[str, int]:
     return {name: splits for name, splits in possible.items() if splits}
 
 
+def _warn_of_unequal_budgets(suites: list[Suite]) -> None:
+    for suite in suites:
+        if len(budgets := sorted({suite.trials_of(entry) for entry in suite.models if entry.search})) > 1:
+            unequal = f"The searches of {suite.name} have from {budgets[0]} to {budgets[-1]} trials"
+            log.warning("%s, which favours some. --trials N gives all the same.", unequal)
+
+
 def _check_size(suites: list[Suite]) -> None:
     fits = sum(
         sum(suite.protocols.values())
-        * math.prod(map(len, entry.grid.values()))
-        * (suite.inner_splits if entry.grid else 1)
+        * (suite.trials_of(entry) if entry.search else math.prod(map(len, entry.grid.values())))
+        * (suite.inner_splits if entry.grid or entry.search else 1)
         for suite in suites
         for entry in suite.models
     )
     if fits > MAX_FITS:
         raise InputError(
-            f"This plan has {fits:,} fits, and the limit is {MAX_FITS:,}. Use fewer splits or grid points."
+            f"This plan has {fits:,} fits, and the limit is {MAX_FITS:,}. Use fewer splits, grid points or trials."
         )
-
-
-def _cells(suite: Suite, entry: Entry, dataset: Samples) -> Iterator[Cell]:
-    grid = [dict(zip(entry.grid, values, strict=True)) for values in product(*entry.grid.values())]
-    most = dataset.block_count * (FOLDS - 1) // FOLDS
-    sizes = np.unique(np.linspace(FEWEST_TRAINING_BUILDS, most, LEARNING_SIZES).round()).astype(int).tolist()
-    for protocol, splits in suite.protocols.items():
-        label = Label(suite.name, dataset.name, protocol, entry.model, entry.variant)
-        recipes = [make_recipe(suite, entry.model, entry.settings | settings, protocol) for settings in grid]
-        for number in range(splits):
-            split = Split(protocol, number, suite.seed)
-            finals = [Fit(dataset.fingerprint, recipe, split) for recipe in recipes]
-            judges = finals[0].protocol.grid_splits(suite.inner_splits) if len(grid) > 1 else []
-            has_curve = entry.model in suite.learning_curve and protocol == JUDGING and number < LEARNING_SPLITS
-            fewer = [replace(split, builds=size) for size in sizes if has_curve]
-            trials, learning = ([_on(final, own) for final in finals] for own in (judges, fewer))
-            yield Cell(label, number, tuple(map(Point, grid, trials, finals, learning)))
-
-
-def _on(fit: Fit, splits: Iterable[Split]) -> tuple[Fit, ...]:
-    return tuple(replace(fit, split=split) for split in splits)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from rnbench import registry, yamlfile
+from rnbench.catalogue import SUITED_SCALING
 from rnbench.descriptions import is_plain
 from rnbench.errors import InputError, unknown
 from rnbench.learners import learner_for
@@ -22,16 +23,19 @@ _HANDED_OVER = {
 }
 
 
-def make_recipe(suite: Suite, name: str, own: Mapping[str, Any], protocol: str = JUDGING) -> Recipe:
+def make_recipe(suite: Suite, model: str | Model, own: Mapping[str, Any], protocol: str = JUDGING) -> Recipe:
     """The model's published settings, under the suite's, under its `own` in that suite."""
-    model = registry.get(Model, name)
+    model = registry.get(Model, model) if isinstance(model, str) else model
     learner = learner_for(model)
     yamlfile.validate(Settings, dict(suite.settings), f"suite {suite.name}: settings")
     own = yamlfile.respelled(own, [*learner.training_settings, *model.defaults])
     given = {**model.defaults, **learner.inherits(suite.settings, registry.get(Protocol, protocol).leaks), **own}
     training = {key: given.pop(key) for key in learner.training_settings & given.keys()}
     options = _own_defaults(model) | checked_options(model, given, also=learner.training_settings)
-    settings = yamlfile.validate(Settings, training, f"suite {suite.name}: {name}")
+    settings = yamlfile.validate(Settings, training, f"suite {suite.name}: {model.name}")
+    if settings.scaling == "suited":
+        suited = SUITED_SCALING.get(model.name) or model.defaults.get("scaling", Settings().scaling)
+        settings = yamlfile.validate(Settings, training | {"scaling": suited}, model.name)
     loss, augmentation = registry.get(Loss, settings.loss.name), registry.get(Augmentation, settings.augmentation.name)
     chosen = {
         "loss": checked_choice(loss, settings.loss),

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from rnbench import registry, yamlfile
 from rnbench.catalogue import suite_files
 from rnbench.errors import InputError, unknown
+from rnbench.planning.spaces import Budget, parse_search
 from rnbench.training.settings import Choice, Settings
 from rnbench.yamlfile import Strict, respelled
 
@@ -29,6 +30,12 @@ class Entry(Strict):
     variant: str = ""
     settings: Annotated[dict[str, Any], _ANY_CASE] = Field(default_factory=dict)
     grid: Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], _ANY_CASE] = Field(default_factory=dict)
+    search: Annotated[dict[str, Any], _ANY_CASE] = Field(default_factory=dict)
+
+    @pydantic.field_validator("search")
+    @classmethod
+    def _budget_in_any_case(cls, search: dict[str, Any]) -> dict[str, Any]:
+        return respelled(search, Budget.model_fields)
 
 
 class RowCounts(Strict):
@@ -50,6 +57,7 @@ class Suite(Strict):
     protocols: dict[str, PositiveInt] = Field(default={registry.JUDGING: 10}, min_length=1)
     optional: list[str] = Field(default_factory=list)  # protocols to leave out if the data lacks what they need
     inner_splits: Annotated[int, Field(ge=2)] = 3
+    trials: PositiveInt = 12  # of each search that does not give its own
     # The largest difference that does not matter: for errors in the target's unit, or by metric.
     margin: Margin | dict[str, Margin] | None = None
     bands: dict[str, list[float]] = Field(default_factory=dict)  # in Hz, in place of the data's
@@ -58,6 +66,9 @@ class Suite(Strict):
     add_plugins: bool = False
     learning_curve: list[str] = Field(default_factory=list)  # models to train on fewer builds too
     models: list[Entry] = Field(default_factory=list)
+
+    def trials_of(self, entry: Entry) -> int:
+        return parse_search(entry.search, self.trials, entry.model)[1].trials
 
     @pydantic.field_validator("models", mode="before")
     @classmethod
@@ -95,8 +106,12 @@ def checked_suite(fields: Any, source: object) -> Suite:
     if not suite.models:
         raise InputError(f"{source} has no `models`. List some, as in `models: [mean, ridge]`.")
     for entry in suite.models:
-        for key in entry.settings.keys() & entry.grid.keys():
-            raise InputError(f"{source}: {entry.model} has {key} in both `settings` and `grid`. Keep one.")
+        if entry.grid and entry.search:
+            raise InputError(f"{source}: {entry.model} has both a `grid` and a `search`. A search takes lists too.")
+        space = parse_search(entry.search, suite.trials, f"{source}: {entry.model}: search")[0] if entry.search else {}
+        for key in entry.settings.keys() & {*entry.grid, *space}:
+            other = "grid" if entry.grid else "search"
+            raise InputError(f"{source}: {entry.model} has {key} in both `settings` and `{other}`. Keep one.")
     margin = _by_name(registry.Metric, suite.margin) if isinstance(suite.margin, dict) else suite.margin
     optional = list(_by_name(registry.Protocol, dict.fromkeys(suite.optional)))
     protocols = _by_name(registry.Protocol, suite.protocols)

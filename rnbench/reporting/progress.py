@@ -52,6 +52,12 @@ class ProgressBar(ExitStack):
             self.console.print(f"Training {self.fits:,} fits", highlight=False)
         return self
 
+    def expect(self, jobs: Sequence[Job]) -> None:
+        """These are all that is left. A search's trials are only estimated until they are suggested."""
+        self.fits = self.fits_done + sum(len(job.fits) for job in jobs)
+        self.work = self.work_done + sum(job.seconds for job in jobs)
+        self.bar.update(self.task, total=self.work)
+
     def advance(self, job: Job, finished: int, under_way: float) -> None:
         self.fits_done += finished
         self.work_done += finished * job.cost.seconds

@@ -17,7 +17,9 @@ from rnbench.data import fitness
 from rnbench.data.files import save_dataset
 from rnbench.descriptions import described
 from rnbench.evaluation.metrics import metrics_for
-from rnbench.planning.plan import Cell, Label, Plan
+from rnbench.planning.cells import Cell, Label
+from rnbench.planning.plan import Plan
+from rnbench.planning.spaces import varied
 from rnbench.results import parquet, provenance
 from rnbench.results.provenance import DataRecord, DeviceUse, Environment, PathUse, Planned, Provenance
 from rnbench.results.records import Record, library_versions
@@ -29,7 +31,7 @@ def write(folder: Path, plan: Plan, store: Store, environment: Environment | Non
     """Record a plan. A run that trains nothing gives no `environment`, and the last one stays."""
     for fingerprint, samples in plan.datasets.items():
         save_dataset(samples, folder / "data" / f"{fingerprint}.parquet")
-    keys = {fit.key for fit in plan.first_fits() + plan.refits(store.outcomes())}
+    keys = {fit.key for fit in plan.fits(store.outcomes())}
     finished = [record for key, record in store.records.items() if key in keys and record.ok]
     record = Provenance(
         name=plan.name,
@@ -71,7 +73,9 @@ def _planned(plan: Plan) -> Iterator[Planned]:
         cells[cell.label].append(cell)
     entries = {(suite.name, entry.model, entry.variant): entry for suite in plan.suites for entry in suite.models}
     for label, own in cells.items():
-        settings = own[0].points[0].final.recipe.resolved | entries[label.suite, label.model, label.variant].grid
+        entry = entries[label.suite, label.model, label.variant]
+        space = {name: entry.search[name] for name in varied(entry.search)}
+        settings = own[0].points[0].final.recipe.resolved | entry.grid | space
         yield Planned(**label._asdict(), splits=len(own), settings=settings)
 
 

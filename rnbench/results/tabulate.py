@@ -11,7 +11,9 @@ from rnbench import registry
 from rnbench.descriptions import described
 from rnbench.errors import InputError
 from rnbench.evaluation.metrics import metrics_for, score
-from rnbench.planning.plan import Cell, Label, Plan, Point
+from rnbench.planning.cells import Cell, Label
+from rnbench.planning.plan import Plan
+from rnbench.planning.search import Point
 from rnbench.results import breakdown, parquet
 from rnbench.results.records import Record
 from rnbench.results.store import Store

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, distributed
 
 from rnbench.digests import derive
+from rnbench.training.stopping import Stopper
 from rnbench.training.trainer import Member, Trainer
 
 AVERAGE_EVERY = 16  # steps
@@ -20,6 +21,13 @@ class AveragingTrainer(Trainer):
         done = int(self.context.step)
         if done % AVERAGE_EVERY == 0 or done == self.settings.steps(self.rows):
             self._average()
+
+    def _stopping_errors(self, stopper: Stopper) -> Tensor:
+        """All workers judge the same weights by the same error, so that they stop together."""
+        self._average()
+        errors = super()._stopping_errors(stopper)
+        distributed.broadcast(errors, 0)
+        return errors
 
     @torch.no_grad()
     def _average(self) -> None:

@@ -11,7 +11,7 @@ from torch import nn
 
 from rnbench.data import Array, Samples, Schema
 from rnbench.data.scaling import Scaler, ScalingMode, negligible
-from rnbench.models.layers import Gate
+from rnbench.models.layers import DiagonalGate, Gate
 from rnbench.registry import Model
 
 _PREDICTION_BATCH = 32
@@ -86,7 +86,7 @@ class ScaledNetwork:
     def gate_values(self, samples: Samples) -> dict[str, Array]:
         """The mean opening of an AFW gate for each channel, if the network starts with one."""
         first = next(self.module.children(), None)
-        if not isinstance(self.module, nn.Sequential) or not isinstance(first, Gate):
+        if not isinstance(self.module, nn.Sequential) or not isinstance(first, Gate | DiagonalGate):
             return {}
         return {"gate": np.asarray(first.weights(self._inputs(samples)).mean((0, 2)).cpu())}
 

@@ -34,9 +34,10 @@ def proven_trainer(members: Sequence[Member], loss: Component, device: str) -> T
         return Trainer(members, loss, device, compiled=False)
     card = torch.cuda.get_device_name() if device == "cuda" else device
     shared = first.settings.model_dump(include={"batch", "optimizer", "loss"})
-    kind = repr((card, first.network.module, first.train.X.shape, shared))
+    decaying = {member.settings.optimizer: member for member in members if member.settings.decay}
+    kind = repr((card, first.network.module, first.train.X.shape, shared, sorted(decaying)))
     if kind not in _faults:
-        _faults[kind] = _fault(members[:2], loss, device)
+        _faults[kind] = _fault([*members[:2], *decaying.values()], loss, device)
     if not _faults[kind]:
         return FusedTrainer(members, loss, device)
     trainer = Trainer(members, loss, device, compiled=False)
@@ -47,7 +48,8 @@ def proven_trainer(members: Sequence[Member], loss: Component, device: str) -> T
 def _fault(members: Sequence[Member], loss: Component, device: str) -> str:
     """Take a full batch and the last one by both paths, each time from one state. Stacks train copies of weights."""
     # A fit's own learning rate may make it diverge, which would say nothing of the kernels.
-    members = [replace(each, settings=each.settings.model_copy(update={"lr": 1e-3, "epochs": 3})) for each in members]
+    short = {"lr": 1e-3, "epochs": 3}
+    members = [replace(each, settings=each.settings.model_copy(update=short), stopping=None) for each in members]
     plain = Trainer(members, loss, device, compiled=False)
     every = plain.all_rows.split(plain.settings.batch, dim=1)
     batches = every[0], every[-1]

@@ -3,13 +3,15 @@
 from typing import Annotated, Any, Literal
 
 import pydantic
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from rnbench.data.scaling import ScalingMode
 from rnbench.yamlfile import Strict, respelled
 
 # Adam, as in torch.optim.
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+ADAMW_DECAY = 0.01
+PATIENCE = 20  # epochs, for `early_stopping: true`
 
 
 class Choice(Strict):
@@ -38,14 +40,28 @@ class Settings(Strict):
 
     epochs: PositiveInt = 200
     batch: PositiveInt = 10
-    optimizer: Literal["adam", "sgd"] = "adam"
+    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     lr: Annotated[float, Field(gt=0)] = 1e-3
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9  # of SGD
     lr_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
     lr_decay_every: PositiveInt = 10  # epochs
+    weight_decay: Annotated[float, Field(ge=0)] | None = None  # by default, as in torch.optim
+    early_stopping: NonNegativeInt = 0  # epochs without a better error on the stopping builds; 0 never stops
     loss: Choice = Choice(name="mse")
-    scaling: ScalingMode = "line"
+    scaling: Literal[ScalingMode, "suited"] = "line"  # a recipe has the network's own in place of "suited"
     augmentation: Choice = Choice(name="mixup")
+
+    @pydantic.field_validator("early_stopping", mode="before")
+    @classmethod
+    def _switched_on(cls, value: Any) -> Any:
+        return PATIENCE if value is True else value
+
+    @property
+    def decay(self) -> float:
+        """The weight decay that applies."""
+        if self.weight_decay is not None:
+            return self.weight_decay
+        return ADAMW_DECAY if self.optimizer == "adamw" else 0.0
 
     def steps(self, rows: int) -> int:
         return self.epochs * -(-rows // self.batch)

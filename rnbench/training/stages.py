@@ -100,6 +100,17 @@ class Gate(Stage):
         return x * _convolve(x, *self.weights).sigmoid()
 
 
+class DiagonalGate(Stage):
+    pattern = (layers.DiagonalGate,)
+
+    def views(self, layer: Any) -> list[Tensor]:
+        return [layer.own.weight[:, 0, 0], layer.own.bias]
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight, bias = (each[:, None, None] for each in self.weights)
+        return x * torch.addcmul(bias, x, weight).sigmoid()
+
+
 class Readout(Stage):
     pattern = (layers.Readout,)
 
@@ -212,6 +223,7 @@ STAGES: tuple[type[Stage], ...] = (
     Conv,
     StockConv,
     Gate,
+    DiagonalGate,
     Readout,
     WideReadout,
     LSTM,

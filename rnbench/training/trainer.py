@@ -18,16 +18,18 @@ from rnbench.training.optimizer import Optimizer
 from rnbench.training.settings import Settings
 from rnbench.training.stack import Stack, stacked_layout
 from rnbench.training.stages import Context
+from rnbench.training.stopping import Stopper
 
 
 @dataclass(frozen=True)
 class Member:
-    """One fit of a stack: an untrained network, and the rows that it learns from."""
+    """One fit of a stack: an untrained network, the rows that it learns from, and any that say when to stop."""
 
     network: ScaledNetwork
     train: Samples
     settings: Settings
     seed: int
+    stopping: Samples | None = None
 
 
 def batch_order(seed: int, epoch: int, rows: int) -> Array:
@@ -47,8 +49,7 @@ class Trainer:
             step=torch.zeros(1, dtype=torch.int64, device=device),
         )
         self.network = self._network(members, compiled and self.device.type == "cpu")
-        inputs = (torch.from_numpy(member.network.x_scaler.apply(member.train.X)) for member in members)
-        self.X = torch.stack(list(map(self.network.arrange, inputs))).contiguous().to(device)
+        self.X = self._inputs(members, [member.train for member in members])
         self.loss = make_loss(loss, self.settings.loss.options, self._targets(members), self.network.einn_kernel)
         self.optimizer = Optimizer(self.network.weights, [m.settings for m in members], self.rows, self.context.step)
         self.all_rows = torch.arange(len(members) * self.rows, device=device).view(len(members), self.rows)
@@ -60,6 +61,11 @@ class Trainer:
         replay = self.device.type == "cuda" and self.network.capturable and self.loss.capturable
         sizes = {batch.shape[1] for batch in self.all_rows.split(self.settings.batch, dim=1)}
         self.replays = {size: Replayed(self.network.weights) for size in sizes if replay}
+        self.stopper = None
+        if stopping := [member.stopping for member in members if member.stopping is not None]:
+            networks, patience = [m.network for m in members], [m.settings.early_stopping for m in members]
+            self.stopper = Stopper(stopping, networks, patience, self.network.state())
+            self.stopping_X = self._inputs(members, self.stopper.samples)
         if self.loss.needs_start:
             self.loss.start(self.evaluate(self.all_rows), self.all_rows)
 
@@ -74,6 +80,15 @@ class Trainer:
         """Why that path is slower than it should be, if it is."""
         reasons = [self.kernel_fault, *(replay.failure for replay in self.replays.values())]
         return ", and ".join(dict.fromkeys(filter(None, reasons)))
+
+    @property
+    def finished(self) -> bool:
+        return self.epoch == self.settings.epochs or (self.stopper is not None and self.stopper.all_done(self.epoch))
+
+    @property
+    def kept_epochs(self) -> list[int]:
+        """For each fit, the epochs behind the weights that `unstack` gives it."""
+        return self.stopper.kept_epochs.tolist() if self.stopper else [self.epoch] * len(self.seeds)
 
     def step(self, batch: Tensor) -> None:
         """One optimiser step for every fit, on the rows `batch[fits, batch]`."""
@@ -100,19 +115,27 @@ class Trainer:
                     self.step(batch)
         self.history[self.epoch] = self.totals
         self.epoch += 1
+        if self.stopper:
+            self.stopper.note(self.epoch, self._stopping_errors(self.stopper))
 
     @torch.no_grad()
-    def evaluate(self, rows: Tensor) -> Tensor:
-        """Scaled predictions for training rows, without dropout."""
+    def evaluate(self, rows: Tensor, X: Tensor | None = None) -> Tensor:
+        """Scaled predictions without dropout, for rows of `X` or else for training rows."""
         self.context.training = False
-        batches = [self.network(self.X, batch) for batch in rows.split(self.settings.batch, dim=1)]
+        batches = [self.network(self.X if X is None else X, batch) for batch in rows.split(self.settings.batch, dim=1)]
         self.context.training = True
         return torch.cat(batches, dim=1)
 
     def curves(self) -> list[dict[str, Array]]:
-        """For each fit, the loss and its records, averaged over each epoch."""
-        history = self.history[: self.epoch].permute(1, 2, 0).cpu().numpy()
-        return [dict(zip(("loss", *self.loss.records), fit, strict=True)) for fit in history]
+        """For each fit, the loss and its records, averaged over each of its `kept_epochs`."""
+        history = zip(self.history.permute(1, 2, 0).cpu().numpy(), self.kept_epochs, strict=True)
+        return [dict(zip(("loss", *self.loss.records), fit[:, :epochs], strict=True)) for fit, epochs in history]
+
+    def unstack(self) -> None:
+        """Give each member's module its trained weights: the last, or with early stopping the best."""
+        if self.stopper:
+            self.stopper.restore()
+        self.network.unstack()
 
     def state_dict(self) -> dict[str, Tensor]:
         """All that a new trainer of the same members needs to carry on exactly from here."""
@@ -125,6 +148,14 @@ class Trainer:
         for index, tensor in enumerate(self._state()):
             tensor.copy_(state[str(index)])
         self.epoch = int(self.context.step) * self.settings.epochs // self.settings.steps(self.rows)
+
+    def _stopping_errors(self, stopper: Stopper) -> Tensor:
+        with np.errstate(all="ignore"):
+            return stopper.errors(self.evaluate(stopper.rows, self.stopping_X))
+
+    def _inputs(self, members: Sequence[Member], rows: Sequence[Samples]) -> Tensor:
+        scaled = (member.network.x_scaler.apply(own.X) for member, own in zip(members, rows, strict=True))
+        return torch.stack([self.network.arrange(torch.from_numpy(X)) for X in scaled]).contiguous().to(self.device)
 
     def _network(self, members: Sequence[Member], compiled: bool) -> Stack | Single:
         modules = [member.network.module for member in members]
@@ -153,6 +184,7 @@ class Trainer:
             *self.network.state(),
             *self.optimizer.moments.values(),
             *self.loss.state(),
+            *(self.stopper.state() if self.stopper else []),
         ]
 
     def _targets(self, members: Sequence[Member]) -> Targets:

@@ -73,14 +73,18 @@ class _Compiled:
 
 
 class _Conv(_Compiled):
+    def filters(self) -> Array:
+        """`[fits, taps, channels, filters]`."""
+        return self.weights[0]
+
     def convolve(self, x: Array, bias: Array) -> Array:
-        self.x, weight = x, self.weights[0]
+        self.x, weight = x, self.filters()
         out = self.buffer("convolved", *x.shape[:3], weight.shape[3])
         conv.convolve(out, x, weight, bias, (weight.shape[1] - 1) // 2)
         return out
 
     def gradients(self, d_out: Array) -> tuple[Any, Array, Array]:
-        weight, d_x = self.weights[0], None
+        weight, d_x = self.filters(), None
         fits, taps, channels, filters = weight.shape
         d_weight, d_bias = self.buffer("d_weight", *weight.shape), self.buffer("d_bias", fits, filters)
         conv.weight_gradient(d_weight, d_bias, self.x, d_out, (taps - 1) // 2)
@@ -109,6 +113,16 @@ class _Gate(_Conv):
         pointwise.gate_gradient(*_rows(self.out, d_out, self.opening))
         d_x = super().backward(self.out, optimizer)
         return d_x + d_out * self.opening if self.passes_back else None
+
+
+class _DiagonalGate(_Gate):
+    def filters(self) -> Array:
+        own = self.weights[0]
+        return own[:, None, None] * np.eye(own.shape[1], dtype=np.float32)
+
+    def gradients(self, d_out: Array) -> tuple[Any, Array, Array]:
+        d_x, d_weight, d_bias = super().gradients(d_out)
+        return d_x, d_weight[:, 0].diagonal(axis1=1, axis2=2).copy(), d_bias
 
 
 class _LSTM(_Compiled):
@@ -227,6 +241,7 @@ _KERNELS: dict[type[stages.Stage], type[_Compiled]] = {
     stages.Conv: _Conv,
     stages.StockConv: _Conv,
     stages.Gate: _Gate,
+    stages.DiagonalGate: _DiagonalGate,
     stages.LSTM: _LSTM,
     stages.Readout: _Readout,
     stages.WideReadout: _WideReadout,

@@ -14,13 +14,17 @@ def descend_rows(weight: Array, gradient: Array, moments: Array, start: int, sto
     The next rows are fetched meanwhile, since a caller that works through a large weight reads them first.
     """
     rate, tuning, offset = schedule[0], schedule[1], start * weight.shape[1]
+    penalty, shrinkage = schedule[2], schedule[3]
+    decays = penalty > 0 or shrinkage > 0
     size = (stop - start) * weight.shape[1]
     for i in range(0, size, LANES):
         at, n = offset + i, min(size - i, LANES)
         prefetch(weight, (0, at + size))
         prefetch(moments, (0, at + _AHEAD))
         prefetch(moments, (len(moments) - 1, at + _AHEAD))
-        g, first = load(gradient, (0, i), n), load(moments, (0, at), n)
+        w, g, first = load(weight, (0, at), n), load(gradient, (0, i), n), load(moments, (0, at), n)
+        if decays:
+            w, g = w - shrinkage * w, g + penalty * w
         if len(moments) == 1:
             step = first = tuning * first + g
         else:
@@ -29,7 +33,7 @@ def descend_rows(weight: Array, gradient: Array, moments: Array, start: int, sto
             store(moments, (1, at), n, second)
             step = first / (sqrt(second) * tuning + EPSILON)
         store(moments, (0, at), n, first)
-        store(weight, (0, at), n, load(weight, (0, at), n) - rate * step)
+        store(weight, (0, at), n, w - rate * step)
 
 
 @kernel

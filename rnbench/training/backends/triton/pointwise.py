@@ -78,13 +78,17 @@ def _descend(
     schedule: tl.tensor,
     step: tl.tensor,
     MOMENTS: tl.constexpr,
+    DECAYS: tl.constexpr,
     SIZE: tl.constexpr,
 ) -> None:
     fit, position, real = _own_block(SIZE)
-    now = schedule + 2 * (tl.load(step) * tl.num_programs(1) + fit)
+    now = schedule + 4 * (tl.load(step) * tl.num_programs(1) + fit)
     rate, tuning = tl.load(now), tl.load(now + 1)
     at, own = fit * SIZE + position, moments + fit * MOMENTS * SIZE + position
-    g, first = tl.load(gradient + at, real, 0.0), tl.load(own, real, 0.0)
+    w, g, first = tl.load(weight + at, real, 0.0), tl.load(gradient + at, real, 0.0), tl.load(own, real, 0.0)
+    if DECAYS:
+        g += tl.load(now + 2) * w
+        w -= tl.load(now + 3) * w
     if MOMENTS == 1:
         first = tuning * first + g
         change = first
@@ -94,12 +98,13 @@ def _descend(
         tl.store(own + SIZE, second, real)
         change = first / (tl.sqrt_rn(second) * tuning + _EPSILON)
     tl.store(own, first, real)
-    tl.store(weight + at, tl.load(weight + at, real, 0.0) - rate * change, real)
+    tl.store(weight + at, w - rate * change, real)
 
 
 def descend(weight: Tensor, optimizer: Optimizer) -> None:
     """Update a stacked weight from its gradient, and use that up."""
     assert weight.grad is not None
     moments, gradient = optimizer.moments[weight], weight.grad.contiguous()
-    _launch(_descend, weight.detach(), gradient, moments, optimizer.schedule, optimizer.step, moments.shape[1])
+    constants = moments.shape[1], optimizer.decays
+    _launch(_descend, weight.detach(), gradient, moments, optimizer.schedule, optimizer.step, *constants)
     weight.grad = None

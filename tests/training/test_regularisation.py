@@ -1,0 +1,134 @@
+"""Weight decay, early stopping and the diagonal gate, against a plain loop over `torch.optim`."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import rnbench
+from rnbench.training.proof import FusedTrainer, proven_trainer
+from rnbench.training.trainer import batch_order
+from tests.training.members import TRITON_DEVICE, member, needs_triton, scaled, trainer_of
+
+SHAPE = (7, 3, 8)
+SMALL = {"filters": 3, "dropout": 0.0, "gate": "diagonal"}
+OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
+# The model, how many fits train together, the trainer's arguments, and the path that it must then take.
+PATHS = [
+    ("afw-cnn", 2, {}, "numba"),
+    ("afw-cnn", 2, {"compiled": False}, "torch"),
+    pytest.param("afw-cnn", 2, {"kind": FusedTrainer, "device": TRITON_DEVICE}, "triton", marks=needs_triton),
+    ("plugin", 1, {}, "module"),
+    ("plugin", 1, {"compiled": False}, "module"),
+    ("plugin", 2, {}, "torch.func"),
+]
+
+
+@pytest.fixture(autouse=True)
+def plugin(own_registry):
+    @rnbench.model("plugin")
+    def normed(channels, lines, **unused):
+        return nn.Sequential(nn.BatchNorm1d(channels), nn.Flatten(), nn.Tanh(), nn.Linear(channels * lines, lines))
+
+
+def plain_epochs(own, **options):
+    """Yields a copy of the member's network after each epoch of a plain loop."""
+    network, (X, y) = copy.deepcopy(own.network), scaled(own)
+    options |= {"momentum": 0.9} if own.settings.optimizer == "sgd" else {}
+    optimizer = OPTIMIZERS[own.settings.optimizer](network.module.parameters(), lr=own.settings.lr, **options)
+    for epoch in range(own.settings.epochs):
+        for rows in torch.from_numpy(batch_order(own.seed, epoch, len(X))).split(own.settings.batch):
+            optimizer.zero_grad()
+            nn.functional.mse_loss(network.module(X[rows]), y[rows]).backward()
+            optimizer.step()
+        yield copy.deepcopy(network)
+
+
+def finish(trainer):
+    while not trainer.finished:
+        trainer.train_epoch()
+    trainer.unstack()
+    return trainer
+
+
+def assert_same_weights(own, expected):
+    assert_close(own.network.module.cpu().state_dict(), expected.module.state_dict(), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "fits", "how", "path"), PATHS)
+@pytest.mark.parametrize(
+    "stack",
+    [
+        [("adamw", {"weight_decay": 2.0}), ("adam", {"weight_decay": 0.1})],
+        [("adamw", {}), ("adam", {})],
+        [("sgd", {"weight_decay": 0.5}), ("sgd", {})],
+    ],
+)
+def test_each_fit_decays_as_in_torch_optim(name, fits, how, path, stack):
+    settings = {"lr": 0.02, "epochs": 4, "scaling": "centred"}
+    members = [
+        member(name, seed, SHAPE, SMALL, optimizer=optimizer, **decay, **settings)
+        for seed, (optimizer, decay) in enumerate(stack[:fits])
+    ]
+    expected = [list(plain_epochs(own, **decay))[-1] for own, (_, decay) in zip(members, stack, strict=False)]
+    assert finish(trainer_of(members, **how)).path.startswith(path)
+    for own, network in zip(members, expected, strict=True):
+        assert_same_weights(own, network)
+
+
+def stopping_members(name, fits, options=SMALL):
+    """They differ in their patience, and in how many rows tell them to stop."""
+    settings = {"optimizer": "adam", "lr": 0.03, "epochs": 30, "scaling": "centred"}
+    return [
+        replace(
+            member(name, seed, SHAPE, options, early_stopping=patience, **settings),
+            stopping=member(name, seed + 10, (rows, *SHAPE[1:]), options).train,
+        )
+        for seed, patience, rows in [(0, 1, 3), (1, 4, 8)][-fits:]
+    ]
+
+
+@pytest.mark.parametrize(("name", "fits", "how", "path"), PATHS)
+def test_each_fit_keeps_its_best_weights_and_stops(name, fits, how, path):
+    members, expected, ends = stopping_members(name, fits), [], []
+    for own in members:
+        best = (np.inf, 0, None)
+        for epoch, network in enumerate(plain_epochs(own), 1):
+            best = min(best, (np.mean((network.predict(own.stopping) - own.stopping.y) ** 2), epoch, network))
+            if epoch - best[1] == own.settings.early_stopping:
+                break
+        expected.append(best[1:])
+        ends.append(epoch)
+    trainer = finish(trainer_of(members, **how))
+    assert trainer.path.startswith(path) and trainer.epoch == max(ends) < 30
+    for own, curves, (epoch, network) in zip(members, trainer.curves(), expected, strict=True):
+        assert len(curves["loss"]) == epoch
+        assert_same_weights(own, network)
+
+
+@pytest.mark.parametrize("name", ["afw-lstm", "einn"])
+def test_early_stopping_ends_a_fit_that_is_otherwise_the_same_and_survives_a_checkpoint(name):
+    whole, halted, resumed = (stopping_members(name, 2, {}) for _ in range(3))
+    done, first, second = finish(trainer_of(whole)), trainer_of(halted), trainer_of(resumed)
+    for _ in range(done.epoch - 1):
+        first.train_epoch()
+    second.load_state_dict(first.state_dict())
+    assert finish(second).kept_epochs == done.kept_epochs
+    for own, again, epochs, fresh in zip(whole, resumed, done.kept_epochs, stopping_members(name, 2, {}), strict=True):
+        finish(
+            trainer_of([replace(fresh, stopping=None, settings=fresh.settings.model_copy(update={"epochs": epochs}))])
+        )
+        assert_same_weights(again, own.network)
+        assert_same_weights(fresh, own.network)
+
+
+@needs_triton
+def test_the_kernels_pass_their_proof_with_decay_and_stopping():
+    members = stopping_members("afw-cnn", 2)
+    members[1] = replace(members[1], settings=members[1].settings.model_copy(update={"optimizer": "adamw"}))
+    trainer = trainer_of(members, kind=proven_trainer, device=TRITON_DEVICE)
+    assert (trainer.path, trainer.fallback) == ("triton", "")
