@@ -1,2 +1,2 @@
-description: The suites afw, einn, einn-grid and ablations, into one set of tables
-include: [afw, einn, einn-grid, ablations]
+description: Both papers' settings, readings and ablations, into one set of tables
+include: [afw, einn, afw-centred, einn-centred, afw-ablations, ablations, einn-grid, einn-steps]

@@ -17,7 +17,7 @@ from rnbench.execution import launcher
 from rnbench.execution.bundle import write_bundle
 from rnbench.execution.cluster_file import for_launcher
 from rnbench.planning.plan import make_plan
-from tests.studies import write_suite
+from tests.studies import HERE, write_suite
 
 ROOT = Path(__file__).parents[2]
 IMAGE = "/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id"
@@ -230,3 +230,26 @@ def test_a_silent_head_is_not_awaited_for_ever(remote, monkeypatch):
     monkeypatch.setattr(launcher, "SILENCE_SECONDS", 0.05)
     with pytest.raises(rnbench.InputError, match="No sign of the run"):
         list(remote.follow())
+
+
+def test_a_search_goes_on_on_the_head_and_its_points_come_back(small, ssm, tmp_path, monkeypatch):
+    head = tmp_path / "head"
+
+    def ray(self, verb, *arguments):
+        if verb == "rsync-up":
+            shutil.copytree(arguments[0], head)
+            shutil.copytree(head / "outbox", head / "results")
+            rnbench.run(head / "study" / "study.yaml", out=head / "results", resources=HERE, force=True)
+            (head / "results" / "exit").write_text("0")
+            monkeypatch.setattr("rnbench.execution.searchers.suggest", None)
+        elif verb == "rsync-down":
+            shutil.copytree(head / "results", arguments[1], dirs_exist_ok=True)
+        return ""
+
+    monkeypatch.setattr(shutil, "which", str)
+    monkeypatch.setattr(launcher.RemoteRun, "_ray", ray)
+    suite = write_suite(tmp_path, models=[{"model": "cnn", "search": {"trials": 6, "lr": {"log": [1e-4, 0.1]}}}])
+    cluster = rnbench.Resources(cluster=ROOT / "cluster" / "aws.yaml")
+    for _ in range(2):  # the second run is finished before it starts
+        results = rnbench.run(suite, data=small, out=tmp_path / "out", resources=cluster, splits=2)
+    assert results.grid.equals(rnbench.Results(head / "results").grid) and len(results.grid) == 2 * 6 * 3

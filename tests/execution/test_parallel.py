@@ -32,7 +32,8 @@ class Witness(torch.nn.Module):
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
 def test_two_workers_train_one_network_on_loopback(small, tmp_path):
     (tmp_path / "witness.py").write_text(WITNESS)
-    fit(small, "witness", settings={"epochs": 20}, workers=2, plugins=[tmp_path / "witness.py"], out=tmp_path / "model")
+    settings = {"epochs": 40, "early_stopping": 4, "optimizer": "adamw"}  # a worker that stopped alone would hang
+    fit(small, "witness", settings=settings, workers=2, plugins=[tmp_path / "witness.py"], out=tmp_path / "model")
     errors = load_model(tmp_path / "model").errors.loc["spectrum"]
     assert errors["rmse"] < 0.5 * errors["mean_rmse"]
 

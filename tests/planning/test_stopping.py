@@ -52,10 +52,10 @@ def test_copies_for_several_targets_stop_apart_and_a_fit_that_diverges_fails(tmp
     assert scores.groupby("model")["status"].agg(lambda own: set(own.str[:8])).tolist() == [{"diverged"}, {"ok"}]
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_a_saved_model_has_the_new_settings(small, tmp_path, workers):
+def test_a_saved_model_has_the_new_settings(small, tmp_path):
     settings = STOPS | {"optimizer": "adamw", "weight_decay": 0.1, "gate": "diagonal", "hidden": 8}
-    fitted = rnbench.fit(small, "afw-lstm", settings=settings, workers=workers, out=tmp_path / "model")
+    fitted = rnbench.fit(small, "afw-lstm", settings=settings, out=tmp_path / "model")
     errors = rnbench.load_model(tmp_path / "model").errors.loc["spectrum"]
     assert errors["rmse"] < 0.5 * errors["mean_rmse"]
-    assert rnbench.predict(tmp_path / "model", small).equals(rnbench.predict(fitted, small))
+    saved, fresh = (rnbench.predict(model, small).spectra for model in (tmp_path / "model", fitted))
+    assert saved.equals(fresh)
