@@ -27,8 +27,6 @@ _LSTM = {"hidden": 64, "dropout": 0.4}
 _SHORT_FILTERS = {"filters": 12, "kernel": 2}
 _AFW_CNN = {**_SHORT_FILTERS, "dropout": 0.4, "gate": "full", "optimizer": "sgd"}
 _CNN = {"filters": 48, "kernel": 3, "lr_decay": 0.9}
-# What `scaling: suited` stands for. docs/methods.md has the measurements behind it.
-SUITED_SCALING = {"afw-cnn": "centred", "cnn": "centred", "einn": "centred", "einn-fixed": "centred"}
 _ERROR = {"unit": "target", "lowest": 0}
 _PERCENT = {"unit": "%", "lowest": 0, "format": "z.2f"}
 _SHARE = {"higher_is_better": True, "highest": 1}

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from rnbench import registry, yamlfile
-from rnbench.catalogue import SUITED_SCALING
 from rnbench.descriptions import is_plain
 from rnbench.errors import InputError, unknown
 from rnbench.learners import learner_for
@@ -34,7 +33,8 @@ def make_recipe(suite: Suite, model: str | Model, own: Mapping[str, Any], protoc
     options = _own_defaults(model) | checked_options(model, given, also=learner.training_settings)
     settings = yamlfile.validate(Settings, training, f"suite {suite.name}: {model.name}")
     if settings.scaling == "suited":
-        suited = SUITED_SCALING.get(model.name) or model.defaults.get("scaling", Settings().scaling)
+        # docs/methods.md has the measurements. A user's network may rely on values in [0, 1].
+        suited = "centred" if model.built_in else model.defaults.get("scaling", Settings().scaling)
         settings = yamlfile.validate(Settings, training | {"scaling": suited}, model.name)
     loss, augmentation = registry.get(Loss, settings.loss.name), registry.get(Augmentation, settings.augmentation.name)
     chosen = {

@@ -19,7 +19,6 @@ from rnbench.descriptions import described
 from rnbench.evaluation.metrics import metrics_for
 from rnbench.planning.cells import Cell, Label
 from rnbench.planning.plan import Plan
-from rnbench.planning.spaces import varied
 from rnbench.results import parquet, provenance
 from rnbench.results.provenance import DataRecord, DeviceUse, Environment, PathUse, Planned, Provenance
 from rnbench.results.records import Record, library_versions
@@ -74,8 +73,11 @@ def _planned(plan: Plan) -> Iterator[Planned]:
     entries = {(suite.name, entry.model, entry.variant): entry for suite in plan.suites for entry in suite.models}
     for label, own in cells.items():
         entry = entries[label.suite, label.model, label.variant]
-        space = {name: entry.search[name] for name in varied(entry.search)}
-        settings = own[0].points[0].final.recipe.resolved | entry.grid | space
+        first = own[0].points[0]
+        settings = first.final.recipe.resolved | entry.grid
+        if search := own[0].search:
+            settings |= {name: entry.search[name] for name in search.space}
+            settings["search"] = search.budget.model_dump() | {"folds": len(first.trials), "start": first.settings}
         yield Planned(**label._asdict(), splits=len(own), settings=settings)
 
 

@@ -102,15 +102,24 @@ def _plugin_scores(plan: Plan, cell: Cell, record: Record) -> dict[str, float]:
 
 
 def _grid(plan: Plan, store: Store) -> pd.DataFrame:
-    fixed = [*_CELL, "inner_split", "selection", "fit_id", "status", "rmse", "chosen", "settings"]
+    fixed = [*_CELL, "point", "inner_split", "selection", "fit_id", "status", "rmse", "chosen", "settings"]
     rows, outcomes = [], store.outcomes()
     for cell in plan.cells:
         choice = cell.choice(outcomes)
-        for point in cell.points:
+        for number, point in enumerate(cell.points):
             for inner, fit in enumerate(point.trials):
                 if record := store.records.get(fit.key):
                     selection = "inner splits" if fit.split.inner else "test rows (leaks)"
-                    values = (*_place(cell).values(), inner, selection, fit.key, record.status, record.test_rmse)
+                    values = (
+                        *cell.label,
+                        cell.split,
+                        number,
+                        inner,
+                        selection,
+                        fit.key,
+                        record.status,
+                        record.test_rmse,
+                    )
                     row = dict(
                         zip(fixed, (*values, point is choice, json.dumps(described(point.settings))), strict=True)
                     )

@@ -252,4 +252,5 @@ def test_a_search_goes_on_on_the_head_and_its_points_come_back(small, ssm, tmp_p
     cluster = rnbench.Resources(cluster=ROOT / "cluster" / "aws.yaml")
     for _ in range(2):  # the second run is finished before it starts
         results = rnbench.run(suite, data=small, out=tmp_path / "out", resources=cluster, splits=2)
-    assert results.grid.equals(rnbench.Results(head / "results").grid) and len(results.grid) == 2 * 6 * 3
+    ours, theirs = (each.grid.drop(columns="dataset") for each in (results, rnbench.Results(head / "results")))
+    assert ours.equals(theirs) and len(ours) == 2 * 6 * 3

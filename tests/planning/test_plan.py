@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+import rnbench
+from benchmarks.speed.baseline import SIX
 from rnbench.catalogue import suite_files
 from rnbench.planning.jobs import make_jobs
 from rnbench.planning.plan import make_plan
@@ -30,7 +32,28 @@ def test_the_papers_counts(suite, rows, steps):
 def test_every_built_in_suite_plans(small):
     for name in suite_files():
         assert make_plan(name, data=small).cells
-    assert {suite.name for suite in make_plan("all").suites} == {"afw", "einn", "einn-grid", "ablations"}
+    assert suite_files().keys() - {each.name for each in make_plan("all").suites} == {
+        "all",
+        "quick",
+        "standard",
+        "tuned",
+    }
+
+
+def test_tuned_gives_all_six_one_budget_beside_their_published_fits():
+    plan = make_plan("tuned", splits=1)
+    searched = [cell for cell in plan.cells if cell.search]
+    assert sorted(cell.label.model for cell in searched) == sorted(SIX)
+    assert len({(cell.search.budget, cell.points[0].final.recipe.settings.epochs) for cell in searched}) == 1
+    assert {cell.points[0].final.key for cell in plan.cells if not cell.search} < keys(make_plan("einn", splits=1))
+
+
+def test_standard_centres_the_built_in_networks_and_leaves_a_plugin_its_own_scaling(small):
+    rnbench.model("plain")(lambda: None)
+    rnbench.model("particular", scaling="channel")(lambda: None)
+    fits = make_plan("standard", data=small, models="cnn,lstm,plain,particular", splits=1).first_fits()
+    scalings = {fit.recipe.name: fit.recipe.resolved["scaling"] for fit in fits}
+    assert scalings == {"cnn": "centred", "lstm": "centred", "plain": "line", "particular": "channel"}
 
 
 def test_more_splits_only_add_fits():

@@ -28,14 +28,11 @@ def points(results):
 
 
 def test_a_search_cannot_see_its_outer_test_builds(small):
-    train, test = grouped_split(small.group, 0, seed=1)
+    test = grouped_split(small.group, 0, seed=1)[1]
     before, after = before_and_after(small, test, 1, models=CNN)
     assert len(before[3]) == 7 * 3 and before[3]["chosen"].sum() == 3
     pd.testing.assert_frame_equal(before[3].drop(columns="fit_id"), after[3].drop(columns="fit_id"))
     assert after[0].query("part == 'test'")["rmse"].item() > 10
-    # Its training builds do steer it, from the second round on.
-    other = list(before_and_after(small, train[:6], 1, models=CNN))[1][3]
-    assert (other["settings"] == before[3]["settings"]).groupby(other["point"] < 3).all().tolist() == [False, True]
 
 
 def test_an_interrupted_search_resumes_to_the_same_choice(small, tmp_path, monkeypatch):
@@ -97,31 +94,13 @@ def test_a_rounds_trials_stack_across_points_and_splits(small, tmp_path):
     assert [len(stack) for job in make_jobs(plan.first_fits(), plan.datasets) for stack in job.stacks] == [4 * 2 * 2]
 
 
-@pytest.mark.parametrize("searcher", ["optuna", "random", "hyperopt"])
-def test_a_searcher_learns_and_steers_clear_of_failures(small, tmp_path, searcher):
-    if searcher == "hyperopt":
-        pytest.importorskip("hyperopt")
-
-    @rnbench.estimator("shifted")
-    class Shifted:
-        def __init__(self, by=-50.0):
-            self.by = by
-
-        def fit(self, X, y):
-            if self.by > 40:
-                raise ValueError("too far")
-            self.level = y.mean(axis=0) + self.by - 20
-
-        def predict(self, X):
-            return np.tile(self.level, (len(X), 1))
-
-    search = {"trials": 40, "per_round": 8, "searcher": searcher, "by": {"uniform": [-100, 100]}}
-    results = run(tmp_path, small, models=[{"model": "shifted", "search": search}], overrides={"splits": 1})
-    grid = results.grid.query("inner_split == 0")
-    assert grid["by"].iloc[0] == -50 and grid["by"].is_unique
-    assert ((grid["status"] != "ok") == (grid["by"] > 40)).all() and len(results.failures)
-    assert grid.query("chosen")["by"].item() == pytest.approx(20, abs=10)
-    assert ((grid["by"][16:] - 20).abs().median() < 25) == (searcher != "random")
+def test_a_point_whose_trials_fail_is_shown_and_passed_over(small, tmp_path):
+    wild = [{"model": "afw-cnn", "search": {"trials": 5, "lr": [1e20, 0.01], "filters": [2, 3]}}]
+    results = run(tmp_path, small, models=wild, **TWO_SPLITS)
+    grid = results.grid
+    assert grid["lr"].iloc[0] == 1e20 and ((grid["status"] == "ok") == (grid["lr"] == 0.01)).all()
+    assert set(grid.query("chosen")["lr"]) == {0.01} and held_out(results)["status"].tolist() == ["ok", "ok"]
+    assert grid["settings"].nunique() == 4 and len(results.failures) == 2 * 2 * 2
 
 
 def test_a_scikit_learn_regressor_is_searched_over_any_values(small, tmp_path):

@@ -127,9 +127,10 @@ def test_verdicts_are_those_of_each_builds_own_errors(tmp_path):
     for name in ("predictions", "curves", "grid", "learning", "breakdown"):
         (results.folder / f"{name}.parquet").unlink()
     table = compare(results.folder, "rmse")
-    assert pytest.approx(
-        np.array([expected.difference, expected.low, expected.p_holm])
-    ) == table[["difference", "ci_low", "p_holm"]].to_numpy().T
+    assert (
+        pytest.approx(np.array([expected.difference, expected.low, expected.p_holm]))
+        == table[["difference", "ci_low", "p_holm"]].to_numpy().T
+    )
     assert list(table["verdict"]) == list(expected.verdict) and "b" in expected.verdict
     board = Results(results.folder).leaderboard().set_index("model")
     assert board.loc["mean", "rmse"] - board.loc["knn", "rmse"] == pytest.approx(expected.difference[0])
