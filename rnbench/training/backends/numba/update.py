@@ -22,9 +22,12 @@ def descend_rows(weight: Array, gradient: Array, moments: Array, start: int, sto
         prefetch(weight, (0, at + size))
         prefetch(moments, (0, at + _AHEAD))
         prefetch(moments, (len(moments) - 1, at + _AHEAD))
-        w, g, first = load(weight, (0, at), n), load(gradient, (0, i), n), load(moments, (0, at), n)
+        g = load(gradient, (0, i), n)
         if decays:
-            w, g = w - shrinkage * w, g + penalty * w
+            w = load(weight, (0, at), n)
+            g = g + penalty * w
+            store(weight, (0, at), n, w - shrinkage * w)
+        first = load(moments, (0, at), n)
         if len(moments) == 1:
             step = first = tuning * first + g
         else:
@@ -33,7 +36,7 @@ def descend_rows(weight: Array, gradient: Array, moments: Array, start: int, sto
             store(moments, (1, at), n, second)
             step = first / (sqrt(second) * tuning + EPSILON)
         store(moments, (0, at), n, first)
-        store(weight, (0, at), n, w - rate * step)
+        store(weight, (0, at), n, load(weight, (0, at), n) - rate * step)
 
 
 @kernel
