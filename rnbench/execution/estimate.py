@@ -17,7 +17,7 @@ def fit_seconds(jobs: Sequence[Job], datasets: Mapping[str, Samples]) -> dict[st
         alike[job.fits[0].data, job.fits[0].recipe.name].append(job)
     seconds: dict[str, float] = {}
     for (data, _), group in alike.items():
-        typical = max(group, key=lambda job: (job.fits[0].split.protocol == JUDGING, len(job.fits)))
+        typical = max(group, key=lambda job: (job.fits[0].split.protocol == JUDGING, job.seconds))
         pace = _timed(typical, datasets[data]) / typical.cost.seconds
         seconds |= {fit.key: pace * job.cost.seconds for job in group for fit in job.fits}
     return seconds

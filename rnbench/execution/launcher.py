@@ -46,10 +46,8 @@ class RemoteRun:
             raise InputError(f"Ray's launcher needs {' and '.join(missing)} here. Install it; on Windows, use WSL.")
         self.text = for_launcher(self.file)
         unstarted = plan.retraced({}, {})  # so that the folder is the same, however far its searches have come
-        keys = sorted(
-            [fit.key for fit in unstarted.with_stand_ins().fits()] + [each.key for each in unstarted.requests]
-        )
-        self.remote = f"~/rnbench-runs/{digest(keys)}"
+        keys = [fit.key for fit in unstarted.with_stand_ins().fits()] + [each.key for each in unstarted.requests]
+        self.remote = f"~/rnbench-runs/{digest(sorted(keys))}"
 
     @contextmanager
     def attached(self, progress: bool) -> Iterator[None]:

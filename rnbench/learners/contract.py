@@ -251,8 +251,8 @@ def _together(preparation: Preparation, copies: Sequence[Trained]) -> Trained:
     """One model from its copy for each target."""
 
     def mean(each: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
-        """As far as the shortest goes, since copies may stop early."""
-        return {name: np.mean(list(zip(*(own[name] for own in each), strict=False)), axis=1) for name in each[0]}
+        shortest = {name: min(len(own[name]) for own in each) for name in each[0]}  # copies may stop early
+        return {name: np.mean([own[name][:length] for own in each], axis=0) for name, length in shortest.items()}
 
     def by_channel(samples: Samples) -> dict[str, Array]:
         values = mean([copy.by_channel(preparation(samples.without_target())) for copy in copies])

@@ -84,8 +84,8 @@ class Search:
         return points, None
 
     def stand_ins(self, count: int) -> list[Point]:
-        """For an estimate of points that are yet to be suggested. The last is at the upper end of every range."""
-        shares = ((index + 1) / count for index in range(count))
+        """For an estimate of points that are yet to be suggested. They reach both ends of every range."""
+        shares = (1 - index / max(count - 1, 1) for index in range(count))
         return [self.point_at({name: each.at(share) for name, each in self.space.items()}) for share in shares]
 
     def _seed_after(self, points: int) -> int:

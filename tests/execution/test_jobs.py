@@ -30,7 +30,7 @@ def test_networks_are_shared_evenly_among_the_cards_and_baselines_stay_on_cpus(p
 
 def test_stacks_fit_the_smallest_card(plan):
     roomy, cramped = ([job for job in jobs_for(plan, [size]) if job.on_gpu] for size in (80 * GB, GB // 2))
-    assert {job.width for job in roomy} == {25}
+    assert {job.width for job in roomy} == {15}
     assert max(job.memory for job in cramped) <= GB // 4 < max(job.memory for job in roomy)
     assert max(job.memory for job in jobs_for(plan, [80 * GB, GB // 2]) if job.on_gpu) <= GB // 4
 
