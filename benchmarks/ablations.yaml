@@ -1,6 +1,6 @@
 description: What the gate, each EINN loss term, its weights, augmentation and the optimiser contribute
 extends: einn
-protocols: {grouped: 10, paper: 5}
+protocols: {grouped: 10, paper: 2}
 add_plugins: false
 learning_curve: []
 models:
