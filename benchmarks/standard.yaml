@@ -2,7 +2,7 @@ description: The recipe for your own data (needs --data), split by build, with t
 protocols: {grouped: 10, family: 5, forward: 5}
 optional: [family, forward]
 rows: {train: 210, test: 90}
-settings: {epochs: 100, batch: 10, augmentation: mixup, scaling: suited}
+settings: {epochs: 200, batch: 10, augmentation: mixup, scaling: suited}
 add_plugins: true
 learning_curve: [auto, mean, ridge, ridge-per-line]
 models: [auto, lstm, cnn-lstm, afw-cnn, afw-lstm, cnn, einn, mean, knn, ridge, ridge-per-line, pls, gp]

@@ -60,7 +60,7 @@ def network(name, channels, lines, targets=1, **options):
         return cnn(channels, lines, targets, **options)
     if name == "afw-cnn":
         return GatedCnn(channels, lines, targets, **options)
-    return Recurrent(channels, targets, gate=name == "afw-lstm", conv=name == "cnn-lstm", **options)
+    return Recurrent(channels, targets, conv=name == "cnn-lstm", **{"gate": name == "afw-lstm"} | options)
 
 
 class Fit:
