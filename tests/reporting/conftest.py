@@ -30,6 +30,7 @@ def full(tmp_path_factory, small):
     models = [
         *("mean", "ridge", "einn", "afw-cnn"),
         {"model": "ridge", "variant": "__proto__"},
+        {"model": "afw-cnn", "variant": "searched", "search": {"trials": 2, "lr": {"log": [1e-3, 1e-1]}}},
         {"model": "einn", "variant": HOSTILE, "settings": {"augmentation": "none"}},
         {"model": "cnn", "grid": {"lr": [0.001, 1e30], "filters": [2, 4]}, "settings": {"optimizer": "sgd"}},
     ]

@@ -147,6 +147,8 @@ def test_each_view_downloads_as_csv(page, reference, car):
 
 
 def test_the_top_gives_one_answer_and_says_what_the_side_study_compared(page):
+    assert "mean" in page.locator(".side summary").inner_text() and page.locator(".side ul").is_hidden()
+    page.locator(".side summary").click()
     answer, side = page.locator(".answer:not(.side)"), page.locator(".answer.side").inner_text()
     assert answer.count() == 1 and answer.locator(".headline").inner_text().startswith("auto ")
     assert "auto is rnbench's own model" in answer.inner_text()
@@ -234,7 +236,7 @@ def test_every_section_is_drawn_and_names_stay_text(visit, full, hostile_name):
     page = visit(full.folder / "report.html")
     draw_everything(page)
     keys = page.locator("section").evaluate_all("all => all.map(each => each.id)")
-    assert keys == ["answer", *(each.key for each in SECTIONS if each.key not in ("next", "search"))]
+    assert keys == ["answer", *(each.key for each in SECTIONS if each.key not in ("next",))]
     assert hostile_name in page.locator("#answer").inner_text()
     assert f"einn ({hostile_name})" in page.locator("#leaderboard tbody th").all_text_contents()
     assert hostile_name[:12] in page.locator("#gates .plot").text_content()

@@ -96,6 +96,41 @@ def test_the_grid_counts_choices_and_failures(full, tables):
     assert tables["failures"]["Fits"].sum() == len(full.failures) == 22
 
 
+def test_a_search_lists_what_each_split_chose(full, tables):
+    trials = full.grid.query("variant == 'searched' and protocol == 'grouped'")
+    table, chosen = tables["tiny-search-grouped"], trials.query("chosen").groupby("split")
+    assert list(table["Setting lr"].astype(float)) == pytest.approx(list(chosen["lr"].first()), rel=0.005)
+    assert list(table["RMSE chosen, dB"]) == pytest.approx(list(chosen["rmse"].mean()))
+    start = trials.query("point == 0").groupby("split")["rmse"].mean()
+    assert list(table["RMSE at the start, dB"]) == pytest.approx(list(start))
+
+
+def test_a_network_stands_beside_its_centred_variant_and_ridge(tmp_path, small):
+    models = ["ridge", "cnn", {"model": "cnn", "variant": "centred", "settings": {"scaling": "centred"}}]
+    results = studies.run(tmp_path, small, models=models, settings={"epochs": 2, "scaling": "channel"})
+    table = report_tables(results.folder)["small-networks"]
+    assert list(table["Model"] + " " + table["Version"]) == ["cnn as published", "cnn centred", "ridge "]
+    scores = [mean_score(results, "rmse", model, variant=own) for model, own in (("cnn", ""), ("cnn", "centred"))]
+    assert list(table["RMSE, dB"][:2]) == scores
+    against_ridge = results.leaderboard().set_index(["model", "variant"])["verdict"]["cnn"][["", "centred"]]
+    assert list(table["Against ridge"]) == [*against_ridge, ""] and against_ridge[""] == "worse"
+
+
+def test_a_network_with_another_scaling_is_not_called_published(full, tables):
+    scaling = next(row.settings["scaling"] for row in full.provenance.plan if row.model == "afw-cnn")
+    (table,) = (table for name, table in tables.items() if name.endswith("-networks"))
+    assert scaling != "channel" and list(table["Version"]) == ["as in its suite", "searched", ""]
+
+
+def test_the_error_before_a_build_is_driven_stands_beside_the_rmse(tmp_path, small, monkeypatch):
+    folder = studies.run(tmp_path, small, models=["mean", "ridge"]).folder
+    scores, board = pd.read_parquet(folder / "scores.parquet"), rnbench.Results(folder).leaderboard()
+    parquet.write(folder / "scores.parquet", scores.drop(columns="by_build").assign(design_rmse=1.0))
+    monkeypatch.setattr(rnbench.Results, "leaderboard", lambda _: board.assign(design_rmse=[7.0, 8.0]))
+    table = report_tables(folder)["tiny-leaderboard"]
+    assert list(table["RMSE before it is driven, dB"]) == [7, 8] and table["RMSE once driven, dB"].max() < 7
+
+
 def test_peak_errors_are_predicted_less_measured(full, tables):
     errors = []
     for row in full.predictions.query("protocol == 'grouped' and model == 'ridge'").itertuples():
@@ -172,7 +207,7 @@ def test_a_study_that_was_stopped_before_its_first_fit(full, tmp_path):
     for name in ("scores", "predictions", "curves", "grid", "learning"):
         parquet.write(folder / f"{name}.parquet", getattr(full, name)[:0].astype(object))
     report(folder)
-    assert text_of(folder).count(">0 of 5<") == 7
+    assert text_of(folder).count(">0 of 5<") == 8
 
 
 def test_a_large_study_offers_fewer_models_and_then_fewer_runs_but_every_build(tmp_path, small, monkeypatch):

@@ -88,12 +88,13 @@ def searches(study: StudyView) -> Iterator[Block]:
         name, caption = f"{suite.name}-search-{protocol.name}", _LEAKING if protocol.leaks else _NESTED
         title, stamp = suite.title("The best so far", protocol), suite.stamp(protocol)
         yield Chart(name, title, [_course(suite, points)], caption, stamp, "wide")
-        chosen = points[points["chosen"]]
+        chosen, first = points[points["chosen"]], points[points["point"] == 0].set_index(["label", "split"])["rmse"]
         columns = [
             Column("Model", chosen["label"]),
             Column("Split", chosen["split"], ".0f"),
             Column("Trial", chosen["point"] + 1, ".0f"),
-            suite.error("RMSE", chosen["rmse"]),
+            suite.error("at the start", first.reindex(pd.MultiIndex.from_frame(chosen[["label", "split"]])), "RMSE"),
+            suite.error("chosen", chosen["rmse"], "RMSE"),
             *(
                 Column(str(setting), values.fillna("").map(_shown), group="Setting")
                 for setting, values in _settings(chosen).items()
@@ -102,8 +103,11 @@ def searches(study: StudyView) -> Iterator[Block]:
         table = suite.table("The settings that each split chose", columns, caption, protocol)
         yield Listing(name, table, suite.colours(list(chosen["label"])), folded=True)
         for label, own in points.groupby("label", sort=False):
-            title = suite.title(f"Every trial of {label}", protocol)
-            yield Fold(title, [Chart(f"{name}-{label}", title, list(_by_setting(suite, own)), caption, stamp)])
+            title = suite.title(f"RMSE of {label} by setting", protocol)
+            yield Fold(
+                suite.title(f"Every trial of {label}", protocol),
+                [Chart(f"{name}-{label}", title, list(_by_setting(suite, own)), caption, stamp)],
+            )
 
 
 def _course(suite: SuiteView, points: pd.DataFrame) -> Plot:
@@ -120,12 +124,13 @@ def _by_setting(suite: SuiteView, points: pd.DataFrame) -> Iterator[Plot]:
     rmse, key = points["rmse"], points["chosen"].astype(int)
     error = Axis(with_unit("RMSE", suite.notation.unit), span=(0, without_blown_up(rmse)))
     for setting, values in _settings(points).items():
-        if values.map(type).isin([int, float]).all() and values.nunique() > _FEW_VALUES:
+        numeric = all(type(value) in (int, float) for value in values)
+        if numeric and values.nunique() > _FEW_VALUES:
             x = values.astype(float)
             axis = Axis(short(setting), log=bool(0 < 20 * x.min() < x.max()))
             plot = scatter(axis, error, _TRIED, pd.DataFrame({"key": key, "x": x, "y": rmse, "tip": x.map(_shown)}))
         else:
-            names = sorted(set(values.map(_shown)), key=natural)
+            names = sorted(set(values.map(_shown)), key=float if numeric else natural)
             shown = pd.DataFrame({"row": values.map(_shown).map(names.index), "key": key, "x": rmse})
             plot = dots(replace(error, span=None, zero=True), names, _TRIED, shown, legend=True)
         yield replace(plot, title=short(setting))

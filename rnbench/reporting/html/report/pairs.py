@@ -11,6 +11,7 @@ from rnbench.reporting.html.blocks import Block, Listing
 from rnbench.reporting.html.charts import Axis, Key, cells, dots
 from rnbench.reporting.html.labels import with_unit
 from rnbench.reporting.html.plot import Plot
+from rnbench.reporting.html.report.networks import IMPROVED
 from rnbench.reporting.html.report.views import MOST_DRAWN, PEAK_METRIC, StudyView, SuiteView
 from rnbench.reporting.html.styles import Style
 from rnbench.reporting.table import Column
@@ -109,9 +110,11 @@ def _listing(suite: SuiteView, subject: str, pairs: Sequence[tuple[str, ...]], l
 
 
 def ablations(study: StudyView) -> Iterator[Block]:
-    for suite in [suite for suite in study.suites if suite.has_variants] or study.main_suites:
-        variants = suite.plan.query("variant != ''").drop_duplicates("label")[["label", "model", "variant"]]
-        own = {entry.model: (entry.settings, entry.grid) for entry in suite.spec.models if not entry.variant}
+    """Centred and searched networks have a section of their own."""
+    varied = {suite: suite.plan[~suite.plan["variant"].isin(["", *IMPROVED])] for suite in study.suites}
+    for suite in [suite for suite in study.suites if len(varied[suite])] or study.main_suites:
+        variants = varied[suite].drop_duplicates("label")[["label", "model", "variant"]]
+        own = {each.model: (each.settings, each.grid, each.search) for each in suite.spec.models if not each.variant}
         alike = [change for change in _REDUCED if own.get(change[0]) == own.get(change[1])]
         changes = pd.DataFrame([*alike, *variants.to_numpy()], columns=["label", "full", "what"])
         changes = changes[changes["label"].isin(suite.labels) & changes["full"].isin(suite.labels)]

@@ -53,7 +53,7 @@ def _mixup_labels(suite: SuiteView) -> tuple[SuiteView, dict[str, str]] | None:
     """The suite's plainest `einn` under `mixup` and under `none`, as far as it has them."""
     labels = {}
     for entry in reversed(suite.spec.models):
-        if entry.model == "einn" and not entry.grid and entry.settings.keys() <= {"augmentation"}:
+        if entry.model == "einn" and not (entry.grid or entry.search) and entry.settings.keys() <= {"augmentation"}:
             labels[suite.augmentation(entry.settings).name] = model_label("einn", entry.variant)
     labels = {name: label for name, label in labels.items() if name in ("mixup", "none")}
     return (suite, labels) if labels else None

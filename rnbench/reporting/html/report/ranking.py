@@ -37,6 +37,13 @@ def _leaderboard(suite: SuiteView, protocol: Protocol, board: pd.DataFrame, name
         Column("Splits", (f"{row.splits} of {row.planned}" for row in board.itertuples())),
     ]
     caption = f"Errors on {protocol.next_build}. Skill is the share of the training mean's error that a model removes."
+    if protocol.name == JUDGING and (undriven := suite.undriven.reindex(labels)).notna().any():
+        columns[1] = suite.error("RMSE once driven", board["mean"])
+        columns.insert(5, suite.error("RMSE before it is driven", undriven))
+        caption += (
+            " Once a build is driven, its measured inputs are known; the interval and the verdict are for that. "
+            "Before, there are only its parts, factors and conditions, as in `whatif`."
+        )
     table = suite.table("Leaderboard" if protocol == suite.protocol else protocol.title, columns, caption, protocol)
     yield Listing(name, table, suite.colours(labels), [verdicts], width="wide")
     if board["mean"].notna().any():

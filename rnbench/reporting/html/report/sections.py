@@ -4,7 +4,17 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rnbench.reporting.html.blocks import Block
-from rnbench.reporting.html.report import grids, measurements, pairs, papers, provenance, ranking, spectra, training
+from rnbench.reporting.html.report import (
+    grids,
+    measurements,
+    networks,
+    pairs,
+    papers,
+    provenance,
+    ranking,
+    spectra,
+    training,
+)
 from rnbench.reporting.html.report.views import StudyView
 
 
@@ -118,6 +128,13 @@ SECTIONS = (
         "The published figures are in the tinted rows. Ours follow each of them.",
         "The papers' data is different: their figures are single runs on private vehicles, under the protocol that "
         "leaks, and are not a target.",
+    ),
+    Recipe(
+        "networks",
+        "The networks at their best",
+        networks.at_their_best,
+        "Each network as its paper describes it, then with its data centred as the baselines have it, and with its "
+        "settings searched on the training builds alone. The verdicts are against its first row, and against ridge.",
     ),
     Recipe(
         "grid",

@@ -27,7 +27,7 @@ from rnbench.results.tables import model_label
 from rnbench.training.settings import Choice, Settings
 
 MOST_DRAWN = 20
-PEAK_METRIC = "mpe"
+PEAK_METRIC, DESIGN_RMSE = "mpe", "design_rmse"
 
 
 class StudyView:
@@ -60,6 +60,11 @@ class StudyView:
     def predicted_rows(self) -> pd.DataFrame:
         return predicted_rows(self.results.folder)
 
+    @cached_property
+    def leaderboard(self) -> pd.DataFrame:
+        board = self.results.leaderboard()
+        return board.reindex(columns=board.columns.union([DESIGN_RMSE]))
+
     def about(self, subject: str, dataset: str | None = None) -> str:
         """A title for what concerns one dataset, or the whole study."""
         datasets = self.results.provenance.datasets
@@ -78,9 +83,8 @@ class SuiteView:
         self.protocols = study.results.protocols(self.name)
         self.protocol = self.protocols[0]
         self.has_variants = any(entry.variant for entry in spec.models)
-        planned = (row for row in study.results.provenance.plan if row.suite == self.name)
-        self.searched = {model_label(row.model, row.variant) for row in planned if "search" in row.settings}
-        self.has_grid = any(entry.grid for entry in spec.models) or bool(self.searched)
+        self.searched = {model_label(entry.model, entry.variant) for entry in spec.models if entry.search}
+        self.has_grid = any(entry.grid or entry.search for entry in spec.models)
         self.labels: list[str] = list(self.plan["label"].unique())
         self.scores = self.own(study.results.scores).query("status == 'ok'")
         self._means: dict[tuple[Protocol, str], pd.DataFrame] = {}
@@ -124,6 +128,13 @@ class SuiteView:
                 for label, model, variant in entries
             }
         return rivals
+
+    @cached_property
+    def undriven(self) -> "pd.Series[float]":
+        """By label, the RMSE from design inputs alone, where the study has it."""
+        if DESIGN_RMSE not in self.scores:
+            return pd.Series(dtype=float)
+        return self.own(self.study.leaderboard).set_index("label")[DESIGN_RMSE].astype(float)
 
     def augmentation(self, own_settings: dict[str, Any]) -> Choice:
         return Settings.model_validate(self.spec.settings | own_settings).augmentation
