@@ -69,12 +69,21 @@ class Loss:
 
 
 class MeanSquaredError(Loss):
+    def __init__(self, targets: Targets) -> None:
+        super().__init__(targets)
+        # On a CPU, NumPy does these few small operations in a third of the time.
+        self.plain: Callable[[Tensor], Any] = (
+            partial(Tensor.numpy, force=True) if targets.scaled.is_cpu else Tensor.detach
+        )
+        self.rows = self.plain(targets.scaled.flatten(0, 1))
+
     def __call__(self, prediction: Tensor, batch: Tensor) -> Tensor:
         return self.with_slope(prediction, batch)[0]
 
     def with_slope(self, prediction: Tensor, batch: Tensor) -> tuple[Tensor, Tensor]:
-        error = prediction - take(self.targets.scaled, batch)
-        return error.square().mean((1, 2))[:, None], error * (2 * len(error) / error.numel())
+        error = self.plain(prediction.float()) - self.rows[self.plain(batch)]
+        values, slope = (error * error).mean((1, 2))[:, None], error * (2 / (error.shape[1] * error.shape[2]))
+        return torch.as_tensor(values), torch.as_tensor(slope)
 
 
 class EachFit(Loss):

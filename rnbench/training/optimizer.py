@@ -1,6 +1,7 @@
 """Adam, AdamW and SGD as in `torch.optim`, with a learning rate and a weight decay for each fit of a stack."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -57,4 +58,14 @@ class Optimizer:
 
     def arrays(self, weight: Tensor) -> tuple[Array, Array]:
         """A weight's moments and this step's `[fits, 4]` of the schedule, for the CPU kernels."""
-        return self.moments[weight].numpy(), self.schedule.numpy()[int(self.step)]
+        moments, schedule, step = self._views
+        return moments[id(weight)], schedule[step[0]]
+
+    @cached_property
+    def _views(self) -> tuple[dict[int, Array], Array, Array]:
+        """Made once: after a kernel has filled the cache, each call into PyTorch costs some microseconds."""
+        return (
+            {id(weight): own.numpy() for weight, own in self.moments.items()},
+            self.schedule.numpy(),
+            self.step.numpy(),
+        )

@@ -98,3 +98,13 @@ def scan_back(
             if summed - now + batch > DEPTH or not t:
                 add_product(d_weight[s], joined[s, now:summed, : d_weight.shape[1]].T, z[now:summed])
                 summed = now
+
+
+@kernel
+def turn(turned: Array, weight: Array, rows: int) -> None:
+    """Transpose the first `rows` of each fit's weight, in strips that stay in the first cache."""
+    for s in range(len(weight)):
+        for start in range(0, rows, LANES):
+            for j in range(turned.shape[1]):
+                for i in range(start, min(start + LANES, rows)):
+                    turned[s, j, i] = weight[s, i, j]

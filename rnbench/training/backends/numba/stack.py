@@ -146,7 +146,7 @@ class _LSTM(_Compiled):
         (fits, batch, lines, hidden), width = d_out.shape, self.weight.shape[1]
         needed = width - 1 if self.passes_back else hidden
         turned = self.buffer("turned", fits, 4 * hidden, _spaced(needed))
-        turned[..., :needed] = self.weight[:, :needed, : 4 * hidden].mT
+        lstm.turn(turned, self.weight, needed)
         d_x = self.buffer("d_x", fits, batch, lines, needed - hidden)
         d_weight = self.buffer("d_weight", fits, width, 4 * hidden)
         lstm.scan_back(d_x, d_weight, d_out, turned, self.buffer("carried", 2 * batch + 1, _whole(needed)), *self.kept)
