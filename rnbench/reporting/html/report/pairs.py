@@ -15,7 +15,6 @@ from rnbench.reporting.html.report.networks import IMPROVED
 from rnbench.reporting.html.report.views import MOST_DRAWN, PEAK_METRIC, StudyView, SuiteView
 from rnbench.reporting.html.styles import Style
 from rnbench.reporting.table import Column
-from rnbench.results.leaderboard import FOR_RIVAL
 from rnbench.stats.builds import GROWTH
 
 # Built-in models that are another with one thing taken away: (reduced, full, what).
@@ -30,7 +29,7 @@ _OUTCOMES = {
     "equivalent": Key("= equivalent", Style("#c4e6de")),
     "undecided": Key("? undecided", Style("#eef0f3")),
 }
-_FIGURES = ("lead", "low", "high", "splits", "margin", "more_builds")
+_FIGURES = ("difference", "low", "high", "splits", "margin", "more_builds")
 _NO_PAIR = dict.fromkeys(_FIGURES, math.nan) | {"outcome": "", "reason": ""}
 
 
@@ -58,8 +57,8 @@ def pairwise(study: StudyView) -> Iterator[Block]:
 def _matrix(suite: SuiteView, labels: list[str], pairs: Sequence[tuple[str, ...]]) -> Plot:
     rows = []
     for (label, other), pair in zip(pairs, _seen(suite, pairs).to_dict("records"), strict=True):
-        sign, text = _OUTCOMES[pair["outcome"]].label[0], suite.error("", [-pair["lead"]], signed=True).cells[0]
-        figure = suite.notation.with_interval(-pair["lead"], -pair["high"], -pair["low"])
+        sign, text = _OUTCOMES[pair["outcome"]].label[0], suite.error("", [pair["difference"]], signed=True).cells[0]
+        figure = suite.notation.with_interval(pair["difference"], pair["low"], pair["high"])
         place = {
             "row": labels.index(label),
             "column": labels.index(other),
@@ -68,7 +67,7 @@ def _matrix(suite: SuiteView, labels: list[str], pairs: Sequence[tuple[str, ...]
         rows.append(
             place
             | {
-                "text": sign if math.isnan(pair["lead"]) else f"{sign} {text}",
+                "text": sign if math.isnan(pair["difference"]) else f"{sign} {text}",
                 "brief": sign,
                 "tip": f"{label} less {other}: {figure}",
             }
@@ -81,12 +80,12 @@ def _listing(suite: SuiteView, subject: str, pairs: Sequence[tuple[str, ...]], l
     columns, verdicts, margins = [Column("Model", labels), Column("Against", others)], [], []
     for metric, group in (("rmse", "RMSE"), (PEAK_METRIC, "Peak error")):
         seen = _seen(suite, pairs, metric)
-        if metric != "rmse" and seen["lead"].isna().all():
+        if metric != "rmse" and seen["difference"].isna().all():
             continue
         own = suite.metric(metric, [])
         group, spec = own.name if metric == "rmse" else f"{group} ({own.name})", f"+z{own.spec.lstrip('z')}"
         verdicts.append(Column("verdict", seen["outcome"], group=group))
-        figures = {"difference": -seen["lead"], "from": -seen["high"], "to": -seen["low"]}
+        figures = {"difference": seen["difference"], "from": seen["low"], "to": seen["high"]}
         columns += [verdicts[-1], *(Column(name, values, spec, group) for name, values in figures.items())]
         margins += [f" Equivalent: within {margin:g} ({own.name})." for margin in seen["margin"][:1] if margin > 0]
     seen = _seen(suite, pairs)
@@ -123,25 +122,24 @@ def ablations(study: StudyView) -> Iterator[Block]:
 
 
 def _ablation(suite: SuiteView, changes: pd.DataFrame) -> Iterator[Block]:
-    # The full model's lead is the error that the change adds.
     models, rmse = list(changes["full"]), suite.means()["rmse"]
-    pairs = _seen(suite, list(zip(models, changes["label"], strict=True)))
-    verdicts = Column("Verdict", (FOR_RIVAL.get(outcome, "") for outcome in pairs["outcome"]))
+    pairs = _seen(suite, list(zip(changes["label"], models, strict=True)))
+    verdicts = Column("Verdict", pairs["outcome"])
     columns = [
         Column("Model", models),
         Column("Change", changes["what"]),
         suite.error("before", rmse.loc[models], "RMSE"),
         suite.error("after", rmse.loc[changes["label"]], "RMSE"),
-        suite.error("change", pairs["lead"], "RMSE", signed=True),
+        suite.error("change", pairs["difference"], "RMSE", signed=True),
         Column("from", pairs["low"], f"+z.{suite.notation.decimals}f", "95 % interval"),
         Column("to", pairs["high"], f"+z.{suite.notation.decimals}f", "95 % interval"),
         verdicts,
     ]
     table = suite.table("Ablations", columns, "The verdict is on the changed model.")
     yield Listing(suite.file("ablations"), table, suite.colours(models), [verdicts])
-    if pairs["lead"].notna().any():
+    if pairs["difference"].notna().any():
         names = [f"{model}: {what}" for model, what in zip(models, changes["what"], strict=True)][: 2 * MOST_DRAWN]
         axis = Axis(with_unit("Change in RMSE", suite.notation.unit))
-        points = pairs.rename(columns={"lead": "x"})[: len(names)]
+        points = pairs.rename(columns={"difference": "x"})[: len(names)]
         plot = dots(axis, names, suite.keys(models[: len(names)]), points, mark=0)
         yield suite.chart("ablations", "What each change adds", [plot], width="wide")

@@ -22,12 +22,25 @@ from rnbench.reporting.table import Column, Table
 from rnbench.reporting.verdicts import Notation, side_studies
 from rnbench.results.comparisons import comparisons, unit
 from rnbench.results.contests import contests
-from rnbench.results.leaderboard import Results, Row, against, standings
+from rnbench.results.leaderboard import Results, Row, standings
 from rnbench.results.tables import model_label
 from rnbench.training.settings import Choice, Settings
 
 MOST_DRAWN = 20
 PEAK_METRIC, DESIGN_RMSE = "mpe", "design_rmse"
+
+
+def _from_each_side(pairs: pd.DataFrame) -> dict[tuple[str, str, str], dict[str, Row]]:
+    """By suite, metric and label, and then by rival. One pass, as a study may have thousands of pairs."""
+    seen: dict[tuple[str, str, str], dict[str, Row]] = {}
+    for row in pairs.astype(object).to_dict("records"):
+        for own, other, sign in (("a", "b", 1), ("b", "a", -1)):
+            label, rival = (model_label(row[f"model_{side}"], row[f"variant_{side}"]) for side in (own, other))
+            low, high = sorted((sign * row["ci_low"], sign * row["ci_high"]))
+            outcome = {own: "better", other: "worse"}.get(row["verdict"], row["verdict"])
+            figures = {"difference": sign * row["difference"], "low": low, "high": high, "outcome": outcome}
+            seen.setdefault((row["suite"], row["metric"], label), {})[rival] = row | figures
+    return seen
 
 
 class StudyView:
@@ -37,7 +50,7 @@ class StudyView:
         self.results = results
         self.styles: dict[str, Style] = model_styles(zip(results.plan["model"], results.plan["variant"], strict=True))
         self.standings, self.side_studies = standings(results), side_studies(results)
-        self.pairs = {metric: comparisons(results, metric) for metric in ("rmse", PEAK_METRIC)}
+        self.rivals = _from_each_side(pd.concat([comparisons(results, name) for name in ("rmse", PEAK_METRIC)]))
         self.contests = {protocol: contests(results, protocol.name) for protocol in results.honest_protocols()}
         self.suites = [SuiteView(self, spec) for spec in results.provenance.suites]
 
@@ -115,19 +128,8 @@ class SuiteView:
         return means
 
     def rivals(self, label: str, metric: str = "rmse") -> dict[str, Row]:
-        """A model's pairs from its own side, by the rival's label."""
-        return self._rivals[metric][label]
-
-    @cached_property
-    def _rivals(self) -> dict[str, dict[str, dict[str, Row]]]:
-        entries, rivals = self.plan[["label", "model", "variant"]].drop_duplicates().to_numpy(), {}
-        for metric, pairs in self.study.pairs.items():
-            own = pairs[pairs["suite"] == self.name].astype(object)  # much the quickest to take rows from
-            rivals[metric] = {
-                label: {row["label"]: row for row in against(own, model, variant, upwards=False).values()}
-                for label, model, variant in entries
-            }
-        return rivals
+        """By the rival's label: the model's `difference` from it, from `low` to `high`, and the `outcome` for it."""
+        return self.study.rivals.get((self.name, metric, label), {})
 
     @cached_property
     def undriven(self) -> "pd.Series[float]":
