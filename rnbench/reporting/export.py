@@ -1,6 +1,8 @@
 """Tables as CSV, Markdown and LaTeX. Names from users' data stay text in each."""
 
 import csv
+import io
+import math
 import re
 
 from rnbench.names import printable
@@ -16,9 +18,13 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.")
 
 def as_csv(table: Table) -> str:
     """With every digit, and the byte order mark by which Excel knows UTF-8."""
-    frame = table.frame().map(lambda value: _not_a_formula(value) if isinstance(value, str) else value)
-    frame = frame.rename(columns=_not_a_formula)
-    return "\ufeff" + frame.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\r\n")
+    columns = [
+        [_not_a_formula(column.heading), *map(_number if column.spec else _not_a_formula, column.values)]
+        for column in table.columns
+    ]
+    file = io.StringIO()
+    csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(zip(*columns, strict=True))
+    return "\ufeff" + file.getvalue()
 
 
 def as_markdown(table: Table) -> str:
@@ -31,6 +37,10 @@ def as_markdown(table: Table) -> str:
 
 
 FORMATS = {"csv": as_csv, "md": as_markdown, "tex": as_latex}
+
+
+def _number(value: float) -> float | str:
+    return "" if math.isnan(value) else value
 
 
 def _not_a_formula(text: str) -> str:

@@ -20,7 +20,7 @@ BLOWN_UP = 10
 MOST_LINES = 600
 ROW_HEIGHT = 27
 _NAME_ROOM = 30
-# Altair takes a dictionary for a channel too, but far more slowly than its class.
+# Altair takes a string or a dictionary for a channel too, but far more slowly than its class.
 _CHANNELS: dict[str, tuple[str, Any, Any]] = {
     "color": ("colour", alt.Color, alt.ColorValue),
     "strokeDash": ("dash", alt.StrokeDash, alt.StrokeDashValue),
@@ -154,8 +154,8 @@ def lines(
     layers = _shaded_bands(across) if bands else []
     if any(curve.low is not None for curve in curves):
         ranges = points("ranges", "y", "high").mark_area(opacity=0.18, clip=True)
-        layers.append(ranges.encode(y=up, y2="high", **_styled(curves, legend=shown)))
-    drawn = points("curves", "y").encode(y=up, detail="line:N")
+        layers.append(ranges.encode(y=up, y2=alt.Y2("high"), **_styled(curves, legend=shown)))
+    drawn = points("curves", "y").encode(y=up, detail=alt.Detail("line:N"))
     line = drawn.mark_line(interpolate="step" if steps else "linear", clip=y.span is not None)
     layers.append(line.encode(**_styled(curves, "strokeDash", "strokeWidth", legend=shown)))
     if markers:
@@ -184,8 +184,8 @@ def _shaded_bands(across: alt.X) -> list[alt.Chart]:
     bands = source("bands").transform_filter("datum.to > along[0] && datum.x < peek(along)")
     bands = bands.transform_calculate(x="max(datum.x, along[0])", to="min(datum.to, peek(along))").encode(x=across)
     return [
-        bands.mark_rect(color="#eef1f4", opacity=0.7, xOffset=1, x2Offset=-1).encode(x2="to"),
-        bands.mark_text(align="left", dx=4, y=9, color=GREY).encode(text="name:N"),
+        bands.mark_rect(color="#eef1f4", opacity=0.7, xOffset=1, x2Offset=-1).encode(x2=alt.X2("to")),
+        bands.mark_text(align="left", dx=4, y=9, color=GREY).encode(text=alt.Text("name:N")),
     ]
 
 
@@ -193,7 +193,7 @@ def _cursor(across: alt.X) -> list[alt.Chart]:
     """A line at the parameter `pointer`, and a shade from there to `anchor`."""
     cursor = source("cursor").transform_calculate(x="pointer", to="anchor").encode(x=across)
     return [
-        cursor.transform_filter("isValid(anchor)").mark_rect(color=GREY, opacity=0.2).encode(x2="to"),
+        cursor.transform_filter("isValid(anchor)").mark_rect(color=GREY, opacity=0.2).encode(x2=alt.X2("to")),
         cursor.transform_filter("isValid(pointer)").mark_rule(color=INK, strokeWidth=0.8),
     ]
 
@@ -241,14 +241,16 @@ def dots(
     shown: dict[str, Any] = {"legend": "shape" if legend else "", "left": widest(names) + 16}
     chart = alt.layer(
         source("mark").mark_rule(color=GREY, strokeDash=[4, 3]).encode(x=across),
-        each.mark_rule(strokeWidth=2.5, opacity=0.55).encode(x=x.across("low"), x2="high", **_styled(keys, **shown)),
+        each.mark_rule(strokeWidth=2.5, opacity=0.55).encode(
+            x=x.across("low"), x2=alt.X2("high"), **_styled(keys, **shown)
+        ),
         each.transform_filter("!datum.beyond")
         .mark_point(filled=True, opacity=0.9 if legend else 1, size=80)
-        .encode(x=across, tooltip="tip:N", **_styled(keys, "shape", **shown)),
+        .encode(x=across, tooltip=alt.Tooltip("tip:N"), **_styled(keys, "shape", **shown)),
         each.transform_filter("datum.beyond")
         .transform_calculate(arrow="datum.beyond > 0 ? '»' : '«'")
         .mark_text(fontSize=18)
-        .encode(x=across, text="arrow:N", tooltip="tip:N"),
+        .encode(x=across, text=alt.Text("arrow:N"), tooltip=alt.Tooltip("tip:N")),
     )
     data = {"points": _rows(points), "mark": [{"x": cleaned(mark)}] if abs(mark) <= reach else []}
     return Plot(chart, data, {"rows": names, "names": _names(keys)}, ROW_HEIGHT * len(names))
@@ -262,7 +264,7 @@ def scatter(x: Axis, y: Axis, keys: Sequence[Key], points: pd.DataFrame) -> Plot
         .encode(
             x=x.across(padding=14),
             y=y.up(padding=0 if y.span else 10),
-            tooltip="tip:N",
+            tooltip=alt.Tooltip("tip:N"),
             **_styled(keys, "shape", legend="shape"),
         )
     )
@@ -281,7 +283,9 @@ def cells(rows: Sequence[str], columns: Sequence[str], table: pd.DataFrame, keys
     angle, align = {"expr": f"{slanted} ? -50 : 0"}, {"expr": f"{slanted} ? 'right' : 'center'"}
     labels = {"labelAngle": angle, "labelAlign": align, "labelBaseline": "top", "labelOverlap": False}
     across = alt.X(**_named("column", "columns", len(columns), labelPadding=6, **labels))
-    each = source("cells").encode(across, alt.Y(**_named("row", "rows", len(rows), labelPadding=6)), tooltip="tip:N")
+    each = source("cells").encode(
+        across, alt.Y(**_named("row", "rows", len(rows), labelPadding=6)), tooltip=alt.Tooltip("tip:N")
+    )
     shades = alt.Color("shade:Q", legend=None, scale={"domain": [0, 1], "range": ["#f3f8fc", "#7db7dc"]})
     fits = f"{cell} > 6.6 * length(datum.text) + 4"
     chart = alt.layer(
@@ -289,7 +293,9 @@ def cells(rows: Sequence[str], columns: Sequence[str], table: pd.DataFrame, keys
             **(_styled(keys, legend="color", left=left) if keys else {"color": shades})
         ),
         each.transform_filter("datum.framed").mark_rect(filled=False, stroke=INK, strokeWidth=1.5),
-        each.transform_calculate(shown=f"{fits} ? datum.text : datum.brief").mark_text().encode(text="shown:N"),
+        each.transform_calculate(shown=f"{fits} ? datum.text : datum.brief")
+        .mark_text()
+        .encode(text=alt.Text("shown:N")),
     )
     named = {"rows": rows, "columns": columns, "names": _names(keys)}
     return Plot(chart, {"cells": _rows(table)}, named, ROW_HEIGHT * len(rows))
