@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from playwright.sync_api import Browser, sync_playwright
+from playwright.sync_api import sync_playwright
 
 # Builds, runs of each, targets, lines, models and splits.
 LARGE = {
@@ -48,14 +48,15 @@ def timed(folder: Path, cache: Path) -> str:
     return f"{time.perf_counter() - started:.1f} s and {usage.ru_maxrss / 1e3:.0f} MB"
 
 
-def usable_after(browser: Browser, path: Path) -> float:
+def usable_after(path: Path) -> float:
     """From opening the page to a reading of the first spectrum."""
-    page, started = browser.new_page(), time.perf_counter()
-    page.goto(f"{path.as_uri()}#spectra")
-    page.wait_for_selector(".viewer output:not(:empty)")
-    seconds = time.perf_counter() - started
-    page.close()
-    return seconds
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
+        started = time.perf_counter()
+        page.goto(f"{path.as_uri()}#spectra")
+        page.wait_for_selector(".viewer output:not(:empty)")
+        return time.perf_counter() - started
 
 
 def main() -> None:
@@ -68,9 +69,7 @@ def main() -> None:
         for name, sizes in LARGE.items():
             make_study(arguments.make / name, *sizes)
         return
-    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        flags = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND"]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+    with tempfile.TemporaryDirectory() as scratch:
         for place, original in enumerate(arguments.folders):
             ignore = shutil.ignore_patterns("fits", "report.html")
             folder, cache = shutil.copytree(original, Path(scratch, str(place)), ignore=ignore), Path(scratch, "cache")
@@ -80,7 +79,7 @@ def main() -> None:
                 page.unlink()
             print(
                 f"{original.name}: drawn in {timed(folder, cache)}; unchanged {timed(folder, cache)}; "
-                f"a page of {page.stat().st_size / 1e6:.1f} MB, usable after {usable_after(browser, page):.1f} s"
+                f"a page of {page.stat().st_size / 1e6:.1f} MB, usable after {usable_after(page):.1f} s"
             )
 
 

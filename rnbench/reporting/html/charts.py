@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import altair as alt
 import numpy as np
 import pandas as pd
+from altair.utils.schemapi import debug_mode
 
 from rnbench.data import Array
 from rnbench.data.schema import Band
@@ -20,6 +21,8 @@ BLOWN_UP = 10
 MOST_LINES = 600
 ROW_HEIGHT = 27
 _NAME_ROOM = 30
+# Checking each part against the schema is slow. The tests check whole charts.
+_unchecked = debug_mode(False)
 # Altair takes a string or a dictionary for a channel too, but far more slowly than its class.
 _CHANNELS: dict[str, tuple[str, Any, Any]] = {
     "color": ("colour", alt.Color, alt.ColorValue),
@@ -129,6 +132,7 @@ def _named(field: str, names: str, count: int, **axis: Any) -> dict[str, Any]:
     return {"field": field, "type": "ordinal", "scale": {"domain": list(range(count))}, "axis": axis}
 
 
+@_unchecked
 def lines(
     x: Axis,
     y: Axis,
@@ -212,6 +216,7 @@ def _rows(table: pd.DataFrame) -> Rows:
     return [{str(name): cleaned(value) for name, value in row.items()} for row in table.to_dict("records")]
 
 
+@_unchecked
 def dots(
     x: Axis,
     names: Sequence[str],
@@ -256,6 +261,7 @@ def dots(
     return Plot(chart, data, {"rows": names, "names": _names(keys)}, ROW_HEIGHT * len(names))
 
 
+@_unchecked
 def scatter(x: Axis, y: Axis, keys: Sequence[Key], points: pd.DataFrame) -> Plot:
     """`points` has the columns `key`, `x`, `y` and `tip`."""
     chart = (
@@ -271,6 +277,7 @@ def scatter(x: Axis, y: Axis, keys: Sequence[Key], points: pd.DataFrame) -> Plot
     return Plot(chart, {"points": _rows(points)}, {"names": _names(keys)})
 
 
+@_unchecked
 def cells(rows: Sequence[str], columns: Sequence[str], table: pd.DataFrame, keys: Sequence[Key] = ()) -> Plot:
     """A coloured matrix. `table` has the places `row` and `column`, and `text`, `brief` for a narrow cell, and `tip`.
 
