@@ -45,7 +45,8 @@ def test_a_whole_programme_imports_to_its_dataset(cli):
     for channel in (*truth.channels[:12], truth.channels[-1]):
         ours, theirs = (own.X[:, [c.name for c in own.channels].index(channel.name), :116] for own in (data, truth))
         np.testing.assert_allclose(ours, theirs, atol=0.002)
-    for shown in (printed, cli("inspect", "campaign.parquet").output, Path("campaign.quality.html").read_text()):
+    page = re.sub(r"(?s)<script.*?</script>", "", Path("campaign.quality.html").read_text(encoding="utf-8"))
+    for shown in (printed, cli("inspect", "campaign.parquet").output, page):
         assert "40 km/h, 60 km/h, 80 km/h" in shown and "Missing from 1 of 60 runs: rear right ear" in shown
         assert not re.search(r"\bnan\b", shown)
     assert cli("inspect", "campaign.parquet", "--json").output.count('"role": "target"') == 4

@@ -146,7 +146,7 @@ def _levels(name: str, title: str, overall: pd.DataFrame, room: int) -> Listing:
     shades = np.nan_to_num((levels - levels[0]) / _FULL_TINT).clip(-1, 1).round(2)
     tints = {
         Column(channel, own, ".2f", unit): shade.tolist()
-        for (channel, unit), own, shade in zip(overall.columns.tolist(), levels.T, shades.T, strict=True)
+        for (channel, unit), own, shade in zip(overall.columns.to_numpy(), levels.T, shades.T, strict=True)
     }
     caption = f"The {room} of {len(overall):,} runs that lie farthest out are shown." if room < len(overall) else ""
     return Listing(name, Table(title, [Column("Run", ["Median", *overall.index[shown]]), *tints], caption), tints=tints)
