@@ -30,7 +30,7 @@ def _batches(folder: Path, columns: Sequence[str], rows: int) -> Iterator[pa.Rec
 def predicted_rows(folder: Path) -> pd.DataFrame:
     """`predictions.parquet` without its spectra. Version 1 has no `target`."""
     tables: list[pd.DataFrame] = [batch.to_pandas() for batch in _batches(folder, _LABELS, 100_000)]
-    return pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(columns=_LABELS).fillna({"target": ""})
+    return pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(columns=_LABELS, fill_value="")
 
 
 @dataclass(frozen=True)
