@@ -34,7 +34,8 @@ ONLY_IN = {
     "ray": {"execution"},
     "wandb": {"reporting"},
     "wandb_workspaces": {"reporting"},
-    "matplotlib": {"reporting", "inference"},
+    "altair": {"reporting"},
+    "vl_convert": {"reporting"},
     "torch": {"models", "training", "learners", "execution"},
 }
 FILES = {"pathlib", "os", "io", "pyarrow", "pandas", "rnbench.atomic", "rnbench.data.files"}

@@ -1,7 +1,5 @@
 """Predictions and effects as files: tables, and a plot."""
 
-import io
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -47,32 +45,20 @@ def remarks(row: Mapping[Any, Any]) -> str:
 
 
 def _plot(prediction: Prediction) -> bytes:
-    from matplotlib.figure import Figure
-
-    from rnbench.reporting.fonts import fonts_for
-    from rnbench.reporting.html.drawing import FrequencyAxis, house_style, level_label, short
+    from rnbench.reporting.html.charts import Axis, Curve, spectra
+    from rnbench.reporting.html.figures import sheet
+    from rnbench.reporting.html.labels import level_label, short
+    from rnbench.reporting.html.styles import INK, Style, nth_style
 
     names = row_names(prediction.spectra)
     samples = names.unique()
-    shown = samples[:MOST_PANELS]
-    columns = math.ceil(math.sqrt(len(shown) / 1.5))
-    rows, content = math.ceil(len(shown) / columns), io.BytesIO()
-    with house_style(), fonts_for([prediction.title, prediction.target.quantity, prediction.target.unit, *shown]):
-        figure = Figure((max(10, 5 * columns), 2.6 * rows + 1.2), layout="constrained")
-        panels = figure.subplots(rows, columns, squeeze=False, sharey=True).ravel()
-        for axes, sample in zip(panels, shown, strict=False):
-            own = prediction.spectra[names == sample]
-            axes.fill_between(own["freq"], own["low"], own["high"], alpha=0.25, label=f"{CONFIDENCE:.0%} interval")
-            axes.plot(own["freq"], own["predicted"], label="predicted")
-            if "measured" in own:
-                axes.plot(own["freq"], own["measured"], color="black", linewidth=0.6, label="measured")
-            title = short(sample) + remarks(own.iloc[0].to_dict())
-            axis = FrequencyAxis.of(own["freq"].to_numpy(), own["predicted"].to_numpy())
-            axis.label(axes, level_label(prediction.target), title)
-        for axes in panels[len(shown) :]:
-            axes.remove()
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
-        cut = f"\nThe first {len(shown)} of {len(samples):,} spectra" if len(shown) < len(samples) else ""
-        figure.suptitle(short(prediction.title, 150) + cut, fontsize=9)
-        figure.savefig(content, format="png", dpi=110)
-    return content.getvalue()
+    shown = prediction.spectra[names.isin(samples[:MOST_PANELS])]
+    levels = shown.filter(["low", "high", "predicted", "measured"])
+    axis, plots = Axis(level_label(prediction.target), span=(levels.min().min(), levels.max().max())), []
+    for sample, own in shown.groupby(names, sort=False):
+        curves = [Curve("measured", Style(INK, width=0.8), own["measured"].to_numpy())] if "measured" in own else []
+        predicted = own[["predicted", "low", "high"]].to_numpy().T
+        curves.append(Curve(f"predicted, {CONFIDENCE:.0%} interval", nth_style(0), *predicted))
+        plots.append(spectra(own["freq"].to_numpy(), axis, curves, short(sample) + remarks(own.iloc[0].to_dict())))
+    cut = [f"The first {len(plots)} of {len(samples):,} spectra"] if len(plots) < len(samples) else []
+    return sheet(plots, [short(prediction.title, 150), *cut])

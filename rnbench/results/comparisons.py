@@ -164,8 +164,9 @@ def _pairs(contest: Contest, suite: Suite, metric: str, margin: float | None) ->
     """One suite's pairs among those of its contest, which may have a and b the other way round."""
     margin = _margin(contest, suite, metric) if margin is None else margin
     entries, judged = contest.entries[contest.entries["suite"] == suite.name], contest.judge(metric, margin)
-    first, second = (entries.iloc[rows] for rows in np.triu_indices(len(entries), 1))
-    a, b = first["contestant"].to_numpy(), second["contestant"].to_numpy()
+    listed = {name: entries[name].to_numpy() for name in ("contestant", "model", "variant")}
+    first, second = ({name: listed[name][rows] for name in listed} for rows in np.triu_indices(len(entries), 1))
+    a, b = first["contestant"], second["contestant"]
     places = np.zeros((len(contest.planned),) * 2, dtype=int)
     places[contest.pairs] = np.arange(len(judged.verdict))
     own, turned = (places + places.T)[a, b], a > b
@@ -176,7 +177,7 @@ def _pairs(contest: Contest, suite: Suite, metric: str, margin: float | None) ->
     scored, verdict = ~np.isnan(contest.scores(metric)), judged.verdict[own]
     values = (
         *(suite.name, contest.dataset, metric),
-        *(side[name].to_numpy() for side in (first, second) for name in ("model", "variant")),
+        *(side[name] for side in (first, second) for name in ("model", "variant")),
         *(difference.mean, *difference.interval(), judged.p_holm[own]),
         np.select([turned & (verdict == "a"), turned & (verdict == "b")], ["b", "a"], verdict),
         *(better, within, worse, margin, np.sum(scored[a] & scored[b], axis=1)),
@@ -189,7 +190,9 @@ def _pairs(contest: Contest, suite: Suite, metric: str, margin: float | None) ->
 def _explained(table: pd.DataFrame, contest: Contest, a: Array, b: Array) -> pd.DataFrame:
     """With the `reason` why a pair is undecided, or rests on fewer splits than were planned."""
     protocol, tested, verdicts, reasons = contest.protocol, contest.tested, [], []
-    for row, first, second in zip(table.to_dict("records"), a, b, strict=True):
+    read = ["splits", "verdict", "more_builds", "model_a", "variant_a", "model_b", "variant_b"]
+    for first, second, *values in zip(a, b, *(table[name].tolist() for name in read), strict=True):
+        row = dict(zip(read, values, strict=True))
         splits, planned = row["splits"], min(contest.planned[first], contest.planned[second])
         # The splits that a model failed on may be its worst, so the rest cannot speak in its favour.
         favoured = {"a": "a", "b": "b", "equivalent": "ab"}.get(row["verdict"], "")

@@ -1,8 +1,10 @@
 """All models that met on one dataset under one protocol, in whichever suites, and their held-out errors."""
 
 import json
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,8 @@ from rnbench.registry import JUDGING, Protocol
 from rnbench.results.tables import ENTRY, Tables
 from rnbench.stats import builds, pairs
 from rnbench.stats.student import Estimate
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,18 @@ class Judged:
     more_builds: Array
 
 
+def _once(method: _Method) -> _Method:
+    """Many suites share a contest, and a page asks each of them many times."""
+
+    @wraps(method)
+    def remembering(contest: "Contest", *arguments: object) -> Any:
+        if (key := (method, *arguments)) not in contest.known:
+            contest.known[key] = method(contest, *arguments)
+        return contest.known[key]
+
+    return cast(_Method, remembering)
+
+
 @dataclass(frozen=True, eq=False)
 class Contest:
     """A model that two suites list with the same settings is one `contestant`, judged on all its splits."""
@@ -34,6 +50,7 @@ class Contest:
     dataset: str
     protocol: Protocol
     entries: pd.DataFrame  # rows of the plan, each with its `contestant`
+    known: dict[tuple[object, ...], Any] = field(default_factory=dict, repr=False)
 
     @cached_property
     def planned(self) -> Array:
@@ -54,6 +71,7 @@ class Contest:
         a, b = np.nonzero(np.triu(met, 1))
         return a, b
 
+    @_once
     def scores(self, metric: str) -> Array:
         """`[contestants, splits]`, with NaN where there is none."""
         scores, test = np.full((len(self.planned), self.planned.max()), np.nan), self._test
@@ -63,6 +81,7 @@ class Contest:
     def splits(self, metric: str) -> Array:
         return np.asarray(np.sum(~np.isnan(self.scores(metric)), axis=1))
 
+    @_once
     def estimate(self, metric: str) -> Estimate:
         """Each contestant's score: over its builds if the metric allows it, and else over its splits."""
         if (errors := self._by_build(metric)) is None:
@@ -71,6 +90,7 @@ class Contest:
             found = builds.over_builds(errors, squared=metric.endswith("rmse"), fewest=self.protocol.fewest)
         return replace(found, error=np.where(self._may_be_judged(metric), found.error, np.nan))
 
+    @_once
     def judge(self, metric: str, margin: float) -> Judged:
         allowed = self._may_be_judged(metric)
         if (errors := self._by_build(metric)) is None:
@@ -151,5 +171,6 @@ def contests(results: Tables, protocol: str | None = None) -> dict[str, Contest]
         # Two variants in one suite stay two, even if nothing but their names differs.
         nth = entries.groupby(["suite", "identity"]).cumcount().astype(str)
         entries["contestant"] = pd.factorize(entries.pop("identity") + nth)[0]
-        found |= dict.fromkeys(entries["suite"], Contest(results, dataset, registry.get(Protocol, name), entries))
+        contest = Contest(results, dataset, registry.get(Protocol, name), entries)
+        found |= dict.fromkeys(entries["suite"], results.contests.setdefault((name, *entries["suite"]), contest))
     return {name: found[name] for name in suites if name in found}

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,7 @@ class Tables:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self.provenance = provenance.read(self.folder)
+        self.contests: dict[tuple[str, ...], Any] = {}  # those met so far, which keep their verdicts
 
     def __repr__(self) -> str:
         return f"Results({str(self.folder)!r})"

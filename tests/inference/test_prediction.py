@@ -1,20 +1,15 @@
-import io
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import font_manager
-from matplotlib.figure import Figure
 
 import rnbench
 from rnbench import Channel, Dataset, InputError
 from rnbench.data.spectra import overall_dba, power_sum
 from rnbench.inference.fitting import fit
 from rnbench.inference.prediction import predict
-from rnbench.reporting.fonts import fonts_for
 from rnbench.simulator import Campaign
 
 
@@ -132,15 +127,3 @@ def test_channels_match_however_their_names_and_units_are_spelt(vehicle_model, u
     typed = [replace(each, name=each.name.upper(), unit=each.unit.replace("µ", "u")) for each in unseen.channels]
     spectra = [predict(vehicle_model, without_target(unseen, channels=own)).spectra for own in (typed, unseen.channels)]
     pd.testing.assert_frame_equal(*spectra)
-
-
-@pytest.mark.parametrize("installed", [True, False])
-def test_a_plot_uses_a_font_that_has_the_names_or_says_that_none_does(monkeypatch, caplog, installed):
-    # matplotlib's own STIX font has this letter, which its default font lacks.
-    letter, stix = "\N{CIRCLED LATIN CAPITAL LETTER A}", font_manager.findfont("STIXGeneral")
-    monkeypatch.setattr(font_manager, "findSystemFonts", lambda: [stix] if installed else [])
-    with fonts_for([f"B1 {letter}"]), warnings.catch_warnings(record=True, action="always") as boxes:
-        figure = Figure()
-        figure.suptitle(letter)
-        figure.savefig(io.BytesIO())
-    assert (bool(boxes), f"No installed font has {letter}" in caplog.text) == (not installed, not installed)
