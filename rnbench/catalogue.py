@@ -78,6 +78,8 @@ _BUILT_IN = [
     _network("einn", "cnn with peak and correlation losses", "convolutional:cnn", **_CNN, loss="einn"),
     _network("einn-fixed", "einn with equal loss weights", "convolutional:cnn", **_CNN, loss="einn-fixed"),
     _classical("auto", "Recommended: path sums, smooth regressions and kernels, blended", "auto:auto"),
+    _classical("paths", "Transfer paths through the parts, from cross-spectra", "paths:paths"),
+    _classical("otpa", "Operational transfer path analysis, from cross-spectra", "otpa:otpa"),
     _classical("mean", "The training mean, whatever the inputs", "baselines:mean"),
     _classical("knn", "Mean of the nearest training rows", "baselines:nearest_neighbours"),
     _classical("ridge", "Ridge regression on all lines at once", "baselines:ridge"),
