@@ -32,7 +32,8 @@ def check(file: str | Path, data: str | Path | Samples | None = None) -> pd.Data
     components = load_plugins([file])
     if not components:
         raise InputError(f'{file} registers nothing. Decorate a factory, as in @rnbench.model("my-model").')
-    samples = load_training_data(simulate(builds=10) if data is None else data)
+    needs_signals = any(isinstance(item, Model) and item.cross_spectra for item in components)
+    samples = load_training_data(simulate("paths" if needs_signals else "einn", builds=10) if data is None else data)
     rows = [(item.kind, item.name, *row) for item in components for row in _run(_checks(item, samples), Path(file))]
     return pd.DataFrame(rows, columns=["kind", "name", "check", "passed", "remark"])
 
@@ -69,6 +70,8 @@ def _checks(component: Component, samples: Samples) -> dict[str, Callable[[], st
         return record.y_pred
 
     def training() -> None:
+        if reason := fit.recipe.learner.cannot_run_on(samples):
+            raise Failure(f"It cannot run on {samples.name}: {reason}.")
         predicted()
 
     def determinism() -> None:

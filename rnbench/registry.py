@@ -79,12 +79,16 @@ class Protocol(Component):
 
 @dataclass(frozen=True, kw_only=True)
 class Model(Component):
-    """`adapter` and `gpu` are for `rnbench.learners` alone, which turns each kind of model into a Learner."""
+    """`adapter` and `gpu` are for `rnbench.learners` alone, which turns each kind of model into a Learner.
+
+    It may be shown `cross_spectra` where the data has them, or be unable to run without.
+    """
 
     kind = "model"
     adapter: Literal["network", "classical", "estimator"]
     defaults: Mapping[str, Any] = field(default_factory=dict)
     gpu: bool = False
+    cross_spectra: Literal["", "used", "needed"] = ""
 
 
 @dataclass(frozen=True)
@@ -169,13 +173,16 @@ def model(name: str, **settings: Any) -> Callable[[Factory], Factory]:
     return _decorator(Model, name, adapter="network", defaults=settings, gpu=True)
 
 
-def estimator(name: str, *, gpu: bool = False) -> Callable[[Factory], Factory]:
+def estimator(name: str, *, gpu: bool = False, cross_spectra: bool = False) -> Callable[[Factory], Factory]:
     """Register a class or factory of objects with `fit(X, y)` and `predict(X)`, or a scikit-learn regressor.
 
     They see unscaled NumPy arrays, `X[rows, channels, lines]` and `y[rows, lines]`; a regressor gets flat rows. With
     `gpu`, each fit gets a GPU if the run has any, and a factory that names `device` is told "cuda" or "cpu".
+
+    With `cross_spectra`, both methods also get `cross_spectra[rows, n, n, lines]`, of the inputs whose places a factory
+    gets as `sensors`. For `fit` alone, the target follows those inputs.
     """
-    return _decorator(Model, name, adapter="estimator", gpu=gpu)
+    return _decorator(Model, name, adapter="estimator", gpu=gpu, cross_spectra="needed" if cross_spectra else "")
 
 
 def dataset(name: str) -> Callable[[Factory], Factory]:

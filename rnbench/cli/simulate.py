@@ -6,9 +6,11 @@ import click
 from rnbench.cli import options
 from rnbench.cli.options import COUNT, PATH
 
+_PRESETS = ["afw", "einn", "campaign", "paths", "hostile"]
+
 
 @click.command()
-@click.option("--preset", type=click.Choice(["afw", "einn", "campaign"]), default="einn", show_default=True)
+@click.option("--preset", type=click.Choice(_PRESETS), default="einn", show_default=True)
 @click.option("--builds", type=COUNT, help="By default the preset's: 16 or 20.")
 @click.option("--runs", type=COUNT, help="Runs of each build under each condition. By default 1, or 2 for campaign.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Draws the vehicle, its builds and their runs.")

@@ -51,7 +51,7 @@ class Augmenter:
         """The rows, and synthetic ones up to `total`. A synthetic row has its first parent's names and block.
 
         Only rows of the same categories are mixed. Numeric covariates are mixed as further channels, and a spectrum
-        that either parent lacks is missing.
+        that either parent lacks is missing. A blend of levels has no phase, so synthetic rows have no cross-spectra.
         """
         if self.mix is None or total <= len(rows):
             return rows
@@ -60,6 +60,8 @@ class Augmenter:
         pairs = _pairs(combinations(list(rows.covariates.T[~numeric]), count), total - count, rng)
         made = rows.take(np.concatenate([np.arange(count), pairs[:, 0]]))
         made.parents[count:] = rows.parents[pairs, 0]
+        if made.cross:
+            made.cross.recorded[count:] = made.cross.heard[count:] = False
         X = np.concatenate([rows.X, rows.covariates[:, numeric, None].repeat(len(rows.freq), axis=2)], axis=1)
         X_lacks, y_lacks, X, y = np.isnan(X[..., 0]), np.isnan(rows.y[..., 0]), np.nan_to_num(X), np.nan_to_num(rows.y)
         for row, (a, b) in enumerate(pairs, start=count):

@@ -6,7 +6,6 @@ import re
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +16,14 @@ import pyarrow.parquet as pq
 
 from rnbench import atomic
 from rnbench.data import Array, Channel, Samples
+from rnbench.data.cross import CrossSpectra
 from rnbench.errors import InputError
 
 FORMAT_VERSION = 2
 _KEY = "rnbench"
-_ARRAYS, _BY_ROW = ("X", "y", "freq", "channels", "targets"), ("sample", "group", "date", "family")
+_ARRAYS = ("X", "y", "freq", "channels", "targets", "cross_spectra")
+_BY_ROW = ("sample", "group", "date", "family")
+_CROSS = "cross: "  # begins the name of each array of the cross-spectra
 _COVARIATE = re.compile(r"(condition|factor): ?(.+)")
 
 
@@ -52,8 +54,8 @@ def dataset_file(dataset: Samples, path: Path) -> bytes:
         "format": "dataset",
         "version": FORMAT_VERSION,
         "freq": dataset.freq.tolist(),
-        "channels": [asdict(channel) for channel in dataset.channels],
-        "targets": [asdict(target) for target in dataset.targets],
+        "channels": [channel.stated for channel in dataset.channels],
+        "targets": [target.stated for target in dataset.targets],
         "bands": dataset.own_bands,
         "findings": dataset.findings,
         "simulated": dataset.simulated,
@@ -65,13 +67,18 @@ def dataset_file(dataset: Samples, path: Path) -> bytes:
         own = [value or "" for value in covariate.typed(values)] if covariate.categories else values
         columns[f"{covariate.role}: {covariate.label}"] = own
     spectra: dict[str, Any] = {"X": dataset.X, "y": dataset.y} if dataset.has_target else {"X": dataset.X}
+    cross = dataset.cross.arrays() if dataset.cross else {}
+    if cross:
+        header["cross"] = cross.pop("channels").tolist()
+    cross = {_CROSS + name: array for name, array in cross.items()}
     if _suffix(path) == ".parquet":
         columns |= {name: _nested(array) for name, array in spectra.items()}
+        columns |= {name: _packed(array) for name, array in cross.items()}
         table = pa.table(columns, metadata={_KEY: json.dumps(header)})
         pq.write_table(table, content, compression="zstd", use_dictionary=False, write_page_checksum=True)
     else:
         columns |= {"channels": [channel.name for channel in dataset.channels], _KEY: json.dumps(header)}
-        np.savez(content, freq=dataset.freq, **columns, **spectra)
+        np.savez(content, freq=dataset.freq, **columns, **spectra, **cross)
     return content.getvalue()
 
 
@@ -88,6 +95,26 @@ def _nested(array: Array) -> pa.Array:
     return column
 
 
+def _packed(array: Array) -> pa.Array:
+    """Each row as the bytes of a `.npy` file. Parquet's lists take several times the time and memory."""
+    rows = [io.BytesIO() for _ in array]
+    for content, row in zip(rows, array, strict=True):
+        np.save(content, row)
+    return pa.array([content.getvalue() for content in rows], pa.large_binary())
+
+
+def _unpacked(column: pa.ChunkedArray) -> Array:
+    return np.array([np.load(io.BytesIO(row.as_buffer())) for row in column])
+
+
+def _with_cross(fields: dict[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:
+    """The header's `fields`, with the cross-spectra in place of the list of their channels."""
+    if (channels := fields.pop("cross", None)) is None:
+        return fields
+    own = {name.removeprefix(_CROSS): array for name, array in arrays.items() if name.startswith(_CROSS)}
+    return fields | {"cross_spectra": CrossSpectra.restored(own | {"channels": np.array(channels, dtype=int)})}
+
+
 def _described(header: str | bytes) -> dict[str, Any]:
     fields = json.loads(header)
     if fields["format"] != "dataset":
@@ -99,6 +126,7 @@ def _described(header: str | bytes) -> dict[str, Any]:
         "channels": [Channel(**channel) for channel in fields["channels"]],
         "target": [Channel(**target) for target in ([fields["target"]] if "target" in fields else fields["targets"])],
         "bands": fields.get("bands"),
+        "cross": fields.get("cross"),
         "findings": fields.get("findings", ()),
         "simulated": fields["simulated"],
     }
@@ -125,8 +153,9 @@ def _read_parquet(path: Path) -> dict[str, Any]:
     shape = (len(table), len(fields["channels"]), len(fields["freq"]))
     if "y" in table.column_names:
         fields["y"] = _flat(table["y"]).reshape(shape[0], -1, shape[2])
-    columns = {name: table[name].to_pylist() for name in table.column_names if name not in ("X", "y")}
-    return fields | _by_row(columns) | {"X": _flat(table["X"]).reshape(shape)}
+    cross = {name: _unpacked(table[name]) for name in table.column_names if name.startswith(_CROSS)}
+    columns = {name: table[name].to_pylist() for name in table.column_names if name not in ("X", "y", *cross)}
+    return _with_cross(fields, cross) | _by_row(columns) | {"X": _flat(table["X"]).reshape(shape)}
 
 
 def _flat(column: pa.ChunkedArray) -> Array:
@@ -144,7 +173,9 @@ def _read_npz(path: Path) -> dict[str, Any]:
         fields = _described(archive[_KEY].item()) if _KEY in archive else {}
         described = {channel.name: channel for channel in fields.pop("channels", [])}
         arrays = {}
-        for name in (name for name in archive if name in (*_ARRAYS, *_BY_ROW) or _COVARIATE.fullmatch(name)):
+        for name in archive:
+            if not (name in (*_ARRAYS, *_BY_ROW) or _COVARIATE.fullmatch(name) or name.startswith(_CROSS)):
+                continue
             try:
                 arrays[name] = archive[name]
             except ValueError as error:
@@ -152,7 +183,7 @@ def _read_npz(path: Path) -> dict[str, Any]:
                     f"{name} cannot be read ({error}). Pickled objects could run code, so save numbers "
                     "with .astype(float) and names with .astype(str)."
                 ) from error
-    fields |= {name: arrays[name] for name in _ARRAYS if name in arrays} | _by_row(arrays)
+    fields = _with_cross(fields, arrays) | {name: arrays[name] for name in _ARRAYS if name in arrays} | _by_row(arrays)
     if "targets" in fields:
         fields["target"] = fields.pop("targets").astype(str).ravel().tolist()
     if "channels" in fields:

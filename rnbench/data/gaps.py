@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -70,6 +71,14 @@ def gap_findings(samples: Samples) -> Iterator[str]:
             together[tuple(samples.sample[missing].tolist())].append(name)
     for runs, own in together.items():
         yield f"Missing from {len(runs)} of {len(samples)} runs: {listed(own, 4)}, in {listed(list(runs), 4)}."
+
+
+def with_known_parts(samples: Samples) -> Samples:
+    """A run that lacks a part's table counts as one without cross-spectra: an estimate is too rough for its paths."""
+    if not samples.cross:
+        return samples
+    lacks_table = np.isnan(samples.X[:, [channel.is_design for channel in samples.channels], 0]).any(axis=1)
+    return samples.replace(cross=replace(samples.cross, recorded=samples.cross.recorded & ~lacks_table[:, None]))
 
 
 def filled(samples: Samples, known: Samples) -> Samples:

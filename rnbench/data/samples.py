@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from rnbench.data import checks
 from rnbench.data.builds import alike_rows, joined, one_spelling
 from rnbench.data.covariates import Role, combinations, nearest, parse_covariate, set_points
+from rnbench.data.cross import CrossSpectra, given_cross_spectra
+from rnbench.data.points import check_points
 from rnbench.data.schema import UNNAMED_TARGET, BandEdges, Channel, Schema, checked_edges, described_target
 from rnbench.data.spectra import Array
 from rnbench.data.splits import FOLDS
@@ -34,6 +36,8 @@ class Samples:
         channels: What each input is, or just its name.
         sample: Each sample's name.
         target: What `y` is, or each of its targets. By default, sound levels in dB, if the values can be those.
+        cross_spectra: Complex, `[samples, n, n, lines]`, of the inputs that are not parts and then the targets, as
+            `scipy.signal.csd` gives them, in any scaling. A channel that was not recorded with the others is NaN.
         conditions: How each run was driven, as in `{"speed [km/h]": [50, 80], "road": ["rough", "smooth"]}`.
         factors: Likewise, other properties of each sample's build, such as its tyre brand.
         date: When each sample was measured.
@@ -45,7 +49,11 @@ class Samples:
     """
 
     # Every array with an entry for each row.
-    _BY_ROW = ("X", "_Y", "covariates", "sample", "group", "block", "date", "family", "parents")
+    _BY_ROW = ("X", "_Y", "X_shift", "Y_shift", "covariates", "sample", "group", "block", "date", "family", "parents")
+    # What has been subtracted from the spectra for the rows' conditions. A physical model adds it again.
+    X_shift: Array | None = None
+    Y_shift: Array | None = None
+    cross: CrossSpectra | None = None
 
     def __init__(
         self,
@@ -57,6 +65,7 @@ class Samples:
         channels: Sequence[Channel | str] | None = None,
         sample: ArrayLike | None = None,
         target: Channel | str | Sequence[Channel | str] = UNNAMED_TARGET,
+        cross_spectra: ArrayLike | CrossSpectra | None = None,
         conditions: Mapping[str, Iterable[Any]] | None = None,
         factors: Mapping[str, Iterable[Any]] | None = None,
         date: ArrayLike | None = None,
@@ -113,6 +122,10 @@ class Samples:
         self.schema = Schema(inputs, settled, freq, own_bands, tuple(covariate for covariate, _ in parsed))
         self.findings, self.name, self.simulated = tuple(findings), name, simulated
         self._check_factors()
+        check_points(inputs)
+        if cross_spectra is not None:
+            self.cross = self._checked_cross(cross_spectra)
+            self.cross = self._cross_of_what_is_there()
 
     def __len__(self) -> int:
         return len(self.X)
@@ -242,48 +255,63 @@ class Samples:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that a model or a metric can see, whatever file the data came from."""
-        described = [vars(each) for each in (*self.described, *self.schema.covariates)], self.schema.bands_by_target
+        fields = [*(channel.stated for channel in self.described), *map(vars, self.schema.covariates)]
         by_row = [own.tolist() for own in (self.covariates, self.group, self.sample, self.date, self.family)]
-        return digest(self.measurements, described, by_row)
+        phase = [self.cross.digest] if self.cross else []
+        return digest(self.measurements, (fields, self.schema.bands_by_target), by_row, *phase)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some attributes changed. It shares the other arrays, and is not checked again."""
+        """A copy with some attributes changed. It shares the other arrays, and is not checked again.
+
+        Whatever involves a target goes with it. This is what hides it from every model that is asked to predict.
+        """
         changed = copy.copy(self)
         for derived in ("fingerprint", "measurements", "design"):
             vars(changed).pop(derived, None)
         vars(changed).update({"_Y" if name == "Y" else name: value for name, value in changes.items()})
+        if changed.cross and not changed.has_target:
+            changed.cross = changed.cross.of_targets([])
         return changed
 
     def afresh(self, **changes: Any) -> "Samples":
         """A checked copy, with `changes` to its arguments. It remembers nothing, so arrays may have changed."""
         kept = ("X", "freq", "group", "channels", "sample", "conditions", "factors", "date", "family", "findings")
         own = {name: getattr(self, name) for name in (*kept, "name", "simulated")}
-        own |= {"y": self._Y, "target": self.targets, "bands": self.own_bands}
+        own |= {"y": self._Y, "target": self.targets, "bands": self.own_bands, "cross_spectra": self.cross}
         return Samples(**own | changes)
 
     def take(self, rows: Array) -> Self:
         """The rows with these indices."""
-        return self.replace(**{name: own[rows] for name in self._BY_ROW if (own := getattr(self, name)) is not None})
+        arrays = {name: own[rows] for name in self._BY_ROW if (own := getattr(self, name)) is not None}
+        return self.replace(**arrays, cross=self.cross and self.cross.take(rows))
 
     def of_target(self, index: int) -> Self:
-        return self.replace(Y=None if self._Y is None else self._Y[:, [index]], schema=self.schema.of_target(index))
+        arrays = {name: own[:, [index]] for name in ("_Y", "Y_shift") if (own := getattr(self, name)) is not None}
+        cross = self.cross and self.cross.of_targets([index])
+        return self.replace(**arrays, cross=cross, schema=self.schema.of_target(index))
 
     def without_target(self) -> Self:
         return self.replace(Y=None)
 
+    def without_cross_spectra(self) -> Self:
+        return self.replace(cross=None) if self.cross else self
+
     def with_spectra(self, spectra: Array) -> Self:
-        """With other values for its `spectra`."""
+        """With other values for its `spectra`. One that goes missing loses its cross-spectra."""
         X, Y = np.split(spectra, [len(self.channels)], axis=1)
-        return self.replace(X=np.ascontiguousarray(X), Y=np.ascontiguousarray(Y) if self.has_target else None)
+        changed = self.replace(X=np.ascontiguousarray(X), Y=np.ascontiguousarray(Y) if self.has_target else None)
+        changed.cross = changed._cross_of_what_is_there()
+        return changed
 
     def representatives(self) -> Self:
-        """Its measured rows, if it has enough, and of those no more than a random 200 builds."""
+        """Its measured rows, if it has enough, and of those no more than a random 200 builds. Levels only."""
         measured = self.parents[:, 0] == self.parents[:, 1]
         rows = np.flatnonzero(measured) if measured.sum() >= FOLDS else np.arange(len(self))
         _, block = np.unique(self.block[rows], return_inverse=True)
         kept = min(_MOST_BUILDS, max(FOLDS, _MOST_ROWS * (block.max() + 1) // len(rows)))
         rows = rows[np.random.default_rng(0).permutation(block.max() + 1)[block] < kept]
-        return self if len(rows) == len(self) else self.take(rows)
+        levels = self.without_cross_spectra()
+        return levels if len(rows) == len(self) else levels.take(rows)
 
     def arrays(self) -> dict[str, Array]:
         """Its numbers, for `from_arrays`. Builds keep only their order."""
@@ -307,6 +335,23 @@ class Samples:
     def _typed(self, role: Role) -> dict[str, list[Any]]:
         own = zip(self.schema.covariates, self.covariates.T, strict=True)
         return {covariate.label: covariate.typed(values) for covariate, values in own if covariate.role == role}
+
+    def _checked_cross(self, given: ArrayLike | CrossSpectra) -> CrossSpectra:
+        measured = np.flatnonzero([not channel.is_design for channel in self.channels])
+        targets = len(self.described) - len(self.channels)
+        if not isinstance(given, CrossSpectra):
+            given = given_cross_spectra(given, len(self), measured, targets, len(self.freq))
+        given = given if targets else given.of_targets([])
+        sizes = (len(self), targets, len(self.freq))
+        if given.with_targets.shape[:3] != sizes or not np.isin(given.channels, measured).all():
+            raise InputError("The cross-spectra are of other samples, channels or lines. Give theirs, or none.")
+        for channel in (*(self.channels[index] for index in given.channels), *self.described[len(self.channels) :]):
+            if not channel.in_db:
+                raise InputError(f'Cross-spectra need levels in dB. Give {channel.name!r} a unit such as "dB".')
+        return given
+
+    def _cross_of_what_is_there(self) -> CrossSpectra | None:
+        return self.cross and self.cross.lacking(*np.hsplit(self.missing, [len(self.channels)]))
 
     def _check_factors(self) -> None:
         for index in self.schema.factors:

@@ -24,12 +24,24 @@ _MOST_MISSED, _MOST_ADDED = 1 / 12, 1 / 5
 
 @dataclass(frozen=True)
 class Channel:
-    """What one spectrum describes, as in `Channel("strut z", "stiffness", "dB re 1 N/m", part="strut")`."""
+    """What one spectrum describes, as in `Channel("strut z", "stiffness", "dB re 1 N/m", part="strut")`.
+
+    For a stiffness or damping, `at` names the measured channels or points whose motion loads the part.
+    """
 
     name: str
     quantity: str = ""
     unit: str = ""
     part: str = ""
+    at: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "at", (self.at,) if isinstance(self.at, str) else tuple(self.at))
+
+    @property
+    def stated(self) -> dict[str, object]:
+        """Its fields, for a file or a hash. An empty `at` is left out."""
+        return {name: value for name, value in vars(self).items() if value != ()}
 
     @property
     def parsed_unit(self) -> Unit:

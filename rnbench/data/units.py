@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -22,6 +22,7 @@ class Unit:
     per_hertz: bool = False
     # What one of it, or 0 dB, stands for. Equal for two spellings of one unit, and empty for a bare "dB".
     reference: str = ""
+    size: float = field(default=1.0, compare=False)  # the same in SI units, if its quantity is known
 
     def agrees_with(self, other: "Unit") -> bool:
         """Whether values in both can be compared. What either leaves unsaid is taken on trust."""
@@ -40,7 +41,8 @@ def parse_unit(label: str) -> Unit:
     unknown = re.sub(r"^\D*", "", spelling)  # as the "1V" of "dB re 1 V"
     reference = f"{size.factor:.5g} {size.quantity} {spectrum} {facts.get('scaling', 'rms')}" if size else unknown
     quantity, weighting = size.quantity if size else "", facts.get("weighting", "none")
-    return Unit(True, facts["decibel"], quantity, weighting, spectrum in ("psd", "asd"), reference)
+    is_density = spectrum in ("psd", "asd")
+    return Unit(True, facts["decibel"], quantity, weighting, is_density, reference, size.factor if size else 1.0)
 
 
 def could_be_levels(values: Array) -> bool:

@@ -1,7 +1,7 @@
 """Follows a manifest to a dataset."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,12 @@ def import_campaign(manifest: str | Path) -> Imported:
     if not runs or not (inputs or parts):
         lacking = "input channel" if runs else "run"
         raise InputError(" ".join([f"{path}: No {lacking} is left. Check `channels` and `exclude`.", *notes]))
-    channels = [*(measured.channels[name] for name in inputs), *(each for part in parts for each in part.channels)]
+    channels = [measured.channels[name] for name in inputs]
+    # A manifest of parts alone, for variants not yet built, has no channels for their `at` to name.
+    at = {part.name: tuple(part.at) if inputs else () for part in described.parts}
+    channels += [replace(each, at=at[each.part]) for part in parts for each in part.channels]
+    cross = measured.phases.gathered([run.name for run in runs], inputs)
+    notes += measured.phases.notes
     with placed(path):
         limits.check(len(runs) * len(channels) * len(described.freq), limits.VALUES, "values", "Take a larger step.")
         X, absent = np.empty((len(runs), len(channels), len(described.freq))), np.full(len(described.freq), np.nan)
@@ -65,6 +70,7 @@ def import_campaign(manifest: str | Path) -> Imported:
             channels=channels,
             sample=[run.name for run in runs],
             target=[measured.channels[name] for name in targets] or UNNAMED_TARGET,
+            cross_spectra=cross,
             **_recorded(described, runs, path.parent, notes),
             bands=described.bands,
             name=path.stem,

@@ -18,10 +18,12 @@ FULL_SCALE = "full scale"
 # The kind of numbers that a reader found but could not make a curve of.
 LEFT_OUT = "left out"
 
+CROSS_SPECTRUM = "cross spectrum"
+
 # The kind of a curve, by the quantity of its axis.
 KINDS = {"frequency": "spectrum", "time": "time", "velocity": "force-velocity"}
 _OWN_SIGNAL = re.compile(r"auto.*|psd|(fourier |frequency |octave |power )?spectrum|octave.*|time.*|signal|")
-_TWO_SIGNALS = {"FRF": r"frf.*|.*frequency response.*", "coherence": r".*coherence", "cross spectrum": r"cross.*"}
+_TWO_SIGNALS = {"FRF": r"frf.*|.*frequency response.*", "coherence": r".*coherence", CROSS_SPECTRUM: r"cross.*"}
 
 
 class Fact(NamedTuple):
@@ -49,6 +51,8 @@ class Curve:
     declared: DeclaredAxis = field(default_factory=DeclaredAxis)
     remark: str = ""  # why it is left out
     simulated: bool = False
+    started: str = ""  # when its recording began, in whatever form its file says so
+    points: tuple[str, ...] = ()  # what its file calls its point; for a cross-spectrum, the response and the reference
 
     def __post_init__(self) -> None:
         self.facts = [*self.facts, *unit_facts(self.unit)]

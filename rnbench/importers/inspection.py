@@ -174,7 +174,12 @@ def dataset_table(dataset: Samples) -> pd.DataFrame:
     table = pd.DataFrame([*channels, *({"quantity": "", "part": ""} | row for row in recorded_rows(dataset))])
     bands = ", ".join(f"{name} {low:g} to {high:g} Hz" for name, (low, high) in dataset.own_bands.items())
     checks = [f"Check: {finding}" for finding in (*gap_findings(dataset), *dataset.findings)]
-    table.attrs = {"summary": str(dataset), "remarks": [f"Bands: {bands}.", *checks] if bands else checks}
+    remarks = [f"Bands: {bands}."] if bands else []
+    if dataset.cross:
+        remarks.append(f"Cross-spectra of: {listed([dataset.channels[i].name for i in dataset.cross.channels], 40)}.")
+    loads = {channel.part or channel.name: channel.at for channel in dataset.channels if channel.at}
+    remarks += [f"{part} is loaded at {listed(list(at), 12)}." for part, at in loads.items()]
+    table.attrs = {"summary": str(dataset), "remarks": [*remarks, *checks]}
     return table
 
 

@@ -76,9 +76,15 @@ def _edges_of(centres: bytes) -> Array:
 
 def rebin(source: Array, density: Array, edges: Array) -> Array:
     """The power between `edges`, of a density that is constant between the edges in `source`."""
+    line, width, starts = overlaps(source, edges)
+    return np.add.reduceat(density[line] * width, starts)
+
+
+def overlaps(source: Array, edges: Array) -> tuple[Array, Array, Array]:
+    """The pieces that two sets of edges cut: each one's line in `source`, its width, and the first between `edges`."""
     cuts = np.union1d(edges, source[(edges[0] < source) & (source < edges[-1])])
-    line = np.clip(np.searchsorted(source, (cuts[:-1] + cuts[1:]) / 2) - 1, 0, len(density) - 1)
-    return np.add.reduceat(density[line] * np.diff(cuts), np.searchsorted(cuts, edges[:-1]))
+    line = np.clip(np.searchsorted(source, (cuts[:-1] + cuts[1:]) / 2) - 1, 0, len(source) - 2)
+    return line, np.diff(cuts), np.searchsorted(cuts, edges[:-1])
 
 
 def welch(signal: Array, rate: float, size: int) -> tuple[Array, Array]:
@@ -86,17 +92,35 @@ def welch(signal: Array, rate: float, size: int) -> tuple[Array, Array]:
 
     The result is that of `scipy.signal.welch`, in less time and in constant memory.
     """
-    window = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size)
-    segments = sliding_window_view(signal, size)[:: size - size // 2]
+    segments = segments_of(signal, size)
     power, at_once = np.zeros(size // 2 + 1), max(1, _BLOCK // size)
     for start in range(0, len(segments), at_once):
-        block = segments[start : start + at_once].astype(float)
-        block -= block.mean(axis=1, keepdims=True)
-        block *= window
-        parts = np.fft.rfft(block).view(float)
+        parts = transformed(segments[start : start + at_once]).view(float)
         power += np.einsum("ij,ij->j", parts, parts).reshape(-1, 2).sum(axis=1)
     power[1 : (size + 1) // 2] *= 2
-    return np.fft.rfftfreq(size, 1 / rate), power / (len(segments) * rate * (window**2).sum())
+    return np.fft.rfftfreq(size, 1 / rate), power / (len(segments) * rate * (hann(size) ** 2).sum())
+
+
+def segment_size(rate: float, width: float) -> int:
+    """The fewest samples that give lines at most `width` Hz wide."""
+    return math.ceil(min(rate / width, 1e12) - 1e-6)
+
+
+def segments_of(signal: Array, size: int) -> Array:
+    return sliding_window_view(signal, size)[:: size - size // 2]
+
+
+@lru_cache(maxsize=4)
+def hann(size: int) -> Array:
+    return 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size)
+
+
+def transformed(segments: Array) -> Array:
+    """The Fourier transform of each of `segments[segments, size]`, without its mean and under a Hann window."""
+    block = segments.astype(float)
+    block -= block.mean(axis=1, keepdims=True)
+    block *= hann(block.shape[1])
+    return np.fft.rfft(block)
 
 
 def to_si(values: Array, known: dict[str, Any]) -> Array:
@@ -189,8 +213,8 @@ def _signal_density(curve: Curve, known: dict[str, Any], width: float) -> tuple[
     is_power = any(fact.name == "spectrum" and "unit" in fact.origin for fact in curve.facts)
     if known["decibel"] or is_power or np.iscomplexobj(curve.y):
         raise InputError("It holds levels, powers or complex numbers, but has no frequency axis. Export a spectrum.")
-    rate = _rate(curve, known.get("rate"))
-    size = math.ceil(min(rate / width, 1e12) - 1e-6)
+    rate = signal_rate(curve, known.get("rate"))
+    size = segment_size(rate, width)
     if len(curve.y) < size or size < 4:
         raise InputError(
             f"It lasts {len(curve.y) / rate:g} s at {rate:g} Hz, but lines {width:g} Hz wide need {1 / width:g} s "
@@ -204,7 +228,7 @@ def _signal_density(curve: Curve, known: dict[str, Any], width: float) -> tuple[
     return x, density * to_si(np.array(1.0), known) ** 2
 
 
-def _rate(curve: Curve, stated: float | None) -> float:
+def signal_rate(curve: Curve, stated: float | None) -> float:
     """A signal's samples a second: those `stated`, if its times or its header's step bear them out."""
     rate = stated
     if curve.x is not None:

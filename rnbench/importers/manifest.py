@@ -175,6 +175,7 @@ class Part(Files):
     name: Name
     column: str = ""  # of the build sheet; by default the part's name
     curves: Several[Name] = Field(default_factory=list)
+    at: Several[Name] = Field(default_factory=list)  # the channels or points whose motion loads it
     velocity: PositiveFloat = 0.05  # m/s, at which a damper's rate is taken
 
 
@@ -201,6 +202,7 @@ class Manifest(yamlfile.Strict):
     factors: Several[Name] = Field(default_factory=list)
     bands: dict[str, tuple[float, float]] | None = None
     dates: Word[Literal["day-first", "month-first", "year-first", "ignore"]] | None = None
+    cross_spectra: bool = True
     simulated: bool = False
 
     @pydantic.field_validator("frequencies", mode="before")
@@ -254,8 +256,13 @@ class Manifest(yamlfile.Strict):
         return [sheet for sheet in (self.build_sheet, *(source.run_sheet for source in self.runs)) if sheet]
 
     @property
+    def keeps_phase(self) -> bool:
+        return self.cross_spectra and self.version > 1
+
+    @property
     def needs_version_2(self) -> bool:
-        return bool(self.recorded or self.bands or self.dates or len(self.target) > 1)
+        has_loads = any(part.at for part in self.parts)
+        return bool(self.recorded or self.bands or self.dates or len(self.target) > 1 or has_loads)
 
 
 def read_manifest(path: Path) -> Manifest:

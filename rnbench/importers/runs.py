@@ -10,10 +10,12 @@ from rnbench.data import Array, Channel
 from rnbench.data.unit_labels import REFERENCES
 from rnbench.errors import InputError, unknown
 from rnbench.importers import conventions, limits, sources
-from rnbench.importers.curves import Curve
+from rnbench.importers.cross_power import Taken
+from rnbench.importers.curves import CROSS_SPECTRUM, Curve
 from rnbench.importers.levels import line_levels
 from rnbench.importers.manifest import ChannelEntry, Manifest, Runs
 from rnbench.importers.patterns import Found
+from rnbench.importers.phases import Phases
 from rnbench.importers.problems import Problems, placed
 from rnbench.importers.readers import read_curves
 from rnbench.importers.records import Record, joined
@@ -45,13 +47,15 @@ class Run:
 class Measurements:
     """Reads every run of a manifest whose paths start from `folder`, and adds what is wrong to `problems`.
 
-    The results are `runs`, `channels` (by key), `order`, `notes` and `simulated`.
+    The results are `runs`, `channels` (by key), `order`, `phases`, `notes` and `simulated`.
     """
 
     def __init__(self, manifest: Manifest, folder: Path, problems: Problems) -> None:
         self.channels: dict[str, Channel] = {}
         self.notes: dict[str, None] = {}
         self.simulated = False
+        self.phases = Phases(manifest, self.channels)
+        self._taken: list[Taken] = []  # of the run in the file that is open
         self._manifest, self._freq, self._problems = manifest, manifest.freq, problems
         self._runs: dict[str, Run] = {}
         self._named = {key(entry.name): entry for entry in manifest.measured}
@@ -100,8 +104,11 @@ class Measurements:
             raise
         by_run: dict[tuple[str, str], list[Curve]] = defaultdict(list)
         records: dict[str, Record] = {}
+        exported = []
         for curve, labels in curves:
-            if not curve.is_measurement:
+            if curve.kind == CROSS_SPECTRUM and len(curve.points) == 2 and self._manifest.keeps_phase:
+                exported.append(curve)
+            elif not curve.is_measurement:
                 self._left_out[_NOT_MEASUREMENTS].add(curve.described)
             elif "build" not in labels:
                 raise InputError(
@@ -125,8 +132,10 @@ class Measurements:
                     raise InputError(f"{found.path}: Run {name!r} is of both build {run.build!r} and {build!r}.")
                 with placed(f"{found.path} (run {name})"):
                     run.record = joined(run.record, records[name])
+                self._taken = []
                 for curve in own:
                     self._add(run, curve, f"{found.path}, channel {curve.name!r}", source)
+                self.phases.add(run.name, [each for each in self._taken if not self._is_spare(each.name)], exported)
 
     def _is_excluded(self, *names: str) -> bool:
         hits = set(map(key, names)) & self._excluded.keys()
@@ -191,6 +200,11 @@ class Measurements:
         run.levels[name], notes = line_levels(curve, known, self._freq)
         self.notes |= dict.fromkeys(notes)
         self.simulated |= curve.simulated
+        self._taken.append(Taken(name, curve, known))
+
+    def _is_spare(self, name: str) -> bool:
+        """Whether a channel is a microphone that is already known to be left out."""
+        return name in self._microphones and "pressure" in self._target_quantities
 
     def _settle_microphones(self) -> None:
         """Leave out the unnamed microphones if a target is one too, since they hear nearly what it hears."""

@@ -11,16 +11,18 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rnbench.data import Array, Samples, Schema
+from rnbench.data.splits import FOLDS
 from rnbench.descriptions import described
 from rnbench.digests import digest
 from rnbench.learners.predictors import Predictor, State, Supplied
-from rnbench.learners.supplies import Preparation, covariate_columns, plain_schema, section
+from rnbench.learners.supplies import Preparation, covariate_columns, plain_schema
+from rnbench.models.states import section
 from rnbench.plugins import Code
 from rnbench.registry import Augmentation, Loss, Model
 from rnbench.training.settings import Settings
 
 # What a learner can use. "workers" is several processes for one fit.
-Ability = Literal["gpu", "workers"]
+Ability = Literal["gpu", "workers", "cross-spectra"]
 # One AVX-512 core. Only ratios matter to the schedule; estimates are scaled by a measurement.
 FLOPS = 200e9
 
@@ -136,7 +138,23 @@ class Learner(ABC):
 
     @property
     def uses(self) -> set[Ability]:
-        return {"gpu"} if self.model.gpu else set()
+        declared: dict[Ability, object] = {"gpu": self.model.gpu, "cross-spectra": self.model.cross_spectra}
+        return {ability for ability, has in declared.items() if has}
+
+    def shown(self, samples: Samples) -> Samples:
+        """What it can use of the samples. Cross-spectra are large, so take this before copying any rows."""
+        return samples if "cross-spectra" in self.uses else samples.without_cross_spectra()
+
+    def cannot_run_on(self, samples: Samples) -> str:
+        """Why not, as in "it needs..."; empty if it can. The reason names no build or channel."""
+        if self.model.cross_spectra != "needed":
+            return ""
+        if not samples.cross or not samples.has_target:
+            return "it needs cross-spectra, which come from time signals that were recorded together"
+        usable = samples.cross.heard & samples.cross.recorded.any(axis=1, keepdims=True)
+        if min(len(np.unique(samples.block[rows])) for rows in usable.T) < FOLDS:
+            return f"it needs the cross-spectra of each target in at least {FOLDS} builds"
+        return ""
 
     def inherits(self, suite_settings: Mapping[str, Any], pooled: bool) -> Mapping[str, Any]:
         """Its share of a suite's settings. It learns from measured rows, unless a `pooled` set is all there is."""
@@ -150,7 +168,8 @@ class Learner(ABC):
             copies = []
             for index, own in enumerate(zip(*plain, strict=True)):
                 copies.append((yield from _as_part(self._fit(own, place, checkpoint), index, len(plain[0]))))
-        return list(map(_together, preparations, zip(*copies, strict=True)))
+        by_task = zip(preparations, zip(*copies, strict=True), strict=True)
+        return [_together(preparation, own, "cross-spectra" in self.uses) for preparation, own in by_task]
 
     def fit_all(self, tasks: Sequence[Task], place: Place = Place()) -> list[Trained]:
         """As `fit`, for a caller that does not follow the progress."""
@@ -165,9 +184,8 @@ class Learner(ABC):
         """The predictor that gave this `state`."""
         preparation = Preparation.restored(section("preparation", state), schema)
         own = enumerate(self._views(plain_schema(schema, preparation.columns)))
-        return Supplied(
-            preparation, [self._restore(section(str(index), state), options, view, seed) for index, view in own]
-        )
+        members = [self._restore(section(str(index), state), options, view, seed) for index, view in own]
+        return Supplied(preparation, members, "cross-spectra" in self.uses)
 
     def cost(self, recipe: Recipe, samples: Samples, rows: int, on_gpu: bool = False) -> Cost:
         """The cost of a fit on so many training rows, without the memory of the rows themselves."""
@@ -218,11 +236,11 @@ class Learner(ABC):
     def _plain(self, task: Task) -> tuple[Preparation, list[Task]]:
         """The task of each copy of the model."""
         preparation = Preparation.of(task.train, task.scaled_on, self.centred)
-        train = preparation(task.train)
-        scaled_on = train if task.scaled_on is task.train else preparation(task.scaled_on)
+        train = preparation(self.shown(task.train))
+        scaled_on = train if task.scaled_on is task.train else preparation(task.scaled_on.without_cross_spectra())
         if len(self._views(train.schema)) == 1:
             return preparation, [replace(task, train=train, scaled_on=scaled_on)]
-        copies = []
+        copies, scaled_on = [], scaled_on.without_cross_spectra()
         for index, observed in enumerate(~np.isnan(task.train.Y[..., 0].T)):
             if not observed.any():
                 raise ValueError(f"no training build has the target {train.targets[index].name!r}")
@@ -243,20 +261,21 @@ def _as_part(training: Training, index: int, parts: int) -> Training:
         return list(end.value)
 
 
-def _together(preparation: Preparation, copies: Sequence[Trained]) -> Trained:
+def _together(preparation: Preparation, copies: Sequence[Trained], uses_cross_spectra: bool) -> Trained:
     """One model from its copy for each target."""
 
     def mean(each: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
         return {name: np.mean([own[name] for own in each], axis=0) for name in each[0]}
 
     def by_channel(samples: Samples) -> dict[str, Array]:
-        values = mean([copy.by_channel(preparation(samples.without_target())) for copy in copies])
+        levels = samples.without_cross_spectra().without_target()
+        values = mean([copy.by_channel(preparation(levels)) for copy in copies])
         return {name: own[: len(samples.channels)] for name, own in values.items()}
 
     totals: dict[str, Any] = {
         name: sum(getattr(copy, name) for copy in copies) for name in ("seconds", "parameters", "steps")
     }
-    predictor = Supplied(preparation, [copy.predictor for copy in copies])
+    predictor = Supplied(preparation, [copy.predictor for copy in copies], uses_cross_spectra)
     return replace(
         copies[0], predictor=predictor, curves=mean([copy.curves for copy in copies]), by_channel=by_channel, **totals
     )

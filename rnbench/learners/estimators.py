@@ -11,18 +11,22 @@ from typing import Any, Self
 import numpy as np
 
 from rnbench.data import Array, Samples, Schema
+from rnbench.data.cross import CrossSpectra, as_real, from_real
 from rnbench.errors import InputError
 from rnbench.learners import contract
 from rnbench.learners.contract import Cost, Learner, Place, Recipe, Task, Trained, Training
+from rnbench.learners.crossed import Crossed
 from rnbench.learners.predictors import Predictor, State, agree, predictions
 from rnbench.learners.regressors import fit_flat
+from rnbench.models.states import prefixed, section
 from rnbench.registry import Model
 from rnbench.regressor_factory import Template
 
-_CANDIDATES = {"auto": 15}  # a model that blends others costs about this many baselines
+_CANDIDATES = {"auto": 15, "paths": 10, "otpa": 3}  # a model that blends others costs about this many baselines
 _LONGEST_TIMED_SECONDS = 0.5
 _NESTING = 5
 _TRAINING_ROWS = ("rows/X", "rows/y", "rows/groups")
+_TRAINING_CROSS, _CROSSED, _COMPLEX = "rows/cross", "crossed", ":complex"  # in the names of a state's arrays
 
 
 class _OneAtATime(Learner):
@@ -46,7 +50,7 @@ class _OneAtATime(Learner):
 
 
 class Classical(_OneAtATime):
-    """A built-in function from training samples to a `Fitted`."""
+    """A built-in function from training samples to a predictor."""
 
     centred = True
 
@@ -55,9 +59,9 @@ class Classical(_OneAtATime):
         return fitted
 
     def _restore(self, state: State, options: Mapping[str, Any], schema: Schema, seed: int) -> Predictor:
-        from rnbench.models.terms import Fitted
+        from rnbench.models.restoring import restored
 
-        return Fitted.restored(state)
+        return restored(state)
 
 
 class Estimator(_OneAtATime):
@@ -81,15 +85,21 @@ class _UsersEstimator:
     device: str = "cpu"
     estimator: Any = None
     train: Samples | None = None
+    crossed: Crossed | None = None
 
     def fit(self, train: Samples) -> Self:
+        if self.model.cross_spectra and not self.crossed:
+            crossed, rows = Crossed.of(train)
+            return replace(self, crossed=crossed).fit(train.take(rows))
         contract.seed_globals(self.seed)
         estimator = self._new()
         splits_by_group = "Group" in type(getattr(estimator, "cv", None)).__name__
         wants_groups = splits_by_group or "groups" in inspect.signature(estimator.fit).parameters
 
         def fitted(own: Any, X: Array, y: Array) -> Any:
-            own.fit(X.copy(), y.copy(), **({"groups": train.block.copy()} if wants_groups else {}))
+            own.fit(
+                X.copy(), y.copy(), **({"groups": train.block.copy()} if wants_groups else {}), **self._cross(train)
+            )
             return own
 
         if isinstance(self.model.factory, Template):
@@ -103,18 +113,21 @@ class _UsersEstimator:
         return replace(self, estimator=fit_flat(self._new(), train.X, train.y, fitted), train=train)
 
     def predict(self, samples: Samples) -> Array:
-        return np.asarray(self.estimator.predict(samples.X.copy()))
+        return np.asarray(self.estimator.predict(samples.X.copy(), **self._cross(samples)))
 
     def state(self) -> State:
         """Its numbers and arrays or, if it keeps more than those, its training rows, to be fitted again."""
         assert self.train is not None
-        probe, state = self.train.take(np.arange(len(self.train))[:8]), dict(_arrays(self.estimator))
+        probe = self.train.take(np.arange(len(self.train))[:8])
+        crossed = prefixed(_CROSSED, self.crossed.state()) if self.crossed else {}
+        state = dict(_arrays(self.estimator)) | crossed
         expected = predictions(self, probe)
         with suppress(Exception):
             if np.allclose(predictions(self.restored(state), probe), expected, rtol=1e-9, atol=0):
                 return state
         rows = (self.train.X, self.train.y, np.unique(self.train.block, return_inverse=True)[1])
-        state = dict(zip(_TRAINING_ROWS, rows, strict=True))
+        state = dict(zip(_TRAINING_ROWS, rows, strict=True)) | crossed
+        state |= prefixed(_TRAINING_CROSS, self.train.cross.arrays()) if self.train.cross else {}
         if not agree(predictions(self.restored(state), probe), expected):
             raise InputError(
                 f"{self.model.name} cannot be saved: it keeps more than NumPy arrays, and a second fit predicts "
@@ -123,21 +136,32 @@ class _UsersEstimator:
         return state
 
     def restored(self, state: State) -> Self:
-        if set(state) == set(_TRAINING_ROWS):
+        if self.model.cross_spectra and not self.crossed:
+            return replace(self, crossed=Crossed.restored(section(_CROSSED, state))).restored(state)
+        if set(state) >= set(_TRAINING_ROWS):
             X, y, block = (state[name] for name in _TRAINING_ROWS)
-            return self.fit(Samples(X, y, self.schema.freq, block).replace(schema=self.schema, block=block))
+            cross = CrossSpectra.restored(section(_TRAINING_CROSS, state)) if self.crossed else None
+            rows = Samples(X, y, self.schema.freq, block)
+            return self.fit(rows.replace(schema=self.schema, block=block, cross=cross))
         estimator = self._new()
         for path, array in state.items():
-            *route, name = path.split(".")
+            if path.startswith(f"{_CROSSED}/"):
+                continue
+            array = from_real(array) if path.endswith(_COMPLEX) else array
+            *route, name = path.removesuffix(_COMPLEX).split(".")
             owner = estimator
             for step in route:
                 owner = owner[int(step)] if isinstance(owner, list) else vars(owner)[step]
             vars(owner)[name] = array if array.ndim else array.item()
         return replace(self, estimator=estimator)
 
+    def _cross(self, samples: Samples) -> dict[str, Array]:
+        return {"cross_spectra": self.crossed.matrices(samples)} if self.crossed else {}
+
     def _new(self) -> Any:
         inputs, freq = self.schema.channels, self.schema.freq.copy()
         context = {"channels": len(inputs), "lines": len(freq), "freq": freq, "inputs": inputs}
+        context |= {"sensors": self.crossed.sensors.copy()} if self.crossed else {}
         device = {"device": self.device} if self.model.gpu else {}
         return self.model.call(options=self.options, seed=self.seed % 2**32, **context, **device)
 
@@ -147,9 +171,11 @@ def _arrays(owner: object, path: str = "") -> Iterator[tuple[str, Array]]:
     if path.count(".") > _NESTING or inspect.ismodule(owner) or inspect.isclass(owner):
         return
     for name, value in getattr(owner, "__dict__", {}).items():
-        if isinstance(value, np.ndarray | np.generic | int | float):
+        if isinstance(value, np.ndarray | np.generic | int | float | complex):
             if (array := np.asarray(value)).dtype.kind in "biuf":
                 yield path + name, array
+            elif array.dtype.kind == "c":
+                yield path + name + _COMPLEX, as_real(array).reshape(*array.shape, 2)
         elif isinstance(value, list):
             for index, item in enumerate(value):
                 yield from _arrays(item, f"{path}{name}.{index}.")

@@ -7,7 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from rnbench.data import Array, Samples
-from rnbench.learners.supplies import Preparation, prefixed
+from rnbench.learners.supplies import Preparation
+from rnbench.models.states import prefixed
 
 State = Mapping[str, Array]
 
@@ -26,9 +27,10 @@ class Supplied:
 
     preparation: Preparation
     members: Sequence[Predictor]
+    uses_cross_spectra: bool = False
 
     def predict(self, samples: Samples) -> Array:
-        plain = self.preparation(samples)
+        plain = self.preparation(samples if self.uses_cross_spectra else samples.without_cross_spectra())
         views = [plain] if len(self.members) == 1 else map(plain.of_target, range(len(self.members)))
         Y = np.hstack([predictions(member, view) for member, view in zip(self.members, views, strict=True)])
         return self.preparation.restored_targets(Y, samples).reshape(len(Y), Y.shape[1] * Y.shape[2])

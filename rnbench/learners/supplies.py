@@ -12,7 +12,8 @@ import numpy as np
 from rnbench.data import Array, Channel, Samples, Schema
 from rnbench.data.condition_means import ConditionFeatures, apply, regression
 from rnbench.data.covariates import shared_categories
-from rnbench.data.gaps import filled
+from rnbench.data.gaps import filled, with_known_parts
+from rnbench.models.states import prefixed, section
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,12 @@ class Preparation:
 
     def __call__(self, samples: Samples) -> Samples:
         """The samples for the model. Gaps in their targets, if they have any, are filled too."""
-        samples = filled(samples, self.known)
+        samples = filled(with_known_parts(samples), self.known)
         if len(self.features.terms):
             shift = apply(self.means, self.features.of(samples))
             samples = samples.with_spectra(samples.spectra - shift[:, : len(samples.described)])
+            X_shift = np.pad(shift[:, : len(samples.channels)], ((0, 0), (0, len(self.columns)), (0, 0)))
+            samples = samples.replace(X_shift=X_shift, Y_shift=shift[:, len(samples.channels) :])
         if not samples.schema.covariates:
             return samples
         index, category, usual = self.columns.T
@@ -95,12 +98,3 @@ def covariate_columns(train: Samples) -> Array:
         else:
             columns.append((index, np.nan, known.mean() if len(known) else 0.0))
     return np.reshape(columns, (-1, 3))
-
-
-def prefixed(prefix: str, state: Mapping[str, Array]) -> dict[str, Array]:
-    return {f"{prefix}/{name}": array for name, array in state.items()}
-
-
-def section(prefix: str, state: Mapping[str, Array]) -> dict[str, Array]:
-    """What `prefixed` was given."""
-    return {name.removeprefix(f"{prefix}/"): array for name, array in state.items() if name.startswith(f"{prefix}/")}

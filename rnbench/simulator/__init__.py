@@ -6,10 +6,11 @@ from rnbench.data import Samples
 from rnbench.errors import InputError
 from rnbench.simulator.campaign import Campaign
 from rnbench.simulator.programme import Programme, with_gaps
+from rnbench.simulator.recordings import Recordings
 
-__all__ = ["Campaign", "Programme", "simulate"]
+__all__ = ["Campaign", "Programme", "Recordings", "simulate"]
 
-MAX_SAMPLES = 50_000
+MAX_SAMPLES, MAX_RECORDINGS = 50_000, 2_000
 
 
 def simulate(
@@ -23,20 +24,29 @@ def simulate(
 ) -> Samples:
     """Simulate `runs` drives of each of so many `builds` of the vehicle that `seed` draws.
 
-    The `preset`, "einn", "afw" or "campaign", sets the channels, lines and default counts. "campaign" drives each run
-    under six conditions and, unless `gaps` is false, lacks a few spectra. With `null`, the targets are unrelated to
-    the inputs.
+    The `preset`, such as "einn" or "afw", sets the channels, lines and default counts. "campaign" drives each run
+    under six conditions and, unless `gaps` is false, lacks a few spectra. "paths" and "hostile" are recorded as time
+    signals, and so have cross-spectra. With `null`, the targets are unrelated to the inputs.
     """
-    campaign = Programme(seed) if preset == "campaign" else Campaign(preset, seed)
+    campaign = campaign_of(preset, seed)
     builds, runs = campaign.preset.builds if builds is None else builds, campaign.preset.runs if runs is None else runs
     most = MAX_SAMPLES // len(campaign.drives(0)) if isinstance(campaign, Programme) else MAX_SAMPLES
+    most = MAX_RECORDINGS if campaign.preset.signals else most
     if min(builds, runs) < 1 or builds * runs > most:
         raise InputError(f"Asked for {builds} builds of {runs} runs. Ask for 1 to {most:,} runs in all.")
     samples = campaign.dataset(range(builds), runs, null)
     return with_gaps(samples, seed) if gaps and isinstance(campaign, Programme) and builds > 2 else samples
 
 
+def campaign_of(preset: str, seed: int) -> Campaign:
+    if preset in ("paths", "hostile"):
+        return Recordings(preset, seed)
+    return Programme(seed) if preset == "campaign" else Campaign(preset, seed)
+
+
 afw = partial(simulate, "afw")
 einn = partial(simulate, "einn")
 full_campaign = partial(simulate, "campaign")
+paths = partial(simulate, "paths")
+hostile = partial(simulate, "hostile")
 unrelated = partial(simulate, "einn", null=True)

@@ -8,14 +8,15 @@ import numpy as np
 import pyuff
 from openpyxl import Workbook
 
-from rnbench.data import Array, Samples
+from rnbench.data import Array, Channel, Samples
 from rnbench.data.spectra import a_weighting
 from rnbench.data.unit_labels import GRAVITY, REFERENCES
 from rnbench.errors import InputError
 from rnbench.importers.curves import SIMULATED
 from rnbench.outputs import check_empty
-from rnbench.simulator import Campaign, simulate, suspension
+from rnbench.simulator import Campaign, Recordings, campaign_of, simulate, suspension
 from rnbench.simulator.programme import ROADS, SPEEDS
+from rnbench.simulator.recordings import RATE
 from rnbench.simulator.vehicle import AXES, PARTS
 
 MAX_RUNS = 2_000
@@ -39,7 +40,7 @@ def write_exports(
 
     The `folder` must be new or empty, unless `force` is given.
     """
-    folder, campaign = Path(folder), Campaign(preset, seed)
+    folder, campaign = Path(folder), campaign_of(preset, seed)
     conditions = len(SPEEDS) * len(ROADS) if preset == "campaign" else 1
     if (builds or campaign.preset.builds) * (runs or campaign.preset.runs) * conditions > MAX_RUNS:
         raise InputError(f"Exports hold at most {MAX_RUNS:,} runs. Ask for fewer builds or runs.")
@@ -51,7 +52,11 @@ def write_exports(
         for name in ("runs", "suppliers"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         for row, file in enumerate(files):
-            write_run(folder / file, dataset.take(np.array([row])))
+            if isinstance(campaign, Recordings):
+                signals = campaign.signals(*divmod(row, runs or campaign.preset.runs), null)
+                _write_signals(folder / file, [each for each in dataset.described if not each.is_design], signals)
+            else:
+                write_run(folder / file, dataset.take(np.array([row])))
         if dataset.conditions:
             _write_run_sheet(folder / "runs.csv", dataset, files)
         _write_builds(folder, campaign, dataset.take(np.sort(np.unique(dataset.group, return_index=True)[1])))
@@ -78,29 +83,45 @@ def write_run(path: Path, run: Samples) -> None:
         is_microphone = channel.quantity == "pressure"
         rms = np.nan_to_num(REFERENCES[channel.quantity][0] * 10 ** (levels / 20) / (1 if is_microphone else GRAVITY))
         qualifiers = {"weighting_type": int(is_microphone), "window_type": 1, "amplitude_units": 2}
-        sets.append(_UNQUALIFIED | qualifiers)
-        sets.append(
-            pyuff.prepare_58(
-                id1=channel.name,
-                id2=SIMULATED,
-                id3="NONE",
-                func_type=2,
-                rsp_ent_name="NONE",
-                rsp_node=(*run.targets, *run.channels).index(channel) + 1,
-                rsp_dir=0,
-                ref_node=0,
-                ref_dir=0,
-                abscissa_spacing=1,
-                abscissa_spec_data_type=18,
-                abscissa_axis_units_lab="Hz",
-                ordinate_spec_data_type=15 if is_microphone else 12,
-                ordinate_axis_units_lab="Pa" if is_microphone else "g",
-                orddenom_spec_data_type=0,
-                x=run.freq,
-                data=rms * np.sqrt(2 * 1.5),
-            )
-        )
+        node = (*run.targets, *run.channels).index(channel) + 1
+        sets += [_UNQUALIFIED | qualifiers, _function(channel, node, "Hz", run.freq, rms * np.sqrt(2 * 1.5))]
     pyuff.UFF(str(path)).write_sets(sets, mode="overwrite")
+
+
+def _write_signals(path: Path, channels: list[Channel], signals: Array) -> None:
+    """`signals[channels, samples]` in SI units, as binary sets. Accelerations are written in g."""
+    times, sets = np.arange(signals.shape[1]) / RATE, []
+    for node, (channel, values) in enumerate(zip(channels, signals, strict=True), start=1):
+        own = values if channel.quantity == "pressure" else values / GRAVITY
+        sets.append(_function(channel, node, "s", times, own) | {"binary": 1})
+    # The library spoils binary sets in a file that it opened to overwrite.
+    path.write_bytes(b"")
+    pyuff.UFF(str(path)).write_sets(sets, mode="add")
+
+
+def _function(channel: Channel, node: int, x_unit: str, x: Array, values: Array) -> dict[str, Any]:
+    """A set 58: a spectrum along "Hz", or a signal along "s"."""
+    is_microphone = channel.quantity == "pressure"
+    fields: dict[str, Any] = pyuff.prepare_58(
+        id1=channel.name,
+        id2=SIMULATED,
+        id3="NONE",
+        func_type=2 if x_unit == "Hz" else 1,
+        rsp_ent_name="NONE",
+        rsp_node=node,
+        rsp_dir=0,
+        ref_node=0,
+        ref_dir=0,
+        abscissa_spacing=1,
+        abscissa_spec_data_type=18 if x_unit == "Hz" else 17,
+        abscissa_axis_units_lab=x_unit,
+        ordinate_spec_data_type=15 if is_microphone else 12,
+        ordinate_axis_units_lab="Pa" if is_microphone else "g",
+        orddenom_spec_data_type=0,
+        x=x,
+        data=values,
+    )
+    return fields
 
 
 def _write_run_sheet(path: Path, dataset: Samples, files: list[str]) -> None:

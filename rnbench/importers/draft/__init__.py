@@ -8,12 +8,13 @@ from pathlib import Path
 
 from rnbench.data.covariates import is_blank
 from rnbench.errors import InputError
+from rnbench.importers.curves import CROSS_SPECTRUM
 from rnbench.importers.draft.channels import choice_lines, convention_lines, find_channels, odd_files
 from rnbench.importers.draft.file_sets import file_sets
 from rnbench.importers.draft.frequencies import frequencies_line
 from rnbench.importers.draft.naming import evident_build, shape_of
 from rnbench.importers.draft.parts import is_part, part_lines
-from rnbench.importers.draft.placing import FileSet
+from rnbench.importers.draft.placing import FileSet, Placed
 from rnbench.importers.draft.recorded import Recorded
 from rnbench.importers.draft.run_sheets import sheet_lines
 from rnbench.importers.draft.writing import item, quoted, relative, remark
@@ -110,6 +111,16 @@ def _left_out_lines(reasons: dict[Path, str], recordings: list[Survey], base: Pa
     return lines
 
 
+def _sensors(sets: list[FileSet], excluded: set[str]) -> list[str]:
+    """The usable channels that are not microphones, and have time signals or exported cross-spectra."""
+
+    def has_phase(placed: Placed) -> bool:
+        return placed.curve.kind != "spectrum" or any(curve.kind == CROSS_SPECTRUM for curve in placed.file.curves)
+
+    channels = find_channels([each for found in sets for each in found.curves if key(each.build) not in excluded])
+    return [own.name for own in channels if not own.fault and own.quantity != "pressure" and has_phase(own.curves[0])]
+
+
 def _sheet_lines(
     plan: Survey | None, sets: list[FileSet], tables: list[Survey], base: Path, recorded: Recorded
 ) -> tuple[list[str], dict[str, str], set[str]]:
@@ -132,7 +143,7 @@ def _sheet_lines(
 
     if driven and all(found.knows_builds for found in sets):
         rows = {name: row for name, row in rows.items() if name in driven}
-    parts, columns = part_lines(plan.sheet, own := list(rows.values()), tables, base)
+    parts, columns = part_lines(plan.sheet, own := list(rows.values()), tables, base, _sensors(sets, set(absent)))
     recorded.add_columns(plan.sheet, own, taken=columns)
     dates = [entry.text for entry in entries_of(DATE, plan.sheet.records([], own))]
     lines = [*sheet_lines("build_sheet", plan, base), *parts]

@@ -10,6 +10,7 @@ from rnbench.data import unit_labels
 from rnbench.data.schema import PART_QUANTITIES
 from rnbench.importers.cells import Row, text
 from rnbench.importers.curves import Curve
+from rnbench.importers.draft.loads import proposed_points
 from rnbench.importers.draft.writing import blank, item, line, quoted, relative, remark
 from rnbench.importers.formats import headings
 from rnbench.importers.inspection import Survey
@@ -28,8 +29,13 @@ def is_part(curve: Curve) -> bool:
     return curve.kind == "force-velocity" or (curve.kind == "spectrum" and curve.quantity in PART_QUANTITIES)
 
 
-def part_lines(sheet: BuildTable, rows: list[Row], tables: list[Survey], base: Path) -> tuple[list[str], set[int]]:
-    """The lines of `parts` for these rows of the build sheet, and the columns that name parts, usable or not."""
+def part_lines(
+    sheet: BuildTable, rows: list[Row], tables: list[Survey], base: Path, sensors: list[str]
+) -> tuple[list[str], set[int]]:
+    """The lines of `parts` for these rows of the build sheet, and the columns that name parts, usable or not.
+
+    `sensors` are the inputs that may have cross-spectra, and so may load a part.
+    """
     lines, remarks, columns = [], [], set()
     for column, typed in enumerate(sheet.header):
         if column in (sheet.build_column, *map(sheet.column_of, (DATE, FAMILY))) or not typed:
@@ -54,6 +60,10 @@ def part_lines(sheet: BuildTable, rows: list[Row], tables: list[Survey], base: P
         own = {field: line(field, quoted(value)) for field, value in working[0].items()}
         if len(working) > 1:
             own["files"] = blank("files", f"one of {listed([quoted(fields['files']) for fields in working])}")
+        if points := proposed_points(working[0]["name"], sensors):
+            own["at"] = line("at", f"[{', '.join(map(quoted, points))}]", "what loads it, guessed from the names")
+        elif sensors:
+            own["at"] = remark("at: [...]  the channels or points whose motion loads it, for transfer paths")
         lines += item(list(own.values()))
     return [*remarks, "parts:", *lines] if lines else remarks, columns
 

@@ -81,5 +81,5 @@ def _waveform(name: str, y: Array, unit: str, properties: dict[str, Any]) -> Cur
     if not 0 < step < np.inf:
         raise InputError(f"The points of {name!r} are {step:g} apart. Export it again.")
     if kind == "time":
-        return Curve(name, kind, y, rate=1 / step, unit=unit)
+        return Curve(name, kind, y, rate=1 / step, unit=unit, started=f"{properties.get('wf_start_time')} {start:g}")
     return Curve(name, kind, y, start + step * np.arange(len(y)), unit=unit)

@@ -6,7 +6,7 @@ Each set is read by the counts in its header, so a padded, short or unterminated
 import codecs
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 from rnbench.data import Array, unit_labels
 from rnbench.errors import InputError
 from rnbench.importers import limits
-from rnbench.importers.curves import SIMULATED, Curve, Fact, tell_apart
+from rnbench.importers.curves import CROSS_SPECTRUM, SIMULATED, Curve, Fact, tell_apart
 from rnbench.importers.formats import uff_numbers
 from rnbench.importers.formats.uff_numbers import integer
 from rnbench.names import listed
@@ -30,7 +30,7 @@ _HEADER = re.compile(rb"([^\n]*)\n" * _HEADER_LINES)
 _POINT = re.compile(r"(.{0,11})(?=.{9}\d.{3}\d) *(-?\d+) +(-?[0-6])(?!\d)")
 _WHOLE_NUMBER = re.compile(rb"([dDeE][-+]\d\d+|\s)\Z")
 
-_FUNCTIONS = {1: "time", 2: "spectrum", 9: "spectrum", 12: "spectrum", 3: "cross spectrum", 4: "FRF", 6: "coherence"}
+_FUNCTIONS = {1: "time", 2: "spectrum", 9: "spectrum", 12: "spectrum", 3: CROSS_SPECTRUM, 4: "FRF", 6: "coherence"}
 _DIRECTIONS = ("X", "Y", "Z", "RX", "RY", "RZ")
 # For each code, the quantity and its exponents of length and force.
 _QUANTITIES = {
@@ -218,6 +218,11 @@ def _curve(function: _Function, header: list[str]) -> Curve:
     name, *aliases = _names(_text(ids[0]), *_point(where))
     simulated = any(SIMULATED in line for line in ids)
     curve = Curve(name, kind, function.y, x, rate, y_label, aliases=tuple(aliases), simulated=simulated)
+    curve.started, curve.points = f"{_text(ids[2])} {function.first:g}", (repr(_point(where)),)
+    if kind == CROSS_SPECTRUM:
+        # The reference stands 25 columns after the response, in the same layout.
+        with suppress(ValueError):
+            curve.points += (repr(_point(where[25:])),)
     if function_type == 9:
         curve.mark_as_density("its function type")
     if curve.is_measurement and y_code in _QUANTITIES:

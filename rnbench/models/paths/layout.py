@@ -1,0 +1,147 @@
+"""Which paths there are: each is one sensor's motion, times the stiffness of one part that it loads, or alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from rnbench.data import Array, Channel, Samples
+from rnbench.data.points import direction, is_at
+from rnbench.data.units import could_be_levels
+
+NO_RUNS = "no training run has cross-spectra with the target"
+OTHER = -1  # the owner of what passes a part's sensor by some other way
+_ATTACHMENT = 1e7  # N/m: a usual design target for the body where a part is bolted to it
+_LEAST_YIELDING = 0.1  # a body is designed to be up to ten times as stiff as its bushes, however soft those are
+_MOST_SENSORS = 24  # unless more load parts
+_MOST_PRODUCTS = 4_000_000  # lines x paths x paths
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Places are those among the inputs."""
+
+    sensors: Array  # their places
+    sensor: Array  # [paths]: each path's, among the sensors
+    owner: Array  # [paths]: the place of its part's first table, or of its point's first sensor; or else OTHER
+    tables: Array  # [paths, inputs]: weights that average the tables of its part. They are zero without a part
+    linear: Array  # [inputs]: which tables are not in dB
+    usual: Array  # [paths, lines]: the level of those tables in the mean training build
+    yielding: Array  # [paths, lines]: that build's stiffness over the body's, which is in series with it
+
+    @classmethod
+    def of(cls, train: Samples, sensors: Array, with_parts: bool = True) -> Self:
+        channels, paths = train.channels, []
+        parts = _tables_by_part(train) if with_parts else []
+        first = {
+            channel.part or channel.name: index
+            for index, channel in reversed(list(enumerate(channels)))
+            if channel.is_design
+        }
+        for own in parts:
+            for sensor in _loading([channels[index] for index in own], train, sensors):
+                axis = direction(channels[sensors[sensor]].name)[1]
+                along = [index for index in own if axis and direction(channels[index].name)[1] == axis] or own
+                paths.append((sensor, first[channels[own[0]].part or channels[own[0]].name], along))
+        loaded, points = {sensor for sensor, _, _ in paths}, dict[str, int]()
+        for sensor, place in enumerate(sensors.tolist()):
+            paths.append(
+                (sensor, OTHER if sensor in loaded else points.setdefault(point_of(channels[place]), place), [])
+            )
+        tables = np.zeros((len(paths), len(channels)))
+        for weights, (_, _, along) in zip(tables, paths, strict=True):
+            weights[along] = 1 / max(len(along), 1)
+        linear = tables.any(axis=0) & [not _in_db(train, index) for index in range(len(channels))]
+        usual = tables @ _levels(train.X, linear).mean(axis=0)
+        yielding = [
+            _yielding(channels[along[0]], level, train.freq) if along else 0 * level
+            for level, (_, _, along) in zip(usual, paths, strict=True)
+        ]
+        sensor, owner = np.array([path[:2] for path in paths]).T
+        return cls(sensors, sensor, owner, tables, linear, usual, np.array(yielding))
+
+    @classmethod
+    def within_limits(cls, train: Samples, sensors: Array) -> Self:
+        """With as many of the `sensors`, which come best first, as time and memory allow."""
+        layout = cls.of(train, sensors)
+        counts = np.bincount(layout.sensor).cumsum()
+        kept = max(1, np.count_nonzero(counts**2 * len(train.freq) <= _MOST_PRODUCTS))
+        named = sum(is_at(train.channels[place], named_points(train)) for place in sensors)
+        return cls.of(train, np.sort(sensors[: min(kept, max(named, _MOST_SENSORS))]))
+
+    @property
+    def has_part(self) -> Array:
+        return np.asarray(self.tables.any(axis=1))
+
+    @property
+    def gathering(self) -> Array:
+        """`[paths, sensors]`: sums the paths of each sensor."""
+        return np.eye(len(self.sensors))[self.sensor]
+
+    def stiffness(self, X: Array) -> Array:
+        """What each path passes beside that of the mean build, `[..., lines, paths]`, for `X[..., inputs, lines]`."""
+        ratio = 10 ** ((self.tables @ _levels(X, self.linear) - self.usual).clip(-60, 60) / 20)
+        return np.asarray(ratio * (1 + self.yielding) / (1 + self.yielding * ratio)).mT
+
+
+def point_of(channel: Channel) -> str:
+    """What to call the paths from a sensor that loads no part."""
+    return channel.part or direction(channel.name)[0] or channel.name
+
+
+def named_points(samples: Samples) -> list[str]:
+    return list(dict.fromkeys(name for channel in samples.channels for name in channel.at))
+
+
+def usable(train: Samples) -> tuple[Array, Array]:
+    """The rows to learn the target's paths from, and the places of the sensors that all of them have, best first.
+
+    A sensor that loads a part is worth the loss of some rows, and any other is not.
+    """
+    cross = train.cross
+    if cross is None or not len(rows := np.flatnonzero(cross.heard[:, 0] & cross.recorded.any(axis=1))):
+        return np.empty(0, dtype=int), np.empty(0, dtype=int)
+    there, names = cross.recorded[rows], named_points(train)
+    named = np.array([is_at(train.channels[place], names) or not names for place in cross.channels])
+    kept = np.ones(len(rows), dtype=bool)
+    for place in np.argsort(-there.sum(axis=0), kind="stable"):
+        if (named[place] or not named.any()) and 2 * np.sum(kept & there[:, place]) >= len(rows):
+            kept &= there[:, place]
+    coherence = np.mean(np.abs(cross.with_targets[rows[kept], 0]) ** 2, axis=(0, 1))
+    best = np.lexsort((-coherence, ~named))
+    return rows[kept], cross.channels[best[there[kept].all(axis=0)[best]]]
+
+
+def _tables_by_part(train: Samples) -> list[list[int]]:
+    """The places of each part's tables. A stiffness and a damping act side by side, and so count as two."""
+    found: dict[tuple[str, str], list[int]] = {}
+    for index, channel in enumerate(train.channels):
+        if channel.is_design and (_in_db(train, index) or (train.X[:, index] > 0).all()):
+            found.setdefault((channel.part or channel.name, channel.measures), []).append(index)
+    return list(found.values())
+
+
+def _loading(tables: list[Channel], train: Samples, sensors: Array) -> Iterator[int]:
+    """The sensors that load a part. If it does not say, any may, and the fit must find out."""
+    at = [name for table in tables for name in table.at]
+    return (sensor for sensor, place in enumerate(sensors) if not at or is_at(train.channels[place], at))
+
+
+def _in_db(train: Samples, index: int) -> bool:
+    channel = train.channels[index]
+    return channel.in_db or (not channel.unit and could_be_levels(train.X[:, index]))
+
+
+def _levels(X: Array, linear: Array) -> Array:
+    levels = X.copy()
+    levels[..., linear, :] = 20 * np.log10(X[..., linear, :].clip(1e-300))
+    return levels
+
+
+def _yielding(table: Channel, level: Array, freq: Array) -> Array:
+    unit = table.parsed_unit
+    if unit.quantity != table.measures:
+        return np.full_like(level, _LEAST_YIELDING)
+    stiffness = unit.size * 10 ** (level / 20) * (2 * np.pi * freq if unit.quantity == "damping" else 1)
+    return np.asarray(np.clip(stiffness / _ATTACHMENT, _LEAST_YIELDING, 1.0))
