@@ -4,6 +4,7 @@ from .data import Channel as Channel
 from .data import Dataset as Dataset
 from .data.files import load_dataset as load_dataset
 from .data.files import save_dataset as save_dataset
+from .decisions.paths import paths as paths
 from .decisions.whatif import whatif as whatif
 from .errors import InputError as InputError
 from .execution.resources import Resources as Resources

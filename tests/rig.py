@@ -56,7 +56,7 @@ class Rig:
         freq, density = signal.csd(signals[:, None], signals[None], RATE, nperseg=RATE // 2)
         return 2 * density[..., np.isin(freq, self.freq)]
 
-    def truth(self, build, run=0):
+    def true_contributions(self, build, run=0):
         """The level of each part, and of the wind, at the first seat."""
         return 10 * np.log10(self.cross(self.run(build, run)[1][0]).diagonal().real.T / 20e-6**2)
 

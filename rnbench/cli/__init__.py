@@ -13,6 +13,7 @@ from rnbench.cli import (
     importing,
     inspect,
     listing,
+    paths,
     predict,
     publish,
     report,
@@ -68,6 +69,7 @@ _VERBS = [
     fit.fit,
     predict.predict,
     whatif.whatif,
+    paths.paths,
 ]
 
 

@@ -73,7 +73,7 @@ class CrossSpectra:
     def digest(self) -> str:
         state = hashlib.sha256()
         for array in vars(self).values():
-            state.update(np.ascontiguousarray(array).ravel().view(np.uint8))
+            state.update(np.ascontiguousarray(array).ravel().view(np.uint8).data)
         return state.hexdigest()[:20]
 
     @property
@@ -124,11 +124,11 @@ class CrossSpectra:
 
     def to_target(self, row: int, channels: Array, target: int = 0) -> Array:
         """One row's coherencies of these inputs with a target, `[lines, channels]`."""
-        return self.with_targets[row, target][:, self._places(channels)].astype(complex)
+        return np.array(self.with_targets[row, target][:, self._places(channels)], dtype=complex)
 
-    def complete(self, channels: Array, target: int | None = None) -> Array:
-        """The rows that have all of these inputs, and the target if one is named."""
-        return np.flatnonzero(self.has(channels).all(axis=1) & (True if target is None else self.heard[:, target]))
+    def complete(self, channels: Array) -> Array:
+        """The rows that have all of these inputs."""
+        return np.flatnonzero(self.has(channels).all(axis=1))
 
     def usual(self, rows: Array, channels: Array) -> Array:
         """The mean of `between` over rows that have all of these inputs."""

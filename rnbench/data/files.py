@@ -78,7 +78,7 @@ def dataset_file(dataset: Samples, path: Path) -> bytes:
         pq.write_table(table, content, compression="zstd", use_dictionary=False, write_page_checksum=True)
     else:
         columns |= {"channels": [channel.name for channel in dataset.channels], _KEY: json.dumps(header)}
-        np.savez(content, freq=dataset.freq, **columns, **spectra, **cross)
+        np.savez(content, freq=dataset.freq, **columns | spectra | cross)
     return content.getvalue()
 
 

@@ -77,8 +77,10 @@ def with_known_parts(samples: Samples) -> Samples:
     """A run that lacks a part's table counts as one without cross-spectra: an estimate is too rough for its paths."""
     if not samples.cross:
         return samples
-    lacks_table = np.isnan(samples.X[:, [channel.is_design for channel in samples.channels], 0]).any(axis=1)
-    return samples.replace(cross=replace(samples.cross, recorded=samples.cross.recorded & ~lacks_table[:, None]))
+    tables = samples.X[:, [channel.is_design for channel in samples.channels], 0]
+    return samples.replace(
+        cross=replace(samples.cross, recorded=samples.cross.recorded & ~np.isnan(tables).any(axis=1, keepdims=True))
+    )
 
 
 def filled(samples: Samples, known: Samples) -> Samples:

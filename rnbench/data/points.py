@@ -20,6 +20,12 @@ def direction(name: str) -> tuple[str, str, int]:
     return key(name), "", 1
 
 
+def point_name(name: str) -> str:
+    """A sensor's point, spelt as in its name."""
+    point = direction(name)[0]
+    return next((name[:end] for end in range(1, len(name)) if key(name[:end]) == point), name)
+
+
 def is_at(channel: Channel, names: Sequence[str]) -> bool:
     """Whether it is a measured channel that one of these names stands for: by itself, its point or its `part`."""
     return not _spellings(channel).isdisjoint(map(key, names))

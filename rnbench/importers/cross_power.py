@@ -47,7 +47,7 @@ def of_signals(signals: Sequence[Array], rates: Sequence[float], freq: Array) ->
     gain = np.sqrt(
         [2 / (count * rate * np.sum(levels.hann(size) ** 2)) for rate, size in zip(rates, sizes, strict=True)]
     )
-    return power * gain * gain[:, None]
+    return np.asarray(power * gain * gain[:, None])
 
 
 def together(taken: Sequence[Taken], freq: Array) -> list[list[Taken]]:
@@ -121,7 +121,7 @@ def _check_alike(curve: Curve, *autopowers: Taken) -> None:
     if not np.iscomplexobj(curve.y):
         raise InputError("they have no phase")
     stated: Mapping[str, Any] = {name: value for name, value, _ in curve.facts if name in _SHARED}
-    units = {unit_labels.unit_of(piece) for piece in re.split(r"[*·×]|/\s*Hz", curve.unit)} - {None}
+    units = {unit_labels.unit_of(piece) for piece in re.split(r"[*·\u00d7]|/\s*Hz", curve.unit)} - {None}
     as_squares = {"linear": "power", "asd": "psd"}
     for name, value in stated.items():
         if any(as_squares.get(own := each.known.get(name, value), own) != value for each in autopowers):

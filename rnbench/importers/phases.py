@@ -72,7 +72,7 @@ class Phases:
             if self._had_signals and self._kept != _NONE and inputs and self._targets:
                 self.notes["There are no cross-spectra, as most runs have no target recorded with an input."] = None
             return None
-        names = [*(inputs[place] for place in places), *self._targets]
+        names = [*(inputs[place] for place in places.tolist()), *self._targets]
         if self._size_of(len(runs), len(places)) > cross.MOST_VALUES:  # a run without any takes room too
             self._reduce()
             return self.gathered(runs, inputs)

@@ -18,6 +18,7 @@ from rnbench.inference.history import History, part_channels, unclear_parts
 from rnbench.inference.model_file import Description, FittedModel, HeldOut, Training, probe_lines, typical_prediction
 from rnbench.inference.widening import Widening
 from rnbench.learners.predictors import Predictor, finite_predictions
+from rnbench.models.paths.contributions import contributions
 from rnbench.outputs import Outputs
 from rnbench.planning.fits import Fit
 from rnbench.planning.jobs import make_jobs, workers_that_fit
@@ -62,7 +63,10 @@ def fit(
     outputs = Outputs("fit", [source_name(data)], force)
     if out is not None:
         outputs.check(Path(out))
-    samples = load_training_data(data)
+    measured = load_training_data(data)
+    if reason := recipe.learner.cannot_run_on(measured):
+        raise InputError(f"The model {model} cannot run on {measured.name}: {reason}.")
+    samples = recipe.learner.shown(measured)
     folds = min(FOLDS, math.ceil(ENOUGH_HELD_OUT * FOLDS / samples.block_count))
     trials = [Fit(samples.fingerprint, recipe, Split(JUDGING, fold, seed)) for fold in range(folds)]
     by_family = [
@@ -76,6 +80,9 @@ def fit(
             held_out, state = _held_out(trials, tried[:folds], samples), predictor.state()
             no_rows = HeldOut(*(own[:0] for own in vars(held_out).values()))
             held_out_families = _held_out(by_family, tried[folds:], samples) if by_family else no_rows
+            levels = samples.without_cross_spectra()
+            without_cross = _held_out(trials, tried[:folds], levels) if samples.cross else no_rows
+            by_part = contributions(measured)
             mean, history = np.nanmean(samples.X, axis=0), History.of(samples)
             typical = typical_prediction(predictor, mean, samples.schema)
     except InputError:
@@ -102,11 +109,13 @@ def fit(
         freq=samples.freq.tolist(),
         bands=samples.schema.bands_by_target,
         covariates=samples.schema.covariates,
+        sensors=samples.cross.channels.tolist() if samples.cross else [],
+        with_contributions=list(by_part),
     )
     (low, high), tested = ([np.nanmin(own, axis=0), np.nanmax(own, axis=0)] for own in (samples.X, samples.covariates))
     training = Training(mean, low, high, typical, np.array(tested), probe_lines(samples.X))
     widening = Widening.of(samples, held_out.build, held_out.spectra, held_out.levels)
-    fitted = FittedModel(about, state, training, held_out, held_out_families, widening, history)
+    fitted = FittedModel(about, state, training, held_out, held_out_families, without_cross, widening, history, by_part)
     if out is not None:
         outputs.write({Path(out): fitted.file()})
     return fitted
@@ -133,7 +142,8 @@ def _held_out(fits: Sequence[Fit], predictors: Sequence[Predictor], samples: Sam
     rows = np.concatenate([test for _, test in splits])
     pairs = zip(predictors, splits, strict=True)
     own = np.vstack([finite_predictions(predictor, samples.take(test)) for predictor, (_, test) in pairs])
-    mean = np.vstack([expected_targets(samples.take(train), samples.take(test))[0] for train, test in splits])
+    levels = samples.without_cross_spectra()
+    mean = np.vstack([expected_targets(levels.take(train), levels.take(test))[0] for train, test in splits])
     measured = samples.Y[rows]
     return HeldOut(
         spectra=own - measured,

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import ndtri, stdtrit
 
 from rnbench.data import Array, Samples
-from rnbench.data.gaps import filled
+from rnbench.data.gaps import filled, with_known_parts
 from rnbench.data.scaling import reciprocal
 from rnbench.data.splits import FOLDS, grouped_split
 from rnbench.inference.model_file import FittedModel, HeldOut
@@ -30,6 +30,9 @@ def margins(fitted: FittedModel, samples: Samples) -> tuple[Array, Array]:
         np.sqrt((np.stack(own)[new_family.astype(int)].T * factor).T ** 2 + np.multiply.outer(lateness, drift))
         for *own, drift in zip(usual, strange, (widening.line_drift, widening.band_drift), strict=True)
     )
+    if (without_phase := lacks_cross_spectra(fitted, samples)).any():
+        for margin, own, worse in zip((lines, bands), usual, _usual(fitted.held_out_without_cross), strict=True):
+            margin[without_phase] *= np.maximum(1, worse * reciprocal(own))
     lacking = np.isnan(np.hstack([samples.X[..., 0], samples.covariates]))
     patterns = np.unique(lacking[lacking.any(axis=1)], axis=0)
     for gaps, shifts in zip(patterns, _shifts(fitted, patterns), strict=True):
@@ -37,6 +40,12 @@ def margins(fitted: FittedModel, samples: Samples) -> tuple[Array, Array]:
         for margin, shift in zip((lines, bands), shifts, strict=True):
             margin[rows] = np.hypot(margin[rows], quantile * np.sqrt(np.mean(shift**2, axis=0)))
     return lines, bands
+
+
+def lacks_cross_spectra(fitted: FittedModel, samples: Samples) -> Array:
+    """Whether each sample lacks any of those that the model was trained with."""
+    cross, sensors = with_known_parts(samples).cross, np.array(fitted.about.sensors, dtype=int)
+    return np.asarray(~cross.has(sensors).all(axis=1)) if cross else np.full(len(samples), len(sensors) > 0)
 
 
 def _usual(errors: HeldOut) -> tuple[Array, ...]:

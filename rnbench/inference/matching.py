@@ -22,9 +22,11 @@ NEW_CATEGORY = -1.0
 def matched(fitted: FittedModel, dataset: Samples) -> Samples:
     """The data in the model's own schema. A dead sensor is missing, and so is a target that it does not have."""
     schema, lines = fitted.schema, _lines(fitted, dataset)
-    X = dataset.X[:, _channels(fitted, dataset)][..., lines]
+    X = dataset.X[:, channels := np.array(_channels(fitted, dataset))][..., lines]
+    cross = dataset.cross.of_targets([]).of_inputs(channels, lines) if dataset.cross and fitted.about.sensors else None
     covariates = np.reshape([_covariate(each, dataset) for each in schema.covariates], (len(schema.covariates), len(X)))
-    samples = dataset.replace(X=X, Y=_targets(fitted, dataset)[..., lines], covariates=covariates.T, schema=schema)
+    Y = _targets(fitted, dataset)[..., lines]
+    samples = dataset.replace(X=X, Y=Y, covariates=covariates.T, cross=cross, schema=schema)
     samples = without_dead(samples, fitted.known)
     lacking = np.isnan(samples.X[..., 0])
     for row in np.flatnonzero(lacking.all(axis=1))[:1]:

@@ -10,7 +10,8 @@ from rnbench.data import Array, Band, Channel, Samples
 from rnbench.data.schema import OVERALL_A, band_of, is_resolved
 from rnbench.data.units import could_be_levels
 from rnbench.inference.widening import Widening
-from rnbench.learners.supplies import Preparation, prefixed, section
+from rnbench.learners.supplies import Preparation
+from rnbench.models.states import prefixed, section
 from rnbench.models.terms import Fitted, Kernel, Linear, Neighbours, PerLine, PowerSum, Smooth, Term
 
 Kind = TypeVar("Kind", bound=Term)
@@ -80,7 +81,8 @@ def from_version_1(
     }
     # Its intervals stay as wide for one sample as for another.
     held_out = section("held_out", arrays)
-    arrays |= prefixed("held_out_families", {name: own[:0] for name, own in held_out.items()})
+    for others in ("held_out_families", "held_out_without_cross"):
+        arrays |= prefixed(others, {name: own[:0] for name, own in held_out.items()})
     drifts = (np.zeros(held_out[name].shape[1:]) for name in ("spectra", "levels"))
     arrays |= prefixed(
         "widening", vars(Widening(np.zeros(len(mean.channels)), np.zeros(2), np.full(2, np.nan), *drifts))

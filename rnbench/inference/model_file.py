@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,8 @@ from rnbench.inference.widening import Widening
 from rnbench.learners import learner_for
 from rnbench.learners.predictors import Predictor, State, agree, finite_predictions
 from rnbench.learners.supplies import known_rows
+from rnbench.models.paths.contributions import Contributions
+from rnbench.models.states import section
 from rnbench.plugins import load_plugins
 
 FORMAT_VERSION = 2
@@ -53,6 +55,8 @@ class Description(pydantic.BaseModel):
     freq: list[float]
     bands: tuple[tuple[Band, ...], ...]  # by target
     covariates: tuple[Covariate, ...] = ()
+    sensors: list[int] = []  # the places of the inputs whose cross-spectra it was shown
+    with_contributions: list[int] = []  # those of the targets that have them
 
 
 @dataclass(frozen=True)
@@ -80,15 +84,17 @@ class HeldOut:
 
 @dataclass(frozen=True, repr=False)
 class FittedModel:
-    """What `fit` returns, and `predict` and `whatif` take."""
+    """What `fit` returns, and `predict`, `whatif` and `paths` take."""
 
     about: Description
     state: State
     training: Training
     held_out: HeldOut
     held_out_families: HeldOut  # with no rows if there are no families
+    held_out_without_cross: HeldOut  # from the levels alone; with no rows if the model was shown nothing else
     widening: Widening
     history: History
+    contributions: Mapping[int, Contributions]  # by the target's place
 
     def __repr__(self) -> str:
         return f"{self.about.model}, fitted on {self.about.data}"
@@ -154,9 +160,10 @@ class FittedModel:
 
     def file(self) -> bytes:
         sections = {"state": self.state} | {name: vars(getattr(self, name)) for name in _SECTIONS}
+        sections |= {f"contributions/{target}": vars(own) for target, own in self.contributions.items()}
         arrays = {
-            f"{section}/{name}": np.array(array, order="C")
-            for section, members in sections.items()
+            f"{prefix}/{name}": np.array(array, order="C")
+            for prefix, members in sections.items()
             for name, array in members.items()
         }
         about = self.about.model_dump(mode="json")
@@ -187,6 +194,7 @@ _SECTIONS: dict[str, Any] = {
     "training": Training,
     "held_out": HeldOut,
     "held_out_families": HeldOut,
+    "held_out_without_cross": HeldOut,
     "widening": Widening,
     "history": History,
 }
@@ -224,10 +232,12 @@ def load_model(source: str | Path | FittedModel, plugins: Iterable[str | Path] =
 
             about, state, arrays = from_version_1(about, state, arrays)
         sections = {
-            section: kind(**{field.name: arrays[f"{section}/{field.name}"] for field in fields(kind)})
-            for section, kind in _SECTIONS.items()
+            name: kind(**{field.name: arrays[f"{name}/{field.name}"] for field in fields(kind)})
+            for name, kind in _SECTIONS.items()
         }
-        return FittedModel(Description.model_validate(about), state, **sections)
+        about = Description.model_validate(about)
+        found = {own: Contributions(**section(f"contributions/{own}", arrays)) for own in about.with_contributions}
+        return FittedModel(about, state, **sections, contributions=found)
     except InputError:
         raise
     except OSError as error:

@@ -12,7 +12,7 @@ from rnbench.data import Array, Band, Channel, Samples
 from rnbench.data.builds import alike_rows
 from rnbench.data.gaps import gap_findings
 from rnbench.data.scaling import resolution
-from rnbench.inference.intervals import margins
+from rnbench.inference.intervals import lacks_cross_spectra, margins
 from rnbench.inference.matching import NEW_CATEGORY, matched
 from rnbench.inference.model_file import FittedModel, load_model, probe_lines
 from rnbench.names import key, printable
@@ -68,6 +68,8 @@ def predict(
         log.warning(printable(f"Check: {finding}"))
     for finding in gap_findings(samples.without_target()):
         log.warning(printable(f"{finding} Their intervals are wider."))
+    if count := lacks_cross_spectra(fitted, samples).sum():
+        log.warning(f"Samples that lack cross-spectra, which the model uses: {count}. Their intervals are wider.")
     spectra = {"predicted": fitted.spectra(samples)} | ({} if np.isnan(samples.Y).all() else {"measured": samples.Y})
     flags = {"outside_range": np.isin(samples.sample, outside["sample"].to_numpy(str)), "trained_on": trained_on}
 

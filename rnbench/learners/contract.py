@@ -25,6 +25,7 @@ from rnbench.training.settings import Settings
 Ability = Literal["gpu", "workers", "cross-spectra"]
 # One AVX-512 core. Only ratios matter to the schedule; estimates are scaled by a measurement.
 FLOPS = 200e9
+_CROSS_OPERATIONS, _CROSS_BYTES = 2e5, 32  # for each value of the cross-spectra
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,9 @@ class Learner(ABC):
         views = self._views(plain_schema(samples.schema, covariate_columns(samples)))
         one = self._cost(recipe, views[0], rows)
         stackable = one.stackable or (on_gpu and self._stacks_on_gpu(recipe, views[0]))
-        return replace(one, seconds=one.seconds * len(views), stackable=stackable)
+        crossed = cross.size if (cross := self.shown(samples).cross) else 0
+        seconds = one.seconds * len(views) + _CROSS_OPERATIONS * crossed / FLOPS
+        return replace(one, seconds=seconds, memory=one.memory + _CROSS_BYTES * crossed, stackable=stackable)
 
     def time(self, tasks: Sequence[Task], cost: Cost) -> float:
         """The seconds of one of these fits on this machine, from a small sample of the work."""

@@ -133,7 +133,7 @@ class Recordings(Campaign):
         """Signals whose power per hertz is the squared size of `amplitudes[..., bins]`."""
         full = np.zeros((*amplitudes.shape[:-1], len(self._driven)), dtype=complex)
         full[..., self._driven] = amplitudes
-        return np.fft.irfft(full, norm="ortho") * np.sqrt(RATE / 2)
+        return np.asarray(np.fft.irfft(full, norm="ortho") * np.sqrt(RATE / 2))
 
     def _in_bins(self, signals: Array) -> Array:
         return np.asarray(np.fft.rfft(signals, norm="ortho")[..., self._driven] / np.sqrt(RATE / 2))
@@ -141,7 +141,7 @@ class Recordings(Campaign):
 
 def _gaussian(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     """Complex, with a mean power of one."""
-    return (rng.normal(size=shape) + 1j * rng.normal(size=shape)) / np.sqrt(2)
+    return np.asarray((rng.normal(size=shape) + 1j * rng.normal(size=shape)) / np.sqrt(2))
 
 
 def _powers(matrices: Array) -> Array:

@@ -30,6 +30,8 @@ def uff58(
     encoding="utf-8",
     node=1,
     direction=0,
+    reference="NONE",
+    date="NONE",
 ):
     """One function. It is uneven if `x` is given."""
     y = np.asarray(y)
@@ -49,8 +51,8 @@ def uff58(
         "    -1",
         opening,
         title,
-        *["NONE"] * 4,
-        f"{function:5}{0:10}{0:5}{0:10} {name:10}{node:10}{direction:4} {'NONE':10}{0:10}{0:4}",
+        *["NONE", date, "NONE", "NONE"],
+        f"{function:5}{0:10}{0:5}{0:10} {name:10}{node:10}{direction:4} {reference:10}{int(function == 3):10}{0:4}",
         f"{kind:10}{count or len(y):10}{int(x is None):10}{start:13.5E}{step:13.5E}{0:13.5E}",
         *(f"{c:10}{0:5}{0:5}{0:5} {'NONE':20} {u:20}" for c, u in [(x_code, x_unit), (code, unit), *[(0, "NONE")] * 2]),
     ]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from rnbench.data.points import direction
+from rnbench.data.points import point_name
 from rnbench.names import key
 
 _AXLES = {
@@ -19,13 +19,11 @@ def proposed_points(part: str, channels: Sequence[str]) -> list[str]:
 
     If some of them are named as knuckles are, only those. Without a clue there are none.
     """
-    points = {direction(name)[0]: name for name in channels}
+    points = dict.fromkeys(map(point_name, channels))
     axle, side = _first(_AXLES, part), _first(_SIDES, part)
     near = [point for point in points if axle and _first(_AXLES, point) == axle]
     near = [point for point in near if not side or _first(_SIDES, point) in (side, "")]
-    near = [point for point in near if re.search(_WHEEL, point)] or near
-    # As the files spell it, where the key has not changed its length.
-    return [typed if key(typed := points[point][: len(point)]) == point else point for point in near]
+    return [point for point in near if re.search(_WHEEL, key(point))] or near
 
 
 def _first(meanings: dict[str, str], name: str) -> str:

@@ -17,8 +17,8 @@ _FOLDS, _DRAWS = 8, 8
 _MOST_SMEARED = 1.0  # a third where the transfer is smooth, and more where a resonance is narrower than a line
 _INSEPARABLE = 0.995  # the share of a part's contribution that another part's paths could have made instead
 # The errors of a contribution's amplitude, as factors on: its spread over refits; its spread over draws from the
-# posterior; itself; and itself times the share of the part's deflection that the body takes.
-_REFITS, _POSTERIOR, _TOLERANCE, _YIELDING = 1.0, 3.0, 0.1, 0.5
+# posterior, which knows nothing of a wrong model; itself; and itself times the share of the motion that the body takes.
+_DOUBTS = np.array([1.0, 3.0, 0.1, 0.5])
 
 
 @dataclass(frozen=True)
@@ -99,26 +99,27 @@ def _of_target(samples: Samples, rows: Array, estimation: Estimation) -> Contrib
     for cell in (_Cell.of(samples, own, model) for own in members):
         by_part = np.array([_of_part(model, cell, own, others) for own in paths])
         carried, yielded, refits, drawn = np.split(in_columns(by_part), [1, 2, 2 + folds], axis=1)
-        doubt = _REFITS**2 * (folds - 1) * np.sqrt(refits).var(axis=1) + _TOLERANCE**2 * carried[:, 0]
-        doubt += (
-            _POSTERIOR**2 * np.mean((np.sqrt(drawn) - np.sqrt(carried)) ** 2, axis=1) + _YIELDING**2 * yielded[:, 0]
+        errors = (
+            (folds - 1) * np.sqrt(refits).var(axis=1),
+            np.mean((np.sqrt(drawn) - np.sqrt(carried)) ** 2, axis=1),
+            carried[:, 0],
+            yielded[:, 0],
         )
-        found.append((carried[:, 0], doubt, *in_columns(cell.powers)))
-    carried, doubt, *powers_ = (np.array(own, dtype=np.float32) for own in zip(*found, strict=True))
+        found.append((carried[:, 0], np.tensordot(_DOUBTS**2, errors, 1), *in_columns(cell.powers)))
+    carried, doubt, total, coherent, unexplained = (np.array(own, dtype=np.float32) for own in zip(*found, strict=True))
 
     usual = carried.mean(axis=0, dtype=float)[:, None, : len(samples.freq)] / 10 ** (model.level / 10) + 1e-30
-    inseparable = in_columns(_mimicry(estimation.gram, model.transfer, paths) * usual) > _INSEPARABLE * in_columns(
-        usual
-    )
+    copied = in_columns(_mimicry(estimation.gram, model.transfer, paths) * usual)
+    inseparable = copied > _INSEPARABLE * in_columns(usual)
     # Such a part may carry anything from nothing to what both do.
     doubt = np.maximum(doubt, inseparable.any(axis=1) * carried + np.einsum("pqc,nqc->npc", inseparable, carried))
-    covariates = np.array([samples.covariates[own].mean(axis=0) for own in members])
-    return Contributions(owners, build[[own[0] for own in members]], covariates, carried, doubt, *powers_, inseparable)
+    builds, covariates = build[[own[0] for own in members]], np.array([samples.covariates[own[0]] for own in members])
+    return Contributions(owners, builds, covariates, carried, doubt, total, coherent, unexplained, inseparable)
 
 
 def _smearing(model: TransferPaths) -> Array:
     """The share of the second of the `powers` that the paths carry too."""
-    return np.minimum(model.rest[0], _MOST_SMEARED)
+    return np.asarray(np.minimum(model.rest[0], _MOST_SMEARED))
 
 
 def _of_part(model: TransferPaths, cell: _Cell, paths: Array, others: Array) -> Array:
@@ -141,7 +142,6 @@ def _mimicry(gram: Array, transfer: Array, paths: Array) -> Array:
     for own in paths:
         block, pull = gram[:, own][:, :, own], pulls[..., own].transpose(1, 2, 0)
         steadying = 1e-4 * block.trace(axis1=1, axis2=2).real[:, None, None] / own.sum() + 1e-300
-        shares.append(
-            np.vecdot(pull, np.linalg.solve(block + steadying * np.eye(own.sum()), pull), axis=1).real.T / sizes
-        )
+        copy = np.linalg.solve(block + steadying * np.eye(own.sum()), pull)
+        shares.append(np.vecdot(pull.mT, copy.mT).real.T / sizes)
     return np.asarray(np.stack(shares, axis=1) * (1 - np.eye(len(paths)))[..., None])

@@ -70,6 +70,11 @@ class Estimation:
         rows, sensors = usable(train)
         return cls(train, rows, Layout.within_limits(train, sensors)) if len(sensors) else None
 
+    @property
+    def explained(self) -> float:
+        """The share of the target's power that the paths carry, at an average line of the training runs."""
+        return float(1 - np.mean(self._powers(self.posterior.mean)[2] / self._heard))
+
     def transfer(self, without: Array) -> Array:
         """`[lines, paths]`, from all but the builds of these training rows."""
         gram, pull = self._equations(np.unique(self._build[np.isin(self.rows, without)]))

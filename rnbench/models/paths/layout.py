@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from rnbench.data import Array, Channel, Samples
-from rnbench.data.points import direction, is_at
+from rnbench.data.points import direction, is_at, point_name
 from rnbench.data.units import could_be_levels
 
 NO_RUNS = "no training run has cross-spectra with the target"
@@ -16,6 +16,12 @@ _ATTACHMENT = 1e7  # N/m: a usual design target for the body where a part is bol
 _LEAST_YIELDING = 0.1  # a body is designed to be up to ten times as stiff as its bushes, however soft those are
 _MOST_SENSORS = 24  # unless more load parts
 _MOST_PRODUCTS = 4_000_000  # lines x paths x paths
+
+
+class _Path(NamedTuple):
+    sensor: int
+    owner: int
+    tables: list[int]
 
 
 @dataclass(frozen=True)
@@ -32,34 +38,21 @@ class Layout:
 
     @classmethod
     def of(cls, train: Samples, sensors: Array, with_parts: bool = True) -> Self:
-        channels, paths = train.channels, []
-        parts = _tables_by_part(train) if with_parts else []
-        first = {
-            channel.part or channel.name: index
-            for index, channel in reversed(list(enumerate(channels)))
-            if channel.is_design
-        }
-        for own in parts:
-            for sensor in _loading([channels[index] for index in own], train, sensors):
-                axis = direction(channels[sensors[sensor]].name)[1]
-                along = [index for index in own if axis and direction(channels[index].name)[1] == axis] or own
-                paths.append((sensor, first[channels[own[0]].part or channels[own[0]].name], along))
-        loaded, points = {sensor for sensor, _, _ in paths}, dict[str, int]()
+        paths = list(_through_parts(train, sensors)) if with_parts else []
+        loaded, points = {path.sensor for path in paths}, dict[str, int]()
         for sensor, place in enumerate(sensors.tolist()):
-            paths.append(
-                (sensor, OTHER if sensor in loaded else points.setdefault(point_of(channels[place]), place), [])
-            )
-        tables = np.zeros((len(paths), len(channels)))
-        for weights, (_, _, along) in zip(tables, paths, strict=True):
-            weights[along] = 1 / max(len(along), 1)
-        linear = tables.any(axis=0) & [not _in_db(train, index) for index in range(len(channels))]
+            owner = OTHER if sensor in loaded else points.setdefault(owner_name(train.channels[place]), place)
+            paths.append(_Path(sensor, owner, []))
+        tables, yielding = np.zeros((len(paths), len(train.channels))), np.zeros((len(paths), len(train.freq)))
+        for weights, path in zip(tables, paths, strict=True):
+            weights[path.tables] = 1 / max(len(path.tables), 1)
+        linear = np.array([bool(used) and not _in_db(train, index) for index, used in enumerate(tables.sum(axis=0))])
         usual = tables @ _levels(train.X, linear).mean(axis=0)
-        yielding = [
-            _yielding(channels[along[0]], level, train.freq) if along else 0 * level
-            for level, (_, _, along) in zip(usual, paths, strict=True)
-        ]
-        sensor, owner = np.array([path[:2] for path in paths]).T
-        return cls(sensors, sensor, owner, tables, linear, usual, np.array(yielding))
+        for index, path in enumerate(paths):
+            if path.tables:
+                yielding[index] = _yielding(train.channels[path.tables[0]], usual[index], train.freq)
+        by_path = np.array([(path.sensor, path.owner) for path in paths])
+        return cls(sensors, by_path[:, 0], by_path[:, 1], tables, linear, usual, yielding)
 
     @classmethod
     def within_limits(cls, train: Samples, sensors: Array) -> Self:
@@ -85,9 +78,9 @@ class Layout:
         return np.asarray(ratio * (1 + self.yielding) / (1 + self.yielding * ratio)).mT
 
 
-def point_of(channel: Channel) -> str:
-    """What to call the paths from a sensor that loads no part."""
-    return channel.part or direction(channel.name)[0] or channel.name
+def owner_name(channel: Channel) -> str:
+    """What to call the paths through a table's part, or from the point of a sensor that loads no part."""
+    return channel.part or (channel.name if channel.is_design else point_name(channel.name))
 
 
 def named_points(samples: Samples) -> list[str]:
@@ -110,22 +103,26 @@ def usable(train: Samples) -> tuple[Array, Array]:
             kept &= there[:, place]
     coherence = np.mean(np.abs(cross.with_targets[rows[kept], 0]) ** 2, axis=(0, 1))
     best = np.lexsort((-coherence, ~named))
-    return rows[kept], cross.channels[best[there[kept].all(axis=0)[best]]]
+    return rows[kept], cross.channels[best[np.all(there[kept][:, best], axis=0)]]
 
 
-def _tables_by_part(train: Samples) -> list[list[int]]:
-    """The places of each part's tables. A stiffness and a damping act side by side, and so count as two."""
-    found: dict[tuple[str, str], list[int]] = {}
-    for index, channel in enumerate(train.channels):
+def _through_parts(train: Samples, sensors: Array) -> Iterator[_Path]:
+    """If a part does not say which sensors load it, any may, and the fit must find out.
+
+    A sensor meets the part's tables along its own axis, or else their mean.
+    """
+    channels, owners = train.channels, dict[str, int]()
+    found: dict[tuple[int, str], list[int]] = {}  # a stiffness and a damping act side by side, and so count as two
+    for index, channel in enumerate(channels):
         if channel.is_design and (_in_db(train, index) or (train.X[:, index] > 0).all()):
-            found.setdefault((channel.part or channel.name, channel.measures), []).append(index)
-    return list(found.values())
-
-
-def _loading(tables: list[Channel], train: Samples, sensors: Array) -> Iterator[int]:
-    """The sensors that load a part. If it does not say, any may, and the fit must find out."""
-    at = [name for table in tables for name in table.at]
-    return (sensor for sensor, place in enumerate(sensors) if not at or is_at(train.channels[place], at))
+            found.setdefault((owners.setdefault(owner_name(channel), index), channel.measures), []).append(index)
+    for (owner, _), tables in found.items():
+        at = [name for index in tables for name in channels[index].at]
+        for sensor, channel in enumerate(channels[place] for place in sensors):
+            if not at or is_at(channel, at):
+                axis = direction(channel.name)[1]
+                along = [index for index in tables if axis and direction(channels[index].name)[1] == axis]
+                yield _Path(sensor, owner, along or tables)
 
 
 def _in_db(train: Samples, index: int) -> bool:

@@ -42,7 +42,7 @@ class TransferPaths:
             self.spectrum(X[row], cross.between(row, self.layout.sensors, self.usual), shifts[row])
             for row in range(len(samples))
         )
-        return np.reshape(list(rows), shifts.shape) - shifts
+        return np.asarray(np.reshape(list(rows), shifts.shape) - shifts)
 
     def spectrum(self, X: Array, coherency: Array, shift: Array) -> Array:
         """The target's level, `[lines]`, in a run with the inputs `X[inputs, lines]` and these sensors' `coherency`.
@@ -56,7 +56,7 @@ class TransferPaths:
         return np.asarray(self.level + 10 * np.log10(total) + trim)
 
     def leaning(self, stiffness: Array, motion: Array, total: Array) -> Array:
-        """How far the motion within each line leans to the side where the transfer is larger, beside the `total` power."""
+        """How far the motion within each line leans to the side where the transfer is larger, over the `total`."""
         by_sensor, slope = (
             ((stiffness * own) @ self.layout.gathering).astype(motion.dtype)
             for own in (self.transfer, _beside(self.transfer, 1) - _beside(self.transfer, -1))
@@ -100,7 +100,7 @@ def target_shift(samples: Samples) -> Array:
 def power(by_sensor: Array, motion: Array) -> Array:
     """That of the sum of the sensors' motions, each times its complex factor in `by_sensor[..., lines, sensors]`."""
     own = by_sensor.astype(motion.dtype)
-    return np.vecdot(own, (motion @ own[..., None])[..., 0]).real.clip(0).astype(float)
+    return np.array(np.vecdot(own, (motion @ own[..., None])[..., 0]).real.clip(0), dtype=float)
 
 
 def powers(transfer: Array, stiffness: Array, gathering: Array, motion: Array) -> tuple[Array, Array]:
