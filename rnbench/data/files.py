@@ -24,6 +24,7 @@ _KEY = "rnbench"
 _ARRAYS = ("X", "y", "freq", "channels", "targets", "cross_spectra")
 _BY_ROW = ("sample", "group", "date", "family")
 _CROSS = "cross: "  # begins the name of each array of the cross-spectra
+_CROSS_GROUP = 16  # rows
 _COVARIATE = re.compile(r"(condition|factor): ?(.+)")
 
 
@@ -40,6 +41,8 @@ def load_dataset(path: str | Path) -> Samples:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged or is not a {path.suffix} dataset ({error}).") from error
+    finally:
+        pa.default_memory_pool().release_unused()  # or it keeps as much again as the file holds
 
 
 def save_dataset(dataset: Samples, path: str | Path) -> None:
@@ -75,7 +78,9 @@ def dataset_file(dataset: Samples, path: Path) -> bytes:
         columns |= {name: _nested(array) for name, array in spectra.items()}
         columns |= {name: _packed(array) for name, array in cross.items()}
         table = pa.table(columns, metadata={_KEY: json.dumps(header)})
-        pq.write_table(table, content, compression="zstd", use_dictionary=False, write_page_checksum=True)
+        # Cross-spectra are noise to a compressor, and a group of rows is held in memory several times over.
+        layout = {"compression": "none", "row_group_size": _CROSS_GROUP} if cross else {"compression": "zstd"}
+        pq.write_table(table, content, use_dictionary=False, write_page_checksum=True, **layout)
     else:
         columns |= {"channels": [channel.name for channel in dataset.channels], _KEY: json.dumps(header)}
         np.savez(content, freq=dataset.freq, **columns | spectra | cross)
@@ -95,16 +100,22 @@ def _nested(array: Array) -> pa.Array:
     return column
 
 
-def _packed(array: Array) -> pa.Array:
+def _packed(array: Array) -> pa.ChunkedArray:
     """Each row as the bytes of a `.npy` file. Parquet's lists take several times the time and memory."""
-    rows = [io.BytesIO() for _ in array]
-    for content, row in zip(rows, array, strict=True):
-        np.save(content, row)
-    return pa.array([content.getvalue() for content in rows], pa.large_binary())
+
+    def packed(row: Array) -> pa.Array:
+        np.save(content := io.BytesIO(), row)
+        return pa.array([content.getvalue()], pa.binary())
+
+    return pa.chunked_array(map(packed, array))
 
 
 def _unpacked(column: pa.ChunkedArray) -> Array:
-    return np.array([np.load(io.BytesIO(row.as_buffer())) for row in column])
+    rows = (np.load(io.BytesIO(row.as_buffer())) for row in column)
+    array = np.repeat(next(rows)[None], len(column), axis=0)
+    for index, row in enumerate(rows, start=1):
+        array[index] = row
+    return array
 
 
 def _with_cross(fields: dict[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:

@@ -22,6 +22,7 @@ _OTHER_PATHS = 0.003  # of a usual path's expected power
 _WIDEST_EXPECTATION = 15.0  # dB about that
 _GAIN_REACH, _REST_REACH = 20.0, 1.5  # lines
 _STEADY_TRIM = 0.01
+_MOST_REST_ROWS = 60
 _MOST_VALUES = 12_000_000  # rows x lines x sensors x sensors
 
 
@@ -83,19 +84,21 @@ class Estimation:
     def model(self, without: Array | None = None) -> TransferPaths:
         """Fitted on all builds, or on all but those of these training rows."""
         transfer = self.posterior.mean if without is None else self.transfer(without)
-        kept = ~np.isin(self.rows, [] if without is None else without)
-        coherent, smeared, rest = self._powers(transfer)
-        causes = causes_of_rest(smeared, self._shift)
-        model = replace(self._scaled, transfer=transfer, rest=_rest_weights(causes[:, kept], rest[kept]))
+        kept = np.flatnonzero(~np.isin(self.rows, [] if without is None else without))
+        kept = np.random.default_rng(0).permutation(kept)[:_MOST_REST_ROWS]
+        coherent, smeared, rest = self._powers(transfer, kept)
+        causes = causes_of_rest(smeared, self._shift[kept])
+        model = replace(self._scaled, transfer=transfer, rest=_rest_weights(causes, rest))
         total = coherent + np.sum(model.rest[:, None] * causes, axis=0)
-        leaning = model.leaning(self._stiffness, self._cross[..., :-1], total)
-        return replace(model, trim=_trim(leaning[kept], 10 * np.log10(self._heard / total)[kept]))
+        leaning = model.leaning(self._stiffness[kept], self._cross[kept][..., :-1], total)
+        return replace(model, trim=_trim(leaning, 10 * np.log10(self._heard[kept] / total)))
 
-    def _powers(self, transfer: Array) -> tuple[Array, Array, Array]:
+    def _powers(self, transfer: Array, rows: Array | slice = slice(None)) -> tuple[Array, Array, Array]:
         """Each row's `powers`, and that of the target less what the paths carry."""
-        coherent, smeared = powers(transfer, self._stiffness, self.layout.gathering, self._cross[..., :-1])
-        shared = np.vecdot((self._stiffness * transfer) @ self.layout.gathering, self._cross[..., -1]).real
-        return coherent, smeared, np.maximum(self._heard - 2 * shared + coherent, _LEAST_REST * self._heard)
+        stiffness, cross, heard = self._stiffness[rows], self._cross[rows], self._heard[rows]
+        coherent, smeared = powers(transfer, stiffness, self.layout.gathering, cross[..., :-1])
+        shared = np.vecdot((stiffness * transfer) @ self.layout.gathering, cross[..., -1]).real
+        return coherent, smeared, np.maximum(heard - 2 * shared + coherent, _LEAST_REST * heard)
 
     def _weigh(self, trusted: Array, noise: Array) -> None:
         """Weigh each run by its `noise`. However many runs a build has, its own transfers differ a little."""

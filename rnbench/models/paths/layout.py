@@ -14,7 +14,7 @@ NO_RUNS = "no training run has cross-spectra with the target"
 OTHER = -1  # the owner of what passes a part's sensor by some other way
 _ATTACHMENT = 1e7  # N/m: a usual design target for the body where a part is bolted to it
 _LEAST_YIELDING = 0.1  # a body is designed to be up to ten times as stiff as its bushes, however soft those are
-_MOST_SENSORS = 24  # unless more load parts
+_MOST_SENSORS, _MOST_OTHERS = 24, 6  # if no part names any; and beside those that are named
 _MOST_PRODUCTS = 4_000_000  # lines x paths x paths
 
 
@@ -61,7 +61,7 @@ class Layout:
         counts = np.bincount(layout.sensor).cumsum()
         kept = max(1, np.count_nonzero(counts**2 * len(train.freq) <= _MOST_PRODUCTS))
         named = sum(is_at(train.channels[place], named_points(train)) for place in sensors)
-        return cls.of(train, np.sort(sensors[: min(kept, max(named, _MOST_SENSORS))]))
+        return cls.of(train, np.sort(sensors[: min(kept, named + _MOST_OTHERS if named else _MOST_SENSORS)]))
 
     @property
     def has_part(self) -> Array:

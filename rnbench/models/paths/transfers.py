@@ -61,11 +61,12 @@ class TransferPaths:
             ((stiffness * own) @ self.layout.gathering).astype(motion.dtype)
             for own in (self.transfer, _beside(self.transfer, 1) - _beside(self.transfer, -1))
         )
-        lines, change = np.arange(len(self.level)), 0.0
-        for step in (1, -1):
-            other = (lines + step).clip(0, lines[-1])
-            shared = np.vecdot(by_sensor, (motion[..., other, :, :] @ slope[..., None])[..., 0]).real
-            change += step * shared * 10 ** ((self.level[other] - self.level) / 10)
+        change, rise = np.zeros_like(total), 10 ** (np.diff(self.level) / 10)
+        lower, upper = slice(None, -1), slice(1, None)
+        for here, there, factor in ((lower, upper, rise), (upper, lower, -1 / rise)):
+            turned = (motion[..., there, :, :] @ slope[..., here, :, None])[..., 0]
+            change[..., here] += factor * np.vecdot(by_sensor[..., here, :], turned).real
+        change[..., [0, -1]] = 0
         return np.asarray(np.clip(change / (4 * total), -1, 1))
 
     def amplitudes(self, X: Array) -> Array:
