@@ -51,7 +51,7 @@ def write_campaign(folder: Path, builds: int, rate: int) -> None:
     (folder / "campaign.yaml").write_text(json.dumps(manifest))
 
 
-def commands(folder: Path, builds: int, rate: int, steps: list[str]) -> None:
+def commands(folder: Path, builds: int, rate: int, steps: list[str], fitted: str) -> None:
     manifest, data, model = (folder / f"campaign.{suffix}" for suffix in ("yaml", "parquet", "model"))
     if not manifest.exists():
         folder.mkdir(exist_ok=True)
@@ -61,7 +61,7 @@ def commands(folder: Path, builds: int, rate: int, steps: list[str]) -> None:
     study = ["--models", "auto,otpa,ridge-per-line", "--protocol", "grouped", "--splits", 2, "--in-process"]
     arguments = {
         "import": [manifest, "--out", data],
-        "fit": ["--data", data, "--out", model],
+        "fit": ["--data", data, "--model", fitted, "--out", model],
         "paths": [model, "--build", "B1", "--at", "speed=80"],
         "run": ["quick", "--data", data, *study, "--out", folder / f"results-{time.time_ns()}"],
     }
@@ -97,6 +97,7 @@ if __name__ == "__main__":
     parser.add_argument("--builds", type=int, default=16)
     parser.add_argument("--rate", type=int, default=6400)
     parser.add_argument("--steps", nargs="*", default=["import", "fit", "paths", "run"])
+    parser.add_argument("--model", default="auto", help="the one that is fitted")
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--single", action="store_true")
     options = parser.parse_args()
@@ -104,4 +105,4 @@ if __name__ == "__main__":
         if options.single:
             single(options.builds)
         else:
-            commands(options.folder or Path(scratch), options.builds, options.rate, options.steps)
+            commands(options.folder or Path(scratch), options.builds, options.rate, options.steps, options.model)
