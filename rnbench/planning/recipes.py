@@ -22,16 +22,20 @@ _HANDED_OVER = {
 }
 
 
-def make_recipe(suite: Suite, name: str, own: Mapping[str, Any], protocol: str = JUDGING) -> Recipe:
+def make_recipe(suite: Suite, model: str | Model, own: Mapping[str, Any], protocol: str = JUDGING) -> Recipe:
     """The model's published settings, under the suite's, under its `own` in that suite."""
-    model = registry.get(Model, name)
+    model = registry.get(Model, model) if isinstance(model, str) else model
     learner = learner_for(model)
     yamlfile.validate(Settings, dict(suite.settings), f"suite {suite.name}: settings")
     own = yamlfile.respelled(own, [*learner.training_settings, *model.defaults])
     given = {**model.defaults, **learner.inherits(suite.settings, registry.get(Protocol, protocol).leaks), **own}
     training = {key: given.pop(key) for key in learner.training_settings & given.keys()}
     options = _own_defaults(model) | checked_options(model, given, also=learner.training_settings)
-    settings = yamlfile.validate(Settings, training, f"suite {suite.name}: {name}")
+    settings = yamlfile.validate(Settings, training, f"suite {suite.name}: {model.name}")
+    if settings.scaling == "suited":
+        # docs/methods.md has the measurements. A user's network may rely on values in [0, 1].
+        suited = "centred" if model.built_in else model.defaults.get("scaling", Settings().scaling)
+        settings = yamlfile.validate(Settings, training | {"scaling": suited}, model.name)
     loss, augmentation = registry.get(Loss, settings.loss.name), registry.get(Augmentation, settings.augmentation.name)
     chosen = {
         "loss": checked_choice(loss, settings.loss),

@@ -12,7 +12,9 @@ from rnbench import registry
 from rnbench.descriptions import described
 from rnbench.errors import InputError
 from rnbench.evaluation.metrics import metrics_for, score
-from rnbench.planning.plan import Cell, Label, Plan, Point
+from rnbench.planning.cells import Cell, Label
+from rnbench.planning.plan import Plan
+from rnbench.planning.search import Point
 from rnbench.results import breakdown, parquet
 from rnbench.results.records import Record
 from rnbench.results.store import Store
@@ -100,15 +102,24 @@ def _plugin_scores(plan: Plan, cell: Cell, record: Record) -> dict[str, float]:
 
 
 def _grid(plan: Plan, store: Store) -> pd.DataFrame:
-    fixed = [*_CELL, "inner_split", "selection", "fit_id", "status", "rmse", "chosen", "settings"]
+    fixed = [*_CELL, "point", "inner_split", "selection", "fit_id", "status", "rmse", "chosen", "settings"]
     rows, outcomes = [], store.outcomes()
     for cell in plan.cells:
         choice = cell.choice(outcomes)
-        for point in cell.points:
+        for number, point in enumerate(cell.points):
             for inner, fit in enumerate(point.trials):
                 if record := store.records.get(fit.key):
                     selection = "inner splits" if fit.split.inner else "test rows (leaks)"
-                    values = (*_place(cell).values(), inner, selection, fit.key, record.status, record.test_rmse)
+                    values = (
+                        *cell.label,
+                        cell.split,
+                        number,
+                        inner,
+                        selection,
+                        fit.key,
+                        record.status,
+                        record.test_rmse,
+                    )
                     row = dict(
                         zip(fixed, (*values, point is choice, json.dumps(described(point.settings))), strict=True)
                     )
