@@ -13,7 +13,7 @@ BLOCK = re.compile(r"(?:[Ss]ave (?:this|it) as `([^`]+)`:\n\n)?```(\w*)\n(.*?)``
 
 
 @pytest.mark.parametrize(
-    "page", ["your-data.md", "running.md", "results.md", "deciding.md", "adding-a-model.md", "campaigns.md"]
+    "page", ["your-data.md", "running.md", "results.md", "deciding.md", "adding-a-model.md", "campaigns.md", "paths.md"]
 )
 def test_examples(page, cli, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))

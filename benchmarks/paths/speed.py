@@ -58,7 +58,7 @@ def commands(folder: Path, builds: int, rate: int, steps: list[str], fitted: str
         # A command's peak memory starts from that of this process, so another one writes the files.
         with ProcessPoolExecutor(1) as writer:
             writer.submit(write_campaign, folder, builds, rate).result()
-    study = ["--models", "auto,otpa,ridge-per-line", "--protocol", "grouped", "--splits", 2, "--in-process"]
+    study = ["--models", "auto,otpa,ridge-per-line", "--protocol", "grouped", "--splits", 1, "--in-process"]
     arguments = {
         "import": [manifest, "--out", data],
         "fit": ["--data", data, "--model", fitted, "--out", model],

@@ -70,7 +70,7 @@ def dataset_file(dataset: Samples, path: Path) -> bytes:
         own = [value or "" for value in covariate.typed(values)] if covariate.categories else values
         columns[f"{covariate.role}: {covariate.label}"] = own
     spectra: dict[str, Any] = {"X": dataset.X, "y": dataset.y} if dataset.has_target else {"X": dataset.X}
-    cross = dataset.cross.arrays() if dataset.cross else {}
+    cross: dict[str, Any] = dataset.cross.arrays() if dataset.cross else {}
     if cross:
         header["cross"] = cross.pop("channels").tolist()
     cross = {_CROSS + name: array for name, array in cross.items()}
@@ -83,7 +83,7 @@ def dataset_file(dataset: Samples, path: Path) -> bytes:
         pq.write_table(table, content, use_dictionary=False, write_page_checksum=True, **layout)
     else:
         columns |= {"channels": [channel.name for channel in dataset.channels], _KEY: json.dumps(header)}
-        np.savez(content, freq=dataset.freq, **columns | spectra | cross)
+        np.savez(content, freq=dataset.freq, **columns, **spectra, **cross)
     return content.getvalue()
 
 

@@ -17,6 +17,7 @@ from rnbench.data.points import check_points
 from rnbench.data.schema import UNNAMED_TARGET, BandEdges, Channel, Schema, checked_edges, described_target
 from rnbench.data.spectra import Array
 from rnbench.data.splits import FOLDS
+from rnbench.data.units import could_be_levels
 from rnbench.digests import digest
 from rnbench.errors import InputError
 
@@ -260,6 +261,11 @@ class Samples:
         phase = [self.cross.digest] if self.cross else []
         return digest(self.measurements, (fields, self.schema.bands_by_target), by_row, *phase)
 
+    def holds_levels(self, index: int) -> bool:
+        """Whether an input is in dB: by its unit or, without one, by its values."""
+        channel, values = self.channels[index], self.X[:, index]
+        return channel.in_db or (not channel.unit and (bool(np.isnan(values).all()) or could_be_levels(values)))
+
     def replace(self, **changes: Any) -> Self:
         """A copy with some attributes changed. It shares the other arrays, and is not checked again.
 
@@ -345,9 +351,9 @@ class Samples:
         sizes = (len(self), targets, len(self.freq))
         if given.with_targets.shape[:3] != sizes or not np.isin(given.channels, measured).all():
             raise InputError("The cross-spectra are of other samples, channels or lines. Give theirs, or none.")
-        for channel in (*(self.channels[index] for index in given.channels), *self.described[len(self.channels) :]):
-            if not channel.in_db:
-                raise InputError(f'Cross-spectra need levels in dB. Give {channel.name!r} a unit such as "dB".')
+        inputs = (self.channels[index] for index in given.channels if not self.holds_levels(index))
+        for channel in (*inputs, *(target for target in self.targets[:targets] if not target.in_db)):
+            raise InputError(f"Cross-spectra need levels in dB, and {channel.name!r} is not. Convert it.")
         return given
 
     def _cross_of_what_is_there(self) -> CrossSpectra | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from rnbench.data import Samples
 from rnbench.data.covariates import Role, is_blank
@@ -37,7 +38,8 @@ def import_campaign(manifest: str | Path) -> Imported:
     """Read the files that a manifest names. An `InputError` lists every problem found."""
     path, problems = Path(manifest), Problems()
     described = read_manifest(path)
-    measured = Measurements(described, path.parent, problems)
+    with threadpool_limits(1):  # the products of cross-spectra are too small to share out
+        measured = Measurements(described, path.parent, problems)
     runs, notes, parts = measured.runs, list(measured.notes), list[PartLevels]()
     with problems.at():
         runs, parts = _join_builds(described, runs, path.parent, problems, notes)

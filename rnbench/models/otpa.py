@@ -8,7 +8,7 @@ import numpy as np
 from rnbench.data import Array, Samples
 from rnbench.data.splits import FOLDS, grouped_split
 from rnbench.models.paths.layout import NO_RUNS, Layout, usable
-from rnbench.models.paths.transfers import TransferPaths, causes_of_rest, measured_inputs, power, target_shift
+from rnbench.models.paths.transfers import AS_THE_TARGET, TransferPaths, measured_inputs, power, target_shift
 
 _CUTS = 10 ** (-np.array([10.0, 15, 20, 25, 30, 40, 50]) / 10)  # singular values so far below the largest are dropped
 
@@ -16,7 +16,7 @@ _CUTS = 10 ** (-np.array([10.0, 15, 20, 25, 30, 40, 50]) / 10)  # singular value
 def otpa(train: Samples) -> TransferPaths:
     """Least squares on all runs at once. The cut is the one that predicts held-out builds best.
 
-    What the sensors leave unexplained in training is added to every prediction, so that it is not too quiet.
+    What the sensors leave unexplained in training is added, as loud as a run's conditions make it.
     """
     rows, sensors = usable(train)
     if train.cross is None or not len(sensors):
@@ -27,7 +27,7 @@ def otpa(train: Samples) -> TransferPaths:
     level, quantities = y[rows].mean(axis=0), np.array([train.channels[place].measures for place in sensors])
     gain = -np.array([X[np.ix_(rows, sensors[quantities == own])].mean(axis=(0, 1)) for own in quantities])
     model = TransferPaths.silent(layout, level, gain, cross.usual(rows, sensors))
-    heard = 10 ** ((y - level) / 10)
+    heard, louder = 10 ** ((y - level) / 10), 10 ** (target_shift(train) / 10)
 
     def motion(row: int) -> Array:
         return model.motion(X[row], cross.between(row, sensors))
@@ -42,11 +42,14 @@ def otpa(train: Samples) -> TransferPaths:
         others = [every - own for every, own in zip(whole, sums(test), strict=True)]
         transfers, rests = map(np.array, zip(*_truncated(*others), strict=True))
         for row in test:
-            predicted = power(transfers, motion(row)) + rests / (len(rows) - len(test))
+            predicted = power(transfers, motion(row)) + rests * louder[row] / louder[np.setdiff1d(rows, test)].sum(
+                axis=0
+            )
             errors += np.sum(np.log(predicted / heard[row]) ** 2, axis=1)
     transfer, rest = list(_truncated(*whole))[np.argmin(errors)]
-    steady = causes_of_rest(np.zeros_like(rest), np.full_like(rest, -np.inf))
-    return replace(model, transfer=transfer, rest=steady * rest / len(rows))
+    weights = np.zeros_like(model.rest)
+    weights[AS_THE_TARGET] = rest / louder[rows].sum(axis=0)
+    return replace(model, transfer=transfer, rest=weights)
 
 
 def _truncated(motion: Array, shared: Array, heard: Array) -> Iterator[tuple[Array, Array]]:

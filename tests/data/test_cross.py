@@ -56,6 +56,15 @@ def test_files_keep_them(data, tmp_path, suffix):
     assert rnbench.load_dataset(tmp_path / f"b.{suffix}").cross.digest == data.without_target().cross.digest
 
 
+def test_plain_arrays_may_have_them(data, tmp_path):
+    cross = np.array([RIG.cross(RIG.signals(build)) for build in range(6)])
+    arrays = {"X": data.X[:, :12], "y": data.y, "freq": data.freq, "group": data.group, "cross_spectra": cross}
+    np.savez(tmp_path / "a.npz", **arrays)
+    assert rnbench.load_dataset(tmp_path / "a.npz").cross.digest == data.cross.digest
+    with pytest.raises(rnbench.InputError, match="need levels in dB"):
+        rnbench.Dataset(**arrays | {"X": 10 ** (data.X[:, :12] / 20)})
+
+
 def test_a_dead_sensor_has_none():
     def loose(build, signals):
         signals[[2, 13]] *= 1e-4 if build == 3 else 1

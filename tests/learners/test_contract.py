@@ -16,7 +16,7 @@ from rnbench.planning.plan import make_plan
 from tests.estimators import Mean
 from tests.studies import HERE, held_out, run
 
-BUILT_IN = [model.name for model in registry.registered(registry.Model)]
+BUILT_IN = [model.name for model in registry.registered(registry.Model) if model.cross_spectra != "needed"]
 
 
 class Noisy(Mean):

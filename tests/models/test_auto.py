@@ -6,7 +6,7 @@ from rnbench import Channel
 from rnbench.data.splits import grouped_split
 from rnbench.evaluation.metrics import rmse
 from rnbench.models import baselines
-from rnbench.models.auto import _weights, auto, kernel
+from rnbench.models.auto import auto, blending, kernel
 from rnbench.models.auto.power import path_factors, power_sum
 from rnbench.models.auto.smooth import _Prior
 
@@ -112,4 +112,4 @@ def test_one_wild_build_does_not_set_the_shares():
     errors = np.random.default_rng(0).normal(size=(3, 20, 30)) * np.array([1, 3, 10])[:, None, None]
     errors[:, 0] *= np.array([300, 30, 30])[:, None]
     folds = [grouped_split(np.arange(20), fold, seed=0) for fold in range(5)]
-    assert _weights(errors, folds)[0] > 0.7
+    assert blending.weights(errors, folds)[0] > 0.7

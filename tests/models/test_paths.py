@@ -4,11 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rnbench
+from rnbench import registry
 from rnbench.data.splits import grouped_split
 from rnbench.models.auto import auto
 from rnbench.models.otpa import otpa
 from rnbench.models.paths import paths
 from rnbench.models.restoring import restored
+from rnbench.planning.plan import make_plan
 from tests.rig import Rig
 from tests.studies import held_out, run
 
@@ -138,6 +140,30 @@ def test_a_plugin_with_cross_spectra_is_saved(tmp_path, estimator):
 def test_a_model_that_needs_them_is_refused_without(data):
     with pytest.raises(rnbench.InputError, match="paths cannot run on rig: it needs cross-spectra"):
         rnbench.fit(data.without_cross_spectra(), "paths")
+
+
+def test_standard_has_otpa_only_where_it_can_run(data):
+    with_signals, without = (make_plan("standard", data=own) for own in (data, data.without_cross_spectra()))
+    names = [{cell.label.model for cell in plan.cells} for plan in (with_signals, without)]
+    assert names[0] - names[1] == {"otpa"} and not with_signals.suites[0].note
+    assert without.suites[0].note.startswith("otpa was left out: it needs cross-spectra")
+    with pytest.raises(rnbench.InputError, match="otpa cannot run on rig"):
+        make_plan("standard", data=data.without_cross_spectra(), models="otpa")
+    shown = {fit.recipe.name for fit in with_signals.first_fits()[::5] if fit.task(data).train.cross}
+    assert shown == {"auto", "otpa"}
+
+
+# Test RMSE with the version that gave it. When a figure changes, raise the version in rnbench/catalogue.py.
+PINNED = {"auto": (1, 0.34542), "paths": (1, 0.34435), "otpa": (1, 1.408)}
+
+
+def test_results_change_only_with_their_versions(data):
+    train, test = halves(data)
+    found = {
+        own.__name__: (registry.get(registry.Model, own.__name__).version, error(own(train), test))
+        for own in (auto, paths, otpa)
+    }
+    assert found == {name: pytest.approx(pinned, rel=1e-3) for name, pinned in PINNED.items()}
 
 
 def test_predictions_match_channels_by_name_and_widen_without_phase(data, caplog):

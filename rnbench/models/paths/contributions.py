@@ -11,7 +11,7 @@ from rnbench.data.gaps import filled, with_known_parts
 from rnbench.data.splits import grouped_split
 from rnbench.models.paths.estimation import Estimation
 from rnbench.models.paths.layout import usable
-from rnbench.models.paths.transfers import TransferPaths, power, powers
+from rnbench.models.paths.transfers import SMEARED, TransferPaths, power, powers
 
 _FOLDS, _DRAWS = 8, 8
 _MOST_SMEARED = 1.0  # a third where the transfer is smooth, and more where a resonance is narrower than a line
@@ -119,7 +119,7 @@ def _of_target(samples: Samples, rows: Array, estimation: Estimation) -> Contrib
 
 def _smearing(model: TransferPaths) -> Array:
     """The share of the second of the `powers` that the paths carry too."""
-    return np.asarray(np.minimum(model.rest[0], _MOST_SMEARED))
+    return np.asarray(np.minimum(model.rest[SMEARED], _MOST_SMEARED))
 
 
 def _of_part(model: TransferPaths, cell: _Cell, paths: Array, others: Array) -> Array:

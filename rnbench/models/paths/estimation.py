@@ -43,9 +43,8 @@ class Estimation:
         self._scaled = TransferPaths.silent(layout, level, gain, usual)
         self._stiffness, self._heard = layout.stiffness(X), 10 ** ((y - level) / 10)
         # Runs of one build share its errors, so their evidence is pooled before it is weighed.
-        self._build = combinations(
-            [np.unique(train.group[self.rows], return_inverse=True)[1], alike_rows(self._stiffness)], len(y)
-        )
+        named = np.unique(train.group[self.rows], return_inverse=True)[1]
+        self._build = combinations([named, alike_rows(self._stiffness)], len(y))
         self._first = np.unique(self._build, return_index=True)[1]
 
         # Each row's cross-spectra of the sensors, and in a last column those with the target.
@@ -103,12 +102,9 @@ class Estimation:
     def _weigh(self, trusted: Array, noise: Array) -> None:
         """Weigh each run by its `noise`. However many runs a build has, its own transfers differ a little."""
         weights, prior = (_AVERAGES / noise).astype(np.float32)[..., None, None], self._prior
-        pooled = np.array(
-            [np.sum(trusted[own] * weights[own], axis=0) for own in self._build == np.c_[: len(self._first)]]
-        )
-        variance = (
-            (self._stiffness[self._first] ** 2 * prior.variance) @ self.layout.gathering * prior.size[:, None] ** 2
-        )
+        members = (self._build == build for build in range(len(self._first)))
+        pooled = np.array([np.sum(trusted[rows] * weights[rows], axis=0) for rows in members])
+        variance = (self._stiffness[self._first] * prior.size[:, None]) ** 2 * prior.variance @ self.layout.gathering
         spread = np.eye(len(self.layout.sensors)) + pooled[..., :-1] * _REASSEMBLY * variance[..., None, :]
         self._evidence = np.linalg.solve(spread, pooled)
         self.gram, self._pull = self._equations(np.arange(len(self._first)))

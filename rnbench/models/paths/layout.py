@@ -8,7 +8,6 @@ import numpy as np
 
 from rnbench.data import Array, Channel, Samples
 from rnbench.data.points import direction, is_at, point_name
-from rnbench.data.units import could_be_levels
 
 NO_RUNS = "no training run has cross-spectra with the target"
 OTHER = -1  # the owner of what passes a part's sensor by some other way
@@ -46,7 +45,9 @@ class Layout:
         tables, yielding = np.zeros((len(paths), len(train.channels))), np.zeros((len(paths), len(train.freq)))
         for weights, path in zip(tables, paths, strict=True):
             weights[path.tables] = 1 / max(len(path.tables), 1)
-        linear = np.array([bool(used) and not _in_db(train, index) for index, used in enumerate(tables.sum(axis=0))])
+        linear = np.array(
+            [bool(used) and not train.holds_levels(index) for index, used in enumerate(tables.sum(axis=0))]
+        )
         usual = tables @ _levels(train.X, linear).mean(axis=0)
         for index, path in enumerate(paths):
             if path.tables:
@@ -114,7 +115,7 @@ def _through_parts(train: Samples, sensors: Array) -> Iterator[_Path]:
     channels, owners = train.channels, dict[str, int]()
     found: dict[tuple[int, str], list[int]] = {}  # a stiffness and a damping act side by side, and so count as two
     for index, channel in enumerate(channels):
-        if channel.is_design and (_in_db(train, index) or (train.X[:, index] > 0).all()):
+        if channel.is_design and (train.holds_levels(index) or (train.X[:, index] > 0).all()):
             found.setdefault((owners.setdefault(owner_name(channel), index), channel.measures), []).append(index)
     for (owner, _), tables in found.items():
         at = [name for index in tables for name in channels[index].at]
@@ -123,11 +124,6 @@ def _through_parts(train: Samples, sensors: Array) -> Iterator[_Path]:
                 axis = direction(channel.name)[1]
                 along = [index for index in tables if axis and direction(channels[index].name)[1] == axis]
                 yield _Path(sensor, owner, along or tables)
-
-
-def _in_db(train: Samples, index: int) -> bool:
-    channel = train.channels[index]
-    return channel.in_db or (not channel.unit and could_be_levels(train.X[:, index]))
 
 
 def _levels(X: Array, linear: Array) -> Array:

@@ -13,6 +13,8 @@ from rnbench.data import Array, Samples
 from rnbench.data.cross import CrossSpectra, as_real, from_real
 from rnbench.models.paths.layout import Layout
 
+SMEARED, AS_THE_TARGET = 0, 2  # places among the `causes_of_rest`
+
 
 @dataclass(frozen=True)
 class TransferPaths:
