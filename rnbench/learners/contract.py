@@ -11,18 +11,21 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rnbench.data import Array, Samples, Schema
+from rnbench.data.splits import FOLDS
 from rnbench.descriptions import described
 from rnbench.digests import digest
 from rnbench.learners.predictors import Predictor, State, Supplied
-from rnbench.learners.supplies import Preparation, covariate_columns, plain_schema, section
+from rnbench.learners.supplies import Preparation, covariate_columns, plain_schema
+from rnbench.models.states import section
 from rnbench.plugins import Code
 from rnbench.registry import Augmentation, Loss, Model
 from rnbench.training.settings import Settings
 
 # What a learner can use. "workers" is several processes for one fit.
-Ability = Literal["gpu", "workers"]
+Ability = Literal["gpu", "workers", "cross-spectra"]
 # One AVX-512 core. Only ratios matter to the schedule; estimates are scaled by a measurement.
 FLOPS = 200e9
+_CROSS_OPERATIONS, _CROSS_BYTES = 2e5, 32  # for each value of the cross-spectra
 
 
 @dataclass(frozen=True)
@@ -138,7 +141,23 @@ class Learner(ABC):
 
     @property
     def uses(self) -> set[Ability]:
-        return {"gpu"} if self.model.gpu else set()
+        declared: dict[Ability, object] = {"gpu": self.model.gpu, "cross-spectra": self.model.cross_spectra}
+        return {ability for ability, has in declared.items() if has}
+
+    def shown(self, samples: Samples) -> Samples:
+        """What it can use of the samples. Cross-spectra are large, so take this before copying any rows."""
+        return samples if "cross-spectra" in self.uses else samples.without_cross_spectra()
+
+    def cannot_run_on(self, samples: Samples) -> str:
+        """Why not, as in "it needs..."; empty if it can. The reason names no build or channel."""
+        if self.model.cross_spectra != "needed":
+            return ""
+        if not samples.cross or not samples.has_target:
+            return "it needs cross-spectra, which come from time signals that were recorded together"
+        usable = samples.cross.heard & samples.cross.recorded.any(axis=1, keepdims=True)
+        if min(len(np.unique(samples.block[rows])) for rows in usable.T) < FOLDS:
+            return f"it needs the cross-spectra of each target in at least {FOLDS} builds"
+        return ""
 
     def inherits(self, suite_settings: Mapping[str, Any], pooled: bool) -> Mapping[str, Any]:
         """Its share of a suite's settings. It learns from measured rows, unless a `pooled` set is all there is."""
@@ -152,7 +171,8 @@ class Learner(ABC):
             copies = []
             for index, own in enumerate(zip(*plain, strict=True)):
                 copies.append((yield from _as_part(self._fit(own, place, checkpoint), index, len(plain[0]))))
-        return list(map(_together, preparations, zip(*copies, strict=True)))
+        by_task = zip(preparations, zip(*copies, strict=True), strict=True)
+        return [_together(preparation, own, "cross-spectra" in self.uses) for preparation, own in by_task]
 
     def fit_all(self, tasks: Sequence[Task], place: Place = Place()) -> list[Trained]:
         """As `fit`, for a caller that does not follow the progress."""
@@ -167,16 +187,17 @@ class Learner(ABC):
         """The predictor that gave this `state`."""
         preparation = Preparation.restored(section("preparation", state), schema)
         own = enumerate(self._views(plain_schema(schema, preparation.columns)))
-        return Supplied(
-            preparation, [self._restore(section(str(index), state), options, view, seed) for index, view in own]
-        )
+        members = [self._restore(section(str(index), state), options, view, seed) for index, view in own]
+        return Supplied(preparation, members, "cross-spectra" in self.uses)
 
     def cost(self, recipe: Recipe, samples: Samples, rows: int, on_gpu: bool = False) -> Cost:
         """The cost of a fit on so many training rows, without the memory of the rows themselves."""
         views = self._views(plain_schema(samples.schema, covariate_columns(samples)))
         one = self._cost(recipe, views[0], rows)
         stackable = one.stackable or (on_gpu and self._stacks_on_gpu(recipe, views[0]))
-        return replace(one, seconds=one.seconds * len(views), stackable=stackable)
+        crossed = cross.size if (cross := self.shown(samples).cross) else 0
+        seconds = one.seconds * len(views) + _CROSS_OPERATIONS * crossed / FLOPS
+        return replace(one, seconds=seconds, memory=one.memory + _CROSS_BYTES * crossed, stackable=stackable)
 
     def time(self, tasks: Sequence[Task], cost: Cost) -> float:
         """The seconds of one of these fits on this machine, from a small sample of the work."""
@@ -220,12 +241,12 @@ class Learner(ABC):
     def _plain(self, task: Task) -> tuple[Preparation, list[Task]]:
         """The task of each copy of the model."""
         preparation = Preparation.of(task.train, task.scaled_on, self.centred)
-        train = preparation(task.train)
-        scaled_on = train if task.scaled_on is task.train else preparation(task.scaled_on)
-        stopping = task.stopping and preparation(task.stopping)
+        train = preparation(self.shown(task.train))
+        scaled_on = train if task.scaled_on is task.train else preparation(task.scaled_on.without_cross_spectra())
+        stopping = task.stopping and preparation(self.shown(task.stopping))
         if len(self._views(train.schema)) == 1:
             return preparation, [replace(task, train=train, scaled_on=scaled_on, stopping=stopping)]
-        copies = []
+        copies, scaled_on = [], scaled_on.without_cross_spectra()
         for index, observed in enumerate(~np.isnan(task.train.Y[..., 0].T)):
             if not observed.any():
                 raise ValueError(f"no training build has the target {train.targets[index].name!r}")
@@ -247,7 +268,7 @@ def _as_part(training: Training, index: int, parts: int) -> Training:
         return list(end.value)
 
 
-def _together(preparation: Preparation, copies: Sequence[Trained]) -> Trained:
+def _together(preparation: Preparation, copies: Sequence[Trained], uses_cross_spectra: bool) -> Trained:
     """One model from its copy for each target."""
 
     def mean(each: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
@@ -255,13 +276,14 @@ def _together(preparation: Preparation, copies: Sequence[Trained]) -> Trained:
         return {name: np.mean([own[name][:length] for own in each], axis=0) for name, length in shortest.items()}
 
     def by_channel(samples: Samples) -> dict[str, Array]:
-        values = mean([copy.by_channel(preparation(samples.without_target())) for copy in copies])
+        levels = samples.without_cross_spectra().without_target()
+        values = mean([copy.by_channel(preparation(levels)) for copy in copies])
         return {name: own[: len(samples.channels)] for name, own in values.items()}
 
     totals: dict[str, Any] = {
         name: sum(getattr(copy, name) for copy in copies) for name in ("seconds", "parameters", "steps")
     }
-    predictor = Supplied(preparation, [copy.predictor for copy in copies])
+    predictor = Supplied(preparation, [copy.predictor for copy in copies], uses_cross_spectra)
     return replace(
         copies[0], predictor=predictor, curves=mean([copy.curves for copy in copies]), by_channel=by_channel, **totals
     )
