@@ -14,8 +14,8 @@ def _network(name: str, summary: str, target: str, **published: Any) -> Model:
     return Model(name, summary, f"models.{target}", adapter="network", defaults=published, gpu=True)
 
 
-def _classical(name: str, summary: str, target: str) -> Model:
-    return Model(name, summary, f"models.{target}", adapter="classical")
+def _classical(name: str, summary: str, target: str, **traits: Any) -> Model:
+    return Model(name, summary, f"models.{target}", adapter="classical", **traits)
 
 
 def _metric(name: str, summary: str, label: str, **scale: Any) -> Metric:
@@ -35,6 +35,8 @@ _BUILT_IN = [
     DataSource("sim-afw", "Simulated: 16 builds, 48 channels, 300 lines", "simulator:afw"),
     DataSource("sim-einn", "Simulated: 20 builds, 30 channels, 141 lines", "simulator:einn"),
     DataSource("sim-campaign", "Simulated: 16 builds, 6 conditions, 4 seats, a few gaps", "simulator:full_campaign"),
+    DataSource("sim-paths", "Simulated: 16 builds, time signals of four knuckles", "simulator:paths"),
+    DataSource("sim-hostile", "Simulated: time signals of one side, soft bushes, loud wind", "simulator:hostile"),
     DataSource("sim-null", "Simulated: targets unrelated to the inputs", "simulator:unrelated"),
     Protocol(
         JUDGING,
@@ -80,9 +82,11 @@ _BUILT_IN = [
     _network("cnn", "Two convolutions and a dense head", "convolutional:cnn", **_CNN),
     _network("einn", "cnn with peak and correlation losses", "convolutional:cnn", **_CNN, loss="einn"),
     _network("einn-fixed", "einn with equal loss weights", "convolutional:cnn", **_CNN, loss="einn-fixed"),
-    _classical("auto", "Recommended: path sums, smooth regressions and kernels, blended", "auto:auto"),
-    _classical("paths", "Transfer paths through the parts, from cross-spectra", "paths:paths"),
-    _classical("otpa", "Operational transfer path analysis, from cross-spectra", "otpa:otpa"),
+    _classical(
+        "auto", "Recommended: path sums, smooth regressions and kernels, blended", "auto:auto", cross_spectra="used"
+    ),
+    _classical("paths", "Transfer paths through the parts, from cross-spectra", "paths:paths", cross_spectra="needed"),
+    _classical("otpa", "Operational transfer path analysis, from cross-spectra", "otpa:otpa", cross_spectra="needed"),
     _classical("mean", "The training mean, whatever the inputs", "baselines:mean"),
     _classical("knn", "Mean of the nearest training rows", "baselines:nearest_neighbours"),
     _classical("ridge", "Ridge regression on all lines at once", "baselines:ridge"),

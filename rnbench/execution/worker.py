@@ -86,7 +86,7 @@ def _run_stack(fits: Sequence[Fit], samples: Samples, device: Device, saved: Map
 def _train_and_score(
     fits: Sequence[Fit], samples: Samples, device: str, checkpoint: bytes | None
 ) -> Generator[Update, None, list[Record]]:
-    divisions = [fit.protocol.divide(samples) for fit in fits]
+    divisions = [fit.divide(samples) for fit in fits]
     tasks = list(map(Fit.task_from, fits, divisions))
     training, saved_at = fits[0].recipe.learner.fit(tasks, Place(device), checkpoint), time.monotonic()
     while True:

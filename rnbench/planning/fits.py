@@ -39,7 +39,10 @@ class Fit:
 
     def task(self, samples: Samples) -> Task:
         """What its learner is given of the dataset."""
-        return self.task_from(self.protocol.divide(samples))
+        return self.task_from(self.divide(samples))
+
+    def divide(self, samples: Samples) -> Division:
+        return self.protocol.divide(self.recipe.learner.shown(samples))
 
     def task_from(self, division: Division) -> Task:
         stopping = division.stopping if isinstance(division, DivisionWithStopping) else None

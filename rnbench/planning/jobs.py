@@ -71,7 +71,8 @@ def make_jobs(
     """
     alike: dict[tuple[str, str, int, int], list[Fit]] = defaultdict(list)
     for fit in fits:
-        alike[fit.data, fit.recipe.stack_key, *fit.protocol.training_size(datasets[fit.data])].append(fit)
+        size = fit.protocol.training_size(datasets[fit.data].without_cross_spectra())
+        alike[fit.data, fit.recipe.stack_key, *size].append(fit)
     jobs, for_gpus = [], []
     for (data, _, rows, _), group in alike.items():
         if cards and "gpu" in group[0].recipe.learner.uses:

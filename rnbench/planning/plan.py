@@ -9,6 +9,7 @@ from typing import Self, Unpack
 from rnbench import registry
 from rnbench.data import Samples
 from rnbench.errors import InputError
+from rnbench.learners import learner_for
 from rnbench.planning.cells import Cell, cells_of
 from rnbench.planning.fits import Fit
 from rnbench.planning.objects import with_objects_named
@@ -87,7 +88,8 @@ def make_plan(suite: SuiteSource, **overrides: Unpack[Overrides]) -> Plan:
         for index, each in enumerate(suites):
             dataset = _for_suite(given or _own_data(each), each, datasets)
             dataset = datasets.setdefault(dataset.fingerprint, dataset)
-            suites[index] = fitted = each.model_copy(update={"protocols": _possible_splits(each, dataset)})
+            possible = {"protocols": _possible_splits(each, dataset)}
+            suites[index] = fitted = _with_possible_models(each, dataset).model_copy(update=possible)
             cells += [cell for entry in fitted.models for cell in cells_of(fitted, entry, dataset)]
     return Plan(f"{name}-{given.name}" if given else name, suites, datasets, cells)
 
@@ -103,6 +105,23 @@ def _for_suite(dataset: Samples, suite: Suite, others: dict[str, Samples]) -> Sa
     dataset = dataset.afresh(bands=suite.bands) if suite.bands else dataset
     taken = any(other.name == dataset.name for key, other in others.items() if key != dataset.fingerprint)
     return dataset.replace(name=f"{dataset.name}-{suite.name}") if taken else dataset
+
+
+def _with_possible_models(suite: Suite, dataset: Samples) -> Suite:
+    """Without the models that cannot run on the data. The suite's note says why."""
+    names = dict.fromkeys(entry.model for entry in suite.models)
+    reasons = {name: learner_for(registry.get(registry.Model, name)).cannot_run_on(dataset) for name in names}
+    if all(reasons.values()):
+        name, reason = reasons.popitem()
+        raise InputError(f"The model {name} cannot run on {dataset.name}: {reason}.")
+    said = [f"{name} was left out: {reason}." for name, reason in reasons.items() if reason]
+    return suite.model_copy(
+        update={
+            "models": [entry for entry in suite.models if not reasons[entry.model]],
+            "learning_curve": [name for name in suite.learning_curve if not reasons.get(name)],
+            "note": " ".join([suite.note, *said]).strip(),
+        }
+    )
 
 
 def _possible_splits(suite: Suite, dataset: Samples) -> dict[str, int]:
