@@ -75,10 +75,8 @@ def read_limit(source: LimitSource, schema: Schema) -> Limit:
             raise InputError(f"{lacking}, so nothing is left." if left_out else "It gives no level for any line.")
     if left_out:
         notices.append(f"{lacking}. That is left out of the limit.")
-    if blank := [
-        str(row) for row in sorted({e.row for e in entries} - {e.row for e in entries if not math.isnan(e.level)})
-    ]:
-        notices.append(f"These rows of the limit have no level, and are passed over: {listed(blank)}.")
+    if blank := [*dict.fromkeys(str(entry.row) for entry in entries if math.isnan(entry.level))]:
+        notices.append(f"Blank levels in these rows of the limit are passed over: {listed(blank)}.")
     for message in dict.fromkeys(notices):
         notice(message)
     return _gathered(sorted(found.values(), key=lambda pair: pair[0].target or 0), schema)

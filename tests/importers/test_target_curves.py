@@ -67,6 +67,8 @@ def test_corners_are_joined_and_not_extended(read, caplog):
         "Weighting,A\nf [kHz],Max\n0.03,50.5\n0.13,40.5",
         ",Frequency,Level,Unit\n0,30 Hz,≤ 50.5,dBA\n1,130 Hz,≤ 40.5,dB(A)",
         "Frequency,Limit\n30,50.5 dB(A)\n130,40.5 dB(A)",
+        "Issued 12 Oct\nFrequency [Hz],Limit [dBA]\nHz,dBA\n30,\uff15\uff10\uff0e\uff15\n130,40.5",
+        "Frequency,Level (A)\n30,50.5\n130,40.5",
         "Hz,30,130\nDriver dB(A),50.5,40.5",
         "Frequency,Limit\n30,50.5\n130,40.5\nAll levels in dB(A)",
     ],
@@ -149,7 +151,7 @@ def test_named_bands_have_the_levels_that_the_model_reports(unit):
 
 @pytest.mark.parametrize(
     "text",
-    ["boom: 70", "Band,Max\nBoom,70", "From,To,Max\n20,60,70", "Band,Limit\n20-60 Hz,70", "Seat,Boom [dB]\nDriver,70"],
+    ["boom: 70", "Band,Max\nBoom,70", "Max,To,From\n70,60,20", "Band,Limit\n20-60 Hz,70", "Seat,Boom [dB]\nDriver,70"],
 )
 def test_a_band_however_it_is_typed(read, text):
     limit = read(text)
@@ -173,12 +175,23 @@ def test_a_sound_limit_spares_a_vibration(caplog):
     [
         "Band,Target,Speed [kph],Road,Limit\nboom,rear,80,Smooth,70",
         "Band,Rear limit 80 km/h smooth [dB]\nboom,70",
+        "Rear seat target at 80 km/h on smooth\nBand,Limit\nboom,70",
         "Speed: 80 km/h\nSeat: Rear\nBand,Road,Limit\nboom,smooth,70",
     ],
 )
 def test_seats_and_conditions(read, text):
     limit = read(text, CAR)
     assert (limit.target.tolist(), limit.conditions.tolist()) == ([1], [[80, 1]])
+
+
+def test_seats_above_the_header(read):
+    assert read(",Rear,Driver\nBand,dB,dB\nboom,72,70", CAR).level.tolist() == [70, 72]
+
+
+def test_a_title_that_is_not_understood_and_blanks_are_pointed_out(read, caplog):
+    assert read("Programme X, 80km/h\nBand,Limit\nboom,70\nrumble,n/a", CAR).target.tolist() == [0, 1]
+    assert "holds for all targets and conditions, despite" in caplog.text
+    assert "passed over: 4" in caplog.text
 
 
 def test_a_worksheet_for_each_seat(tmp_path):
@@ -207,12 +220,14 @@ def test_frames():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("Band,Limit\nboom,70\nrumble;60", "No table of limits"),
         ("", "No table of limits"),
         ("bom,70\nrumble,60", "No table of limits"),
         ("Hz,Limit [Pa]\n30,1\n90,1", "Give limits in dB"),
         ("Hz,Limit [dB re 1 g]\n30,1\n90,1", "limits acceleration"),
         ("Hz,Limit\n30,50\n90,tbd", "Row 3: 'tbd' is not a level"),
         ("Hz,Limit\n30,50\n,50", "Row 3: It has no frequency"),
+        ("Hz,Limit\n30,50\n60,50\n90 40", "Row 4 is the one cell"),
         ("Hz,Limit\n30,50", "One frequency"),
         ("Hz,Limit\n30,50\n90,50\n30,55\n90,55", "Rows 2 and 4 both limit 30 Hz"),
         ("Hz,Limit,Max\n30,50,55\n90,50,55", "two levels for every frequency"),

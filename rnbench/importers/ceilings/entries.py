@@ -20,6 +20,7 @@ from rnbench.names import find, key, listed, printable
 
 log = logging.getLogger(__name__)
 
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type them
 _FORMS = "Head one column `Frequency [Hz]` or `Band`, and another `Limit [dB]` or `Limit [dB(A)]`."
 
 
@@ -91,7 +92,8 @@ class _Reader:
         if key(heading) == "name" and not are_numbers:
             role = "band"
         # "Target" and "Max" also head levels.
-        if role in (None, "target") or (role == "high" and ("low" not in self.roles or role in self.roles)):
+        roles = list(map(wording.role_of, self.layout.header))
+        if role in (None, "target") or (key(heading) in ("max", "upper") and roles.count("high") > roles.count("low")):
             return not heading and not any(map(is_number, cells))
         if role != "remark" and self.roles.setdefault(role, column) != column:
             raise InputError(f"It has a second column like {heading!r}. Keep one, and put all rows under it.")
@@ -106,6 +108,8 @@ class _Reader:
             scope, band = wording.scope_named(name, self.schema), ""
             if not self.roles.keys() & PLACES:
                 scope, band = Scope(), name if find(name, self.bands) is not None else wording.without_filler(name)
+                if not band:
+                    raise InputError(f"Its levels have no frequencies or bands. {_FORMS}")
             elif scope is None:
                 is_floor = {"min", "minimum", "lower"} & set(key(name).split())
                 if is_floor or not is_alone or len(self.schema.targets) > 1 or self.schema.conditions:
@@ -134,6 +138,10 @@ class _Reader:
                     facts = noted | wording.agreed(self.facts, heading.facts, row.facts, place.facts, unit)
                     own = row.scope.within(heading.scope)
                     entries.append(Entry(number, level, own, facts, place.name, place.frequency, place.edges))
+        if all(entry.scope == Scope() for entry in entries):
+            for note in (" ".join(note).strip() for note in layout.notes):
+                if wording.mentions_scope(note, self.schema):
+                    notice(f"The limit holds for all targets and conditions, despite {note!r}. A column restricts it.")
         return entries
 
     def _noted_scope(self, name: str, value: str) -> Scope:
@@ -174,7 +182,7 @@ class _Reader:
 
     def _text(self, cell: Cell) -> str:
         """A cell as text, in which a number has the table's decimal mark."""
-        return text(cell) if isinstance(cell, str) else text(cell).replace(".", self.mark)
+        return text(cell).translate(_FULL_WIDTH) if isinstance(cell, str) else text(cell).replace(".", self.mark)
 
     def _frequency(self, typed: str, role: str) -> float:
         return wording.frequency(typed, self.mark, self.factors.get(role, 1.0))

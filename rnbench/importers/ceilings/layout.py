@@ -24,6 +24,7 @@ MOST_CELLS = 500_000
 
 _HEAD_ROWS = 100
 _TYPED_PAIR = re.compile(rf"([^#]*?[^\s:=])[\s:=]+((?:<=?|≤)? ?{NUMBER}(?: ?dB.*)?)")
+_UNSEPARATED = re.compile(rf"(?:{NUMBER} |[^;,|]+[;,|] ?){NUMBER}")
 
 
 @dataclass
@@ -75,12 +76,16 @@ def layout_of(table: Table, bands: list[str]) -> Layout | None:
         if below and _is_header(header, bands):
             if _holds_units(units := list(map(text, below[0][1]))):
                 pairs = zip_longest(header, units, fillvalue="")
-                header = [f"{name} [{_bare(unit)}]" if _bare(unit) else name for name, unit in pairs]
+                header = [f"{name} [{own}]" if (own := _bare(unit)) not in name else name for name, unit in pairs]
                 below = below[1:]
             # A title can look like a header, but the real one then comes before any level.
             following = next((cells for _, cells in below if len(_filled(cells)) > 1 and not is_comment(cells)), [])
             if not _is_header(list(map(text, following)), bands):
-                return _laid_out(table, rows[:index], header, [row for row in below if row[1] != cells])
+                above = rows[:index]
+                if above and _names_columns(names := list(map(text, above[-1][1])), header):
+                    header = [" ".join(pair).strip() for pair in zip_longest(names, header, fillvalue="")]
+                    above = above[:-1]
+                return _laid_out(table, above, header, [row for row in below if row[1] != cells])
     return _without_header(table, rows, bands)
 
 
@@ -109,6 +114,12 @@ def _is_header(cells: list[str], bands: list[str]) -> bool:
     )
 
 
+def _names_columns(cells: list[str], header: list[str]) -> bool:
+    """Whether the row above a header is like `, Driver, Rear`, with a name over each column but the first."""
+    named, headed = ([index for index, cell in enumerate(row) if cell] for row in (cells, header))
+    return len(named) > 1 and named == headed[1:]
+
+
 def _holds_units(cells: list[str]) -> bool:
     units = [_bare(cell) for cell in cells if _bare(cell)]
     return any(map(unit_labels.parse, units)) and not any(map(wording.level_in, units))
@@ -131,6 +142,8 @@ def _without_header(table: Table, rows: list[Row], bands: list[str]) -> Layout |
             above = [own for _, cells in rows[:index] if len(own := _filled(cells)) > 1 and not is_comment(cells)]
             if len(filled) > 2 or not all(wording.note_facts(*own[:2]) and _is_property(own[0]) for own in above):
                 return None
+            if any(_UNSEPARATED.fullmatch(text(own[0])) for _, own in rows[:index] if not is_comment(own)):
+                return None
             names = iter(("frequency", "limit"))
             return _laid_out(table, rows[:index], [next(names) if text(cell) else "" for cell in cells], rows[index:])
     return None
@@ -145,6 +158,10 @@ def _laid_out(table: Table, above: list[Row], header: list[str], below: list[Row
     for number, cells in below:
         filled = _filled(cells)
         is_remark = len(filled) == 1 and not is_number(filled[0])
+        if is_remark and not is_comment(cells) and _UNSEPARATED.fullmatch(filled[0]):
+            raise InputError(
+                f"Row {number} is the one cell {filled[0]!r}. Separate it as the others, or start it with #."
+            )
         if is_comment(cells) or is_remark or (not is_number(filled[0]) and properties.is_known(filled[0])):
             layout.footnotes.append(_note(cells))
         elif _filled(cells[len(header) :]):

@@ -81,7 +81,7 @@ class Placer:
         if reference := self.facts.get("db_reference"):
             if not is_quantity(reference.quantity, self.schema):
                 raise InputError(f"It limits {reference.quantity}, which {target.name} is not. Check its unit.")
-            gains += 20 * math.log10(own.get("db_reference", reference).factor / reference.factor)
+            gains += 20 * math.log10((own.get("db_reference") or reference).factor / reference.factor)
         if "scaling" in self.facts:
             gains += _ABOVE_RMS[self.facts["scaling"]] - _ABOVE_RMS[own.get("scaling", "rms")]
         return gains

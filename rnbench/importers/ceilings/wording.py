@@ -22,23 +22,24 @@ _OCTAVES = r"[ _-]*o[ck]t(?:aves?|av|\b\.?)"
 _BANDS = {
     rf"(?:(?:one[ -])?third|1[/\u2044]3(?:rd)?|⅓|3rd){_OCTAVES}|terz\w*": 3,
     rf"1/(?!1\b)\d+(?:th)?{_OCTAVES}": -1,
-    rf"(?:1/1|\b){_OCTAVES}": 1,
+    rf"1/1{_OCTAVES}|\bo[ck]tav(?:es?)?": 1,  # a bare "Oct" is a month
     r"narrow[ _-]?band|schmalband": NARROW,
 }
-_WEIGHTINGS = {r"\b(?:un|(?:not|non)[ -](?:[abc]-)?|z[ -])weighted": "none"} | {
-    rf"\b{name}[ -](?:weight(?:ed|ing)|bewertet)|\bLp?{name}(?:eq)?\b(?<!LA)": name for name in "ABC"
+_WEIGHTINGS = {r"\b(?:un|(?:not|non)[ -](?:[abc]-)?|z[ -])weighted": "none", r"^LA\b": "A"} | {
+    rf"\b{name}[ -](?:weight(?:ed|ing)|bewertet)|\bL(?:p{name}|{name}eq)\b|(?<=limit|level) ?\({name}\)": name
+    for name in "ABC"
 }
 _DENSITY = re.compile(r"\bpsd\b|(?:power )?spectral density", re.I)
 # A level such as "68 dB(A)" in a title says nothing of the table.
 _UNIT_IN_NOTE = re.compile(r"(?<!\d)(?<!\d )\bdB(?: ?\(?[ABCZ]\b\)?)?(?:/Hz)?(?: re\b[^,;)\]]*)?")
 _FILLER = re.compile(
     r"\b(?:limits?|levels?|targets?|max(?:imum)?|upper|ceiling|curve|value|amplitude|spl|lp|sound|pressure|noise|"
-    r"allowed|at|for|in|grenzwert|grenze|pegel|zielwert|ziel|limite|niveau)\b|限值|目标",
+    r"allowed|seat|at|for|in|on|grenzwert|grenze|pegel|zielwert|ziel|limite|niveau)\b|限值|目标",
     re.I,
 )
 _SPEED = re.compile(r"\d+(?:[.,]\d+)? ?[^\d\s,;)]+")
 _LEVEL = re.compile(rf"(?:<=?|≤|max\.?)? ?({NUMBER}) ?([^\W\d].*)?", re.I)
-_FREQUENCY = re.compile(rf"({NUMBER}) ?(k|khz|hz)?", re.I)
+_FREQUENCY = re.compile(rf"(\d{{1,2}} \d{{3}}|{NUMBER}) ?(k|khz|hz)?", re.I)
 _RANGE = re.compile(r"(.*?)[ (]*(\d[\d.,]*) ?(?:hz)? ?(?:-|\u2013|to|\.{2,3}|…|bis) ?(\d[\d.,]*) ?(hz|khz)?\)?", re.I)
 _ANY = ("all", "any", "*", "both", "all seats", "alle")
 
@@ -181,6 +182,14 @@ def scope_named(name: str, schema: Schema) -> Scope | None:
         return scope
     target = find(rest, list(map(without_filler, targets)))
     return None if target is None else replace(scope, target=target)
+
+
+def mentions_scope(note: str, schema: Schema) -> bool:
+    """Whether a sentence names a target, a category of a condition, or the unit of one."""
+    conditions = [schema.covariates[index] for index in schema.conditions]
+    words = [target.name for target in schema.targets if len(schema.targets) > 1]
+    words += [word for condition in conditions for word in (*condition.categories, condition.unit) if word]
+    return any(re.search(rf"(?<![^\W\d]){re.escape(word)}(?!\w)", note, re.I) for word in words)
 
 
 def condition_of(heading: str, schema: Schema) -> int | None:
