@@ -84,7 +84,14 @@ def by_build(
 
 def over_builds(mse: ArrayLike, *, squared: bool = True, fewest: int = FEWEST_BUILDS) -> Estimate:
     """Each model's RMSE with its standard error, from the arguments of `by_build`. Every build counts the same."""
-    return _mean(_shares(_checked(mse), squared), fewest)
+    return _Positive(**vars(_mean(_shares(_checked(mse), squared), fewest)))
+
+
+class _Positive(Estimate):
+    def interval(self, level: float = LEVEL) -> tuple[Array, Array]:
+        """Even in the logarithm, since a few builds more often understate an error than overstate it."""
+        factor = np.exp((super().interval(level)[1] - self.mean) / np.maximum(self.mean, 1e-300))
+        return self.mean / factor, self.mean * factor
 
 
 def _checked(mse: ArrayLike) -> Array:
