@@ -56,8 +56,8 @@ def run(
         force: Use a folder although it holds other files, or results for other data.
         publisher: Logs the fits to W&B as they finish. Afterwards, its `publish` sends the rest.
         callbacks: Ray Tune callbacks. Unless you have started Ray yourself, copies of them run in a child process.
-        overrides: `data`, `models`, `protocol`, `splits`, `epochs`, `trials`, `seed` and `plugins`, as on the command
-            line. `data` may also be a Dataset, and `models` may hold scikit-learn regressors.
+        overrides: `data`, `models`, `protocol`, `inputs`, `splits`, `epochs`, `trials`, `seed` and `plugins`, as on the
+            command line. `data` may also be a Dataset, and `models` may hold scikit-learn regressors.
     """
     if callbacks and (resources.in_process or resources.cluster is not None):
         raise InputError("Tune's callbacks need Tune on this machine. Leave out `in_process` and `cluster`.")

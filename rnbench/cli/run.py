@@ -16,6 +16,7 @@ _PROTOCOLS = [protocol.name for protocol in registry.registered(registry.Protoco
 @click.option("--data", metavar="FILE", help="Your dataset, in place of the suite's.")
 @click.option("--models", metavar="A,B", multiple=True, help="Run only these models.")
 @click.option("--protocol", type=click.Choice(_PROTOCOLS), help="Run only this protocol.")
+@click.option("--inputs", type=click.Choice(["measured", "design"]), help="With design, judge on variants not driven.")
 @click.option("--splits", type=COUNT, help="Train/test splits under each protocol.")
 @click.option("--epochs", type=COUNT, help="Epochs for every network.")
 @click.option("--trials", type=COUNT, help="Points that every search tries in each split.")

@@ -58,6 +58,14 @@ class ConditionFeatures:
             columns.append(first if a == b else (first[:, :, None] * second[:, None]).reshape(len(samples), -1))
         return np.hstack(columns)
 
+    def state(self) -> dict[str, Array]:
+        return {"terms": self.terms} | {f"knots/{index}": knots for index, knots in self.knots.items()}
+
+    @classmethod
+    def restored(cls, state: Mapping[str, Array]) -> Self:
+        knots = {int(name.removeprefix("knots/")): own for name, own in state.items() if name.startswith("knots/")}
+        return cls(state["terms"], knots)
+
     def _basis(self, samples: Samples, index: int) -> Array:
         values, knots = samples.covariates[:, index], self.knots[index]
         if samples.schema.covariates[index].categories:

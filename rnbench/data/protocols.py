@@ -24,6 +24,7 @@ class Split:
     seed: int
     inner: tuple[int, int] | None = None  # (fold, folds): a split of this split's own training builds
     builds: int | None = None  # only so many of the training builds are used
+    inputs: str = "measured"  # or "design": the responses of the test rows are predicted, not shown
     holds_out: bool = True  # otherwise every build trains
 
     def seed_for(self, purpose: str) -> int:
@@ -53,8 +54,7 @@ class ByBuild:
         """How many of the `wanted` splits differ on these samples. Zero if they lack what the protocol needs."""
         return wanted
 
-    @staticmethod
-    def units(samples: Samples) -> Array:
+    def units(self, samples: Samples) -> Array:
         """A label for each row. Errors under different labels count as independent."""
         return samples.block
 
@@ -106,8 +106,7 @@ class ByFamily(ByBuild):
             return min(wanted, len(_family_round(samples, 0, 0)))
         return wanted
 
-    @staticmethod
-    def units(samples: Samples) -> Array:
+    def units(self, samples: Samples) -> Array:
         return families(samples)
 
     def _outer(self, samples: Samples) -> tuple[Array, Array]:

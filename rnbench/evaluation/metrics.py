@@ -4,6 +4,7 @@ NaN means "does not apply".
 """
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from rnbench.data.schema import OVERALL
 from rnbench.data.spectra import peak_mask, power_sum
 from rnbench.errors import InputError, describe
 from rnbench.registry import Metric, Scale
+
+DESIGN_RMSE = "design_rmse"  # a fit's RMSE on its test rows, if only their design inputs are known
 
 
 def metrics_for(schemas: Iterable[Schema]) -> list[Metric]:
@@ -47,18 +50,12 @@ def score_by_build(
     metrics: Iterable[Metric], y_true: Array, y_pred: Array, build: Array, schema: Schema, **context: Array
 ) -> dict[str, list[float]]:
     """Each `build`'s label, its `mean_rmse`, and its own value of each built-in metric that is a mean of errors."""
-    labels, place = np.unique(build, return_inverse=True)
-
-    def means(errors: Array) -> Array:
-        known = np.isfinite(errors := errors.reshape(len(place), -1))
-        counts = np.bincount(place, known.sum(axis=1))
-        return np.asarray(np.bincount(place, np.where(known, errors, 0).sum(axis=1)) / np.where(counts, counts, np.nan))
-
+    means = partial(_means_by_build, build)
     relative, at_peaks = 100 * _relative(y_true, y_pred), 100 * _at_peaks(y_true, y_pred)
     scores = {
-        "build": labels,
-        "rmse": np.sqrt(means((y_pred - y_true) ** 2)),
-        "mean_rmse": np.sqrt(means((context["training_mean"] - y_true) ** 2)),
+        "build": np.unique(build),
+        "rmse": rmse_by_build(y_true, y_pred, build),
+        "mean_rmse": rmse_by_build(y_true, context["training_mean"], build),
         "mae": means(np.abs(y_pred - y_true)),
         "mre": means(relative),
         "max_re": means(np.fmax.reduce(relative, axis=1)),
@@ -69,6 +66,16 @@ def score_by_build(
         if metric.scale.band:
             scores[metric.name] = means(_band_errors(y_true, y_pred, schema, metric.scale.band, context["target"]))
     return {name: values.tolist() for name, values in scores.items()}
+
+
+def rmse_by_build(y_true: Array, y_pred: Array, build: Array) -> Array:
+    return np.asarray(np.sqrt(_means_by_build(build, (y_pred - y_true) ** 2)))
+
+
+def _means_by_build(build: Array, errors: Array) -> Array:
+    place, known = np.unique(build, return_inverse=True)[1], np.isfinite(errors := errors.reshape(len(build), -1))
+    counts = np.bincount(place, known.sum(axis=1))
+    return np.asarray(np.bincount(place, np.where(known, errors, 0).sum(axis=1)) / np.where(counts, counts, np.nan))
 
 
 def rmse(y_true: Array, y_pred: Array) -> float:

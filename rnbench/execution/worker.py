@@ -13,9 +13,10 @@ from rnbench.data import Samples
 from rnbench.data.condition_means import expected_targets
 from rnbench.data.protocols import Division
 from rnbench.errors import describe
-from rnbench.evaluation.metrics import metrics_for, rmse, score, score_by_build
+from rnbench.evaluation.metrics import DESIGN_RMSE, metrics_for, rmse, rmse_by_build, score, score_by_build
 from rnbench.execution import devices
 from rnbench.execution.devices import Device
+from rnbench.execution.undriven import undriven
 from rnbench.learners.contract import Place, Trained
 from rnbench.learners.predictors import predictions
 from rnbench.planning.fits import Fit
@@ -106,8 +107,9 @@ def _record(fit: Fit, division: Division, trained: Trained, samples: Samples) ->
     train, test = parts["train"], parts["test"]
     if not len(test):
         return Record(fit.key, status="none of this split's test builds has a measured target")
-    predicted = {part: predictions(trained.predictor, rows) for part, rows in parts.items()}
-    curves = {**trained.curves, **trained.by_channel(test)}
+    shown = {**parts, "test": undriven(division, samples)} if fit.split.inputs == "design" else parts
+    predicted = {part: predictions(trained.predictor, rows) for part, rows in shown.items()}
+    curves = {**trained.curves, **trained.by_channel(shown["test"])}
     record = Record(
         fit.key,
         parameters=trained.parameters,
@@ -136,10 +138,16 @@ def _record(fit: Fit, division: Division, trained: Trained, samples: Samples) ->
     # Builds are numbered, since scores may be published and names may not. A blend of two has no build.
     build = np.unique(fit.protocol.units(samples), return_inverse=True)[1][tested.parents[:, 0]]
     by_build = score_by_build(metrics, y_true, y_pred, build, samples.schema, training_mean=mean, target=target)
+    if registry.get(registry.Protocol, fit.split.protocol).leaks:
+        by_build = {}
+    elif fit.split.inputs == "measured" and len({channel.is_design for channel in samples.channels}) > 1:
+        unbuilt = predictions(trained.predictor, undriven(division, samples))[own]
+        scores["test"][DESIGN_RMSE] = rmse(y_true, unbuilt)
+        by_build[DESIGN_RMSE] = rmse_by_build(y_true, unbuilt, build).tolist()
     return replace(
         record,
         scores=scores,
-        by_build={} if registry.get(registry.Protocol, fit.split.protocol).leaks else by_build,
+        by_build=by_build,
         sample=tested.named_by_parents(samples.sample),
         group=tested.named_by_parents(samples.group),
         target=target,

@@ -46,12 +46,7 @@ class Preparation:
             samples = samples.replace(X_shift=X_shift, Y_shift=shift[:, len(samples.channels) :])
         if not samples.schema.covariates:
             return samples
-        index, category, usual = self.columns.T
-        values = samples.covariates[:, index.astype(int)]
-        for place in np.unique(index[~np.isnan(category)]):  # a new category is one that is not known
-            own = index == place
-            values[:, own] = np.where(np.isin(values[:, own], category[own]), values[:, own] == category[own], np.nan)
-        added = np.where(np.isnan(values), usual, values)[..., None].repeat(len(samples.freq), axis=2)
+        added = covariate_values(samples, self.columns)[..., None].repeat(len(samples.freq), axis=2)
         X, schema = np.concatenate([samples.X, added], axis=1), plain_schema(samples.schema, self.columns)
         return samples.replace(X=X, schema=schema, covariates=samples.covariates[:, :0])
 
@@ -62,15 +57,13 @@ class Preparation:
         return np.asarray(Y + apply(self.means, self.features.of(samples))[:, len(samples.channels) :])
 
     def state(self) -> dict[str, Array]:
-        own = {"columns": self.columns, "terms": self.features.terms, "centre": self.means[0], "means": self.means[1]}
-        knots = {f"knots/{index}": knots for index, knots in self.features.knots.items()}
-        return own | knots | prefixed("known", self.known.arrays())
+        own = {"columns": self.columns, "centre": self.means[0], "means": self.means[1]}
+        return own | self.features.state() | prefixed("known", self.known.arrays())
 
     @classmethod
     def restored(cls, state: Mapping[str, Array], schema: Schema) -> Self:
-        knots = {int(index): knots for index, knots in section("knots", state).items()}
         known = Samples.from_arrays(section("known", state), schema)
-        return cls(known, state["columns"], ConditionFeatures(state["terms"], knots), (state["centre"], state["means"]))
+        return cls(known, state["columns"], ConditionFeatures.restored(state), (state["centre"], state["means"]))
 
 
 def known_rows(state: Mapping[str, Array], schema: Schema) -> Samples:
@@ -98,3 +91,13 @@ def covariate_columns(train: Samples) -> Array:
         else:
             columns.append((index, np.nan, known.mean() if len(known) else 0.0))
     return np.reshape(columns, (-1, 3))
+
+
+def covariate_values(samples: Samples, columns: Array) -> Array:
+    """`[rows, columns]`."""
+    index, category, usual = columns.T
+    values = samples.covariates[:, index.astype(int)]
+    for place in np.unique(index[~np.isnan(category)]):  # a new category is one that is not known
+        own = index == place
+        values[:, own] = np.where(np.isin(values[:, own], category[own]), values[:, own] == category[own], np.nan)
+    return np.where(np.isnan(values), usual, values)

@@ -86,7 +86,7 @@ def cells_of(suite: Suite, entry: Entry, dataset: Samples) -> Iterator[Cell]:
             start = _start(space, recipe_with)
         for number in range(splits):
             has_curve = entry.model in suite.learning_curve and protocol == JUDGING and number < LEARNING_SPLITS
-            split = Split(protocol, number, suite.seed)
+            split = Split(protocol, number, suite.seed, inputs=suite.inputs)
             point_with = partial(_point, dataset.fingerprint, split, folds, sizes if has_curve else [], recipe_with)
             if entry.search:
                 search = Search(space, budget, suite.seed, start, point_with)

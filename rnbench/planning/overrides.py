@@ -10,13 +10,14 @@ from rnbench.errors import InputError, unknown
 from rnbench.learners import learner_for
 from rnbench.planning.spaces import varied
 from rnbench.planning.suite import Suite, checked_suite
-from rnbench.registry import Model
+from rnbench.registry import Model, Protocol
 
 
 class Overrides(TypedDict, total=False):
     data: str | Path | Samples | None
     models: Any  # names, as a list or with commas, and scikit-learn regressors
     protocol: str | None
+    inputs: str | None
     splits: int | None
     epochs: int | None
     trials: int | None
@@ -42,6 +43,11 @@ def apply_overrides(suites: Sequence[Suite], overrides: Overrides, plugin_models
         fields["protocols"] = _protocols(suite, overrides, alone=len(suites) == 1)
         if overrides.get("protocol"):
             fields["optional"] = []
+        fields["inputs"] = overrides.get("inputs") or suite.inputs
+        if overrides.get("inputs") == "design" and not overrides.get("protocol"):
+            fields["protocols"] = {
+                name: own for name, own in fields["protocols"].items() if not registry.get(Protocol, name).leaks
+            }
         if (seed := overrides.get("seed")) is not None:
             fields["seed"] = seed
         if (epochs := overrides.get("epochs")) is not None:

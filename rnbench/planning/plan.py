@@ -125,6 +125,11 @@ def _with_possible_models(suite: Suite, dataset: Samples) -> Suite:
 
 
 def _possible_splits(suite: Suite, dataset: Samples) -> dict[str, int]:
+    if suite.inputs == "design" and not (dataset.schema.factors or any(each.is_design for each in dataset.channels)):
+        raise InputError(
+            f"{dataset.name} has no design inputs: no channel is a part's stiffness or damping, and it has no factors. "
+            "Give those, or leave out `--inputs design`."
+        )
     protocols = [registry.get(registry.Protocol, name) for name in suite.protocols]
     possible = {each.name: each.factory.possible_splits(dataset, suite.protocols[each.name]) for each in protocols}
     for each in protocols:

@@ -24,6 +24,9 @@ class WithStopping(ByBuild):
     def indices(self, samples: Samples) -> tuple[Array, Array]:
         return self.whole.indices(samples)
 
+    def units(self, samples: Samples) -> Array:
+        return self.whole.units(samples)
+
     def grid_splits(self, folds: int) -> list[Split]:
         return self.whole.grid_splits(folds)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -56,6 +56,7 @@ class Suite(Strict):
     seed: int = 0
     protocols: dict[str, PositiveInt] = Field(default={registry.JUDGING: 10}, min_length=1)
     optional: list[str] = Field(default_factory=list)  # protocols to leave out if the data lacks what they need
+    inputs: Literal["measured", "design"] = "measured"  # what is known of a test build
     inner_splits: Annotated[int, Field(ge=2)] = 3
     trials: PositiveInt = 12  # of each search that does not give its own
     # The largest difference that does not matter: for errors in the target's unit, or by metric.
@@ -113,6 +114,10 @@ def checked_suite(fields: Any, source: object) -> Suite:
             other = "grid" if entry.grid else "search"
             raise InputError(f"{source}: {entry.model} has {key} in both `settings` and `{other}`. Keep one.")
     margin = _by_name(registry.Metric, suite.margin) if isinstance(suite.margin, dict) else suite.margin
+    if suite.inputs == "design" and any(
+        registry.get(registry.Protocol, name).leaks for name in _by_name(registry.Protocol, suite.protocols)
+    ):
+        raise InputError(f"{source}: A protocol that leaks has no unbuilt variants. Leave it out, or `inputs: design`.")
     optional = list(_by_name(registry.Protocol, dict.fromkeys(suite.optional)))
     protocols = _by_name(registry.Protocol, suite.protocols)
     return suite.model_copy(update={"protocols": protocols, "optional": optional, "margin": margin})

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from rnbench.evaluation.metrics import DESIGN_RMSE
 from rnbench.registry import JUDGING, Protocol
 from rnbench.reporting.console import print_table, say
 from rnbench.reporting.progress import duration
@@ -38,6 +39,8 @@ def print_results(
         judge = judging[str(suite)].protocol if suite in judging else None
         columns = {"model": list(map(model_label, board["model"], board["variant"]))}
         columns |= _judged_columns(board, notation, judge) if judge else {}
+        if (unbuilt := board[DESIGN_RMSE]).notna().any():
+            columns["not driven"] = list(map(Notation.of(results, str(dataset), "rmse", unbuilt).number, unbuilt))
         for other in results.protocols(str(suite)):
             if other != judge:
                 rmse = board[f"{prefix(other)}rmse"]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from rnbench.evaluation.metrics import DESIGN_RMSE
+from rnbench.planning.suite import Suite
 from rnbench.registry import JUDGING, Protocol
 from rnbench.results.comparisons import comparisons, intervals, outlook, shortfall, unit
 from rnbench.results.contests import contests
@@ -43,6 +45,8 @@ def answer(
                 *_findings(own[0], name in side),
                 *(text for each in own[1:] for text in _in_brief(each, own[0])),
             ]
+        if own and name not in side:
+            sentences += _when_it_applies(results, suite, own[0])
         if name in side:
             compared = _listed(model_label(entry.model, entry.variant) for entry in suite.models)
             sentences.insert(
@@ -153,6 +157,8 @@ def _outcomes(results: Results, metric: str, margin: float | None, protocol: str
     for suite, contest in contests(results, protocol).items():
         alike = [_LIKE_THESE[own.name] for own in results.protocols(suite) if own.name in _LIKE_THESE]
         next_build = " ".join([contest.protocol.next_build, " and ".join(alike if protocol == JUDGING else [])]).strip()
+        if next(each.inputs for each in results.provenance.suites if each.name == suite) == "design":
+            next_build += " from design inputs alone"
         own = board[board["suite"] == suite]
         notation = Notation.of(results, contest.dataset, metric, own["mean"])
         outcomes[suite] = _Outcome(
@@ -213,6 +219,25 @@ def _in_brief(outcome: _Outcome, first: _Outcome) -> Iterator[str]:
         yield f"On {outcome.next_build} it beats {_names(beaten)}."
     else:
         yield f"{outcome.tested} {outcome.protocol.units} do not show that it beats any other model there."
+
+
+def _when_it_applies(results: Results, suite: Suite, outcome: _Outcome) -> Iterator[str]:
+    if suite.inputs == "design":
+        yield "These figures hold for a variant that has not been driven: its responses are predicted from its design."
+    elif DESIGN_RMSE in results.build_scores and (best := leader(outcome.board)):
+        contest = contests(results, outcome.protocol.name)[suite.name]
+        entries = contest.entries[contest.entries["suite"] == suite.name]
+        errors = pd.Series(
+            contest.estimate(DESIGN_RMSE).mean[entries["contestant"]],
+            list(map(model_label, entries["model"], entries["variant"])),
+        )
+        if not math.isnan(errors[name := model_label(best["model"], best["variant"])]):
+            amount = Notation.of(results, contest.dataset, "rmse", errors).amount
+            other = f", and {errors.idxmin()} has {amount(errors.min())}" if errors.idxmin() != name else ""
+            yield (
+                "These figures hold once a variant has been driven. For one that is known only by its design, "
+                f"{name} has an RMSE of {amount(errors[name])}{other}: --inputs design ranks the models for that."
+            )
 
 
 def _settled(rivals: list[Row], notation: Notation) -> Iterator[str]:

@@ -158,13 +158,13 @@ def contests(results: Tables, protocol: str | None = None) -> dict[str, Contest]
         registry.get(Protocol, protocol)
     suites, planned = {suite.name: suite for suite in results.provenance.suites}, results.provenance.plan
     chosen = {name: [own for own in results.honest_protocols(name) if protocol in (None, own.name)] for name in suites}
-    met: dict[tuple[str, str, int], list[dict[str, object]]] = {}
+    met: dict[tuple[str, str, object], list[dict[str, object]]] = {}
     for row in planned:
         if (own := chosen[row.suite]) and row.protocol == own[0].name:
             suite = suites[row.suite]
             identity = json.dumps([row.model, row.settings, suite.rows.model_dump()], sort_keys=True, default=str)
             entry = row.model_dump(exclude={"settings"}) | {"identity": identity}
-            met.setdefault((row.dataset, row.protocol, suite.seed), []).append(entry)
+            met.setdefault((row.dataset, row.protocol, (suite.seed, suite.inputs)), []).append(entry)
     found: dict[str, Contest] = {}
     for (dataset, name, _), rows in met.items():
         entries = pd.DataFrame(rows)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rnbench import registry
+from rnbench.evaluation.metrics import DESIGN_RMSE
 from rnbench.results.comparisons import comparisons, intervals
 from rnbench.results.contests import contests
 from rnbench.results.tables import ENTRY, Tables, model_label
@@ -25,6 +26,7 @@ class Results(Tables):
 
         `rmse`, its 95 % interval `ci_low` to `ci_high`, its `spread` between splits, `skill` and the `verdict` against
         the leader come from `grouped`. Another protocol's figures have its name in front, as in `paper_rmse`.
+        `design_rmse` is the RMSE on a variant that has not been driven, if the data has both parts and responses.
         """
         test = self.scores.query("part == 'test' and status == 'ok'").astype({"rmse": float, "mean_rmse": float})
         board, order = self.plan[ENTRY].drop_duplicates().set_index(ENTRY), ["position"]
@@ -44,6 +46,10 @@ class Results(Tables):
                     [rmse, 1 - rmse / np.where(of_mean, of_mean, np.nan)]
                 )
             order.append(f"{named}rmse")
+        board[DESIGN_RMSE] = np.nan
+        for contest in dict.fromkeys(contests(self).values()) if DESIGN_RMSE in self.build_scores else ():
+            rmse = contest.estimate(DESIGN_RMSE).mean[contest.entries["contestant"]]
+            board.loc[pd.MultiIndex.from_frame(contest.entries[ENTRY]), DESIGN_RMSE] = rmse
         board["fits"] = test.groupby(ENTRY).size().reindex(board.index, fill_value=0)
         board["planned"] = self.plan.groupby(ENTRY)["splits"].sum()
         judged = standings(self, protocol=registry.JUDGING)[[*ENTRY, "ci_low", "ci_high", "verdict"]].astype(

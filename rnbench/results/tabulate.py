@@ -11,7 +11,7 @@ import pyarrow as pa
 from rnbench import registry
 from rnbench.descriptions import described
 from rnbench.errors import InputError
-from rnbench.evaluation.metrics import metrics_for, score
+from rnbench.evaluation.metrics import DESIGN_RMSE, metrics_for, score
 from rnbench.planning.cells import Cell, Label
 from rnbench.planning.plan import Plan
 from rnbench.planning.search import Point
@@ -34,7 +34,7 @@ def write_scores(folder: Path, plan: Plan, store: Store) -> None:
             own = _plugin_scores(plan, cell, record) if part == "test" and record.ok else {}
             rows.append({**own, **about, "part": part, **scores})
             by_build.append(record.by_build if part == "test" else {})
-    columns = list(dict.fromkeys(["fit_id", *_CELL, "part", *_ABOUT_FIT, *metrics, "mean_rmse"]))
+    columns = list(dict.fromkeys(["fit_id", *_CELL, "part", *_ABOUT_FIT, *metrics, "mean_rmse", DESIGN_RMSE]))
     table = pa.Table.from_pandas(pd.DataFrame(rows, columns=columns), preserve_index=False)
     names = dict.fromkeys(name for scores in [{"build": []}, *by_build] for name in scores)
     kind = pa.struct({name: pa.list_(pa.int64() if name == "build" else pa.float64()) for name in names})

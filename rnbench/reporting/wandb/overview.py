@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import wandb
 
+from rnbench.evaluation.metrics import DESIGN_RMSE
 from rnbench.registry import JUDGING
 from rnbench.reporting.wandb.client import Client
 from rnbench.reporting.wandb.contents import Shared, digest
@@ -46,7 +47,9 @@ def _leaderboard(study: Shared) -> pd.DataFrame:
         for each in study.protocols()
         if each.name != JUDGING
     }
-    board = study.leaderboard()[[*ENTRY, "rmse", "ci_low", "ci_high", "skill", "verdict", *others, "fits", "planned"]]
+    board = study.leaderboard()
+    unbuilt = [DESIGN_RMSE] if board[DESIGN_RMSE].notna().any() else []
+    board = board[[*ENTRY, "rmse", "ci_low", "ci_high", "skill", "verdict", *unbuilt, *others, "fits", "planned"]]
     return board.rename(columns={"rmse": f"{JUDGING}_rmse"} | others)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from rnbench.data import Array, Samples
 from rnbench.data.gaps import filled
+from rnbench.evaluation.metrics import DESIGN_RMSE
 from rnbench.names import listed
 from rnbench.planning.suite import Suite
 from rnbench.registry import JUDGING, Protocol
@@ -27,7 +28,7 @@ from rnbench.results.tables import model_label
 from rnbench.training.settings import Choice, Settings
 
 MOST_DRAWN = 20
-PEAK_METRIC, DESIGN_RMSE = "mpe", "design_rmse"
+PEAK_METRIC = "mpe"
 
 
 def _from_each_side(pairs: pd.DataFrame) -> dict[tuple[str, str, str], dict[str, Row]]:
@@ -75,8 +76,7 @@ class StudyView:
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
-        board = self.results.leaderboard()
-        return board.reindex(columns=board.columns.union([DESIGN_RMSE]))
+        return self.results.leaderboard()
 
     def about(self, subject: str, dataset: str | None = None) -> str:
         """A title for what concerns one dataset, or the whole study."""
