@@ -5,6 +5,8 @@ from .data import Dataset as Dataset
 from .data.files import load_dataset as load_dataset
 from .data.files import save_dataset as save_dataset
 from .decisions.paths import paths as paths
+from .decisions.suggest import suggest as suggest
+from .decisions.whatif import Variant as Variant
 from .decisions.whatif import whatif as whatif
 from .errors import InputError as InputError
 from .execution.resources import Resources as Resources
@@ -12,6 +14,7 @@ from .importers.campaign import import_campaign as import_campaign
 from .importers.draft import draft_manifest as draft_manifest
 from .importers.inspection import inspect as inspect
 from .importers.quality import check_quality as check_quality
+from .importers.target_curves import read_limit as read_limit
 from .inference.fitting import fit as fit
 from .inference.model_file import load_model as load_model
 from .inference.prediction import predict as predict

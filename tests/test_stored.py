@@ -43,7 +43,7 @@ def test_models(name, predicted, high):
     spectra = rnbench.predict(V1 / f"{name}.model", V1 / "dataset.parquet").spectra
     assert (spectra["predicted"].mean(), spectra["high"].mean()) == pytest.approx((predicted, high), abs=1e-3)
     effects = rnbench.whatif(V1 / f"{name}.model", {"front strut": 0.7}).set_index("band")
-    assert effects.loc["rumble", "verdict"] == "quieter"
+    assert effects.loc["rumble", "effect"] == pytest.approx(-1.82, abs=0.01)
 
 
 @pytest.mark.parametrize("name", sorted(PREDICTED.keys() - {"weighted"}))
@@ -81,3 +81,9 @@ def test_a_version_1_folder_takes_its_own_data_again_and_no_other(tmp_path, smal
     before = rnbench.Results(folder).scores.query("model == 'mean'")["rmse"].tolist()
     assert run(tmp_path, V1 / "dataset.npz", models=["mean"]).scores["rmse"].tolist() == pytest.approx(before)
     assert len(Store(folder).records) == (5 if passed_on else 50)
+
+
+def test_a_version_1_model_suggests_but_has_no_unbuilt_spectra():
+    assert rnbench.suggest(V1 / "auto.model")["effect"][0] < 0
+    with pytest.raises(rnbench.InputError, match="Fit it again"):
+        rnbench.Variant(V1 / "auto.model").spectra()

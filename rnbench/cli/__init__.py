@@ -19,6 +19,7 @@ from rnbench.cli import (
     report,
     run,
     simulate,
+    suggest,
     whatif,
 )
 from rnbench.errors import InputError
@@ -70,6 +71,7 @@ _VERBS = [
     predict.predict,
     whatif.whatif,
     paths.paths,
+    suggest.suggest,
 ]
 
 

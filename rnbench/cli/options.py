@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from rnbench.errors import InputError
+
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
 
@@ -16,3 +18,27 @@ plugin = click.option(
     help="Your own models and other components.",
 )
 force = click.option("--force", is_flag=True, help="Replace files that this command did not write from this source.")
+at = click.option("--at", multiple=True, metavar="CONDITION=VALUE", help="As in speed=80. By default, all conditions.")
+limit = click.option("--limit", type=PATH, metavar="FILE", help="A target curve or band limits to stay under.")
+
+
+def by_name(option: str, form: str, pairs: tuple[str, ...]) -> dict[str, str]:
+    """The values of an option that is given as NAME=VALUE, any number of times."""
+    values = {}
+    for pair in pairs:
+        name, _, value = map(str.strip, pair.rpartition("="))
+        if not name or not value:
+            raise InputError(f"{option} {pair} is not {form}. Join a name and its value with =.")
+        if name in values:
+            raise InputError(f"{name} is named twice. Give it one value.")
+        values[name] = value
+    return values
+
+
+def factor_in(option: str, part: str, text: str) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError as error:
+        raise InputError(
+            f"{option} gives {part} the factor {text!r}. Give a number, such as 0.7 for 30 % softer."
+        ) from error

@@ -5,8 +5,7 @@ from typing import Any
 import click
 
 from rnbench.cli import options
-from rnbench.cli.options import PATH
-from rnbench.cli.whatif import _by_name
+from rnbench.cli.options import PATH, by_name
 
 _MUCH_UNEXPLAINED = 0.3
 
@@ -14,7 +13,7 @@ _MUCH_UNEXPLAINED = 0.3
 @click.command()
 @click.argument("model", type=PATH)
 @click.option("--build", metavar="NAME", help="The build to answer for. By default, the average of the builds.")
-@click.option("--at", multiple=True, metavar="CONDITION=VALUE", help="As in speed=80. By default, the average of all.")
+@options.at
 @click.option("--out", type=PATH, metavar="FILE", help="Also write the tables, as .csv or .parquet.")
 @options.force
 def paths(model: Path, build: str | None, at: tuple[str, ...], out: Path | None, force: bool) -> None:
@@ -27,7 +26,7 @@ def paths(model: Path, build: str | None, at: tuple[str, ...], out: Path | None,
     from rnbench.outputs import Outputs
     from rnbench.reporting.console import print_table, say
 
-    conditions, source = _by_name("--at", "CONDITION=VALUE", at), decisions.model_or_data(model)
+    conditions, source = by_name("--at", "CONDITION=VALUE", at), decisions.model_or_data(model)
     found = decisions.paths(source, build=build, at=conditions)
     if out:
         totals = pd.concat([found.band_totals, found.line_totals], ignore_index=True).fillna({"band": ""})

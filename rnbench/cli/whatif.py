@@ -1,12 +1,16 @@
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rnbench.cli import options
-from rnbench.cli.options import PATH
-from rnbench.errors import InputError
+from rnbench.cli.options import PATH, by_name, factor_in
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rnbench.decisions.whatif import Variant
 
 
 @click.command()
@@ -14,58 +18,84 @@ from rnbench.errors import InputError
 @click.option("--build", metavar="NAME", help="The build to start from. By default, the average of the builds.")
 @click.option("--scale", "scales", multiple=True, metavar="PART=FACTOR", help='As in "rear damper=0.7". Repeatable.')
 @click.option("--set", "settings", multiple=True, metavar="FACTOR=VALUE", help="As in Tyre=B. Repeatable.")
-@click.option("--at", multiple=True, metavar="CONDITION=VALUE", help="As in speed=80. By default, the average of all.")
-@click.option("--out", type=PATH, metavar="FILE", help="Also write the table, as .csv or .parquet.")
+@options.at
+@options.limit
+@click.option(
+    "--out", type=PATH, metavar="FILE", help="Also write the table, as .csv or .parquet, or a page, as .html."
+)
+@click.option("--spectra", type=PATH, metavar="FILE", help="Write the spectra before and after, as .csv or .parquet.")
+@options.plugin
 @options.force
-def whatif(model: Path, build: str | None, out: Path | None, force: bool, **pairs: tuple[str, ...]) -> None:
+def whatif(model: Path, limit: Path | None, out: Path | None, spectra: Path | None, force: bool, **asked: Any) -> None:
     """Predict the effect of changing parts and factors. Without --scale or --set, rank every part in each band."""
-    from rnbench.decisions import whatif as decisions
-    from rnbench.inference import model_file, output
+    from rnbench.decisions.whatif import Variant
+    from rnbench.importers.target_curves import read_limit
+    from rnbench.inference.output import table_file
     from rnbench.outputs import Outputs
+    from rnbench.reporting.console import say
+
+    if out and spectra and out.resolve() == spectra.resolve():
+        raise click.UsageError("--out and --spectra name the same file. Give each its own.")
+    scales = by_name("--scale", "PART=FACTOR", asked.pop("scales"))
+    asked["set"] = by_name("--set", "FACTOR=VALUE", asked.pop("settings"))
+    asked["at"] = by_name("--at", "CONDITION=VALUE", asked["at"])
+    variant = Variant(model, {part: factor_in("--scale", part, text) for part, text in scales.items()}, **asked)
+    curve = None if limit is None else read_limit(limit, variant.fitted.schema)
+    effects, passing = variant.effects(), None if curve is None else variant.against(curve)
+    files = {spectra: table_file(variant.spectra(), spectra)} if spectra else {}
+    if out and out.suffix.lower() in (".html", ".htm"):
+        from rnbench.decisions.page import review_page
+
+        files[out] = review_page(variant, curve).encode()
+    elif out:
+        files[out] = table_file(effects, out)
+        files |= {} if passing is None else {out.with_stem(f"{out.stem}-limit"): table_file(passing, out)}
+    Outputs("whatif", [model], force).write(files)
+    say(f"From {variant.fitted.about.data}\nChange in dB (90 % interval), starting from {variant.start_name}")
+    if variant.conditions:
+        say(variant.conditions)
+    _print_effects(variant, effects)
+    if passing is not None:
+        _print_passing(variant, passing)
+    if files:
+        say(f"\nWritten: {', '.join(map(str, files))}")
+
+
+def _print_effects(variant: "Variant", effects: "pd.DataFrame") -> None:
+    from rnbench.decisions.doubts import BEYOND
+    from rnbench.decisions.whatif import RANKING_FACTORS
     from rnbench.reporting.console import print_table, say
 
-    scale = {part: _number(part, text) for part, text in _by_name("--scale", "PART=FACTOR", pairs["scales"]).items()}
-    settings = _by_name("--set", "FACTOR=VALUE", pairs["settings"])
-    at, fitted = _by_name("--at", "CONDITION=VALUE", pairs["at"]), model_file.load_model(model)
-    effects = decisions.whatif(fitted, scale, build=build, set=settings, at=at)
-    if out:
-        Outputs("whatif", [model], force).write({out: output.table_file(effects, out)})
-    bands = effects["band"].map({band.name: str(band) for band in fitted.schema.all_bands})
-    effects["band"] = effects["target"] + ", " + bands if len(fitted.about.targets) > 1 else bands
-    say(f"From {fitted.about.data}\nChange in dB (90 % interval), starting from {build or 'the average build'}")
-    if fitted.schema.conditions:
-        say("At " + ", ".join(map(" ".join, at.items())) if at else "Averaged over the tested conditions")
-    if scale or settings:
-        changes = [*(f"{part} x {factor:g}" for part, factor in scale.items()), *map(" = ".join, settings.items())]
-        say("\n" + ", ".join(changes))
+    schema = variant.fitted.schema
+    bands = effects["band"].map({band.name: str(band) for band in schema.all_bands})
+    effects = effects.assign(band=effects["target"] + ", " + bands if len(schema.targets) > 1 else bands)
+    if variant.changes:
+        say("\n" + ", ".join(variant.changes))
         print_table(["band", "change"], [[row["band"], _cell(row)] for row in effects.to_dict("records")], 2)
     else:
         for band, own in effects.groupby("band", sort=False):
             cells = {(row["part"], row["factor"]): _cell(row) for row in own.to_dict("records")}
-            rows = [[part, *(cells[part, by] for by in decisions.RANKING_FACTORS)] for part in own["part"].unique()]
+            rows = [[part, *(cells[part, by] for by in RANKING_FACTORS)] for part in own["part"].unique()]
             say()
-            print_table([str(band), *(f"x {factor:g}" for factor in decisions.RANKING_FACTORS)], rows, 3)
-    if (effects["note"] == decisions.BEYOND).any():
-        say("\n* No build had that part so soft or so stiff, or that factor so far, so this is an extrapolation.")
+            print_table([str(band), *(f"x {factor:g}" for factor in RANKING_FACTORS)], rows, 3)
+    say("\nA part that is not yet shown to matter has wider intervals, which allow for the number of answers.")
+    if (effects["note"] == BEYOND).any():
+        say("* No build had that part so soft or so stiff, or that factor so far, so this is an extrapolation.")
 
 
-def _by_name(option: str, form: str, pairs: tuple[str, ...]) -> dict[str, str]:
-    values = {}
-    for pair in pairs:
-        name, _, value = map(str.strip, pair.rpartition("="))
-        if not name or not value:
-            raise InputError(f"{option} {pair} is not {form}. Join a name and its value with =.")
-        if name in values:
-            raise InputError(f"{name} is named twice. Give it one value.")
-        values[name] = value
-    return values
+def _print_passing(variant: "Variant", passing: "pd.DataFrame") -> None:
+    from rnbench.reporting.console import print_table, say
 
-
-def _number(part: str, text: str) -> float:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError as error:
-        raise InputError(f'--scale {part}={text} is not PART=FACTOR. For 30 % softer, write "PART=0.7".') from error
+    where = list(passing)[: list(passing).index("probability")]
+    columns = {
+        name: list(map("{:g}".format if own.dtype.kind == "f" else str, own)) for name, own in passing[where].items()
+    }
+    columns["nearest at"] = list(passing["worst"])
+    for prefix, label in [("", ""), *([("start_", "before: ")] if variant.changes else [])]:
+        columns[f"{label}passes"] = list(map("{:.0%}".format, passing[f"{prefix}probability"]))
+        columns[f"{label}margin, dB"] = list(map("{:+z.1f}".format, passing[f"{prefix}margin"]))
+    say("\nAgainst the limit: the chance that one run passes, and how far the predicted level stays under it")
+    print_table(list(map(str, columns)), zip(*columns.values(), strict=True), len(where) + 1)
 
 
 def _cell(row: dict[Any, Any]) -> str:

@@ -12,7 +12,7 @@ from rnbench.errors import InputError, unknown
 from rnbench.inference.history import History
 from rnbench.names import find, listed
 
-_SAME_SET_POINT = 0.03  # relative
+SAME_SET_POINT = 0.03  # relative
 
 
 def place_of(what: str, name: str, known: Sequence[str]) -> int:
@@ -44,7 +44,7 @@ def runs_at(at: Mapping[str, Any], schema: Schema, history: History) -> Array:
         if not len(points := set_points(condition, values, history.build)):
             raise InputError(f"{condition.name} was logged and not set, so no builds were compared at one value of it.")
         point = nearest(np.array([value]), points)[0]
-        if not np.isclose(point, value, rtol=0 if condition.categories else _SAME_SET_POINT):
+        if not np.isclose(point, value, rtol=0 if condition.categories else SAME_SET_POINT):
             tested = listed(list(map(condition.shown, points)), 12)
             raise InputError(f"No run had {condition.name} {condition.shown(value)}. Choose from {tested}.")
         chosen &= nearest(values, points) == point

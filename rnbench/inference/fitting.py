@@ -10,14 +10,13 @@ from threadpoolctl import threadpool_limits
 
 from rnbench import __version__
 from rnbench.data import Samples, fitness
-from rnbench.data.condition_means import expected_targets
 from rnbench.data.protocols import ByFamily, Split
 from rnbench.data.splits import FOLDS
 from rnbench.errors import InputError, describe
 from rnbench.inference.history import History, part_channels, unclear_parts
 from rnbench.inference.model_file import Description, FittedModel, HeldOut, Training, probe_lines, typical_prediction
-from rnbench.inference.widening import Widening
-from rnbench.learners.predictors import Predictor, finite_predictions
+from rnbench.inference.trial import Trial
+from rnbench.learners.predictors import Predictor
 from rnbench.models.paths.contributions import contributions
 from rnbench.outputs import Outputs
 from rnbench.planning.fits import Fit
@@ -26,9 +25,10 @@ from rnbench.planning.recipes import make_recipe
 from rnbench.planning.sources import load_training_data, source_name
 from rnbench.planning.suite import load_suites
 from rnbench.plugins import load_plugins, running
-from rnbench.registry import JUDGING
+from rnbench.registry import JUDGING, Model
 
 ENOUGH_HELD_OUT = 100  # builds
+_CLEAR_GAIN = 0.8  # of the squared error
 
 
 def fit(
@@ -77,11 +77,9 @@ def fit(
     try:
         with running([recipe.code]), threadpool_limits(1):
             *tried, predictor = _train([*trials, *by_family, final], samples, workers)
-            held_out, state = _held_out(trials, tried[:folds], samples), predictor.state()
-            no_rows = HeldOut(*(own[:0] for own in vars(held_out).values()))
-            held_out_families = _held_out(by_family, tried[folds:], samples) if by_family else no_rows
-            levels = samples.without_cross_spectra()
-            without_cross = _held_out(trials, tried[:folds], levels) if samples.cross else no_rows
+            trial = Trial(samples, trials, by_family, tried)
+            driven, state, unbuilt = trial.driven(), predictor.state(), trial.unbuilt(predictor)
+            without_cross = trial.without_cross()
             by_part = contributions(measured)
             mean, history = np.nanmean(samples.X, axis=0), History.of(samples)
             typical = typical_prediction(predictor, mean, samples.schema)
@@ -99,7 +97,7 @@ def fit(
         simulated=samples.simulated,
         builds=samples.builds.tolist(),
         families=sorted(set(samples.family.tolist()) - {""}),
-        parts=list(part_channels(samples)),
+        parts=list(part_channels(samples.schema)),
         parts_tell_builds=samples.parts_tell_builds,
         unanswerable=unclear_parts(samples),
         notes=fitness.notes(samples),
@@ -110,12 +108,14 @@ def fit(
         bands=samples.schema.bands_by_target,
         covariates=samples.schema.covariates,
         sensors=samples.cross.channels.tolist() if samples.cross else [],
+        built_in=recipe.learner.model.built_in,
+        guiding=(guiding := _guiding(unbuilt.errors.held_out) if unbuilt and recipe.learner.model.built_in else []),
+        by_paths=[each for each in _by_paths(recipe.learner.model, driven.held_out, without_cross) if each in guiding],
         with_contributions=list(by_part),
     )
     (low, high), tested = ([np.nanmin(own, axis=0), np.nanmax(own, axis=0)] for own in (samples.X, samples.covariates))
     training = Training(mean, low, high, typical, np.array(tested), probe_lines(samples.X))
-    widening = Widening.of(samples, held_out.build, held_out.spectra, held_out.levels)
-    fitted = FittedModel(about, state, training, held_out, held_out_families, without_cross, widening, history, by_part)
+    fitted = FittedModel(about, state, training, driven, unbuilt, without_cross, history, by_part)
     if out is not None:
         outputs.write({Path(out): fitted.file()})
     return fitted
@@ -137,18 +137,15 @@ def _train(fits: Sequence[Fit], samples: Samples, workers: int) -> list[Predicto
     return [predictors[each.key] for each in fits]
 
 
-def _held_out(fits: Sequence[Fit], predictors: Sequence[Predictor], samples: Samples) -> HeldOut:
-    splits, schema = [each.protocol.indices(samples) for each in fits], samples.schema
-    rows = np.concatenate([test for _, test in splits])
-    pairs = zip(predictors, splits, strict=True)
-    own = np.vstack([finite_predictions(predictor, samples.take(test)) for predictor, (_, test) in pairs])
-    levels = samples.without_cross_spectra()
-    mean = np.vstack([expected_targets(levels.take(train), levels.take(test))[0] for train, test in splits])
-    measured = samples.Y[rows]
-    return HeldOut(
-        spectra=own - measured,
-        levels=schema.all_levels(own) - schema.all_levels(measured),
-        spectra_of_mean=mean - measured,
-        levels_of_mean=schema.all_levels(mean) - schema.all_levels(measured),
-        build=np.searchsorted(samples.builds, fits[0].protocol.units(samples)[rows]),
-    )
+def _guiding(unbuilt: HeldOut) -> list[int]:
+    """The targets whose unbuilt variants it predicts clearly better than the training mean does."""
+    own, mean = (np.nanmean(errors**2, axis=(0, 2)) for errors in (unbuilt.spectra, unbuilt.spectra_of_mean))
+    return list(np.flatnonzero(own < _CLEAR_GAIN * mean).tolist())
+
+
+def _by_paths(model: Model, held_out: HeldOut, without_cross: HeldOut) -> list[int]:
+    """The targets for which it rests on the cross-spectra."""
+    if not len(without_cross.build):
+        return []
+    own, other = (np.nanmean(errors.spectra**2, axis=(0, 2)) for errors in (held_out, without_cross))
+    return list(np.flatnonzero((own < _CLEAR_GAIN * other) | (model.cross_spectra == "needed")).tolist())

@@ -11,6 +11,7 @@ from rnbench.data.covariates import Covariate
 from rnbench.data.gaps import filled
 from rnbench.data.units import could_be_levels
 from rnbench.inference.circumstances import ORDER, Circumstances, factor_by_build
+from rnbench.inference.relevance import idle_p_values
 from rnbench.names import natural
 
 FEWEST_BUILDS = 5
@@ -20,14 +21,23 @@ _MOTIONS = ("acceleration", "displacement", "force")  # responses, which are nev
 _VIEWS = 3  # responses that may lend their direction to a band's curvature
 
 
-def part_channels(dataset: Samples) -> dict[str, list[int]]:
+def part_channels(schema: Schema) -> dict[str, list[int]]:
     """Each part's stiffness or damping channels. A part that has both counts as two."""
     found: dict[tuple[str, str], list[int]] = {}
-    for index, channel in enumerate(dataset.channels):
+    for index, channel in enumerate(schema.channels):
         if channel.is_design:
             found.setdefault((channel.part or channel.name, channel.measures), []).append(index)
     names = [part for part, _ in found]
     return {part if names.count(part) == 1 else f"{part} {quantity}": own for (part, quantity), own in found.items()}
+
+
+def part_levels(schema: Schema, X: Array) -> Array:
+    """The mean level of each part's tables in `X[rows, channels, lines]`, `[rows, parts]`."""
+
+    def in_db(index: int) -> Array:
+        return X[:, index] if schema.channels[index].in_db else 20 * np.log10(X[:, index])
+
+    return np.column_stack([np.mean(list(map(in_db, own)), axis=(0, 2)) for own in part_channels(schema).values()])
 
 
 def unclear_parts(dataset: Samples) -> str:
@@ -49,6 +59,7 @@ class History:
     """What each build was made of, and what was heard in each run. Parts and levels are in dB, and NaN if missing."""
 
     settings: Array  # [builds, parts], about the mean build
+    centre: Array  # [parts]: that mean
     time: Array  # [builds]: the date of testing, or else the place of its name among the others
     build: Array  # [runs]
     flat: Array  # the channels that hold one number for each run, as when a speed or a tyre is given as a channel
@@ -56,6 +67,7 @@ class History:
     levels: Array  # [runs, target_bands]
     excitation: Array  # [runs, targets]: how hard the run drove all the responses alike
     metrics: Array  # [target_bands, views, parts, parts]: which changes of parts move the band's lines
+    idle: Array  # [targets, parts]: the p-value against a part's doing nothing at all there
 
     @classmethod
     def of(cls, dataset: Samples) -> Self:
@@ -66,26 +78,24 @@ class History:
         def by_build(values: Array) -> Array:
             return pd.DataFrame(values).groupby(build).mean().to_numpy()
 
-        def in_db(index: int) -> Array:
-            return dataset.X[:, index] if dataset.channels[index].in_db else 20 * np.log10(dataset.X[:, index])
-
-        parts = part_channels(dataset).values()
-        if not parts or not schema.target_bands or unclear_parts(dataset):
+        if not part_channels(schema) or not schema.target_bands or unclear_parts(dataset):
             return cls(*np.empty((len(fields(cls)), 0)))
-        settings = by_build(np.column_stack([np.mean([in_db(index) for index in own], axis=(0, 2)) for own in parts]))
-        settings = settings - np.nanmean(settings, axis=0)
+        settings = by_build(part_levels(schema, dataset.X))
+        settings = settings - (centre := np.nanmean(settings, axis=0))
         time, _ = build_times(dataset)
         is_flat = ~np.any(np.ptp(dataset.X, axis=2) > 0, axis=0) & (len(dataset.freq) > 1)
         is_flat &= [not (each.is_design or each.in_db or each.measures in _MOTIONS) for each in dataset.channels]
         flat, covariates = np.flatnonzero(is_flat), np.hstack([dataset.covariates, dataset.X[:, is_flat, 0]])
-        history = cls(settings, time, build, flat, covariates, schema.all_levels(dataset.Y), *np.empty((2, 0)))
+        history = cls(settings, centre, time, build, flat, covariates, schema.all_levels(dataset.Y), *np.empty((3, 0)))
         if min(len(np.unique(build[history.runs(index)])) for index in range(history.levels.shape[1])) < FEWEST_BUILDS:
             return cls(*np.empty((len(fields(cls)), 0)))
         moving = [channel.in_db and not channel.is_design for channel in dataset.channels]
         responses = filled(dataset.without_target(), dataset.representatives()).X[:, moving]
         each = [history._insight(dataset, index, responses) for index in range(len(dataset.targets))]
-        excitation, metrics = zip(*each, strict=True)
-        return replace(history, excitation=np.column_stack(excitation), metrics=np.concatenate(metrics))
+        excitation, metrics, idle = zip(*each, strict=True)
+        return replace(
+            history, excitation=np.column_stack(excitation), metrics=np.concatenate(metrics), idle=np.array(idle)
+        )
 
     def runs(self, target_band: int) -> Array:
         """Which runs have that level, and are of a build whose parts are all known."""
@@ -99,8 +109,8 @@ class History:
         covariates = [*schema.covariates, *(Covariate(schema.channels[index].name, "condition") for index in self.flat)]
         return Circumstances.of(covariates, self.covariates[runs], self.build[runs], self.time)
 
-    def _insight(self, dataset: Samples, target: int, responses: Array) -> tuple[Array, Array]:
-        """What the responses show for one target: each run's excitation, and the metrics of its bands."""
+    def _insight(self, dataset: Samples, target: int, responses: Array) -> tuple[Array, Array, Array]:
+        """What the spectra show for one target: each run's excitation, its bands' metrics, and the parts' `idle`."""
         schema, own = dataset.schema.of_target(target), [index == target for index, _ in dataset.schema.target_bands]
         circumstances = self.circumstances(schema, runs := self.runs(own.index(True)))
         settings = self.settings[circumstances.builds]
@@ -118,7 +128,10 @@ class History:
             : settings.shape[1]
         ]
         metrics = [_metrics(slopes, 10 ** ((y.mean(axis=0) + schema.gains(band)) / 20)) for band in schema.bands]
-        return responses.reshape(len(responses), -1) @ weights, np.array(metrics)
+        idle = idle_p_values(
+            settings, np.hstack([settings[:, :0], *circumstances.between.values()]), y - common[:, None]
+        )
+        return responses.reshape(len(responses), -1) @ weights, np.array(metrics), idle
 
 
 def build_times(dataset: Samples) -> tuple[Array, bool]:

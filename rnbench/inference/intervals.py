@@ -10,26 +10,18 @@ from rnbench.data import Array, Samples
 from rnbench.data.gaps import filled, with_known_parts
 from rnbench.data.scaling import reciprocal
 from rnbench.data.splits import FOLDS, grouped_split
-from rnbench.inference.model_file import FittedModel, HeldOut
+from rnbench.inference.model_file import Errors, FittedModel, HeldOut
 from rnbench.names import key
 
 CONFIDENCE = 0.9
 _NORMAL = ndtri((1 + CONFIDENCE) / 2)
 _TRIED_RUNS = 100
+_SURELY_SCATTER = 0.8  # of what passes for it. The rest is what the model cannot follow
 
 
 def margins(fitted: FittedModel, samples: Samples) -> tuple[Array, Array]:
-    """For the spectra, `[rows, targets, lines]`, and for the levels, `[rows, target_bands]`."""
-    widening, usual = fitted.widening, _usual(fitted.held_out)
-    distance = widening.distance(samples, fitted.known)
-    new_family, strange = _new_family(fitted, samples, distance), usual
-    if new_family.any():
-        strange = tuple(map(np.fmax, usual, _usual(fitted.held_out_families)))
-    factor, lateness = widening.factor(distance, new_family), _NORMAL**2 * widening.lateness(samples)
-    lines, bands = (
-        np.sqrt((np.stack(own)[new_family.astype(int)].T * factor).T ** 2 + np.multiply.outer(lateness, drift))
-        for *own, drift in zip(usual, strange, (widening.line_drift, widening.band_drift), strict=True)
-    )
+    """For the spectra, `[rows, targets, lines]`, and for the levels, `[rows, target_bands]`, of driven samples."""
+    (lines, bands), usual = _widened(fitted, fitted.driven, samples), _usual(fitted.driven.held_out)
     if (without_phase := lacks_cross_spectra(fitted, samples)).any():
         for margin, own, worse in zip((lines, bands), usual, _usual(fitted.held_out_without_cross), strict=True):
             margin[without_phase] *= np.maximum(1, worse * reciprocal(own))
@@ -39,6 +31,35 @@ def margins(fitted: FittedModel, samples: Samples) -> tuple[Array, Array]:
         rows, quantile = (lacking == gaps).all(axis=1), stdtrit(fitted.known.block_count, (1 + CONFIDENCE) / 2)
         for margin, shift in zip((lines, bands), shifts, strict=True):
             margin[rows] = np.hypot(margin[rows], quantile * np.sqrt(np.mean(shift**2, axis=0)))
+    return lines, bands
+
+
+def unbuilt_margins(fitted: FittedModel, samples: Samples) -> tuple[Array, Array]:
+    """The same for one run of each sample, if only its design inputs are known."""
+    return _widened(fitted, fitted.for_unbuilt.errors, samples)
+
+
+def run_spread(fitted: FittedModel, samples: Samples) -> Array:
+    """The standard deviation that goes with those margins of the spectra."""
+    return np.asarray(unbuilt_margins(fitted, samples)[0] / _NORMAL)
+
+
+def variant_margins(fitted: FittedModel, samples: Samples) -> Array:
+    """Those margins of the spectra, less the scatter of the one run."""
+    return np.asarray(unbuilt_margins(fitted, samples)[0] * np.sqrt(1 - _SURELY_SCATTER * fitted.for_unbuilt.scatter))
+
+
+def _widened(fitted: FittedModel, errors: Errors, samples: Samples) -> tuple[Array, Array]:
+    widening, usual = errors.widening, _usual(errors.held_out)
+    distance = widening.distance(samples, fitted.known)
+    new_family, strange = _new_family(fitted, errors, samples, distance), usual
+    if new_family.any():
+        strange = tuple(map(np.fmax, usual, _usual(errors.of_families)))
+    factor, lateness = widening.factor(distance, new_family), _NORMAL**2 * widening.lateness(samples)
+    lines, bands = (
+        np.sqrt((np.stack(own)[new_family.astype(int)].T * factor).T ** 2 + np.multiply.outer(lateness, drift))
+        for *own, drift in zip(usual, strange, (widening.line_drift, widening.band_drift), strict=True)
+    )
     return lines, bands
 
 
@@ -56,13 +77,13 @@ def _usual(errors: HeldOut) -> tuple[Array, ...]:
     )
 
 
-def _new_family(fitted: FittedModel, samples: Samples, distance: Array) -> Array:
+def _new_family(fitted: FittedModel, errors: Errors, samples: Samples, distance: Array) -> Array:
     """Whether each sample may be of a new family. Without a name, it is unless its inputs rule that out."""
-    if not len(fitted.held_out_families.build):
+    if not len(errors.of_families.build):
         return np.zeros(len(samples), dtype=bool)
     named = (samples.family != "") & bool(fitted.about.families)
     known = np.isin(list(map(key, samples.family)), list(map(key, fitted.about.families)))
-    return np.asarray(~np.where(named, known, fitted.widening.seems_related(distance)))
+    return np.asarray(~np.where(named, known, errors.widening.seems_related(distance)))
 
 
 def _shifts(fitted: FittedModel, patterns: Array) -> Iterator[tuple[Array, Array]]:

@@ -17,12 +17,14 @@ from rnbench.names import find, key, printable
 log = logging.getLogger(__name__)
 
 NEW_CATEGORY = -1.0
+_ABSENT = -1
 
 
 def matched(fitted: FittedModel, dataset: Samples) -> Samples:
     """The data in the model's own schema. A dead sensor is missing, and so is a target that it does not have."""
     schema, lines = fitted.schema, _lines(fitted, dataset)
-    X = dataset.X[:, channels := np.array(_channels(fitted, dataset))][..., lines]
+    channels = np.array(_channels(fitted, dataset))
+    X = np.where(channels[:, None] == _ABSENT, np.nan, dataset.X[:, channels][..., lines])
     cross = dataset.cross.of_targets([]).of_inputs(channels, lines) if dataset.cross and fitted.about.sensors else None
     covariates = np.reshape([_covariate(each, dataset) for each in schema.covariates], (len(schema.covariates), len(X)))
     Y = _targets(fitted, dataset)[..., lines]
@@ -78,7 +80,7 @@ def _same_unit(given: Channel, wanted: Channel, y: Array) -> bool:
 
 
 def _channels(fitted: FittedModel, dataset: Samples) -> list[int]:
-    """Where the data has each of the model's channels."""
+    """Where the data has each of the model's channels. It may lack all that are measured on a drive, or none."""
     wanted, names = fitted.about.channels, [channel.name for channel in dataset.channels]
     if names == unnamed_channels(len(names)) and len(names) != len(wanted):
         raise InputError(
@@ -86,21 +88,25 @@ def _channels(fitted: FittedModel, dataset: Samples) -> list[int]:
             "Give the same channels in the same order, or name them."
         )
     found = [find(channel.name, names) for channel in wanted]
-    if missing := [channel for channel, index in zip(wanted, found, strict=True) if index is None]:
+    missing = [channel for channel, index in zip(wanted, found, strict=True) if index is None]
+    if missing and not (fitted.about.parts and missing == [channel for channel in wanted if not channel.is_design]):
         undriven = fitted.about.parts and not any(channel.is_design for channel in missing)
-        hint = " For a variant that has not been driven yet, use `rnbench whatif`." if undriven else ""
+        hint = (
+            " For a variant that has not been driven, give its parts alone, or use `rnbench whatif`."
+            if undriven
+            else ""
+        )
         raise InputError(
             f"{dataset.name} lacks {len(missing)} of the model's {len(wanted)} channels, which are matched by name. "
             f"{unknown('channel', missing[0].name, names)}{hint}"
         )
-    indices = [index for index in found if index is not None]
-    for own, given in zip(wanted, (dataset.channels[index] for index in indices), strict=True):
-        if not given.parsed_unit.agrees_with(own.parsed_unit):
+    for own, index in zip(wanted, found, strict=True):
+        if index is not None and not (given := dataset.channels[index]).parsed_unit.agrees_with(own.parsed_unit):
             raise InputError(
                 f"The channel {own.name!r} is in {given.unit!r}, but the model was fitted on {own.unit!r}. "
                 "Import both in the same way."
             )
-    return indices
+    return [_ABSENT if index is None else index for index in found]
 
 
 def _lines(fitted: FittedModel, dataset: Samples) -> Array:

@@ -75,17 +75,20 @@ def from_version_1(
     }
     arrays |= {
         "history/flat": np.arange(0),
+        "history/centre": np.zeros(len(about["parts"])),
+        "history/idle": np.ones((1, len(about["parts"]))),
         "history/time": np.zeros(builds),
         "history/build": np.arange(builds),
         "history/covariates": np.empty((builds, 0)),
     }
     # Its intervals stay as wide for one sample as for another.
-    held_out = section("held_out", arrays)
-    for others in ("held_out_families", "held_out_without_cross"):
+    held_out = section("held_out", arrays) | {"run": np.arange(len(arrays["held_out/build"]))}
+    arrays |= prefixed("driven/held_out", held_out)
+    for others in ("driven/of_families", "held_out_without_cross"):
         arrays |= prefixed(others, {name: own[:0] for name, own in held_out.items()})
     drifts = (np.zeros(held_out[name].shape[1:]) for name in ("spectra", "levels"))
     arrays |= prefixed(
-        "widening", vars(Widening(np.zeros(len(mean.channels)), np.zeros(2), np.full(2, np.nan), *drifts))
+        "driven/widening", vars(Widening(np.zeros(len(mean.channels)), np.zeros(2), np.full(2, np.nan), *drifts))
     )
     return about, state, arrays | {"training/rows": np.empty(0), "training/covariates": np.empty((2, 0))}
 

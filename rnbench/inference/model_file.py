@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -23,9 +23,10 @@ from rnbench.inference.history import History
 from rnbench.inference.widening import Widening
 from rnbench.learners import learner_for
 from rnbench.learners.predictors import Predictor, State, agree, finite_predictions
+from rnbench.learners.responses import Responses
 from rnbench.learners.supplies import known_rows
 from rnbench.models.paths.contributions import Contributions
-from rnbench.models.states import section
+from rnbench.models.states import prefixed, section
 from rnbench.plugins import load_plugins
 
 FORMAT_VERSION = 2
@@ -56,6 +57,9 @@ class Description(pydantic.BaseModel):
     bands: tuple[tuple[Band, ...], ...]  # by target
     covariates: tuple[Covariate, ...] = ()
     sensors: list[int] = []  # the places of the inputs whose cross-spectra it was shown
+    built_in: bool = True
+    guiding: list[int] = []  # those of the targets for which `whatif` starts from its predictions
+    by_paths: list[int] = []  # those of them that it predicts through transfer paths
     with_contributions: list[int] = []  # those of the targets that have them
 
 
@@ -79,7 +83,51 @@ class HeldOut:
     levels: Array  # [samples, target_bands]
     spectra_of_mean: Array  # the same for the training mean
     levels_of_mean: Array
+    run: Array  # each sample's place among the training samples
     build: Array  # each sample's index in `builds`, or that of the first build of its block or family
+
+
+@dataclass(frozen=True)
+class Errors:
+    """All that intervals are made from, for samples that have been driven or for those that have not."""
+
+    held_out: HeldOut
+    of_families: HeldOut  # with no rows if there are no families
+    widening: Widening
+
+    def arrays(self) -> dict[str, Array]:
+        return {f"{name}/{field}": array for name, own in vars(self).items() for field, array in vars(own).items()}
+
+    @classmethod
+    def restored(cls, arrays: State) -> Self:
+        held_out = (HeldOut(**section(name, arrays)) for name in ("held_out", "of_families"))
+        return cls(next(held_out), next(held_out), Widening(**section("widening", arrays)))
+
+
+@dataclass(frozen=True)
+class Unbuilt:
+    """What it takes to predict from design inputs alone."""
+
+    responses: Responses
+    errors: Errors
+    levels: Array  # [samples, target_bands]: the final model's errors on those same samples, which it has learnt from
+    scatter: Array  # [targets, lines]: the share of the squared errors that is each run's own, and not the model's
+
+    def arrays(self) -> dict[str, Array]:
+        return (
+            prefixed("responses", self.responses.state())
+            | self.errors.arrays()
+            | {"levels": self.levels, "scatter": self.scatter}
+        )
+
+    @classmethod
+    def restored(cls, arrays: State) -> Self:
+        return cls(
+            Responses.restored(section("responses", arrays)),
+            Errors.restored(arrays),
+            arrays["levels"],
+            arrays["scatter"],
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,10 +137,9 @@ class FittedModel:
     about: Description
     state: State
     training: Training
-    held_out: HeldOut
-    held_out_families: HeldOut  # with no rows if there are no families
+    driven: Errors
+    unbuilt: Unbuilt | None  # if it has parts
     held_out_without_cross: HeldOut  # from the levels alone; with no rows if the model was shown nothing else
-    widening: Widening
     history: History
     contributions: Mapping[int, Contributions]  # by the target's place
 
@@ -114,7 +161,7 @@ class FittedModel:
 
         With several targets, the rows are by `target` and `band`.
         """
-        held_out, targets = self.held_out, self.about.targets
+        held_out, targets = self.driven.held_out, self.about.targets
         sides = {
             "rmse": (held_out.spectra, held_out.levels),
             "mean_rmse": (held_out.spectra_of_mean, held_out.levels_of_mean),
@@ -154,6 +201,18 @@ class FittedModel:
             except Exception as error:
                 raise InputError(f"The model {self.about.model} failed on these inputs: {describe(error)}") from error
 
+    def unbuilt_spectra(self, samples: Samples) -> Array:
+        """As `spectra`, from the samples' design inputs alone."""
+        return self.spectra(self.for_unbuilt.responses(samples))
+
+    @property
+    def for_unbuilt(self) -> Unbuilt:
+        if self.unbuilt is None:
+            raise InputError(
+                "A model from an earlier rnbench cannot give the spectra of unbuilt variants. Fit it again."
+            )
+        return self.unbuilt
+
     def save(self, path: str | Path) -> None:
         """Write the model's file. Unlike `rnbench fit`, it replaces whatever is there."""
         atomic.write(Path(path), self.file())
@@ -161,6 +220,7 @@ class FittedModel:
     def file(self) -> bytes:
         sections = {"state": self.state} | {name: vars(getattr(self, name)) for name in _SECTIONS}
         sections |= {f"contributions/{target}": vars(own) for target, own in self.contributions.items()}
+        sections |= {"driven": self.driven.arrays(), "unbuilt": self.unbuilt.arrays() if self.unbuilt else {}}
         arrays = {
             f"{prefix}/{name}": np.array(array, order="C")
             for prefix, members in sections.items()
@@ -192,10 +252,7 @@ class FittedModel:
 
 _SECTIONS: dict[str, Any] = {
     "training": Training,
-    "held_out": HeldOut,
-    "held_out_families": HeldOut,
     "held_out_without_cross": HeldOut,
-    "widening": Widening,
     "history": History,
 }
 
@@ -237,7 +294,15 @@ def load_model(source: str | Path | FittedModel, plugins: Iterable[str | Path] =
         }
         about = Description.model_validate(about)
         found = {own: Contributions(**section(f"contributions/{own}", arrays)) for own in about.with_contributions}
-        return FittedModel(about, state, **sections, contributions=found)
+        driven, unbuilt = Errors.restored(section("driven", arrays)), section("unbuilt", arrays)
+        return FittedModel(
+            about,
+            state,
+            driven=driven,
+            unbuilt=Unbuilt.restored(unbuilt) if unbuilt else None,
+            contributions=found,
+            **sections,
+        )
     except InputError:
         raise
     except OSError as error:

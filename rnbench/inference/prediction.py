@@ -12,9 +12,14 @@ from rnbench.data import Array, Band, Channel, Samples
 from rnbench.data.builds import alike_rows
 from rnbench.data.gaps import gap_findings
 from rnbench.data.scaling import resolution
-from rnbench.inference.intervals import lacks_cross_spectra, margins
+from rnbench.errors import InputError
+from rnbench.inference.effects import Designs
+from rnbench.inference.history import part_levels
+from rnbench.inference.intervals import lacks_cross_spectra, margins, unbuilt_margins
 from rnbench.inference.matching import NEW_CATEGORY, matched
 from rnbench.inference.model_file import FittedModel, load_model, probe_lines
+from rnbench.inference.variants import Variants
+from rnbench.learners.responses import responses_of
 from rnbench.names import key, printable
 from rnbench.planning.sources import load_data
 
@@ -54,6 +59,7 @@ def predict(
     Args:
         model: What `fit` returned, or its file.
         data: A dataset, its file or its manifest. Channels are matched to the model's by name. It needs no target.
+            For variants that have not been driven, it has only their parts, factors and conditions.
         plugins: Files that register the model, if it is a user's own.
     """
     fitted = load_model(model, plugins)
@@ -66,11 +72,8 @@ def predict(
     )
     for finding in samples.findings:
         log.warning(printable(f"Check: {finding}"))
-    for finding in gap_findings(samples.without_target()):
-        log.warning(printable(f"{finding} Their intervals are wider."))
-    if count := lacks_cross_spectra(fitted, samples).sum():
-        log.warning(f"Samples that lack cross-spectra, which the model uses: {count}. Their intervals are wider.")
-    spectra = {"predicted": fitted.spectra(samples)} | ({} if np.isnan(samples.Y).all() else {"measured": samples.Y})
+    predicted, line_margins, band_margins = _with_margins(fitted, samples)
+    spectra = {"predicted": predicted} | ({} if np.isnan(samples.Y).all() else {"measured": samples.Y})
     flags = {"outside_range": np.isin(samples.sample, outside["sample"].to_numpy(str)), "trained_on": trained_on}
 
     def table(places: pd.DataFrame, axis: str, values: dict[str, Array], margin: Array) -> pd.DataFrame:
@@ -90,7 +93,6 @@ def predict(
             | {"target": tiled["target"]}
         )
 
-    line_margins, band_margins = margins(fitted, samples)
     lines = pd.MultiIndex.from_product([[each.name for each in schema.targets], schema.freq], names=["target", "freq"])
     return Prediction(
         table(lines.to_frame(index=False), "freq", spectra, line_margins),
@@ -100,6 +102,42 @@ def predict(
         schema.all_bands,
         f"{samples.name}, predicted by {fitted}",
     )
+
+
+def _with_margins(fitted: FittedModel, samples: Samples) -> list[Array]:
+    """The spectra, their margins and those of the levels. A sample without any response has not been driven."""
+    lacking = np.isnan(samples.X[:, responses_of(fitted.schema), 0])
+    undriven = lacking.all(axis=1) & lacking.any(axis=1) & (fitted.unbuilt is not None)
+    places = np.flatnonzero(~undriven), np.flatnonzero(undriven)
+    each = [
+        how(fitted, samples.take(rows)) for how, rows in zip((_driven, _undriven), places, strict=True) if len(rows)
+    ]
+    return [np.concatenate(own)[np.argsort(np.concatenate(places))] for own in zip(*each, strict=True)]
+
+
+def _driven(fitted: FittedModel, samples: Samples) -> tuple[Array, ...]:
+    for finding in gap_findings(samples.without_target()):
+        log.warning(printable(f"{finding} Their intervals are wider."))
+    if count := lacks_cross_spectra(fitted, samples).sum():
+        log.warning(f"Samples that lack cross-spectra, which the model uses: {count}. Their intervals are wider.")
+    return fitted.spectra(samples), *margins(fitted, samples)
+
+
+def _undriven(fitted: FittedModel, samples: Samples) -> tuple[Array, ...]:
+    """With the levels that `whatif` gives, if it can answer."""
+    schema, history = fitted.schema, fitted.history
+    if np.isnan(tables := np.delete(samples.X[..., 0], responses_of(schema), axis=1)).any():
+        row = np.isnan(tables).any(axis=1).argmax()
+        raise InputError(
+            f"{samples.sample[row]} has no measured input, and lacks a part's table too. Give all its parts."
+        )
+    log.warning(f"Samples that are predicted from their design inputs alone: {len(samples)}.")
+    spectra = fitted.unbuilt_spectra(samples)
+    if len(history.build):
+        factors = np.where(np.isin(np.arange(len(schema.covariates)), schema.factors), samples.covariates, np.nan)
+        designs = Designs(part_levels(schema, samples.X) - history.centre, factors)
+        spectra += Variants(fitted, {}, np.ones(len(history.build), dtype=bool)).corrections(designs)
+    return spectra, *unbuilt_margins(fitted, samples)
 
 
 def _trained_on(fitted: FittedModel, dataset: Samples) -> Array:

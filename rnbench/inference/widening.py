@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from rnbench.data import Array, Samples
 from rnbench.data.families import families
-from rnbench.data.scaling import negligible, reciprocal, varying
+from rnbench.data.scaling import negligible, reciprocal
 from rnbench.inference.history import build_times
 from rnbench.models.terms import squared_distances
 
@@ -36,7 +36,7 @@ class Widening:
         known, (time, dated) = samples.representatives(), build_times(samples)
         spread = np.sqrt(np.nanmean(np.nanvar(known.X, axis=0), axis=1))
         least = np.nan_to_num(negligible(known.replace(X=np.nan_to_num(known.X))).mean(axis=1))
-        gain = reciprocal(varying(np.nan_to_num(np.maximum(spread, least)), least))
+        gain = reciprocal(np.where(spread > 0, np.maximum(spread, least), 0))
         distances = _distances(known, known, gain)
         spacing = [
             np.mean(np.min(distances, axis=1, where=label[:, None] != label, initial=np.inf))

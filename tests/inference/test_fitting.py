@@ -62,7 +62,7 @@ def test_the_model_is_fitted_on_all_builds_and_judged_on_held_out_ones(small):
 
 def test_one_fold_is_enough_of_many_builds():
     X = np.random.default_rng(0).normal(size=(600, 1, 3))
-    assert len(fit(Dataset(X, X[:, 0], [1, 2, 3], range(600)), "mean").held_out.spectra) == 120
+    assert len(fit(Dataset(X, X[:, 0], [1, 2, 3], range(600)), "mean").driven.held_out.spectra) == 120
 
 
 def test_an_estimator_that_keeps_objects_is_fitted_again_from_its_rows(small, tmp_path):

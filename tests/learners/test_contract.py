@@ -37,7 +37,9 @@ def test_the_same_fit_gives_the_same_predictions_through_run_and_fit(small, tmp_
     ran = rnbench.run("standard", out=tmp_path, resources=HERE, progress=False, **options)
     settings = {"epochs": 1} if "epochs" in ran.provenance.plan[0].settings else {}
     errors = np.stack(ran.predictions["y_pred"]) - np.stack(ran.predictions["y_true"])
-    np.testing.assert_array_equal(rnbench.fit(small, name, settings=settings, seed=3).held_out.spectra[:, 0], errors)
+    np.testing.assert_array_equal(
+        rnbench.fit(small, name, settings=settings, seed=3).driven.held_out.spectra[:, 0], errors
+    )
 
 
 @pytest.mark.parametrize("name", ["auto", "ridge", "ridge-per-line", "gp", "knn", "cnn"])

@@ -1,0 +1,100 @@
+"""What `whatif` and `suggest` have in common: a model, the build to start from, and the conditions to answer for."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from rnbench.data import Array
+from rnbench.data.covariates import nearest, set_points
+from rnbench.decisions.doubts import BEYOND, doubts, is_beyond
+from rnbench.decisions.proposals import covariate_values, place_of, runs_at
+from rnbench.errors import InputError
+from rnbench.inference.effects import Designs
+from rnbench.inference.history import FEWEST_BUILDS
+from rnbench.inference.intervals import CONFIDENCE
+from rnbench.inference.model_file import FittedModel
+from rnbench.inference.variants import Variants
+from rnbench.stats import holm
+
+# The shares of tables in which an idle part may pass for one that matters: by all its lines, and by one answer.
+_BY_LINES, _BY_ONE_ANSWER = 0.03, 0.05
+
+
+class Question:
+    def __init__(self, fitted: FittedModel, build: str | None, at: Mapping[str, Any] | None) -> None:
+        _check_answerable(fitted)
+        history, schema = fitted.history, fitted.schema
+        self.fitted, self.start, self.start_name = fitted, Designs.average(history, schema), "the average build"
+        if build is not None:
+            place = place_of("build", build, fitted.about.builds)
+            self.start, self.start_name = Designs.of_builds(history, schema).take([place]), fitted.about.builds[place]
+            if np.isnan(self.start.parts).any():
+                raise InputError(
+                    f"A part of {build} has no table, so changes cannot start from it. Choose another build."
+                )
+        self.variants = Variants(
+            fitted, covariate_values("condition", at or {}, schema), runs_at(at or {}, schema, history)
+        )
+
+    @property
+    def conditions(self) -> str:
+        """Which it answers for, in words. Empty if the data has none."""
+        covariates = self.fitted.schema.covariates
+        if at := [
+            f"{covariates[index].name} {covariates[index].shown(own)}" for index, own in self.variants.at.items()
+        ]:
+            return f"At {', '.join(at)}"
+        return "Averaged over the tested conditions" if self.fitted.schema.conditions else ""
+
+    @cached_property
+    def settings(self) -> Array:
+        """Each tested set of the conditions that is asked about, `[settings, covariates]`. The rest is NaN."""
+        history, schema = self.fitted.history, self.fitted.schema
+        values = np.full((len(history.build), len(schema.covariates)), np.inf)
+        for index in schema.conditions:
+            if len(points := set_points(schema.covariates[index], history.covariates[:, index], history.build)):
+                values[:, index] = nearest(history.covariates[:, index], points)
+        distinct = np.unique(values[self.variants.chosen & ~np.isnan(values).any(axis=1)], axis=0)
+        return np.where(np.isinf(distinct), np.nan, distinct)
+
+    def answers(self, designs: Designs) -> tuple[Array, Array, Array]:
+        """`[designs, target_bands]`: each effect, half the width of its interval, and a note.
+
+        Among many answers, some 90 % intervals would blame a part that does nothing. So a part has those only once it
+        is shown to matter, by all its lines together or by one answer. Until then its intervals hold all at once.
+        """
+        fitted, (effect, deviation) = self.fitted, self.variants.effects(self.start, designs)
+        notes = np.empty(effect.shape, dtype=object)
+        for index, (target, _) in enumerate(fitted.schema.target_bands):
+            band = self.variants.band(index)
+            own = doubts(band, fitted.about.parts, self.start, designs, target in fitted.about.by_paths)
+            notes[:, index] = [
+                doubt or (BEYOND if out else "") for doubt, out in zip(own, is_beyond(band, designs), strict=True)
+            ]
+        answered, changed = np.isin(notes, ["", BEYOND]), designs.parts != self.start.parts
+        level = _BY_ONE_ANSWER / max(1, answered.sum())
+        proven = (answered & (2 * ndtr(-np.abs(effect) / (deviation + 1e-300)) < level)).any(axis=1)
+        matters = (holm(fitted.history.idle.ravel()) < _BY_LINES).reshape(fitted.history.idle.shape).any(axis=0)
+        matters |= changed[proven & (changed.sum(axis=1) == 1)].any(axis=0)
+        quantile = np.where(proven | (changed & matters).any(axis=1), ndtri((1 + CONFIDENCE) / 2), -ndtri(level / 2))
+        return effect, quantile[:, None] * deviation, notes
+
+
+def _check_answerable(fitted: FittedModel) -> None:
+    if not fitted.bands:
+        raise InputError(
+            f"The effects of parts are given in dB, but the target's unit is {fitted.schema.target.unit!r}. "
+            "Fit the model on levels in dB."
+        )
+    if fitted.about.unanswerable:
+        raise InputError(fitted.about.unanswerable)
+    if not fitted.about.parts:
+        raise InputError(
+            "No channel of this model describes a part. Give such channels the quantity `stiffness` or `damping`, "
+            "and their `part`, in the manifest or in rnbench.Channel. Then fit again."
+        )
+    if not len(fitted.history.build):
+        raise InputError(f"Fewer than {FEWEST_BUILDS} builds have each target and every part's table. Add more.")
