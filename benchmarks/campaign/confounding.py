@@ -90,7 +90,7 @@ def main(first_seed: int, vehicles: int) -> None:
     for programme in map(Programme, range(first_seed, first_seed + vehicles)):
         for name in CONFOUNDED | UNCONFOUNDED:
             data, drives = campaign(programme, name)
-            table = rnbench.whatif(rnbench.fit(data, "mean"))  # its answers are the same for every model
+            table = rnbench.whatif(rnbench.fit(data, "mean"))  # so the answers come from the levels alone
             tables.append(table.assign(true=true_effects(programme, data, drives, table), plan=name))
     print(pd.concat(tables).groupby("plan", sort=False).apply(judged, include_groups=False).round(3).to_string())
 

@@ -35,9 +35,9 @@ class Team:
     def __post_init__(self) -> None:
         self.workshop = Workshop(self.preset, self.seed)
 
-    def fit(self, sets: Array, idle: tuple[int, ...] = ()) -> FittedModel:
-        if not (path := self.cache / digest(self.preset, self.seed, sets.round(6).tolist(), idle)).exists():
-            rnbench.fit(self.workshop.build(sets, idle)).save(path)
+    def fit(self, sets: Array, idle: tuple[int, ...] = (), drift: float = 0) -> FittedModel:
+        if not (path := self.cache / digest(self.preset, self.seed, sets.round(6).tolist(), idle, drift)).exists():
+            rnbench.fit(self.workshop.build(sets, idle, drift)).save(path)
         return rnbench.load_model(path)
 
     def suggested(self, sets: Array, **asked: object) -> Array:
@@ -94,8 +94,11 @@ def idle(team: Team) -> Iterator[Row]:
     unused = tuple(rng.permutation(len(NAMES))[: len(NAMES) // 2].tolist())
     singly = np.vstack([1 + (factor - 1) * np.eye(len(NAMES)) for factor in (0.6, 1.6)])
     singly = np.vstack([np.ones(len(NAMES)), rng.permutation(singly)[:-1]])
-    for name, sets in (("at random", workshop.random(range(16))), ("one at a time", singly)):
-        table = rnbench.whatif(team.fit(sets, unused))
+    at_random, stiffening = workshop.random(range(16)), workshop.random(range(16))
+    stiffening[:, unused[0]] = np.exp(np.linspace(-0.4, 0.4, 16) + rng.normal(0, 0.2, 16))
+    plans = {"at random": (at_random, 0), "one at a time": (singly, 0), "along with 1.5 dB of drift": (stiffening, 1.5)}
+    for name, (sets, drift) in plans.items():
+        table = rnbench.whatif(team.fit(sets, unused, drift))
         start = np.where(np.isin(range(len(NAMES)), unused), 1, np.exp(np.log(sets).mean(axis=0)))
         is_idle, said = table["part"].isin([NAMES[part] for part in unused]), table["verdict"] != "cannot tell"
         true = _true_effects(workshop, start, table).where(~is_idle, 0)

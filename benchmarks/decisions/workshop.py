@@ -27,13 +27,13 @@ class Workshop:
     def random(self, builds: range) -> Array:
         return np.array(list(map(self._drawn, builds)))
 
-    def build(self, sets: Array, idle: tuple[int, ...] = ()) -> Dataset:
-        """The tables of `idle` parts change as they are told to, and the car's parts do not."""
+    def build(self, sets: Array, idle: tuple[int, ...] = (), drift: float = 0) -> Dataset:
+        """Of `idle` parts only the tables change. The ear's level rises by the `drift` in dB from first to last."""
         self._ordered = dict(enumerate(np.where(np.isin(np.arange(len(NAMES)), idle), 1.0, sets)))
         data = self.campaign.dataset(range(len(sets)))
         for part in idle:
             data.X[:, [each.part == NAMES[part] for each in data.channels]] += 20 * np.log10(sets[:, part, None, None])
-        return data.afresh()
+        return data.afresh(y=data.y + np.linspace(0, drift, len(sets))[:, None])
 
     @cached_property
     def further(self) -> Dataset:
