@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
 from rnbench.data import Array, Samples, Schema
@@ -46,11 +45,11 @@ class Responses:
         train, own = filled(known, known), responses_of(measured.schema)
         conditions, build = ConditionFeatures.chosen(train), np.unique(train.group, return_inverse=True)[1]
         features, first = conditions.of(train), np.unique(build, return_index=True)[1]
+        member = build == np.arange(len(first))[:, None]
 
         def by_build(levels: Array) -> Array:
             left = levels - apply(regression(features, levels), features)
-            means = pd.DataFrame(left.reshape(len(left), -1)).groupby(build).mean()
-            return np.reshape(means.to_numpy(), (len(first), *left.shape[1:]))
+            return np.tensordot(member / member.sum(axis=1, keepdims=True), left, 1)
 
         in_db, builds = np.array([train.channels[index].in_db for index in own], dtype=bool), train.take(first)
         impedances, left = Impedances.of(builds, own[in_db], by_build(train.X[:, own])[:, in_db]), train.X[:, own]
