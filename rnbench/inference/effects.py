@@ -8,10 +8,11 @@ import numpy as np
 from rnbench.data import Array, Schema
 from rnbench.errors import InputError
 from rnbench.inference.circumstances import ORDER, factor_columns, spread
-from rnbench.inference.history import FEWEST_BUILDS, History
+from rnbench.inference.history import FEWEST_BUILDS, History, blur
 from rnbench.inference.surfaces import Kernels, Points, Surface
 
 _MOST_BUILDS = 200  # in the Gaussian process, whose cost is cubic
+_MISTAKEN = "the drift that a model took for the parts' doing"
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,13 @@ class Designs:
 class BandEffects:
     """Of one of the `target_bands`, under the conditions of the `chosen` runs.
 
-    `levels[runs]` are what is to be explained, and NaN where they are not known.
+    `levels[runs]` are what is to be explained, and NaN where they are not known. They may be `of_a_model`: what is left
+    after a model that knew nothing of the order of testing, and so has put some of any drift down to the parts.
     """
 
-    def __init__(self, history: History, schema: Schema, index: int, chosen: Array, levels: Array) -> None:
+    def __init__(
+        self, history: History, schema: Schema, index: int, chosen: Array, levels: Array, of_a_model: bool
+    ) -> None:
         if len(np.unique(history.build[runs := chosen & history.runs(index) & ~np.isnan(levels)])) < FEWEST_BUILDS:
             raise InputError(f"Fewer than {FEWEST_BUILDS} builds were driven under those conditions. Ask for fewer.")
         self.schema, circumstances = schema, history.circumstances(schema, runs)
@@ -61,18 +65,20 @@ class BandEffects:
         both = (levels, history.excitation[:, schema.target_bands[index][0]])
         used = np.sort(np.random.default_rng(0).permutation(len(self.designs))[:_MOST_BUILDS])
         (heard, excitation), builds = (circumstances.by_build(own[runs])[used] for own in both), self.builds[used]
+        self._mistaken = _drift_as_parts(builds) if of_a_model and ORDER in builds.others else None
+        seen = self._with_mistaken_drift(builds)
         # The excitation is taken out of the levels as noise. Whatever of it is the design's doing is put back.
         straight = Kernels.of(np.eye(builds.parts.shape[1])[None], builds, curved=False)
         curved = Kernels.of(history.metrics[index], builds, curved=True)
-        self.surfaces = [
-            Surface(*own, [ORDER]) for own in ((straight, builds, excitation), (curved, builds, heard - excitation))
-        ]
+        self.surfaces = (
+            Surface(straight, builds, excitation, [ORDER]),
+            Surface(curved, seen, heard - excitation, [ORDER]),
+        )
 
     def __call__(self, start: Designs, designs: Designs) -> tuple[Array, Array]:
         """The change from the one `start` to each of the `designs`, and its standard deviation."""
-        effect, variance = np.sum(
-            [own.differences(self.points(start), self.points(designs)) for own in self.surfaces], axis=0
-        )
+        points = [self._with_mistaken_drift(self.points(own)) for own in (start, designs)]
+        effect, variance = np.sum([own.differences(*points) for own in self.surfaces], axis=0)
         return effect, np.sqrt(variance)
 
     def points(self, designs: Designs) -> Points:
@@ -85,3 +91,15 @@ class BandEffects:
                 columns = factor_columns(factor, tested, tested)
                 others[factor.name] = (factor_columns(factor, own, tested) - columns.mean(axis=0)) / spread(columns)
         return Points(designs.parts, others)
+
+    def _with_mistaken_drift(self, points: Points) -> Points:
+        """What such a model leaves of a drift shows how much it took, and so how much to take off its effects."""
+        if self._mistaken is None:
+            return points
+        return Points(points.parts, {**points.others, _MISTAKEN: points.others[ORDER] - points.parts @ self._mistaken})
+
+
+def _drift_as_parts(builds: Points) -> Array:
+    """`[parts, 1]`: the slopes that a ridge regression on the parts finds in a drift of unit size."""
+    parts = builds.parts - builds.parts.mean(axis=0)
+    return np.linalg.solve(parts.T @ parts + np.diag(blur(parts)), parts.T @ builds.others[ORDER])

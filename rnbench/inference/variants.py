@@ -95,10 +95,10 @@ class Variants:
 
     def _fit_surface(self, index: int, held_out: bool) -> BandEffects:
         fitted, levels = self.fitted, self.fitted.history.levels[:, index]
-        if fitted.schema.target_bands[index][0] in fitted.about.guiding:
+        if guides := fitted.schema.target_bands[index][0] in fitted.about.guiding:
             errors, levels = fitted.for_unbuilt.errors.held_out, np.full(len(levels), np.nan)
             levels[errors.run] = -(errors.levels if held_out else fitted.for_unbuilt.levels)[:, index]
-        return BandEffects(fitted.history, fitted.schema, index, self.chosen, levels)
+        return BandEffects(fitted.history, fitted.schema, index, self.chosen, levels, guides)
 
     def _modelled(self, designs: Designs) -> Array:
         """Each design is predicted once, though every band asks."""

@@ -124,3 +124,16 @@ def test_gaps_leave_the_answers_standing():
 def test_unknown_values_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         answers(campaign(), **options)
+
+
+def test_a_drift_that_the_model_put_down_to_a_part_is_taken_off_again():
+    parts = np.random.default_rng(0).uniform(-4, 4, (16, 3))
+    parts[:, 2] = np.linspace(-3, 3, 16) + np.random.default_rng(1).normal(0, 1.5, 16)
+    model = rnbench.fit(campaign(parts=parts, tyres=["A"] * 16, drift=4, speeds=(50,)), "ridge-per-line")
+    variant = rnbench.Variant(model, {"idle": 1.4})
+    own = np.subtract(
+        *(model.unbuilt_spectra(variant.variants.samples(each)) for each in (variant.design, variant.start))
+    )
+    table = variant.effects()
+    assert model.about.guiding == [0, 1] and own.mean() > 0.8
+    assert abs(table["effect"].mean()) < own.mean() / 3 and set(table["verdict"]) == {"cannot tell"}
