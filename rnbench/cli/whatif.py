@@ -34,8 +34,9 @@ def whatif(model: Path, limit: Path | None, out: Path | None, spectra: Path | No
     from rnbench.outputs import Outputs
     from rnbench.reporting.console import say
 
-    if out and spectra and out.resolve() == spectra.resolve():
-        raise click.UsageError("--out and --spectra name the same file. Give each its own.")
+    beside = out and limit and out.with_stem(f"{out.stem}-limit")
+    if spectra and spectra.resolve() in [path.resolve() for path in (out, beside) if path]:
+        raise click.UsageError(f"--out and --spectra would write the same file, {spectra}. Give each its own.")
     scales = by_name("--scale", "PART=FACTOR", asked.pop("scales"))
     asked["set"] = by_name("--set", "FACTOR=VALUE", asked.pop("settings"))
     asked["at"] = by_name("--at", "CONDITION=VALUE", asked["at"])
@@ -44,12 +45,10 @@ def whatif(model: Path, limit: Path | None, out: Path | None, spectra: Path | No
     effects, passing = variant.effects(), None if curve is None else variant.against(curve)
     files = {spectra: table_file(variant.spectra(), spectra)} if spectra else {}
     if out and out.suffix.lower() in (".html", ".htm"):
-        from rnbench.decisions.page import review_page
-
-        files[out] = review_page(variant, curve).encode()
+        files[out] = variant.page(curve).encode()
     elif out:
         files[out] = table_file(effects, out)
-        files |= {} if passing is None else {out.with_stem(f"{out.stem}-limit"): table_file(passing, out)}
+        files |= {beside: table_file(passing, out)} if beside and passing is not None else {}
     Outputs("whatif", [model], force).write(files)
     say(f"From {variant.fitted.about.data}\nChange in dB (90 % interval), starting from {variant.start_name}")
     if variant.conditions:
@@ -57,6 +56,8 @@ def whatif(model: Path, limit: Path | None, out: Path | None, spectra: Path | No
     _print_effects(variant, effects)
     if passing is not None:
         _print_passing(variant, passing)
+    if variant.changes and (spectra or limit) and effects["effect"].isna().any():
+        say("\nWhere the builds cannot tell what this change does, its spectrum and chance of passing are guesses.")
     if files:
         say(f"\nWritten: {', '.join(map(str, files))}")
 

@@ -125,6 +125,24 @@ class Variant(Question):
             before, after = (passing.table(own) for own in (self.start, self.design))
         return after.assign(start_probability=before["probability"], start_margin=before["margin"])
 
+    def page(self, limit: LimitSource | Limit | None = None) -> str:
+        """One offline HTML page for a design review, which `whatif --out page.html` writes. Save it as UTF-8."""
+        from rnbench.decisions.page import Review, review_page  # the chart library is slow to import
+
+        has_spectra = self.fitted.unbuilt is not None
+        passing = Passing(self, limit) if has_spectra and limit is not None else None
+        review = Review(
+            self,
+            self.design,
+            self.changes,
+            effects=self.effects() if self.changes else None,
+            ranking=self.effects(ranking=True),
+            spectra=self.spectra() if has_spectra else None,
+            passing=passing,
+            against=self.against(passing.limit) if passing else None,
+        )
+        return review_page(review)
+
     @property
     def _set(self) -> list[str]:
         factors = self.fitted.schema.covariates

@@ -73,6 +73,11 @@ class Section:
     warning: str = ""
 
 
+def first_open(groups: Sequence[tuple[str, Sequence[Block]]]) -> list[Block]:
+    """The blocks of the first group, and each other group folded under its title."""
+    return [*(block for _, own in groups[:1] for block in own), *(Fold(*group) for group in groups[1:])]
+
+
 def unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
     for block in blocks:
         yield from unfolded(block.blocks) if isinstance(block, Fold) else [block]

@@ -12,6 +12,7 @@ from altair.utils.schemapi import debug_mode
 
 from rnbench.data import Array
 from rnbench.data.schema import Band
+from rnbench.data.spectra import line_edges
 from rnbench.reporting.html.labels import short, widest
 from rnbench.reporting.html.plot import Plot, Rows, cleaned, numbers, source
 from rnbench.reporting.html.styles import GREY, INK, Style
@@ -21,6 +22,7 @@ BLOWN_UP = 10
 MOST_LINES = 600
 ROW_HEIGHT = 27
 _NAME_ROOM = 30
+_MOST_CELLS = 300  # along a colour map
 # Checking each part against the schema is slow. The tests check whole charts.
 _unchecked = debug_mode(False)
 # Altair takes a string or a dictionary for a channel too, but far more slowly than its class.
@@ -100,7 +102,9 @@ def thinned(spectrum: Array) -> Array:
     return np.array([lines[spectrum[lines].argmax()] for lines in stretches])
 
 
-def _styled(keys: Sequence[Key | Curve], *channels: str, legend: str = "", left: int = 56) -> dict[str, Any]:
+def _styled(
+    keys: Sequence[Key | Curve], *channels: str, legend: str = "", left: int = 56, **look: Any
+) -> dict[str, Any]:
     """Encodings of the field `key`. The `legend` shows the colour and that other channel, from `left` on."""
     entry = widest(_names(keys)) + (42 if legend == "strokeDash" else 30)
     shown = {
@@ -109,6 +113,7 @@ def _styled(keys: Sequence[Key | Curve], *channels: str, legend: str = "", left:
         "symbolOpacity": 1,
         "columns": {"expr": f"max(1, floor((room - {left}) / {entry}))"},
         **({"symbolType": "stroke", "symbolSize": 500, "symbolStrokeWidth": 2} if legend == "strokeDash" else {}),
+        **look,
     }
     encodings: dict[str, Any] = {}
     for channel in ("color", *channels):
@@ -306,3 +311,59 @@ def cells(rows: Sequence[str], columns: Sequence[str], table: pd.DataFrame, keys
     )
     named = {"rows": rows, "columns": columns, "names": _names(keys)}
     return Plot(chart, {"cells": _rows(table)}, named, ROW_HEIGHT * len(rows))
+
+
+@_unchecked
+def bars(
+    x: Axis, names: Sequence[str], keys: Sequence[Key], table: pd.DataFrame, *, base: float = 0.0, mark: float = 0.0
+) -> Plot:
+    """A row for each of `names`, with a bar from `base` for each key, and a dashed line at `mark`.
+
+    `table` has the places `row` and `key`, `x` with its interval `low` to `high`, and a `tip`.
+    """
+    names, thick = [short(name, _NAME_ROOM) for name in names], 17 / len(keys)
+    across, down = x.across(), alt.Y(**_named("row", "rows", len(names), labelPadding=8))
+    each = source("bars").encode(y=down, tooltip=alt.Tooltip("tip:N"))
+    beside = alt.ExprRef(expr=f"(datum.key - {(len(keys) - 1) / 2}) * {thick + 1}")
+    colours = _styled(keys, legend="color" if len(keys) > 1 else "", left=widest(names) + 16, symbolStrokeWidth=8)
+    chart = alt.layer(
+        each.mark_rule(strokeWidth=thick, yOffset=beside).encode(x=across, x2=alt.X2("base"), **colours),
+        each.mark_rule(color=INK, strokeWidth=1.3, yOffset=beside).encode(x=x.across("low"), x2=alt.X2("high")),
+        source("mark").mark_rule(color=INK, strokeDash=[4, 3]).encode(x=across),
+    )
+    data = {"bars": _rows(table.assign(base=base)), "mark": [{"x": cleaned(mark)}]}
+    return Plot(chart, data, {"rows": names, "names": _names(keys)}, (ROW_HEIGHT + 7 * (len(keys) - 1)) * len(names))
+
+
+@_unchecked
+def colour_map(freq: Array, names: Sequence[str], levels: Array, scale: str, span: tuple[float, float]) -> Plot:
+    """`levels[names, lines]` over frequency, in colours that `span` a scale with that title.
+
+    Of many lines, a cell has the highest level of a few neighbours.
+    """
+    first = np.array([own[0] for own in np.array_split(np.arange(len(freq)), min(len(freq), _MOST_CELLS))])
+    edges, names = line_edges(freq)[[*first, len(freq)]], [short(name, _NAME_ROOM) for name in names]
+    x = frequency_axis(freq)
+    edges[0] = edges[0] if edges[0] > 0 else freq[0]
+    legend = {"title": scale, "titleOrient": "bottom", "titleLimit": 0, "gradientLength": 140, "gradientThickness": 10}
+    legend["values"] = np.arange(span[0], span[1] + 1, 10 if span[1] - span[0] > 20 else 5).tolist()
+    colours = {"scheme": "viridis", "domain": list(span), "clamp": True}  # which also prints in grey
+    chart = (
+        source("levels")
+        .transform_calculate(x="slice(edges, 0, -1)", to="slice(edges, 1)")
+        .transform_flatten(["x", "to", "level"])
+        .transform_calculate(
+            tip="rows[datum.row] + ' · ' + format(datum.x, '.4~g') + ' to ' + format(datum.to, '.4~g') + ' Hz · ' "
+            "+ format(datum.level, '.1f')"
+        )
+        .mark_rect(x2Offset=0.6, height=ROW_HEIGHT - 2)  # or seams show between the cells
+        .encode(
+            x=replace(x, span=(edges[0], edges[-1])).across(),
+            x2=alt.X2("to"),
+            y=alt.Y(**_named("row", "rows", len(names), labelPadding=6)),
+            color=alt.Color("level:Q", scale=colours, legend=legend),
+            tooltip=alt.Tooltip("tip:N"),
+        )
+    )
+    rows = [{"row": row, "level": numbers(own, 4)} for row, own in enumerate(np.fmax.reduceat(levels, first, axis=1))]
+    return Plot(chart, {"levels": rows}, {"rows": names, "edges": numbers(edges, 7)}, ROW_HEIGHT * len(names))

@@ -47,7 +47,8 @@ def draw_everything(page):
 def labels(plot, axis):
     """Each tick's value, and where it lies on the screen."""
     ticks = plot.evaluate(
-        """(plot, axis) => [...plot.querySelectorAll('.role-axis')].filter(each => each.querySelector('text'))
+        """(plot, axis) => [...plot.querySelectorAll('.role-axis')]
+            .filter(each => each.querySelector('text') && each.querySelector('.role-axis-tick line'))
             .flatMap(each => [...each.querySelectorAll('.role-axis-label text')].map((text, place) => {
               const box = each.querySelectorAll('.role-axis-tick line')[place].getBoundingClientRect();
               return (box.width > box.height) == (axis == 'y') ? [text.textContent, box[axis]] : null;
@@ -236,7 +237,7 @@ def test_every_section_is_drawn_and_names_stay_text(visit, full, hostile_name):
     page = visit(full.folder / "report.html")
     draw_everything(page)
     keys = page.locator("section").evaluate_all("all => all.map(each => each.id)")
-    assert keys == ["answer", *(each.key for each in SECTIONS if each.key not in ("next",))]
+    assert keys == ["answer", *(each.key for each in SECTIONS if each.key not in ("next", "paths"))]
     assert hostile_name in page.locator("#answer").inner_text()
     assert f"einn ({hostile_name})" in page.locator("#leaderboard tbody th").all_text_contents()
     assert hostile_name[:12] in page.locator("#gates .plot").text_content()

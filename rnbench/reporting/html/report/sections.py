@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from rnbench.reporting.html import paths
 from rnbench.reporting.html.blocks import Block
 from rnbench.reporting.html.report import (
     grids,
@@ -14,6 +15,7 @@ from rnbench.reporting.html.report import (
     ranking,
     spectra,
     training,
+    transfer,
 )
 from rnbench.reporting.html.report.views import StudyView
 
@@ -112,6 +114,7 @@ SECTIONS = (
         "sound at the driver's ear comes out.",
         needs_details=True,
     ),
+    Recipe("paths", "Transfer paths", transfer.transfer_paths, paths.INTRODUCTION, paths.UNTESTED, needs_details=True),
     Recipe(
         "protocols",
         "The papers' protocol",
