@@ -348,6 +348,7 @@ def colour_map(freq: Array, names: Sequence[str], levels: Array, scale: str, spa
     legend = {"title": scale, "titleOrient": "bottom", "titleLimit": 0, "gradientLength": 140, "gradientThickness": 10}
     legend["values"] = np.arange(span[0], span[1] + 1, 10 if span[1] - span[0] > 20 else 5).tolist()
     colours = {"scheme": "viridis", "domain": list(span), "clamp": True}  # which also prints in grey
+    down = _named("row", "rows", len(names), labelPadding=6)
     chart = (
         source("levels")
         .transform_calculate(x="slice(edges, 0, -1)", to="slice(edges, 1)")
@@ -356,11 +357,11 @@ def colour_map(freq: Array, names: Sequence[str], levels: Array, scale: str, spa
             tip="rows[datum.row] + ' · ' + format(datum.x, '.4~g') + ' to ' + format(datum.to, '.4~g') + ' Hz · ' "
             "+ format(datum.level, '.1f')"
         )
-        .mark_rect(x2Offset=0.6, height=ROW_HEIGHT - 2)  # or seams show between the cells
+        .mark_rect(x2Offset=0.6)  # or seams show between the cells
         .encode(
             x=replace(x, span=(edges[0], edges[-1])).across(),
             x2=alt.X2("to"),
-            y=alt.Y(**_named("row", "rows", len(names), labelPadding=6)),
+            y=alt.Y(**down | {"scale": down["scale"] | {"paddingInner": 0.07}}),
             color=alt.Color("level:Q", scale=colours, legend=legend),
             tooltip=alt.Tooltip("tip:N"),
         )

@@ -114,7 +114,7 @@ class _Target:
             )
         if weak := list(totals["band"][totals["unexplained"] > MUCH_UNEXPLAINED]):
             yield Note(
-                f"No measured path explains over {100 * MUCH_UNEXPLAINED:g} % of {listed(weak)}. Wind or paths without "
+                f"Over {100 * MUCH_UNEXPLAINED:g} % of the power is unexplained in {listed(weak)}. Wind or paths without "
                 "a sensor matter there, so do not trust the ranking."
             )
 

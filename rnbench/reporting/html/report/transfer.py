@@ -13,7 +13,7 @@ from rnbench.reporting.html.paths import MOST_TARGETS, path_blocks
 from rnbench.reporting.html.report.views import StudyView
 from rnbench.results.transfer_paths import path_tables
 
-MOST_WORK = 30_000  # runs x targets x lines
+MOST_WORK = 60_000  # runs x targets x lines
 FEWEST_RUNS = 16
 
 
@@ -23,7 +23,7 @@ def transfer_paths(study: StudyView) -> Iterator[Block]:
         if data.cross is None:
             continue
         heard = data.cross.heard & data.cross.recorded.any(axis=1, keepdims=True)
-        if not (able := [place for place, own in enumerate(heard.T) if own.any() and data.targets[place].in_db]):
+        if not (able := np.flatnonzero(heard.any(axis=0)).tolist()):
             continue
         room = MOST_WORK // len(data.freq)
         targets = able[: np.clip(room // FEWEST_RUNS, 1, MOST_TARGETS)]
