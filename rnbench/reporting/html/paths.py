@@ -114,8 +114,8 @@ class _Target:
             )
         if weak := list(totals["band"][totals["unexplained"] > MUCH_UNEXPLAINED]):
             yield Note(
-                f"Over {100 * MUCH_UNEXPLAINED:g} % of the power is unexplained in {listed(weak)}. Wind or paths without "
-                "a sensor matter there, so do not trust the ranking."
+                f"Over {100 * MUCH_UNEXPLAINED:g} % of the power is unexplained in {listed(weak)}. Wind or paths "
+                "without a sensor matter there, so do not trust the ranking."
             )
 
     def _explained(self) -> Plot:

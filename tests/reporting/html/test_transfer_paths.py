@@ -36,7 +36,9 @@ def test_bars_and_colours_show_the_numbers_of_the_tables(visit, study, found):
     plot = page.locator("#chart-rig-paths-seat-1-bands .plot").first
     ticks = labels(plot, "x")
     ends = (
-        plot.locator(".mark-rule").first.locator("line").evaluate_all("all => all.map(x => x.getBoundingClientRect())")
+        plot.locator(".mark-rule.role-mark")
+        .first.locator("line")
+        .evaluate_all("all => all.map(x => x.getBoundingClientRect())")
     )
     read = np.polyval(np.polyfit(list(ticks.values()), list(ticks), 1), [each["right"] for each in ends])
     assert read == pytest.approx(boom["level"], abs=0.2)
@@ -44,7 +46,7 @@ def test_bars_and_colours_show_the_numbers_of_the_tables(visit, study, found):
         [part, f"{level:.1f}"] for part, level in zip(boom["part"], boom["level"], strict=True)
     ]
 
-    colours = page.locator("#chart-rig-paths-seat-1-map .role-mark path").evaluate_all(
+    colours = page.locator("#chart-rig-paths-seat-1-map .mark-rect.role-mark path").evaluate_all(
         "all => all.map(each => Number(each.getAttribute('fill').match(/\\d+/g)[1]))"
     )
     parts = found.bands.query("target == 'seat 1' and band == 'overall dB(A)'")["part"]
