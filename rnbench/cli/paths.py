@@ -7,8 +7,6 @@ import click
 from rnbench.cli import options
 from rnbench.cli.options import PATH, by_name
 
-_MUCH_UNEXPLAINED = 0.3
-
 
 @click.command()
 @click.argument("model", type=PATH)
@@ -25,6 +23,7 @@ def paths(model: Path, build: str | None, at: tuple[str, ...], out: Path | None,
     from rnbench.inference.output import table_file
     from rnbench.outputs import Outputs
     from rnbench.reporting.console import print_table, say
+    from rnbench.results.transfer_paths import MUCH_UNEXPLAINED
 
     conditions, source = by_name("--at", "CONDITION=VALUE", at), decisions.model_or_data(model)
     found = decisions.paths(source, build=build, at=conditions)
@@ -47,7 +46,7 @@ def paths(model: Path, build: str | None, at: tuple[str, ...], out: Path | None,
             f"No measured path explains {total['unexplained']:.0%}."
         )
     say("\nParts add with their phases, so one can be louder than the total. Softening it may then not help.")
-    if found.band_totals["unexplained"].max() > _MUCH_UNEXPLAINED:
+    if found.band_totals["unexplained"].max() > MUCH_UNEXPLAINED:
         say("Where much is unexplained, paths without sensors or wind matter, and the ranking may be wrong.")
     if not any(channel.at for channel in source.schema.channels) and any(c.is_design for c in source.schema.channels):
         say("No part says what loads it. Give each its `at`, for a sharper answer.")

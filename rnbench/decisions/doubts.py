@@ -12,11 +12,11 @@ _OTHERS_BLUR = 0.05  # of their sum of squares, as for a part
 _SLACK = 0.01  # dB, or a factor's own unit
 
 
-def doubts(band: BandEffects, parts: list[str], start: Designs, designs: Designs, by_paths: bool) -> list[str]:
+def doubts(band: BandEffects, parts: list[str], start: Designs, designs: Designs, in_pairs: bool) -> list[str]:
     """For each design, why its change from the `start` has no answer. Blank if it has one.
 
-    What is merely entangled with many things at once is left to the width of its interval. Transfer paths tell parts
-    apart with fewer builds than parts, so `by_paths` only a part that never changed, or always with another, is hidden.
+    What is merely entangled with many things at once is left to the width of its interval. Judged `in_pairs`, as
+    suits transfer paths, a part is hidden only if it never changed, or always with one other.
     """
     names = np.array([*parts, *(name for name, own in band.builds.others.items() for _ in own.T)])
     rows = (np.hstack([own.parts, *own.others.values()]) for own in (band.builds, *map(band.points, (start, designs))))
@@ -32,16 +32,16 @@ def doubts(band: BandEffects, parts: list[str], start: Designs, designs: Designs
         return float(change[free] @ left / (change @ change + 1e-300))
 
     def doubt(change: Array) -> str:
-        of_parts, alongside = not change[~is_part].any(), is_part & (not by_paths)
-        entangled = [names == name for name in parts] if by_paths else [is_part]
+        of_parts, alongside = not change[~is_part].any(), is_part & (not in_pairs)
+        entangled = [names == name for name in parts] if in_pairs else [is_part]
         if of_parts and max(hidden(change, free) for free in entangled) > _MOST_UNRESOLVED:
             return NOT_SEPARATE
         causes = band.builds.others if of_parts else dict.fromkeys(names)
         rivals = [name for name in causes if name not in names[change != 0]]
-        in_pairs = {name: hidden(change, names == name) for name in rivals}
+        with_each = {name: hidden(change, names == name) for name in rivals}
         with_parts = max((hidden(change, alongside | (names == name)) for name in rivals), default=0.0)
-        if with_parts > _MOST_WITH_PARTS or max(in_pairs.values(), default=0.0) > _MOST_UNRESOLVED:
-            return f"changed together with {max(in_pairs, key=in_pairs.__getitem__)}"
+        if with_parts > _MOST_WITH_PARTS or max(with_each.values(), default=0.0) > _MOST_UNRESOLVED:
+            return f"changed together with {max(with_each, key=with_each.__getitem__)}"
         return ""
 
     pairs = zip(designs.covariates, (last - first) / error, strict=True)

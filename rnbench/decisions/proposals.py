@@ -13,6 +13,7 @@ from rnbench.inference.history import History
 from rnbench.names import find, listed
 
 SAME_SET_POINT = 0.03  # relative
+_MOST_FACTOR = 1000
 
 
 def place_of(what: str, name: str, known: Sequence[str]) -> int:
@@ -26,12 +27,18 @@ def part_factors(scale: Mapping[str, float], parts: Sequence[str]) -> dict[int, 
     for part, factor in scale.items():
         if not 0 < factor < math.inf:
             raise InputError(f"The factor on {part} is {factor:g}. Give one above 0, such as 0.7 for 30 % softer.")
+        if not 1 / _MOST_FACTOR <= factor <= _MOST_FACTOR:
+            raise InputError(f"The factor on {part} is {factor:g}, which no builds can answer for. Is it a stiffness?")
     return _once_each("part", {part: place_of("part", part, parts) for part in scale}, scale)
 
 
 def covariate_values(role: Role, given: Mapping[str, Any], schema: Schema) -> dict[int, float]:
     """By each one's place among the covariates."""
     own = [index for index, covariate in enumerate(schema.covariates) if covariate.role == role]
+    for name in given:
+        if (place := find(str(name), [each.name for each in schema.covariates])) is not None and place not in own:
+            other, option = ("condition", "at") if role == "factor" else ("factor", "set")
+            raise InputError(f"{name} is a {other}, and not a {role}. Give it with --{option}.")
     places = {name: own[place_of(role, name, [schema.covariates[index].name for index in own])] for name in given}
     return {index: _value(schema.covariates[index], text) for index, text in _once_each(role, places, given).items()}
 

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from rnbench.data import Array
 from rnbench.data.schema import OVERALL
 from rnbench.decisions.choices import SAME, Freedom, best_changes, variants_of
+from rnbench.decisions.doubts import NOT_SEPARATE, doubts
 from rnbench.decisions.learning import most_telling
 from rnbench.decisions.passing import Passing
 from rnbench.decisions.proposals import place_of
@@ -112,6 +113,7 @@ class Search(Question):
                 table = self._table(most_telling(built - start, allowed, relevance.diagonal(), self.most, count))
                 return table, table[:0]
             found = best_changes(self._shortfall if self.passing else self._loudness, allowed, self.most, _LEAST_GAIN)
+            found = found[told] if (told := self._can_tell(found)).any() else found
             best_of_size = np.unique(np.count_nonzero(found, axis=1), return_index=True)[1]
             table = self._table(found[np.union1d(best_of_size, np.arange(len(found))[: 2 * count])])
         order = ["probability", "margin"] if self.passing else ["effect"]
@@ -129,6 +131,12 @@ class Search(Question):
 
         factors = table.iloc[:, : len(about.parts)].to_numpy()
         return [[change(part, factor) for part, factor in enumerate(row) if factor != 1] for row in factors]
+
+    def _can_tell(self, changes: Array) -> Array:
+        """Whether each set leaves alone, or changes together, any parts that have only ever changed together."""
+        band, designs = self.variants.band(self.judged[0]), self.start.changed(changes)
+        notes = doubts(band, self.fitted.about.parts, self.start, designs, in_pairs=True)
+        return np.asarray(np.array(notes) != NOT_SEPARATE)
 
     def _loudness(self, changes: Array) -> Array:
         designs = self.start.changed(changes)

@@ -1,6 +1,7 @@
 """What changing parts and factors would do at each target: to the band levels, the spectrum, and passing a limit."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -100,7 +101,8 @@ class Variant(Question):
     def spectra(self) -> pd.DataFrame:
         """A row for each `target` and line: its level at the `start`, and as `predicted` after the changes.
 
-        `low` to `high` is a 90 % interval for the variant's spectrum, without the scatter of any one run.
+        `low` to `high` is a 90 % interval for the variant's spectrum, without the scatter of any one run. A `note` says
+        if the change is one that the builds cannot tell, or lies beyond them.
         """
         schema = self.fitted.schema
         with threadpool_limits(1):
@@ -110,7 +112,7 @@ class Variant(Question):
             [[each.name for each in schema.targets], schema.freq], names=["target", "freq"]
         )
         return lines.to_frame(index=False).assign(
-            start=start, predicted=predicted, low=predicted - margin, high=predicted + margin
+            start=start, predicted=predicted, low=predicted - margin, high=predicted + margin, note=self._note
         )
 
     def against(self, limit: LimitSource | Limit) -> pd.DataFrame:
@@ -118,12 +120,12 @@ class Variant(Question):
 
         It has the `probability` that one run of the variant passes, the `margin` in dB by which its predicted level
         stays under the limit where it comes nearest, and that `worst` point with its `worst_freq`. The starting build's
-        are `start_probability` and `start_margin`.
+        are `start_probability` and `start_margin`. The `note` is as in `spectra`.
         """
         with threadpool_limits(1):
             passing = Passing(self, limit)
             before, after = (passing.table(own) for own in (self.start, self.design))
-        return after.assign(start_probability=before["probability"], start_margin=before["margin"])
+        return after.assign(start_probability=before["probability"], start_margin=before["margin"], note=self._note)
 
     def page(self, limit: LimitSource | Limit | None = None) -> str:
         """One offline HTML page for a design review, which `whatif --out page.html` writes. Save it as UTF-8."""
@@ -142,6 +144,10 @@ class Variant(Question):
             against=self.against(passing.limit) if passing else None,
         )
         return review_page(review)
+
+    @cached_property
+    def _note(self) -> str:
+        return str(self.answers(self.design)[2][0, -1]) if self.changes else ""
 
     @property
     def _set(self) -> list[str]:

@@ -62,8 +62,8 @@ def read_limit(source: LimitSource, schema: Schema) -> Limit:
     with placed(source if isinstance(source, str | Path) else "The limit"):
         entries = read_entries(tables_of(source), schema)
         found: dict[tuple[object, ...], tuple[Scope, Point]] = {}
-        for scope, point in _points(entries, schema, notices, left_out):
-            _, first = found.setdefault((scope, point.name, point.freq, point.weighting), (scope, point))
+        for stated, scope, point in _points(entries, schema, notices, left_out):
+            _, first = found.setdefault((stated, scope, point.name, point.freq, point.weighting), (scope, point))
             if first.level != point.level:
                 raise InputError(
                     f"It limits {point.name} to both {first.level:g} and {point.level:g} dB. "
@@ -84,8 +84,8 @@ def read_limit(source: LimitSource, schema: Schema) -> Limit:
 
 def _points(
     entries: list[Entry], schema: Schema, notices: list[str], left_out: list[str]
-) -> Iterator[tuple[Scope, Point]]:
-    """Every point, with the one target and the conditions that it holds for."""
+) -> Iterator[tuple[Scope, Scope, Point]]:
+    """Every point, with its scope as stated, and the one target and the conditions that it holds for."""
     groups: dict[tuple[object, ...], list[Entry]] = defaultdict(list)
     for entry in entries:
         # Whether a level repeats its "dB" makes no difference to its curve.
@@ -94,7 +94,7 @@ def _points(
         scope, facts = group[0].scope, group[0].facts
         for target in _targets(group[0], schema, notices):
             for point in Placer(schema.of_target(target), facts, notices, left_out).points(group):
-                yield Scope(target, scope.conditions), point
+                yield scope, Scope(target, scope.conditions), point
 
 
 def _targets(entry: Entry, schema: Schema, notices: list[str]) -> list[int]:

@@ -12,6 +12,7 @@ from rnbench.models.paths.contributions import Contributions
 from rnbench.models.paths.layout import OTHER, owner_name
 
 OTHER_PATHS = "other paths at these sensors"
+MUCH_UNEXPLAINED = 0.3  # of the power, beyond which the ranking is not to be trusted
 _NORMAL = ndtri(0.95)
 
 

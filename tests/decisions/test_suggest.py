@@ -109,3 +109,13 @@ def test_the_command(cli, messy_model):
 def test_bad_requests(messy_model, asked, message):
     with pytest.raises(InputError, match=message):
         suggest(messy_model, **asked)
+
+
+def test_parts_that_only_changed_together_are_suggested_together_and_apart_are_noted():
+    parts = np.random.default_rng(0).uniform(-4, 4, (16, 3))
+    parts[:, 1] = parts[:, 0]
+    model = rnbench.fit(campaign(parts=parts, speeds=(50,)), "mean")
+    changes = in_db(suggest(model))
+    assert changes[0, 0] < -2 and changes[:, 0] == pytest.approx(changes[:, 1], abs=2.5)
+    apart = rnbench.Variant(model, {"bush": 0.7})
+    assert {*apart.spectra()["note"], *apart.against({"rumble": 70})["note"]} == {"not varied on its own"}

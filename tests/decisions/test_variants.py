@@ -54,7 +54,7 @@ def test_responses_follow_conditions_and_never_read_the_measured_ones():
 def test_spectra_band_effects_and_predictions_agree(vehicle_model):
     scale, data = {"front strut": 0.7, "rear damper": 1.3}, rnbench.simulate(builds=3).take([2])
     spectra, schema = Variant(vehicle_model, scale, build="B03").spectra(), data.schema
-    assert list(spectra) == ["target", "freq", "start", "predicted", "low", "high"]
+    assert list(spectra) == ["target", "freq", "start", "predicted", "low", "high", "note"]
     before, after = schema.levels(spectra[["start", "predicted"]].to_numpy().T)
     assert after - before == pytest.approx(rnbench.whatif(vehicle_model, scale, build="B03")["effect"], abs=1e-9)
     changed = data.X + [[20 * np.log10(scale.get(each.part, 1))] for each in data.channels]
@@ -136,3 +136,16 @@ def test_the_command_writes_spectra_and_judges_by_a_limit(cli, messy_model):
     assert "none of the conditions" in cli(*asked, "--at", "speed=50").stderr
     pd.DataFrame({"band": ["rumble"], "limit [dB]": 70, "speed": 120}).to_csv("limit.csv", index=False)
     assert "No run had speed 120" in cli(*asked).stderr
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"scale": {"bush": 1.2e6}}, "Is it a stiffness"),
+        ({"set": {"speed": 80}}, "Give it with --at"),
+        ({"at": {"Tyre": "A"}}, "Give it with --set"),
+    ],
+)
+def test_slips_are_explained(messy_model, asked, message):
+    with pytest.raises(InputError, match=message):
+        Variant(messy_model, **asked)

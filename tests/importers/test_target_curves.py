@@ -270,3 +270,8 @@ def test_the_examples_in_the_manual(read):
     assert (thirds.level.tolist(), thirds.target.tolist()) == ([74, 73, 70, 76, 75.5], [0, 0, 0, 1, 1])
     assert bands.name == ["boom", "boom", "overall dB(A)", "drum", "overall dB(A)"]
     assert bands.conditions[:, 0] == approx([50, 80, np.nan, np.nan, np.nan], nan_ok=True)
+
+
+def test_a_limit_for_all_seats_and_one_for_a_seat_both_hold():
+    limit = read_limit(pd.DataFrame({"seat": ["all", "Rear"], "band": "boom", "limit [dB]": [70, 66]}), CAR)
+    assert sorted(zip(limit.target, limit.level, strict=True)) == [(0, 70), (1, 66), (1, 70)]

@@ -15,7 +15,7 @@ from rnbench.reporting.html.labels import SIMULATED, level_label, short, titled
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.styles import DASHED, Style
 from rnbench.reporting.table import Column, Table
-from rnbench.results.transfer_paths import PathTables
+from rnbench.results.transfer_paths import MUCH_UNEXPLAINED, PathTables
 
 INTRODUCTION = (
     "What each part alone makes at the target, from the phase between the sensors and the target. Parts add with "
@@ -23,7 +23,6 @@ INTRODUCTION = (
 )
 UNTESTED = "No real car has tested this model."
 MOST_PARTS, MOST_TARGETS = 12, 8  # in charts
-MUCH_UNEXPLAINED = 0.3
 _MAP_RANGE, _BAR_RANGE = 50, 30  # dB
 _BAR, _COHERENCE, _UNEXPLAINED = Style("#7db7dc"), Style("#0b5d94"), Style("#d55e00", DASHED)
 
