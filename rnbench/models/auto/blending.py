@@ -1,7 +1,6 @@
 """The shares of candidates, from their errors on builds that were held out."""
 
 import numpy as np
-from scipy.optimize import nnls
 
 from rnbench.data import Array, Samples
 from rnbench.data.scaling import reciprocal
@@ -18,6 +17,8 @@ def folds_of(train: Samples) -> Folds:
 
 def weights(errors: Array, folds: Folds) -> Array:
     """From held-out `errors[candidates and then the baseline, rows, lines]`. What they leave is the baseline's."""
+    from scipy.optimize import nnls  # a third of a second, which predicting should not pay
+
     # A row that most candidates miss widely counts for no more than a typical one, or it alone would set the shares.
     size = np.median(np.linalg.norm(errors, axis=2), axis=0)
     errors = errors * reciprocal(np.maximum(size, np.median(size)))[:, None]
