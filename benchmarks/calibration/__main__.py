@@ -38,7 +38,7 @@ STUDIES = {
     "family": (200, [Design("families", n, 5, "family", families) for n, families in ((16, 4), (24, 4), (24, 8))]),
     "forward": (200, [Design("drift", builds, 5, "forward") for builds in (16, 24)]),
     "networks": (64, [Design(ALL_KINDS, splits=10, models=(*_fourteen("hub", "part", "1")[:12], "cnn", "lstm"))]),
-    "simulator": (40, [Design(SIMULATOR, splits=10, models=_fourteen("knuckle", "front", "rear"))]),
+    "simulator": (40, [Design(SIMULATOR, models=_fourteen("knuckle", "front", "rear"))]),
     "more-builds": (32, [Design(SIMULATOR, splits=5, models=BASELINES), Design(ALL_KINDS, splits=5)]),
 }
 
