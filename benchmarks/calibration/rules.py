@@ -58,10 +58,8 @@ Rule = Callable[[Measured, Design, str], Judgement]
 
 def assess(rule: Rule, campaigns: Sequence[Measured], design: Design, metric: str = "rmse") -> "pd.Series[float]":
     """Percentages: of campaigns with any wrong verdict, of intervals that cover, and of large gaps that are found."""
-    judged, truth = (
-        [rule(own, design, metric) for own in campaigns],
-        np.array([own.truth.mean(axis=1) for own in campaigns]),
-    )
+    judged = [rule(own, design, metric) for own in campaigns]
+    truth = np.array([own.truth.mean(axis=1) for own in campaigns])
     a, b = np.triu_indices(truth.shape[1], 1)
     gap, verdict = truth[:, a] - truth[:, b], np.array([each.verdict for each in judged])
     right = verdict == np.select([gap < 0, gap > 0], ["a", "b"], "neither")

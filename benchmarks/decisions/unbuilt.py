@@ -75,10 +75,8 @@ def spectra(team: Team) -> Iterator[Row]:
     for builds in (8, 16):
         model = team.fit(sets := workshop.random(range(builds)))
         alone = rnbench.fit(_parts_alone(workshop.build(sets))).spectra(further)[:, 0]
-        table, runs = (
-            pd.concat(each.spectra() for each in team.variants(model)),
-            rnbench.predict(model, further).spectra,
-        )
+        table = pd.concat(each.spectra() for each in team.variants(model))
+        runs = rnbench.predict(model, further).spectra
         yield {
             "builds": builds,
             "rmse": rmse(truth.ravel(), table["predicted"].to_numpy()),

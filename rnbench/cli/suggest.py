@@ -10,7 +10,7 @@ from rnbench.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from rnbench.decisions.suggest import Search
+    from rnbench.decisions.suggest import SetSearch
 
 
 @click.command()
@@ -33,7 +33,7 @@ def suggest(
 ) -> None:
     """Suggest what to build next: the quietest sets of parts, or those that would teach the most."""
     from rnbench.decisions.choices import Freedom
-    from rnbench.decisions.suggest import Search
+    from rnbench.decisions.suggest import SetSearch, buildable_question
     from rnbench.inference.model_file import load_model
     from rnbench.inference.output import table_file
     from rnbench.outputs import Outputs
@@ -43,16 +43,13 @@ def suggest(
         part: _ends(part, text) for part, text in by_name("--bound", "PART=LOW:HIGH", asked.pop("bounds")).items()
     }
     asked["freedom"] = Freedom(asked.pop("hold"), bounds, asked.pop("beyond"))
-    asked["at"] = by_name("--at", "CONDITION=VALUE", asked["at"])
-    search = Search(load_model(model, plugins), **asked)
+    at = by_name("--at", "CONDITION=VALUE", asked.pop("at"))
+    question = buildable_question(load_model(model, plugins), asked.pop("build"), at)
+    search = SetSearch(question, **asked)
     best, by_changes = search.suggestions(goal, count)
     if out:
         Outputs("suggest", [model], force).write({out: table_file(best, out)})
-    say(
-        "\n".join(
-            filter(None, [f"From {search.fitted.about.data}", f"Starting from {search.start_name}", search.conditions])
-        )
-    )
+    say(f"From {question.fitted.about.data}\nStarting from {question.start_name}\n{question.conditions}".strip())
     aim = "pass the limit" if search.passing else f"be quietest in {search.band}"
     _print_sets("The builds that would teach the most" if goal == "learn" else f"Most likely to {aim}", best, search)
     if len(by_changes) > 1:
@@ -69,7 +66,7 @@ def _ends(part: str, text: str) -> list[float]:
     return [factor_in("--bound", part, end) for end in ends]
 
 
-def _print_sets(title: str, table: "pd.DataFrame", search: "Search") -> None:
+def _print_sets(title: str, table: "pd.DataFrame", search: "SetSearch") -> None:
     from rnbench.reporting.console import print_table, say
 
     say(f"\n{title}")
@@ -84,7 +81,7 @@ def _print_sets(title: str, table: "pd.DataFrame", search: "Search") -> None:
     print_table(["", "changes", search.band, *(["passes", "margin"] if search.passing else [])], rows, 2)
 
 
-def _print_costs(table: "pd.DataFrame", search: "Search") -> None:
+def _print_costs(table: "pd.DataFrame", search: "SetSearch") -> None:
     from rnbench.decisions.suggest import band_columns
     from rnbench.reporting.console import print_table, say
 

@@ -69,10 +69,8 @@ class Augmenter:
             # Copies, so that a plugin that works in place cannot alter the measurements.
             mixed[:], made.y[row] = self.mix((X[a].copy(), y[a].copy()), (X[b].copy(), y[b].copy()), rng)
             mixed[X_lacks[a] | X_lacks[b]] = made.y[row][y_lacks[a] | y_lacks[b]] = np.nan
-            made.X[row], made.covariates[row, numeric] = (
-                mixed[: len(rows.channels)],
-                mixed[len(rows.channels) :].mean(1),
-            )
+            made.X[row] = mixed[: len(rows.channels)]
+            made.covariates[row, numeric] = mixed[len(rows.channels) :].mean(1)
         return made
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from rnbench.data import Array, Samples
 from rnbench.data.builds import joined
+from rnbench.data.parts import part_channels, part_levels
 
 _FEWEST_CLUSTERED, _SMALLEST_USUAL_CLUSTER = 8, 3  # builds
 _LEAST_EXPLAINED = 0.6  # of the parts' variance
@@ -35,13 +36,9 @@ def has_families(samples: Samples) -> bool:
 
 def _part_settings(samples: Samples, block: Array) -> Array:
     """`[blocks, parts that were changed]`, each part in its own standard deviations."""
-    by_part: dict[str, list[Array]] = {}
-    for channel, values in zip(samples.channels, samples.X.swapaxes(0, 1), strict=True):
-        if channel.is_design:
-            levels = values if channel.in_db else 20 * np.log10(np.abs(values) + 1e-300)
-            by_part.setdefault(channel.part or channel.name, []).append(levels.mean(axis=1))
-    by_row = pd.DataFrame({part: np.mean(own, axis=0) for part, own in by_part.items()}, index=range(len(block)))
-    settings = by_row.groupby(block).mean()
+    if not part_channels(samples.schema):
+        return np.empty((block.max() + 1, 0))
+    settings = pd.DataFrame(part_levels(samples.schema, samples.X)).groupby(block).mean()
     changed = settings.loc[:, settings.std() > _LEAST_SPREAD]
     return ((changed - changed.mean()) / changed.std()).fillna(0).to_numpy()
 

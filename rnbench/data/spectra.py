@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 PEAKS, PEAK_DISTANCE = 5, 5
+_NOMINAL_CENTRES = (1, 1.25, 1.6, 2, 2.5, 3.15, 4, 5, 6.3, 8)
 
 
 def a_weighting(freq: Array) -> Array:
@@ -67,3 +68,8 @@ def peak_mask(spectra: Array, width: int = 0) -> Array:
         mask |= (distance <= width) & candidate.any(axis=1, keepdims=True)
         candidate &= distance >= PEAK_DISTANCE
     return mask
+
+
+def third_octave_centre(number: int) -> float:
+    """The nominal centre in Hz of a band of ISO 266. Number 30 is at 1 kHz."""
+    return round(_NOMINAL_CENTRES[number % 10] * 10.0 ** (number // 10), 6)

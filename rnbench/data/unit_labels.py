@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 GRAVITY, _INCH, _POUND = 9.80665, 0.0254, 4.4482216152605
 
 
-class Unit(NamedTuple):
+class LinearUnit(NamedTuple):
     """A unit as the quantity that it measures and its size in SI units."""
 
     quantity: str
@@ -49,7 +49,9 @@ _FACTORS = {
     "rotational speed": {"rpm": math.pi / 30},
     "road speed": {"km/h": 1 / 3.6, "mph": 0.44704},
 }
-_UNITS = {label: Unit(quantity, factor) for quantity, units in _FACTORS.items() for label, factor in units.items()}
+_UNITS = {
+    label: LinearUnit(quantity, factor) for quantity, units in _FACTORS.items() for label, factor in units.items()
+}
 # Letter case matters only where it tells two units apart, as with mPa and MPa, or nm and Nm.
 _SPELLINGS = Counter(label.lower() for label in _UNITS)
 _ANY_CASE = {label.lower(): unit for label, unit in _UNITS.items() if _SPELLINGS[label.lower()] == 1}
@@ -77,7 +79,7 @@ def _tidy(label: str) -> str:
     return " ".join(plain.split())
 
 
-def _base(label: str) -> Unit | None:
+def _base(label: str) -> LinearUnit | None:
     label = re.sub(r"[ ^*·⋅.()]", "", label)
     return _UNITS.get(label) or _ANY_CASE.get(label.lower())
 
@@ -94,7 +96,7 @@ def _linear(label: str) -> dict[str, Any]:
     return {"unit": unit} if (unit := _base(label)) else {}
 
 
-def reference(label: str, unit: Unit | None = None) -> dict[str, Any]:
+def reference(label: str, unit: LinearUnit | None = None) -> dict[str, Any]:
     """What a dB reference such as "20 µPa" or "1 g²/Hz" says. A bare number counts in `unit`."""
     amount = _AMOUNT.match(_tidy(label))
     assert amount is not None
@@ -106,7 +108,7 @@ def reference(label: str, unit: Unit | None = None) -> dict[str, Any]:
     if not facts or not 1e-30 < number < 1e30:
         return {}
     spectrum, (quantity, factor) = facts.get("spectrum"), facts["unit"]
-    said = {"db_reference": Unit(quantity, factor * (number**0.5 if spectrum in ("power", "psd") else number))}
+    said = {"db_reference": LinearUnit(quantity, factor * (number**0.5 if spectrum in ("power", "psd") else number))}
     return said | ({"spectrum": "psd"} if spectrum in ("psd", "asd") else {})
 
 
@@ -151,7 +153,7 @@ def parse(label: str) -> dict[str, Any]:
     return facts | linear | {"decibel": False} if (linear := _linear(label)) else {}
 
 
-def unit_of(label: str) -> Unit | None:
+def unit_of(label: str) -> LinearUnit | None:
     """The linear unit that a label names, if it names one."""
-    unit: Unit | None = parse(label).get("unit")
+    unit: LinearUnit | None = parse(label).get("unit")
     return unit

@@ -25,7 +25,8 @@ class Passing:
         asked = self.limit.conditions
         for index, values in enumerate(asked.T):  # refuses a value that was never tested
             for value in np.unique(values[~np.isnan(values)]):
-                runs_at({schema.covariates[index].name: schema.covariates[index].shown(value)}, schema, history)
+                at = {schema.covariates[index].name: schema.covariates[index].shown(value)}
+                runs_at(at, schema, history.covariates, history.build)
         tolerance = np.where(schema.categorical, 0, SAME_SET_POINT)
         holds = (np.isnan(asked) | np.isclose(asked, question.settings[:, None], rtol=tolerance)).all(axis=2)
         if not holds.any():

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -10,7 +10,6 @@ from rnbench.data import Samples
 from rnbench.data.gaps import without_dead
 from rnbench.decisions.proposals import place_of, runs_at
 from rnbench.errors import InputError
-from rnbench.inference.history import History
 from rnbench.inference.model_file import FittedModel, load_model
 from rnbench.models.paths.contributions import contributions
 from rnbench.planning.sources import load_data
@@ -42,8 +41,7 @@ def paths(
         )
     cells = {}
     for target, own in found.items():
-        # Cells have a build and covariates, as the runs of a history do.
-        chosen = runs_at(at or {}, source.schema, cast(History, own))
+        chosen = runs_at(at or {}, source.schema, own.covariates, own.build)
         if (chosen := chosen & (build is None or own.build == place_of("build", build, builds))).any():
             cells[target] = chosen
     if not cells:

@@ -9,11 +9,11 @@ import numpy as np
 from rnbench.data import Array, Schema
 from rnbench.data.covariates import Covariate, Role, amount, nearest, set_points
 from rnbench.errors import InputError, unknown
-from rnbench.inference.history import History
 from rnbench.names import find, listed
 
 SAME_SET_POINT = 0.03  # relative
 _MOST_FACTOR = 1000
+_MOST_RANGES = 10  # by which a factor may lie beyond the builds
 
 
 def place_of(what: str, name: str, known: Sequence[str]) -> int:
@@ -43,12 +43,25 @@ def covariate_values(role: Role, given: Mapping[str, Any], schema: Schema) -> di
     return {index: _value(schema.covariates[index], text) for index, text in _once_each(role, places, given).items()}
 
 
-def runs_at(at: Mapping[str, Any], schema: Schema, history: History) -> Array:
-    """Which runs were driven at these set conditions."""
-    chosen = np.ones(len(history.build), dtype=bool)
+def factor_values(given: Mapping[str, Any], schema: Schema, tested: Array) -> dict[int, float]:
+    """By each factor's place. One far beyond what was `tested[runs, covariates]` is likely in another unit."""
+    values = covariate_values("factor", given, schema)
+    for index, value in values.items():
+        factor, low, high = schema.covariates[index], np.nanmin(tested[:, index]), np.nanmax(tested[:, index])
+        if not factor.categories and 0 < _MOST_RANGES * (high - low) < max(low - value, value - high):
+            raise InputError(
+                f"{factor.name} cannot be {factor.shown(value)}: the builds had {factor.shown(low)} to "
+                f"{factor.shown(high)}, and cannot answer for that. Is it in another unit?"
+            )
+    return values
+
+
+def runs_at(at: Mapping[str, Any], schema: Schema, covariates: Array, build: Array) -> Array:
+    """Which runs were driven at these set conditions, given each one's `covariates` and `build`."""
+    chosen = np.ones(len(build), dtype=bool)
     for index, value in covariate_values("condition", at, schema).items():
-        condition, values = schema.covariates[index], history.covariates[:, index]
-        if not len(points := set_points(condition, values, history.build)):
+        condition, values = schema.covariates[index], covariates[:, index]
+        if not len(points := set_points(condition, values, build)):
             raise InputError(f"{condition.name} was logged and not set, so no builds were compared at one value of it.")
         point = nearest(np.array([value]), points)[0]
         if not np.isclose(point, value, rtol=0 if condition.categories else SAME_SET_POINT):

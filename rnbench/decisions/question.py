@@ -35,9 +35,8 @@ class Question:
                 raise InputError(
                     f"A part of {build} has no table, so changes cannot start from it. Choose another build."
                 )
-        self.variants = Variants(
-            fitted, covariate_values("condition", at or {}, schema), runs_at(at or {}, schema, history)
-        )
+        chosen = runs_at(at or {}, schema, history.covariates, history.build)
+        self.variants = Variants(fitted, covariate_values("condition", at or {}, schema), chosen)
 
     @property
     def conditions(self) -> str:

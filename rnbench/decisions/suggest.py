@@ -68,32 +68,31 @@ def suggest(
         plugins: Files that register the model, if it is a user's own.
     """
     fitted, freedom = load_model(model, plugins), Freedom(hold, bounds or {}, beyond)
-    search = Search(fitted, build=build, band=band, limit=limit, change=change, freedom=freedom, at=at)
+    search = SetSearch(buildable_question(fitted, build, at), band=band, limit=limit, change=change, freedom=freedom)
     return search.suggestions(goal, count)[0]
 
 
-class Search(Question):
-    """It takes the arguments of `suggest`."""
+class SetSearch:
+    """Looks for sets of changes to a question's start. It takes the arguments of `suggest`."""
 
     def __init__(
         self,
-        fitted: FittedModel,
+        question: Question,
         *,
-        build: str | None = None,
         band: str | None = None,
         limit: LimitSource | Limit | None = None,
         change: int | None = None,
         freedom: Freedom = WITHIN_THE_BUILDS,
-        at: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(fitted, build or _buildable_start(fitted), at)
+        self.question, fitted = question, question.fitted
+        self.fitted, self.start, self.variants = fitted, question.start, question.variants
         if change is not None and change < 1:
             raise InputError(f"At most {change} parts may change, which leaves nothing to suggest. Allow 1 or more.")
         names = [own.name for _, own in fitted.schema.target_bands]
         known = list(dict.fromkeys(names))
         self.band = names[-1] if band is None or key(band) == OVERALL else known[place_of("band", band, known)]
         self.judged = [index for index, name in enumerate(names) if name == self.band]
-        self.passing = None if limit is None else Passing(self, limit)
+        self.passing = None if limit is None else Passing(question, limit)
         self.most, self.freedom = change or len(fitted.about.parts), freedom
 
     def suggestions(self, goal: str, count: int) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -106,10 +105,8 @@ class Search(Question):
         allowed = self.freedom.changes(history.settings - start, self.fitted.about.parts, untried=goal == "learn")
         with threadpool_limits(1):
             if goal == "learn":
-                built, relevance = (
-                    history.settings[~np.isnan(history.settings).any(axis=1)],
-                    history.metrics[self.judged, 0].sum(axis=0),
-                )
+                built = history.settings[~np.isnan(history.settings).any(axis=1)]
+                relevance = history.metrics[self.judged, 0].sum(axis=0)
                 table = self._table(most_telling(built - start, allowed, relevance.diagonal(), self.most, count))
                 return table, table[:0]
             found = best_changes(self._shortfall if self.passing else self._loudness, allowed, self.most, _LEAST_GAIN)
@@ -153,19 +150,15 @@ class Search(Question):
 
     def _table(self, changes: Array) -> pd.DataFrame:
         fitted, designs = self.fitted, self.start.changed(changes)
-        (effects, deviations), notes = (
-            self.variants.effects(self.start, designs),
-            self.answers(designs)[2][:, self.judged[0]],
-        )
-        effect, margin = (
-            effects[:, self.judged].mean(axis=1),
-            ndtri((1 + CONFIDENCE) / 2) * deviations[:, self.judged].mean(axis=1),
-        )
+        effects, deviations = self.variants.effects(self.start, designs)
+        notes = self.question.answers(designs)[2][:, self.judged[0]]
+        effect = effects[:, self.judged].mean(axis=1)
+        margin = ndtri((1 + CONFIDENCE) / 2) * deviations[:, self.judged].mean(axis=1)
         own: dict[str, Any] = {"effect": effect, "low": effect - margin, "high": effect + margin}
         if self.passing:
             own["probability"] = [self.passing.probability(designs.take([row])) for row in range(len(designs))]
             own["margin"] = self.passing.margins(designs).min(axis=(1, 2))
-        own |= {"changes": np.count_nonzero(changes, axis=1), "start": self.start_name}
+        own |= {"changes": np.count_nonzero(changes, axis=1), "start": self.question.start_name}
         own["note"] = [self._built_as(parts) or note for parts, note in zip(designs.parts, notes, strict=True)]
         own |= dict(zip(band_columns(fitted), effects.T, strict=True))
         factors = {
@@ -187,9 +180,9 @@ def band_columns(fitted: FittedModel) -> list[str]:
     ]
 
 
-def _buildable_start(fitted: FittedModel) -> str | None:
-    """An average of real variants cannot be bought."""
+def buildable_question(fitted: FittedModel, build: str | None, at: Mapping[str, Any] | None) -> Question:
+    """An average of real variants cannot be bought, so with those the default start is the build nearest to it."""
     settings = fitted.history.settings
-    if not len(fitted.history.build) or not any(len(variants_of(own)) for own in settings.T):
-        return None
-    return fitted.about.builds[np.nanargmin(np.sum(settings**2, axis=1))]
+    if not build and len(fitted.history.build) and any(len(variants_of(own)) for own in settings.T):
+        build = fitted.about.builds[np.nanargmin(np.sum(settings**2, axis=1))]
+    return Question(fitted, build or None, at)

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from rnbench.data import Array
 from rnbench.decisions.doubts import BEYOND
 from rnbench.decisions.passing import Passing
-from rnbench.decisions.proposals import covariate_values, part_factors
+from rnbench.decisions.proposals import factor_values, part_factors
 from rnbench.decisions.question import Question
 from rnbench.importers.target_curves import Limit, LimitSource
 from rnbench.inference.intervals import variant_margins
@@ -57,10 +57,8 @@ class Variant(Question):
         plugins: Iterable[str | Path] = (),
     ) -> None:
         super().__init__(fitted := load_model(model, plugins), build, at)
-        self.scale, self.values = (
-            part_factors(scale or {}, fitted.about.parts),
-            covariate_values("factor", set or {}, fitted.schema),
-        )
+        self.scale = part_factors(scale or {}, fitted.about.parts)
+        self.values = factor_values(set or {}, fitted.schema, fitted.history.covariates)
         self.design = self.start.changed(self._in_db([self.scale]))
         self.design.covariates[:, list(self.values)] = list(self.values.values())
 

@@ -12,31 +12,31 @@ from functools import partial
 from typing import Any
 
 from rnbench.execution import processes
-from rnbench.execution.channel import Channel
+from rnbench.execution.link import Link
 from rnbench.execution.session import LEAVING_SECONDS, Session
 
 
 class _InParent:
     """Stands for an object that has stayed in the parent, and calls its methods there."""
 
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, link: Link) -> None:
+        self._link = link
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         return partial(self._ask, method)
 
     def _ask(self, method: str, *arguments: Any) -> Any:
-        self._channel.send("asked", method, arguments)
-        return self._channel.receive()[0]
+        self._link.send("asked", method, arguments)
+        return self._link.receive()[0]
 
 
 class _ToParent(logging.Handler):
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, link: Link) -> None:
         super().__init__(logging.WARNING)
-        self.channel = channel
+        self.link = link
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.channel.send("warning", record.getMessage())
+        self.link.send("warning", record.getMessage())
 
 
 def _leave() -> None:
@@ -45,27 +45,27 @@ def _leave() -> None:
     processes.end(os.getpid())
 
 
-def _serve(channel: Channel, session: Session) -> None:
-    logging.getLogger("rnbench").addHandler(_ToParent(channel))
-    (search_path,) = channel.receive()
+def _serve(link: Link, session: Session) -> None:
+    logging.getLogger("rnbench").addHandler(_ToParent(link))
+    (search_path,) = link.receive()
     sys.path += [entry for entry in search_path if entry not in sys.path]
     while True:
         try:
-            verb, function, arguments, has_object = channel.receive()
-            extra = [_InParent(channel)] if has_object else []
-            channel.send("returned", getattr(session, verb)(function, *arguments, *extra))
+            verb, function, arguments, has_object = link.receive()
+            extra = [_InParent(link)] if has_object else []
+            link.send("returned", getattr(session, verb)(function, *arguments, *extra))
         except EOFError:
             return
         except Exception as error:
             error.add_note(f"In Ray's driver:\n{traceback.format_exc()}")
-            channel.send("raised", error)
+            link.send("raised", error)
 
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     try:
         with Session() as session:
-            _serve(Channel(*processes.pipes_to_parent(), on_close=_leave), session)
+            _serve(Link(*processes.pipes_to_parent(), on_close=_leave), session)
     except Exception:
         traceback.print_exc()
     finally:

@@ -17,7 +17,7 @@ from typing import Any
 
 from rnbench.errors import InputError
 from rnbench.execution import interrupts, processes
-from rnbench.execution.channel import Channel
+from rnbench.execution.link import Link
 from rnbench.execution.scratch import private_folder
 
 log = logging.getLogger(__name__)
@@ -72,21 +72,21 @@ class _ChildSession(Session):
             self.process = processes.start(f"{__package__}.driver", [], environment, **pipes)
             self.callback(self._stop, leaving_seconds)
             assert self.process.stdin and self.process.stdout
-            self.channel = Channel(self.process.stdout, self.process.stdin)
-        self.channel.send([str(Path(entry).resolve()) for entry in sys.path])
+            self.link = Link(self.process.stdout, self.process.stdin)
+        self.link.send([str(Path(entry).resolve()) for entry in sys.path])
 
     def call(self, function: str, *arguments: Any, here: object = None) -> Any:
-        self.channel.send("call", function, arguments, here is not None)
+        self.link.send("call", function, arguments, here is not None)
         return self._answer(here)
 
     def hold(self, function: str, *arguments: Any) -> Any:
-        self.channel.send("hold", function, arguments, False)
+        self.link.send("hold", function, arguments, False)
         return self._answer(None)
 
     def _answer(self, here: object) -> Any:
         while True:
             try:
-                message = self.channel.receive()
+                message = self.link.receive()
             except EOFError:
                 ending = "\n".join(self.output.read_text("utf-8", "replace").splitlines()[-5:])
                 raise InputError(
@@ -100,14 +100,14 @@ class _ChildSession(Session):
                 case "warning", text:
                     log.warning("%s", text)
                 case "asked", method, arguments:
-                    self.channel.send(getattr(here, method)(*arguments))
+                    self.link.send(getattr(here, method)(*arguments))
 
     def _stop(self, leaving_seconds: float) -> None:
         with interrupts.deferred():
             if not leaving_seconds:
                 processes.end(self.process.pid)
             with suppress(OSError):
-                self.channel.outgoing.close()  # which asks the child to leave
+                self.link.outgoing.close()  # which asks the child to leave
             try:
                 self.process.wait(leaving_seconds)
             except subprocess.TimeoutExpired:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from rnbench.data.unit_labels import REFERENCES, Unit
+from rnbench.data.unit_labels import REFERENCES, LinearUnit
 from rnbench.errors import InputError
 from rnbench.importers.curves import FULL_SCALE, Curve, Fact, quantity_of
 from rnbench.importers.levels import NOISE_BANDWIDTHS
@@ -66,13 +66,13 @@ def quantity(curve: Curve, stated: dict[str, Any]) -> str:
 
 
 def _agree(one: Any, other: Any, tolerance: float) -> bool:
-    if isinstance(one, Unit):
+    if isinstance(one, LinearUnit):
         return one.quantity == other.quantity and _agree(one.factor, other.factor, tolerance)
     return math.isclose(one, other, rel_tol=tolerance) if isinstance(one, float) else bool(one == other)
 
 
 def _shown(fact: Fact) -> str:
-    if isinstance(fact.value, Unit):
+    if isinstance(fact.value, LinearUnit):
         return f"{fact.value.factor:g} in SI units of {fact.value.quantity}"
     return ("in dB" if fact.value else "not in dB") if fact.name == "decibel" else str(fact.value)
 

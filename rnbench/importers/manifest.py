@@ -169,7 +169,7 @@ class Runs(Files):
         return self
 
 
-class Part(Files):
+class PartEntry(Files):
     """A part whose variants differ between builds, and its suppliers' tables."""
 
     name: Name
@@ -197,7 +197,7 @@ class Manifest(yamlfile.Strict):
     channels: Several[NamedChannel] | None = None  # by default, all that were measured but other microphones
     exclude: Several[Name] = Field(default_factory=list)  # runs and builds
     build_sheet: Annotated[Sheet, _shorthand("file")] | None = None
-    parts: Several[Annotated[Part, _shorthand("name")]] = Field(default_factory=list)
+    parts: Several[Annotated[PartEntry, _shorthand("name")]] = Field(default_factory=list)
     conditions: Several[Name] = Field(default_factory=list)
     factors: Several[Name] = Field(default_factory=list)
     bands: dict[str, tuple[float, float]] | None = None

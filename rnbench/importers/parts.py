@@ -15,7 +15,7 @@ from rnbench.importers.cells import MARKS, Row, text, to_number
 from rnbench.importers.curves import LEFT_OUT, Curve
 from rnbench.importers.formats import headings
 from rnbench.importers.levels import check_axis, check_filled, to_si
-from rnbench.importers.manifest import Part
+from rnbench.importers.manifest import PartEntry
 from rnbench.importers.problems import Problems, placed
 from rnbench.importers.readers import read_curves
 from rnbench.importers.sheets import BuildTable
@@ -39,7 +39,7 @@ class _NoTable(InputError):
 
 
 def part_levels(
-    part: Part, sheet: BuildTable, builds: list[Row], freq: Array, folder: Path, problems: Problems
+    part: PartEntry, sheet: BuildTable, builds: list[Row], freq: Array, folder: Path, problems: Problems
 ) -> PartLevels:
     """A part's levels in the lines `freq`, for each of these rows of the build sheet. Paths start from `folder`.
 
@@ -82,7 +82,7 @@ def part_levels(
 class _Tables:
     """A part's files. A variant is named by its file, its sheet, a column of variants or its own column."""
 
-    def __init__(self, part: Part, folder: Path) -> None:
+    def __init__(self, part: PartEntry, folder: Path) -> None:
         patterns.check_fields(part.files + part.sheet, ("variant",))
         self._part, self._files = part, patterns.find(folder, part.files)[0]
         self._curves: dict[Path, list[tuple[Curve, dict[str, str]]]] = {}
@@ -113,7 +113,7 @@ class _Tables:
         return hits.popitem()
 
 
-def _typed(part: Part, sheet: BuildTable, row: Row, column: int) -> Curve:
+def _typed(part: PartEntry, sheet: BuildTable, row: Row, column: int) -> Curve:
     """The curve of one point for a part whose value stands in the build sheet itself."""
     cells = ((number, [cells[column]]) for number, cells in sheet.rows)
     value = to_number(row[1][column], MARKS.get(part.decimal or sheet.decimal or "") or sheet.table.decimal_mark(cells))
@@ -122,7 +122,7 @@ def _typed(part: Part, sheet: BuildTable, row: Row, column: int) -> Curve:
     return Curve("", "values", np.array([value]), unit=headings.split_unit(sheet.header[column])[1])
 
 
-def _chosen(part: Part, curves: list[Curve]) -> list[Curve]:
+def _chosen(part: PartEntry, curves: list[Curve]) -> list[Curve]:
     """The curves to use. Loss angles and the like are left out, unless no column has a unit to tell them by."""
     if not part.curves:
         usable = [curve for curve in curves if curve.kind != LEFT_OUT] or curves
@@ -133,7 +133,7 @@ def _chosen(part: Part, curves: list[Curve]) -> list[Curve]:
     return [curve for curve in curves if curve.keys & set(map(key, part.curves))]
 
 
-def _convert(part: Part, curves: list[Curve], freq: Array, notes: dict[str, None]) -> dict[Channel, Array]:
+def _convert(part: PartEntry, curves: list[Curve], freq: Array, notes: dict[str, None]) -> dict[Channel, Array]:
     """The levels of each channel of one variant, each [lines]. What had to be assumed is added to `notes`."""
     levels: dict[Channel, Array] = {}
     forces = []

@@ -16,7 +16,7 @@ from rnbench.importers.formats.tdms import read_tdms
 from rnbench.importers.formats.uff import read_uff
 from rnbench.importers.formats.wav import read_wav
 from rnbench.importers.problems import placed
-from rnbench.importers.tables import EXCEL_SUFFIXES, TEXT_SUFFIXES, Table, read_tables
+from rnbench.importers.tables import EXCEL_SUFFIXES, TEXT_SUFFIXES, RawTable, read_tables
 
 _UFF_SUFFIXES = (".uff", ".unv", ".bunv", ".ufb", ".uff58")
 _BINARY_READERS = {".mat": read_mat, ".wav": read_wav, ".tdms": read_tdms}
@@ -60,7 +60,7 @@ def _read(path: Path, mark: str | None, encoding: str | None) -> list[Curve]:
     return read_uff(path, encoding) if suffix in _UFF_SUFFIXES else _BINARY_READERS[suffix](path)
 
 
-def _read_table(table: Table, mark: str | None) -> list[Curve]:
+def _read_table(table: RawTable, mark: str | None) -> list[Curve]:
     """A vendor's layout goes to its own reader, which believes the header, and any other to the general one."""
     with placed(f"sheet {table.sheet!r}" if table.sheet else ""):
         if pulse.is_pulse(table):

@@ -12,7 +12,7 @@ DATE, FAMILY = "date", "family"
 _LAST_WORD = re.compile(r"(.+?)(?:,? in | / |[ _,]+)([^ _]{2,}|%)")
 
 
-class Entry(NamedTuple):
+class Written(NamedTuple):
     """One value as it was typed, with the unit of its column."""
 
     text: str
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
         return found[0] if (found := amount(self.text)) else key(self.text)
 
 
-Record = dict[str, Entry]  # by `name_key`
+Record = dict[str, Written]  # by `name_key`
 
 
 def split_heading(typed: str) -> tuple[str, str]:
@@ -48,11 +48,11 @@ def joined(record: Record, other: Record) -> Record:
         elif name != DATE and not is_blank(entry.text):
             if entry.value != both[name].value:
                 raise InputError(f"Its {name} is given as both {both[name].text} and {entry.text}. Mend one.")
-            both[name] = Entry(both[name].text, both[name].unit or entry.unit)
+            both[name] = Written(both[name].text, both[name].unit or entry.unit)
     return both
 
 
-def covariate_column(label: str, role: Role, entries: Iterable[Entry]) -> tuple[str, list[str]]:
+def covariate_column(label: str, role: Role, entries: Iterable[Written]) -> tuple[str, list[str]]:
     """A condition's or factor's label and values as a dataset takes them. Those that it would refuse are refused."""
     (name, unit), entries = split_heading(label), list(entries)
     if len(units := {unit, *(entry.unit for entry in entries)} - {""}) > 1:
@@ -62,7 +62,7 @@ def covariate_column(label: str, role: Role, entries: Iterable[Entry]) -> tuple[
     return label, texts
 
 
-def entries_of(name: str, records: Sequence[Record]) -> list[Entry]:
+def entries_of(name: str, records: Sequence[Record]) -> list[Written]:
     """Each record's entry under this name. It is blank where there is none."""
     own = name_key(name)
-    return [record.get(own, Entry("")) for record in records]
+    return [record.get(own, Written("")) for record in records]

@@ -16,8 +16,8 @@ from rnbench.importers.curves import SIMULATED
 from rnbench.importers.formats import headings
 from rnbench.importers.manifest import Sheet
 from rnbench.importers.problems import placed
-from rnbench.importers.records import DATE, FAMILY, Entry, Record, name_key, split_heading
-from rnbench.importers.tables import Table, read_tables
+from rnbench.importers.records import DATE, FAMILY, Record, Written, name_key, split_heading
+from rnbench.importers.tables import RawTable, read_tables
 from rnbench.names import key
 
 _STARTS_WITH_NUMBER = re.compile(rf"(\d{{1,3}}(?: \d{{3}})+|{NUMBER})(.*)")
@@ -29,7 +29,7 @@ class BuildTable:
     """Rows under a header that has a column of builds."""
 
     path: Path
-    table: Table
+    table: RawTable
     header: list[str]
     rows: list[Row]
     build_column: int
@@ -65,7 +65,7 @@ class BuildTable:
         words = _HEADINGS.get(role, re.compile(role))
         return next((index for index, typed in enumerate(self.header) if words.fullmatch(name_key(typed))), None)
 
-    def entries(self, column: int, rows: list[Row]) -> list[Entry]:
+    def entries(self, column: int, rows: list[Row]) -> list[Written]:
         """These rows' cells in a column, with any number written plainly, since 1,250 is not always 1.25."""
         cells = [cells[column] for _, cells in rows]
         typed = [_typed_number(cell) for cell in cells]
@@ -75,7 +75,7 @@ class BuildTable:
             text(value) + found[2] if found and math.isfinite(value := to_number(found[1], mark)) else text(cell)
             for cell, found in zip(cells, typed, strict=True)
         ]
-        return [Entry(own, split_heading(self.header[column])[1]) for own in texts]
+        return [Written(own, split_heading(self.header[column])[1]) for own in texts]
 
     def records(self, names: Iterable[str], rows: list[Row]) -> list[Record]:
         """What each row says under those of the `names` that head a column, and its date and family."""
@@ -86,7 +86,7 @@ class BuildTable:
                 columns[name_key(name)] = self.entries(column, rows)
         for name in (DATE, FAMILY):
             if (own := self.column_of(name)) is not None:
-                columns[name] = [Entry(text(cells[own])) for _, cells in rows]
+                columns[name] = [Written(text(cells[own])) for _, cells in rows]
         return [{name: entries[index] for name, entries in columns.items()} for index in range(len(rows))]
 
     def build(self, row: Row) -> str:

@@ -10,7 +10,7 @@ from rnbench.importers.curves import Curve
 from rnbench.importers.manifest import LABELS, ROLES, Runs, Sheet
 from rnbench.importers.patterns import Found
 from rnbench.importers.problems import Problems
-from rnbench.importers.records import DATE, Entry, Record, entries_of, joined, name_key
+from rnbench.importers.records import DATE, Record, Written, entries_of, joined, name_key
 from rnbench.importers.sheets import open_sheet
 from rnbench.names import key
 
@@ -30,7 +30,7 @@ def find_files(
         files = _logged_files(source.run_sheet, files, folder, problems, recorded)
     for row in source.file_list:
         with problems.at("file_list"):
-            record = {name_key(name): Entry(value) for name, value in row.conditions.items()}
+            record = {name_key(name): Written(value) for name, value in row.conditions.items()}
             for name in record.keys() - names:
                 raise InputError(f"{unknown('condition', name, names)} List it in `conditions`.")
             found = _named_file(folder, row.file, row.model_dump(include=set(ROLES), exclude_none=True))
@@ -46,7 +46,7 @@ def _logged_files(
     columns = {role: column for role in ROLES if (column := sheet.column_of(role)) is not None}
     columns["build"], records = sheet.build_column, sheet.records(recorded, sheet.rows)
     if named and sheet.file_column is None:
-        roles = [{role: Entry(text(cells[column])) for role, column in columns.items()} for _, cells in sheet.rows]
+        roles = [{role: Written(text(cells[column])) for role, column in columns.items()} for _, cells in sheet.rows]
         return _joined_by_fields(named, [own | record for own, record in zip(roles, records, strict=True)], log.file)
     file_column = sheet.column("file") if sheet.file_column is None else sheet.file_column
     files, by_path = [], {found.path.resolve(): found for found in named}
@@ -73,7 +73,7 @@ def _joined_by_fields(files: list[Found], rows: list[Record], log: str) -> list[
             alike = ", ".join(f"{name} {row[name].text}" for name in shared) or "the same run"
             raise InputError(f"{log}: Two rows describe {alike}. Add a column File, or one for each field of `files`.")
     return [
-        found._replace(record=by_fields.get(tuple(Entry(found.fields[name]).value for name in shared)))
+        found._replace(record=by_fields.get(tuple(Written(found.fields[name]).value for name in shared)))
         for found in files
     ]
 
@@ -100,7 +100,7 @@ def _told_apart(files: list[Found], recorded: list[str]) -> list[Found]:
 
 
 def _as_record(fields: dict[str, str]) -> Record:
-    return {name: Entry(value) for name, value in fields.items()}
+    return {name: Written(value) for name, value in fields.items()}
 
 
 def record_of(found: Found, labels: dict[str, str]) -> Record:

@@ -28,7 +28,7 @@ _FILLED_CELL = re.compile(rb'c [^>]*?r="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
 
 
 @dataclass
-class Table:
+class RawTable:
     """A text file or a worksheet. `rows()` gives each row that is not empty, with its number in the file."""
 
     rows: Callable[[], Iterator[Row]]
@@ -58,7 +58,7 @@ class Table:
         return "," if self.separator == ";" else "."
 
 
-def read_tables(path: Path, encoding: str | None = None) -> list[Table]:
+def read_tables(path: Path, encoding: str | None = None) -> list[RawTable]:
     """The one table of a text file, or a table for each visible worksheet of a workbook."""
     limits.check(path.stat().st_size, limits.TABLE_BYTES, "bytes", "Export long recordings as binary UFF or WAV.")
     content = path.read_bytes()
@@ -71,7 +71,7 @@ def read_tables(path: Path, encoding: str | None = None) -> list[Table]:
     separator = _separator(whole)
     separators = 0 if separator == " " else whole.count(separator)
     limits.check(separators + whole.count("\n"), limits.CELLS, "cells")
-    return [Table(partial(_text_rows, whole, separator), separator=separator)]
+    return [RawTable(partial(_text_rows, whole, separator), separator=separator)]
 
 
 def _separator(whole: str) -> str:
@@ -114,7 +114,7 @@ def _tabbed(line: str) -> str:
     return "\t".join(re.findall(r'"[^"]*"|\S+(?: \[[^\]]*\]| \([^)]*\))?', line))
 
 
-def _worksheets(content: bytes) -> list[Table]:
+def _worksheets(content: bytes) -> list[RawTable]:
     try:
         if content.startswith(b"PK"):
             _check_unpacked_size(content)
@@ -128,7 +128,7 @@ def _worksheets(content: bytes) -> list[Table]:
         raise
     except BaseException as error:  # a panic in the reader is not an Exception
         raise InputError(f"It is damaged, has a password, or is not a workbook ({error}). Save it again.") from error
-    return [Table(partial(_sheet_rows, sheet), sheet.name) for sheet in sheets if sheet.height]
+    return [RawTable(partial(_sheet_rows, sheet), sheet.name) for sheet in sheets if sheet.height]
 
 
 def _check_unpacked_size(content: bytes) -> None:

@@ -11,9 +11,9 @@ import pandas as pd
 
 from rnbench.data import Array, Schema
 from rnbench.errors import InputError
-from rnbench.importers.ceilings.entries import Entry, notice, read_entries
+from rnbench.importers.ceilings.entries import LimitCell, notice, read_entries
 from rnbench.importers.ceilings.layout import tables_of
-from rnbench.importers.ceilings.points import Placer, Point, is_quantity
+from rnbench.importers.ceilings.points import Ceiling, Placer, is_quantity
 from rnbench.importers.ceilings.wording import Scope
 from rnbench.importers.problems import placed
 from rnbench.names import listed
@@ -61,7 +61,7 @@ def read_limit(source: LimitSource, schema: Schema) -> Limit:
     left_out: list[str] = []
     with placed(source if isinstance(source, str | Path) else "The limit"):
         entries = read_entries(tables_of(source), schema)
-        found: dict[tuple[object, ...], tuple[Scope, Point]] = {}
+        found: dict[tuple[object, ...], tuple[Scope, Ceiling]] = {}
         for stated, scope, point in _points(entries, schema, notices, left_out):
             _, first = found.setdefault((stated, scope, point.name, point.freq, point.weighting), (scope, point))
             if first.level != point.level:
@@ -83,10 +83,10 @@ def read_limit(source: LimitSource, schema: Schema) -> Limit:
 
 
 def _points(
-    entries: list[Entry], schema: Schema, notices: list[str], left_out: list[str]
-) -> Iterator[tuple[Scope, Scope, Point]]:
+    entries: list[LimitCell], schema: Schema, notices: list[str], left_out: list[str]
+) -> Iterator[tuple[Scope, Scope, Ceiling]]:
     """Every point, with its scope as stated, and the one target and the conditions that it holds for."""
-    groups: dict[tuple[object, ...], list[Entry]] = defaultdict(list)
+    groups: dict[tuple[object, ...], list[LimitCell]] = defaultdict(list)
     for entry in entries:
         # Whether a level repeats its "dB" makes no difference to its curve.
         groups[entry.scope, frozenset(entry.facts.items() - {("decibel", True)})].append(entry)
@@ -97,7 +97,7 @@ def _points(
                 yield scope, Scope(target, scope.conditions), point
 
 
-def _targets(entry: Entry, schema: Schema, notices: list[str]) -> list[int]:
+def _targets(entry: LimitCell, schema: Schema, notices: list[str]) -> list[int]:
     """The target that an entry names, or else those that measure what its unit says, which by default is sound."""
     meant = range(len(schema.targets)) if entry.scope.target is None else [entry.scope.target]
     if not (in_db := [index for index in meant if schema.targets[index].in_db]):
@@ -109,7 +109,7 @@ def _targets(entry: Entry, schema: Schema, notices: list[str]) -> list[int]:
     return chosen
 
 
-def _gathered(found: list[tuple[Scope, Point]], schema: Schema) -> Limit:
+def _gathered(found: list[tuple[Scope, Ceiling]], schema: Schema) -> Limit:
     points = [point for _, point in found]
     conditions = np.full((len(found), len(schema.covariates)), np.nan)
     for row, (scope, _) in zip(conditions, found, strict=True):

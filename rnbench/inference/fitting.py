@@ -10,10 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from rnbench import __version__
 from rnbench.data import Samples, fitness
+from rnbench.data.parts import part_channels
 from rnbench.data.protocols import ByFamily, Split
 from rnbench.data.splits import FOLDS
 from rnbench.errors import InputError, describe
-from rnbench.inference.history import History, part_channels, unclear_parts
+from rnbench.inference.history import History, unclear_parts
 from rnbench.inference.model_file import Description, FittedModel, HeldOut, Training, probe_lines, typical_prediction
 from rnbench.inference.trial import Trial
 from rnbench.learners.predictors import Predictor

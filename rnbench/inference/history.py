@@ -9,6 +9,7 @@ import pandas as pd
 from rnbench.data import Array, Samples, Schema
 from rnbench.data.covariates import Covariate
 from rnbench.data.gaps import filled
+from rnbench.data.parts import part_channels, part_levels
 from rnbench.data.units import could_be_levels
 from rnbench.inference.circumstances import ORDER, Circumstances, factor_by_build
 from rnbench.inference.relevance import idle_p_values
@@ -19,25 +20,6 @@ _DB_LIKE = 3.0  # a part's usual standard deviation
 _ROUNDING = 1e-9  # dB²: all that is left if there are as many causes as builds
 _MOTIONS = ("acceleration", "displacement", "force")  # responses, which are never held fixed
 _VIEWS = 3  # responses that may lend their direction to a band's curvature
-
-
-def part_channels(schema: Schema) -> dict[str, list[int]]:
-    """Each part's stiffness or damping channels. A part that has both counts as two."""
-    found: dict[tuple[str, str], list[int]] = {}
-    for index, channel in enumerate(schema.channels):
-        if channel.is_design:
-            found.setdefault((channel.part or channel.name, channel.measures), []).append(index)
-    names = [part for part, _ in found]
-    return {part if names.count(part) == 1 else f"{part} {quantity}": own for (part, quantity), own in found.items()}
-
-
-def part_levels(schema: Schema, X: Array) -> Array:
-    """The mean level of each part's tables in `X[rows, channels, lines]`, `[rows, parts]`."""
-
-    def in_db(index: int) -> Array:
-        return X[:, index] if schema.channels[index].in_db else 20 * np.log10(X[:, index])
-
-    return np.column_stack([np.mean(list(map(in_db, own)), axis=(0, 2)) for own in part_channels(schema).values()])
 
 
 def unclear_parts(dataset: Samples) -> str:

@@ -45,7 +45,7 @@ def remarks(row: Mapping[Any, Any]) -> str:
 
 
 def _plot(prediction: Prediction) -> bytes:
-    from rnbench.reporting.html.charts import Axis, Curve, spectra
+    from rnbench.reporting.html.charts import Axis, Trace, spectra
     from rnbench.reporting.html.figures import sheet
     from rnbench.reporting.html.labels import level_label, short
     from rnbench.reporting.html.styles import INK, Style, nth_style
@@ -56,9 +56,9 @@ def _plot(prediction: Prediction) -> bytes:
     levels = shown.filter(["low", "high", "predicted", "measured"])
     axis, plots = Axis(level_label(prediction.target), span=(levels.min().min(), levels.max().max())), []
     for sample, own in shown.groupby(names, sort=False):
-        curves = [Curve("measured", Style(INK, width=0.8), own["measured"].to_numpy())] if "measured" in own else []
+        curves = [Trace("measured", Style(INK, width=0.8), own["measured"].to_numpy())] if "measured" in own else []
         predicted = own[["predicted", "low", "high"]].to_numpy().T
-        curves.append(Curve(f"predicted, {CONFIDENCE:.0%} interval", nth_style(0), *predicted))
+        curves.append(Trace(f"predicted, {CONFIDENCE:.0%} interval", nth_style(0), *predicted))
         plots.append(spectra(own["freq"].to_numpy(), axis, curves, short(sample) + remarks(own.iloc[0].to_dict())))
     cut = [f"The first {len(plots)} of {len(samples):,} spectra"] if len(plots) < len(samples) else []
     return sheet(plots, [short(prediction.title, 150), *cut])

@@ -11,10 +11,10 @@ import pandas as pd
 from rnbench.data import Array, Band, Channel, Samples
 from rnbench.data.builds import alike_rows
 from rnbench.data.gaps import gap_findings
+from rnbench.data.parts import part_levels
 from rnbench.data.scaling import resolution
 from rnbench.errors import InputError
 from rnbench.inference.effects import Designs
-from rnbench.inference.history import part_levels
 from rnbench.inference.intervals import lacks_cross_spectra, margins, unbuilt_margins
 from rnbench.inference.matching import NEW_CATEGORY, matched
 from rnbench.inference.model_file import FittedModel, load_model, probe_lines

@@ -23,10 +23,8 @@ def idle_p_values(settings: Array, others: Array, y: Array) -> Array:
     for part, own in enumerate(settings.T):
         free = null_space(np.column_stack([np.ones(len(y)), np.delete(settings, part, axis=1), others]).T, rcond=1e-6)
         if free.shape[1] >= _FEWEST_DIRECTIONS:
-            lines, tried = (
-                _unit((free.T @ y).T),
-                _unit(np.vstack([own @ free, rng.normal(size=(_DRAWS, free.shape[1]))])),
-            )
+            lines = _unit((free.T @ y).T)
+            tried = _unit(np.vstack([own @ free, rng.normal(size=(_DRAWS, free.shape[1]))]))
             leaning = np.vecdot(tried @ (lines.T @ lines), tried)
             found[part] = np.mean(leaning >= leaning[0])
     return found

@@ -12,11 +12,9 @@ from scipy.special import softmax
 from rnbench.data import Array
 
 # All relative to the straight part of a kernel.
-_CURVATURES, _LENGTHS, _NOISES = (
-    np.array([0.03, 0.1, 0.3, 1.0, 3.0]),
-    np.array([1.0, 2.0, 4.0]),
-    np.logspace(-2.5, 2, 10),
-)
+_CURVATURES = np.array([0.03, 0.1, 0.3, 1.0, 3.0])
+_LENGTHS = np.array([1.0, 2.0, 4.0])
+_NOISES = np.logspace(-2.5, 2, 10)
 _SIZES = np.logspace(-3, 2, 6)  # of another cause
 _DOUBT = np.array([4, 1, 1, 1, 1, 0.5])  # the odds on each size of a cause that may well have no effect
 

@@ -8,9 +8,9 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import softmax
 
 from rnbench.data import Array, Samples, Schema
+from rnbench.data.parts import part_channels, part_levels
 from rnbench.data.spectra import power_sum
 from rnbench.inference.effects import BandEffects, Designs
-from rnbench.inference.history import part_channels, part_levels
 from rnbench.inference.model_file import FittedModel
 
 _STEPS = 3
@@ -46,10 +46,8 @@ class Variants:
         if target not in self.fitted.about.guiding:
             return effect, deviation
         # What the model misses of its own builds is mended. How far to trust it shows only on those it did not see.
-        gains, (missed, _) = (
-            self.fitted.schema.of_target(target).gains(band),
-            self._surface(index, False)(start, designs),
-        )
+        gains = self.fitted.schema.of_target(target).gains(band)
+        missed, _ = self._surface(index, False)(start, designs)
         after, before = (power_sum(self._modelled(own)[:, target] + gains) for own in (designs, start))
         doubt = np.hypot(_SLOPE_DOUBT * (after - before), _HELD_OUT_DOUBT * (effect - missed))
         return after - before + missed, np.hypot(deviation, doubt)
@@ -111,10 +109,8 @@ class Variants:
 
 def _towards(levels: Array, spectra: Array, schema: Schema) -> Array:
     """The smallest smooth change that brings one target's `spectra[rows, lines]` near to `levels[rows, bands]`."""
-    gains, change = (
-        np.reshape([schema.gains(band) for band in schema.bands], (-1, len(schema.freq))),
-        np.zeros_like(spectra),
-    )
+    gains = np.reshape([schema.gains(band) for band in schema.bands], (-1, len(schema.freq)))
+    change = np.zeros_like(spectra)
     inside, width = np.isfinite(gains).astype(float), _BUMP_WIDTH * len(schema.freq)
     for _ in range(_STEPS):
         shares = softmax(((spectra + change)[:, None] + gains) * np.log(10) / 10, axis=2)

@@ -82,15 +82,11 @@ class _Point:
         for _ in range(_STEPS):
             holding, expected = self._expected(logs)
             slopes = -_DB * (self.stiffness / holding).real * np.exp(logs)[:, None, None]
-            slopes, left = (
-                (slopes - slopes.mean(axis=1, keepdims=True)).reshape(len(logs), -1),
-                (self.seen - expected).ravel(),
-            )
+            slopes = (slopes - slopes.mean(axis=1, keepdims=True)).reshape(len(logs), -1)
+            left = (self.seen - expected).ravel()
             weighted = slopes / (1 + (left / _OUTLYING) ** 2)
-            curvature, pull = (
-                weighted @ slopes.T + _PULL * centring,
-                weighted @ left - _PULL * centring @ (logs - first),
-            )
+            curvature = weighted @ slopes.T + _PULL * centring
+            pull = weighted @ left - _PULL * centring @ (logs - first)
             for _ in range(_RETRIES):
                 tried = logs + np.linalg.solve(curvature + damping * np.eye(len(logs)), pull).clip(-1, 1)
                 if (cost := self._cost(tried, first)) < least:

@@ -94,10 +94,8 @@ class Contest:
     def judge(self, metric: str, margin: float) -> Judged:
         allowed = self._may_be_judged(metric)
         if (errors := self._by_build(metric)) is None:
-            upwards, unknown = (
-                self.results.provenance.metrics[metric].higher_is_better,
-                np.full(len(self.pairs[0]), np.nan),
-            )
+            upwards = self.results.provenance.metrics[metric].higher_is_better
+            unknown = np.full(len(self.pairs[0]), np.nan)
             trained, tested = self._sizes if allowed.any() else (1, 0)  # too few builds for any verdict
             whole = pairs.pairwise(self.scores(metric), trained, tested, margin, upwards, self.pairs)
             return Judged(whole.difference, whole.p_holm, whole.verdict, unknown, unknown)

@@ -40,7 +40,7 @@ def take(values: Tensor, batch: Tensor) -> Tensor:
     return values.flatten(0, 1).index_select(0, batch.flatten()).view(*batch.shape, *values.shape[2:])
 
 
-class Loss:
+class StackLoss:
     """Returns `[fits, 1 + len(records)]`: the loss, then whatever else is worth following over the epochs."""
 
     records: tuple[str, ...] = ()
@@ -68,7 +68,7 @@ class Loss:
         return []
 
 
-class MeanSquaredError(Loss):
+class MeanSquaredError(StackLoss):
     def __init__(self, targets: Targets) -> None:
         super().__init__(targets)
         # On a CPU, NumPy does these few small operations in a third of the time.
@@ -86,7 +86,7 @@ class MeanSquaredError(Loss):
         return torch.as_tensor(values), torch.as_tensor(slope)
 
 
-class EachFit(Loss):
+class EachFit(StackLoss):
     """A user's loss, which knows nothing of stacks. Each of several targets is a row of its own."""
 
     capturable = False
@@ -107,7 +107,7 @@ def reciprocal_correlation(r: Tensor) -> Tensor:
     return above.reciprocal() + (above - r) / CORRELATION_KNEE**2
 
 
-class Einn(Loss):
+class Einn(StackLoss):
     """MSE + MSE at the target's peaks + 1/r. Peaks and r are those of the spectrum in its own unit."""
 
     kernel: TermsKernel | None = None
@@ -190,10 +190,10 @@ class AdaptiveEinn(Einn):
         return [self.mean, self.variance]
 
 
-def make_loss(component: Component, options: dict[str, Any], targets: Targets, kernel: TermsKernel | None) -> Loss:
+def make_loss(component: Component, options: dict[str, Any], targets: Targets, kernel: TermsKernel | None) -> StackLoss:
     if not component.built_in:
         return EachFit(targets, partial(component.factory, **options))
-    loss: Loss = component.factory(targets, **options)
+    loss: StackLoss = component.factory(targets, **options)
     if isinstance(loss, Einn):
         loss.kernel = kernel
     return loss

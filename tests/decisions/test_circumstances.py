@@ -137,3 +137,10 @@ def test_a_drift_that_the_model_put_down_to_a_part_is_taken_off_again():
     table = variant.effects()
     assert model.about.guiding == [0, 1] and own.mean() > 0.8
     assert abs(table["effect"].mean()) < own.mean() / 3 and set(table["verdict"]) == {"cannot tell"}
+
+
+def test_a_factor_in_another_unit_is_refused():
+    data = rnbench.simulate(builds=8)
+    model = rnbench.fit(data.afresh(factors={"Pressure [bar]": [2.2, 2.4, 2.6, 2.4] * 2}), "ridge")
+    with pytest.raises(rnbench.InputError, match=r"220 bar: the builds had 2\.2 bar to 2\.6 bar"):
+        rnbench.whatif(model, set={"Pressure": 220})

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rnbench.decisions.page.review import Review, effect_columns
-from rnbench.decisions.suggest import Search, band_columns
+from rnbench.decisions.suggest import SetSearch, band_columns
 from rnbench.errors import InputError
 from rnbench.reporting.html.blocks import Block, Listing, Note
 from rnbench.reporting.table import Column
@@ -19,11 +19,8 @@ class Sets:
     """`best` and `by_count` are the tables of `suggest`. They are empty if no part can change."""
 
     def __init__(self, review: Review) -> None:
-        question = review.question
-        self.review, self.search = review, Search(question.fitted, change=MOST_CHANGES)
-        # Left to itself, a search may start from a real build in place of the average.
-        self.search.start, self.search.start_name = question.start, question.start_name
-        self.search.variants, self.search.passing = question.variants, review.passing
+        limit = review.passing.limit if review.passing else None
+        self.review, self.search = review, SetSearch(review.question, limit=limit, change=MOST_CHANGES)
         try:
             self.best, self.by_count = self.search.suggestions("quiet", _COUNT)
         except InputError:

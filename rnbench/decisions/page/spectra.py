@@ -12,7 +12,7 @@ from rnbench.decisions.passing import Passing
 from rnbench.inference.effects import Designs
 from rnbench.inference.intervals import CONFIDENCE, run_spread
 from rnbench.reporting.html.blocks import Block, Listing, Note
-from rnbench.reporting.html.charts import Axis, Curve, Key, dots, frequency_axis, lines, spectra, thinned
+from rnbench.reporting.html.charts import Axis, Key, Trace, dots, frequency_axis, lines, spectra, thinned
 from rnbench.reporting.html.labels import level_label
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.styles import Style
@@ -86,11 +86,11 @@ def _kind(name: str, centre: float) -> str:
     return kinds.get(name, _BANDS)
 
 
-def _curves(review: Review, rows: pd.DataFrame) -> list[Curve]:
+def _curves(review: Review, rows: pd.DataFrame) -> list[Trace]:
     start, predicted, low, high = rows[["start", "predicted", "low", "high"]].to_numpy().T
     if not review.changes:
-        return [Curve(review.question.start_name, CHANGED, predicted, low, high)]
-    return [Curve(review.question.start_name, START, start), Curve("changed", CHANGED, predicted, low, high)]
+        return [Trace(review.question.start_name, CHANGED, predicted, low, high)]
+    return [Trace(review.question.start_name, START, start), Trace("changed", CHANGED, predicted, low, high)]
 
 
 def _compared(review: Review, points: pd.DataFrame, kind: str, unit: str) -> Plot:
@@ -103,7 +103,7 @@ def _compared(review: Review, points: pd.DataFrame, kind: str, unit: str) -> Plo
         points = points.iloc[thinned(-points["margin"].fillna(np.inf).to_numpy())].reset_index(names="freq")
     along = points["freq"].to_numpy()
     x = Axis(_OCTAVES[kind], log=True, ticks=along.tolist()) if kind in _OCTAVES else frequency_axis(along)
-    curves = [*_curves(review, points), Curve("limit", _LIMIT, points["limit"].to_numpy())]
+    curves = [*_curves(review, points), Trace("limit", _LIMIT, points["limit"].to_numpy())]
     return lines(
         x, Axis(f"{'Level' if kind == _LINES else 'Band level'}, {unit}"), along, curves, markers=kind != _LINES
     )

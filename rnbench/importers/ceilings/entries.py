@@ -11,11 +11,11 @@ from rnbench.data.schema import OVERALL, ROAD_NOISE_BANDS
 from rnbench.data.units import HIGHEST_LEVEL
 from rnbench.errors import InputError
 from rnbench.importers.ceilings import wording
-from rnbench.importers.ceilings.layout import PLACES, Layout, layout_of
+from rnbench.importers.ceilings.layout import PLACES, LimitTable, layout_of
 from rnbench.importers.ceilings.wording import Facts, Scope
 from rnbench.importers.cells import Cell, Row, is_number, is_total, text, to_number
 from rnbench.importers.problems import placed
-from rnbench.importers.tables import Table
+from rnbench.importers.tables import RawTable
 from rnbench.names import find, key, listed, printable
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ _FORMS = "Head one column `Frequency [Hz]` or `Band`, and another `Limit [dB]` o
 
 
 @dataclass(frozen=True)
-class Entry:
+class LimitCell:
     """One level, at a `frequency`, between `edges`, or for a band's `name`. It is NaN if its cell is blank."""
 
     row: int = 0
@@ -42,7 +42,7 @@ def notice(message: str) -> None:
     log.warning(printable(message))
 
 
-def read_entries(tables: list[Table], schema: Schema) -> list[Entry]:
+def read_entries(tables: list[RawTable], schema: Schema) -> list[LimitCell]:
     """The entries of all tables. Several worksheets must be named after the targets or conditions that they are for."""
     bands = [*dict.fromkeys([OVERALL, *ROAD_NOISE_BANDS, *(band.name for band in schema.all_bands)])]
     layouts = [layout for table in tables if (layout := layout_of(table, bands)) and layout.rows]
@@ -62,7 +62,7 @@ def read_entries(tables: list[Table], schema: Schema) -> list[Entry]:
 
 
 class _Reader:
-    def __init__(self, layout: Layout, schema: Schema, bands: list[str]) -> None:
+    def __init__(self, layout: LimitTable, schema: Schema, bands: list[str]) -> None:
         self.layout, self.schema, self.bands = layout, schema, bands
         self.mark = _decimal_mark(layout)
         self.roles: dict[str, int] = {}
@@ -99,7 +99,7 @@ class _Reader:
             raise InputError(f"It has a second column like {heading!r}. Keep one, and put all rows under it.")
         return True
 
-    def _heading(self, heading: str, is_alone: bool) -> Entry:
+    def _heading(self, heading: str, is_alone: bool) -> LimitCell:
         """What the heading of a column of levels says of each of them."""
         with placed(f"Column {heading!r}"):
             name, unit, facts = wording.named(heading)
@@ -120,9 +120,9 @@ class _Reader:
                         "Head it with one of those, with `Limit` if it holds for all, or with `Comment` to ignore it."
                     )
                 notice(f"The column {heading!r} is taken as the limit of {self.schema.target.name}.")
-            return Entry(scope=scope or Scope(), facts=wording.agreed(facts, wording.unit_facts(unit)), name=band)
+            return LimitCell(scope=scope or Scope(), facts=wording.agreed(facts, wording.unit_facts(unit)), name=band)
 
-    def entries(self, scope: Scope) -> list[Entry]:
+    def entries(self, scope: Scope) -> list[LimitCell]:
         """All levels, of a sheet that holds for `scope`."""
         layout, entries = self.layout, []
         if blocks := [name for name, value in layout.footnotes if self._noted_scope(name, value) != Scope()]:
@@ -137,7 +137,7 @@ class _Reader:
                     place = self._place(heading.name) if heading.name else row
                     facts = noted | wording.agreed(self.facts, heading.facts, row.facts, place.facts, unit)
                     own = row.scope.within(heading.scope)
-                    entries.append(Entry(number, level, own, facts, place.name, place.frequency, place.edges))
+                    entries.append(LimitCell(number, level, own, facts, place.name, place.frequency, place.edges))
         if all(entry.scope == Scope() for entry in entries):
             for note in (" ".join(note).strip() for note in layout.notes):
                 if wording.mentions_scope(note, self.schema):
@@ -151,7 +151,7 @@ class _Reader:
             return wording.scope_in(name, value, self.schema)
         return wording.scope_named(wording.named(f"{name} {value}".strip())[0], self.schema) or Scope()
 
-    def _row(self, cells: list[Cell], scope: Scope) -> Entry:
+    def _row(self, cells: list[Cell], scope: Scope) -> LimitCell:
         """What a row says of all its levels."""
         typed = {role: own for role, column in self.roles.items() if not is_blank(own := self._text(cells[column]))}
         for column in self.scopes:
@@ -177,7 +177,7 @@ class _Reader:
         elif self.roles.keys() & PLACES:
             raise InputError("It has no frequency or band. Fill that in.")
         else:
-            place = Entry()
+            place = LimitCell()
         return replace(place, scope=scope, facts=wording.agreed(place.facts, *facts))
 
     def _text(self, cell: Cell) -> str:
@@ -187,21 +187,21 @@ class _Reader:
     def _frequency(self, typed: str, role: str) -> float:
         return wording.frequency(typed, self.mark, self.factors.get(role, 1.0))
 
-    def _place(self, typed: str, role: str = "band") -> Entry:
+    def _place(self, typed: str, role: str = "band") -> LimitCell:
         """From "63", "third octave 63 Hz", "30-45 Hz", "boom" or "overall dB(A)"."""
         if typed in self.bands and not typed.startswith(OVERALL):
-            return Entry(name=typed)
+            return LimitCell(name=typed)
         rest, facts = (typed, {}) if is_number(typed) else wording.phrases(typed)
         if wording.is_frequency(rest):
             centres = {} if role == "frequency" else {"centres": True}
-            return Entry(frequency=self._frequency(rest, role), facts=facts | centres)
+            return LimitCell(frequency=self._frequency(rest, role), facts=facts | centres)
         if found := wording.range_in(rest):
             name, unit, _ = wording.named(found[0])
             edges = self._frequency(found[1], role), self._frequency(found[2], role)
-            return Entry(name=name, edges=edges, facts=wording.agreed(facts, wording.unit_facts(unit)))
+            return LimitCell(name=name, edges=edges, facts=wording.agreed(facts, wording.unit_facts(unit)))
         name, unit, _ = wording.named(rest)
         is_overall = is_total(name) or key(name) in (OVERALL, "overall level", "oa", "oaspl") or (unit and not name)
-        return Entry(name=OVERALL if is_overall else name, facts=wording.agreed(facts, wording.unit_facts(unit)))
+        return LimitCell(name=OVERALL if is_overall else name, facts=wording.agreed(facts, wording.unit_facts(unit)))
 
     def _level(self, cell: Cell) -> tuple[float, Facts]:
         if is_blank(typed := self._text(cell)):
@@ -212,7 +212,7 @@ class _Reader:
         return level, wording.unit_facts(found[1]) if found[1] else {}
 
 
-def _decimal_mark(layout: Layout) -> str:
+def _decimal_mark(layout: LimitTable) -> str:
     numbers: list[Row] = [
         (number, [found[0] for cell in cells if isinstance(cell, str) and (found := wording.level_in(text(cell)))])
         for number, cells in layout.rows

@@ -16,7 +16,7 @@ from rnbench.importers import limits
 from rnbench.importers.ceilings import wording
 from rnbench.importers.cells import NUMBER, Cell, Row, is_comment, is_number, text
 from rnbench.importers.formats import properties
-from rnbench.importers.tables import Table, read_tables
+from rnbench.importers.tables import RawTable, read_tables
 from rnbench.names import find
 
 PLACES = ("frequency", "centre", "band", "low", "high")  # the roles of columns that say where a limit lies
@@ -28,17 +28,17 @@ _UNSEPARATED = re.compile(rf"(?:{NUMBER} |[^;,|]+[;,|] ?){NUMBER}")
 
 
 @dataclass
-class Layout:
+class LimitTable:
     """A table whose `rows` are as wide as its `header`. The `notes` are pairs of a name and a value, if any."""
 
-    table: Table
+    table: RawTable
     header: list[str]
     rows: list[Row]
     notes: list[tuple[str, str]]
     footnotes: list[tuple[str, str]]
 
 
-def tables_of(source: str | Path | pd.DataFrame | Mapping[str, float]) -> list[Table]:
+def tables_of(source: str | Path | pd.DataFrame | Mapping[str, float]) -> list[RawTable]:
     """The worksheets of a file, or the one table of anything else."""
     rows: list[list[Any]]
     if isinstance(source, str | Path):
@@ -56,10 +56,10 @@ def tables_of(source: str | Path | pd.DataFrame | Mapping[str, float]) -> list[T
     cells: list[list[Cell]] = [
         ["" if is_blank(cell) else cell if isinstance(cell, float) else str(cell) for cell in row] for row in rows
     ]
-    return [Table(lambda: (row for row in enumerate(cells, 1) if any(map(text, row[1]))))]
+    return [RawTable(lambda: (row for row in enumerate(cells, 1) if any(map(text, row[1]))))]
 
 
-def layout_of(table: Table, bands: list[str]) -> Layout | None:
+def layout_of(table: RawTable, bands: list[str]) -> LimitTable | None:
     """The limits in a table, if it has any. The names of `bands` may head columns."""
     rows = list(islice(table.rows(), MOST_CELLS + 1))
     limits.check(sum(len(cells) for _, cells in rows), MOST_CELLS, "cells or more", "Give fewer points.")
@@ -131,7 +131,7 @@ def _runs_across(cells: list[str]) -> bool:
     return len(filled) > 2 and all(map(wording.is_frequency, filled[1:])) and wording.role_of(filled[0]) in PLACES
 
 
-def _without_header(table: Table, rows: list[Row], bands: list[str]) -> Layout | None:
+def _without_header(table: RawTable, rows: list[Row], bands: list[str]) -> LimitTable | None:
     """Two columns are frequencies or bands, and their levels."""
     for index, (_, cells) in enumerate(rows[:_HEAD_ROWS]):
         if len(filled := _filled(cells)) < 2 or is_comment(cells) or not wording.level_in(filled[1]):
@@ -153,8 +153,8 @@ def _is_property(name: str) -> bool:
     return properties.is_known(name.rstrip(": ")) or wording.role_of(name) in ("resolution", "unit", "weighting")
 
 
-def _laid_out(table: Table, above: list[Row], header: list[str], below: list[Row]) -> Layout:
-    layout = Layout(table, header, [], [_note(cells) for _, cells in above], [])
+def _laid_out(table: RawTable, above: list[Row], header: list[str], below: list[Row]) -> LimitTable:
+    layout = LimitTable(table, header, [], [_note(cells) for _, cells in above], [])
     for number, cells in below:
         filled = _filled(cells)
         is_remark = len(filled) == 1 and not is_number(filled[0])

@@ -9,23 +9,22 @@ import numpy as np
 
 from rnbench.data import Array, Schema, unit_labels
 from rnbench.data.schema import OVERALL, ROAD_NOISE_BANDS, band_of, is_resolved
-from rnbench.data.spectra import line_edges
+from rnbench.data.spectra import line_edges, third_octave_centre
 from rnbench.errors import InputError, unknown
 from rnbench.importers.axes import is_even
-from rnbench.importers.ceilings.entries import Entry
+from rnbench.importers.ceilings.entries import LimitCell
 from rnbench.importers.ceilings.wording import NARROW, Facts
 from rnbench.importers.levels import NOISE_BANDWIDTHS, rebin
 from rnbench.importers.problems import placed
 from rnbench.names import find
 
 _BAND_NAMES = {1: "octave", 3: "third octave"}
-_NOMINAL = (1, 1.25, 1.6, 2, 2.5, 3.15, 4, 5, 6.3, 8)  # the centres of the third octaves in a decade, after ISO 266
 _ROUNDED = 0.021  # how far a typed centre may lie from the exact one, as 31 does from 31.6
 _ABOVE_RMS = {"rms": 0.0, "peak": 10 * math.log10(2), "peak-to-peak": 10 * math.log10(8)}
 _FEWEST_LINES = 10  # so many even steps may be a spectrum, and not corners
 
 
-class Point(NamedTuple):
+class Ceiling(NamedTuple):
     """A ceiling on the summed power of the lines from `first` on, each raised by its one of the `gains` in dB."""
 
     name: str
@@ -54,7 +53,7 @@ class Placer:
         self.is_even = len(self.freq) > 1 and is_even(self.freq)
         self.is_density = self.facts.get("spectrum") in ("psd", "asd")
 
-    def points(self, entries: list[Entry]) -> Iterator[Point]:
+    def points(self, entries: list[LimitCell]) -> Iterator[Ceiling]:
         """The points of those entries that the lines can give."""
         for entry in entries:
             if entry.frequency is None and not math.isnan(entry.level):
@@ -86,7 +85,7 @@ class Placer:
             gains += _ABOVE_RMS[self.facts["scaling"]] - _ABOVE_RMS[own.get("scaling", "rms")]
         return gains
 
-    def _named(self, entry: Entry) -> Iterator[Point]:
+    def _named(self, entry: LimitCell) -> Iterator[Ceiling]:
         bands, edges = self.schema.bands, ROAD_NOISE_BANDS
         names = [OVERALL if band.name.startswith(f"{OVERALL} dB") else band.name for band in bands]
         if (index := find(entry.name, names)) is None:
@@ -102,7 +101,7 @@ class Placer:
         name = band.name if weighting == band.weighting else names[index]
         yield self._band(name, (band.low, (band.low + band.high) / 2, band.high), entry.level, weighting, band.lines)
 
-    def _between(self, entry: Entry, low: float, high: float) -> Iterator[Point]:
+    def _between(self, entry: LimitCell, low: float, high: float) -> Iterator[Ceiling]:
         if not low < high:
             raise InputError(f"Its band runs from {low:g} to {high:g} Hz. Give the lower edge first.")
         if self.facts.get("per_octave") == NARROW:
@@ -110,7 +109,7 @@ class Placer:
         name = entry.name or f"{low:g} to {high:g} Hz"
         yield from self._summed(name, (low, (low + high) / 2, high), entry.level, prefer_whole_lines=True)
 
-    def _octaves(self, entries: list[Entry], per_octave: int) -> Iterator[Point]:
+    def _octaves(self, entries: list[LimitCell], per_octave: int) -> Iterator[Ceiling]:
         kind = _BAND_NAMES[per_octave]
         if "per_octave" not in self.facts:
             self.notices.append(f"The limit is read as {kind} levels, since its frequencies are their centres.")
@@ -118,13 +117,13 @@ class Placer:
         for entry, number, is_centre in zip(entries, numbers.tolist(), fits, strict=True):
             if not is_centre or (per_octave == 1 and number % 3):
                 raise InputError(f"Row {entry.row}: No {kind} has its centre at {entry.frequency:g} Hz. Mend it.")
-            centre, half = _NOMINAL[number % 10] * 10.0 ** (number // 10), 1.5 / per_octave
+            centre, half = third_octave_centre(number), 1.5 / per_octave
             freq = (10 ** ((number - half) / 10), centre, 10 ** ((number + half) / 10))
             yield from self._summed(f"{kind} {centre:g} Hz", freq, entry.level, prefer_whole_lines=not self.is_even)
 
     def _summed(
         self, name: str, freq: tuple[float, float, float], level: float, prefer_whole_lines: bool
-    ) -> Iterator[Point]:
+    ) -> Iterator[Ceiling]:
         """A band as whole lines or, if it is two lines wide or more, with the shares of those on its edges."""
         low, _, high = freq
         band = band_of(name, low, high, self.freq)
@@ -141,12 +140,12 @@ class Placer:
 
     def _band(
         self, name: str, freq: tuple[float, float, float], level: float, weighting: str, lines: tuple[int, int]
-    ) -> Point:
+    ) -> Ceiling:
         if self.is_density:
             raise InputError(f"The limit of {name} is a density. Give a band's whole level, in dB.")
-        return Point(name, freq, level, weighting, lines[0], self._gains(weighting)[slice(*lines)])
+        return Ceiling(name, freq, level, weighting, lines[0], self._gains(weighting)[slice(*lines)])
 
-    def _curve(self, entries: list[Entry]) -> Iterator[Point]:
+    def _curve(self, entries: list[LimitCell]) -> Iterator[Ceiling]:
         x, y = _corners(entries)
         weighting = self._weighting()
         gains = self._gains(weighting) + 10 * np.log10(self._line_width(x) / self.widths)
@@ -161,7 +160,7 @@ class Placer:
         slack = 0.05 * self.widths  # files round their frequencies
         for line in np.flatnonzero((x[0] - slack <= self.freq) & (self.freq <= x[-1] + slack)).tolist():
             freq = (self.edges[line], self.freq[line], self.edges[line + 1])
-            yield Point(f"{freq[1]:g} Hz", freq, levels[line], weighting, line, gains[line : line + 1])
+            yield Ceiling(f"{freq[1]:g} Hz", freq, levels[line], weighting, line, gains[line : line + 1])
 
     def _line_width(self, x: Array) -> float:
         """The width in Hz of the band whose power each level of a narrow-band curve stands for."""
@@ -204,11 +203,11 @@ def is_quantity(quantity: str, schema: Schema) -> bool:
     return target.may_be_sound == (quantity == "pressure") or not target.measures
 
 
-def _frequencies(entries: list[Entry]) -> Array:
+def _frequencies(entries: list[LimitCell]) -> Array:
     return np.array([entry.frequency for entry in entries], dtype=float)
 
 
-def _corners(entries: list[Entry]) -> tuple[Array, Array]:
+def _corners(entries: list[LimitCell]) -> tuple[Array, Array]:
     """A curve's frequencies and levels in rising order. Two neighbouring rows at one frequency make a step."""
     x, y = _frequencies(entries), np.array([entry.level for entry in entries])
     if np.ptp(x) == 0:

@@ -119,10 +119,8 @@ def _with_sheets_conditions(
     pattern, labels = with_fields(curves[0].curve.labels.get("sheet", ""))
     if source.sheet != "{run}" or not labels or set(map(name_key, labels)) & set(map(name_key, recorded.labels)):
         return source, curves
-    files, finer = (
-        list({each.file.path: each.file for each in curves}.values()),
-        source.model_copy(update={"sheet": pattern}),
-    )
+    files = list({each.file.path: each.file for each in curves}.values())
+    finer = source.model_copy(update={"sheet": pattern})
     placed = place(finer, files, base, [*recorded.labels, *labels])
     sizes = {(len(own), len({key(each.run) for each in own})) for own in (placed, curves)}
     if len(sizes) > 1 or has_fault(Recorded(labels), placed):

@@ -15,7 +15,7 @@ from rnbench.importers.draft.recorded import Recorded, value_fault
 from rnbench.importers.draft.writing import relative
 from rnbench.importers.inspection import Survey
 from rnbench.importers.manifest import BLANK
-from rnbench.importers.records import Entry, name_key, split_heading
+from rnbench.importers.records import Written, name_key, split_heading
 from rnbench.names import key
 
 Contents: TypeAlias = frozenset[tuple[str, str]]  # the name and unit of each measurement in a file
@@ -52,7 +52,7 @@ def shown_conditions(groups: list["Names"], base: Path) -> dict[Path, dict[str, 
     paths = [file.path for names in groups for file in names.files]
     shown = {path: pieces[path] | conditions_in(relative(path, base), words) for path in paths}
     for name in {name for own in shown.values() for name in own}:
-        entries = [Entry(own[name]) for own in shown.values() if name in own]
+        entries = [Written(own[name]) for own in shown.values() if name in own]
         if len(entries) <= len(shown) / 2 or value_fault(name, "condition", entries):
             shown = {path: {other: own[other] for other in own if other != name} for path, own in shown.items()}
     return shown
@@ -134,19 +134,19 @@ class Names:
         evident = evident_label(before, values, after)
         role = "condition" if evident else likely_role(before, values, after, build) if build else None
         label = evident or role or ""
-        if role and not value_fault(label, "condition", list(map(Entry, values))):
+        if role and not value_fault(label, "condition", list(map(Written, values))):
             names = [name_key(other) for other, _ in self.recorded.values()]
             if name_key(label) in names:
                 name, unit = split_heading(label)
                 label = f"{name} {len(names) + 1}" + (f" [{unit}]" if unit else "")
             self.recorded[position] = label, role
 
-    def renamed(self, columns: Mapping[str, list[Entry]]) -> "Names":
+    def renamed(self, columns: Mapping[str, list[Written]]) -> "Names":
         """With each condition called what a run sheet calls it. One with other values there is left to the sheet."""
         names = copy(self)
         names.recorded = dict(self.recorded)
         for position, column in enumerate(self.columns):
-            values = {Entry(piece).value for piece in column}
+            values = {Written(piece).value for piece in column}
             alike = [label for label, own in columns.items() if values <= {entry.value for entry in own}]
             if self.roles.get(position, "fixed") is None and alike:
                 unit = split_heading(self.recorded.get(position, ("",))[0])[1]

@@ -14,7 +14,7 @@ from rnbench.importers.draft.loads import proposed_points
 from rnbench.importers.draft.writing import blank, item, line, quoted, relative, remark
 from rnbench.importers.formats import headings
 from rnbench.importers.inspection import Survey
-from rnbench.importers.manifest import Part
+from rnbench.importers.manifest import PartEntry
 from rnbench.importers.parts import part_levels
 from rnbench.importers.problems import Problems
 from rnbench.importers.records import DATE, FAMILY
@@ -50,7 +50,7 @@ def part_lines(
         if not choices:
             continue
         columns.add(column)
-        trials = [_tried(Part.model_validate(fields), sheet, rows, base) for fields in choices]
+        trials = [_tried(PartEntry.model_validate(fields), sheet, rows, base) for fields in choices]
         working = [fields for fields, (fault, _) in zip(choices, trials, strict=True) if not fault]
         if not working:
             remarks.append(remark(f"The column {typed!r} is left out. {trials[0][0]}"))
@@ -68,7 +68,7 @@ def part_lines(
     return [*remarks, "parts:", *lines] if lines else remarks, columns
 
 
-def _tried(part: Part, sheet: BuildTable, rows: list[Row], base: Path) -> tuple[str, list[str]]:
+def _tried(part: PartEntry, sheet: BuildTable, rows: list[Row], base: Path) -> tuple[str, list[str]]:
     """What the import would say against a part, or an empty string; and its notes on builds without levels."""
     problems, gaps = Problems(), []
     with problems.at():

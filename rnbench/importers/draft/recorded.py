@@ -10,7 +10,7 @@ from rnbench.importers.cells import Row, text
 from rnbench.importers.dates import AmbiguousDates, read_dates
 from rnbench.importers.draft.writing import blank, line, quoted, remark
 from rnbench.importers.manifest import ROLES
-from rnbench.importers.records import DATE, FAMILY, Entry, covariate_column, name_key
+from rnbench.importers.records import DATE, FAMILY, Written, covariate_column, name_key
 from rnbench.importers.sheets import BuildTable
 from rnbench.names import key
 
@@ -95,7 +95,7 @@ class Recorded:
         return lines
 
 
-def value_fault(label: str, role: Role, entries: list[Entry]) -> str:
+def value_fault(label: str, role: Role, entries: list[Written]) -> str:
     """Why these values make no condition or factor, or an empty string."""
     try:
         covariate_column(label, role, entries)

@@ -10,7 +10,7 @@ from rnbench.importers.draft.writing import line, quoted, relative
 from rnbench.importers.inspection import Survey
 from rnbench.importers.manifest import ROLES, RunFile, Runs, Sheet
 from rnbench.importers.problems import Problems
-from rnbench.importers.records import DATE, Entry, entries_of, name_key
+from rnbench.importers.records import DATE, Written, entries_of, name_key
 
 
 def logged_set(groups: list[Names], shown: dict[Path, dict[str, str]], log: Survey, base: Path) -> FileSet | None:
@@ -27,7 +27,7 @@ def logged_set(groups: list[Names], shown: dict[Path, dict[str, str]], log: Surv
     more = {
         name
         for name in {name for own in shown.values() for name in own} - set(map(name_key, columns))
-        if not any({Entry(own[name]).value for own in shown.values() if name in own} <= values for values in logged)
+        if not any({Written(own[name]).value for own in shown.values() if name in own} <= values for values in logged)
     }
     sheet = Sheet(file=relative(log.path, base), encoding=log.encoding)
     source, lines = source_of(files, "{run}", run_sheet=sheet), sheet_lines("run_sheet", log, base)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rnbench.data import Array, unit_labels
-from rnbench.data.unit_labels import Unit
+from rnbench.data.unit_labels import LinearUnit
 from rnbench.errors import InputError
 from rnbench.importers.axes import counts_rows, is_ordered, is_ramp
 from rnbench.importers.formats.headings import Heading
@@ -20,7 +20,7 @@ _INDEX = re.compile(r"#|i|n|nr|no|num(ber)?|id|idx|index|line|row|bin|point|samp
 class Arrangement:
     """The role of each column, by its position. Indexes are in none of these."""
 
-    axes: dict[int, Unit] = field(default_factory=dict)
+    axes: dict[int, LinearUnit] = field(default_factory=dict)
     curves: dict[int, int | None] = field(default_factory=dict)  # the position of its axis, if there is one
     left_out: dict[int, str] = field(default_factory=dict)  # the reason
 
@@ -83,7 +83,7 @@ def _leads_curves(column: int, headings: dict[int, Heading]) -> bool:
     return all(beside in headings and not headings[beside].axis for beside in (column - 1, column + 1))
 
 
-def _damper_axes(headings: dict[int, Heading]) -> dict[int, Unit]:
+def _damper_axes(headings: dict[int, Heading]) -> dict[int, LinearUnit]:
     """The columns of velocities, which are axes only in a table of forces."""
     units = {column: unit for column, heading in headings.items() if (unit := unit_labels.unit_of(heading.unit))}
     axes = {column: unit for column, unit in units.items() if unit.quantity == "velocity"}

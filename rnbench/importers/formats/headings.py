@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from rnbench.data import unit_labels
-from rnbench.data.unit_labels import Unit
+from rnbench.data.unit_labels import LinearUnit
 from rnbench.importers.curves import Fact, unit_facts
 from rnbench.importers.formats import properties
 from rnbench.names import key
@@ -35,7 +35,7 @@ class Heading:
     name: str = ""
     typed: str = ""  # the name with its unit, as it stands in the file
     unit: str = ""
-    axis: Unit | None = None  # its unit, if it is headed like an axis
+    axis: LinearUnit | None = None  # its unit, if it is headed like an axis
     facts: list[Fact] = field(default_factory=list)
 
     @property
@@ -75,13 +75,13 @@ def split_unit(typed: str) -> tuple[str, str]:
     return typed, ""
 
 
-def axis(typed: str) -> Unit | None:
+def axis(typed: str) -> LinearUnit | None:
     """The unit of a column that is headed like one of frequencies or times."""
     name, label = split_unit(typed)
     unit = unit_labels.unit_of(label)
     if unit and unit.quantity in _AXES:
         return None if name[:1].isdigit() else unit
-    named = (Unit(quantity, 1.0) for quantity, words in _AXES.items() if words.fullmatch(key(name)))
+    named = (LinearUnit(quantity, 1.0) for quantity, words in _AXES.items() if words.fullmatch(key(name)))
     return None if label else next(named, None)
 
 

@@ -14,7 +14,7 @@ from rnbench.importers.axes import counts_rows
 from rnbench.importers.cells import Cell, Row, is_number, read_numbers, text, to_number
 from rnbench.importers.curves import Curve, Fact, kind_of, left_out, tell_apart
 from rnbench.importers.formats import properties
-from rnbench.importers.tables import Table
+from rnbench.importers.tables import RawTable
 from rnbench.names import key
 
 _SIGNATURE = {"header size:", "pulse version:", "x-axis size:"}
@@ -39,12 +39,12 @@ class _Header:
         return to_number(self[name], "," if "," in self[name] else ".")
 
 
-def is_pulse(table: Table) -> bool:
+def is_pulse(table: RawTable) -> bool:
     """Whether a table opens as PULSE's exports do."""
     return len(_SIGNATURE & {key(text(next(filter(text, cells)))) for _, cells in table.head[:40]}) > 1
 
 
-def pulse_curves(table: Table, mark: str | None = None) -> list[Curve]:
+def pulse_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
     """A curve for each function. `mark` is the decimal mark, which the header states if it is None."""
     curves: list[Curve] = []
     header = _Header([])

@@ -17,11 +17,11 @@ from rnbench.importers.curves import KINDS, SIMULATED, Curve, left_out
 from rnbench.importers.formats import headings, properties
 from rnbench.importers.formats.columns import arrange, is_index, points_of
 from rnbench.importers.formats.headings import Heading
-from rnbench.importers.tables import Table
+from rnbench.importers.tables import RawTable
 from rnbench.names import key
 
 
-def table_curves(table: Table, mark: str | None = None) -> list[Curve]:
+def table_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
     """The curves of a table, which are none if it holds no block of numbers. `mark` is its decimal mark, if known."""
     table = _turned(table) or table
     if (start := _first_data_row(table.head)) is None:
@@ -109,7 +109,7 @@ def _is_axis(name: str) -> bool:
     return bool(headings.axis(name) or (unit and unit.quantity == "velocity"))
 
 
-def _turned(table: Table) -> Table | None:
+def _turned(table: RawTable) -> RawTable | None:
     """The table with a row for each point, if it has its frequencies across the top."""
     head = table.head
     for index, (_, cells) in enumerate(head[:-1]):

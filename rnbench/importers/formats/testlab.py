@@ -18,7 +18,7 @@ from rnbench.importers.cells import NUMBER, Cell, Row, is_number, read_numbers, 
 from rnbench.importers.curves import Curve, Fact, kind_of, left_out, tell_apart, unit_facts
 from rnbench.importers.formats import properties
 from rnbench.importers.formats.columns import points_of
-from rnbench.importers.tables import Table
+from rnbench.importers.tables import RawTable
 from rnbench.names import key
 
 _UNIT = "y axis unit"
@@ -56,7 +56,7 @@ def _property_name(cell: Cell) -> str:
     return key(text(cell).rpartition("\\")[2])
 
 
-def _axis_columns(table: Table) -> list[int]:
+def _axis_columns(table: RawTable) -> list[int]:
     """The columns in which the name of the unit's row stands."""
     for _, cells in table.head:
         if all(map(is_number, filter(text, cells))):
@@ -66,13 +66,13 @@ def _axis_columns(table: Table) -> list[int]:
     return []
 
 
-def is_testlab(table: Table) -> bool:
+def is_testlab(table: RawTable) -> bool:
     """Whether a table has Testlab's rows for the point and the unit of its curves."""
     names = {_property_name(text_at(cells, axis)) for axis in _axis_columns(table)[:1] for _, cells in table.head}
     return "dof id" in names or {"point id", "function class"} <= names
 
 
-def testlab_curves(table: Table, mark: str | None = None) -> list[Curve]:
+def testlab_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
     """A curve for each column of values. `mark` is the decimal mark, if it is known."""
     axes = _axis_columns(table)
     start = next((index for index, (_, cells) in enumerate(table.head) if _is_data(cells, axes)), None)

@@ -239,7 +239,7 @@ def _unit_facts(label: str, code: int, system: tuple[float, float] | None) -> li
         not label or (system != (1, 1) and unit_labels.unit_of(label) not in (None, unit_labels.unit_of("g")))
     ):
         facts.append(
-            Fact("unit", unit_labels.Unit(quantity, system[0] ** -length * system[1] ** -force), "its set 164")
+            Fact("unit", unit_labels.LinearUnit(quantity, system[0] ** -length * system[1] ** -force), "its set 164")
         )
     return facts
 

@@ -11,7 +11,7 @@ from rnbench.importers.formats import headings
 from rnbench.importers.formats.columns import is_index
 
 
-class Axis(NamedTuple):
+class Abscissa(NamedTuple):
     """What vectors run along: the values `x` of a vector called `name`, a sample rate, or nothing that is known."""
 
     kind: str = "values"
@@ -20,7 +20,7 @@ class Axis(NamedTuple):
     name: str = ""
 
 
-def find_axis(arrays: dict[str, Array], rate: float | None = None) -> Axis:
+def find_axis(arrays: dict[str, Array], rate: float | None = None) -> Abscissa:
     """The first vector that is named like frequencies or times and is in order, or else the `rate`."""
     candidates = [
         (heading, heading.axis, values)
@@ -32,13 +32,13 @@ def find_axis(arrays: dict[str, Array], rate: float | None = None) -> Axis:
         and (is_ordered(values) or heading.axis_evidence == 2)
     ]
     if not candidates:
-        return Axis("time" if rate else "values", None, rate)
+        return Abscissa("time" if rate else "values", None, rate)
     ordered = [candidate for candidate in candidates if is_ordered(candidate[2])] or candidates
     heading, unit, values = ordered[0]
     for rival, rival_unit, rival_values in ordered[1:]:
         if rival_unit.quantity != unit.quantity and len(rival_values) == len(values):
             raise InputError(f"Both {heading.typed!r} and {rival.typed!r} could be its axis. Save only one.")
-    return Axis(KINDS[unit.quantity], unit.factor * values.astype(float), rate, heading.typed)
+    return Abscissa(KINDS[unit.quantity], unit.factor * values.astype(float), rate, heading.typed)
 
 
 def numbered(name: str, count: int) -> list[str]:
@@ -47,7 +47,7 @@ def numbered(name: str, count: int) -> list[str]:
     return [name] if count == 1 else [f"{name} {number}" for number in range(1, count + 1)]
 
 
-def curves_along(axis: Axis, name: str, array: Array, unit: str = "") -> list[Curve]:
+def curves_along(axis: Abscissa, name: str, array: Array, unit: str = "") -> list[Curve]:
     """A curve for a vector, or for each row or column of a matrix. What does not fit the axis is left out."""
     points = max(array.shape) if axis.x is None else len(axis.x)
     limits.check(points, limits.POINTS, "points")
@@ -65,7 +65,7 @@ def curves_along(axis: Axis, name: str, array: Array, unit: str = "") -> list[Cu
     return curves
 
 
-def _is_like_an_axis(name: str, values: Array, axis: Axis) -> bool:
+def _is_like_an_axis(name: str, values: Array, axis: Abscissa) -> bool:
     """Whether a vector is a second axis or an index. No signal rises evenly, but the levels of a spectrum may."""
     if axis.kind != "spectrum":
         return is_ramp(values)

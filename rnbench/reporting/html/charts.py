@@ -70,7 +70,7 @@ class Key(NamedTuple):
     style: Style
 
 
-class Curve(NamedTuple):
+class Trace(NamedTuple):
     """`values` are one line, or `[lines, points]` for several in one style. A band is drawn from `low` to `high`."""
 
     label: str
@@ -103,7 +103,7 @@ def thinned(spectrum: Array) -> Array:
 
 
 def _styled(
-    keys: Sequence[Key | Curve], *channels: str, legend: str = "", left: int = 56, **look: Any
+    keys: Sequence[Key | Trace], *channels: str, legend: str = "", left: int = 56, **look: Any
 ) -> dict[str, Any]:
     """Encodings of the field `key`. The `legend` shows the colour and that other channel, from `left` on."""
     entry = widest(_names(keys)) + (42 if legend == "strokeDash" else 30)
@@ -127,7 +127,7 @@ def _styled(
     return encodings
 
 
-def _names(keys: Sequence[Key | Curve]) -> list[str]:
+def _names(keys: Sequence[Key | Trace]) -> list[str]:
     return [short(key.label, _NAME_ROOM) for key in keys]
 
 
@@ -142,7 +142,7 @@ def lines(
     x: Axis,
     y: Axis,
     along: Array,
-    curves: Sequence[Curve],
+    curves: Sequence[Trace],
     *,
     markers: bool = False,
     steps: bool = False,
@@ -207,11 +207,11 @@ def _cursor(across: alt.X) -> list[alt.Chart]:
     ]
 
 
-def spectra(freq: Array, y: Axis, curves: Sequence[Curve], title: str = "") -> Plot:
+def spectra(freq: Array, y: Axis, curves: Sequence[Trace], title: str = "") -> Plot:
     """`lines` over frequency. A long spectrum is thinned, keeping the peaks of the last curve."""
     kept = thinned(np.atleast_2d(curves[-1].values)[0])
     curves = [
-        Curve(label, style, values[..., kept], *(None if end is None else end[kept] for end in ends))
+        Trace(label, style, values[..., kept], *(None if end is None else end[kept] for end in ends))
         for label, style, values, *ends in curves
     ]
     return replace(lines(frequency_axis(freq), y, freq[kept], curves), title=title)

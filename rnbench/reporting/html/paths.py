@@ -10,7 +10,7 @@ import pandas as pd
 from rnbench.data import Band, Schema
 from rnbench.names import listed
 from rnbench.reporting.html.blocks import Block, Chart, Listing, Note, first_open
-from rnbench.reporting.html.charts import Axis, Curve, Key, bars, colour_map, spectra
+from rnbench.reporting.html.charts import Axis, Key, Trace, bars, colour_map, spectra
 from rnbench.reporting.html.labels import SIMULATED, level_label, short, titled
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.styles import DASHED, Style
@@ -120,8 +120,8 @@ class _Target:
     def _explained(self) -> Plot:
         totals = self.tables.line_totals
         curves = [
-            Curve("multiple coherence", _COHERENCE, totals["coherence"].to_numpy()),
-            Curve("unexplained", _UNEXPLAINED, totals["unexplained"].to_numpy()),
+            Trace("multiple coherence", _COHERENCE, totals["coherence"].to_numpy()),
+            Trace("unexplained", _UNEXPLAINED, totals["unexplained"].to_numpy()),
         ]
         return spectra(self.schema.freq, Axis("Share of the power", span=(0, 1)), curves)
 

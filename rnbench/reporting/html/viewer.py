@@ -11,7 +11,7 @@ from rnbench.data import Array
 from rnbench.data.schema import Band
 from rnbench.names import printable
 from rnbench.reporting.export import FORMULA
-from rnbench.reporting.html.charts import Axis, Curve, Key, lines
+from rnbench.reporting.html.charts import Axis, Key, Trace, lines
 from rnbench.reporting.html.labels import short
 from rnbench.reporting.html.plot import Plot, numbers
 from rnbench.reporting.html.weightings import View
@@ -62,11 +62,11 @@ class Viewer:
     def plots(self) -> list[Plot]:
         """As it opens, for a figure."""
         case = self.cases[self.start]
-        curves = [Curve(*self.keys[place], case.curves[place]) for place in sorted(self.ticked)]
+        curves = [Trace(*self.keys[place], case.curves[place]) for place in sorted(self.ticked)]
         upper, *lower = self._panels(self.views[0], curves)
         return [replace(upper, title=", ".join(short(name, 24) for name in case.path)), *lower]
 
-    def _panels(self, view: View, curves: Sequence[Curve], cursor: bool = False) -> list[Plot]:
+    def _panels(self, view: View, curves: Sequence[Trace], cursor: bool = False) -> list[Plot]:
         options: dict[str, Any] = {"steps": view.steps, "cursor": cursor}
         upper = lines(view.axis, Axis(view.label, zero=self.zero), view.freq, curves, bands=self.bands, **options)
         if not self.difference:
@@ -77,7 +77,7 @@ class Viewer:
         return [upper, replace(lines(view.axis, Axis(self.difference), view.freq, differences, **options), height=130)]
 
     def script_data(self) -> dict[str, Any]:
-        blank = [Curve(*key, np.empty(0)) for key in self.keys]
+        blank = [Trace(*key, np.empty(0)) for key in self.keys]
         views: list[dict[str, Any]] = [
             {
                 "label": view.label,

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rnbench.data import Array, Channel
-from rnbench.data.spectra import line_edges, weighting
+from rnbench.data.spectra import line_edges, third_octave_centre, weighting
 from rnbench.reporting.html.charts import Axis, frequency_axis
 from rnbench.reporting.html.labels import level_label
 
-_NOMINAL = (1, 1.25, 1.6, 2, 2.5, 3.15, 4, 5, 6.3, 8)  # the centres of third octaves in each decade, by IEC 61260
 _WIDEST_LINE = 0.75  # of a band that is made from it
 _LOWEST_WEIGHTED = 10.0  # Hz, where the A-weighting begins
 
@@ -74,5 +73,5 @@ def _third_octaves(freq: Array) -> dict[float, tuple[Array, Array]]:
         shares = np.diff(edges.clip(low, high)) / widths
         lines = np.flatnonzero(shares > 1e-9)
         if edges[0] <= low and high <= edges[-1] and widths[lines].max() <= _WIDEST_LINE * (high - low):
-            bands[round(_NOMINAL[number % 10] * 10 ** (number // 10), 2)] = lines, shares[lines]
+            bands[third_octave_centre(number)] = lines, shares[lines]
     return bands

@@ -10,7 +10,7 @@ from rnbench.importers.quality import Quality
 from rnbench.importers.quality.repeats import repeat_labels
 from rnbench.names import listed, natural
 from rnbench.reporting.html.blocks import Block, Chart, Listing, Section
-from rnbench.reporting.html.charts import MOST_LINES, Axis, Curve, Key, evenly, spectra
+from rnbench.reporting.html.charts import MOST_LINES, Axis, Key, Trace, evenly, spectra
 from rnbench.reporting.html.frame import MOST_ROWS
 from rnbench.reporting.html.labels import SIMULATED, difference_unit, level_label, settings, short, titled, with_unit
 from rnbench.reporting.html.styles import DASHED, FAINT, INK, Style, nth_style
@@ -105,13 +105,13 @@ def overview(dataset: Samples, quality: Quality) -> Section:
         if not len(y := dataset.Y[~np.isnan(dataset.Y[:, place, 0]), place]):
             continue
         drawn = evenly(len(y), _BACKGROUND_VALUES // len(targets) // min(len(dataset.freq), MOST_LINES))
-        runs = Curve("runs" if len(drawn) == len(y) else f"{len(drawn)} of the runs", Style(FAINT, width=0.6), y[drawn])
-        median = Curve("median of all runs", Style(INK), np.median(y, axis=0))
+        runs = Trace("runs" if len(drawn) == len(y) else f"{len(drawn)} of the runs", Style(FAINT, width=0.6), y[drawn])
+        median = Trace("median of all runs", Style(INK), np.median(y, axis=0))
         plots = [spectra(dataset.freq, Axis(level_label(target)), [runs, median], "All builds")]
         if not np.isnan(scatter := quality.scatter[place]).all():
             axis = Axis(with_unit("Standard deviation", difference_unit(target)), zero=True)
             plots.append(
-                spectra(dataset.freq, axis, [Curve("pooled over builds", Style(INK), scatter)], "Between repeats")
+                spectra(dataset.freq, axis, [Trace("pooled over builds", Style(INK), scatter)], "Between repeats")
             )
         charts.append(
             Chart(f"target-{place + 1}", titled(short(target.name, 60), dataset.name, dataset.simulated), plots)

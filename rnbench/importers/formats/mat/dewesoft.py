@@ -4,7 +4,7 @@ import re
 
 from rnbench.importers.curves import Curve
 from rnbench.importers.formats.mat.structs import Struct, is_numbers
-from rnbench.importers.formats.vectors import Axis, curves_along
+from rnbench.importers.formats.vectors import Abscissa, curves_along
 
 _TIMES = re.compile(r"(Data\d+)_time_(.+)")
 
@@ -16,7 +16,7 @@ def take_curves(name: str, struct: Struct) -> list[Curve]:
         variable = f"{times[1]}_{times[2]}"
         if is_numbers(struct.get(variable)) and is_numbers(struct[times[0]]):
             # Each channel has its own times, because slow channels do not run at the file's `Sample_rate`.
-            axis = Axis("time", struct.pop(times[0]).astype(float, copy=False).ravel(), None, times[0])
+            axis = Abscissa("time", struct.pop(times[0]).astype(float, copy=False).ravel(), None, times[0])
             for curve in curves_along(axis, variable, struct.pop(variable)):
                 curve.aliases = (curve.name.removeprefix(f"{times[1]}_"),)
                 curves.append(curve)

@@ -6,7 +6,7 @@ from rnbench.importers import limits
 from rnbench.importers.curves import Curve, left_out
 from rnbench.importers.formats.mat.structs import Struct, inner_structs, is_numbers, named_items, text_of
 from rnbench.importers.formats.mat.version73 import MatlabObject
-from rnbench.importers.formats.vectors import Axis, curves_along, find_axis
+from rnbench.importers.formats.vectors import Abscissa, curves_along, find_axis
 from rnbench.names import key
 
 _RATE_NAMES = ("fs", "rate", "samplerate", "sample rate", "samplingrate", "sampling rate")
@@ -14,7 +14,7 @@ _GENERIC_NAMES = ("data", "values", "signal", "y")
 
 
 def curves(
-    struct: Struct, path: tuple[str, ...] = (), outer: Axis | None = None, lengths: tuple[int, ...] = ()
+    struct: Struct, path: tuple[str, ...] = (), outer: Abscissa | None = None, lengths: tuple[int, ...] = ()
 ) -> list[Curve]:
     """The curves of a struct and of the structs inside it.
 

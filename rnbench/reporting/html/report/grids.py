@@ -11,7 +11,7 @@ from rnbench import registry
 from rnbench.names import natural
 from rnbench.registry import Protocol
 from rnbench.reporting.html.blocks import Block, Chart, Fold, Listing
-from rnbench.reporting.html.charts import Axis, Curve, Key, cells, dots, evenly, lines, scatter, without_blown_up
+from rnbench.reporting.html.charts import Axis, Key, Trace, cells, dots, evenly, lines, scatter, without_blown_up
 from rnbench.reporting.html.labels import short, with_unit
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.report.views import MOST_DRAWN, StudyView, SuiteView
@@ -113,7 +113,7 @@ def searches(study: StudyView) -> Iterator[Block]:
 def _course(suite: SuiteView, points: pd.DataFrame) -> Plot:
     by_trial = points.pivot_table("rmse", ["label", "split"], "point", sort=False).sort_index(axis=1)
     best = by_trial.cummin(axis=1).ffill(axis=1).groupby("label", sort=False).mean()[:MOST_DRAWN]
-    curves = [Curve(*key, best.loc[key.label].to_numpy()) for key in suite.keys(list(best.index))]
+    curves = [Trace(*key, best.loc[key.label].to_numpy()) for key in suite.keys(list(best.index))]
     y = Axis(with_unit("Least RMSE", suite.notation.unit), span=(0, without_blown_up(best.max(axis=1))))
     return lines(Axis("Trials", whole=True), y, best.columns.to_numpy() + 1, curves, markers=best.shape[1] <= 20)
 

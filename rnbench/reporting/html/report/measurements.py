@@ -10,7 +10,7 @@ from rnbench import registry
 from rnbench.data import Array, Channel
 from rnbench.data.augmentation import Augmenter
 from rnbench.reporting.html.blocks import Block, Chart, Listing, Note
-from rnbench.reporting.html.charts import Axis, Curve, evenly, spectra
+from rnbench.reporting.html.charts import Axis, Trace, evenly, spectra
 from rnbench.reporting.html.labels import SIMULATED, level_label, short
 from rnbench.reporting.html.report.views import StudyView, SuiteView
 from rnbench.reporting.html.styles import DOTTED, FAINT, INK, Style
@@ -41,12 +41,12 @@ def _kind(channel: Channel) -> str:
     return "Knuckles" if "knuckle" in f"{channel.part} {channel.name}".lower() else "Inputs"
 
 
-def _others(label: str, rows: Array) -> Curve:
-    return Curve(label, _OTHERS, rows[evenly(len(rows), MOST_CURVES)])
+def _others(label: str, rows: Array) -> Trace:
+    return Trace(label, _OTHERS, rows[evenly(len(rows), MOST_CURVES)])
 
 
-def _mean_and_range(rows: Array) -> Curve:
-    return Curve("mean and range", _MEAN, rows.mean(axis=0), rows.min(axis=0), rows.max(axis=0))
+def _mean_and_range(rows: Array) -> Trace:
+    return Trace("mean and range", _MEAN, rows.mean(axis=0), rows.min(axis=0), rows.max(axis=0))
 
 
 def _levels(suite: SuiteView) -> Chart:
@@ -101,8 +101,8 @@ def _augmented(suite: SuiteView) -> Iterator[Block]:
         # The blend that lies farthest from its nearer parent is the easiest to see.
         example = int(np.abs(parents - blends.y[:, None]).mean(axis=2).min(axis=1).argmax())
         level = Axis(level_label(measured.target), span=(suite.example.y.min(), suite.example.y.max()))
-        pair = Curve("two samples", _PARENTS, parents[example])
-        blend = Curve("their blend", _MEAN, blends.y[example])
+        pair = Trace("two samples", _PARENTS, parents[example])
+        blend = Trace("their blend", _MEAN, blends.y[example])
         plots = [
             spectra(measured.freq, level, [_others("others", measured.y), pair], "Original"),
             spectra(measured.freq, level, [_others("others", blends.y), pair, blend], f"Augmented by {name}"),

@@ -20,7 +20,7 @@ from rnbench.reporting.html.report import (
 from rnbench.reporting.html.report.views import StudyView
 
 
-class Recipe(NamedTuple):
+class Outline(NamedTuple):
     """A `Section` to be. One that `needs_details` is left out where a folder holds only its scores."""
 
     key: str
@@ -32,49 +32,49 @@ class Recipe(NamedTuple):
 
 
 SECTIONS = (
-    Recipe(
+    Outline(
         "failures",
         "Failed fits",
         provenance.failures,
         "These fits gave no usable prediction.",
         "Their models' figures rest on the splits that remain, which may flatter them.",
     ),
-    Recipe(
+    Outline(
         "findings",
         "Check the measurements",
         measurements.findings,
         "What the checks found, and what is missing. A missing input is estimated from the training builds, and a "
         "missing target is not scored. A faulty measurement that was kept counts against every model.",
     ),
-    Recipe(
+    Outline(
         "leaderboard",
         "Leaderboard",
         ranking.leaderboards,
         "Root mean squared error (RMSE) on builds that the model never saw: lower is better. Two intervals can overlap "
         "although the difference is real, because a hard build is hard for every model. The verdicts allow for that.",
     ),
-    Recipe(
+    Outline(
         "next",
         "What if the next build is different",
         ranking.next_builds,
         "The leaderboard holds for a next build like those measured. One of a new family, or one measured after all "
         "the others, may be harder to predict. Read the figures for the build that you will ask about.",
     ),
-    Recipe(
+    Outline(
         "pairs",
         "Which differences are real",
         pairs.pairwise,
         "Each pair of models on the same unseen builds, over all lines and at the peaks of the spectrum.",
         "Verdicts allow for the number of pairs. Intervals do not.",
     ),
-    Recipe(
+    Outline(
         "breakdown",
         "By target and condition",
         ranking.breakdowns,
         "The leaderboard pools all targets and conditions. These are its errors on unseen builds for each, with no "
         "verdict.",
     ),
-    Recipe(
+    Outline(
         "spectra",
         "Predicted and measured",
         spectra.predictions,
@@ -82,7 +82,7 @@ SECTIONS = (
         "and the lower panel is predicted less measured. A build's name in a table opens its worst spectrum.",
         needs_details=True,
     ),
-    Recipe(
+    Outline(
         "frequency",
         "Error by frequency",
         spectra.by_frequency,
@@ -90,7 +90,7 @@ SECTIONS = (
         "at some frequency has learned nothing there.",
         needs_details=True,
     ),
-    Recipe(
+    Outline(
         "peaks",
         "Peak errors",
         spectra.peaks,
@@ -98,7 +98,7 @@ SECTIONS = (
         "sample's largest. Left of zero, the model predicts a peak too low.",
         needs_details=True,
     ),
-    Recipe(
+    Outline(
         "learning",
         "Would more builds help",
         training.learning,
@@ -106,7 +106,7 @@ SECTIONS = (
         "says that another prototype would improve the model; a flat one says that it would not.",
         needs_details=True,
     ),
-    Recipe(
+    Outline(
         "data",
         "The data",
         measurements.data,
@@ -114,8 +114,8 @@ SECTIONS = (
         "sound at the driver's ear comes out.",
         needs_details=True,
     ),
-    Recipe("paths", "Transfer paths", transfer.transfer_paths, paths.INTRODUCTION, paths.UNTESTED, needs_details=True),
-    Recipe(
+    Outline("paths", "Transfer paths", transfer.transfer_paths, paths.INTRODUCTION, paths.UNTESTED, needs_details=True),
+    Outline(
         "protocols",
         "The papers' protocol",
         ranking.leaking_protocols,
@@ -124,7 +124,7 @@ SECTIONS = (
         "(`grouped`) gives the error to expect on the next prototype.",
         "Judge by `grouped`.",
     ),
-    Recipe(
+    Outline(
         "published",
         "The papers' figures",
         papers.published,
@@ -132,21 +132,21 @@ SECTIONS = (
         "The papers' data is different: their figures are single runs on private vehicles, under the protocol that "
         "leaks, and are not a target.",
     ),
-    Recipe(
+    Outline(
         "networks",
         "The networks at their best",
         networks.at_their_best,
         "Each network as its paper describes it, then with its data centred as the baselines have it, and with its "
         "settings searched on the training builds alone. The verdicts are against its first row, and against ridge.",
     ),
-    Recipe(
+    Outline(
         "grid",
         "Grid search",
         grids.heat_maps,
         "Every setting that was tried. Darker is better, and a frame marks the settings that were chosen.",
         needs_details=True,
     ),
-    Recipe(
+    Outline(
         "search",
         "Searches",
         grids.searches,
@@ -155,7 +155,7 @@ SECTIONS = (
         "These errors made the choice, so they flatter it: the leaderboard has those on unseen builds.",
         needs_details=True,
     ),
-    Recipe(
+    Outline(
         "curves",
         "Training curves",
         training.curves,
@@ -164,7 +164,7 @@ SECTIONS = (
         "unseen builds.",
         needs_details=True,
     ),
-    Recipe(
+    Outline(
         "gates",
         "AFW gates",
         training.gates,
@@ -173,15 +173,15 @@ SECTIONS = (
         "These are not path contributions: the next layer can undo any of them.",
         needs_details=True,
     ),
-    Recipe(
+    Outline(
         "ablations", "Ablations", pairs.ablations, "One thing changed at a time. Above zero, the change adds error."
     ),
-    Recipe(
+    Outline(
         "cost",
         "Accuracy and training time",
         training.cost,
         "Lower left is better. Networks train many fits at once, and each is charged its share. Times under a "
         "millisecond are drawn at one.",
     ),
-    Recipe("provenance", "Provenance", provenance.study_record, "What is needed to repeat this study."),
+    Outline("provenance", "Provenance", provenance.study_record, "What is needed to repeat this study."),
 )

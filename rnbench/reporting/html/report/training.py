@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rnbench.reporting.html.blocks import Block, Listing
-from rnbench.reporting.html.charts import MOST_LINES, Axis, Curve, dots, evenly, lines, scatter, without_blown_up
+from rnbench.reporting.html.charts import MOST_LINES, Axis, Trace, dots, evenly, lines, scatter, without_blown_up
 from rnbench.reporting.html.labels import short, with_unit
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.report.views import MOST_DRAWN, StudyView, SuiteView
@@ -18,7 +18,7 @@ MOST_GATE_ROWS, MOST_GATES = 16, 400
 _TERMS = {"mse": ("MSE", SOLID), "peak": ("peak", DASHED), "correlation": ("1/r", DOTTED)}
 
 
-def _by_epoch(title: str, y: Axis, curves: list[Curve]) -> Plot:
+def _by_epoch(title: str, y: Axis, curves: list[Trace]) -> Plot:
     epochs = max(len(curve.values) for curve in curves)
     kept = evenly(epochs, MOST_LINES // 2)
     y = replace(y, log=not y.span and all((curve.values > 0).all() for curve in curves))
@@ -26,9 +26,9 @@ def _by_epoch(title: str, y: Axis, curves: list[Curve]) -> Plot:
     return replace(lines(Axis("Epoch", whole=True), y, kept + 1, curves), title=title)
 
 
-def _terms(suite: SuiteView, kind: str) -> list[Curve]:
+def _terms(suite: SuiteView, kind: str) -> list[Trace]:
     return [
-        Curve(f"{short(label, 20)} {name}", replace(suite.study.styles[label], dash=dash), values)
+        Trace(f"{short(label, 20)} {name}", replace(suite.study.styles[label], dash=dash), values)
         for term, (name, dash) in _TERMS.items()
         for label, values in suite.curves(f"{kind}_{term}").items()
     ]
@@ -38,7 +38,7 @@ def curves(study: StudyView) -> Iterator[Block]:
     for suite in study.main_suites:
         if not (losses := suite.curves("loss") | suite.curves("term_mse")):
             continue
-        own = [Curve(label, study.styles[label], values) for label, values in losses.items()]
+        own = [Trace(label, study.styles[label], values) for label, values in losses.items()]
         plots = [_by_epoch("Every network", Axis("Training loss (scaled MSE)"), own)]
         if terms := _terms(suite, "term"):
             plots.append(_by_epoch("EINN's terms", Axis("Term before weighting"), terms))
@@ -105,6 +105,6 @@ def learning(study: StudyView) -> Iterator[Block]:
             with_unit(f"RMSE on {suite.protocol.next_build}", suite.notation.unit),
             span=(0, without_blown_up(rmse.max(axis=1))),
         )
-        own = [Curve(*key, rmse.loc[key.label].to_numpy()) for key in suite.keys(labels[:MOST_DRAWN])]
+        own = [Trace(*key, rmse.loc[key.label].to_numpy()) for key in suite.keys(labels[:MOST_DRAWN])]
         plot = lines(x, y, rmse.columns.to_numpy(), own, markers=True)
         yield suite.chart("learning", "Error against builds", [plot], width="half")

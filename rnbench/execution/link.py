@@ -14,7 +14,7 @@ from rnbench.execution import interrupts
 _HEADER_BYTES, _LOOK_SECONDS = 8, 0.2
 
 
-class Channel:
+class Link:
     """A thread does the reading, so that `on_close` is called at once, and Ctrl-C ends a wait on Windows too."""
 
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes], on_close: Callable[[], None] = lambda: None) -> None:
