@@ -1,6 +1,7 @@
 """Starts a private Ray, or joins a cluster. It runs only in the driver's own process."""
 
 import logging
+import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,10 +17,13 @@ from rnbench.errors import InputError, describe
 NO_TPUS = {"TPU": 0.0}
 # Even with usage statistics off, the API server asks cloud metadata addresses where it runs. The others only cost time.
 _NOT_STARTED = ("start_api_server", "start_monitor", "start_log_monitor")
+# Each trial runs in a new thread. glibc would give each a heap of its own, and a worker would grow to 2 GB.
+_ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
 _CONNECT_SECONDS = 5
 
 
 def start_private(cpus: int, gpus: int, folder: str) -> None:
+    os.environ.update(_ONE_HEAP)
     for name in _NOT_STARTED:
         getattr(Node, name)  # fails if Ray has renamed it
         setattr(Node, name, lambda *_, **__: None)
@@ -41,9 +45,9 @@ def start_private(cpus: int, gpus: int, folder: str) -> None:
 @contextmanager
 def joined(address: str) -> Iterator[None]:
     """The cluster's workers get this very copy of the package."""
-    found, package = _answering(address), str(Path(__file__).parents[1])
+    found, for_workers = _answering(address), {"py_modules": [str(Path(__file__).parents[1])], "env_vars": _ONE_HEAP}
     try:
-        ray.init(found, runtime_env={"py_modules": [package]}, log_to_driver=False, logging_level=logging.CRITICAL)
+        ray.init(found, runtime_env=for_workers, log_to_driver=False, logging_level=logging.CRITICAL)
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(
             f"Cannot join the Ray cluster at {found}: {error}\n"

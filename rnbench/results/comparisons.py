@@ -106,7 +106,7 @@ def intervals(results: Tables, metric: str = "rmse", protocol: str | None = None
 def shortfall(protocol: Protocol, tested: int, splits: int) -> str:
     """Why so few builds or splits allow no verdict; empty if they allow one."""
     if tested < protocol.fewest:
-        return f"it takes at least {protocol.fewest} {protocol.units} to judge, and the data has {tested}"
+        return f"it takes at least {protocol.fewest} {protocol.units} to judge, and the splits test {tested}"
     if protocol.name == JUDGING and splits < FEWEST_SPLITS:
         return f"it takes at least {FEWEST_SPLITS} splits to judge, not {splits}"
     return ""

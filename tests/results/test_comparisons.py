@@ -78,7 +78,7 @@ def test_a_model_that_failed_can_lose_but_not_win(tmp_path):
     ("given", "reason"),
     [
         ({"splits": 1}, "at least 5 splits to judge, not 1"),
-        ({"builds": 6}, "at least 8 builds to judge, and the data has 6"),
+        ({"builds": 6}, "at least 8 builds to judge, and the splits test 6"),
         ({"gaps": {"mean": (MISSING, 20)}}, "only 0 of 20 splits"),
         ({"gaps": dict.fromkeys(MEANS, (FAILS, 20))}, "only 0 of 20 splits"),
     ],

@@ -18,9 +18,8 @@ def test_the_benchmark_scores_what_a_run_scores(tmp_path, kind, protocol):
     results = run(tmp_path, data, models=["mean", "ridge"], seed=3, protocols={protocol: 4})
     assert real.by_split[0].ravel() == pytest.approx(held_out(results)["rmse"], rel=1e-5)
     errors = rules.held_out(rules.first_splits(real, "rmse", 4), "rmse")
-    assert sorted(np.sqrt(np.nanmean(errors, axis=1))) == pytest.approx(
-        results.leaderboard().filter(like="rmse").sum(axis=1)
-    )
+    pooled = results.leaderboard()["rmse" if protocol == "grouped" else f"{protocol}_rmse"]
+    assert sorted(np.sqrt(np.nanmean(errors, axis=1))) == pytest.approx(pooled.tolist())
     # The first stand-in is the training mean too.
     for ours, theirs in zip(measure(Design(kind, 16, 4, protocol), 3, tmp_path / "cache"), real, strict=True):
         assert ours[0, 0] == pytest.approx(theirs[0, 0], rel=1e-5, nan_ok=True)

@@ -1,8 +1,10 @@
 import copy
 import os
+import shutil
 import subprocess
 import sys
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -146,6 +148,19 @@ def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
     nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(tmp_path / "home"))
     done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, env=os.environ | nowhere)
     assert done.stdout.strip() == b"8", done.stderr
+
+
+def test_a_cached_kernel_follows_a_change_in_another_file(tmp_path):
+    shutil.copytree(Path(rnbench.__file__).parent, tmp_path / "rnbench", ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "script.py").write_text(
+        "from rnbench.training.backends.numba.simd import kernel\nfrom rnbench.training.settings import BETA1\n"
+        "@kernel\ndef beta(): return BETA1\nprint(beta())"
+    )
+    assert subprocess.check_output([sys.executable, tmp_path / "script.py"]).strip() == b"0.9"
+    assert list(tmp_path.glob("__pycache__/*beta*"))
+    with (tmp_path / "rnbench" / "training" / "settings.py").open("a") as settings:
+        settings.write("BETA1 = 0.5\n")
+    assert subprocess.check_output([sys.executable, tmp_path / "script.py"]).strip() == b"0.5"
 
 
 def test_training_needs_neither_ray_nor_wandb():

@@ -7,6 +7,7 @@ import math
 import operator
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -15,6 +16,8 @@ from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
+from rnbench.digests import digest
+
 _FEATURES: str = cpu_target.target_context.codegen().magic_tuple()[2]
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
@@ -22,11 +25,15 @@ REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 FLOATS, _INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(_INT, LANES)
 
+# numba's cache sees a change only in a kernel's own file, but kernels take in code and constants from others.
+_SOURCES = digest([path.read_bytes() for path in sorted(Path(__file__).parents[2].rglob("*.py"))])[:8]
+
 inlined = numba.njit(inline="always")
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function on its first use, and keep the code on disk if there is anywhere to write it."""
+    function.__qualname__ += f"_{_SOURCES}"  # which names its files in the cache
     # Fused multiply-adds are allowed; assuming that no value is NaN is not, since divergence must show.
     # Kernels allocate nothing, so they can do without reference counts on every view.
     compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath={"contract"}, _nrt=False)
