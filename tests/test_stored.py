@@ -11,7 +11,7 @@ import rnbench
 from rnbench.results.store import Store
 from tests.studies import run
 
-V1 = Path(__file__).parent / "stored" / "v1"
+V1, V2 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2"))
 PREDICTED = json.loads((V1 / "predicted.json").read_text())
 
 
@@ -87,3 +87,45 @@ def test_a_version_1_model_suggests_but_has_no_unbuilt_spectra():
     assert rnbench.suggest(V1 / "auto.model")["effect"][0] < 0
     with pytest.raises(rnbench.InputError, match="Fit it again"):
         rnbench.Variant(V1 / "auto.model").spectra()
+
+
+@pytest.mark.parametrize("name", ["dataset.parquet", "dataset.npz", "campaign/manifest.yaml"])
+def test_version_2_datasets_and_their_manifest(name):
+    data = rnbench.import_campaign(V2 / name).dataset if name.endswith(".yaml") else rnbench.load_dataset(V2 / name)
+    assert (data.X.shape, data.y.shape) == ((16, 4, 7), (16, 2, 7)) and data.simulated
+    assert (data.X.sum(), data.y.sum()) == pytest.approx((51055.349, 15417.462))
+    assert (data.conditions["speed [km/h]"][-1], data.factors["Tyre"][-1], data.family[-1]) == (80, "A", "car 1")
+    assert data.date[-1] == np.datetime64("2026-03-24") and data.channels[2].at == ("Front hub",)
+    assert data.cross.pairs[0, 0, 0] == pytest.approx(0.03896 - 0.01684j, abs=1e-4)
+    assert list(data.own_bands) == ["low", "high"]
+
+
+def test_version_2_results(tmp_path):
+    folder = shutil.copytree(V2 / "results", tmp_path / "results")
+    results = rnbench.Results(folder)
+    rows = {"scores": 30, "predictions": 108, "breakdown": 60, "comparisons": 33, "build_scores": 21}
+    assert {name: len(getattr(results, name)) for name in rows} == rows
+    assert results.scores["rmse"].sum() == pytest.approx(74.18517)
+    assert len(Store(folder).records) == 15
+    assert "otpa" in rnbench.report(folder).read_text()
+
+
+@pytest.mark.parametrize("name", ["auto", "paths", "otpa", "cnn"])
+def test_version_2_models_answer_what_they_did(name):
+    model = rnbench.load_model(V2 / f"{name}.model")
+    prediction = rnbench.predict(model, V2 / "dataset.parquet")
+    found = {
+        "predicted": prediction.spectra["predicted"][:14],
+        "high": prediction.spectra["high"][:14],
+        "levels": prediction.levels["high"][:6],
+        "effects": rnbench.whatif(model, {"Front": 0.7})["effect"],
+        "unbuilt": rnbench.Variant(model, {"Front": 0.7}, build="B2").spectra()["high"],
+    }
+    for figure, values in json.loads((V2 / "predicted.json").read_text())[name].items():
+        np.testing.assert_allclose(found[figure], values, atol=1e-3)
+
+
+def test_a_version_2_model_keeps_its_contributions():
+    loudest = rnbench.paths(V2 / "auto.model").bands.query("band == 'low'").groupby("target").head(1)
+    assert loudest["part"].tolist() == ["Front", "Rear"]
+    assert loudest["level"].tolist() == pytest.approx([75.1, 75.9], abs=0.06)
