@@ -13,7 +13,7 @@ from rnbench.decisions.question import Question
 from rnbench.errors import InputError
 from rnbench.importers.target_curves import Limit, LimitSource, read_limit
 from rnbench.inference.effects import Designs
-from rnbench.inference.intervals import run_spread
+from rnbench.inference.intervals import CONFIDENCE, unbuilt_margins
 
 _DRAWS, _BLENDED, _SHIFT = 1000, 8, 2  # held-out runs in a draw; lines
 
@@ -63,16 +63,20 @@ class Passing:
         """That of passing everywhere, if its errors under all conditions go together."""
         return float(self._passed(design).all(axis=(0, 2)).mean())
 
+    def run_errors(self, design: Designs) -> Array:
+        """`[draws, targets, lines]`: how one run of a design may differ from its prediction."""
+        lines, _ = unbuilt_margins(self.question.fitted, self.question.variants.samples(design))
+        return np.asarray(self._errors * lines)
+
     def _passed(self, design: Designs) -> Array:
         """`[settings, draws, points]`."""
-        variants = self.question.variants
-        errors = self._errors * run_spread(self.question.fitted, variants.samples(design))
+        variants, errors = self.question.variants, self.run_errors(design)
         levels = np.array([self.limit.levels(own + errors) for own in variants.spectra_under(design, self.settings)[0]])
         return np.asarray((levels <= self.limit.level) | ~self.holds[:, None])
 
     @cached_property
     def _errors(self) -> Array:
-        """`[draws, targets, lines]`, of unit size: blends of held-out runs' errors, which keep how lines go together.
+        """Blends of held-out runs' errors, which keep how lines go together, in units of an interval's margin.
 
         Few runs span few shapes, so each is also moved by a line or two. Their size is unsure, as in Student's t.
         """
@@ -84,4 +88,5 @@ class Passing:
         for _ in range(_BLENDED):
             moved = np.roll(runs, rng.integers(-_SHIFT, _SHIFT + 1), axis=2)[rng.integers(len(runs), size=_DRAWS)]
             draws += moved * rng.choice([-1, 1], (_DRAWS, 1, 1))
-        return np.asarray(draws * np.sqrt(builds / rng.chisquare(builds, (_DRAWS, 1, 1)) / _BLENDED))
+        draws /= np.sqrt(rng.chisquare(builds, (_DRAWS, 1, 1)))
+        return np.asarray(draws * reciprocal(np.quantile(np.abs(draws), CONFIDENCE)))

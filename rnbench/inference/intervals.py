@@ -39,11 +39,6 @@ def unbuilt_margins(fitted: FittedModel, samples: Samples) -> tuple[Array, Array
     return _widened(fitted, fitted.for_unbuilt.errors, samples)
 
 
-def run_spread(fitted: FittedModel, samples: Samples) -> Array:
-    """The standard deviation that goes with those margins of the spectra."""
-    return np.asarray(unbuilt_margins(fitted, samples)[0] / _NORMAL)
-
-
 def variant_margins(fitted: FittedModel, samples: Samples) -> Array:
     """Those margins of the spectra, less the scatter of the one run."""
     return np.asarray(unbuilt_margins(fitted, samples)[0] * np.sqrt(1 - _SURELY_SCATTER * fitted.for_unbuilt.scatter))

@@ -10,7 +10,7 @@ from rnbench.data import Array
 from rnbench.decisions.page.review import CHANGED, START, Review, condition_names
 from rnbench.decisions.passing import Passing
 from rnbench.inference.effects import Designs
-from rnbench.inference.intervals import CONFIDENCE, run_spread
+from rnbench.inference.intervals import CONFIDENCE
 from rnbench.reporting.html.blocks import Block, Listing, Note
 from rnbench.reporting.html.charts import Axis, Key, Trace, dots, frequency_axis, lines, spectra, thinned
 from rnbench.reporting.html.labels import level_label
@@ -69,7 +69,7 @@ class _Levels(Passing):
         start, changed = (
             question.variants.spectra_under(own, self.settings[[worst]])[0, 0] for own in (question.start, design)
         )
-        runs = changed + self._errors * run_spread(question.fitted, question.variants.samples(design))
+        runs = changed + self.run_errors(design)
         low, high = np.quantile(limit.levels(runs), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
         about = {"name": limit.name, "freq": limit.freq[:, 1], "weighting": limit.weighting, "limit": limit.level}
         about["kind"] = list(map(_kind, limit.name, limit.freq[:, 1]))

@@ -63,7 +63,8 @@ def test_publishing_again_updates_and_does_not_duplicate(server, folder, train):
     assert server.run("ridge") is ridge
     assert server.splits() == {name: list(range(6)) for name in EVERY_SPLIT}
     assert [row["_step"] for row in ridge.history] == list(range(6))
-    assert ridge.summary["test/rmse"] == pytest.approx(held_out(results).query("model == 'ridge'")["rmse"].mean())
+    by_split = held_out(results).query("model == 'ridge' and protocol == 'grouped'")["rmse"]
+    assert ridge.summary["test/rmse"] == pytest.approx(by_split.mean())
     assert len(server.versions("scores")) == 2
     # Other epochs are another experiment, which takes the first one's place in the Report.
     assert (cnn.config["epochs"], server.run("cnn").config["epochs"]) == (3, 2)
