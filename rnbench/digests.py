@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 
 PATTERN = "[0-9a-f]" * 20  # matches a digest in a file's name
 
@@ -14,3 +15,8 @@ def digest(*parts: object) -> str:
 def derive(*parts: object) -> int:
     """A 63-bit seed for one purpose, independent of those for any other."""
     return int(digest(*parts), 16) >> 17
+
+
+def source_digest(part: str) -> str:
+    """A hash of the code in one of rnbench's subpackages."""
+    return digest([file.read_bytes() for file in sorted((Path(__file__).parent / part).rglob("*.py"))])

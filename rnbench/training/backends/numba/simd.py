@@ -7,7 +7,6 @@ import math
 import operator
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,7 +15,7 @@ from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
-from rnbench.digests import digest
+from rnbench.digests import source_digest
 
 _FEATURES: str = cpu_target.target_context.codegen().magic_tuple()[2]
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
@@ -26,7 +25,7 @@ FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 FLOATS, _INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(_INT, LANES)
 
 # numba's cache sees a change only in a kernel's own file, but kernels take in code and constants from others.
-_SOURCES = digest([path.read_bytes() for path in sorted(Path(__file__).parents[2].rglob("*.py"))])[:8]
+_SOURCES = source_digest("training")[:8]
 
 inlined = numba.njit(inline="always")
 
