@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import rnbench
+
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(?:[Ss]ave (?:this|it) as `([^`]+)`:\n\n)?```(\w*)\n(.*?)```", re.DOTALL)
 
@@ -34,6 +36,29 @@ def test_examples(page, cli, monkeypatch):
                 else:
                     subprocess.run([program, *arguments], check=True)
     assert ran
+
+
+def test_the_readme_leads_from_measurements_to_a_decision(cli):
+    """Its study is cut short, as the whole one takes minutes."""
+    cli("simulate", "--preset", "paths", "--builds", 6, "--exports", "campaign")
+    (commands,) = [text for *_, text in BLOCK.findall((ROOT / "README.md").read_text()) if "rnbench inspect" in text]
+    for _, *arguments in (shlex.split(line, comments=True) for line in commands.splitlines()):
+        shorter = ["--epochs", 1, "--splits", 1, "--in-process"] if arguments[0] == "run" else []
+        result = cli(*arguments, *shorter)
+        assert result.exit_code == 0, result.output
+    assert "Most likely to be quietest" in result.output and "Transfer paths" in Path("review.html").read_text()
+
+
+@pytest.mark.parametrize(("study", "suite"), [("reference", "all"), ("tuned", "tuned")])
+def test_the_findings_give_the_stored_figures(study, suite):
+    findings, board = (
+        (ROOT / "docs" / "findings.md").read_text(),
+        rnbench.Results(ROOT / "results" / study).leaderboard(),
+    )
+    board = board.query("suite.str.endswith('-centred') or variant == 'searched'")
+    assert len(board) and f"rnbench run {suite}" in findings
+    for row in board.itertuples():
+        assert re.search(rf"^\| `{row.model}` .* {row.rmse:.2f} ", findings, re.MULTILINE), row
 
 
 @pytest.mark.parametrize(
