@@ -162,12 +162,12 @@ class _Run(ExitStack):
                 self.enter_context(self.publisher.follow(self.folder))
 
     def train(self, resources: Resources, callbacks: Sequence[object], progress: bool) -> None:
-        with resources.cards() as (cards, joined):
+        with resources.cards() as (cards, session):
             everything = self._jobs(_all_fits(self.plan, self.store), cards)
             cpus = resources.worker_count(everything, len(cards)) if resources.is_local else resources.cpus
             self.begin(trains=True)
-            workers = resources.start(joined, cpus, len(cards), callbacks)
-            with ProgressBar(everything, progress) as self.bar, workers as run_jobs:
+            with ProgressBar(everything, progress) as self.bar:
+                run_jobs = resources.start(session, cpus, len(cards), callbacks)
                 for number in range(self.plan.rounds):
                     self._train(self.plan.round_fits(number), cards, run_jobs)
                 self._train(self.plan.refits(self.store.outcomes()), cards, run_jobs)

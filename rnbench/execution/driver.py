@@ -9,6 +9,7 @@ import time
 import traceback
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from rnbench.execution import processes
@@ -49,6 +50,7 @@ def _serve(link: Link, session: Session) -> None:
     logging.getLogger("rnbench").addHandler(_ToParent(link))
     (search_path,) = link.receive()
     sys.path += [entry for entry in search_path if entry not in sys.path]
+    import_module("ray")  # now, while the parent is still planning
     while True:
         try:
             verb, function, arguments, has_object = link.receive()

@@ -10,7 +10,7 @@ from rnbench.data import Samples
 from rnbench.errors import InputError
 from rnbench.execution import devices, hidden_gpus
 from rnbench.execution.dispatch import Dispatcher
-from rnbench.execution.session import Session, joined_ray, local_ray
+from rnbench.execution.session import Session, joined_ray, local_session, start_local
 from rnbench.execution.worker import Listener, Runner, run_in_process
 from rnbench.planning.jobs import Job, workers_that_fit
 
@@ -81,26 +81,24 @@ class Resources:
 
     @contextmanager
     def cards(self) -> Iterator[tuple[list[int], Session | None]]:
-        """Gives `local_cards`, or else those of the cluster at `address` and the session that has joined it."""
+        """Gives `local_cards` or those of the cluster at `address`, and the session for `start`."""
         if self.address is None:
-            yield self.local_cards(), None
+            with nullcontext() if self.in_process else local_session() as session:
+                yield self.local_cards(), session
             return
         with joined_ray(self.address) as joined:
             request = self.cpus, self.gpus, self.nodes, self.patience, self.wait is not None
             yield joined.hold("rnbench.execution.capacity:gathered", *request), joined
 
-    @contextmanager
-    def start(
-        self, joined: Session | None, cpus: int | None, gpus: int, callbacks: Sequence[object]
-    ) -> Iterator[Runner]:
+    def start(self, session: Session | None, cpus: int | None, gpus: int, callbacks: Sequence[object]) -> Runner:
         """Start the workers, on the cluster that `cards` has joined or else on a private Ray."""
-        if self.in_process:
-            yield run_in_process
-            return
-        with nullcontext(joined) if joined else local_ray(cpus or 1, gpus) as session:
+        if session is None:
+            return run_in_process
+        if self.is_local:
+            start_local(session, cpus or 1, gpus)
 
-            def run(jobs: Sequence[Job], datasets: Mapping[str, Samples], listener: Listener) -> None:
-                dispatcher = Dispatcher(jobs, listener, cpus, gpus, self.patience)
-                session.call("rnbench.execution.tuning:run", session.folder, datasets, callbacks, here=dispatcher)
+        def run(jobs: Sequence[Job], datasets: Mapping[str, Samples], listener: Listener) -> None:
+            dispatcher = Dispatcher(jobs, listener, cpus, gpus, self.patience)
+            session.call("rnbench.execution.tuning:run", session.folder, datasets, callbacks, here=dispatcher)
 
-            yield run
+        return run

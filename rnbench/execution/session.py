@@ -11,7 +11,7 @@ import secrets
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -115,13 +115,22 @@ class _ChildSession(Session):
                 self.process.wait()
 
 
+def local_session() -> AbstractContextManager[Session]:
+    """A session for `start_local`. Its process loads Ray while the caller works out how many workers to start."""
+    # A token for this run alone keeps the machine's other users out, and leaves nothing in the home folder.
+    return _session(_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}, leaving_seconds=0)
+
+
+def start_local(session: Session, cpus: int, gpus: int) -> None:
+    """Start a private Ray, which listens on loopback only and sends nothing anywhere, unless the caller has a Ray."""
+    if isinstance(session, _ChildSession):
+        session.call("rnbench.execution.connecting:start_private", cpus, gpus, session.folder)
+
+
 @contextmanager
 def local_ray(cpus: int, gpus: int) -> Iterator[Session]:
-    """A private Ray, which listens on loopback only and sends nothing anywhere, or else the caller's."""
-    # A token for this run alone keeps the machine's other users out, and leaves nothing in the home folder.
-    with _session(_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}, leaving_seconds=0) as session:
-        if isinstance(session, _ChildSession):
-            session.call("rnbench.execution.connecting:start_private", cpus, gpus, session.folder)
+    with local_session() as session:
+        start_local(session, cpus, gpus)
         yield session
 
 

@@ -80,7 +80,7 @@ def make_jobs(
         elif any(fit.key not in done for fit in group):
             jobs += _cpu_jobs(group, _cost(group[0].recipe, datasets[data], rows))
     jobs += _balanced(for_gpus, cards) if for_gpus else []
-    missing = (job.part((fit for fit in job.fits if fit.key not in done), {}) for job in jobs)
+    missing = (job.part((fit for fit in job.fits if fit.key not in done), {}) for job in _joined(jobs))
     return sorted((job for job in missing if job.fits), key=lambda job: -job.seconds)
 
 
@@ -98,6 +98,24 @@ def _cpu_jobs(fits: list[Fit], cost: Cost) -> list[Job]:
     if not cost.stackable and not fits[0].recipe.learner.model.built_in:
         size = min(size, math.ceil(len(fits) / FEWEST_PLUGIN_JOBS))
     return [Job(tuple(fits[start : start + size]), width, cost) for start in range(0, len(fits), size)]
+
+
+def _joined(jobs: Iterable[Job]) -> list[Job]:
+    """Join a baseline's short jobs, which differ only in their size, as those of a learning curve do."""
+    joined: list[Job] = []
+    latest: dict[tuple[str, str], int] = {}
+    for job in jobs:
+        recipe = job.fits[0].recipe
+        kind = job.fits[0].data, recipe.stack_key
+        if kind in latest and recipe.learner.model.built_in and not job.cost.stackable:
+            earlier = joined[latest[kind]]
+            both = replace(max(earlier, job, key=lambda each: each.memory), fits=earlier.fits + job.fits)
+            if both.seconds <= SHORTEST_JOB_SECONDS:
+                joined[latest[kind]] = both
+                continue
+        latest[kind] = len(joined)
+        joined.append(job)
+    return joined
 
 
 def _balanced(groups: Sequence[tuple[list[Fit], Cost]], cards: Sequence[int]) -> list[Job]:

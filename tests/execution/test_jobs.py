@@ -53,3 +53,15 @@ def test_a_run_uses_the_gpus_that_it_finds_and_refuses_more(monkeypatch):
     assert Resources(gpus=0).local_cards() == []
     with pytest.raises(InputError, match=r"Asked for 3 GPUs, but PyTorch .* finds 2"):
         Resources(gpus=3).local_cards()
+
+
+def test_a_baselines_learning_curve_travels_as_one_job_but_a_plugins_does_not(small):
+    estimator("unknown")(object)
+    models = ["ridge", "unknown"]
+    suite = {"extends": "standard", "models": models, "learning_curve": models}
+    plan = make_plan(suite, data=small, splits=2)
+    fits = plan.fits(None)
+    jobs = make_jobs(fits, plan.datasets)
+    ridge, unknown = ([job for job in jobs if job.fits[0].recipe.name == name] for name in models)
+    assert len(ridge) == 1 and len(ridge[0].fits) == len(unknown) > 2
+    assert sorted(fit.key for job in jobs for fit in job.fits) == sorted(fit.key for fit in fits)
