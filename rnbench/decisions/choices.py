@@ -12,7 +12,8 @@ from rnbench.errors import InputError
 SAME = 0.25  # dB: parts that differ by less are one variant
 _STEPS, _MOST_VARIANTS = 7, 12
 _WIDTH, _WIDE_STEPS, _MOST_TRIED = 4, 3, 12  # sets that are kept; for so many changes; parts that are tried after those
-_MOST_KEPT = 20  # sets of one size
+_MOST_KEPT, _MOST_KEPT_CHANGES = 20, 200  # sets of one size, and their changes in all
+_BATCH = 256  # sets that are costed at once, each with spectra of every channel
 _UNTRIED = 3.0  # dB either way, for a part that has never been changed
 
 # From changes `[sets, parts]` in dB to what is to be made small.
@@ -74,13 +75,16 @@ def best_changes(cost: Cost, allowed: Sequence[Array], most: int, least_gain: fl
     def offer(moves: Iterable[tuple[Array, int]]) -> None:
         """Each is a set, and the part of it whose levels are to be tried."""
         tried = [np.where(np.arange(len(own)) == part, level, own) for own, part in moves for level in allowed[part]]
-        for value, own in zip(cost(np.array(tried)) if tried else [], tried, strict=True):
+        for value, own in zip(_costs(cost, np.array(tried)), tried, strict=True):
             if (changed := _changed(own)) not in best or value < best[changed][0]:
                 best[changed] = value, own
 
     def leading(count: int, width: int | None = None) -> list[Array]:
         found = sorted((pair for parts, pair in best.items() if len(parts) == count), key=lambda pair: pair[0])
         return [own for _, own in found[:width]]
+
+    def least(count: int) -> float:
+        return best[_changed(leading(count, 1)[0])][0]
 
     offer((np.zeros(len(allowed)), part) for part in range(len(allowed)))
     promising = [_changed(own)[0] for own in leading(1)]
@@ -92,6 +96,8 @@ def best_changes(cost: Cost, allowed: Sequence[Array], most: int, least_gain: fl
             for part in [each for each in promising if not own[each]][:tried]
         )
         offer((own, part) for own in leading(count, width) for part in _changed(own)[:tried])
+        if least_gain and count > _WIDE_STEPS and least(count - 1) - least(count) < least_gain:
+            break
     sets = np.array([own for _, own in sorted(best.values(), key=lambda pair: pair[0])])
     return _worthwhile(sets, cost, least_gain) if least_gain else sets
 
@@ -99,10 +105,15 @@ def best_changes(cost: Cost, allowed: Sequence[Array], most: int, least_gain: fl
 def _worthwhile(sets: Array, cost: Cost, least_gain: float) -> Array:
     """Of the leading sets of each size. Single changes always stay, so that there is an answer."""
     sizes = np.count_nonzero(sets, axis=1)
-    sets = sets[[np.sum(sizes[:row] == size) < _MOST_KEPT for row, size in enumerate(sizes)]]
+    kept = np.clip(_MOST_KEPT_CHANGES // sizes, 1, _MOST_KEPT)
+    sets = sets[[np.sum(sizes[:row] == size) < kept[row] for row, size in enumerate(sizes)]]
     row, part = np.nonzero(sets * (np.count_nonzero(sets, axis=1) > 1)[:, None])
-    costs = cost(np.vstack([sets, np.where(np.arange(sets.shape[1]) == part[:, None], 0, sets[row])]))
+    costs = _costs(cost, np.vstack([sets, np.where(np.arange(sets.shape[1]) == part[:, None], 0, sets[row])]))
     return np.delete(sets, row[costs[len(sets) :] - costs[row] < least_gain], axis=0)
+
+
+def _costs(cost: Cost, sets: Array) -> Array:
+    return np.array([value for start in range(0, len(sets), _BATCH) for value in cost(sets[start : start + _BATCH])])
 
 
 def _changed(changes: Array) -> tuple[int, ...]:

@@ -80,6 +80,23 @@ def test_the_search_finds_what_trying_everything_does():
         assert cost(best_changes(cost, [levels] * 5, 3))[0] == pytest.approx(least, rel=0.03)
 
 
+def test_the_search_grows_in_step_with_the_parts_and_ends_when_no_change_gains():
+    def searched(slopes):
+        batches = []
+
+        def cost(sets):
+            batches.append(len(sets))
+            return sets @ slopes
+
+        return best_changes(cost, [np.array([-2.0, 2])] * len(slopes), len(slopes), least_gain=0.05)[0], batches
+
+    (_, few), (best, many) = searched(np.ones(50)), searched(np.ones(100))
+    assert list(best) == [-2] * 100
+    assert sum(many) < 2.5 * sum(few) and max(many) <= 256
+    best, mostly_idle = searched(np.where(np.arange(100) < 6, 1, 0.001))
+    assert list(best) == [-2] * 6 + [0] * 94 and sum(mostly_idle) < sum(many) / 4
+
+
 def test_the_command(cli, messy_model):
     result = cli(
         "suggest", messy_model, "--bound", "bush=0,8:1.2", "--at", "speed=80", "--band", "Rumble", "--out", "next.csv"
