@@ -97,19 +97,20 @@ def _multiply(shape: tuple[int, int, int], c: Any, a: Any, b: Any, start: Any) -
             j += width
 
 
-@kernel
+@inlined
 def _layout(matrix: Array) -> tuple[int, int, int]:
     return types.int64(matrix.ctypes.data), matrix.strides[0], matrix.strides[1]
 
 
-@kernel
+@inlined
 def add_product(c: Array, a: Array, b: Array) -> None:
     """`c += a @ b`. The rows of b and of c are contiguous."""
     _multiply((c.shape[0], c.shape[1], a.shape[1]), _layout(c), _layout(a), _layout(b), _layout(c))
 
 
-@kernel
+@inlined
 def set_product(c: Array, a: Array, b: Array, bias: Array) -> None:
     """`c = a @ b + bias`, with one bias for each column."""
-    start = (types.int64(bias.ctypes.data), 0, 4)
+    # A bare 0 would be a type of its own, for which `_multiply` would be compiled again.
+    start = (types.int64(bias.ctypes.data), types.int64(0), bias.strides[0])
     _multiply((c.shape[0], c.shape[1], a.shape[1]), _layout(c), _layout(a), _layout(b), start)
