@@ -291,9 +291,13 @@ def cells(rows: Sequence[str], columns: Sequence[str], table: pd.DataFrame, keys
     rows, columns = ([short(name, _NAME_ROOM) for name in own] for own in (rows, columns))
     left = widest(rows) + 16
     cell = f"(room - {left}) / {len(columns)}"
-    slanted = f"{cell} < {widest(columns) + 4}"
-    angle, align = {"expr": f"{slanted} ? -50 : 0"}, {"expr": f"{slanted} ? 'right' : 'center'"}
-    labels = {"labelAngle": angle, "labelAlign": align, "labelBaseline": "top", "labelOverlap": False}
+    slanted, upright = f"{cell} < {widest(columns) + 4}", f"{cell} < 17"
+    labels = {
+        "labelAngle": {"expr": f"{slanted} ? ({upright} ? -90 : -50) : 0"},
+        "labelAlign": {"expr": f"{slanted} ? 'right' : 'center'"},
+        "labelBaseline": {"expr": f"{slanted} && {upright} ? 'middle' : 'top'"},
+        "labelOverlap": False,
+    }
     across = alt.X(**_named("column", "columns", len(columns), labelPadding=6, **labels))
     each = source("cells").encode(
         across, alt.Y(**_named("row", "rows", len(rows), labelPadding=6)), tooltip=alt.Tooltip("tip:N")

@@ -136,8 +136,9 @@ SECTIONS = (
         "networks",
         "The networks at their best",
         networks.at_their_best,
-        "Each network as its paper describes it, then with its data centred as the baselines have it, and with its "
-        "settings searched on the training builds alone. The verdicts are against its first row, and against ridge.",
+        "Each network as its paper describes it, then as this study improves it: with its data centred as the "
+        "baselines have it, or its settings searched on the training builds alone. The verdicts are against its first "
+        "row, and against ridge.",
     ),
     Outline(
         "grid",
