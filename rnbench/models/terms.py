@@ -88,7 +88,7 @@ class PowerSum(Term):
     weights: Array  # [lines, 1 + parts, 1 + responses]
 
     def __call__(self, Z: Array) -> Array:
-        return np.asarray(10 * np.log10(np.vecdot(powers(Z, self.parts) @ self.weights, powers(Z, self.responses)).T))
+        return np.asarray(10 * np.log10(total_power(self.weights, powers(Z, self.parts), powers(Z, self.responses)).T))
 
 
 @dataclass(frozen=True)
@@ -144,5 +144,10 @@ def line_features(values: Array, rippling: Array) -> Array:
 
 
 def powers(Z: Array, averages: Array) -> Array:
-    """The power of each mean level `averages[means, channels] @ Z`, as `[lines, rows, means]`, kept finite."""
-    return np.ascontiguousarray(10 ** ((averages @ Z).clip(-60, 60) / 10).transpose(2, 0, 1))
+    """The power of each mean level `averages[means, channels] @ Z`, as `[lines, means, rows]`, kept finite."""
+    return np.ascontiguousarray(np.exp((averages @ Z).clip(-60, 60) * (np.log(10) / 10)).T)
+
+
+def total_power(weights: Array, parts: Array, responses: Array) -> Array:
+    """`[lines, rows]`, from the `powers` of the parts and of the responses."""
+    return np.asarray(np.einsum("lpr,lpr->lr", weights @ responses, parts))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from rnbench.data import Array, Channel
-from rnbench.models.terms import PowerSum, powers
+from rnbench.models.terms import PowerSum, powers, total_power
 
 _ROUNDS, _STEP = 40, 4.0
 _REACH = 3.0  # lines
@@ -31,14 +31,14 @@ def power_sum(Z: Array, y: Array, factors: tuple[Array, Array]) -> PowerSum:
     rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
     parts, responses = (powers(Z[rows], averages) for averages in factors)
     target = y[rows].T * np.log(10) / 10
-    weights = np.ones((len(target), parts.shape[2], responses.shape[2]))
+    weights = np.ones((len(target), parts.shape[1], responses.shape[1]))
     for _ in range(_ROUNDS):
-        total = np.vecdot(parts @ weights, responses)
+        total = total_power(weights, parts, responses)
         error = target - np.log(total)
         error -= error.mean(axis=1, keepdims=True)
         # Each path answers for its share of the error, pooled over the rows and the neighbouring lines.
         pooled = [
-            gaussian_filter1d(weights * (parts.mT @ (responses * (value / total)[..., None])), _REACH, axis=0)
+            gaussian_filter1d(weights * ((parts * (value / total)[:, None]) @ responses.mT), _REACH, axis=0)
             for value in (error, 1.0)
         ]
         weights *= np.exp(np.clip(_STEP * pooled[0] / pooled[1], -1, 1))

@@ -50,11 +50,10 @@ def smooth_regression(
         return [*base, Smooth(gain, mixing, rippling, centre, level, prior.coefficients(*problem) * spread[:, None])]
 
     # The folds share the prior, which has few numbers to overfit with.
-    train(np.arange(len(y)), _ROUNDS)
-    held_out = np.empty_like(y)
+    terms, held_out = train(np.arange(len(y)), _ROUNDS), np.empty_like(y)
     for rows, others in folds:
         held_out[others] = sum(term(Z[others]) for term in train(rows))
-    return Candidate(train(np.arange(len(y))), held_out)
+    return Candidate(terms, held_out)
 
 
 def _spread(values: Array, by_line: bool) -> Array:
