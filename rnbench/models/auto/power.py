@@ -30,6 +30,7 @@ def power_sum(Z: Array, y: Array, factors: tuple[Array, Array]) -> PowerSum:
     """
     rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
     parts, responses = (powers(Z[rows], averages) for averages in factors)
+    by_row = np.ascontiguousarray(responses.mT)  # a fifth faster in products than the view
     target = y[rows].T * np.log(10) / 10
     weights = np.ones((len(target), parts.shape[1], responses.shape[1]))
     for _ in range(_ROUNDS):
@@ -38,7 +39,7 @@ def power_sum(Z: Array, y: Array, factors: tuple[Array, Array]) -> PowerSum:
         error -= error.mean(axis=1, keepdims=True)
         # Each path answers for its share of the error, pooled over the rows and the neighbouring lines.
         pooled = [
-            gaussian_filter1d(weights * ((parts * (value / total)[:, None]) @ responses.mT), _REACH, axis=0)
+            gaussian_filter1d(weights * ((parts * (value / total)[:, None]) @ by_row), _REACH, axis=0)
             for value in (error, 1.0)
         ]
         weights *= np.exp(np.clip(_STEP * pooled[0] / pooled[1], -1, 1))
