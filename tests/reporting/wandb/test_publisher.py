@@ -94,7 +94,10 @@ def test_the_reference_study_gets_through_200_requests_a_minute(server, tmp_path
     server.limit = 200
     Publisher("road-noise").send(folder)
     assert server.refused
-    sent = {id.partition("-")[0]: [row["split"] for row in run.history] for id, run in server.model_runs().items()}
+    histories = {id.partition("-")[0]: run.history for id, run in server.model_runs().items()}
+    sent = {id: [row["split"] for row in rows if "epoch" not in row] for id, rows in histories.items()}
+    epochs = [[row["epoch"] for row in rows if "epoch" in row] for rows in histories.values()]
+    assert any(epochs) and all(own == sorted(set(own)) for own in epochs)
     assert sent == {one.id: list(one.splits.index) for one in Shared(folder).series}
     assert len(server.runs) == len(sent) + 1
     assert all(run.finished for run in server.runs.values())
