@@ -39,7 +39,7 @@ function viewer(figure) {
   }
 
   const nearest = (hertz) => view.freq.reduce((a, f, b) => (Math.abs(f - hertz) < Math.abs(view.freq[a] - hertz) ? b : a), 0);
-  const less = (curve) => curve?.map((value, line) => value - curves[0][line]);
+  const less = (curve) => curves[0] && curve?.map((value, line) => value - curves[0][line]);
 
   async function draw() {
     view = data.views[form.view.selectedIndex];
@@ -74,7 +74,7 @@ function viewer(figure) {
     figure.querySelector("thead .number").textContent = view.label;
     rows.forEach((row, key) => {
       const texts = [curves[key] ? number(curves[key][line]) : "none"];
-      if (key && curves[key] && plots[1]) {
+      if (key && curves[key] && curves[0] && plots[1]) {
         const errors = less(curves[key]);
         const rms = Math.sqrt(errors.reduce((sum, error) => sum + error ** 2, 0) / errors.length);
         texts.push(number(errors[line], "exceptZero"), number(rms));
