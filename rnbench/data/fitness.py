@@ -1,5 +1,8 @@
 """Whether samples can be learnt from honestly, and what a reader of their results must know."""
 
+import re
+from collections import defaultdict
+
 import numpy as np
 
 from rnbench.data import Samples
@@ -11,6 +14,9 @@ from rnbench.data.units import could_be_levels
 from rnbench.errors import InputError
 
 _TELLING_LINES = 8  # with fewer, two targets may agree by chance
+# The part of a finding about one outlier that says what the run or build was compared with.
+_COMPARISON = re.compile(r"(?:Runs?|Build) .* dB (?:above|below) (the other runs|the other builds|what the build's) ")
+_MOST_ALIKE = 6  # The quality checks write at most this many separate findings for one comparison.
 
 
 def check_fit_to_learn_from(samples: Samples) -> None:
@@ -46,8 +52,21 @@ def _check_no_copies(samples: Samples) -> None:
 
 
 def findings(samples: Samples) -> list[str]:
-    """What is known to be wrong with the measurements, and what is missing."""
-    return list(dict.fromkeys([*samples.findings, *gap_findings(samples)]))
+    """List what is known to be wrong with the measurements, and what is missing.
+
+    A stored dataset may carry a separate finding for every outlier. Long series of those are shortened to one.
+    """
+    by_cause = defaultdict(list)
+    for finding in dict.fromkeys([*samples.findings, *gap_findings(samples)]):
+        comparison = _COMPARISON.match(finding)
+        by_cause[comparison[1] if comparison else finding].append(finding)
+    shortened = []
+    for first, *others in by_cause.values():
+        if len(others) < _MOST_ALIKE:
+            shortened += [first, *others]
+        else:
+            shortened.append(f"{first} `rnbench inspect` lists {len(others)} more findings of this kind.")
+    return shortened
 
 
 def notes(samples: Samples) -> list[str]:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rnbench.data import Samples
-from rnbench.data.gaps import gap_findings
+from rnbench.data import Samples, fitness
 from rnbench.importers.inspection import recorded_rows
 from rnbench.importers.manifest import BLANK
 from rnbench.importers.quality import Quality
@@ -87,7 +86,7 @@ def recorded_sentences(dataset: Samples) -> list[str]:
 
 def things_to_check(dataset: Samples, quality: Quality) -> list[str]:
     """The gaps, and the findings of the import and of the checks."""
-    return list(dict.fromkeys([*gap_findings(dataset), *dataset.findings, *quality.findings["message"]]))
+    return list(dict.fromkeys([*fitness.findings(dataset), *quality.findings["message"]]))
 
 
 def _print_levels(dataset: Samples, levels: pd.DataFrame) -> None:

@@ -8,9 +8,10 @@ import pandas as pd
 from rnbench.data import Array, Channel, Samples
 from rnbench.data.spectra import power_sum
 from rnbench.importers.quality.channels import duplicates, faults_in_every_run
-from rnbench.importers.quality.outliers import Peers, outliers
+from rnbench.importers.quality.outlier_findings import outlier_findings, outlier_table
+from rnbench.importers.quality.outliers import condition_residuals, find_outliers
 from rnbench.importers.quality.parts import unlearnable
-from rnbench.importers.quality.repeats import scatter
+from rnbench.importers.quality.repeats import repeat_labels, scatter
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Quality:
     scatter: Array  # the standard deviation between repeats, [targets, lines]; NaN without repeats
     findings: pd.DataFrame  # check, message
     levels: pd.DataFrame  # run, build, channel, unit, overall, overall_a, offset; NaN where a spectrum is missing
+    outliers: pd.DataFrame  # name, channel, deviation (dB), from_hz, to_hz, compared_with; the largest first
 
     @property
     def repeatability(self) -> float:
@@ -37,12 +39,13 @@ def check_quality(dataset: Samples) -> Quality:
         for channel, levels in spectra.items()
         if channel.in_db and not channel.is_design and not np.isnan(levels[:, 0]).all()
     }
-    peers = Peers(dataset)
-    offsets = {channel: np.median(peers.deviations(levels), axis=1) for channel, levels in measured.items()}
+    setting = dataset.setting
+    offsets = {channel: np.median(condition_residuals(levels, setting), axis=1) for channel, levels in measured.items()}
+    outliers = list(find_outliers(dataset, measured))
     findings = [
         *faults_in_every_run(measured, dataset.freq),
         *duplicates(measured, dataset.sample.tolist()),
-        *outliers(peers, measured, offsets),
+        *outlier_findings(outliers, dataset.freq),
         *unlearnable(dataset),
     ]
     levels = [
@@ -56,9 +59,10 @@ def check_quality(dataset: Samples) -> Quality:
         )
     ]
     return Quality(
-        scatter(dataset, peers.repeats),
+        scatter(dataset, repeat_labels(dataset)),
         pd.DataFrame(findings, columns=["check", "message"]),
         pd.DataFrame(levels, columns=["run", "build", "channel", "unit", "overall", "overall_a", "offset"]),
+        outlier_table(outliers, dataset.freq),
     )
 
 

@@ -9,7 +9,7 @@ from rnbench.importers.quality import Quality, check_quality
 from rnbench.reporting.html import library
 from rnbench.reporting.html.frame import render_page
 from rnbench.reporting.measurements import recorded_sentences, repeatability_sentence, things_to_check
-from rnbench.reporting.quality.sections import levels, overview, repeats
+from rnbench.reporting.quality.sections import levels, outliers, overview, repeats
 
 
 def write_quality_page(
@@ -25,7 +25,7 @@ def quality_page(dataset: Samples, quality: Quality, notes: Sequence[str]) -> by
     page = render_page(
         __name__,
         "quality.html",
-        [section for section in (*sections, levels(dataset, quality)) if section.blocks],
+        [section for section in (*sections, outliers(dataset, quality), levels(dataset, quality)) if section.blocks],
         dataset=dataset,
         repeatability=repeatability_sentence(dataset, quality),
         findings=things_to_check(dataset, quality),

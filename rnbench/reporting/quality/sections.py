@@ -53,6 +53,9 @@ def _case(dataset: Samples, path: list[str], rows: Array, place: int) -> Case:
     runs = dataset.Y[rows, place]
     mean = runs.mean(axis=0)
     shown = np.sort(np.argsort(-np.mean((runs - mean) ** 2, axis=1), kind="stable")[:MOST_RUNS])
+    if len(runs) == 1:
+        # A single run has no repeat to deviate from. Without a mean, the viewer shows no deviation.
+        mean = np.full_like(mean, np.nan)
     return Case(path, np.vstack([mean, runs[shown]]), ["mean", *dataset.sample[rows[shown]]])
 
 
@@ -119,6 +122,23 @@ def overview(dataset: Samples, quality: Quality) -> Section:
     more = f" The first {MOST_TARGETS} targets are drawn." if len(dataset.targets) > MOST_TARGETS else ""
     introduction = f"How the runs differ, and how much of that a repeat of the same run would show too.{more}"
     return Section("targets", "Each target", introduction, charts)
+
+
+def outliers(dataset: Samples, quality: Quality) -> Section:
+    introduction = "The channels in which a run or a build differs from its peers, the largest difference first."
+    shown = quality.outliers[:MOST_ROWS]
+    columns = [
+        Column("Run or build", shown["name"]),
+        Column("Channel", shown["channel"]),
+        Column("Compared with", shown["compared_with"]),
+        Column("Difference, dB", shown["deviation"], "+.1f"),
+        Column("From, Hz", shown["from_hz"], "g"),
+        Column("To, Hz", shown["to_hz"], "g"),
+    ]
+    total = len(quality.outliers)
+    caption = f"The largest {len(shown):,} of {total:,} differences are shown." if len(shown) < total else ""
+    table = Table(titled("Outlying runs and builds", dataset.name, dataset.simulated), columns, caption)
+    return Section("outliers", "Outliers", introduction, [Listing("outlier-table", table)] if total else [])
 
 
 def levels(dataset: Samples, quality: Quality) -> Section:

@@ -267,6 +267,16 @@ def test_the_quality_page_shows_any_builds_repeats_by_name(visit, car, tmp_path)
     assert downloaded(page, viewer.get_by_role("button", name="CSV"))[1].columns[2].startswith("'=1+1: ")
 
 
+def test_a_run_without_a_repeat_shows_no_deviation(visit, car, tmp_path):
+    y = car.y.copy()
+    y[22] = np.nan
+    rnbench.write_quality_page(car.afresh(y=y), tmp_path / "quality.html")
+    viewer = shown(visit(tmp_path / "quality.html").locator(".viewer"))
+    viewer.get_by_label("Build").select_option("B12")
+    cells = viewer.locator("tbody tr", has_text="B12-2").locator("td")
+    expect(cells).to_have_text([re.compile(r"^\d+\.\d\d$"), "", ""])
+
+
 def test_the_colours_of_the_levels_agree_with_their_numbers(visit, car, tmp_path):
     y = car.y.copy()
     y[0], y[2] = car.y.mean(axis=0) - 1, car.y.mean(axis=0) + 3
