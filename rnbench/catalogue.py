@@ -51,7 +51,11 @@ _BUILT_IN = [
         "data.protocols:ByFamily",
         title="A new family",
         next_build="builds of a new family",
-        needs="several families of builds. Name them in a Family column of the build sheet, or as a Dataset's `family`",
+        version=2,
+        needs=(
+            "several families of builds, and 4 builds with other parts outside the family that is tested. "
+            "Name the families in a Family column of the build sheet, or as a Dataset's `family`"
+        ),
         units="families",
         fewest=4,
     ),

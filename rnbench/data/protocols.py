@@ -96,31 +96,42 @@ class ByBuild:
 
 
 class ByFamily(ByBuild):
-    """Holds out whole families."""
+    """Leave-group-out cross-validation over families.
+
+    A build of another family that has the same parts as a test build is left out of that split's training set.
+    """
 
     @classmethod
     def possible_splits(cls, samples: Samples, wanted: int) -> int:
         if not has_families(samples):
             return 0
+        usable_folds = len(_family_round(samples, 0, 0))
         if len(np.unique(families(samples))) <= FOLDS:  # each is held out alone, so a second round is the first again
-            return min(wanted, len(_family_round(samples, 0, 0)))
-        return wanted
+            return min(wanted, usable_folds)
+        return wanted if usable_folds else 0
 
     def units(self, samples: Samples) -> Array:
         return families(samples)
 
     def _outer(self, samples: Samples) -> tuple[Array, Array]:
         round_, fold = divmod(self.split.number, FOLDS)
-        splits = _family_round(samples, round_, self.split.seed)
+        # A shuffle may leave no usable fold. The round that `possible_splits` checked always has one.
+        splits = _family_round(samples, round_, self.split.seed) or _family_round(samples, 0, 0)
         return splits[fold % len(splits)]
 
 
 def _family_round(samples: Samples, round_: int, seed: int) -> list[tuple[Array, Array]]:
-    """One round of folds, less any that would leave too few builds to train on."""
+    """Return the training and test rows of one round of folds, without folds that have too few training builds."""
     label = families(samples)
     folds = min(FOLDS, len(np.unique(label)))
-    splits = (grouped_split(label, round_ * folds + fold, seed) for fold in range(folds))
-    return [split for split in splits if len(np.unique(samples.block[split[0]])) >= FEWEST_TRAINING_BUILDS]
+    splits = []
+    for fold in range(folds):
+        other_families, test = grouped_split(label, round_ * folds + fold, seed)
+        has_tested_parts = np.isin(samples.block[other_families], samples.block[test])
+        train = other_families[~has_tested_parts]
+        if len(np.unique(samples.block[train])) >= FEWEST_TRAINING_BUILDS:
+            splits.append((train, test))
+    return splits
 
 
 class Forward(ByBuild):

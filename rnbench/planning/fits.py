@@ -20,7 +20,11 @@ class Fit:
 
     @cached_property
     def key(self) -> str:
-        return digest(self.data, self.recipe.key, vars(self.split))
+        split = dict(vars(self.split))
+        protocol_version = registry.get(registry.Protocol, self.split.protocol).version
+        if protocol_version > 1:  # Version 1 is implicit, so fits stored under an unchanged protocol keep their keys.
+            split["protocol_version"] = protocol_version
+        return digest(self.data, self.recipe.key, split)
 
     @property
     def seed(self) -> int:

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from rnbench import Channel, Dataset, InputError
 from rnbench.data.families import families, has_families
+from rnbench.digests import digest
 from rnbench.planning.plan import make_plan
 
 DAY = np.datetime64("2026-03-02")
@@ -91,3 +94,70 @@ def test_ordinary_designs_have_no_families():
     designs += [rng.choice([-3.0, 3.0], (16, 6)) for _ in range(10)]
     designs += [np.vstack([np.zeros(8), 3 * np.eye(8), -3 * np.eye(8)])]
     assert not any(has_families(campaign(parts)) for parts in designs)
+
+
+def test_a_family_split_does_not_train_on_another_familys_build_with_the_same_parts():
+    parts = np.random.default_rng(0).uniform(-4, 4, (16, 6))
+    parts[:4] = parts[0]  # Every donor car was first measured with the same baseline parts.
+    data = campaign(parts, family=[f"car {index % 4}" for index in range(16)])
+    family_splits = splits(data, "family")
+    assert len(family_splits) == 4
+    for train, test in family_splits:
+        (tested_family,) = set(data.family[test])
+        assert set(data.group[train].astype(int)) == {
+            build for build in range(4, 16) if f"car {build % 4}" != tested_family
+        }
+
+
+def test_families_that_all_have_the_same_parts_cannot_be_held_out():
+    parts = np.tile(np.random.default_rng(0).uniform(-4, 4, (8, 6)), (6, 1))
+    data = campaign(parts, family=np.arange(6).repeat(8))
+    assert planned(data) == {"grouped": 10}
+    with pytest.raises(InputError, match="builds with other parts"):
+        splits(data, "family")
+
+
+def test_fits_stored_under_the_first_family_protocol_are_not_reused():
+    data = campaign(family=list("abcd") * 4)
+    for cell in make_plan("standard", data=data, models="mean", splits=1).cells:
+        fit = cell.points[0].final
+        first_key = digest(fit.data, fit.recipe.key, vars(fit.split))
+        assert (fit.key == first_key) == (cell.label.protocol != "family")
+
+
+@settings(max_examples=8)
+@given(seed=st.integers(0, 10_000), family_count=st.sampled_from([0, 4, 7]))
+def test_no_protocol_but_paper_divides_a_build_or_builds_with_the_same_parts(seed, family_count):
+    rng = np.random.default_rng(seed)
+    design_of_build = rng.permutation([*range(20), *rng.integers(0, 20, 8)])
+    # Without declared families, the four clusters of parts become the families.
+    part_sets = rng.normal(0, 4, (4, 6))[np.arange(20) % 4] + rng.normal(0, 0.4, (20, 6))
+    columns = {"date": DAY + rng.integers(0, 60, 56)}
+    if family_count:
+        columns["family"] = rng.integers(0, family_count, 28)
+    data = campaign(part_sets[design_of_build], seed, **columns)
+    design_of_sample = design_of_build.repeat(2)
+    suite = {
+        "protocols": {"grouped": 5, "family": 7, "forward": 5, "paper": 1},
+        "rows": {"train": 60, "test": 20},
+        "learning_curve": ["cnn"],
+        "models": [{"model": "cnn", "settings": {"early_stopping": 2}, "search": {"lr": [0.01, 0.1]}}],
+        "seed": seed,
+    }
+    checked = set()
+    for cell in make_plan(suite, data=data).cells:
+        point = cell.points[0]
+        outer_test = set(design_of_sample[point.final.divide(data).parts["test"].parents].ravel())
+        for fit in (point.final, *point.trials, *point.learning):
+            division = fit.divide(data)
+            sides = (division.parts["train"], division.stopping, division.parts["test"])
+            train, stopping, test = (set(design_of_sample[rows.parents].ravel()) for rows in sides)
+            if cell.label.protocol == "paper":
+                assert train & test
+                continue
+            assert train and test
+            assert not train & test and not train & stopping and not stopping & test
+            if fit.split.inner:
+                assert not (train | stopping | test) & outer_test
+            checked.add((cell.label.protocol, bool(fit.split.inner), bool(fit.split.builds)))
+    assert len(checked) == 3 * 2 + 1
