@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import Any
 
 import optuna
@@ -12,14 +12,17 @@ from ray import tune
 from ray.tune.search import Searcher
 
 from rnbench.planning.search import Request
-from rnbench.planning.spaces import Dimension, Position
+from rnbench.planning.spaces import Dimension, Position, first_positions
 
-# A point that has been tried is asked for again so many times, before the space counts as used up.
+# A searcher is asked this many times for a new point. After that, the first untried point of the space is taken.
 _ATTEMPTS = 10
 
 
 def suggest(request: Request) -> list[Position]:
-    """The points that fill up a round. The searcher is a new one, which first hears of all that were tried."""
+    """Return the untried points that fill up a round, or fewer if the space has no more.
+
+    The searcher is created for this request, and is first told all the points that were tried and their errors.
+    """
     dimensions, known = request.space, list(request.tried)
     # A searcher ignores failures, and would go on suggesting them, so they count as worse than any success.
     worst = 2 * max(filter(math.isfinite, request.errors), default=1.0) or 1.0
@@ -33,7 +36,11 @@ def suggest(request: Request) -> list[Position]:
                 searcher.on_trial_complete(str(trial), {"rmse": min(request.errors[trial], worst)})
         tidied = ({name: each.tidied(own[name]) for name, each in dimensions.items()} for own in suggestions if own)
         for _ in range(request.per_round - len(known) % request.per_round):
-            known.append(next((own for own in islice(tidied, _ATTEMPTS) if own not in known), known[0]))
+            candidates = chain(islice(tidied, _ATTEMPTS), first_positions(dimensions, len(known) + 1))
+            untried = next((position for position in candidates if position not in known), None)
+            if untried is None:
+                break
+            known.append(untried)
     return known[len(request.tried) :]
 
 

@@ -17,7 +17,7 @@ from rnbench.learners.contract import Recipe
 from rnbench.planning.fits import Fit
 from rnbench.planning.recipes import make_recipe
 from rnbench.planning.search import Answers, Outcomes, Point, Request, Search
-from rnbench.planning.spaces import Position, Space, parse_search
+from rnbench.planning.spaces import Position, Space, parse_search, point_count
 from rnbench.planning.suite import Entry, Suite
 from rnbench.registry import JUDGING
 from rnbench.yamlfile import respelled
@@ -70,7 +70,7 @@ class Cell:
     def with_stand_ins(self) -> Self:
         if self.search is None:
             return self
-        return replace(self, points=(*self.points, *self.search.stand_ins(self.points_to_come)))
+        return replace(self, points=(*self.points, *self.search.stand_ins(self.points)))
 
 
 def cells_of(suite: Suite, entry: Entry, dataset: Samples) -> Iterator[Cell]:
@@ -83,6 +83,7 @@ def cells_of(suite: Suite, entry: Entry, dataset: Samples) -> Iterator[Cell]:
         recipe_with = _recipes(suite, entry, protocol)
         if entry.search:
             space, budget = parse_search(entry.search, suite.trials, entry.model)
+            budget = budget.model_copy(update={"trials": min(budget.trials, point_count(space))})
             start = _start(space, recipe_with)
         for number in range(splits):
             has_curve = entry.model in suite.learning_curve and protocol == JUDGING and number < LEARNING_SPLITS

@@ -4,16 +4,21 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
+from rnbench.descriptions import described
 from rnbench.digests import derive, digest
 from rnbench.planning.fits import Fit
-from rnbench.planning.spaces import Budget, Position, Space
+from rnbench.planning.spaces import Budget, Position, Space, first_positions
 
 # Each finished fit's RMSE on its test rows, by key; NaN if it failed.
 Outcomes = Mapping[str, float]
 # What searchers have answered, by the key of the request.
 Answers = Mapping[str, Sequence[Position]]
+
+# Raise this when the rules for suggesting points change, so that stored suggestions are asked for again.
+_SUGGESTION_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Request:
     @cached_property
     def key(self) -> str:
         ends = [(name, each.kind, each.low, each.high) for name, each in self.space.items()]
-        return digest(ends, self.searcher, self.per_round, self.seed, self.tried, self.errors)
+        return digest(_SUGGESTION_VERSION, ends, self.searcher, self.per_round, self.seed, self.tried, self.errors)
 
 
 @dataclass(frozen=True)
@@ -83,10 +88,25 @@ class Search:
             request = replace(request, seed=self._seed_after(len(points)), tried=(*request.tried, *new), errors=errors)
         return points, None
 
-    def stand_ins(self, count: int) -> list[Point]:
-        """For an estimate of points that are yet to be suggested. They reach both ends of every range."""
+    def stand_ins(self, suggested: Sequence[Point]) -> list[Point]:
+        """Return distinct placeholder points that fill the budget, to estimate the cost of the rest of the search.
+
+        They are spread between the two ends of every range, and repeat none of the `suggested` points.
+        """
+        count = self.budget.trials - len(suggested)
         shares = (1 - index / max(count - 1, 1) for index in range(count))
-        return [self.point_at({name: each.at(share) for name, each in self.space.items()}) for share in shares]
+        spread = ({name: dimension.at(share) for name, dimension in self.space.items()} for share in shares)
+        seen = {repr(described(point.settings)) for point in suggested}
+        points: list[Point] = []
+        for position in chain(spread, first_positions(self.space, self.budget.trials)):
+            if len(points) == count:
+                break
+            point = self.point_at(position)
+            description = repr(described(point.settings))
+            if description not in seen:
+                seen.add(description)
+                points.append(point)
+        return points
 
     def _seed_after(self, points: int) -> int:
         return derive(self.seed, "search", points) % 2**32

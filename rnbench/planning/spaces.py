@@ -1,9 +1,11 @@
 """The `search` of a suite's entry: which settings it may vary, how far, and with what budget."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
+from itertools import product
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
@@ -16,6 +18,7 @@ from rnbench.errors import InputError
 Position = dict[str, float]
 
 _DIGITS = 3  # so that a chosen value can be read, and typed again
+_SCAN_STEPS = 5000  # Equal steps that list the values of a range. A `uniform` range has at most 1,001 at three digits.
 _FORMS = "Give a list of choices, or a range: {log: [LOW, HIGH]}, {uniform: [LOW, HIGH]} or {int: [LOW, HIGH]}."
 
 
@@ -35,6 +38,13 @@ class Dimension:
     low: float
     high: float
     choices: tuple[Any, ...] = ()
+
+    @property
+    def numbers(self) -> Sequence[float]:
+        """The distinct numbers that a search can try, in increasing order. A wide `log` range has more than these."""
+        if self.kind in ("int", "choice"):
+            return range(int(self.low), int(self.high) + 1)
+        return _scanned_numbers(self)
 
     def at(self, share: float) -> float:
         """The number that lies a `share` of the way from `low` to `high`."""
@@ -62,6 +72,11 @@ class Dimension:
 Space = Mapping[str, Dimension]
 
 
+@cache
+def _scanned_numbers(dimension: Dimension) -> tuple[float, ...]:
+    return tuple(sorted({dimension.at(step / _SCAN_STEPS) for step in range(_SCAN_STEPS + 1)}))
+
+
 def parse_search(search: Mapping[str, Any], trials: int, source: str) -> tuple[Space, Budget]:
     """`trials` is the suite's, for a search that has none of its own. Messages begin with the `source`."""
     settings = dict(search)
@@ -74,6 +89,17 @@ def parse_search(search: Mapping[str, Any], trials: int, source: str) -> tuple[S
     return {name: _dimension(given, f"{source}: {name}") for name, given in settings.items()}, budget
 
 
+def point_count(space: Space) -> int:
+    """Return the number of distinct points in a search space."""
+    return math.prod(len(dimension.numbers) for dimension in space.values())
+
+
+def first_positions(space: Space, count: int) -> Iterator[Position]:
+    """Yield at least `count` distinct points of a search space, or all of them if it has fewer."""
+    for numbers in product(*(dimension.numbers[:count] for dimension in space.values())):
+        yield dict(zip(space, numbers, strict=True))
+
+
 def varied(search: Mapping[str, Any]) -> list[str]:
     """The settings among the keys of a `search`."""
     return [key for key in search if key not in Budget.model_fields]
@@ -82,7 +108,8 @@ def varied(search: Mapping[str, Any]) -> list[str]:
 def _dimension(given: Any, source: str) -> Dimension:
     given = given.tolist() if hasattr(given, "tolist") else given
     if isinstance(given, list | tuple | range) and given:
-        return Dimension("choice", 0, len(given) - 1, tuple(given))
+        distinct_choices = {repr(described(choice)): choice for choice in given}
+        return Dimension("choice", 0, len(distinct_choices) - 1, tuple(distinct_choices.values()))
     kinds = ("log", "uniform", "int")
     if not isinstance(given, Mapping) or len(given) != 1 or yamlfile.spelled(next(iter(given)), kinds) not in kinds:
         raise InputError(f"{source} is {given!r}. {_FORMS} A fixed value belongs in `settings`.")

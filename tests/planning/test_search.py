@@ -103,6 +103,25 @@ def test_a_point_whose_trials_fail_is_shown_and_passed_over(small, tmp_path):
     assert grid["settings"].nunique() == 4 and len(results.failures) == 2 * 2 * 2
 
 
+@pytest.mark.parametrize(
+    ("space", "point_count"),
+    [
+        ({"alpha": [0.1, 1.0]}, 2),
+        ({"alpha": [1.0, 0.1, 1.0]}, 2),
+        ({"alpha": [1.0]}, 1),
+        ({"alpha": {"log": [1, 1.02]}}, 3),
+        ({"alpha": {"int": [1, 5]}, "fit_intercept": [True, False]}, 10),
+    ],
+)
+def test_a_search_of_a_small_space_tries_every_point_once(small, tmp_path, space, point_count):
+    suite = {"data": small, "models": [{"model": Ridge(), "search": space}], "protocols": {"grouped": 1}}
+    assert study.dry_run(suite, out=tmp_path, resources=HERE)["to_train"].item() == 3 * point_count + 1
+    results = rnbench.run(suite, out=tmp_path, resources=HERE, progress=False)
+    trials = results.grid.query("inner_split == 0")
+    assert len(trials) == trials["settings"].nunique() == point_count
+    assert trials["chosen"].sum() == 1 and held_out(results)["status"].tolist() == ["ok"]
+
+
 def test_a_scikit_learn_regressor_is_searched_over_any_values(small, tmp_path):
     search = {"trials": 6, "alpha": {"log": [1e-3, 1e6]}, "fit_intercept": np.array([False, True])}
     suite = {"data": small, "models": [{"model": Ridge(), "search": search}], **TWO_SPLITS}
@@ -119,7 +138,8 @@ def test_a_dry_run_counts_the_points_to_come_and_writes_nothing(small, tmp_path)
 
 def test_the_command_line_overrides_a_search(small, caplog):
     entries = [
-        {"model": name, "search": {"Trials": trials, "epochs": [1, 9]}} for name, trials in [("cnn", 3), ("lstm", 5)]
+        {"model": name, "search": {"Trials": trials, "epochs": [1, 3, 5, 9]}}
+        for name, trials in [("cnn", 3), ("lstm", 5)]
     ]
     entries[1]["search"]["lr"] = SPACE["lr"]
 
