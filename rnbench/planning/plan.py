@@ -14,6 +14,7 @@ from rnbench.planning.cells import Cell, cells_of
 from rnbench.planning.fits import Fit
 from rnbench.planning.objects import with_objects_named
 from rnbench.planning.overrides import Overrides, apply_overrides
+from rnbench.planning.recipes import warn_of_overridden_settings
 from rnbench.planning.search import Answers, Outcomes, Request
 from rnbench.planning.sources import load_training_data
 from rnbench.planning.suite import Suite, SuiteSource, load_suites
@@ -91,6 +92,7 @@ def make_plan(suite: SuiteSource, **overrides: Unpack[Overrides]) -> Plan:
             possible = {"protocols": _possible_splits(each, dataset)}
             suites[index] = fitted = _with_possible_models(each, dataset).model_copy(update=possible)
             cells += [cell for entry in fitted.models for cell in cells_of(fitted, entry, dataset)]
+            _warn_of_overridden_plugins(fitted)
     return Plan(f"{name}-{given.name}" if given else name, suites, datasets, cells)
 
 
@@ -143,6 +145,13 @@ def _warn_of_unequal_budgets(suites: list[Suite]) -> None:
         if len(budgets := sorted({suite.trials_of(entry) for entry in suite.models if entry.search})) > 1:
             unequal = f"The searches of {suite.name} have from {budgets[0]} to {budgets[-1]} trials"
             log.warning("%s, which favours some. --trials N gives all the same.", unequal)
+
+
+def _warn_of_overridden_plugins(suite: Suite) -> None:
+    remedy = "To keep the model's values, give them in the `settings` of its entry in a suite file."
+    for entry in suite.models:
+        model = registry.get(registry.Model, entry.model)
+        warn_of_overridden_settings(suite, model, [*entry.settings, *entry.grid, *entry.search], remedy)
 
 
 def _check_size(suites: list[Suite]) -> None:

@@ -1,6 +1,7 @@
 """Resolves a model's settings, and refuses those that it does not take."""
 
 import inspect
+import logging
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -9,10 +10,13 @@ from rnbench.descriptions import is_plain
 from rnbench.errors import InputError, unknown
 from rnbench.learners import learner_for
 from rnbench.learners.contract import Recipe
+from rnbench.names import printable
 from rnbench.planning.suite import Suite
 from rnbench.plugins import code_of
 from rnbench.registry import JUDGING, Augmentation, Component, Loss, Model, Protocol
 from rnbench.training.settings import Choice, Settings
+
+log = logging.getLogger(__name__)
 
 # Parameters of factories that rnbench fills in.
 _HANDED_OVER = {
@@ -45,6 +49,37 @@ def make_recipe(suite: Suite, model: str | Model, own: Mapping[str, Any], protoc
     return Recipe(
         learner, options, settings.model_copy(update=chosen), loss, augmentation, suite.rows.model_dump(), code
     )
+
+
+def warn_of_overridden_settings(suite: Suite, model: Model, explicit: Collection[str], remedy: str) -> None:
+    """Log every setting that a plugin's model was registered with and that the suite's `settings` replace.
+
+    Args:
+        suite: The suite whose `settings` apply to all networks.
+        model: The registered model. Nothing is logged for a built-in one, whose recipe is the suite's to choose.
+        explicit: The settings that the user gave for this model in particular. They are not listed.
+        remedy: A sentence that says how to keep the registered values.
+    """
+    if model.built_in:
+        return
+    candidates = model.defaults.keys() & suite.settings.keys()
+    candidates -= {yamlfile.spelled(name, model.defaults) for name in explicit}
+    if suite.settings.get("scaling") == "suited":  # This value asks for the model's registered scaling.
+        candidates.discard("scaling")
+    changes = []
+    for name in sorted(candidates):
+        registered = _normalised(name, model.defaults[name], model.name)
+        used = _normalised(name, suite.settings[name], f"suite {suite.name}: settings")
+        if used != registered:
+            changes.append(f"{name} is {used} instead of {registered}")
+    if changes:
+        message = f"The suite {suite.name} overrides settings of the model {model.name}: {'; '.join(changes)}. {remedy}"
+        log.warning("%s", printable(message))
+
+
+def _normalised(name: str, value: Any, source: str) -> Any:
+    """Return a training setting in its standard spelling, so that `mixup` equals `{name: mixup}`."""
+    return yamlfile.validate(Settings, {name: value}, source).model_dump()[name]
 
 
 def _own_defaults(model: Model) -> dict[str, Any]:
