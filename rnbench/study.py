@@ -24,6 +24,7 @@ from rnbench.reporting.progress import ProgressBar
 from rnbench.results import recording, suggestions, tabulate
 from rnbench.results.folder import check_usable, hold
 from rnbench.results.leaderboard import Results
+from rnbench.results.preservation import results_at_risk
 from rnbench.results.provenance import Environment
 from rnbench.results.store import Store
 
@@ -53,7 +54,8 @@ def run(
         out: The results folder. By default `results/SUITE`, or `results/SUITE-DATA` with `data`.
         resources: Where to train. By default, all of this machine.
         progress: Whether to show a progress bar.
-        force: Use a folder although it holds other files, or results for other data.
+        force: Use a folder although it holds other files, results for other data, or results that could not be
+            rebuilt. Those that could not be rebuilt are copied to `earlier/` in the folder first.
         publisher: Logs the fits to W&B as they finish. Afterwards, its `publish` sends the rest.
         callbacks: Ray Tune callbacks. Unless you have started Ray yourself, copies of them run in a child process.
         overrides: `data`, `models`, `protocol`, `inputs`, `splits`, `epochs`, `trials`, `seed` and `plugins`, as on the
@@ -67,6 +69,8 @@ def run(
         if not force:
             check_usable(folder, plan)
         with _Run(plan, folder, publisher) as study:
+            if not force:
+                study.at_risk.refuse_loss()
             if study.finished:
                 study.begin(trains=False)
             elif resources.cluster is not None:
@@ -92,7 +96,10 @@ def dry_run(
     if not force:
         check_usable(folder, plan)
     store = Store(folder)
-    plan = plan.retraced(store.outcomes(), suggestions.read(store.folder)).with_stand_ins()
+    plan = plan.retraced(store.outcomes(), suggestions.read(store.folder))
+    if not force:
+        results_at_risk(folder, plan, store).refuse_loss()
+    plan = plan.with_stand_ins()
     # A cluster is not woken for this, so its plan is that for CPUs.
     cards = resources.local_cards() if resources.is_local else []
     fits = _all_fits(plan, store)
@@ -144,12 +151,14 @@ class _Run(ExitStack):
         self.stale, self.next_refresh = False, 0.0
         self.answers = dict(suggestions.read(self.store.folder))
         self._continue_searches()
+        self.at_risk = results_at_risk(folder, self.plan, self.store)
 
     @property
     def finished(self) -> bool:
         return all(fit.key in self.store.settled for fit in _all_fits(self.plan, self.store))
 
     def begin(self, trains: bool) -> None:
+        self.at_risk.keep_copy()
         self.store.set_damaged_aside()
         self.environment = recording.this_environment() if trains else None
         self.callback(self._write_everything)

@@ -79,7 +79,9 @@ def test_a_version_1_folder_takes_its_own_data_again_and_no_other(tmp_path, smal
     with pytest.raises(rnbench.InputError, match="other data"):
         run(tmp_path, small, models=["mean"])
     before = rnbench.Results(folder).scores.query("model == 'mean'")["rmse"].tolist()
-    assert run(tmp_path, V1 / "dataset.npz", models=["mean"]).scores["rmse"].tolist() == pytest.approx(before)
+    again = run(tmp_path, V1 / "dataset.npz", overrides={"force": passed_on}, models=["mean"])
+    assert again.scores["rmse"].tolist() == pytest.approx(before)
+    assert len(rnbench.Results(folder / "earlier" / "1").scores) == 20
     assert len(Store(folder).records) == (5 if passed_on else 50)
 
 

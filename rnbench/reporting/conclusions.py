@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _BRIEF = b"<!-- from the scores alone -->\n"
+_BREAKDOWN_SECTION = b'<section id="breakdown"'
 
 
 def write_conclusions(results: Results) -> None:
@@ -41,9 +42,12 @@ def write_conclusions(results: Results) -> None:
     if not outdated:
         return
     missing = _missing_details(results)
-    if missing and b"<!-- inputs " in page and _BRIEF not in page:
+    lacking = missing if _BRIEF not in page else []
+    if _BREAKDOWN_SECTION in page and not (results.folder / "breakdown.parquet").exists():
+        lacking = [*lacking, "breakdown.parquet"]
+    if lacking and b"<!-- inputs " in page:
         message = "%s is kept as it is: a new page would show less, for lack of %s. Delete it to get one anyway."
-        log.warning(message, path, ", ".join(missing))
+        log.warning(message, path, ", ".join(lacking))
         return
     from rnbench.reporting.html.report.page import Report
 

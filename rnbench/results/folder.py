@@ -20,16 +20,17 @@ from rnbench.results import parquet, provenance
 
 PAGE, COMPARISONS = "report.html", "comparisons.parquet"
 _LOCK = ".lock"
-_TABLES = ("scores", "predictions", "curves", "grid", "learning", "breakdown")
+TABLES = ("scores", "predictions", "curves", "grid", "learning", "breakdown")
+# The files that a run replaces.
+RESULT_FILES = (provenance.FILE, PAGE, COMPARISONS, *(f"{name}.parquet" for name in TABLES))
 
 
 def check_usable(folder: Path, plan: Plan) -> None:
     """Refuse a folder that holds other things than this data's results, or a user's file under one of their names."""
-    names = [provenance.FILE, PAGE, COMPARISONS, *(f"{name}.parquet" for name in _TABLES)]
     stored = any(any(folder.glob(f"{place}/{PATTERN}.parquet")) for place in ("fits", "data"))
     if not stored and _recorded(folder) is None:
         outputs.check_empty(folder, ignored=[atomic.DRAFTS])
-    check_replaceable(*(folder / name for name in names))
+    check_replaceable(*(folder / name for name in RESULT_FILES))
     # A plan may add a dataset to those there, and may describe them anew, but not replace them.
     wanted = {samples.measurements for samples in plan.datasets.values()}
     recorded = {about.hash: about for about in (_recorded(folder) or {}).values()}
