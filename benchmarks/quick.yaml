@@ -1,5 +1,4 @@
 description: A short run of einn, with fewer epochs and splits
-note: This is a short run. The networks are not fully trained, so use `einn` or `standard` to judge them.
 extends: einn
 protocols: {grouped: 5, family: 5, forward: 5, paper: 2}
 optional: [family, forward]

@@ -131,12 +131,15 @@ def _record(fit: Fit, division: Division, trained: Trained, samples: Samples) ->
         y_true, mean = rows.Y[own], expected[part][own]
         scores[part] = score(metrics, y_true, predicted[part][own], samples.schema, training_mean=mean, target=own[1])
         scores[part]["mean_rmse"] = rmse(y_true, mean)
-    if fit.split.inner or fit.split.builds:
+    if fit.split.inner:
         return replace(record, scores=scores)
     row, target = own = test.measured_targets
     tested, y_true, y_pred, mean = test.take(row), test.Y[own], predicted["test"][own], expected["test"][own]
     # Builds are numbered, since scores may be published and names may not. A blend of two has no build.
     build = np.unique(fit.protocol.units(samples), return_inverse=True)[1][tested.parents[:, 0]]
+    if fit.split.builds:  # A learning curve needs each build's error, but no spectra.
+        errors = {"build": np.unique(build).tolist(), "rmse": rmse_by_build(y_true, y_pred, build).tolist()}
+        return replace(record, scores=scores, by_build=errors)
     by_build = score_by_build(metrics, y_true, y_pred, build, samples.schema, training_mean=mean, target=target)
     if registry.get(registry.Protocol, fit.split.protocol).leaks:
         by_build = {}

@@ -6,10 +6,11 @@ from rnbench.evaluation.metrics import DESIGN_RMSE
 from rnbench.registry import JUDGING, Protocol
 from rnbench.reporting.console import print_table, say
 from rnbench.reporting.progress import duration
-from rnbench.reporting.verdicts import Notation, answer, answer_across
+from rnbench.reporting.verdicts import UNDERTRAINED, Notation, answer, answer_across
 from rnbench.results.comparisons import comparisons
 from rnbench.results.contests import contests
 from rnbench.results.leaderboard import Results, against, by_model, prefix, standings
+from rnbench.results.pooling import design_errors
 from rnbench.results.ranking import Ranking
 from rnbench.results.tables import ENTRY, model_label
 
@@ -31,7 +32,8 @@ def print_results(
     """What a run ends with: each suite's leaderboard and answer. With `matrix`, the verdict on every pair too."""
     means, pairs = standings(results, metric, margin, protocol), comparisons(results, metric, margin, protocol)
     answers, judging = answer(results, metric, margin, protocol), contests(results, protocol)
-    for (suite, dataset), board in results.leaderboard().groupby(["suite", "dataset"], sort=False):
+    leaderboard = results.leaderboard().drop(columns=DESIGN_RMSE).join(design_errors(results, protocol), on=ENTRY)
+    for (suite, dataset), board in leaderboard.groupby(["suite", "dataset"], sort=False):
         own, own_pairs = means[means["suite"] == suite], pairs[pairs["suite"] == suite]
         notation = Notation.of(results, str(dataset), metric, own["mean"])
         if len(own):
@@ -39,6 +41,10 @@ def print_results(
         judge = judging[str(suite)].protocol if suite in judging else None
         columns = {"model": list(map(model_label, board["model"], board["variant"]))}
         columns |= _judged_columns(board, notation, judge) if judge else {}
+        if judge and metric == "skill":  # The column of the metric itself already has the skill.
+            del columns["skill"]
+        if board["undertrained"].any():
+            columns["training"] = [UNDERTRAINED if undertrained else "" for undertrained in board["undertrained"]]
         if (unbuilt := board[DESIGN_RMSE]).notna().any():
             columns["not driven"] = list(map(Notation.of(results, str(dataset), "rmse", unbuilt).number, unbuilt))
         for other in results.protocols(str(suite)):

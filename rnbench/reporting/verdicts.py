@@ -6,16 +6,18 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from rnbench.evaluation.metrics import DESIGN_RMSE
 from rnbench.planning.suite import Suite
 from rnbench.registry import JUDGING, Protocol
 from rnbench.results.comparisons import comparisons, intervals, outlook, shortfall, unit
 from rnbench.results.contests import contests
 from rnbench.results.leaderboard import Results, Row, against, leader
+from rnbench.results.pooling import design_errors
 from rnbench.results.ranking import Ranking
 from rnbench.results.tables import ENTRY, model_label
+from rnbench.results.undertraining import undertrained_networks
 from rnbench.stats.student import LEVEL
 
+UNDERTRAINED = "undertrained"  # How a table marks a network that trained for fewer epochs than its default.
 _BASELINE, _OWN_MODEL = "mean", "auto"
 _AMPLE_SPLITS = 10  # beyond which more splits find little more
 _LONGEST_LIST = 14
@@ -52,6 +54,7 @@ def answer(
             sentences.insert(
                 1, f"This side study compares only {compared}. The suite {side[name]} has the answer for this data."
             )
+        sentences += undertraining_notes(results, name)
         sentences += [*_gaps(results, name), *about.notes, *_mixed_libraries(results), *_fallbacks(results)]
         if about.simulated:
             sentences.append("The data is simulated, so this says nothing certain about a real vehicle.")
@@ -66,6 +69,19 @@ def side_studies(results: Results) -> dict[str, str]:
         if best := leader(own.sort_values("mean", kind="stable")):
             suites |= {str(name): str(best["suite"]) for name in own["suite"] if name != best["suite"]}
     return suites
+
+
+def undertraining_notes(results: Results, suite: str) -> list[str]:
+    """Return sentences that name a suite's undertrained networks, or none if it has no such network."""
+    networks = undertrained_networks(results)
+    notes = []
+    for (epochs, default_epochs), rows in networks[networks["suite"] == suite].groupby(["epochs", "default_epochs"]):
+        labels = _listed(map(model_label, rows["model"], rows["variant"]))
+        subject = f"{labels} is" if len(rows) == 1 else f"{labels} are"
+        notes.append(f"{subject} {UNDERTRAINED}: the number of epochs was {epochs} instead of {default_epochs}.")
+    if notes:
+        notes.append("The error and the verdict of an undertrained network may change when it is fully trained.")
+    return notes
 
 
 def answer_across(ranking: Ranking) -> list[str]:
@@ -224,15 +240,11 @@ def _in_brief(outcome: _Outcome, first: _Outcome) -> Iterator[str]:
 def _when_it_applies(results: Results, suite: Suite, outcome: _Outcome) -> Iterator[str]:
     if suite.inputs == "design":
         yield "These figures hold for a variant that has not been driven: its responses are predicted from its design."
-    elif DESIGN_RMSE in results.build_scores and (best := leader(outcome.board)):
-        contest = contests(results, outcome.protocol.name)[suite.name]
-        entries = contest.entries[contest.entries["suite"] == suite.name]
-        errors = pd.Series(
-            contest.estimate(DESIGN_RMSE).mean[entries["contestant"]],
-            list(map(model_label, entries["model"], entries["variant"])),
-        )
+    elif best := leader(outcome.board):
+        errors = design_errors(results, outcome.protocol.name).loc[suite.name]
+        errors.index = pd.Index([model_label(model, variant) for _, model, variant in errors.index])
         if not math.isnan(errors[name := model_label(best["model"], best["variant"])]):
-            amount = Notation.of(results, contest.dataset, "rmse", errors).amount
+            amount = Notation.of(results, results.dataset_of(suite.name), "rmse", errors).amount
             other = f", and {errors.idxmin()} has {amount(errors.min())}" if errors.idxmin() != name else ""
             yield (
                 "These figures hold once a variant has been driven. For one that is known only by its design, "

@@ -30,18 +30,33 @@ class Breakdown:
         labels, values = {BY_TARGET: [self.schema.targets[index].name for index in record.target]}, self._values(record)
         return labels | {self._column(i): self.schema.covariates[i].typed(values[i]) for i in self.schema.conditions}
 
-    def errors(self, record: Record) -> Iterator[tuple[Any, ...]]:
-        """Rows of `COLUMNS`. One target under one condition has none."""
+    def errors(self, record: Record, build: Array | None) -> Iterator[tuple[tuple[Any, ...], dict[str, list[float]]]]:
+        """Yield a fit's errors for each target and each value of a condition. A single one is not broken down.
+
+        Args:
+            record: A successful fit.
+            build: The number of each test row's build, or None if the rows are blends of several builds.
+
+        Yields:
+            The values of `COLUMNS`, and the lists `build`, `rmse` and `mean_rmse` of the builds among those rows.
+        """
         groups = []
         if len(self.schema.targets) > 1:
             groups += [(BY_TARGET, each.name, record.target == index) for index, each in enumerate(self.schema.targets)]
         for index, (points, roughly) in self.points.items():
             own, shown = nearest(self._values(record)[index], points), self.schema.covariates[index].shown
             groups += [(self._column(index), roughly + shown(point), own == point) for point in points]
-        squares = ((record.y_pred - record.y_true) ** 2).reshape(len(record.target), -1).mean(axis=1)
+        model_mse = ((record.y_pred - record.y_true) ** 2).reshape(len(record.target), -1).mean(axis=1)
+        row_mse = {"rmse": model_mse, "mean_rmse": record.mean_mse}
         for by, value, rows in groups:
-            errors = (np.sqrt(np.mean(each[rows])) if rows.any() else np.nan for each in (squares, record.mean_mse))
-            yield by, value, int(rows.sum()), *errors
+            errors = (np.sqrt(np.mean(mse[rows])) if rows.any() else np.nan for mse in row_mse.values())
+            by_build = {}
+            if build is not None and rows.any():
+                numbers, position, counts = np.unique(build[rows], return_inverse=True, return_counts=True)
+                by_build["build"] = numbers.tolist()
+                for name, mse in row_mse.items():
+                    by_build[name] = np.sqrt(np.bincount(position, mse[rows]) / counts).tolist()
+            yield (by, value, int(rows.sum()), *errors), by_build
 
     def _values(self, record: Record) -> Array:
         return record.covariates.reshape(len(record.target), len(self.schema.covariates)).T

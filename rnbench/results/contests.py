@@ -113,6 +113,11 @@ class Contest:
             return self.results.provenance.datasets[self.dataset].builds
         return int(self._builds["build"].nunique())
 
+    @cached_property
+    def test_builds(self) -> pd.DataFrame:
+        """A row for each `split` and each numbered `build` that it tested. Format version 1 has none."""
+        return self._builds[["split", "build"]].drop_duplicates()
+
     def _may_be_judged(self, metric: str) -> Array:
         """Random folds need a whole round. Other splits are too unlike each other to be judged as splits."""
         if self.protocol.name == JUDGING:
@@ -141,7 +146,7 @@ class Contest:
 
     @cached_property
     def _builds(self) -> pd.DataFrame:
-        return self.results.build_scores.merge(self._test[["fit_id", "contestant"]], on="fit_id")
+        return self.results.build_scores.merge(self._test[["fit_id", "contestant", "split"]], on="fit_id")
 
     @property
     def _sizes(self) -> tuple[float, float]:
@@ -161,7 +166,7 @@ def contests(results: Tables, protocol: str | None = None) -> dict[str, Contest]
         if (own := chosen[row.suite]) and row.protocol == own[0].name:
             suite = suites[row.suite]
             identity = json.dumps([row.model, row.settings, suite.rows.model_dump()], sort_keys=True, default=str)
-            entry = row.model_dump(exclude={"settings"}) | {"identity": identity}
+            entry = row.model_dump(include={*ENTRY, "protocol", "splits"}) | {"identity": identity}
             met.setdefault((row.dataset, row.protocol, (suite.seed, suite.inputs)), []).append(entry)
     found: dict[str, Contest] = {}
     for (dataset, name, _), rows in met.items():

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from rnbench import registry
 from rnbench.evaluation.metrics import DESIGN_RMSE
 from rnbench.results.comparisons import comparisons, intervals
-from rnbench.results.contests import contests
+from rnbench.results.pooling import design_errors, pooled_rmse, pooled_test_scores, with_skill
 from rnbench.results.tables import ENTRY, Tables, model_label
+from rnbench.results.undertraining import undertrained_networks
 from rnbench.stats.pairs import FEWEST_SPLITS
 
 Row = dict[Any, Any]
@@ -27,43 +27,43 @@ class Results(Tables):
         `rmse`, its 95 % interval `ci_low` to `ci_high`, its `spread` between splits, `skill` and the `verdict` against
         the leader come from `grouped`. Another protocol's figures have its name in front, as in `paper_rmse`.
         `design_rmse` is the RMSE on a variant that has not been driven, if the data has both parts and responses.
+        `undertrained` is true for a network that the suite or `epochs` trained for fewer epochs than its default.
         """
         test = self.scores.query("part == 'test' and status == 'ok'").astype({"rmse": float, "mean_rmse": float})
         board, order = self.plan[ENTRY].drop_duplicates().set_index(ENTRY), ["position"]
         for protocol in registry.registered(registry.Protocol):
             named = prefix(protocol)
-            splits = test[test["protocol"] == protocol.name].groupby(ENTRY)
-            board[f"{named}rmse"] = splits["rmse"].mean()
-            board[f"{named}spread"] = splits["rmse"].std()
-            board[f"{named}skill"] = 1 - splits["rmse"].mean() / splits["mean_rmse"].mean()
-            for contest in dict.fromkeys(contests(self, protocol.name).values()):
-                # As the verdicts have it: over builds, and from the splits of every suite.
-                rmse, of_mean = (
-                    contest.estimate(name).mean[contest.entries["contestant"]] for name in ("rmse", "mean_rmse")
-                )
-                own = pd.MultiIndex.from_frame(contest.entries[ENTRY])
-                board.loc[own, [f"{named}rmse", f"{named}skill"]] = np.column_stack(
-                    [rmse, 1 - rmse / np.where(of_mean, of_mean, np.nan)]
-                )
+            pooled = pooled_test_scores(self, protocol.name)
+            board[f"{named}rmse"] = pooled["rmse"]
+            board[f"{named}spread"] = test[test["protocol"] == protocol.name].groupby(ENTRY)["rmse"].std()
+            board[f"{named}skill"] = pooled["skill"]
             order.append(f"{named}rmse")
-        board[DESIGN_RMSE] = np.nan
-        for contest in dict.fromkeys(contests(self).values()) if DESIGN_RMSE in self.build_scores else ():
-            rmse = contest.estimate(DESIGN_RMSE).mean[contest.entries["contestant"]]
-            board.loc[pd.MultiIndex.from_frame(contest.entries[ENTRY]), DESIGN_RMSE] = rmse
+        board[DESIGN_RMSE] = design_errors(self)
         board["fits"] = test.groupby(ENTRY).size().reindex(board.index, fill_value=0)
         board["planned"] = self.plan.groupby(ENTRY)["splits"].sum()
         judged = standings(self, protocol=registry.JUDGING)[[*ENTRY, "ci_low", "ci_high", "verdict"]].astype(
             {"verdict": object}
         )
         board = board.reset_index().merge(judged, how="left", on=ENTRY).fillna({"verdict": ""})
+        undertrained = pd.MultiIndex.from_frame(undertrained_networks(self)[ENTRY])
+        board["undertrained"] = pd.MultiIndex.from_frame(board[ENTRY]).isin(undertrained)
         board = board.assign(position=pd.factorize(board["suite"])[0]).sort_values(order)
         return board.drop(columns="position").reset_index(drop=True)
 
     def errors_by(self) -> pd.DataFrame:
-        """Each model's `rmse` and `skill` on unseen builds, `by` target and by each condition, for every `value`."""
-        judged = self.breakdown[self.breakdown["protocol"] == registry.JUDGING]
-        means = judged.groupby([*ENTRY, "by", "value"], sort=False)[["rmse", "mean_rmse"]].mean().astype(float)
-        return means[["rmse"]].assign(skill=1 - means["rmse"] / means["mean_rmse"]).reset_index()
+        """Return each model's `rmse` and `skill` on unseen builds, `by` target and by condition, for every `value`.
+
+        The errors are pooled over builds, as in the leaderboard.
+        """
+        errors = pooled_rmse(self, self.by_build("breakdown"), ["by", "value"], ["rmse", "mean_rmse"])
+        return with_skill(errors).drop(columns="mean_rmse")
+
+    def learning_curves(self) -> pd.DataFrame:
+        """Return each model's `rmse` on unseen builds for every number of `train_builds`.
+
+        The errors are pooled over builds, as in the leaderboard.
+        """
+        return pooled_rmse(self, self.by_build("learning").query("status == 'ok'"), ["train_builds"], ["rmse"])
 
 
 def prefix(protocol: registry.Protocol) -> str:

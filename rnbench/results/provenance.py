@@ -14,6 +14,7 @@ from rnbench.errors import InputError
 from rnbench.planning.suite import Suite
 from rnbench.registry import Scale
 from rnbench.results import parquet
+from rnbench.training.settings import Settings
 
 FILE = "provenance.json"
 
@@ -66,6 +67,7 @@ class Planned(BaseModel):
     variant: str
     splits: int
     settings: dict[str, Any]
+    default_epochs: int = Settings().epochs  # How long the model trains if no suite says otherwise.
 
 
 class Provenance(BaseModel):

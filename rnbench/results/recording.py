@@ -24,6 +24,7 @@ from rnbench.results.provenance import DataRecord, DeviceUse, Environment, PathU
 from rnbench.results.records import Record, library_versions
 from rnbench.results.store import Store
 from rnbench.simulator.campaign import VERSION as SIMULATOR_VERSION
+from rnbench.training.settings import Settings
 
 
 def write(folder: Path, plan: Plan, store: Store, environment: Environment | None) -> None:
@@ -78,7 +79,8 @@ def _planned(plan: Plan) -> Iterator[Planned]:
         if search := own[0].search:
             settings |= {name: entry.search[name] for name in search.space}
             settings["search"] = search.budget.model_dump() | {"folds": len(first.trials), "start": first.settings}
-        yield Planned(**label._asdict(), splits=len(own), settings=settings)
+        default_epochs = first.final.recipe.learner.model.defaults.get("epochs", Settings().epochs)
+        yield Planned(**label._asdict(), splits=len(own), settings=settings, default_epochs=default_epochs)
 
 
 def _devices(records: list[Record]) -> Iterator[DeviceUse]:

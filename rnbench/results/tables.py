@@ -26,6 +26,29 @@ def _stored(name: str) -> "cached_property[pd.DataFrame]":
     return cached_property(lambda tables: tables.stored(name).to_pandas())
 
 
+def _without_builds(table: pa.Table) -> pd.DataFrame:
+    frame: pd.DataFrame = table.select([name for name in table.column_names if name != BY_BUILD]).to_pandas()
+    return frame
+
+
+def _unfolded(table: pa.Table) -> pd.DataFrame:
+    """Return a row for each build in the column `by_build`, indexed by the number of its row in `table`."""
+    if BY_BUILD not in table.column_names or table[BY_BUILD].null_count == len(table):
+        return pd.DataFrame({"build": np.empty(0, dtype=int)})
+    has_builds = table[BY_BUILD].is_valid()
+    structs = table[BY_BUILD].filter(has_builds).combine_chunks()
+    lists = {field.name: pc.struct_field(structs, field.name) for field in structs.type}
+    parent = pc.list_parent_indices(lists["build"])
+    columns = {}
+    for name, values in lists.items():
+        # A band that only another dataset has is null.
+        is_known = values.is_valid().take(parent).to_numpy(zero_copy_only=False)
+        columns[name] = np.full(len(parent), np.nan)
+        columns[name][is_known] = pc.list_flatten(values).to_numpy(zero_copy_only=False)
+    row_numbers = np.flatnonzero(has_builds.to_numpy())[parent.to_numpy()]
+    return pd.DataFrame(columns, index=row_numbers).astype({"build": int})
+
+
 class Tables:
     """The tables of docs/formats.md. `Results` adds what is worked out from them."""
 
@@ -33,7 +56,6 @@ class Tables:
     predictions = _stored("predictions")
     grid = _stored("grid")
     curves = _stored("curves")
-    learning = _stored("learning")
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
@@ -46,25 +68,33 @@ class Tables:
     @cached_property
     def scores(self) -> pd.DataFrame:
         """Without the column that `build_scores` unfolds."""
-        table: pd.DataFrame = self._scores.select(
-            [name for name in self._scores.column_names if name != BY_BUILD]
-        ).to_pandas()
-        return table
+        return _without_builds(self._scores)
 
     @cached_property
     def build_scores(self) -> pd.DataFrame:
         """A row for each `fit_id` and numbered test `build`, with that build's own scores. Version 1 has none."""
-        if BY_BUILD not in self._scores.column_names:
-            return pd.DataFrame(columns=["fit_id", "build"])
-        tested = self._scores.filter(self._scores[BY_BUILD].is_valid()).combine_chunks()
-        lists = {field.name: pc.struct_field(tested[BY_BUILD], field.name) for field in tested[BY_BUILD].type}
-        row = pc.list_parent_indices(lists["build"])
-        columns = {"fit_id": tested["fit_id"].take(row).to_pandas()}
-        for name, values in lists.items():
-            # A band that only another dataset has is null.
-            has, columns[name] = values.is_valid().take(row).to_numpy(), np.full(len(row), np.nan)
-            columns[name][has] = pc.list_flatten(values).to_numpy()
-        return pd.DataFrame(columns).astype({"build": int}).drop_duplicates(["fit_id", "build"])
+        unfolded = _unfolded(self._scores)
+        fit_ids = self.scores["fit_id"].iloc[unfolded.index]
+        table = pd.concat([fit_ids.reset_index(drop=True), unfolded.reset_index(drop=True)], axis=1)
+        return table.drop_duplicates(["fit_id", "build"])
+
+    @cached_property
+    def learning(self) -> pd.DataFrame:
+        """Each fit of the learning curves, with its error over all test rows of its split."""
+        return _without_builds(self.stored("learning"))
+
+    def by_build(self, name: str) -> pd.DataFrame:
+        """Return the table `breakdown` or `learning` with a row for each numbered test `build`, and its own errors.
+
+        A row that was stored without errors by build is kept as it is, with NaN for `build`.
+        """
+        table: pd.DataFrame = getattr(self, name)
+        if table.empty:
+            return table.assign(build=np.nan)
+        unfolded = _unfolded(self.stored(name))
+        per_build = table.loc[unfolded.index].assign(**{column: unfolded[column].to_numpy() for column in unfolded})
+        rows = pd.concat([per_build, table.drop(index=unfolded.index).assign(build=np.nan)])
+        return rows.sort_index(kind="stable").reset_index(drop=True)
 
     @cached_property
     def _scores(self) -> pa.Table:
@@ -74,13 +104,13 @@ class Tables:
     def breakdown(self) -> pd.DataFrame:
         """Each fit's error by target and condition. It is empty in a folder that was passed on without it."""
         if (self.folder / "breakdown.parquet").exists():
-            return pd.DataFrame(self.stored("breakdown").to_pandas())
+            return _without_builds(self.stored("breakdown"))
         return pd.DataFrame(columns=[*ENTRY, "protocol", "split", *breakdown.COLUMNS])
 
     @cached_property
     def plan(self) -> pd.DataFrame:
         """How many splits were asked of each model under each protocol."""
-        return pd.DataFrame([row.model_dump(exclude={"settings"}) for row in self.provenance.plan])
+        return pd.DataFrame([row.model_dump(include={*ENTRY, "protocol", "splits"}) for row in self.provenance.plan])
 
     @cached_property
     def failures(self) -> pd.DataFrame:

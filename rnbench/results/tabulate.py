@@ -1,10 +1,11 @@
 """From a plan and its stored fits to the tables of a results folder."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -35,43 +36,70 @@ def write_scores(folder: Path, plan: Plan, store: Store) -> None:
             rows.append({**own, **about, "part": part, **scores})
             by_build.append(record.by_build if part == "test" else {})
     columns = list(dict.fromkeys(["fit_id", *_CELL, "part", *_ABOUT_FIT, *metrics, "mean_rmse", DESIGN_RMSE]))
-    table = pa.Table.from_pandas(pd.DataFrame(rows, columns=columns), preserve_index=False)
-    names = dict.fromkeys(name for scores in [{"build": []}, *by_build] for name in scores)
-    kind = pa.struct({name: pa.list_(pa.int64() if name == "build" else pa.float64()) for name in names})
-    parquet.write(
-        folder / "scores.parquet", table.append_column(BY_BUILD, pa.array([own or None for own in by_build], kind))
-    )
+    parquet.write(folder / "scores.parquet", _with_builds(pd.DataFrame(rows, columns=columns), by_build))
 
 
 def write_tables(folder: Path, plan: Plan, store: Store) -> None:
     write_scores(folder, plan, store)
-    good = [(_place(cell), record) for cell, record in _finished(plan, store) if record.ok]
+    good = [(cell, record) for cell, record in _finished(plan, store) if record.ok]
     _write_test_rows(folder, plan, good)
-    curves = [(*place.values(), *curve) for place, record in good for curve in record.curves.items()]
+    curves = [(*cell.label, cell.split, *curve) for cell, record in good for curve in record.curves.items()]
     parquet.write(folder / "curves.parquet", pd.DataFrame(curves, columns=[*_CELL, "name", "values"]))
     parquet.write(folder / "grid.parquet", _grid(plan, store))
-    learning = [
-        (*cell.label, cell.split, fit.split.builds, fit.key, record.status, record.test_rmse)
-        for cell, point in _chosen(plan, store)
-        for fit in point.learning
-        if (record := store.records.get(fit.key))
-    ]
-    columns = [*_CELL, "train_builds", "fit_id", "status", "rmse"]
-    parquet.write(folder / "learning.parquet", pd.DataFrame(learning, columns=columns))
+    parquet.write(folder / "learning.parquet", _learning(plan, store))
 
 
-def _write_test_rows(folder: Path, plan: Plan, good: list[tuple[dict[str, Any], Record]]) -> None:
+def _with_builds(table: pd.DataFrame, by_build: Sequence[Mapping[str, list[float]]]) -> pa.Table:
+    """Append the column `by_build`, which holds a struct of lists for each row, or null if the row has no builds."""
+    names = dict.fromkeys(name for scores in [{"build": []}, *by_build] for name in scores)
+    kind = pa.struct({name: pa.list_(pa.int64() if name == "build" else pa.float64()) for name in names})
+    column = pa.array([scores or None for scores in by_build], kind)
+    return pa.Table.from_pandas(table, preserve_index=False).append_column(BY_BUILD, column)
+
+
+def _learning(plan: Plan, store: Store) -> pa.Table:
+    rows = []
+    by_build = []
+    for cell, point in _chosen(plan, store):
+        for fit in point.learning:
+            record = store.records.get(fit.key)
+            if record is not None:
+                rows.append((*cell.label, cell.split, fit.split.builds, fit.key, record.status, record.test_rmse))
+                by_build.append(record.by_build)
+    return _with_builds(pd.DataFrame(rows, columns=[*_CELL, "train_builds", "fit_id", "status", "rmse"]), by_build)
+
+
+def _write_test_rows(folder: Path, plan: Plan, good: list[tuple[Cell, Record]]) -> None:
     breakdowns = {samples.name: breakdown.Breakdown(samples) for samples in plan.datasets.values()}
-    predictions, errors = [], []
-    for place, record in good:
-        own, (y_true, y_pred) = breakdowns[place["dataset"]], _spectra(record)
+    cells = {(cell.label.dataset, cell.label.protocol): cell for cell, record in good if record.by_build}
+    build_numbers = {key: _build_numbers(plan, cell) for key, cell in cells.items()}
+    predictions = []
+    errors = []
+    errors_by_build = []
+    for cell, record in good:
+        place = _place(cell)
+        dataset_breakdown = breakdowns[cell.label.dataset]
+        y_true, y_pred = _spectra(record)
         columns = {"sample": record.sample, "group": record.group, "y_true": y_true, "y_pred": y_pred}
-        columns |= own.labels(record)
+        columns |= dataset_breakdown.labels(record)
         predictions += [place | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        errors += [(*place.values(), *row) for row in own.errors(record)]
+        numbers = build_numbers.get((cell.label.dataset, cell.label.protocol))
+        build = None if numbers is None else np.array([numbers[sample] for sample in record.sample])
+        for row, by_build in dataset_breakdown.errors(record, build):
+            errors.append((*place.values(), *row))
+            errors_by_build.append(by_build)
     fixed = [*_CELL, "sample", "group", "y_true", "y_pred", "target"]
     parquet.write(folder / "predictions.parquet", _with_varied(predictions, fixed))
-    parquet.write(folder / "breakdown.parquet", pd.DataFrame(errors, columns=[*_CELL, *breakdown.COLUMNS]))
+    table = pd.DataFrame(errors, columns=[*_CELL, *breakdown.COLUMNS])
+    parquet.write(folder / "breakdown.parquet", _with_builds(table, errors_by_build))
+
+
+def _build_numbers(plan: Plan, cell: Cell) -> dict[str, int]:
+    """Return the number of each sample's build under a cell's protocol, by the sample's name, as in the scores."""
+    fit = cell.points[0].final
+    samples = plan.datasets[fit.data]
+    _, numbers = np.unique(fit.protocol.units(samples), return_inverse=True)
+    return dict(zip(samples.sample.tolist(), numbers.tolist(), strict=True))
 
 
 def _place(cell: Cell) -> dict[str, Any]:

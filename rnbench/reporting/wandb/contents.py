@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 
 from rnbench import registry
 from rnbench.results.leaderboard import Results
-from rnbench.results.tables import model_label
+from rnbench.results.pooling import pooled_test_scores
+from rnbench.results.tables import ENTRY, model_label
 
 LABEL = ["suite", "dataset", "protocol", "model", "variant"]
 _CLOCK_SKEW = 60  # seconds, between a cluster's nodes or a file server
@@ -32,6 +33,7 @@ class Series:
     config: dict[str, Any]
     splits: pd.DataFrame  # by split: `fit_id`, `test/rmse` and the like. Failed fits are left out
     counts: dict[str, int]
+    scores: dict[str, float]  # Test scores are the leaderboard's. The others are means over the splits.
 
     @property
     def label(self) -> tuple[str, ...]:
@@ -65,7 +67,8 @@ class Shared(Results):
         """Those with at least one score."""
         planned = self.plan.set_index(LABEL)["splits"].to_dict()
         metrics = [name for name in self.provenance.metrics if name in self.scores]
-        found = []
+        pooled = {protocol.name: pooled_test_scores(self, protocol.name, metrics) for protocol in self.protocols()}
+        all_series = []
         for label, rows in self.scores.groupby(LABEL, sort=False):
             good = rows[rows["status"] == "ok"]
             if label not in planned or good.empty:
@@ -76,8 +79,12 @@ class Shared(Results):
             # A fit's id covers its data, settings, seed and code, so other settings make another run.
             id = digest(self.id, label, rows.sort_values("split")["fit_id"].iloc[0])
             counts = {"fits": len(splits), "failed": rows["split"].nunique() - len(splits), "planned": planned[label]}
-            found.append(Series(id, self._config(dict(zip(LABEL, label, strict=True))), splits, counts))
-        return found
+            config = self._config(dict(zip(LABEL, label, strict=True)))
+            summary = {str(name): float(value) for name, value in splits.drop(columns="fit_id").mean().items()}
+            test_scores = pooled[config["protocol"]].loc[tuple(config[key] for key in ENTRY)].dropna()
+            summary |= {f"test/{name}": float(test_scores[name]) for name in metrics if name in test_scores}
+            all_series.append(Series(id, config, splits, counts, summary))
+        return all_series
 
     @cached_property
     def training_curves(self) -> dict[tuple[str, ...], pd.DataFrame]:

@@ -49,7 +49,9 @@ def _leaderboard(study: Shared) -> pd.DataFrame:
     }
     board = study.leaderboard()
     unbuilt = [DESIGN_RMSE] if board[DESIGN_RMSE].notna().any() else []
-    board = board[[*ENTRY, "rmse", "ci_low", "ci_high", "skill", "verdict", *unbuilt, *others, "fits", "planned"]]
+    undertrained = ["undertrained"] if board["undertrained"].any() else []
+    judged = ["rmse", "ci_low", "ci_high", "skill", "verdict"]
+    board = board[[*ENTRY, *judged, *undertrained, *unbuilt, *others, "fits", "planned"]]
     return board.rename(columns={"rmse": f"{JUDGING}_rmse"} | others)
 
 

@@ -62,7 +62,7 @@ def _figures(client: Client, study: Shared, series: Sequence[Series], rmse: str)
     shown = {"max_runs_to_show": len(series)}  # by default W&B draws ten
     bars = shown | {"max_bars_to_show": len(series)}
     panels = [
-        wr.BarPlot(title=f"Test {rmse}, mean over splits", metrics=["test/rmse"], **bars),
+        wr.BarPlot(title=f"Test {rmse}, as in the leaderboard", metrics=["test/rmse"], **bars),
         wr.LinePlot(title="Test error on each split", x="split", y=["by_split/test/rmse"], title_y=rmse, **shown),
     ]
     if any("test/skill" in one.splits for one in series):

@@ -29,7 +29,7 @@ def log_runs(client: Client, series: Sequence[Series], curves: Mapping[tuple[str
 
 
 def _log(client: Client, series: Series, curves: pd.DataFrame | None) -> None:
-    means = series.splits.drop(columns="fit_id").mean().to_dict() | series.counts
+    means = series.scores | series.counts
     steps, known = _steps(series, curves), client.finished.get(series.id, {})
     if known.get("means_digest") == digest(means) and steps.keys() <= set(_held(known)):
         return  # opening a run costs requests, which W&B rations

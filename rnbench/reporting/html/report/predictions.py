@@ -44,7 +44,8 @@ class Tested:
 
     rows: pd.DataFrame
     curves: Array
-    rmse_by_line: Array  # [targets, models, lines], over all splits
+    rmse_by_line: Array  # [targets, models, lines], pooled over the builds of all splits
+    overall_rmse_by_line: Array  # [models, lines], likewise for all targets together
     peak_errors: list[Array]  # predicted less measured, for each model
 
 
@@ -54,7 +55,15 @@ def first_tests(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def gather(folder: Path, rows: pd.DataFrame, kept: Sequence[int], targets: int, lines: int) -> Tested:
-    """`rows` are some of `predicted_rows`, with each model's `rank` and target's `place`. Ranks `kept` get curves."""
+    """Read the spectra of some test predictions, and pool their errors over builds as the leaderboard does.
+
+    Args:
+        folder: The results folder.
+        rows: Some of `predicted_rows`, with each model's `rank`, each target's `place` and each sample's `build`.
+        kept: The ranks of the models whose predicted spectra are returned.
+        targets: The number of targets.
+        lines: The number of spectral lines.
+    """
     rows = rows.assign(turn=rows.groupby(["rank", "split"]).cumcount())
     first, models = first_tests(rows), rows["rank"].max() + 1
     slots = pd.MultiIndex.from_frame(first[["split", "turn"]]).get_indexer(
@@ -63,7 +72,11 @@ def gather(folder: Path, rows: pd.DataFrame, kept: Sequence[int], targets: int, 
     columns = pd.Index(kept).get_indexer(pd.Index(rows["rank"]))
     at, rank, place = rows.index.to_numpy(), rows["rank"].to_numpy(), rows["place"].to_numpy()
     curves = np.full((len(first), 1 + len(kept), lines), np.nan)
-    squares, counts = np.zeros((targets, models, lines)), np.zeros((targets, models, 1))
+    # The entry after the last target is for all targets together. The weights of a build's rows add up to one in each.
+    weighted_squares = np.zeros((targets + 1, models, lines))
+    weight_sums = np.zeros((targets + 1, models, 1))
+    target_weights = 1 / rows.groupby(["rank", "build", "place"])["split"].transform("size").to_numpy()[:, None]
+    overall_weights = 1 / rows.groupby(["rank", "build"])["split"].transform("size").to_numpy()[:, None]
     peak_errors, peak_ranks, start = [], [], 0
     for batch in _batches(folder, ["y_true", "y_pred"], max(1, _BATCH_VALUES // lines)):
         own = slice(*np.searchsorted(at, [start, start + len(batch)]))
@@ -75,13 +88,15 @@ def gather(folder: Path, rows: pd.DataFrame, kept: Sequence[int], targets: int, 
             continue
         measured, predicted = (taken[name].flatten().to_numpy().reshape(-1, lines) for name in ("y_true", "y_pred"))
         errors, peaks = predicted - measured, np.nonzero(peak_mask(measured))
-        np.add.at(squares, (place[own], rank[own]), errors**2)
-        np.add.at(counts, (place[own], rank[own]), 1)
+        for entry, weights in ((place[own], target_weights[own]), (targets, overall_weights[own])):
+            np.add.at(weighted_squares, (entry, rank[own]), weights * errors**2)
+            np.add.at(weight_sums, (entry, rank[own]), weights)
         peak_errors.append(errors[peaks])
         peak_ranks.append(rank[own][peaks[0]])
         shown = (is_first := slots[own] >= 0) & (columns[own] >= 0)
         curves[slots[own][is_first], 0] = measured[is_first]
         curves[slots[own][shown], 1 + columns[own][shown]] = predicted[shown]
     at_peaks, of_model = np.concatenate(peak_errors), np.concatenate(peak_ranks)
-    by_line = np.sqrt(squares / np.where(counts, counts, np.nan))
-    return Tested(first.reset_index(drop=True), curves, by_line, [at_peaks[of_model == each] for each in range(models)])
+    by_line = np.sqrt(weighted_squares / np.where(weight_sums, weight_sums, np.nan))
+    peak_errors_by_model = [at_peaks[of_model == model] for model in range(models)]
+    return Tested(first.reset_index(drop=True), curves, by_line[:-1], by_line[-1], peak_errors_by_model)

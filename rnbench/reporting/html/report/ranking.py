@@ -9,9 +9,10 @@ from rnbench.registry import JUDGING, Protocol
 from rnbench.reporting.html.blocks import Block, Chart, Listing, Note, Width
 from rnbench.reporting.html.charts import Axis, Key, dots
 from rnbench.reporting.html.labels import with_unit
-from rnbench.reporting.html.report.views import MOST_DRAWN, StudyView, SuiteView
+from rnbench.reporting.html.report.views import MOST_DRAWN, POOLED, StudyView, SuiteView
 from rnbench.reporting.html.styles import nth_style
 from rnbench.reporting.table import Column, Table
+from rnbench.reporting.verdicts import UNDERTRAINED
 from rnbench.results.leaderboard import by_model, standings
 
 
@@ -33,7 +34,7 @@ def _leaderboard(suite: SuiteView, protocol: Protocol, board: pd.DataFrame, name
         Column("from", board["ci_low"], f".{suite.notation.decimals}f", "95 % interval"),
         Column("to", board["ci_high"], f".{suite.notation.decimals}f", "95 % interval"),
         verdicts,
-        suite.metric("skill", 1 - means["rmse"] / means["mean_rmse"]),
+        suite.metric("skill", means["skill"]),
         Column("Splits", (f"{row.splits} of {row.planned}" for row in board.itertuples())),
     ]
     caption = f"Errors on {protocol.next_build}. Skill is the share of the training mean's error that a model removes."
@@ -44,6 +45,9 @@ def _leaderboard(suite: SuiteView, protocol: Protocol, board: pd.DataFrame, name
             " Once a build is driven, its measured inputs are known; the interval and the verdict are for that. "
             "Before, there are only its parts, factors and conditions, as in `whatif`."
         )
+    if suite.undertrained:
+        training = Column("Training", (UNDERTRAINED if label in suite.undertrained else "" for label in labels))
+        columns.insert(columns.index(verdicts) + 1, training)
     table = suite.table("Leaderboard" if protocol == suite.protocol else protocol.title, columns, caption, protocol)
     yield Listing(name, table, suite.colours(labels), [verdicts], width="wide")
     if board["mean"].notna().any():
@@ -79,7 +83,7 @@ def breakdowns(study: StudyView) -> Iterator[Block]:
         for by in dict.fromkeys(by for by, _ in rmse.index):
             group, spec = with_unit("RMSE", suite.notation.unit), f"z.{suite.notation.decimals}f"
             columns = [Column(str(value), own, spec, group) for value, own in rmse.loc[by].iterrows()]
-            table = suite.table(f"RMSE by {by}", [Column("Model", suite.ranked), *columns], "Means over the splits.")
+            table = suite.table(f"RMSE by {by}", [Column("Model", suite.ranked), *columns], POOLED)
             width: Width = "half" if len(columns) <= 4 else "full"
             yield Listing(suite.file(f"by-{by}"), table, suite.colours(suite.ranked), width=width)
 

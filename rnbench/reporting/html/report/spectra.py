@@ -127,10 +127,11 @@ def _faults(suite: SuiteView, error: Array) -> str:
 def by_frequency(study: StudyView) -> Iterator[Block]:
     for suite in study.predicted_suites:
         data = suite.data
-        rmse = suite.tested.rmse_by_line[:, list(map(suite.ranked.index, suite.drawn))]
+        drawn_ranks = list(map(suite.ranked.index, suite.drawn))
+        rmse = suite.tested.rmse_by_line[:, drawn_ranks]
         tested = [(target.name, own) for target, own in zip(data.targets, rmse, strict=True) if np.isfinite(own).any()]
         if len(tested) > 1:
-            tested.insert(0, ("All targets", np.sqrt(np.ma.masked_invalid(rmse**2).mean(axis=0).filled(np.nan))))
+            tested.insert(0, ("All targets", suite.tested.overall_rmse_by_line[drawn_ranks]))
         yield Viewer(
             suite.file("frequency"),
             suite.title("Error by frequency"),

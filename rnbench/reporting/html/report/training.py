@@ -10,7 +10,7 @@ from rnbench.reporting.html.blocks import Block, Listing
 from rnbench.reporting.html.charts import MOST_LINES, Axis, Trace, dots, evenly, lines, scatter, without_blown_up
 from rnbench.reporting.html.labels import short, with_unit
 from rnbench.reporting.html.plot import Plot
-from rnbench.reporting.html.report.views import MOST_DRAWN, StudyView, SuiteView
+from rnbench.reporting.html.report.views import MOST_DRAWN, POOLED, StudyView, SuiteView
 from rnbench.reporting.html.styles import DASHED, DOTTED, SOLID
 from rnbench.reporting.table import Column
 
@@ -90,15 +90,16 @@ def cost(study: StudyView) -> Iterator[Block]:
 
 
 def learning(study: StudyView) -> Iterator[Block]:
+    learning_curves = study.results.learning_curves()
     for suite in study.suites:
-        fits = suite.own(study.results.learning).query("status == 'ok'")
-        if fits.empty:
+        errors = suite.own(learning_curves)
+        if errors.empty:
             continue
-        rmse = fits.pivot_table("rmse", "label", "train_builds")
+        rmse = errors.pivot_table("rmse", "label", "train_builds")
         labels = [label for label in suite.labels if label in rmse.index]
         group = with_unit("RMSE", suite.notation.unit) + ", by training builds"
         columns = [Column(str(size), rmse[size][labels], f".{suite.notation.decimals}f", group) for size in rmse]
-        table = suite.table("Learning curve", [Column("Model", labels), *columns], "Means over the splits.")
+        table = suite.table("Learning curve", [Column("Model", labels), *columns], POOLED)
         yield Listing(suite.file("learning"), table, suite.colours(labels), width="half")
         x = Axis("Training builds", ticks=list(map(float, rmse.columns)))
         y = Axis(

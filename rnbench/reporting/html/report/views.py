@@ -7,7 +7,9 @@ from typing import Any
 import pandas as pd
 
 from rnbench.data import Array, Samples
+from rnbench.data.augmentation import Augmenter
 from rnbench.data.gaps import filled
+from rnbench.data.protocols import Split
 from rnbench.evaluation.metrics import DESIGN_RMSE
 from rnbench.names import listed
 from rnbench.planning.suite import Suite
@@ -20,15 +22,16 @@ from rnbench.reporting.html.report.predictions import Tested, first_tests, gathe
 from rnbench.reporting.html.styles import Style, model_styles
 from rnbench.reporting.html.viewer import room_for
 from rnbench.reporting.table import Column, Table
-from rnbench.reporting.verdicts import Notation, side_studies
+from rnbench.reporting.verdicts import Notation, side_studies, undertraining_notes
 from rnbench.results.comparisons import comparisons, unit
-from rnbench.results.contests import contests
 from rnbench.results.leaderboard import Results, Row, standings
+from rnbench.results.pooling import pooled_test_scores
 from rnbench.results.tables import model_label
 from rnbench.training.settings import Choice, Settings
 
 MOST_DRAWN = 20
 PEAK_METRIC = "mpe"
+POOLED = "The errors are pooled over the test builds, as in the leaderboard."
 
 
 def _from_each_side(pairs: pd.DataFrame) -> dict[tuple[str, str, str], dict[str, Row]]:
@@ -52,7 +55,11 @@ class StudyView:
         self.styles: dict[str, Style] = model_styles(zip(results.plan["model"], results.plan["variant"], strict=True))
         self.standings, self.side_studies = standings(results), side_studies(results)
         self.rivals = _from_each_side(pd.concat([comparisons(results, name) for name in ("rmse", PEAK_METRIC)]))
-        self.contests = {protocol: contests(results, protocol.name) for protocol in results.honest_protocols()}
+        metrics = list(results.provenance.metrics)
+        self.test_scores = {
+            protocol: pooled_test_scores(results, protocol.name, metrics).reset_index()
+            for protocol in results.protocols()
+        }
         self.suites = [SuiteView(self, spec) for spec in results.provenance.suites]
 
     @cached_property
@@ -122,9 +129,9 @@ class SuiteView:
         rows = self.scores[(self.scores["protocol"] == protocol.name) & (self.scores["part"] == part)]
         metrics = [*self.study.results.provenance.metrics, "mean_rmse"]
         means = rows[[*metrics, "train_seconds", "parameters"]].astype(float).groupby(rows["label"]).mean()
-        if part == "test" and (contest := self.study.contests.get(protocol, {}).get(self.name)):
-            own = self.own(contest.entries).set_index("label")["contestant"][means.index].to_numpy()
-            means = means.assign(**{name: contest.estimate(name).mean[own] for name in metrics})
+        if part == "test" and protocol in self.study.test_scores:
+            pooled = self.own(self.study.test_scores[protocol]).set_index("label")
+            means = means.assign(**{name: pooled[name][means.index] for name in [*metrics, "skill"]})
         return means
 
     def rivals(self, label: str, metric: str = "rmse") -> dict[str, Row]:
@@ -137,6 +144,11 @@ class SuiteView:
         if DESIGN_RMSE not in self.scores:
             return pd.Series(dtype=float)
         return self.own(self.study.leaderboard).set_index("label")[DESIGN_RMSE].astype(float)
+
+    @cached_property
+    def undertrained(self) -> set[str]:
+        """The labels of the networks that trained for fewer epochs than their default."""
+        return set(self.own(self.study.leaderboard).query("undertrained")["label"])
 
     def augmentation(self, own_settings: dict[str, Any]) -> Choice:
         return Settings.model_validate(self.spec.settings | own_settings).augmentation
@@ -171,7 +183,7 @@ class SuiteView:
         """What the top of the page says of this suite's figures."""
         failed = list(self.own(self.study.results.failures)["label"].unique())
         lost = [f"Some fits of {listed(failed)} failed, so their figures rest on the others."] if failed else []
-        return [*lost, *self.about.notes, self.spec.note]
+        return [*lost, *undertraining_notes(self.study.results, self.name), *self.about.notes, self.spec.note]
 
     def table(self, subject: str, columns: Sequence[Column], caption: str = "", under: Protocol | None = None) -> Table:
         return Table(self.title(subject, under), columns, caption, [*self.warnings, self.stamp(under)])
@@ -229,7 +241,15 @@ class SuiteView:
         places = {target.name: place for place, target in enumerate(self.data.targets)}
         ranks = {label: rank for rank, label in enumerate(self.ranked)}
         rows = rows[rows["label"].isin(ranks)]
-        return rows.assign(rank=rows["label"].map(ranks), place=rows["target"].map(places).fillna(0).astype(int))
+        rows = rows.assign(rank=rows["label"].map(ranks), place=rows["target"].map(places).fillna(0).astype(int))
+        return rows.assign(build=self._builds_of(rows["sample"]))
+
+    def _builds_of(self, samples: "pd.Series[str]") -> "pd.Series[str]":
+        """Return the build, or the family, that each test sample counts towards. A blend of two counts on its own."""
+        if self.protocol.leaks:
+            return samples
+        protocol = self.protocol.factory(Split(self.protocol.name, 0, self.spec.seed), Augmenter(None), {})
+        return samples.map(dict(zip(self.data.sample.tolist(), protocol.units(self.data).tolist(), strict=True)))
 
     @cached_property
     def offered(self) -> list[str]:
