@@ -1,5 +1,6 @@
 """Whether variants stay under a limit, at each target and under each set of conditions."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -40,53 +41,79 @@ class Passing:
         return np.where(self.holds[settings], self.limit.level - self.limit.levels(spectra), np.inf)
 
     def table(self, design: Designs) -> pd.DataFrame:
-        """That of `Variant.against`, for one design."""
-        schema, limit, rows = self.question.fitted.schema, self.limit, []
-        for setting, margins, passed in zip(self.settings, self.margins(design)[0], self._passed(design), strict=True):
+        """Return the table of `Variant.against` for one design."""
+        schema = self.question.fitted.schema
+        rows = []
+        for setting, (limit, margins, is_met) in zip(self.settings, self._outcomes(design), strict=True):
             conditions = {
-                own.name: own.typed(setting[[index]])[0]
-                for index, own in enumerate(schema.covariates)
+                covariate.name: covariate.typed(setting[[index]])[0]
+                for index, covariate in enumerate(schema.covariates)
                 if not np.isnan(setting[index])
             }
             for target in np.unique(limit.target[np.isfinite(margins)]):
                 worst = np.argmin(np.where(limit.target == target, margins, np.inf))
-                found = {"probability": passed[:, limit.target == target].all(axis=1).mean(), "margin": margins[worst]}
-                found |= {"worst": limit.name[worst], "worst_freq": limit.freq[worst, 1]}
-                own = {
-                    f"condition {name}" if name in (*found, "target") else name: value
+                results = {
+                    "probability": is_met[:, limit.target == target].all(axis=1).mean(),
+                    "margin": margins[worst],
+                    "worst": limit.name[worst],
+                    "worst_freq": limit.freq[worst, 1],
+                    "weighting": limit.weighting[worst],
+                }
+                condition_columns = {
+                    f"condition {name}" if name in (*results, "target") else name: value
                     for name, value in conditions.items()
                 }
-                rows.append({"target": schema.targets[target].name, **own, **found})
+                rows.append({"target": schema.targets[target].name, **condition_columns, **results})
         return pd.DataFrame(rows)
 
     def probability(self, design: Designs) -> float:
-        """That of passing everywhere, if its errors under all conditions go together."""
-        return float(self._passed(design).all(axis=(0, 2)).mean())
+        """Return the probability of meeting the limit everywhere, if a run has the same error in all conditions."""
+        is_met_by_setting = [is_met.all(axis=1) for _, _, is_met in self._outcomes(design)]
+        return float(np.all(is_met_by_setting, axis=0).mean())
 
     def run_errors(self, design: Designs) -> Array:
         """`[draws, targets, lines]`: how one run of a design may differ from its prediction."""
         lines, _ = unbuilt_margins(self.question.fitted, self.question.variants.samples(design))
         return np.asarray(self._errors * lines)
 
-    def _passed(self, design: Designs) -> Array:
-        """`[settings, draws, points]`."""
-        variants, errors = self.question.variants, self.run_errors(design)
-        levels = np.array([self.limit.levels(own + errors) for own in variants.spectra_under(design, self.settings)[0]])
-        return np.asarray((levels <= self.limit.level) | ~self.holds[:, None])
+    def _outcomes(self, design: Designs) -> Iterator[tuple[Limit, Array, Array]]:
+        """Compare one design with the limit, one setting at a time so that only its points are in memory.
+
+        Yields:
+            The points that apply in the setting, their margins in dB, [points], and whether a simulated run meets
+            them, [draws, points].
+        """
+        errors = self.run_errors(design)
+        spectra_by_setting = self.question.variants.spectra_under(design, self.settings)[0]
+        for spectra, applies in zip(spectra_by_setting, self.holds, strict=True):
+            limit = self.limit.select(applies)
+            yield limit, limit.level - limit.levels(spectra), limit.levels(spectra + errors) <= limit.level
 
     @cached_property
     def _errors(self) -> Array:
-        """Blends of held-out runs' errors, which keep how lines go together, in units of an interval's margin.
+        """Bootstrap the errors of one run, [draws, targets, lines], in units of the prediction interval's margin.
 
-        Few runs span few shapes, so each is also moved by a line or two. Their size is unsure, as in Student's t.
+        A draw sums held-out residuals with random signs, which keeps the correlation between lines and targets. The
+        residuals are also shifted by a few lines, because few runs show few shapes. A chi-square scale accounts for the
+        uncertainty of their variance, as in Student's t distribution.
         """
-        held_out, rng = self.question.fitted.for_unbuilt.errors.held_out, np.random.default_rng(0)
-        runs = np.nan_to_num(
-            held_out.spectra * reciprocal(np.sqrt(gaussian_filter1d(np.nanmean(held_out.spectra**2, axis=0), 1.0)))
-        )
-        draws, builds = np.zeros((_DRAWS, *runs.shape[1:]), np.float32), len(np.unique(held_out.build))
+        held_out = self.question.fitted.for_unbuilt.errors.held_out
+        rng = np.random.default_rng(0)
+        variance = gaussian_filter1d(np.nanmean(held_out.spectra**2, axis=0), 1.0)
+        residuals = np.nan_to_num(held_out.spectra * reciprocal(np.sqrt(variance)))
+        is_measured = ~np.isnan(held_out.spectra).all(axis=2)  # [runs, targets]
+        run_count, target_count, line_count = residuals.shape
+        draws = np.zeros((_DRAWS, target_count, line_count), np.float32)
         for _ in range(_BLENDED):
-            moved = np.roll(runs, rng.integers(-_SHIFT, _SHIFT + 1), axis=2)[rng.integers(len(runs), size=_DRAWS)]
-            draws += moved * rng.choice([-1, 1], (_DRAWS, 1, 1))
-        draws /= np.sqrt(rng.chisquare(builds, (_DRAWS, 1, 1)))
+            # The first and last lines are repeated at the ends of the spectrum.
+            lines = (np.arange(line_count) - rng.integers(-_SHIFT, _SHIFT + 1)).clip(0, line_count - 1)
+            runs = rng.integers(run_count, size=_DRAWS)
+            signs = rng.choice([-1, 1], (_DRAWS, 1))
+            for target in np.flatnonzero(is_measured.any(axis=0)):
+                # Where a run lacks this target, another run that has it takes its place.
+                is_missing = ~is_measured[runs, target]
+                target_runs = runs.copy()
+                target_runs[is_missing] = rng.choice(np.flatnonzero(is_measured[:, target]), is_missing.sum())
+                draws[:, target] += signs * residuals[:, target, lines][target_runs]
+        draws /= np.sqrt(rng.chisquare(len(np.unique(held_out.build)), (_DRAWS, 1, 1)))
         return np.asarray(draws * reciprocal(np.quantile(np.abs(draws), CONFIDENCE)))
