@@ -3,11 +3,11 @@
 import os
 import pickle
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import joblib
 import psutil
 
 from rnbench.data import Samples
@@ -17,13 +17,23 @@ from rnbench.execution.session import local_ray
 from rnbench.learners.contract import Place
 from rnbench.learners.predictors import State
 from rnbench.planning.fits import Fit
+from rnbench.planning.jobs import make_jobs, workers_that_fit
+from rnbench.planning.machine import usable_cpus
 from rnbench.plugins import running, unpickled
 
 
 def train_in_parallel(fits: Sequence[Fit], dataset: Samples, workers: int) -> list[State]:
     """Each fit's trained weights and scaling. All the workers take part in every fit."""
-    if workers > (cores := joblib.cpu_count()):
-        raise InputError(f"Asked for {workers} workers, but this machine has {cores} cores. Ask for fewer.")
+    cores = usable_cpus()
+    if workers > cores:
+        raise InputError(f"Asked for {workers} workers, but only {cores} cores may be used here. Ask for fewer.")
+    # The workers train one fit at a time.
+    single_fits = [replace(job, width=1) for job in make_jobs(fits, {dataset.fingerprint: dataset})]
+    max_workers = workers_that_fit(single_fits, in_process=False)
+    if workers > max_workers:
+        raise InputError(
+            f"Asked for {workers} workers, but the free memory is enough for {max_workers}. Ask for fewer."
+        )
     job = pickle.dumps(([fits[0].recipe.code], cloudpickle.dumps(fits), dataset))
     with interrupts.raised(), local_ray(workers, 0) as session:
         states: list[State] = session.call("rnbench.execution.parallel:train", session.folder, job, workers)

@@ -13,6 +13,7 @@ from rnbench.execution.dispatch import Dispatcher
 from rnbench.execution.session import Session, joined_ray, local_session, start_local
 from rnbench.execution.worker import Listener, Runner, run_in_process
 from rnbench.planning.jobs import Job, workers_that_fit
+from rnbench.planning.machine import usable_cpus
 
 log = logging.getLogger(__name__)
 
@@ -74,10 +75,8 @@ class Resources:
 
     def worker_count(self, jobs: Sequence[Job], gpus: int) -> int:
         """CPU workers on this machine, beside one for each GPU."""
-        import joblib
-
-        wanted = 1 if self.in_process else self.cpus or max(1, joblib.cpu_count() - gpus)
-        return int(min(wanted, workers_that_fit(jobs, gpus)))
+        wanted = 1 if self.in_process else self.cpus or max(1, usable_cpus() - gpus)
+        return int(min(wanted, workers_that_fit(jobs, gpus, in_process=self.in_process)))
 
     @contextmanager
     def cards(self) -> Iterator[tuple[list[int], Session | None]]:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,15 +13,16 @@ import filelock
 
 from rnbench.errors import InputError
 
-# Socket paths under it may not exceed 107 bytes.
-_LONGEST_TEMP_FOLDER = 25
+# Ray adds up to 78 bytes to the folder to name a socket, and a socket's path may have 103 bytes on macOS, 107 on Linux.
+_MAX_PARENT_BYTES = 25
+# Ray encodes socket paths as ASCII, and PyTorch does not decode the escaped characters of a file:// address.
+_PLAIN_PATH = re.compile(rb"[A-Za-z0-9_./-]+")
 
 
 @contextmanager
 def private_folder() -> Iterator[str]:
     """Only the user may read it. It is removed afterwards or, if this process is killed, by the next run."""
-    short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_FOLDER or os.name == "nt" or not Path("/tmp").is_dir()
-    parent = Path(tempfile.gettempdir() if short else "/tmp")
+    parent = _parent_folder()
     _remove_abandoned(parent)
     try:
         with (
@@ -33,6 +35,16 @@ def private_folder() -> Iterator[str]:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise InputError(f"{parent} is full. Free some space or set TMPDIR, and run again.") from error
+
+
+def _parent_folder() -> Path:
+    """Return the user's temporary folder, or /tmp if Ray or PyTorch cannot use its path."""
+    preferred = Path(tempfile.gettempdir())
+    fallback = Path("/tmp")
+    if os.name == "nt" or not fallback.is_dir():
+        return preferred
+    path = os.fsencode(preferred)
+    return preferred if len(path) <= _MAX_PARENT_BYTES and _PLAIN_PATH.fullmatch(path) else fallback
 
 
 def _remove_abandoned(parent: Path) -> None:

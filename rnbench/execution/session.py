@@ -18,6 +18,7 @@ from typing import Any
 from rnbench.errors import InputError
 from rnbench.execution import interrupts, processes
 from rnbench.execution.link import Link
+from rnbench.execution.proxies import with_loopback_exempt, without_forced_proxy
 from rnbench.execution.scratch import private_folder
 
 log = logging.getLogger(__name__)
@@ -118,7 +119,8 @@ class _ChildSession(Session):
 def local_session() -> AbstractContextManager[Session]:
     """A session for `start_local`. Its process loads Ray while the caller works out how many workers to start."""
     # A token for this run alone keeps the machine's other users out, and leaves nothing in the home folder.
-    return _session(_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}, leaving_seconds=0)
+    token = {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    return _session(without_forced_proxy(os.environ) | _PRIVATE | token, leaving_seconds=0)
 
 
 def start_local(session: Session, cpus: int, gpus: int) -> None:
@@ -139,7 +141,7 @@ def joined_ray(address: str) -> Iterator[Session]:
     """The running cluster at an address, or else the caller's Ray."""
     if address != "auto" and ("://" in address or not address.rpartition(":")[2].isdecimal()):
         raise InputError(f"--address {address} is not the head node's HOST:PORT, such as 10.0.0.1:6379, nor `auto`.")
-    with _session({}, LEAVING_SECONDS) as session:
+    with _session(os.environ, LEAVING_SECONDS) as session:
         if isinstance(session, _ChildSession):
             session.hold("rnbench.execution.connecting:joined", address)
         yield session
@@ -153,7 +155,7 @@ def _session(environment: Mapping[str, str], leaving_seconds: float) -> Iterator
                 yield session
         else:
             with _ChildSession(folder) as child:
-                child.start({**os.environ, **_QUIET, **environment}, leaving_seconds)
+                child.start(with_loopback_exempt(environment) | _QUIET, leaving_seconds)
                 yield child
 
 

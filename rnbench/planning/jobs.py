@@ -14,6 +14,7 @@ from rnbench.data import Samples
 from rnbench.errors import InputError
 from rnbench.learners.contract import Cost, Recipe
 from rnbench.planning.fits import Fit
+from rnbench.planning.machine import available_memory
 from rnbench.plugins import Code
 
 # On a CPU a stack gains by sharing Python's overhead, and loses once it no longer fits the cache.
@@ -144,17 +145,28 @@ def busiest(jobs: Iterable[Job], workers: int) -> float:
     return max(loads)
 
 
-def workers_that_fit(jobs: Sequence[Job], gpus: int = 0) -> int:
-    """How many CPU workers the free memory allows, beside those that feed the GPUs. Refuses a job that needs more."""
-    available = int(psutil.virtual_memory().available)
+def workers_that_fit(jobs: Sequence[Job], gpus: int = 0, *, in_process: bool = True) -> int:
+    """Count the CPU workers that fit into the free memory, within any limit of a container or SLURM job.
+
+    Args:
+        jobs: The jobs to run. Any worker may get the largest one.
+        gpus: The number of further workers, one for each GPU.
+        in_process: Whether this process does the training, so that its libraries are already in memory.
+
+    Raises:
+        InputError: The largest job does not fit.
+    """
+    available = available_memory()
     for_gpus = heapq.nlargest(gpus, (job.memory + WORKER_BYTES for job in jobs if job.on_gpu))
     # A GPU's stack is halved if it proves too large, so only a single fit must find room.
-    sizes = {job.cost.memory if job.on_gpu else job.memory: job for job in jobs}
-    needed = max(sizes) + WORKER_BYTES
-    if needed > available:
+    job_by_size = {job.cost.memory if job.on_gpu else job.memory: job for job in jobs}
+    largest = max(job_by_size)
+    needed = largest + WORKER_BYTES
+    already_loaded = min(WORKER_BYTES, psutil.Process().memory_info().rss) if in_process else 0
+    if needed - already_loaded > available:
         raise InputError(
-            f"Training {sizes[max(sizes)].fits[0].recipe.name} needs about {needed / 2**30:,.1f} GB "
-            f"of memory, and {available / 2**30:,.1f} GB is free. "
-            "Use fewer lines, rows or epochs, or a smaller model."
+            f"Training {job_by_size[largest].fits[0].recipe.name} needs about "
+            f"{(needed - already_loaded) / 2**30:,.1f} GB of memory, and {available / 2**30:,.1f} GB is free. "
+            "Use fewer lines, rows or epochs, or a smaller model. In a container or SLURM job, raise its memory limit."
         )
     return max(1, (available - sum(for_gpus)) // needed)
