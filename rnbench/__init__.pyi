@@ -12,10 +12,10 @@ from .errors import InputError as InputError
 from .execution.resources import Resources as Resources
 from .importers.campaign import import_campaign as import_campaign
 from .importers.draft import draft_manifest as draft_manifest
-from .importers.inspection import inspect as inspect
 from .importers.quality import check_quality as check_quality
 from .importers.target_curves import read_limit as read_limit
 from .inference.fitting import fit as fit
+from .inference.inspection import inspect as inspect
 from .inference.model_file import load_model as load_model
 from .inference.prediction import predict as predict
 from .plugins import components as components

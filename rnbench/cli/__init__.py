@@ -1,6 +1,7 @@
 """The `rnbench` command. Each verb imports what it needs only when it runs."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 import click
@@ -23,15 +24,60 @@ from rnbench.cli import (
     whatif,
 )
 from rnbench.errors import InputError
+from rnbench.file_kinds import FileKind, check_kind
 from rnbench.names import printable
 
+_DATA = ("a dataset or its manifest", FileKind.DATASET, FileKind.YAML)
+_MODEL = ("a saved model", FileKind.MODEL)
+_RESULTS = ("a results folder", FileKind.RESULTS, FileKind.FOLDER)
+# For each command and parameter that names an input: what it needs in words, and the kinds of file that may be that.
+_INPUT_KINDS: dict[str, dict[str, tuple[str, *tuple[FileKind, ...]]]] = {
+    "import": {"manifest": ("a manifest", FileKind.YAML)},
+    "check": {"data": _DATA},
+    "run": {"suite": ("a suite", FileKind.YAML), "data": _DATA},
+    "compare": {"folders": _RESULTS},
+    "report": {"folder": _RESULTS},
+    "publish": {"folder": _RESULTS},
+    "fit": {"data": _DATA},
+    "predict": {"model": _MODEL, "data": _DATA},
+    "whatif": {"model": _MODEL},
+    "paths": {"model": ("a saved model or a dataset", FileKind.MODEL, FileKind.DATASET, FileKind.YAML)},
+    "suggest": {"model": _MODEL},
+}
 
-def _check_given_once(command: click.Command, ctx: click.Context, args: list[str]) -> None:
-    """Click would keep the last of two values without a word."""
-    given = command.make_parser(click.Context(command, ctx)).parse_args(list(args))[2]
+
+def _check_arguments(name: str, command: click.Command, parent: click.Context, args: list[str]) -> None:
+    """Refuse mistakes that Click lets pass, before the command starts."""
+    context = click.Context(command, parent, info_name=name)
+    try:
+        values, _, given = command.make_parser(context).parse_args(list(args))
+    except click.UsageError as error:
+        error.ctx = error.ctx or context  # Without a context, Click shows no usage line.
+        raise
+    _check_given_once(given)
+    if values.get("help") is not True:
+        _check_input_kinds(name, values)
+
+
+def _check_given_once(given: list[click.Parameter]) -> None:
+    """Refuse an option that is repeated but takes one value. Click would silently keep the last value."""
     for option in given:
         if given.count(option) > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
             raise InputError(f"{option.opts[0]} is given twice, and takes one value. Run the command once for each.")
+
+
+def _check_input_kinds(command_name: str, values: dict[str, Any]) -> None:
+    """Refuse an input of the wrong kind, such as a dataset in place of a model."""
+    for parameter, (expected, *accepted) in _INPUT_KINDS.get(command_name, {}).items():
+        value = values.get(parameter)
+        for path in value if isinstance(value, tuple) else [value]:
+            if isinstance(path, str) and not (parameter in ("suite", "data") and _may_be_registered(path)):
+                check_kind(path, expected, *accepted)
+
+
+def _may_be_registered(text: str) -> bool:
+    """Whether a value may name a registered suite or dataset, even if a folder has the same name."""
+    return Path(text).name == text and not Path(text).suffix
 
 
 class _Verbs(click.Group):
@@ -40,8 +86,8 @@ class _Verbs(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
-        if command is not None and not ctx.resilient_parsing:
-            _check_given_once(command, ctx, rest)
+        if name is not None and command is not None and not ctx.resilient_parsing:
+            _check_arguments(name, command, ctx, rest)
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -1,9 +1,14 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from rnbench.cli import options
 from rnbench.cli.options import PATH
+from rnbench.file_kinds import FileKind, kind_of
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @click.command()
@@ -16,15 +21,19 @@ from rnbench.cli.options import PATH
 def inspect(
     path: Path, as_json: bool, manifest: Path | None, decimal: str | None, encoding: str | None, force: bool
 ) -> None:
-    """Show what a measurement file, a folder or a dataset holds. For a folder, draft its manifest."""
+    """Show what a measurement file, folder, dataset or model holds. For a folder, draft its manifest."""
     if manifest and not path.is_dir():
         raise click.UsageError(f"--manifest drafts from a folder, and {path} is not one.")
     from rnbench.importers import draft, inspection
+    from rnbench.inference.inspection import inspect as describe
     from rnbench.outputs import Outputs
     from rnbench.reporting import measurements
 
+    if kind_of(path) is FileKind.RESULTS and not manifest:
+        table = describe(path)
+        return click.echo(measurements.as_json(table)) if as_json else _print_results(table)
     if not path.is_dir():
-        table = inspection.inspect(path, decimal=decimal, encoding=encoding)
+        table = describe(path, decimal=decimal, encoding=encoding)
         return click.echo(measurements.as_json(table)) if as_json else measurements.print_contents(table)
     files = inspection.survey(path, decimal, encoding)
     table = inspection.folder_table(path, files)
@@ -32,3 +41,11 @@ def inspect(
     if manifest:
         Outputs("inspect", [path], force).write({manifest: drafted.encode()})
     return click.echo(measurements.as_json(table)) if as_json else measurements.print_folder(table, drafted, manifest)
+
+
+def _print_results(table: "pd.DataFrame") -> None:
+    from rnbench.reporting.console import print_table, say
+
+    say(table.attrs["summary"])
+    print_table(list(table.columns), table.astype(str).to_numpy().tolist(), text_columns=table.shape[1] - 1)
+    say("\n".join(table.attrs["remarks"]))

@@ -13,6 +13,7 @@ from rnbench.data import Array, Samples
 from rnbench.data.files import load_dataset
 from rnbench.data.gaps import gap_findings
 from rnbench.errors import InputError
+from rnbench.file_kinds import FileKind, kind_of
 from rnbench.importers import limits, patterns
 from rnbench.importers.axes import BAND_NUMBERS, may_number_bands
 from rnbench.importers.cells import text
@@ -57,6 +58,8 @@ def inspect(path: str | Path, *, decimal: str | None = None, encoding: str | Non
     path = Path(path)
     if path.is_dir():
         return folder_table(path, survey(path, decimal, encoding))
+    if kind_of(path) is FileKind.RESULTS_TABLE:
+        raise InputError(f"{path} is a table of a results folder. Inspect that folder, or use `rnbench report`.")
     if path.suffix.lower() in DATASET_SUFFIXES:
         return dataset_table(load_dataset(path))
     if path.suffix.lower() in (".yaml", ".yml"):
