@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Array, Channel, Samples
+from rnbench.data.polarity import polarity_findings
 from rnbench.data.spectra import power_sum
 from rnbench.importers.quality.channels import duplicates, faults_in_every_run
 from rnbench.importers.quality.outlier_findings import outlier_findings, outlier_table
@@ -46,6 +47,7 @@ def check_quality(dataset: Samples) -> Quality:
         *faults_in_every_run(measured, dataset.freq),
         *duplicates(measured, dataset.sample.tolist()),
         *outlier_findings(outliers, dataset.freq),
+        *polarity_findings(dataset),
         *unlearnable(dataset),
     ]
     levels = [
