@@ -1,11 +1,35 @@
 """The error that users can mend themselves, and the wording shared by its messages."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
     """Bad usage or input. The message names the cause and the fix; the command line exits 2."""
+
+
+class ModelError(ValueError):
+    """A model cannot give a valid prediction from these data and settings, as when its training has diverged."""
+
+
+@contextmanager
+def reported_as_input_error(what_failed: str, runs_user_code: bool) -> Iterator[None]:
+    """Turn failures that the user can fix into an `InputError` that starts with `what_failed`.
+
+    These are a `ModelError`, and any exception from a block that runs the user's code or options. Any other exception
+    is a fault in rnbench, and keeps its traceback.
+    """
+    try:
+        yield
+    except InputError:
+        raise
+    except ModelError as error:
+        raise InputError(f"{what_failed}: {error}.") from error
+    except Exception as error:
+        if not runs_user_code:
+            raise
+        raise InputError(f"{what_failed}: {describe(error)}") from error
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:

@@ -41,10 +41,11 @@ class Team:
         return rnbench.load_model(path)
 
     def suggested(self, sets: Array, **asked: object) -> Array:
-        """From the first build, and without any that has been built."""
+        """From the first build, and without any that has been built. If that leaves none, the first build again."""
         bounds = dict(zip(NAMES, RANGE / sets[0, :, None], strict=True))  # never past where random builds may lie
         table = rnbench.suggest(self.fit(sets), build="B01", bounds=bounds, **asked)
-        return sets[0] * table.loc[~table["note"].str.startswith("the parts of"), NAMES].to_numpy()
+        new = table.loc[[not note.startswith("the parts of") for note in table["note"]], NAMES]
+        return sets[0] * new.to_numpy() if len(new) else sets[:1]
 
     def gain(self, start: Array, sets: Array) -> Array:
         return self.workshop.levels(sets)[:, -1] - self.workshop.levels(start[None])[0, -1]
@@ -76,12 +77,14 @@ def spectra(team: Team) -> Iterator[Row]:
         model = team.fit(sets := workshop.random(range(builds)))
         alone = rnbench.fit(_parts_alone(workshop.build(sets))).spectra(further)[:, 0]
         table = pd.concat(each.spectra() for each in team.variants(model))
+        covers_truth = (table["low"] <= truth.ravel()) & (truth.ravel() <= table["high"])
         runs = rnbench.predict(model, further).spectra
         yield {
             "builds": builds,
-            "rmse": rmse(truth.ravel(), table["predicted"].to_numpy()),
+            "rmse": team.error(model),
             "parts alone": rmse(truth, alone),
-            "covers truth": np.mean((table["low"] <= truth.ravel()) & (truth.ravel() <= table["high"])),
+            "answered": table["predicted"].notna().mean(),
+            "covers truth": covers_truth[table["predicted"].notna().to_numpy()].mean(),
             "covers run": runs["measured"].between(runs["low"], runs["high"]).mean(),
         }
 
@@ -152,6 +155,8 @@ def passing(team: Team) -> Iterator[Row]:
     for variant, run in zip(team.variants(model), measured, strict=True):
         for name, limit in limits.items():
             (said,) = variant.against(limit)["probability"]
+            if np.isnan(said):
+                continue
             passed = (limit.levels(run) <= limit.level).all()
             yield {"limit": name, "said up to": f"{min(said // 0.25 + 1, 4) / 4:.2f}", "said": said, "passed": passed}
 

@@ -36,6 +36,11 @@ def by_name(option: str, form: str, pairs: tuple[str, ...]) -> dict[str, str]:
 
 
 def factor_in(option: str, part: str, text: str) -> float:
+    if text.strip().startswith(("+", "-")):
+        raise InputError(
+            f"{option} gives {part} {text}, which looks like a change. Give the factor itself: a number above 0 "
+            "without a sign, such as 0.8 for 20 % softer or 1.2 for 20 % stiffer."
+        )
     try:
         return float(text.replace(",", "."))
     except ValueError as error:

@@ -5,6 +5,7 @@ import click
 
 from rnbench.cli import options
 from rnbench.cli.options import COUNT, PATH, by_name, factor_in
+from rnbench.cli.whatif import PASSING_FORMATS, shown
 from rnbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 @click.option("--goal", type=click.Choice(["quiet", "learn"]), default="quiet", help="Be quiet, or teach the most.")
 @click.option("--build", metavar="NAME", help="The build to start from. By default, the average of the builds.")
 @click.option("--band", metavar="NAME", help="The band to make quiet. By default, the overall level.")
+@click.option(
+    "--target", multiple=True, metavar="NAME", help="A target to make quiet. Repeatable. By default, all microphones."
+)
 @options.limit
 @click.option("--change", type=COUNT, metavar="N", help="The most parts that may change.")
 @click.option("--count", type=COUNT, default=5, show_default=True, metavar="N", help="How many builds to suggest.")
@@ -33,7 +37,7 @@ def suggest(
 ) -> None:
     """Suggest what to build next: the quietest sets of parts, or those that would teach the most."""
     from rnbench.decisions.choices import Freedom
-    from rnbench.decisions.suggest import SetSearch, buildable_question
+    from rnbench.decisions.suggest import NO_IMPROVEMENT, SetSearch, buildable_question
     from rnbench.inference.model_file import load_model
     from rnbench.inference.output import table_file
     from rnbench.outputs import Outputs
@@ -49,13 +53,18 @@ def suggest(
     best, by_changes = search.suggestions(goal, count)
     if out:
         Outputs("suggest", [model], force).write({out: table_file(best, out)})
-    say(f"From {question.fitted.about.data}\nStarting from {question.start_name}\n{question.conditions}".strip())
-    aim = "pass the limit" if search.passing else f"be quietest in {search.band}"
-    _print_sets("The builds that would teach the most" if goal == "learn" else f"Most likely to {aim}", best, search)
-    if len(by_changes) > 1:
-        _print_sets("The best for each number of changes", by_changes, search)
-    _print_costs(best, search)
-    say("\nEffects are in dB, with 90 % intervals. They know nothing of ride and handling: see --hold and --bound.")
+    heading = [f"From {question.fitted.about.data}", f"Starting from {question.start_name}", question.conditions]
+    say("\n".join(line for line in [*heading, question.test_order] if line))
+    if best.empty:
+        say(f"\n{NO_IMPROVEMENT} To plan builds that would show more, use --goal learn.")
+    else:
+        aim = "pass the limit" if search.passing else f"be quietest in {search.objective}"
+        title = "The builds that would teach the most" if goal == "learn" else f"Most likely to {aim}"
+        _print_sets(title, best, search)
+        if len(by_changes) > 1:
+            _print_sets("The best for each number of changes", by_changes, search)
+        _print_costs(best, search)
+        say("\nEffects are in dB, with 90 % intervals. They know nothing of ride and handling: see --hold and --bound.")
     if out:
         say(f"Written: {out}")
 
@@ -72,8 +81,10 @@ def _print_sets(title: str, table: "pd.DataFrame", search: "SetSearch") -> None:
     say(f"\n{title}")
     rows = []
     for place, (row, changes) in enumerate(zip(table.to_dict("records"), search.in_words(table), strict=True), 1):
-        effect = f"{row['effect']:+z.2f} ({row['low']:+z.2f} to {row['high']:+z.2f})"
-        passing = [f"{row['probability']:.0%}", f"{row['margin']:+z.1f}"] if search.passing else []
+        effect = shown(row["effect"], f"{row['effect']:+z.2f} ({row['low']:+z.2f} to {row['high']:+z.2f})")
+        passing = []
+        if search.passing:
+            passing = [shown(row[name], format(row[name], spec)) for name, spec in PASSING_FORMATS.items()]
         rows.append([str(place), changes[0], effect, *passing])
         rows += [
             ["", line, "", *[""] * len(passing)] for line in (*changes[1:], row["note"] and f"({row['note']})") if line
@@ -86,5 +97,7 @@ def _print_costs(table: "pd.DataFrame", search: "SetSearch") -> None:
     from rnbench.reporting.console import print_table, say
 
     say()
-    rows = [[name, *map("{:+z.2f}".format, table[name])] for name in band_columns(search.fitted)]
+    rows = [
+        [name, *(shown(effect, f"{effect:+z.2f}") for effect in table[name])] for name in band_columns(search.fitted)
+    ]
     print_table(["what each does to", *map(str, range(1, len(table) + 1))], rows)

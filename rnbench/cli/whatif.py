@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
     from rnbench.decisions.whatif import Variant
 
+PASSING_FORMATS = {"probability": ".0%", "margin": "+z.1f"}
+
 
 @click.command()
 @click.argument("model", type=PATH)
@@ -53,11 +55,12 @@ def whatif(model: Path, limit: Path | None, out: Path | None, spectra: Path | No
     say(f"From {variant.fitted.about.data}\nChange in dB (90 % interval), starting from {variant.start_name}")
     if variant.conditions:
         say(variant.conditions)
+    say(variant.test_order)
     _print_effects(variant, effects)
     if passing is not None:
         _print_passing(variant, passing)
     if variant.changes and (spectra or limit) and effects["effect"].isna().any():
-        say("\nWhere the builds cannot tell what this change does, its spectrum and chance of passing are guesses.")
+        say("\nWhere the builds cannot estimate this change, no spectrum or probability is given for it.")
     if files:
         say(f"\nWritten: {', '.join(map(str, files))}")
 
@@ -91,12 +94,18 @@ def _print_passing(variant: "Variant", passing: "pd.DataFrame") -> None:
     columns = {
         name: list(map("{:g}".format if own.dtype.kind == "f" else str, own)) for name, own in passing[where].items()
     }
-    columns["nearest at"] = list(passing["worst"])
+    columns["nearest at"] = list(passing["worst"].fillna(""))
+    headings = {"probability": "passes", "margin": "margin, dB"}
     for prefix, label in [("", ""), *([("start_", "before: ")] if variant.changes else [])]:
-        columns[f"{label}passes"] = list(map("{:.0%}".format, passing[f"{prefix}probability"]))
-        columns[f"{label}margin, dB"] = list(map("{:+z.1f}".format, passing[f"{prefix}margin"]))
+        for name, spec in PASSING_FORMATS.items():
+            columns[label + headings[name]] = [shown(value, format(value, spec)) for value in passing[prefix + name]]
     say("\nAgainst the limit: the chance that one run passes, and how far the predicted level stays under it")
     print_table(list(map(str, columns)), zip(*columns.values(), strict=True), len(where) + 1)
+
+
+def shown(value: float, text: str) -> str:
+    """Return the text for a value, or say that the builds give no estimate of it."""
+    return "cannot tell" if math.isnan(value) else text
 
 
 def _cell(row: dict[Any, Any]) -> str:

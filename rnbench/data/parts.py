@@ -6,6 +6,11 @@ from rnbench.data.schema import Schema
 from rnbench.data.spectra import Array
 
 
+def design_channels(schema: Schema) -> list[int]:
+    """Return the indices of all stiffness and damping channels."""
+    return [index for index, channel in enumerate(schema.channels) if channel.is_design]
+
+
 def part_channels(schema: Schema) -> dict[str, list[int]]:
     """Each part's stiffness or damping channels. A part that has both counts as two."""
     found: dict[tuple[str, str], list[int]] = {}

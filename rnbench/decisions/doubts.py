@@ -1,5 +1,7 @@
 """Which changes the builds cannot tell from other changes, or from none."""
 
+from functools import cache
+
 import numpy as np
 
 from rnbench.data import Array
@@ -32,6 +34,8 @@ def doubts(band: BandEffects, parts: list[str], start: Designs, designs: Designs
         return float(change[free] @ left / (change @ change + 1e-300))
 
     def doubt(change: Array) -> str:
+        if not change.any():
+            return ""
         of_parts, alongside = not change[~is_part].any(), is_part & (not in_pairs)
         entangled = [names == name for name in parts] if in_pairs else [is_part]
         if of_parts and max(hidden(change, free) for free in entangled) > _MOST_UNRESOLVED:
@@ -44,8 +48,27 @@ def doubts(band: BandEffects, parts: list[str], start: Designs, designs: Designs
             return f"changed together with {max(with_each, key=with_each.__getitem__)}"
         return ""
 
-    pairs = zip(designs.covariates, (last - first) / error, strict=True)
-    return [_untested(band, start.covariates[0], values) or doubt(change) for values, change in pairs]
+    @cache
+    def has_answer_alone(signs: tuple[float, ...]) -> bool:
+        return not doubt(np.array(signs))
+
+    def without_estimable_changes(change: Array) -> Array:
+        """Changes that have an answer would otherwise dilute the hidden share of one that has none."""
+        rest = change.copy()
+        for name in set(names[change != 0]):
+            if has_answer_alone(tuple(np.sign(change) * (names == name))):
+                rest[names == name] = 0
+        return rest
+
+    return [
+        _untested(band, start.covariates[0], values) or doubt(change) or doubt(without_estimable_changes(change))
+        for values, change in zip(designs.covariates, (last - first) / error, strict=True)
+    ]
+
+
+def is_estimable(notes: Array) -> Array:
+    """Whether each note leaves the change with an answer. No command gives a number for any other change."""
+    return np.isin(notes, ["", BEYOND])
 
 
 def is_beyond(band: BandEffects, designs: Designs) -> Array:

@@ -12,7 +12,8 @@ from rnbench.errors import InputError, unknown
 from rnbench.names import find, listed
 
 SAME_SET_POINT = 0.03  # relative
-_MOST_FACTOR = 1000
+# Tuning seldom changes a part by more than a factor of 2. Far larger numbers are percentages or stiffnesses.
+_LARGEST_UNTESTED_FACTOR = 4
 _MOST_RANGES = 10  # by which a factor may lie beyond the builds
 
 
@@ -22,14 +23,35 @@ def place_of(what: str, name: str, known: Sequence[str]) -> int:
     return index
 
 
-def part_factors(scale: Mapping[str, float], parts: Sequence[str]) -> dict[int, float]:
-    """By each part's place."""
+def part_factors(scale: Mapping[str, float], parts: Sequence[str], tested: Array) -> dict[int, float]:
+    """Check the scale factors, and return them by the index of each part.
+
+    Args:
+        scale: The scale factors, by the parts' names.
+        parts: The model's parts.
+        tested: The parts of each build in dB relative to the start, [builds, parts].
+    """
+    indices = {part: place_of("part", part, parts) for part in scale}
     for part, factor in scale.items():
         if not 0 < factor < math.inf:
             raise InputError(f"The factor on {part} is {factor:g}. Give one above 0, such as 0.7 for 30 % softer.")
-        if not 1 / _MOST_FACTOR <= factor <= _MOST_FACTOR:
-            raise InputError(f"The factor on {part} is {factor:g}, which no builds can answer for. Is it a stiffness?")
-    return _once_each("part", {part: place_of("part", part, parts) for part in scale}, scale)
+        tested_factors = 10 ** (tested[:, indices[part]] / 20)
+        lowest, highest = np.nanmin(tested_factors), np.nanmax(tested_factors)
+        if not min(lowest, 1 / _LARGEST_UNTESTED_FACTOR) <= factor <= max(highest, _LARGEST_UNTESTED_FACTOR):
+            raise InputError(
+                f"The factor on {part} is {factor:g}, but the builds cover only factors of {lowest:.2f} to "
+                f"{highest:.2f}. {_likely_meaning(factor)}"
+            )
+    return _once_each("part", indices, scale)
+
+
+def _likely_meaning(factor: float) -> str:
+    if factor < 1:
+        return f"For {100 * factor:g} % softer write {1 - factor:g}, and for that much stiffer {1 + factor:g}."
+    if factor <= 100 * _LARGEST_UNTESTED_FACTOR:
+        share = factor / 100
+        return f"For {factor:g} % of the present value write {share:g}, and for {factor:g} % stiffer {1 + share:g}."
+    return "Is it a stiffness? Give the new value divided by the present one, such as 0.7 for 30 % softer."
 
 
 def covariate_values(role: Role, given: Mapping[str, Any], schema: Schema) -> dict[int, float]:
@@ -44,16 +66,30 @@ def covariate_values(role: Role, given: Mapping[str, Any], schema: Schema) -> di
 
 
 def factor_values(given: Mapping[str, Any], schema: Schema, tested: Array) -> dict[int, float]:
-    """By each factor's place. One far beyond what was `tested[runs, covariates]` is likely in another unit."""
+    """Return the design factors' new values by their indices, checked against the `tested[runs, covariates]`."""
     values = covariate_values("factor", given, schema)
-    for index, value in values.items():
-        factor, low, high = schema.covariates[index], np.nanmin(tested[:, index]), np.nanmax(tested[:, index])
-        if not factor.categories and 0 < _MOST_RANGES * (high - low) < max(low - value, value - high):
-            raise InputError(
-                f"{factor.name} cannot be {factor.shown(value)}: the builds had {factor.shown(low)} to "
-                f"{factor.shown(high)}, and cannot answer for that. Is it in another unit?"
-            )
+    for (index, value), typed in zip(values.items(), given.values(), strict=True):
+        if not schema.covariates[index].categories:
+            _check_plausible(schema.covariates[index], value, str(typed).strip(), tested[:, index])
     return values
+
+
+def _check_plausible(factor: Covariate, value: float, typed: str, tested: Array) -> None:
+    """Refuse a value that is likely to be a change rather than the new value, or to be in another unit."""
+    low, high = np.nanmin(tested), np.nanmax(tested)
+    builds_had = f"the builds had {factor.shown(low)} to {factor.shown(high)}"
+    has_needless_sign = low >= 0 and typed.startswith(("+", "-"))
+    is_far_too_small = low > 0 and value < min(low / 2, low - (high - low))
+    if has_needless_sign or is_far_too_small:
+        raise InputError(
+            f"{factor.name} cannot be {typed}: {builds_had}. If you mean a change by that much, give the new value "
+            "itself instead. Otherwise check the unit, and write it without a sign."
+        )
+    if 0 < _MOST_RANGES * (high - low) < max(low - value, value - high):
+        raise InputError(
+            f"{factor.name} cannot be {factor.shown(value)}: {builds_had}, and cannot answer for that. "
+            "Is it in another unit?"
+        )
 
 
 def runs_at(at: Mapping[str, Any], schema: Schema, covariates: Array, build: Array) -> Array:

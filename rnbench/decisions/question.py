@@ -1,6 +1,7 @@
 """What `whatif` and `suggest` have in common: a model, the build to start from, and the conditions to answer for."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from rnbench.data import Array
 from rnbench.data.covariates import nearest, set_points
-from rnbench.decisions.doubts import BEYOND, doubts, is_beyond
+from rnbench.decisions.doubts import BEYOND, doubts, is_beyond, is_estimable
 from rnbench.decisions.proposals import covariate_values, place_of, runs_at
 from rnbench.errors import InputError
 from rnbench.inference.effects import Designs
@@ -23,6 +24,21 @@ from rnbench.stats import holm
 _BY_LINES, _BY_ONE_ANSWER = 0.03, 0.05
 
 
+@dataclass(frozen=True)
+class Answers:
+    """What some designs would change. Each array is `[designs, target_bands]`.
+
+    Attributes:
+        effect: The change from the start, in dB. It is NaN where the builds cannot estimate it.
+        margin: Half the width of the effect's interval, in dB.
+        note: Why there is no estimate, or that it is an extrapolation.
+    """
+
+    effect: Array
+    margin: Array
+    note: Array
+
+
 class Question:
     def __init__(self, fitted: FittedModel, build: str | None, at: Mapping[str, Any] | None) -> None:
         _check_answerable(fitted)
@@ -30,7 +46,8 @@ class Question:
         self.fitted, self.start, self.start_name = fitted, Designs.average(history, schema), "the average build"
         if build is not None:
             place = place_of("build", build, fitted.about.builds)
-            self.start, self.start_name = Designs.of_builds(history, schema).take([place]), fitted.about.builds[place]
+            self.start = replace(Designs.of_builds(history, schema).take([place]), build=place)
+            self.start_name = fitted.about.builds[place]
             if np.isnan(self.start.parts).any():
                 raise InputError(
                     f"A part of {build} has no table, so changes cannot start from it. Choose another build."
@@ -59,27 +76,47 @@ class Question:
         distinct = np.unique(values[self.variants.chosen & ~np.isnan(values).any(axis=1)], axis=0)
         return np.where(np.isinf(distinct), np.nan, distinct)
 
-    def answers(self, designs: Designs) -> tuple[Array, Array, Array]:
-        """`[designs, target_bands]`: each effect, half the width of its interval, and a note.
+    @property
+    def test_order(self) -> str:
+        """A sentence on where the order of testing came from, which the answers allow for."""
+        if not self.fitted.test_order:
+            return "The order of testing is not known from dates or numbered builds."
+        return f"The answers allow for drift over the order of testing, which was taken from {self.fitted.test_order}."
+
+    def notes(self, designs: Designs) -> Array:
+        """Return the `note` of the designs' `Answers`. All bands of one target have the same."""
+        fitted = self.fitted
+        notes_by_target: dict[int, list[str]] = {}
+        for index, (target, _) in enumerate(fitted.schema.target_bands):
+            if target not in notes_by_target:
+                band = self.variants.band(index)
+                reasons = doubts(band, fitted.about.parts, self.start, designs, target in fitted.about.by_paths)
+                extrapolated = np.where(is_beyond(band, designs), BEYOND, "").tolist()
+                notes_by_target[target] = [reason or note for reason, note in zip(reasons, extrapolated, strict=True)]
+        return np.array([notes_by_target[target] for target, _ in fitted.schema.target_bands], dtype=object).T
+
+    def answers(self, designs: Designs, separately: bool = False) -> Answers:
+        """Estimate the effects of the designs, as one table or `separately` as if each were the only question."""
+        effect, deviation = self.variants.effects(self.start, designs)
+        notes = self.notes(designs)
+        effect = np.where(is_estimable(notes), effect, np.nan)
+        changed = designs.parts != self.start.parts
+        tables = np.arange(len(designs)).reshape((-1, 1) if separately else (1, -1))
+        quantiles = np.concatenate([self._quantiles(effect[rows], deviation[rows], changed[rows]) for rows in tables])
+        return Answers(effect, quantiles[:, None] * deviation, notes)
+
+    def _quantiles(self, effect: Array, deviation: Array, changed: Array) -> Array:
+        """Return the normal quantile for the intervals of each design in one table.
 
         Among many answers, some 90 % intervals would blame a part that does nothing. So a part has those only once it
         is shown to matter, by all its lines together or by one answer. Until then its intervals hold all at once.
         """
-        fitted, (effect, deviation) = self.fitted, self.variants.effects(self.start, designs)
-        notes = np.empty(effect.shape, dtype=object)
-        for index, (target, _) in enumerate(fitted.schema.target_bands):
-            band = self.variants.band(index)
-            own = doubts(band, fitted.about.parts, self.start, designs, target in fitted.about.by_paths)
-            notes[:, index] = [
-                doubt or (BEYOND if out else "") for doubt, out in zip(own, is_beyond(band, designs), strict=True)
-            ]
-        answered, changed = np.isin(notes, ["", BEYOND]), designs.parts != self.start.parts
-        level = _BY_ONE_ANSWER / max(1, answered.sum())
-        proven = (answered & (2 * ndtr(-np.abs(effect) / (deviation + 1e-300)) < level)).any(axis=1)
-        matters = (holm(fitted.history.idle.ravel()) < _BY_LINES).reshape(fitted.history.idle.shape).any(axis=0)
+        idle = self.fitted.history.idle
+        level = _BY_ONE_ANSWER / max(1, np.count_nonzero(~np.isnan(effect)))
+        proven = (2 * ndtr(-np.abs(effect) / (deviation + 1e-300)) < level).any(axis=1)
+        matters = (holm(idle.ravel()) < _BY_LINES).reshape(idle.shape).any(axis=0)
         matters |= changed[proven & (changed.sum(axis=1) == 1)].any(axis=0)
-        quantile = np.where(proven | (changed & matters).any(axis=1), ndtri((1 + CONFIDENCE) / 2), -ndtri(level / 2))
-        return effect, quantile[:, None] * deviation, notes
+        return np.where(proven | (changed & matters).any(axis=1), ndtri((1 + CONFIDENCE) / 2), -ndtri(level / 2))
 
 
 def _check_answerable(fitted: FittedModel) -> None:

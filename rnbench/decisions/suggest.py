@@ -1,32 +1,33 @@
 """What to build next."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 from threadpoolctl import threadpool_limits
 
-from rnbench.data import Array
-from rnbench.data.schema import OVERALL
+from rnbench.data import Array, Schema
+from rnbench.data.schema import OVERALL, OVERALL_A
 from rnbench.decisions.choices import SAME, Freedom, best_changes, variants_of
-from rnbench.decisions.doubts import NOT_SEPARATE, doubts
+from rnbench.decisions.doubts import is_estimable
 from rnbench.decisions.learning import most_telling
 from rnbench.decisions.passing import Passing
 from rnbench.decisions.proposals import place_of
 from rnbench.decisions.question import Question
 from rnbench.errors import InputError, unknown
 from rnbench.importers.target_curves import Limit, LimitSource
-from rnbench.inference.intervals import CONFIDENCE
 from rnbench.inference.model_file import FittedModel, load_model
-from rnbench.names import key
+from rnbench.names import key, listed
 
 GOALS = ("quiet", "learn")
 MOST_SUGGESTED = 100
 WITHIN_THE_BUILDS = Freedom()
+NO_IMPROVEMENT = "No change that these builds can estimate is predicted to be an improvement."
 _LEAST_GAIN = 0.05  # dB, for which a further part is worth changing
+_LEAST_PROBABILITY_GAIN = 0.02  # about the sampling error of a probability from 1,000 draws
 _SOFTNESS = 0.5  # dB: a point of a limit that comes this near to the worst still counts
 
 
@@ -36,6 +37,7 @@ def suggest(
     *,
     build: str | None = None,
     band: str | None = None,
+    target: str | Iterable[str] = (),
     limit: LimitSource | None = None,
     change: int | None = None,
     count: int = 5,
@@ -48,8 +50,11 @@ def suggest(
     """Builds to make next, a row for each, best first. They stay within the range of parts that was built.
 
     Each has a column for every part, with its factor on the `start` build; the number of `changes`; the `effect` on
-    the band in dB, averaged over the targets, with its 90 % interval `low` to `high`; and the effect on every band of
-    every target. With a limit it has the `probability` of passing everywhere, and the least `margin`.
+    the band in dB, averaged over the chosen targets, with its 90 % interval `low` to `high`; and the effect on
+    every band of every target. With a limit it has the `probability` of passing everywhere, and the least `margin`.
+
+    The goal `quiet` lists only improvements for which `whatif` gives a number, so the table may be empty. The goal
+    `learn` also lists other builds, whose effects are NaN.
 
     Args:
         model: What `fit` returned, or its file.
@@ -58,6 +63,7 @@ def suggest(
         build: The build that the changes start from. By default the average, or, if parts came in a few variants,
             the build nearest to it.
         band: The band to make quiet. By default, the overall level.
+        target: The target or targets to make quiet. By default, all that measure sound, or else all of them.
         limit: A target curve or band limits, as a file, a table or `{band: level}`, to pass in place of that.
         change: The most parts that may change.
         count: How many builds to suggest.
@@ -68,8 +74,12 @@ def suggest(
         plugins: Files that register the model, if it is a user's own.
     """
     fitted, freedom = load_model(model, plugins), Freedom(hold, bounds or {}, beyond)
-    search = SetSearch(buildable_question(fitted, build, at), band=band, limit=limit, change=change, freedom=freedom)
-    return search.suggestions(goal, count)[0]
+    question = buildable_question(fitted, build, at)
+    search = SetSearch(question, band=band, target=target, limit=limit, change=change, freedom=freedom)
+    best, _ = search.suggestions(goal, count)
+    if best.empty:
+        logging.getLogger(__name__).warning(NO_IMPROVEMENT)
+    return best
 
 
 class SetSearch:
@@ -80,6 +90,7 @@ class SetSearch:
         question: Question,
         *,
         band: str | None = None,
+        target: str | Iterable[str] = (),
         limit: LimitSource | Limit | None = None,
         change: int | None = None,
         freedom: Freedom = WITHIN_THE_BUILDS,
@@ -88,12 +99,18 @@ class SetSearch:
         self.fitted, self.start, self.variants = fitted, question.start, question.variants
         if change is not None and change < 1:
             raise InputError(f"At most {change} parts may change, which leaves nothing to suggest. Allow 1 or more.")
-        names = [own.name for _, own in fitted.schema.target_bands]
-        known = list(dict.fromkeys(names))
-        self.band = names[-1] if band is None or key(band) == OVERALL else known[place_of("band", band, known)]
-        self.judged = [index for index, name in enumerate(names) if name == self.band]
+        self.judged = _judged_bands(fitted.schema, band, [target] if isinstance(target, str) else list(target))
+        self.band = " and ".join(sorted(set(fitted.band_table()["band"][self.judged])))
         self.passing = None if limit is None else Passing(question, limit)
         self.most, self.freedom = change or len(fitted.about.parts), freedom
+
+    @property
+    def objective(self) -> str:
+        """The band and the targets that the `effect` refers to, in words."""
+        targets = list(self.fitted.band_table()["target"][self.judged])
+        if len(self.fitted.schema.targets) == 1:
+            return self.band
+        return f"{self.band} at {targets[0]}" if len(targets) == 1 else f"{self.band}, averaged over {listed(targets)}"
 
     def suggestions(self, goal: str, count: int) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The table of `suggest`, and for the goal `quiet` the best set for each number of changes."""
@@ -109,10 +126,12 @@ class SetSearch:
                 relevance = history.metrics[self.judged, 0].sum(axis=0)
                 table = self._table(most_telling(built - start, allowed, relevance.diagonal(), self.most, count))
                 return table, table[:0]
-            found = best_changes(self._shortfall if self.passing else self._loudness, allowed, self.most, _LEAST_GAIN)
-            found = found[told] if (told := self._can_tell(found)).any() else found
-            best_of_size = np.unique(np.count_nonzero(found, axis=1), return_index=True)[1]
-            table = self._table(found[np.union1d(best_of_size, np.arange(len(found))[: 2 * count])])
+            candidates = self._estimable_changes(allowed)
+            best_of_size = np.unique(np.count_nonzero(candidates, axis=1), return_index=True)[1]
+            candidates = candidates[np.union1d(best_of_size, np.arange(len(candidates))[: 2 * count])]
+            # The first row is the start itself, which every suggestion must improve on.
+            table = self._table(np.vstack([np.zeros(len(allowed)), candidates]))
+        table = table[self._is_improvement(table, table.iloc[0])]
         order = ["probability", "margin"] if self.passing else ["effect"]
         table = table.sort_values(order, ascending=not self.passing, ignore_index=True)
         return table[:count], table.drop_duplicates("changes").sort_values("changes", ignore_index=True)
@@ -129,11 +148,42 @@ class SetSearch:
         factors = table.iloc[:, : len(about.parts)].to_numpy()
         return [[change(part, factor) for part, factor in enumerate(row) if factor != 1] for row in factors]
 
-    def _can_tell(self, changes: Array) -> Array:
-        """Whether each set leaves alone, or changes together, any parts that have only ever changed together."""
-        band, designs = self.variants.band(self.judged[0]), self.start.changed(changes)
-        notes = doubts(band, self.fitted.about.parts, self.start, designs, in_pairs=True)
-        return np.asarray(np.array(notes) != NOT_SEPARATE)
+    def _estimable_changes(self, allowed: list[Array]) -> Array:
+        """Search for the best sets of changes for which `whatif` gives numbers, `[sets, parts]`, the best first."""
+        cost = self._shortfall if self.passing else self._loudness
+        candidates = best_changes(cost, allowed, self.most, _LEAST_GAIN)
+        estimable = self._is_estimable(candidates)
+        if estimable.all():
+            return candidates
+        # A confounded part can crowd the others out of the search. So the parts that are estimable alone get their own.
+        estimable_alone = self._is_estimable(np.eye(len(allowed)))
+        remaining = [levels if alone else levels[:0] for levels, alone in zip(allowed, estimable_alone, strict=True)]
+        if any(map(len, remaining)):
+            candidates = np.vstack([candidates, best_changes(cost, remaining, self.most, _LEAST_GAIN)])
+        candidates = candidates[self._is_estimable(candidates)]
+        if not len(candidates):
+            return candidates
+        candidates = candidates[np.argsort(cost(candidates), kind="stable")]
+        best_for_their_parts = np.unique(candidates != 0, axis=0, return_index=True)[1]
+        return candidates[np.sort(best_for_their_parts)]
+
+    def _is_estimable(self, changes: Array) -> Array:
+        notes = self.question.notes(self.start.changed(changes))
+        return np.asarray(is_estimable(notes[:, self._deciding]).all(axis=1))
+
+    @property
+    def _deciding(self) -> list[int]:
+        """The indices of the `target_bands` that decide between suggestions: the judged, and those under a limit."""
+        limited = self.passing.limit.target if self.passing else []
+        bands = enumerate(self.fitted.schema.target_bands)
+        return [index for index, (target, _) in bands if index in self.judged or target in limited]
+
+    def _is_improvement(self, table: pd.DataFrame, start: "pd.Series[Any]") -> "pd.Series[bool]":
+        if not self.passing:
+            return table["effect"] <= -_LEAST_GAIN
+        gains_margin = table["margin"] >= start["margin"] + _LEAST_GAIN
+        probability_gain = table["probability"] - start["probability"]
+        return (probability_gain >= _LEAST_PROBABILITY_GAIN) | (gains_margin & (probability_gain >= 0))
 
     def _loudness(self, changes: Array) -> Array:
         designs = self.start.changed(changes)
@@ -150,26 +200,46 @@ class SetSearch:
 
     def _table(self, changes: Array) -> pd.DataFrame:
         fitted, designs = self.fitted, self.start.changed(changes)
-        effects, deviations = self.variants.effects(self.start, designs)
-        notes = self.question.answers(designs)[2][:, self.judged[0]]
-        effect = effects[:, self.judged].mean(axis=1)
-        margin = ndtri((1 + CONFIDENCE) / 2) * deviations[:, self.judged].mean(axis=1)
+        answers = self.question.answers(designs, separately=True)
+        effect = answers.effect[:, self.judged].mean(axis=1)
+        margin = answers.margin[:, self.judged].mean(axis=1)
+        notes = answers.note[:, self._deciding]
+        estimable = is_estimable(notes).all(axis=1)
         own: dict[str, Any] = {"effect": effect, "low": effect - margin, "high": effect + margin}
         if self.passing:
-            own["probability"] = [self.passing.probability(designs.take([row])) for row in range(len(designs))]
-            own["margin"] = self.passing.margins(designs).min(axis=(1, 2))
+            probabilities = [self.passing.probability(designs.take([row])) for row in range(len(designs))]
+            own["probability"] = np.where(estimable, probabilities, np.nan)
+            own["margin"] = np.where(estimable, self.passing.margins(designs).min(axis=(1, 2)), np.nan)
         own |= {"changes": np.count_nonzero(changes, axis=1), "start": self.question.start_name}
-        own["note"] = [self._built_as(parts) or note for parts, note in zip(designs.parts, notes, strict=True)]
-        own |= dict(zip(band_columns(fitted), effects.T, strict=True))
+        own["note"] = list(map(self._note, designs.parts, notes))
+        own |= dict(zip(band_columns(fitted), answers.effect.T, strict=True))
         factors = {
             f"part {name}" if name in own else name: 10 ** (part / 20)
             for name, part in zip(fitted.about.parts, changes.T, strict=True)
         }
         return pd.DataFrame(factors | own)
 
-    def _built_as(self, parts: Array) -> str:
+    def _note(self, parts: Array, notes: Array) -> str:
+        """Say why a design has no estimate, or else which build had its parts, or that it is an extrapolation."""
+        if not is_estimable(notes).all():
+            return str(min(notes[~is_estimable(notes)]))
         same = np.flatnonzero((np.abs(self.fitted.history.settings - parts) <= SAME).all(axis=1))
-        return f"the parts of {self.fitted.about.builds[same[0]]}" if len(same) else ""
+        return f"the parts of {self.fitted.about.builds[same[0]]}" if len(same) else str(max(notes))
+
+
+def _judged_bands(schema: Schema, band: str | None, targets: list[str]) -> list[int]:
+    """Return the indices of the `target_bands` whose mean level is to be lowered."""
+    names = [target.name for target in schema.targets]
+    # A target's last band is its overall level, which is A-weighted for sound and for nothing else.
+    overall = {target: index for index, (target, _) in enumerate(schema.target_bands)}
+    sound = [target for target, index in overall.items() if schema.target_bands[index][1].name == OVERALL_A]
+    chosen = {place_of("target", name, names) for name in targets} or set(sound) or set(overall)
+    if band is None or key(band) == OVERALL:
+        return [index for target, index in overall.items() if target in chosen]
+    offered = {index: entry.name for index, (target, entry) in enumerate(schema.target_bands) if target in chosen}
+    known = list(dict.fromkeys(offered.values()))
+    wanted = known[place_of("band", band, known)]
+    return [index for index, name in offered.items() if name == wanted]
 
 
 def band_columns(fitted: FittedModel) -> list[str]:

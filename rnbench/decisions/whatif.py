@@ -1,7 +1,8 @@
 """What changing parts and factors would do at each target: to the band levels, the spectrum, and passing a limit."""
 
+import copy
+import logging
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from rnbench.data import Array
-from rnbench.decisions.doubts import BEYOND
+from rnbench.decisions.doubts import is_estimable
 from rnbench.decisions.passing import Passing
 from rnbench.decisions.proposals import factor_values, part_factors
 from rnbench.decisions.question import Question
 from rnbench.importers.target_curves import Limit, LimitSource
+from rnbench.inference.circumstances import ORDER
 from rnbench.inference.intervals import variant_margins
 from rnbench.inference.model_file import FittedModel, load_model
 
@@ -40,7 +42,11 @@ def whatif(
         set: A new value for each factor to change, as in `{"Tyre": "B", "Pressure": 2.2}`.
         at: Tested conditions to answer for, as in `{"speed": 80}`. By default, the average of them all.
     """
-    return Variant(model, scale, build=build, set=set, at=at).effects()
+    variant = Variant(model, scale, build=build, set=set, at=at)
+    effects = variant.effects()
+    if effects["note"].str.endswith(ORDER).any():
+        logging.getLogger(__name__).warning(variant.test_order)
+    return effects
 
 
 class Variant(Question):
@@ -57,7 +63,7 @@ class Variant(Question):
         plugins: Iterable[str | Path] = (),
     ) -> None:
         super().__init__(fitted := load_model(model, plugins), build, at)
-        self.scale = part_factors(scale or {}, fitted.about.parts)
+        self.scale = part_factors(scale or {}, fitted.about.parts, fitted.history.settings - self.start.parts)
         self.values = factor_values(set or {}, fitted.schema, fitted.history.covariates)
         self.design = self.start.changed(self._in_db([self.scale]))
         self.design.covariates[:, list(self.values)] = list(self.values.values())
@@ -78,10 +84,10 @@ class Variant(Question):
             "factor": [own[0] if len(own := np.unique(list(each.values()))) == 1 else np.nan for each in scales],
         }
         with threadpool_limits(1):
-            answers = [own.T for own in self.answers(designs)]
+            answers = self.answers(designs)
         tables = []
-        for about, effect, margin, note in zip(self.fitted.band_table().to_dict("records"), *answers, strict=True):
-            effect = np.where(np.isin(note, ["", BEYOND]), effect, np.nan)
+        for index, about in enumerate(self.fitted.band_table().to_dict("records")):
+            effect, margin, note = answers.effect[:, index], answers.margin[:, index], answers.note[:, index]
             verdict = np.select([effect < -margin, effect > margin], [QUIETER, LOUDER], CANNOT_TELL)
             found = {
                 "effect": effect,
@@ -100,7 +106,7 @@ class Variant(Question):
         """A row for each `target` and line: its level at the `start`, and as `predicted` after the changes.
 
         `low` to `high` is a 90 % interval for the variant's spectrum, without the scatter of any one run. A `note` says
-        if the change is one that the builds cannot tell, or lies beyond them.
+        if the change lies beyond the builds, or why they cannot estimate it. In that case the prediction is NaN.
         """
         schema = self.fitted.schema
         with threadpool_limits(1):
@@ -109,21 +115,23 @@ class Variant(Question):
         lines = pd.MultiIndex.from_product(
             [[each.name for each in schema.targets], schema.freq], names=["target", "freq"]
         )
-        return lines.to_frame(index=False).assign(
-            start=start, predicted=predicted, low=predicted - margin, high=predicted + margin, note=self._note
+        table = lines.to_frame(index=False).assign(
+            start=start, predicted=predicted, low=predicted - margin, high=predicted + margin
         )
+        return self._with_notes(table, ["predicted", "low", "high"])
 
     def against(self, limit: LimitSource | Limit) -> pd.DataFrame:
         """A row for each target and set of conditions that a limit holds for.
 
         It has the `probability` that one run of the variant passes, the `margin` in dB by which its predicted level
         stays under the limit where it comes nearest, and that `worst` point with its `worst_freq`. The starting build's
-        are `start_probability` and `start_margin`. The `note` is as in `spectra`.
+        are `start_probability` and `start_margin`. The `note` is as in `spectra`, and so are the missing values.
         """
         with threadpool_limits(1):
             passing = Passing(self, limit)
             before, after = (passing.table(own) for own in (self.start, self.design))
-        return after.assign(start_probability=before["probability"], start_margin=before["margin"], note=self._note)
+        table = after.assign(start_probability=before["probability"], start_margin=before["margin"])
+        return self._with_notes(table, ["probability", "margin", "worst", "worst_freq"])
 
     def page(self, limit: LimitSource | Limit | None = None) -> str:
         """One offline HTML page for a design review, which `whatif --out page.html` writes. Save it as UTF-8."""
@@ -131,21 +139,37 @@ class Variant(Question):
 
         has_spectra = self.fitted.unbuilt is not None
         passing = Passing(self, limit) if has_spectra and limit is not None else None
+        drawn = self if is_estimable(np.array(list(self._notes.values()))).all() else self._unchanged()
         review = Review(
             self,
-            self.design,
+            drawn.design,
             self.changes,
+            draws_changes=bool(drawn.changes),
             effects=self.effects() if self.changes else None,
             ranking=self.effects(ranking=True),
-            spectra=self.spectra() if has_spectra else None,
+            spectra=drawn.spectra() if has_spectra else None,
             passing=passing,
-            against=self.against(passing.limit) if passing else None,
+            against=drawn.against(passing.limit) if passing else None,
         )
         return review_page(review)
 
-    @cached_property
-    def _note(self) -> str:
-        return str(self.answers(self.design)[2][0, -1]) if self.changes else ""
+    def _unchanged(self) -> "Variant":
+        variant = copy.copy(self)
+        variant.scale, variant.values, variant.design = {}, {}, self.start
+        return variant
+
+    @property
+    def _notes(self) -> dict[str, str]:
+        """The note on the changes, by the name of each target."""
+        targets = self.fitted.band_table()["target"]
+        notes = self.notes(self.design)[0] if self.changes else [""] * len(targets)
+        return dict(zip(targets, notes, strict=True))
+
+    def _with_notes(self, table: pd.DataFrame, predictions: list[str]) -> pd.DataFrame:
+        """Add each target's `note`, and blank the columns of `predictions` where `whatif` gives no effect."""
+        notes = table["target"].map(self._notes).fillna("")
+        estimable = is_estimable(notes.to_numpy())
+        return table.assign(**{column: table[column].where(estimable) for column in predictions}, note=notes)
 
     @property
     def _set(self) -> list[str]:

@@ -1,6 +1,6 @@
 """How one band's level depends on the design, learnt from the builds' levels. No response is held fixed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,11 +19,13 @@ _MISTAKEN = "the drift that a model took for the parts' doing"
 class Designs:
     """Variants: their `parts[variants, parts]` in dB about the mean build, and their `covariates`.
 
-    A covariate that is NaN stands for the average of the tested ones.
+    A covariate that is NaN stands for the average of the tested ones. The variants' tables are those of `build`, an
+    index into the model's builds, scaled to the levels in `parts`. Without a `build` the mean tables are scaled.
     """
 
     parts: Array
     covariates: Array
+    build: int | None = None
 
     @classmethod
     def of_builds(cls, history: History, schema: Schema) -> Self:
@@ -40,11 +42,11 @@ class Designs:
         return len(self.parts)
 
     def take(self, rows: Array | list[int]) -> Self:
-        return type(self)(self.parts[rows], self.covariates[rows])
+        return replace(self, parts=self.parts[rows], covariates=self.covariates[rows])
 
     def changed(self, changes: Array) -> Self:
         """This one design after each of the `changes[variants, parts]` in dB."""
-        return type(self)(self.parts + changes, self.covariates.repeat(len(changes), axis=0))
+        return replace(self, parts=self.parts + changes, covariates=self.covariates.repeat(len(changes), axis=0))
 
 
 class BandEffects:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +10,23 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rnbench import __version__
-from rnbench.data import Samples, fitness
+from rnbench.data import Array, Samples, fitness
 from rnbench.data.parts import part_channels
 from rnbench.data.protocols import ByFamily, Split
 from rnbench.data.splits import FOLDS
-from rnbench.errors import InputError, describe
+from rnbench.errors import InputError, reported_as_input_error
+from rnbench.inference.build_order import with_neutral_build_names
 from rnbench.inference.history import History, unclear_parts
 from rnbench.inference.model_file import Description, FittedModel, HeldOut, Training, probe_lines, typical_prediction
 from rnbench.inference.trial import Trial
-from rnbench.learners.predictors import Predictor
+from rnbench.learners.contract import Recipe
+from rnbench.learners.predictors import Predictor, State
 from rnbench.models.paths.contributions import contributions
 from rnbench.outputs import Outputs
 from rnbench.planning.fits import Fit
 from rnbench.planning.jobs import make_jobs, workers_that_fit
 from rnbench.planning.recipes import make_recipe
-from rnbench.planning.sources import load_training_data, source_name
+from rnbench.planning.sources import load_data, source_name, training_data
 from rnbench.planning.suite import load_suites
 from rnbench.plugins import load_plugins, running
 from rnbench.registry import JUDGING, Model
@@ -64,7 +67,9 @@ def fit(
     outputs = Outputs("fit", [source_name(data)], force)
     if out is not None:
         outputs.check(Path(out))
-    measured = load_training_data(data)
+    given = load_data(data)
+    named = training_data(given)
+    measured, build_names = with_neutral_build_names(named)
     if reason := recipe.learner.cannot_run_on(measured):
         raise InputError(f"The model {model} cannot run on {measured.name}: {reason}.")
     samples = recipe.learner.shown(measured)
@@ -75,19 +80,18 @@ def fit(
         for n in range(ByFamily.possible_splits(samples, FOLDS))
     ]
     final = Fit(samples.fingerprint, recipe, Split(JUDGING, FOLDS, seed, holds_out=False))
-    try:
-        with running([recipe.code]), threadpool_limits(1):
-            *tried, predictor = _train([*trials, *by_family, final], samples, workers)
-            trial = Trial(samples, trials, by_family, tried)
-            driven, state, unbuilt = trial.driven(), predictor.state(), trial.unbuilt(predictor)
-            without_cross = trial.without_cross()
-            by_part = contributions(measured)
-            mean, history = np.nanmean(samples.X, axis=0), History.of(samples)
-            typical = typical_prediction(predictor, mean, samples.schema)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"The model {model} failed: {describe(error)}") from error
+    what_failed = f"The model {model} failed"
+    runs_user_code = _runs_user_code(recipe)
+    with running([recipe.code]), threadpool_limits(1), reported_as_input_error(what_failed, runs_user_code=False):
+        with reported_as_input_error(what_failed, runs_user_code):
+            trained = _train([*trials, *by_family, final], samples, workers)
+        *tried, predictor = (_GuardedPredictor(member, what_failed, runs_user_code) for member in trained)
+        trial = Trial(samples, trials, by_family, tried)
+        driven, state, unbuilt = trial.driven(), predictor.state(), trial.unbuilt(predictor)
+        without_cross = trial.without_cross()
+        by_part = contributions(measured)
+        mean, history = np.nanmean(samples.X, axis=0), History.of(samples)
+        typical = typical_prediction(predictor, mean, samples.schema)
     about = Description(
         model=recipe.name,
         options=dict(recipe.options),
@@ -96,14 +100,19 @@ def fit(
         rnbench=__version__,
         data=repr(samples),
         simulated=samples.simulated,
-        builds=samples.builds.tolist(),
+        builds=build_names,
         families=sorted(set(samples.family.tolist()) - {""}),
         parts=list(part_channels(samples.schema)),
         parts_tell_builds=samples.parts_tell_builds,
         unanswerable=unclear_parts(samples),
         notes=fitness.notes(samples),
-        findings=fitness.findings(samples),
+        findings=fitness.findings(named),
         channels=samples.channels,
+        linear_units={
+            original.name: original.unit
+            for original, converted in zip(given.channels, samples.channels, strict=True)
+            if original != converted
+        },
         targets=samples.targets,
         freq=samples.freq.tolist(),
         bands=samples.schema.bands_by_target,
@@ -120,6 +129,31 @@ def fit(
     if out is not None:
         outputs.write({Path(out): fitted.file()})
     return fitted
+
+
+@dataclass(frozen=True)
+class _GuardedPredictor:
+    """Reports a failure of the user's model as bad input, and only that."""
+
+    predictor: Predictor
+    what_failed: str
+    runs_user_code: bool
+
+    def predict(self, samples: Samples) -> Array:
+        with reported_as_input_error(self.what_failed, self.runs_user_code):
+            return self.predictor.predict(samples)
+
+    def state(self) -> State:
+        with reported_as_input_error(self.what_failed, self.runs_user_code):
+            return self.predictor.state()
+
+
+def _runs_user_code(recipe: Recipe) -> bool:
+    """Whether the recipe has a plugin, or passes the user's own values to a built-in factory."""
+    model = recipe.learner.model
+    has_plugin = not all(component.built_in for component in (model, recipe.loss, recipe.augmentation))
+    changes_model = any(value != model.defaults.get(name) for name, value in recipe.options.items())
+    return has_plugin or changes_model or bool(recipe.settings.loss.options or recipe.settings.augmentation.options)
 
 
 def _train(fits: Sequence[Fit], samples: Samples, workers: int) -> list[Predictor]:

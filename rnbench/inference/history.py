@@ -9,11 +9,11 @@ import pandas as pd
 from rnbench.data import Array, Samples, Schema
 from rnbench.data.covariates import Covariate
 from rnbench.data.gaps import filled
-from rnbench.data.parts import part_channels, part_levels
+from rnbench.data.parts import design_channels, part_channels, part_levels
 from rnbench.data.units import could_be_levels
+from rnbench.inference.build_order import build_times
 from rnbench.inference.circumstances import ORDER, Circumstances, factor_by_build
 from rnbench.inference.relevance import idle_p_values
-from rnbench.names import natural
 
 FEWEST_BUILDS = 5
 _DB_LIKE = 3.0  # a part's usual standard deviation
@@ -42,7 +42,7 @@ class History:
 
     settings: Array  # [builds, parts], about the mean build
     centre: Array  # [parts]: that mean
-    time: Array  # [builds]: the date of testing, or else the place of its name among the others
+    time: Array  # [builds]: as `build_times` gives them
     build: Array  # [runs]
     flat: Array  # the channels that hold one number for each run, as when a speed or a tyre is given as a channel
     covariates: Array  # [runs, covariates and then flat channels]
@@ -50,6 +50,7 @@ class History:
     excitation: Array  # [runs, targets]: how hard the run drove all the responses alike
     metrics: Array  # [target_bands, views, parts, parts]: which changes of parts move the band's lines
     idle: Array  # [targets, parts]: the p-value against a part's doing nothing at all there
+    tables: Array  # [builds, design channels, lines]: the mean over each build's runs, in the channels' units
 
     @classmethod
     def of(cls, dataset: Samples) -> Self:
@@ -68,7 +69,10 @@ class History:
         is_flat = ~np.any(np.ptp(dataset.X, axis=2) > 0, axis=0) & (len(dataset.freq) > 1)
         is_flat &= [not (each.is_design or each.in_db or each.measures in _MOTIONS) for each in dataset.channels]
         flat, covariates = np.flatnonzero(is_flat), np.hstack([dataset.covariates, dataset.X[:, is_flat, 0]])
-        history = cls(settings, centre, time, build, flat, covariates, schema.all_levels(dataset.Y), *np.empty((3, 0)))
+        run_tables = dataset.X[:, design_channels(schema)]
+        tables = by_build(run_tables.reshape(len(dataset), -1)).reshape(len(names), *run_tables.shape[1:])
+        levels, unknown = schema.all_levels(dataset.Y), np.empty(0)
+        history = cls(settings, centre, time, build, flat, covariates, levels, unknown, unknown, unknown, tables)
         if min(len(np.unique(build[history.runs(index)])) for index in range(history.levels.shape[1])) < FEWEST_BUILDS:
             return cls(*np.empty((len(fields(cls)), 0)))
         moving = [channel.in_db and not channel.is_design for channel in dataset.channels]
@@ -114,15 +118,6 @@ class History:
             settings, np.hstack([settings[:, :0], *circumstances.between.values()]), y - common[:, None]
         )
         return responses.reshape(len(responses), -1) @ weights, np.array(metrics), idle
-
-
-def build_times(dataset: Samples) -> tuple[Array, bool]:
-    """When each build was tested, and whether that is a date. If most have none, it is the place of its name."""
-    names, seconds = dataset.builds.tolist(), np.where(np.isnat(dataset.date), np.nan, dataset.date.astype(float))
-    time = pd.Series(seconds).groupby(dataset.group).mean().to_numpy()
-    if np.isnan(time).mean() > 0.5 or np.nanmin(time) == np.nanmax(time):
-        return np.argsort(sorted(range(len(time)), key=lambda index: natural(names[index]))).astype(float), False
-    return time, True
 
 
 def blur(settings: Array) -> Array:

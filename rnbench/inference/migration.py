@@ -1,14 +1,17 @@
-"""Brings a model file of version 1 to today's format, so that it predicts what it did."""
+"""Brings model files of earlier versions to today's format, so that they predict what they did."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from rnbench.data import Array, Band, Channel, Samples
+from rnbench.data import Array, Band, Channel, Samples, Schema
+from rnbench.data.parts import design_channels, part_levels
 from rnbench.data.schema import OVERALL_A, band_of, is_resolved
 from rnbench.data.units import could_be_levels
+from rnbench.inference.build_order import running_numbers
 from rnbench.inference.widening import Widening
 from rnbench.learners.supplies import Preparation
 from rnbench.models.states import prefixed, section
@@ -25,12 +28,16 @@ _OPTIONS: dict[str, Any] = {
     "afw-cnn": _SHORT_FILTERS | {"dropout": 0.4, "gate": True},
 }
 _ONE_TERM = {"ridge": Linear, "pls": Linear, "ridge-per-line": PerLine, "knn": Neighbours, "gp": Kernel}
+_SAME_LEVEL_DB = 1e-3  # allows for averaging runs before or after the conversion to dB
 
 
 def from_version_1(
     about: dict[str, Any], state: Mapping[str, Array], arrays: dict[str, Array]
 ) -> tuple[dict[str, Any], Mapping[str, Array], dict[str, Array]]:
-    """Today's description, state and other arrays. Version 1 stored a classical model as its objects' attributes."""
+    """Return the description, state and other arrays of version 2.
+
+    Version 1 stored a classical model as its objects' attributes.
+    """
     model = about["model"]
     if model == "auto":
         state = Fitted(
@@ -91,6 +98,29 @@ def from_version_1(
         "driven/widening", vars(Widening(np.zeros(len(mean.channels)), np.zeros(2), np.full(2, np.nan), *drifts))
     )
     return about, state, arrays | {"training/rows": np.empty(0), "training/covariates": np.empty((2, 0))}
+
+
+def from_version_2(about: dict[str, Any], state: Mapping[str, Array], arrays: dict[str, Array]) -> dict[str, Array]:
+    """Return the arrays of version 3, which adds each build's own tables and takes no test order from other names.
+
+    Version 2 kept whole runs of up to 200 builds. A build is recognised among them by the levels of its parts. Any
+    other build gets the mean tables.
+    """
+    if not len(arrays["history/build"]):
+        return arrays | {"history/tables": np.empty(0)}
+    schema = Schema(tuple(Channel(**channel) for channel in about["channels"]), (), np.array(about["freq"]), ())
+    runs = state["preparation/known/X"]
+    run_builds = state["preparation/known/group"]
+    kept = pd.DataFrame(runs.reshape(len(runs), -1)).groupby(run_builds).mean().to_numpy().reshape(-1, *runs.shape[1:])
+    kept_levels = part_levels(schema, kept)
+    tables = []
+    for levels in arrays["history/settings"] + arrays["history/centre"]:
+        matches = np.flatnonzero(np.all(np.abs(kept_levels - levels) < _SAME_LEVEL_DB, axis=1))
+        inputs = kept[matches[0]] if len(matches) else arrays["training/mean"]
+        tables.append(inputs[design_channels(schema)])
+    has_dates = np.isfinite(arrays["driven/widening/period"]).all()
+    has_order = has_dates or running_numbers(about["builds"]) is not None
+    return arrays | {"history/tables": np.array(tables), "history/time": arrays["history/time"] * has_order}
 
 
 def _bands(target: Channel, freq: Array) -> list[Band]:

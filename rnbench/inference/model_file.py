@@ -18,8 +18,9 @@ from threadpoolctl import threadpool_limits
 from rnbench import atomic, registry
 from rnbench.data import Array, Band, Channel, Samples, Schema
 from rnbench.data.covariates import Covariate
-from rnbench.errors import InputError, describe
+from rnbench.errors import InputError, describe, reported_as_input_error
 from rnbench.inference.history import History
+from rnbench.inference.migration import from_version_1, from_version_2
 from rnbench.inference.widening import Widening
 from rnbench.learners import learner_for
 from rnbench.learners.predictors import Predictor, State, agree, finite_predictions
@@ -29,7 +30,7 @@ from rnbench.models.paths.contributions import Contributions
 from rnbench.models.states import prefixed, section
 from rnbench.plugins import load_plugins
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SPECTRUM = "spectrum"
 _KEY = "rnbench"
 
@@ -52,6 +53,7 @@ class Description(pydantic.BaseModel):
     notes: list[str] = []
     findings: list[str] = []
     channels: tuple[Channel, ...]
+    linear_units: dict[str, str] = {}  # the original unit of each channel that was converted to dB, by its name
     targets: tuple[Channel, ...]
     freq: list[float]
     bands: tuple[tuple[Band, ...], ...]  # by target
@@ -185,6 +187,13 @@ class FittedModel:
         """Some of its training runs."""
         return known_rows(self.state, self.schema)
 
+    @property
+    def test_order(self) -> str:
+        """Where the order of testing came from, which what-if answers allow for. Empty if it is not known."""
+        if len(np.unique(self.history.time)) < 2:
+            return ""
+        return "the dates" if np.isfinite(self.driven.widening.period).all() else "the numbers in the builds' names"
+
     def band_table(self) -> pd.DataFrame:
         """A row for each of the `target_bands`: its `target`, its name as `band`, and `freq_low` and `freq_high`."""
         rows = [
@@ -196,10 +205,9 @@ class FittedModel:
         """Predictions `[rows, targets, lines]` for samples of the model's own `schema`."""
         with threadpool_limits(1):
             predictor = self._predictor
-            try:
+            what_failed = f"The model {self.about.model} failed on these inputs"
+            with reported_as_input_error(what_failed, runs_user_code=not self.about.built_in):
                 return finite_predictions(predictor, samples)
-            except Exception as error:
-                raise InputError(f"The model {self.about.model} failed on these inputs: {describe(error)}") from error
 
     def unbuilt_spectra(self, samples: Samples) -> Array:
         """As `spectra`, from the samples' design inputs alone."""
@@ -285,9 +293,9 @@ def load_model(source: str | Path | FittedModel, plugins: Iterable[str | Path] =
         about = header["about"]
         state: State = {name.removeprefix("state/"): arrays[name] for name in arrays if name.startswith("state/")}
         if header["version"] == 1:
-            from rnbench.inference.migration import from_version_1
-
             about, state, arrays = from_version_1(about, state, arrays)
+        if header["version"] <= 2:
+            arrays = from_version_2(about, state, arrays)
         sections = {
             name: kind(**{field.name: arrays[f"{name}/{field.name}"] for field in fields(kind)})
             for name, kind in _SECTIONS.items()

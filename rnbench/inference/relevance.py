@@ -19,12 +19,14 @@ def idle_p_values(settings: Array, others: Array, y: Array) -> Array:
     rng = np.random.default_rng(0)
     kept = rng.permutation(len(y))[:_MOST_BUILDS]
     settings, others, y = settings[kept], others[kept], gaussian_filter1d(y[kept], _REACH)
+    # Every part is tested against the same random directions, so the order of the parts does not matter.
+    directions = rng.normal(size=(_DRAWS, len(y)))
     found = np.ones(settings.shape[1])
     for part, own in enumerate(settings.T):
         free = null_space(np.column_stack([np.ones(len(y)), np.delete(settings, part, axis=1), others]).T, rcond=1e-6)
         if free.shape[1] >= _FEWEST_DIRECTIONS:
             lines = _unit((free.T @ y).T)
-            tried = _unit(np.vstack([own @ free, rng.normal(size=(_DRAWS, free.shape[1]))]))
+            tried = _unit(np.vstack([own, directions]) @ free)
             leaning = np.vecdot(tried @ (lines.T @ lines), tried)
             found[part] = np.mean(leaning >= leaning[0])
     return found

@@ -1,6 +1,7 @@
 """Variants that have not been built: their band levels, and the spectra that go with those."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import softmax
 
 from rnbench.data import Array, Samples, Schema
-from rnbench.data.parts import part_channels, part_levels
+from rnbench.data.parts import design_channels, part_channels, part_levels
 from rnbench.data.spectra import power_sum
 from rnbench.inference.effects import BandEffects, Designs
 from rnbench.inference.model_file import FittedModel
@@ -27,7 +28,7 @@ class Variants:
     def __init__(self, fitted: FittedModel, at: Mapping[int, float], chosen: Array) -> None:
         self.fitted, self.at, self.chosen = fitted, at, chosen
         self.average = Designs.average(fitted.history, fitted.schema)
-        self._surface, self._predicted = cache(self._fit_surface), dict[bytes, Array]()
+        self._surface, self._predicted = cache(self._fit_surface), dict[tuple[int | None, bytes], Array]()
 
     def effects(self, start: Designs, designs: Designs) -> tuple[Array, Array]:
         """The changes from the one `start`, `[designs, target_bands]`, and their standard deviations.
@@ -57,8 +58,10 @@ class Variants:
         return self._surface(index, True)
 
     def samples(self, designs: Designs) -> Samples:
-        """With the mean build's tables, scaled. Their responses are not known."""
+        """Return the designs as samples with their scaled tables. Their responses are not known."""
         schema, X = self.fitted.schema, self.fitted.training.mean[None].repeat(len(designs), axis=0)
+        if designs.build is not None:
+            X[:, design_channels(schema)] = self.fitted.history.tables[designs.build]
         shifts = self.fitted.history.centre + designs.parts - part_levels(schema, X[:1])
         for channels, shift in zip(part_channels(schema).values(), shifts.T[..., None], strict=True):
             for index in channels:
@@ -73,11 +76,13 @@ class Variants:
 
     def spectra_under(self, designs: Designs, settings: Array) -> Array:
         """`[designs, settings, targets, lines]`, under each of some conditions `settings[settings, covariates]`."""
-        each = [Designs(designs.parts, np.where(np.isnan(own), designs.covariates, own)) for own in settings]
+        each = [replace(designs, covariates=np.where(np.isnan(own), designs.covariates, own)) for own in settings]
         return np.asarray(np.stack(list(map(self._modelled, each)), axis=1) + self.corrections(designs)[:, None])
 
     def corrections(self, designs: Designs) -> Array:
         """What the model's own spectra lack of each band's `effect`, which allows for drift and for other causes."""
+        # The correction depends on the parts' levels alone, so it keeps what the model makes of a table's shape.
+        designs = replace(designs, build=None)
         schema, spectra = self.fitted.schema, self._modelled(designs)
         wanted = schema.all_levels(self._modelled(self.average)) + self._band_by_band(self.average, designs)[0]
         target = np.array([index for index, _ in schema.target_bands])
@@ -100,7 +105,7 @@ class Variants:
 
     def _modelled(self, designs: Designs) -> Array:
         """Each design is predicted once, though every band asks."""
-        keys = [row.tobytes() for row in np.hstack([designs.parts, designs.covariates])]
+        keys = [(designs.build, row.tobytes()) for row in np.hstack([designs.parts, designs.covariates])]
         if new := [row for row, key in enumerate(keys) if key not in self._predicted]:
             spectra = self.fitted.unbuilt_spectra(self.samples(designs.take(new)))
             self._predicted |= zip((keys[row] for row in new), spectra, strict=True)

@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 from rnbench.data import Array, Samples
 from rnbench.data.families import families
 from rnbench.data.scaling import negligible, reciprocal
-from rnbench.inference.history import build_times
+from rnbench.inference.build_order import build_times
 from rnbench.models.terms import squared_distances
 
 _PROBED_LINES = 16
@@ -43,7 +43,7 @@ class Widening:
             for label in (known.block, families(samples)[np.isin(samples.sample, known.sample)])
         ]
         period = np.array([np.nanmin(time), np.nanmax(time)])
-        share = (time[build] - period[0]) / np.ptp(period)
+        share = (time[build] - period[0]) * reciprocal(np.ptp(period))
         slope, variance = _slopes(spectra.reshape(len(build), -1), share, build)
         # Neighbouring lines can tell a drift from chance. A band has only itself, so its slope is taken as it is.
         lines = gaussian_filter1d((slope**2 - variance).reshape(spectra.shape[1:]), 3.0).clip(0)

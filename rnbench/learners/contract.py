@@ -14,6 +14,7 @@ from rnbench.data import Array, Samples, Schema
 from rnbench.data.splits import FOLDS
 from rnbench.descriptions import described
 from rnbench.digests import digest
+from rnbench.errors import ModelError
 from rnbench.learners.predictors import Predictor, State, Supplied
 from rnbench.learners.supplies import Preparation, covariate_columns, plain_schema
 from rnbench.models.states import section
@@ -249,7 +250,7 @@ class Learner(ABC):
         copies, scaled_on = [], scaled_on.without_cross_spectra()
         for index, observed in enumerate(~np.isnan(task.train.Y[..., 0].T)):
             if not observed.any():
-                raise ValueError(f"no training build has the target {train.targets[index].name!r}")
+                raise ModelError(f"no training build has the target {train.targets[index].name!r}")
             own = train if self.fills_targets or observed.all() else train.take(np.flatnonzero(observed))
             rows = own.of_target(index), scaled_on.of_target(index)
             copies.append(

@@ -8,6 +8,7 @@ import numpy as np
 
 from rnbench.data import Array, Samples
 from rnbench.data.cross import CrossSpectra, as_real, from_real
+from rnbench.errors import ModelError
 from rnbench.models.paths.layout import NO_RUNS, usable
 
 
@@ -21,7 +22,7 @@ class Crossed:
         """For samples with one target, and the rows that have all of its cross-spectra."""
         rows, sensors = usable(train)
         if train.cross is None or not len(sensors):
-            raise ValueError(NO_RUNS)
+            raise ModelError(NO_RUNS)
         return cls(sensors := np.sort(sensors), train.cross.usual(rows, sensors)), rows
 
     def matrices(self, samples: Samples) -> Array:

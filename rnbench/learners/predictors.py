@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from rnbench.data import Array, Samples
+from rnbench.errors import ModelError
 from rnbench.learners.supplies import Preparation
 from rnbench.models.states import prefixed
 
@@ -56,7 +57,7 @@ def predictions(predictor: Predictor, samples: Samples) -> Array:
 
 def finite_predictions(predictor: Predictor, samples: Samples) -> Array:
     if not np.isfinite(Y := predictions(predictor, samples)).all():
-        raise ValueError("its predictions are not finite")
+        raise ModelError("its predictions are not finite")
     return Y
 
 

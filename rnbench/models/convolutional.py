@@ -2,13 +2,14 @@
 
 from torch import nn
 
+from rnbench.errors import ModelError
 from rnbench.models.layers import Conv, gates
 
 
 def cnn(channels: int, lines: int, targets: int = 1, *, filters: int, kernel: int) -> nn.Sequential:
     """The EINN paper's network. EINN itself is this network with another loss."""
     if lines < 4:
-        raise ValueError(f"pooling twice needs at least 4 lines, and the data has {lines}")
+        raise ModelError(f"pooling twice needs at least 4 lines, and the data has {lines}")
     return nn.Sequential(
         Conv(channels, filters, kernel),
         nn.ReLU(),

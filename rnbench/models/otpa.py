@@ -7,6 +7,7 @@ import numpy as np
 
 from rnbench.data import Array, Samples
 from rnbench.data.splits import FOLDS, grouped_split
+from rnbench.errors import ModelError
 from rnbench.models.paths.layout import NO_RUNS, Layout, usable
 from rnbench.models.paths.transfers import AS_THE_TARGET, TransferPaths, measured_inputs, power, target_shift
 
@@ -20,7 +21,7 @@ def otpa(train: Samples) -> TransferPaths:
     """
     rows, sensors = usable(train)
     if train.cross is None or not len(sensors):
-        raise ValueError(NO_RUNS)
+        raise ModelError(NO_RUNS)
     cross, layout = train.cross, Layout.of(train, np.sort(sensors), with_parts=False)
     X, y, sensors = measured_inputs(train), train.y + target_shift(train), layout.sensors
     # Singular values compare like with like, so each quantity has one scale.

@@ -8,7 +8,8 @@ from rnbench.data import Samples
 from rnbench.data.files import load_dataset
 from rnbench.data.fitness import check_fit_to_learn_from
 from rnbench.data.gaps import without_dead
-from rnbench.errors import InputError, describe
+from rnbench.data.part_units import with_parts_in_decibels
+from rnbench.errors import InputError, reported_as_input_error
 from rnbench.importers.quality import check_quality
 from rnbench.names import printable
 from rnbench.planning.recipes import checked_options
@@ -29,10 +30,9 @@ def load_data(source: str | Path | Choice | Samples) -> Samples:
         return load_dataset(choice.name)
     component = registry.get(registry.DataSource, choice.name)
     options = checked_options(component, choice.options)
-    try:
+    runs_user_code = not component.built_in or bool(options)
+    with reported_as_input_error(f"The dataset {choice.name!r} could not be made", runs_user_code):
         dataset = component.call(options=options)
-    except Exception as error:
-        raise InputError(f"The dataset {choice.name!r} could not be made: {describe(error)}") from error
     if not isinstance(dataset, Samples):
         raise InputError(f"The dataset {choice.name!r} is a {type(dataset).__name__}. Return an rnbench.Dataset.")
     return dataset.afresh().replace(name=choice.name)
@@ -56,8 +56,13 @@ def _from_manifest(path: str) -> Samples:
 
 
 def load_training_data(source: str | Path | Choice | Samples) -> Samples:
-    """As `load_data`, checked, with dead sensors missing. Data that cannot be learnt from honestly is refused."""
-    samples = without_dead(given := load_data(source))
+    """Load a dataset and prepare it with `training_data`."""
+    return training_data(load_data(source))
+
+
+def training_data(given: Samples) -> Samples:
+    """Convert the parts' tables to dB, mark dead sensors as missing, and refuse data that cannot be learnt from."""
+    samples = without_dead(with_parts_in_decibels(given))
     check_fit_to_learn_from(samples)
     if given.findings:  # an import has checked it
         return samples

@@ -146,3 +146,31 @@ def test_bad_input_is_explained(cli, small, arguments, message):
     assert result.exit_code == 2
     assert message in result.stderr
     assert rnbench.load_dataset("data.npz").fingerprint == small.fingerprint
+
+
+class Broken:
+    def fit(self, X, y):
+        pass
+
+    def predict(self, X):
+        raise KeyError("a slip in the plugin")
+
+
+def test_only_a_failure_of_the_users_code_is_reported_as_bad_input(small, monkeypatch):
+    def fail(*arguments, **options):
+        raise ZeroDivisionError("a fault in rnbench")
+
+    rnbench.estimator("broken")(Broken)
+    with pytest.raises(InputError, match="broken failed: KeyError"):
+        fit(small, "broken")
+    with pytest.raises(InputError, match="cnn"):
+        fit(small, "cnn", settings={"filters": -1})
+
+    monkeypatch.setattr("rnbench.models.auto.weights", fail)
+    with pytest.raises(ZeroDivisionError):
+        fit(small)
+
+    rnbench.estimator("tree")(Tree)
+    monkeypatch.setattr("rnbench.inference.fitting.History.of", fail)
+    with pytest.raises(ZeroDivisionError):
+        fit(small, "tree")

@@ -9,6 +9,7 @@ import pandas as pd
 from rnbench.decisions.doubts import BEYOND
 from rnbench.decisions.page.review import Review, condition_names
 from rnbench.decisions.page.sets import Sets
+from rnbench.decisions.suggest import NO_IMPROVEMENT
 from rnbench.names import listed
 from rnbench.reporting.html.paths import UNTESTED
 
@@ -33,9 +34,9 @@ def _passing(review: Review) -> Iterator[str]:
     if review.passing is None or review.against is None:
         return
     chance, where = _chance(review.passing.probability(review.design)), " everywhere" if len(review.against) > 1 else ""
-    if review.effects is not None and review.effects["effect"].isna().all():
+    if review.changes and not review.draws_changes:
         yield "These builds cannot tell what the changes do, and so not whether they would pass the limit."
-    if review.changes:
+    if review.draws_changes:
         before = _chance(review.passing.probability(review.question.start))
         yield f"With the changes, the chance of passing the limit{where} is {chance}. Without them it is {before}."
     else:
@@ -75,7 +76,7 @@ def _overall(review: Review) -> Iterator[str]:
 
 def _best(sets: Sets) -> Iterator[str]:
     if sets.best.empty:
-        yield "No part differs enough between the builds to suggest a change."
+        yield NO_IMPROVEMENT
         return
     row, parts = sets.best.to_dict("records")[0], "; ".join(sets.search.in_words(sets.best)[0])
     note = f" Note: {row['note']}." if row["note"] else ""
@@ -86,7 +87,8 @@ def _best(sets: Sets) -> Iterator[str]:
 def _cautions(review: Review) -> Iterator[str]:
     if review.effects is not None and (review.effects["note"] == BEYOND).any():
         yield "No build had a part or factor so far out, so this is an extrapolation."
-    if review.effects is not None and review.spectra is not None and review.effects["effect"].isna().any():
-        yield "Where the builds cannot tell what the changes do, the changed spectrum and its chances are guesses."
+    if review.changes and review.spectra is not None and not review.draws_changes:
+        yield "The builds cannot estimate the effect of the changes, so the charts show the starting build only."
+    yield review.question.test_order
     if review.question.fitted.about.by_paths:
         yield f"The predictions come through transfer paths. {UNTESTED}"

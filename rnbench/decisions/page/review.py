@@ -26,6 +26,7 @@ class Review:
     question: Question
     design: Designs
     changes: list[str]
+    draws_changes: bool  # if not, `design`, `spectra` and `against` are those of the start
     effects: pd.DataFrame | None
     ranking: pd.DataFrame
     spectra: pd.DataFrame | None

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rnbench.decisions.page.review import Review, effect_columns
-from rnbench.decisions.suggest import SetSearch, band_columns
+from rnbench.decisions.suggest import NO_IMPROVEMENT, SetSearch, band_columns
 from rnbench.errors import InputError
 from rnbench.reporting.html.blocks import Block, Listing, Note
 from rnbench.reporting.table import Column
@@ -16,7 +16,7 @@ _DEEPEST_TINT = 0.6
 
 
 class Sets:
-    """`best` and `by_count` are the tables of `suggest`. They are empty if no part can change."""
+    """`best` and `by_count` are the tables of `suggest`. They are empty if no change is an improvement."""
 
     def __init__(self, review: Review) -> None:
         limit = review.passing.limit if review.passing else None
@@ -29,11 +29,11 @@ class Sets:
     @property
     def judged(self) -> str:
         """What the `effect` of a set is on."""
-        return self.search.band + (", averaged over the targets" if len(self.search.judged) > 1 else "")
+        return self.search.objective
 
     def blocks(self) -> Iterator[Block]:
         if self.best.empty:
-            yield Note("There is no set to suggest: no part differs enough between the builds.")
+            yield Note(f"There is no set to suggest. {NO_IMPROVEMENT}")
             return
         title = "Most likely to pass" if self.review.passing else "Most likely to be quietest"
         yield self._listing("sets", title, self.best, Column("Set", range(1, len(self.best) + 1)))
@@ -55,7 +55,7 @@ class Sets:
         names = band_columns(self.search.fitted)
         effects = self.best.iloc[:, -len(names) :].to_numpy(dtype=float)
         columns = [Column(str(place), own, "+z.2f", "Set") for place, own in enumerate(effects, 1)]
-        tints = _DEEPEST_TINT * effects / max(1.0, np.abs(effects).max())
+        tints = _DEEPEST_TINT * np.nan_to_num(effects) / max(1.0, np.nanmax(np.abs(effects)))
         caption = f"The change in dB. Red is louder, and blue quieter.{self.review.averaged}"
         table = self.review.table("What each set does to every band", [Column("Band", names), *columns], caption)
         return Listing("costs", table, tints=dict(zip(columns, tints.tolist(), strict=True)))

@@ -88,7 +88,7 @@ def _kind(name: str, centre: float) -> str:
 
 def _curves(review: Review, rows: pd.DataFrame) -> list[Trace]:
     start, predicted, low, high = rows[["start", "predicted", "low", "high"]].to_numpy().T
-    if not review.changes:
+    if not review.draws_changes:
         return [Trace(review.question.start_name, CHANGED, predicted, low, high)]
     return [Trace(review.question.start_name, START, start), Trace("changed", CHANGED, predicted, low, high)]
 
@@ -128,7 +128,7 @@ def _chances(review: Review, rows: pd.DataFrame) -> Listing:
     columns = [Column("Target", rows["target"])]
     for name in condition_names(rows):
         columns.append(Column(units.get(name, name), rows[name], "g" if rows[name].dtype.kind == "f" else ""))
-    for prefix, group in [("start_", "Before"), ("", "After")] if review.changes else [("", "")]:
+    for prefix, group in [("start_", "Before"), ("", "After")] if review.draws_changes else [("", "")]:
         columns.append(Column("passes, %", 100 * rows[f"{prefix}probability"], ".0f", group))
         columns.append(Column("margin, dB", rows[f"{prefix}margin"], "+z.1f", group))
     columns.append(Column("Least margin at", rows["worst"]))

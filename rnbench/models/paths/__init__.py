@@ -6,6 +6,7 @@ The transfers are complex, and are found from the cross-spectra of all training 
 """
 
 from rnbench.data import Samples
+from rnbench.errors import ModelError
 from rnbench.models.paths.estimation import Estimation
 from rnbench.models.paths.layout import NO_RUNS
 from rnbench.models.paths.transfers import TransferPaths
@@ -13,5 +14,5 @@ from rnbench.models.paths.transfers import TransferPaths
 
 def paths(train: Samples) -> TransferPaths:
     if (estimation := Estimation.of(train)) is None:
-        raise ValueError(NO_RUNS)
+        raise ModelError(NO_RUNS)
     return estimation.model()

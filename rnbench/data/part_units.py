@@ -1,0 +1,71 @@
+"""Unit conversion for the stiffness and damping tables of parts. Models learn from these tables in dB."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from rnbench.data import Channel, Samples
+from rnbench.data.schema import PART_QUANTITIES
+from rnbench.data.unit_labels import REFERENCES
+from rnbench.data.units import parse_unit
+from rnbench.errors import InputError
+
+
+def with_parts_in_decibels(samples: Samples) -> Samples:
+    """Convert every table that is in a linear unit to dB, as an import does.
+
+    A table is left as it is if any value is not positive, or if it has no unit and its values could be levels.
+    """
+    units = {
+        index: _decibel_unit(channel)
+        for index, channel in enumerate(samples.channels)
+        if channel.is_design and not samples.holds_levels(index) and not (samples.X[:, index] <= 0).any()
+    }
+    return _converted(samples, units)
+
+
+def with_parts_in_units_of(samples: Samples, wanted: Mapping[int, Channel], linear_units: Mapping[str, str]) -> Samples:
+    """Convert tables to the units of a fitted model, wherever the conversion is known.
+
+    Args:
+        samples: The data to predict for.
+        wanted: The model's channel for each index into the data's channels.
+        linear_units: The original unit of each channel that was converted to dB for the fit, by the channel's name.
+            A table without a unit is taken to be in that original unit.
+    """
+    channels = list(samples.channels)
+    units = {}
+    for index, model_channel in wanted.items():
+        unit = channels[index].parsed_unit
+        model_unit = model_channel.parsed_unit
+        original = linear_units.get(model_channel.name)
+        if original is not None and not unit.decibel and unit.agrees_with(parse_unit(original)):
+            channels[index] = replace(channels[index], unit=original)
+            units[index] = model_channel.unit
+        elif unit.quantity == model_unit.quantity and unit.quantity in PART_QUANTITIES and unit != model_unit:
+            units[index] = model_channel.unit
+    return _converted(samples.replace(schema=replace(samples.schema, channels=tuple(channels))), units)
+
+
+def _decibel_unit(channel: Channel) -> str:
+    quantity = channel.parsed_unit.quantity
+    return REFERENCES[quantity][1] if quantity in PART_QUANTITIES else f"dB re 1 {channel.unit}".strip()
+
+
+def _converted(samples: Samples, units: Mapping[int, str]) -> Samples:
+    """Convert the channels at the given indices to the given units."""
+    if not units:
+        return samples
+    X = samples.X.copy()
+    channels = list(samples.channels)
+    for index, unit in units.items():
+        source = channels[index]
+        target = replace(source, unit=unit)
+        channels[index] = target
+        if not source.in_db and (X[:, index] <= 0).any():
+            raise InputError(f"The part's channel {source.name!r} has values that are not positive. Correct them.")
+        levels = X[:, index] if source.in_db else 20 * np.log10(X[:, index])
+        levels = levels + 20 * np.log10(source.parsed_unit.size / target.parsed_unit.size)
+        X[:, index] = levels if target.in_db else 10 ** (levels / 20)
+    return samples.replace(X=X, schema=replace(samples.schema, channels=tuple(channels)))
