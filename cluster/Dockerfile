@@ -1,5 +1,5 @@
 # The image for kuberay.yaml. From the repository's root:
-#   docker build --file cluster/Dockerfile --tag YOUR_REGISTRY/rnbench:0.1.0 .
+#   docker build --file cluster/Dockerfile --tag YOUR_REGISTRY/rnbench:0.3.0 .
 FROM python:3.11
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./

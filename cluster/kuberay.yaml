@@ -23,7 +23,7 @@ spec:
           securityContext: {fsGroup: 1000}
           containers:
             - name: head
-              image: &image YOUR_REGISTRY/rnbench:0.1.0
+              image: &image YOUR_REGISTRY/rnbench:0.3.0
               resources:
                 limits: {cpu: "4", memory: 16Gi}
               volumeMounts:

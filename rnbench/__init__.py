@@ -4,7 +4,7 @@ import lazy_loader
 
 from rnbench.catalogue import register_built_in
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # The public names are those of __init__.pyi. Each is imported on first use, so `rnbench --help` waits for nothing.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
