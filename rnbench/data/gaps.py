@@ -8,6 +8,7 @@ import numpy as np
 
 from rnbench.data import Array, Samples
 from rnbench.data.condition_means import ConditionFeatures, apply, regression
+from rnbench.data.covariates import combinations, nearest
 from rnbench.data.units import could_be_levels
 from rnbench.errors import InputError
 from rnbench.names import listed
@@ -15,42 +16,88 @@ from rnbench.names import listed
 DEAD = 30.0  # dB below the same channel in other runs, at a typical line
 _OUTLYING = 8.0  # times those runs' median deviation
 _FEWEST_PEERS = 3
+_MAX_CONDITION_EFFECT = 60.0  # dB. A vehicle at standstill is not this much quieter than on the road.
+_SET_POINT_TOLERANCE = 0.1  # as a share of a condition's value, if it was set to only one
 _MOST_HELPERS, _REACH, _PENALTY = 40, 1.5, 2.0  # channels; lines; rows' worth
 
 
 def without_dead(samples: Samples, known: Samples | None = None) -> Samples:
-    """The same samples, with the spectra of dead sensors missing, and a finding that says which they were.
+    """Mark the spectra of dead sensors as missing, and add a finding that names them.
 
-    A run is compared with the `known` samples, or else with the other runs under its conditions.
+    A spectrum is dead if it lies far below the same channel in the reference runs at the same set conditions.
+
+    Args:
+        samples: The runs to check.
+        known: The reference runs, such as a model's training runs. By default, the samples themselves.
     """
-    spectra, peers, lost = samples.spectra, samples.spectra if known is None else known.X, defaultdict(list)
-    setting = samples.setting if known is None else np.zeros(len(samples), dtype=int)
-    for index, channel in enumerate(samples.described[: peers.shape[1]]):
-        there = ~np.isnan(peers[:, index, 0])
-        if channel.is_design or not there.any():
+    is_dead = _find_dead(samples, samples if known is None else known)
+    if not is_dead.any():
+        return samples
+    spectra = samples.spectra
+    spectra[is_dead] = np.nan
+    names = np.array([channel.name for channel in samples.described])
+    places = [
+        f"{listed(names[is_dead[row]].tolist(), 4)} in run {samples.sample[row]}"
+        for row in np.flatnonzero(is_dead.any(axis=1))
+    ]
+    finding = f"Over {DEAD:g} dB below the other runs, and so taken as dead: {listed(places, 6, '; ')}."
+    return samples.with_spectra(spectra).replace(findings=(*samples.findings, finding))
+
+
+def _find_dead(samples: Samples, reference: Samples) -> Array:
+    """Return which spectra are dead, [rows, channels + targets].
+
+    If too few reference runs share a run's conditions, it is compared with all of them. Its conditions may then make
+    it quiet, so the drop in level that all of its channels have in common does not count.
+    """
+    spectra, reference_spectra = samples.spectra, reference.spectra
+    settings, reference_settings = _shared_settings(samples, reference)
+    offsets = np.full(spectra.shape[:2], np.nan)  # dB above the reference runs, at a typical line
+    thresholds = np.full(spectra.shape[:2], DEAD)
+    has_other_conditions = np.zeros(spectra.shape[:2], dtype=bool)
+    for index, channel in enumerate(samples.described[: len(reference.described)]):
+        is_measured = ~np.isnan(reference_spectra[:, index, 0])
+        if channel.is_design or not is_measured.any():
             continue
-        if not (channel.in_db or (not channel.unit and could_be_levels(peers[there, index]))):
+        if not (channel.in_db or (not channel.unit and could_be_levels(reference_spectra[is_measured, index]))):
             continue
-        for own in np.unique(setting):
-            rows = np.flatnonzero(setting == own)
-            alike = there & (setting == own) if known is None else there
-            others = peers[alike if alike.sum() >= _FEWEST_PEERS else there, index]
-            usual = np.median(others, axis=0)
-            scatter = np.median(np.abs(np.median(others - usual, axis=1)))
+        for setting in np.unique(settings):
+            rows = settings == setting
+            is_peer = is_measured & (reference_settings == setting)
+            if is_peer.sum() < _FEWEST_PEERS:
+                has_other_conditions[rows, index] = (is_measured & ~is_peer).any()
+                is_peer = is_measured
+            peers = reference_spectra[is_peer, index]
+            typical = np.median(peers, axis=0)
+            scatter = np.median(np.abs(np.median(peers - typical, axis=1)))
             # Values without a unit that repeat exactly are a table, whose variants may lie far apart.
             if scatter or channel.in_db:
-                for row in rows[np.median(spectra[rows, index] - usual, axis=1) < -max(DEAD, _OUTLYING * scatter)]:
-                    lost[row].append(index)
-    if not lost:
-        return samples
-    for row, indices in lost.items():
-        spectra[row, indices] = np.nan
-    found = [
-        f"{listed([samples.described[index].name for index in indices], 4)} in run {samples.sample[row]}"
-        for row, indices in sorted(lost.items())
-    ]
-    finding = f"Over {DEAD:g} dB below the other runs, and so taken as dead: {listed(found, 6, '; ')}."
-    return samples.with_spectra(spectra).replace(findings=(*samples.findings, finding))
+                offsets[rows, index] = np.median(spectra[rows, index] - typical, axis=1)
+                thresholds[rows, index] = max(DEAD, _OUTLYING * scatter)
+    common_offset = np.fmax.reduce(offsets, axis=1, keepdims=True)
+    is_plausible = common_offset > -_MAX_CONDITION_EFFECT
+    offsets -= np.where(has_other_conditions & is_plausible, np.minimum(common_offset, 0), 0)
+    return np.asarray(offsets < -thresholds)
+
+
+def _shared_settings(samples: Samples, reference: Samples) -> tuple[Array, Array]:
+    """Label the runs of both, so that runs at the same set points of the reference share a label."""
+    columns = []
+    for index, reference_values in reference.set_conditions.items():
+        points = np.unique(reference_values[~np.isnan(reference_values)])
+        values = samples.covariates[:, index]
+        if reference.schema.covariates[index].categories:
+            tolerance = 0.0
+        elif len(points) > 1:
+            tolerance = np.diff(points).min() / 2
+        else:
+            tolerance = _SET_POINT_TOLERANCE * abs(points[0])
+        closest = nearest(values, points)
+        columns.append(
+            np.concatenate([np.where(np.abs(values - closest) > tolerance, values, closest), reference_values])
+        )
+    labels = combinations(columns, len(samples) + len(reference))
+    return labels[: len(samples)], labels[len(samples) :]
 
 
 def check_mostly_there(samples: Samples) -> None:
