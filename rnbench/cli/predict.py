@@ -38,4 +38,6 @@ def predict(model: Path, data: str, out: Path | None, plugins: tuple[Path, ...],
             say(f"These are the first {_MOST_ROWS} of {len(samples):,} rows.")
     else:
         say("The target is not in dB, so there are no band levels.")
+    if result.coverage.measured:
+        say(str(result.coverage))
     say(f"Written: {', '.join(map(str, files))}" if files else "For the spectra and a plot, add --out FILE.csv.")

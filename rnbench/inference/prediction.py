@@ -1,33 +1,33 @@
 """Predicted spectra and levels, with intervals from the errors on held-out builds."""
 
 import logging
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from rnbench.data import Array, Band, Channel, Samples
-from rnbench.data.builds import alike_rows
+from rnbench.data.cross import from_real
 from rnbench.data.gaps import gap_findings
 from rnbench.data.parts import part_levels
-from rnbench.data.scaling import resolution
+from rnbench.data.polarity import ReversedSensors, describe_reversed, reversed_against_reference
 from rnbench.errors import InputError
+from rnbench.file_kinds import FileKind, check_kind, kind_of
+from rnbench.inference.coverage import Coverage
 from rnbench.inference.effects import Designs
 from rnbench.inference.intervals import lacks_cross_spectra, margins, unbuilt_margins
 from rnbench.inference.matching import NEW_CATEGORY, matched
-from rnbench.inference.model_file import FittedModel, load_model, probe_lines
+from rnbench.inference.model_file import FittedModel, load_model
+from rnbench.inference.training_overlap import trained_on
+from rnbench.inference.training_range import outside_training_range
 from rnbench.inference.variants import Variants
 from rnbench.learners.responses import responses_of
-from rnbench.names import key, printable
+from rnbench.names import printable
 from rnbench.planning.sources import load_data
 
 log = logging.getLogger(__name__)
-
-_MOST_WARNINGS = 10
-# Inputs are outside the training range if, at a typical line, they pass it by this share of its width.
-_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,7 +37,8 @@ class Prediction:
     Both have `predicted`, the 90 % interval `low` to `high`, `outside_range`, `trained_on`, and `measured` if
     the data has a target of the model's. `levels` has each band's range, `freq_low` to `freq_high`.
     `outside` names each sample's channels, conditions and factors that leave the training range,
-    and by how many widths of it.
+    and by how many widths of it. `coverage` counts the measured levels that lie outside their intervals, or the
+    measured lines if the target has no bands.
     """
 
     spectra: pd.DataFrame
@@ -46,6 +47,7 @@ class Prediction:
     target: Channel
     bands: tuple[Band, ...]
     title: str
+    coverage: Coverage
 
     def __repr__(self) -> str:
         return f"{self.title}\n{self.levels if len(self.levels) else self.spectra}"
@@ -63,18 +65,31 @@ def predict(
         plugins: Files that register the model, if it is a user's own.
     """
     fitted = load_model(model, plugins)
-    samples, schema = matched(fitted, load_data(data)), fitted.schema
-    _warn(outside := _outside(fitted, samples))
-    if (trained_on := _trained_on(fitted, samples)).any():
-        log.warning(f"Samples of builds that the model was trained on: {trained_on.sum()}. They flatter it.")
-    samples = samples.replace(
-        covariates=np.where(schema.categorical & (samples.covariates == NEW_CATEGORY), np.nan, samples.covariates)
-    )
-    for finding in samples.findings:
+    if isinstance(data, str | Path) and kind_of(data) is not FileKind.FOLDER:  # A folder may share a dataset's name.
+        check_kind(data, "a dataset or its manifest", FileKind.DATASET, FileKind.YAML)
+    schema = fitted.schema
+    given = matched(fitted, load_data(data))
+    outside = outside_training_range(fitted, given)
+    for finding in given.findings:
         log.warning(printable(f"Check: {finding}"))
+    is_new_category = schema.categorical & (given.covariates == NEW_CATEGORY)
+    samples = given.replace(covariates=np.where(is_new_category, np.nan, given.covariates))
+    samples = _without_reversed_sensors(fitted, samples)
+
     predicted, line_margins, band_margins = _with_margins(fitted, samples)
     spectra = {"predicted": predicted} | ({} if np.isnan(samples.Y).all() else {"measured": samples.Y})
-    flags = {"outside_range": np.isin(samples.sample, outside["sample"].to_numpy(str)), "trained_on": trained_on}
+    levels = {name: schema.all_levels(values) for name, values in spectra.items()}
+    if schema.target_bands:
+        is_outside_interval = _is_outside_interval(levels, band_margins)
+    else:
+        is_outside_interval = _is_outside_interval(spectra, line_margins)
+    is_trained_on = trained_on(fitted, given, is_outside_interval)
+    if is_trained_on.any():
+        log.warning(
+            f"Samples of builds that the model was trained on: {is_trained_on.sum()}. Their errors are too optimistic."
+        )
+    _warn_about_coverage(is_outside_interval, samples.group, is_trained_on)
+    flags = {"outside_range": np.isin(samples.sample, outside["sample"].to_numpy(str)), "trained_on": is_trained_on}
 
     def table(places: pd.DataFrame, axis: str, values: dict[str, Array], margin: Array) -> pd.DataFrame:
         """A row for each sample and each of the `places`."""
@@ -96,11 +111,12 @@ def predict(
     lines = pd.MultiIndex.from_product([[each.name for each in schema.targets], schema.freq], names=["target", "freq"])
     return Prediction(
         table(lines.to_frame(index=False), "freq", spectra, line_margins),
-        table(fitted.band_table(), "band", {name: schema.all_levels(Y) for name, Y in spectra.items()}, band_margins),
+        table(fitted.band_table(), "band", levels, band_margins),
         outside,
         schema.target,
         schema.all_bands,
         f"{samples.name}, predicted by {fitted}",
+        Coverage.of(is_outside_interval, samples.group),
     )
 
 
@@ -140,40 +156,45 @@ def _undriven(fitted: FittedModel, samples: Samples) -> tuple[Array, ...]:
     return spectra, *unbuilt_margins(fitted, samples)
 
 
-def _trained_on(fitted: FittedModel, dataset: Samples) -> Array:
-    """Whether each sample is of a build that the model learnt from: by its name, its parts, or its very inputs."""
-    numbered = np.array_equal(dataset.group, np.arange(len(dataset)).astype(str))  # as builds without names are
-    known = np.isin(list(map(key, dataset.group)), list(map(key, fitted.about.builds)))
-    if not len(seen := fitted.training.rows):  # a model of version 1
-        return known & (not numbered)
-    telling = [channel.is_design or not fitted.about.parts_tell_builds for channel in fitted.about.channels]
-    label = alike_rows(np.concatenate([seen, probe_lines(dataset.X)])[:, telling])
-    return np.asarray(np.isin(label[len(seen) :], label[: len(seen)]) | (known & (not numbered)))
+def _without_reversed_sensors(fitted: FittedModel, samples: Samples) -> Samples:
+    """Drop the cross-spectra of runs in which a sensor's polarity is the opposite of that in training."""
+    if samples.cross is None:
+        return samples
+    reversed_sensors: ReversedSensors = {}
+    for sensors, coherencies in _training_coherencies(fitted):
+        reversed_sensors |= reversed_against_reference(samples, sensors, coherencies)
+    for message in describe_reversed(samples, reversed_sensors, "the training runs"):
+        log.warning(printable(f"Warning: {message} These runs are predicted from their levels alone."))
+    recorded = samples.cross.recorded.copy()
+    recorded[list(reversed_sensors)] = False
+    return samples.replace(cross=replace(samples.cross, recorded=recorded))
 
 
-def _outside(fitted: FittedModel, samples: Samples) -> pd.DataFrame:
-    """A channel is judged over all lines, as a new run passes the range at a few lines by chance."""
+def _training_coherencies(fitted: FittedModel) -> Iterator[tuple[Array, Array]]:
+    """Yield the sensors and their mean training coherencies, for every part of the model that uses cross-spectra.
 
-    def excess(values: Array, low: Array, high: Array, least_width: Array) -> Array:
-        with np.errstate(over="ignore"):
-            return np.asarray(
-                np.maximum(values - high, low - values).clip(0) / np.maximum(high - low, least_width + 1e-300)
-            )
-
-    training, schema, (lowest, highest) = fitted.training, fitted.schema, fitted.training.covariates
-    channels = excess(samples.X, training.low, training.high, resolution(schema, training.mean)).mean(axis=2)
-    covariates = excess(samples.covariates, lowest, highest, _TOLERANCE * np.abs(highest))
-    both = np.hstack([channels, np.where(schema.categorical, samples.covariates == NEW_CATEGORY, covariates)])
-    row, column = np.nonzero(both > _TOLERANCE)
-    names = np.array([each.name for each in schema.channels] + [each.name for each in schema.covariates])
-    return pd.DataFrame({"sample": samples.sample[row], "channel": names[column], "excess": both[row, column]})
+    The built-in path models store these as `coherency`, and the adapter for plugins stores them as `usual`.
+    """
+    for name, sensors in fitted.state.items():
+        prefix, _, field = name.rpartition("/")
+        stored = fitted.state.get(f"{prefix}/coherency", fitted.state.get(f"{prefix}/usual"))
+        expected_shape = (len(fitted.schema.freq), sensors.size, sensors.size, 2)
+        if field == "sensors" and stored is not None and stored.shape == expected_shape:
+            yield sensors, from_real(stored)
 
 
-def _warn(outside: pd.DataFrame) -> None:
-    samples = outside["sample"].unique()
-    for sample in samples[:_MOST_WARNINGS]:
-        own = outside[outside["sample"] == sample].sort_values("excess", ascending=False, kind="stable")["channel"]
-        more = f" and {len(own) - 1} more" if len(own) > 1 else ""
-        log.warning(printable(f"Warning: {sample} is outside the training range in {own.iloc[0]}{more}."))
-    if len(samples):
-        log.warning(f"Samples outside the training range: {len(samples)}. Their intervals may be too narrow.")
+def _is_outside_interval(values: dict[str, Array], margin: Array) -> Array:
+    """Return 1 or 0 for each measured value, and NaN for the others, [samples, values]."""
+    errors = np.abs(values.get("measured", np.nan) - values["predicted"])
+    return np.where(np.isnan(errors), np.nan, errors > margin).reshape(len(errors), -1)
+
+
+def _warn_about_coverage(is_outside: Array, build: Array, is_trained_on: Array) -> None:
+    """Judge the new builds alone, because the small errors of training builds would hide their misses."""
+    coverage = Coverage.of(is_outside[~is_trained_on], build[~is_trained_on])
+    if coverage.is_too_low:
+        scope = "Without the training builds, " if is_trained_on.any() else ""
+        log.warning(
+            f"Warning: {scope}{coverage} The model does not describe this data, so do not rely on its predictions. "
+            "Check that the vehicle, the sensors and their calibration are the same as in training."
+        )

@@ -1,0 +1,65 @@
+"""Detections and false alarms of the check for reversed sensors.
+
+    python benchmarks/paths/polarity.py [--datasets FILE ...]
+
+A FILE is a dataset with cross-spectra, or its manifest. The results are counts of runs.
+"""
+
+import argparse
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+import rnbench
+from rnbench.data.polarity import reversed_against_majority, reversed_against_reference
+from rnbench.planning.sources import load_data
+
+sys.path.append(str(Path(__file__).parents[2]))
+from tests.polarity import with_reversed_sensors
+from tests.rig import Rig
+
+SETTINGS = {
+    "sim-paths": lambda seed: rnbench.simulate("paths", builds=12, seed=seed),
+    "sim-hostile": lambda seed: rnbench.simulate("hostile", builds=12, seed=seed),
+    "rig": lambda seed: Rig(seed).dataset(range(12)),
+}
+
+
+def count_alarms(data: rnbench.Dataset) -> Counter[str]:
+    """Reverse each input in turn in a third of the builds. The other builds stand for a model's training data."""
+    is_new = np.isin(data.group, data.builds[::3])
+    new_rows = np.flatnonzero(is_new)
+    sensors = data.cross.channels
+    reference = data.cross.usual(np.flatnonzero(~is_new), sensors)
+    counts: Counter[str] = Counter()
+    counts["clean runs"] = len(data)
+    counts["import: false alarms"] = len(reversed_against_majority(data))
+    counts["clean new runs"] = len(new_rows)
+    counts["predict: false alarms"] = len(reversed_against_reference(data.take(new_rows), sensors, reference))
+    for sensor in sensors:
+        faulty = with_reversed_sensors(data, new_rows, [sensor])
+        counts["faulty runs"] += len(new_rows)
+        counts["import: detected"] += int(is_new[list(reversed_against_majority(faulty))].sum())
+        counts["predict: detected"] += len(reversed_against_reference(faulty.take(new_rows), sensors, reference))
+    return counts
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first-seed", type=int, default=2000)
+    parser.add_argument("--vehicles", type=int, default=10)
+    parser.add_argument("--datasets", nargs="+", type=Path, default=[])
+    options = parser.parse_args()
+    results = {}
+    with threadpool_limits(1):
+        for name, make_dataset in SETTINGS.items():
+            results[name] = Counter()
+            for seed in range(options.first_seed, options.first_seed + options.vehicles):
+                results[name].update(count_alarms(make_dataset(seed)))
+        for path in options.datasets:
+            results[path.stem] = count_alarms(load_data(path))
+    print(pd.DataFrame(results).to_string())
