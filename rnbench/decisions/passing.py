@@ -101,7 +101,7 @@ class Passing:
         rng = np.random.default_rng(0)
         variance = gaussian_filter1d(np.nanmean(held_out.spectra**2, axis=0), 1.0)
         residuals = np.nan_to_num(held_out.spectra * reciprocal(np.sqrt(variance)))
-        is_measured = ~np.isnan(held_out.spectra).all(axis=2)  # [runs, targets]
+        is_measured = np.asarray(~np.isnan(held_out.spectra).all(axis=2))  # [runs, targets]
         run_count, target_count, line_count = residuals.shape
         draws = np.zeros((_DRAWS, target_count, line_count), np.float32)
         for _ in range(_BLENDED):

@@ -62,6 +62,7 @@ def test_corners_are_joined_and_not_extended(read, caplog):
     [
         "Frequency [Hz],Limit [dB(A)]\n30,50.5\n130,40.5",
         "\ufeffTargets 2027\r\n\r\nFrequency [Hz];Limit [dB(A)];Comment\r\n130;40,5;new\r\n;;\r\n30;50,5;",
+        "Frequency [Hz]  Limit [dB(A)]  Remarks\n30  50.5\n130  40.5",
         "frequency_hz\tlimit_dBA\n30\t50.5\n130\t40.5",
         "FREQUENCY (HZ),LIMIT (DB(A))\n30,50.5\n130,40.5",
         "Frequency\uff3bHz\uff3d,Limit\uff08dB\uff08A\uff09\uff09\n30,\uff15\uff10\uff0e\uff15\n130,40.5",
@@ -309,6 +310,7 @@ def test_frames():
         ("Band,Limit\nboom,70\nrumble;60", "Row 2: .*same separator"),
         ("", "No accepted header"),
         ("boom,70\nrumble,60", "Row 1: No accepted header"),
+        ("Frequency,Limit\nHz,dB(A)\n30,50\n90,50", "Row 2: It holds only units"),
         ("Band,Limit", "No rows of limits"),
         ("Band,Limit\nboom,70,5", "Row 2: The cell '5' has no heading"),
         ("Band,,Limit\nboom,Rear,70", "Row 2: The cell 'Rear' has no heading"),

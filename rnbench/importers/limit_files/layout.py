@@ -130,6 +130,9 @@ def _fit_to_header(row: list[Cell], header: list[Cell], spelling: Spelling) -> l
     location, text = as_remark(row)
     if len(filled(row)) == 1 and _setting(row, spelling):
         raise InputError(f"{location}: {text!r} is inside the table. Move it above the header, or make it a column.")
+    units = [cell.strip("[]()-") for cell in filled(row) if cell.strip("[]()-")]
+    if units and all(re.fullmatch(r"k?Hz|dB.*|km/h", unit, re.IGNORECASE) for unit in units):
+        raise InputError(f"{location}: It holds only units. Put them in the headings, as in `Limit [dB(A)]`.")
     surplus = filled(row[len(header) :])
     if surplus:
         raise InputError(

@@ -103,7 +103,7 @@ def _refuse_error_cells(path: Path, sheet_names: list[str]) -> None:
         workbook = CalamineWorkbook.from_filelike(file)
     for name in sheet_names:
         worksheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-        rows = worksheet.to_python(skip_empty_area=False, preserve_errors=True)
+        rows: list[Any] = worksheet.to_python(skip_empty_area=False, preserve_errors=True)
         for number, row in enumerate(rows, 1):
             for value in row:
                 if isinstance(value, CellError):

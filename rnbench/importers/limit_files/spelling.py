@@ -24,7 +24,8 @@ SETTING_ROLES = ("resolution", "weighting", "unit", "seat", "condition")  # Thes
 NUMBER_AND_UNIT = re.compile(rf"(\d{{1,2}} \d{{3}}|{NUMBER}) ?([^\W\d].*)?")
 
 _ROLES = {role: role for role in (*POSITION_ROLES, "resolution", "weighting", "unit", "seat")}
-_ROLES |= {"hz": "frequency", "target": "seat"} | dict.fromkeys(("comment", "comments", "note", "notes"), "comment")
+_ROLES |= {"hz": "frequency", "target": "seat"}
+_ROLES |= dict.fromkeys(("comment", "comments", "note", "notes", "remark", "remarks"), "comment")
 _HERTZ = {"hz": 1.0, "khz": 1000.0}
 _WEIGHTINGS = {"a": "A", "b": "B", "c": "C", "z": "none", "none": "none"}
 _EDGES = re.compile(r"(\d[\d.,]*) ?(?:Hz)? ?[-\u2013] ?(\d[\d.,]*) ?Hz", re.IGNORECASE)
