@@ -54,7 +54,8 @@ def suggest(
     if out:
         Outputs("suggest", [model], force).write({out: table_file(best, out)})
     heading = [f"From {question.fitted.about.data}", f"Starting from {question.start_name}", question.conditions]
-    say("\n".join(line for line in [*heading, question.test_order] if line))
+    weighting = search.passing.limit.describe_weighting() if search.passing else ""
+    say("\n".join(line for line in [*heading, question.test_order, weighting] if line))
     if best.empty:
         say(f"\n{NO_IMPROVEMENT} To plan builds that would show more, use --goal learn.")
     else:

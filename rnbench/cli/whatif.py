@@ -57,8 +57,9 @@ def whatif(model: Path, limit: Path | None, out: Path | None, spectra: Path | No
         say(variant.conditions)
     say(variant.test_order)
     _print_effects(variant, effects)
-    if passing is not None:
+    if curve is not None and passing is not None:
         _print_passing(variant, passing)
+        say(curve.describe_weighting())
     if variant.changes and (spectra or limit) and effects["effect"].isna().any():
         say("\nWhere the builds cannot estimate this change, no spectrum or probability is given for it.")
     if files:

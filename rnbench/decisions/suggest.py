@@ -51,7 +51,8 @@ def suggest(
 
     Each has a column for every part, with its factor on the `start` build; the number of `changes`; the `effect` on
     the band in dB, averaged over the chosen targets, with its 90 % interval `low` to `high`; and the effect on
-    every band of every target. With a limit it has the `probability` of passing everywhere, and the least `margin`.
+    every band of every target. With a limit it has the `probability` of passing everywhere, and the least `margin`
+    with its `weighting`.
 
     The goal `quiet` lists only improvements for which `whatif` gives a number, so the table may be empty. The goal
     `learn` also lists other builds, whose effects are NaN.
@@ -209,7 +210,9 @@ class SetSearch:
         if self.passing:
             probabilities = [self.passing.probability(designs.take([row])) for row in range(len(designs))]
             own["probability"] = np.where(estimable, probabilities, np.nan)
-            own["margin"] = np.where(estimable, self.passing.margins(designs).min(axis=(1, 2)), np.nan)
+            margins = self.passing.margins(designs).min(axis=1)
+            own["margin"] = np.where(estimable, margins.min(axis=1), np.nan)
+            own["weighting"] = np.array(self.passing.limit.weighting)[margins.argmin(axis=1)]
         own |= {"changes": np.count_nonzero(changes, axis=1), "start": self.question.start_name}
         own["note"] = list(map(self._note, designs.parts, notes))
         own |= dict(zip(band_columns(fitted), answers.effect.T, strict=True))

@@ -124,8 +124,8 @@ class Variant(Question):
         """A row for each target and set of conditions that a limit holds for.
 
         It has the `probability` that one run of the variant passes, the `margin` in dB by which its predicted level
-        stays under the limit where it comes nearest, and that `worst` point with its `worst_freq`. The starting build's
-        are `start_probability` and `start_margin`. The `note` is as in `spectra`, and so are the missing values.
+        stays under the limit where it comes nearest, and that `worst` point with its `worst_freq` and `weighting`. The
+        starting build's are `start_probability` and `start_margin`. The `note` and missing values are as in `spectra`.
         """
         with threadpool_limits(1):
             passing = Passing(self, limit)

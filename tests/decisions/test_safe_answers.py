@@ -173,3 +173,12 @@ def test_a_large_factor_is_answered_if_the_builds_cover_it():
     assert answer["effect"] == pytest.approx(0.2 * 20 * np.log10(6), abs=0.3)
     with pytest.raises(InputError, match="cover only factors of"):
         rnbench.whatif(model, {"bush": 6}, build=BUILDS[bush.argmax()])
+
+
+@pytest.mark.parametrize(("unit", "column", "words"), [("dB(A)", "A", "A-weighted"), ("dB", "none", "unweighted")])
+def test_every_answer_about_a_limit_states_its_weighting(cli, messy_model, unit, column, words):
+    pd.DataFrame({"Band": ["rumble"], f"Limit [{unit}]": [40]}).to_csv("limit.csv", index=False)
+    for command in ("whatif", "suggest"):
+        assert words in cli(command, messy_model, "--limit", "limit.csv").stdout
+    assert f"with the limit are {words}" in Variant(messy_model).page("limit.csv")
+    assert set(rnbench.suggest(messy_model, limit="limit.csv")["weighting"]) == {column}

@@ -46,6 +46,7 @@ def _passing(review: Review) -> Iterator[str]:
     conditions = [f"{name} {_shown(worst[name])}" for name in condition_names(review.against)]
     place = ", ".join([worst["target"], *conditions, worst["worst"]])
     yield f"At its worst it is {abs(worst['margin']):.1f} dB {side} the limit: {place}."
+    yield review.passing.limit.describe_weighting()
 
 
 def _shown(value: float | str) -> str:
