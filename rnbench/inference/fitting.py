@@ -25,7 +25,7 @@ from rnbench.models.paths.contributions import contributions
 from rnbench.outputs import Outputs
 from rnbench.planning.fits import Fit
 from rnbench.planning.jobs import make_jobs, workers_that_fit
-from rnbench.planning.recipes import make_recipe
+from rnbench.planning.recipes import make_recipe, warn_of_overridden_settings
 from rnbench.planning.sources import load_data, source_name, training_data
 from rnbench.planning.suite import load_suites
 from rnbench.plugins import load_plugins, running
@@ -61,7 +61,10 @@ def fit(
     if not isinstance(model, str):
         raise InputError('A saved model needs a name. Register it first, as in rnbench.estimator("mine")(Ridge()).')
     load_plugins(plugins)
-    recipe = make_recipe(load_suites("standard")[1][0], model, settings or {})
+    suite = load_suites("standard")[1][0]
+    recipe = make_recipe(suite, model, settings or {})
+    remedy = "To keep the model's values, give them as settings of this fit."
+    warn_of_overridden_settings(suite, recipe.learner.model, settings or {}, remedy)
     if workers > 1 and "workers" not in recipe.learner.uses:
         raise InputError(f"--workers shares out the training of a network, and {model} is not one. Leave it out.")
     outputs = Outputs("fit", [source_name(data)], force)

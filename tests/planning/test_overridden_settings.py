@@ -42,3 +42,9 @@ def test_another_spelling_of_the_same_value_is_no_override(small, caplog):
     register(augmentation={"name": "mixup"})
     make_plan("standard", data=small, models="mine")
     assert not caplog.messages
+
+
+def test_fit_lists_the_settings_that_its_recipe_changes(small, tmp_path, caplog):
+    (tmp_path / "mine.py").write_text(PLUGIN)
+    rnbench.fit(small, "mine", settings={"epochs": 1}, plugins=[tmp_path / "mine.py"])
+    assert "model mine: augmentation is mixup instead of cutmix. " in caplog.text
