@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from rnbench.data import Samples
@@ -19,6 +20,7 @@ from rnbench.importers.manifest import Manifest, read_manifest
 from rnbench.importers.parts import PartLevels, part_levels
 from rnbench.importers.problems import Problems, placed
 from rnbench.importers.quality import Quality, check_quality
+from rnbench.importers.quality.signals import signal_findings
 from rnbench.importers.records import DATE, FAMILY, covariate_column, entries_of, joined, name_key
 from rnbench.importers.runs import Measurements, Run
 from rnbench.importers.sheets import open_sheet
@@ -81,7 +83,15 @@ def import_campaign(manifest: str | Path) -> Imported:
         dataset = without_dead(dataset)
         if targets:
             check_mostly_there(dataset)
+    faults = [
+        (run.name, measured.channels[name].name, fault)
+        for run in runs
+        for name in (*targets, *inputs)
+        for fault in run.faults.get(name, ())
+    ]
     quality = check_quality(dataset)
+    findings = [*signal_findings(faults), *quality.findings.itertuples(index=False)]
+    quality = replace(quality, findings=pd.DataFrame(findings, columns=quality.findings.columns))
     return Imported(dataset.replace(findings=(*dataset.findings, *quality.findings["message"])), notes, quality)
 
 

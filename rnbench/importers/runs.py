@@ -12,11 +12,12 @@ from rnbench.errors import InputError, unknown
 from rnbench.importers import conventions, limits, sources
 from rnbench.importers.cross_power import Taken
 from rnbench.importers.curves import CROSS_SPECTRUM, Curve
-from rnbench.importers.levels import line_levels
+from rnbench.importers.levels import line_levels, signal_rate
 from rnbench.importers.manifest import ChannelEntry, Manifest, Runs
 from rnbench.importers.patterns import Found
 from rnbench.importers.phases import Phases
 from rnbench.importers.problems import Problems, placed
+from rnbench.importers.quality.signals import SignalFault, signal_faults
 from rnbench.importers.readers import read_curves
 from rnbench.importers.records import Record, joined
 from rnbench.names import key, listed, natural
@@ -42,6 +43,7 @@ class Run:
     names: dict[str, None] = field(default_factory=dict)  # of every curve that its files hold
     taken_from: dict[str, str] = field(default_factory=dict)  # the name of each channel's curve
     record: Record = field(default_factory=dict)
+    faults: dict[str, list[SignalFault]] = field(default_factory=dict)  # by channel key
 
 
 class Measurements:
@@ -197,7 +199,12 @@ class Measurements:
         channel = Channel(entry.name, quantity, REFERENCES[quantity][1], entry.part)
         if (earlier := self.channels.setdefault(name, channel)) != channel:
             raise InputError(f"It is {quantity} here, but {earlier.quantity} in other runs. Check its unit.")
-        run.levels[name], notes = line_levels(curve, known, self._freq)
+        levels, notes = line_levels(curve, known, self._freq)
+        run.levels[name] = levels
+        if np.isnan(levels[0]):
+            run.faults[name] = [SignalFault("dead")]
+        elif curve.kind != "spectrum":
+            run.faults[name] = list(signal_faults(curve.y, signal_rate(curve, known.get("rate"))))
         self.notes |= dict.fromkeys(notes)
         self.simulated |= curve.simulated
         self._taken.append(Taken(name, curve, known))
