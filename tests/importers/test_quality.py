@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import rnbench
+from rnbench.data import fitness
 from rnbench.importers.quality import check_quality
 from rnbench.simulator.programme import with_gaps
 from tests.importers import campaigns
+from tests.importers.writing import imported, wide, write
 
 
 @pytest.fixture
@@ -109,3 +111,66 @@ def test_a_factor_that_changes_with_a_part(data):
 def test_decibels_read_as_pascals(data):
     data.y[:] = 20 * np.log10(data.y / 2e-5)
     assert "unlike a vehicle" in findings(data)[0]
+
+
+def test_building_every_design_twice_does_not_confound_its_parts():
+    data = rnbench.simulate("einn", builds=16, runs=2)
+    names = [f"B{row // 2 + 1}{'ab'[row % 2]}" for row in range(32)]
+    assert findings(data.afresh(group=names, sample=names)) == []
+
+
+def test_parts_that_all_change_together_get_one_finding(data):
+    is_stiff = np.arange(len(data)) < 18
+    data.X[:, 6:15] = data.X[0, 6:15] + 3 * is_stiff[:, None, None]
+    (message,) = findings(data)
+    assert message.startswith("front lower arm front bushing, front lower arm rear bushing and front strut always")
+
+
+def test_a_part_that_changes_only_in_shape_is_not_called_constant(data):
+    slopes = np.repeat(np.arange(12), 3)[:, None, None]
+    data.X[:, 6:9] = data.X[0, 6:9] + slopes * np.linspace(-0.5, 0.5, len(data.freq))
+    assert findings(data) == []
+
+
+@pytest.mark.parametrize(("tone", "step", "is_hum"), [(50, 2, True), (50, 4, True), (60, 4, True), (54, 4, False)])
+def test_only_a_tone_at_a_mains_frequency_is_called_hum(tmp_path, tone, step, is_hum):
+    time = np.arange(8192) / 1024
+    samples = np.random.default_rng(0).normal(0, 0.1, len(time)) + np.sin(2 * np.pi * tone * time)
+    write(tmp_path / "B1.csv", wide({"ear [Pa]": samples}, time, "Time [s]"))
+    result = imported(tmp_path, frequencies={"start": 20, "stop": 200, "step": step}, runs={"files": "{build}.csv"})
+    assert [f"a tone at {tone} Hz" in message for message in result.dataset.findings] == [True] * is_hum
+
+
+def test_the_modes_of_a_measured_plate_are_neither_hum_nor_a_gain_step(shared_data):
+    messages = findings(rnbench.load_dataset(shared_data / "measured" / "plate.parquet"))
+    assert len(messages) <= 5
+    assert not [message for message in messages if message.startswith("In most runs")]
+
+
+def test_the_faults_of_a_rotor_rig_give_a_handful_of_findings(shared_data):
+    rotor = rnbench.load_dataset(shared_data / "measured" / "rotor.parquet")
+    assert 1 <= len(findings(rotor)) <= 5
+    assert len(rotor.findings) == 31
+    assert len(fitness.findings(rotor)) == 2
+
+
+def test_many_runs_with_one_fault_get_one_finding_and_are_all_on_the_page(data, tmp_path):
+    rows = [0, 4, 8, 9, 13, 17]
+    data.X[rows, 0] += 19.83
+    (message,) = findings(data)
+    assert message.startswith("6 runs differ from their peers over the whole spectrum") and "g taken for" in message
+    outliers = check_quality(data).outliers
+    assert set(outliers["name"]) == {f"Run {name}" for name in data.sample[rows]}
+    np.testing.assert_allclose(outliers["deviation"], 19.83, atol=1.5)
+    rnbench.write_quality_page(data, tmp_path / "quality.html")
+    section = (tmp_path / "quality.html").read_text(encoding="utf-8").partition("Outlying runs and builds")[2]
+    assert all(name in section for name in outliers["name"])
+
+
+def test_outliers_do_not_depend_on_the_order_of_the_runs():
+    data = campaigns.made_up(0)
+    data.Y[::19, 0] += np.arange(1, 7)[:, None]
+    outliers = check_quality(data).outliers
+    shuffled = check_quality(data.take(np.random.default_rng(0).permutation(len(data)))).outliers
+    assert 0 < len(outliers) < 6
+    np.testing.assert_allclose(shuffled["deviation"], outliers["deviation"])

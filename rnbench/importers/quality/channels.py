@@ -7,12 +7,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rnbench.data import Array, Channel
-from rnbench.data.spectra import power_sum
+from rnbench.data.spectra import line_edges, power_sum
 from rnbench.importers.quality.finding import DEAD, SAME, Finding, in_hertz, stretch
 from rnbench.names import listed
 
 _PLAUSIBLE = {"pressure": (0.0, 130.0), "acceleration": (40.0, 190.0)}  # overall levels in a vehicle, dB
 _MAINS = (50.0, 60.0, 100.0, 120.0, 150.0, 180.0)  # Hz
+_MAINS_DRIFT = 0.001  # Public grids normally hold their frequency to this share: 0.05 Hz at 50 Hz.
+_PEAK_TOLERANCE = 6.0  # dB. A Hann window puts the line beside a tone this far below it.
 _HUM, _STEP = 20.0, 10.0  # dB
 _SIDE = 4  # lines on either side that a hum or a step is measured against
 _FINE = 0.1  # of its frequency: the widest line in which either stands out from a resonance
@@ -43,25 +45,39 @@ def faults_in_every_run(measured: dict[Channel, Array], freq: Array) -> Iterator
 
 
 def _hum(spectrum: Array, freq: Array) -> str:
+    """Describe a tone that peaks at a mains frequency. A resonance that peaks one line away is not such a tone."""
+    edges = line_edges(freq)
     for mains in _MAINS:
-        line = int(np.abs(freq - mains).argmin())
-        if 2 <= line < len(freq) - 2 and freq[line + 1] - freq[line] <= _FINE * mains:
-            # A window spreads a tone over the neighbouring lines too.
-            below, above = spectrum[max(line - _SIDE, 0) : line - 1], spectrum[line + 2 : line + _SIDE + 1]
-            if spectrum[line - 1 : line + 2].max() - (np.median(below) + np.median(above)) / 2 > _HUM:
-                return f"a tone at {mains:g} Hz stands over {_HUM:g} dB above the lines around it. Is it mains hum?"
+        # A tone on the edge between two lines is shared by both.
+        first, last = np.searchsorted(edges, [mains * (1 - _MAINS_DRIFT), mains * (1 + _MAINS_DRIFT)]) - 1
+        if first < 2 or last >= len(freq) - 2 or edges[first + 1] - edges[first] > _FINE * mains:
+            continue
+        at_mains = spectrum[first : last + 1]
+        level = at_mains.min() if len(at_mains) == 2 and np.isclose(edges[last], mains) else at_mains.max()
+        is_peak = level > spectrum[first - 1 : last + 2].max() - _PEAK_TOLERANCE
+        # A window spreads a tone over the neighbouring lines too, so they are skipped.
+        below = spectrum[max(first - _SIDE, 0) : first - 1]
+        above = spectrum[last + 2 : last + _SIDE + 1]
+        if is_peak and at_mains.max() - (np.median(below) + np.median(above)) / 2 > _HUM:
+            return f"a tone at {mains:g} Hz stands over {_HUM:g} dB above the lines around it. Is it mains hum?"
     return ""
 
 
 def _step(spectrum: Array, freq: Array) -> str:
-    """A jump between two lines that is far steeper than all around it, and is not taken back as a tone's is."""
-    slopes = sliding_window_view(np.diff(spectrum), 2 * _SIDE - 1)
-    jumps, others = slopes[:, _SIDE - 1], np.delete(slopes, _SIDE - 1, axis=1)
+    """Describe a jump between two lines after which the level stays changed, as it does not beside a resonance."""
+    windows = sliding_window_view(spectrum, 2 * _SIDE)
+    lines = np.arange(len(windows)) + _SIDE
+    slopes = np.diff(windows, axis=1)
+    jumps = slopes[:, _SIDE - 1]
+    others = np.delete(slopes, _SIDE - 1, axis=1)
     sizes = np.abs(jumps - np.median(others, axis=1))
-    lines = np.arange(len(jumps)) + _SIDE
+    lasting_change = windows[:, -1] - windows[:, 0]
     is_step = (sizes > _STEP) & (np.abs(jumps) > 1.5 * np.abs(others).max(axis=1))
-    taken_back = -np.sign(jumps)[:, None] * others.reshape(len(others), 2, -1).sum(axis=2)  # on either side
-    is_step &= (taken_back.max(axis=1) < 0.85 * np.abs(jumps)) & (np.diff(freq)[lines - 1] <= _FINE * freq[lines])
+    # The flank of a tone or a resonance is steep too, but the lines on one side of it go back by about as much.
+    taken_back = -np.sign(jumps)[:, None] * others.reshape(len(others), 2, -1).sum(axis=2)
+    is_step &= taken_back.max(axis=1) < 0.85 * np.abs(jumps)
+    is_step &= np.sign(jumps) * lasting_change > np.abs(jumps) / 2
+    is_step &= np.diff(freq)[lines - 1] <= _FINE * freq[lines]
     if not is_step.any():
         return ""
     at = int(np.argmax(sizes * is_step))

@@ -17,9 +17,9 @@ from rnbench.importers.quality.repeats import repeat_labels
 
 # Chosen with benchmarks/imports/quality.py, so that few fault-free campaigns get a finding.
 Z_LIMIT = 5.0
-# Added to a comparison's minimum size, in dB. Narrow bands vary more, because a resonance can move out of them.
-_EIGHTH_MARGIN = 4.0
-_LINE_MARGIN = 18.0
+# Narrow bands need larger deviations, because a resonance can move out of them. Both values are in dB.
+_EIGHTH_MARGIN = 4.0  # added to the minimum for a whole spectrum
+_LINE_MINIMUM = 20.0
 _FEWEST_FOR_MEDIAN = 3  # One fault cannot move the median of three values.
 _FEWEST_RESIDUALS = 4  # Fewer residuals give no useful standard deviation.
 _WHOLE_SHARE = 0.9  # A deviation in this share of the lines counts as a deviation of the whole spectrum.
@@ -60,7 +60,7 @@ def find_outliers(dataset: Samples, measured: dict[Channel, Array]) -> Iterator[
     # The effect of a condition that few builds were tested in cannot be separated from the effect of those builds.
     setting_of_set = setting[np.unique(repeats.group, return_index=True)[1]]
     is_rare = np.bincount(setting_of_set)[setting_of_set] < min(_FEWEST_FOR_MEDIAN, len(builds.names))
-    weights, margins = _bands(len(dataset.freq))
+    weights = _band_weights(len(dataset.freq))
 
     for channel, levels in measured.items():
         lines = condition_residuals(levels, setting)
@@ -69,7 +69,7 @@ def find_outliers(dataset: Samples, measured: dict[Channel, Array]) -> Iterator[
         for comparison in (repeats, conditions, builds):
             references = _references(values, comparison.group, expected if comparison is repeats else 0.0)
             residuals = values - references[comparison.group]
-            limits = np.maximum(Z_LIMIT * _robust_sd(residuals), comparison.minimum + margins)
+            limits = np.maximum(Z_LIMIT * _robust_sd(residuals), _minimum_sizes(comparison.minimum, *weights.shape))
             excess = np.abs(residuals) / limits
             for member in np.flatnonzero((excess > 1).any(axis=1)):
                 extent = _extent(residuals[member, : lines.shape[1]], residuals[member, excess[member].argmax()])
@@ -95,19 +95,21 @@ def _comparisons(dataset: Samples) -> tuple[Comparison, Comparison, Comparison]:
     )
 
 
-def _bands(line_count: int) -> tuple[Array, Array]:
-    """Define the bands: every line, overlapping eighths of the spectrum, and the whole spectrum.
-
-    Returns:
-        The weights that average lines into the wider bands, [lines, wider bands], and the margin in dB of every band,
-        [lines + wider bands].
-    """
+def _band_weights(line_count: int) -> Array:
+    """Return the weights that average lines into overlapping eighths and then the whole spectrum, [lines, bands]."""
     width = line_count // 8
+    # With 22 starts, neighbouring eighths overlap by two thirds.
     starts = np.unique(np.linspace(0, line_count - width, 22).round()) if width > 1 else np.empty(0)
     line = np.arange(line_count)[:, None]
     inside = np.hstack([(starts <= line) & (line < starts + width), np.ones_like(line)])
-    margins = np.r_[np.full(line_count, _LINE_MARGIN), np.full(len(starts), _EIGHTH_MARGIN), 0.0]
-    return inside / inside.sum(axis=0), margins
+    return np.asarray(inside / inside.sum(axis=0))
+
+
+def _minimum_sizes(whole: float, line_count: int, band_count: int) -> Array:
+    """Return the smallest deviation in dB that is reported in each line, each eighth and the whole spectrum."""
+    lines = np.full(line_count, max(_LINE_MINIMUM, 2 * whole))
+    eighths = np.full(band_count - 1, whole + _EIGHTH_MARGIN)
+    return np.concatenate([lines, eighths, [whole]])
 
 
 def _group_medians(values: Array, group: Array, fewest: int = 1) -> Array:
