@@ -19,6 +19,7 @@ from rnbench import atomic, registry
 from rnbench.data import Array, Band, Channel, Samples, Schema
 from rnbench.data.covariates import Covariate
 from rnbench.errors import InputError, describe, reported_as_input_error
+from rnbench.file_kinds import FileKind, check_kind
 from rnbench.inference.history import History
 from rnbench.inference.migration import from_version_1, from_version_2
 from rnbench.inference.widening import Widening
@@ -280,6 +281,7 @@ def load_model(source: str | Path | FittedModel, plugins: Iterable[str | Path] =
     load_plugins(plugins)
     if isinstance(source, FittedModel):
         return source
+    check_kind(source, "a saved model", FileKind.MODEL)
     if not Path(source).is_file():
         raise InputError(f"There is no model file {source}. Make one with `rnbench fit --data FILE --out {source}`.")
     try:
