@@ -53,7 +53,7 @@ _BUILT_IN = [
         next_build="builds of a new family",
         version=2,
         needs=(
-            "several families of builds, and 4 builds with other parts outside the family that is tested. "
+            "several families of builds, and a build whose parts occur in only one of them. "
             "Name the families in a Family column of the build sheet, or as a Dataset's `family`"
         ),
         units="families",

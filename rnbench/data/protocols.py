@@ -98,7 +98,7 @@ class ByBuild:
 class ByFamily(ByBuild):
     """Leave-group-out cross-validation over families.
 
-    A build of another family that has the same parts as a test build is left out of that split's training set.
+    A held-out build is not tested if a training build of another family has the same parts. It does not train either.
     """
 
     @classmethod
@@ -121,15 +121,18 @@ class ByFamily(ByBuild):
 
 
 def _family_round(samples: Samples, round_: int, seed: int) -> list[tuple[Array, Array]]:
-    """Return the training and test rows of one round of folds, without folds that have too few training builds."""
+    """Return the training and test rows of one round of folds.
+
+    A fold is left out if it has too few training builds, or no build to test.
+    """
     label = families(samples)
     folds = min(FOLDS, len(np.unique(label)))
     splits = []
     for fold in range(folds):
-        other_families, test = grouped_split(label, round_ * folds + fold, seed)
-        has_tested_parts = np.isin(samples.block[other_families], samples.block[test])
-        train = other_families[~has_tested_parts]
-        if len(np.unique(samples.block[train])) >= FEWEST_TRAINING_BUILDS:
+        train, held_out = grouped_split(label, round_ * folds + fold, seed)
+        has_trained_parts = np.isin(samples.block[held_out], samples.block[train])
+        test = held_out[~has_trained_parts]
+        if len(test) and len(np.unique(samples.block[train])) >= FEWEST_TRAINING_BUILDS:
             splits.append((train, test))
     return splits
 

@@ -8,6 +8,7 @@ from typing import Self, Unpack
 
 from rnbench import registry
 from rnbench.data import Samples
+from rnbench.data.protocols import FEWEST_TRAINING_BUILDS
 from rnbench.errors import InputError
 from rnbench.learners import learner_for
 from rnbench.planning.cells import Cell, cells_of
@@ -137,6 +138,14 @@ def _possible_splits(suite: Suite, dataset: Samples) -> dict[str, int]:
     for each in protocols:
         if not possible[each.name] and (each.name not in suite.optional or not any(possible.values())):
             raise InputError(f"The protocol {each.name} cannot run on {dataset.name}: it needs {each.needs}.")
+    declared_families = set(dataset.family.tolist()) - {""}
+    if possible.get("family") == 0 and len(declared_families) > 1:
+        log.warning(
+            "The protocol family is left out, although the data names %d families. It needs a family of several "
+            "builds, a build whose parts occur in no other family, and %d builds to train on outside that family.",
+            len(declared_families),
+            FEWEST_TRAINING_BUILDS,
+        )
     return {name: splits for name, splits in possible.items() if splits}
 
 

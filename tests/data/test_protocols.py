@@ -96,7 +96,7 @@ def test_ordinary_designs_have_no_families():
     assert not any(has_families(campaign(parts)) for parts in designs)
 
 
-def test_a_family_split_does_not_train_on_another_familys_build_with_the_same_parts():
+def test_a_family_split_does_not_test_parts_that_another_family_has():
     parts = np.random.default_rng(0).uniform(-4, 4, (16, 6))
     parts[:4] = parts[0]  # Every donor car was first measured with the same baseline parts.
     data = campaign(parts, family=[f"car {index % 4}" for index in range(16)])
@@ -104,16 +104,17 @@ def test_a_family_split_does_not_train_on_another_familys_build_with_the_same_pa
     assert len(family_splits) == 4
     for train, test in family_splits:
         (tested_family,) = set(data.family[test])
-        assert set(data.group[train].astype(int)) == {
-            build for build in range(4, 16) if f"car {build % 4}" != tested_family
-        }
+        members = {build for build in range(16) if f"car {build % 4}" == tested_family}
+        assert set(data.group[test].astype(int)) == members - {0, 1, 2, 3}
+        assert set(data.group[train].astype(int)) == set(range(16)) - members
 
 
-def test_families_that_all_have_the_same_parts_cannot_be_held_out():
+def test_families_that_all_have_the_same_parts_cannot_be_held_out(caplog):
     parts = np.tile(np.random.default_rng(0).uniform(-4, 4, (8, 6)), (6, 1))
     data = campaign(parts, family=np.arange(6).repeat(8))
     assert planned(data) == {"grouped": 10}
-    with pytest.raises(InputError, match="builds with other parts"):
+    assert "family is left out, although the data names 6 families" in caplog.text
+    with pytest.raises(InputError, match="parts occur in only one"):
         splits(data, "family")
 
 
