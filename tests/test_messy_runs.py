@@ -45,8 +45,8 @@ def test_scores_pool_the_measured_targets_and_the_breakdown_parts_them(study):
     errors = study.errors_by().query("model == 'auto'").set_index(["by", "value"])["rmse"]
     assert len(errors) == 6
     for column, value, shown in (("target", "rear", "rear"), ("speed", 80, "80 km/h"), ("road", "rough", "rough")):
-        own = rows[rows[column] == value].groupby("split")["square"].mean() ** 0.5
-        assert errors[column, shown] == pytest.approx(own.mean())
+        mse_by_build = rows[rows[column] == value].groupby("group")["square"].mean()
+        assert errors[column, shown] == pytest.approx(np.sqrt(mse_by_build.mean()))
 
 
 def test_gaps_and_dead_sensors_are_named_in_the_terminal_and_the_report(study, cli):

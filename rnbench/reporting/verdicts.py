@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from rnbench.evaluation.metrics import DESIGN_RMSE
 from rnbench.planning.suite import Suite
 from rnbench.registry import JUDGING, Protocol
 from rnbench.results.comparisons import comparisons, intervals, outlook, shortfall, unit
@@ -241,8 +242,9 @@ def _when_it_applies(results: Results, suite: Suite, outcome: _Outcome) -> Itera
     if suite.inputs == "design":
         yield "These figures hold for a variant that has not been driven: its responses are predicted from its design."
     elif best := leader(outcome.board):
-        errors = design_errors(results, outcome.protocol.name).loc[suite.name]
-        errors.index = pd.Index([model_label(model, variant) for _, model, variant in errors.index])
+        rows = design_errors(results, outcome.protocol.name).reset_index()
+        rows = rows[rows["suite"] == suite.name]
+        errors = pd.Series(rows[DESIGN_RMSE].to_numpy(float), list(map(model_label, rows["model"], rows["variant"])))
         if not math.isnan(errors[name := model_label(best["model"], best["variant"])]):
             amount = Notation.of(results, results.dataset_of(suite.name), "rmse", errors).amount
             other = f", and {errors.idxmin()} has {amount(errors.min())}" if errors.idxmin() != name else ""

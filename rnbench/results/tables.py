@@ -92,7 +92,9 @@ class Tables:
         if table.empty:
             return table.assign(build=np.nan)
         unfolded = _unfolded(self.stored(name))
-        per_build = table.loc[unfolded.index].assign(**{column: unfolded[column].to_numpy() for column in unfolded})
+        per_build = table.loc[unfolded.index].assign(
+            **{column: unfolded[column].to_numpy() for column in unfolded.columns}
+        )
         rows = pd.concat([per_build, table.drop(index=unfolded.index).assign(build=np.nan)])
         return rows.sort_index(kind="stable").reset_index(drop=True)
 

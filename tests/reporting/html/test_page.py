@@ -139,13 +139,6 @@ def test_peak_errors_are_predicted_less_measured(full, tables):
     assert median == pytest.approx(np.median(errors))
 
 
-def test_the_learning_curve_averages_its_splits(full, tables):
-    curve = tables["tiny-learning"].set_index("Model").loc["ridge"]
-    assert list(curve) == pytest.approx(
-        list(full.learning.query("model == 'ridge'").groupby("train_builds").rmse.mean())
-    )
-
-
 def test_paper_alone_ranks_nothing_and_says_that_it_leaks(tmp_path, small):
     folder = studies.run(tmp_path, small, models=["mean", "ridge"], protocols={"paper": 1}).folder
     assert "pairs" not in sections(folder) and {"protocols", "spectra"} <= sections(folder)

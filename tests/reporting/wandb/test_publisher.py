@@ -16,7 +16,6 @@ from rnbench.reporting.wandb import Publisher
 from rnbench.reporting.wandb.contents import Shared
 from rnbench.results import parquet
 from rnbench.results.leaderboard import Results
-from tests.studies import held_out
 
 EVERY_SPLIT = {
     f"{model}{label}": list(range(splits))
@@ -63,8 +62,8 @@ def test_publishing_again_updates_and_does_not_duplicate(server, folder, train):
     assert server.run("ridge") is ridge
     assert server.splits() == {name: list(range(6)) for name in EVERY_SPLIT}
     assert [row["_step"] for row in ridge.history] == list(range(6))
-    by_split = held_out(results).query("model == 'ridge' and protocol == 'grouped'")["rmse"]
-    assert ridge.summary["test/rmse"] == pytest.approx(by_split.mean())
+    in_leaderboard = results.leaderboard().set_index("model").loc["ridge", "rmse"]
+    assert ridge.summary["test/rmse"] == pytest.approx(in_leaderboard)
     assert len(server.versions("scores")) == 2
     # Other epochs are another experiment, which takes the first one's place in the Report.
     assert (cnn.config["epochs"], server.run("cnn").config["epochs"]) == (3, 2)

@@ -88,7 +88,10 @@ def gather(folder: Path, rows: pd.DataFrame, kept: Sequence[int], targets: int, 
             continue
         measured, predicted = (taken[name].flatten().to_numpy().reshape(-1, lines) for name in ("y_true", "y_pred"))
         errors, peaks = predicted - measured, np.nonzero(peak_mask(measured))
-        for entry, weights in ((place[own], target_weights[own]), (targets, overall_weights[own])):
+        for entry, weights in (
+            (place[own], target_weights[own]),
+            (np.full(len(errors), targets), overall_weights[own]),
+        ):
             np.add.at(weighted_squares, (entry, rank[own]), weights * errors**2)
             np.add.at(weight_sums, (entry, rank[own]), weights)
         peak_errors.append(errors[peaks])
