@@ -1,25 +1,24 @@
-"""Bytes to text, in the encodings that Windows, spreadsheets and acquisition systems write."""
+"""Decodes the text files that Windows, spreadsheets and acquisition systems write."""
 
-import io
-import re
-
-import chardet
+import disarm
 
 from rnbench.errors import InputError
 
-# Korean is left out: it would claim "µm/s²" and the like.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030", "cp932")
-
 
 def decode(content: bytes, encoding: str | None = None) -> str:
-    """The text of a file, without a byte-order mark. Its encoding is detected unless `encoding` names it."""
-    # Only words outside ASCII tell encodings apart, and the numbers of a table would drown them.
-    lines = (line for line in io.BytesIO(content) if not line.isascii())
-    words = b" ".join({word: None for line in lines for word in re.split(rb"[\s,;]", line) if not word.isascii()})
-    encoding = encoding or chardet.detect(words, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    """Return the text of a file, without a byte-order mark.
+
+    Args:
+        content: The bytes of the file.
+        encoding: The name of a Python codec. By default, the encoding is detected by chardetng, the detector of
+            Firefox. It ignores ASCII, so the numbers of a long table do not outweigh its short header.
+    """
     try:
-        return content.decode(encoding).removeprefix("\ufeff")
-    except UnicodeError as error:
+        if encoding:
+            return content.decode(encoding).removeprefix("\ufeff")
+        return disarm.decode_to_utf8(content, strict=True)[0]
+    except (UnicodeError, disarm.DisarmError) as error:
         raise InputError(
-            f"It is binary, or text in another encoding than {encoding}. A manifest names that in `encoding`."
+            f"It is binary, or text in another encoding than {encoding or 'the detected one'}. "
+            "Save it as UTF-8, or state its `encoding` in the manifest."
         ) from error
