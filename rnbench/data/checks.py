@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
+from dateutil.parser import isoparse
 from numpy.typing import ArrayLike
 
 from rnbench.data.schema import Channel
 from rnbench.data.spectra import Array
 from rnbench.errors import InputError
+
+_LARGEST_UTC_OFFSET = timedelta(hours=14)  # of any time zone in use
 
 
 def numbers(what: str, values: ArrayLike, axes: tuple[str, ...]) -> Array:
@@ -34,13 +38,49 @@ def names(what: str, values: ArrayLike, may_be_blank: bool = False) -> Array:
 
 
 def dates(values: ArrayLike) -> Array:
-    texts = names("date", values, may_be_blank=True)
-    try:
-        if np.asarray(values).dtype.kind in "iuf":
-            raise ValueError("they are numbers")
-        return texts.astype("datetime64[s]")
-    except ValueError as error:
-        raise InputError(f"date cannot be read ({error}). Write dates as 2026-03-31.") from error
+    """Convert dates or ISO 8601 texts to `datetime64[s]`. Blanks become NaT, and UTC offsets are applied."""
+    array = np.asarray(values)
+    if array.dtype.kind == "M" and array.ndim == 1:
+        return array.astype("datetime64[s]")
+    texts = names("date", values, may_be_blank=True).tolist()
+    if array.dtype.kind in "iuf":
+        raise InputError("date cannot be read (they are numbers). Write dates as 2026-03-31.")
+    parsed = {}
+    for text in dict.fromkeys(texts):
+        if text.lower() not in ("", "nat", "<na>"):
+            try:
+                parsed[text] = isoparse(text)
+            except (ValueError, OverflowError) as error:
+                raise InputError(f"date cannot be read ({text!r}). Write dates as 2026-03-31.") from error
+    converted = apply_utc_offsets(parsed)
+    return np.array([converted.get(text) for text in texts], dtype="datetime64[s]")
+
+
+def apply_utc_offsets(dates_by_text: dict[str, datetime]) -> dict[str, datetime]:
+    """Convert the dates that have a UTC offset to UTC, so that all dates can be put in order.
+
+    Args:
+        dates_by_text: The dates of one dataset, by the text that they were read from.
+
+    Returns:
+        The same dates without time zones. A date that has no offset is unchanged.
+
+    Raises:
+        InputError: If the order of a date with an offset and one without depends on the unknown time zone.
+    """
+    local_dates = {text: date for text, date in dates_by_text.items() if date.tzinfo is None}
+    converted = dict(local_dates)
+    for text, date in dates_by_text.items():
+        if text in local_dates:
+            continue
+        converted[text] = date.astimezone(UTC).replace(tzinfo=None)
+        for local_text, local_date in local_dates.items():
+            if abs(local_date - converted[text]) < _LARGEST_UTC_OFFSET:
+                raise InputError(
+                    f"The date {text} has a UTC offset and {local_text} has none, so their order is not known. "
+                    "Write both with an offset, or both without."
+                )
+    return converted
 
 
 def check_sizes(X: Array, sizes: Iterable[tuple[str, int, str]]) -> None:
