@@ -8,6 +8,17 @@ from functools import lru_cache
 _HYPHEN = re.compile(r"(?<=\w)-(?=\w\w|\d)")  # not the sign of a direction, as in Hub-Z
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
+_FULL_WIDTH_OFFSET = 0xFEE0  # from an ASCII character to its full-width form in Unicode
+_HALF_WIDTH = {code + _FULL_WIDTH_OFFSET: code for code in range(0x21, 0x7F)} | str.maketrans("【】", "()")
+
+
+def half_width(text: str) -> str:
+    """Replace the full-width brackets, digits and letters of East Asian keyboards by their ASCII forms.
+
+    Unlike Unicode normalisation, this keeps the position of every character, so a match can be cut from the original.
+    """
+    return text.translate(_HALF_WIDTH)
+
 
 @lru_cache(maxsize=4096)
 def key(name: str) -> str:

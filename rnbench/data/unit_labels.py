@@ -41,13 +41,15 @@ _FACTORS = {
     "force": _FORCES | {"Newtons": 1.0},
     "stiffness": {f"{force}/{length}": f / m for force, f, length, m in _PAIRS},
     "damping": {f"{force}s/{length}": f / m for force, f, length, m in _PAIRS},
-    "frequency": {"Hz": 1.0, "kHz": 1e3},
-    "time": {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6},
+    "frequency": {"Hz": 1.0, "Hertz": 1.0, "kHz": 1e3},
+    "time": {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "msec": 1e-3, "us": 1e-6},
     # These have no level. They are known so that a column of them is not taken for something else.
     "torque": {"Nm": 1.0, "Nmm": 1e-3, "kNm": 1e3},
-    "angle": {"rad": 1.0, "deg": math.pi / 180, "°": math.pi / 180},
-    "rotational speed": {"rpm": math.pi / 30},
-    "road speed": {"km/h": 1 / 3.6, "mph": 0.44704},
+    "angle": dict.fromkeys(("rad", "radian", "radians"), 1.0)
+    | dict.fromkeys(("°", "deg", "degs", "degree", "degrees", "degré", "degrés", "Grad", "度"), math.pi / 180),
+    "rotational speed": dict.fromkeys(("rpm", "1/min", "min-1", "r/min", "rev/min", "U/min", "tr/min"), math.pi / 30),
+    "road speed": dict.fromkeys(("km/h", "kph", "kmh", "kmph"), 1 / 3.6) | {"mph": 0.44704},
+    "temperature": dict.fromkeys(("°C", "degC"), 1.0) | dict.fromkeys(("°F", "degF"), 5 / 9),
 }
 _UNITS = {
     label: LinearUnit(quantity, factor) for quantity, units in _FACTORS.items() for label, factor in units.items()
@@ -75,7 +77,8 @@ _SQUARES = {r"\((.+)\)2": r"\1", r"([a-z]+)2": r"\1", r"(.+2)2": r"\1", r"(\w+)2
 
 def _tidy(label: str) -> str:
     """The label with one spelling of micro, minus, brackets and spaces."""
-    plain = unicodedata.normalize("NFKC", label).translate(str.maketrans("μ\u2212[]", "u-()"))
+    # In a heading in capitals, the micro sign has become the Greek capital mu, U+039C.
+    plain = unicodedata.normalize("NFKC", label).translate(str.maketrans("μ\u039c\u2212[]【】", "uu-()()"))
     return " ".join(plain.split())
 
 

@@ -9,6 +9,9 @@ from rnbench.errors import InputError
 
 BAND_NUMBERS = "Its axis may hold the numbers of octave bands, labelled as Hz. If so, export their centres."
 
+_SECONDS_PER_DAY = 86_400
+_MATLAB_DAY_NUMBERS = (719_529, 767_011)  # `datenum` of 1 January 1970 and of 1 January 2100
+
 
 @dataclass(frozen=True)
 class DeclaredAxis:
@@ -37,6 +40,27 @@ def is_even(x: Array, tolerance: float = 0.1) -> bool:
     """Whether the values rise in equal steps, to within `tolerance` of a step, since files round their axes."""
     step = (x[-1] - x[0]) / (len(x) - 1)
     return bool(step > 0 and np.abs(x - (x[0] + step * np.arange(len(x)))).max() <= tolerance * step)
+
+
+def times_in_seconds(times: Array, rate: float | None = None) -> Array:
+    """Convert absolute times, given as MATLAB day numbers, to seconds since midnight. Other times are unchanged.
+
+    Args:
+        times: The times of a signal, [samples]. They are day numbers if they lie in this era and span less than 1.
+        rate: The sample rate in Hz that the file states, if any. It is used only if the times agree with it.
+    """
+    earliest, latest = _MATLAB_DAY_NUMBERS
+    if len(times) < 2 or not (earliest < times[0] < latest and 0 < times[-1] - times[0] < 1):
+        return times
+    seconds: Array = (times - np.floor(times[0])) * _SECONDS_PER_DAY
+    # A day number resolves only 10 microseconds, so the even steps of a fast signal must be restored.
+    resolution = np.spacing(times[0]) * _SECONDS_PER_DAY
+    mean_step = (seconds[-1] - seconds[0]) / (len(seconds) - 1)
+    for step in (1 / rate, mean_step) if rate else (mean_step,):
+        even_seconds: Array = seconds[0] + step * np.arange(len(seconds))
+        if np.abs(even_seconds - seconds).max() <= 1.5 * resolution:
+            return even_seconds
+    return seconds
 
 
 def is_ordered(values: Array) -> bool:

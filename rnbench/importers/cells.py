@@ -27,12 +27,17 @@ _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}( \d{3})+([.,]\d+)?").fullmatch
 _PLAIN = str.maketrans("\u2212dD", "-ee", "'\u2019\xa0\u202f ")
 _FULL_WIDTH = str.maketrans("\uff0e\uff0c\uff0d", ".,-")
 _COMMENT = re.compile(r"\s*#(?!\d|N/A|[A-Z/0]+[!?])")
+# Terminal colour codes, NUL padding, soft hyphens, zero-width spaces, direction marks and byte-order marks.
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\xad\u200b\u200e\u200f\u2060\ufeff]")
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
 def text(cell: Cell) -> str:
-    """The cell as text, with single spaces."""
-    return " ".join(normalize("NFC", cell).split()) if isinstance(cell, str) else f"{cell:.15g}"
+    """Return the cell as text, with single spaces and without invisible characters that would make one name two."""
+    if not isinstance(cell, str):
+        return f"{cell:.15g}"
+    visible = cell if cell.isprintable() else _INVISIBLE.sub("", cell)
+    return " ".join(normalize("NFC", visible).split())
 
 
 def text_at(cells: list[Cell], column: int) -> str:

@@ -118,7 +118,10 @@ def _typed(part: PartEntry, sheet: BuildTable, row: Row, column: int) -> Curve:
     cells = ((number, [cells[column]]) for number, cells in sheet.rows)
     value = to_number(row[1][column], MARKS.get(part.decimal or sheet.decimal or "") or sheet.table.decimal_mark(cells))
     if not np.isfinite(value):
-        raise InputError(f"{text(row[1][column])!r} is not a number. Give {part.name} the `files` of its tables.")
+        raise InputError(
+            f"{text(row[1][column])!r} is not a number. Correct the cell under {sheet.header[column]!r} or, "
+            f"if it names a variant, give {part.name} the `files` of its tables."
+        )
     return Curve("", "values", np.array([value]), unit=headings.split_unit(sheet.header[column])[1])
 
 

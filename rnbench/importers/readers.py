@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from rnbench.errors import InputError
-from rnbench.importers import limits
-from rnbench.importers.cells import MARKS
+from rnbench.importers import limits, truncation
+from rnbench.importers.cells import MARKS, is_number, text, text_at
 from rnbench.importers.curves import Curve
 from rnbench.importers.formats import pulse, testlab, unsupported
 from rnbench.importers.formats.lvm import read_lvm
@@ -16,12 +16,14 @@ from rnbench.importers.formats.tdms import read_tdms
 from rnbench.importers.formats.uff import read_uff
 from rnbench.importers.formats.wav import read_wav
 from rnbench.importers.problems import placed
+from rnbench.importers.sheets import as_build_table
 from rnbench.importers.tables import EXCEL_SUFFIXES, TEXT_SUFFIXES, RawTable, read_tables
 
 _UFF_SUFFIXES = (".uff", ".unv", ".bunv", ".ufb", ".uff58")
 _BINARY_READERS = {".mat": read_mat, ".wav": read_wav, ".tdms": read_tdms}
 TABLE_SUFFIXES = (*TEXT_SUFFIXES, *EXCEL_SUFFIXES)
 SUFFIXES = (*_UFF_SUFFIXES, *_BINARY_READERS, ".lvm", *TABLE_SUFFIXES)
+_NO_NUMBERS = "It holds no rows of plain numbers under a header."
 
 
 def read_curves(path: Path, decimal: str | None = None, encoding: str | None = None) -> list[Curve]:
@@ -33,10 +35,7 @@ def read_curves(path: Path, decimal: str | None = None, encoding: str | None = N
         curves = _read(path, MARKS.get(decimal or ""), encoding)
         limits.check(len(curves), limits.CURVES, "curves")
         if not curves:
-            raise InputError(
-                "It holds no rows of plain numbers under a header. Units belong in the header, not the cells. "
-                "It may also be binary, or text that needs its `encoding` stated."
-            )
+            raise InputError(_NO_NUMBERS)
         for curve in curves:
             curve.declared.check(curve.x, len(curve.y))
     return curves
@@ -55,15 +54,42 @@ def _read(path: Path, mark: str | None, encoding: str | None) -> list[Curve]:
     if suffix == ".lvm" or opening.startswith(b"LabVIEW Measurement"):
         return read_lvm(path, encoding)
     if suffix in TABLE_SUFFIXES:
-        return [curve for table in read_tables(path, encoding) for curve in _read_table(table, mark)]
+        tables = read_tables(path, encoding)
+        curves = [curve for table in tables for curve in _read_table(table, mark)]
+        if tables and not curves:
+            raise InputError(_explain_missing_numbers(path, tables[0]))
+        return curves
     limits.check(size, limits.FILE_BYTES, "bytes")
     return read_uff(path, encoding) if suffix in _UFF_SUFFIXES else _BINARY_READERS[suffix](path)
+
+
+def _explain_missing_numbers(path: Path, table: RawTable) -> str:
+    """Say why a table holds no curves. A faulty row of a build sheet or run sheet is refused with its number."""
+    if as_build_table(path, table):
+        return f"{_NO_NUMBERS} It has a column of builds, so it may be a `build_sheet` or a `run_sheet`."
+    rows = [row for row in table.head if sum(bool(text(cell)) for cell in row[1]) > 1]
+    if len(table.head) == 1 and rows and all(text(cell).isprintable() for cell in rows[0][1]):
+        return f"{_NO_NUMBERS} It has only one row. Export it again."
+    if len(rows) > 1:
+        header = rows[0][1]
+        number, cells = rows[1]
+        for column, cell in enumerate(map(text, cells)):
+            if cell and cell.isprintable() and not is_number(cell):
+                heading = text_at(header, column)[:40] or f"column {column + 1}"
+                return (
+                    f"{_NO_NUMBERS} Row {number} holds {cell[:40]!r} under {heading!r}. If that column names builds, "
+                    f"head it Build, or state `column: {heading}` for the sheet in the manifest. "
+                    "In a table of measurements, units belong in the header."
+                )
+    return f"{_NO_NUMBERS} It may be binary, or text that needs its `encoding` stated."
 
 
 def _read_table(table: RawTable, mark: str | None) -> list[Curve]:
     """A vendor's layout goes to its own reader, which believes the header, and any other to the general one."""
     with placed(f"sheet {table.sheet!r}" if table.sheet else ""):
-        if pulse.is_pulse(table):
+        is_pulse = pulse.is_pulse(table)
+        truncation.check_last_number(table.unterminated_column, require_proof=is_pulse)
+        if is_pulse:
             curves = pulse.pulse_curves(table, mark)
         elif testlab.is_testlab(table):
             curves = testlab.testlab_curves(table, mark)

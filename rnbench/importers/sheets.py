@@ -8,19 +8,21 @@ from itertools import islice
 from pathlib import Path
 from unicodedata import normalize
 
-from rnbench.data.covariates import amount
+from rnbench.data import unit_labels
+from rnbench.data.covariates import amount, split_label
 from rnbench.errors import InputError, unknown
 from rnbench.importers import limits, patterns
-from rnbench.importers.cells import MARKS, NUMBER, Cell, Row, is_comment, is_total, text, to_number
+from rnbench.importers.cells import MARKS, NUMBER, Cell, Row, is_comment, is_total, text, text_at, to_number
 from rnbench.importers.curves import SIMULATED
 from rnbench.importers.formats import headings
 from rnbench.importers.manifest import Sheet
 from rnbench.importers.problems import placed
 from rnbench.importers.records import DATE, FAMILY, Record, Written, name_key, split_heading
-from rnbench.importers.tables import RawTable, read_tables
-from rnbench.names import key
+from rnbench.importers.tables import RawTable, check_header_alignment, read_tables
+from rnbench.names import half_width, key, listed
 
 _STARTS_WITH_NUMBER = re.compile(rf"(\d{{1,3}}(?: \d{{3}})+|{NUMBER})(.*)")
+_HEADER_ROWS = 100  # how far down a table its header is looked for
 _HEADINGS = {DATE: re.compile(r"(test )?date|date ?(/|and|&)? ?time|datum"), FAMILY: re.compile(r"family")}
 
 
@@ -127,34 +129,90 @@ def open_sheet(entry: Sheet, folder: Path) -> BuildTable:
 
 def read_sheet(path: Path, sheet: str = "", column: str = "", encoding: str | None = None) -> BuildTable:
     """The first table in a file, or on its worksheet `sheet`, that has a column of builds or the named `column`."""
-
-    def names_builds(typed: str) -> bool:
-        return key(typed) == key(column) if column else headings.label(typed) == "build"
-
     with placed(path):
         tables = read_tables(path, encoding)
         chosen = [table for table in tables if not sheet or key(table.sheet) == key(sheet)]
         if tables and not chosen:
             raise InputError(unknown("sheet", sheet, [table.sheet for table in tables]))
         for table in chosen:
+            build_table = as_build_table(path, table, column)
+            if build_table:
+                return build_table
+        rows = [cells for table in chosen for _, cells in table.head[:_HEADER_ROWS]]
+        if not rows:
+            raise InputError("It is empty. Save it again.")
+        widest_row = max(([repr(text(cell)) for cell in cells if text(cell)] for cells in rows), key=len, default=[])
+        columns = f" Its columns are {listed(widest_row)}." if widest_row else ""
+        raise InputError(
+            f"No column is headed {column or 'Build'!r}.{columns} "
+            "Rename the column of builds, or state its heading as `column` in the manifest."
+        )
+
+
+def as_build_table(path: Path, table: RawTable, column: str = "") -> BuildTable | None:
+    """Return the table as a sheet if it has a column of builds or the named `column`. Faulty rows are refused."""
+
+    def names_builds(typed: str) -> bool:
+        return key(typed) == key(column) if column else headings.label(typed) == "build"
+
+    for index, (_, cells) in enumerate(table.head[:_HEADER_ROWS]):
+        header = [_with_ascii_brackets(text(cell).lstrip("# ")) for cell in cells]
+        build_columns = [position for position, typed in enumerate(header) if names_builds(typed)]
+        if build_columns and sum(map(bool, header)) > 1:
             rows = list(islice(table.rows(), limits.FILES + 1))
             limits.check(len(rows), limits.FILES, "rows or more", "List each build or file once.")
-            for index, (_, cells) in enumerate(rows[:100]):
-                header = [text(cell).lstrip("# ") for cell in cells]
-                if sum(map(bool, header)) > 1 and any(found := list(map(names_builds, header))):
-                    simulated = any(SIMULATED in text(cell) for _, above in rows[:index] for cell in above)
-                    body = _body(rows[index + 1 :], header)
-                    return BuildTable(path, table, header, body, found.index(True), simulated)
-        raise InputError(f"No column is headed {column or 'Build'!r}. Name the builds' heading in `column`.")
+            simulated = any(SIMULATED in text(cell) for _, above in rows[:index] for cell in above)
+            rows_below = rows[index + 1 :]
+            units = _units_in_row(rows_below[0][1], len(header), build_columns[0]) if rows_below else []
+            body = _body(rows_below[1:] if units else rows_below, header)
+            check_header_alignment(rows[index], rows_below)
+            if units:
+                header = [_with_unit(typed, unit) for typed, unit in zip(header, units, strict=True)]
+            return BuildTable(path, table, header, body, build_columns[0], simulated)
+    return None
+
+
+def _with_ascii_brackets(heading: str) -> str:
+    """Rewrite a known unit in full-width brackets with ASCII brackets. Other headings stay as they were typed."""
+    unit = split_label(half_width(heading))[1]
+    is_known = unit and (unit_labels.parse(unit) or amount(f"1 {unit}"))
+    if not is_known or split_label(heading)[1]:
+        return heading
+    name_length = len(split_label(half_width(heading))[0])
+    return f"{heading[:name_length]} [{unit}]"
+
+
+def _units_in_row(cells: list[Cell], width: int, build_column: int) -> list[str]:
+    """Return the unit of each column if the row under the header holds only units. Otherwise return an empty list."""
+    units = [text_at(cells, column).strip("-[]() ") for column in range(width)]
+    has_known_unit = any(unit_labels.parse(unit) or amount(f"1 {unit}") for unit in filter(None, units))
+    has_value = any(unit[:1].isdigit() and not unit_labels.parse(unit) for unit in units)
+    return units if has_known_unit and not has_value and not units[build_column] else []
+
+
+def _with_unit(heading: str, unit: str) -> str:
+    """Add a unit to a heading. A date format is not a unit, and a heading's own unit must be the same."""
+    if not unit or not heading or any(words.fullmatch(key(heading)) for words in _HEADINGS.values()):
+        return heading
+    heading_unit = split_heading(heading)[1]
+    if not heading_unit:
+        return f"{heading} [{unit}]"
+    if heading_unit != split_heading(f"column [{unit}]")[1]:
+        raise InputError(f"The column {heading!r} has the unit {unit} in the row under its heading. Keep one unit.")
+    return heading
 
 
 def _body(rows: list[Row], header: list[str]) -> list[Row]:
     body: list[Row] = []
+    long_rows = sum(len(cells) > len(header) for _, cells in rows)
     for number, cells in rows:
         filled = [text(cell) for cell in cells if text(cell)]
         if is_total(filled[0]) or is_comment(cells):
             continue
-        if any(map(text, cells[len(header) :])):
+        # A stray separator leaves a blank cell and shifts the later cells. The cell that it pushes out may be blank.
+        has_gap = not all(map(text, cells[: len(filled)]))
+        may_be_shifted = has_gap and len(cells) > len(header) and long_rows < len(rows) / 2
+        if may_be_shifted or any(map(text, cells[len(header) :])):
             raise InputError(f"Row {number} has more cells than the header. Look for a stray separator.")
         # A lone cell is a remark, or a build that is only planned.
         if len(filled) > 1 and filled != list(filter(None, header)):

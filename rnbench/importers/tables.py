@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from rnbench.errors import InputError
-from rnbench.importers import limits
+from rnbench.importers import limits, truncation
 from rnbench.importers.cells import NUMBER, Cell, Row, is_grouped, is_number, text
 from rnbench.text import decode
 
@@ -22,7 +22,7 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".prn")
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 
 _HEAD_ROWS = 500
-_SPACED_NUMBERS = re.compile(rf"{NUMBER}(?: +{NUMBER})+").fullmatch
+_SPACED_NUMBERS = re.compile(rf"{NUMBER}(?:[ \t]+{NUMBER})+").fullmatch
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _FILLED_CELL = re.compile(rb'c [^>]*?r="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
 
@@ -34,6 +34,8 @@ class RawTable:
     rows: Callable[[], Iterator[Row]]
     sheet: str = ""
     separator: str = ""
+    # The last cells of the column in which a text file ends, if the file has no final line break.
+    unterminated_column: list[str] = field(default_factory=list)
 
     @cached_property
     def head(self) -> list[Row]:
@@ -71,7 +73,9 @@ def read_tables(path: Path, encoding: str | None = None) -> list[RawTable]:
     separator = _separator(whole)
     separators = 0 if separator == " " else whole.count(separator)
     limits.check(separators + whole.count("\n"), limits.CELLS, "cells")
-    return [RawTable(partial(_text_rows, whole, separator), separator=separator)]
+    last_lines = truncation.unterminated_lines(whole)
+    last_rows = [line.split() if separator == " " else line.split(separator) for line in last_lines]
+    return [RawTable(partial(_text_rows, whole, separator), "", separator, truncation.last_column(last_rows))]
 
 
 def _separator(whole: str) -> str:
@@ -88,6 +92,22 @@ def _separator(whole: str) -> str:
     return next(mark for mark, count in counts.items() if count > 0.5 * max(counts.values()) or mark == ",")
 
 
+def check_header_alignment(header: Row, body: list[Row]) -> None:
+    """Refuse a header in which a stray separator has moved the names to the right of their columns."""
+    number, names = header
+    named_columns = [column for column, name in enumerate(names) if text(name)]
+    filled_columns = {column for _, cells in body for column, cell in enumerate(cells) if text(cell)}
+    if len(named_columns) < 2 or len(named_columns) != len(filled_columns):
+        return
+    is_longer_than_body = all(len(cells) < len(names) for _, cells in body)
+    if is_longer_than_body and named_columns[-1] > max(filled_columns):
+        unnamed_column = min(filled_columns.difference(named_columns))
+        raise InputError(
+            f"Row {number} has no name above column {unnamed_column + 1}, and there are no values under its last name, "
+            f"{text(names[named_columns[-1]])!r}. Look for a stray separator, such as a tab, in that row."
+        )
+
+
 def split_lines(whole: str) -> Iterator[str]:
     """The lines of a text, one at a time and with their ends."""
     for line in _LINE.finditer(whole):
@@ -100,7 +120,7 @@ def _text_rows(whole: str, separator: str) -> Iterator[Row]:
     reader = csv.reader(lines, delimiter=separator.replace(" ", "\t"), skipinitialspace=True)
     try:
         for cells in reader:
-            if "".join(cells).strip():
+            if any(map(text, cells)):
                 yield reader.line_num, list[Cell](cells)
     except csv.Error as error:
         raise InputError(f"Row {reader.line_num} cannot be read ({error}). Look for an unclosed quote.") from error
@@ -110,7 +130,7 @@ def _tabbed(line: str) -> str:
     """The line with tabs between its cells. Names may hold single spaces if wider gaps separate them."""
     line = re.sub(r"^[#%*] +", "#", line.strip())
     if "  " in line and not _SPACED_NUMBERS(line):
-        return re.sub(r" {2,}", "\t", line)
+        return re.sub(r"[ \t]{2,}", "\t", line)
     return "\t".join(re.findall(r'"[^"]*"|\S+(?: \[[^\]]*\]| \([^)]*\))?', line))
 
 

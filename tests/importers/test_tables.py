@@ -16,6 +16,7 @@ SAVED = {
     "separator line": "sep=;\n" + EUROPEAN,
     "title rows": "Road test, day 2\nSpeed,60,\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n,,\n\n"),
+    "a row of NUL padding": CLEAN.replace("22,", "\0\0\n22,"),
     "empty columns": "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "comments": CLEAN.replace("22,", "# checked,1,2\n22,"),
     "totals": CLEAN + "Total,186.75,1199.751\n",
@@ -53,7 +54,7 @@ def test_a_mark_that_may_group_thousands_is_not_guessed(tmp_path, rows, decimal)
 
 
 def test_decimal_commas_between_commas_are_refused(tmp_path):
-    with pytest.raises(InputError, match="more columns of numbers than row 1 has names"):
+    with pytest.raises(InputError, match="Row 2 has more columns of numbers than row 1 has names"):
         read_curves(write(tmp_path / "a.csv", "Hz,mic\n20,61,5\n22,62,25\n"))
 
 

@@ -34,8 +34,8 @@ def arrange(headings: dict[int, Heading], values: Array) -> Arrangement:
     curves = [column for column in others if not is_index(headings[column], values[:, column], column < first_axis)]
     has_spectra = any(unit.quantity != "time" for unit in roles.axes.values())
     for column in curves:
-        if has_spectra and key(headings[column].name) == "phase":
-            roles.left_out[column] = "a phase"
+        if has_spectra and headings[column].companion:
+            roles.left_out[column] = headings[column].companion
         elif not has_spectra and not headings[column].unit and len(headings) > 1 and is_ramp(values[:, column]):
             roles.left_out[column] = "it rises evenly, like times"
     _pair_with_axes([column for column in curves or others if column not in roles.left_out], headings, values, roles)

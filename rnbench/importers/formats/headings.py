@@ -8,7 +8,7 @@ from rnbench.data import unit_labels
 from rnbench.data.unit_labels import LinearUnit
 from rnbench.importers.curves import Fact, unit_facts
 from rnbench.importers.formats import properties
-from rnbench.names import key
+from rnbench.names import half_width, key
 
 _AXES = {
     "frequency": re.compile(r"f|fr[eé]q\w*\.?|frecuencia|(cent(er|re)|band) frequency|hz|频率|周波数|주파수"),
@@ -24,6 +24,8 @@ _LABELS = {
 }
 _X_UNIT = re.compile(r"x[ -]?(axis )?units?")
 _GENERIC = re.compile(r"[xy]|amplitude|magnitude|values?|level|real|linear|log")
+_PHASE = re.compile(r"(.*[ :])?(phase|phase angle|相位|位相)( ?\(.*\))?")
+_COHERENCE = re.compile(r"(.*[ :])?(coherence|kohärenz)( ?\(.*\))?")
 _SQUARE_BRACKETS = re.compile(r"(.*?) ?\[(.+)\]")
 _DECIBEL = re.compile(r"(?:^|[ _,/]+)(?=dB)", re.IGNORECASE)
 
@@ -37,6 +39,16 @@ class Heading:
     unit: str = ""
     axis: LinearUnit | None = None  # its unit, if it is headed like an axis
     facts: list[Fact] = field(default_factory=list)
+
+    @property
+    def companion(self) -> str:
+        """Return "a phase" or "a coherence" if the name says that it is one, and no unit says that it has a level."""
+        unit = unit_labels.parse(self.unit)
+        name = key(self.name)
+        has_level = unit.get("decibel") or ("unit" in unit and unit["unit"].quantity in unit_labels.REFERENCES)
+        if name == "phase" or (_PHASE.fullmatch(name) and not has_level):
+            return "a phase"
+        return "a coherence" if _COHERENCE.fullmatch(name) and not has_level else ""
 
     @property
     def axis_evidence(self) -> int:
@@ -56,17 +68,22 @@ def heading_of(typed: str) -> Heading:
 
 
 def split_unit(typed: str) -> tuple[str, str]:
-    """The name and the unit in "Mic [Pa]", "Mic (Pa)", "Mic / Pa" or "SPL_dB". Either may be empty."""
-    # A label in dB may end in brackets of its own, as "dB/2e-5 [Pa]" does.
-    if square := _SQUARE_BRACKETS.fullmatch(typed):
-        gap = _DECIBEL.search(square[1])
-        if gap and unit_labels.parse(typed[gap.end() :]):
-            return typed[: gap.start()], typed[gap.end() :]
-        return square[1], square[2].strip()
-    if unit_labels.parse(typed) and not typed.upper().startswith("SPL"):
+    """Return the name and the unit in "Mic [Pa]", "Mic (Pa)", "Mic / Pa" or "SPL_dB". Either may be empty.
+
+    Brackets may be full-width. The name keeps its characters as they were typed.
+    """
+    heading = half_width(typed)
+    bracketed = _SQUARE_BRACKETS.fullmatch(heading)
+    if bracketed:
+        # A label in dB may end in brackets of its own, as "dB/2e-5 [Pa]" does.
+        gap = _DECIBEL.search(bracketed[1])
+        if gap and unit_labels.parse(heading[gap.end() :]):
+            return typed[: gap.start()], heading[gap.end() :]
+        return typed[: bracketed.end(1)], bracketed[2].strip()
+    if unit_labels.parse(heading) and not heading.upper().startswith("SPL"):
         return "", typed
-    for gap in re.finditer(r" ?\(|,? in |[ _,/]+", typed[:200]):
-        unit = typed[gap.end() : -1 if "(" in gap[0] else None]
+    for gap in re.finditer(r" ?\(|,? in |[ _,/]+", heading[:200]):
+        unit = heading[gap.end() : -1 if "(" in gap[0] else None]
         # A lone letter after a space is more often part of the name.
         if unit_labels.parse(unit) and (
             len(unit) > 2 or unit in ("g", "Pa", "Hz", "dB", "s", "ms") or gap[0] not in " _"
@@ -101,7 +118,7 @@ def read_headings(header: list[tuple[int, list[str]]], filled: list[bool]) -> li
         if not (words := list(filter(None, cells))):
             continue
         is_last = number == header[-1][0]
-        said = re.split(r" ?[:=] ?", words[0], maxsplit=1)
+        said = re.split(r" ?[:=] ?", half_width(words[0]), maxsplit=1)
         if len(words) == 1 and len(said) == 2 and said[1]:
             shared += properties.facts(said[0], said[1], number)
         elif len(words) == 2 and not is_last and properties.describes_axis(words[0]):

@@ -11,7 +11,7 @@ import numpy as np
 
 from rnbench.data import Array
 from rnbench.errors import InputError
-from rnbench.importers import limits
+from rnbench.importers import limits, truncation
 from rnbench.importers.axes import DeclaredAxis
 from rnbench.importers.curves import KINDS, Curve, left_out
 from rnbench.importers.problems import blaming_the_file
@@ -47,6 +47,8 @@ def read_lvm(path: Path, encoding: str | None = None) -> list[Curve]:
                 place = (position, curve.name, curve.unit, curve.declared.step, 0 if curve.kind == "time" else number)
                 pieces.setdefault(place, []).append(curve)
             limits.check(len(pieces), limits.CURVES, "curves or more")
+    last_rows = [line.split(separator) for line in truncation.unterminated_lines(whole)]
+    truncation.check_last_number(truncation.last_column(last_rows), require_proof=True)
     return list(map(_joined, pieces.values()))
 
 

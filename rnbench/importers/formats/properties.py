@@ -7,7 +7,7 @@ from rnbench.data import unit_labels
 from rnbench.importers.axes import DeclaredAxis
 from rnbench.importers.cells import NUMBER, to_number
 from rnbench.importers.curves import Fact
-from rnbench.names import key
+from rnbench.names import half_width, key
 
 # For each convention, the names of its row and what each value means.
 _CONVENTIONS: dict[str, tuple[str, dict[str, str]]] = {
@@ -51,7 +51,9 @@ def facts(name: str, value: str, row: int) -> list[Fact]:
 
     Facts about the axis keep their value as text, for `take_axis`.
     """
-    origin, name = f"its row {row}", key(name).rstrip(" :")
+    origin = f"its row {row}"
+    name = key(name).rstrip(" :")
+    value = half_width(value)
     if _REFERENCE.fullmatch(name):
         return [Fact(*fact, origin) for fact in unit_labels.reference(value).items()]
     if _RATE.fullmatch(name) and (rate := re.fullmatch(r"(\d{3,}(?:[.,]\d+)?) ?(Hz)?", value)):

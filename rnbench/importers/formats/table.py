@@ -17,7 +17,7 @@ from rnbench.importers.curves import KINDS, SIMULATED, Curve, left_out
 from rnbench.importers.formats import headings, properties
 from rnbench.importers.formats.columns import arrange, is_index, points_of
 from rnbench.importers.formats.headings import Heading
-from rnbench.importers.tables import RawTable
+from rnbench.importers.tables import RawTable, check_header_alignment
 from rnbench.names import key
 
 
@@ -31,6 +31,8 @@ def table_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
     width = max(len(cells) for _, cells in table.head[max(0, start - 1) : start + 20])
     limits.check(width, 2 * limits.CURVES, "columns")
     filled = [any(text_at(cells, column) for cells in body[:20]) for column in range(width)]
+    for header_row in table.head[max(0, start - 2) : start]:
+        check_header_alignment(header_row, table.head[start:])
     columns = headings.read_headings(header, filled)
     roles = {
         index: role
@@ -39,7 +41,7 @@ def table_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
     }
     mark = mark or table.decimal_mark(islice(table.rows(), start, None))
     numbers, values, groups = _read_body(islice(table.rows(), start, None), width, mark, list(roles))
-    _check_columns_are_named(columns, values, header)
+    _check_columns_are_named(columns, values, numbers, header)
     numeric = {index: column for index, column in enumerate(columns) if index not in roles}
     if len(groups) > 1:
         # An index that runs through the whole table skips numbers within each curve.
@@ -156,13 +158,18 @@ def _read_body(
     return np.asarray(numbers), np.asarray(values).reshape(-1, width), groups or {(): array("q")}
 
 
-def _check_columns_are_named(columns: list[Heading], values: Array, header: list[tuple[int, list[str]]]) -> None:
+def _check_columns_are_named(
+    columns: list[Heading], values: Array, row_numbers: Array, header: list[tuple[int, list[str]]]
+) -> None:
     """Refuse numbers beyond the last heading. Decimal commas in a comma-separated file would shift every column."""
     last = max((index for index, column in enumerate(columns) if column.name or column.axis), default=None)
-    if last is not None and np.isfinite(values[:, last + 1 :]).any():
+    if last is None:
+        return
+    long_rows = row_numbers[np.isfinite(values[:, last + 1 :]).any(axis=1)]
+    if len(long_rows):
         raise InputError(
-            f"It has more columns of numbers than row {header[-1][0]} has names. Name each column, "
-            "and separate columns with semicolons if the numbers have decimal commas."
+            f"Row {long_rows[0]} has more columns of numbers than row {header[-1][0]} has names. Remove any stray "
+            "separator, name each column, and separate columns with semicolons if the numbers have decimal commas."
         )
 
 
@@ -183,7 +190,7 @@ def _curves(
         kind, factor = (KINDS[unit.quantity], unit.factor) if unit else ("values", 1.0)
         x, y, rows = points_of(None if axis is None else values[:, axis] * factor, values[:, index], numbers, kind)
         if not len(y):
-            roles.left_out[index] = "its axis holds no plain numbers"
+            roles.left_out[index] = "its axis holds no plain numbers: units belong in the header, not in the cells"
             continue
         declared, facts = properties.take_axis(column.facts, factor)
         if labels and declared.size == total_rows:

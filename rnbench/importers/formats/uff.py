@@ -14,7 +14,7 @@ import numpy as np
 
 from rnbench.data import Array, unit_labels
 from rnbench.errors import InputError
-from rnbench.importers import limits
+from rnbench.importers import limits, truncation
 from rnbench.importers.curves import CROSS_SPECTRUM, SIMULATED, Curve, Fact, tell_apart
 from rnbench.importers.formats import uff_numbers
 from rnbench.importers.formats.uff_numbers import integer
@@ -28,7 +28,7 @@ _PADDING = re.compile(rb"[\s\x00\x1a]*\Z")
 _HEADER_LINES = 11
 _HEADER = re.compile(rb"([^\n]*)\n" * _HEADER_LINES)
 _POINT = re.compile(r"(.{0,11})(?=.{9}\d.{3}\d) *(-?\d+) +(-?[0-6])(?!\d)")
-_WHOLE_NUMBER = re.compile(rb"([dDeE][-+]\d\d+|\s)\Z")
+_WHOLE_NUMBER = re.compile(rb"[dDeE][-+]\d\d+\Z")
 
 _FUNCTIONS = {1: "time", 2: "spectrum", 9: "spectrum", 12: "spectrum", 3: CROSS_SPECTRUM, 4: "FRF", 6: "coherence"}
 _DIRECTIONS = ("X", "Y", "Z", "RX", "RY", "RZ")
@@ -168,8 +168,11 @@ def _function(content: bytes, start: re.Match[bytes], system: tuple[float, float
         x, y, end = uff_numbers.from_binary(content, header.end(), start[3], precision, count, bool(even))
     else:
         body, end = _body(content, header.end())
-        if end == len(content) == header.end() + len(body) and not _WHOLE_NUMBER.search(body[-80:]):
-            raise InputError("It is cut short in the middle of a number. Export the file again.")
+        if end == len(content) == header.end() + len(body) and not body[-1:].isspace():
+            if not _WHOLE_NUMBER.search(body[-80:]):
+                raise InputError("It is cut short in the middle of a number. Export the file again.")
+            # Some programs write exponents of three digits.
+            truncation.check_last_number(body[-1000:].decode("latin-1").split())
         x, y = uff_numbers.from_ascii(body, precision, count, bool(even))
     return _Function(start, header[0], x, y, first, step, system), end
 

@@ -19,6 +19,7 @@ _FORMATS = (
     _Format("an ASAM MDF file", (".mf4", ".mdf"), rb"MDF {5}|UnFinMF ", "its channels as MAT or CSV"),
     _Format("a Dewesoft data file", (".dxd", ".dxz", ".d7d", ".d7z"), None, "MAT or UFF from DewesoftX"),
     _Format("an HP or Agilent SDF file", (".sdf",), rb"B\x00\x00\x0a", "it as UFF or text"),
+    _Format("a Sony Wave64 recording", (".w64",), rb"riff\x2e\x91\xcf\x11", "it as WAV"),
     _Format("a Nastran punch file", (".pch",), rb"\$TITLE +=", "the responses as UFF or CSV from a post-processor"),
     _Format("a Testlab project or recording", (".lms", ".ldsf"), None, "UFF, MAT or Excel from Testlab"),
     _Format("a PULSE project or recording", (".pls", ".pti"), None, "UFF, MAT or PULSE ASCII"),

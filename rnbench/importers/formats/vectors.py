@@ -5,7 +5,7 @@ from typing import NamedTuple
 from rnbench.data import Array
 from rnbench.errors import InputError
 from rnbench.importers import limits
-from rnbench.importers.axes import is_ordered, is_ramp
+from rnbench.importers.axes import is_ordered, is_ramp, times_in_seconds
 from rnbench.importers.curves import KINDS, Curve, left_out
 from rnbench.importers.formats import headings
 from rnbench.importers.formats.columns import is_index
@@ -38,7 +38,10 @@ def find_axis(arrays: dict[str, Array], rate: float | None = None) -> Abscissa:
     for rival, rival_unit, rival_values in ordered[1:]:
         if rival_unit.quantity != unit.quantity and len(rival_values) == len(values):
             raise InputError(f"Both {heading.typed!r} and {rival.typed!r} could be its axis. Save only one.")
-    return Abscissa(KINDS[unit.quantity], unit.factor * values.astype(float), rate, heading.typed)
+    x = unit.factor * values.astype(float)
+    if unit.quantity == "time" and not heading.unit:
+        x = times_in_seconds(x, rate)
+    return Abscissa(KINDS[unit.quantity], x, rate, heading.typed)
 
 
 def numbered(name: str, count: int) -> list[str]:
@@ -55,6 +58,9 @@ def curves_along(axis: Abscissa, name: str, array: Array, unit: str = "") -> lis
         return [left_out(name, f"an array of {array.ndim} dimensions")]
     if points not in array.shape:
         return [left_out(name, f"not as long as {axis.name}")]
+    companion = headings.Heading(name, name, unit).companion
+    if companion and axis.kind == "spectrum":
+        return [left_out(name, companion)]
     rows = array.reshape(points, -1).T if len(array) == points else array
     curves = []
     for own_name, y in zip(numbered(name, len(rows)), rows, strict=True):

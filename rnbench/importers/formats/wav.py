@@ -1,5 +1,6 @@
 """WAV recordings. Their numbers are shares of full scale, so the manifest must calibrate them."""
 
+import io
 import struct
 import warnings
 from pathlib import Path
@@ -18,7 +19,7 @@ def read_wav(path: Path) -> list[Curve]:
 
     with warnings.catch_warnings(record=True) as complaints, blaming_the_file("an uncompressed WAV file"):
         warnings.simplefilter("always")
-        rate, samples = wavfile.read(path)
+        rate, samples = wavfile.read(_source_for_scipy(path))
         ends_early = any("prematurely" in str(complaint.message) for complaint in complaints)
         if (ends_early and not _holds_all_samples(path)) or not samples.size or not rate:
             raise InputError("It is cut short. Copy or export it again.")
@@ -32,6 +33,13 @@ def read_wav(path: Path) -> list[Curve]:
         Curve(f"channel {number}", "time", column, rate=float(rate), unit=FULL_SCALE, aliases=(str(number),))
         for number, column in enumerate(samples.T, 1)
     ]
+
+
+def _source_for_scipy(path: Path) -> Path | io.BytesIO:
+    """Present a BW64 file (ITU-R BS.2088) as RF64, which has the same layout and another signature."""
+    with path.open("rb") as file:
+        is_bw64 = file.read(4) == b"BW64"
+        return io.BytesIO(b"RF64" + file.read()) if is_bw64 else path
 
 
 def _holds_all_samples(path: Path) -> bool:

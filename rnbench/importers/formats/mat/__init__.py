@@ -6,7 +6,7 @@ from typing import Any
 from rnbench.errors import InputError
 from rnbench.importers import limits
 from rnbench.importers.curves import Curve, left_out, tell_apart
-from rnbench.importers.formats.mat import artemis, dewesoft, plain, pulse, testlab, version5, version73
+from rnbench.importers.formats.mat import artemis, dewesoft, plain, pulse, testlab, version4, version5, version73
 from rnbench.importers.formats.mat.structs import Struct, inner_structs
 from rnbench.importers.problems import blaming_the_file
 
@@ -14,11 +14,9 @@ _VENDORS = (testlab, artemis, pulse, dewesoft)
 
 
 def read_mat(path: Path) -> list[Curve]:
-    """Every curve in a MAT file of version 5 to 7.3."""
-    with path.open("rb") as file:
-        is_hdf5 = file.read(128)[124:] in (b"\x00\x02IM", b"\x02\x00MI")
+    """Return every curve in a MAT file of version 4 to 7.3."""
     with blaming_the_file("a MAT file"):
-        variables: dict[str, Any] = version73.load(path) if is_hdf5 else version5.load(path)
+        variables = _load(path)
         curves = _take_vendors_curves("signal", variables)
         others = plain.curves(variables)
     if curves:
@@ -29,6 +27,18 @@ def read_mat(path: Path) -> list[Curve]:
         raise InputError("It holds no vectors of numbers. Save the signals as arrays.")
     tell_apart(curves)
     return curves
+
+
+def _load(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        header = file.read(128)
+    if header.startswith((b"# Created by Octave", b"Octave-1-", b"\x89HDF")):
+        raise InputError("It is in a format of Octave or plain HDF5, which is not read. Save it with `save -v7`.")
+    # Version 4 starts with a small 32-bit number, and later versions start with text.
+    if 0 in header[:4]:
+        return version4.load(path)
+    is_hdf5 = header[124:] in (b"\x00\x02IM", b"\x02\x00MI")
+    return version73.load(path) if is_hdf5 else version5.load(path)
 
 
 def _take_vendors_curves(name: str, struct: Struct) -> list[Curve]:
