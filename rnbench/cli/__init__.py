@@ -1,6 +1,8 @@
 """The `rnbench` command. Each verb imports what it needs only when it runs."""
 
+import io
 import logging
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -126,3 +128,6 @@ _VERBS = [
 def main() -> None:
     """Find out which road-noise model you can trust with a few measured prototypes."""
     logging.basicConfig(format="%(message)s")
+    # A terminal or pipe whose encoding lacks a character of a name or unit must not stop the command.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        sys.stdout.reconfigure(errors="backslashreplace")

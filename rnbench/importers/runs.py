@@ -245,12 +245,16 @@ class Measurements:
             absent = [run for run in self.runs if name not in run.levels]
             dead = [run for run in self.runs if (own := run.levels.get(name)) is not None and np.isnan(own[0])]
             if len(absent) > len(self.runs) / 2 and (self._read_all or len(self._manifest.runs) == 1):
+                is_unusable = any(key(described).startswith(f"{name} (") for described in unusable)
+                advice = (
+                    "Most runs lack it, so it may be misspelt. "
+                    "List the `channels` to use, with `aliases` for other spellings."
+                )
                 for run in absent:
                     self._problems.add(
                         f"{run.place} (run {run.name})",
-                        f"It has no channel {entry.name!r}, only {listed(sorted(run.names, key=natural), 20)}. "
-                        "Most runs lack it, so it may be misspelt. "
-                        f"List the `channels` to use, with `aliases` for other spellings.{hint}",
+                        f"It has no channel {entry.name!r}, only {listed(sorted(run.names, key=natural), 20)}."
+                        + (hint if is_unusable else f" {advice}{hint}"),
                     )
             elif not is_for_predicting and len(absent + dead) > len(self.runs) / 2:
                 for run in dead:

@@ -5,10 +5,12 @@ import struct
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from nptdms import ChannelObject, GroupObject, TdmsWriter
 from scipy.io import savemat
 
 from rnbench import InputError
+from rnbench.cli import main
 from rnbench.data.spectra import power_sum
 from rnbench.importers.inspection import inspect
 from rnbench.importers.readers import read_curves
@@ -52,8 +54,9 @@ HUB = ChannelObject("Road", "Hub", TONE, WAVEFORM | {"unit_string": "m/s2"})
 )
 def test_an_unsupported_tdms_scale_is_named(tmp_path, objects, scale_type):
     write(tmp_path / "B1.tdms", tdms_segments([*objects, HUB]))
-    with pytest.raises(InputError, match=f"Ear.*scale type {scale_type} is not supported"):
+    with pytest.raises(InputError, match=f"Ear.*scale type {scale_type} is not supported") as refusal:
         imported(tmp_path, runs="{build}.tdms", target="Ear")
+    assert "misspelt" not in str(refusal.value)
 
 
 def test_an_unsupported_tdms_scale_does_not_affect_other_channels_or_scaled_values(tmp_path):
@@ -270,3 +273,10 @@ def test_a_units_row_that_contradicts_its_heading_is_refused(tmp_path):
 def test_a_heading_in_capitals_keeps_its_micro_sign(tmp_path):
     content = wide({"Ear [dB re 20 µPa]".upper(): 60})
     np.testing.assert_allclose(levels_of(tmp_path, ".csv", content, **PLAIN), 60)
+
+
+def test_a_name_that_the_terminal_cannot_encode_does_not_stop_a_command(tmp_path):
+    path = write(tmp_path / "a.csv", wide({"右耳 [Pa]": 1}))
+    result = CliRunner(charset="cp1252").invoke(main, ["inspect", str(path)])
+    assert result.exit_code == 0
+    assert r"\u53f3\u8033" in result.stdout
