@@ -50,7 +50,7 @@ def count_alarms(data: rnbench.Dataset) -> Counter[str]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=2000)
+    parser.add_argument("--first-seed", type=int, default=3000)
     parser.add_argument("--vehicles", type=int, default=10)
     parser.add_argument("--datasets", nargs="+", type=Path, default=[])
     options = parser.parse_args()

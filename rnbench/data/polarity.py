@@ -139,14 +139,18 @@ def _majority_references(coherencies: Array, builds: Array) -> Array:
 
 
 def _evidence(coherencies: Array, references: Array) -> Array:
-    """Return z for every column of two [lines, columns] arrays, or zero where it is not significant."""
+    """Return the signed evidence for every column of two [lines, columns] arrays, or zero if it is not significant.
+
+    The evidence is z times the squared correlation. This gives less weight to pairs whose phase varies between runs,
+    as that between the front and rear axles does with the speed.
+    """
     products = (coherencies * references.conj()).real.astype(float)
     agreement = products.sum(axis=0)
     norms = np.linalg.norm(coherencies, axis=0) * np.linalg.norm(references, axis=0)
     with np.errstate(invalid="ignore", divide="ignore"):
         correlation = agreement / norms
         z = agreement / np.linalg.norm(products, axis=0)
-    return np.where((np.abs(correlation) > _MIN_CORRELATION) & (np.abs(z) > _MIN_Z), z, 0.0)
+    return np.where((np.abs(correlation) > _MIN_CORRELATION) & (np.abs(z) > _MIN_Z), z * correlation**2, 0.0)
 
 
 def _reversed_sensors(evidence: Array, first: Array, second: Array) -> Array:

@@ -96,7 +96,7 @@ def _has_incomplete_design(fitted: FittedModel, samples: Samples) -> Array:
     is_design = [channel.is_design for channel in samples.channels]
     new_factors, training_factors = _factors(fitted, samples)
     sample_has_gap = np.isnan(samples.X[:, is_design, 0]).any(axis=1) | np.isnan(new_factors).any(axis=1)
-    is_missing_table = ~fitted.training.rows[:, is_design].any(axis=2)  # The probes hold zeros in place of NaN.
+    is_missing_table = np.asarray(~fitted.training.rows[:, is_design].any(axis=2))  # The probes hold 0 for NaN.
     run_has_gap = is_missing_table.any(axis=1) | np.isnan(training_factors).any(axis=1)
     if not len(fitted.history.build):
         return np.asarray(sample_has_gap | run_has_gap.any())

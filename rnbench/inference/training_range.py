@@ -47,7 +47,7 @@ def outside_training_range(fitted: FittedModel, samples: Samples) -> pd.DataFram
         The columns `sample`, `channel` and `excess`, which is in widths of the training range.
     """
     schema = fitted.schema
-    names = [item.name for item in (*schema.channels, *schema.covariates)]
+    names = [channel.name for channel in schema.channels] + [covariate.name for covariate in schema.covariates]
     excess = np.hstack([mean_excess(fitted, samples), covariate_excess(fitted, samples)])
     is_outside = excess > _MEAN_TOLERANCE
     locations = np.full(excess.shape, "", dtype=object)

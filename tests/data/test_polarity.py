@@ -55,6 +55,19 @@ def test_measured_data_gives_no_false_alarm(shared_data, name):
     assert polarity_findings(with_reversed_sensors(data, range(5), [1]))
 
 
+def test_predict_finds_a_reversed_sensor_for_a_plugin(caplog):
+    class MeanSpectrum:
+        def fit(self, X, y, cross_spectra):
+            self.mean = y.mean(axis=0)
+
+        def predict(self, X, cross_spectra):
+            return np.tile(self.mean, (len(X), 1))
+
+    rnbench.estimator("mean-spectrum", cross_spectra=True)(MeanSpectrum)
+    rnbench.predict(rnbench.fit(RIG.dataset(range(5)), "mean-spectrum"), rig_with_reversed_signals([9], [9], [5]))
+    assert f"The polarity of {NAMES[5]} is reversed" in caplog.text
+
+
 @pytest.mark.parametrize("name", ["auto", "otpa"])
 def test_predict_uses_levels_alone_for_the_runs_with_a_reversed_sensor(name, tmp_path, caplog):
     rnbench.fit(RIG.dataset(range(8)), name, out=tmp_path / "model")
