@@ -112,11 +112,12 @@ class Question:
         is shown to matter, by all its lines together or by one answer. Until then its intervals hold all at once.
         """
         idle = self.fitted.history.idle
-        level = _BY_ONE_ANSWER / max(1, np.count_nonzero(~np.isnan(effect)))
+        level = _BY_ONE_ANSWER / max(1, int(np.count_nonzero(~np.isnan(effect))))
         proven = (2 * ndtr(-np.abs(effect) / (deviation + 1e-300)) < level).any(axis=1)
         matters = (holm(idle.ravel()) < _BY_LINES).reshape(idle.shape).any(axis=0)
         matters |= changed[proven & (changed.sum(axis=1) == 1)].any(axis=0)
-        return np.where(proven | (changed & matters).any(axis=1), ndtri((1 + CONFIDENCE) / 2), -ndtri(level / 2))
+        is_established = proven | (changed & matters).any(axis=1)
+        return np.asarray(np.where(is_established, ndtri((1 + CONFIDENCE) / 2), -ndtri(level / 2)))
 
 
 def _check_answerable(fitted: FittedModel) -> None:

@@ -175,16 +175,16 @@ class SetSearch:
     @property
     def _deciding(self) -> list[int]:
         """The indices of the `target_bands` that decide between suggestions: the judged, and those under a limit."""
-        limited = self.passing.limit.target if self.passing else []
+        limited = self.passing.limit.target if self.passing else np.arange(0)
         bands = enumerate(self.fitted.schema.target_bands)
         return [index for index, (target, _) in bands if index in self.judged or target in limited]
 
-    def _is_improvement(self, table: pd.DataFrame, start: "pd.Series[Any]") -> "pd.Series[bool]":
+    def _is_improvement(self, table: pd.DataFrame, start: "pd.Series[Any]") -> Array:
         if not self.passing:
-            return table["effect"] <= -_LEAST_GAIN
+            return np.asarray(table["effect"] <= -_LEAST_GAIN)
         gains_margin = table["margin"] >= start["margin"] + _LEAST_GAIN
         probability_gain = table["probability"] - start["probability"]
-        return (probability_gain >= _LEAST_PROBABILITY_GAIN) | (gains_margin & (probability_gain >= 0))
+        return np.asarray((probability_gain >= _LEAST_PROBABILITY_GAIN) | (gains_margin & (probability_gain >= 0)))
 
     def _loudness(self, changes: Array) -> Array:
         designs = self.start.changed(changes)
