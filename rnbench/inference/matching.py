@@ -7,6 +7,7 @@ import numpy as np
 from rnbench.data import Array, Channel, Samples
 from rnbench.data.covariates import Covariate
 from rnbench.data.gaps import without_dead
+from rnbench.data.part_units import with_parts_in_units_of
 from rnbench.data.samples import unnamed_channels
 from rnbench.data.schema import UNNAMED_TARGET
 from rnbench.data.units import could_be_levels
@@ -22,6 +23,7 @@ _ABSENT = -1
 
 def matched(fitted: FittedModel, dataset: Samples) -> Samples:
     """The data in the model's own schema. A dead sensor is missing, and so is a target that it does not have."""
+    dataset = _with_parts_in_model_units(fitted, dataset)
     schema, lines = fitted.schema, _lines(fitted, dataset)
     channels = np.array(_channels(fitted, dataset))
     X = np.where(channels[:, None] == _ABSENT, np.nan, dataset.X[:, channels][..., lines])
@@ -36,6 +38,13 @@ def matched(fitted: FittedModel, dataset: Samples) -> Samples:
     if lacking.any() and not len(fitted.training.rows):
         raise InputError(f"{dataset.name} has gaps, which a model from an earlier rnbench cannot fill. Fit it again.")
     return samples
+
+
+def _with_parts_in_model_units(fitted: FittedModel, dataset: Samples) -> Samples:
+    names = [channel.name for channel in dataset.channels]
+    indices = [(find(channel.name, names), channel) for channel in fitted.about.channels if channel.is_design]
+    wanted = {index: channel for index, channel in indices if index is not None}
+    return with_parts_in_units_of(dataset, wanted, fitted.about.linear_units)
 
 
 def _covariate(wanted: Covariate, dataset: Samples) -> Array:
