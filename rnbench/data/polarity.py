@@ -12,6 +12,7 @@ sensors are estimated jointly, from the leading eigenvector of the evidence (spe
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -68,6 +69,15 @@ def reversed_against_majority(samples: Samples) -> ReversedSensors:
     return reversed_sensors
 
 
+def without_cross_spectra_of(samples: Samples, reversed_sensors: ReversedSensors) -> Samples:
+    """Mark the cross-spectra of the affected runs as missing, so that models use only their levels."""
+    if samples.cross is None or not reversed_sensors:
+        return samples
+    recorded = samples.cross.recorded.copy()
+    recorded[list(reversed_sensors)] = False
+    return samples.replace(cross=replace(samples.cross, recorded=recorded))
+
+
 def describe_reversed(samples: Samples, reversed_sensors: Mapping[int, Sequence[int]], reference: str) -> Iterator[str]:
     """Yield a sentence for every set of reversed sensors. `reference` names the runs that they were compared with."""
     runs_by_sensors = defaultdict(list)
@@ -84,7 +94,7 @@ def describe_reversed(samples: Samples, reversed_sensors: Mapping[int, Sequence[
 def polarity_findings(samples: Samples) -> list[tuple[str, str]]:
     """Return the name of this quality check and a message, for every set of reversed sensors."""
     messages = describe_reversed(samples, reversed_against_majority(samples), "the other runs")
-    return [("polarity", message) for message in messages]
+    return [("polarity", f"{message} Until then, only the levels of these runs are used.") for message in messages]
 
 
 def _reversed_among(samples: Samples, rows: Array) -> ReversedSensors:

@@ -1,5 +1,6 @@
 """Which part carries the noise, in one build and condition or on average."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,12 @@ from threadpoolctl import threadpool_limits
 
 from rnbench.data import Samples
 from rnbench.data.gaps import without_dead
+from rnbench.data.polarity import describe_reversed, reversed_against_majority, without_cross_spectra_of
 from rnbench.decisions.proposals import place_of, runs_at
 from rnbench.errors import InputError
 from rnbench.inference.model_file import FittedModel, load_model
 from rnbench.models.paths.contributions import contributions
+from rnbench.names import printable
 from rnbench.planning.sources import load_data
 from rnbench.results.transfer_paths import PathTables, path_tables
 
@@ -56,5 +59,9 @@ def model_or_data(source: str | Path | FittedModel | Samples) -> FittedModel | S
     if isinstance(source, FittedModel):
         return source
     if isinstance(source, Samples) or Path(source).suffix.lower() in _DATA_SUFFIXES:
-        return without_dead(load_data(source))
+        dataset = without_dead(load_data(source))
+        reversed_sensors = reversed_against_majority(dataset)
+        for message in describe_reversed(dataset, reversed_sensors, "the other runs"):
+            logging.getLogger(__name__).warning(printable(f"{message} These runs are left out."))
+        return without_cross_spectra_of(dataset, reversed_sensors)
     return load_model(source)

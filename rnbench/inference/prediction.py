@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,12 @@ from rnbench.data import Array, Band, Channel, Samples
 from rnbench.data.cross import from_real
 from rnbench.data.gaps import gap_findings
 from rnbench.data.parts import part_levels
-from rnbench.data.polarity import ReversedSensors, describe_reversed, reversed_against_reference
+from rnbench.data.polarity import (
+    ReversedSensors,
+    describe_reversed,
+    reversed_against_reference,
+    without_cross_spectra_of,
+)
 from rnbench.errors import InputError
 from rnbench.file_kinds import FileKind, check_kind, kind_of
 from rnbench.inference.coverage import Coverage
@@ -165,9 +170,7 @@ def _without_reversed_sensors(fitted: FittedModel, samples: Samples) -> Samples:
         reversed_sensors |= reversed_against_reference(samples, sensors, coherencies)
     for message in describe_reversed(samples, reversed_sensors, "the training runs"):
         log.warning(printable(f"Warning: {message} These runs are predicted from their levels alone."))
-    recorded = samples.cross.recorded.copy()
-    recorded[list(reversed_sensors)] = False
-    return samples.replace(cross=replace(samples.cross, recorded=recorded))
+    return without_cross_spectra_of(samples, reversed_sensors)
 
 
 def _training_coherencies(fitted: FittedModel) -> Iterator[tuple[Array, Array]]:

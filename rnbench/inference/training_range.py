@@ -51,9 +51,8 @@ def outside_training_range(fitted: FittedModel, samples: Samples) -> pd.DataFram
     excess = np.hstack([mean_excess(fitted, samples), covariate_excess(fitted, samples)])
     is_outside = excess > _MEAN_TOLERANCE
     locations = np.full(excess.shape, "", dtype=object)
-    band_weights = _band_weights(schema.freq)
     for channel in range(len(schema.channels)):
-        band_excess = _band_excess(fitted, samples, channel, band_weights)
+        band_excess = _band_excess(fitted, samples, channel)
         for row in np.flatnonzero(band_excess.any(axis=1) & ~is_outside[:, channel]):
             line = band_excess[row].argmax()
             is_outside[row, channel] = True
@@ -67,15 +66,16 @@ def outside_training_range(fitted: FittedModel, samples: Samples) -> pd.DataFram
     return outside
 
 
-def _band_excess(fitted: FittedModel, samples: Samples, channel: int, band_weights: Array) -> Array:
+def _band_excess(fitted: FittedModel, samples: Samples, channel: int) -> Array:
     """Return one channel's departure in the band around each line, [samples, lines], or zero where it is small."""
     training = fitted.training
     values = samples.X[:, channel]
     low, high = training.low[channel], training.high[channel]
     smallest_step = resolution(fitted.schema, training.mean)[channel]
-    width = np.maximum(high - low, smallest_step + 1e-300) @ band_weights
-    departure = _distance_from_range(values, low, high) @ band_weights
-    tolerance = np.maximum(_BAND_TOLERANCE * width, _MIN_BAND_DEPARTURE * smallest_step @ band_weights)
+    freq = fitted.schema.freq
+    width = _band_means(np.maximum(high - low, smallest_step), freq) + 1e-300
+    departure = _band_means(_distance_from_range(values, low, high), freq)
+    tolerance = np.maximum(_BAND_TOLERANCE * width, _MIN_BAND_DEPARTURE * _band_means(smallest_step, freq))
     with np.errstate(over="ignore"):
         excess = np.where(departure > tolerance, departure / width, 0.0)
     if fitted.schema.channels[channel].is_design:
@@ -107,11 +107,13 @@ def _shape_excess(fitted: FittedModel, samples: Samples, channel: int) -> Array:
     return np.where(is_new_shape, departure / np.maximum(width, _SHAPE_TOLERANCE_DB), 0.0)
 
 
-def _band_weights(freq: Array) -> Array:
-    """Return a matrix [lines, lines] whose columns average over the third-octave band around each line."""
-    is_in_band = (freq[:, None] >= freq / _BAND_HALF_WIDTH) & (freq[:, None] <= freq * _BAND_HALF_WIDTH)
-    is_in_band |= np.eye(len(freq), dtype=bool)
-    return np.asarray(is_in_band / is_in_band.sum(axis=0))
+def _band_means(values: Array, freq: Array) -> Array:
+    """Average `values[..., lines]` over the third-octave band around each line."""
+    lines = np.arange(len(freq))
+    first = np.minimum(np.searchsorted(freq, freq / _BAND_HALF_WIDTH), lines)
+    end = np.maximum(np.searchsorted(freq, freq * _BAND_HALF_WIDTH, side="right"), lines + 1)
+    sums = np.insert(np.cumsum(values, axis=-1), 0, 0, axis=-1)
+    return np.asarray((sums[..., end] - sums[..., first]) / (end - first))
 
 
 def _distance_from_range(values: Array, low: Array, high: Array) -> Array:

@@ -9,6 +9,7 @@ from rnbench.data.files import load_dataset
 from rnbench.data.fitness import check_fit_to_learn_from
 from rnbench.data.gaps import without_dead
 from rnbench.data.part_units import with_parts_in_decibels
+from rnbench.data.polarity import reversed_against_majority, without_cross_spectra_of
 from rnbench.errors import InputError, reported_as_input_error
 from rnbench.importers.quality import check_quality
 from rnbench.names import printable
@@ -61,9 +62,13 @@ def load_training_data(source: str | Path | Choice | Samples) -> Samples:
 
 
 def training_data(given: Samples) -> Samples:
-    """Convert the parts' tables to dB, mark dead sensors as missing, and refuse data that cannot be learnt from."""
+    """Prepare a dataset for training, or refuse it if it cannot be learnt from.
+
+    The parts' tables are converted to dB. Dead sensors are marked as missing, and so are the cross-spectra of runs
+    with a reversed sensor.
+    """
     samples = without_dead(with_parts_in_decibels(given))
     check_fit_to_learn_from(samples)
-    if given.findings:  # an import has checked it
-        return samples
-    return samples.replace(findings=(*samples.findings, *check_quality(samples).findings["message"]))
+    if not given.findings:  # An imported dataset has been checked already.
+        samples = samples.replace(findings=(*samples.findings, *check_quality(samples).findings["message"]))
+    return without_cross_spectra_of(samples, reversed_against_majority(samples))

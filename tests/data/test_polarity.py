@@ -82,3 +82,16 @@ def test_predict_uses_levels_alone_for_the_runs_with_a_reversed_sensor(name, tmp
     for column in ("predicted", "high"):
         expected = np.where(spectra["sample"] == "1", levels_alone[column], with_phase[column])
         np.testing.assert_allclose(spectra[column], expected, atol=1e-4)
+
+
+def test_reversed_training_runs_do_not_spoil_the_model_or_the_paths():
+    clean, new = RIG.dataset(range(10)), RIG.dataset(range(10, 16))
+    faulty = rig_with_reversed_signals(range(10), [2, 5], [2, 5, 8])
+
+    def error(data):
+        spectra = rnbench.predict(rnbench.fit(data), new).spectra
+        return np.sqrt(np.mean((spectra["predicted"] - spectra["measured"]) ** 2))
+
+    assert error(faulty) < 1.2 * error(clean)
+    with pytest.raises(rnbench.InputError, match="No run of B2"):
+        rnbench.paths(faulty, build="B2")
