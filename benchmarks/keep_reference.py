@@ -10,8 +10,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from rnbench import Results
+from rnbench.benchmark.results import parquet
 from rnbench.reporting.html.report.views import StudyView
-from rnbench.results import parquet
 
 WHOLE = ("provenance.json", *(f"{name}.parquet" for name in ("scores", "comparisons", "grid", "learning", "breakdown")))
 

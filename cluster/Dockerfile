@@ -3,7 +3,7 @@
 FROM python:3.11
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
-COPY benchmarks/*.yaml benchmarks/
+COPY benchmarks/suites benchmarks/suites
 COPY rnbench rnbench
 RUN pip install --no-cache-dir --constraint constraints.txt . && useradd --create-home --uid 1000 ray
 # GKE mounts NVIDIA's driver here, and leaves it to the image to look there.

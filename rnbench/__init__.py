@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from rnbench.catalogue import register_built_in
+from rnbench.registry.catalogue import register_built_in
 
 __version__ = "0.3.0"
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 
-from rnbench.results import parquet
-from rnbench.results.leaderboard import Results
+from rnbench.benchmark.results import parquet
+from rnbench.benchmark.results.leaderboard import Results
 
 FAILS, MISSING = "fails", "missing"
 

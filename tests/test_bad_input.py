@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rnbench.execution.resources import Resources
+from rnbench.benchmark.execution.resources import Resources
 
 
 @pytest.fixture

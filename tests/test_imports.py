@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md: data flows one way, and each heavy library has its place."""
+"""The import rules of docs/architecture.md: two independent products on one base, and a place for each library."""
 
 import ast
 import graphlib
@@ -10,39 +10,53 @@ import pytest
 import rnbench
 
 PACKAGE = Path(rnbench.__file__).parent
-# A part may import those before it, and the plain modules that are not listed.
-ORDER = [
+# Each package of the base may import those before it.
+BASE = [
+    "utils",
+    "registry",
     "data",
     "stats",
-    "importers",
-    "simulator",
-    "models",
+    "preprocessing",
+    "io",
+    "datasets",
     "training",
-    "learners",
-    "evaluation",
-    "planning",
-    "results",
-    "execution",
-    "reporting",
-    "inference",
-    "decisions",
-    "conformance",
-    "study",
-    "cli",
+    "models",
+    "runtime",
+    "fits",
 ]
-ONLY_IN = {
-    "ray": {"execution"},
-    "wandb": {"reporting"},
-    "wandb_workspaces": {"reporting"},
-    "altair": {"reporting"},
-    "vl_convert": {"reporting"},
-    "torch": {"models", "training", "learners", "execution"},
+MAY_IMPORT = {package: BASE[:index] for index, package in enumerate(BASE)} | {
+    "simulator": ["datasets"],
+    "benchmark": BASE,
+    "surrogate": BASE,
+    "decisions": [*BASE, "surrogate"],
+    "reporting": [*BASE, "benchmark", "surrogate", "decisions"],
+    "cli": [*BASE, "benchmark", "surrogate", "decisions", "reporting"],
 }
-FILES = {"pathlib", "os", "io", "pyarrow", "pandas", "rnbench.atomic", "rnbench.data.files"}
-NEVER_IN = {"training": FILES, "stats": FILES, "models": FILES, "learners": FILES, "evaluation": FILES}
+# The public functions that write a page call the reporting package. Batched training recognises the public layers.
+EXCEPTIONS = {
+    "rnbench.benchmark.study": "rnbench.reporting",
+    "rnbench.decisions.whatif": "rnbench.reporting",
+    "rnbench.training": "rnbench.models.layers",
+}
+LIBRARY_HOMES = {
+    "ray": ["runtime", "benchmark.execution", "fits.data_parallel"],
+    "wandb": ["reporting.wandb"],
+    "wandb_workspaces": ["reporting.wandb"],
+    "altair": ["reporting.html"],
+    "vl_convert": ["reporting.html"],
+    "torch": ["training", "models", "benchmark.execution", "fits.data_parallel"],
+}
+FILE_ACCESS = ["pathlib", "os", "io", "pyarrow", "rnbench.io", "rnbench.utils.atomic", "rnbench.data.files"]
+WITHOUT_FILE_ACCESS = ["stats", "preprocessing", "training", "models"]
+
+FILES = {
+    ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in PACKAGE.rglob("*.py")
+}
 
 
-def imports(file):
+def imported_names(file):
+    """Yield everything that a file imports, also inside functions and for type checking."""
     for node in ast.walk(ast.parse(file.read_bytes())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -50,37 +64,74 @@ def imports(file):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("part", sorted(path.stem for path in PACKAGE.glob("[!_]*") if path.suffix in ("", ".py")))
-def test_import_rules(part):
-    later = ORDER[ORDER.index(part) + 1 :] if part in ORDER else ORDER
-    banned = {f"rnbench.{name}" for name in later} | NEVER_IN.get(part, set())
-    banned |= {library for library, homes in ONLY_IN.items() if part not in homes}
-    files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
-    broken = [
-        (file.name, name)
-        for file in files
-        for name in imports(file)
-        for ban in banned
-        if f"{name}.".startswith(f"{ban}.")
-    ]
-    assert files and not broken
+IMPORTS = {module: set(imported_names(file)) for module, file in FILES.items()}
+# The top-level package is left out, because any module may read its version.
+DEPENDENCIES = {
+    module: {name if name in FILES else name.rpartition(".")[0] for name in names} & (FILES.keys() - {"rnbench"})
+    for module, names in IMPORTS.items()
+}
+
+
+def is_within(name, package):
+    return f"{name}.".startswith(f"{package}.")
+
+
+def modules_of(package):
+    modules = [module for module in FILES if is_within(module, f"rnbench.{package}")]
+    assert modules
+    return modules
+
+
+def test_every_package_has_a_rule():
+    assert {module.split(".")[1] for module in FILES if "." in module} == {*MAY_IMPORT, "__main__"}
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_a_package_imports_only_those_below_it(package):
+    forbidden = []
+    for module in modules_of(package):
+        allowed = [f"rnbench.{name}" for name in (package, *MAY_IMPORT[package])]
+        allowed += [imported for importer, imported in EXCEPTIONS.items() if is_within(module, importer)]
+        for dependency in DEPENDENCIES[module]:
+            if not any(is_within(dependency, name) for name in allowed):
+                forbidden.append((module, dependency))
+    assert not forbidden
+
+
+@pytest.mark.parametrize(
+    ("product", "others"), [("benchmark", {"surrogate", "decisions"}), ("decisions", {"benchmark"})]
+)
+def test_the_products_are_independent_even_through_their_pages(product, others):
+    reached = set()
+    pending = modules_of(product)
+    while pending:
+        module = pending.pop()
+        reached.add(module)
+        pending += DEPENDENCIES[module] - reached
+    assert not {module for module in reached if module.split(".")[1] in others}
+
+
+@pytest.mark.parametrize("library", LIBRARY_HOMES)
+def test_a_heavy_library_is_imported_only_in_its_place(library):
+    importers = {module for module, names in IMPORTS.items() if any(is_within(name, library) for name in names)}
+    allowed = {module for home in LIBRARY_HOMES[library] for module in modules_of(home)}
+    assert importers and importers <= allowed
+
+
+@pytest.mark.parametrize("package", WITHOUT_FILE_ACCESS)
+def test_numerical_packages_touch_no_files(package):
+    names = {name for module in modules_of(package) for name in IMPORTS[module]}
+    assert not {name for name in names if any(is_within(name, forbidden) for forbidden in FILE_ACCESS)}
 
 
 def test_no_module_imports_itself_in_a_circle():
-    """Imports inside functions and for type checking count too."""
-    files = {".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts): file for file in PACKAGE.rglob("*.py")}
-    files = {name.removesuffix(".__init__"): file for name, file in files.items()}
-    needs = {
-        module: {name if name in files else name.rpartition(".")[0] for name in imports(file)} & files.keys()
-        for module, file in files.items()
-    }
-    # Any module may read the package's version.
-    assert len(list(graphlib.TopologicalSorter(needs | {"rnbench": set()}).static_order())) == len(files)
+    assert len(list(graphlib.TopologicalSorter(DEPENDENCIES).static_order())) == len(FILES)
 
 
-def test_only_the_learners_ask_what_kind_a_model_is():
-    asking = re.compile(r"\.adapter\b|\.gpu\b|learners\.(networks|estimators|regressors|stacks)")
-    assert {file.parent.name for file in PACKAGE.rglob("*.py") if asking.search(file.read_text())} == {"learners"}
+def test_only_the_adapters_ask_what_kind_a_model_is():
+    asking = re.compile(r"\.adapter\b|\.gpu\b|adapters\.(networks|estimators|regressors|batched_training)")
+    askers = {module for module, file in FILES.items() if asking.search(file.read_text())}
+    assert askers <= {"rnbench.models.contract", *modules_of("models.adapters")}
 
 
 def test_every_public_name_resolves():

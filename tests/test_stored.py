@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rnbench
-from rnbench.results.store import Store
+from rnbench.benchmark.results.store import Store
 from tests.studies import run
 
 V1, V2 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2"))

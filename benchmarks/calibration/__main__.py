@@ -15,7 +15,7 @@ from benchmarks.calibration import rules
 from benchmarks.calibration.made_up import KINDS
 from benchmarks.calibration.measuring import ALL_KINDS, METRICS, SIMULATOR, Design, Measured, measure
 from rnbench import stats
-from rnbench.results.comparisons import DB_MARGIN
+from rnbench.benchmark.results.comparisons import DB_MARGIN
 from rnbench.stats.builds import GROWTH
 
 # The rules were chosen on seeds under 300.

@@ -11,17 +11,18 @@ import numpy as np
 
 from benchmarks.calibration import stand_ins
 from benchmarks.calibration.made_up import KINDS, Vehicle
-from rnbench import atomic, registry
-from rnbench.data import Array, Samples
-from rnbench.data.protocols import Split
-from rnbench.digests import digest
-from rnbench.evaluation.metrics import score, score_by_build
-from rnbench.learners.contract import Recipe
-from rnbench.learners.predictors import predictions
-from rnbench.planning.fits import Fit
-from rnbench.planning.recipes import make_recipe
-from rnbench.planning.suite import load_suites
-from rnbench.simulator import Campaign
+from rnbench import registry
+from rnbench.benchmark.metrics import score, score_by_build
+from rnbench.data import Array, Dataset
+from rnbench.datasets.simulator import Campaign
+from rnbench.fits.fit import Fit
+from rnbench.fits.protocols import Split
+from rnbench.fits.recipes import make_recipe
+from rnbench.fits.suite import load_suites
+from rnbench.models.contract import Recipe
+from rnbench.models.predictors import predictions
+from rnbench.utils import atomic
+from rnbench.utils.digests import digest
 
 METRICS = ("rmse", "mae", "dba_error")
 SIMULATOR, ALL_KINDS = "simulator", "every kind in turn"
@@ -67,7 +68,7 @@ def measure(design: Design, seed: int, folder: Path) -> Measured:
     return Measured(*(own.astype(float) for own in np.load(path).values()))
 
 
-def campaign(design: Design, seed: int) -> tuple[Samples, Samples]:
+def campaign(design: Design, seed: int) -> tuple[Dataset, Dataset]:
     """The measured builds, and further ones of the sort that the protocol speaks of."""
     if design.kind == SIMULATOR:
         vehicle, first = Campaign("einn", seed), 1000  # so that a larger campaign has the same further builds
@@ -77,12 +78,12 @@ def campaign(design: Design, seed: int) -> tuple[Samples, Samples]:
     return made_up.measured(), made_up.further(FURTHER_BUILDS, new_families=design.protocol == "family")
 
 
-def _next_builds(split: Split, test: Samples, further: Samples) -> Array:
+def _next_builds(split: Split, test: Dataset, further: Dataset) -> Array:
     """Which of the further builds a split's error is meant to hold for."""
     return np.isin(further.date, test.date) if split.protocol == "forward" else np.ones(len(further), dtype=bool)
 
 
-def _stood_in(design: Design, measured: Samples, further: Samples, splits: list[Split]) -> Iterator[Measured]:
+def _stood_in(design: Design, measured: Dataset, further: Dataset, splits: list[Split]) -> Iterator[Measured]:
     rows, protocols = len(measured), [Fit("", _recipe("mean"), split).protocol for split in splits]
     parts = [protocol.indices(measured) for protocol in protocols]
     trains, tests = (np.array([np.isin(np.arange(rows), own[side]) for own in parts]) for side in (0, 1))
@@ -101,7 +102,7 @@ def _stood_in(design: Design, measured: Samples, further: Samples, splits: list[
         yield Measured(*(np.sqrt(own)[None] for own in means))
 
 
-def _fitted(design: Design, measured: Samples, further: Samples, splits: list[Split]) -> Iterator[Measured]:
+def _fitted(design: Design, measured: Dataset, further: Dataset, splits: list[Split]) -> Iterator[Measured]:
     metrics = [registry.get(registry.Metric, name) for name in METRICS]
     for name in design.models:
         model, _, word = name.partition("@")
@@ -131,6 +132,6 @@ def _recipe(model: str) -> Recipe:
     return make_recipe(suite, model, SMALL_OPTIONS.get(model, {}))
 
 
-def _only(word: str, dataset: Samples) -> Samples:
+def _only(word: str, dataset: Dataset) -> Dataset:
     kept = [index for index, channel in enumerate(dataset.channels) if word in channel.name]
     return dataset.afresh(X=dataset.X[:, kept], channels=[dataset.channels[index] for index in kept])

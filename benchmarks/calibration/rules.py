@@ -8,9 +8,9 @@ import pandas as pd
 
 from benchmarks.calibration.measuring import METRICS, Design, Measured
 from rnbench import registry, stats
+from rnbench.benchmark.results.comparisons import DB_MARGIN
 from rnbench.data import Array
 from rnbench.data.splits import FOLDS
-from rnbench.results.comparisons import DB_MARGIN
 from rnbench.stats.pairs import decide
 
 LARGE_GAP = 0.5

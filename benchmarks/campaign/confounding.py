@@ -10,8 +10,8 @@ import pandas as pd
 import rnbench
 from rnbench import Channel, Dataset
 from rnbench.data import Array
+from rnbench.datasets.simulator.programme import Drive, Programme
 from rnbench.decisions.whatif import CANNOT_TELL
-from rnbench.simulator.programme import Drive, Programme
 
 BUILDS, IDLE = 16, "idle damper"
 USUAL = Drive()

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 import rnbench
-from rnbench.evaluation.metrics import rmse
-from rnbench.simulator import Campaign
+from rnbench.benchmark.metrics import rmse
+from rnbench.datasets.simulator import Campaign
 
 SIX = ["lstm", "cnn-lstm", "afw-cnn", "afw-lstm", "cnn", "einn"]
 

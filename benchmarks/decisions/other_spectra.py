@@ -10,8 +10,8 @@ from scipy.ndimage import gaussian_filter1d
 
 import rnbench
 from rnbench import Channel, Dataset, registry
+from rnbench.benchmark.metrics import rmse
 from rnbench.data.splits import grouped_split
-from rnbench.evaluation.metrics import rmse
 
 BASELINES = ["mean", "knn", "ridge", "ridge-per-line", "pls", "gp"]
 

@@ -6,10 +6,10 @@ import click
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rnbench.evaluation.metrics import rmse
-from rnbench.inference.fitting import fit
+from rnbench.benchmark.metrics import rmse
+from rnbench.datasets.simulator import simulate
 from rnbench.models.auto import auto
-from rnbench.simulator import simulate
+from rnbench.surrogate.fitting import fit
 
 UNSEEN = 100
 

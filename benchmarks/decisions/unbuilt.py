@@ -12,10 +12,10 @@ import pandas as pd
 
 import rnbench
 from benchmarks.decisions.workshop import FURTHER, NAMES, Workshop
+from rnbench.benchmark.metrics import rmse
 from rnbench.data import Array
-from rnbench.digests import digest
-from rnbench.evaluation.metrics import rmse
-from rnbench.inference.model_file import FittedModel
+from rnbench.surrogate.model_file import FittedModel
+from rnbench.utils.digests import digest
 
 Row = dict[str, object]
 PRESETS = ("paths", "einn")  # with time signals, and with levels alone

@@ -7,10 +7,10 @@ import numpy as np
 
 from rnbench import Dataset
 from rnbench.data import Array
-from rnbench.simulator import Campaign
-from rnbench.simulator.presets import PRESETS
-from rnbench.simulator.recordings import Recordings
-from rnbench.simulator.vehicle import PARTS
+from rnbench.datasets.simulator import Campaign
+from rnbench.datasets.simulator.presets import PRESETS
+from rnbench.datasets.simulator.recordings import Recordings
+from rnbench.datasets.simulator.vehicle import PARTS
 
 NAMES = [part.name for part in PARTS]
 FURTHER = range(1000, 1020)  # the numbers of builds that no model is fitted on

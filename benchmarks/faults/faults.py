@@ -25,7 +25,7 @@ import yaml
 
 import rnbench
 from benchmarks.faults.nodes import loopback_cluster
-from rnbench.results.store import Store
+from rnbench.benchmark.results.store import Store
 
 SIGNALS = {"ctrl-c": signal.SIGINT, "sigterm": signal.SIGTERM, "sigkill": signal.SIGKILL}
 STOP_SECONDS, PATIENCE = 10, 300

@@ -8,8 +8,8 @@ from unittest import mock
 
 import psutil
 
-from rnbench.execution.connecting import NO_TPUS
-from rnbench.execution.scratch import private_folder
+from rnbench.runtime.connecting import NO_TPUS
+from rnbench.runtime.scratch import private_folder
 
 
 class Nodes:

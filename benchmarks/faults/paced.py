@@ -8,8 +8,8 @@ from pathlib import Path
 from sklearn.linear_model import Ridge
 
 import rnbench
-from rnbench.execution import worker
-from rnbench.models import convolutional
+from rnbench.benchmark.execution import worker
+from rnbench.models.networks import convolutional
 from rnbench.training.trainer import Trainer
 
 LOG = Path(__file__).with_name("events.jsonl")

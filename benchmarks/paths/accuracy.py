@@ -17,8 +17,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import rnbench
+from rnbench.benchmark.metrics import rmse
 from rnbench.data.splits import grouped_split
-from rnbench.evaluation.metrics import rmse
 from rnbench.models.auto import auto
 from rnbench.models.otpa import otpa
 from rnbench.models.paths import paths

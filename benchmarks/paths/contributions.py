@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 import rnbench
+from rnbench.datasets.simulator import Recordings
 from rnbench.models.paths.contributions import contributions
-from rnbench.results.transfer_paths import path_tables
-from rnbench.simulator import Recordings
+from rnbench.models.paths.tables import path_tables
 
 sys.path.append(str(Path(__file__).parents[2]))
 from tests.rig import Rig

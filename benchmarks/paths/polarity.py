@@ -15,8 +15,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import rnbench
-from rnbench.data.polarity import reversed_against_majority, reversed_against_reference
-from rnbench.planning.sources import load_data
+from rnbench.fits.data_sources import load_data
+from rnbench.preprocessing.quality.polarity import reversed_against_majority, reversed_against_reference
 
 sys.path.append(str(Path(__file__).parents[2]))
 from tests.polarity import with_reversed_sensors

@@ -16,9 +16,9 @@ from torch import nn
 import rnbench
 from benchmarks.speed import sides
 from benchmarks.speed.baseline import SIX
-from rnbench.learners.stacks import one_core
+from rnbench.benchmark.planning.plan import make_plan
+from rnbench.models.adapters.batched_training import one_core
 from rnbench.models.layers import Readout
-from rnbench.planning.plan import make_plan
 from rnbench.training.backends.numba.matmul import add_product
 from rnbench.training.stages import LSTM, Dense
 

@@ -18,7 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from triton.backends.compiler import GPUTarget
 
 from benchmarks.speed import sides
-from rnbench.planning.plan import make_plan
+from rnbench.benchmark.planning.plan import make_plan
 from rnbench.training.proof import FusedTrainer
 from rnbench.training.trainer import Trainer
 

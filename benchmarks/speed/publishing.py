@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rnbench.benchmark.results import parquet
+from rnbench.benchmark.results.leaderboard import Results
 from rnbench.reporting.wandb import Publisher
-from rnbench.results import parquet
-from rnbench.results.leaderboard import Results
 from tests.reporting.wandb.server import Server
 
 

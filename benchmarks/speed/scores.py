@@ -8,9 +8,9 @@ import torch
 
 from benchmarks.speed import sides
 from benchmarks.speed.baseline import SIX
-from rnbench.evaluation.metrics import rmse
-from rnbench.planning.fits import Fit
-from rnbench.planning.plan import make_plan
+from rnbench.benchmark.metrics import rmse
+from rnbench.benchmark.planning.plan import make_plan
+from rnbench.fits.fit import Fit
 from rnbench.training.trainer import batch_order
 
 

@@ -6,9 +6,9 @@ import time
 import torch
 
 from benchmarks.speed import baseline
-from rnbench.learners.contract import Place
-from rnbench.learners.stacks import make_trainer
-from rnbench.planning.jobs import make_jobs
+from rnbench.fits.jobs import make_jobs
+from rnbench.models.adapters.batched_training import make_trainer
+from rnbench.models.contract import Place
 from rnbench.training.networks import ScaledNetwork, build
 
 

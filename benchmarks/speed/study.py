@@ -9,9 +9,9 @@ import torch
 import rnbench
 from benchmarks.speed import sides
 from benchmarks.speed.baseline import SIX
-from rnbench.evaluation.metrics import rmse
-from rnbench.execution.session import local_ray
-from rnbench.planning.plan import make_plan
+from rnbench.benchmark.metrics import rmse
+from rnbench.benchmark.planning.plan import make_plan
+from rnbench.runtime.session import local_ray
 
 
 def plain_study(study, cpus):

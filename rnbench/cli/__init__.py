@@ -25,9 +25,9 @@ from rnbench.cli import (
     suggest,
     whatif,
 )
-from rnbench.errors import InputError
-from rnbench.file_kinds import FileKind, check_kind
-from rnbench.names import printable
+from rnbench.io.file_kinds import FileKind, check_kind
+from rnbench.utils.errors import InputError
+from rnbench.utils.names import printable
 
 _DATA = ("a dataset or its manifest", FileKind.DATASET, FileKind.YAML)
 _MODEL = ("a saved model", FileKind.MODEL)

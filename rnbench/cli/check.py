@@ -10,7 +10,7 @@ from rnbench.cli.options import PATH
 @click.option("--data", metavar="FILE", help="Check on this dataset. By default, on a small simulated one.")
 def check(file: Path, data: str | None) -> None:
     """Test a plugin: shapes, gradients, determinism and stacking."""
-    from rnbench import conformance
+    from rnbench.benchmark import conformance
     from rnbench.reporting.console import say
 
     table = conformance.check(file, data)

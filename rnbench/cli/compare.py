@@ -14,9 +14,9 @@ from rnbench.cli.options import PATH
 @options.force
 def compare(folders: tuple[Path, ...], metric: str, margin: float | None, protocol: str | None, force: bool) -> None:
     """Give verdicts from stored results, and train nothing. Several folders are ranked across their datasets."""
+    from rnbench.benchmark.results import comparisons, ranking
+    from rnbench.benchmark.results.leaderboard import Results
     from rnbench.reporting import console, terminal
-    from rnbench.results import comparisons, ranking
-    from rnbench.results.leaderboard import Results
 
     if len(folders) > 1:
         if margin is not None:

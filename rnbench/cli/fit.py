@@ -6,7 +6,7 @@ import click
 
 from rnbench.cli import options
 from rnbench.cli.options import COUNT, PATH
-from rnbench.errors import InputError
+from rnbench.utils.errors import InputError
 
 
 @click.command()
@@ -21,8 +21,8 @@ from rnbench.errors import InputError
 @options.force
 def fit(data: str, model: str, out: Path, epochs: int | None, assignments: tuple[str, ...], **rest: Any) -> None:
     """Fit one model on all builds, and save it with its errors on held-out builds."""
-    from rnbench.inference import fitting
     from rnbench.reporting.console import print_table, say
+    from rnbench.surrogate import fitting
 
     pairs = [*map(_setting, assignments), *([("epochs", epochs)] if epochs else [])]
     if len(settings := dict(pairs)) < len(pairs):

@@ -13,10 +13,10 @@ from rnbench.cli.options import PATH
 def import_(manifest: Path, out: Path | None, force: bool) -> None:
     """Turn measurement files into a dataset, and check its quality. `rnbench inspect FOLDER` drafts the manifest."""
     from rnbench.data.files import dataset_file
-    from rnbench.importers.campaign import import_campaign
-    from rnbench.outputs import Outputs
+    from rnbench.io.campaign.importing import import_campaign
+    from rnbench.io.output_rules import Outputs
     from rnbench.reporting import measurements
-    from rnbench.reporting.quality import quality_page
+    from rnbench.reporting.html.quality import quality_page
 
     imported = import_campaign(manifest)
     out = out or Path(f"{manifest.stem}.parquet")

@@ -5,7 +5,7 @@ import click
 
 from rnbench.cli import options
 from rnbench.cli.options import PATH
-from rnbench.file_kinds import FileKind, kind_of
+from rnbench.io.file_kinds import FileKind, kind_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,10 +24,10 @@ def inspect(
     """Show what a measurement file, folder, dataset or model holds. For a folder, draft its manifest."""
     if manifest and not path.is_dir():
         raise click.UsageError(f"--manifest drafts from a folder, and {path} is not one.")
-    from rnbench.importers import draft, inspection
-    from rnbench.inference.inspection import inspect as describe
-    from rnbench.outputs import Outputs
+    from rnbench.io import draft, inspection
+    from rnbench.io.output_rules import Outputs
     from rnbench.reporting import measurements
+    from rnbench.reporting.inspection import inspect as describe
 
     if kind_of(path) is FileKind.RESULTS and not manifest:
         table = describe(path)

@@ -12,7 +12,7 @@ _KINDS = ["suite", "dataset", "protocol", "model", "augmentation", "loss", "metr
 @options.plugin
 def list_(plugins: tuple[Path, ...]) -> None:
     """List the suites, datasets, models and other components."""
-    from rnbench.plugins import listing
+    from rnbench.registry.plugins import listing
 
     page = click.HelpFormatter(width=110)
     rows = sorted(listing(plugins), key=lambda row: _KINDS.index(row[0]))

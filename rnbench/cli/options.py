@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from rnbench.errors import InputError
+from rnbench.utils.errors import InputError
 
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)

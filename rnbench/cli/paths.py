@@ -18,12 +18,12 @@ def paths(model: Path, build: str | None, at: tuple[str, ...], out: Path | None,
     """Show which part carries the noise. MODEL was fitted on time signals, or is such a dataset itself."""
     import pandas as pd
 
-    from rnbench.data import Samples
     from rnbench.decisions import paths as decisions
-    from rnbench.inference.output import table_file
-    from rnbench.outputs import Outputs
+    from rnbench.io.output_rules import Outputs
+    from rnbench.models.paths.tables import MUCH_UNEXPLAINED
     from rnbench.reporting.console import print_table, say
-    from rnbench.results.transfer_paths import MUCH_UNEXPLAINED
+    from rnbench.reporting.predictions import table_file
+    from rnbench.surrogate.model_file import FittedModel
 
     conditions, source = by_name("--at", "CONDITION=VALUE", at), decisions.model_or_data(model)
     found = decisions.paths(source, build=build, at=conditions)
@@ -32,7 +32,7 @@ def paths(model: Path, build: str | None, at: tuple[str, ...], out: Path | None,
         beside = {"": found.bands, "-lines": found.lines, "-coherence": totals}
         files = {out.with_stem(out.stem + ending): table_file(table, out) for ending, table in beside.items()}
         Outputs("paths", [model], force).write(files)
-    say(f"From {source if isinstance(source, Samples) else source.about.data}")
+    say(f"From {source.about.data if isinstance(source, FittedModel) else source}")
     say(f"Contributions in dB (90 % interval) in {build or 'the average build'}")
     if source.schema.conditions:
         say("At " + ", ".join(map(" ".join, conditions.items())) if at else "Averaged over the tested conditions")

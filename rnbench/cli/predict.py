@@ -16,20 +16,21 @@ _MOST_ROWS = 40
 @options.force
 def predict(model: Path, data: str, out: Path | None, plugins: tuple[Path, ...], force: bool) -> None:
     """Predict spectra, band levels and overall dB(A), with 90 % intervals."""
-    from rnbench.inference import output, prediction
-    from rnbench.outputs import Outputs
-    from rnbench.planning.sources import source_name
+    from rnbench.fits.data_sources import source_name
+    from rnbench.io.output_rules import Outputs
+    from rnbench.reporting import predictions
     from rnbench.reporting.console import print_table, say
+    from rnbench.surrogate import prediction
 
     result = prediction.predict(model, data, plugins=plugins)
-    files = output.prediction_files(result, out) if out else {}
+    files = predictions.prediction_files(result, out) if out else {}
     Outputs("predict", [model, source_name(data)], force).write(files)
     say(f"{result.title}\n")
-    levels = result.levels.assign(name=output.row_names(result.levels))
+    levels = result.levels.assign(name=predictions.row_names(result.levels))
     if len(samples := levels["name"].unique()):
         cells: dict[str, dict[str, str]] = {}
         for row in levels[levels["name"].isin(samples[:_MOST_ROWS])].to_dict("records"):
-            own = cells.setdefault(row["name"] + output.remarks(row), {})
+            own = cells.setdefault(row["name"] + predictions.remarks(row), {})
             own[row["band"]] = f"{row['predicted']:.1f} ± {row['high'] - row['predicted']:.1f}"
         bands = list(levels["band"].unique())
         print_table(["sample", *bands], [[name, *(own.get(band, "") for band in bands)] for name, own in cells.items()])

@@ -36,8 +36,8 @@ _PROTOCOLS = [protocol.name for protocol in registry.registered(registry.Protoco
 @click.option("--dry-run", is_flag=True, help="Print the plan, and train nothing.")
 def run(suite: str, wandb: str | None, wandb_spectra: bool, out: Path | None, dry_run: bool, **given: Any) -> None:
     """Run a suite, by its name or from a YAML file. Running again does only what is missing."""
-    from rnbench import study
-    from rnbench.execution.resources import Resources
+    from rnbench.benchmark import study
+    from rnbench.benchmark.execution.resources import Resources
     from rnbench.reporting import console, terminal
     from rnbench.reporting.wandb import Publisher
 

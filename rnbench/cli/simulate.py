@@ -22,9 +22,9 @@ def simulate(out: Path | None, exports: Path | None, force: bool, **campaign: An
     """Write a simulated road-noise dataset."""
     if not out and not exports:
         raise click.UsageError("Give --out FILE, --exports DIR or both.")
-    from rnbench import simulator
     from rnbench.data.files import dataset_file
-    from rnbench.outputs import Outputs
+    from rnbench.datasets import simulator
+    from rnbench.io.output_rules import Outputs
 
     outputs, files = Outputs("simulate", force=force), {}
     if out:
@@ -32,7 +32,7 @@ def simulate(out: Path | None, exports: Path | None, force: bool, **campaign: An
         files[out] = dataset_file(dataset, out)
         outputs.check(out, files[out])
     if exports:
-        from rnbench.simulator.exports import write_exports
+        from rnbench.datasets.simulator.exports import write_exports
 
         dataset = write_exports(exports, **campaign, force=force)
         click.echo(f"Wrote {len(dataset)} simulated runs, their sheets and suppliers' tables into {exports}.")

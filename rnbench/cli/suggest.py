@@ -6,7 +6,7 @@ import click
 from rnbench.cli import options
 from rnbench.cli.options import COUNT, PATH, by_name, factor_in
 from rnbench.cli.whatif import PASSING_FORMATS, shown
-from rnbench.errors import InputError
+from rnbench.utils.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,10 +38,10 @@ def suggest(
     """Suggest what to build next: the quietest sets of parts, or those that would teach the most."""
     from rnbench.decisions.choices import Freedom
     from rnbench.decisions.suggest import NO_IMPROVEMENT, SetSearch, buildable_question
-    from rnbench.inference.model_file import load_model
-    from rnbench.inference.output import table_file
-    from rnbench.outputs import Outputs
+    from rnbench.io.output_rules import Outputs
     from rnbench.reporting.console import say
+    from rnbench.reporting.predictions import table_file
+    from rnbench.surrogate.model_file import load_model
 
     bounds = {
         part: _ends(part, text) for part, text in by_name("--bound", "PART=LOW:HIGH", asked.pop("bounds")).items()

@@ -31,10 +31,10 @@ PASSING_FORMATS = {"probability": ".0%", "margin": "+z.1f"}
 def whatif(model: Path, limit: Path | None, out: Path | None, spectra: Path | None, force: bool, **asked: Any) -> None:
     """Predict the effect of changing parts and factors. Without --scale or --set, rank every part in each band."""
     from rnbench.decisions.whatif import Variant
-    from rnbench.importers.target_curves import read_limit
-    from rnbench.inference.output import table_file
-    from rnbench.outputs import Outputs
+    from rnbench.io.limit_files.limit import read_limit
+    from rnbench.io.output_rules import Outputs
     from rnbench.reporting.console import say
+    from rnbench.reporting.predictions import table_file
 
     beside = out and limit and out.with_stem(f"{out.stem}-limit")
     if spectra and spectra.resolve() in [path.resolve() for path in (out, beside) if path]:

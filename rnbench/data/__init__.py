@@ -1,9 +1,7 @@
-"""Samples and their schema, and how they are split, augmented and scaled, in NumPy."""
+"""The `Dataset`, the schema that describes it, and how it is split and stored."""
 
-from rnbench.data.samples import Samples
+from rnbench.data.dataset import Dataset
 from rnbench.data.schema import Band, Channel, Schema
-from rnbench.data.spectra import Array
+from rnbench.utils.arrays import Array
 
-Dataset = Samples  # its public name
-
-__all__ = ["Array", "Band", "Channel", "Dataset", "Samples", "Schema"]
+__all__ = ["Array", "Band", "Channel", "Dataset", "Schema"]

@@ -4,8 +4,8 @@ import logging
 
 import numpy as np
 
-from rnbench.data.spectra import Array
-from rnbench.names import key, listed
+from rnbench.utils.arrays import Array
+from rnbench.utils.names import key, listed
 
 _PROBES = 64
 _DIGITS = 1e-5  # what float32, or six printed digits, may change of a value

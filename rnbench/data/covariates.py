@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rnbench.data.spectra import Array
-from rnbench.errors import InputError
-from rnbench.names import key, listed, natural
+from rnbench.utils.arrays import Array
+from rnbench.utils.errors import InputError
+from rnbench.utils.names import key, listed, natural
 
 Role = Literal["condition", "factor"]
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from rnbench.data import Array, Samples
+from rnbench.data import Array, Dataset
 from rnbench.data.builds import joined
 from rnbench.data.parts import part_channels, part_levels
 
@@ -16,7 +16,7 @@ _SHUFFLES, _MOST_SHUFFLED = 200, 100
 
 
 @lru_cache(maxsize=1)  # every fit of a plan asks
-def families(samples: Samples) -> Array:
+def families(samples: Dataset) -> Array:
     """A label for each row, shared within a family. A build that has no family is one of its own."""
     _, build = np.unique(samples.group, return_inverse=True)
     if (declared := samples.family != "").any():
@@ -30,11 +30,11 @@ def families(samples: Samples) -> Array:
     return samples.group if clusters is None else joined(samples.group, clusters[block])
 
 
-def has_families(samples: Samples) -> bool:
+def has_families(samples: Dataset) -> bool:
     return 1 < len(np.unique(families(samples))) < samples.block_count
 
 
-def _part_settings(samples: Samples, block: Array) -> Array:
+def _part_settings(samples: Dataset, block: Array) -> Array:
     """`[blocks, parts that were changed]`, each part in its own standard deviations."""
     if not part_channels(samples.schema):
         return np.empty((block.max() + 1, 0))

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rnbench import atomic
-from rnbench.data import Array, Channel, Samples
-from rnbench.data.cross import CrossSpectra
-from rnbench.errors import InputError
+from rnbench.data import Array, Channel, Dataset
+from rnbench.data.cross_spectra import CrossSpectra
+from rnbench.utils import atomic
+from rnbench.utils.errors import InputError
 
 FORMAT_VERSION = 2
 _KEY = "rnbench"
@@ -28,13 +28,13 @@ _CROSS_GROUP = 16  # rows
 _COVARIATE = re.compile(r"(condition|factor): ?(.+)")
 
 
-def load_dataset(path: str | Path) -> Samples:
+def load_dataset(path: str | Path) -> Dataset:
     """Read a `.parquet` or `.npz` dataset. It takes the name of its file."""
     path = Path(path)
     read = _read_parquet if _suffix(path) == ".parquet" else _read_npz
     try:
         fields = read(path)
-        return Samples(y=fields.pop("y", None), **fields, name=path.stem)
+        return Dataset(y=fields.pop("y", None), **fields, name=path.stem)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
@@ -45,12 +45,12 @@ def load_dataset(path: str | Path) -> Samples:
         pa.default_memory_pool().release_unused()  # or it keeps as much again as the file holds
 
 
-def save_dataset(dataset: Samples, path: str | Path) -> None:
+def save_dataset(dataset: Dataset, path: str | Path) -> None:
     """Write a dataset to a `.parquet` or `.npz` file. Unlike a command, it replaces whatever is there."""
     atomic.write(Path(path), dataset_file(dataset, Path(path)))
 
 
-def dataset_file(dataset: Samples, path: Path) -> bytes:
+def dataset_file(dataset: Dataset, path: Path) -> bytes:
     """The content of a dataset's file, in the format that the suffix of `path` names."""
     content, covariates = io.BytesIO(), dataset.schema.covariates
     header = {

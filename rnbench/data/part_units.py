@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from rnbench.data import Channel, Samples
+from rnbench.data import Channel, Dataset
 from rnbench.data.schema import PART_QUANTITIES
 from rnbench.data.unit_labels import REFERENCES
 from rnbench.data.units import parse_unit
-from rnbench.errors import InputError
+from rnbench.utils.errors import InputError
 
 
-def with_parts_in_decibels(samples: Samples) -> Samples:
+def with_parts_in_decibels(samples: Dataset) -> Dataset:
     """Convert every table that is in a linear unit to dB, as an import does.
 
     A table is left as it is if any value is not positive, or if it has no unit and its values could be levels.
@@ -25,7 +25,7 @@ def with_parts_in_decibels(samples: Samples) -> Samples:
     return _converted(samples, units)
 
 
-def with_parts_in_units_of(samples: Samples, wanted: Mapping[int, Channel], linear_units: Mapping[str, str]) -> Samples:
+def with_parts_in_units_of(samples: Dataset, wanted: Mapping[int, Channel], linear_units: Mapping[str, str]) -> Dataset:
     """Convert tables to the units of a fitted model, wherever the conversion is known.
 
     Args:
@@ -53,7 +53,7 @@ def _decibel_unit(channel: Channel) -> str:
     return REFERENCES[quantity][1] if quantity in PART_QUANTITIES else f"dB re 1 {channel.unit}".strip()
 
 
-def _converted(samples: Samples, units: Mapping[int, str]) -> Samples:
+def _converted(samples: Dataset, units: Mapping[int, str]) -> Dataset:
     """Convert the channels at the given indices to the given units."""
     if not units:
         return samples

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rnbench.data.schema import Schema
-from rnbench.data.spectra import Array
+from rnbench.utils.arrays import Array
 
 
 def design_channels(schema: Schema) -> list[int]:

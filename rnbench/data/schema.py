@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rnbench.data.covariates import Covariate
-from rnbench.data.spectra import Array, line_edges, power_sum, weighting
+from rnbench.data.spectra import line_edges, power_sum, weighting
 from rnbench.data.units import Unit, could_be_levels, parse_unit
-from rnbench.errors import InputError
+from rnbench.utils.arrays import Array
+from rnbench.utils.errors import InputError
 
 BandEdges = Mapping[str, Sequence[float]]  # in Hz, by name
 

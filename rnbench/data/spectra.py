@@ -1,11 +1,8 @@
 """Levels and peaks of spectra whose values are the power in each line, in dB."""
 
-from typing import Any, TypeAlias
-
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from rnbench.utils.arrays import Array
 
 PEAKS, PEAK_DISTANCE = 5, 5
 _NOMINAL_CENTRES = (1, 1.25, 1.6, 2, 2.5, 3.15, 4, 5, 6.3, 8)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rnbench.data.spectra import Array
-from rnbench.digests import derive
+from rnbench.utils.arrays import Array
+from rnbench.utils.digests import derive
 
 FOLDS = 5
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from rnbench.data import unit_labels
-from rnbench.data.spectra import Array
+from rnbench.utils.arrays import Array
 
 HIGHEST_LEVEL = 300.0  # dB, whatever the reference
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rnbench.data import Array
 from rnbench.decisions.proposals import place_of
-from rnbench.errors import InputError
+from rnbench.utils.errors import InputError
 
 SAME = 0.25  # dB: parts that differ by less are one variant
 _STEPS, _MOST_VARIANTS = 7, 12

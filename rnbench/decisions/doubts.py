@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from rnbench.data import Array
-from rnbench.inference.effects import BandEffects, Designs
-from rnbench.inference.history import blur
+from rnbench.surrogate.effects import BandEffects, Designs
+from rnbench.surrogate.history import blur
 
 NOT_SEPARATE, BEYOND = "not varied on its own", "beyond the builds"
 _MOST_UNRESOLVED, _MOST_WITH_PARTS = 0.25, 0.45

@@ -8,13 +8,13 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
 from rnbench.data import Array
-from rnbench.data.scaling import reciprocal
 from rnbench.decisions.proposals import SAME_SET_POINT, runs_at
 from rnbench.decisions.question import Question
-from rnbench.errors import InputError
-from rnbench.importers.target_curves import Limit, LimitSource, read_limit
-from rnbench.inference.effects import Designs
-from rnbench.inference.intervals import CONFIDENCE, unbuilt_margins
+from rnbench.io.limit_files.limit import Limit, LimitSource, read_limit
+from rnbench.preprocessing.scaling import reciprocal
+from rnbench.surrogate.effects import Designs
+from rnbench.surrogate.intervals import CONFIDENCE, unbuilt_margins
+from rnbench.utils.errors import InputError
 
 _DRAWS, _BLENDED, _SHIFT = 1000, 8, 2  # held-out runs in a draw; lines
 

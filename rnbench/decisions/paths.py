@@ -7,22 +7,26 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from rnbench.data import Samples
-from rnbench.data.gaps import without_dead
-from rnbench.data.polarity import describe_reversed, reversed_against_majority, without_cross_spectra_of
+from rnbench.data import Dataset
 from rnbench.decisions.proposals import place_of, runs_at
-from rnbench.errors import InputError
-from rnbench.inference.model_file import FittedModel, load_model
+from rnbench.fits.data_sources import load_data
 from rnbench.models.paths.contributions import contributions
-from rnbench.names import printable
-from rnbench.planning.sources import load_data
-from rnbench.results.transfer_paths import PathTables, path_tables
+from rnbench.models.paths.tables import PathTables, path_tables
+from rnbench.preprocessing.imputation import without_dead
+from rnbench.preprocessing.quality.polarity import (
+    describe_reversed,
+    reversed_against_majority,
+    without_cross_spectra_of,
+)
+from rnbench.surrogate.model_file import FittedModel, load_model
+from rnbench.utils.errors import InputError
+from rnbench.utils.names import printable
 
 _DATA_SUFFIXES = (".parquet", ".npz", ".yaml", ".yml")
 
 
 def paths(
-    model: str | Path | FittedModel | Samples, *, build: str | None = None, at: Mapping[str, Any] | None = None
+    model: str | Path | FittedModel | Dataset, *, build: str | None = None, at: Mapping[str, Any] | None = None
 ) -> PathTables:
     """Each part's contribution to each target, by band and by line, with 90 % intervals.
 
@@ -55,10 +59,10 @@ def paths(
     return path_tables({target: found[target] for target in cells}, source.schema, cells)
 
 
-def model_or_data(source: str | Path | FittedModel | Samples) -> FittedModel | Samples:
+def model_or_data(source: str | Path | FittedModel | Dataset) -> FittedModel | Dataset:
     if isinstance(source, FittedModel):
         return source
-    if isinstance(source, Samples) or Path(source).suffix.lower() in _DATA_SUFFIXES:
+    if isinstance(source, Dataset) or Path(source).suffix.lower() in _DATA_SUFFIXES:
         dataset = without_dead(load_data(source))
         reversed_sensors = reversed_against_majority(dataset)
         for message in describe_reversed(dataset, reversed_sensors, "the other runs"):

@@ -8,8 +8,8 @@ import numpy as np
 
 from rnbench.data import Array, Schema
 from rnbench.data.covariates import Covariate, Role, amount, nearest, set_points
-from rnbench.errors import InputError, unknown
-from rnbench.names import find, listed
+from rnbench.utils.errors import InputError, unknown
+from rnbench.utils.names import find, listed
 
 SAME_SET_POINT = 0.03  # relative
 # Tuning seldom changes a part by more than a factor of 2. Far larger numbers are percentages or stiffnesses.

@@ -12,13 +12,13 @@ from rnbench.data import Array
 from rnbench.data.covariates import nearest, set_points
 from rnbench.decisions.doubts import BEYOND, doubts, is_beyond, is_estimable
 from rnbench.decisions.proposals import covariate_values, place_of, runs_at
-from rnbench.errors import InputError
-from rnbench.inference.effects import Designs
-from rnbench.inference.history import FEWEST_BUILDS
-from rnbench.inference.intervals import CONFIDENCE
-from rnbench.inference.model_file import FittedModel
-from rnbench.inference.variants import Variants
 from rnbench.stats import holm
+from rnbench.surrogate.effects import Designs
+from rnbench.surrogate.history import FEWEST_BUILDS
+from rnbench.surrogate.intervals import CONFIDENCE
+from rnbench.surrogate.model_file import FittedModel
+from rnbench.surrogate.variants import Variants
+from rnbench.utils.errors import InputError
 
 # The shares of tables in which an idle part may pass for one that matters: by all its lines, and by one answer.
 _BY_LINES, _BY_ONE_ANSWER = 0.03, 0.05

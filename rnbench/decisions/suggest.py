@@ -17,10 +17,10 @@ from rnbench.decisions.learning import most_telling
 from rnbench.decisions.passing import Passing
 from rnbench.decisions.proposals import place_of
 from rnbench.decisions.question import Question
-from rnbench.errors import InputError, unknown
-from rnbench.importers.target_curves import Limit, LimitSource
-from rnbench.inference.model_file import FittedModel, load_model
-from rnbench.names import key, listed
+from rnbench.io.limit_files.limit import Limit, LimitSource
+from rnbench.surrogate.model_file import FittedModel, load_model
+from rnbench.utils.errors import InputError, unknown
+from rnbench.utils.names import key, listed
 
 GOALS = ("quiet", "learn")
 MOST_SUGGESTED = 100

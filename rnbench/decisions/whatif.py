@@ -15,10 +15,10 @@ from rnbench.decisions.doubts import is_estimable
 from rnbench.decisions.passing import Passing
 from rnbench.decisions.proposals import factor_values, part_factors
 from rnbench.decisions.question import Question
-from rnbench.importers.target_curves import Limit, LimitSource
-from rnbench.inference.circumstances import ORDER
-from rnbench.inference.intervals import variant_margins
-from rnbench.inference.model_file import FittedModel, load_model
+from rnbench.io.limit_files.limit import Limit, LimitSource
+from rnbench.surrogate.circumstances import ORDER
+from rnbench.surrogate.intervals import variant_margins
+from rnbench.surrogate.model_file import FittedModel, load_model
 
 RANKING_FACTORS = (0.7, 1.3)
 QUIETER, LOUDER, CANNOT_TELL = "quieter", "louder", "cannot tell"
@@ -135,7 +135,7 @@ class Variant(Question):
 
     def page(self, limit: LimitSource | Limit | None = None) -> str:
         """One offline HTML page for a design review, which `whatif --out page.html` writes. Save it as UTF-8."""
-        from rnbench.decisions.page import Review, review_page  # the chart library is slow to import
+        from rnbench.reporting.html.review import Review, review_page  # the chart library is slow to import
 
         has_spectra = self.fitted.unbuilt is not None
         passing = Passing(self, limit) if has_spectra and limit is not None else None

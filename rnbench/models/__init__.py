@@ -1,1 +1,1 @@
-"""The published networks as plain PyTorch modules, and the baselines."""
+"""The contract that every model meets, its adapters, and the built-in models."""

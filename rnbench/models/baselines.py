@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from rnbench.data import Array, Samples
-from rnbench.data.scaling import negligible, reciprocal, steadied, varying
+from rnbench.data import Array, Dataset
 from rnbench.data.splits import grouped_split
 from rnbench.models.terms import Fitted, Kernel, Linear, Neighbours, PerLine, Term, flat, squared_distances
+from rnbench.preprocessing.scaling import negligible, reciprocal, steadied, varying
 
 # Penalties and noise levels, relative to the variance of the standardised inputs.
 _PENALTIES = np.logspace(-6, 3, 19)
@@ -24,35 +24,35 @@ _TIE = 1e-9  # between log likelihoods, so that rounding never picks the winner
 _Path = Callable[[Array, Array, Array], Iterator[Array]]
 
 
-def mean(train: Samples) -> Fitted:
+def mean(train: Dataset) -> Fitted:
     """The training mean. The other baselines add to it what they learn from standardised inputs."""
     return Fitted(np.zeros(1), np.zeros(1), train.y.mean(axis=0))
 
 
-def nearest_neighbours(train: Samples) -> Fitted:
+def nearest_neighbours(train: Dataset) -> Fitted:
     return _standardised(train, _neighbours)
 
 
-def ridge(train: Samples) -> Fitted:
+def ridge(train: Dataset) -> Fitted:
     return _standardised(train, _ridge)
 
 
-def partial_least_squares(train: Samples) -> Fitted:
+def partial_least_squares(train: Dataset) -> Fitted:
     return _standardised(train, partial(_linear, _pls_path))
 
 
-def ridge_per_line(train: Samples) -> Fitted:
+def ridge_per_line(train: Dataset) -> Fitted:
     """Each line from the channels at that line alone, with one penalty for all lines."""
     return _standardised(train, _per_line, scaled_over=(0,))
 
 
-def gaussian_process(train: Samples) -> Fitted:
+def gaussian_process(train: Dataset) -> Fitted:
     """One RBF kernel for all lines; its width and noise maximise the marginal likelihood."""
     return _standardised(train, _process) if np.ptp(train.y, axis=0).any() else mean(train)
 
 
 def _standardised(
-    train: Samples, learn: Callable[[Array, Array, Array], Term], scaled_over: tuple[int, ...] = (0, 2)
+    train: Dataset, learn: Callable[[Array, Array, Array], Term], scaled_over: tuple[int, ...] = (0, 2)
 ) -> Fitted:
     """By default each channel has one scale, so that lines which vary more count for more."""
     centre, level = train.X.mean(axis=0), train.y.mean(axis=0)

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from rnbench.data import Array, Samples
+from rnbench.data import Array, Dataset
 from rnbench.data.splits import FOLDS, grouped_split
-from rnbench.errors import ModelError
 from rnbench.models.paths.layout import NO_RUNS, Layout, usable
 from rnbench.models.paths.transfers import AS_THE_TARGET, TransferPaths, measured_inputs, power, target_shift
+from rnbench.utils.errors import ModelError
 
 _CUTS = 10 ** (-np.array([10.0, 15, 20, 25, 30, 40, 50]) / 10)  # singular values so far below the largest are dropped
 
 
-def otpa(train: Samples) -> TransferPaths:
+def otpa(train: Dataset) -> TransferPaths:
     """Least squares on all runs at once. The cut is the one that predicts held-out builds best.
 
     What the sensors leave unexplained in training is added, as loud as a run's conditions make it.

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from rnbench.data import Array, Samples
+from rnbench.data import Array, Dataset
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Fitted:
     level: Array
     terms: tuple[tuple[float, Term], ...] = ()
 
-    def predict(self, samples: Samples) -> Array:
+    def predict(self, samples: Dataset) -> Array:
         Z = (samples.X - self.centre) * self.gain
         return np.asarray(sum((weight * term(Z) for weight, term in self.terms), np.tile(self.level, (len(Z), 1))))
 

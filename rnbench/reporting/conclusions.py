@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from rnbench import atomic
-from rnbench.errors import InputError
-from rnbench.outputs import Outputs
+from rnbench.benchmark.results import provenance
+from rnbench.benchmark.results.comparisons import write_comparisons
+from rnbench.benchmark.results.folder import COMPARISONS, PAGE, check_replaceable
+from rnbench.benchmark.results.leaderboard import Results
+from rnbench.io.output_rules import Outputs
 from rnbench.reporting.export import FORMATS
 from rnbench.reporting.html import library
 from rnbench.reporting.html.report.predictions import predicted_rows
-from rnbench.results import provenance
-from rnbench.results.comparisons import write_comparisons
-from rnbench.results.folder import COMPARISONS, PAGE, check_replaceable
-from rnbench.results.leaderboard import Results
+from rnbench.utils import atomic
+from rnbench.utils.errors import InputError
 
 if TYPE_CHECKING:
     from rnbench.reporting.html.report.page import Report

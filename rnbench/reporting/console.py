@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from rnbench.names import printable
+from rnbench.utils.names import printable
 
 
 def _console() -> Console:

@@ -5,9 +5,9 @@ import io
 import math
 import re
 
-from rnbench.names import printable
 from rnbench.reporting.latex import as_latex
 from rnbench.reporting.table import Column, Table
+from rnbench.utils.names import printable
 
 __all__ = ["FORMATS", "FORMULA", "Column", "Table", "as_csv", "as_latex", "as_markdown"]
 

@@ -12,8 +12,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from rnbench.names import printable
 from rnbench.reporting.table import NO_VALUE, Column, Table, grouped
+from rnbench.utils.names import printable
 
 _PAGE_WIDTH, _GAP = 341, 6
 _PAGE_LINES = 52

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rnbench.data import Samples, fitness
-from rnbench.importers.inspection import recorded_rows
-from rnbench.importers.manifest import BLANK
-from rnbench.importers.quality import Quality
+from rnbench.data import Dataset
+from rnbench.io.inspection import recorded_rows
+from rnbench.io.manifest import BLANK
+from rnbench.preprocessing import suitability
+from rnbench.preprocessing.quality import Quality
 from rnbench.reporting.console import print_table, say
 
 _FILES_SHOWN = 3  # of those that hold the same
@@ -66,7 +67,7 @@ def print_folder(table: pd.DataFrame, draft: str, manifest: Path | None) -> None
         say(f"\nA draft manifest to keep in that folder. --manifest FILE.yaml writes it.\n\n{draft}")
 
 
-def repeatability_sentence(dataset: Samples, quality: Quality) -> str:
+def repeatability_sentence(dataset: Dataset, quality: Quality) -> str:
     alike, known = (" under the same conditions", " and its conditions") if dataset.setting.any() else ("", "")
     if math.isnan(quality.repeatability):
         return f"No build has two runs of a target{alike}, so the repeatability is unknown."
@@ -79,17 +80,17 @@ def repeatability_sentence(dataset: Samples, quality: Quality) -> str:
     )
 
 
-def recorded_sentences(dataset: Samples) -> list[str]:
+def recorded_sentences(dataset: Dataset) -> list[str]:
     """How each condition and factor was read, and the dates and families."""
     return [f"{row['name']} ({row['role']}): {row['values']}." for row in recorded_rows(dataset)]
 
 
-def things_to_check(dataset: Samples, quality: Quality) -> list[str]:
+def things_to_check(dataset: Dataset, quality: Quality) -> list[str]:
     """The gaps, and the findings of the import and of the checks."""
-    return list(dict.fromkeys([*fitness.findings(dataset), *quality.findings["message"]]))
+    return list(dict.fromkeys([*suitability.findings(dataset), *quality.findings["message"]]))
 
 
-def _print_levels(dataset: Samples, levels: pd.DataFrame) -> None:
+def _print_levels(dataset: Dataset, levels: pd.DataFrame) -> None:
     """The overall levels of the targets, or else of the first channel."""
     channels = {str(name): own for name, own in levels.groupby("channel", sort=False)}
     names = [target.name for target in dataset.targets if target.name in channels] or list(channels)[:1]
@@ -113,7 +114,7 @@ def _print_levels(dataset: Samples, levels: pd.DataFrame) -> None:
     say(f"and {len(rows) - _RUNS_SHOWN} more runs\n" if len(rows) > _RUNS_SHOWN else "")
 
 
-def print_import(dataset: Samples, quality: Quality, notes: list[str], out: Path, page: Path) -> None:
+def print_import(dataset: Dataset, quality: Quality, notes: list[str], out: Path, page: Path) -> None:
     if len(quality.levels):
         _print_levels(dataset, quality.levels)
     for note in [*notes, *recorded_sentences(dataset)]:

@@ -10,7 +10,7 @@ from typing import Self
 from rich import progress
 from rich.console import Console
 
-from rnbench.planning.jobs import Job
+from rnbench.fits.jobs import Job
 
 LOG_SECONDS = 30.0
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from rnbench.names import printable
+from rnbench.utils.names import printable
 
 NO_VALUE = "\N{EN DASH}"
 

@@ -2,17 +2,18 @@
 
 import pandas as pd
 
-from rnbench.evaluation.metrics import DESIGN_RMSE
+from rnbench.benchmark.metrics import DESIGN_RMSE
+from rnbench.benchmark.results.comparison_groups import contests
+from rnbench.benchmark.results.comparisons import comparisons
+from rnbench.benchmark.results.leaderboard import Results, against, by_model, prefix, standings
+from rnbench.benchmark.results.pooling import design_errors
+from rnbench.benchmark.results.ranking import Ranking
+from rnbench.benchmark.results.tables import ENTRY
 from rnbench.registry import JUDGING, Protocol
 from rnbench.reporting.console import print_table, say
 from rnbench.reporting.progress import duration
 from rnbench.reporting.verdicts import UNDERTRAINED, Notation, answer, answer_across
-from rnbench.results.comparisons import comparisons
-from rnbench.results.contests import contests
-from rnbench.results.leaderboard import Results, against, by_model, prefix, standings
-from rnbench.results.pooling import design_errors
-from rnbench.results.ranking import Ranking
-from rnbench.results.tables import ENTRY, model_label
+from rnbench.utils.names import model_label
 
 _SIGNS = {"better": "+", "worse": "-", "equivalent": "=", "undecided": "?"}
 _LARGEST_MATRIX, _MOST_BROKEN_DOWN = 20, 5  # models

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from rnbench.evaluation.metrics import DESIGN_RMSE
-from rnbench.planning.suite import Suite
+from rnbench.benchmark.metrics import DESIGN_RMSE
+from rnbench.benchmark.results.comparison_groups import contests
+from rnbench.benchmark.results.comparisons import comparisons, intervals, outlook, shortfall, unit
+from rnbench.benchmark.results.leaderboard import Results, Row, against, leader
+from rnbench.benchmark.results.pooling import design_errors
+from rnbench.benchmark.results.ranking import Ranking
+from rnbench.benchmark.results.tables import ENTRY
+from rnbench.benchmark.results.undertraining import undertrained_networks
+from rnbench.fits.suite import Suite
 from rnbench.registry import JUDGING, Protocol
-from rnbench.results.comparisons import comparisons, intervals, outlook, shortfall, unit
-from rnbench.results.contests import contests
-from rnbench.results.leaderboard import Results, Row, against, leader
-from rnbench.results.pooling import design_errors
-from rnbench.results.ranking import Ranking
-from rnbench.results.tables import ENTRY, model_label
-from rnbench.results.undertraining import undertrained_networks
 from rnbench.stats.student import LEVEL
+from rnbench.utils.names import model_label
 
 UNDERTRAINED = "undertrained"  # How a table marks a network that trained for fewer epochs than its default.
 _BASELINE, _OWN_MODEL = "mean", "auto"

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
 from rnbench.data import Array
-from rnbench.errors import InputError
 from rnbench.stats.pairs import FEWEST_BUILDS, decide, holm
 from rnbench.stats.student import LEVEL, Estimate, corrected_t
+from rnbench.utils.errors import InputError
 
 # Builds train each other's models, so their errors are not independent, and a few builds understate a long tail.
 _INFLATION = 4

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
-from rnbench.digests import derive
 from rnbench.training.stopping import Stopper
 from rnbench.training.trainer import Member, Trainer
+from rnbench.utils.digests import derive
 
 AVERAGE_EVERY = 16  # steps
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from rnbench.errors import describe
+from rnbench.utils.errors import describe
 
 WARM_UP_STEPS = 3
 

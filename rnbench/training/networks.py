@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from rnbench.data import Array, Samples, Schema
-from rnbench.data.scaling import Scaler, ScalingMode, negligible
+from rnbench.data import Array, Dataset, Schema
 from rnbench.models.layers import DiagonalGate, Gate
+from rnbench.preprocessing.scaling import Scaler, ScalingMode, negligible
 from rnbench.registry import Model
 
 _PREDICTION_BATCH = 32
@@ -55,7 +55,7 @@ class ScaledNetwork:
     y_scaler: Scaler
 
     @classmethod
-    def around(cls, module: nn.Module, rows: Samples, scaling: ScalingMode) -> Self:
+    def around(cls, module: nn.Module, rows: Dataset, scaling: ScalingMode) -> Self:
         each = Scaler.fit(rows.Y, scaling)
         end_to_end = (np.broadcast_to(own, rows.Y.shape[1:]).ravel() for own in (each.low, each.span))
         return cls(module, Scaler.fit(rows.X, scaling, negligible(rows)), Scaler(*end_to_end))
@@ -77,18 +77,18 @@ class ScaledNetwork:
         return sum(weight.numel() for weight in self.module.parameters())
 
     @torch.no_grad()
-    def predict(self, samples: Samples) -> Array:
+    def predict(self, samples: Dataset) -> Array:
         self.module.eval()
         batches = [self.module(batch).cpu() for batch in self._inputs(samples).split(_PREDICTION_BATCH)]
         return self.y_scaler.invert(torch.cat(batches).numpy())
 
     @torch.no_grad()
-    def gate_values(self, samples: Samples) -> dict[str, Array]:
+    def gate_values(self, samples: Dataset) -> dict[str, Array]:
         """The mean opening of an AFW gate for each channel, if the network starts with one."""
         first = next(self.module.children(), None)
         if not isinstance(self.module, nn.Sequential) or not isinstance(first, Gate | DiagonalGate):
             return {}
         return {"gate": np.asarray(first.weights(self._inputs(samples)).mean((0, 2)).cpu())}
 
-    def _inputs(self, samples: Samples) -> torch.Tensor:
+    def _inputs(self, samples: Dataset) -> torch.Tensor:
         return torch.from_numpy(self.x_scaler.apply(samples.X)).to(next(self.module.parameters()).device)

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from rnbench.data.scaling import ScalingMode
-from rnbench.yamlfile import Strict, respelled
+from rnbench.preprocessing.scaling import ScalingMode
+from rnbench.utils.yamlfile import Strict, respelled
 
 # Adam, as in torch.optim.
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rnbench.data import Samples
+from rnbench.data import Dataset
 from rnbench.training.networks import ScaledNetwork
 
 
@@ -18,7 +18,7 @@ class Stopper:
 
     def __init__(
         self,
-        stopping: Sequence[Samples],
+        stopping: Sequence[Dataset],
         networks: Sequence[ScaledNetwork],
         patience: Sequence[int],
         weights: Sequence[Tensor],

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rnbench.data import Array, Samples
-from rnbench.digests import derive
+from rnbench.data import Array, Dataset
 from rnbench.registry import Component
 from rnbench.training.graphs import Replayed
 from rnbench.training.losses import Targets, make_loss
@@ -19,6 +18,7 @@ from rnbench.training.settings import Settings
 from rnbench.training.stack import Stack, stacked_layout
 from rnbench.training.stages import Context
 from rnbench.training.stopping import Stopper
+from rnbench.utils.digests import derive
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class Member:
     """One fit of a stack: an untrained network, the rows that it learns from, and any that say when to stop."""
 
     network: ScaledNetwork
-    train: Samples
+    train: Dataset
     settings: Settings
     seed: int
-    stopping: Samples | None = None
+    stopping: Dataset | None = None
 
 
 def batch_order(seed: int, epoch: int, rows: int) -> Array:
@@ -153,7 +153,7 @@ class Trainer:
         with np.errstate(all="ignore"):
             return stopper.errors(self.evaluate(stopper.rows, self.stopping_X))
 
-    def _inputs(self, members: Sequence[Member], rows: Sequence[Samples]) -> Tensor:
+    def _inputs(self, members: Sequence[Member], rows: Sequence[Dataset]) -> Tensor:
         scaled = (member.network.x_scaler.apply(own.X) for member, own in zip(members, rows, strict=True))
         return torch.stack([self.network.arrange(torch.from_numpy(X)) for X in scaled]).contiguous().to(self.device)
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import rnbench
-from rnbench.results.ranking import rank
+from rnbench.benchmark.results.ranking import rank
 from tests.scored import FAILS, scored
 from tests.studies import HERE, write_suite
 

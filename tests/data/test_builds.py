@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import rnbench
 from rnbench import Channel, Dataset, InputError
 from rnbench.data.builds import alike_rows, joined
-from rnbench.data.fitness import check_fit_to_learn_from, notes
+from rnbench.preprocessing.suitability import check_fit_to_learn_from, notes
 from tests.studies import run
 
 FREQ = np.arange(20.0, 301.0, 10.0)

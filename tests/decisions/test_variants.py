@@ -4,8 +4,8 @@ import pytest
 
 import rnbench
 from rnbench import Channel, Dataset, InputError, Variant
-from rnbench.inference.relevance import idle_p_values
-from rnbench.learners.responses import Responses
+from rnbench.models.design_only.responses import Responses
+from rnbench.surrogate.relevance import idle_p_values
 from tests.messy import FREQ, ROUGH, SLOPES, campaign
 
 LINES = np.arange(20.0, 161.0, 2.0)

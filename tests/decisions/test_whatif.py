@@ -4,9 +4,9 @@ import pytest
 
 from rnbench import Channel, Dataset, InputError
 from rnbench.data.spectra import overall_dba
+from rnbench.datasets.simulator import Campaign
 from rnbench.decisions.whatif import whatif
-from rnbench.inference.fitting import fit
-from rnbench.simulator import Campaign
+from rnbench.surrogate.fitting import fit
 
 HALF = 20 * np.log10(0.5)
 

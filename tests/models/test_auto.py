@@ -3,8 +3,8 @@ import pytest
 
 import rnbench
 from rnbench import Channel
+from rnbench.benchmark.metrics import rmse
 from rnbench.data.splits import grouped_split
-from rnbench.evaluation.metrics import rmse
 from rnbench.models import baselines
 from rnbench.models.auto import auto, blending, kernel
 from rnbench.models.auto.power import path_factors, power_sum

@@ -6,7 +6,7 @@ from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
 
 import rnbench
 from rnbench import registry
-from rnbench.evaluation.metrics import rmse
+from rnbench.benchmark.metrics import rmse
 from rnbench.models import baselines
 
 NAMES = ["mean", "knn", "ridge", "ridge-per-line", "pls", "gp"]

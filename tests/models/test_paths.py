@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 import rnbench
 from rnbench import registry
+from rnbench.benchmark.planning.plan import make_plan
 from rnbench.data.splits import grouped_split
 from rnbench.models.auto import auto
 from rnbench.models.otpa import otpa
 from rnbench.models.paths import paths
 from rnbench.models.restoring import restored
-from rnbench.planning.plan import make_plan
 from tests.rig import Rig
 from tests.studies import held_out, run
 

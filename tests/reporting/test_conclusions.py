@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from rnbench import Results
+from rnbench.benchmark.results import parquet
 from rnbench.reporting.conclusions import report, report_tables
 from rnbench.reporting.html import library
-from rnbench.results import parquet
 from tests import studies
 
 KEPT = ("scores.parquet", "comparisons.parquet", "provenance.json", "report.html")

@@ -8,8 +8,8 @@ import torch
 
 import rnbench
 from rnbench import registry
-from rnbench.planning.recipes import make_recipe
-from rnbench.planning.suite import Suite
+from rnbench.fits.recipes import make_recipe
+from rnbench.fits.suite import Suite
 from rnbench.training.networks import ScaledNetwork, build
 from rnbench.training.trainer import Member, Trainer
 

@@ -134,7 +134,7 @@ def test_training_goes_on_when_graph_capture_fails(monkeypatch):
 def test_the_path_is_recorded_and_a_fallback_is_told(small, tmp_path, monkeypatch):
     options = {"protocols": {"grouped": 2}, "settings": {"epochs": 1}}
     assert "slower path" not in " ".join(answer(run(tmp_path, small, models=["cnn", "mean"], **options))["tiny"])
-    monkeypatch.setattr("rnbench.learners.stacks.Trainer", proven_trainer)
+    monkeypatch.setattr("rnbench.models.adapters.batched_training.Trainer", proven_trainer)
     monkeypatch.setattr(proof, "_fault", lambda *arguments: "a kernel was wrong")
     results = run(tmp_path, small, models=["cnn", "mean", "afw-cnn"], **options)
     used = [(use.path, use.fallback, use.fits) for use in results.provenance.training_paths]

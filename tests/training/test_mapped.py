@@ -9,10 +9,10 @@ from torch import nn
 from torch.testing import assert_close
 
 import rnbench
-from rnbench.execution import devices
-from rnbench.execution.worker import run_job
-from rnbench.planning.jobs import make_jobs
-from rnbench.planning.plan import make_plan
+from rnbench.benchmark.execution import devices
+from rnbench.benchmark.execution.worker import run_job
+from rnbench.benchmark.planning.plan import make_plan
+from rnbench.fits.jobs import make_jobs
 from rnbench.training.modules import mapping_fault
 from rnbench.training.networks import seeded
 from rnbench.training.trainer import batch_order

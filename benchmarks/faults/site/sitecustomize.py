@@ -8,7 +8,7 @@ from pathlib import Path
 # Ahead of the copy that Ray ships, whose kernels would have to be compiled first.
 sys.path.insert(0, str(Path(__file__).parents[3]))
 
-from rnbench.execution import devices
+from rnbench.benchmark.execution import devices
 
 NAME = "logical GPU, without CUDA"
 
@@ -17,10 +17,10 @@ def logical_gpus():
     """They train on the CPU, with the PyTorch operations that a GPU runs."""
     import ray
 
-    if "rnbench.execution.worker" in sys.modules:
-        from rnbench.learners import stacks
+    if "rnbench.benchmark.execution.worker" in sys.modules:
+        from rnbench.models.adapters import batched_training
 
-        stacks.Trainer = partial(stacks.Trainer, compiled=False)
+        batched_training.Trainer = partial(batched_training.Trainer, compiled=False)
     node = ray.get_runtime_context().get_node_id()
     cards = ray.get_gpu_ids() or range(int(os.environ["LOGICAL_GPUS"]))
     return [devices.Device("cpu", NAME, 2**30, f"{node[:8]}/{card}") for card in cards]

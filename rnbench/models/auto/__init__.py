@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from rnbench.data import Samples
-from rnbench.data.scaling import negligible, varying
+from rnbench.data import Dataset
 from rnbench.models.auto.blending import FEWEST_BUILDS, folds_of, weights
 from rnbench.models.auto.kernel import kernel_ridge
 from rnbench.models.auto.power import path_factors
 from rnbench.models.auto.smooth import smooth_regression
 from rnbench.models.auto.with_paths import WithPaths, with_paths
 from rnbench.models.terms import Fitted
+from rnbench.preprocessing.scaling import negligible, varying
 
 
-def auto(train: Samples) -> Fitted | WithPaths:
+def auto(train: Dataset) -> Fitted | WithPaths:
     """Fit every candidate. What their shares leave of one goes to the training mean."""
     centre, level, builds = train.X.mean(axis=0), train.y.mean(axis=0), train.block_count
     varies = varying(train.X.std(axis=0), centre) > 0

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from rnbench.data import Array, Samples
-from rnbench.data.scaling import reciprocal
+from rnbench.data import Array, Dataset
 from rnbench.data.splits import grouped_split
 from rnbench.models.auto.kernel import Folds
+from rnbench.preprocessing.scaling import reciprocal
 
 FEWEST_BUILDS, _MANY_BUILDS = 3, 40
 
 
-def folds_of(train: Samples) -> Folds:
+def folds_of(train: Dataset) -> Folds:
     count = min(train.block_count, 10 if train.block_count < _MANY_BUILDS else 5)
     return [grouped_split(train.block, fold, seed=0, folds=count) for fold in range(count)]
 

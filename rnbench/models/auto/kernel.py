@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rnbench.data import Array
-from rnbench.data.scaling import reciprocal, steadied
 from rnbench.models.terms import Kernel, Term, flat, kernel
+from rnbench.preprocessing.scaling import reciprocal, steadied
 
 Folds = Sequence[tuple[Array, Array]]
 

@@ -5,10 +5,10 @@ from scipy.linalg import lapack
 from scipy.ndimage import gaussian_filter1d
 
 from rnbench.data import Array
-from rnbench.data.scaling import reciprocal, steadied
 from rnbench.models.auto.kernel import Candidate, Folds
 from rnbench.models.auto.power import power_sum
 from rnbench.models.terms import Smooth, Term, line_features, ripple
+from rnbench.preprocessing.scaling import reciprocal, steadied
 
 _ROUNDS = 4
 _MOST_CHANNELS = 64

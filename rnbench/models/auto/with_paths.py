@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from rnbench.data import Array, Samples
+from rnbench.data import Array, Dataset
 from rnbench.models.auto.blending import FEWEST_BUILDS, folds_of, weights
 from rnbench.models.paths.estimation import Estimation
 from rnbench.models.paths.transfers import TransferPaths
-from rnbench.models.states import prefixed, section
 from rnbench.models.terms import Fitted
+from rnbench.utils.states import prefixed, section
 
 _LEAST_EXPLAINED = 0.1  # of the target's power. Signals that have nothing in common seem to share up to 0.04
 
@@ -24,7 +24,7 @@ class WithPaths:
     paths: TransferPaths
     share: Array  # of the paths; the rest is that of `levels`
 
-    def predict(self, samples: Samples) -> Array:
+    def predict(self, samples: Dataset) -> Array:
         y = self.levels.predict(samples)
         if samples.cross and self.share and len(rows := samples.cross.complete(self.paths.layout.sensors)):
             y[rows] += self.share * (self.paths.predict(samples.take(rows)) - y[rows])
@@ -39,7 +39,7 @@ class WithPaths:
         return cls(Fitted.restored(levels), TransferPaths.restored(paths), state["share"])
 
 
-def with_paths(train: Samples, levels: Fitted, errors: Array) -> Fitted | WithPaths:
+def with_paths(train: Dataset, levels: Fitted, errors: Array) -> Fitted | WithPaths:
     """The paths get a share only as far as they beat the held-out `errors[rows, lines]` of the blend of `levels`."""
     estimation = Estimation.of(train)
     if estimation is None or estimation.explained < _LEAST_EXPLAINED:

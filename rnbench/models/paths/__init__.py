@@ -5,14 +5,14 @@
 The transfers are complex, and are found from the cross-spectra of all training runs together.
 """
 
-from rnbench.data import Samples
-from rnbench.errors import ModelError
+from rnbench.data import Dataset
 from rnbench.models.paths.estimation import Estimation
 from rnbench.models.paths.layout import NO_RUNS
 from rnbench.models.paths.transfers import TransferPaths
+from rnbench.utils.errors import ModelError
 
 
-def paths(train: Samples) -> TransferPaths:
+def paths(train: Dataset) -> TransferPaths:
     if (estimation := Estimation.of(train)) is None:
         raise ModelError(NO_RUNS)
     return estimation.model()

@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from rnbench.data import Array, Samples
+from rnbench.data import Array, Dataset
 from rnbench.data.covariates import combinations
-from rnbench.data.gaps import filled, with_known_parts
 from rnbench.data.splits import grouped_split
 from rnbench.models.paths.estimation import Estimation
 from rnbench.models.paths.layout import usable
 from rnbench.models.paths.transfers import SMEARED, TransferPaths, power, powers
+from rnbench.preprocessing.imputation import filled, with_known_parts
 
 _FOLDS, _DRAWS = 8, 8
 _MOST_SMEARED = 1.0  # a third where the transfer is smooth, and more where a resonance is narrower than a line
@@ -39,7 +39,7 @@ class Contributions:
     inseparable: Array  # [parts, parts, columns]: whether the second could pass for the first
 
 
-def contributions(samples: Samples) -> dict[int, Contributions]:
+def contributions(samples: Dataset) -> dict[int, Contributions]:
     """By the place of each target that has cross-spectra in two builds or more."""
     if not samples.cross or not samples.has_target:
         return {}
@@ -60,7 +60,7 @@ class _Cell:
     powers: Array  # [3, lines]: total, coherent and unexplained
 
     @classmethod
-    def of(cls, samples: Samples, rows: Array, model: TransferPaths) -> Self:
+    def of(cls, samples: Dataset, rows: Array, model: TransferPaths) -> Self:
         assert samples.cross is not None
         layout, motions, sums = model.layout, [], []
         stiffness = layout.stiffness(samples.X[rows].mean(axis=0))
@@ -77,7 +77,7 @@ class _Cell:
         return cls(stiffness, np.mean(motions, axis=0), np.mean(sums, axis=0))
 
 
-def _of_target(samples: Samples, rows: Array, estimation: Estimation) -> Contributions:
+def _of_target(samples: Dataset, rows: Array, estimation: Estimation) -> Contributions:
     model, layout, schema = estimation.model(), estimation.layout, samples.schema
     columns = np.reshape([10 ** (schema.gains(band) / 10) for band in schema.bands], (-1, len(samples.freq))).T
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from rnbench.data import Array, Samples
+from rnbench.data import Array, Dataset
 from rnbench.data.builds import alike_rows
 from rnbench.data.covariates import combinations
 from rnbench.models.paths.layout import OTHER, Layout, usable
@@ -32,7 +32,7 @@ class Estimation:
     `rows` are the training rows that it learns from: those with cross-spectra, or a random choice if they are many.
     """
 
-    def __init__(self, train: Samples, rows: Array, layout: Layout) -> None:
+    def __init__(self, train: Dataset, rows: Array, layout: Layout) -> None:
         assert train.cross is not None
         count = max(2, _MOST_VALUES // (len(train.freq) * len(layout.sensors) ** 2))
         self.layout, self.rows = layout, np.sort(np.random.default_rng(0).permutation(rows)[:count])
@@ -65,7 +65,7 @@ class Estimation:
         self._weigh(trusted, noise)
 
     @classmethod
-    def of(cls, train: Samples) -> Self | None:
+    def of(cls, train: Dataset) -> Self | None:
         """For samples with one target and no gaps. None if no row has cross-spectra with it."""
         rows, sensors = usable(train)
         return cls(train, rows, Layout.within_limits(train, sensors)) if len(sensors) else None

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rnbench.data import Array, Channel, Samples
-from rnbench.data.points import direction, is_at, point_name
+from rnbench.data import Array, Channel, Dataset
+from rnbench.data.measurement_points import direction, is_at, point_name
 
 NO_RUNS = "no training run has cross-spectra with the target"
 OTHER = -1  # the owner of what passes a part's sensor by some other way
@@ -36,7 +36,7 @@ class Layout:
     yielding: Array  # [paths, lines]: that build's stiffness over the body's, which is in series with it
 
     @classmethod
-    def of(cls, train: Samples, sensors: Array, with_parts: bool = True) -> Self:
+    def of(cls, train: Dataset, sensors: Array, with_parts: bool = True) -> Self:
         paths = list(_through_parts(train, sensors)) if with_parts else []
         loaded, points = {path.sensor for path in paths}, dict[str, int]()
         for sensor, place in enumerate(sensors.tolist()):
@@ -56,7 +56,7 @@ class Layout:
         return cls(sensors, by_path[:, 0], by_path[:, 1], tables, linear, usual, yielding)
 
     @classmethod
-    def within_limits(cls, train: Samples, sensors: Array) -> Self:
+    def within_limits(cls, train: Dataset, sensors: Array) -> Self:
         """With as many of the `sensors`, which come best first, as time and memory allow."""
         layout = cls.of(train, sensors)
         counts = np.bincount(layout.sensor).cumsum()
@@ -84,11 +84,11 @@ def owner_name(channel: Channel) -> str:
     return channel.part or (channel.name if channel.is_design else point_name(channel.name))
 
 
-def named_points(samples: Samples) -> list[str]:
+def named_points(samples: Dataset) -> list[str]:
     return list(dict.fromkeys(name for channel in samples.channels for name in channel.at))
 
 
-def usable(train: Samples) -> tuple[Array, Array]:
+def usable(train: Dataset) -> tuple[Array, Array]:
     """The rows to learn the target's paths from, and the places of the sensors that all of them have, best first.
 
     A sensor that loads a part is worth the loss of some rows, and any other is not.
@@ -107,7 +107,7 @@ def usable(train: Samples) -> tuple[Array, Array]:
     return rows[kept], cross.channels[best[np.all(there[kept][:, best], axis=0)]]
 
 
-def _through_parts(train: Samples, sensors: Array) -> Iterator[_Path]:
+def _through_parts(train: Dataset, sensors: Array) -> Iterator[_Path]:
     """If a part does not say which sensors load it, any may, and the fit must find out.
 
     A sensor meets the part's tables along its own axis, or else their mean.

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from rnbench.data import Array, Samples
-from rnbench.data.cross import CrossSpectra, as_real, from_real
+from rnbench.data import Array, Dataset
+from rnbench.data.cross_spectra import CrossSpectra, as_real, from_real
 from rnbench.models.paths.layout import Layout
 
 SMEARED, AS_THE_TARGET = 0, 2  # places among the `causes_of_rest`
@@ -36,7 +36,7 @@ class TransferPaths:
             layout, level, gain, usual, transfer, 0 * causes_of_rest(level, 0 * level), np.zeros((2, len(level)))
         )
 
-    def predict(self, samples: Samples) -> Array:
+    def predict(self, samples: Dataset) -> Array:
         """A sensor without cross-spectra is taken to move with the others as it did in training."""
         cross, X = samples.cross or CrossSpectra.absent(len(samples), len(samples.freq)), measured_inputs(samples)
         shifts = target_shift(samples)
@@ -91,11 +91,11 @@ class TransferPaths:
         return cls(layout, state["level"], state["gain"], usual, transfer, state["rest"], state["trim"])
 
 
-def measured_inputs(samples: Samples) -> Array:
+def measured_inputs(samples: Dataset) -> Array:
     return samples.X if samples.X_shift is None else samples.X + samples.X_shift
 
 
-def target_shift(samples: Samples) -> Array:
+def target_shift(samples: Dataset) -> Array:
     """What was taken out of the target for each row's conditions, `[rows, lines]`."""
     return np.zeros((len(samples), len(samples.freq))) if samples.Y_shift is None else samples.Y_shift[:, 0]
 

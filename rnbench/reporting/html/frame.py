@@ -8,12 +8,12 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from rnbench.names import printable
 from rnbench.reporting.export import FORMATS
 from rnbench.reporting.html import library
 from rnbench.reporting.html.blocks import Section
 from rnbench.reporting.html.plot import THEME
 from rnbench.reporting.table import Table, grouped
+from rnbench.utils.names import printable
 
 MOST_ROWS = 400  # of a table on a page
 

@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Iterable
 from itertools import accumulate
 
-from rnbench.data import Channel, Samples
-from rnbench.names import printable
+from rnbench.data import Channel, Dataset
+from rnbench.utils.names import printable
 
 SIMULATED = "Simulated data."
 
@@ -45,12 +45,12 @@ def difference_unit(channel: Channel) -> str:
     return "dB" if channel.in_db else channel.unit
 
 
-def settings(data: Samples) -> list[str]:
+def settings(data: Dataset) -> list[str]:
     """Each run's set conditions, as in "80 km/h, rough". Empty without any."""
     shown = [map(data.schema.covariates[index].shown, points) for index, points in data.set_conditions.items()]
     return [", ".join(own) for _, *own in zip(data.sample, *shown, strict=True)]
 
 
-def run_names(data: Samples) -> list[str]:
+def run_names(data: Dataset) -> list[str]:
     """Each run's name, with its set conditions."""
     return [f"{name} ({own})" if own else name for name, own in zip(data.sample.tolist(), settings(data), strict=True)]

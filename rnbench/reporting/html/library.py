@@ -11,8 +11,8 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from rnbench import atomic
-from rnbench.errors import InputError
+from rnbench.utils import atomic
+from rnbench.utils.errors import InputError
 
 _BUNDLE = "import sys, vl_convert; sys.stdout.buffer.write(vl_convert.javascript_bundle().encode())"
 

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Band, Schema
-from rnbench.names import listed
+from rnbench.models.paths.tables import MUCH_UNEXPLAINED, PathTables
 from rnbench.reporting.html.blocks import Block, Chart, Listing, Note, first_open
 from rnbench.reporting.html.charts import Axis, Key, Trace, bars, colour_map, spectra
 from rnbench.reporting.html.labels import SIMULATED, level_label, short, titled
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.styles import DASHED, Style
 from rnbench.reporting.table import Column, Table
-from rnbench.results.transfer_paths import MUCH_UNEXPLAINED, PathTables
+from rnbench.utils.names import listed
 
 INTRODUCTION = (
     "What each part alone makes at the target, from the phase between the sensors and the target. Parts add with "

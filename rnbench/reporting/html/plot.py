@@ -9,8 +9,8 @@ import altair as alt
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rnbench.names import printable
 from rnbench.reporting.html.styles import GREY, INK
+from rnbench.utils.names import printable
 
 Rows = list[dict[str, Any]]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import cycle
 
-from rnbench.results.tables import model_label
+from rnbench.utils.names import model_label
 
 INK, GREY, FAINT = "#1b2430", "#59636f", "#b9c0c8"
 SOLID, DASHED, DOTTED, DASH_DOT, LONG = (1, 0), (6, 2), (1.5, 2), (7, 2, 1.5, 2), (11, 3)

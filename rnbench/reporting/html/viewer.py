@@ -9,12 +9,12 @@ import numpy as np
 
 from rnbench.data import Array
 from rnbench.data.schema import Band
-from rnbench.names import printable
 from rnbench.reporting.export import FORMULA
 from rnbench.reporting.html.charts import Axis, Key, Trace, lines
 from rnbench.reporting.html.labels import short
 from rnbench.reporting.html.plot import Plot, numbers
 from rnbench.reporting.html.weightings import View
+from rnbench.utils.names import printable
 
 MOST_BYTES = 2_600_000  # of the spectra in one page
 _STEPS = 2**16 - 1

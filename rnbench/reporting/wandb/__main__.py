@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from rnbench.errors import InputError, describe
-from rnbench.execution import processes
 from rnbench.reporting.wandb.publisher import GRACE_SECONDS
+from rnbench.runtime import processes
+from rnbench.utils.errors import InputError, describe
 
 
 def _stop_with_parent(incoming: BinaryIO, stop: threading.Event) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 import wandb
 from filelock import FileLock, Timeout
 
-from rnbench.errors import InputError
+from rnbench.utils.errors import InputError
 
 _SLOWEST_LINK = 100e3  # bytes a second
 _PRIVATE: dict[str, Any] = {

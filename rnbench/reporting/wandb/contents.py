@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rnbench import registry
-from rnbench.results.leaderboard import Results
-from rnbench.results.pooling import pooled_test_scores
-from rnbench.results.tables import ENTRY, model_label
+from rnbench.benchmark.results.leaderboard import Results
+from rnbench.benchmark.results.pooling import pooled_test_scores
+from rnbench.benchmark.results.tables import ENTRY
+from rnbench.utils.names import model_label
 
 LABEL = ["suite", "dataset", "protocol", "model", "variant"]
 _CLOCK_SKEW = 60  # seconds, between a cluster's nodes or a file server

@@ -7,13 +7,13 @@ from pathlib import Path
 import pandas as pd
 import wandb
 
-from rnbench.evaluation.metrics import DESIGN_RMSE
+from rnbench.benchmark.metrics import DESIGN_RMSE
+from rnbench.benchmark.results import parquet
+from rnbench.benchmark.results.comparisons import comparisons
+from rnbench.benchmark.results.tables import ENTRY
 from rnbench.registry import JUDGING
 from rnbench.reporting.wandb.client import Client
 from rnbench.reporting.wandb.contents import Shared, digest
-from rnbench.results import parquet
-from rnbench.results.comparisons import comparisons
-from rnbench.results.tables import ENTRY
 
 
 def log_overview(client: Client, study: Shared, spectra: bool) -> None:

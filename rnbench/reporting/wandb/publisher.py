@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from rnbench.errors import InputError, describe
-from rnbench.execution import processes
+from rnbench.runtime import processes
+from rnbench.utils.errors import InputError, describe
 
 GRACE_SECONDS = 5.0  # for a follower to close the runs that it has open
 _PROJECT = re.compile(r"(?:(?P<entity>[\w.-]+)/)?(?P<name>[^/\\#?%:\s](?:[^/\\#?%:]{0,126}[^/\\#?%:\s])?)")
@@ -118,7 +118,7 @@ class Publisher:
 
 def publish(folder: str | Path, project: str, *, spectra: bool = False) -> str:
     """Publish a results folder to W&B as runs, Tables, an artifact and a Report, and say where they are."""
-    from rnbench.results import provenance
+    from rnbench.benchmark.results import provenance
 
     provenance.read(Path(folder))  # a mistyped folder is reported before a missing key
     return Publisher(project, spectra).send(folder)

@@ -6,10 +6,10 @@ from urllib.parse import quote
 
 import wandb_workspaces.reports.v2 as wr
 
+from rnbench.benchmark.results.comparisons import unit
 from rnbench.reporting.verdicts import answer
 from rnbench.reporting.wandb.client import Client
 from rnbench.reporting.wandb.contents import Series, Shared
-from rnbench.results.comparisons import unit
 
 _WIDTH = 24  # of W&B's panel grid
 

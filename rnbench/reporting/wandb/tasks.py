@@ -5,12 +5,12 @@ import threading
 import time
 from pathlib import Path
 
-from rnbench.errors import InputError
 from rnbench.reporting.wandb.client import Client
 from rnbench.reporting.wandb.contents import Shared
 from rnbench.reporting.wandb.overview import log_overview
 from rnbench.reporting.wandb.publisher import last_change
 from rnbench.reporting.wandb.runs import log_runs
+from rnbench.utils.errors import InputError
 
 _POLL_SECONDS, _RETRY_SECONDS = 1.0, 30.0
 _REST = 20  # seconds for each second of CPU used

@@ -8,6 +8,8 @@ import pytest
 from scipy.signal import find_peaks
 
 import rnbench
+from rnbench.benchmark.results import parquet
+from rnbench.benchmark.results.comparisons import intervals
 from rnbench.reporting.conclusions import report, report_tables
 from rnbench.reporting.html import viewer
 from rnbench.reporting.html.charts import Axis, Key, dots, thinned
@@ -15,8 +17,6 @@ from rnbench.reporting.html.labels import short
 from rnbench.reporting.html.report import predictions
 from rnbench.reporting.html.styles import Style, model_styles
 from rnbench.reporting.html.weightings import views_of
-from rnbench.results import parquet
-from rnbench.results.comparisons import intervals
 from tests import studies
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning:rnbench.reporting")

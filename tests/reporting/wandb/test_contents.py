@@ -12,11 +12,11 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
+from rnbench.benchmark.results import parquet
+from rnbench.benchmark.results.leaderboard import Results
 from rnbench.reporting.verdicts import answer
 from rnbench.reporting.wandb import Publisher
 from rnbench.reporting.wandb.contents import Shared
-from rnbench.results import parquet
-from rnbench.results.leaderboard import Results
 from tests.messy import campaign, without
 from tests.reporting.wandb.server import ENTITY, Server
 from tests.studies import run

@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 from rnbench import InputError
+from rnbench.benchmark.results import parquet
+from rnbench.benchmark.results.leaderboard import Results
 from rnbench.reporting.wandb import Publisher
 from rnbench.reporting.wandb.contents import Shared
-from rnbench.results import parquet
-from rnbench.results.leaderboard import Results
 
 EVERY_SPLIT = {
     f"{model}{label}": list(range(splits))

@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from rnbench import registry
-from rnbench.names import natural
 from rnbench.registry import Protocol
 from rnbench.reporting.html.blocks import Block, Chart, Fold, Listing
 from rnbench.reporting.html.charts import Axis, Key, Trace, cells, dots, evenly, lines, scatter, without_blown_up
@@ -17,6 +16,7 @@ from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.report.views import MOST_DRAWN, StudyView, SuiteView
 from rnbench.reporting.html.styles import FAINT, INK, Style
 from rnbench.reporting.table import Column
+from rnbench.utils.names import natural
 
 MOST_CELLS, MOST_POINTS, _FEW_VALUES = 400, 300, 6
 _NESTED = "Mean RMSE on inner splits of the training builds. Each outer split makes its own choice."

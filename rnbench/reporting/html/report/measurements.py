@@ -8,7 +8,7 @@ import pandas as pd
 
 from rnbench import registry
 from rnbench.data import Array, Channel
-from rnbench.data.augmentation import Augmenter
+from rnbench.preprocessing.augmentation import Augmenter
 from rnbench.reporting.html.blocks import Block, Chart, Listing, Note
 from rnbench.reporting.html.charts import Axis, Trace, evenly, spectra
 from rnbench.reporting.html.labels import SIMULATED, level_label, short

@@ -5,14 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from rnbench.names import listed
 from rnbench.reporting.html.blocks import Block, Chart, Listing
 from rnbench.reporting.html.charts import Axis, Key, dots
 from rnbench.reporting.html.labels import with_unit
 from rnbench.reporting.html.report.views import StudyView, SuiteView
 from rnbench.reporting.html.styles import INK, Style, nth_style
 from rnbench.reporting.table import Column, Table
-from rnbench.results.tables import model_label
+from rnbench.utils.names import listed, model_label
 
 IMPROVED = ("centred", "searched")
 _PUBLISHED, _PLAIN, _YARDSTICK = "as published", "as in its suite", "not a network"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, count
 
+from rnbench.benchmark.results.leaderboard import Results
 from rnbench.reporting.html.blocks import Block, Chart, Fold, Listing, Note, Section, unfolded
 from rnbench.reporting.html.frame import render_page
 from rnbench.reporting.html.plot import Plot
@@ -13,7 +14,6 @@ from rnbench.reporting.html.report.views import StudyView
 from rnbench.reporting.html.viewer import Viewer
 from rnbench.reporting.table import Table
 from rnbench.reporting.verdicts import answer
-from rnbench.results.leaderboard import Results
 
 
 class Report:

@@ -8,7 +8,7 @@ from rnbench.reporting.html.blocks import Block, Listing
 from rnbench.reporting.html.report.views import StudyView, SuiteView
 from rnbench.reporting.published import AFW, EINN, WITH_MIXUP, WITHOUT_MIXUP, Paper
 from rnbench.reporting.table import Column, Table
-from rnbench.results.tables import model_label
+from rnbench.utils.names import model_label
 
 _PUBLISHED = "published, other data"
 _PARTS = {"train": "Training", "test": "Test", "validation": "Validation"}

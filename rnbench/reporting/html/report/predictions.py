@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rnbench.benchmark.results.parquet import DamagedFile
+from rnbench.benchmark.results.tables import ENTRY
 from rnbench.data import Array
 from rnbench.data.spectra import peak_mask
-from rnbench.results.parquet import DamagedFile
-from rnbench.results.tables import ENTRY
 
 _LABELS = [*ENTRY, "protocol", "split", "sample", "group", "target"]
 _BATCH_VALUES = 500_000

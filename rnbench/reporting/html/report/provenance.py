@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from rnbench.benchmark.results.provenance import PathUse
 from rnbench.reporting.html.blocks import Block, Listing
 from rnbench.reporting.html.report.views import StudyView
 from rnbench.reporting.table import Column, Table
-from rnbench.results.provenance import PathUse
-from rnbench.results.tables import model_label
+from rnbench.utils.names import model_label
 
 
 def failures(study: StudyView) -> Iterator[Block]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from rnbench import registry
+from rnbench.benchmark.results.leaderboard import by_model, standings
 from rnbench.registry import JUDGING, Protocol
 from rnbench.reporting.html.blocks import Block, Chart, Listing, Note, Width
 from rnbench.reporting.html.charts import Axis, Key, dots
@@ -13,7 +14,6 @@ from rnbench.reporting.html.report.views import MOST_DRAWN, POOLED, StudyView, S
 from rnbench.reporting.html.styles import nth_style
 from rnbench.reporting.table import Column, Table
 from rnbench.reporting.verdicts import UNDERTRAINED
-from rnbench.results.leaderboard import by_model, standings
 
 
 def leaderboards(study: StudyView) -> Iterator[Block]:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from rnbench.data import Array, Channel
 from rnbench.data.spectra import peak_mask
-from rnbench.names import natural
 from rnbench.reporting.html.blocks import Block, Listing, Note
 from rnbench.reporting.html.charts import Axis, Key, dots, evenly
 from rnbench.reporting.html.labels import difference_unit, run_names, short, with_unit
@@ -17,6 +16,7 @@ from rnbench.reporting.html.styles import INK, SOLID, Style
 from rnbench.reporting.html.viewer import Case, Viewer, room_for
 from rnbench.reporting.html.weightings import alike, as_measured, views_of
 from rnbench.reporting.table import Column
+from rnbench.utils.names import natural
 
 _AT_PEAKS = ("mpe", "max_pe")
 _ELSEWHERE = ("skill", *_AT_PEAKS)  # metrics that other tables show

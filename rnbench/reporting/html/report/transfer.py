@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from rnbench.data import Array, Samples
+from rnbench.data import Array, Dataset
 from rnbench.models.paths.contributions import contributions
+from rnbench.models.paths.tables import path_tables
 from rnbench.reporting.html.blocks import Block, Note
 from rnbench.reporting.html.paths import MOST_TARGETS, path_blocks
 from rnbench.reporting.html.report.views import StudyView
-from rnbench.results.transfer_paths import path_tables
 
 MOST_WORK = 60_000  # runs x targets x lines
 FEWEST_RUNS = 16
@@ -48,7 +48,7 @@ def transfer_paths(study: StudyView) -> Iterator[Block]:
             )
 
 
-def spread(data: Samples, rows: Array, most: int) -> Array:
+def spread(data: Dataset, rows: Array, most: int) -> Array:
     """Up to `most` of these rows. The builds take turns, each at another condition, and repeats come last."""
     build, setting = (np.unique(own[rows], return_inverse=True)[1] for own in (data.group, data.setting))
     build = np.random.default_rng(0).permutation(build.max() + 1)[build]

@@ -6,13 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from rnbench.data import Array, Samples
-from rnbench.data.augmentation import Augmenter
-from rnbench.data.gaps import filled
-from rnbench.data.protocols import Split
-from rnbench.evaluation.metrics import DESIGN_RMSE
-from rnbench.names import listed
-from rnbench.planning.suite import Suite
+from rnbench.benchmark.metrics import DESIGN_RMSE
+from rnbench.benchmark.results.comparisons import comparisons, unit
+from rnbench.benchmark.results.leaderboard import Results, Row, standings
+from rnbench.benchmark.results.pooling import pooled_test_scores
+from rnbench.data import Array, Dataset
+from rnbench.fits.protocols import Split
+from rnbench.fits.suite import Suite
+from rnbench.preprocessing.augmentation import Augmenter
+from rnbench.preprocessing.imputation import filled
 from rnbench.registry import JUDGING, Protocol
 from rnbench.reporting.html.blocks import Block, Chart, Fold, Width
 from rnbench.reporting.html.charts import Key
@@ -23,11 +25,8 @@ from rnbench.reporting.html.styles import Style, model_styles
 from rnbench.reporting.html.viewer import room_for
 from rnbench.reporting.table import Column, Table
 from rnbench.reporting.verdicts import Notation, side_studies, undertraining_notes
-from rnbench.results.comparisons import comparisons, unit
-from rnbench.results.leaderboard import Results, Row, standings
-from rnbench.results.pooling import pooled_test_scores
-from rnbench.results.tables import model_label
 from rnbench.training.settings import Choice, Settings
+from rnbench.utils.names import listed, model_label
 
 MOST_DRAWN = 20
 PEAK_METRIC = "mpe"
@@ -226,11 +225,11 @@ class SuiteView:
         return [label for rank, label in enumerate(self.ranked) if rank < MOST_DRAWN or label in self.featured]
 
     @cached_property
-    def data(self) -> Samples:
+    def data(self) -> Dataset:
         return self.study.results.dataset(self.dataset)
 
     @cached_property
-    def example(self) -> Samples:
+    def example(self) -> Dataset:
         """What figures of the data draw: its first target, in the runs that have it, with any gaps filled."""
         first = self.data.of_target(0)
         return filled(first.take(first.measured_targets[0]), first.representatives()).afresh()

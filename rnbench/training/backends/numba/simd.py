@@ -15,7 +15,7 @@ from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
-from rnbench.digests import source_digest
+from rnbench.utils.digests import source_digest
 
 _FEATURES: str = cpu_target.target_context.codegen().magic_tuple()[2]
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4

@@ -1,0 +1,1 @@
+"""Compares models: plans many fits, runs them on Ray, stores their scores and tests the differences."""

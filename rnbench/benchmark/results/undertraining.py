@@ -1,0 +1,31 @@
+"""Finds the networks that a suite trained for fewer epochs than they normally get."""
+
+import pandas as pd
+
+from rnbench.benchmark.results.tables import ENTRY, Tables
+
+
+def undertrained_networks(results: Tables) -> pd.DataFrame:
+    """List the networks whose training was shortened by a suite's `settings` or by `--epochs`.
+
+    A network is not listed if its entry sets `epochs`, since that choice is part of what the entry tests, or if none
+    of its fits has finished.
+
+    Returns:
+        The suite, dataset, model and variant of each network, the `epochs` that it got, and its `default_epochs`.
+    """
+    rows = []
+    # Only a network takes optimiser steps.
+    trained = results.scores.reindex(columns=[*ENTRY, "steps"]).query("steps > 0")
+    networks = set(trained[ENTRY].itertuples(index=False, name=None))
+    planned = {(row.suite, row.model, row.variant): row for row in results.provenance.plan}
+    for suite in results.provenance.suites:
+        epochs = suite.settings.get("epochs")
+        for entry in suite.models:
+            row = planned.get((suite.name, entry.model, entry.variant))
+            if epochs is None or row is None or "epochs" in {*entry.settings, *entry.grid, *entry.search}:
+                continue
+            label = (row.suite, row.dataset, row.model, row.variant)
+            if label in networks and int(epochs) < row.default_epochs:
+                rows.append((*label, int(epochs), row.default_epochs))
+    return pd.DataFrame(rows, columns=[*ENTRY, "epochs", "default_epochs"])

@@ -1,1 +1,0 @@
-"""The metrics, and the one function that scores predictions with them."""

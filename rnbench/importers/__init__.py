@@ -1,1 +1,0 @@
-"""From measurement files to a dataset."""

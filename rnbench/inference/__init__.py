@@ -1,1 +1,0 @@
-"""One model for use: fitting it, its file, and predicting with it."""

@@ -1,0 +1,1 @@
+"""Imports a measurement campaign: from a manifest and the files that it names to a `Dataset`."""

@@ -1,0 +1,101 @@
+"""From a path to its curves, through the reader of its format."""
+
+from pathlib import Path
+
+import numpy as np
+
+from rnbench.io import size_limits, truncation
+from rnbench.io.campaign.build_sheets import as_build_table
+from rnbench.io.cells import MARKS, is_number, text, text_at
+from rnbench.io.curves import Curve
+from rnbench.io.formats import pulse, testlab, unsupported
+from rnbench.io.formats.lvm import read_lvm
+from rnbench.io.formats.mat import read_mat
+from rnbench.io.formats.table import table_curves
+from rnbench.io.formats.tdms import read_tdms
+from rnbench.io.formats.uff import read_uff
+from rnbench.io.formats.wav import read_wav
+from rnbench.io.problems import placed
+from rnbench.io.tables import EXCEL_SUFFIXES, TEXT_SUFFIXES, RawTable, read_tables
+from rnbench.utils.errors import InputError
+
+_UFF_SUFFIXES = (".uff", ".unv", ".bunv", ".ufb", ".uff58")
+_BINARY_READERS = {".mat": read_mat, ".wav": read_wav, ".tdms": read_tdms}
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, *EXCEL_SUFFIXES)
+SUFFIXES = (*_UFF_SUFFIXES, *_BINARY_READERS, ".lvm", *TABLE_SUFFIXES)
+_NO_NUMBERS = "It holds no rows of plain numbers under a header."
+
+
+def read_curves(path: Path, decimal: str | None = None, encoding: str | None = None) -> list[Curve]:
+    """Every curve in a file, as it is stored. Any failure is an `InputError` that names the file.
+
+    `decimal` is "point" or "comma", for tables whose numbers do not show it. `encoding` is that of the file's text.
+    """
+    with placed(path), np.errstate(all="ignore"):
+        curves = _read(path, MARKS.get(decimal or ""), encoding)
+        size_limits.check(len(curves), size_limits.CURVES, "curves")
+        if not curves:
+            raise InputError(_NO_NUMBERS)
+        for curve in curves:
+            curve.declared.check(curve.x, len(curve.y))
+    return curves
+
+
+def _read(path: Path, mark: str | None, encoding: str | None) -> list[Curve]:
+    suffix, size = path.suffix.lower(), path.stat().st_size
+    with path.open("rb") as file:
+        opening = file.read(256)
+    unsupported.refuse_known(suffix, opening)
+    if suffix not in SUFFIXES:
+        raise InputError(f"Its type is not one that can be read. Export one of {', '.join(SUFFIXES)}.")
+    if not size:
+        raise InputError("It is empty. Export it again.")
+    # LabVIEW users give its text files any suffix.
+    if suffix == ".lvm" or opening.startswith(b"LabVIEW Measurement"):
+        return read_lvm(path, encoding)
+    if suffix in TABLE_SUFFIXES:
+        tables = read_tables(path, encoding)
+        curves = [curve for table in tables for curve in _read_table(table, mark)]
+        if tables and not curves:
+            raise InputError(_explain_missing_numbers(path, tables[0]))
+        return curves
+    size_limits.check(size, size_limits.FILE_BYTES, "bytes")
+    return read_uff(path, encoding) if suffix in _UFF_SUFFIXES else _BINARY_READERS[suffix](path)
+
+
+def _explain_missing_numbers(path: Path, table: RawTable) -> str:
+    """Say why a table holds no curves. A faulty row of a build sheet or run sheet is refused with its number."""
+    if as_build_table(path, table):
+        return f"{_NO_NUMBERS} It has a column of builds, so it may be a `build_sheet` or a `run_sheet`."
+    rows = [row for row in table.head if sum(bool(text(cell)) for cell in row[1]) > 1]
+    if len(table.head) == 1 and rows and all(text(cell).isprintable() for cell in rows[0][1]):
+        return f"{_NO_NUMBERS} It has only one row. Export it again."
+    if len(rows) > 1:
+        header = rows[0][1]
+        number, cells = rows[1]
+        for column, cell in enumerate(map(text, cells)):
+            if cell and cell.isprintable() and not is_number(cell):
+                heading = text_at(header, column)[:40] or f"column {column + 1}"
+                return (
+                    f"{_NO_NUMBERS} Row {number} holds {cell[:40]!r} under {heading!r}. If that column names builds, "
+                    f"head it Build, or state `column: {heading}` for the sheet in the manifest. "
+                    "In a table of measurements, units belong in the header."
+                )
+    return f"{_NO_NUMBERS} It may be binary, or text that needs its `encoding` stated."
+
+
+def _read_table(table: RawTable, mark: str | None) -> list[Curve]:
+    """A vendor's layout goes to its own reader, which believes the header, and any other to the general one."""
+    with placed(f"sheet {table.sheet!r}" if table.sheet else ""):
+        is_pulse = pulse.is_pulse(table)
+        truncation.check_last_number(table.unterminated_column, require_proof=is_pulse)
+        if is_pulse:
+            curves = pulse.pulse_curves(table, mark)
+        elif testlab.is_testlab(table):
+            curves = testlab.testlab_curves(table, mark)
+        else:
+            curves = table_curves(table, mark)
+    if table.sheet:
+        for curve in curves:
+            curve.labels = curve.labels | {"sheet": table.sheet}
+    return curves

@@ -1,0 +1,1 @@
+"""The six published networks, as plain PyTorch modules."""

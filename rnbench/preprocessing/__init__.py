@@ -1,0 +1,1 @@
+"""Prepares a dataset for a model: quality checks, imputation, condition effects, scaling and augmentation."""

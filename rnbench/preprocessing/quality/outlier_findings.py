@@ -1,0 +1,96 @@
+"""Findings about outliers, grouped by their likely cause."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from rnbench.data import Array
+from rnbench.preprocessing.quality.finding import DEAD, Finding, in_hertz
+from rnbench.preprocessing.quality.outliers import Outlier
+from rnbench.utils.names import listed
+
+# The size in dB of common scaling mistakes.
+_MISTAKES = {
+    3.01: "peak taken for RMS, or every other line",
+    6.02: "a doubled gain",
+    9.03: "peak-to-peak taken for RMS",
+    19.83: "g taken for m/s², or a gain of 10",
+    60.0: "mm taken for m",
+}
+# For each check: how the spectra differ, and the likely cause if many do.
+_CAUSES = {
+    "dead": (f"by over {DEAD:g} dB", "Check the sensors and their units."),
+    "offset": ("over the whole spectrum", "Check the gains and units."),
+    "shape": ("in part of the spectrum", "Check whether they were meant to differ so much."),
+}
+_MOST_SEPARATE = 2  # findings with one cause; more are merged
+_TONE_LINES = 3  # A Hann window spreads a tone over this many lines.
+
+
+def outlier_table(outliers: Sequence[Outlier], freq: Array) -> pd.DataFrame:
+    """List every outlier, the largest first."""
+    rows = [
+        (_subject(outlier), outlier.channel, outlier.size, freq[outlier.start], freq[outlier.stop - 1], outlier.peers)
+        for outlier in sorted(outliers, key=lambda outlier: -abs(outlier.size))
+    ]
+    return pd.DataFrame(rows, columns=["name", "channel", "deviation", "from_hz", "to_hz", "compared_with"])
+
+
+def outlier_findings(outliers: Sequence[Outlier], freq: Array) -> Iterator[Finding]:
+    """Write a finding for each run or build that is off, or a single one for many that are off in the same way."""
+    by_cause: dict[tuple[str, str], dict[object, list[Outlier]]] = defaultdict(lambda: defaultdict(list))
+    for outlier in sorted(outliers, key=lambda outlier: outlier.names):
+        by_cause[_check(outlier, len(freq)), outlier.peers][outlier.names, outlier.size > 0].append(outlier)
+    for (check, _), by_member in by_cause.items():
+        members = list(by_member.values())
+        if len(members) > _MOST_SEPARATE:
+            yield Finding(check, _merged_message(check, members, freq))
+        else:
+            yield from (Finding(check, _message(check, channels, freq)) for channels in members)
+
+
+def _check(outlier: Outlier, line_count: int) -> str:
+    if outlier.stop - outlier.start < line_count:
+        return "shape"
+    return "dead" if outlier.size < -DEAD else "offset"
+
+
+def _subject(outlier: Outlier) -> str:
+    plural = "s" if len(outlier.names) > 1 else ""
+    return f"{outlier.kind.capitalize()}{plural} {listed(list(outlier.names), 3, ' and ')}"
+
+
+def _size(channels: list[Outlier]) -> float:
+    return float(np.median([abs(outlier.size) for outlier in channels]))
+
+
+def _message(check: str, channels: list[Outlier], freq: Array) -> str:
+    """Describe the channels of one run or build that are off in the same direction."""
+    first = channels[0]
+    size = _size(channels)
+    verb = "are" if len(first.names) > 1 else "is"
+    direction = "above" if first.size > 0 else "below"
+    names = listed([outlier.channel for outlier in channels], 4)
+    message = f"{_subject(first)} {verb} {size:.1f} dB {direction} {first.peers} in {names}"
+    if check == "dead":
+        return f"{message}. Check the sensor and its unit."
+    if check == "offset":
+        mistake = min(_MISTAKES, key=lambda known: abs(known - size))
+        is_similar = abs(mistake - size) < 0.8 + 0.05 * mistake
+        return f"{message}. That is about the size of {_MISTAKES[mistake]}." if is_similar else f"{message}."
+    start = min(outlier.start for outlier in channels)
+    stop = max(outlier.stop for outlier in channels)
+    hint = " Is it a hum or a rattle?" if first.size > 0 and stop - start <= _TONE_LINES else ""
+    return f"{message}, {in_hertz(freq, start, stop)}.{hint}"
+
+
+def _merged_message(check: str, members: list[list[Outlier]], freq: Array) -> str:
+    largest = max(members, key=_size)
+    names = dict.fromkeys(name for channels in sorted(members, key=_size, reverse=True) for name in channels[0].names)
+    extent, advice = _CAUSES[check]
+    return (
+        f"{len(names)} {largest[0].kind}s differ from their peers {extent}: {listed(list(names), 4)}. {advice} "
+        f"The largest difference: {_message(check, largest, freq)} The quality page lists the others."
+    )

@@ -1,0 +1,190 @@
+"""Finds sensors whose polarity is reversed, as when an accelerometer is remounted upside down.
+
+Reversing a sensor leaves its levels unchanged, but changes the sign of its coherency with every other sensor. So the
+coherency c of every pair of sensors is correlated over the spectral lines with a reference r from other builds:
+
+    correlation = sum(d) / (|c| |r|),  z = sum(d) / sqrt(sum(d^2)),  where d = Re(c conj(r)) at each line.
+
+If the sign of d is random, z is approximately standard normal. Only pairs with a large correlation and a large z count
+as evidence. Several sensors may be reversed together, such as two axes of a triaxial sensor, so the signs of all
+sensors are estimated jointly, from the leading eigenvector of the evidence (spectral synchronisation).
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rnbench.data import Array, Dataset
+from rnbench.utils.names import listed
+
+# Both thresholds are checked by benchmarks/paths/polarity.py.
+_MIN_CORRELATION = 0.5
+_MIN_Z = 4.0  # It takes at least 16 lines to reach this.
+_MIN_CONSISTENT_SHARE = 0.8  # of the evidence between the reversed sensors and the others
+_MIN_BUILDS = 3  # With fewer, there is no majority.
+_ALIGNMENT_STEPS = 3
+
+ReversedSensors = dict[int, list[int]]  # For each affected row, the sensors' places in `Dataset.described`.
+
+
+def reversed_against_reference(samples: Dataset, sensors: Array, reference: Array) -> ReversedSensors:
+    """Find the inputs whose polarity is the opposite of that in the training runs.
+
+    Args:
+        samples: The runs to check. A sensor that a run lacks is ignored.
+        sensors: The places of the inputs to check, [sensors].
+        reference: Their mean coherencies in training, [lines, sensors, sensors].
+    """
+    if samples.cross is None:
+        return {}
+    reversed_sensors = {}
+    for row, is_recorded in enumerate(samples.cross.has(sensors)):
+        present = np.flatnonzero(is_recorded)
+        first, second = np.tril_indices(len(present), -1)
+        coherencies = samples.cross.between(row, sensors[present])[:, first, second]
+        evidence = _evidence(coherencies, reference[:, present[first], present[second]])
+        reversed_sensors[row] = sensors[present[_reversed_sensors(evidence, first, second)]].tolist()
+    return {row: places for row, places in reversed_sensors.items() if places}
+
+
+def reversed_against_majority(samples: Dataset) -> ReversedSensors:
+    """Find the inputs and targets whose polarity is the opposite of that in most other runs.
+
+    The phase depends on conditions such as the speed, so a run is compared with other builds at the same set
+    conditions. If too few builds were driven at those, it is compared with all runs.
+    """
+    if samples.cross is None:
+        return {}
+    reversed_sensors: ReversedSensors = {}
+    unchecked = np.ones(len(samples), dtype=bool)
+    settings = samples.setting
+    comparisons = [settings == setting for setting in np.unique(settings)]
+    for is_compared in [*comparisons, np.ones(len(samples), dtype=bool)]:
+        if unchecked[is_compared].any() and len(np.unique(samples.group[is_compared])) >= _MIN_BUILDS:
+            result = _reversed_among(samples, np.flatnonzero(is_compared))
+            reversed_sensors |= {row: places for row, places in result.items() if unchecked[row]}
+            unchecked[is_compared] = False
+    return reversed_sensors
+
+
+def without_cross_spectra_of(samples: Dataset, reversed_sensors: ReversedSensors) -> Dataset:
+    """Mark the cross-spectra of the affected runs as missing, so that models use only their levels."""
+    if samples.cross is None or not reversed_sensors:
+        return samples
+    recorded = samples.cross.recorded.copy()
+    recorded[list(reversed_sensors)] = False
+    return samples.replace(cross=replace(samples.cross, recorded=recorded))
+
+
+def describe_reversed(samples: Dataset, reversed_sensors: Mapping[int, Sequence[int]], reference: str) -> Iterator[str]:
+    """Yield a sentence for every set of reversed sensors. `reference` names the runs that they were compared with."""
+    runs_by_sensors = defaultdict(list)
+    for row, places in sorted(reversed_sensors.items()):
+        runs_by_sensors[tuple(sorted(places))].append(str(samples.sample[row]))
+    for sensors, runs in runs_by_sensors.items():
+        names = listed([samples.described[place].name for place in sensors], 4)
+        yield (
+            f"The polarity of {names} is reversed relative to the other sensors in {len(runs)} of {len(samples)} runs "
+            f"({listed(runs, 4)}), compared with {reference}. Check the mounting direction and the wiring."
+        )
+
+
+def polarity_findings(samples: Dataset) -> list[tuple[str, str]]:
+    """Return the name of this quality check and a message, for every set of reversed sensors."""
+    messages = describe_reversed(samples, reversed_against_majority(samples), "the other runs")
+    return [("polarity", f"{message} Until then, only the levels of these runs are used.") for message in messages]
+
+
+def _reversed_among(samples: Dataset, rows: Array) -> ReversedSensors:
+    """Compare each of these rows with those of the other builds among them."""
+    cross = samples.cross
+    assert cross is not None
+    input_count = len(cross.channels)
+    target_count = cross.heard.shape[1]
+    places = np.concatenate([cross.channels, len(samples.channels) + np.arange(target_count)])
+    is_recorded = np.hstack([cross.recorded, cross.heard])[rows]
+    first, second = np.tril_indices(len(places), -1)
+    first, second = first[second < input_count], second[second < input_count]  # Pairs of targets are not stored.
+    _, builds = np.unique(samples.group[rows], return_inverse=True)
+
+    evidence = np.zeros((len(rows), len(first)))
+    for pair, (one, other) in enumerate(zip(first, second, strict=True)):
+        if one < input_count:
+            coherencies = cross.pairs[rows, :, pair]
+        else:
+            coherencies = cross.with_targets[rows, one - input_count, :, other]
+        has_both = is_recorded[:, one] & is_recorded[:, other]
+        if len(np.unique(builds[has_both])) >= _MIN_BUILDS:
+            references = _majority_references(coherencies[has_both], builds[has_both])
+            evidence[has_both, pair] = _evidence(coherencies[has_both].T, references.T)
+
+    indices_by_run = [_reversed_sensors(run_evidence, first, second) for run_evidence in evidence]
+    runs = zip(rows.tolist(), indices_by_run, strict=True)
+    return {row: places[indices].tolist() for row, indices in runs if len(indices)}
+
+
+def _majority_references(coherencies: Array, builds: Array) -> Array:
+    """Sum one pair's coherencies over the other builds, in the polarity that most runs have.
+
+    The runs' signs are aligned first, because a plain sum would cancel if half of them were reversed.
+
+    Args:
+        coherencies: [runs, lines].
+        builds: Each run's build as an index, [runs].
+
+    Returns:
+        A reference for each run, [runs, lines].
+    """
+    total = coherencies[np.linalg.norm(coherencies, axis=1).argmax()]
+    for _ in range(_ALIGNMENT_STEPS):
+        signs = np.where((coherencies @ total.conj()).real < 0, -1, 1).astype(np.float32)
+        total = signs @ coherencies
+    majority = np.sign(signs.sum()) or signs[0]  # In a tie, the first run decides.
+    aligned = majority * signs[:, None] * coherencies
+    build_totals = np.zeros((builds.max() + 1, aligned.shape[1]), dtype=aligned.dtype)
+    np.add.at(build_totals, builds, aligned)
+    return np.asarray(build_totals.sum(axis=0) - build_totals[builds])
+
+
+def _evidence(coherencies: Array, references: Array) -> Array:
+    """Return the signed evidence for every column of two [lines, columns] arrays, or zero if it is not significant.
+
+    The evidence is z times the squared correlation. This gives less weight to pairs whose phase varies between runs,
+    as that between the front and rear axles does with the speed.
+    """
+    products = (coherencies * references.conj()).real.astype(float)
+    agreement = products.sum(axis=0)
+    norms = np.linalg.norm(coherencies, axis=0) * np.linalg.norm(references, axis=0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        correlation = agreement / norms
+        z = agreement / np.linalg.norm(products, axis=0)
+    return np.where((np.abs(correlation) > _MIN_CORRELATION) & (np.abs(z) > _MIN_Z), z * correlation**2, 0.0)
+
+
+def _reversed_sensors(evidence: Array, first: Array, second: Array) -> Array:
+    """Return the indices of the sensors whose reversal explains the evidence of the pairs (`first`, `second`).
+
+    Only relative polarity can be measured. In every group of coherent sensors, the smaller side counts as reversed.
+    """
+    if not (evidence < 0).any():
+        return np.arange(0)
+    from scipy.sparse.csgraph import connected_components
+
+    matrix = np.zeros((first.max() + 1, first.max() + 1))
+    matrix[first, second] = evidence
+    matrix[second, first] = evidence
+    is_reversed = np.zeros(len(matrix), dtype=bool)
+    group_count, groups = connected_components(matrix != 0, directed=False)
+    for group in range(group_count):
+        members = np.flatnonzero(groups == group)
+        block = matrix[np.ix_(members, members)]
+        _, eigenvectors = np.linalg.eigh(block)
+        side = (eigenvectors[:, -1] > 0) != (eigenvectors[0, -1] > 0)
+        if 2 * side.sum() > len(side):
+            side = ~side
+        between_sides = block[np.ix_(side, ~side)]
+        if -between_sides.clip(max=0).sum() > _MIN_CONSISTENT_SHARE * np.abs(between_sides).sum():
+            is_reversed[members[side]] = True
+    return np.flatnonzero(is_reversed)

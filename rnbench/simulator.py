@@ -1,0 +1,5 @@
+"""The public interface of the road-noise simulator, which also gives the truth behind its data."""
+
+from rnbench.datasets.simulator import Campaign
+
+__all__ = ["Campaign"]

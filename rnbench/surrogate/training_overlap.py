@@ -1,0 +1,124 @@
+"""Recognises samples of the builds that a model was trained on, whose errors are too optimistic."""
+
+import numpy as np
+
+from rnbench.data import Array, Dataset
+from rnbench.data.builds import alike_rows
+from rnbench.data.covariates import combinations
+from rnbench.surrogate.coverage import Coverage
+from rnbench.surrogate.model_file import FittedModel, probe_lines
+from rnbench.surrogate.training_range import covariate_excess, mean_excess
+from rnbench.utils.names import key
+
+# A repeat of a training run exceeds the training range by its scatter at most. In widths of that range:
+_MAX_REPEAT_EXCESS = 0.5
+
+
+def trained_on(fitted: FittedModel, samples: Dataset, is_outside_interval: Array) -> Array:
+    """Return whether each sample is of a build that the model was trained on.
+
+    That is so for a training run itself. It is also so for a run with a training build's name or design, which is its
+    parts and factors, unless the measurements show that it is of another vehicle.
+
+    Args:
+        fitted: The model.
+        samples: The samples, in the model's schema.
+        is_outside_interval: 1 or 0 for each measured level, and NaN for the others, [samples, levels].
+    """
+    is_candidate = _has_training_name(fitted, samples)
+    is_training_run = np.zeros(len(samples), dtype=bool)
+    if len(fitted.training.rows):  # A model of version 1 has only the names of its builds.
+        is_training_run = _is_training_run(fitted, samples)
+        has_training_design = _has_training_design(fitted, samples)
+        is_candidate &= has_training_design | _has_incomplete_design(fitted, samples)
+        is_candidate |= has_training_design & fitted.about.parts_tell_builds
+    is_candidate &= ~is_training_run & ~_has_foreign_inputs(fitted, samples)
+    if Coverage.of(is_outside_interval[is_candidate], samples.group[is_candidate]).is_too_low:
+        return is_training_run
+    return np.asarray(is_training_run | is_candidate)
+
+
+def _has_training_name(fitted: FittedModel, samples: Dataset) -> Array:
+    if np.array_equal(samples.group, np.arange(len(samples)).astype(str)):  # Builds without names are numbered.
+        return np.zeros(len(samples), dtype=bool)
+    return np.isin(list(map(key, samples.group)), list(map(key, fitted.about.builds)))
+
+
+def _is_training_run(fitted: FittedModel, samples: Dataset) -> Array:
+    """Return whether a sample has the inputs and factors of a training run, and no different target."""
+    known = fitted.known
+    is_training_run = _matches_training(fitted, samples, list(range(len(samples.channels))))
+    input_labels = _labels(samples.X, known.X)
+    for target in range(len(samples.targets)):
+        new, old = samples.Y[:, target], known.Y[:, target]
+        is_comparable = np.isin(input_labels[: len(new)], input_labels[len(new) :][~np.isnan(old[:, 0])])
+        is_comparable &= ~np.isnan(new[:, 0])
+        is_training_run &= ~is_comparable | _occurs_in_old([input_labels, _labels(new, old)], len(new))
+    return is_training_run
+
+
+def _has_training_design(fitted: FittedModel, samples: Dataset) -> Array:
+    """Return whether a sample has the parts and factors of a training run."""
+    parts = [index for index, channel in enumerate(samples.channels) if channel.is_design]
+    return _matches_training(fitted, samples, parts)
+
+
+def _matches_training(fitted: FittedModel, samples: Dataset, channels: list[int]) -> Array:
+    """Return whether a sample equals a training run in these channels and in its factors, apart from rounding.
+
+    The model holds a few probed lines of every training run, and all lines of the `known` runs.
+    """
+    count = len(samples)
+    factors = np.vstack(_factors(fitted, samples)).astype(np.float32)
+    if not channels:
+        return _occurs_in_old(list(factors.T), count) if factors.size else np.ones(count, dtype=bool)
+    new, known = samples.X[:, channels], fitted.known.X[:, channels]
+    probe_labels = _labels(probe_lines(new), fitted.training.rows[:, channels])
+    matches_probes = _occurs_in_old([probe_labels, *factors.T], count)
+    can_compare_in_full = _occurs_in_old([_labels(probe_lines(new), probe_lines(known))], count)
+    matches_in_full = _occurs_in_old([_labels(new, known)], count)
+    return np.asarray(matches_probes & (matches_in_full | ~can_compare_in_full))
+
+
+def _factors(fitted: FittedModel, samples: Dataset) -> tuple[Array, Array]:
+    """Return the factors of the samples and of the training runs, each [rows, factors]."""
+    factors = fitted.schema.factors
+    run_count = len(fitted.training.rows)
+    if len(fitted.history.build):
+        return samples.covariates[:, factors], fitted.history.covariates[:, factors]
+    if len(fitted.known) == run_count:
+        return samples.covariates[:, factors], fitted.known.covariates[:, factors]
+    return np.empty((len(samples), 0)), np.empty((run_count, 0))  # A large model without parts has not kept them.
+
+
+def _has_incomplete_design(fitted: FittedModel, samples: Dataset) -> Array:
+    """Return whether a part's table or a factor is missing from a sample, or from the training build of its name."""
+    is_design = [channel.is_design for channel in samples.channels]
+    new_factors, training_factors = _factors(fitted, samples)
+    sample_has_gap = np.isnan(samples.X[:, is_design, 0]).any(axis=1) | np.isnan(new_factors).any(axis=1)
+    is_missing_table = np.asarray(~fitted.training.rows[:, is_design].any(axis=2))  # The probes hold 0 for NaN.
+    run_has_gap = is_missing_table.any(axis=1) | np.isnan(training_factors).any(axis=1)
+    if not len(fitted.history.build):
+        return np.asarray(sample_has_gap | run_has_gap.any())
+    builds_with_gaps = [key(fitted.about.builds[build]) for build in fitted.history.build[run_has_gap]]
+    return np.asarray(sample_has_gap | np.isin(list(map(key, samples.group)), builds_with_gaps))
+
+
+def _labels(new: Array, old: Array) -> Array:
+    """Label the new rows and then the old rows, so that rows which are equal apart from rounding share a label."""
+    return alike_rows(np.nan_to_num(np.concatenate([new, old])))
+
+
+def _occurs_in_old(columns: list[Array], new_count: int) -> Array:
+    """Return whether each new row equals an old row in all columns. A column has the new rows, and then the old."""
+    labels = combinations(columns, len(columns[0]))
+    return np.isin(labels[:new_count], labels[new_count:])
+
+
+def _has_foreign_inputs(fitted: FittedModel, samples: Dataset) -> Array:
+    """Return whether a sample names a new family, or has inputs that no repeat of a training run could have."""
+    is_new_family = ~np.isin(list(map(key, samples.family)), list(map(key, fitted.about.families)))
+    is_new_family &= (samples.family != "") & bool(fitted.about.families)
+    is_far_outside = (mean_excess(fitted, samples) > _MAX_REPEAT_EXCESS).any(axis=1)
+    has_new_conditions = (covariate_excess(fitted, samples)[:, fitted.schema.conditions] > 0).any(axis=1)
+    return np.asarray(is_new_family | (is_far_outside & ~has_new_conditions))

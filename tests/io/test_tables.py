@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from rnbench import InputError
+from rnbench.io.readers import read_curves
+from tests.io.writing import PLAIN, levels_of, write
+
+CLEAN = "Frequency [Hz],Ohr außen [dB re 20 µPa],hub [m/s²]\n20,61.5,1200.25\n22,62.25,-0.5\n24,63,0.001\n"
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+SAVED = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": EUROPEAN,
+    "tabs and decimal commas": EUROPEAN.replace(";", "\t"),
+    "thousands": EUROPEAN.replace("1200", "1.200"),
+    "quoted thousands": CLEAN.replace("1200.25", '"1,200.25"'),
+    "separator line": "sep=;\n" + EUROPEAN,
+    "title rows": "Road test, day 2\nSpeed,60,\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n,,\n\n"),
+    "a row of NUL padding": CLEAN.replace("22,", "\0\0\n22,"),
+    "empty columns": "".join(f",{line},\n" for line in CLEAN.splitlines()),
+    "comments": CLEAN.replace("22,", "# checked,1,2\n22,"),
+    "totals": CLEAN + "Total,186.75,1199.751\n",
+    "spaces": CLEAN.replace(",", " , ").replace("\n", " \n"),
+    "old line ends": CLEAN.replace("\n", "\r"),
+    "dashes for units": CLEAN.replace("\n", "\n-,-,-\n", 1),
+    "full-width digits": CLEAN.replace("61.5", "\uff16\uff11\uff0e\uff15"),
+    "minus sign": CLEAN.replace("-", "\u2212"),
+    **{name: CLEAN.replace("\n", "\r\n").encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "cp1252")},
+}
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
+    curves = read_curves(write(tmp_path / "a.csv", content))
+    assert [(curve.name, curve.unit, curve.x.tolist(), curve.y.tolist()) for curve in curves] == [
+        ("Ohr außen", "dB re 20 µPa", [20, 22, 24], [61.5, 62.25, 63]),
+        ("hub", "m/s²", [20, 22, 24], [1200.25, -0.5, 0.001]),
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gbk"])
+def test_chinese_names(tmp_path, encoding):
+    (curve,) = read_curves(write(tmp_path / "a.csv", "频率,驾驶员右耳 [Pa]\n20,1\n22,2\n".encode(encoding)))
+    assert (curve.name, curve.kind) == ("驾驶员右耳", "spectrum")
+
+
+@pytest.mark.parametrize(
+    ("rows", "decimal"), [("Hz;k\n10;1.200\n20;1.250\n", "comma"), ("Hz\tk\n10\t1,200\n20\t1,250\n", "point")]
+)
+def test_a_mark_that_may_group_thousands_is_not_guessed(tmp_path, rows, decimal):
+    with pytest.raises(InputError, match=r"Row 2 holds 1.200.*`decimal: comma`"):
+        read_curves(write(tmp_path / "a.csv", rows))
+    assert read_curves(tmp_path / "a.csv", decimal)[0].y.tolist() == [1200, 1250]
+
+
+def test_decimal_commas_between_commas_are_refused(tmp_path):
+    with pytest.raises(InputError, match="Row 2 has more columns of numbers than row 1 has names"):
+        read_curves(write(tmp_path / "a.csv", "Hz,mic\n20,61,5\n22,62,25\n"))
+
+
+def test_channels_may_be_numbered_or_named_like_units(tmp_path):
+    curves = read_curves(write(tmp_path / "a.xlsx", [["Hz", 101, 102, 103, 104, "G"], *np.eye(6)[:3].tolist()]))
+    assert [curve.name for curve in curves] == ["101", "102", "103", "104", "G"]
+
+
+def test_a_signal_with_an_empty_row_of_cells_inside_keeps_its_place(tmp_path):
+    (curve,) = read_curves(write(tmp_path / "a.csv", "mic\n0.5\n0.25\nNaN\n0.75\n"))
+    np.testing.assert_array_equal(curve.y, [0.5, 0.25, np.nan, 0.75])
+
+
+def test_a_long_table_in_any_order_of_columns(tmp_path):
+    rows = "Unit,Value,Frequency,Channel\nPa,1,22,mic\ng,3,20,hub\nPa,2,20,MIC\ng,4,22,hub\n,10,84,Total\n"
+    curves = read_curves(write(tmp_path / "a.csv", rows))
+    assert [(c.name, c.unit, c.y.tolist()) for c in curves] == [("mic", "Pa", [2, 1]), ("hub", "g", [3, 4])]
+
+
+@pytest.mark.parametrize("first_row", ["n/a,1", ",1", "20,about 1"])
+def test_a_faulty_first_row_is_not_taken_for_the_header(tmp_path, first_row):
+    with pytest.raises(InputError, match="'mic': Its row 2 is blank or not a number"):
+        levels_of(tmp_path, ".csv", f"Hz,mic [Pa]\n{first_row}\n22,1\n24,1\n", [20, 22, 24], **PLAIN)
