@@ -4,11 +4,14 @@ from .benchmark.conformance import check as check
 from .benchmark.execution.resources import Resources as Resources
 from .benchmark.results.comparisons import compare as compare
 from .benchmark.results.leaderboard import Results as Results
+from .benchmark.results.ranking import Ranking as Ranking
 from .benchmark.results.ranking import rank as rank
 from .benchmark.study import dry_run as dry_run
 from .benchmark.study import run as run
+from .data import Band as Band
 from .data import Channel as Channel
 from .data import Dataset as Dataset
+from .data import Schema as Schema
 from .data.files import load_dataset as load_dataset
 from .data.files import save_dataset as save_dataset
 from .datasets.simulator import simulate as simulate
@@ -17,9 +20,13 @@ from .decisions.paths import paths as paths
 from .decisions.suggest import suggest as suggest
 from .decisions.whatif import Variant as Variant
 from .decisions.whatif import whatif as whatif
+from .io.campaign.importing import Imported as Imported
 from .io.campaign.importing import import_campaign as import_campaign
 from .io.draft import draft_manifest as draft_manifest
+from .io.limit_files.limit import Limit as Limit
 from .io.limit_files.limit import read_limit as read_limit
+from .models.paths.tables import PathTables as PathTables
+from .preprocessing.quality import Quality as Quality
 from .preprocessing.quality import check_quality as check_quality
 from .registry import augmentation as augmentation
 from .registry import dataset as dataset
@@ -34,8 +41,11 @@ from .reporting.html.quality import write_quality_page as write_quality_page
 from .reporting.inspection import inspect as inspect
 from .reporting.wandb import Publisher as Publisher
 from .reporting.wandb import publish as publish
+from .surrogate.coverage import Coverage as Coverage
+from .surrogate.fitted_model import FittedModel as FittedModel
+from .surrogate.fitted_model import load_model as load_model
 from .surrogate.fitting import fit as fit
-from .surrogate.model_file import load_model as load_model
+from .surrogate.prediction import Prediction as Prediction
 from .surrogate.prediction import predict as predict
 from .utils.errors import InputError as InputError
 

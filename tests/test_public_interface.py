@@ -41,3 +41,18 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
     for example in doctest.DocTestFinder().find(PUBLIC[name], name, globs={}):
         runner.run(example)
     assert runner.tries and not runner.failures
+
+
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if "." not in name])
+def test_the_class_that_a_function_returns_is_public(name):
+    returned = inspect.signature(PUBLIC[name]).return_annotation
+    is_ours = getattr(returned, "__module__", "").startswith("rnbench.")
+    assert not is_ours or returned in PUBLIC.values()
+
+
+@pytest.mark.parametrize("name", ["predict", "whatif", "Variant", "suggest", "paths"])
+def test_functions_that_take_a_model_take_it_in_the_same_way(name):
+    parameters = inspect.signature(PUBLIC[name]).parameters
+    assert next(iter(parameters)) == "model"
+    shared = ["plugins"] if name == "predict" else ["plugins", "build", "at"]
+    assert all(parameters[parameter].kind is inspect.Parameter.KEYWORD_ONLY for parameter in shared)

@@ -14,7 +14,7 @@ import rnbench
 from benchmarks.decisions.workshop import FURTHER, NAMES, Workshop
 from rnbench.benchmark.metrics import rmse
 from rnbench.data import Array
-from rnbench.surrogate.model_file import FittedModel
+from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.utils.digests import digest
 
 Row = dict[str, object]

@@ -1,4 +1,4 @@
-"""The `rnbench` command. Each verb imports what it needs only when it runs."""
+"""The `rnbench` command. Each subcommand has its own module, and imports what it needs only when it runs."""
 
 import io
 import logging
@@ -29,6 +29,8 @@ from rnbench.io.file_kinds import FileKind, check_kind
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import printable
 
+_USAGE_ERROR_STATUS = 2  # Click uses the same exit status for its own errors.
+_INTERRUPTED_STATUS = 130  # Shells report 128 plus the number of the signal, which is 2 for Ctrl-C.
 _DATA = ("a dataset or its manifest", FileKind.DATASET, FileKind.YAML)
 _MODEL = ("a saved model", FileKind.MODEL)
 _RESULTS = ("a results folder", FileKind.RESULTS, FileKind.FOLDER)
@@ -82,7 +84,9 @@ def _may_be_registered(text: str) -> bool:
     return Path(text).name == text and not Path(text).suffix
 
 
-class _Verbs(click.Group):
+class _CommandGroup(click.Group):
+    """Lists the commands in the order of the work, checks their arguments, and reports errors without a traceback."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -97,15 +101,14 @@ class _Verbs(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             click.echo("\n".join(map(printable, f"Error: {error}".split("\n"))), err=True)
-            ctx.exit(2)
+            ctx.exit(_USAGE_ERROR_STATUS)
         except KeyboardInterrupt:
             resumes = "What had finished is kept; the same command carries on."
             click.echo(f"Interrupted. {resumes}" if ctx.invoked_subcommand == "run" else "Interrupted.", err=True)
-            ctx.exit(130)
+            ctx.exit(_INTERRUPTED_STATUS)
 
 
-# In the order of the work.
-_VERBS = [
+_COMMANDS = [
     simulate.simulate,
     inspect.inspect,
     importing.import_,
@@ -123,7 +126,7 @@ _VERBS = [
 ]
 
 
-@click.group(cls=_Verbs, commands=_VERBS, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_CommandGroup, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def main() -> None:
     """Find out which road-noise model you can trust with a few measured prototypes."""

@@ -1,3 +1,5 @@
+"""The command `rnbench fit`. Its docstring is its help text, and it imports what it needs only when it runs."""
+
 import json
 from pathlib import Path
 from typing import Any
@@ -19,32 +21,43 @@ from rnbench.utils.errors import InputError
 @click.option("--workers", type=COUNT, default=1, help="Train a network data-parallel on so many cores.")
 @options.plugin
 @options.force
-def fit(data: str, model: str, out: Path, epochs: int | None, assignments: tuple[str, ...], **rest: Any) -> None:
+def fit(
+    data: str,
+    model: str,
+    out: Path,
+    epochs: int | None,
+    assignments: tuple[str, ...],
+    seed: int,
+    workers: int,
+    plugins: tuple[Path, ...],
+    force: bool,
+) -> None:
     """Fit one model on all builds, and save it with its errors on held-out builds."""
-    from rnbench.reporting.console import print_table, say
+    from rnbench.reporting.answers.fit import print_fit
+    from rnbench.reporting.console import say
     from rnbench.surrogate import fitting
 
-    pairs = [*map(_setting, assignments), *([("epochs", epochs)] if epochs else [])]
-    if len(settings := dict(pairs)) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise InputError(f"{max(keys, key=keys.count)} is given twice. Keep one.")
-    fitted = fitting.fit(data, model, out=out, settings=settings, **rest)
-    errors, target = fitted.errors.reset_index(), fitted.schema.target
-    say(f"{fitted}\n\nRMSE on held-out builds, {'dB' if target.in_db else target.unit or 'in the unit of the target'}")
-    spectra = errors[errors["band"] == errors["band"].iloc[0]]
-    errors["band"] = errors["band"].replace({band.name: str(band) for band in fitted.schema.all_bands})
-    rows = [[*names, f"{own:#.3g}", f"{mean:#.3g}"] for *names, own, mean in errors.to_numpy()]
-    print_table([*[""] * (errors.shape[1] - 2), model, "training mean"], rows, errors.shape[1] - 2)
-    if spectra["rmse"].mean() > 0.95 * spectra["mean_rmse"].mean():
-        say("This is hardly better than the training mean, if at all, so its predictions say little about a build.")
-    say("\n".join([*fitted.about.notes, *(f"Check: {each}" for each in fitted.about.findings), "", f"Model: {out}"]))
+    pairs = list(map(_parse_setting, assignments))
+    if epochs:
+        pairs.append(("epochs", epochs))
+    settings = {}
+    for name, value in pairs:
+        if name in settings:
+            raise InputError(f"{name} is given twice. Keep one.")
+        settings[name] = value
+    fitted = fitting.fit(
+        data, model, out=out, settings=settings, seed=seed, workers=workers, plugins=plugins, force=force
+    )
+    print_fit(fitted)
+    say(f"\nModel: {out}")
 
 
-def _setting(assignment: str) -> tuple[str, Any]:
-    key, equals, value = map(str.strip, assignment.partition("="))
-    if not equals:
+def _parse_setting(assignment: str) -> tuple[str, Any]:
+    """Split KEY=VALUE. The value is read as JSON, such as a number or a truth value, or else kept as text."""
+    name, equals_sign, value = map(str.strip, assignment.partition("="))
+    if not equals_sign:
         raise InputError(f"--set {assignment} has no value. Write KEY=VALUE, as in lr=0.01.")
     try:
-        return key, json.loads(value.lower() if value in ("True", "False") else value)
+        return name, json.loads(value.lower() if value in ("True", "False") else value)
     except ValueError:
-        return key, value
+        return name, value

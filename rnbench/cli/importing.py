@@ -1,3 +1,5 @@
+"""The command `rnbench import`. Its docstring is its help text, and it imports what it needs only when it runs."""
+
 from pathlib import Path
 
 import click
@@ -20,7 +22,8 @@ def import_(manifest: Path, out: Path | None, force: bool) -> None:
 
     imported = import_campaign(manifest)
     out = out or Path(f"{manifest.stem}.parquet")
-    dataset, page = imported.dataset.replace(name=out.stem), out.parent / f"{out.stem}.quality.html"
-    content, quality = dataset_file(dataset, out), imported.quality
-    Outputs("import", [manifest], force).write({out: content, page: quality_page(dataset, quality, imported.notes)})
-    measurements.print_import(dataset, quality, imported.notes, out, page)
+    page = out.parent / f"{out.stem}.quality.html"
+    dataset = imported.dataset.replace(name=out.stem)
+    files = {out: dataset_file(dataset, out), page: quality_page(dataset, imported.quality, imported.notes)}
+    Outputs("import", [manifest], force).write(files)
+    measurements.print_import(dataset, imported.quality, imported.notes, out, page)

@@ -1,3 +1,5 @@
+"""The command `rnbench inspect`. Its docstring is its help text, and it imports what it needs only when it runs."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,18 +31,25 @@ def inspect(
     from rnbench.reporting import measurements
     from rnbench.reporting.inspection import inspect as describe
 
-    if kind_of(path) is FileKind.RESULTS and not manifest:
-        table = describe(path)
-        return click.echo(measurements.as_json(table)) if as_json else _print_results(table)
-    if not path.is_dir():
+    is_results_folder = kind_of(path) is FileKind.RESULTS and not manifest
+    if is_results_folder or not path.is_dir():
         table = describe(path, decimal=decimal, encoding=encoding)
-        return click.echo(measurements.as_json(table)) if as_json else measurements.print_contents(table)
+        if as_json:
+            click.echo(measurements.as_json(table))
+        elif is_results_folder:
+            _print_results(table)
+        else:
+            measurements.print_contents(table)
+        return
     files = inspection.survey(path, decimal, encoding)
     table = inspection.folder_table(path, files)
-    drafted = draft.draft_manifest(path, home=manifest and manifest.parent, files=files)
+    draft_text = draft.draft_manifest(path, home=manifest.parent if manifest else None, files=files)
     if manifest:
-        Outputs("inspect", [path], force).write({manifest: drafted.encode()})
-    return click.echo(measurements.as_json(table)) if as_json else measurements.print_folder(table, drafted, manifest)
+        Outputs("inspect", [path], force).write({manifest: draft_text.encode()})
+    if as_json:
+        click.echo(measurements.as_json(table))
+    else:
+        measurements.print_folder(table, draft_text, manifest)
 
 
 def _print_results(table: "pd.DataFrame") -> None:

@@ -1,11 +1,12 @@
-from itertools import groupby
+"""The command `rnbench list`. Its docstring is its help text, and it imports what it needs only when it runs."""
+
 from pathlib import Path
 
 import click
 
 from rnbench.cli import options
 
-_KINDS = ["suite", "dataset", "protocol", "model", "augmentation", "loss", "metric"]
+_KIND_ORDER = ["suite", "dataset", "protocol", "model", "augmentation", "loss", "metric"]
 
 
 @click.command("list")
@@ -15,8 +16,11 @@ def list_(plugins: tuple[Path, ...]) -> None:
     from rnbench.registry.plugins import listing
 
     page = click.HelpFormatter(width=110)
-    rows = sorted(listing(plugins), key=lambda row: _KINDS.index(row[0]))
-    for kind, group in groupby(rows, key=lambda row: row[0]):
+    components = listing(plugins)
+    for kind in _KIND_ORDER:
+        entries = [
+            (name, summary[:1].upper() + summary[1:]) for of_kind, name, summary in components if of_kind == kind
+        ]
         with page.section("Losses" if kind == "loss" else f"{kind.title()}s"):
-            page.write_dl([(name, summary[:1].upper() + summary[1:]) for _, name, summary in group])
+            page.write_dl(entries)
     click.echo(page.getvalue(), nl=False)

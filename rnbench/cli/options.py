@@ -1,4 +1,4 @@
-"""Options that several verbs share."""
+"""The options that several commands share, and the parsing of their values."""
 
 from pathlib import Path
 
@@ -22,8 +22,14 @@ at = click.option("--at", multiple=True, metavar="CONDITION=VALUE", help="As in 
 limit = click.option("--limit", type=PATH, metavar="FILE", help="A target curve or band limits to stay under.")
 
 
-def by_name(option: str, form: str, pairs: tuple[str, ...]) -> dict[str, str]:
-    """The values of an option that is given as NAME=VALUE, any number of times."""
+def parse_assignments(option: str, form: str, pairs: tuple[str, ...]) -> dict[str, str]:
+    """Parse a repeatable option of the form NAME=VALUE.
+
+    Args:
+        option: The option's name for messages, such as "--scale".
+        form: Its form for messages, such as "PART=FACTOR".
+        pairs: The texts that the user gave.
+    """
     values = {}
     for pair in pairs:
         name, _, value = map(str.strip, pair.rpartition("="))
@@ -35,7 +41,8 @@ def by_name(option: str, form: str, pairs: tuple[str, ...]) -> dict[str, str]:
     return values
 
 
-def factor_in(option: str, part: str, text: str) -> float:
+def parse_scale_factor(option: str, part: str, text: str) -> float:
+    """Parse the scale factor that an option gives a part. It may have a decimal comma."""
     if text.strip().startswith(("+", "-")):
         raise InputError(
             f"{option} gives {part} {text}, which looks like a change. Give the factor itself: a number above 0 "

@@ -1,3 +1,5 @@
+"""The command `rnbench publish`. Its docstring is its help text, and it imports what it needs only when it runs."""
+
 from pathlib import Path
 
 import click

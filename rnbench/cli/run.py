@@ -1,3 +1,5 @@
+"""The command `rnbench run`. Its docstring is its help text, and it imports what it needs only when it runs."""
+
 import dataclasses
 from pathlib import Path
 from typing import Any
@@ -34,22 +36,23 @@ _PROTOCOLS = [protocol.name for protocol in registry.registered(registry.Protoco
 @click.option("--out", type=PATH, metavar="DIR", help="By default results/SUITE, or results/SUITE-DATA.")
 @options.force
 @click.option("--dry-run", is_flag=True, help="Print the plan, and train nothing.")
-def run(suite: str, wandb: str | None, wandb_spectra: bool, out: Path | None, dry_run: bool, **given: Any) -> None:
+def run(suite: str, wandb: str | None, wandb_spectra: bool, out: Path | None, dry_run: bool, **arguments: Any) -> None:
     """Run a suite, by its name or from a YAML file. Running again does only what is missing."""
     from rnbench.benchmark import study
     from rnbench.benchmark.execution.resources import Resources
     from rnbench.reporting import console, terminal
     from rnbench.reporting.wandb import Publisher
 
-    resources = Resources(**{field.name: given.pop(field.name) for field in dataclasses.fields(Resources)})
-    given["models"] = ",".join(given["models"]) if given["models"] else None
+    # The options that say where to train are the fields of `Resources`. The others go to `study` as they are.
+    resources = Resources(**{field.name: arguments.pop(field.name) for field in dataclasses.fields(Resources)})
+    arguments["models"] = ",".join(arguments["models"]) if arguments["models"] else None
     if wandb_spectra and wandb is None:
         raise click.UsageError("--wandb-spectra needs --wandb PROJECT.")
     if dry_run:
-        terminal.print_plan(study.dry_run(suite, out=out, resources=resources, **given))
+        terminal.print_plan(study.dry_run(suite, out=out, resources=resources, **arguments))
         return
     publisher = None if wandb is None else Publisher(wandb, wandb_spectra)
-    results = study.run(suite, out=out, resources=resources, publisher=publisher, **given)
+    results = study.run(suite, out=out, resources=resources, publisher=publisher, **arguments)
     terminal.print_results(results)
     if publisher:
         console.say(publisher.publish(results.folder))

@@ -1,3 +1,5 @@
+"""The command `rnbench simulate`. Its docstring is its help text, and it imports what it needs only when it runs."""
+
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +28,8 @@ def simulate(out: Path | None, exports: Path | None, force: bool, **campaign: An
     from rnbench.datasets import simulator
     from rnbench.io.output_rules import Outputs
 
-    outputs, files = Outputs("simulate", force=force), {}
+    outputs = Outputs("simulate", force=force)
+    files = {}
     if out:
         dataset = simulator.simulate(**campaign)
         files[out] = dataset_file(dataset, out)

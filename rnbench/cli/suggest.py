@@ -1,17 +1,12 @@
+"""The command `rnbench suggest`. Its docstring is its help text, and it imports what it needs only when it runs."""
+
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from rnbench.cli import options
-from rnbench.cli.options import COUNT, PATH, by_name, factor_in
-from rnbench.cli.whatif import PASSING_FORMATS, shown
+from rnbench.cli.options import COUNT, PATH, parse_assignments, parse_scale_factor
 from rnbench.utils.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from rnbench.decisions.suggest import SetSearch
 
 
 @click.command()
@@ -33,72 +28,48 @@ if TYPE_CHECKING:
 @options.plugin
 @options.force
 def suggest(
-    model: Path, goal: str, count: int, out: Path | None, plugins: tuple[Path, ...], force: bool, **asked: Any
+    model: Path,
+    goal: str,
+    build: str | None,
+    band: str | None,
+    target: tuple[str, ...],
+    limit: Path | None,
+    change: int | None,
+    count: int,
+    hold: tuple[str, ...],
+    bounds: tuple[str, ...],
+    beyond: float,
+    at: tuple[str, ...],
+    out: Path | None,
+    plugins: tuple[Path, ...],
+    force: bool,
 ) -> None:
     """Suggest what to build next: the quietest sets of parts, or those that would teach the most."""
-    from rnbench.decisions.choices import Freedom
-    from rnbench.decisions.suggest import NO_IMPROVEMENT, SetSearch, buildable_question
+    from rnbench.decisions.combination_search import CombinationSearch, question_from_real_build
+    from rnbench.decisions.part_options import PartConstraints
     from rnbench.io.output_rules import Outputs
+    from rnbench.reporting.answers.suggest import print_suggestions
     from rnbench.reporting.console import say
     from rnbench.reporting.predictions import table_file
-    from rnbench.surrogate.model_file import load_model
+    from rnbench.surrogate.fitted_model import load_model
 
-    bounds = {
-        part: _ends(part, text) for part, text in by_name("--bound", "PART=LOW:HIGH", asked.pop("bounds")).items()
-    }
-    asked["freedom"] = Freedom(asked.pop("hold"), bounds, asked.pop("beyond"))
-    at = by_name("--at", "CONDITION=VALUE", asked.pop("at"))
-    question = buildable_question(load_model(model, plugins), asked.pop("build"), at)
-    search = SetSearch(question, **asked)
-    best, by_changes = search.suggestions(goal, count)
+    typed_bounds = parse_assignments("--bound", "PART=LOW:HIGH", bounds)
+    constraints = PartConstraints(
+        hold, {part: _parse_bounds(part, text) for part, text in typed_bounds.items()}, beyond
+    )
+    conditions = parse_assignments("--at", "CONDITION=VALUE", at)
+    question = question_from_real_build(load_model(model, plugins), build, conditions)
+    search = CombinationSearch(question, band=band, target=target, limit=limit, change=change, constraints=constraints)
+    best, best_by_size = search.suggestions(goal, count)
     if out:
         Outputs("suggest", [model], force).write({out: table_file(best, out)})
-    heading = [f"From {question.fitted.about.data}", f"Starting from {question.start_name}", question.conditions]
-    weighting = search.passing.limit.describe_weighting() if search.passing else ""
-    say("\n".join(line for line in [*heading, question.test_order, weighting] if line))
-    if best.empty:
-        say(f"\n{NO_IMPROVEMENT} To plan builds that would show more, use --goal learn.")
-    else:
-        aim = "pass the limit" if search.passing else f"be quietest in {search.objective}"
-        title = "The builds that would teach the most" if goal == "learn" else f"Most likely to {aim}"
-        _print_sets(title, best, search)
-        if len(by_changes) > 1:
-            _print_sets("The best for each number of changes", by_changes, search)
-        _print_costs(best, search)
-        say("\nEffects are in dB, with 90 % intervals. They know nothing of ride and handling: see --hold and --bound.")
+    print_suggestions(search, goal, best, best_by_size)
     if out:
         say(f"Written: {out}")
 
 
-def _ends(part: str, text: str) -> list[float]:
-    if len(ends := text.split(":")) != 2:
+def _parse_bounds(part: str, text: str) -> list[float]:
+    ends = text.split(":")
+    if len(ends) != 2:
         raise InputError(f'--bound {part}={text} is not PART=LOW:HIGH. For 20 % either way, write "PART=0.8:1.2".')
-    return [factor_in("--bound", part, end) for end in ends]
-
-
-def _print_sets(title: str, table: "pd.DataFrame", search: "SetSearch") -> None:
-    from rnbench.reporting.console import print_table, say
-
-    say(f"\n{title}")
-    rows = []
-    for place, (row, changes) in enumerate(zip(table.to_dict("records"), search.in_words(table), strict=True), 1):
-        effect = shown(row["effect"], f"{row['effect']:+z.2f} ({row['low']:+z.2f} to {row['high']:+z.2f})")
-        passing = []
-        if search.passing:
-            passing = [shown(row[name], format(row[name], spec)) for name, spec in PASSING_FORMATS.items()]
-        rows.append([str(place), changes[0], effect, *passing])
-        rows += [
-            ["", line, "", *[""] * len(passing)] for line in (*changes[1:], row["note"] and f"({row['note']})") if line
-        ]
-    print_table(["", "changes", search.band, *(["passes", "margin"] if search.passing else [])], rows, 2)
-
-
-def _print_costs(table: "pd.DataFrame", search: "SetSearch") -> None:
-    from rnbench.decisions.suggest import band_columns
-    from rnbench.reporting.console import print_table, say
-
-    say()
-    rows = [
-        [name, *(shown(effect, f"{effect:+z.2f}") for effect in table[name])] for name in band_columns(search.fitted)
-    ]
-    print_table(["what each does to", *map(str, range(1, len(table) + 1))], rows)
+    return [parse_scale_factor("--bound", part, end) for end in ends]

@@ -1,18 +1,12 @@
-import math
+"""The command `rnbench whatif`. Its docstring is its help text, and it imports what it needs only when it runs."""
+
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from rnbench.cli import options
-from rnbench.cli.options import PATH, by_name, factor_in
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from rnbench.decisions.whatif import Variant
-
-PASSING_FORMATS = {"probability": ".0%", "margin": "+z.1f"}
+from rnbench.cli.options import PATH, parse_assignments, parse_scale_factor
 
 
 @click.command()
@@ -28,89 +22,62 @@ PASSING_FORMATS = {"probability": ".0%", "margin": "+z.1f"}
 @click.option("--spectra", type=PATH, metavar="FILE", help="Write the spectra before and after, as .csv or .parquet.")
 @options.plugin
 @options.force
-def whatif(model: Path, limit: Path | None, out: Path | None, spectra: Path | None, force: bool, **asked: Any) -> None:
+def whatif(
+    model: Path,
+    build: str | None,
+    scales: tuple[str, ...],
+    settings: tuple[str, ...],
+    at: tuple[str, ...],
+    limit: Path | None,
+    out: Path | None,
+    spectra: Path | None,
+    plugins: tuple[Path, ...],
+    force: bool,
+) -> None:
     """Predict the effect of changing parts and factors. Without --scale or --set, rank every part in each band."""
     from rnbench.decisions.whatif import Variant
     from rnbench.io.limit_files.limit import read_limit
     from rnbench.io.output_rules import Outputs
+    from rnbench.reporting.answers.whatif import print_effects, print_limit_comparison
     from rnbench.reporting.console import say
     from rnbench.reporting.predictions import table_file
 
-    beside = out and limit and out.with_stem(f"{out.stem}-limit")
-    if spectra and spectra.resolve() in [path.resolve() for path in (out, beside) if path]:
-        raise click.UsageError(f"--out and --spectra would write the same file, {spectra}. Give each its own.")
-    scales = by_name("--scale", "PART=FACTOR", asked.pop("scales"))
-    asked["set"] = by_name("--set", "FACTOR=VALUE", asked.pop("settings"))
-    asked["at"] = by_name("--at", "CONDITION=VALUE", asked["at"])
-    variant = Variant(model, {part: factor_in("--scale", part, text) for part, text in scales.items()}, **asked)
-    curve = None if limit is None else read_limit(limit, variant.fitted.schema)
-    effects, passing = variant.effects(), None if curve is None else variant.against(curve)
-    files = {spectra: table_file(variant.spectra(), spectra)} if spectra else {}
+    limit_out = out.with_stem(f"{out.stem}-limit") if out and limit else None
+    if spectra:
+        _check_distinct(spectra, [out, limit_out])
+    typed_scales = parse_assignments("--scale", "PART=FACTOR", scales)
+    variant = Variant(
+        model,
+        {part: parse_scale_factor("--scale", part, text) for part, text in typed_scales.items()},
+        build=build,
+        set=parse_assignments("--set", "FACTOR=VALUE", settings),
+        at=parse_assignments("--at", "CONDITION=VALUE", at),
+        plugins=plugins,
+    )
+    limit_curve = None if limit is None else read_limit(limit, variant.fitted.schema)
+    effects = variant.effects()
+    comparison = None if limit_curve is None else variant.against(limit_curve)
+
+    files = {}
+    if spectra:
+        files[spectra] = table_file(variant.spectra(), spectra)
     if out and out.suffix.lower() in (".html", ".htm"):
-        files[out] = variant.page(curve).encode()
+        files[out] = variant.page(limit_curve).encode()
     elif out:
         files[out] = table_file(effects, out)
-        files |= {beside: table_file(passing, out)} if beside and passing is not None else {}
+        if limit_out and comparison is not None:
+            files[limit_out] = table_file(comparison, out)
     Outputs("whatif", [model], force).write(files)
-    say(f"From {variant.fitted.about.data}\nChange in dB (90 % interval), starting from {variant.start_name}")
-    if variant.conditions:
-        say(variant.conditions)
-    say(variant.test_order)
-    _print_effects(variant, effects)
-    if curve is not None and passing is not None:
-        _print_passing(variant, passing)
-        say(curve.describe_weighting())
+
+    print_effects(variant, effects)
+    if limit_curve is not None and comparison is not None:
+        print_limit_comparison(variant, limit_curve, comparison)
     if variant.changes and (spectra or limit) and effects["effect"].isna().any():
         say("\nWhere the builds cannot estimate this change, no spectrum or probability is given for it.")
     if files:
         say(f"\nWritten: {', '.join(map(str, files))}")
 
 
-def _print_effects(variant: "Variant", effects: "pd.DataFrame") -> None:
-    from rnbench.decisions.doubts import BEYOND
-    from rnbench.decisions.whatif import RANKING_FACTORS
-    from rnbench.reporting.console import print_table, say
-
-    schema = variant.fitted.schema
-    bands = effects["band"].map({band.name: str(band) for band in schema.all_bands})
-    effects = effects.assign(band=effects["target"] + ", " + bands if len(schema.targets) > 1 else bands)
-    if variant.changes:
-        say("\n" + ", ".join(variant.changes))
-        print_table(["band", "change"], [[row["band"], _cell(row)] for row in effects.to_dict("records")], 2)
-    else:
-        for band, own in effects.groupby("band", sort=False):
-            cells = {(row["part"], row["factor"]): _cell(row) for row in own.to_dict("records")}
-            rows = [[part, *(cells[part, by] for by in RANKING_FACTORS)] for part in own["part"].unique()]
-            say()
-            print_table([str(band), *(f"x {factor:g}" for factor in RANKING_FACTORS)], rows, 3)
-    say("\nA part that is not yet shown to matter has wider intervals, which allow for the number of answers.")
-    if (effects["note"] == BEYOND).any():
-        say("* No build had that part so soft or so stiff, or that factor so far, so this is an extrapolation.")
-
-
-def _print_passing(variant: "Variant", passing: "pd.DataFrame") -> None:
-    from rnbench.reporting.console import print_table, say
-
-    where = list(passing)[: list(passing).index("probability")]
-    columns = {
-        name: list(map("{:g}".format if own.dtype.kind == "f" else str, own)) for name, own in passing[where].items()
-    }
-    columns["nearest at"] = list(passing["worst"].fillna(""))
-    headings = {"probability": "passes", "margin": "margin, dB"}
-    for prefix, label in [("", ""), *([("start_", "before: ")] if variant.changes else [])]:
-        for name, spec in PASSING_FORMATS.items():
-            columns[label + headings[name]] = [shown(value, format(value, spec)) for value in passing[prefix + name]]
-    say("\nAgainst the limit: the chance that one run passes, and how far the predicted level stays under it")
-    print_table(list(map(str, columns)), zip(*columns.values(), strict=True), len(where) + 1)
-
-
-def shown(value: float, text: str) -> str:
-    """Return the text for a value, or say that the builds give no estimate of it."""
-    return "cannot tell" if math.isnan(value) else text
-
-
-def _cell(row: dict[Any, Any]) -> str:
-    if math.isnan(row["effect"]):
-        return f"{row['verdict']}: {row['note']}"
-    cell = f"{row['effect']:+z.2f} ({row['low']:+z.2f} to {row['high']:+z.2f}) {row['verdict']}"
-    return f"{cell} *" if row["note"] else cell
+def _check_distinct(spectra: Path, other_outputs: Iterable[Path | None]) -> None:
+    if any(path and path.resolve() == spectra.resolve() for path in other_outputs):
+        raise click.UsageError(f"--out and --spectra would write the same file, {spectra}. Give each its own.")

@@ -1,1 +1,1 @@
-"""From a fitted model to decisions about parts."""
+"""Answers design questions with a fitted model: `whatif`, `suggest` and `paths`."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rnbench.data import Array
-from rnbench.decisions.choices import best_changes
+from rnbench.decisions.beam_search import best_changes
 from rnbench.models.terms import squared_distances
 
 _VARIANTS, _MOST_BUILDS = 300, 200

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
 from rnbench.data import Array
-from rnbench.decisions.proposals import SAME_SET_POINT, runs_at
 from rnbench.decisions.question import Question
+from rnbench.decisions.requests import SET_POINT_TOLERANCE, runs_at
 from rnbench.io.limit_files.limit import Limit, LimitSource, read_limit
 from rnbench.preprocessing.scaling import reciprocal
 from rnbench.surrogate.effects import Designs
@@ -20,6 +20,8 @@ _DRAWS, _BLENDED, _SHIFT = 1000, 8, 2  # held-out runs in a draw; lines
 
 
 class Passing:
+    """Compares designs with a limit curve, under each tested set of conditions that the limit applies to."""
+
     def __init__(self, question: Question, limit: LimitSource | Limit) -> None:
         schema, history = question.fitted.schema, question.fitted.history
         self.question, self.limit = question, limit if isinstance(limit, Limit) else read_limit(limit, schema)
@@ -28,7 +30,7 @@ class Passing:
             for value in np.unique(values[~np.isnan(values)]):
                 at = {schema.covariates[index].name: schema.covariates[index].shown(value)}
                 runs_at(at, schema, history.covariates, history.build)
-        tolerance = np.where(schema.categorical, 0, SAME_SET_POINT)
+        tolerance = np.where(schema.categorical, 0, SET_POINT_TOLERANCE)
         holds = (np.isnan(asked) | np.isclose(asked, question.settings[:, None], rtol=tolerance)).all(axis=2)
         if not holds.any():
             raise InputError("The limit holds for none of the conditions that were asked about. Ask for others.")

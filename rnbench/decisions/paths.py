@@ -1,14 +1,14 @@
-"""Which part carries the noise, in one build and condition or on average."""
+"""Transfer path analysis for the user: which part carries the noise, in one build and condition or on average."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from rnbench.data import Dataset
-from rnbench.decisions.proposals import place_of, runs_at
+from rnbench.decisions.requests import index_of, runs_at
 from rnbench.fits.data_sources import load_data
 from rnbench.models.paths.contributions import contributions
 from rnbench.models.paths.tables import PathTables, path_tables
@@ -18,54 +18,83 @@ from rnbench.preprocessing.quality.polarity import (
     reversed_against_majority,
     without_cross_spectra_of,
 )
-from rnbench.surrogate.model_file import FittedModel, load_model
+from rnbench.surrogate.fitted_model import FittedModel, load_model
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import printable
+
+log = logging.getLogger(__name__)
 
 _DATA_SUFFIXES = (".parquet", ".npz", ".yaml", ".yml")
 
 
 def paths(
-    model: str | Path | FittedModel | Dataset, *, build: str | None = None, at: Mapping[str, Any] | None = None
+    model: str | Path | FittedModel | Dataset,
+    *,
+    build: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    plugins: Iterable[str | Path] = (),
 ) -> PathTables:
-    """Each part's contribution to each target, by band and by line, with 90 % intervals.
+    """Estimate each part's contribution to the level at each target (microphone), with 90 % intervals.
 
     Args:
-        model: What `fit` returned for data with cross-spectra, or its file. Or that data, its file or its manifest.
+        model: A model that was fitted on data with cross-spectra, or its file. It may also be that dataset itself, its
+            file or its manifest.
         build: The build to answer for. By default, the mean power of all builds.
-        at: Tested conditions to answer for, as in `{"speed": 80}`. By default, the mean power of them all.
+        at: Tested conditions to answer for, such as `{"speed": 80}`. By default, the mean power of all conditions.
+        plugins: Files that register the model, if it is a user's own.
+
+    Returns:
+        The contributions in dB by band and by spectral line, and how much of the measured level they explain.
+
+    Examples:
+        >>> import rnbench
+        >>> tables = rnbench.paths(rnbench.simulate("paths", builds=8))
+        >>> cavity = tables.bands.query("band == 'cavity'")
+        >>> cavity["part"].iloc[0]  # The loudest part comes first.
+        'front strut'
     """
-    source = model_or_data(model)
+    source = load_model_or_dataset(model, plugins)
     if isinstance(source, FittedModel):
-        found, builds, name = source.contributions, source.about.builds, "The model's data"
+        contributions_by_target = source.contributions
+        builds = source.about.builds
+        name = "The model's data"
     else:
         with threadpool_limits(1):
-            found, builds, name = contributions(source), source.builds.tolist(), source.name
-    if not found:
+            contributions_by_target = contributions(source)
+        builds = source.builds.tolist()
+        name = source.name
+    if not contributions_by_target:
         raise InputError(
             f"{name} has no cross-spectra with a target in two builds or more, and transfer paths need them. "
             "Import time signals that were recorded together, with each run's channels in one file."
         )
-    cells = {}
-    for target, own in found.items():
-        chosen = runs_at(at or {}, source.schema, own.covariates, own.build)
-        if (chosen := chosen & (build is None or own.build == place_of("build", build, builds))).any():
-            cells[target] = chosen
-    if not cells:
+    # A target's contributions have one row for each pair of a build and a set of conditions.
+    selected_rows = {}
+    for target, target_contributions in contributions_by_target.items():
+        is_selected = runs_at(at or {}, source.schema, target_contributions.covariates, target_contributions.build)
+        if build is not None:
+            is_selected &= target_contributions.build == index_of("build", build, builds)
+        if is_selected.any():
+            selected_rows[target] = is_selected
+    if not selected_rows:
         raise InputError(
             f"No run of {build or 'any build'}{' under those conditions' if at else ''} has all its cross-spectra "
             "and parts' tables. Choose another."
         )
-    return path_tables({target: found[target] for target in cells}, source.schema, cells)
+    selected = {target: contributions_by_target[target] for target in selected_rows}
+    return path_tables(selected, source.schema, selected_rows)
 
 
-def model_or_data(source: str | Path | FittedModel | Dataset) -> FittedModel | Dataset:
+def load_model_or_dataset(
+    source: str | Path | FittedModel | Dataset, plugins: Iterable[str | Path] = ()
+) -> FittedModel | Dataset:
+    """Load what `paths` was given. Dead sensors and runs with reversed sensors are removed from a dataset."""
     if isinstance(source, FittedModel):
-        return source
-    if isinstance(source, Dataset) or Path(source).suffix.lower() in _DATA_SUFFIXES:
-        dataset = without_dead(load_data(source))
-        reversed_sensors = reversed_against_majority(dataset)
-        for message in describe_reversed(dataset, reversed_sensors, "the other runs"):
-            logging.getLogger(__name__).warning(printable(f"{message} These runs are left out."))
-        return without_cross_spectra_of(dataset, reversed_sensors)
-    return load_model(source)
+        return load_model(source, plugins)
+    if not isinstance(source, Dataset) and Path(source).suffix.lower() not in _DATA_SUFFIXES:
+        return load_model(source, plugins)
+    dataset = without_dead(load_data(source))
+    reversed_sensors = reversed_against_majority(dataset)
+    for message in describe_reversed(dataset, reversed_sensors, "the other runs"):
+        log.warning(printable(f"{message} These runs are left out."))
+    return without_cross_spectra_of(dataset, reversed_sensors)

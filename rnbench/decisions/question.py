@@ -11,12 +11,12 @@ from scipy.special import ndtr, ndtri
 from rnbench.data import Array
 from rnbench.data.covariates import nearest, set_points
 from rnbench.decisions.doubts import BEYOND, doubts, is_beyond, is_estimable
-from rnbench.decisions.proposals import covariate_values, place_of, runs_at
+from rnbench.decisions.requests import covariate_values, index_of, runs_at
 from rnbench.stats import holm
 from rnbench.surrogate.effects import Designs
+from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.surrogate.history import FEWEST_BUILDS
 from rnbench.surrogate.intervals import CONFIDENCE
-from rnbench.surrogate.model_file import FittedModel
 from rnbench.surrogate.variants import Variants
 from rnbench.utils.errors import InputError
 
@@ -40,12 +40,14 @@ class Answers:
 
 
 class Question:
+    """A fitted model with a starting build and the conditions to answer for. It estimates the effects of changes."""
+
     def __init__(self, fitted: FittedModel, build: str | None, at: Mapping[str, Any] | None) -> None:
         _check_answerable(fitted)
         history, schema = fitted.history, fitted.schema
         self.fitted, self.start, self.start_name = fitted, Designs.average(history, schema), "the average build"
         if build is not None:
-            place = place_of("build", build, fitted.about.builds)
+            place = index_of("build", build, fitted.about.builds)
             self.start = replace(Designs.of_builds(history, schema).take([place]), build=place)
             self.start_name = fitted.about.builds[place]
             if np.isnan(self.start.parts).any():

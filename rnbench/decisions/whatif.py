@@ -1,4 +1,8 @@
-"""What changing parts and factors would do at each target: to the band levels, the spectrum, and passing a limit."""
+"""Predicts what changing parts and design factors would do to band levels, spectra and meeting a limit curve.
+
+A target is a response channel, usually a microphone. A design holds the parts' levels in dB and the design factors'
+values. `Question`, the base class of `Variant`, holds the model, the starting design and the conditions.
+"""
 
 import copy
 import logging
@@ -13,15 +17,20 @@ from threadpoolctl import threadpool_limits
 from rnbench.data import Array
 from rnbench.decisions.doubts import is_estimable
 from rnbench.decisions.passing import Passing
-from rnbench.decisions.proposals import factor_values, part_factors
 from rnbench.decisions.question import Question
+from rnbench.decisions.requests import design_factor_values, scale_factors
 from rnbench.io.limit_files.limit import Limit, LimitSource
 from rnbench.surrogate.circumstances import ORDER
+from rnbench.surrogate.effects import Designs
+from rnbench.surrogate.fitted_model import FittedModel, load_model
 from rnbench.surrogate.intervals import variant_margins
-from rnbench.surrogate.model_file import FittedModel, load_model
 
-RANKING_FACTORS = (0.7, 1.3)
-QUIETER, LOUDER, CANNOT_TELL = "quieter", "louder", "cannot tell"
+log = logging.getLogger(__name__)
+
+RANKING_FACTORS = (0.7, 1.3)  # To rank the parts, each is made 30 % softer and 30 % stiffer.
+QUIETER = "quieter"
+LOUDER = "louder"
+CANNOT_TELL = "cannot tell"
 
 
 def whatif(
@@ -31,26 +40,60 @@ def whatif(
     build: str | None = None,
     set: Mapping[str, Any] | None = None,
     at: Mapping[str, Any] | None = None,
+    plugins: Iterable[str | Path] = (),
 ) -> pd.DataFrame:
-    """The change in each band of each target, in dB with an interval, if parts and factors changed together.
+    """Predict how the level of each band would change if some parts and design factors changed together.
 
     Args:
         model: What `fit` returned, or its file.
-        scale: A factor on the stiffness or damping of each part to change. Without this and `set`, each part in turn
-            is made 30 % softer and 30 % stiffer, and the rows of a band go from the best change to the worst.
+        scale: A scale factor on the stiffness or damping of each part to change. Without this and `set`, each part in
+            turn is made 30 % softer and 30 % stiffer.
         build: The build that the changes start from. By default, the average of the builds.
-        set: A new value for each factor to change, as in `{"Tyre": "B", "Pressure": 2.2}`.
-        at: Tested conditions to answer for, as in `{"speed": 80}`. By default, the average of them all.
+        set: A new value for each design factor to change, such as `{"Tyre": "B", "Pressure": 2.2}`.
+        at: Tested conditions to answer for, such as `{"speed": 80}`. By default, the average of all conditions.
+        plugins: Files that register the model, if it is a user's own.
+
+    Returns:
+        One row for each `target`, `band` and change, with the best change of a band first. `part` names the change and
+        `factor` is its scale factor. `effect` is in dB, and `low` to `high` is its interval. `verdict` is "quieter",
+        "louder" or "cannot tell". If the builds cannot estimate a change, its effect is NaN and `note` says why.
+
+    Examples:
+        >>> import rnbench
+        >>> model = rnbench.fit(rnbench.simulate(builds=16), "ridge-per-line")
+        >>> rnbench.whatif(model, {"front strut": 0.7})[["band", "effect", "verdict"]].round(1)
+                    band  effect      verdict
+        0           boom     0.1  cannot tell
+        1         rumble    -0.9      quieter
+        2         cavity    -1.1      quieter
+        3  overall dB(A)    -1.1      quieter
     """
-    variant = Variant(model, scale, build=build, set=set, at=at)
+    variant = Variant(model, scale, build=build, set=set, at=at, plugins=plugins)
     effects = variant.effects()
     if effects["note"].str.endswith(ORDER).any():
-        logging.getLogger(__name__).warning(variant.test_order)
+        log.warning(variant.test_order)
     return effects
 
 
 class Variant(Question):
-    """A build with some changes. It takes the arguments of `whatif`, and the `plugins` that register a user's model."""
+    """A build with some changes, whose band levels, spectra and probability of meeting a limit can be predicted.
+
+    Args:
+        model: What `fit` returned, or its file.
+        scale: A scale factor on the stiffness or damping of each part to change.
+        build: The build that the changes start from. By default, the average of the builds.
+        set: A new value for each design factor to change, such as `{"Tyre": "B"}`.
+        at: Tested conditions to answer for, such as `{"speed": 80}`. By default, all conditions.
+        plugins: Files that register the model, if it is a user's own.
+
+    Examples:
+        >>> import rnbench
+        >>> model = rnbench.fit(rnbench.simulate(builds=16), "ridge-per-line")
+        >>> variant = rnbench.Variant(model, {"front strut": 0.7}, build="B03")
+        >>> variant.against({"rumble": 80})[["worst", "margin", "probability"]].round(1)
+            worst  margin  probability
+        0  rumble     6.2          1.0
+    """
 
     def __init__(
         self,
@@ -62,84 +105,116 @@ class Variant(Question):
         at: Mapping[str, Any] | None = None,
         plugins: Iterable[str | Path] = (),
     ) -> None:
-        super().__init__(fitted := load_model(model, plugins), build, at)
-        self.scale = part_factors(scale or {}, fitted.about.parts, fitted.history.settings - self.start.parts)
-        self.values = factor_values(set or {}, fitted.schema, fitted.history.covariates)
-        self.design = self.start.changed(self._in_db([self.scale]))
-        self.design.covariates[:, list(self.values)] = list(self.values.values())
+        fitted = load_model(model, plugins)
+        super().__init__(fitted, build, at)
+        tested_levels = fitted.history.settings - self.start.parts
+        self._scale_by_part = scale_factors(scale or {}, fitted.about.parts, tested_levels)
+        self._value_by_factor = design_factor_values(set or {}, fitted.schema, fitted.history.covariates)
+        self.design = self._scaled_designs([self._scale_by_part])
+        for index, value in self._value_by_factor.items():
+            self.design.covariates[:, index] = value
 
     @property
     def changes(self) -> list[str]:
-        """In words. There are none if it is the starting build itself."""
-        return [*(f"{self.fitted.about.parts[part]} x {factor:g}" for part, factor in self.scale.items()), *self._set]
+        """The changes in words, such as "front strut x 0.7". The list is empty for the starting build itself."""
+        parts = self.fitted.about.parts
+        part_changes = [f"{parts[part]} x {factor:g}" for part, factor in self._scale_by_part.items()]
+        return part_changes + self._factor_changes
 
     def effects(self, ranking: bool = False) -> pd.DataFrame:
-        """The table of `whatif`. With `ranking`, or if nothing is changed, that of each part in turn."""
-        parts, scales, designs, also = self.fitted.about.parts, [self.scale], self.design, self._set
+        """Predict the change in each band.
+
+        Args:
+            ranking: Whether to ignore this variant's changes, and to scale each part in turn instead. That is also
+                done if the variant has no changes.
+
+        Returns:
+            The table of `whatif`.
+        """
+        parts = self.fitted.about.parts
         if ranking or not self.changes:
-            scales, also = [{part: factor} for part in range(len(parts)) for factor in RANKING_FACTORS], []
-            designs = self.start.changed(self._in_db(scales))
-        named = {
-            "part": [" + ".join([*(parts[index] for index in each), *also]) for each in scales],
-            "factor": [own[0] if len(own := np.unique(list(each.values()))) == 1 else np.nan for each in scales],
-        }
+            scales = [{part: factor} for part in range(len(parts)) for factor in RANKING_FACTORS]
+            designs = self._scaled_designs(scales)
+            names = [name for name in parts for _ in RANKING_FACTORS]
+        else:
+            scales = [self._scale_by_part]
+            designs = self.design
+            names = [" + ".join([parts[part] for part in self._scale_by_part] + self._factor_changes)]
         with threadpool_limits(1):
             answers = self.answers(designs)
+
         tables = []
-        for index, about in enumerate(self.fitted.band_table().to_dict("records")):
-            effect, margin, note = answers.effect[:, index], answers.margin[:, index], answers.note[:, index]
-            verdict = np.select([effect < -margin, effect > margin], [QUIETER, LOUDER], CANNOT_TELL)
-            found = {
+        for index, band in enumerate(self.fitted.band_table().to_dict("records")):
+            effect = answers.effect[:, index]
+            half_width = answers.margin[:, index]
+            columns = {
+                "band": band["band"],
+                "part": names,
+                "factor": list(map(_common_factor, scales)),
                 "effect": effect,
-                "low": effect - margin,
-                "high": effect + margin,
-                "verdict": verdict,
-                "note": list(note),
+                "low": effect - half_width,
+                "high": effect + half_width,
+                "verdict": np.select([effect < -half_width, effect > half_width], [QUIETER, LOUDER], CANNOT_TELL),
+                "note": list(answers.note[:, index]),
+                "freq_low": band["freq_low"],
+                "freq_high": band["freq_high"],
+                "target": band["target"],
             }
-            last = {name: about[name] for name in ("freq_low", "freq_high", "target")}
-            tables.append(
-                pd.DataFrame({"band": about["band"], **named, **found, **last}).sort_values("effect", kind="stable")
-            )
+            tables.append(pd.DataFrame(columns).sort_values("effect", kind="stable"))
         return pd.concat(tables, ignore_index=True)
 
     def spectra(self) -> pd.DataFrame:
-        """A row for each `target` and line: its level at the `start`, and as `predicted` after the changes.
+        """Predict the spectra before and after the changes.
 
-        `low` to `high` is a 90 % interval for the variant's spectrum, without the scatter of any one run. A `note` says
-        if the change lies beyond the builds, or why they cannot estimate it. In that case the prediction is NaN.
+        Returns:
+            One row for each `target` and `freq`, with the level in dB at the `start` and as `predicted` after the
+            changes. `low` to `high` is a 90 % interval for the variant's spectrum, without the scatter of a single run.
+            `note` says if the changes lie outside the tested range, or why the builds cannot estimate them. In that
+            case the prediction is NaN.
         """
-        schema = self.fitted.schema
         with threadpool_limits(1):
-            start, predicted = (self.variants.spectra(own).ravel() for own in (self.start, self.design))
-            margin = variant_margins(self.fitted, self.variants.samples(self.design)).ravel()
-        lines = pd.MultiIndex.from_product(
-            [[each.name for each in schema.targets], schema.freq], names=["target", "freq"]
-        )
-        table = lines.to_frame(index=False).assign(
-            start=start, predicted=predicted, low=predicted - margin, high=predicted + margin
+            start = self.variants.spectra(self.start).ravel()
+            predicted = self.variants.spectra(self.design).ravel()
+            half_width = variant_margins(self.fitted, self.variants.samples(self.design)).ravel()
+        table = self.fitted.line_table().assign(
+            start=start, predicted=predicted, low=predicted - half_width, high=predicted + half_width
         )
         return self._with_notes(table, ["predicted", "low", "high"])
 
     def against(self, limit: LimitSource | Limit) -> pd.DataFrame:
-        """A row for each target and set of conditions that a limit holds for.
+        """Compare the variant with a limit curve.
 
-        It has the `probability` that one run of the variant passes, the `margin` in dB by which its predicted level
-        stays under the limit where it comes nearest, and that `worst` point with its `worst_freq` and `weighting`. The
-        starting build's are `start_probability` and `start_margin`. The `note` and missing values are as in `spectra`.
+        Args:
+            limit: The limit, as a file, a table, `{band: level}`, or the result of `read_limit`.
+
+        Returns:
+            One row for each target and set of conditions that the limit applies to. `probability` is that of one run
+            meeting the limit at every point. `margin` is the distance in dB below the limit at the `worst` point, which
+            has the frequency `worst_freq` and a `weighting`. `start_probability` and `start_margin` are those of the
+            starting build. The `note` and the missing values are as in `spectra`.
         """
         with threadpool_limits(1):
             passing = Passing(self, limit)
-            before, after = (passing.table(own) for own in (self.start, self.design))
+            before = passing.table(self.start)
+            after = passing.table(self.design)
         table = after.assign(start_probability=before["probability"], start_margin=before["margin"])
         return self._with_notes(table, ["probability", "margin", "worst", "worst_freq"])
 
     def page(self, limit: LimitSource | Limit | None = None) -> str:
-        """One offline HTML page for a design review, which `whatif --out page.html` writes. Save it as UTF-8."""
-        from rnbench.reporting.html.review import Review, review_page  # the chart library is slow to import
+        """Make the offline page for a design review that `whatif --out page.html` writes.
 
-        has_spectra = self.fitted.unbuilt is not None
+        Args:
+            limit: A limit curve to compare with, as for `against`.
+
+        Returns:
+            The HTML text. Save it as UTF-8.
+        """
+        from rnbench.reporting.html.review import Review, review_page  # The chart library is slow to import.
+
+        has_spectra = self.fitted.unbuilt is not None  # A model of format version 1 has only band levels.
         passing = Passing(self, limit) if has_spectra and limit is not None else None
-        drawn = self if is_estimable(np.array(list(self._notes.values()))).all() else self._unchanged()
+        is_estimable_everywhere = is_estimable(np.array(list(self._note_by_target.values()))).all()
+        drawn = self if is_estimable_everywhere else self._without_changes()
         review = Review(
             self,
             drawn.design,
@@ -153,28 +228,41 @@ class Variant(Question):
         )
         return review_page(review)
 
-    def _unchanged(self) -> "Variant":
+    def _without_changes(self) -> "Variant":
         variant = copy.copy(self)
-        variant.scale, variant.values, variant.design = {}, {}, self.start
+        variant._scale_by_part = {}
+        variant._value_by_factor = {}
+        variant.design = self.start
         return variant
 
     @property
-    def _notes(self) -> dict[str, str]:
-        """The note on the changes, by the name of each target."""
+    def _note_by_target(self) -> dict[str, str]:
         targets = self.fitted.band_table()["target"]
         notes = self.notes(self.design)[0] if self.changes else [""] * len(targets)
         return dict(zip(targets, notes, strict=True))
 
-    def _with_notes(self, table: pd.DataFrame, predictions: list[str]) -> pd.DataFrame:
-        """Add each target's `note`, and blank the columns of `predictions` where `whatif` gives no effect."""
-        notes = table["target"].map(self._notes).fillna("")
+    def _with_notes(self, table: pd.DataFrame, predicted_columns: list[str]) -> pd.DataFrame:
+        """Add each target's `note`, and blank the predicted columns where `whatif` gives no effect."""
+        notes = table["target"].map(self._note_by_target).fillna("")
         estimable = is_estimable(notes.to_numpy())
-        return table.assign(**{column: table[column].where(estimable) for column in predictions}, note=notes)
+        return table.assign(**{column: table[column].where(estimable) for column in predicted_columns}, note=notes)
 
     @property
-    def _set(self) -> list[str]:
+    def _factor_changes(self) -> list[str]:
         factors = self.fitted.schema.covariates
-        return [f"{factors[index].name} = {factors[index].shown(value)}" for index, value in self.values.items()]
+        return [
+            f"{factors[index].name} = {factors[index].shown(value)}" for index, value in self._value_by_factor.items()
+        ]
 
-    def _in_db(self, scales: list[dict[int, float]]) -> Array:
-        return 20 * np.log10([[each.get(part, 1.0) for part in range(len(self.fitted.about.parts))] for each in scales])
+    def _scaled_designs(self, scales: list[dict[int, float]]) -> Designs:
+        """Return the starting design after each set of scale factors, which are given by the parts' indices."""
+        factors: Array = np.ones((len(scales), len(self.fitted.about.parts)))
+        for row, scale in zip(factors, scales, strict=True):
+            row[list(scale)] = list(scale.values())
+        return self.start.changed(20 * np.log10(factors))
+
+
+def _common_factor(scale: dict[int, float]) -> float:
+    """Return the scale factor if all changed parts have the same, and otherwise NaN."""
+    factors = set(scale.values())
+    return factors.pop() if len(factors) == 1 else np.nan

@@ -34,7 +34,7 @@ def inspect(path: str | Path, *, decimal: str | None = None, encoding: str | Non
 
 def _describe_model(path: Path) -> pd.DataFrame:
     """Describe a model from its file alone, so that a plugin's code is not needed."""
-    from rnbench.surrogate.model_file import SPECTRUM, load_model
+    from rnbench.surrogate.fitted_model import SPECTRUM, load_model
 
     model = load_model(path)
     about = model.about

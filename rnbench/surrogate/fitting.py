@@ -1,4 +1,4 @@
-"""Fits a model on all builds, after measuring its error on builds that were held out."""
+"""The public function `fit`: it cross-validates one model by build, and then trains it on all builds."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,13 +27,14 @@ from rnbench.preprocessing import suitability
 from rnbench.registry import JUDGING, Model
 from rnbench.registry.plugins import load_plugins, running
 from rnbench.surrogate.build_order import with_neutral_build_names
+from rnbench.surrogate.fitted_model import FittedModel, predict_mean_input
 from rnbench.surrogate.history import History, unclear_parts
-from rnbench.surrogate.model_file import Description, FittedModel, HeldOut, Training, probe_lines, typical_prediction
+from rnbench.surrogate.model_contents import Description, DesignOnly, HeldOut, TrainingSummary, probe_lines
 from rnbench.surrogate.out_of_fold import Trial
 from rnbench.utils.errors import InputError, reported_as_input_error
 
-ENOUGH_HELD_OUT = 100  # builds
-_CLEAR_GAIN = 0.8  # of the squared error
+_ENOUGH_HELD_OUT_BUILDS = 100  # On large datasets, further folds cost time and add little to the error estimate.
+_CLEARLY_LOWER_ERROR = 0.8  # One mean squared error counts as clearly lower than another below this ratio.
 
 
 def fit(
@@ -47,144 +48,200 @@ def fit(
     plugins: Iterable[str | Path] = (),
     force: bool = False,
 ) -> FittedModel:
-    """Fit one model on all builds, with the recipe of the `standard` suite.
+    """Train one model on all builds, after measuring its error by five-fold cross-validation over the builds.
 
     Args:
-        data: A dataset, its file or manifest, or a registered dataset's name.
-        model: Any name of `rnbench list`.
-        out: The file to save it to.
-        settings: Changes to the recipe, such as `{"epochs": 50}`.
-        seed: The seed of splits, augmentation and training, as in `run`.
+        data: A dataset, its file or manifest, or a registered dataset's name. It needs at least five builds.
+        model: Any model that `components` lists. It gets the settings of the `standard` suite.
+        out: The file to save the model to.
+        settings: Changes to those settings, such as `{"epochs": 50}`.
+        seed: The seed of the splits, the augmentation and the training, as in `run`.
         workers: How many cores share the training of a network.
-        plugins: Files that register users' components.
-        force: Replace `out` although `fit` did not write it from this data.
+        plugins: Files that register users' own components.
+        force: Whether to replace `out` even if `fit` did not write it from this data.
+
+    Returns:
+        The fitted model. Its `errors` are those on held-out builds.
+
+    Examples:
+        >>> import rnbench
+        >>> model = rnbench.fit(rnbench.simulate(builds=16), "ridge-per-line")
+        >>> model.errors.round(1)
+                       rmse  mean_rmse
+        band
+        spectrum        1.4        2.1
+        boom            1.5        2.4
+        rumble          0.9        2.0
+        cavity          0.9        1.7
+        overall dB(A)   0.8        1.7
     """
-    if not isinstance(model, str):
-        raise InputError('A saved model needs a name. Register it first, as in rnbench.estimator("mine")(Ridge()).')
     load_plugins(plugins)
-    suite = load_suites("standard")[1][0]
-    recipe = make_recipe(suite, model, settings or {})
-    remedy = "To keep the model's values, give them as settings of this fit."
-    warn_of_overridden_settings(suite, recipe.learner.model, settings or {}, remedy)
+    recipe = _standard_recipe(model, settings or {})
     if workers > 1 and "workers" not in recipe.learner.uses:
         raise InputError(f"--workers shares out the training of a network, and {model} is not one. Leave it out.")
     outputs = Outputs("fit", [source_name(data)], force)
     if out is not None:
         outputs.check(Path(out))
     given = load_data(data)
-    named = training_data(given)
-    measured, build_names = with_neutral_build_names(named)
-    if reason := recipe.learner.cannot_run_on(measured):
-        raise InputError(f"The model {model} cannot run on {measured.name}: {reason}.")
-    samples = recipe.learner.shown(measured)
-    folds = min(FOLDS, math.ceil(ENOUGH_HELD_OUT * FOLDS / samples.block_count))
-    trials = [Fit(samples.fingerprint, recipe, Split(JUDGING, fold, seed)) for fold in range(folds)]
-    by_family = [
-        Fit(samples.fingerprint, recipe, Split("family", n, seed))
-        for n in range(ByFamily.possible_splits(samples, FOLDS))
-    ]
-    final = Fit(samples.fingerprint, recipe, Split(JUDGING, FOLDS, seed, holds_out=False))
     what_failed = f"The model {model} failed"
-    runs_user_code = _runs_user_code(recipe)
-    with running([recipe.code]), threadpool_limits(1), reported_as_input_error(what_failed, runs_user_code=False):
-        with reported_as_input_error(what_failed, runs_user_code):
-            trained = _train([*trials, *by_family, final], samples, workers)
-        *tried, predictor = (_GuardedPredictor(member, what_failed, runs_user_code) for member in trained)
-        trial = Trial(samples, trials, by_family, tried)
-        driven, state, unbuilt = trial.driven(), predictor.state(), trial.unbuilt(predictor)
-        without_cross = trial.without_cross()
-        by_part = contributions(measured)
-        mean, history = np.nanmean(samples.X, axis=0), History.of(samples)
-        typical = typical_prediction(predictor, mean, samples.schema)
+    with reported_as_input_error(what_failed, runs_user_code=False):
+        fitted = _cross_validate_and_train(given, recipe, seed, workers)
+    if out is not None:
+        outputs.write({Path(out): fitted.to_bytes()})
+    return fitted
+
+
+def _standard_recipe(model: str, settings: Mapping[str, Any]) -> Recipe:
+    """Resolve the model's settings: the user's override those of the `standard` suite, which override its defaults."""
+    if not isinstance(model, str):
+        raise InputError('A saved model needs a name. Register it first, as in rnbench.estimator("mine")(Ridge()).')
+    _, (suite,) = load_suites("standard")
+    recipe = make_recipe(suite, model, settings)
+    remedy = "To keep the model's values, give them as settings of this fit."
+    warn_of_overridden_settings(suite, recipe.learner.model, settings, remedy)
+    return recipe
+
+
+def _cross_validate_and_train(given: Dataset, recipe: Recipe, seed: int, workers: int) -> FittedModel:
+    checked = training_data(given)
+    with_cross_spectra, build_names = with_neutral_build_names(checked)
+    obstacle = recipe.learner.cannot_run_on(with_cross_spectra)
+    if obstacle:
+        raise InputError(f"The model {recipe.name} cannot run on {given.name}: {obstacle}.")
+    dataset = recipe.learner.shown(with_cross_spectra)  # This drops the cross-spectra if the model cannot use them.
+
+    build_folds = min(FOLDS, math.ceil(_ENOUGH_HELD_OUT_BUILDS * FOLDS / dataset.block_count))
+    family_folds = ByFamily.possible_splits(dataset, FOLDS)
+    by_build = [Fit(dataset.fingerprint, recipe, Split(JUDGING, fold, seed)) for fold in range(build_folds)]
+    by_family = [Fit(dataset.fingerprint, recipe, Split("family", fold, seed)) for fold in range(family_folds)]
+    on_all_builds = Fit(dataset.fingerprint, recipe, Split(JUDGING, FOLDS, seed, holds_out=False))
+    with running([recipe.code]), threadpool_limits(1):
+        *fold_predictors, predictor = _train_guarded([*by_build, *by_family, on_all_builds], dataset, workers)
+        out_of_fold = Trial(dataset, by_build, by_family, fold_predictors)
+        driven = out_of_fold.driven()
+        state = predictor.state()
+        design_only = out_of_fold.unbuilt(predictor)
+        without_cross_spectra = out_of_fold.without_cross()
+        path_contributions = contributions(with_cross_spectra)
+        history = History.of(dataset)
+        training = _training_summary(dataset, predictor)
+
+    model = recipe.learner.model
+    guiding = _targets_that_beat_the_mean(design_only) if design_only and model.built_in else []
+    through_paths = _targets_that_need_cross_spectra(model, driven.held_out, without_cross_spectra)
+    channel_pairs = zip(given.channels, dataset.channels, strict=True)
     about = Description(
         model=recipe.name,
         options=dict(recipe.options),
         settings=recipe.resolved,
-        seed=final.seed,
+        seed=on_all_builds.seed,
         rnbench=__version__,
-        data=repr(samples),
-        simulated=samples.simulated,
+        data=repr(dataset),
+        simulated=dataset.simulated,
         builds=build_names,
-        families=sorted(set(samples.family.tolist()) - {""}),
-        parts=list(part_channels(samples.schema)),
-        parts_tell_builds=samples.parts_tell_builds,
-        unanswerable=unclear_parts(samples),
-        notes=suitability.notes(samples),
-        findings=suitability.findings(named),
-        channels=samples.channels,
-        linear_units={
-            original.name: original.unit
-            for original, converted in zip(given.channels, samples.channels, strict=True)
-            if original != converted
-        },
-        targets=samples.targets,
-        freq=samples.freq.tolist(),
-        bands=samples.schema.bands_by_target,
-        covariates=samples.schema.covariates,
-        sensors=samples.cross.channels.tolist() if samples.cross else [],
-        built_in=recipe.learner.model.built_in,
-        guiding=(guiding := _guiding(unbuilt.errors.held_out) if unbuilt and recipe.learner.model.built_in else []),
-        by_paths=[each for each in _by_paths(recipe.learner.model, driven.held_out, without_cross) if each in guiding],
-        with_contributions=list(by_part),
+        families=sorted(set(dataset.family.tolist()) - {""}),
+        parts=list(part_channels(dataset.schema)),
+        parts_tell_builds=dataset.parts_tell_builds,
+        unanswerable=unclear_parts(dataset),
+        notes=suitability.notes(dataset),
+        findings=suitability.findings(checked),
+        channels=dataset.channels,
+        linear_units={original.name: original.unit for original, converted in channel_pairs if original != converted},
+        targets=dataset.targets,
+        freq=dataset.freq.tolist(),
+        bands=dataset.schema.bands_by_target,
+        covariates=dataset.schema.covariates,
+        sensors=dataset.cross.channels.tolist() if dataset.cross else [],
+        built_in=model.built_in,
+        guiding=guiding,
+        by_paths=[target for target in through_paths if target in guiding],
+        with_contributions=list(path_contributions),
     )
-    (low, high), tested = ([np.nanmin(own, axis=0), np.nanmax(own, axis=0)] for own in (samples.X, samples.covariates))
-    training = Training(mean, low, high, typical, np.array(tested), probe_lines(samples.X))
-    fitted = FittedModel(about, state, training, driven, unbuilt, without_cross, history, by_part)
-    if out is not None:
-        outputs.write({Path(out): fitted.file()})
-    return fitted
+    return FittedModel(about, state, training, driven, design_only, without_cross_spectra, history, path_contributions)
 
 
 @dataclass(frozen=True)
 class _GuardedPredictor:
-    """Reports a failure of the user's model as bad input, and only that."""
+    """Wraps a predictor, so that a failure inside the user's own model is reported as bad input."""
 
     predictor: Predictor
     what_failed: str
     runs_user_code: bool
 
-    def predict(self, samples: Dataset) -> Array:
+    def predict(self, dataset: Dataset) -> Array:
         with reported_as_input_error(self.what_failed, self.runs_user_code):
-            return self.predictor.predict(samples)
+            return self.predictor.predict(dataset)
 
     def state(self) -> State:
         with reported_as_input_error(self.what_failed, self.runs_user_code):
             return self.predictor.state()
 
 
+def _train_guarded(fits: Sequence[Fit], dataset: Dataset, workers: int) -> list[_GuardedPredictor]:
+    recipe = fits[0].recipe
+    what_failed = f"The model {recipe.name} failed"
+    runs_user_code = _runs_user_code(recipe)
+    with reported_as_input_error(what_failed, runs_user_code):
+        predictors = _train(fits, dataset, workers)
+    return [_GuardedPredictor(predictor, what_failed, runs_user_code) for predictor in predictors]
+
+
 def _runs_user_code(recipe: Recipe) -> bool:
-    """Whether the recipe has a plugin, or passes the user's own values to a built-in factory."""
+    """Return whether the recipe has a plugin, or passes the user's own values to a built-in factory."""
     model = recipe.learner.model
     has_plugin = not all(component.built_in for component in (model, recipe.loss, recipe.augmentation))
     changes_model = any(value != model.defaults.get(name) for name, value in recipe.options.items())
     return has_plugin or changes_model or bool(recipe.settings.loss.options or recipe.settings.augmentation.options)
 
 
-def _train(fits: Sequence[Fit], samples: Dataset, workers: int) -> list[Predictor]:
-    """In the stacks of a run, and within its limit of memory."""
-    jobs, recipe = make_jobs(fits, {samples.fingerprint: samples}), fits[0].recipe
-    workers_that_fit(jobs)
+def _train(fits: Sequence[Fit], dataset: Dataset, workers: int) -> list[Predictor]:
+    """Train fits of one recipe in the same batches as `run` would, and return their predictors in the same order."""
+    recipe = fits[0].recipe
+    jobs = make_jobs(fits, {dataset.fingerprint: dataset})
+    workers_that_fit(jobs)  # This refuses a job that needs more memory than is free.
     if workers > 1:
         from rnbench.fits.data_parallel import train_in_parallel
 
-        states = zip(train_in_parallel(fits, samples, workers), fits, strict=True)
-        return [recipe.learner.restore(state, recipe.options, samples.schema, each.seed) for state, each in states]
-    predictors: dict[str, Predictor] = {}
-    for stack in (stack for job in jobs for stack in job.stacks):
-        trained = recipe.learner.fit_all([each.task(samples) for each in stack])
-        predictors |= {each.key: own.predictor for each, own in zip(stack, trained, strict=True)}
-    return [predictors[each.key] for each in fits]
+        states = train_in_parallel(fits, dataset, workers)
+        return [
+            recipe.learner.restore(state, recipe.options, dataset.schema, planned.seed)
+            for state, planned in zip(states, fits, strict=True)
+        ]
+    predictor_by_key: dict[str, Predictor] = {}
+    for job in jobs:
+        for fit_batch in job.stacks:
+            results = recipe.learner.fit_all([planned.task(dataset) for planned in fit_batch])
+            for planned, trained in zip(fit_batch, results, strict=True):
+                predictor_by_key[planned.key] = trained.predictor
+    return [predictor_by_key[planned.key] for planned in fits]
 
 
-def _guiding(unbuilt: HeldOut) -> list[int]:
-    """The targets whose unbuilt variants it predicts clearly better than the training mean does."""
-    own, mean = (np.nanmean(errors**2, axis=(0, 2)) for errors in (unbuilt.spectra, unbuilt.spectra_of_mean))
-    return list(np.flatnonzero(own < _CLEAR_GAIN * mean).tolist())
+def _training_summary(dataset: Dataset, predictor: Predictor) -> TrainingSummary:
+    mean = np.nanmean(dataset.X, axis=0)
+    return TrainingSummary(
+        mean=mean,
+        low=np.nanmin(dataset.X, axis=0),
+        high=np.nanmax(dataset.X, axis=0),
+        prediction=predict_mean_input(predictor, mean, dataset.schema),
+        covariates=np.array([np.nanmin(dataset.covariates, axis=0), np.nanmax(dataset.covariates, axis=0)]),
+        rows=probe_lines(dataset.X),
+    )
 
 
-def _by_paths(model: Model, held_out: HeldOut, without_cross: HeldOut) -> list[int]:
-    """The targets for which it rests on the cross-spectra."""
+def _targets_that_beat_the_mean(design_only: DesignOnly) -> list[int]:
+    """Return the targets that the model predicts from design parameters clearly better than the training mean does."""
+    errors = design_only.errors.held_out
+    is_better = _mse_by_target(errors.spectra) < _CLEARLY_LOWER_ERROR * _mse_by_target(errors.spectra_of_mean)
+    return list(np.flatnonzero(is_better).tolist())
+
+
+def _targets_that_need_cross_spectra(model: Model, with_cross: HeldOut, without_cross: HeldOut) -> list[int]:
+    """Return the targets that the model predicts clearly better with cross-spectra than from levels alone."""
     if not len(without_cross.build):
         return []
-    own, other = (np.nanmean(errors.spectra**2, axis=(0, 2)) for errors in (held_out, without_cross))
-    return list(np.flatnonzero((own < _CLEAR_GAIN * other) | (model.cross_spectra == "needed")).tolist())
+    is_better = _mse_by_target(with_cross.spectra) < _CLEARLY_LOWER_ERROR * _mse_by_target(without_cross.spectra)
+    return list(np.flatnonzero(is_better | (model.cross_spectra == "needed")).tolist())
+
+
+def _mse_by_target(errors: Array) -> Array:
+    return np.asarray(np.nanmean(errors**2, axis=(0, 2)))

@@ -10,7 +10,8 @@ from rnbench.data import Array, Dataset
 from rnbench.data.splits import FOLDS, grouped_split
 from rnbench.preprocessing.imputation import filled, with_known_parts
 from rnbench.preprocessing.scaling import reciprocal
-from rnbench.surrogate.model_file import Errors, FittedModel, HeldOut
+from rnbench.surrogate.fitted_model import FittedModel
+from rnbench.surrogate.model_contents import Errors, HeldOut
 from rnbench.utils.names import key
 
 CONFIDENCE = 0.9

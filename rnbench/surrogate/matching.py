@@ -1,4 +1,8 @@
-"""Finds a model's own channels, lines, covariates and targets in other data."""
+"""Rearranges new data into a fitted model's schema, so that the model can predict for it.
+
+Input channels, targets (response channels) and covariates (conditions and design factors) are matched by name, and
+spectral lines by frequency. Whatever the model does not use is dropped.
+"""
 
 import logging
 
@@ -11,118 +15,162 @@ from rnbench.data.part_units import with_parts_in_units_of
 from rnbench.data.schema import UNNAMED_TARGET
 from rnbench.data.units import could_be_levels
 from rnbench.preprocessing.imputation import without_dead
-from rnbench.surrogate.model_file import FittedModel
+from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.utils.errors import InputError, unknown
 from rnbench.utils.names import find, key, printable
 
 log = logging.getLogger(__name__)
 
-NEW_CATEGORY = -1.0
-_ABSENT = -1
+NEW_CATEGORY = -1.0  # A category is held as its index. This value marks one that the model has never seen.
+_ABSENT = -1  # The index of a channel that the data lacks.
 
 
-def matched(fitted: FittedModel, dataset: Dataset) -> Dataset:
-    """The data in the model's own schema. A dead sensor is missing, and so is a target that it does not have."""
+def in_model_schema(fitted: FittedModel, dataset: Dataset) -> Dataset:
+    """Return the dataset with the model's channels, lines, covariates and targets. Dead sensors become missing (NaN).
+
+    Raises:
+        InputError: The data lacks something that the model needs, or has it in an incompatible unit.
+    """
+    schema = fitted.schema
     dataset = _with_parts_in_model_units(fitted, dataset)
-    schema, lines = fitted.schema, _lines(fitted, dataset)
-    channels = np.array(_channels(fitted, dataset))
+    lines = _line_indices(fitted, dataset)
+    channels = np.array(_channel_indices(fitted, dataset))
     X = np.where(channels[:, None] == _ABSENT, np.nan, dataset.X[:, channels][..., lines])
-    cross = dataset.cross.of_targets([]).of_inputs(channels, lines) if dataset.cross and fitted.about.sensors else None
-    covariates = np.reshape([_covariate(each, dataset) for each in schema.covariates], (len(schema.covariates), len(X)))
-    Y = _targets(fitted, dataset)[..., lines]
-    samples = dataset.replace(X=X, Y=Y, covariates=covariates.T, cross=cross, schema=schema)
-    samples = without_dead(samples, fitted.known)
-    lacking = np.isnan(samples.X[..., 0])
-    for row in np.flatnonzero(lacking.all(axis=1))[:1]:
-        raise InputError(f"All inputs of {samples.sample[row]} are missing, so nothing can be predicted. Leave it out.")
-    if lacking.any() and not len(fitted.training.rows):
+    cross = None
+    if dataset.cross and fitted.about.sensors:
+        cross = dataset.cross.of_targets([]).of_inputs(channels, lines)
+    covariates = np.empty((len(dataset), len(schema.covariates)))
+    for index, covariate in enumerate(schema.covariates):
+        covariates[:, index] = _covariate_values(covariate, dataset)
+    Y = _measured_targets(fitted, dataset)[..., lines]
+    rearranged = dataset.replace(X=X, Y=Y, covariates=covariates, cross=cross, schema=schema)
+    rearranged = without_dead(rearranged, fitted.known)
+
+    is_missing = np.isnan(rearranged.X[..., 0])
+    has_no_input = is_missing.all(axis=1)
+    if has_no_input.any():
+        sample = rearranged.sample[has_no_input.argmax()]
+        raise InputError(f"All inputs of {sample} are missing, so nothing can be predicted. Leave it out.")
+    if is_missing.any() and not len(fitted.training.rows):
         raise InputError(f"{dataset.name} has gaps, which a model from an earlier rnbench cannot fill. Fit it again.")
-    return samples
+    return rearranged
 
 
 def _with_parts_in_model_units(fitted: FittedModel, dataset: Dataset) -> Dataset:
     names = [channel.name for channel in dataset.channels]
-    indices = [(find(channel.name, names), channel) for channel in fitted.about.channels if channel.is_design]
-    wanted = {index: channel for index, channel in indices if index is not None}
-    return with_parts_in_units_of(dataset, wanted, fitted.about.linear_units)
+    model_channels = {}
+    for channel in fitted.about.channels:
+        index = find(channel.name, names)
+        if channel.is_design and index is not None:
+            model_channels[index] = channel
+    return with_parts_in_units_of(dataset, model_channels, fitted.about.linear_units)
 
 
-def _covariate(wanted: Covariate, dataset: Dataset) -> Array:
-    names = [each.name for each in dataset.schema.covariates]
-    if (index := find(wanted.name, names)) is None:
+def _covariate_values(wanted: Covariate, dataset: Dataset) -> Array:
+    """Return the data's values of one of the model's covariates, [rows], with categories numbered as in the model."""
+    index = find(wanted.name, [covariate.name for covariate in dataset.schema.covariates])
+    if index is None:
         raise InputError(
             f"{dataset.name} lacks the model's {wanted.role} {wanted.name!r}. Give it for each sample, as in training."
         )
-    given, values = dataset.schema.covariates[index], dataset.covariates[:, index]
+    given = dataset.schema.covariates[index]
+    values = dataset.covariates[:, index]
     if wanted.categories:
-        places = {key(category): place for place, category in enumerate(wanted.categories)}
-        return np.array(
-            [each if np.isnan(each) else places.get(key(given.shown(each)), NEW_CATEGORY) for each in values]
-        )
+        number_by_name = {key(category): number for number, category in enumerate(wanted.categories)}
+        numbers = [number_by_name.get(key(given.shown(value)), NEW_CATEGORY) for value in values]
+        return np.where(np.isnan(values), np.nan, numbers)
     if given.categories or (given.unit and wanted.unit and given.unit != wanted.unit):
+        given_form = f"in {given.unit}" if given.unit else "by names"
+        wanted_form = f"numbers in {wanted.unit}" if wanted.unit else "numbers"
         raise InputError(
-            f"The {wanted.role} {wanted.name!r} is given {f'in {given.unit}' if given.unit else 'by names'}, but the "
-            f"model was fitted on numbers{f' in {wanted.unit}' if wanted.unit else ''}. Give it in the same way."
+            f"The {wanted.role} {wanted.name!r} is given {given_form}, but the model was fitted on {wanted_form}. "
+            "Give it in the same way."
         )
     return values
 
 
-def _targets(fitted: FittedModel, dataset: Dataset) -> Array:
-    """What was measured of the model's targets. A single one without a name is taken on trust."""
+def _measured_targets(fitted: FittedModel, dataset: Dataset) -> Array:
+    """Return the data's measurements of the model's targets, [rows, targets, lines], with NaN where it has none."""
     wanted = fitted.about.targets
     Y = np.full((len(dataset), len(wanted), len(dataset.freq)), np.nan)
-    for place, given in enumerate(dataset.targets if dataset.has_target else ()):
-        index, y = find(given.name, [each.name for each in wanted]), dataset.Y[:, place]
-        if len(wanted) == len(dataset.targets) == 1 and UNNAMED_TARGET.name in (key(given.name), key(wanted[0].name)):
-            index = 0
-        if index is not None and _same_unit(given, wanted[index], y):
-            Y[:, index] = y
-    if dataset.has_target and np.isnan(Y).all():
-        own, other = (f"{each.name!r} in {each.unit or 'no stated unit'}" for each in (wanted[0], dataset.target))
-        log.warning(printable(f"The measured spectra are left out: they are of {other}, and the model predicts {own}."))
+    if not dataset.has_target:
+        return Y
+    for given, spectra in zip(dataset.targets, dataset.Y.swapaxes(0, 1), strict=True):
+        # If both sides have a single target and either has no name, they are taken to be the same.
+        is_only_target = len(wanted) == len(dataset.targets) == 1
+        if is_only_target and UNNAMED_TARGET.name in (key(given.name), key(wanted[0].name)):
+            index: int | None = 0
+        else:
+            index = find(given.name, [target.name for target in wanted])
+        if index is not None and _has_same_unit(given, wanted[index], spectra):
+            Y[:, index] = spectra
+    if np.isnan(Y).all():
+        log.warning(
+            printable(
+                f"The measured spectra are left out: they are of {_name_and_unit(dataset.target)}, "
+                f"and the model predicts {_name_and_unit(wanted[0])}."
+            )
+        )
     return Y
 
 
-def _same_unit(given: Channel, wanted: Channel, y: Array) -> bool:
-    agrees = given.parsed_unit.agrees_with(wanted.parsed_unit)
-    return agrees and (given.in_db == wanted.in_db or could_be_levels(y) == wanted.in_db)
+def _name_and_unit(channel: Channel) -> str:
+    return f"{channel.name!r} in {channel.unit or 'no stated unit'}"
 
 
-def _channels(fitted: FittedModel, dataset: Dataset) -> list[int]:
-    """Where the data has each of the model's channels. It may lack all that are measured on a drive, or none."""
-    wanted, names = fitted.about.channels, [channel.name for channel in dataset.channels]
+def _has_same_unit(given: Channel, wanted: Channel, spectra: Array) -> bool:
+    """Compare the stated units. Where one is not stated, the values must show the same kind: levels or amplitudes."""
+    if not given.parsed_unit.agrees_with(wanted.parsed_unit):
+        return False
+    return given.in_db == wanted.in_db or could_be_levels(spectra) == wanted.in_db
+
+
+def _channel_indices(fitted: FittedModel, dataset: Dataset) -> list[int]:
+    """Return the data's index of each of the model's input channels.
+
+    The data must have either all channels, or the parts' tables and nothing that is measured while driving.
+    """
+    wanted = fitted.about.channels
+    names = [channel.name for channel in dataset.channels]
     if names == unnamed_channels(len(names)) and len(names) != len(wanted):
         raise InputError(
             f"{dataset.name} has {len(names)} channels without names, and the model has {len(wanted)}. "
             "Give the same channels in the same order, or name them."
         )
-    found = [find(channel.name, names) for channel in wanted]
-    missing = [channel for channel, index in zip(wanted, found, strict=True) if index is None]
-    if missing and not (fitted.about.parts and missing == [channel for channel in wanted if not channel.is_design]):
-        undriven = fitted.about.parts and not any(channel.is_design for channel in missing)
-        hint = (
-            " For a variant that has not been driven, give its parts alone, or use `rnbench whatif`."
-            if undriven
-            else ""
-        )
+    indices = [find(channel.name, names) for channel in wanted]
+    missing = [channel for channel, index in zip(wanted, indices, strict=True) if index is None]
+    has_all_parts = bool(fitted.about.parts) and not any(channel.is_design for channel in missing)
+    has_only_parts = has_all_parts and missing == [channel for channel in wanted if not channel.is_design]
+    if missing and not has_only_parts:
+        hint = " For a variant that has not been driven, give its parts alone, or use `rnbench whatif`."
         raise InputError(
             f"{dataset.name} lacks {len(missing)} of the model's {len(wanted)} channels, which are matched by name. "
-            f"{unknown('channel', missing[0].name, names)}{hint}"
+            f"{unknown('channel', missing[0].name, names)}{hint if has_all_parts else ''}"
         )
-    for own, index in zip(wanted, found, strict=True):
-        if index is not None and not (given := dataset.channels[index]).parsed_unit.agrees_with(own.parsed_unit):
+    for channel, index in zip(wanted, indices, strict=True):
+        if index is not None and not dataset.channels[index].parsed_unit.agrees_with(channel.parsed_unit):
             raise InputError(
-                f"The channel {own.name!r} is in {given.unit!r}, but the model was fitted on {own.unit!r}. "
-                "Import both in the same way."
+                f"The channel {channel.name!r} is in {dataset.channels[index].unit!r}, but the model was fitted on "
+                f"{channel.unit!r}. Import both in the same way."
             )
-    return [_ABSENT if index is None else index for index in found]
+    return [_ABSENT if index is None else index for index in indices]
 
 
-def _lines(fitted: FittedModel, dataset: Dataset) -> Array:
-    """A wider range is cut to the model's. Other spacing is refused, since a line's power depends on its width."""
-    first = int(np.abs(dataset.freq - fitted.schema.freq[0]).argmin())
-    own = dataset.freq[first : first + len(fitted.schema.freq)]
-    if len(own) < len(fitted.schema.freq) or not np.allclose(own, fitted.schema.freq, rtol=1e-5):
-        wanted, given = (f"{len(f)} lines from {f[0]:g} to {f[-1]:g} Hz" for f in (fitted.schema.freq, dataset.freq))
-        raise InputError(f"The model needs its own {wanted}, but {dataset.name} has {given}. Import it on those lines.")
-    return first + np.arange(len(own))
+def _line_indices(fitted: FittedModel, dataset: Dataset) -> Array:
+    """Return the data's index of each of the model's lines.
+
+    The data may cover a wider range. Another line spacing is refused, because a line's power depends on its width.
+    """
+    wanted = fitted.schema.freq
+    first = int(np.abs(dataset.freq - wanted[0]).argmin())
+    candidates = dataset.freq[first : first + len(wanted)]
+    if len(candidates) < len(wanted) or not np.allclose(candidates, wanted, rtol=1e-5):
+        raise InputError(
+            f"The model needs its own {_describe_lines(wanted)}, but {dataset.name} has "
+            f"{_describe_lines(dataset.freq)}. Import it on those lines."
+        )
+    return first + np.arange(len(wanted))
+
+
+def _describe_lines(freq: Array) -> str:
+    return f"{len(freq)} lines from {freq[0]:g} to {freq[-1]:g} Hz"

@@ -12,7 +12,7 @@ from rnbench.models.design_only.responses import Responses, responses_of
 from rnbench.models.predictors import Predictor, finite_predictions
 from rnbench.preprocessing.condition_effects import expected_targets
 from rnbench.preprocessing.scaling import reciprocal
-from rnbench.surrogate.model_file import Errors, HeldOut, Unbuilt
+from rnbench.surrogate.model_contents import DesignOnly, Errors, HeldOut
 from rnbench.surrogate.widening import Widening
 
 _REACH = 5.0  # lines
@@ -22,6 +22,8 @@ _View = Callable[[Array, Array], Dataset]
 
 @dataclass(frozen=True)
 class Trial:
+    """Collects the out-of-fold errors of the cross-validation fits, by build and by family."""
+
     samples: Dataset
     by_build: Sequence[Fit]
     by_family: Sequence[Fit]
@@ -34,7 +36,7 @@ class Trial:
         levels = self.samples.without_cross_spectra()
         return self._held_out(self.by_build if self.samples.cross else [], lambda _, test: levels.take(test))
 
-    def unbuilt(self, final: Predictor) -> Unbuilt | None:
+    def unbuilt(self, final: Predictor) -> DesignOnly | None:
         """None for data without parts."""
         samples = self.samples
         if not any(channel.is_design for channel in samples.channels):
@@ -49,7 +51,9 @@ class Trial:
         # A run's own scatter is all that its error has in common between a fit that saw it and one that did not.
         held_out, seen = errors.held_out.spectra, learnt - measured
         common, whole = (gaussian_filter1d(np.nanmean(held_out * own, axis=0), _REACH) for own in (seen, held_out))
-        return Unbuilt(responses, errors, levels(learnt) - levels(measured), np.clip(common * reciprocal(whole), 0, 1))
+        return DesignOnly(
+            responses, errors, levels(learnt) - levels(measured), np.clip(common * reciprocal(whole), 0, 1)
+        )
 
     def _errors(self, view: _View, inputs: Dataset) -> Errors:
         own = self._held_out(self.by_build, view)

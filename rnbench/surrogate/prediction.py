@@ -1,16 +1,21 @@
-"""Predicted spectra and levels, with intervals from the errors on held-out builds."""
+"""The public function `predict`: spectra and band levels for new data, with intervals from the held-out errors.
+
+A sample is one row of a dataset, and a target is a response channel such as a microphone. A margin is half the width of
+a 90 % prediction interval.
+"""
 
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rnbench.data import Array, Band, Channel, Dataset
 from rnbench.data.cross_spectra import from_real
-from rnbench.data.parts import part_levels
+from rnbench.data.parts import design_channels, part_levels
 from rnbench.fits.data_sources import load_data
 from rnbench.io.file_kinds import FileKind, check_kind, kind_of
 from rnbench.models.design_only.responses import responses_of
@@ -23,9 +28,9 @@ from rnbench.preprocessing.quality.polarity import (
 )
 from rnbench.surrogate.coverage import Coverage
 from rnbench.surrogate.effects import Designs
+from rnbench.surrogate.fitted_model import FittedModel, load_model
 from rnbench.surrogate.intervals import lacks_cross_spectra, margins, unbuilt_margins
-from rnbench.surrogate.matching import NEW_CATEGORY, matched
-from rnbench.surrogate.model_file import FittedModel, load_model
+from rnbench.surrogate.matching import NEW_CATEGORY, in_model_schema
 from rnbench.surrogate.training_overlap import trained_on
 from rnbench.surrogate.training_range import outside_training_range
 from rnbench.surrogate.variants import Variants
@@ -37,13 +42,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, repr=False)
 class Prediction:
-    """`spectra` has a row for each sample, `target` and line, and `levels` one for each sample, `target` and band.
+    """The result of `predict`.
 
-    Both have `predicted`, the 90 % interval `low` to `high`, `outside_range`, `trained_on`, and `measured` if
-    the data has a target of the model's. `levels` has each band's range, `freq_low` to `freq_high`.
-    `outside` names each sample's channels, conditions and factors that leave the training range,
-    and by how many widths of it. `coverage` counts the measured levels that lie outside their intervals, or the
-    measured lines if the target has no bands.
+    Attributes:
+        spectra: One row for each `sample`, `target` and `freq`. It has the `predicted` level, its 90 % interval from
+            `low` to `high`, the flags `outside_range` and `trained_on`, and the `measured` level if the data has one.
+        levels: The same columns for each `band`, with the band's range from `freq_low` to `freq_high`.
+        outside: Each `sample` and `channel` (or condition or factor) that lies outside the training range, with its
+            `excess` in widths of that range.
+        target: The model's first target.
+        bands: The model's bands.
+        title: A line that names the data and the model.
+        coverage: How many measured band levels lie outside their intervals. Without bands, it counts spectral lines.
     """
 
     spectra: pd.DataFrame
@@ -58,119 +68,160 @@ class Prediction:
         return f"{self.title}\n{self.levels if len(self.levels) else self.spectra}"
 
 
+class _Estimates(NamedTuple):
+    spectra: Array  # [samples, targets, lines]
+    line_margins: Array  # [samples, targets, lines]
+    band_margins: Array  # [samples, bands of all targets]
+
+
 def predict(
     model: str | Path | FittedModel, data: str | Path | Dataset, *, plugins: Iterable[str | Path] = ()
 ) -> Prediction:
-    """Predict spectra and band levels, with 90 % intervals.
+    """Predict spectra and band levels, with 90 % intervals for one measured run.
 
     Args:
         model: What `fit` returned, or its file.
-        data: A dataset, its file or its manifest. Channels are matched to the model's by name. It needs no target.
-            For variants that have not been driven, it has only their parts, factors and conditions.
+        data: A dataset, its file or its manifest. Its channels are matched to the model's by name, and it needs no
+            target. To predict from design parameters only, give just the parts, design factors and conditions.
         plugins: Files that register the model, if it is a user's own.
+
+    Returns:
+        The predicted spectra and levels, and the inputs that lie outside the training range.
+
+    Examples:
+        >>> import rnbench
+        >>> data = rnbench.simulate(builds=17)
+        >>> model = rnbench.fit(data.take(range(16)), "ridge-per-line")
+        >>> levels = rnbench.predict(model, data.take([16])).levels
+        >>> levels[["band", "predicted", "low", "high", "measured"]].round(1)
+                    band  predicted   low  high  measured
+        0           boom       78.4  75.7  81.1      77.6
+        1         rumble       76.4  74.8  78.0      76.5
+        2         cavity       74.3  72.7  75.8      74.0
+        3  overall dB(A)       65.5  64.0  67.0      65.3
     """
     fitted = load_model(model, plugins)
     if isinstance(data, str | Path) and kind_of(data) is not FileKind.FOLDER:  # A folder may share a dataset's name.
         check_kind(data, "a dataset or its manifest", FileKind.DATASET, FileKind.YAML)
     schema = fitted.schema
-    given = matched(fitted, load_data(data))
+    given = in_model_schema(fitted, load_data(data))
     outside = outside_training_range(fitted, given)
     for finding in given.findings:
         log.warning(printable(f"Check: {finding}"))
     is_new_category = schema.categorical & (given.covariates == NEW_CATEGORY)
-    samples = given.replace(covariates=np.where(is_new_category, np.nan, given.covariates))
-    samples = _without_reversed_sensors(fitted, samples)
+    dataset = given.replace(covariates=np.where(is_new_category, np.nan, given.covariates))
+    dataset = _without_reversed_sensors(fitted, dataset)
 
-    predicted, line_margins, band_margins = _with_margins(fitted, samples)
-    spectra = {"predicted": predicted} | ({} if np.isnan(samples.Y).all() else {"measured": samples.Y})
+    estimates = _estimate(fitted, dataset)
+    spectra = {"predicted": estimates.spectra}
+    if not np.isnan(dataset.Y).all():
+        spectra["measured"] = dataset.Y
     levels = {name: schema.all_levels(values) for name, values in spectra.items()}
     if schema.target_bands:
-        is_outside_interval = _is_outside_interval(levels, band_margins)
+        is_outside_interval = _is_outside_interval(levels, estimates.band_margins)
     else:
-        is_outside_interval = _is_outside_interval(spectra, line_margins)
+        is_outside_interval = _is_outside_interval(spectra, estimates.line_margins)
     is_trained_on = trained_on(fitted, given, is_outside_interval)
     if is_trained_on.any():
         log.warning(
             f"Samples of builds that the model was trained on: {is_trained_on.sum()}. Their errors are too optimistic."
         )
-    _warn_about_coverage(is_outside_interval, samples.group, is_trained_on)
-    flags = {"outside_range": np.isin(samples.sample, outside["sample"].to_numpy(str)), "trained_on": is_trained_on}
-
-    def table(places: pd.DataFrame, axis: str, values: dict[str, Array], margin: Array) -> pd.DataFrame:
-        """A row for each sample and each of the `places`."""
-        predicted = values["predicted"]
-        values = {"predicted": predicted, "low": predicted - margin, "high": predicted + margin} | values
-        tiled = {name: np.tile(own, len(samples)) for name, own in places.items()}
-        return pd.DataFrame(
-            {
-                "sample": samples.sample.repeat(len(places)),
-                "group": samples.group.repeat(len(places)),
-                axis: tiled[axis],
-            }
-            | {name: array.ravel() for name, array in values.items()}
-            | {name: own.repeat(len(places)) for name, own in flags.items()}
-            | {name: tiled[name] for name in places if name != "target"}
-            | {"target": tiled["target"]}
-        )
-
-    lines = pd.MultiIndex.from_product([[each.name for each in schema.targets], schema.freq], names=["target", "freq"])
+    _warn_about_coverage(is_outside_interval, dataset.group, is_trained_on)
+    flags = {"outside_range": np.isin(dataset.sample, outside["sample"].to_numpy(str)), "trained_on": is_trained_on}
     return Prediction(
-        table(lines.to_frame(index=False), "freq", spectra, line_margins),
-        table(fitted.band_table(), "band", levels, band_margins),
-        outside,
-        schema.target,
-        schema.all_bands,
-        f"{samples.name}, predicted by {fitted}",
-        Coverage.of(is_outside_interval, samples.group),
+        spectra=_long_table(dataset, fitted.line_table(), spectra, estimates.line_margins, flags),
+        levels=_long_table(dataset, fitted.band_table(), levels, estimates.band_margins, flags),
+        outside=outside,
+        target=schema.target,
+        bands=schema.all_bands,
+        title=f"{dataset.name}, predicted by {fitted}",
+        coverage=Coverage.of(is_outside_interval, dataset.group),
     )
 
 
-def _with_margins(fitted: FittedModel, samples: Dataset) -> list[Array]:
-    """The spectra, their margins and those of the levels. A sample without any response has not been driven."""
-    lacking = np.isnan(samples.X[:, responses_of(fitted.schema), 0])
-    undriven = lacking.all(axis=1) & lacking.any(axis=1) & (fitted.unbuilt is not None)
-    places = np.flatnonzero(~undriven), np.flatnonzero(undriven)
-    each = [
-        how(fitted, samples.take(rows)) for how, rows in zip((_driven, _undriven), places, strict=True) if len(rows)
-    ]
-    return [np.concatenate(own)[np.argsort(np.concatenate(places))] for own in zip(*each, strict=True)]
+def _long_table(
+    dataset: Dataset, points: pd.DataFrame, values: dict[str, Array], margins: Array, flags: dict[str, Array]
+) -> pd.DataFrame:
+    """Make a table with one row for each sample and point.
+
+    Args:
+        dataset: The samples.
+        points: The lines or the bands. Its columns are `target`, then `freq` or `band`, and then any others.
+        values: The "predicted" and any "measured" values, each with one entry for each sample and point.
+        margins: The margins of the predicted values.
+        flags: Further columns, each [samples].
+    """
+    _, position, *details = points.columns
+    columns = {
+        "sample": dataset.sample.repeat(len(points)),
+        "group": dataset.group.repeat(len(points)),
+        position: np.tile(points[position], len(dataset)),
+        "predicted": values["predicted"].ravel(),
+        "low": (values["predicted"] - margins).ravel(),
+        "high": (values["predicted"] + margins).ravel(),
+    }
+    if "measured" in values:
+        columns["measured"] = values["measured"].ravel()
+    for name, flag in flags.items():
+        columns[name] = flag.repeat(len(points))
+    for name in [*details, "target"]:
+        columns[name] = np.tile(points[name], len(dataset))
+    return pd.DataFrame(columns)
 
 
-def _driven(fitted: FittedModel, samples: Dataset) -> tuple[Array, ...]:
-    for finding in gap_findings(samples.without_target()):
+def _estimate(fitted: FittedModel, dataset: Dataset) -> _Estimates:
+    """Predict each sample from its measured inputs or, if it has none, from its design parameters only."""
+    is_missing = np.isnan(dataset.X[:, responses_of(fitted.schema), 0])
+    is_design_only = is_missing.all(axis=1) & is_missing.any(axis=1) & (fitted.unbuilt is not None)
+    measured_rows = np.flatnonzero(~is_design_only)
+    design_only_rows = np.flatnonzero(is_design_only)
+    groups = []
+    if len(measured_rows):
+        groups.append(_from_measured_inputs(fitted, dataset.take(measured_rows)))
+    if len(design_only_rows):
+        groups.append(_from_design_only(fitted, dataset.take(design_only_rows)))
+    original_order = np.argsort(np.concatenate([measured_rows, design_only_rows]))
+    return _Estimates(*(np.concatenate(arrays)[original_order] for arrays in zip(*groups, strict=True)))
+
+
+def _from_measured_inputs(fitted: FittedModel, dataset: Dataset) -> _Estimates:
+    for finding in gap_findings(dataset.without_target()):
         log.warning(printable(f"{finding} Their intervals are wider."))
-    if count := lacks_cross_spectra(fitted, samples).sum():
+    count = lacks_cross_spectra(fitted, dataset).sum()
+    if count:
         log.warning(f"Samples that lack cross-spectra, which the model uses: {count}. Their intervals are wider.")
-    return fitted.spectra(samples), *margins(fitted, samples)
+    return _Estimates(fitted.spectra(dataset), *margins(fitted, dataset))
 
 
-def _undriven(fitted: FittedModel, samples: Dataset) -> tuple[Array, ...]:
-    """With the levels that `whatif` gives, if it can answer."""
-    schema, history = fitted.schema, fitted.history
-    if np.isnan(tables := np.delete(samples.X[..., 0], responses_of(schema), axis=1)).any():
-        row = np.isnan(tables).any(axis=1).argmax()
-        raise InputError(
-            f"{samples.sample[row]} has no measured input, and lacks a part's table too. Give all its parts."
-        )
-    log.warning(f"Samples that are predicted from their design inputs alone: {len(samples)}.")
-    spectra = fitted.unbuilt_spectra(samples)
+def _from_design_only(fitted: FittedModel, dataset: Dataset) -> _Estimates:
+    schema = fitted.schema
+    history = fitted.history
+    lacks_a_table = np.isnan(dataset.X[:, design_channels(schema), 0]).any(axis=1)
+    if lacks_a_table.any():
+        sample = dataset.sample[lacks_a_table.argmax()]
+        raise InputError(f"{sample} has no measured input, and lacks a part's table too. Give all its parts.")
+    log.warning(f"Samples that are predicted from their design inputs alone: {len(dataset)}.")
+    spectra = fitted.unbuilt_spectra(dataset)
     if len(history.build):
-        factors = np.where(np.isin(np.arange(len(schema.covariates)), schema.factors), samples.covariates, np.nan)
-        designs = Designs(part_levels(schema, samples.X) - history.centre, factors)
-        spectra += Variants(fitted, {}, np.ones(len(history.build), dtype=bool)).corrections(designs)
-    return spectra, *unbuilt_margins(fitted, samples)
+        # `whatif` corrects the model's band levels by its residuals. The same is done here, so that both agree.
+        is_design_factor = np.isin(np.arange(len(schema.covariates)), schema.factors)
+        design_factors = np.where(is_design_factor, dataset.covariates, np.nan)
+        designs = Designs(part_levels(schema, dataset.X) - history.centre, design_factors)
+        all_runs = np.ones(len(history.build), dtype=bool)
+        spectra += Variants(fitted, {}, all_runs).corrections(designs)
+    return _Estimates(spectra, *unbuilt_margins(fitted, dataset))
 
 
-def _without_reversed_sensors(fitted: FittedModel, samples: Dataset) -> Dataset:
+def _without_reversed_sensors(fitted: FittedModel, dataset: Dataset) -> Dataset:
     """Drop the cross-spectra of runs in which a sensor's polarity is the opposite of that in training."""
-    if samples.cross is None:
-        return samples
+    if dataset.cross is None:
+        return dataset
     reversed_sensors: ReversedSensors = {}
     for sensors, coherencies in _training_coherencies(fitted):
-        reversed_sensors |= reversed_against_reference(samples, sensors, coherencies)
-    for message in describe_reversed(samples, reversed_sensors, "the training runs"):
+        reversed_sensors |= reversed_against_reference(dataset, sensors, coherencies)
+    for message in describe_reversed(dataset, reversed_sensors, "the training runs"):
         log.warning(printable(f"Warning: {message} These runs are predicted from their levels alone."))
-    return without_cross_spectra_of(samples, reversed_sensors)
+    return without_cross_spectra_of(dataset, reversed_sensors)
 
 
 def _training_coherencies(fitted: FittedModel) -> Iterator[tuple[Array, Array]]:

@@ -6,7 +6,8 @@ from rnbench.data import Array, Dataset
 from rnbench.data.builds import alike_rows
 from rnbench.data.covariates import combinations
 from rnbench.surrogate.coverage import Coverage
-from rnbench.surrogate.model_file import FittedModel, probe_lines
+from rnbench.surrogate.fitted_model import FittedModel
+from rnbench.surrogate.model_contents import probe_lines
 from rnbench.surrogate.training_range import covariate_excess, mean_excess
 from rnbench.utils.names import key
 
@@ -14,7 +15,7 @@ from rnbench.utils.names import key
 _MAX_REPEAT_EXCESS = 0.5
 
 
-def trained_on(fitted: FittedModel, samples: Dataset, is_outside_interval: Array) -> Array:
+def trained_on(fitted: FittedModel, dataset: Dataset, is_outside_interval: Array) -> Array:
     """Return whether each sample is of a build that the model was trained on.
 
     That is so for a training run itself. It is also so for a run with a training build's name or design, which is its
@@ -22,57 +23,57 @@ def trained_on(fitted: FittedModel, samples: Dataset, is_outside_interval: Array
 
     Args:
         fitted: The model.
-        samples: The samples, in the model's schema.
+        dataset: The samples, in the model's schema.
         is_outside_interval: 1 or 0 for each measured level, and NaN for the others, [samples, levels].
     """
-    is_candidate = _has_training_name(fitted, samples)
-    is_training_run = np.zeros(len(samples), dtype=bool)
+    is_candidate = _has_training_name(fitted, dataset)
+    is_training_run = np.zeros(len(dataset), dtype=bool)
     if len(fitted.training.rows):  # A model of version 1 has only the names of its builds.
-        is_training_run = _is_training_run(fitted, samples)
-        has_training_design = _has_training_design(fitted, samples)
-        is_candidate &= has_training_design | _has_incomplete_design(fitted, samples)
+        is_training_run = _is_training_run(fitted, dataset)
+        has_training_design = _has_training_design(fitted, dataset)
+        is_candidate &= has_training_design | _has_incomplete_design(fitted, dataset)
         is_candidate |= has_training_design & fitted.about.parts_tell_builds
-    is_candidate &= ~is_training_run & ~_has_foreign_inputs(fitted, samples)
-    if Coverage.of(is_outside_interval[is_candidate], samples.group[is_candidate]).is_too_low:
+    is_candidate &= ~is_training_run & ~_has_foreign_inputs(fitted, dataset)
+    if Coverage.of(is_outside_interval[is_candidate], dataset.group[is_candidate]).is_too_low:
         return is_training_run
     return np.asarray(is_training_run | is_candidate)
 
 
-def _has_training_name(fitted: FittedModel, samples: Dataset) -> Array:
-    if np.array_equal(samples.group, np.arange(len(samples)).astype(str)):  # Builds without names are numbered.
-        return np.zeros(len(samples), dtype=bool)
-    return np.isin(list(map(key, samples.group)), list(map(key, fitted.about.builds)))
+def _has_training_name(fitted: FittedModel, dataset: Dataset) -> Array:
+    if np.array_equal(dataset.group, np.arange(len(dataset)).astype(str)):  # Builds without names are numbered.
+        return np.zeros(len(dataset), dtype=bool)
+    return np.isin(list(map(key, dataset.group)), list(map(key, fitted.about.builds)))
 
 
-def _is_training_run(fitted: FittedModel, samples: Dataset) -> Array:
+def _is_training_run(fitted: FittedModel, dataset: Dataset) -> Array:
     """Return whether a sample has the inputs and factors of a training run, and no different target."""
     known = fitted.known
-    is_training_run = _matches_training(fitted, samples, list(range(len(samples.channels))))
-    input_labels = _labels(samples.X, known.X)
-    for target in range(len(samples.targets)):
-        new, old = samples.Y[:, target], known.Y[:, target]
+    is_training_run = _matches_training(fitted, dataset, list(range(len(dataset.channels))))
+    input_labels = _labels(dataset.X, known.X)
+    for target in range(len(dataset.targets)):
+        new, old = dataset.Y[:, target], known.Y[:, target]
         is_comparable = np.isin(input_labels[: len(new)], input_labels[len(new) :][~np.isnan(old[:, 0])])
         is_comparable &= ~np.isnan(new[:, 0])
         is_training_run &= ~is_comparable | _occurs_in_old([input_labels, _labels(new, old)], len(new))
     return is_training_run
 
 
-def _has_training_design(fitted: FittedModel, samples: Dataset) -> Array:
+def _has_training_design(fitted: FittedModel, dataset: Dataset) -> Array:
     """Return whether a sample has the parts and factors of a training run."""
-    parts = [index for index, channel in enumerate(samples.channels) if channel.is_design]
-    return _matches_training(fitted, samples, parts)
+    parts = [index for index, channel in enumerate(dataset.channels) if channel.is_design]
+    return _matches_training(fitted, dataset, parts)
 
 
-def _matches_training(fitted: FittedModel, samples: Dataset, channels: list[int]) -> Array:
+def _matches_training(fitted: FittedModel, dataset: Dataset, channels: list[int]) -> Array:
     """Return whether a sample equals a training run in these channels and in its factors, apart from rounding.
 
     The model holds a few probed lines of every training run, and all lines of the `known` runs.
     """
-    count = len(samples)
-    factors = np.vstack(_factors(fitted, samples)).astype(np.float32)
+    count = len(dataset)
+    factors = np.vstack(_factors(fitted, dataset)).astype(np.float32)
     if not channels:
         return _occurs_in_old(list(factors.T), count) if factors.size else np.ones(count, dtype=bool)
-    new, known = samples.X[:, channels], fitted.known.X[:, channels]
+    new, known = dataset.X[:, channels], fitted.known.X[:, channels]
     probe_labels = _labels(probe_lines(new), fitted.training.rows[:, channels])
     matches_probes = _occurs_in_old([probe_labels, *factors.T], count)
     can_compare_in_full = _occurs_in_old([_labels(probe_lines(new), probe_lines(known))], count)
@@ -80,28 +81,28 @@ def _matches_training(fitted: FittedModel, samples: Dataset, channels: list[int]
     return np.asarray(matches_probes & (matches_in_full | ~can_compare_in_full))
 
 
-def _factors(fitted: FittedModel, samples: Dataset) -> tuple[Array, Array]:
+def _factors(fitted: FittedModel, dataset: Dataset) -> tuple[Array, Array]:
     """Return the factors of the samples and of the training runs, each [rows, factors]."""
     factors = fitted.schema.factors
     run_count = len(fitted.training.rows)
     if len(fitted.history.build):
-        return samples.covariates[:, factors], fitted.history.covariates[:, factors]
+        return dataset.covariates[:, factors], fitted.history.covariates[:, factors]
     if len(fitted.known) == run_count:
-        return samples.covariates[:, factors], fitted.known.covariates[:, factors]
-    return np.empty((len(samples), 0)), np.empty((run_count, 0))  # A large model without parts has not kept them.
+        return dataset.covariates[:, factors], fitted.known.covariates[:, factors]
+    return np.empty((len(dataset), 0)), np.empty((run_count, 0))  # A large model without parts has not kept them.
 
 
-def _has_incomplete_design(fitted: FittedModel, samples: Dataset) -> Array:
+def _has_incomplete_design(fitted: FittedModel, dataset: Dataset) -> Array:
     """Return whether a part's table or a factor is missing from a sample, or from the training build of its name."""
-    is_design = [channel.is_design for channel in samples.channels]
-    new_factors, training_factors = _factors(fitted, samples)
-    sample_has_gap = np.isnan(samples.X[:, is_design, 0]).any(axis=1) | np.isnan(new_factors).any(axis=1)
+    is_design = [channel.is_design for channel in dataset.channels]
+    new_factors, training_factors = _factors(fitted, dataset)
+    sample_has_gap = np.isnan(dataset.X[:, is_design, 0]).any(axis=1) | np.isnan(new_factors).any(axis=1)
     is_missing_table = np.asarray(~fitted.training.rows[:, is_design].any(axis=2))  # The probes hold 0 for NaN.
     run_has_gap = is_missing_table.any(axis=1) | np.isnan(training_factors).any(axis=1)
     if not len(fitted.history.build):
         return np.asarray(sample_has_gap | run_has_gap.any())
     builds_with_gaps = [key(fitted.about.builds[build]) for build in fitted.history.build[run_has_gap]]
-    return np.asarray(sample_has_gap | np.isin(list(map(key, samples.group)), builds_with_gaps))
+    return np.asarray(sample_has_gap | np.isin(list(map(key, dataset.group)), builds_with_gaps))
 
 
 def _labels(new: Array, old: Array) -> Array:
@@ -115,10 +116,10 @@ def _occurs_in_old(columns: list[Array], new_count: int) -> Array:
     return np.isin(labels[:new_count], labels[new_count:])
 
 
-def _has_foreign_inputs(fitted: FittedModel, samples: Dataset) -> Array:
+def _has_foreign_inputs(fitted: FittedModel, dataset: Dataset) -> Array:
     """Return whether a sample names a new family, or has inputs that no repeat of a training run could have."""
-    is_new_family = ~np.isin(list(map(key, samples.family)), list(map(key, fitted.about.families)))
-    is_new_family &= (samples.family != "") & bool(fitted.about.families)
-    is_far_outside = (mean_excess(fitted, samples) > _MAX_REPEAT_EXCESS).any(axis=1)
-    has_new_conditions = (covariate_excess(fitted, samples)[:, fitted.schema.conditions] > 0).any(axis=1)
+    is_new_family = ~np.isin(list(map(key, dataset.family)), list(map(key, fitted.about.families)))
+    is_new_family &= (dataset.family != "") & bool(fitted.about.families)
+    is_far_outside = (mean_excess(fitted, dataset) > _MAX_REPEAT_EXCESS).any(axis=1)
+    has_new_conditions = (covariate_excess(fitted, dataset)[:, fitted.schema.conditions] > 0).any(axis=1)
     return np.asarray(is_new_family | (is_far_outside & ~has_new_conditions))

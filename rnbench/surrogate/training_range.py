@@ -7,8 +7,8 @@ import pandas as pd
 
 from rnbench.data import Array, Dataset
 from rnbench.preprocessing.scaling import resolution
+from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.surrogate.matching import NEW_CATEGORY
-from rnbench.surrogate.model_file import FittedModel
 from rnbench.utils.names import printable
 
 log = logging.getLogger(__name__)
@@ -23,21 +23,21 @@ _SHAPE_TOLERANCE_DB = 1.5  # A supplier's tolerance of 15 % is 1.2 dB.
 _MAX_WARNINGS = 10
 
 
-def mean_excess(fitted: FittedModel, samples: Dataset) -> Array:
+def mean_excess(fitted: FittedModel, dataset: Dataset) -> Array:
     """Return how far each input exceeds its training range, in widths of it and on average, [samples, channels]."""
     training = fitted.training
     min_width = resolution(fitted.schema, training.mean)
-    return np.asarray(_relative_excess(samples.X, training.low, training.high, min_width).mean(axis=2))
+    return np.asarray(_relative_excess(dataset.X, training.low, training.high, min_width).mean(axis=2))
 
 
-def covariate_excess(fitted: FittedModel, samples: Dataset) -> Array:
+def covariate_excess(fitted: FittedModel, dataset: Dataset) -> Array:
     """Return the same for conditions and factors, [samples, covariates]. It is 1 for a new category."""
     lowest, highest = fitted.training.covariates
-    excess = _relative_excess(samples.covariates, lowest, highest, _MEAN_TOLERANCE * np.abs(highest))
-    return np.where(fitted.schema.categorical, samples.covariates == NEW_CATEGORY, excess)
+    excess = _relative_excess(dataset.covariates, lowest, highest, _MEAN_TOLERANCE * np.abs(highest))
+    return np.where(fitted.schema.categorical, dataset.covariates == NEW_CATEGORY, excess)
 
 
-def outside_training_range(fitted: FittedModel, samples: Dataset) -> pd.DataFrame:
+def outside_training_range(fitted: FittedModel, dataset: Dataset) -> pd.DataFrame:
     """List the channels, conditions and factors that leave the training range, and log warnings about them.
 
     A channel is listed if it leaves the range on average over all lines, or far in any third-octave band. A part's
@@ -48,11 +48,11 @@ def outside_training_range(fitted: FittedModel, samples: Dataset) -> pd.DataFram
     """
     schema = fitted.schema
     names = [channel.name for channel in schema.channels] + [covariate.name for covariate in schema.covariates]
-    excess = np.hstack([mean_excess(fitted, samples), covariate_excess(fitted, samples)])
+    excess = np.hstack([mean_excess(fitted, dataset), covariate_excess(fitted, dataset)])
     is_outside = excess > _MEAN_TOLERANCE
     locations = np.full(excess.shape, "", dtype=object)
     for channel in range(len(schema.channels)):
-        band_excess = _band_excess(fitted, samples, channel)
+        band_excess = _band_excess(fitted, dataset, channel)
         for row in np.flatnonzero(band_excess.any(axis=1) & ~is_outside[:, channel]):
             line = band_excess[row].argmax()
             is_outside[row, channel] = True
@@ -60,16 +60,16 @@ def outside_training_range(fitted: FittedModel, samples: Dataset) -> pd.DataFram
             locations[row, channel] = f" around {schema.freq[line]:g} Hz"
     rows, columns = np.nonzero(is_outside)
     outside = pd.DataFrame(
-        {"sample": samples.sample[rows], "channel": np.array(names)[columns], "excess": excess[rows, columns]}
+        {"sample": dataset.sample[rows], "channel": np.array(names)[columns], "excess": excess[rows, columns]}
     )
     _warn(outside.assign(location=locations[rows, columns]))
     return outside
 
 
-def _band_excess(fitted: FittedModel, samples: Dataset, channel: int) -> Array:
+def _band_excess(fitted: FittedModel, dataset: Dataset, channel: int) -> Array:
     """Return one channel's departure in the band around each line, [samples, lines], or zero where it is small."""
     training = fitted.training
-    values = samples.X[:, channel]
+    values = dataset.X[:, channel]
     low, high = training.low[channel], training.high[channel]
     smallest_step = resolution(fitted.schema, training.mean)[channel]
     freq = fitted.schema.freq
@@ -79,11 +79,11 @@ def _band_excess(fitted: FittedModel, samples: Dataset, channel: int) -> Array:
     with np.errstate(over="ignore"):
         excess = np.where(departure > tolerance, departure / width, 0.0)
     if fitted.schema.channels[channel].is_design:
-        return np.asarray(np.maximum(excess, _shape_excess(fitted, samples, channel)))
+        return np.asarray(np.maximum(excess, _shape_excess(fitted, dataset, channel)))
     return excess
 
 
-def _shape_excess(fitted: FittedModel, samples: Dataset, channel: int) -> Array:
+def _shape_excess(fitted: FittedModel, dataset: Dataset, channel: int) -> Array:
     """Return how far the shape of a part's curve departs from those in training, or zero where that is little.
 
     The shape is a curve's difference in dB from the mean training curve, minus the median of that difference. Scaling a
@@ -101,7 +101,7 @@ def _shape_excess(fitted: FittedModel, samples: Dataset, channel: int) -> Array:
 
     known_shapes = shapes(fitted.known.X[:, channel])
     low, high = np.fmin.reduce(known_shapes), np.fmax.reduce(known_shapes)
-    departure = _distance_from_range(shapes(samples.X[:, channel]), low, high)
+    departure = _distance_from_range(shapes(dataset.X[:, channel]), low, high)
     width = np.abs(in_db(training.high[channel]) - in_db(training.low[channel]))
     is_new_shape = departure > np.maximum(_SHAPE_TOLERANCE_DB, _BAND_TOLERANCE * (high - low))
     return np.where(is_new_shape, departure / np.maximum(width, _SHAPE_TOLERANCE_DB), 0.0)

@@ -12,7 +12,7 @@ from rnbench.data import Array, Dataset, Schema
 from rnbench.data.parts import design_channels, part_channels, part_levels
 from rnbench.data.spectra import power_sum
 from rnbench.surrogate.effects import BandEffects, Designs
-from rnbench.surrogate.model_file import FittedModel
+from rnbench.surrogate.fitted_model import FittedModel
 
 _STEPS = 3
 # Further doubt, as shares of the model's own effect and of how much more the held-out errors change than its own.

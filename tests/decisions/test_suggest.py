@@ -6,7 +6,7 @@ import pytest
 
 import rnbench
 from rnbench import InputError, suggest
-from rnbench.decisions.choices import best_changes
+from rnbench.decisions.beam_search import best_changes
 from tests.messy import PARTS, SLOPES, campaign
 
 BUILT = campaign().X[::4, :3, 0] - 120
@@ -88,7 +88,7 @@ def test_the_search_grows_in_step_with_the_parts_and_ends_when_no_change_gains()
             batches.append(len(sets))
             return sets @ slopes
 
-        return best_changes(cost, [np.array([-2.0, 2])] * len(slopes), len(slopes), least_gain=0.05)[0], batches
+        return best_changes(cost, [np.array([-2.0, 2])] * len(slopes), len(slopes), min_gain=0.05)[0], batches
 
     (_, few), (best, many) = searched(np.ones(50)), searched(np.ones(100))
     assert list(best) == [-2] * 100

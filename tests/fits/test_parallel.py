@@ -5,8 +5,8 @@ import joblib
 import pytest
 
 from rnbench import InputError
+from rnbench.surrogate.fitted_model import load_model
 from rnbench.surrogate.fitting import fit
-from rnbench.surrogate.model_file import load_model
 from rnbench.training.averaging import AVERAGE_EVERY
 
 WITNESS = """

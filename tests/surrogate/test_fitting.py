@@ -10,8 +10,8 @@ from sklearn.tree import ExtraTreeRegressor
 import rnbench
 from rnbench import Dataset, InputError, save_dataset
 from rnbench.data.splits import grouped_split
+from rnbench.surrogate.fitted_model import load_model
 from rnbench.surrogate.fitting import fit
-from rnbench.surrogate.model_file import load_model
 
 ESTIMATORS = ["auto", "mean", "knn", "ridge", "ridge-per-line", "pls", "gp"]
 PLUGIN = """

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from rnbench.decisions.combination_search import NO_IMPROVEMENT
 from rnbench.decisions.doubts import BEYOND
-from rnbench.decisions.suggest import NO_IMPROVEMENT
 from rnbench.reporting.html.paths import UNTESTED
 from rnbench.reporting.html.review.review import Review, condition_names
 from rnbench.reporting.html.review.sets import Sets

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from rnbench.decisions.suggest import NO_IMPROVEMENT, SetSearch, band_columns
+from rnbench.decisions.combination_search import NO_IMPROVEMENT, CombinationSearch, band_columns
 from rnbench.reporting.html.blocks import Block, Listing, Note
 from rnbench.reporting.html.review.review import Review, effect_columns
 from rnbench.reporting.table import Column
@@ -20,7 +20,7 @@ class Sets:
 
     def __init__(self, review: Review) -> None:
         limit = review.passing.limit if review.passing else None
-        self.review, self.search = review, SetSearch(review.question, limit=limit, change=MOST_CHANGES)
+        self.review, self.search = review, CombinationSearch(review.question, limit=limit, change=MOST_CHANGES)
         try:
             self.best, self.by_count = self.search.suggestions("quiet", _COUNT)
         except InputError:

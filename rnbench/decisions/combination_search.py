@@ -1,0 +1,251 @@
+"""Chooses and tabulates the combinations of part changes that `suggest` and the review page recommend.
+
+A combination is a vector with one change in dB for each part, relative to the starting build. A target is a response
+channel, usually a microphone. A change is estimable if the measured builds can separate its effect from other causes.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from rnbench.data import Array, Schema
+from rnbench.data.schema import OVERALL, OVERALL_A
+from rnbench.decisions.beam_search import best_changes
+from rnbench.decisions.doubts import is_estimable
+from rnbench.decisions.learning import most_telling
+from rnbench.decisions.part_options import SAME_LEVEL_DB, PartConstraints, discrete_variants
+from rnbench.decisions.passing import Passing
+from rnbench.decisions.question import Question
+from rnbench.decisions.requests import index_of
+from rnbench.io.limit_files.limit import Limit, LimitSource
+from rnbench.surrogate.fitted_model import FittedModel
+from rnbench.utils.errors import InputError, unknown
+from rnbench.utils.names import key, listed
+
+GOALS = ("quiet", "learn")
+NO_IMPROVEMENT = "No change that these builds can estimate is predicted to be an improvement."
+_MAX_SUGGESTIONS = 100
+_UNCONSTRAINED = PartConstraints()
+_MIN_GAIN_DB = 0.05  # A part is not worth changing for less.
+_MIN_PROBABILITY_GAIN = 0.02  # This is about the sampling error of a probability from 1,000 draws.
+_SOFT_MAXIMUM_DB = 0.5  # A point of a limit that comes this near to the worst point also steers the search.
+_SEARCHED_CONDITIONS = 2  # To save time, the search looks only at the conditions where the start is worst.
+
+
+class CombinationSearch:
+    """A search for the best combinations of changes. The keyword arguments are those of `suggest`.
+
+    Attributes:
+        question: The model, the starting build and the conditions.
+        objective_bands: The bands whose mean level is minimised, as indices into the schema's `target_bands`.
+        band: The name of those bands.
+        passing: Compares designs with the limit curve, if there is one. Meeting it is then the objective.
+    """
+
+    def __init__(
+        self,
+        question: Question,
+        *,
+        band: str | None = None,
+        target: str | Iterable[str] = (),
+        limit: LimitSource | Limit | None = None,
+        change: int | None = None,
+        constraints: PartConstraints = _UNCONSTRAINED,
+    ) -> None:
+        if change is not None and change < 1:
+            raise InputError(f"At most {change} parts may change, which leaves nothing to suggest. Allow 1 or more.")
+        self.question = question
+        self.fitted = question.fitted
+        targets = [target] if isinstance(target, str) else list(target)
+        self.objective_bands = _objective_bands(self.fitted.schema, band, targets)
+        self.band = " and ".join(sorted(set(self.fitted.band_table()["band"][self.objective_bands])))
+        self.passing = None if limit is None else Passing(question, limit)
+        self._start = question.start
+        self._max_size = change or len(self.fitted.about.parts)
+        self._constraints = constraints
+
+    @property
+    def objective(self) -> str:
+        """The band and the targets that the `effect` refers to, in words."""
+        if len(self.fitted.schema.targets) == 1:
+            return self.band
+        targets = list(self.fitted.band_table()["target"][self.objective_bands])
+        return f"{self.band} at {targets[0]}" if len(targets) == 1 else f"{self.band}, averaged over {listed(targets)}"
+
+    def suggestions(self, goal: str, count: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the table of `suggest`, and the best combination of each size, which is empty for the goal "learn"."""
+        if goal not in GOALS:
+            raise InputError(unknown("goal", goal, GOALS))
+        if not 1 <= count <= _MAX_SUGGESTIONS:
+            raise InputError(f"{count} builds cannot be suggested. Ask for 1 to {_MAX_SUGGESTIONS}.")
+        parts = self.fitted.about.parts
+        allowed = self._constraints.allowed_changes(self._tested_levels, parts, include_untested=goal == "learn")
+        with threadpool_limits(1):
+            if goal == "learn":
+                table = self._table(self._most_informative(allowed, count))
+                return table, table[:0]
+            table = self._improvements(allowed, count)
+        return table[:count], table.drop_duplicates("changes").sort_values("changes", ignore_index=True)
+
+    def in_words(self, table: pd.DataFrame) -> list[list[str]]:
+        """Describe the changes in each row of a table of suggestions, such as "front strut x 0.70, as in B04"."""
+        scale_factors = table.iloc[:, : len(self.fitted.about.parts)].to_numpy()
+        return [
+            [self._describe_change(part, factor) for part, factor in enumerate(row) if factor != 1]
+            for row in scale_factors
+        ]
+
+    def _describe_change(self, part: int, factor: float) -> str:
+        text = f"{self.fitted.about.parts[part]} x {factor:.2f}"
+        levels = self._tested_levels[:, part]
+        if not len(discrete_variants(levels)):
+            return text
+        has_this_variant = np.abs(levels - 20 * np.log10(factor)) <= SAME_LEVEL_DB
+        return f"{text}, as in {self.fitted.about.builds[np.argmax(has_this_variant)]}"
+
+    @property
+    def _tested_levels(self) -> Array:
+        """The parts of every measured build in dB relative to the start, [builds, parts]."""
+        return np.asarray(self.fitted.history.settings - self._start.parts[0])
+
+    @property
+    def _deciding_bands(self) -> list[int]:
+        """The indices of the bands that rank the suggestions: the objective, and all of a target that has a limit."""
+        limited_targets = self.passing.limit.target if self.passing else np.arange(0)
+        bands = enumerate(self.fitted.schema.target_bands)
+        return [index for index, (target, _) in bands if index in self.objective_bands or target in limited_targets]
+
+    def _most_informative(self, allowed: list[Array], count: int) -> Array:
+        """Return the combinations that would reduce the model's uncertainty most, [count, parts]."""
+        tested = self._tested_levels
+        complete_builds = tested[~np.isnan(tested).any(axis=1)]
+        # The first of a band's metrics is a diagonal matrix of each part's squared slope on that band.
+        relevance = self.fitted.history.metrics[self.objective_bands, 0].sum(axis=0).diagonal()
+        return most_telling(complete_builds, allowed, relevance, self._max_size, count)
+
+    def _improvements(self, allowed: list[Array], count: int) -> pd.DataFrame:
+        """Tabulate the estimable combinations that are better than the start, the best first."""
+        candidates = self._estimable_combinations(allowed)
+        # The search ranks by an approximate cost, so twice as many candidates as needed are evaluated in full.
+        leading = np.arange(len(candidates))[: 2 * count]
+        _, best_of_each_size = np.unique(np.count_nonzero(candidates, axis=1), return_index=True)
+        candidates = candidates[np.union1d(best_of_each_size, leading)]
+        no_change = np.zeros(len(allowed))
+        table = self._table(np.vstack([no_change, candidates]))
+        if not self.passing:
+            return table[table["effect"] <= -_MIN_GAIN_DB].sort_values(["effect"], ignore_index=True)
+        margin_gain = table["margin"] - table["margin"][0]
+        probability_gain = table["probability"] - table["probability"][0]
+        gains_margin = (margin_gain >= _MIN_GAIN_DB) & (probability_gain >= 0)
+        improvements: pd.DataFrame = table[(probability_gain >= _MIN_PROBABILITY_GAIN) | gains_margin]
+        return improvements.sort_values(["probability", "margin"], ascending=False, ignore_index=True)
+
+    def _estimable_combinations(self, allowed: list[Array]) -> Array:
+        """Search for the best combinations for which `whatif` gives numbers, [combinations, parts], the best first."""
+        cost = self._excess_over_limit if self.passing else self._level_change
+        candidates = best_changes(cost, allowed, self._max_size, _MIN_GAIN_DB)
+        if self._is_estimable(candidates).all():
+            return candidates
+        # A confounded part can crowd the others out of the search, so those that are estimable alone get a second one.
+        estimable_alone = self._is_estimable(np.eye(len(allowed)))
+        remaining = [levels if alone else levels[:0] for levels, alone in zip(allowed, estimable_alone, strict=True)]
+        if any(map(len, remaining)):
+            candidates = np.vstack([candidates, best_changes(cost, remaining, self._max_size, _MIN_GAIN_DB)])
+        candidates = candidates[self._is_estimable(candidates)]
+        if not len(candidates):
+            return candidates
+        candidates = candidates[np.argsort(cost(candidates), kind="stable")]
+        _, best_for_each_choice_of_parts = np.unique(candidates != 0, axis=0, return_index=True)
+        return candidates[np.sort(best_for_each_choice_of_parts)]
+
+    def _is_estimable(self, combinations: Array) -> Array:
+        notes = self.question.notes(self._start.changed(combinations))
+        return np.asarray(is_estimable(notes[:, self._deciding_bands]).all(axis=1))
+
+    def _level_change(self, combinations: Array) -> Array:
+        """Return the change in dB of the objective bands, averaged over the targets, [combinations]."""
+        designs = self._start.changed(combinations)
+        effects = [self.question.variants.effect(band, self._start, designs)[0] for band in self.objective_bands]
+        return np.asarray(np.mean(effects, axis=0))
+
+    def _excess_over_limit(self, combinations: Array) -> Array:
+        """Return a soft maximum of the excess e over the limit's points, s log(sum(exp(e / s))), in dB."""
+        assert self.passing is not None
+        start_margins = self.passing.margins(self._start)[0].min(axis=1)
+        worst_conditions = np.argsort(start_margins)[:_SEARCHED_CONDITIONS]
+        margins = self.passing.margins(self._start.changed(combinations), worst_conditions)
+        excess = -margins.reshape(len(combinations), -1)
+        return np.asarray(_SOFT_MAXIMUM_DB * np.logaddexp.reduce(excess / _SOFT_MAXIMUM_DB, axis=1))
+
+    def _table(self, combinations: Array) -> pd.DataFrame:
+        """Evaluate the combinations, and return the columns that `suggest` documents."""
+        designs = self._start.changed(combinations)
+        answers = self.question.answers(designs, separately=True)
+        effect = answers.effect[:, self.objective_bands].mean(axis=1)
+        half_width = answers.margin[:, self.objective_bands].mean(axis=1)
+        notes = answers.note[:, self._deciding_bands]
+        results: dict[str, Any] = {"effect": effect, "low": effect - half_width, "high": effect + half_width}
+        if self.passing:
+            estimable = is_estimable(notes).all(axis=1)
+            probabilities = [self.passing.probability(designs.take([row])) for row in range(len(designs))]
+            margin_by_point = self.passing.margins(designs).min(axis=1)
+            results["probability"] = np.where(estimable, probabilities, np.nan)
+            results["margin"] = np.where(estimable, margin_by_point.min(axis=1), np.nan)
+            results["weighting"] = np.array(self.passing.limit.weighting)[margin_by_point.argmin(axis=1)]
+        results["changes"] = np.count_nonzero(combinations, axis=1)
+        results["start"] = self.question.start_name
+        results["note"] = list(map(self._note, combinations, notes))
+        results |= dict(zip(band_columns(self.fitted), answers.effect.T, strict=True))
+
+        scale_factors = {}
+        for name, changes in zip(self.fitted.about.parts, combinations.T, strict=True):
+            column = f"part {name}" if name in results else name
+            scale_factors[column] = 10 ** (changes / 20)
+        return pd.DataFrame(scale_factors | results)
+
+    def _note(self, combination: Array, notes_by_band: Array) -> str:
+        """Say why a combination has no estimate, or else which build had its parts, or that it is an extrapolation."""
+        reasons = notes_by_band[~is_estimable(notes_by_band)]
+        if len(reasons):
+            return str(min(reasons))  # The alphabetical choice does not depend on the order of the targets.
+        has_these_parts = (np.abs(self._tested_levels - combination) <= SAME_LEVEL_DB).all(axis=1)
+        if has_these_parts.any():
+            return f"the parts of {self.fitted.about.builds[np.argmax(has_these_parts)]}"
+        return next(filter(None, notes_by_band), "")
+
+
+def _objective_bands(schema: Schema, band: str | None, targets: list[str]) -> list[int]:
+    """Return the indices of the `target_bands` whose mean level is to be lowered."""
+    # A target's last band is its overall level, which is A-weighted for sound and for nothing else.
+    overall_by_target = {target: index for index, (target, _) in enumerate(schema.target_bands)}
+    names = [target.name for target in schema.targets]
+    requested = {index_of("target", name, names) for name in targets}
+    microphones = {
+        target for target, index in overall_by_target.items() if schema.target_bands[index][1].name == OVERALL_A
+    }
+    chosen = requested or microphones or set(overall_by_target)
+    if band is None or key(band) == OVERALL:
+        return [index for target, index in overall_by_target.items() if target in chosen]
+    name_by_index = {index: entry.name for index, (target, entry) in enumerate(schema.target_bands) if target in chosen}
+    band_names = list(dict.fromkeys(name_by_index.values()))
+    wanted = band_names[index_of("band", band, band_names)]
+    return [index for index, name in name_by_index.items() if name == wanted]
+
+
+def band_columns(fitted: FittedModel) -> list[str]:
+    """Return the names of the last columns of a table of suggestions, which hold the effect on every band."""
+    targets = fitted.about.targets
+    if len(targets) == 1:
+        return [band.name for _, band in fitted.schema.target_bands]
+    return [f"{targets[target].name}, {band.name}" for target, band in fitted.schema.target_bands]
+
+
+def question_from_real_build(fitted: FittedModel, build: str | None, at: Mapping[str, Any] | None) -> Question:
+    """Choose the start of a search. An average of fixed variants cannot be bought, so the nearest build replaces it."""
+    levels = fitted.history.settings  # [builds, parts], in dB relative to the average build
+    if not build and len(fitted.history.build) and any(len(discrete_variants(part)) for part in levels.T):
+        build = fitted.about.builds[np.nanargmin(np.sum(levels**2, axis=1))]
+    return Question(fitted, build or None, at)

@@ -1,0 +1,151 @@
+"""Checks the parts, design factors and conditions that a user names, and turns them into indices and numbers.
+
+A covariate is either a design factor, which belongs to a build (its tyre brand), or a condition, which belongs to a
+run (its speed). A category is held as its index among the covariate's categories.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rnbench.data import Array, Schema
+from rnbench.data.covariates import Covariate, Role, amount, nearest, set_points
+from rnbench.utils.errors import InputError, unknown
+from rnbench.utils.names import find, listed
+
+SET_POINT_TOLERANCE = 0.03  # A requested condition may differ from a tested one by this fraction, as 80 from 81 km/h.
+# Tuning seldom changes a part by more than a factor of 2. Far larger numbers are percentages or stiffnesses.
+_LARGEST_UNTESTED_FACTOR = 4
+# A design factor that lies so many times its tested range outside that range is likely to be in another unit.
+_MAX_RANGES_OUTSIDE = 10
+
+
+def index_of(kind: str, name: str, known: Sequence[str]) -> int:
+    """Return the index of a name among the known ones, or refuse it. `kind` is a word such as "part"."""
+    index = find(str(name), known)
+    if index is None:
+        raise InputError(unknown(kind, str(name), known) if known else f"This model has no {kind}s, so no {name!r}.")
+    return index
+
+
+def scale_factors(scale: Mapping[str, float], parts: Sequence[str], tested: Array) -> dict[int, float]:
+    """Check the scale factors, and return them by the index of each part.
+
+    Args:
+        scale: The scale factors, by the parts' names.
+        parts: The model's parts.
+        tested: The parts of each build in dB relative to the start, [builds, parts].
+    """
+    indices = {part: index_of("part", part, parts) for part in scale}
+    for part, factor in scale.items():
+        if not 0 < factor < math.inf:
+            raise InputError(f"The factor on {part} is {factor:g}. Give one above 0, such as 0.7 for 30 % softer.")
+        tested_factors = 10 ** (tested[:, indices[part]] / 20)
+        lowest = np.nanmin(tested_factors)
+        highest = np.nanmax(tested_factors)
+        if not min(lowest, 1 / _LARGEST_UNTESTED_FACTOR) <= factor <= max(highest, _LARGEST_UNTESTED_FACTOR):
+            raise InputError(
+                f"The factor on {part} is {factor:g}, but the builds cover only factors of {lowest:.2f} to "
+                f"{highest:.2f}. {_likely_meaning(factor)}"
+            )
+    return _by_index("part", indices, scale)
+
+
+def _likely_meaning(factor: float) -> str:
+    if factor < 1:
+        return f"For {100 * factor:g} % softer write {1 - factor:g}, and for that much stiffer {1 + factor:g}."
+    if factor <= 100 * _LARGEST_UNTESTED_FACTOR:
+        share = factor / 100
+        return f"For {factor:g} % of the present value write {share:g}, and for {factor:g} % stiffer {1 + share:g}."
+    return "Is it a stiffness? Give the new value divided by the present one, such as 0.7 for 30 % softer."
+
+
+def covariate_values(role: Role, given: Mapping[str, Any], schema: Schema) -> dict[int, float]:
+    """Parse the values of some design factors or of some conditions, and return them by their covariates' indices."""
+    names = [covariate.name for covariate in schema.covariates]
+    indices_with_role = [index for index, covariate in enumerate(schema.covariates) if covariate.role == role]
+    for name in given:
+        index = find(str(name), names)
+        if index is not None and index not in indices_with_role:
+            actual_role = schema.covariates[index].role
+            option = "--at" if actual_role == "condition" else "--set"
+            raise InputError(f"{name} is a {actual_role}, and not a {role}. Give it with {option}.")
+    names_with_role = [names[index] for index in indices_with_role]
+    indices = {name: indices_with_role[index_of(role, name, names_with_role)] for name in given}
+    typed_values = _by_index(role, indices, given)
+    return {index: _parse_value(schema.covariates[index], typed) for index, typed in typed_values.items()}
+
+
+def design_factor_values(given: Mapping[str, Any], schema: Schema, tested: Array) -> dict[int, float]:
+    """Return the design factors' new values by their indices, checked against those `tested`, [runs, covariates]."""
+    values = covariate_values("factor", given, schema)
+    for (index, value), typed in zip(values.items(), given.values(), strict=True):
+        if not schema.covariates[index].categories:
+            _check_plausible(schema.covariates[index], value, str(typed).strip(), tested[:, index])
+    return values
+
+
+def _check_plausible(factor: Covariate, value: float, typed: str, tested: Array) -> None:
+    """Refuse a value that is likely to be a change rather than the new value, or to be in another unit."""
+    low = np.nanmin(tested)
+    high = np.nanmax(tested)
+    builds_had = f"the builds had {factor.shown(low)} to {factor.shown(high)}"
+    has_needless_sign = low >= 0 and typed.startswith(("+", "-"))
+    is_far_too_small = low > 0 and value < min(low / 2, low - (high - low))
+    if has_needless_sign or is_far_too_small:
+        raise InputError(
+            f"{factor.name} cannot be {typed}: {builds_had}. If you mean a change by that much, give the new value "
+            "itself instead. Otherwise check the unit, and write it without a sign."
+        )
+    if 0 < _MAX_RANGES_OUTSIDE * (high - low) < max(low - value, value - high):
+        raise InputError(
+            f"{factor.name} cannot be {factor.shown(value)}: {builds_had}, and cannot answer for that. "
+            "Is it in another unit?"
+        )
+
+
+def runs_at(at: Mapping[str, Any], schema: Schema, covariates: Array, build: Array) -> Array:
+    """Select the runs that were driven at the requested conditions, and refuse conditions that were never tested.
+
+    Args:
+        at: Values of conditions by name, such as `{"speed": 80}`.
+        schema: The model's schema.
+        covariates: Each run's values, [runs, covariates].
+        build: Each run's build, [runs].
+
+    Returns:
+        A mask, [runs].
+    """
+    is_selected = np.ones(len(build), dtype=bool)
+    for index, value in covariate_values("condition", at, schema).items():
+        condition = schema.covariates[index]
+        tested_points = set_points(condition, covariates[:, index], build)
+        if not len(tested_points):
+            raise InputError(f"{condition.name} was logged and not set, so no builds were compared at one value of it.")
+        point = nearest(np.array([value]), tested_points)[0]
+        if not np.isclose(point, value, rtol=0 if condition.categories else SET_POINT_TOLERANCE):
+            choices = listed(list(map(condition.shown, tested_points)), 12)
+            raise InputError(f"No run had {condition.name} {condition.shown(value)}. Choose from {choices}.")
+        is_selected &= nearest(covariates[:, index], tested_points) == point
+    return is_selected
+
+
+def _by_index(kind: str, indices: Mapping[str, int], values: Mapping[str, Any]) -> dict[int, Any]:
+    """Replace the names in `values` by their indices, and refuse two spellings of one name."""
+    if len(set(indices.values())) < len(indices):
+        raise InputError(f"A {kind} is named twice in {', '.join(values)}. Give each one value.")
+    return {indices[name]: value for name, value in values.items()}
+
+
+def _parse_value(covariate: Covariate, typed: Any) -> float:
+    if covariate.categories:
+        return float(index_of(covariate.name, typed, covariate.categories))
+    number_and_unit = amount(str(typed))
+    if number_and_unit is not None:
+        number, unit = number_and_unit
+        if not unit or not covariate.unit or unit == covariate.unit:
+            return number
+    in_unit = f" in {covariate.unit}" if covariate.unit else ""
+    raise InputError(f"{covariate.name} cannot be {typed!r}. Give a number{in_unit}.")

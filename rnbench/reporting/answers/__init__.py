@@ -1,0 +1,1 @@
+"""Prints the answers of a fitted model in the terminal. There is one module for each command."""

@@ -1,0 +1,62 @@
+"""Prints the combinations of part changes that `rnbench suggest` recommends."""
+
+import pandas as pd
+
+from rnbench.decisions.combination_search import NO_IMPROVEMENT, CombinationSearch, band_columns
+from rnbench.reporting.answers.formatting import DECIBEL_CHANGE, MARGIN, PROBABILITY, effect_with_interval, number
+from rnbench.reporting.console import print_table, say
+
+
+def print_suggestions(search: CombinationSearch, goal: str, best: pd.DataFrame, best_by_size: pd.DataFrame) -> None:
+    """Print the two tables of `search.suggestions` for a goal, and what each suggestion does to every band."""
+    question = search.question
+    heading = [
+        f"From {question.fitted.about.data}",
+        f"Starting from {question.start_name}",
+        question.conditions,
+        question.test_order,
+        search.passing.limit.describe_weighting() if search.passing else "",
+    ]
+    say("\n".join(filter(None, heading)))
+    if best.empty:
+        say(f"\n{NO_IMPROVEMENT} To plan builds that would show more, use --goal learn.")
+        return
+    if goal == "learn":
+        title = "The builds that would teach the most"
+    elif search.passing:
+        title = "Most likely to pass the limit"
+    else:
+        title = f"Most likely to be quietest in {search.objective}"
+    _print_combinations(title, best, search)
+    if len(best_by_size) > 1:
+        _print_combinations("The best for each number of changes", best_by_size, search)
+    _print_effects_on_all_bands(best, search)
+    say("\nEffects are in dB, with 90 % intervals. They know nothing of ride and handling: see --hold and --bound.")
+
+
+def _print_combinations(title: str, table: pd.DataFrame, search: CombinationSearch) -> None:
+    """Print each combination's results beside its first change, with its other changes and its note below."""
+    header = ["", "changes", search.band]
+    if search.passing:
+        header += ["passes", "margin"]
+    rows = []
+    for rank, (row, changes) in enumerate(zip(table.to_dict("records"), search.in_words(table), strict=True), 1):
+        results = [effect_with_interval(row)]
+        if search.passing:
+            results += [number(row["probability"], PROBABILITY), number(row["margin"], MARGIN)]
+        first_line, *further_lines = changes
+        if row["note"]:
+            further_lines.append(f"({row['note']})")
+        rows.append([str(rank), first_line, *results])
+        rows += [["", line, *[""] * len(results)] for line in further_lines]
+    say(f"\n{title}")
+    print_table(header, rows, text_columns=2)
+
+
+def _print_effects_on_all_bands(table: pd.DataFrame, search: CombinationSearch) -> None:
+    rows = []
+    for band in band_columns(search.fitted):
+        rows.append([band, *(number(effect, DECIBEL_CHANGE) for effect in table[band])])
+    ranks = map(str, range(1, len(table) + 1))
+    say()
+    print_table(["what each does to", *ranks], rows)
