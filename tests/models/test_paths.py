@@ -168,7 +168,7 @@ def test_results_change_only_with_their_versions(data):
 
 def test_predictions_match_channels_by_name_and_widen_without_phase(data, caplog):
     fitted, order = rnbench.fit(data.take(np.arange(10))), np.arange(17)[::-1]
-    test = data.take(np.arange(10, 18))
+    test = RIG.dataset(range(10, 40))  # The errors of one build go together, so coverage needs many builds.
     reordered = test.afresh(
         X=test.X[:, order],
         channels=[test.channels[index] for index in order],
@@ -178,4 +178,4 @@ def test_predictions_match_channels_by_name_and_widen_without_phase(data, caplog
     np.testing.assert_allclose(same["predicted"], full["predicted"])
     assert (bare["high"] - bare["low"]).mean() > 1.5 * (full["high"] - full["low"]).mean()
     assert min(own["measured"].between(own["low"], own["high"]).mean() for own in (full, bare)) > 0.85
-    assert "lack cross-spectra, which the model uses: 8" in caplog.text
+    assert "lack cross-spectra, which the model uses: 30" in caplog.text
