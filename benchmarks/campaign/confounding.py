@@ -42,7 +42,7 @@ def campaign(programme: Programme, name: str) -> tuple[Dataset, list[Drive]]:
     if name.endswith("in step"):  # only a soft and a stiff variant
         idle = np.sign(idle)
     drives = [(CONFOUNDED | UNCONFOUNDED)[name](idle[build], programme.drives(build), rng) for build in range(BUILDS)]
-    data = programme.driven(
+    data = programme.measure_plan(
         [(build, programme.scales(build), each) for build, own in enumerate(drives) for each in own], 2
     )
     build = np.searchsorted(data.builds, data.group)

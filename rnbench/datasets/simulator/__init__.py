@@ -1,4 +1,9 @@
-"""Simulated road noise: a source-path-receiver model of a car. It is calibrated, not validated."""
+"""Simulated road noise, from a source-path-receiver model of a car in the frequency domain.
+
+The road and the tyre are the `source`, the `suspension` is the path, and the `body` leads to the receiver. A `vehicle`
+holds their parameters, and a `campaign` measures several builds of it. The levels are calibrated to be plausible, but
+the model has not been validated against a real car.
+"""
 
 from functools import partial
 
@@ -10,7 +15,9 @@ from rnbench.utils.errors import InputError
 
 __all__ = ["Campaign", "Programme", "Recordings", "simulate"]
 
-MAX_SAMPLES, MAX_RECORDINGS = 50_000, 2_000
+# Larger requests are refused, because they would take too much time and memory.
+_MAX_RUNS = 50_000
+_MAX_RUNS_WITH_SIGNALS = 2_000
 
 
 def simulate(
@@ -22,28 +29,46 @@ def simulate(
     null: bool = False,
     gaps: bool = True,
 ) -> Dataset:
-    """Simulate `runs` drives of each of so many `builds` of the vehicle that `seed` draws.
+    """Simulate a measurement campaign on several builds (prototypes) of one vehicle.
 
-    The `preset`, such as "einn" or "afw", sets the channels, lines and default counts. "campaign" drives each run
-    under six conditions and, unless `gaps` is false, lacks a few spectra. "paths" and "hostile" are recorded as time
-    signals, and so have cross-spectra. With `null`, the targets are unrelated to the inputs.
+    Args:
+        preset: The channels, spectral lines and default counts. "einn" and "afw" follow the two source papers.
+            "campaign" has four seats, and drives each build under six conditions. "paths" and "hostile" are recorded
+            as time signals, and so have cross-spectra.
+        builds: The number of builds. By default, the preset's.
+        runs: The number of runs of each build under each condition. By default, the preset's.
+        seed: Draws the vehicle, its builds and their runs. Asking for more builds leaves the first ones unchanged.
+        null: Whether to take the targets from other builds, so that the inputs say nothing about them.
+        gaps: Whether a few spectra of the preset "campaign" are missing, as in a real campaign.
+
+    Returns:
+        The dataset, which is marked as simulated.
+
+    Examples:
+        >>> import rnbench
+        >>> rnbench.simulate("einn", builds=8)
+        sim-einn: 8 simulated samples of 8 builds, 30 channels, 141 lines from 20 to 300 Hz
     """
     campaign = campaign_of(preset, seed)
-    builds, runs = campaign.preset.builds if builds is None else builds, campaign.preset.runs if runs is None else runs
-    most = MAX_SAMPLES // len(campaign.drives(0)) if isinstance(campaign, Programme) else MAX_SAMPLES
-    most = MAX_RECORDINGS if campaign.preset.signals else most
-    if min(builds, runs) < 1 or builds * runs > most:
-        raise InputError(f"Asked for {builds} builds of {runs} runs. Ask for 1 to {most:,} runs in all.")
-    samples = campaign.dataset(range(builds), runs, null)
-    return with_gaps(samples, seed) if gaps and isinstance(campaign, Programme) and builds > 2 else samples
+    builds = campaign.preset.builds if builds is None else builds
+    runs = campaign.preset.runs if runs is None else runs
+    max_runs = _MAX_RUNS_WITH_SIGNALS if campaign.preset.signals else _MAX_RUNS
+    if isinstance(campaign, Programme):
+        max_runs //= len(campaign.drives(0))
+    if min(builds, runs) < 1 or builds * runs > max_runs:
+        raise InputError(f"Asked for {builds} builds of {runs} runs. Ask for 1 to {max_runs:,} runs in all.")
+    dataset = campaign.dataset(range(builds), runs, null)
+    return with_gaps(dataset, seed) if gaps and isinstance(campaign, Programme) and builds > 2 else dataset
 
 
 def campaign_of(preset: str, seed: int) -> Campaign:
+    """Return the campaign of the class that a preset needs."""
     if preset in ("paths", "hostile"):
         return Recordings(preset, seed)
     return Programme(seed) if preset == "campaign" else Campaign(preset, seed)
 
 
+# The factories of the registered datasets `sim-afw`, `sim-einn` and so on.
 afw = partial(simulate, "afw")
 einn = partial(simulate, "einn")
 full_campaign = partial(simulate, "campaign")

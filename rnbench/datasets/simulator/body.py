@@ -1,4 +1,4 @@
-"""The receiver: from forces on the body to pressure at the driver's ear."""
+"""The receiver side of the simulator: from forces on the car's body to sound pressure at the driver's ear."""
 
 import numpy as np
 
@@ -6,23 +6,30 @@ from rnbench.data import Array
 from rnbench.datasets.simulator.vehicle import Vehicle
 
 REFERENCE_PRESSURE = 20e-6  # Pa
-_LEAK_CORNER = 120.0  # Hz
-_CALIBRATION_LINES = np.arange(20.0, 301.0)
+_LEAK_CORNER_HZ = 120.0  # Below this frequency, a leaky cabin builds up little pressure.
+_CALIBRATION_LINES_HZ = np.arange(20.0, 301.0)
 
 
 def noise_transfer(vehicle: Vehicle, freq: Array) -> Array:
-    """Pa for 1 N, `[sides, parts, axes, lines]`. Its RMS over 20-300 Hz is the path's sensitivity."""
+    """Return the noise transfer function of each path in Pa/N, complex, [sides, parts, axes, lines].
 
-    def coupled(freq: Array) -> Array:
-        structure = vehicle.structure.receptance(freq) * (freq / vehicle.structure.freq[:, None])
-        # A leaky cabin builds up little pressure below its first modes.
-        cabin = vehicle.cabin.response(freq) * 1j * freq / (1j * freq + _LEAK_CORNER)
-        return np.asarray(vehicle.structure.shape @ (structure * cabin))
+    It is a sum over the body's structural modes, each of which drives the cabin's acoustic modes. It is scaled so that
+    its RMS from 20 to 300 Hz equals the path's `sensitivity`.
+    """
+    rms = np.sqrt(np.mean(np.abs(_modal_sum(vehicle, _CALIBRATION_LINES_HZ)) ** 2, axis=-1))
+    gain = REFERENCE_PRESSURE * 10 ** (vehicle.sensitivity / 20) / rms
+    return np.asarray(_modal_sum(vehicle, freq) * gain[..., None])
 
-    rms = np.sqrt(np.mean(np.abs(coupled(_CALIBRATION_LINES)) ** 2, axis=-1))
-    return np.asarray(coupled(freq) * (REFERENCE_PRESSURE * 10 ** (vehicle.sensitivity / 20) / rms)[..., None])
+
+def _modal_sum(vehicle: Vehicle, freq: Array) -> Array:
+    modal_velocity = vehicle.structure.receptance(freq) * (freq / vehicle.structure.freq[:, None])
+    pressure_by_mode = vehicle.cabin.response(freq) * 1j * freq / (1j * freq + _LEAK_CORNER_HZ)
+    return np.asarray(vehicle.structure.shape @ (modal_velocity * pressure_by_mode))
 
 
 def floor_psd(freq: Array) -> Array:
-    """Airborne and wind noise, Pa²/Hz: 33 dB/Hz at 100 Hz, and falling."""
+    """Return the power spectral density of airborne and wind noise in Pa²/Hz.
+
+    It is 33 dB re (20 µPa)²/Hz at 100 Hz, and falls by 6 dB for each octave above a corner at 30 Hz.
+    """
     return np.asarray(REFERENCE_PRESSURE**2 * 10**3.3 * (1 + (100 / 30) ** 2) / (1 + (freq / 30) ** 2))

@@ -1,4 +1,8 @@
-"""Builds of one vehicle, their runs, and the truth behind them."""
+"""Simulates spectra for several builds (prototypes) of one vehicle, and gives the truth behind them.
+
+A build is the vehicle with a scale factor on the stiffness of each part; `scales` always means those factors, [parts].
+A run is one drive of a build.
+"""
 
 from collections.abc import Iterable, Sequence
 from itertools import product
@@ -6,6 +10,7 @@ from itertools import product
 import numpy as np
 
 from rnbench.data import Array, Dataset
+from rnbench.data.cross_spectra import CrossSpectra
 from rnbench.datasets.simulator import body, source, suspension
 from rnbench.datasets.simulator.presets import EAR, PRESETS
 from rnbench.datasets.simulator.source import Conditions
@@ -13,117 +18,171 @@ from rnbench.datasets.simulator.vehicle import AXLES, PART_AXLE, PARTS, SIDES, V
 from rnbench.utils.digests import derive
 from rnbench.utils.errors import InputError, unknown
 
-VERSION = 1
+VERSION = 1  # It is recorded with results. Raise it when the simulated values change.
 NOMINAL = Conditions()
-_LOWEST, _HIGHEST = np.log([0.55, 1.8])  # of the factor on a part
-_POINTS_PER_HZ = 2  # a line holds the power across its width, or narrow peaks would fall between lines
+_LOG_SCALE_RANGE = np.log([0.55, 1.8])  # A build's scale factors are log-uniform within this range.
+_POINTS_PER_HZ = 2  # A line is integrated over its width on this finer grid, or narrow peaks would fall between lines.
+_REFERENCE_ACCELERATION = 1e-6  # m/s²
+DECIMALS = 3  # Levels are rounded, so that last-digit differences between machines do not change the data's hash.
 
 
 class Campaign:
-    """One vehicle under one preset. The seed draws the vehicle, then each build, then each run."""
+    """One simulated vehicle under one measurement set-up.
 
-    is_rear = AXLES.index("rear") == PART_AXLE
+    Args:
+        preset: The set-up, such as "einn" or "afw".
+        seed: Draws the vehicle, then each build, and then each run.
+
+    Examples:
+        >>> import rnbench
+        >>> campaign = rnbench.simulator.Campaign("einn", seed=0)
+        >>> scales = campaign.scales(build=0)
+        >>> campaign.truth(scales).shape
+        (141,)
+        >>> print(f"{campaign.effect(scales, 'front strut', 0.7).mean():+.1f} dB")
+        -0.8 dB
+    """
 
     def __init__(self, preset: str = "einn", seed: int = 0) -> None:
         if preset not in PRESETS:
             raise InputError(unknown("preset", preset, PRESETS))
-        self.name, self.preset, self.seed = f"sim-{preset}", PRESETS[preset], seed
-        self.freq, self.vehicle = self.preset.freq, Vehicle.draw(seed)
-        points = _POINTS_PER_HZ * self.preset.lines.step
-        self._fine = (self.freq[:, None] + (np.arange(points) - (points - 1) / 2) / _POINTS_PER_HZ).ravel()
-        self._transfer = body.noise_transfer(self.vehicle, self._fine)
+        self.name = f"sim-{preset}"
+        self.preset = PRESETS[preset]
+        self.seed = seed
+        self.freq = self.preset.freq
+        self.vehicle = Vehicle.draw(seed)
+        points_per_line = _POINTS_PER_HZ * self.preset.lines.step
+        offsets = (np.arange(points_per_line) - (points_per_line - 1) / 2) / _POINTS_PER_HZ
+        self._fine_freq = (self.freq[:, None] + offsets).ravel()
+        self._noise_transfer = body.noise_transfer(self.vehicle, self._fine_freq)
 
     def scales(self, build: int) -> Array:
-        """The factor on each part in a build. Parts that the preset does not measure stay nominal."""
-        drawn = np.exp(
-            np.random.default_rng(derive(self.seed, "build", build)).uniform(_LOWEST, _HIGHEST, size=len(PARTS))
-        )
-        return np.where(np.isin(np.arange(len(PARTS)), self.preset.parts), drawn, 1.0)
+        """Return the scale factor on each part in a build. It is 1 for parts that the preset does not vary."""
+        rng = np.random.default_rng(derive(self.seed, "build", build))
+        factors = np.exp(rng.uniform(*_LOG_SCALE_RANGE, size=len(PARTS)))
+        return np.where(np.isin(np.arange(len(PARTS)), self.preset.parts), factors, 1.0)
 
     def truth(self, scales: Array, conditions: Conditions = NOMINAL) -> Array:
-        """The spectrum at the ear without measurement scatter, dB."""
+        """Return the spectrum at the driver's ear without measurement scatter, in dB, [lines]."""
         return self.measure(scales, conditions)[1]
 
     def effect(self, scales: Array, part: str, factor: float) -> Array:
-        """The true change at each line, in dB, when one part is scaled."""
+        """Return the true change of that spectrum in dB, [lines], when the named part is scaled by a factor."""
         return np.asarray(self.truth(self.scaled(scales, part, factor)) - self.truth(scales))
 
     @staticmethod
     def scaled(scales: Array, part: str, factor: float) -> Array:
-        """The factors on all parts, after one of them is scaled."""
-        if part not in (names := [candidate.name for candidate in PARTS]):
+        """Return the scale factors of all parts, after that of the named part is multiplied by a factor."""
+        names = [candidate.name for candidate in PARTS]
+        if part not in names:
             raise InputError(unknown("part", part, names))
         return np.asarray(scales * np.where(np.array(names) == part, factor, 1.0))
 
     def contributions(self, scales: Array) -> Array:
-        """Each path's complex pressure for a metre of road under its wheel, `[sides, parts, axes, points]`."""
-        return np.asarray(self._transfer * self._respond(scales, NOMINAL)[1])
+        """Return each path's complex pressure for each metre of road height, [sides, parts, axes, fine grid]."""
+        _, forces = self._respond(scales, NOMINAL)
+        return np.asarray(self._noise_transfer * forces)
 
     def measure(
         self, scales: Array, conditions: Conditions = NOMINAL, rng: np.random.Generator | None = None
     ) -> tuple[Array, Array]:
-        """Input and target levels. With `rng`, they scatter as an average over 10 s does."""
-        inputs, (ear,) = self.measure_at([self._transfer], scales, conditions, rng)
+        """Return the levels in dB of the inputs, [channels, lines], and of the driver's ear, [lines].
+
+        With `rng`, they scatter as averages over a recording of 10 s do.
+        """
+        inputs, (ear,) = self._measure_seats([self._noise_transfer], scales, conditions, rng)
         return inputs, ear
 
-    def measure_at(
+    def _measure_seats(
         self, seats: Sequence[Array], scales: Array, conditions: Conditions, rng: np.random.Generator | None = None
     ) -> tuple[Array, Array]:
-        """As `measure`, with a target for each of the seats' noise transfer functions: `[seats, lines]`."""
+        """Return the levels of the inputs and of each seat, [seats, lines], given the seats' noise transfer functions.
+
+        There are four independent sources: on each side, the road under the front wheel, and the part of the road under
+        the rear wheel that is not coherent with it. The paths of one source add as complex numbers, and the sources add
+        in power. An average of n estimates of a power scatters as a gamma distribution of shape n. The microphones and
+        the accelerometers share those random factors, because they hear the same sources.
+        """
         displacement, forces = self._respond(scales, conditions)
-        paths = (np.array(seats) * forces).sum(axis=3)
-        front, rear = (paths[:, :, axle == PART_AXLE].sum(axis=2) for axle in range(len(AXLES)))
-        road, coherency = (source.road_psd(self._fine, conditions), source.rear_coherence(self._fine, conditions))
+        pressure_by_part = (np.array(seats) * forces).sum(axis=3)  # [seats, sides, parts, fine grid]
+        front, rear = (pressure_by_part[:, :, axle == PART_AXLE].sum(axis=2) for axle in range(len(AXLES)))
+        road = source.road_psd(self._fine_freq, conditions)
+        coherency = source.rear_coherence(self._fine_freq, conditions)
+        coherent = np.abs(coherency) ** 2
+        incoherent = 1 - coherent
 
-        # Four independent sources: on each side the front road, and what is new in the rear road.
-        shared, own = np.abs(coherency) ** 2, 1 - np.abs(coherency) ** 2
-        to_ear = np.stack([np.abs(front + coherency * rear) ** 2, own * np.abs(rear) ** 2], axis=2)
-        to_axle = np.array([[np.ones_like(own), np.zeros_like(own)], [shared, own]])
-        acceleration = np.abs(displacement * (2 * np.pi * self._fine) ** 2) ** 2
-        to_knuckle = self._in_lines(road * acceleration[:, :, None] * to_axle[:, None])
+        # The power at each sensor for a unit of power from each source.
+        source_to_ear = np.stack([np.abs(front + coherency * rear) ** 2, incoherent * np.abs(rear) ** 2], axis=2)
+        source_to_axle = np.array([[np.ones_like(coherent), np.zeros_like(coherent)], [coherent, incoherent]])
+        acceleration = np.abs(displacement * (2 * np.pi * self._fine_freq) ** 2) ** 2
+        knuckle_by_source = self._power_in_lines(road * acceleration[:, :, None] * source_to_axle[:, None])
 
-        averages, shape = self.preset.averages, (len(SIDES) + 1, len(AXLES), len(self.freq))
-        draws = rng.gamma(averages, 1 / averages, shape) if rng else np.ones(shape)
-        ear = (self._in_lines(road * to_ear) * draws[:-1]).sum(axis=(1, 2))
-        ear += conditions.floor * self._in_lines(body.floor_psd(self._fine)) * draws[-1, 0]
-        sides = len(self.preset.sides)
-        knuckles = (to_knuckle * draws[:sides, None, None]).sum(axis=3) / 1e-6**2
-        parts = np.abs(suspension.part_stiffness(scales, self.freq)[list(self.preset.parts)]) ** 2
-        inputs = np.concatenate(
-            [power.reshape(-1, len(self.freq)) for power in (knuckles, *[parts] * len(self.preset.tabled_sides))]
-        )
-        return 10 * np.log10(inputs), 10 * np.log10(ear / body.REFERENCE_PRESSURE**2)
+        # The first axis of the scatter has each side's sources, and then the wind.
+        shape = (len(SIDES) + 1, len(AXLES), len(self.freq))
+        averages = self.preset.averages
+        scatter = rng.gamma(averages, 1 / averages, shape) if rng else np.ones(shape)
+        ears = (self._power_in_lines(road * source_to_ear) * scatter[:-1]).sum(axis=(1, 2))
+        ears += conditions.floor * self._power_in_lines(body.floor_psd(self._fine_freq)) * scatter[-1, 0]
+        measured_sides = len(self.preset.sides)
+        knuckles = (knuckle_by_source * scatter[:measured_sides, None, None]).sum(axis=3) / _REFERENCE_ACCELERATION**2
+
+        squared_stiffness = np.abs(suspension.part_stiffness(scales, self.freq)[list(self.preset.parts)]) ** 2
+        groups = [knuckles] + [squared_stiffness] * len(self.preset.table_prefixes)
+        inputs = np.concatenate([power.reshape(-1, len(self.freq)) for power in groups])
+        return 10 * np.log10(inputs), 10 * np.log10(ears / body.REFERENCE_PRESSURE**2)
 
     def run(self, build: int, run: int = 0) -> tuple[Array, Array]:
-        """One drive of a build: speed, road and tyres differ a little every time."""
+        """Return what `measure` gives for one run of a build, in which speed, road and tyres differ a little."""
         rng = np.random.default_rng(derive(self.seed, "run", build, run))
         return self.measure(self.scales(build), NOMINAL.scattered(rng), rng)
 
     def dataset(self, builds: Iterable[int], runs: int = 1, null: bool = False) -> Dataset:
-        """With `null`, each run's target comes from some other build, so the inputs say nothing about it."""
-        samples = list(product(builds, range(runs)))
-        X = np.empty((len(samples), len(self.preset.channels), len(self.freq)))
-        y = np.empty((len(samples), len(self.freq)))
-        for row, (build, run) in enumerate(samples):
+        """Measure so many runs of each build.
+
+        With `null`, each run's target comes from another build, so that the inputs say nothing about it.
+        """
+        rows = list(product(builds, range(runs)))
+        X = np.empty((len(rows), len(self.preset.channels), len(self.freq)))
+        y = np.empty((len(rows), len(self.freq)))
+        for row, (build, run) in enumerate(rows):
             X[row], y[row] = self.run(build, run)
             if null:
-                y[row] = self.run(-1 - build, run)[1]
+                _, y[row] = self.run(unrelated_build(build), run)
+        return self._as_dataset(rows, X.round(DECIMALS, out=X), y.round(DECIMALS), null)
+
+    def _as_dataset(
+        self, rows: Sequence[tuple[int, int]], X: Array, y: Array, null: bool, cross: CrossSpectra | None = None
+    ) -> Dataset:
+        """Label the levels, given each row's build and run."""
         return Dataset(
-            # Rounding hides last-digit differences between machines from the data's hash.
-            X.round(3, out=X),
-            y.round(3),
+            X,
+            y,
             self.freq,
-            [f"B{build + 1:02}" for build, _ in samples],
+            [build_name(build) for build, _ in rows],
             channels=self.preset.channels,
-            sample=[f"B{build + 1:02}-{run + 1}" for build, run in samples],
+            sample=[f"{build_name(build)}-{run + 1}" for build, run in rows],
             target=EAR,
+            cross_spectra=cross,
             name=f"{self.name}-null" if null else self.name,
             simulated=True,
         )
 
     def _respond(self, scales: Array, conditions: Conditions) -> tuple[Array, Array]:
-        force = source.blocked_force(self.vehicle, self._fine, conditions)
-        return suspension.respond(self.vehicle, suspension.part_stiffness(scales, self._fine), force, self._fine)
+        """Return the knuckles' displacements and the forces on the body for each metre of road height."""
+        force = source.blocked_force(self.vehicle, self._fine_freq, conditions)
+        stiffness = suspension.part_stiffness(scales, self._fine_freq)
+        return suspension.respond(self.vehicle, stiffness, force, self._fine_freq)
 
-    def _in_lines(self, density: Array) -> Array:
+    def _power_in_lines(self, density: Array) -> Array:
+        """Integrate a power spectral density on the fine grid over the width of each line."""
         return np.asarray(density.reshape(*density.shape[:-1], len(self.freq), -1).sum(axis=-1) / _POINTS_PER_HZ)
+
+
+def build_name(build: int) -> str:
+    """Return "B01" for build 0, and so on."""
+    return f"B{build + 1:02}"
+
+
+def unrelated_build(build: int) -> int:
+    """Return the number of a build that is in no dataset, from which null data takes its target."""
+    return -1 - build

@@ -1,55 +1,74 @@
-"""Measurement set-ups. The two papers list no channels, so theirs are inferred from their counts."""
+"""The measurement set-ups that the simulator offers.
 
-from dataclasses import dataclass
+"afw" and "einn" follow the two source papers. Those list no channels, so the channels are inferred from their counts.
+"""
+
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
 from rnbench.data import Array, Channel
-from rnbench.datasets.simulator.vehicle import AXES, AXLES, PARTS, SIDES, Part
+from rnbench.datasets.simulator.vehicle import AXES, AXLES, PARTS, SIDES
 
 EAR = Channel("driver's ear", "pressure", "dB re 20 µPa", "cabin")
 
 
 @dataclass(frozen=True)
 class Preset:
-    lines: range  # Hz
+    """What a simulated campaign measures.
+
+    Attributes:
+        lines: The spectral lines in Hz.
+        builds: The default number of builds.
+        sides: The sides of the car whose knuckles carry accelerometers.
+        parts: The parts that vary between builds and whose stiffness is an input, as indices into `PARTS`.
+        averages: The number of independent averages in one line of a 10 s recording, which sets its scatter.
+        runs: The default number of runs of each build under each condition.
+        one_table: Whether a part has its channels once, instead of once for each side.
+        signals: Whether runs are simulated as time signals. Each part then names the knuckle that loads it.
+    """
+
+    lines: range
     builds: int
     sides: tuple[str, ...]
-    parts: tuple[int, ...]  # those that are varied and measured
-    averages: int  # independent averages in a line of a 10 s recording
-    runs: int = 1  # of each build under each condition
-    one_table: bool = False  # a part has channels once, not for each side
-    signals: bool = False  # its runs are time signals, and its parts say what loads them
+    parts: tuple[int, ...]
+    averages: int
+    runs: int = 1
+    one_table: bool = False
+    signals: bool = False
 
     @property
     def freq(self) -> Array:
         return np.array(self.lines, dtype=float)
 
     @property
-    def tabled_sides(self) -> list[str]:
-        """How the name of a part's channel begins."""
+    def table_prefixes(self) -> list[str]:
+        """The beginning of the channels' names, for each copy of a part's table."""
         return [""] if self.one_table else [f"{side} " for side in self.sides]
 
     @property
     def channels(self) -> list[Channel]:
-        knuckles = [
-            Channel(f"{side} {axle} knuckle {axis}", "acceleration", "dB re 1 µm/s²", f"{axle} knuckle")
-            for side, axle, axis in product(self.sides, AXLES, AXES)
-        ]
-        return knuckles + [
-            Channel(f"{side}{part.name} {axis}", "stiffness", "dB re 1 N/m", part.name, self._at(part))
-            for side, part, axis in product(self.tabled_sides, [PARTS[index] for index in self.parts], AXES)
-        ]
+        """The input channels: the knuckles' accelerations, and then the parts' stiffnesses."""
+        channels = []
+        for side, axle, axis in product(self.sides, AXLES, AXES):
+            channels.append(
+                Channel(f"{side} {axle} knuckle {axis}", "acceleration", "dB re 1 µm/s²", f"{axle} knuckle")
+            )
+        for prefix, index, axis in product(self.table_prefixes, self.parts, AXES):
+            part = PARTS[index]
+            loaded_by = (f"{part.axle} knuckle",) if self.signals else ()
+            channels.append(Channel(f"{prefix}{part.name} {axis}", "stiffness", "dB re 1 N/m", part.name, loaded_by))
+        return channels
 
-    def _at(self, part: Part) -> tuple[str, ...]:
-        return (f"{part.axle} knuckle",) if self.signals else ()
 
-
+_ALL_PARTS = tuple(range(len(PARTS)))
+_LEFT = SIDES[:1]
+_EINN = Preset(range(20, 301, 2), builds=20, sides=_LEFT, parts=_ALL_PARTS, averages=37)
 PRESETS = {
     "afw": Preset(range(1, 301), builds=16, sides=SIDES, parts=(0, 2, 3, 4, 5, 6), averages=18),
-    "einn": Preset(range(20, 301, 2), builds=20, sides=SIDES[:1], parts=tuple(range(len(PARTS))), averages=37),
-    "campaign": Preset(range(20, 301, 2), 16, SIDES, tuple(range(len(PARTS))), averages=37, runs=2, one_table=True),
-    "paths": Preset(range(20, 301, 2), 16, SIDES, tuple(range(len(PARTS))), 37, one_table=True, signals=True),
-    "hostile": Preset(range(20, 301, 2), 16, SIDES[:1], tuple(range(len(PARTS))), 37, one_table=True, signals=True),
+    "einn": _EINN,
+    "campaign": replace(_EINN, builds=16, sides=SIDES, runs=2, one_table=True),
+    "paths": replace(_EINN, builds=16, sides=SIDES, one_table=True, signals=True),
+    "hostile": replace(_EINN, builds=16, sides=_LEFT, one_table=True, signals=True),
 }

@@ -1,4 +1,7 @@
-"""A test programme as a department would run it: speeds and roads, four seats, tyres, weather, and a few gaps."""
+"""Simulates a whole test programme: several speeds and roads, four seats, tyres, weather, and a few missing spectra.
+
+This is the preset "campaign". Its values are engineering judgement.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -6,26 +9,35 @@ from itertools import product
 
 import numpy as np
 
-from rnbench.data import Array, Channel, Dataset
+from rnbench.data import Array, Dataset
 from rnbench.datasets.simulator import body
-from rnbench.datasets.simulator.campaign import NOMINAL, Campaign
+from rnbench.datasets.simulator.campaign import DECIMALS, NOMINAL, Campaign, build_name, unrelated_build
 from rnbench.datasets.simulator.presets import EAR
 from rnbench.datasets.simulator.source import Conditions
+from rnbench.datasets.simulator.vehicle import AXES, AXLES, PART_AXLE
 from rnbench.utils.digests import derive
 
 SEATS = ("driver's ear", "passenger's ear", "rear left ear", "rear right ear")
 SPEEDS = (40.0, 60.0, 80.0)  # km/h
 ROADS = {"rough": 4.0, "smooth": 1.0}  # factors on the roughness
-BRANDS = {"A": (1.0, 0.0), "B": (1.04, 1.0), "C": (0.96, -1.0)}  # factor on the modes; dB of force
-PRESSURES = (2.2, 2.4, 2.6)  # bar
-FIRST_DAY, DAYS_A_BUILD = np.datetime64("2026-03-02T08:00:00"), 3
-_MODES_PER_BAR, _DB_PER_BAR, _DB_PER_DEGREE = 0.12, 1.5, -0.05
-_USUAL_PRESSURE, _USUAL_TEMPERATURE = 2.4, 15.0
+_TYRE_BRANDS = {"A": (1.0, 0.0), "B": (1.04, 1.0), "C": (0.96, -1.0)}  # factor on the modal frequencies; force in dB
+_PRESSURES = (2.2, 2.4, 2.6)  # bar
+_USUAL_PRESSURE = 2.4  # bar
+_USUAL_TEMPERATURE = 15.0  # °C
+_TEMPERATURE_RANGE = (8, 24)  # °C, between test days
+_TEMPERATURE_SCATTER = 1.5  # °C, within one day
+_TUNING_PER_BAR = 0.12  # the relative change of the tyre's modal frequencies
+_DB_PER_BAR = 1.5
+_DB_PER_DEGREE = -0.05
+_FAR_AXLE_GAIN = 0.7  # A seat hears the paths of the more distant axle with this factor on their pressure.
+_FIRST_DAY = np.datetime64("2026-03-02T08:00:00")
+_DAYS_PER_BUILD = 3
+_BUILDS_PER_DONOR_CAR = 4
 
 
 @dataclass(frozen=True)
 class Drive:
-    """All that is written down of one run, beside its build's parts."""
+    """What the test engineer writes down about one run, apart from the parts. The units are km/h, °C and bar."""
 
     speed: float = NOMINAL.speed
     road: str = "smooth"
@@ -34,82 +46,94 @@ class Drive:
     pressure: float = _USUAL_PRESSURE
 
     def conditions(self) -> Conditions:
-        """Harder, colder tyres ring higher and pass on more of the road."""
-        (tuning, level), harder = BRANDS[self.tyre], self.pressure - _USUAL_PRESSURE
-        level += _DB_PER_BAR * harder + _DB_PER_DEGREE * (self.temperature - _USUAL_TEMPERATURE)
+        """Return the physical conditions. Harder tyres resonate higher, and harder or colder ones pass more force."""
+        tuning, level = _TYRE_BRANDS[self.tyre]
+        extra_pressure = self.pressure - _USUAL_PRESSURE
+        level += _DB_PER_BAR * extra_pressure + _DB_PER_DEGREE * (self.temperature - _USUAL_TEMPERATURE)
         roughness = NOMINAL.roughness * ROADS[self.road] * 10 ** (level / 10)
-        return Conditions(self.speed, roughness, tuning * (1 + _MODES_PER_BAR * harder))
+        return Conditions(self.speed, roughness, tuning * (1 + _TUNING_PER_BAR * extra_pressure))
 
 
 class Programme(Campaign):
-    """The preset `campaign`. Each seat hears the same body modes through cabin modes of its own."""
+    """A campaign with four seats. Each hears the same modes of the body, through its own cabin mode shapes."""
 
     def __init__(self, seed: int = 0) -> None:
         super().__init__("campaign", seed)
-        self.targets = [Channel(seat, EAR.quantity, EAR.unit, EAR.part) for seat in SEATS]
-        self._seats = [self._transfer]
+        self.targets = [replace(EAR, name=seat) for seat in SEATS]
+        self._seat_transfers = [self._noise_transfer]
+        is_rear_part = AXLES.index("rear") == PART_AXLE
         for seat in SEATS[1:]:
             shape = np.random.default_rng(derive(seed, seat)).normal(size=self.vehicle.cabin.shape.shape)
             vehicle = replace(self.vehicle, cabin=replace(self.vehicle.cabin, shape=shape))
-            # Rear seats sit nearer to the rear axle's paths.
-            nearer = np.where(self.is_rear == seat.startswith("rear"), 1.0, 0.7)[:, None, None]
-            self._seats.append(body.noise_transfer(vehicle, self._fine) * nearer)
+            gain_by_part = np.where(is_rear_part == seat.startswith("rear"), 1.0, _FAR_AXLE_GAIN)
+            self._seat_transfers.append(body.noise_transfer(vehicle, self._fine_freq) * gain_by_part[:, None, None])
 
     def drives(self, build: int) -> list[Drive]:
-        """One of each condition, on the build's own tyres and in its own weather."""
+        """Return one drive for each road and speed, on the build's own tyres and in the weather of its test day."""
         rng = np.random.default_rng(derive(self.seed, "tyres", build))
-        tyre, pressure, weather = str(rng.choice(list(BRANDS))), rng.choice(PRESSURES), rng.uniform(8, 24)
-        pairs = product(ROADS, SPEEDS)
-        return [Drive(speed, road, round(weather + rng.normal(0, 1.5), 1), tyre, pressure) for road, speed in pairs]
+        tyre = str(rng.choice(list(_TYRE_BRANDS)))
+        pressure = rng.choice(_PRESSURES)
+        day_temperature = rng.uniform(*_TEMPERATURE_RANGE)
+        drives = []
+        for road, speed in product(ROADS, SPEEDS):
+            temperature = round(day_temperature + rng.normal(0, _TEMPERATURE_SCATTER), 1)
+            drives.append(Drive(speed, road, temperature, tyre, pressure))
+        return drives
 
     def truths(self, scales: Array, drive: Drive) -> Array:
-        """The spectrum at each seat without measurement scatter, `[seats, lines]`."""
-        return self.measure_at(self._seats, scales, drive.conditions())[1]
+        """Return the spectrum at each seat without measurement scatter, in dB, [seats, lines]."""
+        return self._measure_seats(self._seat_transfers, scales, drive.conditions())[1]
 
     def dataset(self, builds: Iterable[int], runs: int = 1, null: bool = False) -> Dataset:
-        """`runs` of each build under each condition."""
+        """Measure so many runs of each build under each condition. With `null`, the targets are of other builds."""
         plan = [(build, self.scales(build), drive) for build in builds for drive in self.drives(build)]
-        return self.driven(plan, runs, null)
+        return self.measure_plan(plan, runs, null)
 
-    def driven(self, plan: Sequence[tuple[int, Array, Drive]], runs: int = 1, null: bool = False) -> Dataset:
-        """`runs` of each entry of a plan: a build's number, the factors on its parts, and a drive."""
-        rows = [(build, scales, drive, run) for build, scales, drive in plan for run in range(runs)]
-        names = [f"B{build + 1:02}-{drive.road}-{drive.speed:g}-{run + 1}" for build, _, drive, run in rows]
-        measured = []
-        for name, (build, scales, drive, _) in zip(names, rows, strict=True):
+    def measure_plan(self, plan: Sequence[tuple[int, Array, Drive]], runs: int = 1, null: bool = False) -> Dataset:
+        """Measure so many runs of each entry of a plan, which is a build's number, its scale factors and a drive."""
+        names, builds, drives, X, Y = [], [], [], [], []
+        for (build, scales, drive), run in product(plan, range(runs)):
+            name = f"{build_name(build)}-{drive.road}-{drive.speed:g}-{run + 1}"
             rng = np.random.default_rng(derive(self.seed, "run", name))
-            X, Y = self.measure_at(self._seats, scales, conditions := drive.conditions().scattered(rng), rng)
-            measured.append(
-                (X, self.measure_at(self._seats, self.scales(-1 - build), conditions, rng)[1] if null else Y)
-            )
-        X, Y = (np.round(each, 3) for each in zip(*measured, strict=True))
-        numbers, drives = np.array([row[0] for row in rows]), [row[2] for row in rows]
-
-        def written(**labels: str) -> dict[str, list[object]]:
-            return {label: [getattr(drive, field) for drive in drives] for field, label in labels.items()}
-
+            conditions = drive.conditions().scattered(rng)
+            inputs, ears = self._measure_seats(self._seat_transfers, scales, conditions, rng)
+            if null:
+                _, ears = self._measure_seats(
+                    self._seat_transfers, self.scales(unrelated_build(build)), conditions, rng
+                )
+            names.append(name)
+            builds.append(build)
+            drives.append(drive)
+            X.append(inputs)
+            Y.append(ears)
         return Dataset(
-            X,
-            Y,
+            np.round(X, DECIMALS),
+            np.round(Y, DECIMALS),
             self.freq,
-            [f"B{build + 1:02}" for build in numbers],
+            list(map(build_name, builds)),
             channels=self.preset.channels,
             sample=names,
             target=self.targets,
-            conditions=written(speed="speed [km/h]", road="road", temperature="temperature [°C]"),
-            factors=written(tyre="Tyre", pressure="Pressure [bar]"),
-            date=FIRST_DAY + (DAYS_A_BUILD * numbers).astype("timedelta64[D]"),
-            family=[f"car {build // 4 + 1}" for build in numbers],
+            conditions={
+                "speed [km/h]": [drive.speed for drive in drives],
+                "road": [drive.road for drive in drives],
+                "temperature [°C]": [drive.temperature for drive in drives],
+            },
+            factors={"Tyre": [drive.tyre for drive in drives], "Pressure [bar]": [drive.pressure for drive in drives]},
+            date=_FIRST_DAY + (_DAYS_PER_BUILD * np.array(builds)).astype("timedelta64[D]"),
+            family=[f"car {build // _BUILDS_PER_DONOR_CAR + 1}" for build in builds],
             name=f"{self.name}-null" if null else self.name,
             simulated=True,
         )
 
 
-def with_gaps(samples: Dataset, seed: int) -> Dataset:
-    """A triaxial sensor lost in two runs, one microphone in a third, and one build without a table for one part."""
-    rng, spectra = np.random.default_rng(derive(seed, "gaps")), samples.spectra
-    *lost, silent = rng.permutation(len(samples))[:3]
-    spectra[np.ix_(lost, range(3))] = spectra[silent, -1] = np.nan
-    part = [channel.part == samples.channels[-1].part for channel in samples.described]
-    spectra[np.ix_(samples.group == rng.choice(samples.builds), part)] = np.nan
-    return samples.with_spectra(spectra)
+def with_gaps(dataset: Dataset, seed: int) -> Dataset:
+    """Remove a triaxial accelerometer from two runs, a microphone from a third, and a part's table from one build."""
+    rng = np.random.default_rng(derive(seed, "gaps"))
+    spectra = dataset.spectra  # [runs, inputs and then targets, lines]
+    *runs_without_accelerometer, run_without_microphone = rng.permutation(len(dataset))[:3]
+    spectra[runs_without_accelerometer, : len(AXES)] = np.nan
+    spectra[run_without_microphone, -1] = np.nan
+    is_last_part = [channel.part == dataset.channels[-1].part for channel in dataset.described]
+    spectra[np.ix_(dataset.group == rng.choice(dataset.builds), is_last_part)] = np.nan
+    return dataset.with_spectra(spectra)

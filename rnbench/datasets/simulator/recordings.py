@@ -1,8 +1,13 @@
-"""Runs as time signals, from a car that differs from its drawings as a real one does."""
+"""Simulates runs as time signals, on a car that differs from its drawings as a real one does.
+
+This gives the presets "paths" and "hostile". A signal is drawn in the frequency domain, as a complex Gaussian amplitude
+in each FFT bin, and then transformed to time. The tolerances are engineering judgement.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,139 +15,173 @@ from rnbench.data import Array, Dataset
 from rnbench.data.cross_spectra import CrossSpectra
 from rnbench.data.unit_labels import REFERENCES
 from rnbench.datasets.simulator import body, source, suspension
-from rnbench.datasets.simulator.campaign import NOMINAL, Campaign
-from rnbench.datasets.simulator.presets import EAR
+from rnbench.datasets.simulator.campaign import DECIMALS, NOMINAL, Campaign, unrelated_build
+from rnbench.datasets.simulator.source import Conditions
 from rnbench.datasets.simulator.vehicle import AXES, AXLES, PART_AXLE, PARTS, SIDES
 from rnbench.io.campaign.cross_power import of_signals
 from rnbench.utils.digests import derive
 
-RATE, SECONDS = 1024, 10
-_DRIVEN = (5.0, 400.0)  # Hz
-# Standard deviations, drawn anew for each build.
-_OFF_TABLE = 0.05  # of each specimen's stiffness along each axis: a supplier's tolerance of 15 %
-_JOINTS = 0.03  # of each path's complex transfer, once its bolts have been undone and tightened
-_CABIN_TUNING = 0.002  # of the cabin's modes: a degree of air temperature
-_TILT, _SENSITIVITY = np.radians(2), 0.01  # of a sensor that is mounted again
-_SENSOR_NOISE = 10 ** (-30 / 20)  # of each channel's amplitude at every frequency
-# The hostile setting.
-_SOFTENING = -0.18  # filled rubber loses a third of its stiffness for ten times the amplitude
-_MEMORY = 0.05  # s, over which it feels that amplitude
-_PATCHES, _GUSTS = 3.0, 1.5  # dB: how the road changes from second to second, and the wind from run to run
+SAMPLE_RATE = 1024  # Hz
+_DURATION = 10  # s
+_EXCITED_RANGE_HZ = (5.0, 400.0)
+_SENSOR_NOISE = 10 ** (-30 / 20)  # relative to each channel's amplitude, at every frequency
+
+# Standard deviations of what is drawn anew for each build. All but the tilt are relative.
+_STIFFNESS_SCATTER = 0.05  # of each specimen along each axis, for a supplier's tolerance of 15 %
+_JOINT_SCATTER = 0.03  # of each path's complex transfer function, after its bolts have been undone and tightened
+_CABIN_TUNING_SCATTER = 0.002  # of the cabin's modal frequencies, for one degree of air temperature
+_SENSOR_TILT_SCATTER = np.radians(2)  # of a sensor that is mounted again
+_SENSOR_GAIN_SCATTER = 0.01
+
+# The preset "hostile".
+_SOFTENING_EXPONENT = -0.18  # Filled rubber loses a third of its stiffness at ten times the amplitude.
+_SOFTENING_WINDOW = 0.05  # s, over which the rubber responds to that amplitude
+_ROAD_PATCH_SCATTER_DB = 3.0  # from second to second
+_WIND_SCATTER_DB = 1.5  # from run to run
+
+
+class _Assembly(NamedTuple):
+    """What one build is really like. The first two arrays are complex, [sides, parts, axes, bins]."""
+
+    stiffness: Array
+    noise_transfer: Array
+    sensor_axes: Array  # [sides, axles, sensor axes, vehicle axes]
+
+
+class _RunSignals(NamedTuple):
+    accelerations: Array  # m/s², [channels, samples]
+    pressure_by_part: Array  # Pa at the ear, [parts, samples]
+    wind: Array  # Pa at the ear, [samples]
 
 
 class Recordings(Campaign):
-    """The presets `paths` and `hostile`: the physics of a `Campaign`, driven over a random road for ten seconds.
+    """A campaign whose builds are driven over a random road for ten seconds.
 
-    In `hostile` the parts soften with amplitude, the wind is as loud as the structure, and one side has no sensors.
+    In the preset "hostile", the parts soften with amplitude, the road is patchy, the wind is as loud as the
+    structure-borne noise, and one side has no sensors.
     """
 
     def __init__(self, preset: str = "paths", seed: int = 0) -> None:
         super().__init__(preset, seed)
         self.is_hostile = preset == "hostile"
-        bins = np.fft.rfftfreq(RATE * SECONDS, 1 / RATE)
-        self._driven = (_DRIVEN[0] <= bins) & (bins <= _DRIVEN[1])
-        self._bins, self._wind = bins[self._driven], body.floor_psd(bins[self._driven])
+        all_bins = np.fft.rfftfreq(SAMPLE_RATE * _DURATION, 1 / SAMPLE_RATE)
+        self._is_excited = (_EXCITED_RANGE_HZ[0] <= all_bins) & (all_bins <= _EXCITED_RANGE_HZ[1])
+        self._bins = all_bins[self._is_excited]  # Hz
+        self._wind_psd = body.floor_psd(self._bins)
         if self.is_hostile:
-            structure = 10 ** (self.truth(np.ones(len(PARTS)), replace(NOMINAL, floor=False)) / 10)
-            floor = self._in_lines(body.floor_psd(self._fine)) / body.REFERENCE_PRESSURE**2
-            self._wind = self._wind * np.median(structure / floor)
+            structure_borne = 10 ** (self.truth(np.ones(len(PARTS)), replace(NOMINAL, floor=False)) / 10)
+            usual_wind = self._power_in_lines(body.floor_psd(self._fine_freq)) / body.REFERENCE_PRESSURE**2
+            self._wind_psd = self._wind_psd * np.median(structure_borne / usual_wind)
 
     def signals(self, build: int, run: int = 0, null: bool = False) -> Array:
-        """The knuckles' accelerations and then the pressure at the ear, in SI units: `[channels, samples]`.
+        """Return the knuckles' accelerations and then the pressure at the ear, in SI units, [channels, samples].
 
-        With `null`, the ear is that of some other build.
+        With `null`, the pressure is that of another build.
         """
-        knuckles, parts, wind = self._drive(build, run)
-        if null:
-            _, parts, wind = self._drive(-1 - build, run)
-        return np.vstack([knuckles, parts.sum(axis=0) + wind])
+        signals = self._drive(build, run)
+        heard = self._drive(unrelated_build(build), run) if null else signals
+        return np.vstack([signals.accelerations, heard.pressure_by_part.sum(axis=0) + heard.wind])
 
     def true_contributions(self, build: int, run: int = 0) -> Array:
-        """The level that each part alone, and then the wind alone, makes at the ear in a run: `[parts + 1, lines]`."""
-        alone = np.vstack(self._drive(build, run)[1:])
-        return np.asarray(10 * np.log10(_powers(self._cross_power(alone)) / body.REFERENCE_PRESSURE**2))
+        """Return the level in dB at the ear from each part alone, and then from the wind alone, [parts + 1, lines]."""
+        signals = self._drive(build, run)
+        matrix = self._cross_spectral_matrix(np.vstack([signals.pressure_by_part, signals.wind]))
+        return np.asarray(10 * np.log10(_auto_powers(matrix) / body.REFERENCE_PRESSURE**2))
 
     def dataset(self, builds: Iterable[int], runs: int = 1, null: bool = False) -> Dataset:
-        samples = list(product(builds, range(runs)))
-        matrices = [self._cross_power(self.signals(build, run, null)) for build, run in samples]
-        *knuckles, ear = 10 * np.log10([_powers(own) for own in matrices]).swapaxes(0, 1)
-        knuckles = np.stack(knuckles, axis=1) - 20 * np.log10(REFERENCES["acceleration"][0])
-        tables = [np.abs(suspension.part_stiffness(self.scales(build), self.freq)) for build, _ in samples]
-        return Dataset(
-            np.hstack([knuckles, 20 * np.log10(tables).reshape(len(samples), -1, len(self.freq))]).round(3),
-            (ear - 20 * np.log10(body.REFERENCE_PRESSURE)).round(3),
-            self.freq,
-            [f"B{build + 1:02}" for build, _ in samples],
-            channels=self.preset.channels,
-            sample=[f"B{build + 1:02}-{run + 1}" for build, run in samples],
-            target=EAR,
-            cross_spectra=CrossSpectra.of(matrices, len(samples), np.arange(knuckles.shape[1])),
-            name=f"{self.name}-null" if null else self.name,
-            simulated=True,
-        )
+        """Record so many runs of each build, and reduce them to levels and cross-spectra as an import would."""
+        rows = list(product(builds, range(runs)))
+        matrices = [self._cross_spectral_matrix(self.signals(build, run, null)) for build, run in rows]
+        levels = 10 * np.log10([_auto_powers(matrix) for matrix in matrices])
+        knuckles = levels[:, :-1] - 20 * np.log10(REFERENCES["acceleration"][0])
+        ear = levels[:, -1] - 20 * np.log10(body.REFERENCE_PRESSURE)
+        # The tables hold the stiffness that was ordered, and not that of the specimen that was fitted.
+        tables = [np.abs(suspension.part_stiffness(self.scales(build), self.freq)) for build, _ in rows]
+        X = np.hstack([knuckles, 20 * np.log10(tables).reshape(len(rows), -1, len(self.freq))])
+        cross = CrossSpectra.of(matrices, len(rows), np.arange(knuckles.shape[1]))
+        return self._as_dataset(rows, X.round(DECIMALS), ear.round(DECIMALS), null, cross)
 
-    def _cross_power(self, signals: Array) -> Array:
-        return of_signals(list(signals), [RATE] * len(signals), self.freq)
+    def _cross_spectral_matrix(self, signals: Array) -> Array:
+        """Estimate the cross-power in each line by Welch's method, [lines, channels, channels]."""
+        return of_signals(list(signals), [SAMPLE_RATE] * len(signals), self.freq)
 
-    def _assembled(self, build: int) -> tuple[Array, Array, Array]:
-        """A build's true stiffnesses and noise transfers, both `[sides, parts, axes, bins]`, and its sensors' axes."""
-        rng, paths = np.random.default_rng(derive(self.seed, "assembly", build)), (len(SIDES), len(PARTS), len(AXES), 1)
-        stiffness = suspension.part_stiffness(self.scales(build), self._bins) * rng.lognormal(0, _OFF_TABLE, paths)
-        cabin = replace(self.vehicle.cabin, freq=self.vehicle.cabin.freq * rng.normal(1, _CABIN_TUNING))
-        transfer = body.noise_transfer(replace(self.vehicle, cabin=cabin), self._bins)
-        sensors = (len(SIDES), len(AXLES), len(AXES))
-        turned = np.eye(len(AXES)) + np.cross(rng.normal(0, _TILT, sensors)[:, :, None], np.eye(len(AXES)))
-        axes = turned * rng.normal(1, _SENSITIVITY, sensors)[..., None]
-        return stiffness, transfer * (1 + _JOINTS * _gaussian(rng, paths)), axes
+    def _assemble(self, build: int) -> _Assembly:
+        rng = np.random.default_rng(derive(self.seed, "assembly", build))
+        path_shape = (len(SIDES), len(PARTS), len(AXES), 1)
+        stiffness = suspension.part_stiffness(self.scales(build), self._bins)
+        stiffness = stiffness * rng.lognormal(0, _STIFFNESS_SCATTER, path_shape)
+        cabin = replace(self.vehicle.cabin, freq=self.vehicle.cabin.freq * rng.normal(1, _CABIN_TUNING_SCATTER))
+        noise_transfer = body.noise_transfer(replace(self.vehicle, cabin=cabin), self._bins)
+        # A small rotation by the vector r turns an axis e into e + r x e.
+        sensor_shape = (len(SIDES), len(AXLES), len(AXES))
+        rotations = rng.normal(0, _SENSOR_TILT_SCATTER, sensor_shape)
+        tilted_axes = np.eye(len(AXES)) + np.cross(rotations[:, :, None], np.eye(len(AXES)))
+        sensor_axes = tilted_axes * rng.normal(1, _SENSOR_GAIN_SCATTER, sensor_shape)[..., None]
+        noise_transfer = noise_transfer * (1 + _JOINT_SCATTER * _complex_gaussian(rng, path_shape))
+        return _Assembly(stiffness, noise_transfer, sensor_axes)
 
-    def _drive(self, build: int, run: int) -> tuple[Array, Array, Array]:
-        """The signals of the sensors `[channels, samples]`, of each part at the ear, and of the wind there."""
-        rng, bins = np.random.default_rng(derive(self.seed, "run", build, run)), self._bins
-        conditions, (stiffness, transfer, axes) = NOMINAL.scattered(rng), self._assembled(build)
-        front, new = _gaussian(rng, (len(AXLES), len(SIDES), len(bins)))
-        shared = source.rear_coherence(bins, conditions)
-        road = np.stack([front, shared * front + np.sqrt(1 - np.abs(shared) ** 2) * new], axis=1)
-        road = road * np.sqrt(source.road_psd(bins, conditions))
+    def _drive(self, build: int, run: int) -> _RunSignals:
+        rng = np.random.default_rng(derive(self.seed, "run", build, run))
+        conditions = NOMINAL.scattered(rng)
+        assembly = self._assemble(build)
+        road = self._draw_road(conditions, rng)
+        tyre_force = source.blocked_force(self.vehicle, self._bins, conditions)
+        by_side = [suspension.respond(self.vehicle, side, tyre_force, self._bins) for side in assembly.stiffness]
+        displacement = np.array([motion for motion, _ in by_side]) * road[:, :, None]
+        forces = np.array([force for _, force in by_side]) * road[:, PART_AXLE, None]
+        wind = _complex_gaussian(rng, self._bins.shape) * np.sqrt(self._wind_psd)
         if self.is_hostile:
-            patches = np.interp(np.arange(RATE * SECONDS) / RATE, range(SECONDS), rng.normal(0, _PATCHES, SECONDS))
-            road = self._in_bins(self._in_time(road) * 10 ** (patches / 20))
-        force = source.blocked_force(self.vehicle, bins, conditions)
-        responses = [suspension.respond(self.vehicle, own, force, bins) for own in stiffness]
-        motion, forces = (np.array(each) for each in zip(*responses, strict=True))
-        motion, forces = motion * road[:, :, None], forces * road[:, PART_AXLE, None]
-        wind = _gaussian(rng, bins.shape) * np.sqrt(self._wind)
-        if self.is_hostile:
-            forces = self._in_bins(self._in_time(forces) * self._softened(motion)[:, PART_AXLE])
-            wind *= 10 ** (rng.normal(0, _GUSTS) / 20)
-        sensed = (axes @ motion * -((2 * np.pi * bins) ** 2))[: len(self.preset.sides)].reshape(-1, len(bins))
-        sensed += _SENSOR_NOISE * np.abs(sensed) * _gaussian(rng, sensed.shape)
-        return self._in_time(sensed), self._in_time((transfer * forces).sum(axis=(0, 2))), self._in_time(wind)
+            forces = self._to_bins(self._to_time(forces) * self._softening(displacement)[:, PART_AXLE])
+            wind *= 10 ** (rng.normal(0, _WIND_SCATTER_DB) / 20)
+        accelerations = assembly.sensor_axes @ displacement * -((2 * np.pi * self._bins) ** 2)
+        accelerations = accelerations[: len(self.preset.sides)].reshape(-1, len(self._bins))
+        accelerations += _SENSOR_NOISE * np.abs(accelerations) * _complex_gaussian(rng, accelerations.shape)
+        pressure_by_part = (assembly.noise_transfer * forces).sum(axis=(0, 2))
+        return _RunSignals(self._to_time(accelerations), self._to_time(pressure_by_part), self._to_time(wind))
 
-    def _softened(self, motion: Array) -> Array:
-        """The factor on the parts' forces at each moment, from how far the knuckles move beside their usual."""
+    def _draw_road(self, conditions: Conditions, rng: np.random.Generator) -> Array:
+        """Draw the complex amplitudes of the road's height under each wheel, [sides, axles, bins]."""
+        front, independent = _complex_gaussian(rng, (len(AXLES), len(SIDES), len(self._bins)))
+        coherency = source.rear_coherence(self._bins, conditions)
+        rear = coherency * front + np.sqrt(1 - np.abs(coherency) ** 2) * independent
+        road = np.stack([front, rear], axis=1) * np.sqrt(source.road_psd(self._bins, conditions))
+        if not self.is_hostile:
+            return np.asarray(road)
+        times = np.arange(SAMPLE_RATE * _DURATION) / SAMPLE_RATE
+        patch_levels = np.interp(times, range(_DURATION), rng.normal(0, _ROAD_PATCH_SCATTER_DB, _DURATION))
+        return self._to_bins(self._to_time(road) * 10 ** (patch_levels / 20))
+
+    def _softening(self, displacement: Array) -> Array:
+        """Return the factor on the parts' forces at each moment, [sides, axles, axes, samples].
+
+        It is the knuckle's running RMS displacement, relative to that of the nominal car, to a negative power.
+        """
         from scipy.ndimage import uniform_filter1d
 
-        nominal = suspension.part_stiffness(np.ones(len(PARTS)), self._bins)
-        force = source.blocked_force(self.vehicle, self._bins, NOMINAL)
-        receptance = suspension.respond(self.vehicle, nominal, force, self._bins)[0]
-        usual = np.abs(receptance) ** 2 @ source.road_psd(self._bins, NOMINAL) / SECONDS
-        felt = uniform_filter1d(self._in_time(motion) ** 2, round(_MEMORY * RATE), mode="wrap")
-        return np.asarray((felt / usual[..., None]) ** (_SOFTENING / 2))
+        nominal_stiffness = suspension.part_stiffness(np.ones(len(PARTS)), self._bins)
+        tyre_force = source.blocked_force(self.vehicle, self._bins, NOMINAL)
+        nominal_response, _ = suspension.respond(self.vehicle, nominal_stiffness, tyre_force, self._bins)
+        nominal_mean_square = np.abs(nominal_response) ** 2 @ source.road_psd(self._bins, NOMINAL) / _DURATION
+        window = round(_SOFTENING_WINDOW * SAMPLE_RATE)
+        mean_square = uniform_filter1d(self._to_time(displacement) ** 2, window, mode="wrap")
+        return np.asarray((mean_square / nominal_mean_square[..., None]) ** (_SOFTENING_EXPONENT / 2))
 
-    def _in_time(self, amplitudes: Array) -> Array:
-        """Signals whose power per hertz is the squared size of `amplitudes[..., bins]`."""
-        full = np.zeros((*amplitudes.shape[:-1], len(self._driven)), dtype=complex)
-        full[..., self._driven] = amplitudes
-        return np.asarray(np.fft.irfft(full, norm="ortho") * np.sqrt(RATE / 2))
+    def _to_time(self, amplitudes: Array) -> Array:
+        """Return signals whose power spectral density is the squared magnitude of the `amplitudes`, [..., bins]."""
+        spectrum = np.zeros((*amplitudes.shape[:-1], len(self._is_excited)), dtype=complex)
+        spectrum[..., self._is_excited] = amplitudes
+        return np.asarray(np.fft.irfft(spectrum, norm="ortho") * np.sqrt(SAMPLE_RATE / 2))
 
-    def _in_bins(self, signals: Array) -> Array:
-        return np.asarray(np.fft.rfft(signals, norm="ortho")[..., self._driven] / np.sqrt(RATE / 2))
+    def _to_bins(self, signals: Array) -> Array:
+        """Invert `_to_time`."""
+        return np.asarray(np.fft.rfft(signals, norm="ortho")[..., self._is_excited] / np.sqrt(SAMPLE_RATE / 2))
 
 
-def _gaussian(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-    """Complex, with a mean power of one."""
+def _complex_gaussian(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    """Draw complex normal values with a mean power of one."""
     return np.asarray((rng.normal(size=shape) + 1j * rng.normal(size=shape)) / np.sqrt(2))
 
 
-def _powers(matrices: Array) -> Array:
-    return np.asarray(matrices.diagonal(axis1=1, axis2=2).real.T)
+def _auto_powers(matrix: Array) -> Array:
+    """Return the diagonal of a cross-spectral matrix, [channels, lines]."""
+    return np.asarray(matrix.diagonal(axis1=1, axis2=2).real.T)

@@ -1,4 +1,7 @@
-"""The source: road roughness, and the force that a rolling tyre makes of it."""
+"""The source side of the simulator: road roughness, and the force that a rolling tyre makes of it.
+
+The values are engineering judgement, chosen to give plausible levels.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -9,44 +12,73 @@ from rnbench.datasets.simulator.vehicle import WHEELBASE, Vehicle
 
 TYRE_STIFFNESS = np.array([300e3, 130e3, 230e3])  # N/m along x, y and z
 _REFERENCE_SPEED = 60.0  # km/h
-_CAVITY_SPLIT = 8.0  # Hz either side, at the reference speed
+_KMH_PER_METRE_PER_SECOND = 3.6
+_REFERENCE_WAVENUMBER = 0.1  # cycles per metre, at which ISO 8608 states the roughness
+_CAVITY_SPLIT_HZ = 8.0  # Rolling at the reference speed splits the tyre's cavity mode by this much either way.
+_CAVITY_DAMPING = 0.01  # of critical
+# How strongly the cavity mode and the tread drive the hub along x, y and z. The tread's values hold at 200 Hz.
+_CAVITY_SHAPE = np.array([[0.33], [0.05], [0.4]])
+_TREAD_SHAPE = np.array([[0.5], [0.3], [0.6]])
+# Standard deviations between repeated runs.
+_SPEED_SCATTER = 0.015  # relative
+_ROUGHNESS_SCATTER_DB = 0.4
+_TYRE_TUNING_SCATTER = 0.01  # relative
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """How one run is driven."""
+    """How one run is driven.
 
-    speed: float = _REFERENCE_SPEED  # km/h
-    roughness: float = 16e-6  # m³, ISO 8608 at 0.1 cycles a metre
-    tyre_tuning: float = 1.0  # factor on the tyre's modal frequencies
-    floor: bool = True  # airborne and wind noise
+    Attributes:
+        speed: The road speed in km/h.
+        roughness: The spatial power spectral density of the road's height at 0.1 cycles per metre, in m³.
+        tyre_tuning: A factor on the tyre's modal frequencies.
+        floor: Whether the microphone also hears airborne and wind noise.
+    """
+
+    speed: float = _REFERENCE_SPEED
+    roughness: float = 16e-6
+    tyre_tuning: float = 1.0
+    floor: bool = True
 
     def scattered(self, rng: np.random.Generator) -> "Conditions":
-        """As one run really meets them."""
-        speed, roughness = self.speed * rng.normal(1, 0.015), self.roughness * 10 ** (rng.normal(0, 0.4) / 10)
-        return replace(self, speed=speed, roughness=roughness, tyre_tuning=self.tyre_tuning * rng.normal(1, 0.01))
+        """Return the conditions of one real run, which differ a little from those that were set."""
+        speed = self.speed * rng.normal(1, _SPEED_SCATTER)
+        roughness = self.roughness * 10 ** (rng.normal(0, _ROUGHNESS_SCATTER_DB) / 10)
+        tyre_tuning = self.tyre_tuning * rng.normal(1, _TYRE_TUNING_SCATTER)
+        return replace(self, speed=speed, roughness=roughness, tyre_tuning=tyre_tuning)
 
 
 def road_psd(freq: Array, conditions: Conditions) -> Array:
-    """Height under the tyre, m²/Hz: ISO 8608 with an empirical tilt for texture."""
-    speed = conditions.speed / 3.6
-    profile = conditions.roughness * (freq / speed / 0.1) ** -2.0 / speed
+    """Return the power spectral density of the road's height under the tyre in m²/Hz, [lines].
+
+    At the speed v it is G0 (n / n0)^-2 / v with the wavenumber n = f / v, as in ISO 8608. An empirical tilt for the
+    road's texture raises it between 67 and 200 Hz, and with speed.
+    """
+    speed = conditions.speed / _KMH_PER_METRE_PER_SECOND
+    profile = conditions.roughness * (freq / speed / _REFERENCE_WAVENUMBER) ** -2.0 / speed
     tilt = (1 + (freq / 67) ** 2) / (1 + (freq / 200) ** 2) * (conditions.speed / _REFERENCE_SPEED) ** 0.7
     return np.asarray(profile * tilt)
 
 
 def blocked_force(vehicle: Vehicle, freq: Array, conditions: Conditions) -> Array:
-    """Force at a fixed hub for a metre of road height, `[axes, lines]`. The modes add in power."""
+    """Return the force on a fixed hub for each metre of road height, in N/m, [axes, lines].
+
+    The tyre's structural modes, its two cavity modes and its tread add in power.
+    """
     tyre = replace(vehicle.tyre, freq=vehicle.tyre.freq * conditions.tyre_tuning)
-    split = _CAVITY_SPLIT * conditions.speed / _REFERENCE_SPEED * np.array([-1.0, 1.0])
-    cavity = replace(tyre, freq=vehicle.cavity_freq + split, damping=np.full(2, 0.01))
+    split = _CAVITY_SPLIT_HZ * conditions.speed / _REFERENCE_SPEED * np.array([-1.0, 1.0])
+    cavity = replace(tyre, freq=vehicle.cavity_freq + split, damping=np.full(2, _CAVITY_DAMPING))
     power = tyre.shape**2 @ np.abs(tyre.receptance(freq)) ** 2
-    power += np.array([[0.33], [0.05], [0.4]]) ** 2 * np.sum(np.abs(cavity.receptance(freq)) ** 2, axis=0)
-    power += (np.array([[0.5], [0.3], [0.6]]) * freq / 200) ** 2
+    power += _CAVITY_SHAPE**2 * np.sum(np.abs(cavity.receptance(freq)) ** 2, axis=0)
+    power += (_TREAD_SHAPE * freq / 200) ** 2
     return np.asarray(TYRE_STIFFNESS[2] * np.sqrt(power))
 
 
 def rear_coherence(freq: Array, conditions: Conditions) -> Array:
-    """The complex coherency of the rear wheel's road with the front's, which met it a moment earlier."""
-    wavenumber = freq / (conditions.speed / 3.6)
+    """Return the complex coherency of the road under the rear wheel with that under the front wheel, [lines].
+
+    Its phase is the delay of one wheelbase. Its squared magnitude starts at 0.8, and decays for short wavelengths.
+    """
+    wavenumber = freq / (conditions.speed / _KMH_PER_METRE_PER_SECOND)  # cycles per metre
     return np.asarray(np.sqrt(0.8 * np.exp(-wavenumber / 4)) * np.exp(-2j * np.pi * wavenumber * WHEELBASE))

@@ -1,4 +1,8 @@
-"""The path: from the tyre's force to knuckle motion and forces on the body."""
+"""The path in the simulator: from the tyre's force to the knuckle's motion and the forces on the body.
+
+The knuckle carries the wheel. Each part (a bushing or a damper) joins it to the body, and each axis is solved on its
+own. The values are engineering judgement.
+"""
 
 import numpy as np
 
@@ -6,9 +10,13 @@ from rnbench.data import Array
 from rnbench.datasets.simulator.source import TYRE_STIFFNESS
 from rnbench.datasets.simulator.vehicle import AXLES, PART_AXLE, PARTS, Vehicle
 
-_KNUCKLE_MASS = np.array([45.0, 42.0])  # kg
-_ATTACHMENT = 12e6  # N/m
-_FRICTION, _OIL = 150e3, 8e6  # N/m
+_KNUCKLE_MASS = np.array([45.0, 42.0])  # kg, front and rear
+_TYRE_LOSS = 1 + 0.2j  # a loss factor of 0.2
+_ATTACHMENT_STIFFNESS = 12e6  # N/m, of the body where a part is bolted to it
+_RUBBER_EXPONENT = 0.08  # Rubber stiffens as frequency to this power, which also gives it a loss factor of 0.13.
+_DAMPER_FRICTION_STIFFNESS = 150e3  # N/m
+_DAMPER_OIL_STIFFNESS = 8e6  # N/m
+_VERTICAL = 2  # the index of the z axis
 
 
 def _in_series(*stiffnesses: Array | float) -> Array:
@@ -16,22 +24,40 @@ def _in_series(*stiffnesses: Array | float) -> Array:
 
 
 def part_stiffness(scales: Array, freq: Array) -> Array:
-    """Complex dynamic stiffness in N/m, `[parts, axes, lines]`, with each part scaled by its factor."""
-    stiffness = 1e6 * np.array([part.stiffness for part in PARTS])[..., None] * (1j * freq / 100) ** 0.08
+    """Return the complex dynamic stiffness in N/m, [parts, axes, lines], given each part's scale factor, [parts].
+
+    Along the vertical axis, a damper is its valve, its oil column and its rubber mount in series.
+    """
+    at_100_hz = 1e6 * np.array([part.stiffness for part in PARTS])
+    stiffness = at_100_hz[..., None] * (1j * freq / 100) ** _RUBBER_EXPONENT
     for index, part in enumerate(PARTS):
         if part.damping:
-            valve = 2j * np.pi * freq * 1e3 * part.damping + _FRICTION
-            stiffness[index, 2] = _in_series(valve, _OIL, stiffness[index, 2])
+            valve = 2j * np.pi * freq * 1e3 * part.damping + _DAMPER_FRICTION_STIFFNESS
+            stiffness[index, _VERTICAL] = _in_series(valve, _DAMPER_OIL_STIFFNESS, stiffness[index, _VERTICAL])
     return np.asarray(stiffness * scales[:, None, None])
 
 
 def respond(vehicle: Vehicle, stiffness: Array, force: Array, freq: Array) -> tuple[Array, Array]:
-    """Knuckle displacement `[axles, axes, lines]` and force on the body `[parts, axes, lines]`."""
-    path = _in_series(stiffness, _ATTACHMENT / (1 + vehicle.subframe.response(freq))) * vehicle.direction[..., None]
-    held = np.stack([path[axle == PART_AXLE].sum(axis=0) for axle in range(len(AXLES))])
+    """Solve for the motion of the knuckles and the forces that the parts pass to the body.
+
+    A knuckle moves by x = F / (k_tyre + sum(k_path) - m w²), plus the response of its flexible modes. A path is a part
+    in series with its attachment, and passes the force k_path x.
+
+    Args:
+        vehicle: The vehicle.
+        stiffness: The parts' dynamic stiffness in N/m, [parts, axes, lines].
+        force: The tyre's blocked force, [axes, lines].
+        freq: The lines in Hz.
+
+    Returns:
+        The displacement, [axles, axes, lines], and the force on the body, [parts, axes, lines]. Both are complex.
+    """
+    attachment = _ATTACHMENT_STIFFNESS / (1 + vehicle.subframe.response(freq))
+    path_stiffness = _in_series(stiffness, attachment) * vehicle.direction[..., None]
+    axle_stiffness = np.stack([path_stiffness[axle == PART_AXLE].sum(axis=0) for axle in range(len(AXLES))])
     inertia = _KNUCKLE_MASS[:, None, None] * (2 * np.pi * freq) ** 2
-    rigid = 1 / (TYRE_STIFFNESS[:, None] * (1 + 0.2j) + held - inertia)
-    modal_stiffness = np.repeat(_KNUCKLE_MASS, 2) * (2 * np.pi * vehicle.knuckle.freq) ** 2
-    flexible = vehicle.knuckle.shape / modal_stiffness @ vehicle.knuckle.receptance(freq)
-    displacement = force * (rigid + flexible)
-    return displacement, path * displacement[PART_AXLE]
+    rigid_receptance = 1 / (TYRE_STIFFNESS[:, None] * _TYRE_LOSS + axle_stiffness - inertia)
+    modal_stiffness = np.repeat(_KNUCKLE_MASS, 2) * (2 * np.pi * vehicle.knuckle.freq) ** 2  # two modes for each axle
+    flexible_receptance = vehicle.knuckle.shape / modal_stiffness @ vehicle.knuckle.receptance(freq)
+    displacement = force * (rigid_receptance + flexible_receptance)
+    return displacement, path_stiffness * displacement[PART_AXLE]

@@ -1,4 +1,7 @@
-"""What a vehicle is made of. The values are engineering judgement; the seed varies them between vehicles."""
+"""The parameters of a simulated vehicle: its suspension parts and its modes of vibration.
+
+The values are engineering judgement, and a seed varies them between vehicles.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,17 +15,27 @@ AXES = ("x", "y", "z")
 AXLES = ("front", "rear")
 SIDES = ("left", "right")
 WHEELBASE = 2.8  # m
+_STRUCTURAL_MODES = 30
+_CABIN_MODES = 12
 
 
 @dataclass(frozen=True)
 class Part:
-    """One path from a knuckle to the body. Both sides of a car carry the same part."""
+    """A bushing or damper between a knuckle and the body. Both sides of a car carry the same part.
+
+    Attributes:
+        name: Its name.
+        axle: "front" or "rear".
+        stiffness: Its stiffness at 100 Hz along x, y and z, in kN/mm. For a damper, that of its rubber mount.
+        direction: The fraction of the knuckle's motion along x, y and z that loads it.
+        damping: A damper's viscous coefficient in kN s/m. It is zero for a bushing.
+    """
 
     name: str
     axle: str
-    stiffness: tuple[float, float, float]  # kN/mm at 100 Hz; a damper's is that of its mount
-    direction: tuple[float, float, float]  # how much of the knuckle's motion loads it
-    damping: float = 0.0  # kNs/m
+    stiffness: tuple[float, float, float]
+    direction: tuple[float, float, float]
+    damping: float = 0.0
 
 
 PARTS = (
@@ -35,9 +48,9 @@ PARTS = (
     Part("rear tie rod", "rear", (0.5, 3.0, 1.2), (0.25, 0.8, 0.2)),
     Part("rear lower arm", "rear", (0.9, 6.0, 2.0), (0.3, 0.8, 0.35)),
 )
-PART_AXLE = np.array([AXLES.index(part.axle) for part in PARTS])
+PART_AXLE = np.array([AXLES.index(part.axle) for part in PARTS])  # each part's index into AXLES
 
-_TYRE_MODES = np.array([42.0, 52.0, 78.0, 85.0, 115.0, 142.0, 172.0])
+_TYRE_MODES_HZ = np.array([42.0, 52.0, 78.0, 85.0, 115.0, 142.0, 172.0])
 # How strongly each tyre mode drives the hub along x, y and z.
 _TYRE_SHAPES = np.array(
     [
@@ -54,61 +67,94 @@ _TYRE_SHAPES = np.array(
 
 @dataclass(frozen=True)
 class Modes:
-    """Resonances, and how much each takes part in each of several responses: `shape[..., modes]`."""
+    """A set of modes of vibration.
+
+    Attributes:
+        freq: The natural frequencies in Hz, [modes].
+        damping: The damping ratios, [modes].
+        shape: How much each mode takes part in each response, [..., modes].
+    """
 
     freq: Array
     damping: Array
     shape: Array
 
     def receptance(self, freq: Array) -> Array:
-        """`[modes, lines]`, one at zero frequency."""
+        """Return each mode's dynamic amplification 1 / (1 - r² + 2 i damping r), where r = f / freq, [modes, lines]."""
         ratio = freq / self.freq[:, None]
         return np.asarray(1 / (1 - ratio**2 + 2j * self.damping[:, None] * ratio))
 
     def response(self, freq: Array) -> Array:
+        """Return the sum over the modes for each response, [..., lines]."""
         return np.asarray(self.shape @ self.receptance(freq))
 
 
 @dataclass(frozen=True)
 class Vehicle:
-    """All that stays the same from build to build."""
+    """Everything that stays the same from build to build. The shapes in brackets are those of the modes' responses.
 
-    direction: Array  # [parts, axes]
-    tyre: Modes  # [axes]
+    Attributes:
+        direction: The fraction of the knuckle's motion that loads each part, [parts, axes].
+        tyre: The tyre's structural modes, [axes].
+        cavity_freq: The frequency of the air resonance inside the tyre, in Hz.
+        knuckle: The knuckles' flexible modes, [axles, axes].
+        subframe: The modes that soften the parts' attachments, [parts, axes].
+        structure: The body's structural modes, [sides, parts, axes].
+        cabin: The cabin's acoustic modes, [structural modes].
+        sensitivity: The RMS sound pressure for 1 N on each path, in dB re 20 µPa, [parts, axes].
+    """
+
+    direction: Array
+    tyre: Modes
     cavity_freq: float
-    knuckle: Modes  # [axles, axes]
-    subframe: Modes  # [parts, axes]
-    structure: Modes  # [sides, parts, axes]
-    cabin: Modes  # [structural modes]
-    sensitivity: Array  # [parts, axes], dB re 20 µPa for 1 N
+    knuckle: Modes
+    subframe: Modes
+    structure: Modes
+    cabin: Modes
+    sensitivity: Array
 
     @classmethod
     def draw(cls, seed: int) -> Self:
+        """Draw a vehicle at random. The order of the draws fixes every simulated dataset, so it must not change."""
         rng = np.random.default_rng(derive(seed, "vehicle"))
-        paths = (len(PARTS), len(AXES))
+        path_shape = (len(PARTS), len(AXES))
 
-        def near(values: Array, spread: float) -> Array:
-            return np.asarray(values * rng.uniform(1 - spread, 1 + spread, values.shape))
+        def perturbed(values: Array, fraction: float) -> Array:
+            return np.asarray(values * rng.uniform(1 - fraction, 1 + fraction, values.shape))
 
-        def spaced(low: float, high: float, count: int) -> Array:
+        def spread_over(low: float, high: float, count: int) -> Array:
+            """Draw one frequency in each of so many equal intervals."""
             return low + (high - low) * (np.arange(count) + rng.random(count)) / count
 
-        own_axle = np.repeat(np.eye(len(AXLES)), 2, axis=1)
-        return cls(
-            direction=np.array([part.direction for part in PARTS])
-            * rng.uniform(0.55, 1.1, (len(PARTS), 1))
-            * rng.uniform(0.8, 1.0, paths),
-            tyre=Modes(near(_TYRE_MODES, 0.05), rng.uniform(0.03, 0.08, 7), near(_TYRE_SHAPES.T, 0.2)),
-            cavity_freq=near(np.array(212.0), 0.03).item(),
-            knuckle=Modes(
-                near(np.array([130.0, 235.0, 165.0, 275.0]), 0.05),
-                np.full(4, 0.04),
-                rng.uniform(0.05, 0.3, (len(AXLES), len(AXES), 4)) * own_axle[:, None],
-            ),
-            subframe=Modes(
-                spaced(80, 170, 4), np.full(4, 0.05), rng.uniform(0, 0.4, (*paths, 4)) * own_axle[PART_AXLE, None]
-            ),
-            structure=Modes(spaced(25, 330, 30), rng.uniform(0.02, 0.05, 30), rng.normal(size=(2, *paths, 30))),
-            cabin=Modes(spaced(45, 330, 12), rng.uniform(0.04, 0.08, 12), rng.normal(size=(30, 12))),
-            sensitivity=rng.uniform(45, 53, paths),
+        nominal_direction = np.array([part.direction for part in PARTS])
+        direction = nominal_direction * rng.uniform(0.55, 1.1, (len(PARTS), 1)) * rng.uniform(0.8, 1.0, path_shape)
+        tyre = Modes(
+            freq=perturbed(_TYRE_MODES_HZ, 0.05),
+            damping=rng.uniform(0.03, 0.08, len(_TYRE_MODES_HZ)),
+            shape=perturbed(_TYRE_SHAPES.T, 0.2),
         )
+        cavity_freq = perturbed(np.array(212.0), 0.03).item()
+        # Of the four modes of the knuckles and of the subframes, two belong to each axle.
+        is_mode_of_axle = np.repeat(np.eye(len(AXLES)), 2, axis=1)
+        knuckle = Modes(
+            freq=perturbed(np.array([130.0, 235.0, 165.0, 275.0]), 0.05),
+            damping=np.full(4, 0.04),
+            shape=rng.uniform(0.05, 0.3, (len(AXLES), len(AXES), 4)) * is_mode_of_axle[:, None],
+        )
+        subframe = Modes(
+            freq=spread_over(80, 170, 4),
+            damping=np.full(4, 0.05),
+            shape=rng.uniform(0, 0.4, (*path_shape, 4)) * is_mode_of_axle[PART_AXLE, None],
+        )
+        structure = Modes(
+            freq=spread_over(25, 330, _STRUCTURAL_MODES),
+            damping=rng.uniform(0.02, 0.05, _STRUCTURAL_MODES),
+            shape=rng.normal(size=(len(SIDES), *path_shape, _STRUCTURAL_MODES)),
+        )
+        cabin = Modes(
+            freq=spread_over(45, 330, _CABIN_MODES),
+            damping=rng.uniform(0.04, 0.08, _CABIN_MODES),
+            shape=rng.normal(size=(_STRUCTURAL_MODES, _CABIN_MODES)),
+        )
+        sensitivity = rng.uniform(45, 53, path_shape)
+        return cls(direction, tyre, cavity_freq, knuckle, subframe, structure, cabin, sensitivity)
