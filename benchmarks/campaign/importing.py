@@ -23,7 +23,7 @@ def write_campaign(folder: Path, builds: int, channels: int) -> None:
 
     from rnbench import Channel, Dataset
     from rnbench.datasets.simulator.exports import run_files, write_exports
-from rnbench.datasets.simulator.uff_writer import write_run
+    from rnbench.datasets.simulator.uff_writer import write_run
 
     data, count = write_exports(folder, "campaign", builds=builds), channels - PRESET_INPUTS
     if count <= 0:
