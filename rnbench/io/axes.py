@@ -1,4 +1,7 @@
-"""Tests of whether numbers can be an axis, and whether they are the axis that a header describes."""
+"""Tests whether numbers can be the time or frequency axis of a curve, and whether they agree with a file's header.
+
+The readers of formats use these tests to tell axes, row numbers and measurements apart.
+"""
 
 from dataclasses import dataclass
 
@@ -12,32 +15,59 @@ BAND_NUMBERS = "Its axis may hold the numbers of octave bands, labelled as Hz. I
 _SECONDS_PER_DAY = 86_400
 _MATLAB_DAY_NUMBERS = (719_529, 767_011)  # `datenum` of 1 January 1970 and of 1 January 2100
 
+# Headers round their numbers, and give octave bands their exact centres where the rows have nominal ones. So an axis
+# may differ from its header by these amounts.
+_STEP_TOLERANCE = 0.01  # as a share of the step
+_STEP_ROUNDING = 5e-7  # in s or Hz: the rounding error of a number with six decimals
+_START_TOLERANCE = 0.25  # as a share of the first step
+_START_ROUNDING = 1e-5  # as a share of the start
+
+# An axis has over this many steps in one direction for each in the other. It allows one faulty row in about ten.
+_ORDERED_STEP_RATIO = 9
+# Fewer values than this could rise evenly by chance.
+_MIN_RAMP_LENGTH = 8
+# In steps. It is just over a half, which allows for times that were rounded to a whole step.
+_RAMP_TOLERANCE = 0.51
+# An axis of consecutive numbers that is this long or longer is taken for frequencies, not for the numbers of bands.
+_TOO_MANY_BANDS = 64
+
 
 @dataclass(frozen=True)
 class DeclaredAxis:
-    """What a header says of an axis. `start` and `step` are in s or Hz."""
+    """What a file's header says about an axis. Anything that it does not say is None.
+
+    Attributes:
+        start: The first value, in s or Hz.
+        step: The distance between values, in s or Hz.
+        size: The number of points.
+    """
 
     start: float | None = None
     step: float | None = None
     size: int | None = None
 
     def check(self, x: Array | None, points: int) -> None:
-        """Refuse a curve of this many points if its axis `x` is not the one described."""
+        """Refuse a curve that contradicts the header.
+
+        Args:
+            x: The curve's axis in s or Hz, [points], or None if the file has no column for it.
+            points: The number of values in the curve.
+        """
         fix = "Export it again or, if rows were taken out on purpose, correct its header."
         if self.size is not None and points != self.size:
             raise InputError(f"Its header declares {self.size:,} points, but it holds {points:,}. {fix}")
         if x is None or len(x) < 2 or not np.isfinite(x[[0, -1]]).all():
             return
-        # Headers round their numbers, and give octave bands their exact centres where the rows have nominal ones.
         step = (x[-1] - x[0]) / (len(x) - 1)
-        if self.step is not None and not abs(step - self.step) <= 0.01 * abs(self.step) + 5e-7:
+        if self.step is not None and not abs(step - self.step) <= _STEP_TOLERANCE * abs(self.step) + _STEP_ROUNDING:
             raise InputError(f"Its header declares a step of {self.step:g}, but its axis has one of {step:g}. {fix}")
-        if self.start is not None and abs(x[0] - self.start) > 0.25 * abs(x[1] - x[0]) + 1e-5 * abs(x[0]):
+        start_tolerance = _START_TOLERANCE * abs(x[1] - x[0]) + _START_ROUNDING * abs(x[0])
+        if self.start is not None and abs(x[0] - self.start) > start_tolerance:
             raise InputError(f"Its header declares a start at {self.start:g}, but its axis starts at {x[0]:g}. {fix}")
 
 
 def is_even(x: Array, tolerance: float = 0.1) -> bool:
-    """Whether the values rise in equal steps, to within `tolerance` of a step, since files round their axes."""
+    """Return whether the values rise in equal steps, to within `tolerance` of a step, since files round their axes."""
     step = (x[-1] - x[0]) / (len(x) - 1)
     return bool(step > 0 and np.abs(x - (x[0] + step * np.arange(len(x)))).max() <= tolerance * step)
 
@@ -64,23 +94,28 @@ def times_in_seconds(times: Array, rate: float | None = None) -> Array:
 
 
 def is_ordered(values: Array) -> bool:
-    """Whether nearly all steps go one way. An axis with a faulty row does, and a measurement does not."""
+    """Return whether nearly all steps go one way, as those of an axis with a faulty row do and a signal's do not."""
     finite = values[np.isfinite(values)]
-    rises, falls = (finite[1:] > finite[:-1]).sum(), (finite[1:] < finite[:-1]).sum()
-    return bool(max(rises, falls) > 9 * min(rises, falls))
+    rises = (finite[1:] > finite[:-1]).sum()
+    falls = (finite[1:] < finite[:-1]).sum()
+    return bool(max(rises, falls) > _ORDERED_STEP_RATIO * min(rises, falls))
 
 
 def is_ramp(values: Array) -> bool:
-    """Whether the values rise evenly, as times do and no signal does."""
-    return len(values) >= 8 and bool(values[0] <= values[1] <= values[2] <= values[3]) and is_even(values * 1.0, 0.51)
+    """Return whether the values rise evenly, as times do and no signal does."""
+    if len(values) < _MIN_RAMP_LENGTH:
+        return False
+    # The first values rule out most signals, without a pass over all samples.
+    starts_rising = bool(values[0] <= values[1] <= values[2] <= values[3])
+    return starts_rising and is_even(values * 1.0, _RAMP_TOLERANCE)
 
 
 def counts_rows(values: Array) -> bool:
-    """Whether the values are consecutive whole numbers, as those of an index are."""
+    """Return whether the values are consecutive whole numbers, as those of an index column are."""
     finite = values[np.isfinite(values)]
     return bool(len(finite) > 1 and finite[0] % 1 == 0 and (np.diff(finite) == 1).all())
 
 
 def may_number_bands(x: Array) -> bool:
-    """Whether frequencies are just 0, 1, 2 and so on, and as few as octave bands are."""
-    return 1 < len(x) < 64 and x[0] in (0, 1) and counts_rows(x)
+    """Return whether a frequency axis is a short count from 0 or 1, and so may hold the numbers of octave bands."""
+    return 1 < len(x) < _TOO_MANY_BANDS and x[0] in (0, 1) and counts_rows(x)

@@ -1,4 +1,8 @@
-"""What every reader returns: curves as the file holds them, with all that the file says about them."""
+"""`Curve`, which the reader of every format returns: one signal, spectrum or column, as its file holds it.
+
+A curve's numbers are not yet converted. It carries its file's conventions: what the numbers mean, such as their unit,
+scaling, weighting and window. The import adds the manifest's conventions, and converts the curve to levels in dB.
+"""
 
 import re
 from collections import Counter
@@ -15,19 +19,30 @@ from rnbench.utils.names import key
 SIMULATED = "Simulated by rnbench"
 # The unit of a recording whose numbers are shares of its recorder's range.
 FULL_SCALE = "full scale"
-# The kind of numbers that a reader found but could not make a curve of.
+# The kind of numbers that a reader could not make a curve of.
 LEFT_OUT = "left out"
-
+# The kind of a complex spectrum between two channels.
 CROSS_SPECTRUM = "cross spectrum"
 
 # The kind of a curve, by the quantity of its axis.
 KINDS = {"frequency": "spectrum", "time": "time", "velocity": "force-velocity"}
-_OWN_SIGNAL = re.compile(r"auto.*|psd|(fourier |frequency |octave |power )?spectrum|octave.*|time.*|signal|")
-_TWO_SIGNALS = {"FRF": r"frf.*|.*frequency response.*", "coherence": r".*coherence", CROSS_SPECTRUM: r"cross.*"}
+# Vendors' names for functions of one channel, and for each kind of function of two.
+_ONE_CHANNEL_FUNCTION = re.compile(r"auto.*|psd|(fourier |frequency |octave |power )?spectrum|octave.*|time.*|signal|")
+_TWO_CHANNEL_FUNCTIONS = {
+    "FRF": r"frf.*|.*frequency response.*",
+    "coherence": r".*coherence",
+    CROSS_SPECTRUM: r"cross.*",
+}
 
 
 class Fact(NamedTuple):
-    """One convention, and who says so."""
+    """One convention of a curve, with its source.
+
+    Attributes:
+        name: The convention, such as "weighting".
+        value: Its value, such as "A".
+        origin: What states it, in the words of a message, such as "its header" or "the manifest".
+    """
 
     name: str
     value: Any
@@ -36,30 +51,48 @@ class Fact(NamedTuple):
 
 @dataclass
 class Curve:
-    """One signal, spectrum or column of a file, in the file's own unit."""
+    """One signal, spectrum or column of a file, in the file's unit.
+
+    Attributes:
+        name: What its file calls it.
+        kind: One of the values of `KINDS`, "values" if it has no axis, `LEFT_OUT`, or a kind such as "FRF".
+        y: Its values, [points].
+        x: Its axis in s, Hz or m/s, [points], if the file gives one.
+        rate: The sample rate in Hz of a time signal without `x`.
+        unit: The label of its unit, as the file writes it.
+        facts: The conventions that its file states. Those that follow from `unit` are added.
+        aliases: Other names by which a manifest may call it.
+        labels: Its "sheet", "dataset", "build", "run" and "variant", as far as the file gives them.
+        rows: The number of the table's row that holds each point, [points], for messages.
+        declared: What the file's header says about the axis.
+        remark: Why it is left out, if it is.
+        simulated: Whether its file says that rnbench simulated it.
+        started: When its recording began, in whatever form the file gives that.
+        points: The name of its measurement point. A cross-spectrum has two: the response and the reference.
+    """
 
     name: str
-    kind: str  # one of KINDS' values, "values" (no axis), LEFT_OUT, or what else the file calls it
+    kind: str
     y: Array
-    x: Array | None = None  # in s, Hz or m/s
-    rate: float | None = None  # of a time signal without x
+    x: Array | None = None
+    rate: float | None = None
     unit: str = ""
     facts: list[Fact] = field(default_factory=list)
     aliases: tuple[str, ...] = ()
-    labels: dict[str, str] = field(default_factory=dict)  # sheet, dataset, build, run and variant, if the file has them
-    rows: Array | None = None  # the row of each point in a table
+    labels: dict[str, str] = field(default_factory=dict)
+    rows: Array | None = None
     declared: DeclaredAxis = field(default_factory=DeclaredAxis)
-    remark: str = ""  # why it is left out
+    remark: str = ""
     simulated: bool = False
-    started: str = ""  # when its recording began, in whatever form its file says so
-    points: tuple[str, ...] = ()  # what its file calls its point; for a cross-spectrum, the response and the reference
+    started: str = ""
+    points: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self.facts = [*self.facts, *unit_facts(self.unit)]
 
     @property
     def keys(self) -> set[str]:
-        """Every name that it answers to, in the form in which names are compared."""
+        """Its name and aliases, in the form in which names are compared."""
         return {key(name) for name in (self.name, *self.aliases)}
 
     @property
@@ -78,23 +111,23 @@ class Curve:
         return f"{self.name} ({self.remark or self.kind})"
 
     def place(self, point: int | np.integer[Any]) -> str:
-        """Where a user finds the point with this index."""
+        """Return where a user finds the point with this index in the file, such as "row 12"."""
         return f"point {point + 1}" if self.rows is None else f"row {self.rows[point]}"
 
     def mark_as_density(self, origin: str) -> None:
         """Record that it is a power spectral density, although its label may leave out the "/Hz"."""
-        if all(fact[:2] != ("spectrum", "asd") for fact in self.facts):
+        if all((fact.name, fact.value) != ("spectrum", "asd") for fact in self.facts):
             self.facts = [fact for fact in self.facts if fact.name != "spectrum"]
             self.facts.append(Fact("spectrum", "psd", origin))
 
 
 def unit_facts(label: str) -> list[Fact]:
-    """The conventions that a unit's label states."""
+    """Return the conventions that a unit's label states."""
     return [Fact(name, value, f"its unit {label!r}") for name, value in unit_labels.parse(label).items()]
 
 
 def quantity_of(facts: list[Fact]) -> str:
-    """The quantity of the first unit among the facts, or else the first that is stated, or an empty string."""
+    """Return the quantity of the first unit among the facts, or else the first that is stated, or an empty string."""
     for name, value, _ in facts:
         if name in ("unit", "db_reference"):
             return str(value.quantity)
@@ -102,32 +135,40 @@ def quantity_of(facts: list[Fact]) -> str:
 
 
 def left_out(name: str, remark: str, y: Array | None = None) -> Curve:
-    """A stand-in for numbers that are not a curve, so that `inspect` and `import` can name them."""
+    """Return a placeholder for numbers that are not a curve, so that `inspect` and `import` can name them."""
     return Curve(name, LEFT_OUT, np.empty(0) if y is None else y, remark=remark)
 
 
 def kind_of(function: str, x_label: str) -> str:
-    """A curve's kind, from the name that a vendor gives its function (if any) and the unit of its axis."""
-    for kind, words in _TWO_SIGNALS.items():
-        if re.fullmatch(words, key(function)):
+    """Return a curve's kind, from the name that a vendor gives its function (if any) and the unit of its axis."""
+    for kind, expression in _TWO_CHANNEL_FUNCTIONS.items():
+        if re.fullmatch(expression, key(function)):
             return kind
-    if not _OWN_SIGNAL.fullmatch(key(function)):
+    if not _ONE_CHANNEL_FUNCTION.fullmatch(key(function)):
         return f"function {function!r}"
     unit = unit_labels.unit_of(x_label)
     return KINDS.get(unit.quantity if unit else "", f"function of {x_label or 'an unnamed axis'}")
 
 
 def tell_apart(curves: list[Curve]) -> list[Curve]:
-    """Give curves that share a name the first alias that is theirs alone. Returns those that have none."""
+    """Rename each curve that shares its name to the first of its aliases that no other curve has.
 
-    def places(curve: Curve) -> dict[tuple[object, ...], str]:
-        return {(curve.kind, *curve.labels.values(), name): name for name in (curve.name, *curve.aliases)}
+    Curves of different kinds, or with different labels (such as their worksheet), may keep the same name.
 
-    counts = Counter(place for curve in curves for place in places(curve))
-    alike = []
+    Returns:
+        The curves that have no unique name or alias.
+    """
+    counts = Counter(identity for curve in curves for identity in _names_by_identity(curve))
+    ambiguous = []
     for curve in curves:
-        if own := [name for place, name in places(curve).items() if counts[place] == 1]:
-            curve.name = own[0]
+        unique_names = [name for identity, name in _names_by_identity(curve).items() if counts[identity] == 1]
+        if unique_names:
+            curve.name = unique_names[0]
         else:
-            alike.append(curve)
-    return alike
+            ambiguous.append(curve)
+    return ambiguous
+
+
+def _names_by_identity(curve: Curve) -> dict[tuple[str, ...], str]:
+    """Return a curve's name and aliases. The identity of each is that name with the curve's kind and labels."""
+    return {(curve.kind, *curve.labels.values(), name): name for name in (curve.name, *curve.aliases)}

@@ -18,14 +18,20 @@ _FULL_YEAR_OR_MONTH_NAME = re.compile(r"^\D*(?:\d{4}\D|\d{8})|[^\W\d]{3}")
 _TIME_OF_DAY = re.compile(r"\d:\d\d|\d ?[ap]\.?m|\d{8}[T ]?\d{4}", re.IGNORECASE)
 # dateutil takes missing fields from a default date, so a date is complete if two defaults give the same result.
 _DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
-_PLAUSIBLE_YEARS = range(1900, 2200)
+_PLAUSIBLE_YEARS = range(1900, 2200)  # Any other year is taken for a typing error, or for a number that is no date.
 _SPREADSHEET_DAY_NUMBER = re.compile(r"[3-6]\d{4}(\.\d+)?")  # a date between 1982 and 2091 that has lost its format
-_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # day number 0
+_SECONDS_PER_DAY = 86_400
 _FIX = "Write dates as 2026-03-31, or state `dates: ignore` in the manifest."
 
 
 class AmbiguousDates(InputError):
-    """The order of day, month and year must be stated."""
+    """The order of day, month and year must be stated.
+
+    Attributes:
+        example: A date that can be read in two ways, as it was typed.
+        orders: The orders that fit every date, such as "day-first".
+    """
 
     def __init__(self, example: str, readings: tuple[datetime, datetime], orders: list[str]) -> None:
         self.example = example
@@ -112,7 +118,7 @@ def _parse(typed: str, order: str) -> datetime | None:
     """Return the date that a text stands for in this order, or None if it is not a complete date in that order."""
     text = _normalised(typed)
     if _SPREADSHEET_DAY_NUMBER.fullmatch(text):
-        return _SPREADSHEET_EPOCH + timedelta(seconds=round(float(text) * 86_400))
+        return _SPREADSHEET_EPOCH + timedelta(seconds=round(float(text) * _SECONDS_PER_DAY))
     numeric_date = _SHORT_NUMERIC_DATE.search(text)
     if not numeric_date and not _FULL_YEAR_OR_MONTH_NAME.search(text):
         return None

@@ -1,4 +1,8 @@
-"""Finds files by patterns such as `runs/{build}_run{run}.uff`, in any letter case."""
+"""Finds files by the patterns of a manifest, such as `runs/{build}_run{run}.uff`, in any letter case.
+
+A name in braces is a field: it stands for any text, and that text is returned as the field's value. A star stands for
+any text too, which is ignored. Worksheets are matched by the same patterns.
+"""
 
 import re
 from pathlib import Path
@@ -11,87 +15,147 @@ from rnbench.io.records import Record
 from rnbench.utils.errors import InputError, unknown
 from rnbench.utils.names import key, listed, natural
 
-_TOKEN = re.compile(r"(\{[^{}]*\}|\*+)")
+_WILDCARD = re.compile(r"(\{[^{}]*\}|\*+)")  # a field, or stars
+# The time that a regular expression may take to fail grows exponentially with the number of wildcards.
+_MAX_WILDCARDS = 8
+_MAX_EXAMPLE_FILES = 4  # in a message, which keeps it short
 
 
 class Found(NamedTuple):
-    """A file, with what the fields of its pattern stand for."""
+    """A file that a pattern, a run sheet or a list of files gives.
+
+    Attributes:
+        path: The file.
+        fields: The value of each field, by the field's `key`.
+        name: The folders and the file's stem, as far as the pattern has wildcards in them. A run may be named by it.
+        record: The conditions and the date that a run sheet or a list gives the file.
+    """
 
     path: Path
     fields: dict[str, str]
-    name: str  # the part of its path that the pattern leaves open
-    record: Record | None = None  # what a run sheet or a list says of it
+    name: str
+    record: Record | None = None
 
 
 def is_hidden(path: Path) -> bool:
-    """Whether a file is hidden, or is the lock that Excel keeps beside an open workbook."""
+    """Return whether a file is hidden, or is the lock that Excel keeps beside an open workbook."""
     return path.name.startswith((".", "~$"))
 
 
-def fields_of(pattern: str) -> list[str]:
-    """The keys of a pattern's fields."""
-    return [key(name) for name in re.findall(r"\{([^{}]*)\}", pattern) if name != "*"]
-
-
 def check_fields(pattern: str, allowed: tuple[str, ...], hint: str = "") -> None:
-    """Refuse a pattern with a field that is not `allowed`, or with too many to match quickly."""
-    for name in fields_of(pattern):
-        if name not in allowed:
-            raise InputError(f"In {pattern}: {unknown('field', name, allowed)} {hint}".strip())
-    if len(_TOKEN.findall(pattern)) > 8:
-        raise InputError(f"{pattern} has more than 8 fields and stars. Use a `run_sheet`.")
+    """Refuse a pattern that has an unknown field, or too many wildcards to be matched quickly.
+
+    Args:
+        pattern: The pattern.
+        allowed: The keys of the fields that it may have.
+        hint: A sentence to add to the message about an unknown field.
+    """
+    for field in re.findall(r"\{([^{}]*)\}", pattern):
+        if field != "*" and key(field) not in allowed:
+            raise InputError(f"In {pattern}: {unknown('field', key(field), allowed)} {hint}".strip())
+    if len(_WILDCARD.findall(pattern)) > _MAX_WILDCARDS:
+        raise InputError(f"{pattern} has more than {_MAX_WILDCARDS} fields and stars. Use a `run_sheet`.")
 
 
 def match(pattern: str, name: str) -> dict[str, str] | None:
-    """The text that stands for each field. A name that can be read in two ways is refused."""
-    tokens = _TOKEN.split(normalize("NFC", pattern.strip().replace("{*}", "*")))
-    fields = [key(token[1:-1]) for token in tokens[1::2] if token[0] == "{"]
+    """Match the name of one file, folder or worksheet with a pattern.
 
-    def reading(field: str) -> dict[str, str] | None:
-        pieces = (re.escape(t) if i % 2 == 0 else field if t[0] == "{" else ".*?" for i, t in enumerate(tokens))
-        found = re.fullmatch("".join(pieces), normalize("NFC", name.strip()), re.IGNORECASE)
-        return found and dict(zip(fields, map(str.strip, found.groups()), strict=True))
+    A reading in which every field is a single word, without spaces or underscores, is preferred.
 
-    if (single_words := reading("([^_ ]+)")) and single_words == reading("([^_ ]+?)"):
+    Returns:
+        The value of each field by the field's `key`, or None if the name does not fit.
+
+    Raises:
+        InputError: The name can be read in two ways.
+    """
+    tokens = _WILDCARD.split(normalize("NFC", pattern.strip().replace("{*}", "*")))
+    # A reading is the only one if greedy and lazy matching agree on it.
+    single_words = _read_fields(tokens, name, "([^_ ]+)")
+    if single_words and single_words == _read_fields(tokens, name, "([^_ ]+?)"):
         return single_words
-    if (longest := reading("(.+)")) != (shortest := reading("(.+?)")):
+    greedy = _read_fields(tokens, name, "(.+)")
+    lazy = _read_fields(tokens, name, "(.+?)")
+    if greedy != lazy:
         raise InputError(
-            f"{name} fits {pattern} in two ways: {shortest} and {longest}. "
+            f"{name} fits {pattern} in two ways: {lazy} and {greedy}. "
             "Put more of the fixed text in the pattern, or use a `run_sheet`."
         )
-    return longest
+    return greedy
+
+
+def _read_fields(tokens: list[str], name: str, field_expression: str) -> dict[str, str] | None:
+    """Match a name with a regular expression for each field. In `tokens`, fixed text and wildcards alternate."""
+    fields = []
+    expression = ""
+    for index, token in enumerate(tokens):
+        if index % 2 == 0:
+            expression += re.escape(token)
+        elif token.startswith("{"):
+            expression += field_expression
+            fields.append(key(token[1:-1]))
+        else:
+            expression += ".*?"
+    matched = re.fullmatch(expression, normalize("NFC", name.strip()), re.IGNORECASE)
+    if not matched:
+        return None
+    return dict(zip(fields, map(str.strip, matched.groups()), strict=True))
 
 
 def find(folder: Path, pattern: str) -> tuple[list[Found], list[Path]]:
-    """The files that fit, and those of the same type beside them that do not."""
-    found, strays = [Found(folder, {}, "")], list[Path]()
+    """Find the files that fit a pattern. A pattern that no file fits is refused.
+
+    Args:
+        folder: The folder from which the pattern starts.
+        pattern: A path that may have wildcards in any of its folders and in its file name.
+
+    Returns:
+        The files that fit, in natural order, and the files of the same type beside them that do not fit.
+    """
+    matches = [Found(folder, {}, "")]
+    misfits: list[Path] = []
     for segment in Path(pattern.replace("\\", "/")).expanduser().parts:
-        is_open, step, strays = bool(_TOKEN.search(segment)), [], []
-        for path, fields, name, _ in found:
-            with placed(path):
-                if not is_open and (path / segment).exists():
-                    entries, fitting = [], [(path / segment, dict[str, str]())]
-                else:
-                    entries = [entry for entry in path.iterdir() if not is_hidden(entry)] if path.is_dir() else []
-                    fitting = [(entry, own) for entry in entries if (own := match(segment, entry.name)) is not None]
-            strays += set(entries) - {entry for entry, _ in fitting} if is_open else ()
-            for entry, own in fitting:
-                stem = entry.stem if entry.is_file() else entry.name
-                step.append(Found(entry, fields | own, f"{name}/{stem}".lstrip("/") if is_open else name))
+        parents = matches
+        matches = []
+        misfits = []
+        for parent in parents:
+            children, other_entries = _match_children(parent, segment)
+            matches += children
+            misfits += other_entries
             with placed(pattern):
-                size_limits.check(len(step), size_limits.FILES, "files or more", "Narrow the pattern.")
-        found = step
-    files = sorted((each for each in found if each.path.is_file()), key=lambda each: natural(str(each.path)))
+                size_limits.check(len(matches), size_limits.FILES, "files or more", "Narrow the pattern.")
+    files = [entry._replace(name=entry.name or entry.path.stem) for entry in matches if entry.path.is_file()]
     if not files:
-        near = f" Beside it are {listed(sorted(path.name for path in strays), 4)}." if strays else ""
-        raise InputError(f"No file fits {folder / pattern}.{near} Paths start from the manifest's folder.")
-    suffixes = {each.path.suffix.lower() for each in files}
-    named = [each._replace(name=each.name or each.path.stem) for each in files]
-    return named, sorted(path for path in strays if path.suffix.lower() in suffixes)
+        examples = listed(sorted(path.name for path in misfits), _MAX_EXAMPLE_FILES)
+        beside = f" Beside it are {examples}." if misfits else ""
+        raise InputError(f"No file fits {folder / pattern}.{beside} Paths start from the manifest's folder.")
+    files.sort(key=lambda file: natural(str(file.path)))
+    suffixes = {file.path.suffix.lower() for file in files}
+    return files, sorted(path for path in misfits if path.suffix.lower() in suffixes)
+
+
+def _match_children(parent: Found, segment: str) -> tuple[list[Found], list[Path]]:
+    """Return the entries of a folder that fit one segment of a pattern and, if that has wildcards, the others."""
+    has_wildcards = bool(_WILDCARD.search(segment))
+    children = []
+    misfits = []
+    with placed(parent.path):
+        if not has_wildcards and (parent.path / segment).exists():
+            return [parent._replace(path=parent.path / segment)], []
+        entries = [path for path in parent.path.iterdir() if not is_hidden(path)] if parent.path.is_dir() else []
+        fields_by_path = {path: match(segment, path.name) for path in entries}
+    for path, fields in fields_by_path.items():
+        if fields is None:
+            misfits.append(path)
+        elif has_wildcards:
+            stem = path.stem if path.is_file() else path.name
+            children.append(Found(path, parent.fields | fields, f"{parent.name}/{stem}".lstrip("/")))
+        else:
+            children.append(parent._replace(path=path))
+    return children, misfits if has_wildcards else []
 
 
 def find_one(folder: Path, name: str) -> Path:
-    """The one file of this name, which may be in another letter case or be a pattern."""
+    """Return the one file of this name, which may be in another letter case or be a pattern. Several are refused."""
     with placed(folder / name):
         if (folder / name).is_file():
             return folder / name

@@ -1,4 +1,7 @@
-"""Collects what is wrong with a campaign, so that one import reports all of it."""
+"""Adds locations to error messages, and collects the messages so that one import reports every problem at once.
+
+A location is whatever tells the user where to look: a file, a row, a channel or a key of the manifest.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,27 +10,30 @@ from contextlib import contextmanager
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import listed
 
-_MOST = 40
+# These keep the report on a badly broken campaign short enough to read.
+_MAX_MESSAGES = 40
+_MAX_LOCATIONS_PER_MESSAGE = 3
 
 
 @contextmanager
-def placed(place: object) -> Iterator[None]:
-    """Put `place` before the message of any problem inside, and turn failures to read into such problems."""
+def placed(location: object) -> Iterator[None]:
+    """Prefix the message of any `InputError` in the block with a location. Failures to read become `InputError`s."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}" if place else str(error)) from error
+        raise InputError(f"{location}: {error}" if location else str(error)) from error
     except OSError as error:
-        raise InputError(f"{place}: It cannot be read: {error.strerror}.") from error
+        raise InputError(f"{location}: It cannot be read: {error.strerror}.") from error
     except MemoryError as error:
-        raise InputError(f"{place}: It needs more memory than there is. Export less, or split the file.") from error
+        raise InputError(f"{location}: It needs more memory than there is. Export less, or split the file.") from error
 
 
 @contextmanager
 def blaming_the_file(what: str) -> Iterator[None]:
-    """Report any failure inside as damage to a file of the format `what`.
+    """Report any exception in the block as damage to a file, since libraries raise errors of many types for that.
 
-    Libraries meet a damaged file with errors of many types.
+    Args:
+        what: The expected format, in the words of a message, such as "a WAV file".
     """
     try:
         yield
@@ -38,43 +44,47 @@ def blaming_the_file(what: str) -> Iterator[None]:
 
 
 class Problems:
-    """Messages, each with the places that it applies to."""
+    """A collection of error messages, each with the locations that it applies to. It is true if it holds any."""
 
     def __init__(self) -> None:
-        self._places: dict[str, list[str]] = defaultdict(list)
+        self._locations: dict[str, list[str]] = defaultdict(list)  # by message
 
     def __bool__(self) -> bool:
-        return bool(self._places)
+        return bool(self._locations)
 
-    def add(self, place: object, message: str) -> None:
+    def add(self, location: object, message: str) -> None:
         """Record one problem."""
-        self._places[message].append(str(place))
+        self._locations[message].append(str(location))
 
     def extend(self, other: "Problems") -> None:
         """Record all the problems of another collection."""
-        for message, places in other._places.items():
-            self._places[message] += places
+        for message, locations in other._locations.items():
+            self._locations[message] += locations
 
     @contextmanager
-    def at(self, place: object = "") -> Iterator[None]:
-        """Record an `InputError` raised inside, and carry on."""
+    def at(self, location: object = "") -> Iterator[None]:
+        """Record any `InputError` that the block raises as a problem at this location, and carry on after it."""
         try:
             yield
         except InputError as error:
-            self.add(place, str(error))
+            self.add(location, str(error))
 
     def lines(self) -> list[str]:
-        """Each message with its places. One that many places share is told once."""
-        return [
-            f"{listed(list(dict.fromkeys(places)), 3, '; ')}: {message}".removeprefix(": ")
-            for message, places in self._places.items()
-        ]
+        """Return each distinct message once, after its locations."""
+        lines = []
+        for message, locations in self._locations.items():
+            prefix = listed(list(dict.fromkeys(locations)), _MAX_LOCATIONS_PER_MESSAGE, "; ")
+            lines.append(f"{prefix}: {message}".removeprefix(": "))
+        return lines
 
     def raise_any(self) -> None:
-        """Raise one `InputError` for all problems, if there are any."""
+        """Raise one `InputError` that lists all problems, if there are any."""
         lines = self.lines()
-        if len(lines) > 1:
-            more = [f"and {len(lines) - _MOST} more"] if len(lines) > _MOST else []
-            raise InputError("\n- ".join([f"{len(lines)} problems stop the import.", *lines[:_MOST], *more]))
-        if lines:
+        if not lines:
+            return
+        if len(lines) == 1:
             raise InputError(lines[0])
+        report = [f"{len(lines)} problems stop the import.", *lines[:_MAX_MESSAGES]]
+        if len(lines) > _MAX_MESSAGES:
+            report.append(f"and {len(lines) - _MAX_MESSAGES} more")
+        raise InputError("\n- ".join(report))

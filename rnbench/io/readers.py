@@ -1,4 +1,7 @@
-"""From a path to its curves, through the reader of its format."""
+"""Reads the curves of any measurement file, by choosing the reader in `rnbench.io.formats` that fits it.
+
+A curve is one signal, spectrum or column, as its file holds it. A new format's reader is registered here.
+"""
 
 from pathlib import Path
 
@@ -23,13 +26,21 @@ _UFF_SUFFIXES = (".uff", ".unv", ".bunv", ".ufb", ".uff58")
 _BINARY_READERS = {".mat": read_mat, ".wav": read_wav, ".tdms": read_tdms}
 TABLE_SUFFIXES = (*TEXT_SUFFIXES, *EXCEL_SUFFIXES)
 SUFFIXES = (*_UFF_SUFFIXES, *_BINARY_READERS, ".lvm", *TABLE_SUFFIXES)
+_OPENING_BYTES = 256  # enough for the signatures by which formats are recognised
+_MAX_QUOTED_CHARACTERS = 40  # of a cell in a message, which keeps the message on one line
 _NO_NUMBERS = "It holds no rows of plain numbers under a header."
 
 
 def read_curves(path: Path, decimal: str | None = None, encoding: str | None = None) -> list[Curve]:
-    """Every curve in a file, as it is stored. Any failure is an `InputError` that names the file.
+    """Read every curve in a file, as it is stored.
 
-    `decimal` is "point" or "comma", for tables whose numbers do not show it. `encoding` is that of the file's text.
+    Args:
+        path: The file.
+        decimal: "point" or "comma", for tables whose numbers do not show their decimal mark.
+        encoding: The encoding of the file's text. By default it is detected.
+
+    Raises:
+        InputError: The file cannot be read, for whatever reason. The message names the file.
     """
     with placed(path), np.errstate(all="ignore"):
         curves = _read(path, MARKS.get(decimal or ""), encoding)
@@ -42,9 +53,10 @@ def read_curves(path: Path, decimal: str | None = None, encoding: str | None = N
 
 
 def _read(path: Path, mark: str | None, encoding: str | None) -> list[Curve]:
-    suffix, size = path.suffix.lower(), path.stat().st_size
+    suffix = path.suffix.lower()
+    size = path.stat().st_size
     with path.open("rb") as file:
-        opening = file.read(256)
+        opening = file.read(_OPENING_BYTES)
     unsupported.refuse_known(suffix, opening)
     if suffix not in SUFFIXES:
         raise InputError(f"Its type is not one that can be read. Export one of {', '.join(SUFFIXES)}.")
@@ -75,9 +87,10 @@ def _explain_missing_numbers(path: Path, table: RawTable) -> str:
         number, cells = rows[1]
         for column, cell in enumerate(map(text, cells)):
             if cell and cell.isprintable() and not is_number(cell):
-                heading = text_at(header, column)[:40] or f"column {column + 1}"
+                heading = text_at(header, column)[:_MAX_QUOTED_CHARACTERS] or f"column {column + 1}"
+                value = cell[:_MAX_QUOTED_CHARACTERS]
                 return (
-                    f"{_NO_NUMBERS} Row {number} holds {cell[:40]!r} under {heading!r}. If that column names builds, "
+                    f"{_NO_NUMBERS} Row {number} holds {value!r} under {heading!r}. If that column names builds, "
                     f"head it Build, or state `column: {heading}` for the sheet in the manifest. "
                     "In a table of measurements, units belong in the header."
                 )
@@ -85,7 +98,7 @@ def _explain_missing_numbers(path: Path, table: RawTable) -> str:
 
 
 def _read_table(table: RawTable, mark: str | None) -> list[Curve]:
-    """A vendor's layout goes to its own reader, which believes the header, and any other to the general one."""
+    """Read a table with its vendor's reader, which trusts the header, or else with the general reader."""
     with placed(f"sheet {table.sheet!r}" if table.sheet else ""):
         is_pulse = pulse.is_pulse(table)
         truncation.check_last_number(table.unterminated_column, require_proof=is_pulse)

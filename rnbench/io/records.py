@@ -1,4 +1,9 @@
-"""What is written down of each run beside its spectra: its conditions, factors, date and family."""
+"""The record of a run: the conditions, design factors, date and family that are written down beside its spectra.
+
+A condition says how a run was driven, such as its speed. A design factor is a property of a build, such as its tyre
+brand. A family names related builds, such as those of one donor car. The values come from file names, run sheets and
+build sheets, and stay text until the import has merged all of these.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,61 +13,90 @@ from rnbench.data.covariates import Role, amount, is_blank, parse_covariate, spl
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import key
 
-DATE, FAMILY = "date", "family"
-_LAST_WORD = re.compile(r"(.+?)(?:,? in | / |[ _,]+)([^ _]{2,}|%)")
+# The two entries of a record that the manifest need not list.
+DATE = "date"
+FAMILY = "family"
+# A heading whose last word may be a unit without brackets.
+_NAME_AND_LAST_WORD = re.compile(r"(.+?)(?:,? in | / |[ _,]+)([^ _]{2,}|%)")
 
 
 class Written(NamedTuple):
-    """One value as it was typed, with the unit of its column."""
+    """One value of a record.
+
+    Attributes:
+        text: The value as it was typed, such as "50 kph" or "rough".
+        unit: The unit in the heading of its column, if there is one.
+    """
 
     text: str
     unit: str = ""
 
     @property
     def value(self) -> float | str:
-        """The form in which values are compared."""
-        return found[0] if (found := amount(self.text)) else key(self.text)
+        """The form in which values are compared: the number if it is one, or else the `key` of the text."""
+        number_and_unit = amount(self.text)
+        return number_and_unit[0] if number_and_unit else key(self.text)
 
 
 Record = dict[str, Written]  # by `name_key`
 
 
-def split_heading(typed: str) -> tuple[str, str]:
-    """The name and the unit, if any, in "Speed [km/h]", "Speed in km/h" or "speed_kph"."""
-    if (found := _LAST_WORD.fullmatch(typed)) and (one := amount(f"1 {found[2]}")) and one[1]:
-        return found[1], one[1]
-    return split_label(typed)
+def split_heading(heading: str) -> tuple[str, str]:
+    """Return the name and the unit (which may be empty) in "Speed [km/h]", "Speed in km/h" or "speed_kph"."""
+    match = _NAME_AND_LAST_WORD.fullmatch(heading)
+    if match:
+        name, last_word = match.groups()
+        _, unit = amount(f"1 {last_word}") or (None, "")
+        if unit:
+            return name, unit
+    return split_label(heading)
 
 
 def name_key(label: str) -> str:
-    """The form in which the names of conditions, factors, fields and columns are compared."""
+    """Return a label without its unit, in the form in which the names of conditions and columns are compared."""
     return key(split_heading(label)[0])
 
 
 def joined(record: Record, other: Record) -> Record:
-    """All that two records of one run say. They must not contradict each other."""
-    both = dict(record)
+    """Merge two records of one run. Different values are refused, except that the first record's date wins."""
+    merged = dict(record)
     for name, entry in other.items():
-        if name not in both or is_blank(both[name].text):
-            both[name] = entry
+        earlier = merged.get(name)
+        if earlier is None or is_blank(earlier.text):
+            merged[name] = entry
         elif name != DATE and not is_blank(entry.text):
-            if entry.value != both[name].value:
-                raise InputError(f"Its {name} is given as both {both[name].text} and {entry.text}. Mend one.")
-            both[name] = Written(both[name].text, both[name].unit or entry.unit)
-    return both
+            if entry.value != earlier.value:
+                raise InputError(f"Its {name} is given as both {earlier.text} and {entry.text}. Mend one.")
+            merged[name] = Written(earlier.text, earlier.unit or entry.unit)
+    return merged
 
 
 def covariate_column(label: str, role: Role, entries: Iterable[Written]) -> tuple[str, list[str]]:
-    """A condition's or factor's label and values as a dataset takes them. Those that it would refuse are refused."""
-    (name, unit), entries = split_heading(label), list(entries)
-    if len(units := {unit, *(entry.unit for entry in entries)} - {""}) > 1:
+    """Check the values of a condition or a design factor, and return them as `Dataset` takes them.
+
+    Args:
+        label: Its name in the manifest, perhaps with a unit.
+        role: "condition" or "factor".
+        entries: Its value in each run.
+
+    Returns:
+        The label, with the unit that the manifest or the sheets give, and the text of each value.
+
+    Raises:
+        InputError: There are several units, or a dataset would refuse the values.
+    """
+    name, label_unit = split_heading(label)
+    entries = list(entries)
+    units = {label_unit, *(entry.unit for entry in entries)} - {""}
+    if len(units) > 1:
         raise InputError(f"The {role} {name!r} is given in {' and '.join(sorted(units))}. Use one unit.")
-    label, texts = f"{name} [{units.pop()}]" if units else name, [entry.text for entry in entries]
-    parse_covariate(label, role, texts)
-    return label, texts
+    full_label = f"{name} [{units.pop()}]" if units else name
+    texts = [entry.text for entry in entries]
+    parse_covariate(full_label, role, texts)
+    return full_label, texts
 
 
 def entries_of(name: str, records: Sequence[Record]) -> list[Written]:
-    """Each record's entry under this name. It is blank where there is none."""
-    own = name_key(name)
-    return [record.get(own, Written("")) for record in records]
+    """Return each record's entry under a name, or a blank entry where it has none."""
+    record_key = name_key(name)
+    return [record.get(record_key, Written("")) for record in records]

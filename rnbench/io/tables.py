@@ -1,4 +1,8 @@
-"""Text files and workbooks as rows of cells, however they were saved."""
+"""Reads text files and Excel workbooks as rows of cells, whatever their separator or encoding.
+
+Nothing here knows what the cells mean. The readers of measurement tables, build sheets and limit files start from the
+`RawTable`s that `read_tables` returns.
+"""
 
 import csv
 import io
@@ -21,20 +25,35 @@ from rnbench.utils.text import decode
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".prn")
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 
+# A table's layout is told from this many first rows. More would allow longer headers, and slow down every file.
 _HEAD_ROWS = 500
-_SPACED_NUMBERS = re.compile(rf"{NUMBER}(?:[ \t]+{NUMBER})+").fullmatch
+# The separator is told from the last lines of a file, because the first ones may be a header in another format.
+_TAIL_CHARACTERS = 500_000
+_TAIL_LINES = 60
+# The first bytes of a zip archive (.xlsx) and of an OLE compound file (.xls).
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SPACED_NUMBERS = re.compile(rf"{NUMBER}(?:[ \t]+{NUMBER})+")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+# A text in quotes, or a word with the unit in brackets that follows it.
+_SPACED_CELL = re.compile(r'"[^"]*"|\S+(?: \[[^\]]*\]| \([^)]*\))?')
+# The XML tag of a worksheet's cell that has content, with the cell's column letters and row number.
 _FILLED_CELL = re.compile(rb'c [^>]*?r="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
 
 
 @dataclass
 class RawTable:
-    """A text file or a worksheet. `rows()` gives each row that is not empty, with its number in the file."""
+    """A text file or a worksheet, as rows of cells.
+
+    Attributes:
+        rows: A function that starts reading from the top. It yields each row that is not empty, with its number.
+        sheet: The name of the worksheet. It is empty for a text file.
+        separator: The character between the cells of a text file.
+        unterminated_column: The last cells of the column in which a text file ends, if it has no final line break.
+    """
 
     rows: Callable[[], Iterator[Row]]
     sheet: str = ""
     separator: str = ""
-    # The last cells of the column in which a text file ends, if the file has no final line break.
     unterminated_column: list[str] = field(default_factory=list)
 
     @cached_property
@@ -43,55 +62,69 @@ class RawTable:
         return list(islice(self.rows(), _HEAD_ROWS))
 
     def decimal_mark(self, rows: Iterable[Row]) -> str:
-        """The decimal mark of the first number in `rows` that shows it. Numbers such as 1,234 do not."""
-        doubtful = None
-        for number, cells in rows:
+        """Return the decimal mark, "." or ",", of the first number in these rows that shows it.
+
+        A number such as 1,234 does not show it. If there are only such numbers, their mark must be the usual one: a
+        comma in a file with semicolons, and otherwise a point. If it is not, the table is refused.
+        """
+        usual_mark = "," if self.separator == ";" else "."
+        first_ambiguous = None
+        for row_number, cells in rows:
             for cell in cells:
                 if isinstance(cell, str) and ("." in cell or "," in cell) and is_number(cell):
                     if not is_grouped(cell.strip()):
-                        return max(".,", key=cell.rfind)
-                    if ("," in cell) != (self.separator == ";"):
-                        doubtful = doubtful or (number, cell.strip())
-        if doubtful:
+                        return max(".,", key=cell.rfind)  # the one that comes last
+                    if usual_mark not in cell and not first_ambiguous:
+                        first_ambiguous = (row_number, cell.strip())
+        if first_ambiguous:
+            row_number, example = first_ambiguous
             raise InputError(
-                f"Row {doubtful[0]} holds {doubtful[1]}, and no number shows whether that mark separates decimals "
+                f"Row {row_number} holds {example}, and no number shows whether that mark separates decimals "
                 "or thousands. State `decimal: comma` or `decimal: point` in the manifest, or use --decimal."
             )
-        return "," if self.separator == ";" else "."
+        return usual_mark
 
 
 def read_tables(path: Path, encoding: str | None = None) -> list[RawTable]:
-    """The one table of a text file, or a table for each visible worksheet of a workbook."""
+    """Return the one table of a text file, or a table for each visible worksheet of a workbook."""
     size_limits.check(
         path.stat().st_size, size_limits.TABLE_BYTES, "bytes", "Export long recordings as binary UFF or WAV."
     )
     content = path.read_bytes()
     # Measurement programs also give tab-separated text the name .xls.
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if content.startswith(_WORKBOOK_SIGNATURES):
         return _worksheets(content)
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         raise InputError("It is not an Excel workbook. Save it again.")
-    whole = decode(content, encoding)
-    separator = _separator(whole)
-    separators = 0 if separator == " " else whole.count(separator)
-    size_limits.check(separators + whole.count("\n"), size_limits.CELLS, "cells")
-    last_lines = truncation.unterminated_lines(whole)
+    return [_text_table(decode(content, encoding))]
+
+
+def _text_table(content: str) -> RawTable:
+    separator = _detect_separator(content)
+    separator_count = 0 if separator == " " else content.count(separator)
+    size_limits.check(separator_count + content.count("\n"), size_limits.CELLS, "cells")
+    last_lines = truncation.unterminated_lines(content)
     last_rows = [line.split() if separator == " " else line.split(separator) for line in last_lines]
-    return [RawTable(partial(_text_rows, whole, separator), "", separator, truncation.last_column(last_rows))]
+    return RawTable(partial(_text_rows, content, separator), "", separator, truncation.last_column(last_rows))
 
 
-def _separator(whole: str) -> str:
-    """The separator that the file states, or else the one that most of its last rows hold."""
-    if stated := re.match(r'"?sep=([,;|\t])', whole, re.IGNORECASE):
+def _detect_separator(content: str) -> str:
+    """Return the separator that the file states, as Excel's `sep=;` does, or else one that most last rows hold."""
+    stated = re.match(r'"?sep=([,;|\t])', content, re.IGNORECASE)
+    if stated:
         return stated[1]
-    lines = [re.sub(r'"[^"]*"', "x", line).strip() for line in whole[-500_000:].splitlines()]
-    lines = [line for line in lines if line and not line.startswith("#")][-60:]
+    # A separator inside quotes does not count.
+    lines = [re.sub(r'"[^"]*"', "x", line).strip() for line in content[-_TAIL_CHARACTERS:].splitlines()]
+    lines = [line for line in lines if line and not line.startswith("#")][-_TAIL_LINES:]
     lines = [line for line in lines if any(map(str.isdigit, line))] or lines
-    counts = {mark: sum(mark in line for line in lines) for mark in "\t;|"}
-    counts[" "] = sum(bool(_SPACED_NUMBERS(line)) for line in lines)
-    counts[","] = sum("," in line for line in lines)
+    line_counts = {separator: sum(separator in line for line in lines) for separator in "\t;|"}
+    line_counts[" "] = sum(bool(_SPACED_NUMBERS.fullmatch(line)) for line in lines)
+    line_counts[","] = sum("," in line for line in lines)
     # Decimal commas occur in every row, whatever the separator is, so the comma comes last.
-    return next(mark for mark, count in counts.items() if count > 0.5 * max(counts.values()) or mark == ",")
+    for separator, count in line_counts.items():
+        if count > max(line_counts.values()) / 2:
+            return separator
+    return ","
 
 
 def check_header_alignment(header: Row, body: list[Row]) -> None:
@@ -110,17 +143,19 @@ def check_header_alignment(header: Row, body: list[Row]) -> None:
         )
 
 
-def split_lines(whole: str) -> Iterator[str]:
-    """The lines of a text, one at a time and with their ends."""
-    for line in _LINE.finditer(whole):
+def split_lines(content: str) -> Iterator[str]:
+    """Yield the lines of a text, one at a time and with their ends."""
+    for line in _LINE.finditer(content):
         size_limits.check(
             line.end() - line.start(), size_limits.ROW_CHARACTERS, "characters in one row", "Export columns."
         )
         yield line[0]
 
 
-def _text_rows(whole: str, separator: str) -> Iterator[Row]:
-    lines = map(_tabbed, split_lines(whole)) if separator == " " else split_lines(whole)
+def _text_rows(content: str, separator: str) -> Iterator[Row]:
+    lines = split_lines(content)
+    if separator == " ":
+        lines = map(_spaces_to_tabs, lines)
     reader = csv.reader(lines, delimiter=separator.replace(" ", "\t"), skipinitialspace=True)
     try:
         for cells in reader:
@@ -130,12 +165,12 @@ def _text_rows(whole: str, separator: str) -> Iterator[Row]:
         raise InputError(f"Row {reader.line_num} cannot be read ({error}). Look for an unclosed quote.") from error
 
 
-def _tabbed(line: str) -> str:
-    """The line with tabs between its cells. Names may hold single spaces if wider gaps separate them."""
-    line = re.sub(r"^[#%*] +", "#", line.strip())
-    if "  " in line and not _SPACED_NUMBERS(line):
+def _spaces_to_tabs(line: str) -> str:
+    """Return the line with tabs between its cells. Names may hold single spaces if wider gaps separate them."""
+    line = re.sub(r"^[#%*] +", "#", line.strip())  # A comment mark is not a cell.
+    if "  " in line and not _SPACED_NUMBERS.fullmatch(line):
         return re.sub(r"[ \t]{2,}", "\t", line)
-    return "\t".join(re.findall(r'"[^"]*"|\S+(?: \[[^\]]*\]| \([^)]*\))?', line))
+    return "\t".join(_SPACED_CELL.findall(line))
 
 
 def _worksheets(content: bytes) -> list[RawTable]:
@@ -150,7 +185,7 @@ def _worksheets(content: bytes) -> list[RawTable]:
         ]
     except (InputError, KeyboardInterrupt):
         raise
-    except BaseException as error:  # a panic in the reader is not an Exception
+    except BaseException as error:  # A panic in calamine's Rust code is not an Exception.
         raise InputError(f"It is damaged, has a password, or is not a workbook ({error}). Save it again.") from error
     return [RawTable(partial(_sheet_rows, sheet), sheet.name) for sheet in sheets if sheet.height]
 
@@ -161,15 +196,29 @@ def _check_unpacked_size(content: bytes) -> None:
         size_limits.check(
             sum(item.file_size for item in archive.infolist()), size_limits.TABLE_BYTES, "bytes when unpacked"
         )
-        area = 0
-        for name in (name for name in archive.namelist() if name.endswith(".xml")):
-            letters, height = set(), 0
-            for cell in _FILLED_CELL.finditer(archive.read(name)):
-                letters.add(cell[1])
-                height = max(height, int(cell[2]))
-            widths = (sum((c - 64) * 26**place for place, c in enumerate(column[::-1])) for column in letters)
-            area += height * max(widths, default=0)
-            size_limits.check(area, size_limits.CELLS, "cells", "Delete stray cells far from the table.")
+        cell_count = 0
+        for name in archive.namelist():
+            if name.endswith(".xml"):
+                cell_count += _cells_up_to_last_filled(archive.read(name))
+                size_limits.check(cell_count, size_limits.CELLS, "cells", "Delete stray cells far from the table.")
+
+
+def _cells_up_to_last_filled(worksheet_xml: bytes) -> int:
+    """Count the cells in the rectangle from A1 to the last filled row and the last filled column."""
+    columns = set()
+    height = 0
+    for cell in _FILLED_CELL.finditer(worksheet_xml):
+        columns.add(cell[1])
+        height = max(height, int(cell[2]))
+    return height * max(map(_column_number, columns), default=0)
+
+
+def _column_number(letters: bytes) -> int:
+    """Return the number of a spreadsheet's column: A is 1, and AA is 27."""
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - ord("A") + 1
+    return number
 
 
 def _sheet_rows(sheet: CalamineSheet) -> Iterator[Row]:

@@ -18,6 +18,8 @@ _NUMBER_OR_ITS_START = re.compile(r"[-+]?(?=[.,]?\d)\d*(?:[.,](?P<decimals>\d*))
 
 
 class _DigitCounts(NamedTuple):
+    """How many digits a number has after its decimal mark, and in its exponent."""
+
     decimals: int
     exponent: int
 
@@ -42,7 +44,7 @@ def check_last_number(column: Sequence[str], *, require_proof: bool = False) -> 
     for cell in reversed(column[-REFERENCE_NUMBERS - 1 : -1]):
         digit_counts = _digit_counts(cell)
         if digit_counts is None:
-            break  # the header, whose numbers have formats of their own
+            break  # the header, whose numbers have other formats
         reference.append(digit_counts)
     decimals = {counts.decimals for counts in reference}
     exponents = {counts.exponent for counts in reference}

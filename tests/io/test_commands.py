@@ -104,10 +104,10 @@ def test_inspect_names_the_files_that_it_cannot_read(cli, tmp_path):
 @pytest.mark.parametrize(
     ("names", "pattern"),
     [
-        (["V1_r1", "V1_r2", "V2_r1"], "{build}_r{run}.csv"),
-        (["B1 0930", "B2 1015"], "{build} *.csv"),
-        (["h30hz0", "b30hz10"], "{FILL_IN}30hz{FILL_IN}.csv"),
-        (["m1", "m2"], "m{FILL_IN}.csv"),
+        (["Proto1_r1", "Proto1_r2", "Proto2_r1"], "{build}_r{run}.csv"),
+        (["V1_r1", "V1_r2", "V2_r1"], "{FILL_IN}_r{run}.csv"),
+        (["B1 0930", "B2 1015"], "{build} {FILL_IN}.csv"),
+        (["h30hz0", "b30hz10"], "{FILL_IN}.csv"),
     ],
 )
 def test_the_draft_names_the_build_only_on_evidence(tmp_path, names, pattern):

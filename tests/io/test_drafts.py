@@ -28,26 +28,32 @@ def filled(folder, draft=None, **answers):
     return import_campaign(write(folder / "draft.yaml", manifest))
 
 
+def with_words(draft, *words, conditions=()):
+    """Fills the blanks of the draft's pattern in order, and lists further conditions."""
+    for word in words:
+        assert "{FILL_IN}" in draft
+        draft = draft.replace("{FILL_IN}", word, 1)
+    if conditions and "\nconditions: [" in draft:
+        return draft.replace("\nconditions: [", f"\nconditions: [{', '.join(conditions)}, ")
+    return draft + f"conditions: [{', '.join(conditions)}]\n" * bool(conditions)
+
+
 def name_the_builds(draft, build_of):
-    """Fills in the builds as a user would who knows each file's build, given as a piece of its path."""
+    """Fills in the blanks as a user would who knows each file's build. Any other blank becomes a condition."""
     draft = re.sub(
         r'(file: "?(.*?)"?\n +build: )FILL_IN', lambda row: f'{row[1]}"{build_of[row[2]]}"', draft, flags=re.MULTILINE
     )
     if not (pattern := re.search(r'files: "(.*\{FILL_IN\}.*)"', draft)):
         return draft
-    shared, *rest = pattern[1].split("{FILL_IN}")
-    expression = re.sub(r"\\\{FILL_IN\\\}", "(.+?)", re.escape(pattern[1]))
-    expression = re.sub(r"\\\{\w+\\\}|\\\*", ".+?", expression)
-    fields = {path: re.fullmatch(expression, path, re.IGNORECASE).groups() for path in build_of}
-    builds = len(set(build_of.values()))
-    chosen = next(
-        index
-        for index in range(len(rest))
-        if len({(own[index], build_of[path]) for path, own in fields.items()}) == builds
-        and len({own[index] for own in fields.values()}) == builds
-    )
-    answer = shared + "".join(("{build}" if index == chosen else "*") + text for index, text in enumerate(rest))
-    return draft.replace(pattern[1], answer)
+    expression = re.sub(r"\\\{FILL_IN\\\}", "([^ _/-]+)", re.escape(pattern[1]))
+    expression = re.sub(r"\\\{(\w|\\ )+\\\}", ".+?", expression)
+    columns = list(zip(*(re.fullmatch(expression, path, re.IGNORECASE).groups() for path in build_of), strict=True))
+    words = [f"{{word{index}}}" for index in range(len(columns))]
+    if "{build}" not in pattern[1]:
+        builds = list(build_of.values())
+        sizes = [{len(set(column)), len(set(zip(column, builds, strict=True)))} for column in columns]
+        words[sizes.index({len(set(builds))})] = "{build}"
+    return with_words(draft, *words, conditions=[word[1:-1] for word in words if word != "{build}"])
 
 
 BUILDS = [
@@ -106,14 +112,59 @@ def test_runs_under_several_conditions_and_the_range_that_is_cut(tmp_path):
         write(tmp_path / f"{build}_{road}kph_r{run}.csv", wide(CABIN, F))
     draft = draft_manifest(tmp_path)
     assert "stop: 300, step: 2}  # Hz. The files cover 0 to 400 Hz, and what lies outside this range is cut" in draft
-    dataset = filled(tmp_path, draft.replace("{FILL_IN}", "{build}", 1).replace("{FILL_IN}", "{*}")).dataset
-    assert (len(dataset.sample), dataset.builds.tolist()) == (8, ["01", "02"])
+    dataset = filled(tmp_path, with_words(draft, "{build}")).dataset
+    assert (len(dataset.sample), dataset.builds.tolist()) == (8, ["P01", "P02"])
 
 
 def test_a_road_is_not_taken_for_the_build(tmp_path):
     for road, run in product(("rough", "smooth"), (1, 2)):
         write(tmp_path / f"{road}_r{run}.csv", wide(CABIN))
-    assert "{build}" not in draft_manifest(tmp_path)
+    assert draft_manifest(tmp_path).count("build: FILL_IN") == 4
+
+
+@pytest.mark.parametrize(
+    ("names", "listed_builds"),
+    [
+        (["B1_r1", "B1_mod_r1", "B2_r1"], []),  # B1_mod may be another build.
+        (["B1_r1", "Build1_r2", "B2_r1"], []),  # Build1 may be B1.
+        (["Proto1_r1", "Proto_1_r2", "Proto2_r1"], []),
+        (["B1_r1", "B1a_r1", "B2_r1"], []),
+        (["car1/B1", "car2/B1"], []),
+        (["B1_B2", "B2_B1"], []),
+        (["1_2", "2_1"], ["1", "2"]),
+        (["soft_bush_a", "soft_mount_b"], ["soft_bush", "soft_mount"]),
+    ],
+)
+def test_a_build_that_could_be_wrong_is_never_filled_in_silently(tmp_path, names, listed_builds):
+    for name in names:
+        write(tmp_path / f"{name}.csv", wide(CABIN))
+    if listed_builds:
+        write(tmp_path / "plan.csv", [["Build", "Mount [N/mm]"], *([build, 100] for build in listed_builds)])
+    assert re.search(r'files: ".*\{FILL_IN\}|build: FILL_IN', draft_manifest(tmp_path))
+
+
+def test_the_path_to_the_folder_names_no_build(tmp_path):
+    for name in ("B01_r1", "B01_r2", "B02_r1"):
+        write(tmp_path / "Proto3" / name[:3] / f"{name}.csv", wide(CABIN))
+    draft = draft_manifest(tmp_path / "Proto3", home=tmp_path)
+    assert '"Proto3/{build}/{build}_r{run}.csv"' in draft
+    assert filled(tmp_path, draft).dataset.group.tolist() == ["B01", "B01", "B02"]
+
+
+def test_a_run_in_several_files(tmp_path):
+    for build, run in product(("B1", "B2"), (1, 2)):
+        write(tmp_path / f"{build}_r{run}_mics.csv", wide({"Ear [dB SPL]": 60, "Rear [dB SPL]": 61}))
+        write(tmp_path / f"{build}_r{run}_hubs.csv", wide({"Hub [g]": 1, "Seat [g]": 2}))
+    data = filled(tmp_path, with_words(draft_manifest(tmp_path), "*")).dataset
+    assert data.X.shape == data.Y.shape == (4, 2, 11) and not data.missing.any()
+
+
+def test_channels_that_only_the_files_names_give(tmp_path):
+    for build, (channel, unit) in product(("B1", "B2"), {"Ear": "Pa", "Hub": "g"}.items()):
+        write(tmp_path / f"{build}_{channel}.csv", wide({f"Amplitude [{unit}]": 1}))
+    draft = with_words(draft_manifest(tmp_path), "{channel}")
+    draft = draft.replace("\n  - files:", "\n  - " + "".join(f"{k}: {v}\n    " for k, v in PLAIN.items()) + "files:")
+    assert filled(tmp_path, draft, target="Ear").dataset.X.shape == (2, 1, 11)
 
 
 @pytest.mark.parametrize("rear", ["Rear [dB SPL]", "Rear [dB]"])
@@ -184,7 +235,7 @@ BOTH = [uff58(y, name=name, unit=unit, code=0, function=1, step=1 / 1024) for na
 def test_any_contents(tmp_path, suffix, content, samples, lines):
     for build in ("B1", "B2"):
         write(tmp_path / f"{build}{suffix}", content)
-    dataset = filled(tmp_path).dataset
+    dataset = filled(tmp_path, sheet='"{run}"').dataset
     assert (len(dataset.sample), dataset.builds.tolist(), dataset.X.shape[1]) == (samples, ["B1", "B2"], 1)
     assert (dataset.freq[0], dataset.freq[-1]) == lines
 
@@ -240,36 +291,37 @@ def write_named(folder, template, *fields):
 
 
 @pytest.mark.parametrize(
-    ("template", "values", "expected"),
+    ("template", "values", "answers", "expected"),
     [
-        ("{}_{}kph_r{}", (50, 80), {"speed [km/h]": [50, 80]}),
-        ("{1} km/{0} {2}", (50, 80), {"condition": [50, 80]}),
-        ("{}_{}km-h_r{}", (50, 80), {"speed [km/h]": [50, 80]}),
-        ("{}{}{}", ("Rough", "Smooth"), {"road": ["Rough", "Smooth"]}),
-        ("{}-v{}-{}", (50, 100), {"speed": [50, 100]}),
-        ("{}_{}bar_r{}", (2.2, 2.5), {"pressure [bar]": [2.2, 2.5]}),
-        ("{1}/{0}_run{2}", ("cobbles", "smooth"), {"road": ["cobbles", "smooth"]}),
-        ("{}_{}_r{}", ("rough", "very_rough"), {"road": ["rough", "very_rough"]}),
-        ("{}_road{}_r{}", (1, 2), {"road": [1, 2]}),
-        ("{}_{}_r{}", ("cold", "warm"), {"condition": ["cold", "warm"]}),
-        ("{}_{}_r{}", ("2026-03-05", "2026-03-19"), {}),
-        ("{}_{}_r{}", ("a", "b"), {}),
+        ("{}_{}kph_r{}", (50, 80), [], {"speed [km/h]": [50, 80]}),
+        ("{1} km/{0} {2}", (50, 80), ["{trip}", "{run}"], {"trip": [50, 80]}),
+        ("{}_{}km-h_r{}", (50, 80), [], {"speed [km/h]": [50, 80]}),
+        ("{}_{}{}", ("Rough", "Smooth"), ["*"], {}),
+        ("{}-v{}-{}", (50, 100), ["v{speed}", "{run}"], {"speed": [50, 100]}),
+        ("{}_{}bar_r{}", (2.2, 2.5), [], {"pressure [bar]": [2.2, 2.5]}),
+        ("{1}/{0}_run{2}", ("cobbles", "smooth"), [], {"road": ["cobbles", "smooth"]}),
+        ("{}_{}_r{}", ("rough", "very_rough"), [], {"road": ["rough", "very_rough"]}),
+        ("{}_road{}_r{}", (1, 2), ["road{road}"], {"road": [1, 2]}),
+        ("{}_{}_r{}", ("cold", "warm"), ["{climate}"], {"climate": ["cold", "warm"]}),
+        ("{}_{}_{}", ("2026-03-05", "2026-03-19"), ["*", "*"], {}),
     ],
 )
-def test_conditions_in_the_names_of_files(tmp_path, template, values, expected):
+def test_conditions_in_the_names_of_files(tmp_path, template, values, answers, expected):
     write_named(tmp_path, template, values, (1, 2))
-    data = filled(tmp_path).dataset
+    data = filled(tmp_path, with_words(draft_manifest(tmp_path), *answers, conditions=answers and [*expected])).dataset
     data = data.take(np.argsort(data.y[:, 0]))
     assert data.conditions == {label: np.tile(np.repeat(own, 2), 3).tolist() for label, own in expected.items()}
     assert data.group.tolist() == np.repeat(["B1", "B2", "B3"], 4).tolist()
 
 
 def test_a_file_that_fits_no_pattern_keeps_its_conditions(tmp_path):
-    write_named(tmp_path, "{}_{}_{}kmh", ("cold", "warm"), (50, 80))
-    write(tmp_path / "B3_warm_80kmh_again.csv", wide(CABIN))
-    data = filled(tmp_path).dataset
+    write_named(tmp_path, "{}_{}_{}kmh", ("cobbles", "smooth"), (50, 80))
+    write(tmp_path / "B3_smooth_80kmh_again.csv", wide(CABIN))
+    draft = draft_manifest(tmp_path)
+    assert draft.count("build: FILL_IN") == 1
+    data = filled(tmp_path, draft, build="B3").dataset
     assert data.conditions["speed [km/h]"] == [50, 80] * 6 + [80]
-    assert data.conditions["condition"][-3:] == ["warm"] * 3
+    assert data.conditions["road"][-3:] == ["smooth"] * 3
 
 
 @pytest.mark.parametrize("columns", ["FBTDS", "FBRTD", "BRSTD", "FBTDV", "FBTDSX"])

@@ -1,40 +1,60 @@
-"""What a draft must know of a curve's numbers, kept after a survey has dropped them."""
+"""The extent of a curve: the frequencies at which it has usable levels.
+
+The survey of a folder drops each file's numbers to save memory. It keeps the extents, from which a draft chooses the
+manifest's `frequencies` and learns which curves the import would refuse.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from rnbench.data import Array
 from rnbench.io.axes import is_even
 from rnbench.io.curves import Curve
 
-_MOST_BANDS = 200
+# An uneven axis with at most this many lines is taken for bands, such as third octaves, whose centres a draft lists.
+_MAX_BANDS = 200
+# How far a signal's times may lie from an even grid, in time steps. It matches what the import accepts.
+_TIME_TOLERANCE = 0.35
 
 
 @dataclass(frozen=True)
 class Extent:
-    """The frequencies at which a curve has levels."""
+    """The frequencies at which a curve has levels. All are in Hz.
 
-    first: float = 0.0  # Hz, where it starts
-    last: float = np.inf
-    low: float = 0.0  # where its longest stretch without a blank or a zero starts
-    high: float = np.inf
-    finest_step: float = 0.0  # that the length of a signal allows
-    spacing: float = 0.0  # of a spectrum's lines, if it is even
-    bands: tuple[float, ...] = ()  # the centres of a spectrum's lines, if they are few and uneven
-    fault: str = ""  # why it has no levels at all
-    is_dead: bool = False  # the import then keeps it as missing
+    Attributes:
+        start: The lowest frequency of the curve.
+        stop: Its highest frequency. For a time signal, half of the sample rate, or infinity if that is not known.
+        usable_start: The start of its longest range without a blank or a zero.
+        usable_stop: The end of that range.
+        finest_step: The finest resolution of a time signal, which is one over its duration.
+        line_spacing: The distance between a spectrum's lines, or zero if they are uneven.
+        band_centres: The usable lines of a spectrum whose lines are few and uneven.
+        fault: Why the curve has no levels at all, as the rest of a sentence, such as "is constant".
+        is_dead: Whether the fault is that of a dead sensor, which the import keeps as missing.
+    """
+
+    start: float = 0.0
+    stop: float = np.inf
+    usable_start: float = 0.0
+    usable_stop: float = np.inf
+    finest_step: float = 0.0
+    line_spacing: float = 0.0
+    band_centres: tuple[float, ...] = ()
+    fault: str = ""
+    is_dead: bool = False
 
 
-def rate_of(curve: Curve) -> float | None:
-    """The samples a second of a time signal, if its file gives them."""
+def sample_rate(curve: Curve) -> float | None:
+    """Return the sample rate of a time signal in Hz, or None if its file does not give it."""
     if curve.kind != "time" or curve.x is None:
         return curve.rate
-    span = float(curve.x[-1] - curve.x[0]) if len(curve.x) else 0.0
-    return (len(curve.x) - 1) / span if 0 < span < np.inf else None
+    duration = float(curve.x[-1] - curve.x[0]) if len(curve.x) else 0.0
+    return (len(curve.x) - 1) / duration if 0 < duration < np.inf else None
 
 
 def extent_of(curve: Curve) -> Extent:
-    """The extent of a signal or a spectrum."""
+    """Return the extent of a time signal or a spectrum. Any other curve gets the default, which limits nothing."""
     if not curve.is_measurement:
         return Extent()
     with np.errstate(all="ignore"):
@@ -44,37 +64,49 @@ def extent_of(curve: Curve) -> Extent:
             return Extent(fault="is blank", is_dead=True)
         if curve.x is not None and not (np.diff(curve.x) >= 0).all():
             return Extent(fault="has an axis with blanks or out of order")
-        return _of_spectrum(curve) if curve.kind == "spectrum" else _of_signal(curve)
+        return _spectrum_extent(curve) if curve.kind == "spectrum" else _signal_extent(curve)
 
 
-def _of_signal(curve: Curve) -> Extent:
+def _signal_extent(curve: Curve) -> Extent:
     if not np.isfinite(curve.y).all():
         return Extent(fault="has blanks")
+    has_even_times = curve.x is None or is_even(curve.x, _TIME_TOLERANCE)
     if (curve.y == curve.y[0]).all():
-        return Extent(fault="is constant", is_dead=curve.x is None or is_even(curve.x, 0.35))
-    if curve.x is not None and not is_even(curve.x, 0.35):
+        return Extent(fault="is constant", is_dead=has_even_times)
+    if not has_even_times:
         return Extent(fault="has uneven times")
-    if rate := rate_of(curve) or (curve.declared.step and 1 / curve.declared.step):
-        return Extent(last=rate / 2, high=rate / 2, finest_step=rate / len(curve.y))
-    return Extent()
+    rate = sample_rate(curve)
+    if not rate and curve.declared.step:
+        rate = 1 / curve.declared.step
+    if not rate:
+        return Extent()
+    return Extent(stop=rate / 2, usable_stop=rate / 2, finest_step=rate / len(curve.y))
 
 
-def _of_spectrum(curve: Curve) -> Extent:
-    x = curve.x
-    assert x is not None
-    if not np.diff(x).all():
+def _spectrum_extent(curve: Curve) -> Extent:
+    freq = curve.x
+    assert freq is not None
+    if not np.diff(freq).all():
         return Extent(fault="has an axis that repeats")
-    may_be_levels = all(fact[:2] != ("decibel", False) for fact in curve.facts)
-    if not curve.y.any() and (not may_be_levels or any(fact.name == "unit" for fact in curve.facts)):
+    # Zeros and negative numbers are valid as levels in dB, but not as amplitudes.
+    is_linear = any((fact.name, fact.value) == ("decibel", False) for fact in curve.facts)
+    is_all_zero = not curve.y.any()
+    if is_all_zero and (is_linear or any(fact.name == "unit" for fact in curve.facts)):
         return Extent(fault="is zero", is_dead=True)
     has_level = np.isfinite(curve.y)
-    if not may_be_levels or not curve.y.any():
+    if is_linear or is_all_zero:
         has_level &= np.abs(curve.y) > 0 if np.iscomplexobj(curve.y) else curve.y > 0
-    gaps = np.flatnonzero(~np.r_[False, has_level, False])
-    longest = np.diff(gaps).argmax()
-    held = x[gaps[longest] : gaps[longest + 1] - 1]
-    if len(held) < max(2, len(x) / 4):
+    usable = freq[_longest_true_slice(has_level)]
+    if len(usable) < max(2, len(freq) / 4):
         return Extent(fault="is mostly blank, zero or negative")
-    if is_even(x):
-        return Extent(x[0], x[-1], held[0], held[-1], spacing=(x[-1] - x[0]) / (len(x) - 1))
-    return Extent(x[0], x[-1], held[0], held[-1], bands=tuple(held.tolist()) if len(x) <= _MOST_BANDS else ())
+    if is_even(freq):
+        return Extent(freq[0], freq[-1], usable[0], usable[-1], line_spacing=(freq[-1] - freq[0]) / (len(freq) - 1))
+    band_centres = tuple(usable.tolist()) if len(freq) <= _MAX_BANDS else ()
+    return Extent(freq[0], freq[-1], usable[0], usable[-1], band_centres=band_centres)
+
+
+def _longest_true_slice(mask: Array) -> slice:
+    # With a False added at both ends, these are the indices of the False values, plus one.
+    boundaries = np.flatnonzero(~np.r_[False, mask, False])
+    longest = np.diff(boundaries).argmax()
+    return slice(boundaries[longest], boundaries[longest + 1] - 1)

@@ -1,176 +1,195 @@
-"""Drafts how a manifest finds its files: by a run sheet, by patterns, or else by listing them.
+"""Drafts how a manifest finds its measurement files when no run sheet lists them.
 
-A draft is tried with the importer's own functions, and is used only if it groups the files as intended.
+A file set is one item of the manifest's `runs`. The draft gives one pattern if the importer reads every name with it
+as `names` does, and otherwise lists the files. Either way, a word that does not say what it is leaves a blank.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from rnbench.io.draft.fields import with_fields
-from rnbench.io.draft.naming import BLANK_FIELD, Names, evident_build, group_names, shown_conditions, without_channel
-from rnbench.io.draft.placing import (
-    FileSet,
-    Placed,
-    has_fault,
-    has_sheets,
-    is_distinct,
-    listed_set,
-    place,
-    reading_lines,
-    source_of,
-    use_of,
+from rnbench.io import patterns
+from rnbench.io.draft.covariates import Covariates
+from rnbench.io.draft.names import (
+    Name,
+    common_pattern,
+    condition_labels,
+    has_field,
+    pattern_text,
+    unexplained_words,
+    value_of,
+    varying_conditions,
+    with_stars,
 )
-from rnbench.io.draft.recorded import Recorded
-from rnbench.io.draft.run_sheets import logged_set
-from rnbench.io.draft.writing import blank, item, line, quoted, relative
-from rnbench.io.inspection import Survey
-from rnbench.io.manifest import BLANK, RunFile, Runs
-from rnbench.io.records import name_key
+from rnbench.io.draft.trial_import import FileSet, has_runs_on_worksheets, kind_to_use, try_file_set
+from rnbench.io.draft.yaml_lines import key_line, list_item, quoted, relative_path
+from rnbench.io.inspection import FileSurvey
+from rnbench.io.manifest import BLANK, ROLES, RunFile
+from rnbench.io.records import split_heading
+from rnbench.utils.errors import InputError
 from rnbench.utils.names import key
 
-_MOST_PATTERNS = 8
+_PATTERN_HINT = (
+    "for each blank write {build}, {run}, {channel}, a condition such as {gear} that you also list in `conditions`, "
+    "or * to ignore the word. All runs of one vehicle state need the same {build}"
+)
+_LIST_HINT = "Runs of a build under the same `conditions` are repeats. Give a file's as in `conditions: {speed: 50}`."
 
 
-def file_sets(files: list[Survey], log: Survey | None, builds: set[str], base: Path) -> list[FileSet]:
-    """The sets for these measurement files, given the folder's run sheet and the keys of its build sheet's builds."""
-    groups = group_names(files, base, builds)
-    shown = shown_conditions(groups, base)
-    if log and (logged := logged_set(groups, shown, log, base)):
-        return [replace(logged, is_logged=True)]
-    if len(groups) <= _MOST_PATTERNS:
-        sets = [found for names in groups if (found := _patterned(names, base))]
-        curves = [each for found in sets for each in found.curves]
-        # Blanks in two patterns could give one build two names.
-        is_consistent = len(sets) == 1 or all(found.knows_builds for found in sets)
-        is_joined = len(sets) == 1 or _share_a_channel(curves)
-        if (
-            len(sets) == len(groups)
-            and is_consistent
-            and is_joined
-            and is_distinct(curves)
-            and _have_all_conditions(sets, shown)
-        ):
-            return sets
-    build_of, rows = _evident_builds(files, builds, base), defaultdict(list)
-    for names in groups:
-        for index, file in enumerate(names.files):
-            row = _row(names, index, build_of[file.path], base).model_copy(update={"conditions": shown[file.path]})
-            rows[use_of([file]), has_sheets([file])].append((file, row))
-    return [listed_set(own, base) for own in rows.values()]
+def draft_file_sets(files: list[FileSurvey], names: dict[Path, Name], base: Path) -> list[FileSet]:
+    """Draft the sets of `runs` for these files.
+
+    Args:
+        files: The measurement files. There must be at least one.
+        names: The name of each of these files, by its path.
+        base: The manifest's folder, from which the paths start.
+    """
+    pattern = common_pattern(names.values())
+    file_set = _pattern_set(pattern, files, names, base) if pattern else None
+    if file_set:
+        return [file_set]
+    rows = _list_rows(files, names, base)
+    if len(files) == 1:
+        return [_single_file_set(files[0], rows[0], base)]
+    # Files that are read in different ways need different sets.
+    groups = defaultdict(list)
+    for file, row in zip(files, rows, strict=True):
+        groups[kind_to_use([file]), has_runs_on_worksheets([file])].append((file, row))
+    return [list_set(group, base) for group in groups.values()]
 
 
-def _have_all_conditions(sets: list[FileSet], shown: dict[Path, dict[str, str]]) -> bool:
-    """Whether each pattern has a field for every condition, with one unit."""
-    wanted = {name for own in shown.values() for name in own}
-    labels = {frozenset(found.recorded.labels) for found in sets}
-    return len(labels) == 1 and set(map(name_key, labels.pop())) >= wanted
+def _pattern_set(pattern: Name, files: list[FileSurvey], names: dict[Path, Name], base: Path) -> FileSet | None:
+    """Return the set that finds the files by this pattern, or None if the import would misread or refuse it."""
+    if all(file.has_build_column for file in files):
+        pattern = with_stars(pattern, [BLANK])
+    elif any(file.has_build_column for file in files):
+        return None
+    if not all(is_read_as_intended(filled, names, base) for filled in _ways_to_fill(pattern)):
+        return None
+    covariates = Covariates(conditions=condition_labels(pattern))
+    if has_field(pattern, BLANK):
+        # A pattern with blanks cannot be tried, so a list of the same files shows which channels the runs have.
+        file_set = try_file_set(files, base, covariates, file_list=_rows_like(pattern, files, names, base))
+        comment = _PATTERN_HINT
+    else:
+        file_set = try_file_set(files, base, covariates, files=pattern_text(pattern))
+        comment = f"{len(files)} files"
+    if not file_set.is_importable:
+        return None
+    return file_set.starting_with([key_line("files", quoted(pattern_text(pattern)), comment)])
 
 
-def _evident_builds(files: list[Survey], builds: set[str], base: Path) -> dict[Path, str]:
-    """Each file's build, or a blank. What only looks like a build's name counts if every file has such a name."""
-    found = {}
-    for file in files:
-        span = evident_build(name := relative(file.path, base), builds)
-        found[file.path] = name[span[0] : span[1]] if span else BLANK
-    if BLANK in found.values():
-        return {path: build if key(build) in builds else BLANK for path, build in found.items()}
-    return found
+def _ways_to_fill(pattern: Name) -> Iterator[Name]:
+    """Yield the pattern with * in its blanks and, if it lacks a build, with {build} in each blank in turn."""
+    yield with_stars(pattern, [BLANK])
+    if not has_field(pattern, "build"):
+        for index, word in enumerate(pattern):
+            if word.field == BLANK:
+                yield with_stars([*pattern[:index], word._replace(field="build"), *pattern[index + 1 :]], [BLANK])
 
 
-def _patterned(names: Names, base: Path) -> FileSet | None:
-    """The set with the first pattern that works, whichever of its blanks the user makes the build."""
-    files, recorded = names.files, names.listing()
-    in_rows = all("build" in curve.labels for file in files for curve in file.curves)
-    if len(files) == 1 and has_sheets(files) and not in_rows and not names.piece("build", 0):
-        return _workbook(files[0], base)
-    for pattern in names.patterns(needs_build=not in_rows):
-        shared, *rest = pattern.split(BLANK_FIELD)
-        fillings = [
-            shared + "".join(("{build}" if index == chosen else "*") + text for index, text in enumerate(rest))
-            for chosen in range(len(rest))
-        ]
-        tried = [source_of(files, "{run}", files=filled) for filled in fillings or [pattern]]
-        results = [place(source, files, base, recorded.labels) for source in tried]
-        if all(_is_as_intended(curves, names, in_rows) for curves in results):
-            comment = "put build in the field that names it, and * in any other" if rest else f"{len(files)} files"
-            if "*" in pattern or rest:
-                recorded.remarks.append(
-                    "Files of a build that differ only at a * are repeats. "
-                    "If it stands for a condition, write a {name} there, and list that in `conditions`."
-                )
-            source, curves = _with_sheets_conditions(tried[0], results[0], base, recorded)
-            lines = [line("files", quoted(pattern), comment), *reading_lines(source)]
-            return FileSet(lines, curves, not rest, recorded)
-    return None
-
-
-def _with_sheets_conditions(
-    source: Runs, curves: list[Placed], base: Path, recorded: Recorded
-) -> tuple[Runs, list[Placed]]:
-    """The same set, or one that reads conditions from the names of its worksheets, which join those `recorded`."""
-    pattern, labels = with_fields(curves[0].curve.labels.get("sheet", ""))
-    if source.sheet != "{run}" or not labels or set(map(name_key, labels)) & set(map(name_key, recorded.labels)):
-        return source, curves
-    files = list({each.file.path: each.file for each in curves}.values())
-    finer = source.model_copy(update={"sheet": pattern})
-    placed = place(finer, files, base, [*recorded.labels, *labels])
-    sizes = {(len(own), len({key(each.run) for each in own})) for own in (placed, curves)}
-    if len(sizes) > 1 or has_fault(Recorded(labels), placed):
-        return source, curves
-    recorded.extend(Recorded(labels))
-    return finer, placed
-
-
-def _workbook(file: Survey, base: Path) -> FileSet:
-    """The set of one file whose sheets are the runs of all builds."""
-    name = relative(file.path, base)
-    source = source_of([file], "{build}", file_list=[RunFile(file=name)])
-    example = next(curve.labels["sheet"] for curve in file.curves if curve.is_measurement)
-    lines = [each for each in reading_lines(source) if not each.startswith("sheet:")]
-    sheet = blank("sheet", f'a pattern for names like {example!r}, such as "{{build}} run {{run}}"')
-    lines = ["file_list:", *item([line("file", quoted(name))]), sheet, *lines]
-    return FileSet(lines, place(source, [file], base), knows_builds=False)
-
-
-def _row(names: Names, index: int, build: str, base: Path) -> RunFile:
-    """What a list must say of one file of a group."""
-    file, channel = names.files[index], names.piece("channel", index)
-    return RunFile(
-        file=relative(file.path, base),
-        build=None if all("build" in curve.labels for curve in file.curves) else build,
-        run=(names.run_of(index) if channel or _needs_run(file) else without_channel(file, base)) or None,
-        channel=channel if names.has_one_curve_each() else None,
-    )
-
-
-def _needs_run(file: Survey) -> bool:
-    """Whether a file's runs would be named by its contents alone, and so could clash with those of another file."""
-    return has_sheets([file]) or any({"build", "run"} & curve.labels.keys() for curve in file.curves)
-
-
-def _share_a_channel(curves: list[Placed]) -> bool:
-    """Whether any channel is in every run."""
-    runs = defaultdict(set)
-    for each in curves:
-        runs[key(each.name)].add(key(each.run))
-    return {key(each.run) for each in curves} in runs.values()
-
-
-def _is_as_intended(curves: list[Placed], names: Names, in_rows: bool) -> bool:
-    """Whether a pattern takes every file, reads its build as the names show it, and joins the right files."""
-    index = {file.path: position for position, file in enumerate(names.files)}
-    if {each.file.path for each in curves} != index.keys() or not is_distinct(curves):
+def is_read_as_intended(pattern: Name, names: dict[Path, Name], base: Path) -> bool:
+    """Return whether a pattern without blanks finds exactly the named files, and reads each field from its word."""
+    try:
+        patterns.check_fields(pattern_text(pattern), tuple(word.field for word in pattern))
+        matches, _ = patterns.find(base, pattern_text(pattern))
+    except InputError:
         return False
-    if in_rows:
-        return True
-    for each in curves:
-        pieces = [names.piece("build", index[each.file.path])]
-        if not pieces[0]:
-            pieces = [names.columns[position][index[each.file.path]] for position in names.roles]
-        if key(each.build) not in {key(piece or "") for piece in pieces}:
+    fields_by_path = {match.path.resolve(): match.fields for match in matches}
+    if fields_by_path.keys() != {path.resolve() for path in names}:
+        return False
+    for path, name in names.items():
+        intended = {}
+        for pattern_word, word in zip(pattern, name, strict=True):
+            if pattern_word.field:
+                intended[pattern_word.field] = key(word.value if word.field == pattern_word.field else word.text)
+        if intended != {field: key(value) for field, value in fields_by_path[path.resolve()].items()}:
             return False
-    # The first run of each file stands for it, since a file may hold several.
-    runs = {each.file.path: key(each.run) for each in reversed(curves)}
-    pairs = {(run, key(names.run_of(index[path]))) for path, run in runs.items()}
-    return len(pairs) == len({run for run, _ in pairs}) == len({intended for _, intended in pairs})
+    return True
+
+
+def _rows_like(pattern: Name, files: list[FileSurvey], names: dict[Path, Name], base: Path) -> list[RunFile]:
+    """Return a list of the files that has the runs which the pattern is likely to have once it is filled in."""
+    blanks = [index for index, word in enumerate(pattern) if word.field == BLANK]
+    channel_indices = [index for index in blanks if _separates_channels(index, files, names)]
+    rows = []
+    for file in files:
+        name = names[file.path]
+        build = value_of(name, "build") if has_field(pattern, "build") else BLANK
+        run = _run_name([word for index, word in enumerate(name) if index not in channel_indices])
+        rows.append(RunFile(file=relative_path(file.path, base), build=build, run=run or BLANK))
+    return rows
+
+
+def _separates_channels(index: int, files: list[FileSurvey], names: dict[Path, Name]) -> bool:
+    """Return whether files that differ only in this word hold different channels, as B1_mics and B1_hubs do."""
+    channels_by_rest: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for file in files:
+        rest = tuple(key(word.text) for position, word in enumerate(names[file.path]) if position != index)
+        channels = {key(curve.name) for curve in file.measurements}
+        if channels & channels_by_rest[rest]:
+            return False
+        channels_by_rest[rest] |= channels
+    # Channels that no other run has, such as X097_DE and X118_DE, are more likely one channel with two names.
+    combinations = {frozenset(channels) for channels in channels_by_rest.values()}
+    return len(combinations) < len(channels_by_rest) < len(files)
+
+
+def _run_name(name: Name) -> str:
+    """Return a file's name without its channel and suffix, which the files of one run therefore share."""
+    words = [*name[:-1], name[-1]._replace(separator="")] if name else []
+    return "".join(word.text + word.separator for word in words if word.field != "channel").strip(" _-/")
+
+
+def _list_rows(files: list[FileSurvey], names: dict[Path, Name], base: Path) -> list[RunFile]:
+    """Return each file's row of `file_list`. Its build is blank if it has an unexplained word that others lack."""
+    shared_words = set.intersection(*(set(unexplained_words(name)) for name in names.values()))
+    conditions = varying_conditions(names.values())
+    rows = []
+    for file in files:
+        name = names[file.path]
+        is_explained = shared_words.issuperset(unexplained_words(name))
+        build = value_of(name, "build") if is_explained else ""
+        # Without a `run`, each file is one run, unless its contents name runs, which may clash with other files'.
+        names_runs = any({"build", "run"} & curve.labels.keys() for curve in file.curves)
+        needs_run = has_field(name, "channel") or names_runs or has_runs_on_worksheets([file])
+        rows.append(
+            RunFile(
+                file=relative_path(file.path, base),
+                build=None if file.has_build_column else build or BLANK,
+                run=_run_name(name) if needs_run and _run_name(name) else None,
+                conditions={label: value_of(name, field) for field, label in conditions.items()},
+            )
+        )
+    return rows
+
+
+def _single_file_set(file: FileSurvey, row: RunFile, base: Path) -> FileSet:
+    """Return the set of a folder's only file. If it is a workbook of several builds, `sheet` must name them."""
+    file_set = list_set([(file, row)], base)
+    if row.build != BLANK or not file_set.has_blank_sheet:
+        return file_set
+    lines = [line for line in file_set.lines if not line.lstrip().startswith(("build:", "run:"))]
+    return replace(file_set, lines=lines)
+
+
+def list_set(files_with_rows: list[tuple[FileSurvey, RunFile]], base: Path) -> FileSet:
+    """Return the set that lists every file in `file_list`, which works however the files are named."""
+    covariates = Covariates(comments=[_LIST_HINT])
+    lines = ["file_list:  # no pattern fits just these files"]
+    for _, row in files_with_rows:
+        lines += list_item(_row_lines(row))
+        for label in row.conditions:
+            covariates.add(label, "condition")
+    files = [file for file, _ in files_with_rows]
+    rows = [row for _, row in files_with_rows]
+    return try_file_set(files, base, covariates, file_list=rows).starting_with(lines)
+
+
+def _row_lines(row: RunFile) -> list[str]:
+    lines = [key_line(name, quoted(getattr(row, name))) for name in ("file", *ROLES) if getattr(row, name)]
+    pairs = [f"{quoted(split_heading(label)[0])}: {quoted(value)}" for label, value in row.conditions.items() if value]
+    if pairs:
+        lines.append(key_line("conditions", "{" + ", ".join(pairs) + "}"))
+    return lines

@@ -1,39 +1,81 @@
-"""Drafts a manifest's `frequencies`: the range of road noise, as far as every channel covers it."""
+"""Drafts a manifest's `frequencies`: the range of road noise, as far as every usable channel covers it."""
 
 import math
 
+from rnbench.io.draft.channels import DraftChannel
 from rnbench.io.draft.extents import Extent
-from rnbench.io.draft.writing import blank, line
+from rnbench.io.draft.yaml_lines import fill_in_line, key_line
 
-_START, _STOP, _STEP = 20.0, 300.0, 2.0
+# The default lines include the bands of boom, rumble and tyre cavity noise, which span 20 to 250 Hz.
+_DEFAULT_START_HZ = 20.0
+_DEFAULT_STOP_HZ = 300.0
+_DEFAULT_STEP_HZ = 2.0
+# The share by which a band's centre may lie outside that range. It admits the third octaves from 20 to 315 Hz.
+_BAND_MARGIN = 0.06
+# The most steps that are drafted for files outside the default range. More would make a larger dataset.
+_MAX_STEPS = 1000
+# Keeps a resolution such as 2.0000000001 Hz from being rounded up to 3 Hz.
+_ROUNDING_ERROR_HZ = 1e-9
 
 
-def frequencies_line(extents: list[Extent]) -> str:
-    """The line of `frequencies` for curves of these extents. Its comment says what it cuts off."""
-    low, high = max((e.low for e in extents), default=0.0), min((e.high for e in extents), default=math.inf)
-    step = max([_STEP, *(math.ceil(extent.finest_step - 1e-9) for extent in extents)])
-    if bands := {extent.bands for extent in extents if extent.bands}:
-        centres = [centre for centre in min(bands, key=len) if low <= centre <= high and centre > 0]
-        # The third octaves of road noise are those from 20 to 315 Hz.
-        usual = [centre for centre in centres if 0.94 * _START <= centre <= 1.06 * _STOP]
-        centres = usual if len(usual) > 1 else centres
-        if len(centres) > 1 and all(extent.bands for extent in extents):
-            return line("frequencies", str(centres), _comment(centres[0], centres[-1], extents))
-    # A line reaches half a step to each side of its centre, and must not reach a blank.
-    first = max((e.low + step / 2 if e.low > e.first else e.low for e in extents), default=low)
-    last = min((e.high - step / 2 if e.high < e.last else e.high for e in extents), default=high)
-    start, stop = max(_START, math.ceil(first)), math.floor(min(_STOP, last))
+def frequencies_line(channels: list[DraftChannel]) -> str:
+    """Write the key `frequencies`, with a comment that says which frequencies of the files are cut off."""
+    usable = [channel for channel in channels if not channel.fault]
+    # Channels may become usable once the user has filled in the blanks.
+    extents = [assigned.extent for channel in usable or channels for assigned in channel.curves]
+    extents = [extent for extent in extents if not extent.is_dead]
+    centres = _shared_band_centres(extents)
+    if len(centres) > 1:
+        return key_line("frequencies", str(centres), _cut_off_comment(centres[0], centres[-1], extents))
+
+    step = max([_DEFAULT_STEP_HZ, *(math.ceil(extent.finest_step - _ROUNDING_ERROR_HZ) for extent in extents)])
+    lowest, highest = _shared_range(extents, step)
+    start = max(_DEFAULT_START_HZ, math.ceil(lowest))
+    stop = math.floor(min(_DEFAULT_STOP_HZ, highest))
     if stop - start < step:
-        start, stop = max(step, math.ceil(first)), math.floor(min(last, first + 1000 * step))
+        start = max(step, math.ceil(lowest))
+        stop = math.floor(min(highest, lowest + _MAX_STEPS * step))
     if stop - start < step:
-        return blank("frequencies", "the channels share no range. Leave some out, then give {start, stop, step} in Hz")
-    return line("frequencies", f"{{start: {start:g}, stop: {stop:g}, step: {step:g}}}", _comment(start, stop, extents))
+        hint = "the channels share no range. Leave some out, then give {start, stop, step} in Hz"
+        return fill_in_line("frequencies", hint)
+    grid = f"{{start: {start:g}, stop: {stop:g}, step: {step:g}}}"
+    return key_line("frequencies", grid, _cut_off_comment(start, stop, extents))
 
 
-def _comment(start: float, stop: float, extents: list[Extent]) -> str:
-    low, high = min((e.first for e in extents), default=start), max((e.last for e in extents), default=stop)
-    if high == math.inf:
+def _shared_band_centres(extents: list[Extent]) -> list[float]:
+    """Return the centres in Hz of the coarsest bands that all curves cover. There are none unless all have bands."""
+    if not extents or not all(extent.band_centres for extent in extents):
+        return []
+    lowest = max(extent.usable_start for extent in extents)
+    highest = min(extent.usable_stop for extent in extents)
+    coarsest = min({extent.band_centres for extent in extents}, key=len)
+    centres = [centre for centre in coarsest if lowest <= centre <= highest and centre > 0]
+    road_noise_start = (1 - _BAND_MARGIN) * _DEFAULT_START_HZ
+    road_noise_stop = (1 + _BAND_MARGIN) * _DEFAULT_STOP_HZ
+    road_noise_centres = [centre for centre in centres if road_noise_start <= centre <= road_noise_stop]
+    return road_noise_centres if len(road_noise_centres) > 1 else centres
+
+
+def _shared_range(extents: list[Extent], step: float) -> tuple[float, float]:
+    """Return the lowest and the highest centre in Hz that a line of this width may have.
+
+    A line extends half a step to each side of its centre, and must not include a blank of any curve.
+    """
+    starts = []
+    stops = []
+    for extent in extents:
+        has_blanks_below = extent.usable_start > extent.start
+        has_blanks_above = extent.usable_stop < extent.stop
+        starts.append(extent.usable_start + step / 2 if has_blanks_below else extent.usable_start)
+        stops.append(extent.usable_stop - step / 2 if has_blanks_above else extent.usable_stop)
+    return max(starts, default=0.0), min(stops, default=math.inf)
+
+
+def _cut_off_comment(start: float, stop: float, extents: list[Extent]) -> str:
+    lowest = min((extent.start for extent in extents), default=start)
+    highest = max((extent.stop for extent in extents), default=stop)
+    if highest == math.inf:
         return "Hz. Only this range is kept, and it must lie below half the sample rate"
-    if low < start or high > stop:
-        return f"Hz. The files cover {low:.5g} to {high:.5g} Hz, and what lies outside this range is cut off"
+    if lowest < start or highest > stop:
+        return f"Hz. The files cover {lowest:.5g} to {highest:.5g} Hz, and what lies outside this range is cut off"
     return "Hz"

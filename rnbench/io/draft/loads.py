@@ -1,4 +1,8 @@
-"""Proposes what loads each part, from the corner of the car that its name and the sensors' names speak of."""
+"""Proposes a part's `at`: the measurement points whose motion loads it, which transfer path analysis needs.
+
+A point is a channel's name without its axis. A part and a point belong together if their names give the same corner
+of the car, in English, German or French words or in abbreviations such as FL (front left).
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,27 +10,38 @@ from collections.abc import Sequence
 from rnbench.data.measurement_points import point_name
 from rnbench.utils.names import key
 
-_AXLES = {
+_AXLE_WORDS = {
     "front": r"front|frt|fr?[lr]|[lr]f|v[lr]|vorne?|vorder\w*|avant",
     "rear": r"rear|rr?[lr]|lr|h[lr]|hinten|hinter\w*|arrière",
 }
-_SIDES = {"left": r"left|[fr]l|l[fr]|[vh]l|links", "right": r"right|[fr]r|rf|[vh]r|rechts"}
-_WHEEL = r"knuckle|hub|spindle|upright|wheel|radträger"
+_SIDE_WORDS = {
+    "left": r"left|[fr]l|l[fr]|[vh]l|links",
+    "right": r"right|[fr]r|rf|[vh]r|rechts",
+}
+_KNUCKLE_WORDS = r"knuckle|hub|spindle|upright|wheel|radträger"
 
 
 def proposed_points(part: str, channels: Sequence[str]) -> list[str]:
-    """The points of these channels that lie on a part's axle, and on its side if it names one.
+    """Return the points of the channels that are on a part's axle, and on its side if it names one.
 
-    If some of them are named as knuckles are, only those. Without a clue there are none.
+    If some of these points are knuckles, only they are returned. A part whose name gives no axle gets no points.
     """
-    points = dict.fromkeys(map(point_name, channels))
-    axle, side = _first(_AXLES, part), _first(_SIDES, part)
-    near = [point for point in points if axle and _first(_AXLES, point) == axle]
-    near = [point for point in near if not side or _first(_SIDES, point) in (side, "")]
-    return [point for point in near if re.search(_WHEEL, key(point))] or near
+    axle = _first_meaning(_AXLE_WORDS, part)
+    side = _first_meaning(_SIDE_WORDS, part)
+    if not axle:
+        return []
+    points = list(dict.fromkeys(map(point_name, channels)))
+    points = [point for point in points if _first_meaning(_AXLE_WORDS, point) == axle]
+    if side:
+        points = [point for point in points if _first_meaning(_SIDE_WORDS, point) in (side, "")]
+    knuckles = [point for point in points if re.search(_KNUCKLE_WORDS, key(point))]
+    return knuckles or points
 
 
-def _first(meanings: dict[str, str], name: str) -> str:
-    """What the first telling word of a name means: a "front arm rear bush" is at the front."""
-    words = re.findall(r"[^\W\d_]+", key(name))
-    return next((meaning for word in words for meaning, own in meanings.items() if re.fullmatch(own, word)), "")
+def _first_meaning(words_by_meaning: dict[str, str], name: str) -> str:
+    """Return the meaning of a name's first word that has one: a "front arm rear bush" is at the front."""
+    for word in re.findall(r"[^\W\d_]+", key(name)):
+        for meaning, expression in words_by_meaning.items():
+            if re.fullmatch(expression, word):
+                return meaning
+    return ""

@@ -1,8 +1,13 @@
-"""Drafts a manifest's `parts`, by finding the tables that have the variants in each column of the build sheet."""
+"""Drafts a manifest's `parts` from the columns of the build sheet and the suppliers' tables.
+
+A column is a part if it holds a stiffness or a damping itself, or if it names variants (such as part numbers) most of
+which the tables describe. Each part is tried with the importer's function before it is drafted.
+"""
 
 import re
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,83 +16,139 @@ from rnbench.data.schema import PART_QUANTITIES
 from rnbench.io.campaign.build_sheets import BuildTable
 from rnbench.io.campaign.part_tables import part_levels
 from rnbench.io.cells import Row, text
-from rnbench.io.curves import Curve
 from rnbench.io.draft.loads import proposed_points
-from rnbench.io.draft.writing import blank, item, line, quoted, relative, remark
+from rnbench.io.draft.yaml_lines import (
+    comment_line,
+    fill_in_line,
+    flow_list,
+    key_line,
+    list_item,
+    quoted,
+    relative_path,
+)
 from rnbench.io.formats import headings
-from rnbench.io.inspection import Survey
+from rnbench.io.inspection import FileSurvey
 from rnbench.io.manifest import PartEntry
 from rnbench.io.problems import Problems
 from rnbench.io.records import DATE, FAMILY
 from rnbench.utils.names import key, listed
 
-_ANY_LINES = np.array([20.0, 300.0])
+# Any lines serve for a trial, because the import extends a table beyond its ends.
+_TRIAL_LINES_HZ = np.array([20.0, 300.0])
 
 
-def is_part(curve: Curve) -> bool:
-    """Whether a curve describes a part, rather than a run."""
-    return curve.kind == "force-velocity" or (curve.kind == "spectrum" and curve.quantity in PART_QUANTITIES)
+class _PartTrial(NamedTuple):
+    """The result of trying one way to describe a part."""
+
+    keys: dict[str, str]  # of the part's entry in the manifest
+    problem: str  # why the import would refuse it, or an empty string
+    gaps: list[str]  # a sentence on each build in which the part would be missing
+
+
+def is_part_table(file: FileSurvey) -> bool:
+    """Return whether a file describes a part, by a damper curve or by stiffness or damping against frequency."""
+    return any(
+        curve.kind == "force-velocity" or (curve.kind == "spectrum" and curve.quantity in PART_QUANTITIES)
+        for curve in file.curves
+    )
 
 
 def part_lines(
-    sheet: BuildTable, rows: list[Row], tables: list[Survey], base: Path, sensors: list[str]
+    sheet: BuildTable, rows: list[Row], tables: list[FileSurvey], base: Path, sensors: list[str]
 ) -> tuple[list[str], set[int]]:
-    """The lines of `parts` for these rows of the build sheet, and the columns that name parts, usable or not.
+    """Write the key `parts`, with comments on the parts that are left out or sometimes missing.
 
-    `sensors` are the inputs that may have cross-spectra, and so may load a part.
+    Args:
+        sheet: The build sheet.
+        rows: The rows of the sheet that the import will use.
+        tables: The suppliers' tables.
+        base: The manifest's folder, from which the paths start.
+        sensors: The input channels that have a phase, and so may be named as what loads a part.
+
+    Returns:
+        The lines, and the indices of the sheet's columns that name parts, whether these are usable or not.
     """
-    lines, remarks, columns = [], [], set()
-    for column, typed in enumerate(sheet.header):
-        if column in (sheet.build_column, *map(sheet.column_of, (DATE, FAMILY))) or not typed:
+    reserved_columns = {sheet.build_column, sheet.column_of(DATE), sheet.column_of(FAMILY)}
+    part_columns = set()
+    comments = []
+    items = []
+    for column, heading in enumerate(sheet.header):
+        if not heading or column in reserved_columns:
             continue
-        name, label = headings.split_unit(typed)
-        unit = unit_labels.unit_of(label)
         variants = {key(text(cells[column])) for _, cells in rows} - {""}
-        if unit and unit.quantity in PART_QUANTITIES:
-            choices = [{"name": name or typed}]
+        trials = [_try_part(keys, sheet, rows, base) for keys in _possible_entries(heading, variants, tables, base)]
+        if not trials:
+            continue
+        part_columns.add(column)
+        accepted = [trial for trial in trials if not trial.problem]
+        if accepted:
+            comments += accepted[0].gaps
+            items += list_item(_entry_lines(accepted, sensors))
         else:
-            choices = [{"name": typed} | fields for fields in _tables_of(variants, name, tables, base)]
-        if not choices:
-            continue
-        columns.add(column)
-        trials = [_tried(PartEntry.model_validate(fields), sheet, rows, base) for fields in choices]
-        working = [fields for fields, (fault, _) in zip(choices, trials, strict=True) if not fault]
-        if not working:
-            remarks.append(remark(f"The column {typed!r} is left out. {trials[0][0]}"))
-            continue
-        gaps = trials[choices.index(working[0])][1]
-        remarks += map(remark, gaps)
-        own = {field: line(field, quoted(value)) for field, value in working[0].items()}
-        if len(working) > 1:
-            own["files"] = blank("files", f"one of {listed([quoted(fields['files']) for fields in working])}")
-        if points := proposed_points(working[0]["name"], sensors):
-            own["at"] = line("at", f"[{', '.join(map(quoted, points))}]", "what loads it, guessed from the names")
-        elif sensors:
-            own["at"] = remark("at: [...]  the channels or points whose motion loads it, for transfer paths")
-        lines += item(list(own.values()))
-    return [*remarks, "parts:", *lines] if lines else remarks, columns
+            comments.append(f"The column {heading!r} is left out. {trials[0].problem}")
+    lines = list(map(comment_line, comments))
+    if items:
+        lines += ["parts:", *items]
+    return lines, part_columns
 
 
-def _tried(part: PartEntry, sheet: BuildTable, rows: list[Row], base: Path) -> tuple[str, list[str]]:
-    """What the import would say against a part, or an empty string; and its notes on builds without levels."""
-    problems, gaps = Problems(), []
-    with problems.at():
-        gaps = part_levels(part, sheet, rows, _ANY_LINES, base, problems).gaps
-    return next(iter(problems.lines()), ""), gaps
+def _possible_entries(heading: str, variants: set[str], tables: list[FileSurvey], base: Path) -> list[dict[str, str]]:
+    """Return the keys of each entry of `parts` that may describe a column. There are none if it is not a part."""
+    name, unit_label = headings.split_unit(heading)
+    unit = unit_labels.unit_of(unit_label)
+    if unit and unit.quantity in PART_QUANTITIES:
+        return [{"name": name or heading}]
+    entries = []
+    for pattern in _table_patterns(name, variants, tables, base):
+        keys = {"name": heading, "files": pattern, "decimal": tables[0].decimal, "encoding": tables[0].encoding}
+        entries.append({keyword: value for keyword, value in keys.items() if value})
+    return entries
 
 
-def _tables_of(variants: set[str], part: str, tables: list[Survey], base: Path) -> list[dict[str, str]]:
-    """The `files` that have most of a part's variants, each with what else is needed to read it."""
-    held: dict[str, set[str]] = defaultdict(set)
+def _table_patterns(part: str, variants: set[str], tables: list[FileSurvey], base: Path) -> list[str]:
+    """Return the paths and patterns whose tables hold most of the variants. Those that name the part are preferred."""
+    names_by_pattern: dict[str, set[str]] = defaultdict(set)
     for table in tables:
-        path = relative(table.path, base)
-        held[path] = {key(name) for curve in table.curves for name in (curve.name, *curve.labels.values())}
+        path = relative_path(table.path, base)
+        names_by_pattern[path] = {key(name) for curve in table.curves for name in (curve.name, *curve.labels.values())}
         for variant in variants:
-            spelling = "".join("[ _]" if letter == " " else re.escape(letter) for letter in variant)
-            spelling = re.sub(r"(?<![\d.])(?=\d)", "0*", spelling)
-            if found := list(re.finditer(rf"(?<![^\W_]){spelling}(?![^\W_])", path, re.IGNORECASE)):
-                held[f"{path[: found[-1].start()]}{{variant}}{path[found[-1].end() :]}"].add(variant)
-    fitting = [path for path, names in held.items() if len(variants & names) > len(variants) / 2]
-    fitting = [path for path in fitting if key(part) in key(path.replace("-", " "))] or fitting
-    reading = {"decimal": tables[0].decimal, "encoding": tables[0].encoding} if tables else {}
-    return [{"files": path} | {name: value for name, value in reading.items() if value} for path in fitting]
+            pattern = _with_variant_field(path, variant)
+            if pattern:
+                names_by_pattern[pattern].add(variant)
+    fitting = [pattern for pattern, names in names_by_pattern.items() if len(variants & names) > len(variants) / 2]
+    named_after_part = [pattern for pattern in fitting if key(part) in key(pattern.replace("-", " "))]
+    return named_after_part or fitting
+
+
+def _with_variant_field(path: str, variant: str) -> str:
+    """Return the path with {variant} in place of the last mention of a variant's key, or an empty string."""
+    # A key has spaces for underscores, and has lost its leading zeros.
+    expression = "".join("[ _]" if letter == " " else re.escape(letter) for letter in variant)
+    expression = re.sub(r"(?<![\d.])(?=\d)", "0*", expression)
+    mentions = list(re.finditer(rf"(?<![^\W_]){expression}(?![^\W_])", path, re.IGNORECASE))
+    if not mentions:
+        return ""
+    return path[: mentions[-1].start()] + "{variant}" + path[mentions[-1].end() :]
+
+
+def _try_part(keys: dict[str, str], sheet: BuildTable, rows: list[Row], base: Path) -> _PartTrial:
+    part = PartEntry.model_validate(keys)
+    problems = Problems()
+    gaps = []
+    with problems.at():
+        gaps = part_levels(part, sheet, rows, _TRIAL_LINES_HZ, base, problems).gaps
+    return _PartTrial(keys, next(iter(problems.lines()), ""), gaps)
+
+
+def _entry_lines(accepted: list[_PartTrial], sensors: list[str]) -> list[str]:
+    """Write one part's entry. Its `files` is a blank if the import would accept several."""
+    keys = accepted[0].keys
+    lines = {name: key_line(name, quoted(value)) for name, value in keys.items()}
+    if len(accepted) > 1:
+        lines["files"] = fill_in_line("files", f"one of {listed([quoted(trial.keys['files']) for trial in accepted])}")
+    points = proposed_points(keys["name"], sensors)
+    if points:
+        lines["at"] = key_line("at", flow_list(points), "what loads it, guessed from the names")
+    elif sensors:
+        lines["at"] = comment_line("at: [...]  the channels or points whose motion loads it, for transfer paths")
+    return list(lines.values())

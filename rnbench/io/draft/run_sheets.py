@@ -1,74 +1,98 @@
-"""Drafts the set of runs of a folder that has a run sheet."""
+"""Drafts the file set of a folder that has a run sheet: a table with a row for each run.
+
+A run sheet either names its files in a column File, or is matched with them by the fields of a pattern. The draft
+takes the first of these that the import accepts: the sheet alone, the sheet with a pattern, or a list of its rows.
+"""
 
 from pathlib import Path
 
 from rnbench.io.campaign import sources
-from rnbench.io.draft.naming import BLANK_FIELD, Names
-from rnbench.io.draft.placing import FileSet, has_fault, is_distinct, listed_set, place, reading_lines, source_of
-from rnbench.io.draft.recorded import Recorded
-from rnbench.io.draft.writing import line, quoted, relative
-from rnbench.io.inspection import Survey
-from rnbench.io.manifest import ROLES, RunFile, Runs, Sheet
+from rnbench.io.draft.covariates import Covariates
+from rnbench.io.draft.file_sets import is_read_as_intended, list_set
+from rnbench.io.draft.names import (
+    Name,
+    common_pattern,
+    condition_labels,
+    has_field,
+    pattern_text,
+    value_of,
+    varying_conditions,
+    with_stars,
+)
+from rnbench.io.draft.trial_import import FileSet, try_file_set
+from rnbench.io.draft.yaml_lines import key_line, quoted, relative_path, sheet_lines
+from rnbench.io.inspection import FileSurvey
+from rnbench.io.manifest import BLANK, ROLES, RunFile, Runs, Sheet
 from rnbench.io.problems import Problems
-from rnbench.io.records import DATE, Written, entries_of, name_key
+from rnbench.io.records import DATE, entries_of, name_key
 
 
-def logged_set(groups: list[Names], shown: dict[Path, dict[str, str]], log: Survey, base: Path) -> FileSet | None:
-    """The set of the folder's run sheet, with a pattern if the files' names say more or it does not name them.
+def run_sheet_set(
+    run_sheet: FileSurvey, files: list[FileSurvey], names: dict[Path, Name], base: Path
+) -> FileSet | None:
+    """Draft the one set of `runs` that follows a run sheet.
 
-    If neither works, as when it names files which are not usable, its other rows are listed.
+    Args:
+        run_sheet: The file that holds the run sheet.
+        files: The measurement files.
+        names: The name of each of these files, by its path. It may show conditions that the sheet lacks.
+        base: The manifest's folder, from which the paths start.
+
+    Returns:
+        The set, or None if the rows cannot be matched with the files.
     """
-    assert log.sheet
-    files, recorded = [file for names in groups for file in names.files], Recorded()
-    recorded.add_columns(log.sheet, log.sheet.rows)
-    records = log.sheet.records(recorded.labels, log.sheet.rows)
-    columns = {label: entries_of(label, records) for label in recorded.labels}
-    logged = [{entry.value for entry in own} for own in columns.values()]
-    more = {
-        name
-        for name in {name for own in shown.values() for name in own} - set(map(name_key, columns))
-        if not any({Written(own[name]).value for own in shown.values() if name in own} <= values for values in logged)
-    }
-    sheet = Sheet(file=relative(log.path, base), encoding=log.encoding)
-    source, lines = source_of(files, "{run}", run_sheet=sheet), sheet_lines("run_sheet", log, base)
-    if not more and is_distinct(curves := place(source, files, base, recorded.labels)):
-        return FileSet([*lines, *reading_lines(source)], curves, recorded=recorded)
-    if len(groups) == 1:
-        names = groups[0].renamed(columns)
-        (both := names.listing()).extend(recorded)
-        for pattern in (*names.patterns(needs_build=True), *names.patterns(needs_build=False)):
-            both_ways = source.model_copy(update={"files": pattern})
-            curves = [] if BLANK_FIELD in pattern else place(both_ways, files, base, both.labels)
-            if is_distinct(curves) and not has_fault(both, curves):
-                lines = [line("files", quoted(pattern), f"{len(files)} files"), *lines, *reading_lines(source)]
-                return FileSet(lines, curves, recorded=both)
-    if log.sheet.file_column is None:
+    table = run_sheet.sheet
+    assert table
+    covariates = Covariates()
+    covariates.add_columns(table, table.rows)
+    sheet_fields = set(map(name_key, covariates.labels))
+    name_conditions = varying_conditions(names.values())
+    further_conditions = {field: label for field, label in name_conditions.items() if field not in sheet_fields}
+    entry = Sheet(file=relative_path(run_sheet.path, base), encoding=run_sheet.encoding)
+    run_sheet_lines = sheet_lines("run_sheet", entry)
+
+    sheet_alone = try_file_set(files, base, covariates, run_sheet=entry)
+    if sheet_alone.is_importable and not further_conditions:
+        return sheet_alone.starting_with(run_sheet_lines)
+
+    pattern = common_pattern(names.values())
+    if pattern and {assigned.file.path for assigned in sheet_alone.curves} == names.keys():
+        # The sheet says which run every file is, so the pattern only adds to it.
+        pattern = with_stars(pattern, {BLANK, *sheet_fields})
+    if pattern and not has_field(pattern, BLANK) and is_read_as_intended(pattern, names, base):
+        all_covariates = Covariates(conditions=condition_labels(pattern))
+        all_covariates.extend(covariates)
+        with_pattern = try_file_set(files, base, all_covariates, files=pattern_text(pattern), run_sheet=entry)
+        if with_pattern.is_importable and with_pattern.has_valid_covariates:
+            files_line = key_line("files", quoted(pattern_text(pattern)), f"{len(files)} files")
+            return with_pattern.starting_with([files_line, *run_sheet_lines])
+
+    if table.file_column is None:
         return None
-    if log.sheet.column_of(DATE) is not None:
-        recorded.remarks.append(f"The dates of {log.path.name} are left out, as it does not fit the files.")
-    unlogged = {path: {name: own[name] for name in own if name in more} for path, own in shown.items()}
-    return _usable_rows(source, files, base, recorded, unlogged)
+    files_with_rows = _usable_rows(entry, files, base, covariates.labels)
+    if not files_with_rows:
+        return None
+    for file, row in files_with_rows:
+        row.conditions.update({label: value_of(names[file.path], field) for field, label in further_conditions.items()})
+    as_list = list_set(files_with_rows, base)
+    comments = as_list.covariates.comments
+    comments += covariates.comments
+    if table.column_of(DATE) is not None:
+        comments.append(f"The dates of {run_sheet.path.name} are left out, as it does not fit the files.")
+    return as_list if as_list.is_importable else None
 
 
 def _usable_rows(
-    source: Runs, files: list[Survey], base: Path, recorded: Recorded, unlogged: dict[Path, dict[str, str]]
-) -> FileSet | None:
-    """A list of those `files` that the run sheet names, with its conditions and those that only their names show."""
-    usable, rows = {file.path.resolve(): file for file in files}, []
-    for found in sources.find_files(source, base, Problems(), recorded.labels)[0]:
-        if file := usable.get(found.path.resolve()):
-            own = {label: entries_of(label, [found.record or {}])[0].text for label in recorded.labels}
-            roles = {role: value for role, value in found.fields.items() if role in ROLES}
-            rows.append((file, RunFile(file=relative(file.path, base), **roles, conditions=own | unlogged[file.path])))
-    if not rows or not is_distinct((listing := listed_set(rows, base)).curves):
-        return None
-    listing.recorded.remarks += recorded.remarks
-    return listing
-
-
-def sheet_lines(name: str, sheet: Survey, base: Path) -> list[str]:
-    """The lines that give the key `name` the place of a build sheet or run sheet."""
-    path = quoted(relative(sheet.path, base))
-    if sheet.encoding:
-        return [f"{name}:", f"  file: {path}", f"  encoding: {quoted(sheet.encoding)}"]
-    return [line(name, path)]
+    run_sheet: Sheet, files: list[FileSurvey], base: Path, labels: list[str]
+) -> list[tuple[FileSurvey, RunFile]]:
+    """Copy the rows of a run sheet that name one of the usable `files`, with the columns that have these labels."""
+    files_by_path = {file.path.resolve(): file for file in files}
+    matches, _ = sources.find_files(Runs(run_sheet=run_sheet), base, Problems(), labels)
+    files_with_rows = []
+    for match in matches:
+        file = files_by_path.get(match.path.resolve())
+        if file:
+            conditions = {label: entries_of(label, [match.record or {}])[0].text for label in labels}
+            roles = {role: value for role, value in match.fields.items() if role in ROLES}
+            files_with_rows.append((file, RunFile(file=relative_path(file.path, base), conditions=conditions, **roles)))
+    return files_with_rows
