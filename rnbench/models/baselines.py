@@ -1,4 +1,12 @@
-"""Classical baselines: training samples in, a `Fitted` out. Each tunes itself on its training builds."""
+"""The classical baselines: the mean, nearest neighbours, ridge, partial least squares and a Gaussian process.
+
+Each public function takes the training runs of one target and returns a fitted model. Each tunes its hyperparameter on
+those runs alone. Cross-validation holds out whole blocks. A block is a build, or several builds with the same parts, so
+that repeated runs never lie on both sides of a split.
+
+In this file, `inputs` are standardised spectra [rows, channels, lines], and `response` is the centred target
+[rows, lines].
+"""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -6,175 +14,211 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from rnbench.data import Array, Dataset
 from rnbench.data.splits import grouped_split
-from rnbench.models.terms import Fitted, Kernel, Linear, Neighbours, PerLine, Term, flat, squared_distances
-from rnbench.preprocessing.scaling import negligible, reciprocal, steadied, varying
+from rnbench.models.gaussian_process import fit_gaussian_process
+from rnbench.models.terms import Fitted, Linear, Neighbours, PerLine, Term, flatten, squared_distances
+from rnbench.preprocessing.scaling import negligible, reciprocal, regularised_spread, without_rounding_noise
+from rnbench.utils.linear_algebra import RidgePath
 
-# Penalties and noise levels, relative to the variance of the standardised inputs.
+# The ridge penalties to try, relative to the summed variance of the inputs. They range from interpolation to the mean.
 _PENALTIES = np.logspace(-6, 3, 19)
-_WIDTHS = np.logspace(-1, 3, 9)
-_NEIGHBOURS = (1, 2, 3, 5, 8, 13, 21, 34)
-_COMPONENTS, _TUNING_FOLDS = 12, 10
-_TIE = 1e-9  # between log likelihoods, so that rounding never picks the winner
+# The numbers of neighbours to try. They grow about geometrically, to cover a wide range with few trials.
+_NEIGHBOUR_COUNTS = (1, 2, 3, 5, 8, 13, 21, 34)
+# Partial least squares tries from one component up to this many. More would cost time in every fold.
+_MAX_PLS_COMPONENTS = 12
+# More folds train on more of the builds, and take longer.
+_MAX_TUNING_FOLDS = 10
 
-# From training inputs, centred targets and other inputs: one prediction for each candidate setting.
-_Path = Callable[[Array, Array, Array], Iterator[Array]]
+# Takes centred training inputs, their centred response, and new inputs. Yields the predictions for the new inputs,
+# once for each value of the hyperparameter.
+_PredictGrid = Callable[[Array, Array, Array], Iterator[Array]]
+# Takes the inputs, the response and each row's block, and returns the fitted term.
+_FitTerm = Callable[[Array, Array, Array], Term]
 
 
 def mean(train: Dataset) -> Fitted:
-    """The training mean. The other baselines add to it what they learn from standardised inputs."""
+    """Predict the training mean. The other baselines add to it what they learn from the inputs."""
     return Fitted(np.zeros(1), np.zeros(1), train.y.mean(axis=0))
 
 
 def nearest_neighbours(train: Dataset) -> Fitted:
-    return _standardised(train, _neighbours)
+    """Fit k-nearest-neighbours regression on whole spectra."""
+    return _fit_standardised(train, _fit_neighbours)
 
 
 def ridge(train: Dataset) -> Fitted:
-    return _standardised(train, _ridge)
+    """Fit ridge regression from all lines of all channels to all lines of the target."""
+    return _fit_standardised(train, _fit_ridge)
 
 
 def partial_least_squares(train: Dataset) -> Fitted:
-    return _standardised(train, partial(_linear, _pls_path))
+    """Fit partial least squares (PLS) from all lines of all channels to all lines of the target."""
+    return _fit_standardised(train, partial(_fit_linear_map, _pls_predictions))
 
 
 def ridge_per_line(train: Dataset) -> Fitted:
-    """Each line from the channels at that line alone, with one penalty for all lines."""
-    return _standardised(train, _per_line, scaled_over=(0,))
+    """Fit one ridge regression for each line, on the channels at that line, with one penalty for all lines."""
+    return _fit_standardised(train, _fit_ridge_per_line, scale_each_line=True)
 
 
 def gaussian_process(train: Dataset) -> Fitted:
-    """One RBF kernel for all lines; its width and noise maximise the marginal likelihood."""
-    return _standardised(train, _process) if np.ptp(train.y, axis=0).any() else mean(train)
+    """Fit a Gaussian process with one RBF kernel for all lines. The marginal likelihood chooses its width and noise."""
+    if not np.ptp(train.y, axis=0).any():
+        return mean(train)
+    return _fit_standardised(train, lambda inputs, response, block: fit_gaussian_process(inputs, response))
 
 
-def _standardised(
-    train: Dataset, learn: Callable[[Array, Array, Array], Term], scaled_over: tuple[int, ...] = (0, 2)
-) -> Fitted:
-    """By default each channel has one scale, so that lines which vary more count for more."""
-    centre, level = train.X.mean(axis=0), train.y.mean(axis=0)
-    spread = np.sqrt(np.mean((train.X - centre) ** 2, axis=scaled_over, keepdims=True)[0])
-    gain = reciprocal(steadied(varying(spread, centre), negligible(train)))
-    return Fitted(centre, gain, level, ((1.0, learn((train.X - centre) * gain, train.y - level, train.block)),))
+def _fit_standardised(train: Dataset, fit_term: _FitTerm, scale_each_line: bool = False) -> Fitted:
+    """Standardise the inputs, centre the target, and fit one term.
 
-
-def _folds(block: Array) -> Iterator[tuple[Array, Array]]:
-    count = min(_TUNING_FOLDS, len(np.unique(block)))
-    return (grouped_split(block, fold, seed=0, folds=_TUNING_FOLDS) for fold in range(count))
-
-
-def _best(path: _Path, Z: Array, y: Array, block: Array) -> int:
-    """The candidate with the least squared error on builds held out in turn."""
-    errors = []
-    for train, test in _folds(block):
-        centre, level = Z[train].mean(axis=0), y[train].mean(axis=0)
-        guesses = path(Z[train] - centre, y[train] - level, Z[test] - centre)
-        errors.append([np.sum((guess + level - y[test]) ** 2) for guess in guesses])
-    return int(np.argmin(np.sum(errors, axis=0)))
-
-
-def _principal(Z: Array) -> tuple[Array, Array]:
-    """Scores and axes that keep all distances, in no more columns than there are rows."""
-    axes, scores = np.linalg.qr(flat(Z).T)
-    return scores.T, axes
-
-
-def _neighbours(Z: Array, y: Array, block: Array) -> Term:
-    def path(known: Array, targets: Array, others: Array) -> Iterator[Array]:
-        nearest = np.argsort(squared_distances(others, known), axis=1, kind="stable")
-        return (targets[nearest[:, :count]].mean(axis=1) for count in _NEIGHBOURS)
-
-    return Neighbours(flat(Z), y, np.array(_NEIGHBOURS[_best(path, _principal(Z)[0], y, block)]))
-
-
-def _linear(path: _Path, Z: Array, y: Array, block: Array) -> Term:
-    """The map is found in the span of the training rows."""
-    scores, axes = (array / np.sqrt(Z[0].size) for array in _principal(Z))
-    return Linear(axes, list(path(scores, y, np.eye(scores.shape[1])))[_best(path, scores, y, block)])
-
-
-def _ridge(Z: Array, y: Array, block: Array) -> Term:
-    """One decomposition of the rows' inner products serves every fold and penalty.
-
-    If `M y` is what a fit on all rows leaves unexplained, a fold's held-out errors are `M[fold, fold]^-1 (M y)[fold]`.
+    By default each channel has one scale for all lines, so that lines which vary more count for more.
     """
-    # With few inputs, decomposing their covariance for each fold is less work. A lone build has no M to invert.
-    if len(Z) > 2 * Z[0].size or len(np.unique(block)) == 1:
-        return _linear(_ridge_path, Z, y, block)
-    inner = flat(Z) @ flat(Z).T / Z[0].size
-    # The mean is fitted without a penalty. A large constant makes its direction the last, to be left out.
-    variance, axes = np.linalg.eigh(inner + 1 + inner.diagonal().mean())
-    variance, axes = variance[:-1], axes[:, :-1]
-    projected, folds, errors = axes.T @ y, [axes[test] for _, test in _folds(block)], []
-    for penalty in _PENALTIES:
-        root = np.sqrt(penalty / (variance + penalty))
-        own = (fold * root for fold in folds)
-        errors.append(sum(np.sum(np.linalg.solve(a @ a.T, a @ (root[:, None] * projected)) ** 2) for a in own))
-    return Linear(flat(Z).T / Z[0].size, axes @ (projected / (variance[:, None] + _PENALTIES[np.argmin(errors)])))
+    input_mean = train.X.mean(axis=0)
+    target_mean = train.y.mean(axis=0)
+    centred = train.X - input_mean
+    averaged_axes = (0,) if scale_each_line else (0, 2)
+    spread = np.sqrt(np.mean(centred**2, axis=averaged_axes, keepdims=True)[0])
+    gain = reciprocal(regularised_spread(without_rounding_noise(spread, input_mean), negligible(train)))
+    term = fit_term(centred * gain, train.y - target_mean, train.block)
+    return Fitted(input_mean, gain, target_mean, ((1.0, term),))
 
 
-def _ridge_path(Z: Array, y: Array, others: Array, penalties: Array = _PENALTIES) -> Iterator[Array]:
-    """Ridge predictions for each penalty, for one problem `[rows, columns]` or a batch of them."""
-    variance, axes = np.linalg.eigh(Z.mT @ Z)
-    projected, turned = axes.mT @ (Z.mT @ y), others @ axes
-    return (turned @ (projected / (variance[..., None] + penalty)) for penalty in penalties)
+def _tuning_folds(block: Array) -> list[tuple[Array, Array]]:
+    """Return the training rows and the test rows of each fold."""
+    count = min(_MAX_TUNING_FOLDS, len(np.unique(block)))
+    return [grouped_split(block, fold, seed=0, folds=_MAX_TUNING_FOLDS) for fold in range(count)]
 
 
-def _pls_path(Z: Array, y: Array, others: Array) -> Iterator[Array]:
+def _best_grid_index(predict_grid: _PredictGrid, inputs: Array, response: Array, block: Array) -> int:
+    """Return the index of the hyperparameter value that has the lowest cross-validated squared error."""
+    errors_by_fold = []
+    for train, test in _tuning_folds(block):
+        input_mean = inputs[train].mean(axis=0)
+        response_mean = response[train].mean(axis=0)
+        grid = predict_grid(inputs[train] - input_mean, response[train] - response_mean, inputs[test] - input_mean)
+        errors_by_fold.append([np.sum((prediction + response_mean - response[test]) ** 2) for prediction in grid])
+    return int(np.argmin(np.sum(errors_by_fold, axis=0)))
+
+
+def _row_space(inputs: Array) -> tuple[Array, Array]:
+    """Express the rows in an orthonormal basis of their span, by a QR decomposition.
+
+    This keeps all distances between rows, and needs no more columns than there are rows.
+
+    Returns:
+        The coordinates [rows, directions] and the basis [channels * lines, directions].
+    """
+    basis, coordinates = np.linalg.qr(flatten(inputs).T)
+    return coordinates.T, basis
+
+
+def _fit_neighbours(inputs: Array, response: Array, block: Array) -> Term:
+    coordinates, _ = _row_space(inputs)
+    best = _best_grid_index(_neighbour_predictions, coordinates, response, block)
+    return Neighbours(flatten(inputs), response, np.array(_NEIGHBOUR_COUNTS[best]))
+
+
+def _neighbour_predictions(features: Array, response: Array, new_features: Array) -> Iterator[Array]:
+    """Yield the predictions [new rows, lines] for each number of neighbours."""
+    by_distance = np.argsort(squared_distances(new_features, features), axis=1, kind="stable")
+    for count in _NEIGHBOUR_COUNTS:
+        yield response[by_distance[:, :count]].mean(axis=1)
+
+
+def _fit_linear_map(predict_grid: _PredictGrid, inputs: Array, response: Array, block: Array) -> Term:
+    """Tune and fit a linear method in the span of the training rows, which is smaller than the space of the inputs."""
+    coordinates, basis = _row_space(inputs)
+    typical_norm = np.sqrt(inputs[0].size)
+    features = coordinates / typical_norm
+    best = _best_grid_index(predict_grid, features, response, block)
+    # The predictions of a linear method for the unit vectors are its coefficients.
+    coefficient_grid = list(predict_grid(features, response, np.eye(features.shape[1])))
+    return Linear(basis / typical_norm, coefficient_grid[best])
+
+
+def _fit_ridge(inputs: Array, response: Array, block: Array) -> Term:
+    # With few inputs, it is less work to decompose their covariance in every fold.
+    has_few_inputs = len(inputs) > 2 * inputs[0].size
+    # With one block, the matrix that the dual form inverts is singular.
+    if has_few_inputs or len(np.unique(block)) == 1:
+        return _fit_linear_map(_ridge_predictions, inputs, response, block)
+    return _fit_dual_ridge(inputs, response, block)
+
+
+def _ridge_predictions(features: Array, response: Array, new_features: Array) -> Iterator[Array]:
+    """Yield the predictions [new rows, lines] for each penalty."""
+    return RidgePath(features, response).predictions(new_features, _PENALTIES)
+
+
+def _fit_dual_ridge(inputs: Array, response: Array, block: Array) -> Term:
+    """Fit ridge regression in its dual form, where one eigendecomposition serves every fold and every penalty.
+
+    Let K = U diag(eigenvalues) U.T hold the inner products of the rows. A fit on all rows has the residuals M y, with
+
+        M = U diag(penalty / (eigenvalues + penalty)) U.T
+
+    A fit without one fold then has the errors M[fold, fold]^-1 (M y)[fold] on that fold. This is the leave-one-out
+    formula of `sklearn.linear_model.RidgeCV`, for folds of several rows.
+    """
+    rows = flatten(inputs)
+    input_count = rows.shape[1]
+    inner_products = rows @ rows.T / input_count
+    # The intercept has no penalty. Adding a large constant makes its direction the last eigenvector, which is dropped.
+    eigenvalues, eigenvectors = np.linalg.eigh(inner_products + 1 + inner_products.diagonal().mean())
+    eigenvalues = eigenvalues[:-1]
+    eigenvectors = eigenvectors[:, :-1]
+    projected_response = eigenvectors.T @ response
+    eigenvectors_by_fold = [eigenvectors[test] for _, test in _tuning_folds(block)]
+
+    squared_errors = np.zeros(len(_PENALTIES))
+    for index, penalty in enumerate(_PENALTIES):
+        root_shrinkage = np.sqrt(penalty / (eigenvalues + penalty))
+        shrunk_response = root_shrinkage[:, None] * projected_response
+        for fold_eigenvectors in eigenvectors_by_fold:
+            factor = fold_eigenvectors * root_shrinkage  # M[fold, fold] = factor @ factor.T
+            held_out_errors = np.linalg.solve(factor @ factor.T, factor @ shrunk_response)
+            squared_errors[index] += np.sum(held_out_errors**2)
+
+    best_penalty = _PENALTIES[np.argmin(squared_errors)]
+    dual_coefficients = eigenvectors @ (projected_response / (eigenvalues[:, None] + best_penalty))
+    return Linear(rows.T / input_count, dual_coefficients)
+
+
+def _pls_predictions(features: Array, response: Array, new_features: Array) -> Iterator[Array]:
+    """Yield the predictions [new rows, lines] for each number of PLS components."""
     from sklearn.cross_decomposition import PLSRegression
 
-    rank = min(_COMPONENTS, int(np.linalg.matrix_rank(Z)))
-    if not rank or not y.any():
-        return (np.zeros((len(others), y.shape[1])) for _ in range(_COMPONENTS))
-    size = np.abs(y).max()  # scikit-learn's tolerances are absolute
-    with warnings.catch_warnings(action="ignore"):  # of components left over once the fit is exact
-        pls: Any = PLSRegression(rank, scale=False).fit(Z, y / size)
-    scores = others @ pls.x_rotations_ * size
-    return (scores[:, :used] @ pls.y_loadings_[:, :used].T for used in range(1, _COMPONENTS + 1))
+    rank = min(_MAX_PLS_COMPONENTS, int(np.linalg.matrix_rank(features)))
+    if not rank or not response.any():
+        return (np.zeros((len(new_features), response.shape[1])) for _ in range(_MAX_PLS_COMPONENTS))
+    response_scale = np.abs(response).max()  # scikit-learn's tolerances are absolute
+    with warnings.catch_warnings(action="ignore"):  # it warns of components that are left over once the fit is exact
+        pls: Any = PLSRegression(rank, scale=False).fit(features, response / response_scale)
+    scores = new_features @ pls.x_rotations_ * response_scale
+    return (scores[:, :count] @ pls.y_loadings_[:, :count].T for count in range(1, _MAX_PLS_COMPONENTS + 1))
 
 
-def _per_line(Z: Array, y: Array, block: Array) -> Term:
-    _, channels, lines = Z.shape
-
-    def path(known: Array, targets: Array, others: Array, penalties: Array = _PENALTIES) -> Iterator[Array]:
-        by_line, asked = (np.ascontiguousarray(rows.transpose(2, 0, 1)) for rows in (known, others))
-        return (guess[..., 0].T for guess in _ridge_path(by_line, targets.T[..., None], asked, penalties * channels))
-
-    each_channel_alone = np.eye(channels)[..., None].repeat(lines, axis=2)
-    return PerLine(next(path(Z, y, each_channel_alone, _PENALTIES[[_best(path, Z, y, block)]])))
+def _fit_ridge_per_line(inputs: Array, response: Array, block: Array) -> Term:
+    channels = inputs.shape[1]
+    best = _best_grid_index(_per_line_predictions, inputs, response, block)
+    coefficients = _per_line_path(inputs, response).coefficients(_PENALTIES[best] * channels)
+    return PerLine(coefficients[..., 0].T)
 
 
-def _process(Z: Array, y: Array, block: Array) -> Term:
-    """Each width's kernel is made tridiagonal, which is far quicker than diagonal. Any noise is then cheap to try."""
-    distance, least = squared_distances(flat(Z), flat(Z)), np.inf
-    for width in _WIDTHS * Z[0].size:
-        diagonal, beside, turn = _tridiagonal(np.expm1(distance / -width))
-        turned, variance = turn(y, "T"), max(diagonal[1:].mean(), 1e-12)
-        # Centring leaves no variance along the constant direction, which would pass for a noiseless fit. Cut it loose.
-        diagonal[0], beside[0], turned[0] = 1, 0, 0
-        for noise in _PENALTIES * variance:
-            pivots, _, solved, failed = lapack.dptsv(diagonal + noise, beside, turned)
-            if not failed and (cost := np.log(np.sum(turned * solved)) + np.log(pivots[1:]).mean()) < least - _TIE:
-                least, best = cost, (width, turn, solved)
-    width, turn, solved = best
-    weights = turn(solved, "N")
-    return Kernel(np.ones(1), flat(Z), np.array(width), weights, (np.exp(distance / -width) @ weights).mean(axis=0))
+def _per_line_predictions(inputs: Array, response: Array, new_inputs: Array) -> Iterator[Array]:
+    """Yield the predictions [new rows, lines] for each penalty."""
+    channels = inputs.shape[1]
+    for prediction in _per_line_path(inputs, response).predictions(_lines_first(new_inputs), _PENALTIES * channels):
+        yield prediction[..., 0].T
 
 
-def _tridiagonal(kernel: Array) -> tuple[Array, Array, Callable[[Array, str], Array]]:
-    """The two diagonals of `Q.T @ kernel @ Q`, where the first column of the orthogonal Q is constant.
+def _per_line_path(inputs: Array, response: Array) -> RidgePath:
+    """Return a batch of ridge problems, one for each line."""
+    return RidgePath(_lines_first(inputs), response.T[..., None])
 
-    The function that comes with them multiplies by Q, given "N", or by its transpose, given "T".
-    """
-    # LAPACK's first reflection turns the first column, so a border of ones becomes the first direction.
-    bordered, room = np.pad(kernel, (1, 0), constant_values=1).T, 64 * (len(kernel) + 1)
-    packed, diagonal, beside, scales, _ = lapack.dsytrd(bordered, lower=True, lwork=room, overwrite_a=True)
-    reflections = np.asfortranarray(packed[1:, :-1])
-    return (
-        diagonal[1:],
-        beside[1:],
-        lambda y, how: lapack.dormqr("L", how, reflections, scales, y, room + 64 * y.shape[1])[0],
-    )
+
+def _lines_first(inputs: Array) -> Array:
+    """Rearrange [rows, channels, lines] to [lines, rows, channels]."""
+    return np.ascontiguousarray(inputs.transpose(2, 0, 1))

@@ -1,14 +1,20 @@
-"""The classical model that a saved state is of."""
+"""Rebuilds a built-in classical model (any but a neural network) from the arrays in a model file."""
 
 from collections.abc import Mapping
 
 from rnbench.data import Array
-from rnbench.models.auto.with_paths import WithPaths
+from rnbench.models.auto.with_paths import BlendWithPaths
 from rnbench.models.paths.transfers import TransferPaths
 from rnbench.models.terms import Fitted
 
 
-def restored(state: Mapping[str, Array]) -> Fitted | TransferPaths | WithPaths:
+def restored(state: Mapping[str, Array]) -> Fitted | TransferPaths | BlendWithPaths:
+    """Rebuild the predictor whose `state()` is given.
+
+    Existing files do not name the predictor's class, so it is recognised by a key that only that class stores.
+    """
     if "share" in state:
-        return WithPaths.restored(state)
-    return TransferPaths.restored(state) if "transfer" in state else Fitted.restored(state)
+        return BlendWithPaths.restored(state)
+    if "transfer" in state:
+        return TransferPaths.restored(state)
+    return Fitted.restored(state)

@@ -1,4 +1,9 @@
-"""Synthetic rows, each made from two measured ones."""
+"""Data augmentation: makes synthetic training rows, each from two measured rows, which are called its parents.
+
+A mixer is a function that makes one row from two. The built-in mixers are here, and plugins can register others.
+`Augmenter` chooses the parents and applies a mixer. The two papers that rnbench reproduces, on EINN and on AFW-LSTM,
+both enlarge their few measurements in this way.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,76 +13,116 @@ import numpy as np
 from rnbench.data import Array, Dataset
 from rnbench.data.covariates import combinations
 
-# What an augmentation is handed: one row's inputs `[channels, lines]` and target `[lines]`, or `[targets, lines]`.
+# One row's inputs [channels, lines], and its target [lines] or targets [targets, lines].
 Row = tuple[Array, Array]
 Mixer = Callable[[Row, Row, np.random.Generator], Row]
 
 
-def _blend(a: Row, b: Row, share_of_b: float | Array) -> Row:
-    return (1 - share_of_b) * a[0] + share_of_b * b[0], (1 - share_of_b) * a[1] + share_of_b * b[1]
-
-
 def none(a: Row, b: Row, rng: np.random.Generator) -> Row:
-    """No mixing. A plan asks it for no extra rows."""
+    """Return the first row unchanged. This stands for no augmentation, so a plan asks it for no extra rows."""
     return a
 
 
 def mixup(a: Row, b: Row, rng: np.random.Generator, alpha: float = 1.0) -> Row:
+    """Apply Mixup: (1 - w) a + w b for both the inputs and the target, with w drawn from Beta(alpha, alpha).
+
+    These are equations 12 and 13 of the EINN paper.
+    """
     return _blend(a, b, rng.beta(alpha, alpha))
 
 
 def cutmix(a: Row, b: Row, rng: np.random.Generator) -> Row:
-    line = np.arange(a[1].shape[-1])
-    start, stop = np.sort(rng.choice(len(line) + 1, size=2, replace=False))
-    return _blend(a, b, 1.0 * ((start <= line) & (line < stop)))
+    """Apply CutMix along frequency: take a random band of lines from `b`, and the other lines from `a`."""
+    lines = np.arange(a[1].shape[-1])
+    start, stop = np.sort(rng.choice(len(lines) + 1, size=2, replace=False))
+    is_in_band = (start <= lines) & (lines < stop)
+    return _blend(a, b, is_in_band.astype(float))
 
 
 def cutmix_afw(a: Row, b: Row, rng: np.random.Generator) -> Row:
-    """What the AFW paper's prose describes; its equations are Mixup's."""
-    line = np.arange(a[1].shape[-1])
-    return _blend(a, b, 0.5 * (line >= len(line) // 2))
+    """Keep the lower half of the lines of `a`, and average the upper half with that of `b`.
+
+    This follows the AFW-LSTM paper's description of CutMix in words. Its equations are those of Mixup.
+    """
+    lines = np.arange(a[1].shape[-1])
+    return _blend(a, b, 0.5 * (lines >= len(lines) // 2))
+
+
+def _blend(a: Row, b: Row, weight_of_b: float | Array) -> Row:
+    """Return the weighted mean of two rows, with one weight or one for each line."""
+    inputs = (1 - weight_of_b) * a[0] + weight_of_b * b[0]
+    target = (1 - weight_of_b) * a[1] + weight_of_b * b[1]
+    return inputs, target
 
 
 @dataclass(frozen=True)
 class Augmenter:
-    """Adds rows made by `mix`, or none if that is None. Measured rows come first, and are never cut down."""
+    """Adds synthetic rows to a dataset. The measured rows come first, and none of them is ever dropped.
+
+    Attributes:
+        mix: The mixer, or None to add no rows.
+    """
 
     mix: Mixer | None
 
     def count(self, measured: int, total: int) -> int:
+        """Return how many rows `augment` makes of this many `measured` rows, when it is asked for `total`."""
         return max(measured, total) if self.mix else measured
 
     def augment(self, rows: Dataset, total: int, seed: int) -> Dataset:
-        """The rows, and synthetic ones up to `total`. A synthetic row has its first parent's names and block.
+        """Return the measured `rows`, followed by enough synthetic rows to make `total`.
 
-        Only rows of the same categories are mixed. Numeric covariates are mixed as further channels, and a spectrum
-        that either parent lacks is missing. A blend of levels has no phase, so synthetic rows have no cross-spectra.
+        Only rows that agree in all categorical covariates, such as the road, are mixed. Numeric covariates, such as the
+        speed, are mixed as if they were further channels. A synthetic row takes its names and its build from its first
+        parent, and lacks any spectrum that either parent lacks. It has no cross-spectra, because a blend of levels has
+        no phase.
         """
-        if self.mix is None or total <= len(rows):
+        measured_count = len(rows)
+        if self.mix is None or total <= measured_count:
             return rows
-        rng, count = np.random.default_rng(seed), len(rows)
-        numeric = ~rows.schema.categorical
-        pairs = _pairs(combinations(list(rows.covariates.T[~numeric]), count), total - count, rng)
-        made = rows.take(np.concatenate([np.arange(count), pairs[:, 0]]))
-        made.parents[count:] = rows.parents[pairs, 0]
-        if made.cross:
-            made.cross.recorded[count:] = made.cross.heard[count:] = False
-        X = np.concatenate([rows.X, rows.covariates[:, numeric, None].repeat(len(rows.freq), axis=2)], axis=1)
-        X_lacks, y_lacks, X, y = np.isnan(X[..., 0]), np.isnan(rows.y[..., 0]), np.nan_to_num(X), np.nan_to_num(rows.y)
-        for row, (a, b) in enumerate(pairs, start=count):
-            mixed = np.empty_like(X[a])
-            # Copies, so that a plugin that works in place cannot alter the measurements.
-            mixed[:], made.y[row] = self.mix((X[a].copy(), y[a].copy()), (X[b].copy(), y[b].copy()), rng)
-            mixed[X_lacks[a] | X_lacks[b]] = made.y[row][y_lacks[a] | y_lacks[b]] = np.nan
-            made.X[row] = mixed[: len(rows.channels)]
-            made.covariates[row, numeric] = mixed[len(rows.channels) :].mean(1)
-        return made
+        rng = np.random.default_rng(seed)
+        is_numeric = ~rows.schema.categorical
+        category_labels = combinations(list(rows.covariates.T[~is_numeric]), measured_count)
+        parents = _draw_parents(category_labels, total - measured_count, rng)
+        augmented = _with_copies_of_first_parents(rows, parents)
+
+        channel_count = len(rows.channels)
+        covariate_channels = rows.covariates[:, is_numeric, None].repeat(len(rows.freq), axis=2)
+        inputs = np.concatenate([rows.X, covariate_channels], axis=1)
+        input_is_missing = np.isnan(inputs[..., 0])
+        target_is_missing = np.isnan(rows.y[..., 0])
+        inputs = np.nan_to_num(inputs)
+        targets = np.nan_to_num(rows.y)
+        for row, (first, second) in enumerate(parents, start=measured_count):
+            # The mixer gets copies, so that a plugin that works in place cannot alter the measurements.
+            first_parent = (inputs[first].copy(), targets[first].copy())
+            second_parent = (inputs[second].copy(), targets[second].copy())
+            mixed_inputs = np.empty_like(inputs[first])
+            mixed_inputs[:], augmented.y[row] = self.mix(first_parent, second_parent, rng)
+            mixed_inputs[input_is_missing[first] | input_is_missing[second]] = np.nan
+            augmented.y[row][target_is_missing[first] | target_is_missing[second]] = np.nan
+            augmented.X[row] = mixed_inputs[:channel_count]
+            augmented.covariates[row, is_numeric] = mixed_inputs[channel_count:].mean(axis=1)
+        return augmented
 
 
-def _pairs(kind: Array, count: int, rng: np.random.Generator) -> Array:
-    """Two rows of one `kind`, `count` times. A row that is alone of its kind is paired with itself."""
-    members, pairs = [np.flatnonzero(kind == own) for own in range(kind.max() + 1)], []
+def _draw_parents(labels: Array, count: int, rng: np.random.Generator) -> Array:
+    """Draw pairs of rows that have the same label, [count, 2]. A row with a unique label is paired with itself."""
+    rows_by_label = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
+    pairs = []
     for _ in range(count):
-        alike = members[rng.choice(kind)] if len(members) > 1 else members[0]
-        pairs.append(alike[rng.choice(len(alike), size=2, replace=len(alike) < 2)])
+        label = rng.choice(labels) if len(rows_by_label) > 1 else 0
+        rows = rows_by_label[label]
+        pairs.append(rows[rng.choice(len(rows), size=2, replace=len(rows) < 2)])
     return np.array(pairs)
+
+
+def _with_copies_of_first_parents(measured: Dataset, parents: Array) -> Dataset:
+    """Append a copy of the first row of each pair in `parents`, marked as synthetic and without cross-spectra."""
+    measured_count = len(measured)
+    augmented = measured.take(np.concatenate([np.arange(measured_count), parents[:, 0]]))
+    augmented.parents[measured_count:] = measured.parents[parents, 0]
+    if augmented.cross:
+        augmented.cross.recorded[measured_count:] = False
+        augmented.cross.heard[measured_count:] = False
+    return augmented

@@ -1,112 +1,174 @@
-"""The mean spectrum under given conditions: what the model `mean` predicts, and so what skill is measured against."""
+"""Estimates the mean spectrum under given driving conditions, such as the speed and the road.
+
+Conditions often change a spectrum more than parts do. The classical models therefore learn only the difference from
+this mean, and gaps are filled around it. It is also what the model `mean` predicts, so skill is measured against it.
+
+The method is linear regression on basis functions of the conditions. `ConditionFeatures` chooses and evaluates the
+basis functions, and `ConditionRegression` holds the coefficients.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
 from rnbench.data import Array, Dataset
 from rnbench.data.covariates import set_points
 from rnbench.data.splits import FOLDS, grouped_split
+from rnbench.utils.linear_algebra import solve_ridge
+from rnbench.utils.states import Stored
 
-_JUDGED_LINES = 24
-_MOST_FEATURES = 100  # of two conditions together
+# Terms are selected on at most this many evenly spaced lines, which saves time.
+_MAX_SELECTION_LINES = 24
+# An interaction of two conditions that would have more features than this is not tried.
+_MAX_INTERACTION_FEATURES = 100
+# The features of a term add up to one, so they are collinear with the intercept. This slight ridge penalty, in rows'
+# worth of evidence, makes the solution unique.
+_PENALTY_ROWS = 1e-3
+# The intercept is not penalised. This value only keeps the equations solvable for a channel that no row has.
+_INTERCEPT_PENALTY_ROWS = 1e-300
 
 
 @dataclass(frozen=True)
 class ConditionFeatures:
-    """Each of `terms[terms, 2]` is a condition's place among the covariates, twice, or those of two that interact.
+    """Basis functions of the conditions: one-hot codes for categories, and linear splines for numbers.
 
-    A category has a feature for each of its `knots`. A number is interpolated between its knots, and held beyond.
+    A condition has one feature for each of its knots. A number is interpolated between its knots, and is held constant
+    beyond them. The features of an interaction are all products of the features of its two conditions.
+
+    Attributes:
+        terms: Pairs of indices into the covariates, [terms, 2]. A pair of equal indices is the main effect of that
+            condition, and any other pair is an interaction.
+        knots: The categories or the spline knots of each condition, by its index.
     """
 
     terms: Array
     knots: Mapping[int, Array]
 
     @classmethod
-    def chosen(cls, train: Dataset) -> Self:
-        """Those terms that help to predict builds which are held out."""
-        knots = {index: own for index in train.schema.conditions if len(own := _knots(train, index)) > 1}
-        pairs = [(a, b) for a, b in combinations(knots, 2) if len(knots[a]) * len(knots[b]) <= _MOST_FEATURES]
-        best = cls(np.empty((0, 2), dtype=int), knots)
-        if not knots or train.block_count < 2:
-            return best
-        folds = [grouped_split(train.block, fold, seed=0) for fold in range(min(FOLDS, train.block_count))]
-        Y = train.Y[..., :: 1 + len(train.freq) // _JUDGED_LINES]
-
-        def error(candidate: Self) -> float:
-            F = candidate.of(train)
-            guesses = (apply(regression(F[rows], Y[rows]), F[others]) - Y[others] for rows, others in folds)
-            return float(sum(np.nansum(guess**2) for guess in guesses))
-
-        least, left = error(best), [(index, index) for index in knots] + pairs
-        for stage in (len(knots), len(pairs)):  # single conditions first, the most telling of them first
-            offered, left = left[:stage], left[stage:]
-            trials = {term: error(cls(np.vstack([best.terms, term]), knots)) for term in offered}
-            for term in sorted(trials, key=trials.__getitem__):
-                if (lower := error(larger := cls(np.vstack([best.terms, term]), knots))) < least:
-                    best, least = larger, lower
-        return best
-
-    def of(self, samples: Dataset) -> Array:
-        """`[rows, features]`, with NaN where a condition is not known or is a new category."""
-        columns = [np.empty((len(samples), 0))]
-        for a, b in self.terms.tolist():
-            first, second = (self._basis(samples, index) for index in (a, b))
-            columns.append(first if a == b else (first[:, :, None] * second[:, None]).reshape(len(samples), -1))
-        return np.hstack(columns)
-
-    def state(self) -> dict[str, Array]:
-        return {"terms": self.terms} | {f"knots/{index}": knots for index, knots in self.knots.items()}
+    def none(cls) -> Self:
+        """Return the empty set of features, which ignores the conditions."""
+        return cls(np.empty((0, 2), dtype=int), {})
 
     @classmethod
-    def restored(cls, state: Mapping[str, Array]) -> Self:
-        knots = {int(name.removeprefix("knots/")): own for name, own in state.items() if name.startswith("knots/")}
-        return cls(state["terms"], knots)
+    def select(cls, train: Dataset) -> Self:
+        """Choose the terms by forward selection, keeping those that lower the error on held-out builds.
 
-    def _basis(self, samples: Dataset, index: int) -> Array:
-        values, knots = samples.covariates[:, index], self.knots[index]
-        if samples.schema.covariates[index].categories:
+        Main effects are tried before interactions. Within each stage, the term that helps most alone is tried first.
+        """
+        all_knots = {index: _knots(train, index) for index in train.schema.conditions}
+        knots = {index: values for index, values in all_knots.items() if len(values) > 1}
+        selected = replace(cls.none(), knots=knots)
+        if not knots or train.block_count < 2:
+            return selected
+        main_effects = [(index, index) for index in knots]
+        interactions = [
+            (first, second)
+            for first, second in combinations(knots, 2)
+            if len(knots[first]) * len(knots[second]) <= _MAX_INTERACTION_FEATURES
+        ]
+        folds = [grouped_split(train.block, fold, seed=0) for fold in range(min(FOLDS, train.block_count))]
+
+        lowest_error = _held_out_error(selected, train, folds)
+        for stage in (main_effects, interactions):
+            errors = {term: _held_out_error(selected._with_term(term), train, folds) for term in stage}
+            for term in sorted(errors, key=errors.__getitem__):
+                extended = selected._with_term(term)
+                error = _held_out_error(extended, train, folds)
+                if error < lowest_error:
+                    selected = extended
+                    lowest_error = error
+        return selected
+
+    def evaluate(self, dataset: Dataset) -> Array:
+        """Return the features [rows, features], with NaN where a condition is unknown or is a new category."""
+        columns = [np.empty((len(dataset), 0))]
+        for first, second in self.terms.tolist():
+            basis = self._basis(dataset, first)
+            if first != second:
+                products = basis[:, :, None] * self._basis(dataset, second)[:, None]
+                basis = products.reshape(len(dataset), -1)
+            columns.append(basis)
+        return np.hstack(columns)
+
+    def _with_term(self, term: tuple[int, int]) -> Self:
+        return replace(self, terms=np.vstack([self.terms, term]))
+
+    def _basis(self, dataset: Dataset, index: int) -> Array:
+        """Return one condition's hat functions [rows, knots]. Each is 1 at its knot and 0 at the other knots."""
+        values = dataset.covariates[:, index]
+        knots = self.knots[index]
+        if dataset.schema.covariates[index].categories:
             values = np.where(np.isin(values, knots), values, np.nan)
-        return np.column_stack([np.interp(values, knots, one) for one in np.eye(len(knots))])
+        return np.column_stack([np.interp(values, knots, unit_vector) for unit_vector in np.eye(len(knots))])
 
 
-def _knots(train: Dataset, index: int) -> Array:
-    values = train.covariates[:, index]
-    if len(points := set_points(train.schema.covariates[index], values, train.block)) or np.isnan(values).all():
-        return points
-    # Only what changes within builds has enough values to bend.
-    bends = len(np.unique(values)) > 2 * train.block_count
-    return np.unique(np.nanquantile(values, [0, 0.5, 1] if bends else [0, 1]))
+@dataclass(frozen=True)
+class ConditionRegression:
+    """A linear regression of spectra on the features of their conditions. An unknown feature counts as its mean.
 
-
-def regression(F: Array, spectra: Array) -> tuple[Array, Array]:
-    """The features' centre, and the coefficients `[1 + features, channels, lines]` of `spectra[rows, channels, lines]`.
-
-    Each channel is fitted on the rows that have it. The first coefficient is its mean.
+    Attributes:
+        feature_mean: The training mean of the features, [features].
+        coefficients: The intercept, which is about the mean spectrum, and then the slopes,
+            [1 + features, channels, lines].
     """
-    centre = np.nansum(F, axis=0) / np.maximum(np.sum(~np.isnan(F), axis=0), 1)
-    design = np.column_stack([np.ones(len(F)), np.nan_to_num(F - centre)])
-    coefficients = np.zeros((design.shape[1], *spectra.shape[1:]))
-    patterns, pattern = np.unique(~np.isnan(spectra[..., 0]), axis=1, return_inverse=True)
-    for index, rows in enumerate(patterns.T):
-        # The features are redundant, and the slight penalty shares their effect out.
-        gram = design[rows].T @ design[rows] + np.diag([1e-300, *[1e-3] * len(centre)])
-        own = spectra[np.ix_(rows, pattern == index)]
-        coefficients[:, pattern == index] = np.tensordot(np.linalg.solve(gram, design[rows].T), own, 1)
-    return centre, coefficients
 
+    feature_mean: Annotated[Array, Stored("centre")]
+    coefficients: Annotated[Array, Stored("means")]
 
-def apply(fitted: tuple[Array, Array], F: Array) -> Array:
-    """The spectra `[rows, channels, lines]` that a `regression` expects of these features."""
-    centre, coefficients = fitted
-    return np.asarray(coefficients[0] + np.tensordot(np.nan_to_num(F - centre), coefficients[1:], 1))
+    @classmethod
+    def fit(cls, features: Array, spectra: Array) -> Self:
+        """Fit by least squares with a slight ridge penalty. Each channel is fitted on the rows that have it.
+
+        Args:
+            features: The result of `ConditionFeatures.evaluate`, [rows, features].
+            spectra: The spectra, NaN where they are missing, [rows, channels, lines].
+        """
+        feature_mean = np.nansum(features, axis=0) / np.maximum(np.sum(~np.isnan(features), axis=0), 1)
+        design = np.column_stack([np.ones(len(features)), np.nan_to_num(features - feature_mean)])
+        penalties = np.array([_INTERCEPT_PENALTY_ROWS] + [_PENALTY_ROWS] * len(feature_mean))
+        coefficients = np.zeros((design.shape[1], *spectra.shape[1:]))
+        # Channels that are present in the same rows share one solution.
+        patterns, pattern_of_channel = np.unique(~np.isnan(spectra[..., 0]), axis=1, return_inverse=True)
+        for pattern, rows in enumerate(patterns.T):
+            channels = pattern_of_channel == pattern
+            pseudo_inverse = solve_ridge(design[rows].T @ design[rows], design[rows].T, penalties)
+            coefficients[:, channels] = np.tensordot(pseudo_inverse, spectra[np.ix_(rows, channels)], 1)
+        return cls(feature_mean, coefficients)
+
+    def predict(self, features: Array) -> Array:
+        """Return the mean spectra [rows, channels, lines] under the conditions that have these `features`."""
+        centred = np.nan_to_num(features - self.feature_mean)
+        return np.asarray(self.coefficients[0] + np.tensordot(centred, self.coefficients[1:], 1))
 
 
 def expected_targets(train: Dataset, *others: Dataset) -> list[Array]:
-    """The training mean under each of the others' conditions, `[rows, targets, lines]`."""
-    features = ConditionFeatures.chosen(train)
-    fitted = regression(features.of(train), train.Y)
-    return [apply(fitted, features.of(rows)) for rows in others]
+    """Return the training mean of the targets under the conditions of each other dataset, [rows, targets, lines]."""
+    features = ConditionFeatures.select(train)
+    regression = ConditionRegression.fit(features.evaluate(train), train.Y)
+    return [regression.predict(features.evaluate(dataset)) for dataset in others]
+
+
+def _knots(train: Dataset, index: int) -> Array:
+    """Return a condition's set points. For one that was only logged, such as a temperature, return quantiles."""
+    values = train.covariates[:, index]
+    points = set_points(train.schema.covariates[index], values, train.block)
+    if len(points) or np.isnan(values).all():
+        return points
+    # Only a condition that changes within builds has enough values for a middle knot.
+    has_middle_knot = len(np.unique(values)) > 2 * train.block_count
+    return np.unique(np.nanquantile(values, [0, 0.5, 1] if has_middle_knot else [0, 1]))
+
+
+def _held_out_error(candidate: ConditionFeatures, train: Dataset, folds: list[tuple[Array, Array]]) -> float:
+    """Return the cross-validated sum of squared errors of the targets, for a regression on the candidate features."""
+    features = candidate.evaluate(train)
+    line_step = 1 + len(train.freq) // _MAX_SELECTION_LINES
+    targets = train.Y[..., ::line_step]
+    total = 0.0
+    for train_rows, test_rows in folds:
+        regression = ConditionRegression.fit(features[train_rows], targets[train_rows])
+        total += np.nansum((regression.predict(features[test_rows]) - targets[test_rows]) ** 2)
+    return float(total)

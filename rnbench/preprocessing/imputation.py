@@ -1,4 +1,9 @@
-"""Spectra that are missing: finding those of dead sensors, saying what is missing, and filling it in."""
+"""Handles missing spectra: marks those of dead sensors as missing, reports the gaps, and imputes them.
+
+A spectrum is one channel in one run. It is either complete, or NaN at every line. A design channel is a table of a
+part's stiffness or damping, and any other channel is measured while driving. A finding is a sentence about a problem in
+the data, which reports show to the user.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,19 +11,32 @@ from dataclasses import replace
 
 import numpy as np
 
-from rnbench.data import Array, Dataset
+from rnbench.data import Array, Channel, Dataset
 from rnbench.data.covariates import combinations, nearest
 from rnbench.data.units import could_be_levels
-from rnbench.preprocessing.condition_effects import ConditionFeatures, apply, regression
+from rnbench.preprocessing.condition_effects import ConditionFeatures, ConditionRegression
 from rnbench.utils.errors import InputError
+from rnbench.utils.linear_algebra import solve_ridge
 from rnbench.utils.names import listed
 
-DEAD = 30.0  # dB below the same channel in other runs, at a typical line
-_OUTLYING = 8.0  # times those runs' median deviation
-_FEWEST_PEERS = 3
-_MAX_CONDITION_EFFECT = 60.0  # dB. A vehicle at standstill is not this much quieter than on the road.
-_SET_POINT_TOLERANCE = 0.1  # as a share of a condition's value, if it was set to only one
-_MOST_HELPERS, _REACH, _PENALTY = 40, 1.5, 2.0  # channels; lines; rows' worth
+# A spectrum is dead if its median line lies this far below the same channel in comparable runs, its peers. A lower
+# threshold finds more faults, but may take a quiet run for one.
+_DEAD_THRESHOLD_DB = 30.0
+# It must also lie below them by this many times their median absolute deviation, in case they scatter widely.
+_DEAD_THRESHOLD_DEVIATIONS = 8.0
+# With fewer peers than this, one dead peer would move their median.
+_MIN_PEERS = 3
+# A vehicle at standstill is not this much quieter than on the road.
+_MAX_CONDITION_EFFECT_DB = 60.0
+# If a condition has only one set point, a run within this fraction of it counts as driven at that set point.
+_SET_POINT_TOLERANCE_FRACTION = 0.1
+
+# A missing spectrum is predicted from at most this many channels, which limits the time.
+_MAX_PREDICTORS = 40
+# The standard deviation of the Gaussian window over which neighbouring lines share their evidence.
+_SMOOTHING_WIDTH_LINES = 1.5
+# The ridge penalty on standardised channels, in rows' worth of evidence. A larger one keeps closer to the mean.
+_PENALTY_ROWS = 2.0
 
 
 def without_dead(samples: Dataset, known: Dataset | None = None) -> Dataset:
@@ -36,35 +54,36 @@ def without_dead(samples: Dataset, known: Dataset | None = None) -> Dataset:
     spectra = samples.spectra
     spectra[is_dead] = np.nan
     names = np.array([channel.name for channel in samples.described])
-    places = [
+    descriptions = [
         f"{listed(names[is_dead[row]].tolist(), 4)} in run {samples.sample[row]}"
         for row in np.flatnonzero(is_dead.any(axis=1))
     ]
-    finding = f"Over {DEAD:g} dB below the other runs, and so taken as dead: {listed(places, 6, '; ')}."
+    finding = (
+        f"Over {_DEAD_THRESHOLD_DB:g} dB below the other runs, and so taken as dead: {listed(descriptions, 6, '; ')}."
+    )
     return samples.with_spectra(spectra).replace(findings=(*samples.findings, finding))
 
 
-def _find_dead(samples: Dataset, reference: Dataset) -> Array:
+def _find_dead(dataset: Dataset, reference: Dataset) -> Array:
     """Return which spectra are dead, [rows, channels + targets].
 
     If too few reference runs share a run's conditions, it is compared with all of them. Its conditions may then make
     it quiet, so the drop in level that all of its channels have in common does not count.
     """
-    spectra, reference_spectra = samples.spectra, reference.spectra
-    settings, reference_settings = _shared_settings(samples, reference)
-    offsets = np.full(spectra.shape[:2], np.nan)  # dB above the reference runs, at a typical line
-    thresholds = np.full(spectra.shape[:2], DEAD)
+    spectra = dataset.spectra
+    reference_spectra = reference.spectra
+    settings, reference_settings = _shared_settings(dataset, reference)
+    offsets = np.full(spectra.shape[:2], np.nan)  # dB above the peers, at the median line
+    thresholds = np.full(spectra.shape[:2], _DEAD_THRESHOLD_DB)
     has_other_conditions = np.zeros(spectra.shape[:2], dtype=bool)
-    for index, channel in enumerate(samples.described[: len(reference.described)]):
+    for index, channel in enumerate(dataset.described[: len(reference.described)]):
         is_measured = ~np.isnan(reference_spectra[:, index, 0])
-        if channel.is_design or not is_measured.any():
-            continue
-        if not (channel.in_db or (not channel.unit and could_be_levels(reference_spectra[is_measured, index]))):
+        if not is_measured.any() or not _is_sensor_level(channel, reference_spectra[is_measured, index]):
             continue
         for setting in np.unique(settings):
             rows = settings == setting
             is_peer = is_measured & (reference_settings == setting)
-            if is_peer.sum() < _FEWEST_PEERS:
+            if is_peer.sum() < _MIN_PEERS:
                 has_other_conditions[rows, index] = (is_measured & ~is_peer).any()
                 is_peer = is_measured
             peers = reference_spectra[is_peer, index]
@@ -73,92 +92,129 @@ def _find_dead(samples: Dataset, reference: Dataset) -> Array:
             # Values without a unit that repeat exactly are a table, whose variants may lie far apart.
             if scatter or channel.in_db:
                 offsets[rows, index] = np.median(spectra[rows, index] - typical, axis=1)
-                thresholds[rows, index] = max(DEAD, _OUTLYING * scatter)
+                thresholds[rows, index] = max(_DEAD_THRESHOLD_DB, _DEAD_THRESHOLD_DEVIATIONS * scatter)
     common_offset = np.fmax.reduce(offsets, axis=1, keepdims=True)
-    is_plausible = common_offset > -_MAX_CONDITION_EFFECT
+    is_plausible = common_offset > -_MAX_CONDITION_EFFECT_DB
     offsets -= np.where(has_other_conditions & is_plausible, np.minimum(common_offset, 0), 0)
     return np.asarray(offsets < -thresholds)
 
 
-def _shared_settings(samples: Dataset, reference: Dataset) -> tuple[Array, Array]:
-    """Label the runs of both, so that runs at the same set points of the reference share a label."""
+def _is_sensor_level(channel: Channel, values: Array) -> bool:
+    """Return whether a channel is measured by a sensor and is in dB, by its unit or, without one, by its values."""
+    if channel.is_design:
+        return False
+    return channel.in_db or (not channel.unit and could_be_levels(values))
+
+
+def _shared_settings(dataset: Dataset, reference: Dataset) -> tuple[Array, Array]:
+    """Label the runs of both datasets, so that runs at the same set points of the reference share a label."""
     columns = []
     for index, reference_values in reference.set_conditions.items():
         points = np.unique(reference_values[~np.isnan(reference_values)])
-        values = samples.covariates[:, index]
         if reference.schema.covariates[index].categories:
             tolerance = 0.0
         elif len(points) > 1:
             tolerance = np.diff(points).min() / 2
         else:
-            tolerance = _SET_POINT_TOLERANCE * abs(points[0])
+            tolerance = _SET_POINT_TOLERANCE_FRACTION * abs(points[0])
+        values = dataset.covariates[:, index]
         closest = nearest(values, points)
-        columns.append(
-            np.concatenate([np.where(np.abs(values - closest) > tolerance, values, closest), reference_values])
-        )
-    labels = combinations(columns, len(samples) + len(reference))
-    return labels[: len(samples)], labels[len(samples) :]
+        rounded = np.where(np.abs(values - closest) > tolerance, values, closest)
+        columns.append(np.concatenate([rounded, reference_values]))
+    labels = combinations(columns, len(dataset) + len(reference))
+    return labels[: len(dataset)], labels[len(dataset) :]
 
 
-def check_mostly_there(samples: Dataset) -> None:
-    for channel, missing in zip(samples.described, samples.missing.sum(axis=0), strict=True):
-        if missing > len(samples) / 2:
+def check_mostly_there(dataset: Dataset) -> None:
+    """Raise an `InputError` if a channel is missing from more than half of the runs."""
+    for channel, missing_count in zip(dataset.described, dataset.missing.sum(axis=0), strict=True):
+        if missing_count > len(dataset) / 2:
             raise InputError(
-                f"{channel.name!r} is missing from {missing} of the {len(samples)} runs of {samples.name}. "
+                f"{channel.name!r} is missing from {missing_count} of the {len(dataset)} runs of {dataset.name}. "
                 "Check how it is spelt in them, or leave it out."
             )
 
 
-def gap_findings(samples: Dataset) -> Iterator[str]:
-    """What is missing where. Channels that are missing from the same runs are named together."""
-    names = [each.name for each in samples.described] + [each.name for each in samples.schema.covariates]
-    together = defaultdict(list)
-    for name, missing in zip(names, np.hstack([samples.missing, np.isnan(samples.covariates)]).T, strict=True):
-        if missing.any():
-            together[tuple(samples.sample[missing].tolist())].append(name)
-    for runs, own in together.items():
-        yield f"Missing from {len(runs)} of {len(samples)} runs: {listed(own, 4)}, in {listed(list(runs), 4)}."
+def gap_findings(dataset: Dataset) -> Iterator[str]:
+    """Yield sentences that say what is missing. Channels and covariates that the same runs lack are named together."""
+    names = [channel.name for channel in dataset.described]
+    names += [covariate.name for covariate in dataset.schema.covariates]
+    missing_by_name = np.hstack([dataset.missing, np.isnan(dataset.covariates)]).T
+    names_by_runs = defaultdict(list)
+    for name, is_missing in zip(names, missing_by_name, strict=True):
+        if is_missing.any():
+            names_by_runs[tuple(dataset.sample[is_missing].tolist())].append(name)
+    for runs, absent in names_by_runs.items():
+        yield f"Missing from {len(runs)} of {len(dataset)} runs: {listed(absent, 4)}, in {listed(list(runs), 4)}."
 
 
-def with_known_parts(samples: Dataset) -> Dataset:
-    """A run that lacks a part's table counts as one without cross-spectra: an estimate is too rough for its paths."""
-    if not samples.cross:
-        return samples
-    tables = samples.X[:, [channel.is_design for channel in samples.channels], 0]
-    return samples.replace(
-        cross=replace(samples.cross, recorded=samples.cross.recorded & ~np.isnan(tables).any(axis=1, keepdims=True))
-    )
+def with_known_parts(dataset: Dataset) -> Dataset:
+    """Drop the cross-spectra of runs that lack a part's table. An imputed table is too rough for transfer paths."""
+    if not dataset.cross:
+        return dataset
+    is_design = [channel.is_design for channel in dataset.channels]
+    lacks_table = np.isnan(dataset.X[:, is_design, 0]).any(axis=1, keepdims=True)
+    return dataset.replace(cross=replace(dataset.cross, recorded=dataset.cross.recorded & ~lacks_table))
 
 
-def filled(samples: Dataset, known: Dataset) -> Dataset:
-    """Each missing spectrum is estimated from its sample's other spectra, by what the `known` samples show.
+def filled(dataset: Dataset, reference: Dataset) -> Dataset:
+    """Impute each missing spectrum from the other spectra of its run, by ridge regression at each line.
 
-    At each line that is a ridge regression on the channels, after the conditions' means are taken out.
+        imputed = mean under the run's conditions + coefficients @ (other spectra - their means under those conditions)
+
+    Args:
+        dataset: The runs to complete.
+        reference: The runs from which the means and the coefficients are learnt. They may have gaps too.
     """
-    missing = samples.missing
+    missing = dataset.missing
     if not missing.any():
-        return samples
-    features, spectra = ConditionFeatures.chosen(known), samples.spectra
-    examples = known.spectra[:, : spectra.shape[1]]
-    means = regression(features.of(known), examples)
-    means[1][1:, [channel.is_design for channel in samples.described]] = 0
-    expected, examples = apply(means, features.of(samples)), np.nan_to_num(examples - apply(means, features.of(known)))
-    spread = np.sqrt(np.mean(examples**2, axis=(0, 2)))[:, None] + 1e-300
-    examples, given = examples / spread, (spectra - expected) / spread
-    likeness = np.abs(np.tensordot(examples, examples, ((0, 2), (0, 2))))
-    for lacking in np.unique(missing[missing.any(axis=1)], axis=0):
-        rows, there = np.flatnonzero((missing == lacking).all(axis=1)), np.flatnonzero(~lacking)
-        helpers = there[np.argsort(-likeness[lacking].max(axis=0)[there], kind="stable")[:_MOST_HELPERS]]
-        weights = _line_weights(examples[:, helpers], examples[:, lacking])
-        guess = np.einsum("rhl,lhm->rml", given[np.ix_(rows, helpers)], weights) * spread[lacking]
-        spectra[np.ix_(rows, lacking)] = expected[np.ix_(rows, lacking)] + guess
-    return samples.with_spectra(spectra)
+        return dataset
+    spectra = dataset.spectra
+    reference_spectra = reference.spectra[:, : spectra.shape[1]]
+    features = ConditionFeatures.select(reference)
+    regression = ConditionRegression.fit(features.evaluate(reference), reference_spectra)
+    # The table of a part does not depend on the conditions.
+    regression.coefficients[1:, [channel.is_design for channel in dataset.described]] = 0
+    expected = regression.predict(features.evaluate(dataset))
+
+    reference_residuals = np.nan_to_num(reference_spectra - regression.predict(features.evaluate(reference)))
+    spread = np.sqrt(np.mean(reference_residuals**2, axis=(0, 2)))[:, None] + 1e-300
+    reference_residuals = reference_residuals / spread
+    residuals = (spectra - expected) / spread
+    # Proportional to the absolute correlation of each pair of channels, [channels, channels].
+    similarity = np.abs(np.tensordot(reference_residuals, reference_residuals, ((0, 2), (0, 2))))
+
+    # Runs that lack the same channels share one regression.
+    for is_missing in np.unique(missing[missing.any(axis=1)], axis=0):
+        rows = np.flatnonzero((missing == is_missing).all(axis=1))
+        predictors = _best_predictors(similarity, is_missing)
+        coefficients = _coefficients_by_line(reference_residuals[:, predictors], reference_residuals[:, is_missing])
+        imputed_residuals = np.einsum("rpl,lpm->rml", residuals[np.ix_(rows, predictors)], coefficients)
+        gaps = np.ix_(rows, is_missing)
+        spectra[gaps] = expected[gaps] + imputed_residuals * spread[is_missing]
+    return dataset.with_spectra(spectra)
 
 
-def _line_weights(inputs: Array, outputs: Array) -> Array:
-    """`[lines, inputs, outputs]`. Neighbouring lines share their evidence, since the runs are few."""
+def _best_predictors(similarity: Array, is_missing: Array) -> Array:
+    """Return the indices of the present channels that are most similar to any of the missing channels."""
+    present = np.flatnonzero(~is_missing)
+    best_similarity = similarity[is_missing].max(axis=0)[present]
+    return present[np.argsort(-best_similarity, kind="stable")[:_MAX_PREDICTORS]]
+
+
+def _coefficients_by_line(inputs: Array, outputs: Array) -> Array:
+    """Fit a ridge regression at each line. Neighbouring lines pool their normal equations, since the runs are few.
+
+    Args:
+        inputs: Standardised residuals of the predicting channels, [rows, inputs, lines].
+        outputs: Standardised residuals of the channels to predict, [rows, outputs, lines].
+
+    Returns:
+        The coefficients, [lines, inputs, outputs].
+    """
     from scipy.ndimage import gaussian_filter1d
 
-    by_line = inputs.transpose(2, 1, 0)
-    gram, cross = (gaussian_filter1d(by_line @ each.transpose(2, 0, 1), _REACH, axis=0) for each in (inputs, outputs))
-    return np.linalg.solve(gram + _PENALTY * np.eye(gram.shape[1]), cross)
+    transposed_inputs = inputs.transpose(2, 1, 0)
+    gram = gaussian_filter1d(transposed_inputs @ inputs.transpose(2, 0, 1), _SMOOTHING_WIDTH_LINES, axis=0)
+    right_hand_side = gaussian_filter1d(transposed_inputs @ outputs.transpose(2, 0, 1), _SMOOTHING_WIDTH_LINES, axis=0)
+    return solve_ridge(gram, right_hand_side, _PENALTY_ROWS)

@@ -1,103 +1,150 @@
-"""What a model lacks, supplied around it: gaps filled, and conditions and factors as channels.
+"""The preprocessing that is applied around every model, so that models need not handle gaps or covariates.
 
-All of it is learnt from training rows alone.
+A covariate is one number or category for each run: a driving condition such as the speed, or a design factor such as
+the tyre brand. The preprocessing is learnt from training rows alone, and has three steps:
+
+1. Missing spectra are imputed.
+2. For the models that ask for it, the effect of the conditions is subtracted from the spectra. It is added back to the
+   predictions.
+3. Covariates become further input channels, which are constant over the lines. Categories are one-hot encoded.
+
+The result is called a plain dataset: it is complete, and has no covariates.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
 from rnbench.data import Array, Channel, Dataset, Schema
 from rnbench.data.covariates import shared_categories
-from rnbench.preprocessing.condition_effects import ConditionFeatures, apply, regression
+from rnbench.preprocessing.condition_effects import ConditionFeatures, ConditionRegression
 from rnbench.preprocessing.imputation import filled, with_known_parts
-from rnbench.utils.states import prefixed, section
+from rnbench.utils.states import Stored, from_state, section, to_state
 
 
 @dataclass(frozen=True)
 class Preparation:
-    """Turns samples into those of a plain model: complete, and without covariates."""
+    """The fitted preprocessing. Call it on a dataset to get the plain dataset that a model sees.
 
-    known: Dataset  # some of the training rows, from which gaps are filled
-    # For each added channel: its covariate's place, its category or NaN, and its value where that is not known.
+    Attributes:
+        reference_runs: Some of the training runs, from which gaps are imputed.
+        columns: The channels that encode the covariates, as `covariate_columns` returns them.
+        condition_features: The features of the conditions. They have no terms if nothing is subtracted.
+        condition_effects: What the conditions add to each input and target, relative to the average conditions.
+    """
+
+    reference_runs: Annotated[Dataset, Stored("known", write=Dataset.arrays)]
     columns: Array
-    features: ConditionFeatures  # of the conditions whose means are taken out, if any
-    means: tuple[Array, Array]
+    condition_features: Annotated[ConditionFeatures, Stored("")]
+    condition_effects: Annotated[ConditionRegression, Stored("")]
 
     @classmethod
     def of(cls, train: Dataset, scaled_on: Dataset, centred: bool) -> Self:
-        """With `centred`, the model sees only how each spectrum differs from the mean under its conditions."""
-        none = ConditionFeatures(np.empty((0, 2), dtype=int), {})
-        features, means = ConditionFeatures.chosen(train) if centred else none, (np.empty(0), np.empty(0))
+        """Learn the preprocessing.
+
+        Args:
+            train: The training runs.
+            scaled_on: The runs that set the encoding of the covariates. Usually these are the training runs.
+            centred: Whether to subtract the effect of the conditions from the spectra.
+        """
+        features = ConditionFeatures.select(train) if centred else ConditionFeatures.none()
+        effects = ConditionRegression(np.empty(0), np.empty(0))
         if len(features.terms):
-            means = regression(features.of(train), train.spectra)
-            means[1][0] = means[1][:, [channel.is_design for channel in train.described]] = 0
-        return cls(train.representatives(), covariate_columns(scaled_on), features, means)
+            effects = ConditionRegression.fit(features.evaluate(train), train.spectra)
+            # The spectra keep their mean, and the table of a part does not depend on the conditions.
+            effects.coefficients[0] = 0
+            effects.coefficients[:, [channel.is_design for channel in train.described]] = 0
+        return cls(train.representatives(), covariate_columns(scaled_on), features, effects)
 
-    def __call__(self, samples: Dataset) -> Dataset:
-        """The samples for the model. Gaps in their targets, if they have any, are filled too."""
-        samples = filled(with_known_parts(samples), self.known)
-        if len(self.features.terms):
-            shift = apply(self.means, self.features.of(samples))
-            samples = samples.with_spectra(samples.spectra - shift[:, : len(samples.described)])
-            X_shift = np.pad(shift[:, : len(samples.channels)], ((0, 0), (0, len(self.columns)), (0, 0)))
-            samples = samples.replace(X_shift=X_shift, Y_shift=shift[:, len(samples.channels) :])
-        if not samples.schema.covariates:
-            return samples
-        added = covariate_values(samples, self.columns)[..., None].repeat(len(samples.freq), axis=2)
-        X, schema = np.concatenate([samples.X, added], axis=1), plain_schema(samples.schema, self.columns)
-        return samples.replace(X=X, schema=schema, covariates=samples.covariates[:, :0])
+    def __call__(self, dataset: Dataset) -> Dataset:
+        """Return the plain dataset. If the dataset has targets, their gaps are imputed too."""
+        dataset = filled(with_known_parts(dataset), self.reference_runs)
+        if len(self.condition_features.terms):
+            dataset = self._subtract_condition_effects(dataset)
+        if dataset.schema.covariates:
+            dataset = self._covariates_as_channels(dataset)
+        return dataset
 
-    def restored_targets(self, Y: Array, samples: Dataset) -> Array:
-        """The model's predictions `[rows, targets, lines]`, with what was taken out for the samples' conditions."""
-        if not len(self.features.terms):
+    def restored_targets(self, Y: Array, dataset: Dataset) -> Array:
+        """Add the effect of the dataset's conditions back to a model's predictions `Y` [rows, targets, lines]."""
+        if not len(self.condition_features.terms):
             return Y
-        return np.asarray(Y + apply(self.means, self.features.of(samples))[:, len(samples.channels) :])
+        return np.asarray(Y + self._effects_on(dataset)[:, len(dataset.channels) :])
 
     def state(self) -> dict[str, Array]:
-        own = {"columns": self.columns, "centre": self.means[0], "means": self.means[1]}
-        return own | self.features.state() | prefixed("known", self.known.arrays())
+        """Return all fields as a flat mapping of arrays."""
+        return to_state(self)
 
     @classmethod
     def restored(cls, state: Mapping[str, Array], schema: Schema) -> Self:
-        known = Dataset.from_arrays(section("known", state), schema)
-        return cls(known, state["columns"], ConditionFeatures.restored(state), (state["centre"], state["means"]))
+        """Rebuild the preprocessing from its `state`. The reference runs also need the training `schema`."""
+        return from_state(cls, state, reference_runs=Dataset.from_arrays(section("known", state), schema))
+
+    def _effects_on(self, dataset: Dataset) -> Array:
+        """Return what each run's conditions add to its spectra, [rows, channels + targets, lines]."""
+        return self.condition_effects.predict(self.condition_features.evaluate(dataset))
+
+    def _subtract_condition_effects(self, dataset: Dataset) -> Dataset:
+        """Subtract the effects, and record them in the dataset, because physical models need the measured levels."""
+        effects = self._effects_on(dataset)
+        channel_count = len(dataset.channels)
+        centred = dataset.with_spectra(dataset.spectra - effects[:, : len(dataset.described)])
+        # The padding is for the channels that will encode the covariates.
+        input_effects = np.pad(effects[:, :channel_count], ((0, 0), (0, len(self.columns)), (0, 0)))
+        return centred.replace(X_shift=input_effects, Y_shift=effects[:, channel_count:])
+
+    def _covariates_as_channels(self, dataset: Dataset) -> Dataset:
+        added_channels = covariate_values(dataset, self.columns)[..., None].repeat(len(dataset.freq), axis=2)
+        return dataset.replace(
+            X=np.concatenate([dataset.X, added_channels], axis=1),
+            schema=plain_schema(dataset.schema, self.columns),
+            covariates=dataset.covariates[:, :0],
+        )
 
 
 def known_rows(state: Mapping[str, Array], schema: Schema) -> Dataset:
-    """The `known` rows in a predictor's state."""
+    """Return the reference runs of the `Preparation` in a predictor's state, without rebuilding the predictor."""
     return Dataset.from_arrays(section("preparation/known", state), schema)
 
 
 def plain_schema(schema: Schema, columns: Array) -> Schema:
-    """With a channel for each of a `Preparation`'s columns, in place of the covariates."""
-    added = []
+    """Return the schema with one channel for each of the `covariate_columns`, in place of the covariates."""
+    added_channels = []
     for index, category, _ in columns:
         covariate = schema.covariates[int(index)]
         name = covariate.name if np.isnan(category) else f"{covariate.name} = {covariate.shown(category)}"
-        added.append(Channel(name, covariate.role, covariate.unit or "1", covariate.name))
-    return replace(schema, channels=(*schema.channels, *added), covariates=())
+        added_channels.append(Channel(name, covariate.role, covariate.unit or "1", covariate.name))
+    return replace(schema, channels=(*schema.channels, *added_channels), covariates=())
 
 
 def covariate_columns(train: Dataset) -> Array:
-    """The `columns` of a `Preparation`: one for each number, and for each category that these rows have."""
+    """Learn the encoding of the covariates: one column for each number, and one for each category in these rows.
+
+    Returns:
+        An array [columns, 3]. For each column it holds the index of the covariate, the category or NaN for a number,
+        and the training mean of the column, which stands in for an unknown value.
+    """
     columns: list[Sequence[float]] = []
-    for index, (covariate, values) in enumerate(zip(train.schema.covariates, train.covariates.T, strict=True)):
-        known = values[~np.isnan(values)]
+    for index, covariate in enumerate(train.schema.covariates):
+        values = train.covariates[:, index]
+        known_values = values[~np.isnan(values)]
         if covariate.categories:
-            columns += [(index, each, np.mean(known == each)) for each in shared_categories(values, train.block)]
+            for category in shared_categories(values, train.block):
+                columns.append((index, category, np.mean(known_values == category)))
         else:
-            columns.append((index, np.nan, known.mean() if len(known) else 0.0))
+            columns.append((index, np.nan, known_values.mean() if len(known_values) else 0.0))
     return np.reshape(columns, (-1, 3))
 
 
-def covariate_values(samples: Dataset, columns: Array) -> Array:
-    """`[rows, columns]`."""
-    index, category, usual = columns.T
-    values = samples.covariates[:, index.astype(int)]
-    for place in np.unique(index[~np.isnan(category)]):  # a new category is one that is not known
-        own = index == place
-        values[:, own] = np.where(np.isin(values[:, own], category[own]), values[:, own] == category[own], np.nan)
-    return np.where(np.isnan(values), usual, values)
+def covariate_values(dataset: Dataset, columns: Array) -> Array:
+    """Encode the covariates by the result of `covariate_columns`, [rows, columns]. A new category counts as unknown."""
+    covariate_indices, categories, training_means = columns.T
+    values = dataset.covariates[:, covariate_indices.astype(int)]
+    for index in np.unique(covariate_indices[~np.isnan(categories)]):
+        is_of_covariate = covariate_indices == index
+        codes = values[:, is_of_covariate]
+        known_codes = categories[is_of_covariate]
+        values[:, is_of_covariate] = np.where(np.isin(codes, known_codes), codes == known_codes, np.nan)
+    return np.where(np.isnan(values), training_means, values)

@@ -7,8 +7,8 @@ from rnbench.benchmark.metrics import rmse
 from rnbench.data.splits import grouped_split
 from rnbench.models import baselines
 from rnbench.models.auto import auto, blending, kernel
-from rnbench.models.auto.power import path_factors, power_sum
-from rnbench.models.auto.smooth import _Prior
+from rnbench.models.auto.power import fit_power_sum, path_factors
+from rnbench.models.auto.smooth import _LineRegression
 
 
 def error(model, data, builds):
@@ -75,31 +75,31 @@ def test_the_power_sum_finds_the_path():
     X = np.random.default_rng(0).normal(0, 4, size=(60, 3, 4))
     y = 10 * np.log10(10 ** ((X[:, 0] + X[:, 2]) / 10) + 0.5 * 10 ** (X[:, 1] / 10))
     factors = path_factors([Channel("front"), Channel("rear"), Channel("bushing", "stiffness")])
-    assert (power_sum(X[:30], y[:30], factors)(X[30:]) - y[30:]).std() < 0.2
+    assert (fit_power_sum(X[:30], y[:30], factors)(X[30:]) - y[30:]).std() < 0.2
 
 
 def test_the_smooth_regression_is_the_gaussian_process_that_it_stands_for():
     rng, lines, rows, correlation = np.random.default_rng(0), 6, 5, np.array([0.5, 0.9])
     features, targets = rng.normal(size=(lines, rows, 2)), rng.normal(size=(lines, rows))
-    prior = _Prior(correlation, lines)
+    regression = _LineRegression(correlation, lines)
     apart = np.abs(np.subtract.outer(np.arange(lines), np.arange(lines)))
-    covariance = prior.relevance * correlation ** apart[..., None]
+    covariance = regression.prior.variance * correlation ** apart[..., None]
     between_rows = np.einsum("lrf,lmf,msf->lrms", features, covariance, features).reshape(lines * rows, -1)
-    inverse = np.linalg.inv(between_rows + np.diag(prior.noise.repeat(rows)))
+    inverse = np.linalg.inv(between_rows + np.diag(regression.noise_variance.repeat(rows)))
     dual = (inverse @ targets.ravel()).reshape(lines, rows)
     expected = np.einsum("lmf,msf,ms->lf", covariance, features, dual)
-    np.testing.assert_allclose(prior.coefficients(features, targets), expected)
+    np.testing.assert_allclose(regression.posterior(features, targets).mean, expected)
 
-    size = np.einsum("lr,lrf,lf->f", dual, features, expected) * prior.relevance
+    size = np.einsum("lr,lrf,lf->f", dual, features, expected) * regression.prior.variance
     determined = np.einsum(
         "lrms,lrf,lmf,msf->f", inverse.reshape(lines, rows, lines, rows), features, covariance, features
     )
-    prior.learn(features, targets)
-    np.testing.assert_allclose(prior.relevance, (size + prior.first_guess) / (determined + 1))
+    regression.update_variances(features, targets)
+    np.testing.assert_allclose(regression.prior.variance, (size + regression.initial_variance) / (determined + 1))
 
 
 def test_a_few_landmarks_stand_for_many_rows(monkeypatch):
-    monkeypatch.setattr(kernel, "_LANDMARKS", 25)
+    monkeypatch.setattr(kernel, "_MAX_LANDMARKS", 25)
     X = np.random.default_rng(0).uniform(-2, 2, size=(300, 1, 1))
     y = np.sin(2 * X[:, 0])
     folds = [grouped_split(np.arange(300), fold, seed=0) for fold in range(5)]

@@ -7,7 +7,7 @@ from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
 import rnbench
 from rnbench import registry
 from rnbench.benchmark.metrics import rmse
-from rnbench.models import baselines
+from rnbench.models import baselines, gaussian_process
 
 NAMES = ["mean", "knn", "ridge", "ridge-per-line", "pls", "gp"]
 
@@ -62,8 +62,8 @@ def test_ridge_per_line_finds_each_lines_own_law(small):
 
 
 def test_gp_agrees_with_scikit_learn_at_one_width_and_noise(small, monkeypatch):
-    monkeypatch.setattr(baselines, "_WIDTHS", np.array([2.0]))
-    monkeypatch.setattr(baselines, "_PENALTIES", np.array([0.1]))
+    monkeypatch.setattr(gaussian_process, "_WIDTHS", np.array([2.0]))
+    monkeypatch.setattr(gaussian_process, "_NOISE_RATIOS", np.array([0.1]))
     train, test = (Z.reshape(len(Z), -1) for Z in standardised(small))
     kernel = kernels.RBF(np.sqrt(51))
     noise = 0.1 * (16 - kernel(train).sum() / 16) / 15

@@ -1,38 +1,84 @@
-"""The recommended model: a blend of candidates, weighted by how well they predict builds that they have not seen."""
+"""The recommended model, `auto`: a stacked ensemble of regressions, weighted by their cross-validated errors.
+
+A candidate is one regression of the ensemble, and its share is its weight in the blend. `docs/auto.md` describes the
+method and its accuracy.
+
+    smooth.py      Candidates: a Bayesian regression for each line, with similar coefficients at neighbouring lines
+    power.py       A sum of powers over transfer paths, on which one of those regressions builds
+    kernel.py      Candidates: kernel ridge regression on whole spectra
+    blending.py    The folds, and the candidates' shares
+    with_paths.py  A second blend, with the transfer path model, for data that has cross-spectra
+"""
 
 import numpy as np
 
-from rnbench.data import Dataset
-from rnbench.models.auto.blending import FEWEST_BUILDS, folds_of, weights
+from rnbench.data import Array, Dataset
+from rnbench.models.auto.blending import MIN_BUILDS, Candidate, Folds, cross_validation_folds, weights
 from rnbench.models.auto.kernel import kernel_ridge
 from rnbench.models.auto.power import path_factors
 from rnbench.models.auto.smooth import smooth_regression
-from rnbench.models.auto.with_paths import WithPaths, with_paths
-from rnbench.models.terms import Fitted
-from rnbench.preprocessing.scaling import negligible, varying
+from rnbench.models.auto.with_paths import BlendWithPaths, blend_with_paths
+from rnbench.models.terms import Fitted, Term
+from rnbench.preprocessing.scaling import negligible, without_rounding_noise
+
+# The distances over which the coefficients of the smooth regressions stay similar. A longer one averages out more
+# noise, and a shorter one follows narrower resonances. The blend chooses among them.
+_SHORT_CORRELATION_LINES = 1.0
+_MEDIUM_CORRELATION_LINES = 12.0
+_LONG_CORRELATION_LINES = 30.0
+# The widths of the RBF kernel to try. The inputs are scaled so that two rows have a mean squared distance of about 2.
+_RBF_WIDTHS = (0.2, 0.7, 2.5, 10.0)
 
 
-def auto(train: Dataset) -> Fitted | WithPaths:
-    """Fit every candidate. What their shares leave of one goes to the training mean."""
-    centre, level, builds = train.X.mean(axis=0), train.y.mean(axis=0), train.block_count
-    varies = varying(train.X.std(axis=0), centre) > 0
-    if builds < FEWEST_BUILDS or not varies.any() or not varying(train.y.std(axis=0), level).any():
-        return Fitted(centre, varies, level)
-    folds = folds_of(train)
-    Z, y = (train.X - centre) * varies, train.y - level
-    least = negligible(train)
-    candidates = [
-        smooth_regression(Z, y, folds, least, reach=12.0, paths=path_factors(train.channels)),
-        smooth_regression(Z, y, folds, least, reach=12.0),
-        smooth_regression(Z, y, folds, least, reach=1.0, scale_lines=True),
-        smooth_regression(Z, y, folds, least, reach=30.0, scale_lines=True),
-        kernel_ridge(Z, y, folds, least, widths=[np.inf]),
-        kernel_ridge(Z, y, folds, least, widths=[0.2, 0.7, 2.5, 10.0]),
-    ]
-    errors = [y - candidate.held_out for candidate in candidates] + [y.copy()]
-    for rows, others in folds:
-        errors[-1][others] -= y[rows].mean(axis=0)
+def auto(train: Dataset) -> Fitted | BlendWithPaths:
+    """Fit all candidates and blend them. If their shares add up to less than one, the rest goes to the training mean.
+
+    Args:
+        train: Complete training runs with one target. With too few builds, or without variation, the model is the mean.
+    """
+    input_mean = train.X.mean(axis=0)
+    target_mean = train.y.mean(axis=0)
+    input_varies = without_rounding_noise(train.X.std(axis=0), input_mean) > 0
+    target_varies = without_rounding_noise(train.y.std(axis=0), target_mean) > 0
+    if train.block_count < MIN_BUILDS or not input_varies.any() or not target_varies.any():
+        return Fitted(input_mean, input_varies, target_mean)
+
+    folds = cross_validation_folds(train)
+    inputs = (train.X - input_mean) * input_varies
+    response = train.y - target_mean
+    candidates = _fit_candidates(train, inputs, response, folds)
+    errors = [response - candidate.held_out_predictions for candidate in candidates]
+    errors.append(_held_out_errors_of_mean(response, folds))
     shares = weights(np.stack(errors), folds)
-    terms = tuple((share, term) for share, own in zip(shares, candidates, strict=True) if share for term in own.terms)
-    blend = Fitted(centre, varies, level, terms)
-    return with_paths(train, blend, np.tensordot([*shares, 1 - shares.sum()], errors, 1)) if train.cross else blend
+
+    terms: list[tuple[float, Term]] = []
+    for share, candidate in zip(shares, candidates, strict=True):
+        if share:
+            terms += [(share, term) for term in candidate.terms]
+    blend = Fitted(input_mean, input_varies, target_mean, tuple(terms))
+    if not train.cross:
+        return blend
+    blend_errors = np.tensordot([*shares, 1 - shares.sum()], errors, 1)
+    return blend_with_paths(train, blend, blend_errors)
+
+
+def _fit_candidates(train: Dataset, inputs: Array, response: Array, folds: Folds) -> list[Candidate]:
+    """Fit the six candidates to the centred `inputs` [rows, channels, lines] and `response` [rows, lines]."""
+    resolution = negligible(train)
+    factors = path_factors(train.channels)
+    return [
+        smooth_regression(inputs, response, folds, resolution, _MEDIUM_CORRELATION_LINES, power_sum_factors=factors),
+        smooth_regression(inputs, response, folds, resolution, _MEDIUM_CORRELATION_LINES),
+        smooth_regression(inputs, response, folds, resolution, _SHORT_CORRELATION_LINES, scale_each_line=True),
+        smooth_regression(inputs, response, folds, resolution, _LONG_CORRELATION_LINES, scale_each_line=True),
+        kernel_ridge(inputs, response, folds, resolution, widths=[np.inf]),  # the linear kernel
+        kernel_ridge(inputs, response, folds, resolution, widths=_RBF_WIDTHS),
+    ]
+
+
+def _held_out_errors_of_mean(response: Array, folds: Folds) -> Array:
+    """Return each row's response minus the mean response of the other folds, [rows, lines]."""
+    errors = response.copy()
+    for train_rows, test_rows in folds:
+        errors[test_rows] -= response[train_rows].mean(axis=0)
+    return errors

@@ -1,68 +1,114 @@
-"""Kernel ridge regression on whole spectra, in time that grows linearly with the rows."""
+"""A candidate of `auto`: kernel ridge regression from whole input spectra to the whole target spectrum.
+
+The Nyström method makes its time grow only linearly with the number of rows. Some training rows serve as landmarks, and
+each row gets the features
+
+    features = K(row, landmarks) K(landmarks, landmarks)^(-1/2)
+
+Ordinary ridge regression on these features is kernel ridge regression. It is exact when all rows are landmarks.
+
+References:
+    C. K. I. Williams and M. Seeger, "Using the Nystroem method to speed up kernel machines", 2001, as implemented by
+    `sklearn.kernel_approximation.Nystroem`.
+"""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from rnbench.data import Array
-from rnbench.models.terms import Kernel, Term, flat, kernel
-from rnbench.preprocessing.scaling import reciprocal, steadied
+from rnbench.models.auto.blending import Candidate, Folds
+from rnbench.models.terms import Kernel, flatten, kernel_matrix
+from rnbench.preprocessing.scaling import reciprocal, regularised_spread
+from rnbench.utils.linear_algebra import RidgePath
 
-Folds = Sequence[tuple[Array, Array]]
-
-_LANDMARKS = 600
-_PENALTIES = np.logspace(-6, 3, 19)  # relative to the variance of a row's features
-
-
-class Candidate(NamedTuple):
-    """Its terms, fitted on all rows, and each row's prediction `[rows, lines]` by the fold that held it out."""
-
-    terms: Sequence[Term]
-    held_out: Array
+# More landmarks approximate the kernel better, but the time of a decomposition grows with the cube of their number.
+_MAX_LANDMARKS = 600
+# The penalties to try, relative to the summed variance of the features. They range from interpolation to the mean.
+_PENALTIES = np.logspace(-6, 3, 19)
+# An eigenvalue of the kernel matrix below this fraction of the largest is taken as rounding error.
+_MIN_RELATIVE_EIGENVALUE = 1e-10
+# Keeps the penalties positive when the features are constant.
+_MIN_FEATURE_VARIANCE = 1e-12
 
 
-def kernel_ridge(Z: Array, y: Array, folds: Folds, least: Array, widths: Sequence[float]) -> Candidate:
-    """Fit centred rows with the RBF kernel of the width that predicts held-out rows best.
+def kernel_ridge(inputs: Array, response: Array, folds: Folds, resolution: Array, widths: Sequence[float]) -> Candidate:
+    """Fit kernel ridge regression, with the width and the penalty that have the lowest cross-validated error.
 
-    `least` is the inputs' resolution. Up to 600 rows it is exact. Beyond, 600 stand for the rest (the Nyström method).
+    Args:
+        inputs: Centred input spectra, [rows, channels, lines].
+        response: The centred target, [rows, lines].
+        folds: The folds for cross-validation.
+        resolution: The smallest standard deviation of an input that is a real difference, [channels, lines].
+        widths: The widths of the RBF kernel to try. Infinity stands for the linear kernel.
     """
-    spread = steadied(np.sqrt(Z.var(axis=0).mean(axis=1, keepdims=True)), least)
-    gain = reciprocal(spread * np.sqrt(np.count_nonzero(spread) * Z.shape[2]))
-    rows, chosen, best = flat(Z * gain), np.random.default_rng(0).permutation(len(Z))[:_LANDMARKS], np.inf
+    gain = _input_gain(inputs, resolution)
+    rows = flatten(inputs * gain)
+    landmark_rows = np.random.default_rng(0).permutation(len(rows))[:_MAX_LANDMARKS]
+    landmarks = rows[landmark_rows]
+    lowest_error = np.inf
     for width in widths:
-        similarity = kernel(rows, rows[chosen], width)
-        variance, axes = np.linalg.eigh(similarity[chosen])
-        kept = variance > 1e-10 * variance[-1]
-        whitening = axes[:, kept] / np.sqrt(variance[kept])
+        similarity = kernel_matrix(rows, landmarks, width)
+        whitening = _inverse_square_root(similarity[landmark_rows])
         features = similarity @ whitening
-        penalties = _PENALTIES * max(features.var(axis=0).sum(), 1e-12)
-        paths = [_Ridge(features[train], y[train]) for train, _ in folds]
-        errors = sum(
-            np.array([np.sum((guess - y[test]) ** 2) for guess in path.predictions(features[test], penalties)])
-            for path, (_, test) in zip(paths, folds, strict=True)
-        )
-        if np.min(errors) < best:
-            best, penalty, held_out = np.min(errors), penalties[np.argmin(errors)], np.empty_like(y)
-            for path, (_, test) in zip(paths, folds, strict=True):
-                held_out[test] = next(path.predictions(features[test], [penalty]))
-            weights = _Ridge(features, y).weights(penalty)
-            term = Kernel(gain, rows[chosen], np.array(width), whitening @ weights, features.mean(axis=0) @ weights)
-    return Candidate([term], held_out)
+        validation = _CrossValidatedRidge(features, response, folds)
+        if validation.squared_error < lowest_error:
+            lowest_error = validation.squared_error
+            feature_mean = features.mean(axis=0)
+            coefficients = RidgePath(features - feature_mean, response).coefficients(validation.penalty)
+            term = Kernel(gain, landmarks, np.array(width), whitening @ coefficients, feature_mean @ coefficients)
+            best = Candidate([term], validation.held_out_predictions())
+    return best
 
 
-class _Ridge:
-    """One decomposition serves every penalty."""
+def _input_gain(inputs: Array, resolution: Array) -> Array:
+    """Return factors [channels, 1] that give all channels the same variance, and the rows a mean squared norm of 1."""
+    spread = regularised_spread(np.sqrt(inputs.var(axis=0).mean(axis=1, keepdims=True)), resolution)
+    varying_inputs = np.count_nonzero(spread) * inputs.shape[2]
+    return reciprocal(spread * np.sqrt(varying_inputs))
 
-    def __init__(self, features: Array, y: Array) -> None:
-        self.centre, self.level = features.mean(axis=0), y.mean(axis=0)
-        features = features - self.centre
-        self.variance, self.axes = np.linalg.eigh(features.T @ features)
-        self.projected = self.axes.T @ (features.T @ y)
 
-    def weights(self, penalty: float) -> Array:
-        return np.asarray(self.axes / (self.variance + penalty) @ self.projected)
+def _inverse_square_root(kernel: Array) -> Array:
+    """Return W [landmarks, rank] with W.T @ kernel @ W = I. Directions without variance are left out."""
+    eigenvalues, eigenvectors = np.linalg.eigh(kernel)
+    is_kept = eigenvalues > _MIN_RELATIVE_EIGENVALUE * eigenvalues[-1]
+    return np.asarray(eigenvectors[:, is_kept] / np.sqrt(eigenvalues[is_kept]))
 
-    def predictions(self, features: Array, penalties: Sequence[float] | Array) -> Iterator[Array]:
-        turned = (features - self.centre) @ self.axes
-        return (self.level + turned / (self.variance + penalty) @ self.projected for penalty in penalties)
+
+class _CrossValidatedRidge:
+    """Ridge regression with an intercept, fitted for every fold and penalty.
+
+    Attributes:
+        penalty: The penalty that has the lowest held-out error.
+        squared_error: That error, summed over all rows and lines.
+    """
+
+    def __init__(self, features: Array, response: Array, folds: Folds) -> None:
+        self._response = response
+        self._fits = []
+        for train_rows, test_rows in folds:
+            train_features = features[train_rows]
+            feature_mean = train_features.mean(axis=0)
+            path = RidgePath(train_features - feature_mean, response[train_rows])
+            intercept = response[train_rows].mean(axis=0)
+            self._fits.append((path, intercept, test_rows, features[test_rows] - feature_mean))
+
+        penalties = _PENALTIES * max(features.var(axis=0).sum(), _MIN_FEATURE_VARIANCE)
+        squared_errors = np.zeros(len(penalties))
+        for test_rows, index, prediction in self._predict_folds(penalties):
+            squared_errors[index] += np.sum((prediction - response[test_rows]) ** 2)
+        self.penalty = float(penalties[np.argmin(squared_errors)])
+        self.squared_error = float(squared_errors.min())
+
+    def held_out_predictions(self) -> Array:
+        """Return each row's prediction at the best penalty, by the fold that did not train on it, [rows, lines]."""
+        predictions = np.empty_like(self._response)
+        for test_rows, _, prediction in self._predict_folds(np.array([self.penalty])):
+            predictions[test_rows] = prediction
+        return predictions
+
+    def _predict_folds(self, penalties: Array) -> Iterator[tuple[Array, int, Array]]:
+        """Yield the test rows, the penalty's index and the prediction, for each fold and each penalty."""
+        for path, intercept, test_rows, test_features in self._fits:
+            for index, prediction in enumerate(path.predictions(test_features, penalties)):
+                yield test_rows, index, intercept + prediction

@@ -1,129 +1,163 @@
-"""A Bayesian regression for each line, whose coefficients change smoothly from line to line."""
+"""A candidate of `auto`: a Bayesian linear regression for each line, with similar coefficients at neighbouring lines.
+
+    response[row, line] = features[line, row] @ coefficients[line] + noise
+
+`rnbench.models.autoregression` holds the prior and the posterior. This file makes the features, and learns the
+variances of the coefficients and of the noise.
+
+A channel gives two features: its value, and its ripple, which is its difference from the neighbouring lines. The ripple
+is mostly the random scatter of one recording. The target shares that scatter if both were recorded together.
+"""
+
+from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.ndimage import gaussian_filter1d
 
 from rnbench.data import Array
-from rnbench.models.auto.kernel import Candidate, Folds
-from rnbench.models.auto.power import power_sum
+from rnbench.models.auto.blending import Candidate, Folds
+from rnbench.models.auto.power import PathFactors, fit_power_sum
+from rnbench.models.autoregression import AutoregressivePrior, Posterior, update_variance
 from rnbench.models.terms import Smooth, Term, line_features, ripple
-from rnbench.preprocessing.scaling import reciprocal, steadied
+from rnbench.preprocessing.scaling import reciprocal, regularised_spread
 
-_ROUNDS = 4
-_MOST_CHANNELS = 64
-_REPEAT = 0.999  # the correlation from which a channel says nothing new
-_NOISE_LINES = 1.5  # the width of smoothing
-_RIPPLE_REACH = 3.0  # times that of the values
-_LEAST_RIPPLE = 0.02  # as a share of a channel's variance
+# The number of MacKay's updates. More bring the variances closer to the maximum of the evidence, and take longer.
+_EVIDENCE_UPDATES = 4
+# More channels are reduced to this many principal components, since the time grows with the cube of their number.
+_MAX_COMPONENTS = 64
+# A channel whose correlation with an earlier one is above this adds no information.
+_DUPLICATE_CORRELATION = 0.999
+# The standard deviation of the Gaussian window over which neighbouring lines share their estimate of the noise.
+_NOISE_SMOOTHING_WIDTH_LINES = 1.5
+# The coefficients of a ripple stay similar over this many times the distance of those of a value.
+_RIPPLE_CORRELATION_LENGTH_RATIO = 3.0
+# A ripple is a feature only if it has this fraction of its channel's variance. A smooth stiffness table has less.
+_MIN_RIPPLE_VARIANCE_FRACTION = 0.02
+# First guesses of what the features together explain and of the noise, as fractions of the response's variance.
+_INITIAL_EXPLAINED_VARIANCE = 0.5
+_INITIAL_NOISE_VARIANCE = 0.3
+# Added to the noise, as a fraction of the response's variance, so that an exact fit does not divide by zero.
+_MIN_NOISE_VARIANCE = 1e-6
 
 
 def smooth_regression(
-    Z: Array,
-    y: Array,
+    inputs: Array,
+    response: Array,
     folds: Folds,
-    least: Array,
-    reach: float,
-    scale_lines: bool = False,
-    paths: tuple[Array, Array] | None = None,
+    resolution: Array,
+    correlation_length_lines: float,
+    scale_each_line: bool = False,
+    power_sum_factors: PathFactors | None = None,
 ) -> Candidate:
-    """Fit centred rows by `y[line] = features[line] @ coefficients[line]`, alike over about `reach` lines.
+    """Fit the regression on all rows, and again for each fold.
 
-    A channel gives two features: its value, and its ripple about the neighbouring lines. The ripple is mostly the
-    scatter of that one recording, which the target shares if the two were recorded together. With `paths`, the
-    regression explains what their power sum leaves. `least` is the inputs' resolution.
+    Args:
+        inputs: Centred input spectra, [rows, channels, lines].
+        response: The centred target, [rows, lines].
+        folds: The folds for cross-validation.
+        resolution: The smallest standard deviation of an input that is a real difference, [channels, lines].
+        correlation_length_lines: The distance at which the prior correlation of two lines' coefficients is 1 / e.
+        scale_each_line: Whether to standardise each line separately, instead of with one scale for each channel.
+        power_sum_factors: If given, a power sum is fitted first, and the regression explains its residuals.
     """
-    gain, spread = reciprocal(steadied(_spread(Z, scale_lines), least)), _spread(y, scale_lines)
-    mixing = _distinct_channels(Z * gain)
-    values = mixing @ (Z * gain)
-    rippling = ripple(values).var(axis=(0, 2)) > _LEAST_RIPPLE * values.var(axis=(0, 2))
-    features = line_features(values, rippling)
-    prior = _Prior(np.exp(-1 / np.repeat([reach, _RIPPLE_REACH * reach], [len(mixing), rippling.sum()])), y.shape[1])
+    gain = reciprocal(regularised_spread(_standard_deviation(inputs, scale_each_line), resolution))
+    response_scale = _standard_deviation(response, scale_each_line)
+    mixing = _channel_reduction(inputs * gain)
+    components = mixing @ (inputs * gain)
+    has_ripple = ripple(components).var(axis=(0, 2)) > _MIN_RIPPLE_VARIANCE_FRACTION * components.var(axis=(0, 2))
+    features = line_features(components, has_ripple)
 
-    def train(rows: Array, rounds: int = 0) -> list[Term]:
-        base = [power_sum(Z[rows], y[rows], paths)] if paths else []
-        left = y[rows] - sum(term(Z[rows]) for term in base)
-        centre, level = features[:, rows].mean(axis=1, keepdims=True), left.mean(axis=0)
-        problem = features[:, rows] - centre, ((left - level) * reciprocal(spread)).T
-        for _ in range(rounds):
-            prior.learn(*problem)
-        return [*base, Smooth(gain, mixing, rippling, centre, level, prior.coefficients(*problem) * spread[:, None])]
+    ripple_length_lines = _RIPPLE_CORRELATION_LENGTH_RATIO * correlation_length_lines
+    lengths = np.repeat([correlation_length_lines, ripple_length_lines], [len(mixing), has_ripple.sum()])
+    regression = _LineRegression(np.exp(-1 / lengths), lines=response.shape[1])
 
-    # The folds share the prior, which has few numbers to overfit with.
-    terms, held_out = train(np.arange(len(y)), _ROUNDS), np.empty_like(y)
-    for rows, others in folds:
-        held_out[others] = sum(term(Z[others]) for term in train(rows))
-    return Candidate(terms, held_out)
+    def fit_terms(rows: Array, evidence_updates: int) -> list[Term]:
+        terms: list[Term] = []
+        residuals = response[rows]
+        if power_sum_factors is not None:
+            power_sum = fit_power_sum(inputs[rows], residuals, power_sum_factors)
+            terms.append(power_sum)
+            residuals = residuals - power_sum(inputs[rows])
+        feature_mean = features[:, rows].mean(axis=1, keepdims=True)
+        intercept = residuals.mean(axis=0)
+        centred_features = features[:, rows] - feature_mean
+        standardised_response = ((residuals - intercept) * reciprocal(response_scale)).T
+        for _ in range(evidence_updates):
+            regression.update_variances(centred_features, standardised_response)
+        coefficients = regression.posterior(centred_features, standardised_response).mean * response_scale[:, None]
+        return [*terms, Smooth(gain, mixing, has_ripple, feature_mean, intercept, coefficients)]
+
+    final_terms = fit_terms(np.arange(len(response)), _EVIDENCE_UPDATES)
+    # The folds reuse the variances that were learnt from all rows. These are too few numbers to overfit with.
+    held_out_predictions = np.empty_like(response)
+    for train_rows, test_rows in folds:
+        fold_terms = fit_terms(train_rows, evidence_updates=0)
+        held_out_predictions[test_rows] = sum(term(inputs[test_rows]) for term in fold_terms)
+    return Candidate(final_terms, held_out_predictions)
 
 
-def _spread(values: Array, by_line: bool) -> Array:
+def _standard_deviation(values: Array, for_each_line: bool) -> Array:
+    """Return the standard deviation over the rows of `values` [rows, ..., lines], as [..., lines] or [..., 1]."""
     variance = values.var(axis=0)
-    return np.asarray(np.sqrt(variance if by_line else variance.mean(axis=-1, keepdims=True)))
+    if not for_each_line:
+        variance = variance.mean(axis=-1, keepdims=True)
+    return np.asarray(np.sqrt(variance))
 
 
-def _apply(features: Array, coefficients: Array) -> Array:
-    return np.asarray(features @ coefficients[..., None])[..., 0]
+def _channel_reduction(inputs: Array) -> Array:
+    """Return the matrix [components, channels] that drops constant and duplicate channels.
+
+    If too many channels would remain, it projects onto the leading principal components instead.
+    """
+    covariance = np.tensordot(inputs, inputs, axes=((0, 2), (0, 2)))
+    inverse_norm = reciprocal(np.sqrt(np.diag(covariance)))
+    correlation = covariance * inverse_norm * inverse_norm[:, None]
+    is_duplicate = np.tril(np.abs(correlation) > _DUPLICATE_CORRELATION, k=-1).any(axis=1)
+    is_kept = (inverse_norm > 0) & ~is_duplicate
+    if is_kept.sum() <= _MAX_COMPONENTS:
+        return np.asarray(np.eye(len(is_kept))[is_kept])
+    return np.asarray(np.linalg.eigh(covariance).eigenvectors[:, -_MAX_COMPONENTS:].T)
 
 
-def _distinct_channels(X: Array) -> Array:
-    """`[kept, channels]`: drops constant channels and repeats, or takes principal components if too many are left."""
-    covariance = np.tensordot(X, X, axes=((0, 2), (0, 2)))
-    gain = reciprocal(np.sqrt(np.diag(covariance)))
-    repeats = np.tril(np.abs(covariance * gain * gain[:, None]) > _REPEAT, k=-1).any(axis=1)
-    kept = (gain > 0) & ~repeats
-    if kept.sum() <= _MOST_CHANNELS:
-        return np.asarray(np.eye(len(kept))[kept])
-    return np.asarray(np.linalg.eigh(covariance).eigenvectors[:, -_MOST_CHANNELS:].T)
+class _LineRegression:
+    """The hyperparameters of the regression: a prior variance for each feature, and a noise variance for each line.
 
+    The methods take centred `features` [lines, rows, features] and a standardised `response` [lines, rows].
 
-class _Prior:
-    """Each coefficient is a first-order autoregression along the lines, with a variance, its relevance, of its own."""
+    Args:
+        correlation: The prior correlation of each feature's coefficients at neighbouring lines, [features].
+        lines: The number of lines.
+    """
 
     def __init__(self, correlation: Array, lines: int) -> None:
-        neighbours = (np.arange(lines) > 0).astype(float) + (np.arange(lines) < lines - 1)
-        # The tridiagonal inverse of the correlation between lines.
-        self.diagonal = (1 + (neighbours[:, None] - 1) * correlation**2) / (1 - correlation**2)
-        self.beside = -correlation / (1 - correlation**2)
-        self.first_guess = 0.5 / len(correlation)
-        self.relevance, self.noise = np.full(len(correlation), self.first_guess), np.full(lines, 0.3)
+        self.initial_variance = _INITIAL_EXPLAINED_VARIANCE / len(correlation)
+        self.prior = AutoregressivePrior(
+            variance=np.full(len(correlation), self.initial_variance),
+            scale=np.ones(lines),
+            correlation=np.tile(correlation, (lines - 1, 1)),
+        )
+        self.noise_variance = np.full(lines, _INITIAL_NOISE_VARIANCE)
 
-    def coefficients(self, features: Array, targets: Array) -> Array:
-        """The posterior mean, `[lines, features]`."""
-        return self._solve(features, targets)[0]
+    def posterior(self, features: Array, response: Array) -> Posterior:
+        """Return the posterior of the coefficients under the current hyperparameters."""
+        gram = features.mT @ features / self.noise_variance[:, None, None]
+        right_hand_side = (features.mT @ response[..., None])[..., 0] / self.noise_variance[:, None]
+        return Posterior(self.prior, gram, right_hand_side)
 
-    def learn(self, features: Array, targets: Array) -> None:
-        """One round of MacKay's updates, which raise the evidence."""
-        mean, covariance = self._solve(features, targets)
-        beside = self.beside / self.relevance
-        with_next = np.zeros_like(mean)
-        for line in reversed(range(len(mean) - 1)):
-            pull = covariance[line] * beside
-            cross = -pull @ covariance[line + 1]
-            covariance[line] -= cross @ pull.T
-            with_next[line] = cross.diagonal()
-        # How many parameters the data determine, rather than the prior.
-        coupled = beside * (with_next + np.roll(with_next, 1, axis=0))
-        determined = 1 - self.diagonal / self.relevance * np.einsum("lff->lf", covariance) - coupled
-        size = np.sum(self.diagonal * mean**2, axis=0) + 2 * self.beside * np.sum(mean[1:] * mean[:-1], axis=0)
-        self.relevance = (size + self.first_guess) / (determined.sum(axis=0) + 1)
-        squares = np.sum((targets - _apply(features, mean)) ** 2, axis=1)
-        freedom = np.maximum(targets.shape[1] - 1 - determined.sum(axis=1), 1)
-        self.noise = gaussian_filter1d(squares, _NOISE_LINES) / gaussian_filter1d(freedom, _NOISE_LINES) + 1e-6
+    def update_variances(self, features: Array, response: Array) -> None:
+        """Apply one of MacKay's updates to the prior variances and to the noise.
 
-    def _solve(self, features: Array, targets: Array) -> tuple[Array, Array]:
-        """Block-tridiagonal elimination. Returns the posterior mean, and the inverse of each pivot block."""
-        blocks = features.mT @ features / self.noise[:, None, None]
-        np.einsum("lff->lf", blocks)[:] += self.diagonal / self.relevance
-        mean = _apply(features.mT, targets) / self.noise[:, None]
-        beside = self.beside / self.relevance
-        both = np.outer(beside, beside)
-        for line, block in enumerate(blocks):
-            if line:
-                block -= both * blocks[line - 1]
-                mean[line] -= beside * mean[line - 1]
-            root = lapack.dtrtri(lapack.dpotrf(block)[0])[0]
-            block[:] = root @ root.T
-            mean[line] = block @ mean[line]
-        for line in reversed(range(len(blocks) - 1)):
-            mean[line] -= blocks[line] @ (beside * mean[line + 1])
-        return mean, blocks
+        The noise variance is the sum of squared residuals divided by the degrees of freedom, which are the rows minus
+        one for the intercept, minus the effective number of parameters.
+        """
+        posterior = self.posterior(features, response)
+        effective_parameters = posterior.effective_parameters()
+        squares = self.prior.innovation_squares(posterior.mean)
+        variance = update_variance(squares, effective_parameters.sum(axis=0), self.initial_variance)
+        self.prior = replace(self.prior, variance=variance)
+
+        residuals = response - (features @ posterior.mean[..., None])[..., 0]
+        degrees_of_freedom = np.maximum(response.shape[1] - 1 - effective_parameters.sum(axis=1), 1)
+        pooled_squares = gaussian_filter1d(np.sum(residuals**2, axis=1), _NOISE_SMOOTHING_WIDTH_LINES)
+        pooled_freedom = gaussian_filter1d(degrees_of_freedom, _NOISE_SMOOTHING_WIDTH_LINES)
+        self.noise_variance = pooled_squares / pooled_freedom + _MIN_NOISE_VARIANCE

@@ -1,53 +1,73 @@
-"""The transfer path model as a further candidate, for runs that have cross-spectra."""
+"""The second stage of `auto`, for data with cross-spectra: blends the first stage with the transfer path model.
 
-from collections.abc import Mapping
+The first stage predicts from levels alone. Cross-spectra also hold the phase between the sensors and the target, which
+the model in `rnbench.models.paths` needs.
+"""
+
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated
 
 import numpy as np
 
 from rnbench.data import Array, Dataset
-from rnbench.models.auto.blending import FEWEST_BUILDS, folds_of, weights
-from rnbench.models.paths.estimation import Estimation
+from rnbench.models.auto.blending import MIN_BUILDS, cross_validation_folds, weights
+from rnbench.models.paths.estimation import TransferEstimator
 from rnbench.models.paths.transfers import TransferPaths
 from rnbench.models.terms import Fitted
-from rnbench.utils.states import prefixed, section
+from rnbench.utils.states import Storable, Stored
 
-_LEAST_EXPLAINED = 0.1  # of the target's power. Signals that have nothing in common seem to share up to 0.04
+# The fraction of the target's power that the paths must explain. Unrelated signals seem to share up to 0.04.
+_MIN_EXPLAINED_FRACTION = 0.1
 
 
 @dataclass(frozen=True)
-class WithPaths:
-    """A run that lacks the cross-spectra of any of the paths' sensors is predicted from its `levels` alone."""
+class BlendWithPaths(Storable):
+    """A weighted mean of two models' predictions in dB.
 
-    levels: Fitted
-    paths: TransferPaths
-    share: Array  # of the paths; the rest is that of `levels`
+    A run that lacks the cross-spectra of any sensor of the path model is predicted by the level model alone.
+
+    Attributes:
+        level_model: The model that needs levels only.
+        path_model: The transfer path model.
+        path_share: The weight of the path model, from 0 to 1, as a scalar array. The level model has the rest.
+    """
+
+    level_model: Annotated[Fitted, Stored("levels")]
+    path_model: Annotated[TransferPaths, Stored("paths")]
+    path_share: Annotated[Array, Stored("share")]
 
     def predict(self, samples: Dataset) -> Array:
-        y = self.levels.predict(samples)
-        if samples.cross and self.share and len(rows := samples.cross.complete(self.paths.layout.sensors)):
-            y[rows] += self.share * (self.paths.predict(samples.take(rows)) - y[rows])
-        return y
-
-    def state(self) -> dict[str, Array]:
-        return {"share": self.share} | prefixed("levels", self.levels.state()) | prefixed("paths", self.paths.state())
-
-    @classmethod
-    def restored(cls, state: Mapping[str, Array]) -> Self:
-        levels, paths = section("levels", state), section("paths", state)
-        return cls(Fitted.restored(levels), TransferPaths.restored(paths), state["share"])
+        """Return the target's levels in dB, [rows, lines]."""
+        prediction = self.level_model.predict(samples)
+        if not samples.cross or not self.path_share:
+            return prediction
+        rows = samples.cross.complete(self.path_model.layout.sensors)
+        if len(rows):
+            prediction[rows] += self.path_share * (self.path_model.predict(samples.take(rows)) - prediction[rows])
+        return prediction
 
 
-def with_paths(train: Dataset, levels: Fitted, errors: Array) -> Fitted | WithPaths:
-    """The paths get a share only as far as they beat the held-out `errors[rows, lines]` of the blend of `levels`."""
-    estimation = Estimation.of(train)
-    if estimation is None or estimation.explained < _LEAST_EXPLAINED:
-        return levels
-    if (own := train.take(estimation.rows)).block_count < FEWEST_BUILDS:
-        return levels
-    folds, by_paths = folds_of(own), np.empty_like(own.y)
-    for _, others in folds:
-        by_paths[others] = estimation.model(without=estimation.rows[others]).predict(own.take(others))
-    (share,) = weights(np.stack([own.y - by_paths, errors[estimation.rows]]), folds)
-    return WithPaths(levels, estimation.model(), np.array(share))
+def blend_with_paths(train: Dataset, level_model: Fitted, level_errors: Array) -> Fitted | BlendWithPaths:
+    """Fit the transfer path model, and give it a share as far as it beats the level model on held-out builds.
+
+    Args:
+        train: The training runs.
+        level_model: The first stage of `auto`.
+        level_errors: Its held-out errors in dB, [rows, lines].
+
+    Returns:
+        The blend, or the level model if the paths explain too little or too few builds have cross-spectra.
+    """
+    estimator = TransferEstimator.fit(train)
+    if estimator is None or estimator.explained_fraction < _MIN_EXPLAINED_FRACTION:
+        return level_model
+    path_runs = train.take(estimator.rows)
+    if path_runs.block_count < MIN_BUILDS:
+        return level_model
+    folds = cross_validation_folds(path_runs)
+    held_out_predictions = np.empty_like(path_runs.y)
+    for _, test_rows in folds:
+        fold_model = estimator.model(excluded_rows=estimator.rows[test_rows])
+        held_out_predictions[test_rows] = fold_model.predict(path_runs.take(test_rows))
+    (path_share,) = weights(np.stack([path_runs.y - held_out_predictions, level_errors[estimator.rows]]), folds)
+    return BlendWithPaths(level_model, estimator.model(), np.array(path_share))

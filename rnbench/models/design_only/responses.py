@@ -1,123 +1,191 @@
-"""What the sensors would show on a variant that has not been driven, so that any model can predict it."""
+"""Predicts the responses of a variant from its design parameters, so that any model can then predict its noise.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Self
+A response is an input that is measured while driving, such as a knuckle's acceleration. The design parameters are the
+parts' tables and the design factors, such as the tyre brand. Each response is predicted as the sum of three terms:
+
+1. its mean under the run's driving conditions;
+2. for a response in dB, the change that the mass-on-springs model in `impedance.py` predicts;
+3. a ridge regression on the design parameters, for what that model leaves.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from rnbench.data import Array, Dataset, Schema
-from rnbench.data.cross_spectra import CrossSpectra, as_real, from_real
-from rnbench.models.design_only.impedance import Impedances
-from rnbench.models.paths.layout import Layout
-from rnbench.preprocessing.condition_effects import ConditionFeatures, apply, regression
+from rnbench.data.cross_spectra import CrossSpectra
+from rnbench.models.design_only.impedance import ImpedanceModel
+from rnbench.preprocessing.condition_effects import ConditionFeatures, ConditionRegression
 from rnbench.preprocessing.imputation import filled
 from rnbench.preprocessing.preparation import covariate_columns, covariate_values
-from rnbench.utils.states import prefixed, section
+from rnbench.utils.linear_algebra import RidgePath
+from rnbench.utils.states import Storable, Stored
 
-_PENALTIES = np.array([1e-3, 0.1, 1, 3, 10, 30, 1e6])  # builds' worth
-_REACH = 2.0  # lines
-_MOST_PHASE_RUNS = 64
+# The ridge penalties to try, in builds' worth of evidence. The largest switches the regression off.
+_PENALTIES_BUILDS = np.array([1e-3, 0.1, 1, 3, 10, 30, 1e6])
+# The standard deviation of the Gaussian window that smooths the responses before the regression.
+_SMOOTHING_WIDTH_LINES = 2.0
+# A design feature is scaled as if it varied by at least this, so that a table that only scatters is not magnified. In
+# the natural logarithm of a stiffness, it is a quarter of a decibel.
+_MIN_FEATURE_SPREAD = 0.03
+# More features than this are scaled down to this summed variance, so that the penalties suit any number of features.
+_MAX_TOTAL_FEATURE_VARIANCE = 4
+# Prevents division by zero for a build that alone determines its fitted value.
+_MIN_ONE_MINUS_LEVERAGE = 1e-9
+# The mean coherencies come from at most this many evenly spaced runs, which limits the time.
+_MAX_COHERENCY_RUNS = 64
+# A sensor has a mean coherency if at least this fraction of the runs have its cross-spectra.
+_MIN_RECORDED_FRACTION = 0.5
 
 
 def responses_of(schema: Schema) -> Array:
-    """The places of the inputs that are known only once a build has been driven."""
+    """Return the indices of the responses among the inputs."""
     return np.flatnonzero([not channel.is_design for channel in schema.channels])
 
 
 @dataclass(frozen=True)
-class Responses:
-    """Each is its mean under the conditions, plus what its impedance does, plus a straight line in the design."""
+class Responses(Storable):
+    """The fitted model of the responses. Call it on a dataset to replace the responses with predictions.
 
-    impedances: Impedances  # of those in dB
-    tables: Array  # [inputs, lines]: the mean, which stands in for a table that is missing
-    conditions: ConditionFeatures
-    means: tuple[Array, Array]
-    columns: Array  # of the factors, as in a `Preparation`
-    centre: Array  # [springs + columns]
-    slopes: Array  # [springs + columns, responses, lines]
-    phase: CrossSpectra  # one row of the usual coherencies, of no channels if the training runs had none
+    Attributes:
+        impedance_model: The mass-on-springs model of the responses that are in dB.
+        mean_inputs: The training mean of all inputs, which stands in for a missing table, [inputs, lines].
+        condition_features: The features of the driving conditions.
+        condition_feature_mean: The `feature_mean` of the `ConditionRegression` on those features.
+        condition_coefficients: Its `coefficients`, [1 + condition features, responses, lines].
+        factor_columns: The encoding of the design factors, in the form of `covariate_columns`.
+        design_mean: The training mean of the design features, [springs + factor columns].
+        design_coefficients: The ridge coefficients, [springs + factor columns, responses, lines].
+        mean_cross_spectra: One row with the sensors' mean coherencies. It has no channels if training had none.
+    """
+
+    impedance_model: Annotated[ImpedanceModel, Stored("")]
+    mean_inputs: Annotated[Array, Stored("tables")]
+    condition_features: Annotated[ConditionFeatures, Stored("conditions")]
+    condition_feature_mean: Annotated[Array, Stored("usual")]
+    condition_coefficients: Annotated[Array, Stored("means")]
+    factor_columns: Annotated[Array, Stored("columns")]
+    design_mean: Annotated[Array, Stored("centre")]
+    design_coefficients: Annotated[Array, Stored("slopes")]
+    mean_cross_spectra: Annotated[CrossSpectra, Stored("phase", write=CrossSpectra.arrays, read=CrossSpectra.restored)]
 
     @classmethod
     def of(cls, measured: Dataset) -> Self:
-        known = measured.representatives()
-        train, own = filled(known, known), responses_of(measured.schema)
-        conditions, build = ConditionFeatures.chosen(train), np.unique(train.group, return_inverse=True)[1]
-        features, first = conditions.of(train), np.unique(build, return_index=True)[1]
-        member = build == np.arange(len(first))[:, None]
+        """Fit the model to measured runs, which may have gaps. Of very many builds, a random subset is used."""
+        representatives = measured.representatives()
+        train = filled(representatives, representatives)
+        response_indices = responses_of(measured.schema)
+        responses = train.X[:, response_indices]
+        condition_features = ConditionFeatures.select(train)
+        conditions = condition_features.evaluate(train)
+        _, first_rows, build_of_row = np.unique(train.group, return_index=True, return_inverse=True)
+        builds = train.take(first_rows)
 
-        def by_build(levels: Array) -> Array:
-            left = levels - apply(regression(features, levels), features)
-            return np.tensordot(member / member.sum(axis=1, keepdims=True), left, 1)
+        is_in_db = np.array([train.channels[index].in_db for index in response_indices], dtype=bool)
+        level_changes = _build_effects(responses, conditions, build_of_row)[:, is_in_db]
+        impedance_model = ImpedanceModel.fit(builds, response_indices[is_in_db], level_changes)
+        residuals = responses.copy()
+        residuals[:, is_in_db] -= impedance_model.levels(builds.X)[build_of_row]
 
-        in_db, builds = np.array([train.channels[index].in_db for index in own], dtype=bool), train.take(first)
-        impedances, left = Impedances.of(builds, own[in_db], by_build(train.X[:, own])[:, in_db]), train.X[:, own]
-        left[:, in_db] -= impedances.levels(builds.X)[build]
         columns = covariate_columns(train)
-        columns = columns[np.isin(columns[:, 0], train.schema.factors)]
-        design = _design(builds, impedances, columns)
-        slopes = _slopes(design - design.mean(axis=0), by_build(left))
-        means = regression(features, left - np.tensordot(design - design.mean(axis=0), slopes, 1)[build])
+        factor_columns = columns[np.isin(columns[:, 0], train.schema.factors)]
+        design = _design_features(builds, impedance_model, factor_columns)
+        design_mean = design.mean(axis=0)
+        design_coefficients = _fit_ridge(design - design_mean, _build_effects(residuals, conditions, build_of_row))
+        residuals -= np.tensordot(design - design_mean, design_coefficients, 1)[build_of_row]
+
+        condition_regression = ConditionRegression.fit(conditions, residuals)
         return cls(
-            impedances, train.X.mean(axis=0), conditions, means, columns, design.mean(axis=0), slopes, _phase(measured)
+            impedance_model=impedance_model,
+            mean_inputs=train.X.mean(axis=0),
+            condition_features=condition_features,
+            condition_feature_mean=condition_regression.feature_mean,
+            condition_coefficients=condition_regression.coefficients,
+            factor_columns=factor_columns,
+            design_mean=design_mean,
+            design_coefficients=design_coefficients,
+            mean_cross_spectra=_mean_cross_spectra(measured),
         )
 
-    def __call__(self, samples: Dataset) -> Dataset:
-        """The samples with predicted responses, whatever their own were."""
-        own, sensors = responses_of(samples.schema), self.impedances.springs.sensors
-        samples = samples.replace(X=np.where(np.isnan(samples.X), self.tables, samples.X), cross=None)
-        design = _design(samples, self.impedances, self.columns) - self.centre
-        moved = self.impedances.levels(samples.X)
-        samples.X[:, own] = apply(self.means, self.conditions.of(samples)) + np.tensordot(design, self.slopes, 1)
-        samples.X[:, sensors] += moved
-        return (
-            samples.replace(cross=self.phase.take(np.zeros(len(samples), int))) if len(self.phase.channels) else samples
-        )
+    def __call__(self, dataset: Dataset) -> Dataset:
+        """Return a copy of the dataset with predicted responses and mean cross-spectra. Measured ones are ignored."""
+        dataset = dataset.replace(X=np.where(np.isnan(dataset.X), self.mean_inputs, dataset.X), cross=None)
+        condition_regression = ConditionRegression(self.condition_feature_mean, self.condition_coefficients)
+        condition_means = condition_regression.predict(self.condition_features.evaluate(dataset))
+        design = _design_features(dataset, self.impedance_model, self.factor_columns) - self.design_mean
+        impedance_levels = self.impedance_model.levels(dataset.X)
 
-    def state(self) -> dict[str, Array]:
-        impedances = vars(self.impedances) | {"shape": as_real(self.impedances.shape)}
-        state = {name: vars(self)[name] for name in ("tables", "columns", "centre", "slopes")}
-        state |= prefixed("springs", vars(impedances.pop("springs"))) | prefixed("impedances", impedances)
-        state |= prefixed("conditions", self.conditions.state()) | prefixed("phase", self.phase.arrays())
-        return state | {"usual": self.means[0], "means": self.means[1]}
-
-    @classmethod
-    def restored(cls, state: Mapping[str, Array]) -> Self:
-        springs = Layout(**{field.name: state[f"springs/{field.name}"] for field in fields(Layout)})
-        impedances = Impedances(
-            springs, **section("impedances", state) | {"shape": from_real(state["impedances/shape"])}
-        )
-        conditions, means = ConditionFeatures.restored(section("conditions", state)), (state["usual"], state["means"])
-        own = {name: state[name] for name in ("tables", "columns", "centre", "slopes")}
-        phase = CrossSpectra.restored(section("phase", state))
-        return cls(impedances=impedances, conditions=conditions, means=means, phase=phase, **own)
+        dataset.X[:, responses_of(dataset.schema)] = condition_means + np.tensordot(design, self.design_coefficients, 1)
+        dataset.X[:, self.impedance_model.springs.sensors] += impedance_levels
+        if not len(self.mean_cross_spectra.channels):
+            return dataset
+        return dataset.replace(cross=self.mean_cross_spectra.take(np.zeros(len(dataset), int)))
 
 
-def _design(samples: Dataset, impedances: Impedances, columns: Array) -> Array:
-    parts = np.log(impedances.springs.stiffness(samples.X)).mean(axis=1)
-    return np.hstack([parts, covariate_values(samples, columns)])
+def _build_effects(spectra: Array, conditions: Array, build_of_row: Array) -> Array:
+    """Subtract the mean under each run's conditions, and average over the runs of each build.
+
+    Args:
+        spectra: The spectra, [rows, responses, lines].
+        conditions: The features of the conditions, [rows, features].
+        build_of_row: The index of each row's build, [rows].
+
+    Returns:
+        The mean residuals, [builds, responses, lines].
+    """
+    residuals = spectra - ConditionRegression.fit(conditions, spectra).predict(conditions)
+    is_of_build = build_of_row == np.arange(build_of_row.max() + 1)[:, None]
+    return np.tensordot(is_of_build / is_of_build.sum(axis=1, keepdims=True), residuals, 1)
 
 
-def _slopes(design: Array, left: Array) -> Array:
-    """Ridge regression of `left[builds, responses, lines]`. Builds left out choose each response's penalty."""
-    # Tables that only scatter are not blown up: 0.03 is a quarter of a decibel.
-    gain = 1 / np.hypot(design.std(axis=0), 0.03) / np.sqrt(max(1, design.shape[1] / 4))
-    rows, sizes, axes = np.linalg.svd(design * gain, full_matrices=False)
-    smooth, errors = gaussian_filter1d(left, _REACH), []
-    projected = np.tensordot(rows.T, smooth, 1)
-    for kept in sizes**2 / (sizes**2 + _PENALTIES[:, None]):
-        leverage = (rows**2 @ kept + 1 / len(rows))[:, None, None]
-        guess = (np.tensordot(rows * kept, projected, 1) - leverage * smooth) / np.maximum(1 - leverage, 1e-9)
-        errors.append(np.sum((left - guess) ** 2, axis=(0, 2)))
-    gains = sizes[:, None] / (sizes[:, None] ** 2 + _PENALTIES[np.argmin(errors, axis=0)])
-    return np.tensordot(gain[:, None] * axes.T, gains[..., None] * projected, 1)
+def _design_features(dataset: Dataset, impedance_model: ImpedanceModel, factor_columns: Array) -> Array:
+    """Return each spring's log stiffness, averaged over the lines, and then the encoded factors, [rows, features]."""
+    log_stiffness = np.log(impedance_model.springs.relative_stiffness(dataset.X)).mean(axis=1)
+    return np.hstack([log_stiffness, covariate_values(dataset, factor_columns)])
 
 
-def _phase(train: Dataset) -> CrossSpectra:
-    """Of the sensors that were recorded in most runs."""
-    cross = train.cross or CrossSpectra.absent(len(train), len(train.freq))
-    sensors = cross.channels[cross.recorded.mean(axis=0) >= 0.5]
-    if not len(sensors) or not len(rows := cross.complete(sensors)):
-        return CrossSpectra.absent(1, len(train.freq))
-    return CrossSpectra.of([cross.usual(rows[:: 1 + len(rows) // _MOST_PHASE_RUNS], sensors)], 1, sensors)
+def _fit_ridge(design: Array, effects: Array) -> Array:
+    """Fit a ridge regression to the smoothed effects. Leave-one-out cross-validation chooses each response's penalty.
+
+    With the leverage h, a build's leave-one-out prediction is (fitted - h * smoothed effect) / (1 - h). It is compared
+    with the effect before smoothing.
+
+    Args:
+        design: The centred design features, [builds, features].
+        effects: The result of `_build_effects`, [builds, responses, lines].
+
+    Returns:
+        The coefficients, [features, responses, lines].
+    """
+    build_count, response_count, line_count = effects.shape
+    feature_count = design.shape[1]
+    gain = 1 / np.hypot(design.std(axis=0), _MIN_FEATURE_SPREAD)
+    gain /= np.sqrt(max(1, feature_count / _MAX_TOTAL_FEATURE_VARIANCE))
+    features = design * gain
+    smoothed = gaussian_filter1d(effects, _SMOOTHING_WIDTH_LINES)
+    path = RidgePath(features, smoothed.reshape(build_count, response_count * line_count))
+
+    squared_errors = []
+    for penalty, fitted in zip(_PENALTIES_BUILDS, path.predictions(features, _PENALTIES_BUILDS), strict=True):
+        leverage = path.leverage(features, penalty)[:, None, None] + 1 / build_count  # the intercept adds 1 / n
+        held_out = fitted.reshape(effects.shape) - leverage * smoothed
+        held_out /= np.maximum(1 - leverage, _MIN_ONE_MINUS_LEVERAGE)
+        squared_errors.append(np.sum((effects - held_out) ** 2, axis=(0, 2)))
+    best_penalties = _PENALTIES_BUILDS[np.argmin(squared_errors, axis=0)]
+    coefficients = gain[:, None] * path.coefficients(best_penalties.repeat(line_count))
+    return np.asarray(coefficients.reshape(feature_count, response_count, line_count))
+
+
+def _mean_cross_spectra(train: Dataset) -> CrossSpectra:
+    """Return one row with the mean coherencies of the sensors that most runs recorded. It may have no channels."""
+    nothing = CrossSpectra.absent(1, len(train.freq))
+    if not train.cross:
+        return nothing
+    sensors = train.cross.channels[train.cross.recorded.mean(axis=0) >= _MIN_RECORDED_FRACTION]
+    rows = train.cross.complete(sensors)
+    if not len(sensors) or not len(rows):
+        return nothing
+    row_step = 1 + len(rows) // _MAX_COHERENCY_RUNS
+    return CrossSpectra.of([train.cross.usual(rows[::row_step], sensors)], 1, sensors)

@@ -1,18 +1,36 @@
-"""Transfer paths through the parts. The body is the same in every build, so at each line
+"""The transfer path model `paths`, which predicts the target from the motion of sensors and the stiffness of parts.
 
-    ear = sum over parts, and over the sensors that load them, of  transfer * stiffness * motion,  plus the rest.
+The parts change from build to build, but the body does not. So at each spectral line,
 
-The transfers are complex, and are found from the cross-spectra of all training runs together.
+    sound at the target = sum over paths of transfer * stiffness * motion, plus a residual
+
+A path is one sensor together with one part that the sensor's motion loads. Its transfer is the complex transfer
+function of the body, from the part's force to the target. The transfers are estimated from the cross-spectra of all
+training runs together. `docs/paths.md` describes the method and its accuracy.
+
+    layout.py         Which paths exist, and their stiffness in each build
+    transfers.py      The fitted model and its predictions
+    estimation.py     Estimates the transfers
+    prior.py          The prior of the transfers, and how it is learnt
+    residuals.py      Fits the power that the paths leave unexplained
+    contributions.py  The power that each part contributes, and its uncertainty
+    tables.py         The contributions as tables for the user
 """
 
 from rnbench.data import Dataset
-from rnbench.models.paths.estimation import Estimation
+from rnbench.models.paths.estimation import TransferEstimator
 from rnbench.models.paths.layout import NO_RUNS
 from rnbench.models.paths.transfers import TransferPaths
 from rnbench.utils.errors import ModelError
 
 
 def paths(train: Dataset) -> TransferPaths:
-    if (estimation := Estimation.of(train)) is None:
+    """Fit the transfer path model to complete training runs with one target.
+
+    Raises:
+        ModelError: If no run has cross-spectra with the target.
+    """
+    estimator = TransferEstimator.fit(train)
+    if estimator is None:
         raise ModelError(NO_RUNS)
-    return estimation.model()
+    return estimator.model()

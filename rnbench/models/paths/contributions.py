@@ -1,147 +1,319 @@
-"""What each part adds to a target in each build and condition, and how far that can be trusted."""
+"""Computes the power that each part contributes to a target, in each build and condition, with its uncertainty.
+
+A part's contribution is the power that its paths alone would make at the target. Parts add with their phases, so their
+contributions do not add up to the total. Here "part" stands for any owner of paths (see `layout.py`).
+
+Results are kept by cell and by column. A cell is the runs of one build at one set of conditions. The columns are the
+spectral lines, followed by the bands. `tables.py` averages the cells that the user asks for.
+"""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from rnbench.data import Array, Dataset
 from rnbench.data.covariates import combinations
 from rnbench.data.splits import grouped_split
-from rnbench.models.paths.estimation import Estimation
+from rnbench.models.paths.estimation import TransferEstimator
 from rnbench.models.paths.layout import usable
-from rnbench.models.paths.transfers import SMEARED, TransferPaths, power, powers
+from rnbench.models.paths.transfers import RESOLUTION_BIAS_SOURCE, TransferPaths, output_power, path_powers
 from rnbench.preprocessing.imputation import filled, with_known_parts
+from rnbench.utils.linear_algebra import solve_ridge
 
-_FOLDS, _DRAWS = 8, 8
-_MOST_SMEARED = 1.0  # a third where the transfer is smooth, and more where a resonance is narrower than a line
-_INSEPARABLE = 0.995  # the share of a part's contribution that another part's paths could have made instead
-# The errors of a contribution's amplitude, as factors on: its spread over refits; its spread over draws from the
-# posterior, which knows nothing of a wrong model; itself; and itself times the share of the motion that the body takes.
-_DOUBTS = np.array([1.0, 3.0, 0.1, 0.5])
+# The numbers of jackknife refits and of posterior draws. More give steadier uncertainties, and take longer.
+_MAX_JACKKNIFE_FOLDS = 8
+_POSTERIOR_DRAWS = 8
+# The largest fraction of the step power that is credited to the paths. The fraction is a third where the transfer is
+# smooth, and more where a resonance is narrower than a line.
+_MAX_STEP_POWER_FRACTION = 1.0
+# Two parts are inseparable if the paths of one can reproduce this fraction of the other's contribution.
+_INSEPARABLE_FRACTION = 0.995
+# Added to the diagonal of a coherency matrix before it is inverted, because it is stored in single precision.
+_COHERENCY_PENALTY = 1e-5
+# The ridge penalty when one part's contribution is regressed on another part's paths, relative to their mean power.
+_COLLINEARITY_RELATIVE_PENALTY = 1e-4
+
+# The standard error of a contribution's amplitude is the root of the sum of squares of four terms. Their factors were
+# set on simulated vehicles.
+# On the jackknife standard error, from refits without some builds.
+_JACKKNIFE_FACTOR = 1.0
+# On the posterior standard deviation, which is too small because it assumes that the model is right.
+_POSTERIOR_FACTOR = 3.0
+# On the amplitude itself, for the tolerance of the parts' tables.
+_TABLE_TOLERANCE_FACTOR = 0.1
+# On the amplitude times the fraction of the deflection that the body takes, since the body's stiffness is a guess.
+_BODY_TOLERANCE_FACTOR = 0.5
 
 
 @dataclass(frozen=True)
 class Contributions:
-    """Of one target. A cell is the runs of one build at one set of conditions, and the columns are lines, then bands.
+    """The contributions to one target. Powers are 10^(level / 10), for levels in the target's dB.
 
-    Powers are in the squared reference of the target's levels. Parts add with their phases, so not to the total.
+    Model files store the fields under these names.
+
+    Attributes:
+        owner: The owner of each part's paths, as in `Layout.owner`, [parts].
+        build: The index of each cell's build among the dataset's builds, [cells].
+        covariates: The conditions and design factors of each cell, [cells, covariates].
+        power: The contribution of each part, [cells, parts, columns].
+        doubt: The variance of the contribution's amplitude, which is the root of `power`, [cells, parts, columns].
+        total: The measured power of the target, [cells, columns].
+        coherent: The portion of `total` that is coherent with the sensors within each run, [cells, columns].
+        unexplained: The portion of `total` that the paths do not explain, [cells, columns].
+        inseparable: Whether the second part's paths can reproduce the first part's contribution,
+            [parts, parts, columns].
     """
 
-    owner: Array  # [parts], as in a `Layout`
-    build: Array  # [cells]: its place among the builds
-    covariates: Array  # [cells, covariates]
-    power: Array  # [cells, parts, columns]
-    doubt: Array  # the same shape: the variance of the root of that power
-    total: Array  # [cells, columns]: as measured
-    coherent: Array  # the part of it that is coherent with the sensors within each run
-    unexplained: Array  # the part of it that the paths do not account for
-    inseparable: Array  # [parts, parts, columns]: whether the second could pass for the first
+    owner: Array
+    build: Array
+    covariates: Array
+    power: Array
+    doubt: Array
+    total: Array
+    coherent: Array
+    unexplained: Array
+    inseparable: Array
 
 
-def contributions(samples: Dataset) -> dict[int, Contributions]:
-    """By the place of each target that has cross-spectra in two builds or more."""
-    if not samples.cross or not samples.has_target:
+def contributions(dataset: Dataset) -> dict[int, Contributions]:
+    """Fit a transfer path model to each target, and return its contributions by the target's index.
+
+    A target is left out unless it has cross-spectra in at least two builds.
+    """
+    if not dataset.cross or not dataset.has_target:
         return {}
-    complete, found = filled(with_known_parts(samples), samples.representatives()), {}
-    for target in range(len(samples.targets)):
-        rows = usable(own := complete.of_target(target))[0]
-        if len(np.unique(own.block[rows])) > 1 and (estimation := Estimation.of(own)):
-            found[target] = _of_target(own, rows, estimation)
-    return found
+    complete = filled(with_known_parts(dataset), dataset.representatives())
+    by_target = {}
+    for target in range(len(dataset.targets)):
+        runs = complete.of_target(target)
+        rows, _ = usable(runs)
+        if len(np.unique(runs.block[rows])) < 2:
+            continue
+        estimator = TransferEstimator.fit(runs)
+        if estimator is not None:
+            by_target[target] = _target_contributions(runs, rows, estimator)
+    return by_target
 
 
 @dataclass(frozen=True)
 class _Cell:
-    """Means over its runs, in the scaling of a `TransferPaths`."""
+    """Means over the runs of one cell, in the scaling of the model.
+
+    Attributes:
+        stiffness: The relative stiffness of the paths, [lines, paths].
+        motion: The sensors' cross-spectra, [lines, sensors, sensors].
+        target_powers: The total, the coherent and the unexplained power of the target, [3, lines].
+    """
 
     stiffness: Array
     motion: Array
-    powers: Array  # [3, lines]: total, coherent and unexplained
+    target_powers: Array
 
     @classmethod
-    def of(cls, samples: Dataset, rows: Array, model: TransferPaths) -> Self:
-        assert samples.cross is not None
-        layout, motions, sums = model.layout, [], []
-        stiffness = layout.stiffness(samples.X[rows].mean(axis=0))
+    def from_runs(cls, dataset: Dataset, rows: Array, model: TransferPaths) -> Self:
+        """Average the runs with the indices `rows`."""
+        assert dataset.cross is not None
+        layout = model.layout
+        stiffness = layout.relative_stiffness(dataset.X[rows].mean(axis=0))
+        sensor_transfer = (stiffness * model.transfer) @ layout.sum_by_sensor
+        motions = []
+        target_powers = []
         for row in rows:
-            between, shared = samples.cross.between(row, layout.sensors), samples.cross.to_target(row, layout.sensors)
-            total, motion = 10 ** ((samples.y[row] - model.level) / 10), model.motion(samples.X[row], between)
-            steadied = between + 1e-5 * np.eye(len(layout.sensors))  # as they are stored in single precision
-            coherence = np.vecdot(shared, np.linalg.solve(steadied, shared[..., None])[..., 0]).real
-            carried, smeared = powers(model.transfer, stiffness, layout.gathering, motion)
-            shared = shared * model.amplitudes(samples.X[row]) * np.sqrt(total)[:, None]
-            left = total - 2 * np.vecdot((stiffness * model.transfer) @ layout.gathering, shared).real + carried
-            sums.append([total, total * coherence.clip(0, 1), (left - _smearing(model) * smeared).clip(0, total)])
+            sensor_coherency = dataset.cross.between(row, layout.sensors)
+            target_coherency = dataset.cross.to_target(row, layout.sensors)
+            total = 10 ** ((dataset.y[row] - model.reference_level) / 10)
+            coherent = total * _multiple_coherence(sensor_coherency, target_coherency)
+
+            motion = model.motion(dataset.X[row], sensor_coherency)
+            with_target = target_coherency * model.amplitudes(dataset.X[row]) * np.sqrt(total)[:, None]
+            path_power, step_power = path_powers(model.transfer, stiffness, layout.sum_by_sensor, motion)
+            residual = total - 2 * np.vecdot(sensor_transfer, with_target).real + path_power
+            unexplained = (residual - _step_power_fraction(model) * step_power).clip(0, total)
+            target_powers.append([total, coherent, unexplained])
             motions.append(motion.astype(np.complex64))
-        return cls(stiffness, np.mean(motions, axis=0), np.mean(sums, axis=0))
+        return cls(stiffness, np.mean(motions, axis=0), np.mean(target_powers, axis=0))
 
 
-def _of_target(samples: Dataset, rows: Array, estimation: Estimation) -> Contributions:
-    model, layout, schema = estimation.model(), estimation.layout, samples.schema
-    columns = np.reshape([10 ** (schema.gains(band) / 10) for band in schema.bands], (-1, len(samples.freq))).T
+class _Columns:
+    """Converts a model's relative powers at the lines to absolute powers at the lines and in the bands."""
 
-    def in_columns(by_line: Array) -> Array:
-        absolute = by_line * 10 ** (model.level / 10)
-        return np.concatenate([absolute, absolute @ columns], axis=-1)
+    def __init__(self, dataset: Dataset, model: TransferPaths) -> None:
+        schema = dataset.schema
+        self.reference_power = 10 ** (model.reference_level / 10)
+        band_weights = [10 ** (schema.gains(band) / 10) for band in schema.bands]
+        self._band_weights = np.reshape(band_weights, (-1, len(dataset.freq))).T
 
-    block = samples.block[estimation.rows]
-    folds = min(_FOLDS, len(np.unique(block)))
-    left_out = (estimation.rows[grouped_split(block, fold, seed=0, folds=folds)[1]] for fold in range(folds))
-    draws = model.transfer + estimation.posterior.deviations(_DRAWS)
-    others = np.concatenate([list(map(estimation.transfer, left_out)), draws])
-    owners = np.array(list(dict.fromkeys(layout.owner.tolist())))
-    paths = layout.owner == owners[:, None]
-
-    build = np.searchsorted(samples.builds, samples.group)
-    label = combinations([build[rows], samples.setting[rows]], len(rows))
-    members, found = [rows[label == own] for own in range(label.max() + 1)], []
-    for cell in (_Cell.of(samples, own, model) for own in members):
-        by_part = np.array([_of_part(model, cell, own, others) for own in paths])
-        carried, yielded, refits, drawn = np.split(in_columns(by_part), [1, 2, 2 + folds], axis=1)
-        errors = (
-            (folds - 1) * np.sqrt(refits).var(axis=1),
-            np.mean((np.sqrt(drawn) - np.sqrt(carried)) ** 2, axis=1),
-            carried[:, 0],
-            yielded[:, 0],
-        )
-        found.append((carried[:, 0], np.tensordot(_DOUBTS**2, errors, 1), *in_columns(cell.powers)))
-    carried, doubt, total, coherent, unexplained = (np.array(own, dtype=np.float32) for own in zip(*found, strict=True))
-
-    usual = carried.mean(axis=0, dtype=float)[:, None, : len(samples.freq)] / 10 ** (model.level / 10) + 1e-30
-    copied = in_columns(_mimicry(estimation.gram, model.transfer, paths) * usual)
-    inseparable = copied > _INSEPARABLE * in_columns(usual)
-    # Such a part may carry anything from nothing to what both do.
-    doubt = np.maximum(doubt, inseparable.any(axis=1) * carried + np.einsum("pqc,nqc->npc", inseparable, carried))
-    builds, covariates = build[[own[0] for own in members]], np.array([samples.covariates[own[0]] for own in members])
-    return Contributions(owners, builds, covariates, carried, doubt, total, coherent, unexplained, inseparable)
+    def from_lines(self, relative_power: Array) -> Array:
+        """Convert [..., lines] to [..., lines + bands]."""
+        power = relative_power * self.reference_power
+        return np.concatenate([power, power @ self._band_weights], axis=-1)
 
 
-def _smearing(model: TransferPaths) -> Array:
-    """The share of the second of the `powers` that the paths carry too."""
-    return np.asarray(np.minimum(model.rest[SMEARED], _MOST_SMEARED))
+class _TransferSamples(NamedTuple):
+    """Alternative transfers, whose spread shows the uncertainty of the fitted ones.
+
+    Attributes:
+        jackknife: Refits that each leave out one fold of builds, [folds, lines, paths].
+        posterior: Draws from the posterior, [draws, lines, paths].
+    """
+
+    jackknife: Array
+    posterior: Array
 
 
-def _of_part(model: TransferPaths, cell: _Cell, paths: Array, others: Array) -> Array:
-    """`[2 + others, lines]`: the power of these paths; that of the body's yielding; and theirs with other transfers."""
+def _target_contributions(dataset: Dataset, rows: Array, estimator: TransferEstimator) -> Contributions:
+    """Compute the contributions for the usable `rows` of a complete dataset with one target."""
+    model = estimator.model()
+    columns = _Columns(dataset, model)
+    transfer_samples = _sample_transfers(dataset, estimator)
+    owners = np.array(list(dict.fromkeys(model.layout.owner.tolist())))
+    paths_of_parts = model.layout.owner == owners[:, None]  # [parts, paths]
+
+    build_of_row = np.searchsorted(dataset.builds, dataset.group)
+    cell_labels = combinations([build_of_row[rows], dataset.setting[rows]], len(rows))
+    rows_by_cell = [rows[cell_labels == label] for label in range(cell_labels.max() + 1)]
+
+    column_count = len(dataset.freq) + len(dataset.schema.bands)
+    power = np.empty((len(rows_by_cell), len(owners), column_count), dtype=np.float32)
+    variance = np.empty_like(power)
+    target_powers = np.empty((3, len(rows_by_cell), column_count), dtype=np.float32)
+    for index, cell_rows in enumerate(rows_by_cell):
+        cell = _Cell.from_runs(dataset, cell_rows, model)
+        power[index], variance[index] = _cell_contributions(model, cell, paths_of_parts, transfer_samples, columns)
+        target_powers[:, index] = columns.from_lines(cell.target_powers)
+
+    reproducible = _reproducible_fraction(estimator.gram, model.transfer, paths_of_parts)
+    inseparable = _find_inseparable(reproducible, power, columns)
+    # An inseparable part may carry anything from nothing to the power of both parts.
+    ambiguous_power = inseparable.any(axis=1) * power + np.einsum("pqc,nqc->npc", inseparable, power)
+    variance = np.maximum(variance, ambiguous_power)
+
+    first_rows = [cell_rows[0] for cell_rows in rows_by_cell]
+    total, coherent, unexplained = target_powers
+    builds = build_of_row[first_rows]
+    covariates = dataset.covariates[first_rows]
+    return Contributions(owners, builds, covariates, power, variance, total, coherent, unexplained, inseparable)
+
+
+def _sample_transfers(dataset: Dataset, estimator: TransferEstimator) -> _TransferSamples:
+    block = dataset.block[estimator.rows]
+    fold_count = min(_MAX_JACKKNIFE_FOLDS, len(np.unique(block)))
+    refits = []
+    for fold in range(fold_count):
+        _, held_out = grouped_split(block, fold, seed=0, folds=fold_count)
+        refits.append(estimator.transfer_without(estimator.rows[held_out]))
+    draws = estimator.posterior.mean + estimator.posterior.draw_deviations(_POSTERIOR_DRAWS)
+    return _TransferSamples(np.array(refits), draws)
+
+
+def _cell_contributions(
+    model: TransferPaths, cell: _Cell, paths_of_parts: Array, samples: _TransferSamples, columns: _Columns
+) -> tuple[Array, Array]:
+    """Return each part's power in one cell, and the variance of its amplitude, both [parts, columns]."""
+    fold_count = len(samples.jackknife)
+    other_transfers = np.concatenate([samples.jackknife, samples.posterior])
+    by_part = [_part_powers(model, cell, is_of_part, other_transfers) for is_of_part in paths_of_parts]
+    powers = columns.from_lines(np.array(by_part))
+    power = powers[:, 0]
+    body_power = powers[:, 1]
+    jackknife_amplitudes = np.sqrt(powers[:, 2 : 2 + fold_count])
+    posterior_amplitudes = np.sqrt(powers[:, 2 + fold_count :])
+
+    jackknife_variance = (fold_count - 1) * jackknife_amplitudes.var(axis=1)
+    posterior_variance = np.mean((posterior_amplitudes - np.sqrt(power)[:, None]) ** 2, axis=1)
+    variance = (
+        _JACKKNIFE_FACTOR**2 * jackknife_variance
+        + _POSTERIOR_FACTOR**2 * posterior_variance
+        + _TABLE_TOLERANCE_FACTOR**2 * power
+        + _BODY_TOLERANCE_FACTOR**2 * body_power
+    )
+    return power, variance
+
+
+def _part_powers(model: TransferPaths, cell: _Cell, is_of_part: Array, other_transfers: Array) -> Array:
+    """Return the power of one part's paths in one cell, in several versions.
+
+    Args:
+        model: The fitted model.
+        cell: The cell.
+        is_of_part: Whether each path belongs to the part, [paths].
+        other_transfers: Alternatives to the model's transfers, [alternatives, lines, paths].
+
+    Returns:
+        Relative powers, [2 + alternatives, lines]. Row 0 is the contribution. In row 1, each path is multiplied by the
+        fraction of the deflection that the body takes. The other rows are the contribution with each alternative.
+    """
     layout = model.layout
-    sensors = np.unique(layout.sensor[paths])
-    gathering, motion = layout.gathering[paths][:, sensors], cell.motion[:, sensors][:, :, sensors]
-    stiffness, transfer = cell.stiffness[:, paths], model.transfer[:, paths]
-    coherent, smeared = powers(transfer, stiffness, gathering, motion)
-    yielding = (layout.yielding / (1 + layout.yielding))[paths].T
-    varied = power((stiffness * np.concatenate([[transfer * yielding], others[..., paths]])) @ gathering, motion)
-    smeared = _smearing(model) * smeared
-    return np.vstack([coherent + smeared, varied[0], varied[1:] + smeared])
+    sensors = np.unique(layout.path_sensor[is_of_part])
+    sum_by_sensor = layout.sum_by_sensor[is_of_part][:, sensors]
+    motion = cell.motion[:, sensors][:, :, sensors]
+    stiffness = cell.stiffness[:, is_of_part]
+    transfer = model.transfer[:, is_of_part]
+    coherent_power, step_power = path_powers(transfer, stiffness, sum_by_sensor, motion)
+    incoherent_power = _step_power_fraction(model) * step_power
+
+    part_to_body = layout.part_to_body_stiffness[is_of_part].T
+    body_fraction = part_to_body / (1 + part_to_body)
+    varied_transfers = np.concatenate([[transfer * body_fraction], other_transfers[..., is_of_part]])
+    varied_powers = output_power((stiffness * varied_transfers) @ sum_by_sensor, motion)
+    return np.vstack([coherent_power + incoherent_power, varied_powers[0], varied_powers[1:] + incoherent_power])
 
 
-def _mimicry(gram: Array, transfer: Array, paths: Array) -> Array:
-    """`[parts, parts, lines]`: the share of the first's contributions, over all builds, that the second can copy."""
-    pulls = np.stack([gram[..., own] @ transfer[:, own, None] for own in paths])[..., 0]
-    sizes, shares = np.vecdot(transfer * paths[:, None], pulls).real + 1e-300, []
-    for own in paths:
-        block, pull = gram[:, own][:, :, own], pulls[..., own].transpose(1, 2, 0)
-        steadying = 1e-4 * block.trace(axis1=1, axis2=2).real[:, None, None] / own.sum() + 1e-300
-        copy = np.linalg.solve(block + steadying * np.eye(own.sum()), pull)
-        shares.append(np.vecdot(pull.mT, copy.mT).real.T / sizes)
-    return np.asarray(np.stack(shares, axis=1) * (1 - np.eye(len(paths)))[..., None])
+def _step_power_fraction(model: TransferPaths) -> Array:
+    """Return the fraction of the step power (see `path_powers`) that counts as carried by the paths, [lines]."""
+    return np.asarray(np.minimum(model.residual_weights[RESOLUTION_BIAS_SOURCE], _MAX_STEP_POWER_FRACTION))
+
+
+def _multiple_coherence(sensor_coherency: Array, target_coherency: Array) -> Array:
+    """Return c^H C^-1 c, the fraction of the target's power that is coherent with the sensors, [lines].
+
+    Args:
+        sensor_coherency: The sensors' coherencies C with each other, [lines, sensors, sensors].
+        target_coherency: Their coherencies c with the target, [lines, sensors].
+    """
+    coefficients = solve_ridge(sensor_coherency, target_coherency[..., None], _COHERENCY_PENALTY)[..., 0]
+    return np.asarray(np.vecdot(target_coherency, coefficients).real.clip(0, 1))
+
+
+def _reproducible_fraction(gram: Array, transfer: Array, paths_of_parts: Array) -> Array:
+    """Measure the collinearity of the parts, as the R^2 of regressing one part's signal on another part's paths.
+
+    Let G be the Gram matrix over all builds, t the transfers with zeros outside the first part, and q the paths of the
+    second part. Then R^2 = (G t)[q]^H G[q, q]^-1 (G t)[q] / (t^H G t).
+
+    Args:
+        gram: The matrix G of the normal equations, [lines, paths, paths].
+        transfer: The fitted transfers, [lines, paths].
+        paths_of_parts: Whether each path belongs to each part, [parts, paths].
+
+    Returns:
+        R^2, [first part, second part, lines]. It is set to zero where both are the same part.
+    """
+    products = [gram[..., is_of_part] @ transfer[:, is_of_part, None] for is_of_part in paths_of_parts]
+    gram_times_transfer = np.stack(products)[..., 0]  # [parts, lines, paths]
+    signal_power = np.vecdot(transfer * paths_of_parts[:, None], gram_times_transfer).real + 1e-300
+    fractions = []
+    for is_of_second in paths_of_parts:
+        second_gram = gram[:, is_of_second][:, :, is_of_second]
+        right_hand_side = gram_times_transfer[..., is_of_second].transpose(1, 2, 0)
+        trace = second_gram.trace(axis1=1, axis2=2).real[:, None, None]
+        penalty = _COLLINEARITY_RELATIVE_PENALTY * trace / is_of_second.sum() + 1e-300
+        coefficients = solve_ridge(second_gram, right_hand_side, penalty)
+        fractions.append(np.vecdot(right_hand_side.mT, coefficients.mT).real.T / signal_power)
+    is_other_part = 1 - np.eye(len(paths_of_parts))
+    return np.asarray(np.stack(fractions, axis=1) * is_other_part[..., None])
+
+
+def _find_inseparable(reproducible: Array, power: Array, columns: _Columns) -> Array:
+    """Return `Contributions.inseparable`. Within a band, each line counts by the first part's mean power.
+
+    Args:
+        reproducible: The result of `_reproducible_fraction`, [parts, parts, lines].
+        power: The contributions, [cells, parts, columns].
+        columns: The conversion from lines to columns.
+    """
+    lines = reproducible.shape[-1]
+    mean_power = power.mean(axis=0, dtype=float)[:, None, :lines] / columns.reference_power + 1e-30
+    reproduced_power = columns.from_lines(reproducible * mean_power)
+    return np.asarray(reproduced_power > _INSEPARABLE_FRACTION * columns.from_lines(mean_power))

@@ -1,7 +1,20 @@
-"""Finds the paths' transfers from the training runs' cross-spectra, for all builds or for some of them."""
+"""Estimates the paths' transfers from the training runs' cross-spectra, by Bayesian weighted least squares.
+
+At one line of one run, let S be the sensors' cross-spectral matrix and s their cross-spectra with the target. Let the
+matrix K [sensors, paths] hold each path's relative stiffness in the row of its sensor. The transfers t then have the
+normal equations
+
+    (sum over runs of w K.T S K) t = sum over runs of w K.T s
+
+where the weight w is the inverse of the run's noise. The matrix on the left is called `gram`. S and s always undergo
+the same operations, so they are kept in one augmented matrix [S | s] of the shape [sensors, sensors + 1].
+
+The noise and the prior (see `prior.py`) depend on the transfers, so all three are updated in turn. Each build's part of
+the normal equations is kept, so that a fit without some builds, for cross-validation, needs only a subtraction.
+"""
 
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -9,142 +22,212 @@ from scipy.ndimage import gaussian_filter1d
 from rnbench.data import Array, Dataset
 from rnbench.data.builds import alike_rows
 from rnbench.data.covariates import combinations
-from rnbench.models.paths.layout import OTHER, Layout, usable
-from rnbench.models.paths.posterior import Posterior, Prior
-from rnbench.models.paths.transfers import TransferPaths, causes_of_rest, measured_inputs, powers, target_shift
+from rnbench.data.cross_spectra import CrossSpectra
+from rnbench.models.autoregression import AutoregressivePrior, Posterior
+from rnbench.models.paths.layout import Layout, usable
+from rnbench.models.paths.prior import expected_power_shares, initial_prior, updated_prior
+from rnbench.models.paths.residuals import RESIDUAL_SMOOTHING_WIDTH_LINES, fit_bias_correction, fit_residual_weights
+from rnbench.models.paths.transfers import (
+    TransferPaths,
+    measured_inputs,
+    path_powers,
+    residual_sources,
+    target_condition_effect,
+)
+from rnbench.utils.linear_algebra import solve_ridge
 
-_ROUNDS, _REST_ROUNDS = 3, 40
-_AVERAGES = 50  # that a run's cross-spectra are worth: ten seconds in lines of 2 Hz
-_WEAK = 0.3  # a blend of sensors with less of their power than this counts for less, as it is mostly noise
-_REASSEMBLY = 0.005  # the variance of a transfer from build to build, over its square
-_FIRST_REST, _LEAST_REST = 0.05, 1e-4  # of the target's power
-_OTHER_PATHS = 0.003  # of a usual path's expected power
-_WIDEST_EXPECTATION = 15.0  # dB about that
-_GAIN_REACH, _REST_REACH = 20.0, 1.5  # lines
-_STEADY_TRIM = 0.01
-_MOST_REST_ROWS = 60
-_MOST_VALUES = 12_000_000  # rows x lines x sensors x sensors
+# The number of updates of the noise and the prior. More come closer to convergence, and take longer.
+_ITERATIONS = 3
+# The number of independent averages that a run's cross-spectra are taken to have: ten seconds, with lines 2 Hz apart.
+_AVERAGES_PER_RUN = 50
+# A combination of sensors with less than this fraction of one sensor's power is mostly noise, and counts for less.
+_WEAK_POWER_FRACTION = 0.3
+# Reassembling a vehicle changes its transfers. This is their variance between builds, relative to their square.
+_REASSEMBLY_RELATIVE_VARIANCE = 0.005
+# The first guess of the residual power, as a fraction of the target's power.
+_INITIAL_RESIDUAL_FRACTION = 0.05
+# The residual power is at least this fraction of the target's power, so that no run gets an infinite weight.
+_MIN_RESIDUAL_FRACTION = 1e-4
+# The standard deviation of the Gaussian window that smooths the ratio of the target to each sensor. It is wide, so that
+# the scaling removes the trend from the transfers, and adds no resonances to them.
+_GAIN_SMOOTHING_WIDTH_LINES = 20.0
+# The residual power is fitted on a random subset of this many runs, which limits the time.
+_MAX_RESIDUAL_ROWS = 60
+# The limit on rows x lines x sensors x sensors. One copy of the cross-spectra then takes about 100 MB.
+_MAX_CROSS_SPECTRA_VALUES = 12_000_000
 
 
-class Estimation:
-    """Holds the evidence of each build, and the prior that all of them bear out.
+class _RunPowers(NamedTuple):
+    """Powers relative to the reference level, each [rows, lines].
 
-    `rows` are the training rows that it learns from: those with cross-spectra, or a random choice if they are many.
+    Attributes:
+        coherent: The power of the paths' sum.
+        step: The step power, as `path_powers` defines it.
+        residual: The power of the target's signal minus the paths' sum.
     """
 
-    def __init__(self, train: Dataset, rows: Array, layout: Layout) -> None:
+    coherent: Array
+    step: Array
+    residual: Array
+
+
+class TransferEstimator:
+    """The transfers that the training runs imply, with the means to refit them without some builds.
+
+    Use `fit` to make one.
+
+    Attributes:
+        layout: The paths.
+        rows: The indices of the training rows that it learnt from: all usable rows, or a random subset of many.
+        gram: The matrix of the normal equations of all builds, complex, [lines, paths, paths].
+        posterior: The posterior of the transfers, whose mean is complex, [lines, paths].
+    """
+
+    def __init__(self, train: Dataset, usable_rows: Array, layout: Layout) -> None:
         assert train.cross is not None
-        count = max(2, _MOST_VALUES // (len(train.freq) * len(layout.sensors) ** 2))
-        self.layout, self.rows = layout, np.sort(np.random.default_rng(0).permutation(rows)[:count])
-        X, self._shift = measured_inputs(train)[self.rows], target_shift(train)[self.rows]
-        y = train.y[self.rows] + self._shift
-        level, usual = y.mean(axis=0), train.cross.usual(self.rows, layout.sensors)
-        gain = gaussian_filter1d(level - X[:, layout.sensors].mean(axis=0), _GAIN_REACH) - level
-        self._scaled = TransferPaths.silent(layout, level, gain, usual)
-        self._stiffness, self._heard = layout.stiffness(X), 10 ** ((y - level) / 10)
-        # Runs of one build share its errors, so their evidence is pooled before it is weighed.
-        named = np.unique(train.group[self.rows], return_inverse=True)[1]
-        self._build = combinations([named, alike_rows(self._stiffness)], len(y))
-        self._first = np.unique(self._build, return_index=True)[1]
+        max_rows = max(2, _MAX_CROSS_SPECTRA_VALUES // (len(train.freq) * len(layout.sensors) ** 2))
+        self.layout = layout
+        self.rows = np.sort(np.random.default_rng(0).permutation(usable_rows)[:max_rows])
 
-        # Each row's cross-spectra of the sensors, and in a last column those with the target.
-        sensors = len(layout.sensors)
-        self._cross, trusted = np.empty((2, *self._heard.shape, sensors, sensors + 1), dtype=np.complex64)
-        for place, (row, size) in enumerate(zip(self.rows, self._scaled.amplitudes(X), strict=True)):
-            own = np.dstack([train.cross.between(row, layout.sensors), train.cross.to_target(row, layout.sensors)])
-            scale = size[..., None] * np.column_stack([size, np.sqrt(self._heard[place])])[:, None]
-            weak = _WEAK * np.linalg.solve(own[..., :-1] + _WEAK * np.eye(sensors), own)
-            self._cross[place], trusted[place] = own * scale, (own - weak) * scale
+        inputs = measured_inputs(train)[self.rows]
+        self._condition_effect = target_condition_effect(train)[self.rows]
+        target_levels = train.y[self.rows] + self._condition_effect
+        reference_level = target_levels.mean(axis=0)
+        target_to_sensor_db = reference_level - inputs[:, layout.sensors].mean(axis=0)
+        sensor_gain = gaussian_filter1d(target_to_sensor_db, _GAIN_SMOOTHING_WIDTH_LINES) - reference_level
+        mean_coherency = train.cross.usual(self.rows, layout.sensors)
+        self._unfitted = TransferPaths.unfitted(layout, reference_level, sensor_gain, mean_coherency)
+        self._stiffness = layout.relative_stiffness(inputs)
+        self._target_power = 10 ** ((target_levels - reference_level) / 10)
 
-        self._prior, noise = Prior.first(_expected(layout, gain), len(level)), _FIRST_REST * self._heard
-        for _ in range(_ROUNDS):
-            self._weigh(trusted, noise)
-            self._prior = self.posterior.better_prior()
-            rest = self._powers(self.posterior.mean)[2]
-            noise = (gaussian_filter1d(rest / self._heard, _REST_REACH) * self._heard + rest.mean(axis=0)) / 2
-        self._weigh(trusted, noise)
+        # Runs count as one build if they have the same build name and the same stiffness.
+        _, name_labels = np.unique(train.group[self.rows], return_inverse=True)
+        self._build_of_row = combinations([name_labels, alike_rows(self._stiffness)], len(self.rows))
+        _, first_rows = np.unique(self._build_of_row, return_index=True)
+        self._build_stiffness = self._stiffness[first_rows]
+
+        self._cross_spectra, denoised = self._scaled_cross_spectra(train.cross, inputs)
+        self._iterate(denoised, expected_power_shares(layout, sensor_gain))
 
     @classmethod
-    def of(cls, train: Dataset) -> Self | None:
-        """For samples with one target and no gaps. None if no row has cross-spectra with it."""
+    def fit(cls, train: Dataset) -> Self | None:
+        """Fit to complete training runs with one target. Return None if no run has cross-spectra with the target."""
         rows, sensors = usable(train)
-        return cls(train, rows, Layout.within_limits(train, sensors)) if len(sensors) else None
+        if not len(sensors):
+            return None
+        return cls(train, rows, Layout.within_limits(train, sensors))
 
     @property
-    def explained(self) -> float:
-        """The share of the target's power that the paths carry, at an average line of the training runs."""
-        return float(1 - np.mean(self._powers(self.posterior.mean)[2] / self._heard))
+    def explained_fraction(self) -> float:
+        """The fraction of the target's power that the paths explain, averaged over the training runs and the lines."""
+        return float(1 - np.mean(self._run_powers(self.posterior.mean).residual / self._target_power))
 
-    def transfer(self, without: Array) -> Array:
-        """`[lines, paths]`, from all but the builds of these training rows."""
-        gram, pull = self._equations(np.unique(self._build[np.isin(self.rows, without)]))
-        return Posterior(self._prior, self.gram - gram, self._pull - pull).mean
+    def transfer_without(self, excluded_rows: Array) -> Array:
+        """Return the transfers [lines, paths] without the builds of these training rows. The prior stays the same."""
+        excluded_builds = np.unique(self._build_of_row[np.isin(self.rows, excluded_rows)])
+        gram, right_hand_side = self._normal_equations(excluded_builds)
+        return Posterior(self.posterior.prior, self.gram - gram, self._right_hand_side - right_hand_side).mean
 
-    def model(self, without: Array | None = None) -> TransferPaths:
-        """Fitted on all builds, or on all but those of these training rows."""
-        transfer = self.posterior.mean if without is None else self.transfer(without)
-        kept = np.flatnonzero(~np.isin(self.rows, [] if without is None else without))
-        kept = np.random.default_rng(0).permutation(kept)[:_MOST_REST_ROWS]
-        coherent, smeared, rest = self._powers(transfer, kept)
-        causes = causes_of_rest(smeared, self._shift[kept])
-        model = replace(self._scaled, transfer=transfer, rest=_rest_weights(causes, rest))
-        total = coherent + np.sum(model.rest[:, None] * causes, axis=0)
-        leaning = model.leaning(self._stiffness[kept], self._cross[kept][..., :-1], total)
-        return replace(model, trim=_trim(leaning, 10 * np.log10(self._heard[kept] / total)))
+    def model(self, excluded_rows: Array | None = None) -> TransferPaths:
+        """Return the model that is fitted on all builds, or on all but the builds of the excluded training rows."""
+        if excluded_rows is None:
+            transfer = self.posterior.mean
+            kept = np.arange(len(self.rows))
+        else:
+            transfer = self.transfer_without(excluded_rows)
+            kept = np.flatnonzero(~np.isin(self.rows, excluded_rows))
+        kept = np.random.default_rng(0).permutation(kept)[:_MAX_RESIDUAL_ROWS]
 
-    def _powers(self, transfer: Array, rows: Array | slice = slice(None)) -> tuple[Array, Array, Array]:
-        """Each row's `powers`, and that of the target less what the paths carry."""
-        stiffness, cross, heard = self._stiffness[rows], self._cross[rows], self._heard[rows]
-        coherent, smeared = powers(transfer, stiffness, self.layout.gathering, cross[..., :-1])
-        shared = np.vecdot((stiffness * transfer) @ self.layout.gathering, cross[..., -1]).real
-        return coherent, smeared, np.maximum(heard - 2 * shared + coherent, _LEAST_REST * heard)
+        powers = self._run_powers(transfer, kept)
+        sources = residual_sources(powers.step, self._condition_effect[kept])
+        residual_weights = fit_residual_weights(sources, powers.residual)
+        model = replace(self._unfitted, transfer=transfer, residual_weights=residual_weights)
 
-    def _weigh(self, trusted: Array, noise: Array) -> None:
-        """Weigh each run by its `noise`. However many runs a build has, its own transfers differ a little."""
-        weights, prior = (_AVERAGES / noise).astype(np.float32)[..., None, None], self._prior
-        members = (self._build == build for build in range(len(self._first)))
-        pooled = np.array([np.sum(trusted[rows] * weights[rows], axis=0) for rows in members])
-        variance = (self._stiffness[self._first] * prior.size[:, None]) ** 2 * prior.variance @ self.layout.gathering
-        spread = np.eye(len(self.layout.sensors)) + pooled[..., :-1] * _REASSEMBLY * variance[..., None, :]
-        self._evidence = np.linalg.solve(spread, pooled)
-        self.gram, self._pull = self._equations(np.arange(len(self._first)))
-        self.posterior = Posterior(prior, self.gram, self._pull)
+        total_power = powers.coherent + np.sum(residual_weights[:, None] * sources, axis=0)
+        slope_effect = model.slope_effect(self._stiffness[kept], self._cross_spectra[kept][..., :-1], total_power)
+        errors_db = 10 * np.log10(self._target_power[kept] / total_power)
+        return replace(model, bias_correction=fit_bias_correction(slope_effect, errors_db))
 
-    def _equations(self, builds: Array) -> tuple[Array, Array]:
-        """The normal equations of these builds."""
-        sensor, stiffness = self.layout.sensor, self._stiffness[self._first[builds]].swapaxes(0, 1)
-        gram = np.empty((len(stiffness), len(sensor), len(sensor)), dtype=complex)
-        for index in range(len(self.layout.sensors)):
-            own = np.ascontiguousarray(self._evidence[builds, :, index].swapaxes(0, 1)[..., sensor] * stiffness)
-            gram[:, sensor == index] = (stiffness[..., sensor == index].mT @ own.view(float)).view(complex)
-        return gram, np.sum(self._evidence[..., -1][builds].swapaxes(0, 1)[..., sensor] * stiffness, axis=1)
+    def _scaled_cross_spectra(self, cross: CrossSpectra, inputs: Array) -> tuple[Array, Array]:
+        """Return each run's [S | s] as measured, and denoised, both [rows, lines, sensors, sensors + 1].
 
+        Denoising multiplies each eigenvector of the sensors' coherency matrix by
+        eigenvalue / (eigenvalue + _WEAK_POWER_FRACTION). Single precision halves the memory.
+        """
+        sensors = self.layout.sensors
+        shape = (*self._target_power.shape, len(sensors), len(sensors) + 1)
+        measured = np.empty(shape, dtype=np.complex64)
+        denoised = np.empty(shape, dtype=np.complex64)
+        amplitudes = self._unfitted.amplitudes(inputs)
+        for index, row in enumerate(self.rows):
+            coherency = np.dstack([cross.between(row, sensors), cross.to_target(row, sensors)])
+            column_amplitudes = np.column_stack([amplitudes[index], np.sqrt(self._target_power[index])])
+            scale = amplitudes[index][..., None] * column_amplitudes[:, None]
+            weak_part = _WEAK_POWER_FRACTION * solve_ridge(coherency[..., :-1], coherency, _WEAK_POWER_FRACTION)
+            measured[index] = coherency * scale
+            denoised[index] = (coherency - weak_part) * scale
+        return measured, denoised
 
-def _expected(layout: Layout, gain: Array) -> Array:
-    """Each path's share of the power, if the body hears all forces alike: a stiff part that moves much is loud."""
-    expected, has_part = np.ones(len(layout.sensor)), layout.has_part
-    if has_part.any():
-        force = np.mean(20 * np.log10(layout.yielding[has_part]) - gain[layout.sensor[has_part]], axis=1)
-        expected[has_part] = 10 ** ((force - np.median(force)).clip(-_WIDEST_EXPECTATION, _WIDEST_EXPECTATION) / 10)
-        expected[has_part] /= expected[has_part].mean()
-    expected[layout.owner == OTHER] = _OTHER_PATHS
-    return np.asarray(expected / expected.sum())
+    def _iterate(self, denoised: Array, expected_shares: Array) -> None:
+        """Update the posterior, the prior and the noise in turn, and end with the posterior."""
+        prior = initial_prior(expected_shares, lines=self._target_power.shape[1])
+        noise_power = _INITIAL_RESIDUAL_FRACTION * self._target_power
+        for _ in range(_ITERATIONS):
+            self._update_posterior(denoised, noise_power, prior)
+            prior = updated_prior(self.posterior, expected_shares)
+            noise_power = self._noise_power()
+        self._update_posterior(denoised, noise_power, prior)
 
+    def _noise_power(self) -> Array:
+        """Estimate the noise [rows, lines] as the mean of each run's smoothed residual and the residual of all runs."""
+        residual = self._run_powers(self.posterior.mean).residual
+        smoothed_fraction = gaussian_filter1d(residual / self._target_power, RESIDUAL_SMOOTHING_WIDTH_LINES)
+        return np.asarray((smoothed_fraction * self._target_power + residual.mean(axis=0)) / 2)
 
-def _trim(leaning: Array, errors: Array) -> Array:
-    """The `trim` that best explains `errors[rows, lines]` in dB. One gain serves all lines."""
-    centre = leaning.mean(axis=0)
-    gain = np.sum((leaning - centre) * errors) / (np.sum((leaning - centre) ** 2) + _STEADY_TRIM)
-    offset = gaussian_filter1d(errors.mean(axis=0), _REST_REACH) - gain * centre
-    return np.array([offset, np.full_like(offset, gain)])
+    def _run_powers(self, transfer: Array, rows: Array | slice = slice(None)) -> _RunPowers:
+        """Return the powers with these transfers, for the runs with the indices `rows` into `self.rows`.
 
+        With the sensors' total transfers h, the residual is target power - 2 Re(h^H s) + h^H S h.
+        """
+        stiffness = self._stiffness[rows]
+        cross_spectra = self._cross_spectra[rows]
+        target_power = self._target_power[rows]
+        coherent, step = path_powers(transfer, stiffness, self.layout.sum_by_sensor, cross_spectra[..., :-1])
+        cross_power = np.vecdot((stiffness * transfer) @ self.layout.sum_by_sensor, cross_spectra[..., -1]).real
+        residual = np.maximum(target_power - 2 * cross_power + coherent, _MIN_RESIDUAL_FRACTION * target_power)
+        return _RunPowers(coherent, step, residual)
 
-def _rest_weights(causes: Array, rest: Array) -> Array:
-    """Positive weights `[causes, lines]` that explain `rest[rows, lines]` with the least relative error."""
-    causes = causes + 1e-30
-    weights = rest.mean(axis=0) / causes.mean(axis=1) / len(causes)
-    for _ in range(_REST_ROUNDS):
-        total = np.sum(shares := weights[:, None] * causes, axis=0)
-        pooled = [gaussian_filter1d(np.sum(shares * own / total, axis=1), _REST_REACH) for own in (rest / total, 1)]
-        weights = weights * (pooled[0] + 1e-30) / (pooled[1] + 1e-30)
-    return np.asarray(weights * np.mean(rest / np.sum(weights[:, None] * causes, axis=0), axis=0))
+    def _update_posterior(self, denoised: Array, noise_power: Array, prior: AutoregressivePrior) -> None:
+        """Weigh the runs by their noise, pool them by build, and solve for the transfers.
+
+        Reassembly is a random effect: all runs of a build share one error in their transfers, with the diagonal
+        covariance V. Integrating it out turns the build's pooled [S | s] into (I + S V)^-1 [S | s]. So the weight of a
+        build is limited, however many runs it has.
+        """
+        builds = np.arange(len(self._build_stiffness))
+        run_weights = (_AVERAGES_PER_RUN / noise_power).astype(np.float32)[..., None, None]
+        pooled = np.empty((len(builds), *denoised.shape[1:]), dtype=denoised.dtype)
+        for build in builds:
+            rows = self._build_of_row == build
+            pooled[build] = np.sum(denoised[rows] * run_weights[rows], axis=0)
+
+        path_variance = (self._build_stiffness * prior.scale[:, None]) ** 2 * prior.variance
+        sensor_variance = path_variance @ self.layout.sum_by_sensor
+        reassembly_term = pooled[..., :-1] * _REASSEMBLY_RELATIVE_VARIANCE * sensor_variance[..., None, :]
+        self._build_cross_spectra = np.linalg.solve(np.eye(len(self.layout.sensors)) + reassembly_term, pooled)
+        self.gram, self._right_hand_side = self._normal_equations(builds)
+        self.posterior = Posterior(prior, self.gram, self._right_hand_side)
+
+    def _normal_equations(self, builds: Array) -> tuple[Array, Array]:
+        """Return the sums over these builds of K.T S K [lines, paths, paths] and of K.T s [lines, paths]."""
+        path_sensor = self.layout.path_sensor
+        stiffness = self._build_stiffness[builds].swapaxes(0, 1)  # [lines, builds, paths]
+        gram = np.empty((len(stiffness), len(path_sensor), len(path_sensor)), dtype=complex)
+        for sensor in range(len(self.layout.sensors)):
+            is_of_sensor = path_sensor == sensor
+            sensor_row = self._build_cross_spectra[builds, :, sensor].swapaxes(0, 1)
+            row_times_stiffness = np.ascontiguousarray(sensor_row[..., path_sensor] * stiffness)
+            # The stiffness is real, so a real product on the interleaved real and imaginary parts is enough.
+            gram[:, is_of_sensor] = (stiffness[..., is_of_sensor].mT @ row_times_stiffness.view(float)).view(complex)
+        with_target = self._build_cross_spectra[..., -1][builds].swapaxes(0, 1)
+        return gram, np.sum(with_target[..., path_sensor] * stiffness, axis=1)

@@ -1,23 +1,44 @@
-"""Which paths there are: each is one sensor's motion, times the stiffness of one part that it loads, or alone."""
+"""Decides which transfer paths exist, and computes the stiffness of each path in a build.
+
+A sensor is an input channel that measures motion. A table is an input channel that holds a part's stiffness or damping
+against frequency. A sensor loads a part if its motion deforms that part, which the user can state in the table's `at`.
+
+Each pair of a sensor and a part that it loads is a path. Each sensor also has one path without a part, for whatever
+follows its motion by other routes. The owner of a path is what its contribution is reported under.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
 from rnbench.data import Array, Channel, Dataset
 from rnbench.data.measurement_points import direction, is_at, point_name
+from rnbench.utils.states import Stored
 
 NO_RUNS = "no training run has cross-spectra with the target"
-OTHER = -1  # the owner of what passes a part's sensor by some other way
-_ATTACHMENT = 1e7  # N/m: a usual design target for the body where a part is bolted to it
-_LEAST_YIELDING = 0.1  # a body is designed to be up to ten times as stiff as its bushes, however soft those are
-_MOST_SENSORS, _MOST_OTHERS = 24, 6  # if no part names any; and beside those that are named
-_MOST_PRODUCTS = 4_000_000  # lines x paths x paths
+# The owner of the path without a part, for a sensor that does load parts.
+OTHER_PATHS_OWNER = -1
+
+# A usual design target for the stiffness of the body where a part is bolted to it.
+_BODY_STIFFNESS_N_PER_M = 1e7
+# Limits of a part's stiffness divided by the body's. A body is designed to be up to ten times as stiff as its bushes,
+# however soft those are, and is taken to be at least as stiff as the part.
+_MIN_PART_TO_BODY_STIFFNESS = 0.1
+_MAX_PART_TO_BODY_STIFFNESS = 1.0
+# A table's difference from the mean build is clipped to this, which keeps the stiffness finite.
+_MAX_STIFFNESS_CHANGE_DB = 60
+# Limits on the number of sensors, which bound the time: if no part names its sensors, and beside the named sensors.
+_MAX_SENSORS = 24
+_MAX_UNNAMED_SENSORS = 6
+# The limit on lines x paths x paths. The normal equations hold this many complex numbers, which is 64 MB.
+_MAX_GRAM_ENTRIES = 4_000_000
 
 
 class _Path(NamedTuple):
+    """One path, with its sensor and owner as in `Layout`, and the input indices of its tables."""
+
     sensor: int
     owner: int
     tables: list[int]
@@ -25,116 +46,218 @@ class _Path(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """Places are those among the inputs."""
+    """The paths of a model.
 
-    sensors: Array  # their places
-    sensor: Array  # [paths]: each path's, among the sensors
-    owner: Array  # [paths]: the place of its part's first table, or of its point's first sensor; or else OTHER
-    tables: Array  # [paths, inputs]: weights that average the tables of its part. They are zero without a part
-    linear: Array  # [inputs]: which tables are not in dB
-    usual: Array  # [paths, lines]: the level of those tables in the mean training build
-    yielding: Array  # [paths, lines]: that build's stiffness over the body's, which is in series with it
+    Attributes:
+        sensors: The index of each sensor among the inputs, [sensors].
+        path_sensor: The index of each path's sensor in `sensors`, [paths].
+        owner: For each path, the input index of its part's first table, [paths]. A sensor that loads no part belongs
+            to its measurement point, and has the index of that point's first sensor. The remaining paths have
+            `OTHER_PATHS_OWNER`.
+        table_weights: Weights that average the tables of each path, [paths, inputs]. They are zero without a part.
+        is_linear_table: Whether each input is a table that is not in dB, [inputs].
+        mean_table_level: The level of each path's tables in the mean training build, in dB, [paths, lines].
+        part_to_body_stiffness: The part's stiffness in that build divided by the body's, [paths, lines]. It is zero
+            without a part.
+    """
+
+    sensors: Array
+    path_sensor: Annotated[Array, Stored("sensor")]
+    owner: Array
+    table_weights: Annotated[Array, Stored("tables")]
+    is_linear_table: Annotated[Array, Stored("linear")]
+    mean_table_level: Annotated[Array, Stored("usual")]
+    part_to_body_stiffness: Annotated[Array, Stored("yielding")]
 
     @classmethod
-    def of(cls, train: Dataset, sensors: Array, with_parts: bool = True) -> Self:
-        paths = list(_through_parts(train, sensors)) if with_parts else []
-        loaded, points = {path.sensor for path in paths}, dict[str, int]()
-        for sensor, place in enumerate(sensors.tolist()):
-            owner = OTHER if sensor in loaded else points.setdefault(owner_name(train.channels[place]), place)
-            paths.append(_Path(sensor, owner, []))
-        tables, yielding = np.zeros((len(paths), len(train.channels))), np.zeros((len(paths), len(train.freq)))
-        for weights, path in zip(tables, paths, strict=True):
-            weights[path.tables] = 1 / max(len(path.tables), 1)
-        linear = np.array(
-            [bool(used) and not train.holds_levels(index) for index, used in enumerate(tables.sum(axis=0))]
-        )
-        usual = tables @ _levels(train.X, linear).mean(axis=0)
+    def for_sensors(cls, train: Dataset, sensors: Array, with_parts: bool = True) -> Self:
+        """List the paths of these sensors.
+
+        Args:
+            train: The training runs, without gaps.
+            sensors: The indices of the sensors among the inputs.
+            with_parts: Whether paths run through parts. If not, each sensor has one path, as in operational TPA.
+        """
+        paths = list(_paths_through_parts(train, sensors)) if with_parts else []
+        paths += _paths_without_parts(train, sensors, loading_sensors={path.sensor for path in paths})
+
+        table_weights = np.zeros((len(paths), len(train.channels)))
         for index, path in enumerate(paths):
             if path.tables:
-                yielding[index] = _yielding(train.channels[path.tables[0]], usual[index], train.freq)
-        by_path = np.array([(path.sensor, path.owner) for path in paths])
-        return cls(sensors, by_path[:, 0], by_path[:, 1], tables, linear, usual, yielding)
+                table_weights[index, path.tables] = 1 / len(path.tables)
+        is_linear_table = np.zeros(len(train.channels), dtype=bool)
+        for table in np.flatnonzero(table_weights.any(axis=0)).tolist():
+            is_linear_table[table] = not train.holds_levels(table)
+        mean_table_level = table_weights @ _tables_in_db(train.X, is_linear_table).mean(axis=0)
+
+        part_to_body = np.zeros((len(paths), len(train.freq)))
+        for index, path in enumerate(paths):
+            if path.tables:
+                first_table = train.channels[path.tables[0]]
+                part_to_body[index] = _part_to_body_stiffness(first_table, mean_table_level[index], train.freq)
+        path_sensor = np.array([path.sensor for path in paths])
+        owner = np.array([path.owner for path in paths])
+        return cls(sensors, path_sensor, owner, table_weights, is_linear_table, mean_table_level, part_to_body)
 
     @classmethod
     def within_limits(cls, train: Dataset, sensors: Array) -> Self:
-        """With as many of the `sensors`, which come best first, as time and memory allow."""
-        layout = cls.of(train, sensors)
-        counts = np.bincount(layout.sensor).cumsum()
-        kept = max(1, np.count_nonzero(counts**2 * len(train.freq) <= _MOST_PRODUCTS))
-        named = sum(is_at(train.channels[place], named_points(train)) for place in sensors)
-        return cls.of(train, np.sort(sensors[: min(kept, named + _MOST_OTHERS if named else _MOST_SENSORS)]))
+        """List the paths of as many sensors as time and memory allow. The `sensors` must be ordered best first."""
+        cumulative_paths = np.bincount(cls.for_sensors(train, sensors).path_sensor).cumsum()
+        memory_limit = max(1, np.count_nonzero(cumulative_paths**2 * len(train.freq) <= _MAX_GRAM_ENTRIES))
+        points = _points_that_load_parts(train)
+        named_count = sum(is_at(train.channels[index], points) for index in sensors)
+        time_limit = named_count + _MAX_UNNAMED_SENSORS if named_count else _MAX_SENSORS
+        return cls.for_sensors(train, np.sort(sensors[: min(memory_limit, time_limit)]))
 
     @property
     def has_part(self) -> Array:
-        return np.asarray(self.tables.any(axis=1))
+        """Whether each path runs through a part, [paths]."""
+        return np.asarray(self.table_weights.any(axis=1))
 
     @property
-    def gathering(self) -> Array:
-        """`[paths, sensors]`: sums the paths of each sensor."""
-        return np.eye(len(self.sensors))[self.sensor]
+    def sum_by_sensor(self) -> Array:
+        """The matrix of zeros and ones that adds up the paths of each sensor, [paths, sensors]."""
+        return np.eye(len(self.sensors))[self.path_sensor]
 
-    def stiffness(self, X: Array) -> Array:
-        """What each path passes beside that of the mean build, `[..., lines, paths]`, for `X[..., inputs, lines]`."""
-        ratio = 10 ** ((self.tables @ _levels(X, self.linear) - self.usual).clip(-60, 60) / 20)
-        return np.asarray(ratio * (1 + self.yielding) / (1 + self.yielding * ratio)).mT
+    def take_paths(self, paths: Array) -> Self:
+        """Return the layout of the paths with these indices."""
+        return replace(
+            self,
+            path_sensor=self.path_sensor[paths],
+            owner=self.owner[paths],
+            table_weights=self.table_weights[paths],
+            mean_table_level=self.mean_table_level[paths],
+            part_to_body_stiffness=self.part_to_body_stiffness[paths],
+        )
+
+    def relative_stiffness(self, inputs: Array) -> Array:
+        """Return each path's stiffness relative to the mean training build. It is 1 for a path without a part.
+
+        The part and the body are springs in series. If the part is r times as stiff as in the mean build, where it has
+        q times the body's stiffness, then the two together are r (1 + q) / (1 + q r) times as stiff.
+
+        Args:
+            inputs: The input spectra in their units, [..., inputs, lines].
+
+        Returns:
+            The ratios, [..., lines, paths].
+        """
+        change_db = self.table_weights @ _tables_in_db(inputs, self.is_linear_table) - self.mean_table_level
+        ratio = 10 ** (change_db.clip(-_MAX_STIFFNESS_CHANGE_DB, _MAX_STIFFNESS_CHANGE_DB) / 20)
+        return np.asarray(ratio * (1 + self.part_to_body_stiffness) / (1 + self.part_to_body_stiffness * ratio)).mT
 
 
 def owner_name(channel: Channel) -> str:
-    """What to call the paths through a table's part, or from the point of a sensor that loads no part."""
-    return channel.part or (channel.name if channel.is_design else point_name(channel.name))
-
-
-def named_points(samples: Dataset) -> list[str]:
-    return list(dict.fromkeys(name for channel in samples.channels for name in channel.at))
+    """Return the name under which paths are reported: the part of a table, or the measurement point of a sensor."""
+    if channel.part:
+        return channel.part
+    return channel.name if channel.is_design else point_name(channel.name)
 
 
 def usable(train: Dataset) -> tuple[Array, Array]:
-    """The rows to learn the target's paths from, and the places of the sensors that all of them have, best first.
+    """Choose the training rows and the sensors, so that every chosen row has the cross-spectra of every chosen sensor.
 
-    A sensor that loads a part is worth the loss of some rows, and any other is not.
+    A sensor that loads a part is worth the loss of rows, as long as half of them remain. Any other sensor is not.
+
+    Returns:
+        The indices of the rows, and the indices of the sensors among the inputs. Sensors that load parts come first,
+        and within each group those most coherent with the target. Both are empty if no row has cross-spectra with it.
     """
     cross = train.cross
-    if cross is None or not len(rows := np.flatnonzero(cross.heard[:, 0] & cross.recorded.any(axis=1))):
-        return np.empty(0, dtype=int), np.empty(0, dtype=int)
-    there, names = cross.recorded[rows], named_points(train)
-    named = np.array([is_at(train.channels[place], names) or not names for place in cross.channels])
-    kept = np.ones(len(rows), dtype=bool)
-    for place in np.argsort(-there.sum(axis=0), kind="stable"):
-        if (named[place] or not named.any()) and 2 * np.sum(kept & there[:, place]) >= len(rows):
-            kept &= there[:, place]
-    coherence = np.mean(np.abs(cross.with_targets[rows[kept], 0]) ** 2, axis=(0, 1))
-    best = np.lexsort((-coherence, ~named))
-    return rows[kept], cross.channels[best[np.all(there[kept][:, best], axis=0)]]
+    nothing = (np.empty(0, dtype=int), np.empty(0, dtype=int))
+    if cross is None:
+        return nothing
+    rows = np.flatnonzero(cross.heard[:, 0] & cross.recorded.any(axis=1))
+    if not len(rows):
+        return nothing
+
+    is_recorded = cross.recorded[rows]
+    points = _points_that_load_parts(train)
+    loads_part = np.array([is_at(train.channels[index], points) for index in cross.channels])
+    if not loads_part.any():  # then any sensor may
+        loads_part[:] = True
+    is_row_kept = np.ones(len(rows), dtype=bool)
+    most_recorded_first = np.argsort(-is_recorded.sum(axis=0), kind="stable")
+    for sensor in most_recorded_first:
+        remaining = is_row_kept & is_recorded[:, sensor]
+        if loads_part[sensor] and 2 * remaining.sum() >= len(rows):
+            is_row_kept = remaining
+
+    coherence = np.mean(np.abs(cross.with_targets[rows[is_row_kept], 0]) ** 2, axis=(0, 1))
+    best_first = np.lexsort((-coherence, ~loads_part))
+    is_in_every_row = np.all(is_recorded[is_row_kept], axis=0)
+    return rows[is_row_kept], cross.channels[best_first[is_in_every_row[best_first]]]
 
 
-def _through_parts(train: Dataset, sensors: Array) -> Iterator[_Path]:
-    """If a part does not say which sensors load it, any may, and the fit must find out.
+def _points_that_load_parts(dataset: Dataset) -> list[str]:
+    """Return the distinct names of sensors and measurement points in the `at` of all tables."""
+    return list(dict.fromkeys(name for channel in dataset.channels for name in channel.at))
 
-    A sensor meets the part's tables along its own axis, or else their mean.
+
+def _paths_through_parts(train: Dataset, sensors: Array) -> Iterator[_Path]:
+    """Yield a path for each pair of a part and a sensor that loads it.
+
+    If a part does not say which sensors load it, any may, and the fit must find out. A path uses the part's tables
+    along the sensor's axis, or all of them if none has that axis.
     """
-    channels, owners = train.channels, dict[str, int]()
-    found: dict[tuple[int, str], list[int]] = {}  # a stiffness and a damping act side by side, and so count as two
-    for index, channel in enumerate(channels):
+    channels = train.channels
+    for (owner, _), tables in _tables_by_part(train).items():
+        points = [name for table in tables for name in channels[table].at]
+        for sensor, input_index in enumerate(sensors):
+            if points and not is_at(channels[input_index], points):
+                continue
+            axis = _axis(channels[input_index])
+            tables_along_axis = [table for table in tables if axis and _axis(channels[table]) == axis]
+            yield _Path(sensor, owner, tables_along_axis or tables)
+
+
+def _tables_by_part(train: Dataset) -> dict[tuple[int, str], list[int]]:
+    """Group the tables that are in dB or positive, by their owner and their quantity.
+
+    A part's stiffness and its damping act in parallel, so they make separate paths.
+    """
+    first_table_of_part: dict[str, int] = {}
+    tables: dict[tuple[int, str], list[int]] = {}
+    for index, channel in enumerate(train.channels):
         if channel.is_design and (train.holds_levels(index) or (train.X[:, index] > 0).all()):
-            found.setdefault((owners.setdefault(owner_name(channel), index), channel.measures), []).append(index)
-    for (owner, _), tables in found.items():
-        at = [name for index in tables for name in channels[index].at]
-        for sensor, channel in enumerate(channels[place] for place in sensors):
-            if not at or is_at(channel, at):
-                axis = direction(channel.name)[1]
-                along = [index for index in tables if axis and direction(channels[index].name)[1] == axis]
-                yield _Path(sensor, owner, along or tables)
+            owner = first_table_of_part.setdefault(owner_name(channel), index)
+            tables.setdefault((owner, channel.measures), []).append(index)
+    return tables
 
 
-def _levels(X: Array, linear: Array) -> Array:
-    levels = X.copy()
-    levels[..., linear, :] = 20 * np.log10(X[..., linear, :].clip(1e-300))
+def _paths_without_parts(train: Dataset, sensors: Array, loading_sensors: set[int]) -> Iterator[_Path]:
+    """Yield one path without a part for each sensor. `loading_sensors` are those that also have paths through parts."""
+    first_sensor_of_point: dict[str, int] = {}
+    for sensor, input_index in enumerate(sensors.tolist()):
+        if sensor in loading_sensors:
+            owner = OTHER_PATHS_OWNER
+        else:
+            owner = first_sensor_of_point.setdefault(owner_name(train.channels[input_index]), input_index)
+        yield _Path(sensor, owner, [])
+
+
+def _axis(channel: Channel) -> str:
+    """Return the axis in the channel's name: "x", "y", "z", or "" if it has none."""
+    return direction(channel.name)[1]
+
+
+def _tables_in_db(inputs: Array, is_linear_table: Array) -> Array:
+    """Return a copy of `inputs` [..., inputs, lines], with the linear tables converted to dB."""
+    levels = inputs.copy()
+    levels[..., is_linear_table, :] = 20 * np.log10(inputs[..., is_linear_table, :].clip(1e-300))
     return levels
 
 
-def _yielding(table: Channel, level: Array, freq: Array) -> Array:
+def _part_to_body_stiffness(table: Channel, level: Array, freq: Array) -> Array:
+    """Return a part's stiffness divided by the body's, [lines], from its table's `level` in dB and `freq` in Hz.
+
+    A damping coefficient c counts as the stiffness 2 pi f c. A table without a physical unit gets the lower limit.
+    """
     unit = table.parsed_unit
     if unit.quantity != table.measures:
-        return np.full_like(level, _LEAST_YIELDING)
-    stiffness = unit.size * 10 ** (level / 20) * (2 * np.pi * freq if unit.quantity == "damping" else 1)
-    return np.asarray(np.clip(stiffness / _ATTACHMENT, _LEAST_YIELDING, 1.0))
+        return np.full_like(level, _MIN_PART_TO_BODY_STIFFNESS)
+    stiffness = unit.size * 10 ** (level / 20)
+    if unit.quantity == "damping":
+        stiffness = stiffness * (2 * np.pi * freq)
+    ratio = stiffness / _BODY_STIFFNESS_N_PER_M
+    return np.asarray(np.clip(ratio, _MIN_PART_TO_BODY_STIFFNESS, _MAX_PART_TO_BODY_STIFFNESS))

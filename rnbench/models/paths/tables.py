@@ -1,4 +1,8 @@
-"""Which part carries the noise, as tables: from a dataset's cross-spectra, or from what a fitted model kept of them."""
+"""Turns the parts' contributions into the tables that `rnbench.paths` returns and that reports show.
+
+The contributions come from `contributions.py`, either directly or by way of a model file. They hold powers for each
+cell, which is one build at one set of conditions. Their columns are the spectral lines, followed by the bands.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,21 +13,29 @@ from scipy.special import ndtri
 
 from rnbench.data import Array, Schema
 from rnbench.models.paths.contributions import Contributions
-from rnbench.models.paths.layout import OTHER, owner_name
+from rnbench.models.paths.layout import OTHER_PATHS_OWNER, owner_name
 
-OTHER_PATHS = "other paths at these sensors"
-MUCH_UNEXPLAINED = 0.3  # of the power, beyond which the ranking is not to be trusted
-_NORMAL = ndtri(0.95)
+# If the paths leave more than this fraction of the power unexplained, the ranking of the parts is not to be trusted.
+MUCH_UNEXPLAINED = 0.3
+_OTHER_PATHS_NAME = "other paths at these sensors"
+# Half the width of a 90 % interval of the normal distribution, in standard errors.
+_INTERVAL_STANDARD_ERRORS = ndtri(0.95)
 
 
 @dataclass(frozen=True, repr=False)
 class PathTables:
-    """`bands` has a row for each `target`, `band` and `part`, the loudest first. `lines` has `freq` for `band`.
+    """The contribution of each part to each target, by band and by spectral line.
 
-    Both have the part's `level` in dB, its 90 % interval `low` to `high`, and a `note` that names the parts from
-    which the sensors cannot separate it. A `low` of minus infinity means that it may carry nothing.
-    `band_totals` and `line_totals` have the `measured` level, the multiple `coherence` of the target with the sensors,
-    and the share of its power that is `unexplained` by the paths.
+    Attributes:
+        bands: One row for each `target`, `band` and `part`, with the loudest part first. `level` is the part's
+            contribution in dB, and `low` to `high` is its 90 % interval. A `low` of minus infinity means that the part
+            may carry nothing. `note` names the parts from which the sensors cannot separate it. `freq_low` and
+            `freq_high` are the band's edges in Hz.
+        lines: The same values for each spectral line, with `freq` in Hz in place of the band and its edges.
+        band_totals: One row for each `target` and `band`, with the band's edges. `measured` is the target's level in
+            dB, `coherence` is its multiple coherence with the sensors, and `unexplained` is the fraction of its power
+            that the paths do not explain.
+        line_totals: The same totals for each spectral line, with `freq` in Hz in place of the band and its edges.
     """
 
     bands: pd.DataFrame
@@ -36,47 +48,93 @@ class PathTables:
 
 
 def path_tables(
-    found: Mapping[int, Contributions], schema: Schema, cells: Mapping[int, Array] | None = None
+    by_target: Mapping[int, Contributions], schema: Schema, cells: Mapping[int, Array] | None = None
 ) -> PathTables:
-    """The mean power over each target's chosen `cells`, or over all. `found` is what `contributions` gave."""
-    tables = [
-        _of_target(own, schema.of_target(target), slice(None) if cells is None else cells[target])
-        for target, own in found.items()
-    ]
-    return PathTables(*(pd.concat(own, ignore_index=True) for own in zip(*tables, strict=True)))
+    """Tabulate the contributions, averaged in power over some cells.
+
+    Args:
+        by_target: The result of `contributions`.
+        schema: The description of the dataset, with all its targets.
+        cells: For each target's index, which of its cells to average, [cells]. By default, all of them.
+    """
+    tables = []
+    for target, contributions in by_target.items():
+        chosen_cells = slice(None) if cells is None else cells[target]
+        tables.append(_target_tables(contributions, schema.of_target(target), chosen_cells))
+    return PathTables(
+        bands=pd.concat([table.bands for table in tables], ignore_index=True),
+        lines=pd.concat([table.lines for table in tables], ignore_index=True),
+        band_totals=pd.concat([table.band_totals for table in tables], ignore_index=True),
+        line_totals=pd.concat([table.line_totals for table in tables], ignore_index=True),
+    )
 
 
-def _of_target(found: Contributions, schema: Schema, cells: Array | slice) -> list[pd.DataFrame]:
+def _target_tables(contributions: Contributions, schema: Schema, cells: Array | slice) -> PathTables:
+    """Return the tables of the one target in `schema`."""
+    part_names = np.array([_part_name(owner, schema) for owner in contributions.owner])
+    part_values = _part_values(contributions, cells, part_names)
+    totals = _totals(contributions, cells)
+
+    def part_table(label_name: str, labels: Array, columns: slice) -> pd.DataFrame:
+        loudest_first = np.argsort(-part_values["level"][:, columns].T, kind="stable")
+        table = {
+            "target": schema.target.name,
+            label_name: labels.repeat(len(part_names)),
+            "part": part_names[loudest_first].ravel(),
+        }
+        for name, values in part_values.items():
+            table[name] = np.take_along_axis(values[:, columns].T, loudest_first, axis=1).ravel()
+        return pd.DataFrame(table)
+
+    def total_table(label_name: str, labels: Array, columns: slice) -> pd.DataFrame:
+        selected = {name: values[columns] for name, values in totals.items()}
+        return pd.DataFrame({"target": schema.target.name, label_name: labels, **selected})
+
+    line_columns = slice(len(schema.freq))
+    band_columns = slice(len(schema.freq), None)
+    band_names = np.array([band.name for band in schema.bands])
+    band_edges = pd.DataFrame(
+        [(band.name, band.low, band.high) for band in schema.bands], columns=["band", "freq_low", "freq_high"]
+    )
+    return PathTables(
+        bands=part_table("band", band_names, band_columns).merge(band_edges),
+        lines=part_table("freq", schema.freq, line_columns),
+        band_totals=total_table("band", band_names, band_columns).merge(band_edges),
+        line_totals=total_table("freq", schema.freq, line_columns),
+    )
+
+
+def _part_name(owner: int, schema: Schema) -> str:
+    return _OTHER_PATHS_NAME if owner == OTHER_PATHS_OWNER else owner_name(schema.channels[owner])
+
+
+def _part_values(contributions: Contributions, cells: Array | slice, part_names: Array) -> dict[str, Array]:
+    """Return each part's level and interval in dB, and its note, each [parts, columns]."""
+    amplitude = np.sqrt(_mean_over_cells(contributions.power, cells))
     # The cells share one set of transfers, so their errors do not average out.
-    power, doubt, total, coherent, unexplained = (
-        own[cells].mean(axis=0, dtype=float)
-        for own in (found.power, found.doubt, found.total, found.coherent, found.unexplained)
-    )
-    names = np.array([OTHER_PATHS if own == OTHER else owner_name(schema.channels[own]) for own in found.owner])
-    size, margin = np.sqrt(power), _NORMAL * np.sqrt(doubt)
+    standard_error = np.sqrt(_mean_over_cells(contributions.doubt, cells))
+    margin = _INTERVAL_STANDARD_ERRORS * standard_error
     with np.errstate(divide="ignore"):
-        level, low, high = 20 * np.log10([size, (size - margin).clip(0), size + margin])
-    notes = np.array([[_note(names[twins]) for twins in own.T] for own in found.inseparable])
-
-    def tables(axis: str, labels: Array, columns: slice) -> tuple[pd.DataFrame, pd.DataFrame]:
-        order = np.argsort(-level[:, columns].T, kind="stable")
-        by_part = {"level": level, "low": low, "high": high, "note": notes}
-        sums = {"measured": 10 * np.log10(total), "coherence": coherent / total, "unexplained": unexplained / total}
-        return (
-            pd.DataFrame(
-                {"target": schema.target.name, axis: labels.repeat(len(names)), "part": names[order].ravel()}
-                | {name: np.take_along_axis(own[:, columns].T, order, 1).ravel() for name, own in by_part.items()}
-            ),
-            pd.DataFrame({"target": schema.target.name, axis: labels} | {name: sums[name][columns] for name in sums}),
-        )
-
-    lines, line_totals = tables("freq", schema.freq, slice(len(schema.freq)))
-    bands, band_totals = tables("band", np.array([band.name for band in schema.bands]), slice(len(schema.freq), None))
-    edges = pd.DataFrame(
-        [(own.name, own.low, own.high) for own in schema.bands], columns=["band", "freq_low", "freq_high"]
-    )
-    return [bands.merge(edges), lines, band_totals.merge(edges), line_totals]
+        level, low, high = 20 * np.log10([amplitude, (amplitude - margin).clip(0), amplitude + margin])
+    notes = []
+    for inseparable in contributions.inseparable:
+        notes.append([_inseparable_note(part_names[is_inseparable]) for is_inseparable in inseparable.T])
+    return {"level": level, "low": low, "high": high, "note": np.array(notes)}
 
 
-def _note(twins: Array) -> str:
-    return f"cannot be separated from {' or '.join(twins)}" if len(twins) else ""
+def _totals(contributions: Contributions, cells: Array | slice) -> dict[str, Array]:
+    """Return the measured level in dB, and the coherent and unexplained fractions of the power, each [columns]."""
+    total = _mean_over_cells(contributions.total, cells)
+    return {
+        "measured": 10 * np.log10(total),
+        "coherence": _mean_over_cells(contributions.coherent, cells) / total,
+        "unexplained": _mean_over_cells(contributions.unexplained, cells) / total,
+    }
+
+
+def _mean_over_cells(values: Array, cells: Array | slice) -> Array:
+    return np.asarray(values[cells].mean(axis=0, dtype=float))
+
+
+def _inseparable_note(other_parts: Array) -> str:
+    return f"cannot be separated from {' or '.join(other_parts)}" if len(other_parts) else ""

@@ -1,127 +1,215 @@
-"""What a path model has learnt, and the spectra that follow from it.
+"""The fitted transfer path model, and how it predicts a spectrum. Both `paths` and `otpa` return it.
 
-Saved models hold this very form, so it must go on computing what it does now.
+At each line, let S be the cross-spectral matrix of the sensors, called `motion` here. Let h hold each sensor's total
+transfer: the sum over its paths of relative stiffness times transfer. Then
+
+    level = reference level + 10 log10(h^H S h + residual power) + bias correction
+
+A coherency is a cross-spectrum divided by the amplitudes of its two channels. Datasets keep cross-spectra in that form.
+
+A line has a finite width, within which the transfer changes. This has two effects, known as resolution bias. Some power
+that the paths carry looks incoherent, which `path_powers` measures. And the level depends on the side of the line where
+the motion is stronger, which `TransferPaths.slope_effect` measures.
+
+Model files hold this very form, so it must go on computing what it does now.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass
+from typing import Annotated, Self
 
 import numpy as np
 
 from rnbench.data import Array, Dataset
-from rnbench.data.cross_spectra import CrossSpectra, as_real, from_real
+from rnbench.data.cross_spectra import CrossSpectra
 from rnbench.models.paths.layout import Layout
+from rnbench.utils.states import Storable, Stored
 
-SMEARED, AS_THE_TARGET = 0, 2  # places among the `causes_of_rest`
+# Indices into the result of `residual_sources`, and its length.
+RESOLUTION_BIAS_SOURCE = 0
+PROPORTIONAL_NOISE_SOURCE = 2
+_RESIDUAL_SOURCE_COUNT = 4
 
 
 @dataclass(frozen=True)
-class TransferPaths:
-    """Powers are relative to `level`, and motions are scaled by `gain` to be of about that size."""
+class TransferPaths(Storable):
+    """A fitted transfer path model. Its powers are relative to `reference_level`, so they are near 1.
 
-    layout: Layout
-    level: Array  # [lines], dB
-    gain: Array  # [sensors, lines], dB
-    usual: Array  # [lines, sensors, sensors]: the training runs' mean coherencies
-    transfer: Array  # [lines, paths], complex
-    rest: Array  # [causes, lines]: the power that each of `causes_of_rest` adds
-    trim: Array  # [2, lines], dB: an offset, and the gain for the motion's `leaning`
+    Attributes:
+        layout: The paths.
+        reference_level: The mean training level of the target in dB, [lines].
+        sensor_gain: The dB that are added to each sensor's level, to bring its power near 1 too, [sensors, lines].
+        mean_coherency: The sensors' mean coherencies in the training runs, complex, [lines, sensors, sensors].
+        transfer: The complex transfer of each path, [lines, paths].
+        residual_weights: The weight of each of the `residual_sources` in the residual power, [sources, lines].
+        bias_correction: An offset, and the coefficient of `slope_effect`, both in dB, [2, lines].
+    """
+
+    layout: Annotated[Layout, Stored("")]
+    reference_level: Annotated[Array, Stored("level")]
+    sensor_gain: Annotated[Array, Stored("gain")]
+    mean_coherency: Annotated[Array, Stored("coherency", is_complex=True)]
+    transfer: Annotated[Array, Stored(is_complex=True)]
+    residual_weights: Annotated[Array, Stored("rest")]
+    bias_correction: Annotated[Array, Stored("trim")]
 
     @classmethod
-    def silent(cls, layout: Layout, level: Array, gain: Array, usual: Array) -> Self:
-        """Before anything is learnt but the scales."""
-        transfer = np.zeros((len(level), len(layout.sensor)), dtype=complex)
+    def unfitted(cls, layout: Layout, reference_level: Array, sensor_gain: Array, mean_coherency: Array) -> Self:
+        """Return a model that has its scaling, and zeros for everything that is still to be learnt."""
+        lines = len(reference_level)
         return cls(
-            layout, level, gain, usual, transfer, 0 * causes_of_rest(level, 0 * level), np.zeros((2, len(level)))
+            layout,
+            reference_level,
+            sensor_gain,
+            mean_coherency,
+            transfer=np.zeros((lines, len(layout.path_sensor)), dtype=complex),
+            residual_weights=np.zeros((_RESIDUAL_SOURCE_COUNT, lines)),
+            bias_correction=np.zeros((2, lines)),
         )
 
     def predict(self, samples: Dataset) -> Array:
-        """A sensor without cross-spectra is taken to move with the others as it did in training."""
-        cross, X = samples.cross or CrossSpectra.absent(len(samples), len(samples.freq)), measured_inputs(samples)
-        shifts = target_shift(samples)
-        rows = (
-            self.spectrum(X[row], cross.between(row, self.layout.sensors, self.usual), shifts[row])
-            for row in range(len(samples))
-        )
-        return np.asarray(np.reshape(list(rows), shifts.shape) - shifts)
+        """Return the target's levels in dB, [rows, lines].
 
-    def spectrum(self, X: Array, coherency: Array, shift: Array) -> Array:
-        """The target's level, `[lines]`, in a run with the inputs `X[inputs, lines]` and these sensors' `coherency`.
-
-        `shift` is how much louder than usual the run's conditions make the target.
+        A sensor without cross-spectra is taken to move with the other sensors as it did in training. If preprocessing
+        subtracted the effect of the conditions from the dataset, it is subtracted from the result too.
         """
-        motion, stiffness = self.motion(X, coherency), self.layout.stiffness(X)
-        coherent, smeared = powers(self.transfer, stiffness, self.layout.gathering, motion)
-        total = coherent + np.sum(self.rest * causes_of_rest(smeared, shift), axis=0)
-        trim = self.trim[0] + self.trim[1] * self.leaning(stiffness, motion, total)
-        return np.asarray(self.level + 10 * np.log10(total) + trim)
+        cross = samples.cross or CrossSpectra.absent(len(samples), len(samples.freq))
+        inputs = measured_inputs(samples)
+        condition_effect = target_condition_effect(samples)
+        levels = np.empty(condition_effect.shape)
+        for row in range(len(samples)):
+            coherency = cross.between(row, self.layout.sensors, self.mean_coherency)
+            levels[row] = self._predict_run(inputs[row], coherency, condition_effect[row])
+        return np.asarray(levels - condition_effect)
 
-    def leaning(self, stiffness: Array, motion: Array, total: Array) -> Array:
-        """How far the motion within each line leans to the side where the transfer is larger, over the `total`."""
-        by_sensor, slope = (
-            ((stiffness * own) @ self.layout.gathering).astype(motion.dtype)
-            for own in (self.transfer, _beside(self.transfer, 1) - _beside(self.transfer, -1))
-        )
-        change, rise = np.zeros_like(total), 10 ** (np.diff(self.level) / 10)
-        lower, upper = slice(None, -1), slice(1, None)
-        for here, there, factor in ((lower, upper, rise), (upper, lower, -1 / rise)):
-            turned = (motion[..., there, :, :] @ slope[..., here, :, None])[..., 0]
-            change[..., here] += factor * np.vecdot(by_sensor[..., here, :], turned).real
-        change[..., [0, -1]] = 0
-        return np.asarray(np.clip(change / (4 * total), -1, 1))
+    def _predict_run(self, inputs: Array, coherency: Array, condition_effect: Array) -> Array:
+        """Return the target's level in one run, in dB, [lines].
 
-    def amplitudes(self, X: Array) -> Array:
-        """The sensors' scaled amplitudes `[..., lines, sensors]`."""
-        return np.asarray(10 ** ((X[..., self.layout.sensors, :] + self.gain) / 20)).mT
+        Args:
+            inputs: The measured input spectra, [inputs, lines].
+            coherency: The sensors' coherencies, [lines, sensors, sensors].
+            condition_effect: How much louder than average the run's conditions make the target, in dB, [lines].
+        """
+        motion = self.motion(inputs, coherency)
+        stiffness = self.layout.relative_stiffness(inputs)
+        coherent_power, step_power = path_powers(self.transfer, stiffness, self.layout.sum_by_sensor, motion)
+        residual_power = np.sum(self.residual_weights * residual_sources(step_power, condition_effect), axis=0)
+        total_power = coherent_power + residual_power
+        offset, slope_coefficient = self.bias_correction
+        correction = offset + slope_coefficient * self.slope_effect(stiffness, motion, total_power)
+        return np.asarray(self.reference_level + 10 * np.log10(total_power) + correction)
 
-    def motion(self, X: Array, coherency: Array) -> Array:
-        """The sensors' scaled cross-spectra, `[..., lines, sensors, sensors]`."""
-        size = self.amplitudes(X)
-        return np.asarray(coherency * size[..., None] * size[..., None, :])
+    def slope_effect(self, stiffness: Array, motion: Array, total_power: Array) -> Array:
+        """Return how far the motion within each line is concentrated on the side where the transfer is larger.
 
-    def state(self) -> dict[str, Array]:
-        own = {"level": self.level, "gain": self.gain, "rest": self.rest, "trim": self.trim}
-        return vars(self.layout) | own | {"transfer": as_real(self.transfer), "coherency": as_real(self.usual)}
+        This is the first-order term of the resolution bias, with central differences for the slopes:
 
-    @classmethod
-    def restored(cls, state: Mapping[str, Array]) -> Self:
-        layout = Layout(**{field.name: state[field.name] for field in fields(Layout)})
-        transfer, usual = from_real(state["transfer"]), from_real(state["coherency"])
-        return cls(layout, state["level"], state["gain"], usual, transfer, state["rest"], state["trim"])
+            Re(h[l]^H (S[l + 1] - S[l - 1]) (h[l + 1] - h[l - 1])) / (4 total_power[l])
+
+        The neighbouring lines' S are first converted to the reference level of line l.
+
+        Args:
+            stiffness: The relative stiffness of the paths, [..., lines, paths].
+            motion: The sensors' scaled cross-spectra S, [..., lines, sensors, sensors].
+            total_power: The predicted power, [..., lines].
+
+        Returns:
+            The term, clipped to between -1 and 1, [..., lines]. It is zero at the first and the last line.
+        """
+        transfer_slope = _at_neighbouring_line(self.transfer, 1) - _at_neighbouring_line(self.transfer, -1)
+        sensor_transfer = ((stiffness * self.transfer) @ self.layout.sum_by_sensor).astype(motion.dtype)
+        sensor_slope = ((stiffness * transfer_slope) @ self.layout.sum_by_sensor).astype(motion.dtype)
+
+        def product(lines: slice, neighbours: slice) -> Array:
+            """Return Re(h^H S slope), with h and its slope at `lines` and S at `neighbours`."""
+            moved = (motion[..., neighbours, :, :] @ sensor_slope[..., lines, :, None])[..., 0]
+            return np.asarray(np.vecdot(sensor_transfer[..., lines, :], moved).real)
+
+        next_to_this_reference = 10 ** (np.diff(self.reference_level) / 10)
+        all_but_last = slice(None, -1)
+        all_but_first = slice(1, None)
+        effect = np.zeros_like(total_power)
+        effect[..., all_but_last] += next_to_this_reference * product(all_but_last, all_but_first)
+        effect[..., all_but_first] -= 1 / next_to_this_reference * product(all_but_first, all_but_last)
+        effect[..., [0, -1]] = 0
+        return np.asarray(np.clip(effect / (4 * total_power), -1, 1))
+
+    def amplitudes(self, inputs: Array) -> Array:
+        """Return the sensors' scaled amplitudes [..., lines, sensors], from the `inputs` [..., inputs, lines]."""
+        return np.asarray(10 ** ((inputs[..., self.layout.sensors, :] + self.sensor_gain) / 20)).mT
+
+    def motion(self, inputs: Array, coherency: Array) -> Array:
+        """Return the sensors' scaled cross-spectra [..., lines, sensors, sensors], from levels and coherencies."""
+        amplitudes = self.amplitudes(inputs)
+        return np.asarray(coherency * amplitudes[..., None] * amplitudes[..., None, :])
 
 
-def measured_inputs(samples: Dataset) -> Array:
-    return samples.X if samples.X_shift is None else samples.X + samples.X_shift
+def measured_inputs(dataset: Dataset) -> Array:
+    """Return the inputs [rows, inputs, lines], with the effect of the conditions that preprocessing subtracted."""
+    return dataset.X if dataset.X_shift is None else dataset.X + dataset.X_shift
 
 
-def target_shift(samples: Dataset) -> Array:
-    """What was taken out of the target for each row's conditions, `[rows, lines]`."""
-    return np.zeros((len(samples), len(samples.freq))) if samples.Y_shift is None else samples.Y_shift[:, 0]
+def target_condition_effect(dataset: Dataset) -> Array:
+    """Return what preprocessing subtracted from the target for each run's conditions, in dB, [rows, lines]."""
+    return np.zeros((len(dataset), len(dataset.freq))) if dataset.Y_shift is None else dataset.Y_shift[:, 0]
 
 
-def power(by_sensor: Array, motion: Array) -> Array:
-    """That of the sum of the sensors' motions, each times its complex factor in `by_sensor[..., lines, sensors]`."""
-    own = by_sensor.astype(motion.dtype)
-    return np.array(np.vecdot(own, (motion @ own[..., None])[..., 0]).real.clip(0), dtype=float)
+def output_power(sensor_transfer: Array, motion: Array) -> Array:
+    """Return h^H S h: the power of the sum over the sensors of transfer times motion.
 
+    Args:
+        sensor_transfer: The complex transfer h of each sensor, [..., lines, sensors].
+        motion: The sensors' cross-spectra S, [..., lines, sensors, sensors]. The product is taken in their precision.
 
-def powers(transfer: Array, stiffness: Array, gathering: Array, motion: Array) -> tuple[Array, Array]:
-    """The power that paths carry, and that of their transfers' change from one line to the next.
-
-    A line has a width, across which the transfer turns. That makes a share of the second look incoherent.
+    Returns:
+        The power, [..., lines].
     """
-    steps = (_beside(transfer, step) - transfer for step in (1, -1))
-    coherent, after, before = (power((stiffness * own) @ gathering, motion) for own in (transfer, *steps))
-    return coherent, (before + after) / 2
+    sensor_transfer = sensor_transfer.astype(motion.dtype)
+    power = np.vecdot(sensor_transfer, (motion @ sensor_transfer[..., None])[..., 0]).real
+    return np.array(power.clip(0), dtype=float)
 
 
-def _beside(transfer: Array, step: int) -> Array:
-    """At the next line or the one before, `[..., lines, paths]`. The ends are held."""
+def path_powers(transfer: Array, stiffness: Array, sum_by_sensor: Array, motion: Array) -> tuple[Array, Array]:
+    """Return the coherent power of the paths, and their step power.
+
+    The step power is the power with each transfer replaced by its step to the neighbouring line, averaged over both
+    neighbours. Because a transfer changes within the width of a line, a fraction of the step power reaches the target
+    but looks incoherent.
+
+    Args:
+        transfer: The complex transfers, [lines, paths].
+        stiffness: The relative stiffness of the paths, [..., lines, paths].
+        sum_by_sensor: The matrix that adds up the paths of each sensor, [paths, sensors].
+        motion: The sensors' scaled cross-spectra, [..., lines, sensors, sensors].
+
+    Returns:
+        The two powers, each [..., lines].
+    """
+
+    def power_with(path_factors: Array) -> Array:
+        return output_power((stiffness * path_factors) @ sum_by_sensor, motion)
+
+    step_up_power = power_with(_at_neighbouring_line(transfer, 1) - transfer)
+    step_down_power = power_with(_at_neighbouring_line(transfer, -1) - transfer)
+    return power_with(transfer), (step_down_power + step_up_power) / 2
+
+
+def residual_sources(step_power: Array, condition_effect: Array) -> Array:
+    """Return the four powers whose weighted sum models what the coherent paths do not explain.
+
+    They are the resolution bias, a steady noise, a noise that changes with the conditions as the target does, and one
+    that changes twice as much in dB, as wind noise may.
+
+    Args:
+        step_power: The second result of `path_powers`, [..., lines].
+        condition_effect: How much louder than average the conditions make the target, in dB, [..., lines].
+
+    Returns:
+        The powers, [sources, ..., lines].
+    """
+    condition_factor = 10 ** (condition_effect / 10)
+    return np.stack([step_power, np.ones_like(step_power), condition_factor, condition_factor**2])
+
+
+def _at_neighbouring_line(transfer: Array, step: int) -> Array:
+    """Return `transfer` [..., lines, paths] at the next line (step 1) or the previous one (-1). The ends repeat."""
     return np.take(transfer, np.arange(transfer.shape[-2]) + step, axis=-2, mode="clip")
-
-
-def causes_of_rest(smeared: Array, shift: Array) -> Array:
-    """`[causes, ..., lines]`: the lines' width; a steady noise; and two that grow with the conditions, as wind does."""
-    louder = 10 ** (shift / 10)
-    return np.stack([smeared, np.ones_like(smeared), louder, louder**2])
