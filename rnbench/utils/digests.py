@@ -1,22 +1,37 @@
-"""Stable digests, and the seeds derived from them."""
+"""Hashes that are the same in every process and on every machine, and random seeds that are derived from them.
+
+A digest is a shortened SHA-256 hash. Digests name stored fits and datasets, so a change to how they are computed makes
+all stored results out of date.
+"""
 
 import hashlib
 import json
 from pathlib import Path
 
-PATTERN = "[0-9a-f]" * 20  # matches a digest in a file's name
+# The length of a digest in hexadecimal digits, which is 80 bits. It trades short file names against collisions.
+DIGEST_LENGTH = 20
+# A glob pattern for a digest in the name of a file.
+PATTERN = "[0-9a-f]" * DIGEST_LENGTH
+# The size of a seed in bits. It fits in a signed 64-bit integer.
+_SEED_BITS = 63
 
 
 def digest(*parts: object) -> str:
-    """A hash of JSON-like values that is the same in every process."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
+    """Return the digest of JSON-like values. A value that JSON cannot hold is represented by its `str`."""
+    text = json.dumps(parts, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 def derive(*parts: object) -> int:
-    """A 63-bit seed for one purpose, independent of those for any other."""
-    return int(digest(*parts), 16) >> 17
+    """Return a 63-bit random seed for one purpose, such as `(study seed, "grouped", round number)`.
+
+    Different `parts` give independent seeds, so drawing more numbers for one purpose does not affect any other.
+    """
+    surplus_bits = 4 * DIGEST_LENGTH - _SEED_BITS
+    return int(digest(*parts), 16) >> surplus_bits
 
 
-def source_digest(part: str) -> str:
-    """A hash of the code in one of rnbench's subpackages."""
-    return digest([file.read_bytes() for file in sorted((Path(__file__).parents[1] / part).rglob("*.py"))])
+def source_digest(subpackage: str) -> str:
+    """Return the digest of all Python files in a subpackage of rnbench, such as "training"."""
+    folder = Path(__file__).parents[1] / subpackage
+    return digest([file.read_bytes() for file in sorted(folder.rglob("*.py"))])

@@ -1,4 +1,4 @@
-"""The error that users can mend themselves, and the wording shared by its messages."""
+"""The errors that users can fix themselves, and the phrases that their messages share."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,10 @@ from contextlib import contextmanager
 
 
 class InputError(ValueError):
-    """Bad usage or input. The message names the cause and the fix; the command line exits 2."""
+    """The user's input or options are not valid.
+
+    The message names the cause and how to fix it. The command line prints it without a traceback, and exits with 2.
+    """
 
 
 class ModelError(ValueError):
@@ -33,7 +36,13 @@ def reported_as_input_error(what_failed: str, runs_user_code: bool) -> Iterator[
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
-    """Say that a name is not known, and suggest the nearest that is."""
+    """Return a message which says that a name is not known, suggests the most similar one and lists all choices.
+
+    Args:
+        what: The kind of thing that is named, such as "model".
+        name: The name that the user gave.
+        known: The valid names.
+    """
     choices = sorted(known)
     nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
@@ -41,4 +50,5 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
+    """Return the type and the message of an exception, as in "KeyError: 'speed'"."""
     return f"{type(error).__name__}: {error}"

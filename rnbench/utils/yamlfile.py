@@ -1,4 +1,8 @@
-"""Reads a YAML 1.2 file into a validated model, with errors that name the place and the fix."""
+"""Reads the YAML 1.2 files that users write, and validates their content with pydantic.
+
+Suites and manifests are read in two steps: `read` gives plain dictionaries and lists, and `validate` turns those into
+a pydantic model. Both raise an `InputError` that says where the problem is and how to fix it.
+"""
 
 import io
 from collections.abc import Collection, Mapping
@@ -13,37 +17,60 @@ from rnbench.utils.errors import InputError, unknown
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
 
-MAX_BYTES, MAX_VALUES = 1_000_000, 200_000
-_TAG = "tag:yaml.org,2002:"
-_NAMING_KEYS = ("name", "variant", "model", "description", "note", "data", "extends")
+# The largest file, in bytes. It is far more than a person writes, and bounds the time that parsing takes.
+MAX_BYTES = 1_000_000
+# The largest number of values after aliases are expanded. Nested aliases can make a small file exponentially large.
+MAX_VALUES = 200_000
+
+_TAG_PREFIX = "tag:yaml.org,2002:"
+# The value of one of these keys is a name or a sentence, even if it looks like a number or a Boolean.
+_TEXT_KEYS = ("name", "variant", "model", "description", "note", "data", "extends")
+# YAML 1.2 reads these words as text, but people who write them mean true or false.
+_BOOLEAN_WORDS = ("yes", "no", "on", "off")
 
 
 class Strict(pydantic.BaseModel):
-    """A model that refuses misspelt keys. Its keys and its fixed choices may be typed in any case."""
+    """A pydantic model that refuses unknown keys, and accepts its keys and `Literal` choices in any letter case."""
 
     model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
 
     @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, value: Any) -> Any:
+        """Correct the spelling of keys and choices, and refuse keys that are not fields."""
         if not isinstance(value, dict):
             return value
         fields = respelled(value, cls.model_fields)
-        if strays := [unknown("key", key, cls.model_fields) for key in fields if key not in cls.model_fields]:
-            raise ValueError(" ".join(strays))
-        kinds = {key: cls.model_fields[key].annotation for key in fields}
-        choices = {key: get_args(kind) for key, kind in kinds.items() if get_origin(kind) is Literal}
-        return fields | {key: spelled(fields[key], own) for key, own in choices.items()}
+        unknown_keys = [key for key in fields if key not in cls.model_fields]
+        if unknown_keys:
+            raise ValueError(" ".join(unknown("key", key, cls.model_fields) for key in unknown_keys))
+        for key in fields:
+            annotation = cls.model_fields[key].annotation
+            if get_origin(annotation) is Literal:
+                fields[key] = spelled(fields[key], get_args(annotation))
+        return fields
 
 
 def spelled(typed: Any, known: Collection[Any]) -> Any:
-    """`Lr Decay` is `lr_decay` if that is known and it is not. Anything else stays as it was typed."""
-    alike = (name for name in known if str(name).lower() in (str(typed).lower(), str(typed).lower().replace(" ", "_")))
-    return typed if not isinstance(typed, str) or typed in known else next(alike, typed)
+    """Return the known name that a user meant, such as `lr_decay` for `Lr Decay`.
+
+    A value that is itself known, that matches no known name, or that is not text is returned unchanged.
+    """
+    if not isinstance(typed, str) or typed in known:
+        return typed
+    spellings = (typed.lower(), typed.lower().replace(" ", "_"))
+    for name in known:
+        if str(name).lower() in spellings:
+            return name
+    return typed
 
 
 def respelled(fields: Mapping[Any, Any], known: Collection[str]) -> dict[Any, Any]:
-    """The same values, with each key `spelled` as it is known."""
+    """Return a copy of a mapping in which every key has its known spelling.
+
+    Raises:
+        InputError: If two keys are spellings of the same name.
+    """
     keys = [spelled(key, known) for key in fields]
     if len(set(keys)) < len(keys):
         raise InputError(f"{max(keys, key=keys.count)!r} is given twice.")
@@ -51,54 +78,87 @@ def respelled(fields: Mapping[Any, Any], known: Collection[str]) -> dict[Any, An
 
 
 def read(path: Path, *, as_text: bool = False) -> Any:
-    """With `as_text`, values stay text, for a model that gives each its type: a name may be `no` or `1.10`."""
-    from rnbench.utils.text import decode
+    """Read a YAML file in any common encoding.
 
+    Args:
+        path: The file.
+        as_text: Whether all values stay text, so that a name such as `no` or `1.10` is kept as it was typed. This
+            suits a pydantic model that states the type of every value. It does not suit a suite, whose settings are
+            passed to users' functions and so must get their types from YAML.
+
+    Returns:
+        Plain dictionaries, lists and scalars, or None for an empty file.
+    """
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InputError(f"It is larger than the limit of {MAX_BYTES:,} bytes.")
-        stream = io.StringIO(
-            "".join(line.rstrip().replace("\xa0", " ") + "\n" for line in decode(content).splitlines())
-        )
-        stream.name, yaml = path.name, YAML(typ="safe", pure=True)
+        stream = io.StringIO(_read_text(path))
+        stream.name = path.name  # The parser names the stream in its messages.
+        yaml = YAML(typ="safe", pure=True)
         root = yaml.compose(stream)
-        return root and yaml.constructor.construct_document(_typed(root, as_text))
+        if root is None:
+            return None
+        _set_scalar_types(root, as_text)
+        return yaml.constructor.construct_document(root)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        cause = str(error).partition("To suppress")[0].strip().replace("found duplicate key", "given twice:")
-        hint = " Indent with spaces, not tabs." if r"'\t'" in cause else ""
-        raise InputError(f"{path} is not valid YAML: {cause}{hint}") from error
+        raise InputError(f"{path} is not valid YAML: {_explain_parser_error(error)}") from error
 
 
-def _typed(root: Any, as_text: bool) -> Any:
-    """Names and dates stay text, and `yes` and `no` are what people mean by them."""
-    pending = [(root, as_text)]
-    for count, (node, is_name) in enumerate(pending):
-        if max(count, len(pending)) > MAX_VALUES:
+def _read_text(path: Path) -> str:
+    """Decode a file, without trailing white space and with ordinary spaces in place of no-break spaces."""
+    from rnbench.utils.text import decode
+
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"It is larger than the limit of {MAX_BYTES:,} bytes.")
+    return "".join(line.rstrip().replace("\xa0", " ") + "\n" for line in decode(content).splitlines())
+
+
+def _explain_parser_error(error: Exception) -> str:
+    """Return the parser's message, without its advice to programmers on how to suppress the check."""
+    cause = str(error).partition("To suppress")[0].strip()
+    cause = cause.replace("found duplicate key", "given twice:")
+    if r"'\t'" in cause:
+        return f"{cause} Indent with spaces, not tabs."
+    return cause
+
+
+def _set_scalar_types(root: Any, as_text: bool) -> None:
+    """Change the tags in a tree of YAML nodes, so that names and dates stay text and `yes` and `no` are Booleans."""
+    queue = [(root, as_text)]  # It grows during the loop, which therefore visits the tree breadth first.
+    for node, is_text in queue:
+        if len(queue) > MAX_VALUES:
             raise YAMLError(f"with its aliases written out it holds more than {MAX_VALUES:,} values")
         if isinstance(node, MappingNode):
-            naming = (isinstance(key, ScalarNode) and key.value.lower() in _NAMING_KEYS for key, _ in node.value)
-            pending += [(value, as_text or names) for (_, value), names in zip(node.value, naming, strict=True)]
+            queue += [(value, as_text or _is_text_key(key)) for key, value in node.value]
         elif isinstance(node, SequenceNode):
-            pending += [(item, as_text) for item in node.value]
-        elif node.style is None and node.tag != f"{_TAG}null":
-            if is_name or node.tag == f"{_TAG}timestamp":
-                node.tag = f"{_TAG}str"
-            elif node.value.lower() in ("yes", "no", "on", "off"):
-                node.tag = f"{_TAG}bool"
-    return root
+            queue += [(item, as_text) for item in node.value]
+        elif node.style is None and node.tag != f"{_TAG_PREFIX}null":  # A scalar with a style is quoted or a block.
+            if is_text or node.tag == f"{_TAG_PREFIX}timestamp":
+                node.tag = f"{_TAG_PREFIX}str"
+            elif node.value.lower() in _BOOLEAN_WORDS:
+                node.tag = f"{_TAG_PREFIX}bool"
+
+
+def _is_text_key(key: Any) -> bool:
+    return isinstance(key, ScalarNode) and key.value.lower() in _TEXT_KEYS
 
 
 def validate(model: type[Model], value: Any, source: object) -> Model:
-    """Check a value against a model, reporting every problem at once. Messages begin with its `source`."""
+    """Convert a value to a pydantic model, and report all of its problems at once.
+
+    Args:
+        model: The class of the result.
+        value: What was read from a file or given as options.
+        source: Where the value came from, such as a path. The error message begins with it.
+    """
     try:
         return model.model_validate(value)
     except pydantic.ValidationError as error:
-        problems = [
-            ": ".join(filter(None, [".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, ")]))
-            for item in error.errors()
-        ]
+        problems = []
+        for problem in error.errors():
+            location = ".".join(map(str, problem["loc"]))
+            message = problem["msg"].removeprefix("Value error, ")
+            problems.append(f"{location}: {message}" if location else message)
         raise InputError(f"{source}: " + "\n  ".join(problems)) from error
