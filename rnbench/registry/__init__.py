@@ -1,208 +1,261 @@
-"""Names -> components: datasets, protocols, augmentations, models, losses and metrics."""
+"""The registry, which maps names to the built-in components and to those that users add.
 
-import inspect
-import pkgutil
+A component is something that a user chooses by name: a dataset, protocol, augmentation, model, loss or metric.
+A plugin is a user's file or package that registers components with the decorators of this package.
+
+- `components` defines the record that describes each kind of component.
+- `catalogue` lists the built-in components.
+- `plugins` loads plugins. It relies on `user_code` and `descriptions` to detect when a user's code has changed.
+"""
+
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, TypeVar
 
 from rnbench.registry import user_code
+from rnbench.registry.components import Augmentation, Component, DataSource, Loss, Metric, Model, Protocol, Scale
 from rnbench.registry.regressor_factory import as_factory
 from rnbench.utils.errors import InputError, unknown
 
-
-@dataclass(frozen=True)
-class Component:
-    """One registered thing. A built-in one gives its factory's address, so that listing it imports nothing."""
-
-    kind: ClassVar[str]
-    name: str
-    summary: str
-    target: str | Callable[..., Any]
-    _: KW_ONLY
-    version: int = 1
-    origin: str = "rnbench"  # the module that registered it
-
-    @property
-    def built_in(self) -> bool:
-        return isinstance(self.target, str)
-
-    @property
-    def factory(self) -> Any:
-        return pkgutil.resolve_name(f"rnbench.{self.target}") if isinstance(self.target, str) else self.target
-
-    @property
-    def parameters(self) -> Mapping[str, inspect.Parameter]:
-        try:
-            return inspect.signature(self.factory).parameters
-        except ValueError:  # a class written in C
-            return {}
-
-    def call(self, *arguments: Any, options: Mapping[str, Any] | None = None, **context: Any) -> Any:
-        """Call the factory with its options, and with those parts of the context that it asks for by name."""
-        asked = self.parameters
-        wanted = {name: value for name, value in context.items() if name in asked}
-        return self.factory(*arguments, **{**wanted, **(options or {})})
-
-
-class DataSource(Component):
-    kind = "dataset"
-
-
-class Augmentation(Component):
-    kind = "augmentation"
-
-
-class Loss(Component):
-    kind = "loss"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Protocol(Component):
-    """A way to divide samples into training and test rows. One that `leaks` is shown, but gives no verdict.
-
-    `next_build` is what its errors hold for, as in "the RMSE on a new family". `needs` is what data must have for it.
-    A verdict takes the errors of at least `fewest` of its `units`.
-    """
-
-    kind = "protocol"
-    title: str
-    next_build: str = ""
-    needs: str = ""
-    units: str = "builds"
-    fewest: int = 8
-    leaks: bool = False
-
-    @property
-    def label(self) -> str:
-        return f"{self.name} (leaks)" if self.leaks else self.name
-
-
-@dataclass(frozen=True, kw_only=True)
-class Model(Component):
-    """`adapter` and `gpu` are for `rnbench.learners` alone, which turns each kind of model into a Learner.
-
-    It may be shown `cross_spectra` where the data has them, or be unable to run without.
-    """
-
-    kind = "model"
-    adapter: Literal["network", "classical", "estimator"]
-    defaults: Mapping[str, Any] = field(default_factory=dict)
-    gpu: bool = False
-    cross_spectra: Literal["", "used", "needed"] = ""
-
-
-@dataclass(frozen=True)
-class Scale:
-    """How to read a metric. Results store it, so that they can be compared without the plugin that made them."""
-
-    label: str
-    unit: Literal["target", "%", ""] = ""
-    higher_is_better: bool = False
-    lowest: float | None = None
-    highest: float | None = None
-    format: str = ".4g"  # of values that are not in the target's unit
-    band: str = ""  # the band whose level it judges
-
-
-@dataclass(frozen=True, kw_only=True)
-class Metric(Component):
-    kind = "metric"
-    scale: Scale
-
+__all__ = [
+    "JUDGING",
+    "Augmentation",
+    "Component",
+    "DataSource",
+    "Loss",
+    "Metric",
+    "Model",
+    "Protocol",
+    "Scale",
+    "add",
+    "augmentation",
+    "dataset",
+    "estimator",
+    "get",
+    "loss",
+    "metric",
+    "model",
+    "registered",
+    "temporarily",
+]
 
 Kind = TypeVar("Kind", bound=Component)
 Factory = TypeVar("Factory", bound=Any)
 
-# The protocol that every ranking and verdict comes from.
+# The name of the protocol that every ranking and verdict comes from: cross-validation that holds out whole builds.
 JUDGING = "grouped"
 
+# All components, by their kind and name.
 _components: dict[tuple[str, str], Any] = {}
 
 
 def add(component: Component) -> None:
-    """Register a component. A plugin may replace itself, as when a notebook cell runs again."""
-    taken = _components.get((component.kind, component.name))
-    if taken and taken.origin != component.origin:
-        raise InputError(f"The {component.kind} name {component.name!r} is taken by {taken.origin}. Choose another.")
+    """Register a component. A module may replace its own components, as happens when a notebook cell runs again.
+
+    Raises:
+        InputError: If another module has registered a component of this kind and name.
+    """
+    existing = _components.get((component.kind, component.name))
+    if existing and existing.origin != component.origin:
+        raise InputError(f"The {component.kind} name {component.name!r} is taken by {existing.origin}. Choose another.")
     _components[component.kind, component.name] = component
 
 
 def get(kind: type[Kind], name: str) -> Kind:
-    """The component of that name. An `InputError` suggests the nearest if there is none."""
-    if not isinstance(found := _components.get((kind.kind, name)), kind):
-        raise InputError(unknown(kind.kind, name, [component.name for component in registered(kind)]))
-    return found
+    """Return the component of a kind, such as `Model`, that has this name.
+
+    Raises:
+        InputError: If there is none. The message suggests the most similar name.
+    """
+    component = _components.get((kind.kind, name))
+    if not isinstance(component, kind):
+        raise InputError(unknown(kind.kind, name, [other.name for other in registered(kind)]))
+    return component
 
 
 def registered(kind: type[Kind]) -> list[Kind]:
-    """All components of a kind, in the order in which they were registered."""
+    """Return all components of a kind, in the order in which they were registered."""
     return [component for component in _components.values() if isinstance(component, kind)]
 
 
 @contextmanager
 def temporarily() -> Iterator[None]:
-    """What is registered within it is gone afterwards."""
-    before = set(_components)
+    """Remove, at the end of a `with` block, the components whose names were first registered inside it."""
+    keys_before = set(_components)
     try:
         yield
     finally:
-        for key in _components.keys() - before:
+        for key in _components.keys() - keys_before:
             del _components[key]
 
 
-def _decorator(kind: type[Component], name: str, **traits: Any) -> Callable[[Factory], Factory]:
+def _decorator(kind: type[Component], name: str, **fields: Any) -> Callable[[Factory], Factory]:
+    """Return a decorator that registers its argument as a component with these further `fields`."""
     if not isinstance(name, str) or not name or "," in name:
         raise InputError(f'Give the {kind.kind} a name without commas, as in @rnbench.{kind.kind}("my-{kind.kind}").')
 
     def register(factory: Factory) -> Factory:
         summary = (factory.__doc__ or "").strip().partition("\n")[0]
-        # Not the factory's own module, which for a class from a library would be that library.
+        # The origin is the module that applies the decorator. The factory's module may be a library.
         origin = sys._getframe(1).f_globals.get("__name__", "")
-        add(kind(name, summary, as_factory(factory), origin=origin, **traits))
-        user_code.closure({}, [origin])  # reads its source now, while that is still the code that ran
+        add(kind(name, summary, as_factory(factory), origin=origin, **fields))
+        # Read and remember the module's source now, before the user can edit the file.
+        user_code.with_imported_sources({}, [origin])
         return factory
 
     return register
 
 
 def model(name: str, **settings: Any) -> Callable[[Factory], Factory]:
-    """Register `(channels, lines, **options) -> torch.nn.Module`, with default `settings` such as `lr=0.01`.
+    """Register a neural network, which rnbench then trains.
 
-    The module maps scaled inputs `[batch, channels, lines]` to scaled spectra `[batch, lines]`.
+    Decorate a class or function that makes a `torch.nn.Module`. It is given `channels`, `lines` and `freq` if it has
+    parameters of those names, and its other keyword arguments are settings that a suite may vary. The module maps
+    scaled inputs, [batch, channels, lines], to scaled spectra, [batch, lines].
+
+    Args:
+        name: The name under which the model is chosen and reported. It must not contain a comma.
+        **settings: The model's default training settings, such as `lr=0.01`. Those of a suite take precedence.
+
+    Returns:
+        A decorator that registers a class or function and returns it unchanged.
+
+    Examples:
+        >>> import rnbench
+        >>> @rnbench.model("pointwise", lr=0.01)
+        ... def pointwise(channels):
+        ...     '''A weighted sum of the channels.'''
+        ...     import torch
+        ...     return torch.nn.Sequential(torch.nn.Conv1d(channels, 1, 1), torch.nn.Flatten())
+        >>> rnbench.components().query("name == 'pointwise'").values.tolist()
+        [['model', 'pointwise', 'A weighted sum of the channels.']]
     """
     return _decorator(Model, name, adapter="network", defaults=settings, gpu=True)
 
 
 def estimator(name: str, *, gpu: bool = False, cross_spectra: bool = False) -> Callable[[Factory], Factory]:
-    """Register a class or factory of objects with `fit(X, y)` and `predict(X)`, or a scikit-learn regressor.
+    """Register a model that trains itself, with the methods `fit(X, y)` and `predict(X)`.
 
-    They see unscaled NumPy arrays, `X[rows, channels, lines]` and `y[rows, lines]`; a regressor gets flat rows. With
-    `gpu`, each fit gets a GPU if the run has any, and a factory that names `device` is told "cuda" or "cpu".
+    Decorate a class or function that makes such an object. Its methods get unscaled NumPy arrays: `X` is
+    [rows, channels, lines] and `y` is [rows, lines]. A scikit-learn regressor may be registered too, and gets every row
+    of `X` flattened.
 
-    With `cross_spectra`, both methods also get `cross_spectra[rows, n, n, lines]`, of the inputs whose places a factory
-    gets as `sensors`. For `fit` alone, the target follows those inputs.
+    Args:
+        name: The name under which the model is chosen and reported. It must not contain a comma.
+        gpu: Whether every fit gets a GPU, if the run has any. A class or function with a parameter `device` is then
+            given "cuda" or "cpu".
+        cross_spectra: Whether both methods also get the argument `cross_spectra`, [rows, n, n, lines]. It covers the
+            inputs whose indices the class or function is given as `sensors`. In `fit`, the target follows those inputs.
+
+    Returns:
+        A decorator that registers a class, function or regressor and returns it unchanged.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rnbench
+        >>> @rnbench.estimator("median")
+        ... class Median:
+        ...     '''The median of the training spectra.'''
+        ...     def fit(self, X, y):
+        ...         self.spectrum = np.median(y, axis=0)
+        ...     def predict(self, X):
+        ...         return np.tile(self.spectrum, (len(X), 1))
+        >>> rnbench.components().query("name == 'median'").values.tolist()
+        [['model', 'median', 'The median of the training spectra.']]
     """
     return _decorator(Model, name, adapter="estimator", gpu=gpu, cross_spectra="needed" if cross_spectra else "")
 
 
 def dataset(name: str) -> Callable[[Factory], Factory]:
-    """Register `(**options) -> rnbench.Dataset`."""
+    """Register a function `(**options) -> rnbench.Dataset` as a source of data.
+
+    Args:
+        name: The name under which the data is chosen, as in `--data NAME`. It must not contain a comma.
+
+    Returns:
+        A decorator that registers a function and returns it unchanged.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rnbench
+        >>> @rnbench.dataset("noise")
+        ... def noise(builds=10):
+        ...     '''Random levels.'''
+        ...     X = np.random.default_rng(0).normal(60, 3, size=(builds, 2, 4))
+        ...     return rnbench.Dataset(X, X.mean(axis=1), freq=[20, 40, 60, 80], group=np.arange(builds))
+        >>> rnbench.components().query("name == 'noise'").values.tolist()
+        [['dataset', 'noise', 'Random levels.']]
+    """
     return _decorator(DataSource, name)
 
 
 def augmentation(name: str) -> Callable[[Factory], Factory]:
-    """Register `(a, b, rng, **options) -> (x, y)`, where a and b are the `(x, y)` of two training rows."""
+    """Register a function `(a, b, rng, **options) -> (x, y)` that makes a synthetic training row from two others.
+
+    `a` and `b` are the pairs `(x, y)` of two training rows, in which `x` is [channels, lines] and `y` holds the
+    target's spectrum. `rng` is a `numpy.random.Generator`.
+
+    Args:
+        name: The value of the setting `augmentation` that chooses it. It must not contain a comma.
+
+    Returns:
+        A decorator that registers a function and returns it unchanged.
+
+    Examples:
+        >>> import rnbench
+        >>> @rnbench.augmentation("midpoint")
+        ... def midpoint(a, b, rng):
+        ...     '''The mean of two rows.'''
+        ...     return (a[0] + b[0]) / 2, (a[1] + b[1]) / 2
+        >>> rnbench.components().query("name == 'midpoint'").values.tolist()
+        [['augmentation', 'midpoint', 'The mean of two rows.']]
+    """
     return _decorator(Augmentation, name)
 
 
 def loss(name: str) -> Callable[[Factory], Factory]:
-    """Register `(prediction, target, **options) -> scalar tensor`, on scaled `[batch, lines]` tensors."""
+    """Register a function `(prediction, target, **options) -> scalar tensor` as a training loss for neural networks.
+
+    `prediction` and `target` are tensors of scaled spectra, [batch, lines].
+
+    Args:
+        name: The value of the setting `loss` that chooses it. It must not contain a comma.
+
+    Returns:
+        A decorator that registers a function and returns it unchanged.
+
+    Examples:
+        >>> import rnbench
+        >>> @rnbench.loss("absolute")
+        ... def absolute(prediction, target):
+        ...     '''Mean absolute error.'''
+        ...     return (prediction - target).abs().mean()
+        >>> rnbench.components().query("name == 'absolute'").values.tolist()
+        [['loss', 'absolute', 'Mean absolute error.']]
+    """
     return _decorator(Loss, name)
 
 
 def metric(name: str, *, higher_is_better: bool = False) -> Callable[[Factory], Factory]:
-    """Register `(y_true, y_pred) -> float`, on `[samples, lines]` arrays in the target's own unit."""
+    """Register a function `(y_true, y_pred) -> float` that scores predictions.
+
+    Both arguments are arrays of spectra in the target's unit, [samples, lines].
+
+    Args:
+        name: The name of the metric's column in the results. It must not contain a comma.
+        higher_is_better: Whether a higher score is better, as for R squared. By default, a lower one is.
+
+    Returns:
+        A decorator that registers a function and returns it unchanged.
+
+    Examples:
+        >>> import rnbench
+        >>> @rnbench.metric("worst")
+        ... def worst(y_true, y_pred):
+        ...     '''The largest absolute error.'''
+        ...     return abs(y_pred - y_true).max()
+        >>> rnbench.components().query("name == 'worst'").values.tolist()
+        [['metric', 'worst', 'The largest absolute error.']]
+    """
     return _decorator(Metric, name, scale=Scale(name, higher_is_better=higher_is_better))

@@ -1,4 +1,10 @@
-"""The built-in components. Raise a version when a change alters results, so that stored fits are redone."""
+"""The list of built-in datasets, protocols, augmentations, models, losses and metrics, and the built-in suites.
+
+Every entry gives the address of its code as "module:name", so importing this file imports no model. When a change to
+a component alters its results, raise its `version`, so that stored fits are trained again.
+
+AFW and EINN are the networks of the two papers that rnbench reproduces, which the README names.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -6,32 +12,36 @@ from typing import Any
 from rnbench import registry
 from rnbench.registry import JUDGING, Augmentation, DataSource, Loss, Metric, Model, Protocol, Scale
 
-# Splits, scaling, the training loop and the metrics, which every fit shares.
+# The version of the code that every fit shares: splits, scaling, the training loop and the metrics.
 ENGINE_VERSION = 3
 
 
-def _network(name: str, summary: str, target: str, **published: Any) -> Model:
-    return Model(name, summary, f"models.networks.{target}", adapter="network", defaults=published, gpu=True)
+def _network(name: str, summary: str, address: str, **published_settings: Any) -> Model:
+    address = f"models.networks.{address}"
+    return Model(name, summary, address, adapter="network", defaults=published_settings, gpu=True)
 
 
-def _classical(name: str, summary: str, target: str, **traits: Any) -> Model:
-    return Model(name, summary, f"models.{target}", adapter="classical", **traits)
+def _classical(name: str, summary: str, address: str, **fields: Any) -> Model:
+    return Model(name, summary, f"models.{address}", adapter="classical", **fields)
 
 
-def _metric(name: str, summary: str, label: str, **scale: Any) -> Metric:
-    function = "band_error" if "band" in scale else name
-    return Metric(name, summary, f"benchmark.metrics:{function}", scale=Scale(label, **scale))
+def _metric(name: str, summary: str, label: str, **scale_fields: Any) -> Metric:
+    function = "band_error" if "band" in scale_fields else name
+    return Metric(name, summary, f"benchmark.metrics:{function}", scale=Scale(label, **scale_fields))
 
 
+# The default settings of the networks. docs/methods.md says which are from the papers, and which are ours.
 _LSTM = {"hidden": 64, "dropout": 0.4}
 _SHORT_FILTERS = {"filters": 12, "kernel": 2}
 _AFW_CNN = {**_SHORT_FILTERS, "dropout": 0.4, "gate": "full", "optimizer": "sgd"}
 _CNN = {"filters": 48, "kernel": 3, "lr_decay": 0.9}
+
+# The fields of `Scale` for an error in the target's unit, a relative error, and a score whose best value is 1.
 _ERROR = {"unit": "target", "lowest": 0}
 _PERCENT = {"unit": "%", "lowest": 0, "format": "z.2f"}
-_SHARE = {"higher_is_better": True, "highest": 1}
+_SCORE = {"higher_is_better": True, "highest": 1}
 
-_BUILT_IN = [
+_DATASETS = [
     DataSource("sim-afw", "Simulated: 16 builds, 48 channels, 300 lines", "datasets.simulator:afw"),
     DataSource("sim-einn", "Simulated: 20 builds, 30 channels, 141 lines", "datasets.simulator:einn"),
     DataSource(
@@ -42,6 +52,9 @@ _BUILT_IN = [
         "sim-hostile", "Simulated: time signals of one side, soft bushes, loud wind", "datasets.simulator:hostile"
     ),
     DataSource("sim-null", "Simulated: targets unrelated to the inputs", "datasets.simulator:unrelated"),
+]
+
+_PROTOCOLS = [
     Protocol(
         JUDGING,
         "tests on builds that the model never saw",
@@ -79,10 +92,16 @@ _BUILT_IN = [
         title="The papers' protocol",
         leaks=True,
     ),
+]
+
+_AUGMENTATIONS = [
     Augmentation("none", "The measured rows only", "preprocessing.augmentation:none"),
     Augmentation("mixup", "A random blend of two rows", "preprocessing.augmentation:mixup"),
     Augmentation("cutmix", "A random band of lines from another row", "preprocessing.augmentation:cutmix"),
     Augmentation("cutmix-afw", "Upper half blended with another row", "preprocessing.augmentation:cutmix_afw"),
+]
+
+_MODELS = [
     _network("lstm", "LSTM along frequency", "recurrent:lstm", **_LSTM),
     _network("cnn-lstm", "Convolution, then LSTM", "recurrent:cnn_lstm", **_SHORT_FILTERS, **_LSTM),
     _network("afw-cnn", "Feature gate, convolution, dense head", "convolutional:afw_cnn", **_AFW_CNN),
@@ -101,13 +120,19 @@ _BUILT_IN = [
     _classical("ridge-per-line", "One ridge regression for each line", "baselines:ridge_per_line"),
     _classical("pls", "Partial least squares", "baselines:partial_least_squares"),
     _classical("gp", "Gaussian process, RBF kernel", "baselines:gaussian_process"),
+]
+
+_LOSSES = [
     Loss("mse", "Mean squared error", "training.losses:MeanSquaredError"),
     Loss("einn", "MSE + peak MSE + 1/r, adaptively weighted", "training.losses:AdaptiveEinn"),
     Loss("einn-fixed", "MSE + peak MSE + 1/r", "training.losses:Einn"),
+]
+
+_METRICS = [
     _metric("rmse", "Root mean squared error", "RMSE", **_ERROR),
     _metric("mae", "Mean absolute error", "MAE", **_ERROR),
-    _metric("r2", "Pooled R squared", "R²", **_SHARE, format="z.3f"),
-    _metric("skill", "1 - RMSE / the training mean's", "Skill", **_SHARE, format="+z.0%"),
+    _metric("r2", "Pooled R squared", "R²", **_SCORE, format="z.3f"),
+    _metric("skill", "1 - RMSE / the training mean's", "Skill", **_SCORE, format="+z.0%"),
     _metric("mre", "Mean relative error, %", "MRE", **_PERCENT),
     _metric("max_re", "Each sample's largest relative error, %", "MaxRE", **_PERCENT),
     _metric("mpe", "Mean relative error at the peaks, %", "MPE", **_PERCENT),
@@ -120,13 +145,18 @@ _BUILT_IN = [
 
 
 def register_built_in() -> None:
-    for component in _BUILT_IN:
+    """Add all built-in components to the registry. Importing rnbench calls this."""
+    for component in (*_DATASETS, *_PROTOCOLS, *_AUGMENTATIONS, *_MODELS, *_LOSSES, *_METRICS):
         registry.add(component)
 
 
 def suite_files() -> dict[str, Path]:
-    """The built-in suites: inside the package in a wheel, and in `benchmarks/suites/` in a checkout."""
+    """Return the YAML files of the built-in suites, by name. A suite states which models to compare, and how.
+
+    The files are inside the package in a wheel, and in `benchmarks/suites/` in a checkout.
+    """
     package = Path(__file__).parents[1]
-    checkout = package.parent / "benchmarks" / "suites"
-    folder = package / "suites" if (package / "suites").is_dir() else checkout
+    folder = package / "suites"
+    if not folder.is_dir():
+        folder = package.parent / "benchmarks" / "suites"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}

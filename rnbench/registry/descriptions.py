@@ -1,9 +1,15 @@
-"""Describes users' objects in plain values that are the same in every process, for keys and for provenance."""
+"""Describes users' settings, functions and classes as JSON values that are the same in every process.
+
+A stored fit is reused only if its key, a hash of everything that determines it, is unchanged. A user's object cannot
+be hashed by its `repr`, which may contain a memory address. Nor is its source file enough: a notebook has none, and a
+script may take its constants from the command line. So an object is described by what it contains and refers to.
+The descriptions are also recorded in the provenance of results.
+"""
 
 import dis
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import PurePath
 from types import CellType, CodeType, FunctionType
@@ -11,93 +17,130 @@ from typing import Any
 
 from rnbench.utils.digests import digest
 
-_SCALARS = (bool, int, float, str, type(None))
+_JSON_SCALARS = (bool, int, float, str, type(None))
 
 
 def is_plain(value: Any) -> bool:
-    """Whether a suite could have given it as it is."""
-    return isinstance(value, _SCALARS)
+    """Return whether a value is a Boolean, a number, a text or None, which a suite's YAML file can state directly."""
+    return isinstance(value, _JSON_SCALARS)
 
 
 def described(value: Any) -> Any:
-    """A setting as JSON can hold it. Two settings that differ have different descriptions."""
+    """Return a JSON value that describes a setting. Two settings that differ have different descriptions."""
     return Describer().describe(value)
 
 
 class Describer:
-    """Follows the code of the module `origin`, and of notebooks, to the constants that it reads.
+    """Describes values, and collects the modules that their code comes from.
 
-    `modules` collects the homes of everything met, whose source is hashed apart.
+    A function or class of the module `origin`, or of the running script or notebook, is described together with the
+    constants and code that it refers to. Any other is described by its full name alone.
+
+    Attributes:
+        modules: The names of the modules of all code that was described. Their source files are hashed separately.
     """
 
     def __init__(self, origin: str = "") -> None:
-        self.followed, self.modules, self._seen = {origin, "__main__"}, set[str](), set[int]()
+        self.modules: set[str] = set()
+        self._followed_modules = {origin, "__main__"}
+        self._visited_ids: set[int] = set()
 
     def describe(self, value: Any) -> Any:
-        if is_plain(value) or isinstance(value, PurePath):
-            return str(value) if isinstance(value, PurePath) else value
+        """Return a JSON value that describes any Python object."""
+        if isinstance(value, PurePath):
+            return str(value)
+        if is_plain(value):
+            return value
         if isinstance(value, dict):
             return {str(name): self.describe(item) for name, item in value.items()}
         if isinstance(value, list | tuple):
-            return list(map(self.describe, value))
+            return [self.describe(item) for item in value]
         if isinstance(value, type | FunctionType):
-            return self._code(value)
+            return self._describe_code(value)
         if isinstance(value, partial):
             return self.describe([value.func, value.args, value.keywords])
-        if hasattr(value, "tolist"):
+        if hasattr(value, "tolist"):  # An array or a tensor.
             return value.tolist()
-        if hasattr(value, "get_params"):
-            return {"class": self._code(type(value)), **self.describe(value.get_params(deep=False))}
-        return [self._code(type(value)), _pickled(value)]
+        if hasattr(value, "get_params"):  # A scikit-learn estimator.
+            return {"class": self._describe_code(type(value)), **self.describe(value.get_params(deep=False))}
+        return [self._describe_code(type(value)), _pickle_digest(value)]
 
-    def _code(self, code: Any) -> Any:
-        home = code.__module__ or ""
-        self.modules.add(home)
-        if home not in self.followed or id(code) in self._seen:
-            return code.__qualname__ if home in self.followed else f"{home}.{code.__qualname__}"
-        self._seen.add(id(code))
-        if not getattr(sys.modules.get(home), "__file__", None):  # a notebook has no source to hash
-            return [_pickled(code), list(self._read_by(code))]
-        return [code.__qualname__, list(self._read_by(code))]
+    def _describe_code(self, code: Any) -> Any:
+        """Describe a function or a class."""
+        module = code.__module__ or ""
+        self.modules.add(module)
+        if module not in self._followed_modules:
+            return f"{module}.{code.__qualname__}"
+        if id(code) in self._visited_ids:
+            return code.__qualname__
+        self._visited_ids.add(id(code))
+        # A notebook has no source file to hash, so its code is identified by its pickled form.
+        has_source_file = getattr(sys.modules.get(module), "__file__", None)
+        identity = code.__qualname__ if has_source_file else _pickle_digest(code)
+        return [identity, list(self._describe_references(code))]
 
-    def _read_by(self, code: Any) -> Iterator[Any]:
-        """A script may take its constants from its arguments, which its source does not show."""
-        for value in _mentioned(code):
+    def _describe_references(self, code: Any) -> Iterator[Any]:
+        """Describe the scalars, functions, classes and estimators that a function or class refers to."""
+        references = _class_references(code) if isinstance(code, type) else _function_references(code)
+        for value in references:
             if inspect.ismodule(value):
                 self.modules.add(value.__name__)
-            elif isinstance(value, str) and {"/", "\\"} & set(value):
-                continue  # a path, which differs between machines
+            elif isinstance(value, str) and ("/" in value or "\\" in value):
+                continue  # It is probably a path, which differs between machines.
             elif is_plain(value) or isinstance(value, type | FunctionType) or hasattr(value, "get_params"):
                 yield self.describe(value)
 
 
-def _mentioned(code: Any) -> list[Any]:
-    """A class's bases and members, or the defaults, enclosed variables and globals of a function."""
-    if isinstance(code, type):
-        named = {name: getattr(value, "__func__", value) for name, value in vars(code).items()}
-        functions, fixed = [value for value in named.values() if isinstance(value, FunctionType)], code.__bases__
-    else:
-        cells = zip(code.__code__.co_freevars, code.__closure__ or (), strict=True)
-        named = {
-            step.argval: code.__globals__.get(step.argval) for step in _steps(code) if step.opname == "LOAD_GLOBAL"
-        }
-        named |= {name: cell.cell_contents for name, cell in cells if cell != CellType()}
-        functions, fixed = [code], (*(code.__defaults__ or ()), *(code.__kwdefaults__ or {}).values())
-    # What the code itself assigns, such as a counter, is no constant.
-    assigned = {step.argval for each in functions for step in _steps(each) if step.opname.startswith("STORE_")}
-    constant = [name for name in named if callable(named[name]) or not (name in assigned or name.startswith("__"))]
-    return [*fixed, *(named[name] for name in constant)]
+def _class_references(cls: type) -> list[Any]:
+    """Return the base classes, methods and constant attributes of a class."""
+    # `__func__` is the function inside a class method or a static method.
+    members = {name: getattr(value, "__func__", value) for name, value in vars(cls).items()}
+    methods = [value for value in members.values() if isinstance(value, FunctionType)]
+    return [*cls.__bases__, *_constants(members, methods)]
 
 
-def _steps(function: FunctionType) -> Iterator[dis.Instruction]:
-    """A function's instructions, with those of the functions inside it."""
-    bodies = [function.__code__]
+def _function_references(function: FunctionType) -> list[Any]:
+    """Return the default arguments of a function, and the constant global and enclosed variables that it reads."""
+    variables = {}
+    for instruction in _instructions(function):
+        if instruction.opname == "LOAD_GLOBAL":
+            variables[instruction.argval] = function.__globals__.get(instruction.argval)
+    empty_cell = CellType()
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        if cell != empty_cell:
+            variables[name] = cell.cell_contents
+    positional_defaults = function.__defaults__ or ()
+    keyword_defaults = function.__kwdefaults__ or {}
+    return [*positional_defaults, *keyword_defaults.values(), *_constants(variables, [function])]
+
+
+def _constants(variables: dict[str, Any], functions: Iterable[FunctionType]) -> list[Any]:
+    """Return the values of the variables that are callable or constant.
+
+    A variable that one of the `functions` assigns, such as a counter, is not constant. Python's own attributes, whose
+    names begin with two underscores, are left out too.
+    """
+    assigned_names = set()
+    for function in functions:
+        for instruction in _instructions(function):
+            if instruction.opname.startswith("STORE_"):
+                assigned_names.add(instruction.argval)
+    return [
+        value
+        for name, value in variables.items()
+        if callable(value) or not (name in assigned_names or name.startswith("__"))
+    ]
+
+
+def _instructions(function: FunctionType) -> Iterator[dis.Instruction]:
+    """Yield the bytecode instructions of a function and of all functions that are defined inside it."""
+    bodies = [function.__code__]  # It grows during the loop.
     for body in bodies:
         bodies += [constant for constant in body.co_consts if isinstance(constant, CodeType)]
         yield from dis.get_instructions(body)
 
 
-def _pickled(value: Any) -> str:
+def _pickle_digest(value: Any) -> str:
     import cloudpickle
 
     return digest(cloudpickle.dumps(value))

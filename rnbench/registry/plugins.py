@@ -1,4 +1,11 @@
-"""Loads users' components, and tells which code each of them runs."""
+"""Loads plugins, and records which code each component runs.
+
+A plugin is a user's Python file, or an installed package with an entry point, that registers components such as
+models. The code of a component matters in two ways:
+
+- It is part of a fit's key, the hash that decides whether a stored fit can be reused.
+- The driver, which is the process that plans a study, sends it to worker processes that may run on other machines.
+"""
 
 import importlib
 import importlib.metadata
@@ -23,118 +30,177 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ENTRY_POINT_GROUP = "rnbench.plugins"
-_FILE_PREFIX = "rnbench_plugin_"
+_MODULE_PREFIX = "rnbench_plugin_"
 
-# All that each plugin file ran when it was loaded, by the names of the modules that registered something.
-_loaded: dict[str, Sources] = {}
+# The sources that a plugin file ran when it was last loaded, with those of the user's modules that it imports. They
+# are listed under the name of the plugin's module, and under that of every module that registered a component.
+_loaded_sources: dict[str, Sources] = {}
+# The folders that were added to `sys.path` for plugin files, the most recently loaded first.
 _plugin_folders: list[str] = []
 
 
 def load_plugins(files: Iterable[str | Path] = ()) -> list[Component]:
-    """Import installed plugins and the given `files`. Returns what the files registered."""
-    for entry in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
+    """Import the installed plugins and the given plugin files, and return the components that the files registered."""
+    for entry_point in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
         try:
-            entry.load()
+            entry_point.load()
         except Exception as error:
-            raise InputError(f"The installed plugin {entry.value} failed to load: {describe(error)}") from error
-    files = [files] if isinstance(files, str | Path) else files
-    added = [component for file in files for component in _load_file(Path(file).resolve())]
-    return list({(component.kind, component.name): component for component in added}.values())
+            raise InputError(f"The installed plugin {entry_point.value} failed to load: {describe(error)}") from error
+    if isinstance(files, str | Path):
+        files = [files]
+    added = {}
+    for file in files:
+        for component in _load_file(Path(file).resolve()):
+            added[component.kind, component.name] = component
+    return list(added.values())
 
 
 def listing(plugins: Iterable[str | Path] = ()) -> list[tuple[str, str, str]]:
-    """The kind, name and summary of every suite and component, with those of the `plugins` files."""
-    import yaml
+    """Return the kind, name and summary of every suite and component, after loading the `plugins` files."""
+    from rnbench.utils import yamlfile
 
     load_plugins(plugins)
-    suites = [("suite", name, yaml.safe_load(path.read_bytes())["description"]) for name, path in suite_files().items()]
-    return suites + [(item.kind, item.name, item.summary) for item in registry.registered(Component)]
+    rows = [("suite", name, yamlfile.read(path)["description"]) for name, path in suite_files().items()]
+    rows += [(component.kind, component.name, component.summary) for component in registry.registered(Component)]
+    return rows
 
 
 def components(plugins: Iterable[str | Path] = ()) -> "pd.DataFrame":
-    """What `rnbench list` shows, in the columns `kind`, `name` and `summary`."""
+    """List everything that can be chosen by name, as `rnbench list` does.
+
+    Args:
+        plugins: Python files that register further components. Installed plugins are always included.
+
+    Returns:
+        A row for every suite, dataset, protocol, augmentation, model, loss and metric, in the columns `kind`, `name`
+        and `summary`.
+
+    Examples:
+        >>> import rnbench
+        >>> table = rnbench.components()
+        >>> table.query("kind == 'protocol'")["name"].tolist()
+        ['grouped', 'family', 'forward', 'paper']
+    """
     import pandas as pd
 
     return pd.DataFrame(listing(plugins), columns=["kind", "name", "summary"])
 
 
 def module_name(file: str | Path) -> str:
-    """The name under which a plugin file is imported."""
-    return f"{_FILE_PREFIX}{digest(str(Path(file).resolve()))[:8]}"
+    """Return the name under which a plugin file is imported. It differs for files of one name in different folders."""
+    path_digest = digest(str(Path(file).resolve()))
+    return f"{_MODULE_PREFIX}{path_digest[:8]}"
 
 
 def loaded_sources(file: str | Path) -> Sources:
-    """What a plugin file and its helpers held when it was last loaded."""
-    return _loaded[module_name(file)]
+    """Return the sources of a plugin file and of the user's modules that it imports, as they were last loaded."""
+    return _loaded_sources[module_name(file)]
 
 
 def _load_file(path: Path) -> list[Component]:
+    """Run a plugin file, even if it has run before, and return the components that it registered."""
     if path.suffix != ".py" or not path.is_file():
         raise InputError(f"The plugin {path} is not a Python file. Give the path of a .py file.")
-    # Its folder is searched after the libraries, but before those of other plugins.
-    _plugin_folders[:] = dict.fromkeys([*([] if _is_searched(path.parent) else [str(path.parent)]), *_plugin_folders])
-    sys.path[:] = [entry for entry in sys.path if entry not in _plugin_folders] + _plugin_folders
-    name, before = module_name(path), {id(each): each for each in registry.registered(Component)}
+    _add_to_search_path(str(path.parent))
+    name = module_name(path)
+    # Keeping the earlier components alive prevents a new one from getting the `id` of one that it replaces.
+    earlier_by_id = {id(component): component for component in registry.registered(Component)}
     try:
-        own = {name: Source(path, path.read_bytes())}
-        # A notebook would otherwise keep the helpers as they were at its first run.
-        user_code.forget([*user_code.closure(own), *_loaded.get(name, ())])
-        importlib.invalidate_caches()
-        with user_code.importing(own, more=True) as sources:
-            importlib.import_module(name)
+        sources = _import_again(name, path)
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        place = f" at line {lines[-1]}" if lines else ""
-        raise InputError(f"The plugin {path} failed{place}: {describe(error)}") from error
-    added = [component for component in registry.registered(Component) if id(component) not in before]
-    _loaded.update(dict.fromkeys([name, *(component.origin for component in added)], user_code.closure(sources)))
+        location = f" at line {lines[-1]}" if lines else ""
+        raise InputError(f"The plugin {path} failed{location}: {describe(error)}") from error
+    added = [component for component in registry.registered(Component) if id(component) not in earlier_by_id]
+    sources = user_code.with_imported_sources(sources)
+    for module in (name, *(component.origin for component in added)):
+        _loaded_sources[module] = sources
     return added
 
 
-def _is_searched(folder: Path) -> bool:
-    """Whether the user's own search path has a folder."""
-    return str(folder) in sys.path and str(folder) not in _plugin_folders
+def _add_to_search_path(folder: str) -> None:
+    """Let a plugin import its neighbours. Its folder is searched after the libraries, but before other plugins'."""
+    is_on_users_path = folder in sys.path and folder not in _plugin_folders
+    if not is_on_users_path:
+        _plugin_folders[:] = [folder, *(other for other in _plugin_folders if other != folder)]
+    sys.path[:] = [entry for entry in sys.path if entry not in _plugin_folders] + _plugin_folders
+
+
+def _import_again(name: str, path: Path) -> Sources:
+    """Import a plugin file and the user's modules that it uses from their current files. Return their sources."""
+    plugin = {name: Source(path, path.read_bytes())}
+    # A notebook would otherwise keep the modules that the plugin imports as they were at its first run.
+    user_code.unload([*user_code.with_imported_sources(plugin), *_loaded_sources.get(name, ())])
+    importlib.invalidate_caches()
+    with user_code.importing_from(plugin, record_others=True) as sources:
+        importlib.import_module(name)
+    return sources
 
 
 @dataclass(frozen=True)
 class Code:
-    """What some components run. `version` stands for it in a fit's key, and `sources` travel to the workers."""
+    """The code that some components run.
+
+    Attributes:
+        version: A digest of the code, which is part of a fit's key.
+        sources: The user's source files, which are sent to the workers.
+        search_path: The driver's `sys.path`, as absolute paths.
+        libraries: The top-level modules that the user's code needs, apart from `sources` and the standard library.
+    """
 
     version: str
     sources: Sources = field(repr=False)
     search_path: tuple[str, ...] = field(repr=False)
-    libraries: frozenset[str]  # the other top-level modules that it uses
+    libraries: frozenset[str]
 
 
 def code_of(*components: Component) -> Code:
-    """Built-in code is known by its version. Users' code is known by its bytes, and by the constants that it reads."""
+    """Identify the code of some components.
+
+    A built-in component is identified by its version number. A user's is identified by the bytes of its source files
+    and by the constants that it reads.
+    """
     versions: list[object] = [ENGINE_VERSION]
     sources: dict[str, Source] = {}
-    used: set[str] = set()
+    used_modules: set[str] = set()
     for component in components:
         if component.built_in:
             versions.append(component.version)
             continue
         describer = Describer(component.origin)
         description = describer.describe(component.factory)
-        own = _loaded.get(component.origin) or user_code.closure({}, [component.origin, *describer.modules])
-        # An installed plugin is hashed too, but each machine runs its own copy.
-        hashed = own or user_code.package(component.origin.partition(".")[0])
-        versions.append([description, sorted(digest(source.code) for source in hashed.values())])
-        sources |= own
-        used |= describer.modules | {name for source in hashed.values() for name in user_code.imported(source.code)}
+        user_sources = _loaded_sources.get(component.origin)
+        if not user_sources:
+            user_sources = user_code.with_imported_sources({}, [component.origin, *describer.modules])
+        # An installed plugin is hashed too. It is not sent to the workers, because every machine has its own copy.
+        hashed_sources = user_sources or user_code.package_sources(user_code.top_level(component.origin))
+        versions.append([description, sorted(digest(source.code) for source in hashed_sources.values())])
+        sources |= user_sources
+        used_modules |= describer.modules
+        for source in hashed_sources.values():
+            used_modules.update(user_code.imported_modules(source.code))
     search_path = tuple(str(Path(entry).resolve()) for entry in sys.path)
-    libraries = {name.partition(".")[0] for name in used} - sources.keys() - sys.stdlib_module_names - {""}
+    libraries = set(map(user_code.top_level, used_modules)) - sources.keys() - sys.stdlib_module_names - {""}
     return Code(digest(versions), sources, search_path, frozenset(libraries))
 
 
 def running(codes: Iterable[Code]) -> AbstractContextManager[object]:
-    """Within it, users' modules are imported from these bytes, whatever has become of their files."""
-    return user_code.importing({name: source for code in codes for name, source in code.sources.items()})
+    """Return a context in which users' modules are imported from the recorded sources, even if their files changed."""
+    sources: dict[str, Source] = {}
+    for code in codes:
+        sources |= code.sources
+    return user_code.importing_from(sources)
 
 
 def unpickled(codes: Sequence[Code], packed: bytes) -> Any:
-    """For a worker, which may not share the driver's disk: what the driver pickled, with the code that it read."""
-    sys.path.extend(dict.fromkeys(entry for code in codes for entry in code.search_path if entry not in sys.path))
+    """Unpickle, in a worker, an object that the driver pickled.
+
+    The user's modules that the object refers to are imported from `codes`, because the worker may not share the
+    driver's disk.
+    """
+    for code in codes:
+        for entry in code.search_path:
+            if entry not in sys.path:
+                sys.path.append(entry)
     with running(codes):
         return pickle.loads(packed)

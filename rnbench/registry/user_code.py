@@ -1,11 +1,18 @@
-"""Users' Python code, read once, so that the bytes which are hashed are the bytes which run."""
+"""Reads users' Python files once, and imports modules from the bytes that were read.
+
+Stored fits are identified by a hash of the user's code, and a user may edit a file while a study runs. Importing from
+the recorded bytes ensures that the code which runs is the code which was hashed, also on machines without the files.
+
+A user's module is one that its user may edit. A library is a module that is installed or compiled. Libraries are
+imported as usual.
+"""
 
 import ast
 import importlib.util
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.abc import Loader, MetaPathFinder
@@ -14,67 +21,125 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-_REMEMBERED = "__rnbench_source__"
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+# The attribute of an imported module under which its source is remembered.
+_SOURCE_ATTRIBUTE = "__rnbench_source__"
+_STANDARD_LIBRARY_FOLDER = sysconfig.get_path("stdlib")
+_INSTALLATION_FOLDERS = {"site-packages", "dist-packages"}
 
 
 @dataclass(frozen=True)
 class Source:
+    """The path of a Python `file`, and the `code` that it held when it was read."""
+
     file: Path
     code: bytes
 
     @property
     def is_package(self) -> bool:
+        """Whether it is the `__init__.py` of a package."""
         return self.file.name == "__init__.py"
 
 
-Sources = Mapping[str, Source]  # by the module's name
+Sources = Mapping[str, Source]  # By the full name of the module.
 
 
-def closure(known: Sources, names: Iterable[str] = ()) -> dict[str, Source]:
-    """The `known` sources, and those of the user's own modules that they import or that `names` has, at any depth."""
-    sources, seen = dict(known), set()
-    pending = [*names, *(name for source in known.values() for name in imported(source.code))]
-    for top in (name.partition(".")[0] for name in pending):
-        if top not in seen:
-            seen.add(top)
-            for name, source in own_package(top).items():
-                pending += imported(sources.setdefault(name, source).code)
+def top_level(module_name: str) -> str:
+    """Return the first part of a module's name, such as "scipy" for "scipy.signal"."""
+    return module_name.partition(".")[0]
+
+
+def with_imported_sources(known: Sources, module_names: Iterable[str] = ()) -> dict[str, Source]:
+    """Collect the sources of all the user's modules that some code depends on, directly or indirectly.
+
+    Args:
+        known: Sources that have been read already. They are kept as they are.
+        module_names: Further modules to start from. Libraries among them are ignored.
+
+    Returns:
+        The known sources and those that were collected. A package is always included as a whole.
+    """
+    sources = dict(known)
+    queue = list(module_names)  # It grows during the second loop.
+    for source in known.values():
+        queue += imported_modules(source.code)
+    visited = set()
+    for module_name in queue:
+        package = top_level(module_name)
+        if package in visited:
+            continue
+        visited.add(package)
+        for name, source in _user_package_sources(package).items():
+            sources.setdefault(name, source)
+            queue += imported_modules(sources[name].code)
     return sources
 
 
-def own_package(top: str) -> dict[str, Source]:
-    """As `package`, but empty for a library: one that is installed or compiled, rather than edited by its user."""
-    if top == "rnbench" or any(_is_installed(top, place) for place in _places(top)):
+@lru_cache(maxsize=4096)
+def imported_modules(code: bytes) -> list[str]:
+    """Return the modules that some code imports by their absolute names, also inside functions.
+
+    The list is empty for code with a syntax error, which is reported when the code is imported.
+    """
+    try:
+        tree = ast.parse(code)
+    except (SyntaxError, ValueError):
+        return []
+    names = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.append(node.module)
+    return names
+
+
+def package_sources(package: str) -> dict[str, Source]:
+    """Return the sources of a top-level module, or of all modules of a top-level package."""
+    return {name: _read_source(name, file) for name, file in _module_files(package).items() if file.suffix == ".py"}
+
+
+def _user_package_sources(package: str) -> dict[str, Source]:
+    """Return the sources of a top-level module or package of the user's, or nothing if it is a library."""
+    if package == "rnbench" or any(_is_installed(package, location) for location in _locations(package)):
         return {}
-    files = _files(top)
-    return package(top) if all(file.suffix == ".py" for file in files.values()) else {}
+    is_compiled = any(file.suffix != ".py" for file in _module_files(package).values())
+    return {} if is_compiled else package_sources(package)
 
 
-def package(top: str) -> dict[str, Source]:
-    """The sources of a top-level module, or of a whole package."""
-    return {name: read(name, file) for name, file in _files(top).items() if file.suffix == ".py"}
-
-
-def read(name: str, file: Path) -> Source:
-    """A module that is imported keeps the source that it was first seen with, whatever is done to its file."""
+def _read_source(name: str, file: Path) -> Source:
+    """Read a module's file. A module that is already imported keeps the source that was first read for it."""
     module = sys.modules.get(name)
     if module is None or Path(getattr(module, "__file__", None) or "") != file:
         return Source(file, file.read_bytes())
-    return _remembered(module) or _remember(module, Source(file, file.read_bytes()))
+    source = _remembered_source(module)
+    if source is None:
+        source = Source(file, file.read_bytes())
+        _remember_source(module, source)
+    return source
 
 
-def forget(names: Iterable[str]) -> None:
+def unload(module_names: Iterable[str]) -> None:
     """Make the next import of these modules run them again."""
-    for name in set(names) - {"__main__"}:
+    for name in set(module_names) - {"__main__"}:
         sys.modules.pop(name, None)
 
 
 @contextmanager
-def importing(sources: Sources, more: bool = False) -> Iterator[dict[str, Source]]:
-    """Imports run these very sources. With `more`, the user's other modules are read once, and added to them."""
-    forget(name for name, source in sources.items() if name in sys.modules and _remembered(sys.modules[name]) != source)
-    importer = _Importer(dict(sources), more)
+def importing_from(sources: Sources, record_others: bool = False) -> Iterator[dict[str, Source]]:
+    """Within a `with` block, import modules from these sources instead of from their files.
+
+    A module that was imported from a different source is unloaded first.
+
+    Args:
+        sources: The modules' sources.
+        record_others: Whether to read and record the source of any other module of the user's that is imported.
+
+    Yields:
+        A copy of `sources`, to which the recorded ones are added.
+    """
+    imported_names = [name for name in sources if name in sys.modules]
+    unload(name for name in imported_names if _remembered_source(sys.modules[name]) != sources[name])
+    importer = _Importer(dict(sources), record_others)
     sys.meta_path.insert(0, importer)
     try:
         yield importer.sources
@@ -84,76 +149,85 @@ def importing(sources: Sources, more: bool = False) -> Iterator[dict[str, Source
 
 @dataclass(eq=False)
 class _Importer(MetaPathFinder, Loader):
+    """An import hook that runs recorded sources. Its fields are the arguments of `importing_from`."""
+
     sources: dict[str, Source]
-    more: bool
+    record_others: bool
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
-        if self.more and path is None and name not in self.sources:
-            self.sources.update(own_package(name) | self.sources)
+        """Return how to import a recorded module, or None to leave it to Python's usual importers."""
+        is_top_level = path is None
+        if self.record_others and is_top_level and name not in self.sources:
+            for module_name, source in _user_package_sources(name).items():
+                self.sources.setdefault(module_name, source)
         if name not in self.sources:
-            # A folder without an __init__.py may not exist on a worker's machine.
-            is_folder = any(other.startswith(f"{name}.") for other in self.sources)
-            return (PathFinder.find_spec(name, path) or ModuleSpec(name, None, is_package=True)) if is_folder else None
-        file = self.sources[name].file
-        if not file.exists() and (own := PathFinder.find_spec(name, path)) and own.origin:
-            file = Path(own.origin)  # beside its data files on this machine
-        folders = [str(file.parent)] if self.sources[name].is_package else None
+            return self._namespace_package_spec(name, path)
+        source = self.sources[name]
+        file = source.file
+        if not file.exists():
+            # Prefer the location of this machine's copy, so that the module finds the data files beside it.
+            local_spec = PathFinder.find_spec(name, path)
+            if local_spec and local_spec.origin:
+                file = Path(local_spec.origin)
+        folders = [str(file.parent)] if source.is_package else None
         return importlib.util.spec_from_file_location(name, file, loader=self, submodule_search_locations=folders)
 
+    def _namespace_package_spec(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
+        """Handle a folder of recorded modules that has no `__init__.py`. It may not exist on a worker's machine."""
+        if not any(module_name.startswith(f"{name}.") for module_name in self.sources):
+            return None
+        return PathFinder.find_spec(name, path) or ModuleSpec(name, None, is_package=True)
+
     def exec_module(self, module: ModuleType) -> None:
-        source = _remember(module, self.sources[module.__name__])
+        """Run the recorded source of a module."""
+        source = self.sources[module.__name__]
+        _remember_source(module, source)
         exec(compile(source.code, str(module.__file__), "exec", dont_inherit=True), vars(module))
 
 
-def _remember(module: ModuleType, source: Source) -> Source:
-    vars(module)[_REMEMBERED] = (module.__spec__, source)
-    return source
+def _remember_source(module: ModuleType, source: Source) -> None:
+    vars(module)[_SOURCE_ATTRIBUTE] = (module.__spec__, source)
 
 
-def _remembered(module: ModuleType) -> Source | None:
-    """Reloading a module gives it a new spec."""
-    spec, source = getattr(module, "__dict__", {}).get(_REMEMBERED, (None, None))
+def _remembered_source(module: ModuleType) -> Source | None:
+    """Return the source that was remembered for a module, unless it was reloaded since, which gives it a new spec."""
+    spec, source = getattr(module, "__dict__", {}).get(_SOURCE_ATTRIBUTE, (None, None))
     return source if spec is getattr(module, "__spec__", None) else None
 
 
-def _places(top: str) -> list[Path]:
-    """A top-level module's file, or a package's folders."""
-    module = sys.modules.get(top)
-    if places := _existing(getattr(module, "__path__", None) or [getattr(module, "__file__", None)]):
-        return places
-    # It is not imported, or its file is gone and the next import must find another.
-    spec = None if top in sys.stdlib_module_names or top == "__main__" else PathFinder.find_spec(top)
-    return _existing(spec.submodule_search_locations or [spec.origin]) if spec else []
+def _locations(package: str) -> list[Path]:
+    """Return the file of a top-level module, or the folders of a top-level package."""
+    module = sys.modules.get(package)
+    locations = _existing_paths(getattr(module, "__path__", None) or [getattr(module, "__file__", None)])
+    if locations or package in sys.stdlib_module_names or package == "__main__":
+        return locations
+    # The module is not imported, or its file is gone and the next import must find another.
+    spec = PathFinder.find_spec(package)
+    return _existing_paths(spec.submodule_search_locations or [spec.origin]) if spec else []
 
 
-def _existing(places: Iterable[str | None]) -> list[Path]:
-    return [Path(place) for place in places if place and Path(place).exists()]
+def _existing_paths(paths: Iterable[str | None]) -> list[Path]:
+    return [Path(path) for path in paths if path and Path(path).exists()]
 
 
-def _is_installed(top: str, place: Path) -> bool:
-    in_python = {"site-packages", "dist-packages"} & set(place.parts) or place.is_relative_to(_STANDARD_LIBRARY)
-    return bool(in_python) or any(place.parent.glob(f"{top}-*.dist-info"))
+def _is_installed(package: str, location: Path) -> bool:
+    if _INSTALLATION_FOLDERS.intersection(location.parts) or location.is_relative_to(_STANDARD_LIBRARY_FOLDER):
+        return True
+    return any(location.parent.glob(f"{package}-*.dist-info"))
 
 
-def _files(top: str) -> dict[str, Path]:
-    """The files of a top-level module or package, by module name."""
-    files = dict(zip([top], filter(Path.is_file, _places(top)), strict=False))
-    for folder in filter(Path.is_dir, _places(top)):
-        for path in sorted(folder.rglob("*")):
-            parts = (top, *path.relative_to(folder).parent.parts, path.name.partition(".")[0])
-            if path.name.endswith((".py", *EXTENSION_SUFFIXES)) and all(part.isidentifier() for part in parts):
-                files[".".join(parts).removesuffix(".__init__")] = path
+def _module_files(package: str) -> dict[str, Path]:
+    """Return the source files and compiled extensions of a top-level module or package, by module name."""
+    files = {}
+    for location in _locations(package):
+        if location.is_file():
+            files[package] = location
+            continue
+        for path in sorted(location.rglob("*")):
+            subpackages = path.relative_to(location).parent.parts
+            stem = path.name.partition(".")[0]
+            name_parts = (package, *subpackages, stem)
+            is_module = path.name.endswith((".py", *EXTENSION_SUFFIXES))
+            if is_module and all(part.isidentifier() for part in name_parts):
+                files[".".join(name_parts).removesuffix(".__init__")] = path
     return files
-
-
-@lru_cache(maxsize=4096)
-def imported(code: bytes) -> list[str]:
-    """The modules that some code names, inside functions too. A syntax error is left for its import to report."""
-    names = []
-    with suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(code)):
-            if isinstance(node, ast.Import):
-                names += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names.append(node.module)
-    return names
