@@ -1,4 +1,8 @@
-"""Which samples are the same build: by their names, by their parts, or because one is a copy of another."""
+"""Decides which rows belong to the same build: by their names, by their parts, or because one is a copy of another.
+
+A build is one configuration of a vehicle. If one build were treated as two, it could be in both the training and the
+test set, and this data leakage would make every model look better than it is.
+"""
 
 import logging
 
@@ -7,56 +11,106 @@ import numpy as np
 from rnbench.utils.arrays import Array
 from rnbench.utils.names import key, listed
 
-_PROBES = 64
-_DIGITS = 1e-5  # what float32, or six printed digits, may change of a value
+# Rows are first compared in this many of their values, called probes. More probes cost time, but leave fewer rows to
+# compare in full.
+_PROBE_COUNT = 64
+# The relative change of a value that storing it as float32, or printing it with six digits, may cause.
+_RELATIVE_TOLERANCE = 1e-5
+# The steps to which an export may have rounded its values, the coarsest first.
 _DECIMAL_STEPS = (0.1, 0.01, 0.001)
+# Rounding is allowed for only if the rows vary by more than this many steps. Otherwise distinct rows would be merged.
+_MIN_SPREAD_IN_STEPS = 5
+# A value counts as a multiple of a step if it is this close to one, in steps. It allows for floating-point error.
+_MULTIPLE_TOLERANCE = 1e-3
+# Rounding changes a value by at most half a step. This is slightly more, for floating-point error.
+_ROUNDING_ERROR_IN_STEPS = 0.51
 
 
-def one_spelling(group: Array) -> Array:
-    """Names that differ only as `B01` and `b1` do are one build, as in a manifest. It keeps its first spelling."""
-    first: dict[str, str] = {}
-    names = np.array([first.setdefault(key(name), name) for name in group.tolist()])
-    if merged := sorted({f"{typed} is {name}" for typed, name in zip(group, names, strict=True) if typed != name}):
-        logging.getLogger(__name__).warning("Some names are spelt in several ways: %s.", listed(merged, 4))
-    return names
+def unify_spellings(names: Array) -> Array:
+    """Give names that differ only in spelling, such as `B01` and `b1`, their first spelling, and log a warning."""
+    first_spellings: dict[str, str] = {}
+    unified = np.array([first_spellings.setdefault(key(name), name) for name in names.tolist()])
+    changes = {f"{typed} is {name}" for typed, name in zip(names, unified, strict=True) if typed != name}
+    if changes:
+        logging.getLogger(__name__).warning("Some names are spelt in several ways: %s.", listed(sorted(changes), 4))
+    return unified
 
 
 def alike_rows(values: Array) -> Array:
-    """A label for each row of `values[rows, ...]`, shared by rows that are the same but for rounding."""
+    """Label the rows that are equal apart from rounding.
+
+    To avoid comparing all pairs, the rows are sorted by a random projection of a few of their values. Equal rows have
+    nearly the same projection, so every row is compared only with those that closely follow it.
+
+    Args:
+        values: Finite numbers, [rows, ...].
+
+    Returns:
+        For every row, the index of one row that represents all rows equal to it, [rows].
+    """
     rows = values.reshape(len(values), -1)
-    probes = rows[:, np.linspace(0, rows.shape[1] - 1, min(_PROBES, rows.shape[1])).astype(int)]
-    rounding = _rounding(probes)
-    tolerance = np.maximum(rounding, _DIGITS * np.abs(probes).max(axis=0)) + 1e-300
-    # Rows that are alike lie close in this order, so each is compared with a few only.
-    place = probes @ (np.random.default_rng(0).dirichlet(np.ones(len(tolerance))) / tolerance)
-    order = np.argsort(place)
-    ends, label = np.searchsorted(place[order], place[order] + 1, side="right"), np.arange(len(rows))
-    for start in np.flatnonzero(ends > np.arange(len(rows)) + 1):
-        if label[row := order[start]] == row:
-            near = order[start + 1 : ends[start]]
-            near = near[(label[near] == near) & (np.abs(probes[near] - probes[row]) <= tolerance).all(axis=1)]
-            same = np.abs(rows[near] - rows[row]) <= np.maximum(rounding, _DIGITS * np.abs(rows[row]))
-            label[near[same.all(axis=1)]] = row
-    return label
+    probe_columns = np.linspace(0, rows.shape[1] - 1, min(_PROBE_COUNT, rows.shape[1])).astype(int)
+    probes = rows[:, probe_columns]
+    rounding_error = _rounding_error(probes)
+    # The tiny addend prevents a division by zero.
+    probe_tolerances = np.maximum(rounding_error, _RELATIVE_TOLERANCE * np.abs(probes).max(axis=0)) + 1e-300
+
+    # The weights sum to one, so the projections of two rows whose probes are within tolerance differ by at most one.
+    weights = np.random.default_rng(0).dirichlet(np.ones(len(probe_tolerances)))
+    projections = probes @ (weights / probe_tolerances)
+    order = np.argsort(projections)
+    window_ends = np.searchsorted(projections[order], projections[order] + 1, side="right")
+    has_candidates = window_ends > np.arange(len(rows)) + 1
+
+    labels = np.arange(len(rows))
+    for position in np.flatnonzero(has_candidates):
+        row = order[position]
+        if labels[row] != row:
+            continue
+        candidates = order[position + 1 : window_ends[position]]
+        is_unlabelled = labels[candidates] == candidates
+        probes_agree = (np.abs(probes[candidates] - probes[row]) <= probe_tolerances).all(axis=1)
+        candidates = candidates[is_unlabelled & probes_agree]
+        tolerances = np.maximum(rounding_error, _RELATIVE_TOLERANCE * np.abs(rows[row]))
+        is_equal = (np.abs(rows[candidates] - rows[row]) <= tolerances).all(axis=1)
+        labels[candidates[is_equal]] = row
+    return labels
 
 
-def _rounding(probes: Array) -> float:
-    """Half the coarsest decimal step that some row was rounded to, if that is small beside the rows' differences."""
+def _rounding_error(probes: Array) -> float:
+    """Return half the coarsest decimal step to which some row of `probes` was rounded, or zero if none was."""
     spread = np.sqrt(probes.var(axis=0).mean())
     for step in _DECIMAL_STEPS:
-        if 5 * step < spread and (np.abs(probes / step - np.round(probes / step)) < 1e-3).all(axis=1).any():
-            return 0.51 * step
+        in_steps = probes / step
+        is_rounded_row = (np.abs(in_steps - np.round(in_steps)) < _MULTIPLE_TOLERANCE).all(axis=1)
+        if _MIN_SPREAD_IN_STEPS * step < spread and is_rounded_row.any():
+            return _ROUNDING_ERROR_IN_STEPS * step
     return 0.0
 
 
 def joined(group: Array, label: Array) -> Array:
-    """Each row's build, where builds that share a `label`, even through others, count as the first of them."""
+    """Merge the builds that have rows with the same label, also indirectly through other builds.
+
+    This finds connected components by label propagation: every row repeatedly takes the smallest build number among
+    the rows that share its label or its build.
+
+    Args:
+        group: The name of every row's build, [rows].
+        label: An integer from 0 to rows - 1 for every row, [rows].
+
+    Returns:
+        For every row, the name that sorts first among the merged builds, [rows].
+    """
     names, build = np.unique(group, return_inverse=True)
     while True:
-        before = build
-        for shared in (label, before):
-            least = np.full(len(group), len(names))
-            np.minimum.at(least, shared, build)
-            build = least[shared]
-        if np.array_equal(build, before):
+        merged = _group_minimum(_group_minimum(build, label), build)
+        if np.array_equal(merged, build):
             return np.asarray(names[build])
+        build = merged
+
+
+def _group_minimum(values: Array, labels: Array) -> Array:
+    """Replace every value by the smallest one that has the same label. Both are integers below their length."""
+    minima = np.full(len(values), len(values))
+    np.minimum.at(minima, labels, values)
+    return np.asarray(minima[labels])

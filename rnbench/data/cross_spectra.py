@@ -1,7 +1,10 @@
-"""The phase between channels that were recorded together.
+"""Cross-spectra, which hold the phase and the coherence between channels that were recorded at the same time.
 
-A cross-spectrum is kept as its coherency: divided by the root of both channels' powers. The levels say the rest, so
-units, weighting and calibration do not touch it. As in `scipy.signal.csd`, entry `[a, b]` is of `conj(a) * b`.
+A cross-spectrum S_ab is stored as its complex coherency, S_ab / sqrt(S_aa S_bb). The auto-spectra S_aa are the levels
+of the dataset, so a change of unit, weighting or calibration does not affect what is stored here.
+
+As in `scipy.signal.csd`, S_ab is the mean of conj(a) * b. The matrix of all channels is Hermitian with a diagonal of
+ones, so only the entries below the diagonal are stored. A row is one run, and a target is a response channel.
 """
 
 import hashlib
@@ -14,166 +17,277 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rnbench.utils.arrays import Array
+from rnbench.utils.digests import DIGEST_LENGTH
 from rnbench.utils.errors import InputError
 
-MOST_VALUES = 40_000_000  # of 8 bytes each
-_ROUNDING = 2e-3  # what a file's six digits, and resampling its lines, may add to a coherency
-_STEADYING = 1e-3  # added to a diagonal, since channels may be fully coherent
+# The largest number of coherencies in a dataset. Each takes 8 bytes, so this limits their memory to 320 MB.
+MOST_VALUES = 40_000_000
+# The error in a coherency that a file's six digits, and resampling its lines, may cause.
+_ROUNDING_TOLERANCE = 2e-3
+# This is added to the diagonal of a coherency matrix before solving, since fully coherent channels make it singular.
+_REGULARISATION = 1e-3
 
 
 def value_count(rows: int, inputs: int, targets: int, lines: int) -> int:
-    """How many numbers cross-spectra of this size hold."""
-    return rows * lines * (inputs * (inputs - 1) // 2 + inputs * targets)
+    """Return the number of coherencies that are stored for so many rows, inputs, targets and spectral lines."""
+    input_pairs = inputs * (inputs - 1) // 2
+    return rows * lines * (input_pairs + inputs * targets)
 
 
 @dataclass(frozen=True, eq=False)
 class CrossSpectra:
-    """The coherencies of some inputs with each other and with each target. Those of two targets are not kept.
+    """The coherencies of some inputs with each other and with every target. Those between two targets are not stored.
 
-    A channel that was dead, absent or recorded apart is not `recorded` in that row, and its numbers mean nothing.
+    The methods identify an input by its index among all inputs of the dataset. The names of the fields are stored in
+    files, and their order determines the digest.
+
+    Attributes:
+        channels: The indices of the inputs that are covered, [channels].
+        recorded: Whether each of them was recorded with the others, [rows, channels]. It is false for a channel that
+            was dead, absent or recorded separately, whose coherencies in that row are meaningless.
+        pairs: The coherencies between them, [rows, lines, pairs], in the order of `numpy.tril_indices(channels, -1)`.
+        heard: Whether each target was recorded with them, [rows, targets].
+        with_targets: Their coherencies with the targets, [rows, targets, lines, channels].
     """
 
-    channels: Array  # their places among the inputs
-    recorded: Array  # [rows, channels]
-    pairs: Array  # [rows, lines, pairs], in the order of `numpy.tril_indices`
-    heard: Array  # [rows, targets]: whether the target was recorded with them
-    with_targets: Array  # [rows, targets, lines, channels]
+    channels: Array
+    recorded: Array
+    pairs: Array
+    heard: Array
+    with_targets: Array
 
     @classmethod
     def of(cls, matrices: Iterable[Array], rows: int, channels: Array) -> Self:
-        """From `[lines, channels + targets, channels + targets]` for each of so many rows, in any scaling."""
-        first = next(matrices := iter(matrices))
-        count, (lines, size, _) = len(channels), first.shape
-        below, there = np.tril_indices(count, -1), np.empty((rows, size), dtype=bool)
-        pairs = np.empty((rows, lines, len(below[0])), np.complex64)
-        with_targets = np.empty((rows, size - count, lines, count), np.complex64)
-        for row, matrix in enumerate(chain([first], matrices)):
-            own = coherency(matrix)
-            there[row] = np.isfinite(own.diagonal(axis1=1, axis2=2)).all(axis=0)
-            own[:, ~there[row]] = own[:, :, ~there[row]] = 0
-            pairs[row], with_targets[row] = own[:, *below], own[:, :count, count:].transpose(2, 0, 1)
-        return cls(np.asarray(channels, dtype=int), there[:, :count], pairs, there[:, count:], with_targets)
+        """Convert full cross-spectral matrices, one row at a time so that they need not all be in memory.
+
+        Args:
+            matrices: For every row, [lines, channels + targets, channels + targets] in any scaling. A channel that was
+                not recorded has NaN or zero on the diagonal.
+            rows: The number of matrices.
+            channels: The indices of the inputs that the matrices cover, [channels].
+        """
+        remaining_matrices = iter(matrices)
+        first_matrix = next(remaining_matrices)
+        line_count, size, _ = first_matrix.shape
+        input_count = len(channels)
+        first, second = np.tril_indices(input_count, -1)
+
+        is_recorded = np.empty((rows, size), dtype=bool)
+        pairs = np.empty((rows, line_count, len(first)), np.complex64)
+        with_targets = np.empty((rows, size - input_count, line_count, input_count), np.complex64)
+        for row, matrix in enumerate(chain([first_matrix], remaining_matrices)):
+            coherencies = coherency(matrix)
+            is_recorded[row] = _recorded_channels(coherencies)
+            coherencies[:, ~is_recorded[row], :] = 0
+            coherencies[:, :, ~is_recorded[row]] = 0
+            pairs[row] = coherencies[:, first, second]
+            with_targets[row] = coherencies[:, :input_count, input_count:].transpose(2, 0, 1)
+        return cls(
+            channels=np.asarray(channels, dtype=int),
+            recorded=is_recorded[:, :input_count],
+            pairs=pairs,
+            heard=is_recorded[:, input_count:],
+            with_targets=with_targets,
+        )
 
     @classmethod
     def absent(cls, rows: int, lines: int) -> Self:
-        """For rows that have none."""
-        nothing = np.empty((rows, 0), dtype=bool)
-        empty = (np.empty(shape, np.complex64) for shape in ((rows, lines, 0), (rows, 0, lines, 0)))
-        return cls(np.empty(0, dtype=int), nothing, next(empty), nothing, next(empty))
+        """Return cross-spectra that cover no channel, for rows that have none."""
+        return cls(
+            channels=np.empty(0, dtype=int),
+            recorded=np.empty((rows, 0), dtype=bool),
+            pairs=np.empty((rows, lines, 0), np.complex64),
+            heard=np.empty((rows, 0), dtype=bool),
+            with_targets=np.empty((rows, 0, lines, 0), np.complex64),
+        )
 
     @classmethod
     def restored(cls, arrays: Mapping[str, Array]) -> Self:
-        return cls(**{name: from_real(own) if own.dtype.kind == "f" else own for name, own in arrays.items()})
+        """Rebuild cross-spectra from the result of `arrays()`."""
+        return cls(**{name: from_real(array) if array.dtype.kind == "f" else array for name, array in arrays.items()})
 
     def arrays(self) -> dict[str, Array]:
-        """Its numbers for `restored`, none of them complex."""
-        return {name: as_real(own) if own.dtype.kind == "c" else own for name, own in vars(self).items()}
+        """Return the fields for a file, with every complex number as a pair of real numbers."""
+        return {name: as_real(array) if array.dtype.kind == "c" else array for name, array in vars(self).items()}
 
     @property
     def digest(self) -> str:
-        state = hashlib.sha256()
+        """A hash of all fields."""
+        hasher = hashlib.sha256()
         for array in vars(self).values():
-            state.update(np.ascontiguousarray(array).ravel().view(np.uint8).data)
-        return state.hexdigest()[:20]
+            hasher.update(np.ascontiguousarray(array).ravel().view(np.uint8).data)
+        return hasher.hexdigest()[:DIGEST_LENGTH]
 
     @property
     def size(self) -> int:
+        """The number of stored coherencies."""
         return int(self.pairs.size + self.with_targets.size)
 
+    @property
+    def _has_targets(self) -> bool:
+        return bool(self.heard.shape[1])
+
     def take(self, rows: Array) -> Self:
-        return replace(self, **{name: own[rows] for name, own in vars(self).items() if name != "channels"})
+        """Return the cross-spectra of the rows with these indices."""
+        return replace(
+            self,
+            recorded=self.recorded[rows],
+            pairs=self.pairs[rows],
+            heard=self.heard[rows],
+            with_targets=self.with_targets[rows],
+        )
 
     def of_targets(self, targets: Sequence[int]) -> Self:
-        """With copies of what involves these targets, and no trace of the others."""
-        kept = np.array(targets if self.heard.shape[1] else [], dtype=int)
+        """Keep only the targets with these indices. They are copied, so no view of the other targets remains."""
+        kept = np.array(targets if self._has_targets else [], dtype=int)
         return replace(self, heard=self.heard[:, kept], with_targets=self.with_targets[:, kept])
 
     def of_inputs(self, kept: Array, lines: Array | slice = slice(None)) -> Self:
-        """For data that has only the inputs with the places `kept`, in that order."""
-        channels = np.flatnonzero(np.isin(kept, self.channels))
-        place = self._places(kept[channels])
-        first, second = (place[own] for own in np.tril_indices(len(place), -1))
-        pairs, with_targets = self._entries(self.pairs[:, lines], first, second), self.with_targets[:, :, lines]
-        return type(self)(channels, self.recorded[:, place], pairs, self.heard, with_targets[..., place])
+        """Return the cross-spectra for a dataset that has only some of the inputs and lines.
+
+        Args:
+            kept: The present indices of the new dataset's inputs, in their new order.
+            lines: The present indices of its lines.
+        """
+        new_channels = np.flatnonzero(np.isin(kept, self.channels))
+        positions = self._positions(kept[new_channels])
+        first, second = np.tril_indices(len(positions), -1)
+        return replace(
+            self,
+            channels=new_channels,
+            recorded=self.recorded[:, positions],
+            pairs=_matrix_entries(self.pairs[:, lines], positions[first], positions[second]),
+            with_targets=self.with_targets[:, :, lines][..., positions],
+        )
 
     def lacking(self, inputs: Array, targets: Array) -> Self:
-        """Without the spectra that are marked in `inputs[rows, all inputs]` and `targets[rows, targets]`."""
-        heard = self.heard & ~targets if self.heard.shape[1] else self.heard
+        """Mark some spectra as not recorded.
+
+        Args:
+            inputs: A mask of the missing inputs, [rows, all inputs of the dataset].
+            targets: A mask of the missing targets, [rows, targets].
+        """
+        heard = self.heard & ~targets if self._has_targets else self.heard
         return replace(self, recorded=self.recorded & ~inputs[:, self.channels], heard=heard)
 
     def has(self, channels: Array) -> Array:
-        """Whether each row has each of the inputs with these places, `[rows, channels]`."""
-        return np.pad(self.recorded, ((0, 0), (0, 1)))[:, self._places(channels)]
-
-    def between(self, row: int, channels: Array, usual: Array | None = None) -> Array:
-        """One row's coherencies of these inputs, `[lines, channels, channels]`.
-
-        A channel that it lacks follows the others as it does in the `usual` coherencies, which must then be given.
-        """
-        there = self.has(channels)[row] if usual is not None else np.ones(len(channels), dtype=bool)
-        place = self._places(channels[there])
-        own = np.tile(np.eye(len(place), dtype=complex), (self.pairs.shape[1], 1, 1))
-        first, second = np.tril_indices(len(place), -1)
-        own[:, first, second] = below = self._entries(self.pairs[row], place[first], place[second])
-        own[:, second, first] = below.conj()
-        if usual is None or there.all():
-            return own
-        expected = usual[:, there][:, :, there]
-        follows = np.linalg.solve(expected + _STEADYING * np.eye(len(place)), usual[:, there])
-        return coherency(usual + follows.conj().mT @ (own - expected) @ follows)
-
-    def to_target(self, row: int, channels: Array, target: int = 0) -> Array:
-        """One row's coherencies of these inputs with a target, `[lines, channels]`."""
-        return np.array(self.with_targets[row, target][:, self._places(channels)], dtype=complex)
+        """Return whether each of these inputs was recorded in each row, [rows, channels]."""
+        # An input that is not covered has the position -1, which selects the added column of False.
+        padded = np.pad(self.recorded, ((0, 0), (0, 1)))
+        return padded[:, self._positions(channels)]
 
     def complete(self, channels: Array) -> Array:
-        """The rows that have all of these inputs."""
+        """Return the indices of the rows in which all of these inputs were recorded."""
         return np.flatnonzero(self.has(channels).all(axis=1))
 
+    def between(self, row: int, channels: Array, usual: Array | None = None) -> Array:
+        """Return one row's coherency matrix of some inputs, [lines, channels, channels].
+
+        Inputs that the row lacks are imputed by linear regression on those that it has. With the typical matrix U, the
+        recorded inputs r and their measured matrix C, the result is U + B^H (C - U_rr) B, where B = U_rr^-1 U_r.
+        It is then normalised to a diagonal of ones.
+
+        Args:
+            row: The index of the row.
+            channels: The indices of the inputs, [channels].
+            usual: Their typical coherencies U, [lines, channels, channels]. It is required if the row lacks an input.
+        """
+        if usual is None:
+            return self._matrix(row, channels)
+        is_recorded = self.has(channels)[row]
+        measured = self._matrix(row, channels[is_recorded])
+        if is_recorded.all():
+            return measured
+        expected = usual[:, is_recorded][:, :, is_recorded]
+        regularised = expected + _REGULARISATION * np.eye(measured.shape[1])
+        coefficients = np.linalg.solve(regularised, usual[:, is_recorded])
+        return coherency(usual + coefficients.conj().mT @ (measured - expected) @ coefficients)
+
+    def to_target(self, row: int, channels: Array, target: int = 0) -> Array:
+        """Return one row's coherencies of some inputs with a target, [lines, channels]."""
+        return np.array(self.with_targets[row, target][:, self._positions(channels)], dtype=complex)
+
     def usual(self, rows: Array, channels: Array) -> Array:
-        """The mean of `between` over rows that have all of these inputs."""
-        return np.asarray(sum(self.between(row, channels) for row in rows) / len(rows))
+        """Return the mean coherency matrix, [lines, channels, channels], over rows that have all of these inputs."""
+        return np.asarray(sum(self._matrix(row, channels) for row in rows) / len(rows))
 
-    def _places(self, channels: Array) -> Array:
-        """Where it holds each of these inputs; -1 if it does not."""
-        known = {channel: place for place, channel in enumerate(self.channels.tolist())}
-        return np.array([known.get(channel, -1) for channel in channels.tolist()], dtype=int)
+    def _positions(self, channels: Array) -> Array:
+        """Return the position of each of these inputs in `self.channels`, or -1 if it is not covered."""
+        position_of = {channel: position for position, channel in enumerate(self.channels.tolist())}
+        return np.array([position_of.get(channel, -1) for channel in channels.tolist()], dtype=int)
 
-    @staticmethod
-    def _entries(pairs: Array, first: Array, second: Array) -> Array:
-        high, low = np.maximum(first, second), np.minimum(first, second)
-        entries = pairs[..., high * (high - 1) // 2 + low]
-        return np.conjugate(entries, out=entries, where=first < second)
+    def _matrix(self, row: int, channels: Array) -> Array:
+        """Expand one row's stored pairs to the Hermitian matrix of these inputs, [lines, channels, channels]."""
+        positions = self._positions(channels)
+        line_count = self.pairs.shape[1]
+        matrix = np.tile(np.eye(len(positions), dtype=complex), (line_count, 1, 1))
+        first, second = np.tril_indices(len(positions), -1)
+        below_diagonal = _matrix_entries(self.pairs[row], positions[first], positions[second])
+        matrix[:, first, second] = below_diagonal
+        matrix[:, second, first] = below_diagonal.conj()
+        return matrix
+
+
+def _matrix_entries(pairs: Array, first: Array, second: Array) -> Array:
+    """Return the off-diagonal entries [first, second] of Hermitian matrices, from lower triangles [..., pairs]."""
+    larger = np.maximum(first, second)
+    smaller = np.minimum(first, second)
+    entries = pairs[..., larger * (larger - 1) // 2 + smaller]
+    return np.conjugate(entries, out=entries, where=first < second)
+
+
+def _recorded_channels(coherencies: Array) -> Array:
+    """Return a mask of the channels, [channels], whose diagonal entry is finite at every line."""
+    return np.asarray(np.isfinite(coherencies.diagonal(axis1=1, axis2=2)).all(axis=0))
 
 
 def coherency(matrices: Array) -> Array:
-    """Cross-spectra `[..., channels, channels]` over the roots of their powers. A silent channel's are NaN."""
+    """Normalise cross-spectra [..., channels, channels] to S_ab / sqrt(S_aa S_bb). A silent channel gets NaN."""
     with np.errstate(all="ignore"):
-        gain = matrices.diagonal(axis1=-2, axis2=-1).real ** -0.5
-        return np.asarray(matrices * gain[..., None] * gain[..., None, :])
+        inverse_amplitudes = matrices.diagonal(axis1=-2, axis2=-1).real ** -0.5
+        return np.asarray(matrices * inverse_amplitudes[..., None] * inverse_amplitudes[..., None, :])
 
 
 def is_possible(matrices: Array) -> bool:
-    """Whether any signals have the coherencies `[lines, channels, channels]`."""
-    if not np.isfinite(matrices).all() or np.abs(matrices - matrices.conj().mT).max(initial=0) > _ROUNDING:
+    """Return whether coherencies [lines, channels, channels] are Hermitian and positive semidefinite within rounding.
+
+    The coherencies of all real signals are.
+    """
+    if not np.isfinite(matrices).all():
         return False
-    return bool(np.linalg.eigvalsh(matrices).min(initial=0) > -_ROUNDING * matrices.shape[1])
+    asymmetry = np.abs(matrices - matrices.conj().mT).max(initial=0)
+    if asymmetry > _ROUNDING_TOLERANCE:
+        return False
+    smallest_eigenvalue = np.linalg.eigvalsh(matrices).min(initial=0)
+    return bool(smallest_eigenvalue > -_ROUNDING_TOLERANCE * matrices.shape[1])
 
 
-def given_cross_spectra(values: ArrayLike, rows: int, inputs: Array, targets: int, lines: int) -> CrossSpectra:
-    """From a user's `[samples, inputs + targets, inputs + targets, lines]`, for the inputs with these places."""
-    array, size = np.asarray(values), len(inputs) + targets
-    if array.dtype.kind != "c" or array.shape != (rows, size, size, lines) or not len(inputs):
+def parse_cross_spectra(values: ArrayLike, rows: int, inputs: Array, targets: int, lines: int) -> CrossSpectra:
+    """Validate and convert the cross-spectra that a user gives for a dataset.
+
+    Args:
+        values: Complex cross-spectra in any scaling, [rows, inputs + targets, inputs + targets, lines].
+        rows: The number of rows in the dataset.
+        inputs: The indices of the inputs that the cross-spectra must cover.
+        targets: The number of targets.
+        lines: The number of spectral lines.
+    """
+    array = np.asarray(values)
+    size = len(inputs) + targets
+    expected_shape = (rows, size, size, lines)
+    if array.dtype.kind != "c" or array.shape != expected_shape or not len(inputs):
         raise InputError(
             f"cross_spectra holds {array.dtype.name} values in the shape {array.shape}. It must be complex and "
-            f"{(rows, size, size, lines)}: [samples, n, n, lines], for the inputs that are not parts, then the targets."
+            f"{expected_shape}: [samples, n, n, lines], for the inputs that are not parts, then the targets."
         )
-    if (count := value_count(rows, len(inputs), targets, lines)) > MOST_VALUES:
+    count = value_count(rows, len(inputs), targets, lines)
+    if count > MOST_VALUES:
         raise InputError(f"cross_spectra has {count:,} distinct values, and the limit is {MOST_VALUES:,}. Give fewer.")
     matrices = list(np.moveaxis(array, 3, 1))
-    for row, own in enumerate(map(coherency, matrices)):
-        there = np.isfinite(own.diagonal(axis1=1, axis2=2)).all(axis=0)
-        if not is_possible(own[:, there][:, :, there]):
+    for row, matrix in enumerate(matrices):
+        coherencies = coherency(matrix)
+        is_recorded = _recorded_channels(coherencies)
+        if not is_possible(coherencies[:, is_recorded][:, :, is_recorded]):
             raise InputError(
                 f"cross_spectra[{row}] is not that of any signals. It must be Hermitian, with the powers on its "
                 "diagonal in the same scaling. A channel that was not recorded has NaN there."
@@ -182,9 +296,10 @@ def given_cross_spectra(values: ArrayLike, rows: int, inputs: Array, targets: in
 
 
 def as_real(values: Array) -> Array:
-    """Complex numbers as `[..., 2]`, for files that have no such type."""
+    """View complex numbers as their real and imaginary parts, [..., 2], for files that have no complex type."""
     return np.ascontiguousarray(values)[..., None].view(values.real.dtype)
 
 
 def from_real(values: Array) -> Array:
+    """View pairs of real and imaginary parts, [..., 2], as complex numbers."""
     return np.ascontiguousarray(values).view(np.result_type(values, 1j))[..., 0]

@@ -1,4 +1,12 @@
-"""The one value that carries measurements from import to prediction."""
+"""The `Dataset`, which carries measurements from their import to training and prediction.
+
+A build is one configuration of a vehicle, and a run is one measurement of it. Every run is a row, also called a sample.
+The rows are grouped in three ways:
+
+- `group` names the build of every row.
+- `design` is the same, except that builds with identical parts and design factors count as one.
+- `block` is the grouping that cross-validation uses: the design if there are enough designs, and otherwise the build.
+"""
 
 import copy
 import hashlib
@@ -10,48 +18,88 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rnbench.data import validation
-from rnbench.data.builds import alike_rows, joined, one_spelling
-from rnbench.data.covariates import Role, combinations, nearest, parse_covariate, set_points
-from rnbench.data.cross_spectra import CrossSpectra, given_cross_spectra
+from rnbench.data.bands import BandEdges, checked_edges
+from rnbench.data.builds import alike_rows, joined, unify_spellings
+from rnbench.data.covariates import Covariate, Role, combinations, nearest, parse_covariate, set_points
+from rnbench.data.cross_spectra import CrossSpectra, parse_cross_spectra
 from rnbench.data.measurement_points import check_points
-from rnbench.data.schema import UNNAMED_TARGET, BandEdges, Channel, Schema, checked_edges, described_target
+from rnbench.data.schema import UNNAMED_TARGET, Channel, Schema, infer_unit_and_bands
 from rnbench.data.splits import FOLDS
 from rnbench.data.units import could_be_levels
 from rnbench.utils.arrays import Array
-from rnbench.utils.digests import digest
+from rnbench.utils.digests import DIGEST_LENGTH, digest
 from rnbench.utils.errors import InputError
 
-_MOST_BUILDS, _MOST_ROWS = 200, 2400  # of the representatives
+# The largest number of blocks in a subsample of a large dataset. It trades accuracy against time and memory.
+_MAX_SUBSAMPLE_BLOCKS = 200
+# A subsample has fewer blocks if they would hold more than about this many rows, for the same reason.
+_MAX_SUBSAMPLE_ROWS = 2400
 
 
 class Dataset:
-    """Runs of builds: their inputs, their targets, and what those mean.
+    """Measured runs of vehicle builds: their input spectra, their target spectra, and what those mean.
 
     A spectrum whose lines are all NaN is missing, and so is a condition or factor that is NaN, None or "".
 
     Args:
-        X: The inputs, `[samples, channels, lines]`.
-        y: The target `[samples, lines]`, several `[samples, targets, lines]`, or None for data to predict for.
-        freq: The lines in Hz, increasing.
-        group: Each sample's build. Without `y` it may be left out: each sample is then a build of its own.
-        channels: What each input is, or just its name.
-        sample: Each sample's name.
-        target: What `y` is, or each of its targets. By default, sound levels in dB, if the values can be those.
-        cross_spectra: Complex, `[samples, n, n, lines]`, of the inputs that are not parts and then the targets, as
-            `scipy.signal.csd` gives them, in any scaling. A channel that was not recorded with the others is NaN.
-        conditions: How each run was driven, as in `{"speed [km/h]": [50, 80], "road": ["rough", "smooth"]}`.
-        factors: Likewise, other properties of each sample's build, such as its tyre brand.
-        date: When each sample was measured.
-        family: What each sample's build shares with others, such as a donor car.
-        bands: Bands in Hz, as in `{"drum": (30, 45)}`, in place of boom, rumble and cavity.
-        findings: What is known to be wrong with the measurements. Every run reports them.
+        X: The input spectra, [samples, channels, lines].
+        y: The spectra to predict: [samples, lines] for one target, or [samples, targets, lines] for several. It is None
+            for data that is only to be predicted for.
+        freq: The centres of the spectral lines in Hz, in increasing order, [lines].
+        group: The name of every sample's build. Without `y` it may be left out, and every sample is then its own build.
+        channels: The description or just the name of every input.
+        sample: The name of every sample. By default, the samples are numbered.
+        target: The description or the name of the target, or of every target. By default, targets are sound levels in
+            dB if their values can be such levels.
+        cross_spectra: Complex cross-spectra as `scipy.signal.csd` gives them, in any scaling, [samples, n, n, lines].
+            The n channels are the inputs that are not tables of parts, followed by the targets. A channel that was not
+            recorded together with the others is NaN.
+        conditions: How every run was driven, as in `{"speed [km/h]": [50, 80], "road": ["rough", "smooth"]}`.
+        factors: Design factors of every sample's build, such as its tyre brand, in the same form as `conditions`.
+        date: When every sample was measured, as dates or ISO 8601 texts.
+        family: What every sample's build shares with other builds, such as a donor car.
+        bands: Frequency bands in Hz, as in `{"drum": (30, 45)}`. They replace the bands boom, rumble and cavity.
+        findings: Known problems of the measurements. Every study of this data reports them.
         name: What reports call the data.
-        simulated: Marks every result from it as simulated.
+        simulated: Whether to mark all results from this data as simulated.
+
+    Attributes:
+        schema: The channels, targets, lines, bands and covariates.
+        covariates: The values of the conditions and factors, [samples, covariates]. A category is given by its index,
+            and an unknown value is NaN.
+        parents: The indices of the two measured samples that every row was made from by augmentation, [samples, 2].
+            A measured row is both of its own parents.
+        own_bands: The edges in Hz of the bands that were given as `bands`.
+        cross: The cross-spectra, or None if there are none.
+        X_shift: The effect of the conditions that preprocessing has subtracted from `X`, or None. A physical model
+            adds it again.
+        Y_shift: The effect of the conditions that preprocessing has subtracted from `Y`, or None.
+
+    Raises:
+        InputError: If an argument is not valid, or if the sizes of two arguments do not agree.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rnbench
+        >>> rng = np.random.default_rng(0)
+        >>> dataset = rnbench.Dataset(
+        ...     X=rng.normal(100, 3, size=(4, 2, 141)),
+        ...     y=rng.normal(50, 3, size=(4, 141)),
+        ...     freq=np.arange(20, 301, 2),
+        ...     group=["B1", "B1", "B2", "B2"],
+        ...     channels=["left hub z", "right hub z"],
+        ...     target=rnbench.Channel("driver", unit="dB re 20 µPa"),
+        ...     conditions={"speed [km/h]": [50, 80, 50, 80]},
+        ... )
+        >>> dataset
+        data: 4 samples of 2 builds, 2 conditions, 2 channels, 141 lines from 20 to 300 Hz
+        >>> dataset.take(np.array([0, 1])).builds.tolist()
+        ['B1']
     """
 
-    # Every array with an entry for each row.
+    # The attributes that have an entry for every row. `take` selects from all of them, so they follow every split.
     _BY_ROW = ("X", "_Y", "X_shift", "Y_shift", "covariates", "sample", "group", "block", "date", "family", "parents")
-    # What has been subtracted from the spectra for the rows' conditions. A physical model adds it again.
+
     X_shift: Array | None = None
     Y_shift: Array | None = None
     cross: CrossSpectra | None = None
@@ -76,96 +124,97 @@ class Dataset:
         name: str = "data",
         simulated: bool = False,
     ) -> None:
-        X, freq = (
-            validation.numbers("X", X, ("samples", "channels", "lines")),
-            validation.numbers("freq", freq, ("lines",)),
-        )
-        axes = ("samples", "targets", "lines") if np.ndim(y) == 3 else ("samples", "lines")  # type: ignore[arg-type]
-        Y = None if y is None else validation.numbers("y", y, axes).reshape(np.shape(y)[0], -1, np.shape(y)[-1])
+        self.name = name
+        self.findings = tuple(findings)
+        self.simulated = simulated
+
+        # Convert the arguments.
+        X = validation.as_numbers("X", X, ("samples", "channels", "lines"))
+        freq = validation.as_numbers("freq", freq, ("lines",))
+        Y = None if y is None else validation.as_target_spectra(y)
         if group is None and y is not None:
             raise InputError(
                 "group is missing. Name each sample's build, so that no build is both trained and tested on."
             )
-        self.sample = validation.names("sample", np.arange(len(X)) if sample is None else sample)
-        self.group = self.sample if group is None else one_spelling(validation.names("group", group))
-        self.date = validation.dates([""] * len(X) if date is None else date)
-        self.family = one_spelling(
-            validation.names("family", [""] * len(X) if family is None else family, may_be_blank=True)
-        )
-        given: dict[Role, Any] = {"condition": conditions, "factor": factors}
-        parsed = [
-            parse_covariate(str(label), role, own[label])
-            for role, own in given.items()
-            if own is not None
-            for label in own
-        ]
-        named = unnamed_channels(X.shape[1]) if channels is None else channels
-        inputs = tuple(item if isinstance(item, Channel) else Channel(str(item)) for item in named)
-        targets = _targets(target, None if Y is None else Y.shape[1])
+        blanks = [""] * len(X)
+        self.sample = validation.as_names("sample", np.arange(len(X)) if sample is None else sample)
+        self.group = self.sample if group is None else unify_spellings(validation.as_names("group", group))
+        self.date = validation.as_dates(blanks if date is None else date)
+        family_names = validation.as_names("family", blanks if family is None else family, may_be_blank=True)
+        self.family = unify_spellings(family_names)
+        covariate_columns = [*_parse_covariates(conditions, "condition"), *_parse_covariates(factors, "factor")]
+        covariates = tuple(covariate for covariate, _ in covariate_columns)
+        inputs = _input_channels(channels, X.shape[1])
+        targets = _target_channels(target, None if Y is None else Y.shape[1])
 
-        by_row = {"sample": self.sample, "group": self.group, "date": self.date, "family": self.family}
-        sizes = [] if Y is None else [("y", len(Y), "samples"), ("y", Y.shape[2], "lines")]
-        sizes += [("freq", len(freq), "lines"), ("channels", len(inputs), "channels")]
-        sizes += [(what, len(own), "samples") for what, own in [*by_row.items(), *((c.name, v) for c, v in parsed)]]
-        validation.check_sizes(X, sizes)
+        # Check that they fit together.
+        self._check_sizes(X, Y, freq, inputs, covariate_columns)
         validation.check_increasing(freq)
         validation.check_distinct("sample", self.sample.tolist())
-        for what, own in (("channel", inputs), ("target", targets), ("condition or factor", [c for c, _ in parsed])):
-            validation.check_distinct(what, [each.name for each in own])
+        validation.check_distinct("channel", [channel.name for channel in inputs])
+        validation.check_distinct("target", [channel.name for channel in targets])
+        validation.check_distinct("condition or factor", [covariate.name for covariate in covariates])
 
-        self.X = validation.whole_or_missing("X", X, inputs, self.sample, freq)
-        self._Y = None if Y is None else validation.whole_or_missing("y", Y, targets, self.sample, freq)
-        self.covariates = np.reshape([values for _, values in parsed], (len(parsed), len(X))).T
-        # The two measured samples that each row was made from. A measured row is both its own parents.
+        self.X = validation.complete_or_missing("X", X, inputs, self.sample, freq)
+        self._Y = None if Y is None else validation.complete_or_missing("y", Y, targets, self.sample, freq)
+        self.covariates = np.reshape([values for _, values in covariate_columns], (len(covariates), len(X))).T
         self.parents = np.arange(len(X))[:, None].repeat(2, axis=1)
         self.own_bands = checked_edges(bands, freq)
-        spectra = [None] * len(targets) if self._Y is None else self._Y.swapaxes(0, 1)
-        settled, own_bands = zip(
-            *(described_target(*each, freq, self.own_bands) for each in zip(targets, spectra, strict=True)), strict=True
-        )
-        self.schema = Schema(inputs, settled, freq, own_bands, tuple(covariate for covariate, _ in parsed))
-        self.findings, self.name, self.simulated = tuple(findings), name, simulated
-        self._check_factors()
+        self.schema = self._infer_schema(inputs, targets, freq, covariates)
+        self._check_factors_are_constant_within_builds()
         check_points(inputs)
         if cross_spectra is not None:
-            self.cross = self._checked_cross(cross_spectra)
-            self.cross = self._cross_of_what_is_there()
+            self.cross = self._checked_cross_spectra(cross_spectra)
+            self.cross = self._cross_spectra_without_missing_channels()
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __repr__(self) -> str:
-        (samples, channels, lines), count = self.X.shape, len(self.targets)
-        sizes = [f"{samples} {'simulated samples' if self.simulated else 'samples'} of {len(self.builds)} builds"]
-        sizes += [f"{settings} conditions"] if (settings := len(np.unique(self.setting))) > 1 else []
-        sizes += [f"{channels} channels", f"{lines} lines from {self.freq[0]:g} to {self.freq[-1]:g} Hz"]
-        sizes += ["no target"] if not self.has_target else [f"{count} targets"] if count > 1 else []
-        return f"{self.name}: {', '.join(sizes)}"
+        sample_count, channel_count, line_count = self.X.shape
+        setting_count = len(np.unique(self.setting))
+        noun = "simulated samples" if self.simulated else "samples"
+        phrases = [f"{sample_count} {noun} of {len(self.builds)} builds"]
+        if setting_count > 1:
+            phrases.append(f"{setting_count} conditions")
+        phrases.append(f"{channel_count} channels")
+        phrases.append(f"{line_count} lines from {self.freq[0]:g} to {self.freq[-1]:g} Hz")
+        if not self.has_target:
+            phrases.append("no target")
+        elif len(self.targets) > 1:
+            phrases.append(f"{len(self.targets)} targets")
+        return f"{self.name}: {', '.join(phrases)}"
+
+    # The spectra and what they mean.
 
     @property
     def channels(self) -> tuple[Channel, ...]:
+        """The descriptions of the inputs."""
         return self.schema.channels
 
     @property
     def targets(self) -> tuple[Channel, ...]:
+        """The descriptions of the targets."""
         return self.schema.targets
 
     @property
     def target(self) -> Channel:
-        """The first of the `targets`."""
+        """The description of the first target."""
         return self.schema.target
 
     @property
     def freq(self) -> Array:
+        """The centres of the spectral lines in Hz, [lines]."""
         return self.schema.freq
 
     @property
     def has_target(self) -> bool:
+        """Whether it has target spectra, so that a model can be trained or scored on it."""
         return self._Y is not None
 
     @property
     def Y(self) -> Array:
-        """The targets, `[rows, targets, lines]`."""
+        """The target spectra, [rows, targets, lines]. Reading it raises an `InputError` if there are none."""
         if self._Y is None:
             raise InputError(
                 f"{self.name} has no target spectra (y), so nothing can be trained or scored on it. "
@@ -175,217 +224,360 @@ class Dataset:
 
     @property
     def y(self) -> Array:
-        """As `Y`, but `[rows, lines]` if there is one target."""
+        """The target spectra: [rows, lines] if there is one target, and otherwise [rows, targets, lines]."""
         return self.Y[:, 0] if len(self.targets) == 1 else self.Y
 
     @property
-    def conditions(self) -> dict[str, list[Any]]:
-        """Each condition's values, by its name and unit, as they would be given."""
-        return self._typed("condition")
-
-    @property
-    def factors(self) -> dict[str, list[Any]]:
-        return self._typed("factor")
-
-    @property
-    def described(self) -> tuple[Channel, ...]:
-        """What each of the `spectra` is."""
-        return (*self.channels, *self.targets) if self.has_target else self.channels
-
-    @property
     def spectra(self) -> Array:
-        """A copy of the inputs and then any targets, `[rows, channels + targets, lines]`."""
+        """A copy of the input spectra followed by any target spectra, [rows, channels + targets, lines]."""
         return np.concatenate([self.X, self.Y] if self.has_target else [self.X], axis=1)
 
     @property
+    def described(self) -> tuple[Channel, ...]:
+        """The descriptions of the inputs followed by those of any measured targets, in the order of `spectra`."""
+        return (*self.channels, *self.targets) if self.has_target else self.channels
+
+    @property
     def missing(self) -> Array:
-        """Which of the `spectra` are missing, `[rows, channels + targets]`."""
-        return np.hstack([np.isnan(own[..., 0]) for own in (self.X, self._Y) if own is not None])
+        """A mask of the `spectra` that are missing, [rows, channels + targets]."""
+        return np.hstack([np.isnan(spectra[..., 0]) for spectra in (self.X, self._Y) if spectra is not None])
 
     @property
     def measured_targets(self) -> tuple[Array, ...]:
-        """The rows and the targets of those spectra in `Y` that are not missing."""
+        """The row indices and the target indices of the spectra in `Y` that are not missing."""
         return np.nonzero(~np.isnan(self.Y[..., 0]))
+
+    def holds_levels(self, index: int) -> bool:
+        """Return whether the input with this index is in dB, judged by its unit or, if it has none, by its values."""
+        channel = self.channels[index]
+        if channel.unit:
+            return channel.in_db
+        values = self.X[:, index]
+        return bool(np.isnan(values).all()) or could_be_levels(values)
+
+    # Conditions and design factors.
+
+    @property
+    def conditions(self) -> dict[str, list[Any]]:
+        """The values of the conditions, in the form of the argument `conditions`."""
+        return self._covariates_as_arguments("condition")
+
+    @property
+    def factors(self) -> dict[str, list[Any]]:
+        """The values of the design factors, in the form of the argument `factors`."""
+        return self._covariates_as_arguments("factor")
+
+    @property
+    def set_conditions(self) -> dict[int, Array]:
+        """The set point of every row, [rows], for each controlled condition, by its index among the covariates.
+
+        A controlled condition, such as the speed, was set to a few values. One that was only logged, such as the
+        temperature, is left out.
+        """
+        set_point_of_row = {}
+        for index in self.schema.conditions:
+            values = self.covariates[:, index]
+            points = set_points(self.schema.covariates[index], values, self.group)
+            if len(points):
+                set_point_of_row[index] = nearest(values, points)
+        return set_point_of_row
+
+    @property
+    def setting(self) -> Array:
+        """An integer label for every row, shared by the runs that have the same set points of all conditions.
+
+        The runs of one build that share a label are repeats.
+        """
+        return combinations(list(self.set_conditions.values()), len(self))
+
+    # Groups of rows.
 
     @property
     def builds(self) -> Array:
+        """The sorted names of the builds."""
         return np.unique(self.group)
 
     @cached_property
-    def block(self) -> Array:
-        """A label for each row. Rows that share one stay on the same side of every split.
+    def design(self) -> Array:
+        """The build of every row, where builds with the same parts and factors all get the first of their names."""
+        is_part = [channel.is_design for channel in self.channels]
+        if not any(is_part):
+            return self.group
+        parts_label = alike_rows(np.nan_to_num(self.X[:, is_part]))
+        factor_columns = self.covariates.T[self.schema.factors]
+        design_label = combinations([parts_label, *factor_columns], len(self))
+        return joined(self.group, design_label)
 
-        Builds with the same parts and factors are one block, unless that would leave too few to split.
+    @property
+    def parts_tell_builds(self) -> bool:
+        """Whether the tables of parts give enough distinct designs to cross-validate by design."""
+        return any(channel.is_design for channel in self.channels) and len(np.unique(self.design)) >= FOLDS
+
+    @cached_property
+    def block(self) -> Array:
+        """A label for every row. Rows that share one stay on the same side of every split into training and test rows.
+
+        Builds with the same parts and factors are one block, unless that would leave too few blocks to split.
         """
         return self.design if self.parts_tell_builds else self.group
 
     @property
     def block_count(self) -> int:
+        """The number of distinct blocks."""
         return len(np.unique(self.block))
 
-    @property
-    def parts_tell_builds(self) -> bool:
-        return any(channel.is_design for channel in self.channels) and len(np.unique(self.design)) >= FOLDS
+    def named_by_parents(self, names: Array) -> list[str]:
+        """Return a name for every row, such as "B1 + B4" for a blend, given the `names` of the measured samples."""
+        return [" + ".join(dict.fromkeys(parent_names)) for parent_names in names[self.parents].tolist()]
 
-    @cached_property
-    def design(self) -> Array:
-        """Each row's build, where builds with the same parts and factors count as the first of them."""
-        if not any(parts := [channel.is_design for channel in self.channels]):
-            return self.group
-        factors = list(self.covariates.T[self.schema.factors])
-        return joined(self.group, combinations([alike_rows(np.nan_to_num(self.X[:, parts])), *factors], len(self)))
-
-    @property
-    def set_conditions(self) -> dict[int, Array]:
-        """Each row's set point of every condition that was set and not merely logged, by its place in `covariates`."""
-        points = {
-            i: set_points(self.schema.covariates[i], self.covariates[:, i], self.group) for i in self.schema.conditions
-        }
-        return {index: nearest(self.covariates[:, index], own) for index, own in points.items() if len(own)}
-
-    @property
-    def setting(self) -> Array:
-        """A label for each row, shared by runs at the same set conditions. Such runs of one build are repeats."""
-        return combinations(list(self.set_conditions.values()), len(self))
+    # Hashes.
 
     @cached_property
     def measurements(self) -> str:
-        """A hash of the spectra alone, whatever they are called."""
-        state = hashlib.sha256(repr(self.X.shape).encode())
+        """A digest of the spectra and their frequencies, which does not depend on any name."""
+        hasher = hashlib.sha256(repr(self.X.shape).encode())
         for array in (self.X, self.Y, self.freq):
-            state.update(np.ascontiguousarray(array).data)
-        return state.hexdigest()[:20]
+            hasher.update(np.ascontiguousarray(array).data)
+        return hasher.hexdigest()[:DIGEST_LENGTH]
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of all that a model or a metric can see, whatever file the data came from."""
-        fields = [*(channel.stated for channel in self.described), *map(vars, self.schema.covariates)]
-        by_row = [own.tolist() for own in (self.covariates, self.group, self.sample, self.date, self.family)]
-        phase = [self.cross.digest] if self.cross else []
-        return digest(self.measurements, (fields, self.schema.bands_by_target), by_row, *phase)
+        """A digest of everything that a model or a metric can see. It does not depend on the file of the data."""
+        descriptions = [channel.stated for channel in self.described]
+        descriptions += [vars(covariate) for covariate in self.schema.covariates]
+        columns = [column.tolist() for column in (self.covariates, self.group, self.sample, self.date, self.family)]
+        parts = [self.measurements, (descriptions, self.schema.bands_by_target), columns]
+        if self.cross:
+            parts.append(self.cross.digest)
+        return digest(*parts)
 
-    def holds_levels(self, index: int) -> bool:
-        """Whether an input is in dB: by its unit or, without one, by its values."""
-        channel, values = self.channels[index], self.X[:, index]
-        return channel.in_db or (not channel.unit and (bool(np.isnan(values).all()) or could_be_levels(values)))
+    # Copies and selections. None of these changes the dataset itself.
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some attributes changed. It shares the other arrays, and is not checked again.
+        """Return a shallow copy with some attributes changed. It shares the other arrays, and is not validated.
 
-        Whatever involves a target goes with it. This is what hides it from every model that is asked to predict.
+        With `Y=None`, the cross-spectra of the targets are removed too. This hides the targets from a model that is
+        asked to predict them.
         """
         changed = copy.copy(self)
-        for derived in ("fingerprint", "measurements", "design"):
-            vars(changed).pop(derived, None)
-        vars(changed).update({"_Y" if name == "Y" else name: value for name, value in changes.items()})
+        attributes = vars(changed)
+        # `block` is kept, so that a subset or a preprocessed copy is split in the same way as the whole dataset.
+        for cached_name in ("fingerprint", "measurements", "design"):
+            attributes.pop(cached_name, None)
+        for name, value in changes.items():
+            attributes["_Y" if name == "Y" else name] = value
         if changed.cross and not changed.has_target:
             changed.cross = changed.cross.of_targets([])
         return changed
 
     def afresh(self, **changes: Any) -> "Dataset":
-        """A checked copy, with `changes` to its arguments. It remembers nothing, so arrays may have changed."""
-        kept = ("X", "freq", "group", "channels", "sample", "conditions", "factors", "date", "family", "findings")
-        own = {name: getattr(self, name) for name in (*kept, "name", "simulated")}
-        own |= {"y": self._Y, "target": self.targets, "bands": self.own_bands, "cross_spectra": self.cross}
-        return Dataset(**own | changes)
+        """Return a new, validated dataset from the current values, with `changes` to the arguments of `Dataset`.
+
+        Nothing cached is carried over, so this is also correct after an array has been changed in place.
+        """
+        arguments: dict[str, Any] = {
+            "X": self.X,
+            "y": self._Y,
+            "freq": self.freq,
+            "group": self.group,
+            "channels": self.channels,
+            "sample": self.sample,
+            "target": self.targets,
+            "cross_spectra": self.cross,
+            "conditions": self.conditions,
+            "factors": self.factors,
+            "date": self.date,
+            "family": self.family,
+            "bands": self.own_bands,
+            "findings": self.findings,
+            "name": self.name,
+            "simulated": self.simulated,
+        }
+        return Dataset(**(arguments | changes))
 
     def take(self, rows: Array) -> Self:
-        """The rows with these indices."""
-        arrays = {name: own[rows] for name in self._BY_ROW if (own := getattr(self, name)) is not None}
-        return self.replace(**arrays, cross=self.cross and self.cross.take(rows))
+        """Return a dataset of the rows with these indices."""
+        changes: dict[str, Any] = {}
+        for name in self._BY_ROW:
+            array = getattr(self, name)
+            if array is not None:
+                changes[name] = array[rows]
+        cross = self.cross.take(rows) if self.cross else None
+        return self.replace(**changes, cross=cross)
 
     def of_target(self, index: int) -> Self:
-        arrays = {name: own[:, [index]] for name in ("_Y", "Y_shift") if (own := getattr(self, name)) is not None}
-        cross = self.cross and self.cross.of_targets([index])
-        return self.replace(**arrays, cross=cross, schema=self.schema.of_target(index))
+        """Return a dataset that has only the target with this index."""
+        return self.replace(
+            Y=None if self._Y is None else self._Y[:, [index]],
+            Y_shift=None if self.Y_shift is None else self.Y_shift[:, [index]],
+            cross=self.cross.of_targets([index]) if self.cross else None,
+            schema=self.schema.of_target(index),
+        )
 
     def without_target(self) -> Self:
+        """Return a dataset that has neither the target spectra nor their cross-spectra."""
         return self.replace(Y=None)
 
     def without_cross_spectra(self) -> Self:
+        """Return a dataset that has only the levels."""
         return self.replace(cross=None) if self.cross else self
 
     def with_spectra(self, spectra: Array) -> Self:
-        """With other values for its `spectra`. One that goes missing loses its cross-spectra."""
+        """Return a dataset with other `spectra`, [rows, channels + targets, lines].
+
+        A spectrum that becomes missing loses its cross-spectra.
+        """
         X, Y = np.split(spectra, [len(self.channels)], axis=1)
         changed = self.replace(X=np.ascontiguousarray(X), Y=np.ascontiguousarray(Y) if self.has_target else None)
-        changed.cross = changed._cross_of_what_is_there()
+        changed.cross = changed._cross_spectra_without_missing_channels()
         return changed
 
     def representatives(self) -> Self:
-        """Its measured rows, if it has enough, and of those no more than a random 200 builds. Levels only."""
-        measured = self.parents[:, 0] == self.parents[:, 1]
-        rows = np.flatnonzero(measured) if measured.sum() >= FOLDS else np.arange(len(self))
-        _, block = np.unique(self.block[rows], return_inverse=True)
-        kept = min(_MOST_BUILDS, max(FOLDS, _MOST_ROWS * (block.max() + 1) // len(rows)))
-        rows = rows[np.random.default_rng(0).permutation(block.max() + 1)[block] < kept]
-        levels = self.without_cross_spectra()
-        return levels if len(rows) == len(self) else levels.take(rows)
+        """Return a reproducible random subsample of whole blocks, without cross-spectra, for estimates that are costly.
+
+        It has at most 200 blocks. Rows that were made by augmentation are left out, unless too few others remain.
+        """
+        is_measured = self.parents[:, 0] == self.parents[:, 1]
+        rows = np.flatnonzero(is_measured) if is_measured.sum() >= FOLDS else np.arange(len(self))
+        blocks, block_of_row = np.unique(self.block[rows], return_inverse=True)
+        blocks_within_row_limit = _MAX_SUBSAMPLE_ROWS * len(blocks) // len(rows)
+        kept_count = min(_MAX_SUBSAMPLE_BLOCKS, max(FOLDS, blocks_within_row_limit))
+        random_ranks = np.random.default_rng(0).permutation(len(blocks))
+        rows = rows[random_ranks[block_of_row] < kept_count]
+        levels_only = self.without_cross_spectra()
+        return levels_only if len(rows) == len(self) else levels_only.take(rows)
+
+    # Conversion to and from plain arrays, for model files.
 
     def arrays(self) -> dict[str, Array]:
-        """Its numbers, for `from_arrays`. Builds keep only their order."""
-        labels = {name: np.unique(getattr(self, name), return_inverse=True)[1] for name in ("group", "block")}
-        return {"X": self.X, "Y": self.Y, "covariates": self.covariates, "date": self.date.view(np.int64)} | labels
+        """Return its values as numeric arrays, for `from_arrays`. Builds and blocks are numbered in sorted order."""
+        return {
+            "X": self.X,
+            "Y": self.Y,
+            "covariates": self.covariates,
+            "date": self.date.view(np.int64),
+            "group": np.unique(self.group, return_inverse=True)[1],
+            "block": np.unique(self.block, return_inverse=True)[1],
+        }
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, Array], schema: Schema) -> "Dataset":
-        """Samples of a known schema, from `X` and any other of the `arrays`."""
-        known: dict[str, Any] = {
-            **arrays,
-            **({"date": arrays["date"].view("datetime64[s]")} if "date" in arrays else {}),
-        }
-        unknown = np.full((len(arrays["X"]), len(schema.covariates)), np.nan)
-        return Dataset(arrays["X"], None, schema.freq).replace(**{"covariates": unknown} | known, schema=schema)
+        """Return a dataset of a known schema from the result of `arrays()`, of which only "X" is required."""
+        X = arrays["X"]
+        unknown_covariates = np.full((len(X), len(schema.covariates)), np.nan)
+        attributes: dict[str, Any] = {"covariates": unknown_covariates, **arrays}
+        if "date" in arrays:
+            attributes["date"] = arrays["date"].view("datetime64[s]")
+        return Dataset(X, None, schema.freq).replace(**attributes, schema=schema)
 
-    def named_by_parents(self, names: Array) -> list[str]:
-        """A name for each row, from the `names` of the measured samples."""
-        return [" + ".join(dict.fromkeys(pair)) for pair in names[self.parents].tolist()]
+    # Private steps.
 
-    def _typed(self, role: Role) -> dict[str, list[Any]]:
-        own = zip(self.schema.covariates, self.covariates.T, strict=True)
-        return {covariate.label: covariate.typed(values) for covariate, values in own if covariate.role == role}
+    def _covariates_as_arguments(self, role: Role) -> dict[str, list[Any]]:
+        columns = zip(self.schema.covariates, self.covariates.T, strict=True)
+        return {covariate.label: covariate.typed(values) for covariate, values in columns if covariate.role == role}
 
-    def _checked_cross(self, given: ArrayLike | CrossSpectra) -> CrossSpectra:
-        measured = np.flatnonzero([not channel.is_design for channel in self.channels])
-        targets = len(self.described) - len(self.channels)
-        if not isinstance(given, CrossSpectra):
-            given = given_cross_spectra(given, len(self), measured, targets, len(self.freq))
-        given = given if targets else given.of_targets([])
-        sizes = (len(self), targets, len(self.freq))
-        if given.with_targets.shape[:3] != sizes or not np.isin(given.channels, measured).all():
-            raise InputError("The cross-spectra are of other samples, channels or lines. Give theirs, or none.")
-        inputs = (self.channels[index] for index in given.channels if not self.holds_levels(index))
-        for channel in (*inputs, *(target for target in self.targets[:targets] if not target.in_db)):
-            raise InputError(f"Cross-spectra need levels in dB, and {channel.name!r} is not. Convert it.")
-        return given
+    def _check_sizes(
+        self,
+        X: Array,
+        Y: Array | None,
+        freq: Array,
+        inputs: Sequence[Channel],
+        covariate_columns: Sequence[tuple[Covariate, Array]],
+    ) -> None:
+        """Refuse any argument whose size does not agree with the shape of `X`."""
+        if Y is not None:
+            validation.check_size("y", len(Y), "samples", X)
+            validation.check_size("y", Y.shape[2], "lines", X)
+        validation.check_size("freq", len(freq), "lines", X)
+        validation.check_size("channels", len(inputs), "channels", X)
+        for name in ("sample", "group", "date", "family"):
+            validation.check_size(name, len(getattr(self, name)), "samples", X)
+        for covariate, values in covariate_columns:
+            validation.check_size(covariate.name, len(values), "samples", X)
 
-    def _cross_of_what_is_there(self) -> CrossSpectra | None:
-        return self.cross and self.cross.lacking(*np.hsplit(self.missing, [len(self.channels)]))
+    def _infer_schema(
+        self, inputs: tuple[Channel, ...], targets: Sequence[Channel], freq: Array, covariates: tuple[Covariate, ...]
+    ) -> Schema:
+        """Build the schema, in which the unit and the bands of every target depend on its values."""
+        inferred_targets = []
+        bands_by_target = []
+        for index, target in enumerate(targets):
+            spectra = None if self._Y is None else self._Y[:, index]
+            inferred_target, bands = infer_unit_and_bands(target, spectra, freq, self.own_bands)
+            inferred_targets.append(inferred_target)
+            bands_by_target.append(bands)
+        return Schema(inputs, tuple(inferred_targets), freq, tuple(bands_by_target), covariates)
 
-    def _check_factors(self) -> None:
+    def _check_factors_are_constant_within_builds(self) -> None:
         for index in self.schema.factors:
-            first: dict[str, float] = {}
+            value_of_build: dict[str, float] = {}
             for build, value in zip(self.group.tolist(), self.covariates[:, index], strict=True):
-                if not np.isnan(value) and first.setdefault(build, value) != value:
+                if np.isnan(value):
+                    continue
+                first_value = value_of_build.setdefault(build, value)
+                if value != first_value:
                     name = self.schema.covariates[index].name
                     raise InputError(f"The factor {name!r} differs between runs of {build}. Give it as a condition.")
 
+    def _checked_cross_spectra(self, cross: ArrayLike | CrossSpectra) -> CrossSpectra:
+        """Convert the argument `cross_spectra`, and check that it fits the rows, channels, lines and units."""
+        sensors = np.flatnonzero([not channel.is_design for channel in self.channels])
+        targets = self.targets if self.has_target else ()
+        if not isinstance(cross, CrossSpectra):
+            cross = parse_cross_spectra(cross, len(self), sensors, len(targets), len(self.freq))
+        if not targets:
+            cross = cross.of_targets([])
+        expected_shape = (len(self), len(targets), len(self.freq))
+        if cross.with_targets.shape[:3] != expected_shape or not np.isin(cross.channels, sensors).all():
+            raise InputError("The cross-spectra are of other samples, channels or lines. Give theirs, or none.")
+        not_in_db = [self.channels[index] for index in cross.channels if not self.holds_levels(index)]
+        not_in_db += [target for target in targets if not target.in_db]
+        if not_in_db:
+            raise InputError(f"Cross-spectra need levels in dB, and {not_in_db[0].name!r} is not. Convert it.")
+        return cross
+
+    def _cross_spectra_without_missing_channels(self) -> CrossSpectra | None:
+        if self.cross is None:
+            return None
+        missing_inputs, missing_targets = np.hsplit(self.missing, [len(self.channels)])
+        return self.cross.lacking(missing_inputs, missing_targets)
+
 
 def unnamed_channels(count: int) -> list[str]:
-    """The names that channels get when they were given none."""
+    """Return the default names of the inputs of a dataset."""
     return [f"channel {index}" for index in range(count)]
 
 
-def _targets(given: Channel | str | Sequence[Channel | str], count: int | None) -> tuple[Channel, ...]:
-    """A target that is given by its name alone is in dB."""
-    if isinstance(given, Channel) and given == UNNAMED_TARGET and count and count > 1:
-        given = [f"target {index}" for index in range(count)]
-    listed = [given] if isinstance(given, Channel | str) else given
-    targets = tuple(each if isinstance(each, Channel) else Channel(str(each), unit="dB") for each in listed)
-    if len(targets) != (count or len(targets) or 1):
+def _parse_covariates(columns: Mapping[str, Iterable[Any]] | None, role: Role) -> list[tuple[Covariate, Array]]:
+    """Convert the argument `conditions` or `factors` to pairs of a covariate and its values, [samples]."""
+    if columns is None:
+        return []
+    return [parse_covariate(str(label), role, columns[label]) for label in columns]
+
+
+def _input_channels(channels: Sequence[Channel | str] | None, count: int) -> tuple[Channel, ...]:
+    """Convert the argument `channels`. An input that is given by its name alone has no unit."""
+    if channels is None:
+        channels = unnamed_channels(count)
+    return tuple(channel if isinstance(channel, Channel) else Channel(str(channel)) for channel in channels)
+
+
+def _target_channels(target: Channel | str | Sequence[Channel | str], count: int | None) -> tuple[Channel, ...]:
+    """Convert the argument `target`. A target that is given by its name alone is in dB.
+
+    Args:
+        target: One description or name, or one for every target.
+        count: The number of targets in `y`, or None if there is no `y`.
+    """
+    if isinstance(target, Channel) and target == UNNAMED_TARGET and count is not None and count > 1:
+        target = [f"target {index}" for index in range(count)]
+    items = [target] if isinstance(target, Channel | str) else target
+    targets = tuple(item if isinstance(item, Channel) else Channel(str(item), unit="dB") for item in items)
+    if not targets or (count is not None and len(targets) != count):
         raise InputError(
             f"y has {count} targets, but {len(targets)} are described. It must be [samples, targets, lines]."
         )
-    if len({"dB" if each.in_db else each.parsed_unit for each in targets}) > 1:
+    units = {"dB" if channel.in_db else channel.parsed_unit for channel in targets}
+    if len(units) > 1:
         raise InputError("Errors are pooled over the targets, so all must be in dB, or all in one other unit.")
     return targets

@@ -1,6 +1,12 @@
-"""Builds that share more than chance would have it: the families that were declared, or clear clusters of parts."""
+"""Families: groups of vehicle builds that resemble each other more than chance would explain.
+
+Testing on a whole unseen family is harder than testing on an unseen build, and the `family` protocol does so. Users may
+declare the families, for example by donor car. Otherwise they are inferred, if the stiffness and damping of the builds'
+parts form clear clusters. A block is a set of builds with the same parts (see `Dataset.block`).
+"""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,64 +15,106 @@ from rnbench.data import Array, Dataset
 from rnbench.data.builds import joined
 from rnbench.data.parts import part_channels, part_levels
 
-_FEWEST_CLUSTERED, _SMALLEST_USUAL_CLUSTER = 8, 3  # builds
-_LEAST_EXPLAINED = 0.6  # of the parts' variance
-_LEAST_SPREAD = 0.3  # dB: a part that varies less was never changed
-_SHUFFLES, _MOST_SHUFFLED = 200, 100
+# The thresholds below trade finding real families against reporting clusters that arose by chance.
+# The smallest number of blocks that is clustered.
+_MIN_BLOCKS = 8
+# The smallest mean size of the clusters, in blocks.
+_MIN_MEAN_CLUSTER_SIZE = 3
+# The smallest share of the variance of the parts that the clusters must explain.
+_MIN_EXPLAINED_VARIANCE = 0.6
+# A part whose level has a smaller standard deviation than this, in dB, counts as never changed.
+_MIN_PART_SD = 0.3
+# The clusters must be tighter than those of all these permutations, which is a significance level of 1 / 201.
+_PERMUTATIONS = 200
+# The permutation test uses at most this many blocks, to bound its time.
+_MAX_PERMUTED_BLOCKS = 100
+# This is added to denominators, which are zero if some blocks are identical.
+_TINY = 1e-12
 
 
-@lru_cache(maxsize=1)  # every fit of a plan asks
-def families(samples: Dataset) -> Array:
-    """A label for each row, shared within a family. A build that has no family is one of its own."""
-    _, build = np.unique(samples.group, return_inverse=True)
-    if (declared := samples.family != "").any():
-        label = np.where(
-            declared, np.unique(samples.family, return_inverse=True)[1], len(samples) + np.arange(len(build))
-        )
-        # A build that is listed under two families, such as two test days, makes them one.
-        return joined(samples.group, np.unique(label, return_inverse=True)[1])
-    _, block = np.unique(samples.block, return_inverse=True)
-    clusters = _clusters(_part_settings(samples, block))
-    return samples.group if clusters is None else joined(samples.group, clusters[block])
+class _Clustering(NamedTuple):
+    """The cluster of every block, the share of the variance between clusters, and the Calinski-Harabasz index."""
+
+    labels: Array
+    explained_variance: float
+    calinski_harabasz: float
 
 
-def has_families(samples: Dataset) -> bool:
-    return 1 < len(np.unique(families(samples))) < samples.block_count
+@lru_cache(maxsize=1)  # Every fit of a study asks about the same dataset.
+def families(dataset: Dataset) -> Array:
+    """Return a label for every row that is shared within a family. A build without a family forms one by itself."""
+    is_declared = dataset.family != ""
+    if is_declared.any():
+        _, family_index = np.unique(dataset.family, return_inverse=True)
+        unshared_labels = len(dataset) + np.arange(len(dataset))
+        _, labels = np.unique(np.where(is_declared, family_index, unshared_labels), return_inverse=True)
+        # A build that is listed under two families, such as two test days, merges them.
+        return joined(dataset.group, labels)
+    _, block_of_row = np.unique(dataset.block, return_inverse=True)
+    cluster_of_block = _significant_clusters(_standardised_part_levels(dataset, block_of_row))
+    if cluster_of_block is None:
+        return dataset.group
+    return joined(dataset.group, cluster_of_block[block_of_row])
 
 
-def _part_settings(samples: Dataset, block: Array) -> Array:
-    """`[blocks, parts that were changed]`, each part in its own standard deviations."""
-    if not part_channels(samples.schema):
-        return np.empty((block.max() + 1, 0))
-    settings = pd.DataFrame(part_levels(samples.schema, samples.X)).groupby(block).mean()
-    changed = settings.loc[:, settings.std() > _LEAST_SPREAD]
-    return ((changed - changed.mean()) / changed.std()).fillna(0).to_numpy()
+def has_families(dataset: Dataset) -> bool:
+    """Return whether there are several families, and fewer families than blocks."""
+    return 1 < len(np.unique(families(dataset))) < dataset.block_count
 
 
-def _clusters(settings: Array) -> Array | None:
-    """Each row's cluster, if the clusters are tighter than any that the same values give when dealt out at random.
+def _standardised_part_levels(dataset: Dataset, block_of_row: Array) -> Array:
+    """Return the z-scores of the mean level of every part that was changed, [blocks, parts]. Unknown ones are zero."""
+    if not part_channels(dataset.schema):
+        return np.empty((block_of_row.max() + 1, 0))
+    levels = pd.DataFrame(part_levels(dataset.schema, dataset.X)).groupby(block_of_row).mean()
+    changed = levels.loc[:, levels.std() > _MIN_PART_SD]
+    z_scores = (changed - changed.mean()) / changed.std()
+    return z_scores.fillna(0).to_numpy()
 
-    Dealing each part out on its own keeps what is no family: a part that comes in only two grades.
+
+def _significant_clusters(features: Array) -> Array | None:
+    """Cluster the rows of `features`, [blocks, parts], and test the result with a permutation test.
+
+    Every column is permuted separately. This destroys families, but keeps clusters that are no families, such as those
+    of a part that comes in only two grades.
+
+    Returns:
+        The cluster of every block, or None if there are no significant clusters.
     """
-    if len(settings) < _FEWEST_CLUSTERED or settings.shape[1] < 2:
+    block_count, part_count = features.shape
+    if block_count < _MIN_BLOCKS or part_count < 2:
+        return None
+    clustering = _ward_clustering(features)
+    if clustering.explained_variance < _MIN_EXPLAINED_VARIANCE:
         return None
     rng = np.random.default_rng(0)
-    labels, explained, _ = _best_cut(settings)
-    if explained < _LEAST_EXPLAINED:
-        return None
-    some = rng.permutation(settings)[:_MOST_SHUFFLED]
-    tightness = _best_cut(some)[2]
-    return None if any(_best_cut(rng.permuted(some, axis=0))[2] >= tightness for _ in range(_SHUFFLES)) else labels
+    subsample = rng.permutation(features)[:_MAX_PERMUTED_BLOCKS]
+    observed_index = _ward_clustering(subsample).calinski_harabasz
+    for _ in range(_PERMUTATIONS):
+        if _ward_clustering(rng.permuted(subsample, axis=0)).calinski_harabasz >= observed_index:
+            return None
+    return clustering.labels
 
 
-def _best_cut(settings: Array) -> tuple[Array, float, float]:
-    """Ward's clusters, cut where merging grows dearest; the variance they explain; their Calinski-Harabasz index."""
+def _ward_clustering(features: Array) -> _Clustering:
+    """Cluster `features`, [blocks, parts], by Ward's method, and choose the number of clusters by an elbow rule.
+
+    Among the numbers k of clusters that explain enough variance, the chosen one has the largest ratio of the cost of
+    merging k clusters into k - 1 to the cost of merging k + 1 into k. For n blocks and an explained share R of the
+    variance, the Calinski-Harabasz index is (R / (k - 1)) / ((1 - R) / (n - k)).
+    """
     from scipy.cluster.hierarchy import fcluster, ward
 
-    tree, rows = ward(settings), len(settings)
-    costs = tree[::-1, 2] ** 2 + 1e-12  # of going from two clusters to one, from three to two, and so on
-    counts = np.arange(2, rows // _SMALLEST_USUAL_CLUSTER + 1)
-    explained = np.cumsum(costs)[counts - 2] / costs.sum()
-    best = int(np.argmax((explained >= _LEAST_EXPLAINED) * costs[counts - 2] / costs[counts - 1]))
-    count, share = counts[best], float(explained[best])
-    return fcluster(tree, count, "maxclust") - 1, share, share * (rows - count) / ((1 - share + 1e-12) * (count - 1))
+    block_count = len(features)
+    tree = ward(features)
+    # Entry k - 2 is proportional to the sum of squares that merging k clusters into k - 1 adds.
+    merge_costs = tree[::-1, 2] ** 2 + _TINY
+    counts = np.arange(2, block_count // _MIN_MEAN_CLUSTER_SIZE + 1)
+    explained_shares = np.cumsum(merge_costs)[counts - 2] / merge_costs.sum()
+    explains_enough = explained_shares >= _MIN_EXPLAINED_VARIANCE
+    best = int(np.argmax(explains_enough * merge_costs[counts - 2] / merge_costs[counts - 1]))
+
+    count = counts[best]
+    explained = float(explained_shares[best])
+    index = explained * (block_count - count) / ((1 - explained + _TINY) * (count - 1))
+    return _Clustering(fcluster(tree, count, "maxclust") - 1, explained, index)

@@ -1,4 +1,13 @@
-"""Datasets on disk: versioned Parquet, or plain `.npz`."""
+"""Saves and loads a `Dataset` as a Parquet file or a NumPy `.npz` file. Neither format can run code when it is read.
+
+Both formats hold the same things:
+
+- A JSON header under the key "rnbench", with the format's version and the descriptions of the channels.
+- Columns with one value for every sample: its name, build, date, family, conditions and design factors.
+- The input spectra `X`, the target spectra `y` if there are any, and the arrays of any cross-spectra.
+
+A user may also write an `.npz` file with NumPy. It needs no header, and only the arrays `X`, `y`, `freq` and `group`.
+"""
 
 import io
 import json
@@ -19,22 +28,48 @@ from rnbench.data.cross_spectra import CrossSpectra
 from rnbench.utils import atomic
 from rnbench.utils.errors import InputError
 
+# The version of the format that is written. Older versions can still be read.
 FORMAT_VERSION = 2
-_KEY = "rnbench"
-_ARRAYS = ("X", "y", "freq", "channels", "targets", "cross_spectra")
-_BY_ROW = ("sample", "group", "date", "family")
-_CROSS = "cross: "  # begins the name of each array of the cross-spectra
-_CROSS_GROUP = 16  # rows
-_COVARIATE = re.compile(r"(condition|factor): ?(.+)")
+
+_HEADER_KEY = "rnbench"
+# The arrays that an `.npz` file may hold, apart from the columns.
+_NPZ_ARRAYS = ("X", "y", "freq", "channels", "targets", "cross_spectra")
+_LABEL_COLUMNS = ("sample", "group", "date", "family")
+# The column of a covariate has a name such as "condition: speed [km/h]".
+_COVARIATE_COLUMN = re.compile(r"(condition|factor): ?(.+)")
+# The name of every array of the cross-spectra begins with this.
+_CROSS_PREFIX = "cross: "
+# The rows in a Parquet row group if there are cross-spectra. A group is held in memory several times, so it is small.
+_CROSS_ROW_GROUP_SIZE = 16
 
 
 def load_dataset(path: str | Path) -> Dataset:
-    """Read a `.parquet` or `.npz` dataset. It takes the name of its file."""
+    """Read a dataset from a file.
+
+    Args:
+        path: A `.parquet` file that rnbench wrote, or an `.npz` file. One that you write yourself needs the arrays `X`,
+            [samples, channels, lines], `y`, [samples, lines], `freq`, [lines], and `group`, [samples].
+
+    Returns:
+        The dataset, which is named after its file.
+
+    Raises:
+        InputError: If the file cannot be read, is damaged, or does not hold a valid dataset.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rnbench
+        >>> X = np.random.default_rng(0).normal(60, 3, size=(3, 2, 4))
+        >>> np.savez("cars.npz", X=X, y=X.mean(axis=1), freq=[20, 40, 60, 80], group=["B1", "B2", "B3"])
+        >>> rnbench.load_dataset("cars.npz")
+        cars: 3 samples of 3 builds, 2 channels, 4 lines from 20 to 80 Hz
+    """
     path = Path(path)
-    read = _read_parquet if _suffix(path) == ".parquet" else _read_npz
+    read_arguments = _read_parquet if _is_parquet(path) else _read_npz
     try:
-        fields = read(path)
-        return Dataset(y=fields.pop("y", None), **fields, name=path.stem)
+        arguments = read_arguments(path)
+        arguments.setdefault("y", None)
+        return Dataset(**arguments, name=path.stem)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
@@ -42,17 +77,78 @@ def load_dataset(path: str | Path) -> Dataset:
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged or is not a {path.suffix} dataset ({error}).") from error
     finally:
-        pa.default_memory_pool().release_unused()  # or it keeps as much again as the file holds
+        # Arrow would otherwise keep as much memory as the file's content took.
+        pa.default_memory_pool().release_unused()
 
 
 def save_dataset(dataset: Dataset, path: str | Path) -> None:
-    """Write a dataset to a `.parquet` or `.npz` file. Unlike a command, it replaces whatever is there."""
-    atomic.write(Path(path), dataset_file(dataset, Path(path)))
+    """Write a dataset to a file. Unlike the commands, this replaces an existing file without asking.
+
+    Args:
+        dataset: The dataset.
+        path: The file. Its suffix, `.parquet` or `.npz`, selects the format.
+
+    Raises:
+        InputError: If the file has another suffix, or cannot be written.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rnbench
+        >>> X = np.random.default_rng(0).normal(60, 3, size=(3, 2, 4))
+        >>> dataset = rnbench.Dataset(X, X.mean(axis=1), freq=[20, 40, 60, 80], group=["B1", "B2", "B3"])
+        >>> rnbench.save_dataset(dataset, "cars.parquet")
+        >>> rnbench.load_dataset("cars.parquet")
+        cars: 3 samples of 3 builds, 2 channels, 4 lines from 20 to 80 Hz
+    """
+    path = Path(path)
+    atomic.write(path, dataset_file(dataset, path))
 
 
 def dataset_file(dataset: Dataset, path: Path) -> bytes:
-    """The content of a dataset's file, in the format that the suffix of `path` names."""
-    content, covariates = io.BytesIO(), dataset.schema.covariates
+    """Return the content of a dataset's file, in the format that the suffix of `path` selects."""
+    return _parquet_bytes(dataset) if _is_parquet(path) else _npz_bytes(dataset)
+
+
+def _is_parquet(path: Path) -> bool:
+    """Return true for a `.parquet` file and false for an `.npz` file. Refuse any other suffix."""
+    suffix = path.suffix.lower()
+    if suffix not in (".parquet", ".npz"):
+        raise InputError(f"{path} is not the name of a dataset. It must end in .parquet or .npz.")
+    return suffix == ".parquet"
+
+
+# Writing.
+
+
+def _parquet_bytes(dataset: Dataset) -> bytes:
+    columns = _sample_columns(dataset)
+    columns |= {name: _nested_list_column(array) for name, array in _spectra_arrays(dataset).items()}
+    columns |= {name: _npy_column(array) for name, array in _cross_arrays(dataset).items()}
+    table = pa.table(columns, metadata={_HEADER_KEY: _header(dataset)})
+    options: dict[str, Any] = {"compression": "zstd"}
+    if dataset.cross:
+        # Cross-spectra resemble noise, which cannot be compressed.
+        options = {"compression": "none", "row_group_size": _CROSS_ROW_GROUP_SIZE}
+    content = io.BytesIO()
+    pq.write_table(table, content, use_dictionary=False, write_page_checksum=True, **options)
+    return content.getvalue()
+
+
+def _npz_bytes(dataset: Dataset) -> bytes:
+    arrays = {
+        "freq": dataset.freq,
+        **_sample_columns(dataset),
+        "channels": [channel.name for channel in dataset.channels],
+        _HEADER_KEY: _header(dataset),
+        **_spectra_arrays(dataset),
+        **_cross_arrays(dataset),
+    }
+    content = io.BytesIO()
+    np.savez(content, **arrays)
+    return content.getvalue()
+
+
+def _header(dataset: Dataset) -> str:
     header = {
         "format": "dataset",
         "version": FORMAT_VERSION,
@@ -63,140 +159,181 @@ def dataset_file(dataset: Dataset, path: Path) -> bytes:
         "findings": dataset.findings,
         "simulated": dataset.simulated,
     }
+    if dataset.cross:
+        header["cross"] = dataset.cross.channels.tolist()
+    return json.dumps(header)
+
+
+def _sample_columns(dataset: Dataset) -> dict[str, Any]:
+    """Return the columns that have one value for every sample. Dates and families are left out if all are blank."""
     columns: dict[str, Any] = {"sample": dataset.sample, "group": dataset.group}
-    columns |= {"date": dataset.date} if not np.isnat(dataset.date).all() else {}
-    columns |= {"family": dataset.family} if (dataset.family != "").any() else {}
-    for covariate, values in zip(covariates, dataset.covariates.T, strict=True):
-        own = [value or "" for value in covariate.typed(values)] if covariate.categories else values
-        columns[f"{covariate.role}: {covariate.label}"] = own
-    spectra: dict[str, Any] = {"X": dataset.X, "y": dataset.y} if dataset.has_target else {"X": dataset.X}
-    cross: dict[str, Any] = dataset.cross.arrays() if dataset.cross else {}
-    if cross:
-        header["cross"] = cross.pop("channels").tolist()
-    cross = {_CROSS + name: array for name, array in cross.items()}
-    if _suffix(path) == ".parquet":
-        columns |= {name: _nested(array) for name, array in spectra.items()}
-        columns |= {name: _packed(array) for name, array in cross.items()}
-        table = pa.table(columns, metadata={_KEY: json.dumps(header)})
-        # Cross-spectra are noise to a compressor, and a group of rows is held in memory several times over.
-        layout = {"compression": "none", "row_group_size": _CROSS_GROUP} if cross else {"compression": "zstd"}
-        pq.write_table(table, content, use_dictionary=False, write_page_checksum=True, **layout)
-    else:
-        columns |= {"channels": [channel.name for channel in dataset.channels], _KEY: json.dumps(header)}
-        np.savez(content, freq=dataset.freq, **columns, **spectra, **cross)
-    return content.getvalue()
+    if not np.isnat(dataset.date).all():
+        columns["date"] = dataset.date
+    if (dataset.family != "").any():
+        columns["family"] = dataset.family
+    for covariate, values in zip(dataset.schema.covariates, dataset.covariates.T, strict=True):
+        name = f"{covariate.role}: {covariate.label}"
+        if covariate.categories:
+            columns[name] = [category or "" for category in covariate.typed(values)]
+        else:
+            columns[name] = values
+    return columns
 
 
-def _suffix(path: Path) -> str:
-    if path.suffix.lower() not in (".parquet", ".npz"):
-        raise InputError(f"{path} is not the name of a dataset. It must end in .parquet or .npz.")
-    return path.suffix.lower()
+def _spectra_arrays(dataset: Dataset) -> dict[str, Array]:
+    return {"X": dataset.X, "y": dataset.y} if dataset.has_target else {"X": dataset.X}
 
 
-def _nested(array: Array) -> pa.Array:
+def _cross_arrays(dataset: Dataset) -> dict[str, Array]:
+    """Return the arrays of the cross-spectra that have an entry for every sample. Their channels are in the header."""
+    if not dataset.cross:
+        return {}
+    return {_CROSS_PREFIX + name: array for name, array in dataset.cross.arrays().items() if name != "channels"}
+
+
+def _nested_list_column(array: Array) -> pa.Array:
+    """Convert an array, [samples, ...], to a column of nested lists, which any Parquet reader understands."""
     column = pa.array(array.ravel())
     for size in reversed(array.shape[1:]):
         column = pa.FixedSizeListArray.from_arrays(column, size)
     return column
 
 
-def _packed(array: Array) -> pa.ChunkedArray:
-    """Each row as the bytes of a `.npy` file. Parquet's lists take several times the time and memory."""
-
-    def packed(row: Array) -> pa.Array:
-        np.save(content := io.BytesIO(), row)
-        return pa.array([content.getvalue()], pa.binary())
-
-    return pa.chunked_array(map(packed, array))
-
-
-def _unpacked(column: pa.ChunkedArray) -> Array:
-    rows = (np.load(io.BytesIO(row.as_buffer())) for row in column)
-    array = np.repeat(next(rows)[None], len(column), axis=0)
-    for index, row in enumerate(rows, start=1):
-        array[index] = row
-    return array
+def _npy_column(array: Array) -> pa.ChunkedArray:
+    """Store every row as the bytes of a `.npy` file. Nested lists would take several times the time and memory."""
+    chunks = []
+    for row in array:
+        content = io.BytesIO()
+        np.save(content, row)
+        chunks.append(pa.array([content.getvalue()], pa.binary()))
+    return pa.chunked_array(chunks)
 
 
-def _with_cross(fields: dict[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:
-    """The header's `fields`, with the cross-spectra in place of the list of their channels."""
-    if (channels := fields.pop("cross", None)) is None:
-        return fields
-    own = {name.removeprefix(_CROSS): array for name, array in arrays.items() if name.startswith(_CROSS)}
-    return fields | {"cross_spectra": CrossSpectra.restored(own | {"channels": np.array(channels, dtype=int)})}
-
-
-def _described(header: str | bytes) -> dict[str, Any]:
-    fields = json.loads(header)
-    if fields["format"] != "dataset":
-        raise InputError(f"This file holds {fields['format']}, not a dataset.")
-    if fields["version"] > FORMAT_VERSION:
-        raise InputError(f"Its format is version {fields['version']}, from a newer rnbench. Upgrade rnbench.")
-    return {
-        "freq": fields["freq"],
-        "channels": [Channel(**channel) for channel in fields["channels"]],
-        "target": [Channel(**target) for target in ([fields["target"]] if "target" in fields else fields["targets"])],
-        "bands": fields.get("bands"),
-        "cross": fields.get("cross"),
-        "findings": fields.get("findings", ()),
-        "simulated": fields["simulated"],
-    }
-
-
-def _by_row(columns: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of a dataset, from a file's columns. A covariate's is named as in "condition: speed [km/h]"."""
-    fields: dict[str, Any] = {"conditions": {}, "factors": {}}
-    for name, values in columns.items():
-        if covariate := _COVARIATE.fullmatch(name):
-            fields[f"{covariate[1]}s"][covariate[2]] = values
-        elif name in _BY_ROW:
-            fields[name] = values
-    return fields
+# Reading. Every function returns keyword arguments for `Dataset`, unless it says otherwise.
 
 
 def _read_parquet(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         table = pq.ParquetFile(file, page_checksum_verification=True).read()
-    header = (table.schema.metadata or {}).get(_KEY.encode())
-    if header is None:
+    header_text = (table.schema.metadata or {}).get(_HEADER_KEY.encode())
+    if header_text is None:
         raise InputError("This Parquet file was not written by rnbench. Use `rnbench import`, or an .npz file.")
-    fields = _described(header)
-    shape = (len(table), len(fields["channels"]), len(fields["freq"]))
+    header = json.loads(header_text)
+    arguments = _header_arguments(header)
+
+    line_count = len(arguments["freq"])
     if "y" in table.column_names:
-        fields["y"] = _flat(table["y"]).reshape(shape[0], -1, shape[2])
-    cross = {name: _unpacked(table[name]) for name in table.column_names if name.startswith(_CROSS)}
-    columns = {name: table[name].to_pylist() for name in table.column_names if name not in ("X", "y", *cross)}
-    return _with_cross(fields, cross) | _by_row(columns) | {"X": _flat(table["X"]).reshape(shape)}
+        arguments["y"] = _flattened(table["y"]).reshape(len(table), -1, line_count)
+    cross_arrays = {}
+    sample_columns = {}
+    for name in table.column_names:
+        if name.startswith(_CROSS_PREFIX):
+            cross_arrays[name] = _read_npy_column(table[name])
+        elif name not in ("X", "y"):
+            sample_columns[name] = table[name].to_pylist()
+    arguments |= _cross_spectra_arguments(header, cross_arrays)
+    arguments |= _sample_arguments(sample_columns)
+    arguments["X"] = _flattened(table["X"]).reshape(len(table), len(arguments["channels"]), line_count)
+    return arguments
 
 
-def _flat(column: pa.ChunkedArray) -> Array:
+def _flattened(column: pa.ChunkedArray) -> Array:
+    """Return all numbers in a column of nested lists as one flat array."""
     return np.asarray(pc.list_flatten(column.combine_chunks(), recursive=True).to_numpy())
 
 
+def _read_npy_column(column: pa.ChunkedArray) -> Array:
+    """Return the array that `_npy_column` stored. The rows are decoded one at a time, to save memory."""
+    rows = (np.load(io.BytesIO(cell.as_buffer())) for cell in column)
+    first_row = next(rows)
+    array = np.repeat(first_row[None], len(column), axis=0)
+    for index, row in enumerate(rows, start=1):
+        array[index] = row
+    return array
+
+
 def _read_npz(path: Path) -> dict[str, Any]:
+    header = {}
+    arguments = {}
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        needed = ("X", "freq", "group") if "y" in archive else ("X", "freq")
-        if missing := [name for name in needed if name not in archive]:
-            raise InputError(
-                f"It lacks {', '.join(missing)}, and holds {', '.join(archive) or 'nothing'}. Save "
-                "X[samples, channels, lines], y[samples, lines], freq[lines] and group[samples]."
-            )
-        fields = _described(archive[_KEY].item()) if _KEY in archive else {}
-        described = {channel.name: channel for channel in fields.pop("channels", [])}
-        arrays = {}
-        for name in archive:
-            if not (name in (*_ARRAYS, *_BY_ROW) or _COVARIATE.fullmatch(name) or name.startswith(_CROSS)):
-                continue
-            try:
-                arrays[name] = archive[name]
-            except ValueError as error:
-                raise InputError(
-                    f"{name} cannot be read ({error}). Pickled objects could run code, so save numbers "
-                    "with .astype(float) and names with .astype(str)."
-                ) from error
-    fields = _with_cross(fields, arrays) | {name: arrays[name] for name in _ARRAYS if name in arrays} | _by_row(arrays)
-    if "targets" in fields:
-        fields["target"] = fields.pop("targets").astype(str).ravel().tolist()
-    if "channels" in fields:
-        fields["channels"] = [described.get(name, name) for name in fields["channels"].astype(str).ravel()]
-    return fields
+        _check_required_arrays(archive)
+        if _HEADER_KEY in archive:
+            header = json.loads(archive[_HEADER_KEY].item())
+            arguments = _header_arguments(header)
+        arrays = {name: _read_npz_array(archive, name) for name in archive if _is_known_array(name)}
+
+    # The arrays take precedence over the header, because a user may have edited them.
+    descriptions = {channel.name: channel for channel in arguments.pop("channels", [])}
+    arguments |= _cross_spectra_arguments(header, arrays)
+    arguments |= {name: arrays[name] for name in ("X", "y", "freq", "cross_spectra") if name in arrays}
+    arguments |= _sample_arguments(arrays)
+    if "targets" in arrays:
+        arguments["target"] = arrays["targets"].astype(str).ravel().tolist()
+    if "channels" in arrays:
+        arguments["channels"] = [descriptions.get(name, name) for name in arrays["channels"].astype(str).ravel()]
+    return arguments
+
+
+def _check_required_arrays(archive: Mapping[str, Array]) -> None:
+    required = ("X", "freq", "group") if "y" in archive else ("X", "freq")
+    missing = [name for name in required if name not in archive]
+    if missing:
+        raise InputError(
+            f"It lacks {', '.join(missing)}, and holds {', '.join(archive) or 'nothing'}. Save "
+            "X[samples, channels, lines], y[samples, lines], freq[lines] and group[samples]."
+        )
+
+
+def _is_known_array(name: str) -> bool:
+    if name in _NPZ_ARRAYS or name in _LABEL_COLUMNS:
+        return True
+    return name.startswith(_CROSS_PREFIX) or bool(_COVARIATE_COLUMN.fullmatch(name))
+
+
+def _read_npz_array(archive: Mapping[str, Array], name: str) -> Array:
+    """Return one array of an `.npz` file, and refuse it if it holds pickled objects."""
+    try:
+        return archive[name]
+    except ValueError as error:
+        raise InputError(
+            f"{name} cannot be read ({error}). Pickled objects could run code, so save numbers "
+            "with .astype(float) and names with .astype(str)."
+        ) from error
+
+
+def _header_arguments(header: Mapping[str, Any]) -> dict[str, Any]:
+    if header["format"] != "dataset":
+        raise InputError(f"This file holds {header['format']}, not a dataset.")
+    if header["version"] > FORMAT_VERSION:
+        raise InputError(f"Its format is version {header['version']}, from a newer rnbench. Upgrade rnbench.")
+    targets = [header["target"]] if "target" in header else header["targets"]  # Version 1 has a single target.
+    return {
+        "freq": header["freq"],
+        "channels": [Channel(**fields) for fields in header["channels"]],
+        "target": [Channel(**fields) for fields in targets],
+        "bands": header.get("bands"),
+        "findings": header.get("findings", ()),
+        "simulated": header["simulated"],
+    }
+
+
+def _cross_spectra_arguments(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:
+    if header.get("cross") is None:
+        return {}
+    fields = {"channels": np.array(header["cross"], dtype=int)}
+    for name, array in arrays.items():
+        if name.startswith(_CROSS_PREFIX):
+            fields.setdefault(name.removeprefix(_CROSS_PREFIX), array)
+    return {"cross_spectra": CrossSpectra.restored(fields)}
+
+
+def _sample_arguments(columns: Mapping[str, Any]) -> dict[str, Any]:
+    arguments: dict[str, Any] = {"conditions": {}, "factors": {}}
+    for name, values in columns.items():
+        match = _COVARIATE_COLUMN.fullmatch(name)
+        if match:
+            role, label = match.groups()
+            arguments[f"{role}s"][label] = values
+        elif name in _LABEL_COLUMNS:
+            arguments[name] = values
+    return arguments

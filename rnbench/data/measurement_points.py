@@ -1,4 +1,8 @@
-"""Where a sensor sits and which way it points, from its name; and so which channels load a part."""
+"""Reads a sensor's measurement point and direction from the name of its channel.
+
+A point is a place on the vehicle. A triaxial accelerometer at the point "FL" gives channels such as "FL_x", "FL_y" and
+"FL_z". The stiffness table of a part lists, in `Channel.at`, the points or channels whose motion loads that part.
+"""
 
 import re
 from collections.abc import Sequence
@@ -7,38 +11,59 @@ from rnbench.data.schema import Channel
 from rnbench.utils.errors import InputError, unknown
 from rnbench.utils.names import key
 
-_DIRECTED = re.compile(r"(?:(.*?)[ :.]*(?:(?<=[ :.])|(?=[-+])))?([-+]?)([xyz])([-+]?)")
+# This matches a normalised name, which is in lower case and has spaces for underscores.
+_POINT_AND_AXIS = re.compile(
+    r"(?:(?P<point>.*?)[ :.]*(?:(?<=[ :.])|(?=[-+])))?"  # The point must end with a separator or before a sign.
+    r"(?P<sign_before>[-+]?)(?P<axis>[xyz])(?P<sign_after>[-+]?)"
+)
 
 
 def direction(name: str) -> tuple[str, str, int]:
-    """The point, axis and sign in a name such as "FL_z" or "Hub:-X". Without an axis, the name is the point."""
-    if found := _DIRECTED.fullmatch(key(name)):
-        point, before, axis, after = found.groups()
-        # In "Hub-Z" the hyphen may only join the words.
-        is_reversed = after == "-" or (before == "-" and key(name)[-3:-2] in " :.")
-        return point or "", axis, -1 if is_reversed else 1
-    return key(name), "", 1
+    """Split a channel's name, such as "FL_z" or "Hub:-X", into its point, axis and sign.
+
+    Returns:
+        The normalised name of the point, the axis "x", "y" or "z", and the sign 1 or -1. If the name states no axis,
+        the point is the whole name and the axis is empty.
+    """
+    normalised = key(name)
+    match = _POINT_AND_AXIS.fullmatch(normalised)
+    if not match:
+        return normalised, "", 1
+    # In "Hub-Z" the hyphen may only join two words. It is a minus sign after a separator, or at the start of the name.
+    character_before_sign = normalised[-3:-2]
+    has_leading_minus = match["sign_before"] == "-" and character_before_sign in ("", " ", ":", ".")
+    is_reversed = has_leading_minus or match["sign_after"] == "-"
+    return match["point"] or "", match["axis"], -1 if is_reversed else 1
 
 
 def point_name(name: str) -> str:
-    """A sensor's point, spelt as in its name."""
-    point = direction(name)[0]
-    return next((name[:end] for end in range(1, len(name)) if key(name[:end]) == point), name)
+    """Return the point in a channel's name as the user spelt it, such as "FL" for "FL_z"."""
+    point, _, _ = direction(name)
+    for end in range(1, len(name)):
+        if key(name[:end]) == point:
+            return name[:end]
+    return name
 
 
 def is_at(channel: Channel, names: Sequence[str]) -> bool:
-    """Whether it is a measured channel that one of these names stands for: by itself, its point or its `part`."""
-    return not _spellings(channel).isdisjoint(map(key, names))
+    """Return whether one of these names is the name, the point or the `part` of a measured channel."""
+    return not _names_referring_to(channel).isdisjoint(map(key, names))
 
 
 def check_points(channels: Sequence[Channel]) -> None:
-    """Refuse a name in a part's `at` that stands for none of the channels."""
-    parts = {name: channel.part or channel.name for channel in channels for name in channel.at}
-    known = {own for channel in channels for own in _spellings(channel)} if parts else set()
-    for name, part in parts.items():
-        if key(name) not in known:
-            raise InputError(f"`at` of {part}: {unknown('input or point', name, known)}")
+    """Refuse a name in the `at` of any channel that refers to none of the measured channels."""
+    part_by_point = {name: channel.part or channel.name for channel in channels for name in channel.at}
+    if not part_by_point:
+        return
+    known_names = {name for channel in channels for name in _names_referring_to(channel)}
+    for name, part in part_by_point.items():
+        if key(name) not in known_names:
+            raise InputError(f"`at` of {part}: {unknown('input or point', name, known_names)}")
 
 
-def _spellings(channel: Channel) -> set[str]:
-    return set() if channel.is_design else {key(channel.name), direction(channel.name)[0], key(channel.part)} - {""}
+def _names_referring_to(channel: Channel) -> set[str]:
+    """Return the normalised names by which `at` may refer to a channel. The table of a part has none."""
+    if channel.is_design:
+        return set()
+    point, _, _ = direction(channel.name)
+    return {key(channel.name), point, key(channel.part)} - {""}

@@ -1,4 +1,7 @@
-"""Unit conversion for the stiffness and damping tables of parts. Models learn from these tables in dB."""
+"""Unit conversion for the stiffness and damping tables of parts. Models learn from these tables in dB.
+
+A table gives a part's stiffness or damping at every spectral line, and is one input channel of a dataset.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,29 +15,29 @@ from rnbench.data.units import parse_unit
 from rnbench.utils.errors import InputError
 
 
-def with_parts_in_decibels(samples: Dataset) -> Dataset:
+def with_parts_in_decibels(dataset: Dataset) -> Dataset:
     """Convert every table that is in a linear unit to dB, as an import does.
 
     A table is left as it is if any value is not positive, or if it has no unit and its values could be levels.
     """
-    units = {
-        index: _decibel_unit(channel)
-        for index, channel in enumerate(samples.channels)
-        if channel.is_design and not samples.holds_levels(index) and not (samples.X[:, index] <= 0).any()
-    }
-    return _converted(samples, units)
+    units = {}
+    for index, channel in enumerate(dataset.channels):
+        is_linear_table = channel.is_design and not dataset.holds_levels(index)
+        if is_linear_table and not (dataset.X[:, index] <= 0).any():
+            units[index] = _decibel_unit(channel)
+    return _converted(dataset, units)
 
 
-def with_parts_in_units_of(samples: Dataset, wanted: Mapping[int, Channel], linear_units: Mapping[str, str]) -> Dataset:
+def with_parts_in_units_of(dataset: Dataset, wanted: Mapping[int, Channel], linear_units: Mapping[str, str]) -> Dataset:
     """Convert tables to the units of a fitted model, wherever the conversion is known.
 
     Args:
-        samples: The data to predict for.
+        dataset: The data to predict for.
         wanted: The model's channel for each index into the data's channels.
         linear_units: The original unit of each channel that was converted to dB for the fit, by the channel's name.
             A table without a unit is taken to be in that original unit.
     """
-    channels = list(samples.channels)
+    channels = list(dataset.channels)
     units = {}
     for index, model_channel in wanted.items():
         unit = channels[index].parsed_unit
@@ -45,27 +48,32 @@ def with_parts_in_units_of(samples: Dataset, wanted: Mapping[int, Channel], line
             units[index] = model_channel.unit
         elif unit.quantity == model_unit.quantity and unit.quantity in PART_QUANTITIES and unit != model_unit:
             units[index] = model_channel.unit
-    return _converted(samples.replace(schema=replace(samples.schema, channels=tuple(channels))), units)
+    relabelled = dataset.replace(schema=replace(dataset.schema, channels=tuple(channels)))
+    return _converted(relabelled, units)
 
 
 def _decibel_unit(channel: Channel) -> str:
+    """Return the label of the unit in dB to which a table in a linear unit is converted."""
     quantity = channel.parsed_unit.quantity
-    return REFERENCES[quantity][1] if quantity in PART_QUANTITIES else f"dB re 1 {channel.unit}".strip()
+    if quantity not in PART_QUANTITIES:
+        return f"dB re 1 {channel.unit}".strip()
+    _, label = REFERENCES[quantity]
+    return label
 
 
-def _converted(samples: Dataset, units: Mapping[int, str]) -> Dataset:
+def _converted(dataset: Dataset, units: Mapping[int, str]) -> Dataset:
     """Convert the channels at the given indices to the given units."""
     if not units:
-        return samples
-    X = samples.X.copy()
-    channels = list(samples.channels)
+        return dataset
+    X = dataset.X.copy()
+    channels = list(dataset.channels)
     for index, unit in units.items():
         source = channels[index]
-        target = replace(source, unit=unit)
-        channels[index] = target
+        converted = replace(source, unit=unit)
+        channels[index] = converted
         if not source.in_db and (X[:, index] <= 0).any():
             raise InputError(f"The part's channel {source.name!r} has values that are not positive. Correct them.")
         levels = X[:, index] if source.in_db else 20 * np.log10(X[:, index])
-        levels = levels + 20 * np.log10(source.parsed_unit.size / target.parsed_unit.size)
-        X[:, index] = levels if target.in_db else 10 ** (levels / 20)
-    return samples.replace(X=X, schema=replace(samples.schema, channels=tuple(channels)))
+        levels = levels + 20 * np.log10(source.parsed_unit.size / converted.parsed_unit.size)
+        X[:, index] = levels if converted.in_db else 10 ** (levels / 20)
+    return dataset.replace(X=X, schema=replace(dataset.schema, channels=tuple(channels)))

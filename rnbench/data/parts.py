@@ -1,4 +1,10 @@
-"""Which channels make up each part, and how stiff it is in each run."""
+"""The parts of a vehicle, such as bushes and struts: which channels describe each, and how stiff it is in every run.
+
+A part is described by tables of its stiffness or damping against frequency, usually one for each axis. Every table is
+an input channel of the dataset.
+"""
+
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -12,19 +18,38 @@ def design_channels(schema: Schema) -> list[int]:
 
 
 def part_channels(schema: Schema) -> dict[str, list[int]]:
-    """Each part's stiffness or damping channels. A part that has both counts as two."""
-    found: dict[tuple[str, str], list[int]] = {}
-    for index, channel in enumerate(schema.channels):
-        if channel.is_design:
-            found.setdefault((channel.part or channel.name, channel.measures), []).append(index)
-    names = [part for part, _ in found]
-    return {part if names.count(part) == 1 else f"{part} {quantity}": own for (part, quantity), own in found.items()}
+    """Return the indices of every part's channels, by the part's name.
+
+    A part that has both stiffness and damping tables counts as two, such as "strut stiffness" and "strut damping".
+    """
+    indices_by_part_and_quantity = defaultdict(list)
+    for index in design_channels(schema):
+        channel = schema.channels[index]
+        indices_by_part_and_quantity[channel.part or channel.name, channel.measures].append(index)
+    quantity_counts = Counter(part for part, _ in indices_by_part_and_quantity)
+    indices_by_name = {}
+    for (part, quantity), indices in indices_by_part_and_quantity.items():
+        name = part if quantity_counts[part] == 1 else f"{part} {quantity}"
+        indices_by_name[name] = indices
+    return indices_by_name
 
 
 def part_levels(schema: Schema, X: Array) -> Array:
-    """The mean level of each part's tables in `X[rows, channels, lines]`, `[rows, parts]`."""
+    """Average the level of every part over its tables and their lines.
 
-    def in_db(index: int) -> Array:
-        return X[:, index] if schema.channels[index].in_db else 20 * np.log10(np.abs(X[:, index]) + 1e-300)
+    Args:
+        schema: The description of the channels. It must have at least one part.
+        X: The input spectra, [rows, channels, lines].
 
-    return np.column_stack([np.mean(list(map(in_db, own)), axis=(0, 2)) for own in part_channels(schema).values()])
+    Returns:
+        The mean levels in dB, [rows, parts], in the order of `part_channels`.
+    """
+    columns = []
+    for indices in part_channels(schema).values():
+        tables = [X[:, index] if schema.channels[index].in_db else _to_decibels(X[:, index]) for index in indices]
+        columns.append(np.mean(tables, axis=(0, 2)))
+    return np.column_stack(columns)
+
+
+def _to_decibels(amplitudes: Array) -> Array:
+    return np.asarray(20 * np.log10(np.abs(amplitudes) + 1e-300))  # The addend keeps the level of zero finite.

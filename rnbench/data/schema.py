@@ -1,33 +1,72 @@
-"""What the numbers of a dataset mean: its channels, their units, its lines, bands and covariates."""
+"""What the numbers of a dataset mean: its channels and their units, its spectral lines, bands and covariates.
 
-from collections.abc import Mapping, Sequence
+A channel is one spectrum of a run. A target is a response channel that is to be predicted, such as a microphone.
+A covariate is one value for each run, such as the speed. A fitted model keeps the `Schema` of its training data.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rnbench.data.bands import (
+    OVERALL,
+    OVERALL_A,
+    ROAD_NOISE_BANDS,
+    Band,
+    BandEdges,
+    BandWeights,
+    band_levels,
+    band_of,
+    checked_edges,
+    is_resolved,
+    weight_matrix,
+)
 from rnbench.data.covariates import Covariate
 from rnbench.data.spectra import line_edges, power_sum, weighting
 from rnbench.data.units import Unit, could_be_levels, parse_unit
 from rnbench.utils.arrays import Array
-from rnbench.utils.errors import InputError
 
-BandEdges = Mapping[str, Sequence[float]]  # in Hz, by name
+__all__ = [
+    "OVERALL",
+    "OVERALL_A",
+    "PART_QUANTITIES",
+    "UNNAMED_TARGET",
+    "Band",
+    "Channel",
+    "Schema",
+    "band_of",
+    "checked_edges",
+    "infer_unit_and_bands",
+    "is_resolved",
+]
 
+# The quantities that are properties of a part, and so are known without measuring the build on the road.
 PART_QUANTITIES = ("stiffness", "damping")
-ROAD_NOISE_BANDS = {"boom": (20.0, 60.0), "rumble": (60.0, 160.0), "cavity": (180.0, 250.0)}
-OVERALL, OVERALL_A = "overall", "overall dB(A)"
 
-_NOT_SOUND = ("acceleration", "velocity", "displacement", "vibration", "force", *PART_QUANTITIES)
-_LOUDEST_CABIN = 125.0  # dB, unweighted
-# A line cannot be divided, so a band has a level only if its lines miss and add at most these shares of its width.
-_MOST_MISSED, _MOST_ADDED = 1 / 12, 1 / 5
+_QUANTITIES_OTHER_THAN_SOUND = ("acceleration", "velocity", "displacement", "vibration", "force", *PART_QUANTITIES)
+# The highest plausible overall level of sound in a vehicle, in unweighted dB. A louder target of unknown quantity is
+# not treated as sound. A lower value would recognise more vibration, but could mistake a very loud cabin for it.
+_LOUDEST_CABIN = 125.0
 
 
 @dataclass(frozen=True)
 class Channel:
-    """What one spectrum describes, as in `Channel("strut z", "stiffness", "dB re 1 N/m", part="strut")`.
+    """The description of one input or target spectrum.
 
-    For a stiffness or damping, `at` names the measured channels or points whose motion loads the part.
+    Attributes:
+        name: Its name, which is unique among the inputs or the targets.
+        quantity: What it measures, such as "acceleration", "pressure", "stiffness" or "damping". If it is empty, the
+            quantity follows from the unit.
+        unit: The unit of its values, such as "dB re 20 µPa", "dB(A)" or "N/mm". It is empty if it is not known.
+        part: The part of the vehicle that it belongs to. The tables of one part, such as its three axes, share it.
+        at: For a stiffness or damping, the names of the measured channels or points whose motion loads the part.
+
+    Examples:
+        >>> import rnbench
+        >>> strut = rnbench.Channel("strut z", unit="dB re 1 N/m", part="strut", at=("FL hub",))
+        >>> strut.measures, strut.in_db, strut.is_design
+        ('stiffness', True, True)
     """
 
     name: str
@@ -37,62 +76,87 @@ class Channel:
     at: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "at", (self.at,) if isinstance(self.at, str) else tuple(self.at))
+        # Users and JSON files may give one name or a list, but a channel must be hashable.
+        names = (self.at,) if isinstance(self.at, str) else tuple(self.at)
+        object.__setattr__(self, "at", names)
 
     @property
     def stated(self) -> dict[str, object]:
-        """Its fields, for a file or a hash. An empty `at` is left out."""
+        """Its fields as they are stored in files and hashed. An empty `at` is left out."""
         return {name: value for name, value in vars(self).items() if value != ()}
 
     @property
     def parsed_unit(self) -> Unit:
+        """The meaning of its `unit`."""
         return parse_unit(self.unit)
 
     @property
     def in_db(self) -> bool:
+        """Whether its unit says that its values are levels in dB."""
         return self.parsed_unit.decibel
 
     @property
     def measures(self) -> str:
-        """Its quantity, as stated or else as its unit implies."""
+        """Its quantity in lower case, as stated or else as its unit implies. It is empty if neither says."""
         return self.quantity.strip().lower() or self.parsed_unit.quantity
 
     @property
     def is_design(self) -> bool:
-        """Whether it is a property of a part, known before the build is driven."""
+        """Whether it is a design parameter: the stiffness or damping of a part, known before the build is measured."""
         return self.measures in PART_QUANTITIES
 
     @property
     def may_be_sound(self) -> bool:
-        return not any(word in f"{self.measures} {self.parsed_unit.quantity}" for word in _NOT_SOUND)
+        """Whether it may be sound, because neither its quantity nor its unit names anything else."""
+        description = f"{self.measures} {self.parsed_unit.quantity}"
+        return not any(quantity in description for quantity in _QUANTITIES_OTHER_THAN_SOUND)
 
     def gains(self, freq: Array, weighted: str = "none") -> Array:
-        """The dB to add to its levels, `[lines]`, to get the power in each line under the weighting `weighted`."""
+        """Return the gains that convert the channel's levels to the weighted power in every line.
+
+        They remove the channel's own frequency weighting, and multiply a spectral density by the width of each line.
+
+        Args:
+            freq: The centres of the lines in Hz, [lines].
+            weighted: The frequency weighting of the result: "none", "A", "B" or "C".
+
+        Returns:
+            The gains in dB, [lines].
+        """
         unit = self.parsed_unit
-        width = 10 * np.log10(np.diff(line_edges(freq))) if unit.per_hertz else 0.0
-        return np.asarray(weighting(weighted, freq) - weighting(unit.weighting, freq) + width)
+        bandwidth_gains = 10 * np.log10(np.diff(line_edges(freq))) if unit.per_hertz else 0.0
+        return np.asarray(weighting(weighted, freq) - weighting(unit.weighting, freq) + bandwidth_gains)
 
 
+# The target of a dataset whose user did not describe it.
 UNNAMED_TARGET = Channel("target", unit="dB")
-
-
-@dataclass(frozen=True)
-class Band:
-    """The target's level from `low` to `high` Hz: the sum of its `lines` from the first up to the second."""
-
-    name: str
-    low: float
-    high: float
-    lines: tuple[int, int]
-    weighting: str = "none"
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.low:g} to {self.high:g} Hz"
 
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """All that is known of samples apart from their values. `freq[lines]` is in Hz."""
+    """Everything that is known about a dataset apart from its rows. Get it from a dataset or a fitted model.
+
+    `target`, `bands`, `band_weights`, `gains` and `levels` refer to the first target. Use `of_target` for another.
+
+    Attributes:
+        channels: The inputs, in the order of the second axis of `X`.
+        targets: The response channels, in the order of the second axis of `Y`.
+        freq: The centres of the spectral lines in Hz, [lines].
+        bands_by_target: The frequency bands of every target. The last one is its overall level. A target that is not in
+            dB has no bands.
+        covariates: The conditions of the runs and the design factors of the builds.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rnbench
+        >>> freq = np.arange(20, 300, 2)
+        >>> spectra = np.full((1, len(freq)), 50.0)
+        >>> schema = rnbench.Dataset(spectra[:, None], spectra, freq, group=["B1"]).schema
+        >>> [band.name for band in schema.bands]
+        ['boom', 'rumble', 'cavity', 'overall dB(A)']
+        >>> schema.levels(spectra).round(1)
+        array([[63. , 67. , 65.4, 59.7]])
+    """
 
     channels: tuple[Channel, ...]
     targets: tuple[Channel, ...]
@@ -102,99 +166,103 @@ class Schema:
 
     @property
     def target(self) -> Channel:
-        """The first target, to which `bands`, `gains` and `levels` refer. `of_target` gives another."""
+        """The first target."""
         return self.targets[0]
 
     @property
     def bands(self) -> tuple[Band, ...]:
+        """The bands of the first target."""
         return self.bands_by_target[0]
 
     @property
     def all_bands(self) -> tuple[Band, ...]:
-        return tuple(dict.fromkeys(band for own in self.bands_by_target for band in own))
+        """The distinct bands of all targets."""
+        return tuple(dict.fromkeys(band for _, band in self.target_bands))
 
     @property
     def target_bands(self) -> list[tuple[int, Band]]:
-        """Every band of every target, with that target's place."""
-        return [(index, band) for index, own in enumerate(self.bands_by_target) for band in own]
+        """Every band of every target, as pairs of the target's index and the band."""
+        return [(index, band) for index, bands in enumerate(self.bands_by_target) for band in bands]
 
     @property
     def conditions(self) -> list[int]:
-        """The places of the conditions among the covariates."""
+        """The indices of the conditions among the covariates."""
         return [index for index, covariate in enumerate(self.covariates) if covariate.role == "condition"]
 
     @property
     def factors(self) -> list[int]:
+        """The indices of the design factors among the covariates."""
         return [index for index, covariate in enumerate(self.covariates) if covariate.role == "factor"]
 
     @property
     def categorical(self) -> Array:
-        """Which of the covariates are categories."""
+        """A mask of the covariates whose values are categories and not numbers, [covariates]."""
         return np.array([bool(covariate.categories) for covariate in self.covariates], dtype=bool)
 
+    @property
+    def band_weights(self) -> BandWeights:
+        """The weight of every line's power in every band of the first target, as a sparse matrix, [bands, lines]."""
+        rows = [(band.lines[0], self._gains_inside(band)) for band in self.bands]
+        return weight_matrix(rows, len(self.freq))
+
     def of_target(self, index: int) -> "Schema":
+        """Return the schema that has only the target with this index."""
         return replace(self, targets=(self.targets[index],), bands_by_target=(self.bands_by_target[index],))
 
     def gains(self, band: Band) -> Array:
-        """The dB to add to each of the target's lines, `[lines]`, so that their powers sum to a band's level."""
-        inside = np.isin(np.arange(len(self.freq)), range(*band.lines))
-        return np.where(inside, self.target.gains(self.freq, band.weighting), -np.inf)
+        """Return the weights of one band in dB, [lines]. They are minus infinity outside the band."""
+        gains = np.full(len(self.freq), -np.inf)
+        gains[slice(*band.lines)] = self._gains_inside(band)
+        return gains
 
     def levels(self, spectra: Array) -> Array:
-        """The level of each band, `[rows, bands]`, from the target's `spectra[rows, lines]`."""
-        columns = [power_sum(spectra + self.gains(band)) for band in self.bands]
-        return np.reshape(columns, (len(columns), len(spectra))).T
+        """Return the band levels in dB, [rows, bands], of the first target's spectra in its unit, [rows, lines]."""
+        return band_levels(self.band_weights, spectra)
 
     def all_levels(self, Y: Array) -> Array:
-        """The levels `[rows, target_bands]` of the spectra `Y[rows, targets, lines]`."""
+        """Return the levels in dB of all `target_bands`, [rows, target bands], of spectra [rows, targets, lines]."""
         return np.hstack([self.of_target(index).levels(Y[:, index]) for index in range(len(self.targets))])
 
+    def _gains_inside(self, band: Band) -> Array:
+        return self.target.gains(self.freq, band.weighting)[slice(*band.lines)]
 
-def described_target(target: Channel, y: Array | None, freq: Array, own: BandEdges) -> tuple[Channel, tuple[Band, ...]]:
-    """A target with the unit that its values `y[rows, lines]` allow, and its bands: the user's `own`, and overall.
 
-    Without those, sound has the road-noise bands that its lines can give. Only sound is A-weighted.
+def infer_unit_and_bands(
+    target: Channel, spectra: Array | None, freq: Array, user_bands: BandEdges
+) -> tuple[Channel, tuple[Band, ...]]:
+    """Check the default unit of a target against its values, and choose its bands.
+
+    Args:
+        target: The target as the user described it.
+        spectra: Its values, [rows, lines], with NaN in the rows where it is missing. None if it was not measured.
+        freq: The centres of the lines in Hz, [lines].
+        user_bands: The bands that the user defined. If there are none, sound gets the usual road-noise bands.
+
+    Returns:
+        The target, which loses a bare unit "dB" if its values cannot be levels, and its bands. Those are the bands that
+        the lines resolve, followed by the overall level, which is A-weighted only for sound.
     """
-    y = None if y is None or np.isnan(y).all() else y[~np.isnan(y[:, 0])]
-    if y is not None and target == Channel(target.name, unit="dB") and not could_be_levels(y):
+    measured = None
+    if spectra is not None and not np.isnan(spectra).all():
+        measured = spectra[~np.isnan(spectra[:, 0])]
+
+    has_default_unit = target == Channel(target.name, unit="dB")
+    if has_default_unit and measured is not None and not could_be_levels(measured):
         target = Channel(target.name)
     if not target.in_db:
         return target, ()
-    whole = (float(freq[0]), float(freq[-1]), (0, len(freq)))
-    too_loud = not target.measures and y is not None and np.median(power_sum(y)) > _LOUDEST_CABIN
-    is_sound = target.may_be_sound and not too_loud
-    edges = own or (ROAD_NOISE_BANDS if is_sound else {})
-    bands = [band for name, (low, high) in edges.items() if is_resolved(band := band_of(name, low, high, freq), freq)]
-    return target, (*bands, Band(OVERALL_A, *whole, weighting="A") if is_sound else Band(OVERALL, *whole))
+
+    is_too_loud = not target.measures and measured is not None and np.median(power_sum(measured)) > _LOUDEST_CABIN
+    is_sound = target.may_be_sound and not is_too_loud
+    default_bands = ROAD_NOISE_BANDS if is_sound else {}
+    return target, (*_resolved_bands(user_bands or default_bands, freq), _overall_band(freq, is_sound))
 
 
-def checked_edges(bands: BandEdges | None, freq: Array) -> dict[str, tuple[float, float]]:
-    """The user's own bands. One that the lines cannot give is refused."""
-    checked = {}
-    for name, edges in (bands or {}).items():
-        try:
-            low, high = map(float, edges)
-        except (TypeError, ValueError):
-            low = high = np.nan
-        if not 0 <= low < high < np.inf:
-            raise InputError(f"The band {name!r} is {edges!r}. Give its edges in Hz, the lower first, as in [30, 45].")
-        if not str(name).strip() or str(name).lower() in (OVERALL, OVERALL_A.lower(), "dba", "spectrum"):
-            raise InputError(f"A band cannot be called {name!r}. Choose another name.")
-        if not is_resolved(band := band_of(str(name), low, high, freq), freq):
-            start, stop = line_edges(freq)[list(band.lines)]
-            held = f"those in it span {start:.4g} to {stop:.4g} Hz" if start < stop else "none lies in it"
-            raise InputError(f"The lines cannot give the band {band}: {held}. Move its edges, or use finer lines.")
-        checked[band.name] = low, high
-    return checked
+def _resolved_bands(edges: BandEdges, freq: Array) -> Sequence[Band]:
+    bands = [band_of(name, low, high, freq) for name, (low, high) in edges.items()]
+    return [band for band in bands if is_resolved(band, freq)]
 
 
-def band_of(name: str, low: float, high: float, freq: Array) -> Band:
-    """The band of the lines whose centres lie from `low` up to `high`."""
-    return Band(name, low, high, (int(np.sum(freq < low)), int(np.sum(freq < high))))
-
-
-def is_resolved(band: Band, freq: Array) -> bool:
-    """Whether a band's lines cover nearly the band itself. Third octaves, for one, straddle its edges."""
-    start, stop = line_edges(freq)[list(band.lines)]
-    beyond = np.array([band.low - start, stop - band.high]) / (band.high - band.low)
-    return bool(-beyond.clip(max=0).sum() <= _MOST_MISSED and beyond.clip(min=0).sum() <= _MOST_ADDED)
+def _overall_band(freq: Array, is_sound: bool) -> Band:
+    band = Band(OVERALL, float(freq[0]), float(freq[-1]), lines=(0, len(freq)))
+    return replace(band, name=OVERALL_A, weighting="A") if is_sound else band

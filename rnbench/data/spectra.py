@@ -1,72 +1,126 @@
-"""Levels and peaks of spectra whose values are the power in each line, in dB."""
+"""Frequency weightings, line widths, power sums and peaks of spectra in dB.
+
+A spectrum has one level for every spectral line. `freq` holds the centre frequencies of the lines in Hz, [lines].
+"""
+
+import math
 
 import numpy as np
 
 from rnbench.utils.arrays import Array
 
-PEAKS, PEAK_DISTANCE = 5, 5
-_NOMINAL_CENTRES = (1, 1.25, 1.6, 2, 2.5, 3.15, 4, 5, 6.3, 8)
+# The natural logarithm of the power ratio of 1 dB, so that 10^(level / 10) = exp(level * LOG_POWER_PER_DB).
+LOG_POWER_PER_DB = math.log(10) / 10
+
+# The number of peaks in a spectrum that the peak metrics and the peak loss use. Changing it changes their results.
+_PEAK_COUNT = 5
+# The smallest distance between two peaks, in lines. It prevents ripples on one resonance from counting as several.
+_MIN_PEAK_DISTANCE = 5
+
+# The pole frequencies of the weighting filters in Hz, from IEC 61672-1 and, for B, IEC 60651.
+_LOW_POLE = 20.6
+_HIGH_POLE = 12194.0
+_A_POLES = (107.7, 737.9)
+_B_POLE = 158.5
+# The gain in dB that makes each weighting zero at 1 kHz.
+_GAIN_AT_1_KHZ = {"A": 2.0, "B": 0.17, "C": 0.06}
+# A line at 0 Hz is weighted as if it were at this frequency in Hz, which keeps its weighting finite.
+_LOWEST_FREQUENCY = 1e-6
+# Lines count as evenly spaced if their spacings agree to this share. It allows for rounded frequencies in files.
+_EVEN_SPACING_TOLERANCE = 0.01
 
 
 def a_weighting(freq: Array) -> Array:
-    """The A-weighting of IEC 61672-1, in dB."""
-    f2 = np.maximum(freq, 1e-6) ** 2
-    poles = (f2 + 20.6**2) * np.sqrt((f2 + 107.7**2) * (f2 + 737.9**2)) * (f2 + 12194.0**2)
-    return np.asarray(20 * np.log10(12194.0**2 * f2**2 / poles) + 2.0)
+    """Return the A-weighting of IEC 61672-1 in dB, [lines]."""
+    f2 = np.maximum(freq, _LOWEST_FREQUENCY) ** 2
+    middle_poles = np.sqrt((f2 + _A_POLES[0] ** 2) * (f2 + _A_POLES[1] ** 2))
+    denominator = (f2 + _LOW_POLE**2) * middle_poles * (f2 + _HIGH_POLE**2)
+    return np.asarray(20 * np.log10(_HIGH_POLE**2 * f2**2 / denominator) + _GAIN_AT_1_KHZ["A"])
 
 
 def weighting(name: str, freq: Array) -> Array:
-    """The weighting "A", "B" or "C" in dB, after IEC 61672-1 and, for B, IEC 60651. Any other name is no weighting."""
-    f2 = np.maximum(freq, 1e-6) ** 2
-    c = 20 * np.log10(12194.0**2 * f2 / ((f2 + 20.6**2) * (f2 + 12194.0**2)))
-    curves = {"A": a_weighting(freq), "B": c + 10 * np.log10(f2 / (f2 + 158.5**2)) + 0.17, "C": c + 0.06}
-    return np.asarray(curves.get(name, np.zeros_like(c)))
+    """Return the frequency weighting "A", "B" or "C" in dB, [lines]. Any other name gives zeros."""
+    if name == "A":
+        return a_weighting(freq)
+    f2 = np.maximum(freq, _LOWEST_FREQUENCY) ** 2
+    if name not in ("B", "C"):
+        return np.zeros_like(f2)
+    gains = 20 * np.log10(_HIGH_POLE**2 * f2 / ((f2 + _LOW_POLE**2) * (f2 + _HIGH_POLE**2)))
+    if name == "B":
+        gains = gains + 10 * np.log10(f2 / (f2 + _B_POLE**2))
+    return np.asarray(gains + _GAIN_AT_1_KHZ[name])
 
 
 def line_edges(freq: Array, even: bool | None = None) -> Array:
-    """Where each line ends and the next begins, `[lines + 1]`: midway, on a logarithmic axis unless they are even."""
+    """Return the frequencies in Hz at which one line ends and the next begins, [lines + 1].
+
+    The edges lie midway between the centres: on a linear axis if the lines are evenly spaced or begin at 0 Hz, and on
+    a logarithmic axis otherwise. A single line is taken to be 1 Hz wide.
+
+    Args:
+        freq: The centres of the lines in Hz, [lines].
+        even: Whether the lines are evenly spaced. By default, this is judged from `freq`.
+    """
     if len(freq) == 1:
         return np.array([freq[0] - 0.5, freq[0] + 0.5])
-    if freq[0] > 0 and not (np.allclose(np.diff(freq), freq[1] - freq[0], rtol=0.01) if even is None else even):
-        return np.asarray(np.exp(_midway(np.log(freq))))
-    return _midway(freq)
+    if even is None:
+        even = np.allclose(np.diff(freq), freq[1] - freq[0], rtol=_EVEN_SPACING_TOLERANCE)
+    if freq[0] > 0 and not even:
+        return np.asarray(np.exp(_midpoints(np.log(freq))))
+    return _midpoints(freq)
 
 
-def _midway(centres: Array) -> Array:
-    padded = np.pad(centres, 1, mode="reflect", reflect_type="odd")
-    return np.asarray((padded[1:] + padded[:-1]) / 2)
+def _midpoints(centres: Array) -> Array:
+    """Return the points between the centres, and one more at either end, half a step beyond the last centre."""
+    extended = np.pad(centres, 1, mode="reflect", reflect_type="odd")
+    return np.asarray((extended[1:] + extended[:-1]) / 2)
 
 
 def power_sum(levels: Array) -> Array:
-    """The level of all lines together, along the last axis."""
-    loudest = levels.max(axis=-1)
-    return np.asarray(loudest + 10 * np.log10(np.sum(10 ** ((levels - loudest[..., None]) / 10), axis=-1)))
+    """Add levels in dB as powers along the last axis: 10 log10(sum(10^(levels / 10)))."""
+    loudest = levels.max(axis=-1)  # Subtracting it prevents overflow.
+    relative_power = 10 ** ((levels - loudest[..., None]) / 10)
+    return np.asarray(loudest + 10 * np.log10(np.sum(relative_power, axis=-1)))
 
 
 def overall_dba(levels: Array, freq: Array) -> Array:
+    """Return the overall A-weighted level in dB(A) of unweighted spectra in dB, [..., lines]."""
     return power_sum(levels + a_weighting(freq))
 
 
 def peak_mask(spectra: Array, width: int = 0) -> Array:
-    """Mark each row's five highest local maxima at least 5 lines apart, and `width` lines either side.
+    """Mark the five highest local maxima of every spectrum that are at least five lines apart.
 
-    A row without a local maximum gets its highest line.
+    The peaks are chosen greedily, the highest first. A spectrum without a local maximum has its highest line as a peak.
+
+    Args:
+        spectra: Levels, [rows, lines].
+        width: The number of lines to mark on either side of a peak as well.
+
+    Returns:
+        A Boolean mask, [rows, lines].
     """
-    rows, line = np.arange(len(spectra)), np.arange(spectra.shape[1])
-    slope = np.sign(np.diff(spectra, axis=1))
-    # Across a flat top, look ahead to the next line that differs.
-    ahead = np.minimum.accumulate(np.where(slope != 0, line[:-1], line[-1] - 1)[:, ::-1], axis=1)[:, ::-1]
-    candidate = np.zeros(spectra.shape, dtype=bool)
-    candidate[:, 1:-1] = (slope[:, :-1] > 0) & (np.take_along_axis(slope, ahead, axis=1)[:, 1:] < 0)
-    candidate[rows, spectra.argmax(axis=1)] |= ~candidate.any(axis=1)
-    mask = np.zeros_like(candidate)
-    for _ in range(PEAKS):
-        distance = np.abs(line - np.where(candidate, spectra, -np.inf).argmax(axis=1)[:, None])
-        mask |= (distance <= width) & candidate.any(axis=1, keepdims=True)
-        candidate &= distance >= PEAK_DISTANCE
+    is_candidate = _local_maxima(spectra)
+    has_no_maximum = ~is_candidate.any(axis=1)
+    is_candidate[np.arange(len(spectra)), spectra.argmax(axis=1)] |= has_no_maximum
+    lines = np.arange(spectra.shape[1])
+    mask = np.zeros_like(is_candidate)
+    for _ in range(_PEAK_COUNT):
+        highest_candidate = np.where(is_candidate, spectra, -np.inf).argmax(axis=1)
+        distance = np.abs(lines - highest_candidate[:, None])
+        mask |= (distance <= width) & is_candidate.any(axis=1, keepdims=True)
+        is_candidate &= distance >= _MIN_PEAK_DISTANCE
     return mask
 
 
-def third_octave_centre(number: int) -> float:
-    """The nominal centre in Hz of a band of ISO 266. Number 30 is at 1 kHz."""
-    return round(_NOMINAL_CENTRES[number % 10] * 10.0 ** (number // 10), 6)
+def _local_maxima(spectra: Array) -> Array:
+    """Mark the lines, [rows, lines], where a spectrum has risen and next falls. A flat top counts at its first line."""
+    slope = np.sign(np.diff(spectra, axis=1))
+    steps = np.arange(slope.shape[1])
+    # For every step between two lines, find the first step from there on that is not flat, or else the last step.
+    sloping_steps = np.where(slope != 0, steps, len(steps) - 1)
+    next_sloping_step = np.minimum.accumulate(sloping_steps[:, ::-1], axis=1)[:, ::-1]
+    next_slope = np.take_along_axis(slope, next_sloping_step, axis=1)
+    is_maximum = np.zeros(spectra.shape, dtype=bool)
+    is_maximum[:, 1:-1] = (slope[:, :-1] > 0) & (next_slope[:, 1:] < 0)
+    return is_maximum

@@ -1,4 +1,9 @@
-"""What a unit label such as "g²/Hz", "Pa rms" or "dB(A) re 20 µPa" says about its numbers."""
+"""Parses unit labels such as "g²/Hz", "Pa rms" or "dB(A) re 20 µPa", as measurement systems write them.
+
+Besides a physical unit, a label may state conventions that a general units library does not know: a dB reference, a
+frequency weighting, RMS or peak scaling, and whether the values are powers or densities. The result of parsing is a
+dictionary of these facts, in which anything that the label does not state is absent. `parse` lists the keys.
+"""
 
 import math
 import re
@@ -7,17 +12,24 @@ from collections import Counter
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-GRAVITY, _INCH, _POUND = 9.80665, 0.0254, 4.4482216152605
+Facts = dict[str, Any]
+
+GRAVITY = 9.80665  # Standard gravity in m/s², by definition.
+_INCH = 0.0254  # In metres, by definition.
+_POUND_FORCE = 4.4482216152605  # In newtons, by definition.
+# A longer text is not taken for a unit, in characters. This bounds the time that the regular expressions take.
+_MAX_LABEL_LENGTH = 60
 
 
 class LinearUnit(NamedTuple):
-    """A unit as the quantity that it measures and its size in SI units."""
+    """A unit that is not in dB: the `quantity` that it measures, and its size in SI units as a `factor`."""
 
     quantity: str
     factor: float
 
 
-# The reference of each quantity's levels in a dataset: ISO 1683, and 1 for the properties of parts.
+# The dB reference of each quantity in an imported dataset, in SI units, and its label. They are those of ISO 1683,
+# except for the properties of parts.
 REFERENCES = {
     "pressure": (20e-6, "dB re 20 µPa"),
     "acceleration": (1e-6, "dB re 1 µm/s²"),
@@ -28,135 +40,200 @@ REFERENCES = {
     "damping": (1.0, "dB re 1 N·s/m"),
 }
 
-_LENGTHS = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "nm": 1e-9, "pm": 1e-12, "in": _INCH, "ft": 12 * _INCH}
-_FORCES = {"N": 1.0, "daN": 10.0, "kN": 1e3, "MN": 1e6, "mN": 1e-3, "uN": 1e-6, "lbf": _POUND, "kgf": GRAVITY}
-_PAIRS = [(force, f, length, m) for force, f in _FORCES.items() for length, m in _LENGTHS.items()]
-_FACTORS = {
-    "pressure": {"Pa": 1.0, "uPa": 1e-6, "mPa": 1e-3, "kPa": 1e3, "MPa": 1e6, "psi": _POUND / _INCH**2}
-    | {f"{force}/{length}2": f / m**2 for force, f, length, m in _PAIRS},
-    "acceleration": {"g": GRAVITY, "mg": GRAVITY / 1e3, "ug": GRAVITY / 1e6, "ms-2": 1.0}
-    | {f"{length}/{time}": m for length, m in _LENGTHS.items() for time in ("s2", "s/s", "sec2")},
-    "velocity": {f"{length}/{time}": m for length, m in _LENGTHS.items() for time in ("s", "sec")},
-    "displacement": _LENGTHS,
-    "force": _FORCES | {"Newtons": 1.0},
-    "stiffness": {f"{force}/{length}": f / m for force, f, length, m in _PAIRS},
-    "damping": {f"{force}s/{length}": f / m for force, f, length, m in _PAIRS},
-    "frequency": {"Hz": 1.0, "Hertz": 1.0, "kHz": 1e3},
-    "time": {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "msec": 1e-3, "us": 1e-6},
-    # These have no level. They are known so that a column of them is not taken for something else.
-    "torque": {"Nm": 1.0, "Nmm": 1e-3, "kNm": 1e3},
-    "angle": dict.fromkeys(("rad", "radian", "radians"), 1.0)
-    | dict.fromkeys(("°", "deg", "degs", "degree", "degrees", "degré", "degrés", "Grad", "度"), math.pi / 180),
-    "rotational speed": dict.fromkeys(("rpm", "1/min", "min-1", "r/min", "rev/min", "U/min", "tr/min"), math.pi / 30),
-    "road speed": dict.fromkeys(("km/h", "kph", "kmh", "kmph"), 1 / 3.6) | {"mph": 0.44704},
-    "temperature": dict.fromkeys(("°C", "degC"), 1.0) | dict.fromkeys(("°F", "degF"), 5 / 9),
-}
-_UNITS = {
-    label: LinearUnit(quantity, factor) for quantity, units in _FACTORS.items() for label, factor in units.items()
-}
-# Letter case matters only where it tells two units apart, as with mPa and MPa, or nm and Nm.
-_SPELLINGS = Counter(label.lower() for label in _UNITS)
-_ANY_CASE = {label.lower(): unit for label, unit in _UNITS.items() if _SPELLINGS[label.lower()] == 1}
 
-SCALINGS = {"rms": "rms", "eff": "rms", "peak": "peak", "pk": "peak", "0-pk": "peak"}
-SCALINGS |= dict.fromkeys(("peak-to-peak", "peak-peak", "pk-pk", "p-p"), "peak-to-peak")
+def _known_units() -> dict[str, LinearUnit]:
+    """Return all linear units by their labels, in which "u" stands for micro and "2" for a square."""
+    lengths = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "nm": 1e-9, "pm": 1e-12, "in": _INCH, "ft": 12 * _INCH}
+    forces = {"N": 1.0, "daN": 10.0, "kN": 1e3, "MN": 1e6, "mN": 1e-3, "uN": 1e-6, "lbf": _POUND_FORCE, "kgf": GRAVITY}
+    degrees = ("°", "deg", "degs", "degree", "degrees", "degré", "degrés", "Grad", "度")
+    revolutions_per_minute = ("rpm", "1/min", "min-1", "r/min", "rev/min", "U/min", "tr/min")
+    factors = {
+        "pressure": {"Pa": 1.0, "uPa": 1e-6, "mPa": 1e-3, "kPa": 1e3, "MPa": 1e6, "psi": _POUND_FORCE / _INCH**2},
+        "acceleration": {"g": GRAVITY, "mg": GRAVITY / 1e3, "ug": GRAVITY / 1e6, "ms-2": 1.0},
+        "displacement": lengths,
+        "force": forces | {"Newtons": 1.0},
+        "frequency": {"Hz": 1.0, "Hertz": 1.0, "kHz": 1e3},
+        "time": {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "msec": 1e-3, "us": 1e-6},
+        # The following quantities have no level. They are listed so that their columns are not mistaken for others.
+        "torque": {"Nm": 1.0, "Nmm": 1e-3, "kNm": 1e3},
+        "angle": dict.fromkeys(("rad", "radian", "radians"), 1.0) | dict.fromkeys(degrees, math.pi / 180),
+        "rotational speed": dict.fromkeys(revolutions_per_minute, math.pi / 30),
+        "road speed": dict.fromkeys(("km/h", "kph", "kmh", "kmph"), 1 / 3.6) | {"mph": 0.44704},
+        "temperature": {"°C": 1.0, "degC": 1.0, "°F": 5 / 9, "degF": 5 / 9},
+    }
+    units = {}
+    for quantity, factor_by_label in factors.items():
+        for label, factor in factor_by_label.items():
+            units[label] = LinearUnit(quantity, factor)
+    for length, metres in lengths.items():
+        for time in ("s", "sec"):
+            units[f"{length}/{time}"] = LinearUnit("velocity", metres)
+        for squared_time in ("s2", "s/s", "sec2"):
+            units[f"{length}/{squared_time}"] = LinearUnit("acceleration", metres)
+        for force, newtons in forces.items():
+            units[f"{force}/{length}2"] = LinearUnit("pressure", newtons / metres**2)
+            units[f"{force}/{length}"] = LinearUnit("stiffness", newtons / metres)
+            units[f"{force}s/{length}"] = LinearUnit("damping", newtons / metres)
+    return units
+
+
+_UNITS = _known_units()
+# Letter case matters only where it tells two units apart, as with mPa and MPa, or nm and Nm.
+_LOWER_CASE_COUNTS = Counter(label.lower() for label in _UNITS)
+_UNITS_IN_ANY_CASE = {label.lower(): unit for label, unit in _UNITS.items() if _LOWER_CASE_COUNTS[label.lower()] == 1}
+
+# The standard name of every amplitude scaling, by its spellings.
+SCALINGS = {
+    **dict.fromkeys(("rms", "eff"), "rms"),
+    **dict.fromkeys(("peak", "pk", "0-pk"), "peak"),
+    **dict.fromkeys(("peak-to-peak", "peak-peak", "pk-pk", "p-p"), "peak-to-peak"),
+}
+# The longest spellings come first, so that "peak-to-peak" is not read as "peak".
 _SCALING = re.compile(rf"[ _,]*\(?({'|'.join(sorted(SCALINGS, key=len, reverse=True))})\)?", re.IGNORECASE)
-_DECIBEL = re.compile(
-    r"(?P<unit>.*?)[ ,(]*dB"
-    r"(?P<marks>(?:[ ,_-]?\(?(?:SPL|lin|[ABCZL])\)?){0,2})"
+_DECIBEL_LABEL = re.compile(
+    r"(?P<unit>.*?)[ ,(]*dB"  # "Pa" in "Pa (dB)"
+    r"(?P<marks>(?:[ ,_-]?\(?(?:SPL|lin|[ABCZL])\)?){0,2})"  # "(A) SPL" in "dB(A) SPL"
     r"(?P<psd>/Hz)?"
-    r"(?: ?\((?!re)(?P<unit_after>[^\d].*)\))??"
-    r"(?:[ ,(]*(?:ref?(?![a-z])\.?|/)[ :=]*(?P<reference>.+?))?\)?",
+    r"(?: ?\((?!re)(?P<unit_after>[^\d].*)\))??"  # "Pa" in "dB (Pa)"
+    r"(?:[ ,(]*(?:ref?(?![a-z])\.?|/)[ :=]*(?P<reference>.+?))?\)?",  # "20 uPa" in "dB re 20 uPa" or "dB/20 uPa"
     re.IGNORECASE,
 )
-_AMOUNT = re.compile(r"(?P<number>\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)? ?(?P<unit>.*)")
-_ROOT_DENSITY = re.compile(r"(.+?) ?/ ?(?:√|sqrt|rt) ?\(?Hz\)?", re.IGNORECASE)
-# The ways of writing a square, each with the unit that it is the square of.
-_SQUARES = {r"\((.+)\)2": r"\1", r"([a-z]+)2": r"\1", r"(.+2)2": r"\1", r"(\w+)2/s4": r"\1/s2", r"(\w+)2/s2": r"\1/s"}
+# A linear unit with a frequency weighting, such as "Pa (A)".
+_WEIGHTED_UNIT = re.compile(r"(.+?) ?\(([ABC])\)")
+# A dB reference such as "20 uPa". Either part may be absent.
+_NUMBER_AND_UNIT = re.compile(r"(?P<number>\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)? ?(?P<unit>.*)")
+# An amplitude spectral density, such as "g/√Hz".
+_AMPLITUDE_DENSITY = re.compile(r"(.+?) ?/ ?(?:√|sqrt|rt) ?\(?Hz\)?", re.IGNORECASE)
+# The ways of writing a squared unit, each with the template of the unit that it is the square of.
+_SQUARE_ROOTS = {
+    r"\((.+)\)2": r"\1",  # (m/s2)2
+    r"([a-z]+)2": r"\1",  # g2
+    r"(.+2)2": r"\1",  # m/s22
+    r"(\w+)2/s4": r"\1/s2",  # m2/s4
+    r"(\w+)2/s2": r"\1/s",  # m2/s2
+}
+# In a heading in capitals, the micro sign has become the Greek capital mu, U+039C.
+_STANDARD_CHARACTERS = str.maketrans("μ\u039c\u2212[]【】", "uu-()()")
 
 
-def _tidy(label: str) -> str:
-    """The label with one spelling of micro, minus, brackets and spaces."""
-    # In a heading in capitals, the micro sign has become the Greek capital mu, U+039C.
-    plain = unicodedata.normalize("NFKC", label).translate(str.maketrans("μ\u039c\u2212[]【】", "uu-()()"))
-    return " ".join(plain.split())
+@lru_cache(maxsize=1024)
+def parse(label: str) -> Facts:
+    """Return the facts that a label states, or an empty dictionary if it is not a known unit.
+
+    The result is cached, so it must not be changed. It may have these keys:
+
+    - `decibel`: whether the values are levels in dB. Every known label has this key.
+    - `unit`: the `LinearUnit` that the label names.
+    - `db_reference`: the amplitude at 0 dB, as a `LinearUnit`.
+    - `weighting`: "A", "B", "C" or "none".
+    - `spectrum`: "power" for a squared unit, "psd" for a power spectral density, or "asd" for its square root.
+    - `scaling`: "rms", "peak" or "peak-to-peak".
+    """
+    label = _normalise(label)
+    if len(label) > _MAX_LABEL_LENGTH:
+        return {}
+    facts: Facts = {}
+    scaling = _SCALING.search(label)
+    if scaling:
+        facts["scaling"] = SCALINGS[scaling[1].lower()]
+        label = _SCALING.sub("", label, count=1)
+
+    decibel_label = _DECIBEL_LABEL.fullmatch(label)
+    if decibel_label:
+        level_facts = _parse_decibel_label(decibel_label)
+        return facts | level_facts if level_facts else {}
+
+    weighted_unit = _WEIGHTED_UNIT.fullmatch(label)
+    if weighted_unit:
+        label, facts["weighting"] = weighted_unit.groups()
+    linear_facts = _parse_linear_label(label)
+    return facts | linear_facts | {"decibel": False} if linear_facts else {}
 
 
-def _base(label: str) -> LinearUnit | None:
-    label = re.sub(r"[ ^*·⋅.()]", "", label)
-    return _UNITS.get(label) or _ANY_CASE.get(label.lower())
+def unit_of(label: str) -> LinearUnit | None:
+    """Return the linear unit that a label names, or None if it names none."""
+    unit: LinearUnit | None = parse(label).get("unit")
+    return unit
 
 
-def _linear(label: str) -> dict[str, Any]:
-    """What a label that is not in dB says: its unit, and whether that is squared or a density."""
-    if density := _ROOT_DENSITY.fullmatch(label):
-        return {"unit": unit, "spectrum": "asd"} if (unit := _base(density[1])) else {}
-    power, per_hertz = re.subn(r"/hz$", "", re.sub(r"[ ^*]", "", label), flags=re.IGNORECASE)
-    power = re.sub(r"^\((.*)\)$", r"\1", power)
-    for pattern, root in _SQUARES.items():
-        if (square := re.fullmatch(pattern, power, re.IGNORECASE)) and (unit := _base(square.expand(root))):
-            return {"unit": unit, "spectrum": "psd" if per_hertz else "power"}
-    return {"unit": unit} if (unit := _base(label)) else {}
+def reference(label: str, unit: LinearUnit | None = None) -> Facts:
+    """Parse a dB reference such as "20 µPa" or "1 g²/Hz".
 
+    Args:
+        label: A number, a unit, or both.
+        unit: The unit of a label that is only a number.
 
-def reference(label: str, unit: LinearUnit | None = None) -> dict[str, Any]:
-    """What a dB reference such as "20 µPa" or "1 g²/Hz" says. A bare number counts in `unit`."""
-    amount = _AMOUNT.match(_tidy(label))
-    assert amount is not None
-    facts: dict[str, Any] = {"unit": unit} if unit else {}
-    if typed := amount["unit"]:
-        # The label's own closing bracket may have been taken for that of the reference, or the other way round.
-        facts = _linear(typed + ")" * (typed.count("(") - typed.count(")"))) or _linear(typed.rstrip(")"))
-    number = float((amount["number"] or "1").replace(",", "."))
+    Returns:
+        The fact `db_reference`, and `spectrum` if it is a density. The result is empty if the label is not understood.
+    """
+    match = _NUMBER_AND_UNIT.match(_normalise(label))
+    assert match is not None
+    facts: Facts = {"unit": unit} if unit else {}
+    unit_text = match["unit"]
+    if unit_text:
+        # The closing bracket of the whole label may have been taken for that of the reference, or the other way round.
+        unclosed_brackets = unit_text.count("(") - unit_text.count(")")
+        facts = _parse_linear_label(unit_text + ")" * unclosed_brackets) or _parse_linear_label(unit_text.rstrip(")"))
+    number = float((match["number"] or "1").replace(",", "."))
     if not facts or not 1e-30 < number < 1e30:
         return {}
-    spectrum, (quantity, factor) = facts.get("spectrum"), facts["unit"]
-    said = {"db_reference": LinearUnit(quantity, factor * (number**0.5 if spectrum in ("power", "psd") else number))}
-    return said | ({"spectrum": "psd"} if spectrum in ("psd", "asd") else {})
+
+    spectrum = facts.get("spectrum")
+    amplitude = number**0.5 if spectrum in ("power", "psd") else number
+    quantity, factor = facts["unit"]
+    result: Facts = {"db_reference": LinearUnit(quantity, factor * amplitude)}
+    if spectrum in ("psd", "asd"):
+        result["spectrum"] = "psd"  # Both kinds of density have the same level in dB.
+    return result
 
 
-def _level(level: re.Match[str]) -> dict[str, Any]:
-    """What a label in dB says."""
-    marks: list[str] = re.findall(r"SPL|LIN|[ABCZL]", level["marks"].upper())
-    if level["unit"].upper() == "SPL":
-        marks.append("SPL")
-    label = level["unit_after"] or level["unit"]
-    facts = _linear(label)
-    if not facts and label.upper() not in ("", "SPL"):
+def _normalise(label: str) -> str:
+    """Return the label with one spelling of micro, minus, superscripts, brackets and spaces."""
+    text = unicodedata.normalize("NFKC", label).translate(_STANDARD_CHARACTERS)
+    return " ".join(text.split())
+
+
+def _look_up(label: str) -> LinearUnit | None:
+    """Find a plain unit, ignoring spaces, brackets and signs of multiplication and powers."""
+    label = re.sub(r"[ ^*·⋅.()]", "", label)
+    return _UNITS.get(label) or _UNITS_IN_ANY_CASE.get(label.lower())
+
+
+def _parse_linear_label(label: str) -> Facts:
+    """Return the facts `unit` and `spectrum` of a label that is not in dB, or nothing if it is not understood."""
+    amplitude_density = _AMPLITUDE_DENSITY.fullmatch(label)
+    if amplitude_density:
+        unit = _look_up(amplitude_density[1])
+        return {"unit": unit, "spectrum": "asd"} if unit else {}
+
+    compact_label = re.sub(r"[ ^*]", "", label)
+    numerator, is_per_hertz = re.subn(r"/hz$", "", compact_label, flags=re.IGNORECASE)
+    numerator = re.sub(r"^\((.*)\)$", r"\1", numerator)
+    for square_pattern, root_template in _SQUARE_ROOTS.items():
+        square = re.fullmatch(square_pattern, numerator, re.IGNORECASE)
+        unit = _look_up(square.expand(root_template)) if square else None
+        if unit:
+            return {"unit": unit, "spectrum": "psd" if is_per_hertz else "power"}
+
+    unit = _look_up(label)
+    return {"unit": unit} if unit else {}
+
+
+def _parse_decibel_label(match: re.Match[str]) -> Facts:
+    """Return the facts of a label that matches `_DECIBEL_LABEL`, or nothing if it names an unknown unit."""
+    marks: list[str] = re.findall(r"SPL|LIN|[ABCZL]", match["marks"].upper())
+    is_sound_pressure_level = "SPL" in marks or match["unit"].upper() == "SPL"
+    unit_text = match["unit_after"] or match["unit"]
+    facts = _parse_linear_label(unit_text)
+    if not facts and unit_text.upper() not in ("", "SPL"):
         return {}
-    if level["reference"]:
-        facts |= reference(level["reference"], facts.get("unit"))
-    if "SPL" in marks:
+    if match["reference"]:
+        facts |= reference(match["reference"], facts.get("unit"))
+    if is_sound_pressure_level:
         facts = reference("20 uPa") | facts
-    if level["psd"]:
+    if match["psd"]:
         facts["spectrum"] = "psd"
     for mark in marks:
         if mark != "SPL":
             facts["weighting"] = mark if mark in ("A", "B", "C") else "none"
     return facts | {"decibel": True}
-
-
-@lru_cache(maxsize=1024)
-def parse(label: str) -> dict[str, Any]:
-    """The conventions that a label states, which are none if it is not a unit. Do not change the result.
-
-    The keys are `decibel` (always, for a known label), `unit` and `db_reference` (each a `Unit`), `weighting`
-    (A, B, C or none), `spectrum` (power, psd or asd) and `scaling` (rms, peak or peak-to-peak).
-    """
-    label = _tidy(label)
-    if len(label) > 60:
-        return {}
-    facts: dict[str, Any] = {}
-    if scaling := _SCALING.search(label):
-        facts["scaling"], label = SCALINGS[scaling[1].lower()], _SCALING.sub("", label, count=1)
-    if level := _DECIBEL.fullmatch(label):
-        return facts | said if (said := _level(level)) else {}
-    if weighted := re.fullmatch(r"(.+?) ?\(([ABC])\)", label):
-        facts["weighting"], label = weighted[2], weighted[1]
-    return facts | linear | {"decibel": False} if (linear := _linear(label)) else {}
-
-
-def unit_of(label: str) -> LinearUnit | None:
-    """The linear unit that a label names, if it names one."""
-    unit: LinearUnit | None = parse(label).get("unit")
-    return unit

@@ -1,7 +1,10 @@
-"""Turns what a user gives for a dataset into arrays, or says what is wrong with it."""
+"""Converts the arguments of `Dataset` to arrays, or raises an `InputError` that says what is wrong with them.
+
+In every function, `argument` is the name of the argument that is being checked, for the error message.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -12,37 +15,49 @@ from rnbench.data.schema import Channel
 from rnbench.utils.arrays import Array
 from rnbench.utils.errors import InputError
 
-_LARGEST_UTC_OFFSET = timedelta(hours=14)  # of any time zone in use
+# The largest difference between UTC and any time zone in use.
+_LARGEST_UTC_OFFSET = timedelta(hours=14)
 
 
-def numbers(what: str, values: ArrayLike, axes: tuple[str, ...]) -> Array:
+def as_numbers(argument: str, values: ArrayLike, axes: tuple[str, ...]) -> Array:
+    """Convert real numbers to a contiguous float64 array that is not empty and has the named `axes`."""
     array = np.asarray(values)
     if array.dtype.kind not in "fiu":
-        raise InputError(f"{what} holds {array.dtype.name} values. It must hold real numbers, such as levels in dB.")
+        raise InputError(
+            f"{argument} holds {array.dtype.name} values. It must hold real numbers, such as levels in dB."
+        )
     if array.ndim != len(axes) or not array.size:
-        raise InputError(f"{what} has shape {array.shape}. It must be [{', '.join(axes)}], and not empty.")
+        raise InputError(f"{argument} has shape {array.shape}. It must be [{', '.join(axes)}], and not empty.")
     return np.ascontiguousarray(array, dtype=np.float64)
 
 
-def names(what: str, values: ArrayLike, may_be_blank: bool = False) -> Array:
+def as_target_spectra(y: ArrayLike) -> Array:
+    """Convert the argument `y`, which may lack the axis of the targets, to [samples, targets, lines]."""
+    axes = ("samples", "targets", "lines") if np.ndim(y) == 3 else ("samples", "lines")
+    array = as_numbers("y", y, axes)
+    return array.reshape(len(array), -1, array.shape[-1])
+
+
+def as_names(argument: str, values: ArrayLike, may_be_blank: bool = False) -> Array:
+    """Convert one name for every sample to text. If blanks are allowed, None and NaN become the empty text."""
     array = np.asarray(values)
     if array.ndim != 1:
-        raise InputError(f"{what} has shape {array.shape}. It must hold one name for each sample.")
-    # A stray space would make one build two, and put it on both sides of a split.
-    texts = np.strings.strip(
-        np.strings.decode(array, errors="replace") if array.dtype.kind == "S" else array.astype(str)
-    )
-    if (blank := np.isin(texts, ["", "nan", "None"])).any() and not may_be_blank:
-        raise InputError(f"{what}[{blank.argmax()}] is missing. Give every sample a {what} name.")
-    return np.where(blank, "", texts)
+        raise InputError(f"{argument} has shape {array.shape}. It must hold one name for each sample.")
+    texts = np.strings.decode(array, errors="replace") if array.dtype.kind == "S" else array.astype(str)
+    # A stray space would turn one build into two, which could then be on both sides of a split.
+    texts = np.strings.strip(texts)
+    is_blank = np.isin(texts, ["", "nan", "None"])
+    if is_blank.any() and not may_be_blank:
+        raise InputError(f"{argument}[{is_blank.argmax()}] is missing. Give every sample a {argument} name.")
+    return np.where(is_blank, "", texts)
 
 
-def dates(values: ArrayLike) -> Array:
+def as_dates(values: ArrayLike) -> Array:
     """Convert dates or ISO 8601 texts to `datetime64[s]`. Blanks become NaT, and UTC offsets are applied."""
     array = np.asarray(values)
     if array.dtype.kind == "M" and array.ndim == 1:
         return array.astype("datetime64[s]")
-    texts = names("date", values, may_be_blank=True).tolist()
+    texts = as_names("date", values, may_be_blank=True).tolist()
     if array.dtype.kind in "iuf":
         raise InputError("date cannot be read (they are numbers). Write dates as 2026-03-31.")
     parsed = {}
@@ -83,40 +98,58 @@ def apply_utc_offsets(dates_by_text: dict[str, datetime]) -> dict[str, datetime]
     return converted
 
 
-def check_sizes(X: Array, sizes: Iterable[tuple[str, int, str]]) -> None:
-    """Each of `sizes` is an array's name, its size along one axis, and that axis of X."""
-    wanted = dict(zip(("samples", "channels", "lines"), X.shape, strict=True))
-    for what, found, axis in sizes:
-        if found != wanted[axis]:
-            raise InputError(
-                f"{what} has {found} {axis}, but X has {wanted[axis]}. "
-                f"X must be [samples, channels, lines], and its shape is {X.shape}."
-            )
+def check_size(argument: str, size: int, axis: str, X: Array) -> None:
+    """Refuse a `size` that differs from that of the inputs `X` along the `axis` "samples", "channels" or "lines"."""
+    expected_size = X.shape[("samples", "channels", "lines").index(axis)]
+    if size != expected_size:
+        raise InputError(
+            f"{argument} has {size} {axis}, but X has {expected_size}. "
+            f"X must be [samples, channels, lines], and its shape is {X.shape}."
+        )
 
 
 def check_increasing(freq: Array) -> None:
-    if not (rising := np.diff(freq, prepend=-np.inf) > 0).all() or np.isinf(freq).any():
-        line = int(np.argmin(rising & np.isfinite(freq)))
+    """Refuse frequencies that are not finite and strictly increasing."""
+    is_valid = (np.diff(freq, prepend=-np.inf) > 0) & np.isfinite(freq)
+    if not is_valid.all():
+        line = int(np.argmin(is_valid))
         raise InputError(f"freq must be finite and increase, but freq[{line}] is {freq[line]:g}.")
 
 
-def check_distinct(what: str, own: Sequence[str]) -> None:
-    for name, count in Counter(own).most_common(1):
-        if count > 1:
-            raise InputError(f"The {what} name {name!r} occurs {count} times. Give each its own name.")
+def check_distinct(argument: str, names: Sequence[str]) -> None:
+    """Refuse names that occur more than once."""
+    counts = Counter(names)
+    if len(counts) < len(names):
+        name, count = counts.most_common(1)[0]
+        raise InputError(f"The {argument} name {name!r} occurs {count} times. Give each its own name.")
 
 
-def whole_or_missing(what: str, spectra: Array, channels: Sequence[Channel], sample: Array, freq: Array) -> Array:
-    """`spectra[samples, channels, lines]`, in which a spectrum is finite or else all NaN. Silence in dB is missing."""
-    if not (bad := ~np.isfinite(spectra)).any():
+def complete_or_missing(
+    argument: str, spectra: Array, channels: Sequence[Channel], sample_names: Array, freq: Array
+) -> Array:
+    """Check that every spectrum is either finite at all lines or missing at all lines.
+
+    Args:
+        argument: "X" or "y".
+        spectra: The values, [samples, channels, lines].
+        channels: The descriptions of the channels, for the error message.
+        sample_names: The names of the samples, for the error message.
+        freq: The lines in Hz, for the error message.
+
+    Returns:
+        The spectra, in which a missing one is all NaN. Silence, which is minus infinity in dB, counts as missing.
+    """
+    is_finite = np.isfinite(spectra)
+    if is_finite.all():
         return spectra
-    missing = (np.isnan(spectra) | np.isneginf(spectra)).all(axis=2, keepdims=True)
-    if (bad := bad & ~missing).any():
-        row, channel, line = (int(i) for i in np.unravel_index(bad.argmax(), bad.shape))
-        index = [row, line] if what == "y" and len(channels) == 1 else [row, channel, line]
+    is_missing = (np.isnan(spectra) | np.isneginf(spectra)).all(axis=2, keepdims=True)
+    is_invalid = ~is_finite & ~is_missing
+    if is_invalid.any():
+        row, channel, line = map(int, np.unravel_index(is_invalid.argmax(), is_invalid.shape))
+        index = [row, line] if argument == "y" and len(channels) == 1 else [row, channel, line]
         raise InputError(
-            f"{what}{index} is {spectra[row, channel, line]}: sample {sample.item(row)!r}, channel "
-            f"{channels[channel].name!r}, {freq[line]:g} Hz ({bad.sum()} NaN or infinite in all). "
+            f"{argument}{index} is {spectra[row, channel, line]}: sample {sample_names.item(row)!r}, channel "
+            f"{channels[channel].name!r}, {freq[line]:g} Hz ({is_invalid.sum()} NaN or infinite in all). "
             "Mend the values, or mark the spectrum as missing by making all its lines NaN."
         )
-    return np.where(missing, np.nan, spectra)
+    return np.where(is_missing, np.nan, spectra)

@@ -1,11 +1,14 @@
-"""Combines what a table's settings, headings and cells state about every level, and validates the result."""
+"""Combines what a table's settings, headings and cells state about every level, and validates the result.
+
+A setting is a row above the table, such as `Weighting: A`. A remark is any other text outside the table.
+"""
 
 import math
 import re
 from dataclasses import dataclass
 
 from rnbench.data import Schema
-from rnbench.data.schema import OVERALL
+from rnbench.data.bands import OVERALL
 from rnbench.data.units import Unit
 from rnbench.io.cells import is_number
 from rnbench.io.limit_files.layout import ACCEPTED_HEADER, Table, as_remark, filled, find_table, may_be_limit

@@ -1,4 +1,8 @@
-"""Sorts the rows of a sheet into settings, a header, rows of levels and remarks. No row is left unaccounted for."""
+"""Sorts the rows of a sheet into settings, a header, rows of levels and remarks. No row is left unaccounted for.
+
+A setting is a row above the header that applies to the whole table, such as `Speed: 80 km/h`. A remark is a title,
+comment or footnote, which never changes the meaning of the table.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -69,6 +73,7 @@ def filled(row: list[Cell]) -> list[str]:
 
 
 def as_remark(row: list[Cell]) -> Remark:
+    """Return the location and the whole text of a row."""
     return Remark(f"Row {row[0].row}", " ".join(filled(row)))
 
 

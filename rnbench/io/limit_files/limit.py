@@ -1,4 +1,8 @@
-"""Reads the limit curve that a spectrum must stay under: narrow-band, octave or band levels. See docs/limits.md."""
+"""Reads the limit curve that a spectrum must stay under: narrow-band, octave or band levels. See docs/limits.md.
+
+A limit consists of points. Every point bounds the level of one spectral line or one band of one target, which is a
+response channel such as a microphone.
+"""
 
 import logging
 import math
@@ -9,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from rnbench.data import Array, Schema
+from rnbench.data.bands import BandWeights, band_levels, weight_matrix
 from rnbench.io.limit_files.entries import LimitEntry, read_entries
 from rnbench.io.limit_files.points import LimitPoint, PointBuilder, conflict, may_measure
 from rnbench.io.limit_files.sources import LimitSource, read_sheets
@@ -20,41 +25,52 @@ __all__ = ["Limit", "LimitSource", "read_limit"]
 
 log = logging.getLogger(__name__)
 
-_LOG_POWER_PER_DB = math.log(10) / 10  # The natural logarithm of the power ratio of 1 dB.
-
 
 @dataclass(frozen=True, eq=False)
 class Limit:
-    """The points that a spectrum must not exceed. A point that applies to several targets is repeated for every one.
+    """A limit curve, as the points that a spectrum must not exceed. `rnbench.read_limit` returns one.
 
-    `level` and `levels` are in the limit's weighting, dB reference and line width.
+    A point that applies to several targets is repeated for every one. `level` and the result of `levels` are in the
+    limit's frequency weighting, dB reference and line width.
+
+    Attributes:
+        name: The name of every point, such as "62 Hz", "third octave 63 Hz" or "boom".
+        freq: The lower edge, centre and upper edge of every point in Hz, [points, 3].
+        target: The index of the target that every point applies to, [points].
+        conditions: The values of the conditions that every point applies at, [points, covariates]. NaN means any value.
+        level: The highest allowed level in dB, [points].
+        weighting: The frequency weighting of every point: "none", "A", "B" or "C".
+        weights: The weight of every line's power in every point, as a sparse matrix, [points, targets * lines].
+
+    Examples:
+        >>> import numpy as np
+        >>> import rnbench
+        >>> freq = np.arange(20, 300, 2)
+        >>> spectra = np.full((1, len(freq)), 50.0)
+        >>> dataset = rnbench.Dataset(spectra[:, None], spectra, freq, group=["B1"])
+        >>> limit = rnbench.read_limit({"boom": 65, "rumble": 65}, dataset.schema)
+        >>> limit.levels(dataset.Y).round(1)
+        array([[63., 67.]])
+        >>> limit.levels(dataset.Y) <= limit.level
+        array([[ True, False]])
     """
 
-    name: list[str]  # Such as "62 Hz", "third octave 63 Hz" or "boom".
-    freq: Array  # [points, 3]: the low edge, centre and high edge in Hz.
-    target: Array  # [points]: the index of the target.
-    conditions: Array  # [points, covariates]: the values that the point applies at, or NaN for any value.
-    level: Array  # [points]: the highest allowed level in dB.
-    weighting: list[str]  # "none", "A", "B" or "C".
-    # The terms of all points' power sums, one point after another.
-    term_counts: Array  # [points]
-    term_lines: Array  # [terms]
-    term_gains: Array  # [terms]: the dB to add to that line of the point's target.
+    name: list[str]
+    freq: Array
+    target: Array
+    conditions: Array
+    level: Array
+    weighting: list[str]
+    weights: BandWeights
 
     def levels(self, spectra: Array) -> Array:
         """Return the levels to compare with `level`, [..., points], for `spectra` in dB, [..., targets, lines]."""
-        terms = np.asarray(spectra, dtype=float)[..., np.repeat(self.target, self.term_counts), self.term_lines]
-        terms += self.term_gains
-        if len(self.term_lines) == len(self.level):
-            return terms
-        terms *= _LOG_POWER_PER_DB
-        power = np.add.reduceat(np.exp(terms, out=terms), np.cumsum(self.term_counts) - self.term_counts, axis=-1)
-        return np.asarray(np.log(power, out=power) / _LOG_POWER_PER_DB)
+        *leading_shape, target_count, line_count = np.shape(spectra)
+        return band_levels(self.weights, np.reshape(spectra, (*leading_shape, target_count * line_count)))
 
     def select(self, mask: Array) -> "Limit":
         """Return the limit that consists of the points where `mask`, [points], is true."""
         indices = np.flatnonzero(mask)
-        term_mask = np.repeat(mask, self.term_counts)
         return Limit(
             name=[self.name[index] for index in indices],
             freq=self.freq[mask],
@@ -62,16 +78,15 @@ class Limit:
             conditions=self.conditions[mask],
             level=self.level[mask],
             weighting=[self.weighting[index] for index in indices],
-            term_counts=self.term_counts[mask],
-            term_lines=self.term_lines[term_mask],
-            term_gains=self.term_gains[term_mask],
+            weights=self.weights[indices],
         )
 
     def describe_weighting(self) -> str:
         """Return a sentence that states the frequency weighting, to accompany any answer about this limit."""
         names_by_weighting: dict[str, dict[str, None]] = defaultdict(dict)
         for name, weighting in zip(self.name, self.weighting, strict=True):
-            names_by_weighting["unweighted" if weighting == "none" else f"{weighting}-weighted"][name] = None
+            adjective = "unweighted" if weighting == "none" else f"{weighting}-weighted"
+            names_by_weighting[adjective][name] = None
         phrases = list(names_by_weighting)
         if len(phrases) > 1:
             phrases = [f"{weighting} for {listed(list(names), 3)}" for weighting, names in names_by_weighting.items()]
@@ -92,6 +107,18 @@ def read_limit(source: LimitSource, schema: Schema) -> Limit:
 
     Raises:
         InputError: If anything is ambiguous. The message names the row and the accepted spelling.
+
+    Examples:
+        >>> import numpy as np
+        >>> import pandas as pd
+        >>> import rnbench
+        >>> freq = np.arange(20, 300, 2)
+        >>> spectra = np.full((1, len(freq)), 50.0)
+        >>> schema = rnbench.Dataset(spectra[:, None], spectra, freq, group=["B1"]).schema
+        >>> table = pd.DataFrame({"Third octave [Hz]": [63, 80], "Limit [dB(A)]": [40, 42]})
+        >>> limit = rnbench.read_limit(table, schema)
+        >>> limit.name, limit.level.tolist(), limit.weighting
+        (['third octave 63 Hz', 'third octave 80 Hz'], [40.0, 42.0], ['A', 'A'])
     """
     notices: list[str] = []
     left_out: list[str] = []
@@ -152,6 +179,8 @@ def _assemble(points_by_target: list[tuple[int, LimitPoint]], schema: Schema) ->
     for row, point in zip(conditions, points, strict=True):
         for index, value in point.entry.conditions:
             row[index] = value
+    line_count = len(schema.freq)
+    weight_rows = [(target * line_count + point.first_line, point.gains) for target, point in points_by_target]
     return Limit(
         name=[point.name for point in points],
         freq=np.array([point.freq for point in points], dtype=float),
@@ -159,7 +188,5 @@ def _assemble(points_by_target: list[tuple[int, LimitPoint]], schema: Schema) ->
         conditions=conditions,
         level=np.array([point.level for point in points]),
         weighting=[point.weighting for point in points],
-        term_counts=np.array([len(point.gains) for point in points]),
-        term_lines=np.concatenate([point.first_line + np.arange(len(point.gains)) for point in points]),
-        term_gains=np.concatenate([point.gains for point in points]),
+        weights=weight_matrix(weight_rows, len(schema.targets) * line_count),
     )

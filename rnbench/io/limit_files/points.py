@@ -1,4 +1,8 @@
-"""Maps the levels of a limit to the spectral lines of one target."""
+"""Maps the levels of a limit to the spectral lines of one target, which is a response channel such as a microphone.
+
+An entry is one level as the file states it. A point is an upper bound on the power in some of the model's lines. The
+entry of a band gives one point, and the entries of a narrow-band curve together give one point for every line.
+"""
 
 import math
 from collections.abc import Iterator
@@ -7,8 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from rnbench.data import Array, Schema, unit_labels
-from rnbench.data.schema import OVERALL, ROAD_NOISE_BANDS, band_of, is_resolved
-from rnbench.data.spectra import line_edges, third_octave_centre
+from rnbench.data.bands import (
+    OVERALL,
+    ROAD_NOISE_BANDS,
+    band_of,
+    fractional_octave_edges,
+    is_resolved,
+    line_shares,
+    third_octave_centre,
+)
+from rnbench.data.spectra import line_edges
 from rnbench.io.axes import is_even
 from rnbench.io.campaign.levels import rebin
 from rnbench.io.limit_files.entries import LimitEntry
@@ -19,6 +31,7 @@ from rnbench.utils.names import find
 
 _CENTRE_TOLERANCE = 0.021  # Relative. It admits 31 Hz for the exact centre of 31.6 Hz.
 _DB_ABOVE_RMS = {"rms": 0.0, "peak": 10 * math.log10(2), "peak-to-peak": 10 * math.log10(8)}  # For a sine wave.
+_MIN_COVERED_SHARE = 0.99  # The lines must cover this share of a band's width. The rest is at most 0.04 dB if flat.
 _MIN_SPECTRUM_POINTS = 10  # So many evenly spaced frequencies are a spectrum, not the corners of a curve.
 _STATE_LINE_WIDTH = (
     "State the width of its spectral lines in a row such as `Resolution: 2 Hz` above the table, or in a column "
@@ -159,8 +172,8 @@ class PointBuilder:
         if not is_centre[0] or (kind == OCTAVE and number % 3):
             raise InputError(f"No {kind} has its centre at {entry.frequency:g} Hz. Write a centre such as 63 or 125.")
         centre = third_octave_centre(number)
-        half_width = 1.5 if kind == OCTAVE else 0.5  # In third octaves.
-        freq = (10 ** ((number - half_width) / 10), centre, 10 ** ((number + half_width) / 10))
+        low, high = fractional_octave_edges(number, thirds=3 if kind == OCTAVE else 1)
+        freq = (low, centre, high)
         name = f"{kind} {centre:g} Hz"
         yield from self._band_between_edges(entry, name, freq, prefer_whole_lines=not self.has_even_lines)
 
@@ -170,14 +183,15 @@ class PointBuilder:
         """Sum whole lines, or count the lines on the edges by their share if the band is at least two lines wide."""
         low, _, high = freq
         band = band_of(name, low, high, self.freq)
-        overlaps = np.diff(self.edges.clip(low, high))
-        lines = np.flatnonzero(overlaps > 0)
-        can_share = overlaps.sum() > 0.99 * (high - low) and high - low >= 2 * self.widths[lines].max()
+        shares = line_shares(self.edges, low, high)
+        lines = np.flatnonzero(shares > 0)
+        is_covered = shares @ self.widths > _MIN_COVERED_SHARE * (high - low)
+        can_share = is_covered and high - low >= 2 * self.widths[lines].max()
         if is_resolved(band, self.freq) and (prefer_whole_lines or not can_share):
             yield self._band_point(entry, name, freq, self._weighting(entry), band.lines)
         elif can_share:
             point = self._band_point(entry, name, freq, self._weighting(entry), (lines[0], lines[-1] + 1))
-            yield point._replace(gains=point.gains + 10 * np.log10(overlaps[lines] / self.widths[lines]))
+            yield point._replace(gains=point.gains + 10 * np.log10(shares[lines]))
         else:
             self.left_out.append(name)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rnbench.data import Schema, unit_labels
+from rnbench.data.bands import OVERALL, ROAD_NOISE_BANDS
 from rnbench.data.covariates import amount, is_blank
-from rnbench.data.schema import OVERALL, ROAD_NOISE_BANDS
 from rnbench.data.units import HIGHEST_LEVEL, parse_unit
 from rnbench.io.cells import NUMBER, to_number
 from rnbench.io.records import split_heading
@@ -17,7 +17,10 @@ from rnbench.utils.names import find, key, listed
 # The keys are fields of `LimitEntry`, or the index of a condition among the covariates.
 Statements = dict[str | int, Any]
 
-NARROW_BAND, THIRD_OCTAVE, OCTAVE = "narrow band", "third octave", "octave"
+NARROW_BAND = "narrow band"
+THIRD_OCTAVE = "third octave"
+OCTAVE = "octave"
+# The role of a column says what its cells mean.
 FREQUENCY_ROLES = ("frequency", NARROW_BAND, THIRD_OCTAVE, OCTAVE)
 POSITION_ROLES = (*FREQUENCY_ROLES, "band", "low", "high")
 SETTING_ROLES = ("resolution", "weighting", "unit", "seat", "condition")  # These may also be a row above the table.

@@ -1,77 +1,154 @@
-"""The ways to look at a spectrum: by line or in third octaves, and as measured or weighted."""
+"""The views of a spectrum that a page offers: line by line or in third octaves, as measured or frequency-weighted.
 
+A page stores every spectrum once. Each view carries the weights from which the browser computes what it shows.
+"""
+
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from rnbench.data import Array, Channel
-from rnbench.data.spectra import line_edges, third_octave_centre, weighting
+from rnbench.data.bands import BandWeights, fractional_octave_edges, line_shares, third_octave_centre, weight_matrix
+from rnbench.data.spectra import line_edges, weighting
 from rnbench.reporting.html.charts import Axis, frequency_axis
 from rnbench.reporting.html.labels import level_label
 
-_WIDEST_LINE = 0.75  # of a band that is made from it
-_LOWEST_WEIGHTED = 10.0  # Hz, where the A-weighting begins
+# A third octave is shown only if none of its lines is wider than this share of it. Wider lines would smear its level.
+_MAX_LINE_WIDTH_SHARE = 0.75
+# A line with a smaller share in a band only touches its edge, apart from floating-point error.
+_MIN_LINE_SHARE = 1e-9
+# The numbers of the third octaves that may be shown, whose centres run from 1 Hz to 80 kHz.
+_THIRD_OCTAVE_NUMBERS = range(50)
+# The frequency in Hz at which the A-weighting begins. Lower lines are left out of a reweighted spectrum.
+_LOWEST_WEIGHTED_FREQUENCY = 10.0
 
 
 @dataclass(frozen=True)
 class View:
-    """Each of its points is the power sum of some lines: in `sums`, the first of them and the dB to add to each.
+    """One way to show a spectrum.
 
-    Without `sums` it shows the lines as they are.
+    Attributes:
+        name: Its name in the page's menu.
+        label: The title of the level axis.
+        freq: The frequency of every point in Hz, [points].
+        axis: The frequency axis.
+        weights: The weight of every line's power in every point, [points, lines]. None shows the lines unchanged.
+        steps: Whether to draw the points as steps, as is usual for band levels.
     """
 
     name: str
     label: str
     freq: Array
     axis: Axis
-    sums: Sequence[tuple[int, Array]] = ()
+    weights: "BandWeights | None" = None
     steps: bool = False
+
+    @property
+    def sums(self) -> list[tuple[int, Array]]:
+        """The weights as the page's script needs them: every point's first line, and the gains in dB from there on."""
+        if self.weights is None:
+            return []
+        gains = 10 * np.log10(self.weights.data)
+        lines = self.weights.indices
+        return [(int(lines[start]), gains[start:stop]) for start, stop in pairwise(self.weights.indptr)]
+
+
+class _ThirdOctave(NamedTuple):
+    """A band's nominal centre in Hz, the indices of its lines, and the share of every line's width that lies in it."""
+
+    centre: float
+    lines: Array
+    shares: Array
 
 
 def alike(channels: Sequence[Channel]) -> list[list[int]]:
-    """The places of those that can share their views."""
-    kinds: dict[tuple[str, str], list[int]] = {}
-    for place, channel in enumerate(channels):
-        kinds.setdefault((channel.quantity, channel.unit), []).append(place)
-    return list(kinds.values())
+    """Group the indices of channels that have the same quantity and unit, and so can share their views."""
+    indices_by_kind = defaultdict(list)
+    for index, channel in enumerate(channels):
+        indices_by_kind[channel.quantity, channel.unit].append(index)
+    return list(indices_by_kind.values())
 
 
 def as_measured(freq: Array, label: str) -> View:
+    """Return the view that shows the lines at `freq` unchanged, with `label` as the title of the level axis."""
     axis = frequency_axis(freq)
-    return View("As measured" if axis.log else "Narrow band", label, freq, axis, steps=axis.ticks is not None)
+    name = "As measured" if axis.log else "Narrow band"
+    return View(name, label, freq, axis, steps=axis.ticks is not None)
 
 
 def views_of(channel: Channel, freq: Array) -> list[View]:
-    """Those that the channel's unit and its lines allow."""
-    plain, own = as_measured(freq, level_label(channel)), channel.parsed_unit.weighting
+    """Return all views that a channel's unit and lines allow, beginning with the spectrum as measured."""
+    measured_view = as_measured(freq, level_label(channel))
+    views = [measured_view]
     if not channel.in_db:
-        return [plain]
-    views, thirds = [plain], _third_octaves(freq)
-    for weighted in dict.fromkeys([own, *(("none", "A") if channel.may_be_sound else ())]):
-        name, unit = ("unweighted", "dB") if weighted == "none" else (f"{weighted}-weighted", f"dB({weighted})")
-        if weighted != own and len(heard := np.flatnonzero(freq >= _LOWEST_WEIGHTED)):
-            gains = weighting(weighted, freq) - weighting(own, freq)
-            label = f"{'Density' if channel.parsed_unit.per_hertz else 'Level'}, {unit}"
-            sums = [(int(line), gains[[line]]) for line in heard]
-            views.append(replace(plain, name=f"{plain.name}, {name}", label=label, freq=freq[heard], sums=sums))
-        if len(thirds) > 1:
-            gains, centres = channel.gains(freq, weighted), np.array(list(thirds))
-            sums = [(int(lines[0]), gains[lines] + 10 * np.log10(shares)) for lines, shares in thirds.values()]
-            title = "Third octaves" if weighted == own == "none" else f"Third octaves, {name}"
-            axis = Axis("Third-octave band, Hz", log=True, ticks=list(thirds))
-            views.append(View(title, f"Band level, {unit}", centres, axis, sums, steps=True))
+        return views
+
+    measured_weighting = channel.parsed_unit.weighting
+    weightings = [measured_weighting]
+    if channel.may_be_sound:
+        weightings += [name for name in ("none", "A") if name != measured_weighting]
+    third_octaves = _third_octaves(freq)
+    for weighting_name in weightings:
+        if weighting_name != measured_weighting and (freq >= _LOWEST_WEIGHTED_FREQUENCY).any():
+            views.append(_reweighted_view(measured_view, channel, weighting_name))
+        if len(third_octaves) > 1:
+            views.append(_third_octave_view(third_octaves, channel, freq, weighting_name))
     return views
 
 
-def _third_octaves(freq: Array) -> dict[float, tuple[Array, Array]]:
-    """By nominal centre, the lines in each band that they cover, and the share of each line's width that lies in it."""
-    edges, bands = line_edges(freq), {}
+def _reweighted_view(measured_view: View, channel: Channel, weighting_name: str) -> View:
+    """Return the view that shows every line with another frequency weighting than it was measured with."""
+    freq = measured_view.freq
+    lines = np.flatnonzero(freq >= _LOWEST_WEIGHTED_FREQUENCY)
+    gains = weighting(weighting_name, freq) - weighting(channel.parsed_unit.weighting, freq)
+    quantity = "Density" if channel.parsed_unit.per_hertz else "Level"
+    return replace(
+        measured_view,
+        name=f"{measured_view.name}, {_adjective(weighting_name)}",
+        label=f"{quantity}, {_decibel_unit(weighting_name)}",
+        freq=freq[lines],
+        weights=weight_matrix([(line, gains[[line]]) for line in lines.tolist()], len(freq)),
+    )
+
+
+def _third_octave_view(bands: Sequence[_ThirdOctave], channel: Channel, freq: Array, weighting_name: str) -> View:
+    gains = channel.gains(freq, weighting_name)
+    rows = [(band.lines[0], gains[band.lines] + 10 * np.log10(band.shares)) for band in bands]
+    centres = [band.centre for band in bands]
+    is_never_weighted = weighting_name == "none" and channel.parsed_unit.weighting == "none"
+    return View(
+        name="Third octaves" if is_never_weighted else f"Third octaves, {_adjective(weighting_name)}",
+        label=f"Band level, {_decibel_unit(weighting_name)}",
+        freq=np.array(centres),
+        axis=Axis("Third-octave band, Hz", log=True, ticks=centres),
+        weights=weight_matrix(rows, len(freq)),
+        steps=True,
+    )
+
+
+def _third_octaves(freq: Array) -> list[_ThirdOctave]:
+    """Return the third octaves that the lines cover completely and finely enough."""
+    edges = line_edges(freq)
     widths = np.diff(edges)
-    for number in range(50):
-        low, high = 10 ** ((number - 0.5) / 10), 10 ** ((number + 0.5) / 10)
-        shares = np.diff(edges.clip(low, high)) / widths
-        lines = np.flatnonzero(shares > 1e-9)
-        if edges[0] <= low and high <= edges[-1] and widths[lines].max() <= _WIDEST_LINE * (high - low):
-            bands[third_octave_centre(number)] = lines, shares[lines]
+    bands = []
+    for number in _THIRD_OCTAVE_NUMBERS:
+        low, high = fractional_octave_edges(number)
+        if low < edges[0] or high > edges[-1]:
+            continue
+        shares = line_shares(edges, low, high)
+        lines = np.flatnonzero(shares > _MIN_LINE_SHARE)
+        if widths[lines].max() <= _MAX_LINE_WIDTH_SHARE * (high - low):
+            bands.append(_ThirdOctave(third_octave_centre(number), lines, shares[lines]))
     return bands
+
+
+def _adjective(weighting_name: str) -> str:
+    return "unweighted" if weighting_name == "none" else f"{weighting_name}-weighted"
+
+
+def _decibel_unit(weighting_name: str) -> str:
+    return "dB" if weighting_name == "none" else f"dB({weighting_name})"
