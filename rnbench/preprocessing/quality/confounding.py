@@ -1,4 +1,9 @@
-"""Parts and design factors whose effect a campaign cannot show."""
+"""Finds the parts and design factors whose effects cannot be estimated from the builds that were measured.
+
+A build is one configuration of a vehicle. Its parts are described by tables of stiffness or damping, and its design
+factors are other properties, such as the tyre brand. An effect cannot be estimated if the part never changes, or if it
+is confounded: it always changes together with another.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,34 +12,41 @@ from itertools import combinations
 import numpy as np
 
 from rnbench.data import Array, Dataset
-from rnbench.preprocessing.quality.finding import SAME, Finding
+from rnbench.preprocessing.quality.finding import EQUAL_DB, Finding
 from rnbench.utils.names import printable
 
-_FEWEST_BUILDS = 4  # With fewer, most pairs of parts are confounded by chance.
-_COLLINEAR = 0.98  # This correlation inflates the variance of an estimated effect 25 times.
+_MIN_BUILDS = 4  # With fewer, most pairs of parts are confounded by chance.
+_COLLINEAR_CORRELATION = 0.98  # This correlation inflates the variance of an estimated effect 25 times.
 
 
-def unlearnable(dataset: Dataset) -> Iterator[Finding]:
+def confounding_findings(dataset: Dataset) -> Iterator[Finding]:
     """Find the parts and factors that never vary, and the groups that are confounded."""
     first_runs = np.unique(dataset.group, return_index=True)[1]
     if len(first_runs) < 2 or not dataset.has_target:
         return
+    # Every part has a table for each of its axes, [builds, lines].
     tables: dict[str, list[Array]] = defaultdict(list)
     for index, channel in enumerate(dataset.channels):
         if channel.is_design and channel.in_db:
             tables[channel.part or channel.name].append(dataset.X[first_runs, index])
-    factors = {dataset.schema.covariates[i]: dataset.covariates[first_runs, i] for i in dataset.schema.factors}
+    factors = {}
+    for index in dataset.schema.factors:
+        factors[dataset.schema.covariates[index]] = dataset.covariates[first_runs, index]
 
-    constant = [part for part, axes in tables.items() if max(map(_range, axes)) <= SAME]
+    constant = [part for part, axes in tables.items() if max(map(_range, axes)) <= EQUAL_DB]
     constant += [factor.name for factor, values in factors.items() if _range(values) == 0]
     for name in constant:
         yield Finding("parts", f"{name} is the same in every build, so no model can learn what it does.")
 
     # A part is represented by the mean level of the axis that varies most.
-    columns = {part: max((axis.mean(axis=1) for axis in axes), key=_range).round(3) for part, axes in tables.items()}
+    columns = {}
+    for part, axes in tables.items():
+        mean_levels = [axis.mean(axis=1) for axis in axes]
+        columns[part] = max(mean_levels, key=_range).round(3)
     columns |= {factor.name: values for factor, values in factors.items()}
     varying = {name: values for name, values in columns.items() if name not in constant}
-    for *others, last in _confounded_groups(varying, {factor.name for factor in factors if factor.categories}):
+    categorical = {factor.name for factor in factors if factor.categories}
+    for *others, last in _confounded_groups(varying, categorical):
         names = printable(f"{', '.join(others)} and {last}")
         yield Finding("parts", f"{names} always change together, so no model can tell their effects apart.")
 
@@ -49,15 +61,16 @@ def _confounded_groups(columns: dict[str, Array], categorical: set[str]) -> list
     if not columns:
         return []
     design_count = len(np.unique(np.nan_to_num(np.column_stack(list(columns.values()))), axis=0))
-    leader = {name: name for name in columns}
+    group_of = {name: name for name in columns}  # A group is identified by the name of one of its members.
     for first, second in combinations(columns, 2):
         pairs = np.column_stack([columns[first], columns[second]])
         pairs = pairs[~np.isnan(pairs).any(axis=1)]
         if _are_confounded(pairs, design_count, are_numbers=not categorical & {first, second}):
-            leader = {name: leader[first] if old == leader[second] else old for name, old in leader.items()}
+            members_of_second = [name for name in columns if group_of[name] == group_of[second]]
+            group_of.update(dict.fromkeys(members_of_second, group_of[first]))
     groups = defaultdict(list)
     for name in columns:
-        groups[leader[name]].append(name)
+        groups[group_of[name]].append(name)
     return [names for names in groups.values() if len(names) > 1]
 
 
@@ -67,10 +80,11 @@ def _are_confounded(pairs: Array, design_count: int, are_numbers: bool) -> bool:
     Two numbers that take a new value in every design are paired one to one, yet a regression separates them. So for
     numbers a pairing counts only if it recurs in different designs. Building one design again is no such evidence.
     """
-    if len(pairs) < _FEWEST_BUILDS or not np.ptp(pairs, axis=0).all():
+    if len(pairs) < _MIN_BUILDS or not np.ptp(pairs, axis=0).all():
         return False
-    if are_numbers and abs(np.corrcoef(pairs.T)[0, 1]) > _COLLINEAR:
+    if are_numbers and abs(np.corrcoef(pairs.T)[0, 1]) > _COLLINEAR_CORRELATION:
         return True
     variant_count = len(np.unique(pairs, axis=0))
     is_one_to_one = all(len(np.unique(column)) == variant_count for column in pairs.T)
-    return is_one_to_one and 2 * variant_count <= (min(design_count, len(pairs)) if are_numbers else len(pairs))
+    independent_count = min(design_count, len(pairs)) if are_numbers else len(pairs)
+    return is_one_to_one and 2 * variant_count <= independent_count

@@ -1,4 +1,8 @@
-"""Findings about outliers, grouped by their likely cause."""
+"""Turns the outliers that `outliers.find_outliers` found into a table, and into messages that suggest a likely cause.
+
+An outlier is one channel of a member: a run, a set of repeated runs, or a build. One message covers all channels of a
+member that deviate in the same way.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Array
-from rnbench.preprocessing.quality.finding import DEAD, Finding, in_hertz
+from rnbench.preprocessing.quality.finding import DEAD_DB, Finding, describe_lines
 from rnbench.preprocessing.quality.outliers import Outlier
 from rnbench.utils.names import listed
 
 # The size in dB of common scaling mistakes.
-_MISTAKES = {
+_SCALING_MISTAKES = {
     3.01: "peak taken for RMS, or every other line",
     6.02: "a doubled gain",
     9.03: "peak-to-peak taken for RMS",
@@ -21,12 +25,18 @@ _MISTAKES = {
 }
 # For each check: how the spectra differ, and the likely cause if many do.
 _CAUSES = {
-    "dead": (f"by over {DEAD:g} dB", "Check the sensors and their units."),
+    "dead": (f"by over {DEAD_DB:g} dB", "Check the sensors and their units."),
     "offset": ("over the whole spectrum", "Check the gains and units."),
     "shape": ("in part of the spectrum", "Check whether they were meant to differ so much."),
 }
-_MOST_SEPARATE = 2  # findings with one cause; more are merged
-_TONE_LINES = 3  # A Hann window spreads a tone over this many lines.
+# More findings with one cause than this are merged, so that they do not crowd out the others.
+_MAX_SEPARATE_FINDINGS = 2
+# A Hann window spreads a tone over this many lines.
+_TONE_LINES = 3
+# An offset resembles a scaling mistake if it is within this many dB, plus this share of the mistake's size. Wider
+# tolerances allow for more scatter between runs, but suggest a wrong cause more often.
+_MISTAKE_TOLERANCE_DB = 0.8
+_MISTAKE_TOLERANCE_SHARE = 0.05
 
 
 def outlier_table(outliers: Sequence[Outlier], freq: Array) -> pd.DataFrame:
@@ -39,37 +49,41 @@ def outlier_table(outliers: Sequence[Outlier], freq: Array) -> pd.DataFrame:
 
 
 def outlier_findings(outliers: Sequence[Outlier], freq: Array) -> Iterator[Finding]:
-    """Write a finding for each run or build that is off, or a single one for many that are off in the same way."""
+    """Write a finding for each outlying run or build, or a single one for many that deviate in the same way."""
     by_cause: dict[tuple[str, str], dict[object, list[Outlier]]] = defaultdict(lambda: defaultdict(list))
     for outlier in sorted(outliers, key=lambda outlier: outlier.names):
-        by_cause[_check(outlier, len(freq)), outlier.peers][outlier.names, outlier.size > 0].append(outlier)
+        cause = (_fault_kind(outlier, len(freq)), outlier.peers)
+        member_and_direction = (outlier.names, outlier.size > 0)
+        by_cause[cause][member_and_direction].append(outlier)
     for (check, _), by_member in by_cause.items():
         members = list(by_member.values())
-        if len(members) > _MOST_SEPARATE:
+        if len(members) > _MAX_SEPARATE_FINDINGS:
             yield Finding(check, _merged_message(check, members, freq))
         else:
             yield from (Finding(check, _message(check, channels, freq)) for channels in members)
 
 
-def _check(outlier: Outlier, line_count: int) -> str:
+def _fault_kind(outlier: Outlier, line_count: int) -> str:
+    """Classify an outlier as "shape" if only some lines deviate, and otherwise as "dead" or "offset"."""
     if outlier.stop - outlier.start < line_count:
         return "shape"
-    return "dead" if outlier.size < -DEAD else "offset"
+    return "dead" if outlier.size < -DEAD_DB else "offset"
 
 
 def _subject(outlier: Outlier) -> str:
+    """Return the subject of a sentence about an outlier, such as "Build B3" or "Runs 4 and 5"."""
     plural = "s" if len(outlier.names) > 1 else ""
     return f"{outlier.kind.capitalize()}{plural} {listed(list(outlier.names), 3, ' and ')}"
 
 
-def _size(channels: list[Outlier]) -> float:
+def _median_size(channels: list[Outlier]) -> float:
     return float(np.median([abs(outlier.size) for outlier in channels]))
 
 
 def _message(check: str, channels: list[Outlier], freq: Array) -> str:
-    """Describe the channels of one run or build that are off in the same direction."""
+    """Describe the channels of one run or build that deviate in the same direction."""
     first = channels[0]
-    size = _size(channels)
+    size = _median_size(channels)
     verb = "are" if len(first.names) > 1 else "is"
     direction = "above" if first.size > 0 else "below"
     names = listed([outlier.channel for outlier in channels], 4)
@@ -77,18 +91,20 @@ def _message(check: str, channels: list[Outlier], freq: Array) -> str:
     if check == "dead":
         return f"{message}. Check the sensor and its unit."
     if check == "offset":
-        mistake = min(_MISTAKES, key=lambda known: abs(known - size))
-        is_similar = abs(mistake - size) < 0.8 + 0.05 * mistake
-        return f"{message}. That is about the size of {_MISTAKES[mistake]}." if is_similar else f"{message}."
+        mistake = min(_SCALING_MISTAKES, key=lambda known: abs(known - size))
+        is_similar = abs(mistake - size) < _MISTAKE_TOLERANCE_DB + _MISTAKE_TOLERANCE_SHARE * mistake
+        return f"{message}. That is about the size of {_SCALING_MISTAKES[mistake]}." if is_similar else f"{message}."
     start = min(outlier.start for outlier in channels)
     stop = max(outlier.stop for outlier in channels)
     hint = " Is it a hum or a rattle?" if first.size > 0 and stop - start <= _TONE_LINES else ""
-    return f"{message}, {in_hertz(freq, start, stop)}.{hint}"
+    return f"{message}, {describe_lines(freq, start, stop)}.{hint}"
 
 
 def _merged_message(check: str, members: list[list[Outlier]], freq: Array) -> str:
-    largest = max(members, key=_size)
-    names = dict.fromkeys(name for channels in sorted(members, key=_size, reverse=True) for name in channels[0].names)
+    """Describe many runs or builds at once. Every member is the list of its outlying channels."""
+    members = sorted(members, key=_median_size, reverse=True)
+    largest = members[0]
+    names = dict.fromkeys(name for channels in members for name in channels[0].names)
     extent, advice = _CAUSES[check]
     return (
         f"{len(names)} {largest[0].kind}s differ from their peers {extent}: {listed(list(names), 4)}. {advice} "

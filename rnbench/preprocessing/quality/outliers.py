@@ -2,7 +2,11 @@
 
 A spectrum is an outlier if, in some band, it differs from the median of its peers by more than `Z_LIMIT` robust
 standard deviations and by more than a minimum size in dB. The rule is applied at each level of a nested design:
-runs within their repeats, set conditions within their build, and builds within the campaign.
+runs within their repeats, set conditions within their build, and builds within the campaign. A build is one
+configuration of a vehicle, and repeats are its runs at the same set conditions, such as one speed and road.
+
+The bands are every single spectral line, overlapping eighths of the spectrum, and the whole spectrum. The value of a
+band is the mean of its levels in dB.
 """
 
 from collections.abc import Iterator
@@ -12,31 +16,58 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Array, Channel, Dataset
-from rnbench.preprocessing.quality.finding import stretch
+from rnbench.preprocessing.quality.finding import deviating_range
 from rnbench.preprocessing.quality.repeats import repeat_labels
 
 # Chosen with benchmarks/imports/quality.py, so that few fault-free campaigns get a finding.
 Z_LIMIT = 5.0
-# Narrow bands need larger deviations, because a resonance can move out of them. Both values are in dB.
-_EIGHTH_MARGIN = 4.0  # added to the minimum for a whole spectrum
-_LINE_MINIMUM = 20.0
-_FEWEST_FOR_MEDIAN = 3  # One fault cannot move the median of three values.
-_FEWEST_RESIDUALS = 4  # Fewer residuals give no useful standard deviation.
+# The smallest deviation of a whole spectrum that is reported, in dB, at each level of the design. Smaller values find
+# smaller faults, but also report harmless differences in very repeatable data.
+_RUN_MINIMUM = 2.0
+_CONDITION_MINIMUM = 2.5
+_BUILD_MINIMUM = 5.0  # Builds really differ by a few dB.
+_GROSS_BUILD_MINIMUM = 15.0  # This applies if there are too few builds to show by how much they differ.
+# Narrow bands need larger deviations, because a resonance can move out of them.
+_EIGHTH_MARGIN = 4.0  # In dB. It is added to the minimum for a whole spectrum.
+_LINE_MINIMUM = 20.0  # In dB.
+_EIGHTH_COUNT = 22  # With so many, neighbouring eighths overlap by two thirds.
+_TRIM_RATIO = 5  # So many times the median absolute residual is 3.4 standard deviations, if residuals are normal.
+_RANGE_ITERATIONS = 3  # The size and range of a deviation are refined in turn. More rounds cost more time.
+_MIN_FOR_MEDIAN = 3  # One fault cannot move the median of three values.
+_MIN_RESIDUALS = 4  # Fewer residuals give no useful standard deviation.
 _WHOLE_SHARE = 0.9  # A deviation in this share of the lines counts as a deviation of the whole spectrum.
 
 
 class Comparison(NamedTuple):
-    """One level of the nested design. Its members are runs, sets of repeats or builds."""
+    """One level of the nested design. Its members are runs, sets of repeats or builds.
 
-    kind: str  # what the names are: "run" or "build"
-    peers: str  # what a member is compared with, in words
-    names: list[list[str]]  # of each member
-    group: Array  # a label for each member, shared with its peers
-    minimum: float  # the smallest deviation of a whole spectrum that is reported, in dB
+    Attributes:
+        kind: What the names refer to: "run" or "build".
+        peers: What a member is compared with, as a phrase for messages.
+        names: For every member, the names of its runs or the name of its build.
+        group: An integer label for every member, shared with its peers, [members].
+        minimum: The smallest deviation of a whole spectrum that is reported, in dB.
+    """
+
+    kind: str
+    peers: str
+    names: list[list[str]]
+    group: Array
+    minimum: float
 
 
 class Outlier(NamedTuple):
-    """One channel of a run, set of repeats or build, which lies `size` dB above its peers in the lines `start:stop`."""
+    """One channel of a run, a set of repeats or a build that differs from its peers.
+
+    Attributes:
+        kind: What the names refer to: "run" or "build".
+        names: The names of the runs, or the name of the build.
+        peers: What it was compared with, as a phrase for messages.
+        channel: The name of the channel.
+        size: Its mean level minus that of its peers in the lines `start:stop`, in dB.
+        start: The index of the first line that deviates.
+        stop: The index after the last line that deviates.
+    """
 
     kind: str
     names: tuple[str, ...]
@@ -52,33 +83,48 @@ def condition_residuals(levels: Array, setting: Array) -> Array:
     return np.asarray(levels - _group_medians(levels, setting)[setting])
 
 
-def find_outliers(dataset: Dataset, measured: dict[Channel, Array]) -> Iterator[Outlier]:
-    """Apply the rule to every channel's levels in dB, [runs, lines]."""
+def find_outliers(dataset: Dataset, levels_by_channel: dict[Channel, Array]) -> Iterator[Outlier]:
+    """Yield the outliers at all levels of the design, given every channel's spectra in dB, [runs, lines]."""
     setting = dataset.setting
     repeats, conditions, builds = _comparisons(dataset)
     build_of_run = conditions.group[repeats.group]
     # The effect of a condition that few builds were tested in cannot be separated from the effect of those builds.
     setting_of_set = setting[np.unique(repeats.group, return_index=True)[1]]
-    is_rare = np.bincount(setting_of_set)[setting_of_set] < min(_FEWEST_FOR_MEDIAN, len(builds.names))
-    weights = _band_weights(len(dataset.freq))
+    is_rare = np.bincount(setting_of_set)[setting_of_set] < min(_MIN_FOR_MEDIAN, len(builds.names))
+    line_count = len(dataset.freq)
+    weights = _averaging_weights(line_count)
 
-    for channel, levels in measured.items():
-        lines = condition_residuals(levels, setting)
-        values = np.hstack([lines, lines @ weights])
-        expected = _group_medians(values, build_of_run, _FEWEST_FOR_MEDIAN)[build_of_run]
-        for comparison in (repeats, conditions, builds):
-            references = _references(values, comparison.group, expected if comparison is repeats else 0.0)
-            residuals = values - references[comparison.group]
-            limits = np.maximum(Z_LIMIT * _robust_sd(residuals), _minimum_sizes(comparison.minimum, *weights.shape))
-            excess = np.abs(residuals) / limits
-            for member in np.flatnonzero((excess > 1).any(axis=1)):
-                extent = _extent(residuals[member, : lines.shape[1]], residuals[member, excess[member].argmax()])
-                yield Outlier(comparison.kind, tuple(comparison.names[member]), comparison.peers, channel.name, *extent)
-            # The next level compares this level's references, so one fault is reported only once.
-            values = np.where(is_rare[:, None], np.nan, references) if comparison is repeats else references
+    for channel, levels in levels_by_channel.items():
+        line_values = condition_residuals(levels, setting)
+        run_values = np.hstack([line_values, line_values @ weights])
+        build_medians = _group_medians(run_values, build_of_run, _MIN_FOR_MEDIAN)
+
+        # The members of each level are the references of the level below, so one fault is reported only once.
+        set_values = _references(run_values, repeats.group, expected=build_medians[build_of_run])
+        yield from _outliers_among(repeats, run_values - set_values[repeats.group], channel, line_count)
+
+        set_values = np.where(is_rare[:, None], np.nan, set_values)
+        build_values = _references(set_values, conditions.group, expected=0.0)
+        yield from _outliers_among(conditions, set_values - build_values[conditions.group], channel, line_count)
+
+        campaign_values = _references(build_values, builds.group, expected=0.0)
+        yield from _outliers_among(builds, build_values - campaign_values[builds.group], channel, line_count)
+
+
+def _outliers_among(comparison: Comparison, residuals: Array, channel: Channel, line_count: int) -> Iterator[Outlier]:
+    """Yield the members that have a large residual in dB, [members, bands]. The first bands are the single lines."""
+    minimum_sizes = _minimum_sizes(comparison.minimum, line_count, residuals.shape[1] - line_count)
+    thresholds = np.maximum(Z_LIMIT * _robust_sd(residuals), minimum_sizes)
+    excess = np.abs(residuals) / thresholds
+    for member in np.flatnonzero((excess > 1).any(axis=1)):
+        worst_band = excess[member].argmax()
+        size, start, stop = _size_and_range(residuals[member, :line_count], residuals[member, worst_band])
+        names = tuple(comparison.names[member])
+        yield Outlier(comparison.kind, names, comparison.peers, channel.name, size, start, stop)
 
 
 def _comparisons(dataset: Dataset) -> tuple[Comparison, Comparison, Comparison]:
+    """Return the levels of the design: runs within repeats, sets of repeats within builds, and builds."""
     repeats = repeat_labels(dataset)
     build_names, build_of_run = np.unique(dataset.group, return_inverse=True)
     build_of_set = build_of_run[np.unique(repeats, return_index=True)[1]]
@@ -86,20 +132,19 @@ def _comparisons(dataset: Dataset) -> tuple[Comparison, Comparison, Comparison]:
     sets = pd.Series(dataset.sample).groupby(repeats).agg(list).tolist()
     builds = [[name] for name in build_names.tolist()]
     other_runs = "the other runs of its build" + (" under its conditions" if dataset.setting.any() else "")
-    # Builds really differ by a few dB. If they are too few to show by how much, only a gross error is reported.
-    build_minimum = 5.0 if len(builds) > _FEWEST_RESIDUALS else 15.0
+    other_conditions = "the level expected from the build's other conditions"
+    build_minimum = _BUILD_MINIMUM if len(builds) > _MIN_RESIDUALS else _GROSS_BUILD_MINIMUM
     return (
-        Comparison("run", other_runs, runs, repeats, 2.0),
-        Comparison("run", "the level expected from the build's other conditions", sets, build_of_set, 2.5),
+        Comparison("run", other_runs, runs, repeats, _RUN_MINIMUM),
+        Comparison("run", other_conditions, sets, build_of_set, _CONDITION_MINIMUM),
         Comparison("build", "the other builds", builds, np.zeros(len(builds), dtype=int), build_minimum),
     )
 
 
-def _band_weights(line_count: int) -> Array:
+def _averaging_weights(line_count: int) -> Array:
     """Return the weights that average lines into overlapping eighths and then the whole spectrum, [lines, bands]."""
     width = line_count // 8
-    # With 22 starts, neighbouring eighths overlap by two thirds.
-    starts = np.unique(np.linspace(0, line_count - width, 22).round()) if width > 1 else np.empty(0)
+    starts = np.unique(np.linspace(0, line_count - width, _EIGHTH_COUNT).round()) if width > 1 else np.empty(0)
     line = np.arange(line_count)[:, None]
     inside = np.hstack([(starts <= line) & (line < starts + width), np.ones_like(line)])
     return np.asarray(inside / inside.sum(axis=0))
@@ -120,30 +165,33 @@ def _group_medians(values: Array, group: Array, fewest: int = 1) -> Array:
 
 def _references(values: Array, group: Array, expected: Array | float) -> Array:
     """Return each group's median, [groups, bands]. Of only two members, take the one that is nearer to `expected`."""
-    order = np.lexsort((np.mean((values - expected) ** 2, axis=1), group))
-    nearest = values[order[np.unique(group[order], return_index=True)[1]]]
+    distances = np.mean((values - expected) ** 2, axis=1)
+    order = np.lexsort((distances, group))
+    _, group_starts = np.unique(group[order], return_index=True)
+    nearest = values[order[group_starts]]
     counts = np.bincount(group, ~np.isnan(values[:, 0]))
-    return np.where(counts[:, None] >= _FEWEST_FOR_MEDIAN, _group_medians(values, group), nearest)
+    return np.where(counts[:, None] >= _MIN_FOR_MEDIAN, _group_medians(values, group), nearest)
 
 
 def _robust_sd(residuals: Array) -> Array:
     """Estimate each band's standard deviation as a trimmed RMS of `residuals[members, bands]`.
 
-    A member that is its group's reference has a residual of zero, and is not counted. Residuals over five times the
-    median size (3.4 standard deviations, if they are normal) are trimmed. The estimate is zero if too few remain.
+    A member that is its group's reference has a residual of zero, and is not counted. Residuals far above the median
+    size are trimmed. The estimate is zero if there are too few residuals.
     """
-    sizes = np.sort(np.where(np.abs(residuals) > 0, np.abs(residuals), np.inf), axis=0)
+    sizes = np.abs(residuals)
+    sizes = np.sort(np.where(sizes > 0, sizes, np.inf), axis=0)  # Zero and NaN go to the end, as infinity.
     counts = np.isfinite(sizes).sum(axis=0)
     medians = np.take_along_axis(sizes, counts[None] // 2, axis=0)
-    kept = np.isfinite(sizes) & (sizes <= 5 * medians)
+    kept = np.isfinite(sizes) & (sizes <= _TRIM_RATIO * medians)
     mean_squares = np.sum(sizes**2, axis=0, where=kept) / np.maximum(kept.sum(axis=0), 1)
-    return np.where(counts >= _FEWEST_RESIDUALS, np.sqrt(mean_squares), 0.0)
+    return np.where(counts >= _MIN_RESIDUALS, np.sqrt(mean_squares), 0.0)
 
 
-def _extent(residuals: Array, size: float) -> tuple[float, int, int]:
+def _size_and_range(residuals: Array, size: float) -> tuple[float, int, int]:
     """Find the lines in which `residuals[lines]` are near `size`. Return their mean in dB, their start and stop."""
-    for _ in range(3):
-        start, stop = stretch(residuals, size)
+    for _ in range(_RANGE_ITERATIONS):
+        start, stop = deviating_range(residuals, size)
         size = float(residuals[start:stop].mean())
     if stop - start >= _WHOLE_SHARE * len(residuals):
         return size, 0, len(residuals)

@@ -22,92 +22,97 @@ from rnbench.utils.names import listed
 # Both thresholds are checked by benchmarks/paths/polarity.py.
 _MIN_CORRELATION = 0.5
 _MIN_Z = 4.0  # It takes at least 16 lines to reach this.
-_MIN_CONSISTENT_SHARE = 0.8  # of the evidence between the reversed sensors and the others
+# This share of the evidence between the reversed sensors and the others must point to a reversal. A higher share gives
+# fewer false alarms, but misses more reversals.
+_MIN_CONSISTENT_SHARE = 0.8
 _MIN_BUILDS = 3  # With fewer, there is no majority.
-_ALIGNMENT_STEPS = 3
+_ALIGNMENT_STEPS = 3  # The runs' signs and their sum are refined in turn. More rounds cost more time.
 
-ReversedSensors = dict[int, list[int]]  # For each affected row, the sensors' places in `Dataset.described`.
+ReversedSensors = dict[int, list[int]]  # For each affected row, the sensors' indices in `Dataset.described`.
 
 
-def reversed_against_reference(samples: Dataset, sensors: Array, reference: Array) -> ReversedSensors:
+def reversed_against_reference(dataset: Dataset, sensors: Array, reference: Array) -> ReversedSensors:
     """Find the inputs whose polarity is the opposite of that in the training runs.
 
     Args:
-        samples: The runs to check. A sensor that a run lacks is ignored.
-        sensors: The places of the inputs to check, [sensors].
+        dataset: The runs to check. A sensor that a run lacks is ignored.
+        sensors: The indices of the inputs to check, [sensors].
         reference: Their mean coherencies in training, [lines, sensors, sensors].
     """
-    if samples.cross is None:
+    if dataset.cross is None:
         return {}
     reversed_sensors = {}
-    for row, is_recorded in enumerate(samples.cross.has(sensors)):
+    for row, is_recorded in enumerate(dataset.cross.has(sensors)):
         present = np.flatnonzero(is_recorded)
         first, second = np.tril_indices(len(present), -1)
-        coherencies = samples.cross.between(row, sensors[present])[:, first, second]
+        coherencies = dataset.cross.between(row, sensors[present])[:, first, second]
         evidence = _evidence(coherencies, reference[:, present[first], present[second]])
-        reversed_sensors[row] = sensors[present[_reversed_sensors(evidence, first, second)]].tolist()
-    return {row: places for row, places in reversed_sensors.items() if places}
+        reversed_positions = present[_reversed_sensors(evidence, first, second)]
+        reversed_sensors[row] = sensors[reversed_positions].tolist()
+    return {row: indices for row, indices in reversed_sensors.items() if indices}
 
 
-def reversed_against_majority(samples: Dataset) -> ReversedSensors:
+def reversed_against_majority(dataset: Dataset) -> ReversedSensors:
     """Find the inputs and targets whose polarity is the opposite of that in most other runs.
 
     The phase depends on conditions such as the speed, so a run is compared with other builds at the same set
     conditions. If too few builds were driven at those, it is compared with all runs.
     """
-    if samples.cross is None:
+    if dataset.cross is None:
         return {}
     reversed_sensors: ReversedSensors = {}
-    unchecked = np.ones(len(samples), dtype=bool)
-    settings = samples.setting
+    unchecked = np.ones(len(dataset), dtype=bool)
+    settings = dataset.setting
     comparisons = [settings == setting for setting in np.unique(settings)]
-    for is_compared in [*comparisons, np.ones(len(samples), dtype=bool)]:
-        if unchecked[is_compared].any() and len(np.unique(samples.group[is_compared])) >= _MIN_BUILDS:
-            result = _reversed_among(samples, np.flatnonzero(is_compared))
-            reversed_sensors |= {row: places for row, places in result.items() if unchecked[row]}
+    for is_compared in [*comparisons, np.ones(len(dataset), dtype=bool)]:
+        if unchecked[is_compared].any() and len(np.unique(dataset.group[is_compared])) >= _MIN_BUILDS:
+            result = _reversed_among(dataset, np.flatnonzero(is_compared))
+            reversed_sensors |= {row: indices for row, indices in result.items() if unchecked[row]}
             unchecked[is_compared] = False
     return reversed_sensors
 
 
-def without_cross_spectra_of(samples: Dataset, reversed_sensors: ReversedSensors) -> Dataset:
+def without_cross_spectra_of(dataset: Dataset, reversed_sensors: ReversedSensors) -> Dataset:
     """Mark the cross-spectra of the affected runs as missing, so that models use only their levels."""
-    if samples.cross is None or not reversed_sensors:
-        return samples
-    recorded = samples.cross.recorded.copy()
+    if dataset.cross is None or not reversed_sensors:
+        return dataset
+    recorded = dataset.cross.recorded.copy()
     recorded[list(reversed_sensors)] = False
-    return samples.replace(cross=replace(samples.cross, recorded=recorded))
+    return dataset.replace(cross=replace(dataset.cross, recorded=recorded))
 
 
-def describe_reversed(samples: Dataset, reversed_sensors: Mapping[int, Sequence[int]], reference: str) -> Iterator[str]:
+def describe_reversed(dataset: Dataset, reversed_sensors: Mapping[int, Sequence[int]], reference: str) -> Iterator[str]:
     """Yield a sentence for every set of reversed sensors. `reference` names the runs that they were compared with."""
     runs_by_sensors = defaultdict(list)
-    for row, places in sorted(reversed_sensors.items()):
-        runs_by_sensors[tuple(sorted(places))].append(str(samples.sample[row]))
+    for row, indices in sorted(reversed_sensors.items()):
+        runs_by_sensors[tuple(sorted(indices))].append(str(dataset.sample[row]))
     for sensors, runs in runs_by_sensors.items():
-        names = listed([samples.described[place].name for place in sensors], 4)
+        names = listed([dataset.described[index].name for index in sensors], 4)
         yield (
-            f"The polarity of {names} is reversed relative to the other sensors in {len(runs)} of {len(samples)} runs "
+            f"The polarity of {names} is reversed relative to the other sensors in {len(runs)} of {len(dataset)} runs "
             f"({listed(runs, 4)}), compared with {reference}. Check the mounting direction and the wiring."
         )
 
 
-def polarity_findings(samples: Dataset) -> list[tuple[str, str]]:
+def polarity_findings(dataset: Dataset) -> list[tuple[str, str]]:
     """Return the name of this quality check and a message, for every set of reversed sensors."""
-    messages = describe_reversed(samples, reversed_against_majority(samples), "the other runs")
+    messages = describe_reversed(dataset, reversed_against_majority(dataset), "the other runs")
     return [("polarity", f"{message} Until then, only the levels of these runs are used.") for message in messages]
 
 
-def _reversed_among(samples: Dataset, rows: Array) -> ReversedSensors:
+def _reversed_among(dataset: Dataset, rows: Array) -> ReversedSensors:
     """Compare each of these rows with those of the other builds among them."""
-    cross = samples.cross
+    cross = dataset.cross
     assert cross is not None
     input_count = len(cross.channels)
     target_count = cross.heard.shape[1]
-    places = np.concatenate([cross.channels, len(samples.channels) + np.arange(target_count)])
+    channel_indices = np.concatenate([cross.channels, len(dataset.channels) + np.arange(target_count)])
     is_recorded = np.hstack([cross.recorded, cross.heard])[rows]
-    first, second = np.tril_indices(len(places), -1)
-    first, second = first[second < input_count], second[second < input_count]  # Pairs of targets are not stored.
-    _, builds = np.unique(samples.group[rows], return_inverse=True)
+    first, second = np.tril_indices(len(channel_indices), -1)
+    is_stored = second < input_count  # Pairs of targets are not stored.
+    first = first[is_stored]
+    second = second[is_stored]
+    _, builds = np.unique(dataset.group[rows], return_inverse=True)
 
     evidence = np.zeros((len(rows), len(first)))
     for pair, (one, other) in enumerate(zip(first, second, strict=True)):
@@ -122,7 +127,7 @@ def _reversed_among(samples: Dataset, rows: Array) -> ReversedSensors:
 
     indices_by_run = [_reversed_sensors(run_evidence, first, second) for run_evidence in evidence]
     runs = zip(rows.tolist(), indices_by_run, strict=True)
-    return {row: places[indices].tolist() for row, indices in runs if len(indices)}
+    return {row: channel_indices[indices].tolist() for row, indices in runs if len(indices)}
 
 
 def _majority_references(coherencies: Array, builds: Array) -> Array:

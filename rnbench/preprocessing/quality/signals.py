@@ -1,4 +1,8 @@
-"""Faults of a recording that its spectrum no longer shows: clipping, dropouts and dead channels."""
+"""Faults of a recording that its spectrum no longer shows: clipping, dropouts and dead channels.
+
+The import checks every time signal before it computes the spectrum. Here, a sample is one value of a time signal, and
+a plateau is a sequence of equal samples.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -14,12 +18,13 @@ _SMALLEST_SHARE = 0.001
 # Values this close, as a share of the signal's range, count as equal. It covers rounding in scaled exports.
 _TOLERANCE = 1e-4
 # Fewer equal samples occur by chance in a short, coarsely quantised signal.
-_FEWEST_CLIPPED = 10
+_MIN_CLIPPED_SAMPLES = 10
 # An unclipped sine has up to 1 / (sqrt(2) - 1) = 2.4 times as many samples at its peak as at the next value.
-_PILE_UP = 4
+_PILE_UP_RATIO = 4
 # Quantisation holds a slow signal constant too, but then the plateaus nearby are of a similar length.
 _PLATEAU_RATIO = 16
-_NEIGHBOURS = 32  # plateaus on either side
+# A plateau is compared with this many plateaus on either side. More give fewer false alarms, but hide close dropouts.
+_NEIGHBOURS = 32
 
 # For each check: what was found, and what it means for the user.
 _MESSAGES = {
@@ -38,8 +43,10 @@ _MESSAGES = {
 
 
 class SignalFault(NamedTuple):
-    check: str  # "dead", "clipping" or "dropout"
-    detail: str = ""  # its size, in words
+    """A fault of one signal: the `check` "dead", "clipping" or "dropout", and a `detail` that gives its size."""
+
+    check: str
+    detail: str = ""
 
 
 def signal_faults(signal: Array, rate: float) -> Iterator[SignalFault]:
@@ -78,10 +85,10 @@ def _clipped_samples(signal: Array) -> Array:
         at_extreme = signal <= lowest + tolerance if extreme == lowest else signal >= highest - tolerance
         count = np.count_nonzero(at_extreme)
         # Zeros are a dropout, even in a signal whose offset makes zero its extreme.
-        if count < _FEWEST_CLIPPED or extreme == 0:
+        if count < _MIN_CLIPPED_SAMPLES or extreme == 0:
             continue
         distances = np.abs(signal[~at_extreme] - extreme)
-        if count > _PILE_UP * np.count_nonzero(distances <= distances.min() + tolerance):
+        if count > _PILE_UP_RATIO * np.count_nonzero(distances <= distances.min() + tolerance):
             clipped |= at_extreme
     return clipped
 
@@ -89,7 +96,8 @@ def _clipped_samples(signal: Array) -> Array:
 def _long_plateaus(signal: Array) -> tuple[Array, Array]:
     """Return the starts and lengths of the stretches of equal samples that are far longer than those around them."""
     changes = signal[1:] != signal[:-1]
-    if len(changes) - np.count_nonzero(changes) < max(_PLATEAU_RATIO, _SMALLEST_SHARE * len(signal)) - 1:
+    repeated_count = len(changes) - np.count_nonzero(changes)
+    if repeated_count < max(_PLATEAU_RATIO, _SMALLEST_SHARE * len(signal)) - 1:
         return np.empty(0, dtype=int), np.empty(0, dtype=int)
     from scipy.ndimage import maximum_filter1d
 
@@ -106,8 +114,10 @@ def _long_plateaus(signal: Array) -> tuple[Array, Array]:
 def signal_findings(faults: Sequence[tuple[str, str, SignalFault]]) -> Iterator[Finding]:
     """Write one finding for each kind of fault, from the run, the channel and the fault of every recording."""
     for check, (title, advice) in _MESSAGES.items():
-        affected = [(run, channel, fault.detail) for run, channel, fault in faults if fault.check == check]
-        if not affected:
-            continue
-        places = [f"{channel} in run {run}" + (f" ({detail})" if detail else "") for run, channel, detail in affected]
-        yield Finding(check, f"{title}: {listed(places, 6, '; ')}. {advice}")
+        locations = []
+        for run, channel, fault in faults:
+            if fault.check == check:
+                detail = f" ({fault.detail})" if fault.detail else ""
+                locations.append(f"{channel} in run {run}{detail}")
+        if locations:
+            yield Finding(check, f"{title}: {listed(locations, 6, '; ')}. {advice}")
