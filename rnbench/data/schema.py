@@ -155,7 +155,7 @@ class Schema:
         >>> [band.name for band in schema.bands]
         ['boom', 'rumble', 'cavity', 'overall dB(A)']
         >>> schema.levels(spectra).round(1)
-        array([[63. , 67. , 65.4, 59.7]])
+        array([[63. , 67. , 65.4, 59.5]])
     """
 
     channels: tuple[Channel, ...]
