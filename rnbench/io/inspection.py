@@ -19,7 +19,7 @@ from rnbench.io.axes import BAND_NUMBERS, may_number_bands
 from rnbench.io.campaign.build_sheets import BuildTable, read_sheet
 from rnbench.io.cells import text
 from rnbench.io.curves import Curve
-from rnbench.io.draft.extents import Extent, extent_of, sample_rate
+from rnbench.io.extents import Extent, extent_of, sample_rate
 from rnbench.io.file_kinds import FileKind, kind_of
 from rnbench.io.formats import unsupported
 from rnbench.io.problems import placed

@@ -14,7 +14,7 @@ from rnbench.data import Array, Dataset, Schema
 from rnbench.io.file_kinds import FileKind, check_kind
 from rnbench.models.adapters import learner_for
 from rnbench.models.paths.contributions import Contributions
-from rnbench.models.predictors import Predictor, State, agree, finite_predictions
+from rnbench.models.predictors import Predictor, agree, finite_predictions
 from rnbench.preprocessing.preparation import known_rows
 from rnbench.registry.plugins import load_plugins
 from rnbench.surrogate import model_file
@@ -22,7 +22,7 @@ from rnbench.surrogate.history import History
 from rnbench.surrogate.model_contents import Description, DesignOnly, Errors, HeldOut, TrainingSummary
 from rnbench.utils import atomic
 from rnbench.utils.errors import InputError, describe, reported_as_input_error
-from rnbench.utils.states import prefixed, section
+from rnbench.utils.states import from_state, to_state
 
 SPECTRUM = "spectrum"  # In `FittedModel.errors`, the name of the row for the error over all spectral lines.
 
@@ -44,7 +44,7 @@ class FittedModel:
     """
 
     about: Description
-    state: State
+    state: Mapping[str, Array]
     training: TrainingSummary
     driven: Errors
     unbuilt: DesignOnly | None
@@ -138,15 +138,7 @@ class FittedModel:
 
     def to_bytes(self) -> bytes:
         """Return the content of the model's file."""
-        arrays = prefixed("state", self.state)
-        arrays |= prefixed("training", vars(self.training))
-        arrays |= prefixed("held_out_without_cross", vars(self.held_out_without_cross))
-        arrays |= prefixed("history", vars(self.history))
-        arrays |= prefixed("driven", self.driven.arrays())
-        if self.unbuilt:
-            arrays |= prefixed("unbuilt", self.unbuilt.arrays())
-        for target, contributions in self.contributions.items():
-            arrays |= prefixed(f"contributions/{target}", vars(contributions))
+        arrays = to_state(self, without=["about"])
         return model_file.encode(self.about.model_dump(mode="json"), arrays)
 
     @cached_property
@@ -206,26 +198,10 @@ def load_model(source: str | Path | FittedModel, plugins: Iterable[str | Path] =
         raise InputError(f"There is no model file {source}. Make one with `rnbench fit --data FILE --out {source}`.")
     try:
         description, arrays = model_file.read(source)
-        return _from_arrays(Description.model_validate(description), arrays)
+        return from_state(FittedModel, arrays, about=Description.model_validate(description))
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error}.") from error
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{source} is damaged, or was not written by `rnbench fit` ({error}).") from error
-
-
-def _from_arrays(about: Description, arrays: dict[str, Array]) -> FittedModel:
-    unbuilt = section("unbuilt", arrays)
-    return FittedModel(
-        about=about,
-        state=section("state", arrays),
-        training=TrainingSummary(**section("training", arrays)),
-        driven=Errors.restored(section("driven", arrays)),
-        unbuilt=DesignOnly.restored(unbuilt) if unbuilt else None,
-        held_out_without_cross=HeldOut(**section("held_out_without_cross", arrays)),
-        history=History(**section("history", arrays)),
-        contributions={
-            target: Contributions(**section(f"contributions/{target}", arrays)) for target in about.with_contributions
-        },
-    )

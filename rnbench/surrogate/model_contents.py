@@ -5,7 +5,7 @@ axis `target_bands` has every band of every target. The names of all fields are 
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 import pydantic
@@ -13,9 +13,8 @@ import pydantic
 from rnbench.data import Array, Band, Channel
 from rnbench.data.covariates import Covariate
 from rnbench.models.design_only.responses import Responses
-from rnbench.models.predictors import State
 from rnbench.surrogate.widening import Widening
-from rnbench.utils.states import prefixed, section
+from rnbench.utils.states import Stored
 
 _PROBED_LINES = 4  # With several channels, so few lines are enough to tell runs apart.
 
@@ -140,14 +139,6 @@ class Errors:
     of_families: HeldOut
     widening: Widening
 
-    def arrays(self) -> dict[str, Array]:
-        return {f"{name}/{field}": array for name, part in vars(self).items() for field, array in vars(part).items()}
-
-    @classmethod
-    def restored(cls, arrays: State) -> Self:
-        held_out = (HeldOut(**section(name, arrays)) for name in ("held_out", "of_families"))
-        return cls(next(held_out), next(held_out), Widening(**section("widening", arrays)))
-
 
 @dataclass(frozen=True)
 class DesignOnly:
@@ -161,22 +152,6 @@ class DesignOnly:
     """
 
     responses: Responses
-    errors: Errors
+    errors: Annotated[Errors, Stored("")]
     levels: Array
     scatter: Array
-
-    def arrays(self) -> dict[str, Array]:
-        return (
-            prefixed("responses", self.responses.state())
-            | self.errors.arrays()
-            | {"levels": self.levels, "scatter": self.scatter}
-        )
-
-    @classmethod
-    def restored(cls, arrays: State) -> Self:
-        return cls(
-            Responses.restored(section("responses", arrays)),
-            Errors.restored(arrays),
-            arrays["levels"],
-            arrays["scatter"],
-        )

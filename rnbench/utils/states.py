@@ -13,7 +13,7 @@ Stored keys must never change, or existing files stop loading. To rename a field
 `Annotated[Array, Stored("old key")]`.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from types import NoneType
 from typing import Annotated, Any, Self, TypeVar, get_args, get_origin, get_type_hints
@@ -56,11 +56,12 @@ class Storable:
         return from_state(cls, state)
 
 
-def to_state(instance: object) -> dict[str, Array]:
-    """Flatten a dataclass into a state. The arrays are not copied."""
+def to_state(instance: object, without: Collection[str] = ()) -> dict[str, Array]:
+    """Flatten a dataclass into a state, apart from the fields named in `without`. The arrays are not copied."""
     state: dict[str, Array] = {}
     for name, key, annotation, stored in _stored_fields(type(instance)):
-        state |= _write(getattr(instance, name), key, annotation, stored)
+        if name not in without:
+            state |= _write(getattr(instance, name), key, annotation, stored)
     return state
 
 

@@ -3,7 +3,7 @@
 import math
 
 from rnbench.io.draft.channels import DraftChannel
-from rnbench.io.draft.extents import Extent
+from rnbench.io.extents import Extent
 from rnbench.io.draft.yaml_lines import fill_in_line, key_line
 
 # The default lines include the bands of boom, rumble and tyre cavity noise, which span 20 to 250 Hz.

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rnbench.io.campaign import sources
 from rnbench.io.curves import Curve
 from rnbench.io.draft.covariates import Covariates, reason_to_reject
-from rnbench.io.draft.extents import Extent
+from rnbench.io.extents import Extent
 from rnbench.io.draft.names import common_pattern, condition_labels, has_field, pattern_text, read_worksheet_names
 from rnbench.io.draft.yaml_lines import fill_in_line, key_line, quoted
 from rnbench.io.inspection import FileSurvey
