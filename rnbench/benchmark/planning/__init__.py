@@ -1,1 +1,4 @@
-"""Suite -> keyed fits -> jobs. Nothing here trains or stores."""
+"""Turns suites into a plan, which lists every fit to train. Nothing here trains a model or stores a result.
+
+Start with `plan.make_plan`. The terms are defined in `rnbench.benchmark`.
+"""

@@ -1,4 +1,10 @@
-"""From an entry of a suite to its cells: one for each protocol and split."""
+"""Expands an entry of a suite into its cells.
+
+A suite describes a benchmark. An entry is one model in it, and the entry's variant is the name that tells it apart
+from other entries of that model. A cell is one entry on one train/test split of one protocol. A cell has a point for
+each combination of hyperparameters that it tries, and a point has fits: single trainings with fixed settings. A recipe
+is a model with all its settings resolved.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +15,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rnbench import registry
-from rnbench.benchmark.planning.search import Answers, Outcomes, Point, Request, Search
+from rnbench.benchmark.planning.search import FitErrors, Point, Request, Search, Suggestions
 from rnbench.data import Dataset
 from rnbench.data.splits import FOLDS
 from rnbench.fits.fit import Fit
@@ -22,10 +28,18 @@ from rnbench.registry import JUDGING
 from rnbench.utils.errors import InputError
 from rnbench.utils.yamlfile import respelled
 
-LEARNING_SPLITS, LEARNING_SIZES = 10, 5
+# A learning curve uses at most this many splits. More would smooth it, and cost more fits.
+LEARNING_CURVE_SPLITS = 10
+# A learning curve has at most this many numbers of training builds. Each costs one fit for every split.
+LEARNING_CURVE_SIZES = 5
+
+# Returns an entry's recipe with some settings added or replaced.
+_RecipeFactory = Callable[[Mapping[str, Any]], Recipe]
 
 
 class Label(NamedTuple):
+    """The names that identify an entry under one protocol. They are columns of every results table."""
+
     suite: str
     dataset: str
     protocol: str
@@ -35,9 +49,14 @@ class Label(NamedTuple):
 
 @dataclass(frozen=True)
 class Cell:
-    """One model on one split. Without a grid or a search it has a single point, and that has no trials.
+    """One entry of a suite on one split of one protocol.
 
-    A search has the points that have been suggested so far, and may have a `request` for more.
+    Attributes:
+        label: The entry and the protocol.
+        split: The number of the split, from 0.
+        points: All points of a grid, or those that a search has reached so far. An entry with neither has one point.
+        search: The hyperparameter search, if the entry has one.
+        request: What the searcher must be asked before the search can continue, if anything.
     """
 
     label: Label
@@ -47,90 +66,128 @@ class Cell:
     request: Request | None = None
 
     @property
-    def points_to_come(self) -> int:
-        return self.search.budget.trials - len(self.points) if self.search else 0
+    def fingerprint(self) -> str:
+        """The fingerprint (content hash) of the cell's dataset."""
+        return self.points[0].final.data
 
-    def round(self, number: int) -> tuple[Point, ...]:
-        """A grid is one round."""
+    def points_in_round(self, number: int) -> tuple[Point, ...]:
+        """Return the points of one round of a search. All points of a grid are in round 0."""
         size = self.search.budget.per_round if self.search else len(self.points)
         return self.points[number * size : (number + 1) * size]
 
-    def choice(self, outcomes: Outcomes) -> Point | None:
-        """The point with the least error, once all are known. If every point failed, the first."""
-        if self.points_to_come or not all(point.is_scored(outcomes) for point in self.points):
+    def best_point(self, errors: FitErrors) -> Point | None:
+        """Return the point with the lowest error, or None until all are scored. If all failed, return the first."""
+        has_all_points = self.search is None or len(self.points) == self.search.budget.trials
+        if not has_all_points or not all(point.is_scored(errors) for point in self.points):
             return None
-        return min(self.points, key=lambda point: point.score(outcomes)) if len(self.points) > 1 else self.points[0]
+        if len(self.points) == 1:
+            return self.points[0]
+        return min(self.points, key=lambda point: point.score(errors))
 
-    def retraced(self, outcomes: Outcomes, answers: Answers) -> Self:
+    def replayed(self, errors: FitErrors, suggestions: Suggestions) -> Self:
+        """Return the cell with its search advanced as far as the known errors and suggestions allow."""
         if self.search is None:
             return self
-        points, request = self.search.retraced(outcomes, answers)
+        points, request = self.search.replay(errors, suggestions)
         return replace(self, points=tuple(points), request=request)
 
-    def with_stand_ins(self) -> Self:
+    def with_placeholders(self) -> Self:
+        """Return the cell with placeholders for the points that its search has not reached yet."""
         if self.search is None:
             return self
-        return replace(self, points=(*self.points, *self.search.stand_ins(self.points)))
+        return replace(self, points=(*self.points, *self.search.placeholders(self.points)))
 
 
 def cells_of(suite: Suite, entry: Entry, dataset: Dataset) -> Iterator[Cell]:
+    """Yield an entry's cell for each protocol and split of its suite."""
     grid = [dict(zip(entry.grid, values, strict=True)) for values in product(*entry.grid.values())]
-    most = dataset.block_count * (FOLDS - 1) // FOLDS
-    sizes = np.unique(np.linspace(FEWEST_TRAINING_BUILDS, most, LEARNING_SIZES).round()).astype(int).tolist()
-    folds = suite.inner_splits if len(grid) > 1 or entry.search else 0
-    for protocol, splits in suite.protocols.items():
+    curve_sizes = _learning_curve_sizes(dataset)
+    inner_folds = suite.inner_splits if len(grid) > 1 or entry.search else 0
+    for protocol, split_count in suite.protocols.items():
         label = Label(suite.name, dataset.name, protocol, entry.model, entry.variant)
-        recipe_with = _recipes(suite, entry, protocol)
+        recipe_with = _recipe_factory(suite, entry, protocol)
+        has_curve = entry.model in suite.learning_curve and protocol == JUDGING
         if entry.search:
             space, budget = parse_search(entry.search, suite.trials, entry.model)
             budget = budget.model_copy(update={"trials": min(budget.trials, point_count(space))})
-            start = _start(space, recipe_with)
-        for number in range(splits):
-            has_curve = entry.model in suite.learning_curve and protocol == JUDGING and number < LEARNING_SPLITS
+            start = _start_position(space, recipe_with)
+        for number in range(split_count):
             split = Split(protocol, number, suite.seed, inputs=suite.inputs)
-            point_with = partial(_point, dataset.fingerprint, split, folds, sizes if has_curve else [], recipe_with)
+            sizes = curve_sizes if has_curve and number < LEARNING_CURVE_SPLITS else []
+            make_point = partial(_make_point, dataset.fingerprint, split, inner_folds, sizes, recipe_with)
             if entry.search:
-                search = Search(space, budget, suite.seed, start, point_with)
+                search = Search(space, budget, suite.seed, start, make_point)
                 yield Cell(label, number, (search.point_at(start),), search)
             else:
-                yield Cell(label, number, tuple(map(point_with, grid)))
+                yield Cell(label, number, tuple(make_point(settings) for settings in grid))
 
 
-_RecipeWith = Callable[[Mapping[str, Any]], Recipe]
+def _learning_curve_sizes(dataset: Dataset) -> list[int]:
+    """Return evenly spaced numbers of training builds, up to the number that every fold trains on."""
+    largest = dataset.block_count * (FOLDS - 1) // FOLDS
+    sizes = np.linspace(FEWEST_TRAINING_BUILDS, largest, LEARNING_CURVE_SIZES).round()
+    return [int(size) for size in np.unique(sizes)]
 
 
-def _recipes(suite: Suite, entry: Entry, protocol: str) -> _RecipeWith:
-    """The entry's recipe with some further settings. It keeps the model, which may be registered only for now."""
-    model, made = registry.get(registry.Model, entry.model), dict[tuple[Any, ...], Recipe]()
+def _recipe_factory(suite: Suite, entry: Entry, protocol: str) -> _RecipeFactory:
+    """Return a function that makes the entry's recipe with further settings, and caches it for all splits."""
+    # The model is looked up now, because one that was given as an object is registered only during planning.
+    model = registry.get(registry.Model, entry.model)
+    recipes: dict[tuple[Any, ...], Recipe] = {}
 
     def recipe_with(settings: Mapping[str, Any]) -> Recipe:
-        # A value that is not a number is one of the entry's own objects, and may have no hash.
-        key = tuple((name, repr(own) if isinstance(own, int | float) else id(own)) for name, own in settings.items())
-        if key not in made:
-            made[key] = make_recipe(suite, model, {**entry.settings, **settings}, protocol)
-        return made[key]
+        key = tuple((name, _cache_key(value)) for name, value in settings.items())
+        if key not in recipes:
+            recipes[key] = make_recipe(suite, model, {**entry.settings, **settings}, protocol)
+        return recipes[key]
 
     return recipe_with
 
 
-def _start(space: Space, recipe_with: _RecipeWith) -> Position:
-    """Where a search starts: as near as it can to the model's own settings. Values that it cannot take are refused."""
+def _cache_key(value: object) -> str | int:
+    # A value that is not a number is an object that the entry holds, and may not be hashable.
+    return repr(value) if isinstance(value, int | float) else id(value)
+
+
+def _start_position(space: Space, recipe_with: _RecipeFactory) -> Position:
+    """Return the position nearest to the model's settings, at which a search starts.
+
+    Raises:
+        InputError: The space holds values that the model cannot take.
+    """
     recipe = recipe_with({})
-    own = respelled(recipe.resolved, space)
-    for name, each in space.items():
-        for value in each.choices or (each.low, each.high):
-            recipe_with({name: value})
-        # A user's factory may well take a fraction where its default is whole.
-        is_ours = recipe.learner.model.built_in or name in recipe.learner.training_settings
-        if each.kind in ("log", "uniform") and is_ours and type(own.get(name)) is int:
+    defaults = respelled(recipe.resolved, space)
+    for name, dimension in space.items():
+        for value in dimension.choices or (dimension.low, dimension.high):
+            recipe_with({name: value})  # Making a recipe validates its settings.
+        # A user's model may well take a fraction where its default is a whole number.
+        is_built_in = recipe.learner.model.built_in or name in recipe.learner.training_settings
+        is_continuous = dimension.kind in ("log", "uniform")
+        if is_continuous and is_built_in and type(defaults.get(name)) is int:
             raise InputError(f"{recipe.name}: search: {name} is a whole number. Give a list, or {{int: [LOW, HIGH]}}.")
-    return {name: each.start(own.get(name)) for name, each in space.items()}
+    return {name: dimension.start(defaults.get(name)) for name, dimension in space.items()}
 
 
-def _point(
-    data: str, split: Split, folds: int, sizes: list[int], recipe_with: _RecipeWith, settings: dict[str, Any]
+def _make_point(
+    fingerprint: str,
+    split: Split,
+    inner_folds: int,
+    curve_sizes: list[int],
+    recipe_with: _RecipeFactory,
+    settings: dict[str, Any],
 ) -> Point:
-    """It is judged on so many inner `folds`, and has a learning curve over these `sizes`."""
-    final = Fit(data, recipe_with(settings), split)
-    trials = tuple(replace(final, split=inner) for inner in (final.protocol.grid_splits(folds) if folds else ()))
-    return Point(settings, trials, final, tuple(replace(final, split=replace(split, builds=size)) for size in sizes))
+    """Make the fits of one point.
+
+    Args:
+        fingerprint: The dataset's fingerprint.
+        split: The cell's split.
+        inner_folds: The number of inner cross-validation folds that score the point, or 0 if it needs no score.
+        curve_sizes: The numbers of training builds in the learning curve, if there is one.
+        recipe_with: Makes the entry's recipe.
+        settings: The point's hyperparameters.
+    """
+    final = Fit(fingerprint, recipe_with(settings), split)
+    inner_splits = final.protocol.grid_splits(inner_folds) if inner_folds else []
+    trials = tuple(replace(final, split=inner_split) for inner_split in inner_splits)
+    learning = tuple(replace(final, split=replace(split, builds=size)) for size in curve_sizes)
+    return Point(settings, trials, final, learning)

@@ -1,4 +1,8 @@
-"""What the command line, or the caller of `run`, changes in a suite."""
+"""Applies overrides to suites: the changes that the command line, or the caller of `rnbench.run`, asks for.
+
+A suite describes a benchmark: its data, its entries (models with their settings), and its protocols (ways to split the
+data), each with a number of splits. A suite is changed as a dict of its fields, and is then validated again.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,8 +18,22 @@ from rnbench.utils.errors import InputError, unknown
 
 
 class Overrides(TypedDict, total=False):
+    """The keyword arguments that change a suite. One that is missing or None changes nothing.
+
+    Attributes:
+        data: The dataset to use in every suite.
+        models: The models to run: names, as a list or separated by commas, and scikit-learn regressors.
+        protocol: The only protocol to run.
+        inputs: What a model sees of the test rows: "measured" inputs, or "design" parameters only.
+        splits: The number of splits of every protocol.
+        epochs: The number of epochs of every network.
+        trials: The number of points that every hyperparameter search tries.
+        seed: The random seed.
+        plugins: Python files that register further models, metrics and other components.
+    """
+
     data: str | Path | Dataset | None
-    models: Any  # names, as a list or with commas, and scikit-learn regressors
+    models: Any
     protocol: str | None
     inputs: str | None
     splits: int | None
@@ -26,36 +44,37 @@ class Overrides(TypedDict, total=False):
 
 
 def apply_overrides(suites: Sequence[Suite], overrides: Overrides, plugin_models: Sequence[str]) -> list[Suite]:
-    """Suites that are left with no model or no protocol drop out."""
-    for key in overrides.keys() - Overrides.__annotations__.keys():
-        raise InputError(unknown("argument", key, Overrides.__annotations__))
-    chosen = _names(overrides.get("models"))
-    listed = {entry.model for suite in suites for entry in suite.models}
-    hosts = [suite for suite in suites if suite.add_plugins] or (suites if chosen else [])
-    guests = [name for name in chosen or plugin_models if name not in listed]
-    if overrides.get("trials") is not None and not any(entry.search for suite in suites for entry in suite.models):
+    """Return the suites with all overrides but `data` applied, leaving out any that has no model or protocol left.
+
+    Args:
+        suites: The suites of a study.
+        overrides: The changes to make. Its `models` must already be names.
+        plugin_models: The models that the plugins register. They are added unless `models` is given.
+    """
+    for key in overrides:
+        if key not in Overrides.__annotations__:
+            raise InputError(unknown("argument", key, Overrides.__annotations__))
+    chosen = _model_names(overrides.get("models"))
+    entries = [entry for suite in suites for entry in suite.models]
+    if overrides.get("trials") is not None and not any(entry.search for entry in entries):
         raise InputError("--trials is the budget of each `search`, and this suite has none. The suite `tuned` has.")
+
+    # Models that no suite lists are added to the suites that accept plugins. Chosen ones must run in any case.
+    listed = {entry.model for entry in entries}
+    new_models = [name for name in chosen or plugin_models if name not in listed]
+    accepting_suites = [suite for suite in suites if suite.add_plugins]
+    if chosen and not accepting_suites:
+        accepting_suites = list(suites)
+
     changed = []
     for suite in suites:
         fields = suite.model_dump()
-        entries = [entry for entry in fields["models"] if not chosen or entry["model"] in chosen]
-        fields["models"] = entries + (guests if suite in hosts else [])
-        fields["protocols"] = _protocols(suite, overrides, alone=len(suites) == 1)
-        if overrides.get("protocol"):
-            fields["optional"] = []
-        fields["inputs"] = overrides.get("inputs") or suite.inputs
-        if overrides.get("inputs") == "design" and not overrides.get("protocol"):
-            fields["protocols"] = {
-                name: own for name, own in fields["protocols"].items() if not registry.get(Protocol, name).leaks
-            }
-        if (seed := overrides.get("seed")) is not None:
-            fields["seed"] = seed
-        if (epochs := overrides.get("epochs")) is not None:
-            _set_epochs(fields, epochs)
-        if (trials := overrides.get("trials")) is not None:
-            fields["trials"] = trials
-            for entry in entries:
-                entry["search"].pop("trials", None)
+        if chosen:
+            fields["models"] = [entry for entry in fields["models"] if entry["model"] in chosen]
+        fields["protocols"] = _splits_by_protocol(suite, overrides, is_only_suite=len(suites) == 1)
+        _override_settings(fields, overrides)
+        if suite in accepting_suites:
+            fields["models"] = [*fields["models"], *new_models]
         if fields["models"] and fields["protocols"]:
             changed.append(checked_suite(fields, f"suite {suite.name}"))
     if not changed:
@@ -63,31 +82,59 @@ def apply_overrides(suites: Sequence[Suite], overrides: Overrides, plugin_models
     return changed
 
 
-def _names(models: str | Sequence[str] | None) -> list[str]:
+def _model_names(models: str | Sequence[str] | None) -> list[str]:
+    """Return the distinct, registered names in the `models` override."""
     if models is None:
         return []
+    if isinstance(models, str):
+        models = models.split(",")
     if not all(isinstance(name, str) for name in models):
         raise InputError("`models` takes names and regressors. For settings and grids, give the suite as a dict.")
-    names = [name.strip() for name in (models.split(",") if isinstance(models, str) else models)]
-    if not any(names):
+    names = [name.strip() for name in models if name.strip()]
+    if not names:
         raise InputError("--models is empty. Name some, as in --models ridge,cnn.")
-    return [registry.get(Model, name).name for name in dict.fromkeys(names) if name]
+    return [registry.get(Model, name).name for name in dict.fromkeys(names)]
 
 
-def _protocols(suite: Suite, overrides: Overrides, alone: bool) -> dict[str, int]:
+def _splits_by_protocol(suite: Suite, overrides: Overrides, is_only_suite: bool) -> dict[str, int]:
+    """Return the protocols that a suite runs, each with its number of splits."""
     counts = suite.protocols
-    if only := overrides.get("protocol"):
-        counts = {only: counts.get(only, max(counts.values()))} if alone or only in counts else {}
+    protocol = overrides.get("protocol")
+    if protocol:
+        # A single suite runs the protocol even if it does not list it. Among several, such a suite is left out.
+        if protocol not in counts and not is_only_suite:
+            return {}
+        counts = {protocol: counts.get(protocol, max(counts.values()))}
+    elif overrides.get("inputs") == "design":
+        counts = {name: count for name, count in counts.items() if not registry.get(Protocol, name).leaks}
     splits = overrides.get("splits")
     return counts if splits is None else dict.fromkeys(counts, splits)
 
 
-def _set_epochs(fields: dict[str, Any], epochs: int) -> None:
-    fields["settings"]["epochs"] = epochs
-    for entry in fields["models"]:
-        if isinstance(entry, dict) and "epochs" in learner_for(registry.get(Model, entry["model"])).training_settings:
-            entry["settings"].pop("epochs", None)
-            entry["grid"].pop("epochs", None)
-            entry["search"].pop("epochs", None)
-            if not varied(entry["search"]):
-                entry["search"] = {}
+def _override_settings(fields: dict[str, Any], overrides: Overrides) -> None:
+    """Apply the overrides that choose neither models nor splits to a suite's fields, in place."""
+    if overrides.get("protocol"):
+        fields["optional"] = []  # A protocol that was asked for by name may not be skipped.
+    if overrides.get("inputs"):
+        fields["inputs"] = overrides["inputs"]
+    if overrides.get("seed") is not None:
+        fields["seed"] = overrides["seed"]
+    if overrides.get("epochs") is not None:
+        fields["settings"]["epochs"] = overrides["epochs"]
+        for entry in fields["models"]:
+            _remove_epochs(entry)
+    if overrides.get("trials") is not None:
+        fields["trials"] = overrides["trials"]
+        for entry in fields["models"]:
+            entry["search"].pop("trials", None)
+
+
+def _remove_epochs(entry: dict[str, Any]) -> None:
+    """Remove `epochs` from a network's entry, in place, so that the suite's value applies."""
+    learner = learner_for(registry.get(Model, entry["model"]))
+    if "epochs" not in learner.training_settings:
+        return
+    for section in ("settings", "grid", "search"):
+        entry[section].pop("epochs", None)
+    if not varied(entry["search"]):
+        entry["search"] = {}

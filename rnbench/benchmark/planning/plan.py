@@ -1,74 +1,102 @@
-"""A plan: every cell of the results, and the fits that fill them."""
+"""Makes the plan of a study: every cell of its results, and the fits that fill them.
 
-import logging
-import math
+A study runs one or more suites. A suite describes a benchmark, and each of its entries is a model with settings. A cell
+is one entry on one split. It has a point for each combination of hyperparameters that it tries. A fit is one training
+with fixed settings, and is identified by its key.
+
+Fits are trained in stages. Each round of the searches waits for the round before it. Then come the refits: the best
+point of each cell is trained on the cell's whole training set, as in nested cross-validation.
+"""
+
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self, Unpack
 
 from rnbench import registry
 from rnbench.benchmark.planning.cells import Cell, cells_of
-from rnbench.benchmark.planning.objects import with_objects_named
+from rnbench.benchmark.planning.objects import replace_objects_by_names
 from rnbench.benchmark.planning.overrides import Overrides, apply_overrides
-from rnbench.benchmark.planning.search import Answers, Outcomes, Request
+from rnbench.benchmark.planning.search import FitErrors, Request, Suggestions
+from rnbench.benchmark.planning.suite_checks import (
+    check_size,
+    restrict_to_dataset,
+    warn_of_overridden_plugins,
+    warn_of_unequal_budgets,
+)
 from rnbench.data import Dataset
 from rnbench.fits.data_sources import load_training_data
 from rnbench.fits.fit import Fit
-from rnbench.fits.protocols import FEWEST_TRAINING_BUILDS
-from rnbench.fits.recipes import warn_of_overridden_settings
 from rnbench.fits.suite import Suite, SuiteSource, load_suites
-from rnbench.models.adapters import learner_for
 from rnbench.registry.plugins import load_plugins
 from rnbench.utils.errors import InputError
-
-log = logging.getLogger(__name__)
-
-MAX_FITS = 200_000
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Everything that a study trains.
+
+    Attributes:
+        name: The study's name, which is also the default name of its results folder.
+        suites: The suites, with overrides applied and without what cannot run on their data.
+        datasets: The datasets, by their fingerprint (content hash).
+        cells: The cells of all suites.
+    """
+
     name: str
     suites: list[Suite]
-    datasets: dict[str, Dataset]  # by fingerprint
+    datasets: dict[str, Dataset]
     cells: list[Cell]
 
     @property
     def rounds(self) -> int:
+        """The number of rounds of the longest search, or 1 if there is no search."""
         return max(cell.search.rounds if cell.search else 1 for cell in self.cells)
 
     @property
     def requests(self) -> list[Request]:
-        """What searchers must answer before the plan can go on."""
+        """The distinct requests that searchers must answer before the plan can continue."""
         return list({cell.request.key: cell.request for cell in self.cells if cell.request}.values())
 
-    def retraced(self, outcomes: Outcomes, answers: Answers) -> Self:
-        """With every search taken as far as these outcomes and answers lead."""
-        return replace(self, cells=[cell.retraced(outcomes, answers) for cell in self.cells])
+    def replayed(self, errors: FitErrors, suggestions: Suggestions) -> Self:
+        """Return the plan with every search advanced as far as the known errors and suggestions allow."""
+        return replace(self, cells=[cell.replayed(errors, suggestions) for cell in self.cells])
 
-    def with_stand_ins(self) -> Self:
-        """For an estimate: every search has its full number of points."""
-        return replace(self, cells=[cell.with_stand_ins() for cell in self.cells])
+    def with_placeholders(self) -> Self:
+        """Return the plan with every search filled up with placeholder points, to estimate its cost."""
+        return replace(self, cells=[cell.with_placeholders() for cell in self.cells])
 
     def first_fits(self) -> list[Fit]:
-        """The fits that wait for no other."""
+        """Return the fits that wait for no other."""
         return self.round_fits(0)
 
     def round_fits(self, number: int) -> list[Fit]:
-        """The fits that wait only for those of earlier rounds."""
-        points = (point for cell in self.cells for point in cell.round(number))
-        return _distinct(fit for point in points for fit in point.trials or (point.final, *point.learning))
+        """Return the fits of one round, which wait only for those of earlier rounds."""
+        fits: list[Fit] = []
+        for cell in self.cells:
+            for point in cell.points_in_round(number):
+                # A point without trials is its cell's only one, so its reported fits need not wait for a choice.
+                fits += point.trials or point.reported_fits
+        return _distinct(fits)
 
-    def refits(self, outcomes: Outcomes | None = None) -> list[Fit]:
-        """The fits of nested choices' winners. Without outcomes, each middle point stands in for an estimate."""
-        nested = [cell for cell in self.cells if any(fit.split.inner for fit in cell.points[0].trials)]
-        chosen = (cell.points[len(cell.points) // 2] if outcomes is None else cell.choice(outcomes) for cell in nested)
-        return _distinct(fit for point in chosen if point for fit in (point.final, *point.learning))
+    def refits(self, errors: FitErrors | None = None) -> list[Fit]:
+        """Return the reported fits of the points that inner cross-validation has chosen.
 
-    def fits(self, outcomes: Outcomes | None = None) -> list[Fit]:
-        """Those of every round, and the `refits`."""
-        rounds = (fit for number in range(self.rounds) for fit in self.round_fits(number))
-        return _distinct([*rounds, *self.refits(outcomes)])
+        Args:
+            errors: The errors of the finished fits. If None, each cell's middle point is used, for an estimate.
+        """
+        fits: list[Fit] = []
+        for cell in self.cells:
+            if not any(fit.split.inner for fit in cell.points[0].trials):
+                continue
+            point = cell.points[len(cell.points) // 2] if errors is None else cell.best_point(errors)
+            if point is not None:
+                fits += point.reported_fits
+        return _distinct(fits)
+
+    def fits(self, errors: FitErrors | None = None) -> list[Fit]:
+        """Return the fits of every round, followed by the `refits` for these `errors`."""
+        round_fits = [fit for number in range(self.rounds) for fit in self.round_fits(number)]
+        return _distinct([*round_fits, *self.refits(errors)])
 
 
 def _distinct(fits: Iterable[Fit]) -> list[Fit]:
@@ -76,102 +104,56 @@ def _distinct(fits: Iterable[Fit]) -> list[Fit]:
 
 
 def make_plan(suite: SuiteSource, **overrides: Unpack[Overrides]) -> Plan:
-    """Every fit that a suite asks for, once its `overrides` are applied. Bad input is refused here."""
-    plugin_models = [item.name for item in load_plugins(overrides.get("plugins", ())) if item.kind == "model"]
+    """Plan every fit that a suite asks for.
+
+    Args:
+        suite: A built-in suite's name, a YAML file, or a dict with the keys of one. It may include other suites.
+        **overrides: Changes to the suite. See `Overrides`.
+
+    Raises:
+        InputError: The suite, the overrides or the data are not valid, or do not fit together.
+    """
+    plugin_components = load_plugins(overrides.get("plugins", ()))
+    plugin_models = [component.name for component in plugin_components if component.kind == "model"]
     with registry.temporarily():
-        suite, overrides = with_objects_named(suite, overrides)
+        suite, overrides = replace_objects_by_names(suite, overrides)
         name, suites = load_suites(suite)
         suites = apply_overrides(suites, overrides, plugin_models)
-        _check_size(suites)
-        _warn_of_unequal_budgets(suites)
-        given = None if (data := overrides.get("data")) is None else load_training_data(data)
-        datasets: dict[str, Dataset] = {}
-        cells: list[Cell] = []
-        for index, each in enumerate(suites):
-            dataset = _for_suite(given or _own_data(each), each, datasets)
-            dataset = datasets.setdefault(dataset.fingerprint, dataset)
-            possible = {"protocols": _possible_splits(each, dataset)}
-            suites[index] = fitted = _with_possible_models(each, dataset).model_copy(update=possible)
-            cells += [cell for entry in fitted.models for cell in cells_of(fitted, entry, dataset)]
-            _warn_of_overridden_plugins(fitted)
-    return Plan(f"{name}-{given.name}" if given else name, suites, datasets, cells)
+        check_size(suites)
+        warn_of_unequal_budgets(suites)
+        data = overrides.get("data")
+        return _plan_suites(name, suites, None if data is None else load_training_data(data))
 
 
-def _own_data(suite: Suite) -> Dataset:
+def _plan_suites(name: str, suites: list[Suite], given_dataset: Dataset | None) -> Plan:
+    """Plan each suite on the given dataset, or on the data that the suite names if none is given."""
+    planned_suites = []
+    datasets: dict[str, Dataset] = {}
+    cells: list[Cell] = []
+    for suite in suites:
+        dataset = _prepare_dataset(given_dataset or _load_suite_data(suite), suite, datasets)
+        dataset = datasets.setdefault(dataset.fingerprint, dataset)
+        planned_suite = restrict_to_dataset(suite, dataset)
+        planned_suites.append(planned_suite)
+        for entry in planned_suite.models:
+            cells += cells_of(planned_suite, entry, dataset)
+        warn_of_overridden_plugins(planned_suite)
+    if given_dataset:
+        name = f"{name}-{given_dataset.name}"
+    return Plan(name, planned_suites, datasets, cells)
+
+
+def _load_suite_data(suite: Suite) -> Dataset:
     if suite.data is None:
         raise InputError(f"The suite {suite.name} has no data of its own. Give yours with --data FILE.")
     return load_training_data(suite.data)
 
 
-def _for_suite(dataset: Dataset, suite: Suite, others: dict[str, Dataset]) -> Dataset:
-    """With the suite's bands, and a name that no other dataset has."""
-    dataset = dataset.afresh(bands=suite.bands) if suite.bands else dataset
-    taken = any(other.name == dataset.name for key, other in others.items() if key != dataset.fingerprint)
-    return dataset.replace(name=f"{dataset.name}-{suite.name}") if taken else dataset
-
-
-def _with_possible_models(suite: Suite, dataset: Dataset) -> Suite:
-    """Without the models that cannot run on the data. The suite's note says why."""
-    names = dict.fromkeys(entry.model for entry in suite.models)
-    reasons = {name: learner_for(registry.get(registry.Model, name)).cannot_run_on(dataset) for name in names}
-    if all(reasons.values()):
-        name, reason = reasons.popitem()
-        raise InputError(f"The model {name} cannot run on {dataset.name}: {reason}.")
-    said = [f"{name} was left out: {reason}." for name, reason in reasons.items() if reason]
-    return suite.model_copy(
-        update={
-            "models": [entry for entry in suite.models if not reasons[entry.model]],
-            "learning_curve": [name for name in suite.learning_curve if not reasons.get(name)],
-            "note": " ".join([suite.note, *said]).strip(),
-        }
-    )
-
-
-def _possible_splits(suite: Suite, dataset: Dataset) -> dict[str, int]:
-    if suite.inputs == "design" and not (dataset.schema.factors or any(each.is_design for each in dataset.channels)):
-        raise InputError(
-            f"{dataset.name} has no design inputs: no channel is a part's stiffness or damping, and it has no factors. "
-            "Give those, or leave out `--inputs design`."
-        )
-    protocols = [registry.get(registry.Protocol, name) for name in suite.protocols]
-    possible = {each.name: each.factory.possible_splits(dataset, suite.protocols[each.name]) for each in protocols}
-    for each in protocols:
-        if not possible[each.name] and (each.name not in suite.optional or not any(possible.values())):
-            raise InputError(f"The protocol {each.name} cannot run on {dataset.name}: it needs {each.needs}.")
-    declared_families = set(dataset.family.tolist()) - {""}
-    if possible.get("family") == 0 and len(declared_families) > 1:
-        log.warning(
-            "The protocol family is left out, although the data names %d families. It needs a family of several "
-            "builds, a build whose parts occur in no other family, and %d builds to train on outside that family.",
-            len(declared_families),
-            FEWEST_TRAINING_BUILDS,
-        )
-    return {name: splits for name, splits in possible.items() if splits}
-
-
-def _warn_of_unequal_budgets(suites: list[Suite]) -> None:
-    for suite in suites:
-        if len(budgets := sorted({suite.trials_of(entry) for entry in suite.models if entry.search})) > 1:
-            unequal = f"The searches of {suite.name} have from {budgets[0]} to {budgets[-1]} trials"
-            log.warning("%s, which favours some. --trials N gives all the same.", unequal)
-
-
-def _warn_of_overridden_plugins(suite: Suite) -> None:
-    remedy = "To keep the model's values, give them in the `settings` of its entry in a suite file."
-    for entry in suite.models:
-        model = registry.get(registry.Model, entry.model)
-        warn_of_overridden_settings(suite, model, [*entry.settings, *entry.grid, *entry.search], remedy)
-
-
-def _check_size(suites: list[Suite]) -> None:
-    fits = sum(
-        sum(suite.protocols.values())
-        * (suite.trials_of(entry) if entry.search else math.prod(map(len, entry.grid.values())))
-        * (suite.inner_splits if entry.grid or entry.search else 1)
-        for suite in suites
-        for entry in suite.models
-    )
-    if fits > MAX_FITS:
-        raise InputError(
-            f"This plan has {fits:,} fits, and the limit is {MAX_FITS:,}. Use fewer splits, grid points or trials."
-        )
+def _prepare_dataset(dataset: Dataset, suite: Suite, datasets: dict[str, Dataset]) -> Dataset:
+    """Give a dataset the suite's frequency bands, and a name that none of the plan's other `datasets` has."""
+    if suite.bands:
+        dataset = dataset.afresh(bands=suite.bands)
+    other_names = {other.name for fingerprint, other in datasets.items() if fingerprint != dataset.fingerprint}
+    if dataset.name in other_names:
+        return dataset.replace(name=f"{dataset.name}-{suite.name}")
+    return dataset

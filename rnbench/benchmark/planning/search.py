@@ -1,4 +1,12 @@
-"""A search goes in rounds. Each follows from the errors of the rounds before it alone, so it can be retraced."""
+"""Hyperparameter searches that can be replayed from stored results.
+
+A search tries points (combinations of hyperparameters) in rounds. A searcher, such as Optuna, suggests the points of
+each round from the errors of the earlier rounds alone. A search therefore needs no state: `Search.replay` rebuilds it
+from the stored errors and suggestions, which is how an interrupted study resumes.
+
+A fit is one model with fixed settings, trained on one split. A position is a point as the searcher sees it: one number
+for each dimension of the search space.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -12,10 +20,10 @@ from rnbench.fits.search_spaces import Budget, Position, Space, first_positions
 from rnbench.registry.descriptions import described
 from rnbench.utils.digests import derive, digest
 
-# Each finished fit's RMSE on its test rows, by key; NaN if it failed.
-Outcomes = Mapping[str, float]
-# What searchers have answered, by the key of the request.
-Answers = Mapping[str, Sequence[Position]]
+# Each finished fit's RMSE on its test rows, by the fit's key. It is NaN if the fit failed.
+FitErrors = Mapping[str, float]
+# The positions that searchers have suggested, by the key of the request.
+Suggestions = Mapping[str, Sequence[Position]]
 
 # Raise this when the rules for suggesting points change, so that stored suggestions are asked for again.
 _SUGGESTION_VERSION = 2
@@ -23,25 +31,50 @@ _SUGGESTION_VERSION = 2
 
 @dataclass(frozen=True)
 class Point:
-    """One point of a grid or a search: the fits that score it, and the fit that is reported if it wins."""
+    """One combination of hyperparameters in a grid or a search, with its fits.
+
+    Attributes:
+        settings: The values of the hyperparameters that the grid or search varies.
+        trials: The fits whose mean error scores this point. It is empty if there is no other point to choose.
+        final: The fit that is reported if this point is chosen.
+        learning: The final fit repeated on growing numbers of training builds, for a learning curve.
+    """
 
     settings: dict[str, Any]
     trials: tuple[Fit, ...]
     final: Fit
-    learning: tuple[Fit, ...]  # the final one again, on ever more of its training builds
+    learning: tuple[Fit, ...]
 
-    def score(self, outcomes: Outcomes) -> float:
-        """Infinite if a trial failed."""
-        mean = sum(outcomes[fit.key] for fit in self.trials) / len(self.trials)
+    @property
+    def reported_fits(self) -> tuple[Fit, ...]:
+        """The fits that are needed only if this point is chosen."""
+        return (self.final, *self.learning)
+
+    @property
+    def all_fits(self) -> tuple[Fit, ...]:
+        return (*self.trials, *self.reported_fits)
+
+    def score(self, errors: FitErrors) -> float:
+        """Return the mean RMSE of the trials, or infinity if one of them failed."""
+        mean = sum(errors[fit.key] for fit in self.trials) / len(self.trials)
         return math.inf if math.isnan(mean) else mean
 
-    def is_scored(self, outcomes: Outcomes) -> bool:
-        return all(fit.key in outcomes for fit in self.trials)
+    def is_scored(self, errors: FitErrors) -> bool:
+        return all(fit.key in errors for fit in self.trials)
 
 
 @dataclass(frozen=True)
 class Request:
-    """All that a searcher is told when it is asked to fill up a round. The first is asked for without `errors`."""
+    """Everything that a searcher is told when it is asked for the points of a round.
+
+    Attributes:
+        space: The range of each hyperparameter.
+        searcher: The name of the search algorithm.
+        per_round: The number of points in a round.
+        seed: The searcher's random seed.
+        tried: The positions so far, beginning with the search's start.
+        errors: The score of each tried position. It is empty for the first round, when nothing has been trained.
+    """
 
     space: Space
     searcher: str
@@ -52,50 +85,71 @@ class Request:
 
     @cached_property
     def key(self) -> str:
-        ends = [(name, each.kind, each.low, each.high) for name, each in self.space.items()]
-        return digest(_SUGGESTION_VERSION, ends, self.searcher, self.per_round, self.seed, self.tried, self.errors)
+        """The hash under which the searcher's suggestions are stored."""
+        ranges = [(name, dimension.kind, dimension.low, dimension.high) for name, dimension in self.space.items()]
+        return digest(_SUGGESTION_VERSION, ranges, self.searcher, self.per_round, self.seed, self.tried, self.errors)
 
 
 @dataclass(frozen=True)
 class Search:
-    """One model's search within one split. All splits have the same first round, whose trials therefore stack."""
+    """One model's hyperparameter search within one split.
+
+    All splits have the same first round, so the trials of that round can use batched training.
+
+    Attributes:
+        space: The range of each hyperparameter.
+        budget: The search algorithm, and the number of points in total and in a round.
+        seed: The suite's random seed.
+        start: The first position to try.
+        make_point: Builds a point, with its fits, from the values of the hyperparameters.
+    """
 
     space: Space
     budget: Budget
     seed: int
     start: Position
-    point_with: Callable[[dict[str, Any]], Point]
+    make_point: Callable[[dict[str, Any]], Point]
 
     @property
     def rounds(self) -> int:
         return math.ceil(self.budget.trials / self.budget.per_round)
 
     def point_at(self, position: Position) -> Point:
-        return self.point_with({name: each.value(each.tidied(position[name])) for name, each in self.space.items()})
+        settings = {name: dimension.value(dimension.tidied(position[name])) for name, dimension in self.space.items()}
+        return self.make_point(settings)
 
-    def retraced(self, outcomes: Outcomes, answers: Answers) -> tuple[list[Point], Request | None]:
-        """The points so far, and the request for more if the search waits for nothing else."""
+    def replay(self, errors: FitErrors, suggestions: Suggestions) -> tuple[list[Point], Request | None]:
+        """Repeat the search as far as the known errors and suggestions allow.
+
+        Returns:
+            The points so far, and the request for the next round. The request is None if the search has ended, or
+            must first wait for fits to finish.
+        """
         request = Request(self.space, self.budget.searcher, self.budget.per_round, self._seed_after(0), (self.start,))
         points = [self.point_at(self.start)]
         while len(points) < self.budget.trials:
-            if request.key not in answers:
+            if request.key not in suggestions:
                 return points, request
-            new = answers[request.key][: self.budget.trials - len(points)]
-            points += map(self.point_at, new)
-            if not all(point.is_scored(outcomes) for point in points):
+            positions = suggestions[request.key][: self.budget.trials - len(points)]
+            points += [self.point_at(position) for position in positions]
+            if not all(point.is_scored(errors) for point in points):
                 break
-            errors = tuple(point.score(outcomes) for point in points)
-            request = replace(request, seed=self._seed_after(len(points)), tried=(*request.tried, *new), errors=errors)
+            request = replace(
+                request,
+                seed=self._seed_after(len(points)),
+                tried=(*request.tried, *positions),
+                errors=tuple(point.score(errors) for point in points),
+            )
         return points, None
 
-    def stand_ins(self, suggested: Sequence[Point]) -> list[Point]:
+    def placeholders(self, suggested: Sequence[Point]) -> list[Point]:
         """Return distinct placeholder points that fill the budget, to estimate the cost of the rest of the search.
 
         They are spread between the two ends of every range, and repeat none of the `suggested` points.
         """
         count = self.budget.trials - len(suggested)
-        shares = (1 - index / max(count - 1, 1) for index in range(count))
-        spread = ({name: dimension.at(share) for name, dimension in self.space.items()} for share in shares)
+        fractions = (1 - index / max(count - 1, 1) for index in range(count))
+        spread = ({name: dimension.at(fraction) for name, dimension in self.space.items()} for fraction in fractions)
         seen = {repr(described(point.settings)) for point in suggested}
         points: list[Point] = []
         for position in chain(spread, first_positions(self.space, self.budget.trials)):
@@ -108,5 +162,6 @@ class Search:
                 points.append(point)
         return points
 
-    def _seed_after(self, points: int) -> int:
-        return derive(self.seed, "search", points) % 2**32
+    def _seed_after(self, point_count: int) -> int:
+        """Return the searcher's 32-bit seed for the round that follows so many points."""
+        return derive(self.seed, "search", point_count) % 2**32

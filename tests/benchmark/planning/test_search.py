@@ -144,7 +144,7 @@ def test_the_command_line_overrides_a_search(small, caplog):
     entries[1]["search"]["lr"] = SPACE["lr"]
 
     def cells(**overrides):
-        return make_plan({"models": entries}, data=small, splits=1, **overrides).with_stand_ins().cells
+        return make_plan({"models": entries}, data=small, splits=1, **overrides).with_placeholders().cells
 
     assert [len(cell.points) for cell in cells(trials=4)] == [4, 4] and not caplog.text
     assert [len(cell.points) for cell in cells()] == [3, 5] and "from 3 to 5 trials" in caplog.text
@@ -156,9 +156,11 @@ def test_the_command_line_overrides_a_search(small, caplog):
 def test_a_clusters_head_plans_the_same_search(small, tmp_path):
     plan = make_plan(TINY | {"models": CNN}, data=small, trials=5)
     write_bundle(tmp_path, plan, [], [])
-    ours, theirs = (each.retraced({}, {}) for each in (plan, make_plan(tmp_path / "study" / "study.yaml")))
+    ours, theirs = (each.replayed({}, {}) for each in (plan, make_plan(tmp_path / "study" / "study.yaml")))
     assert [each.key for each in ours.requests] == [each.key for each in theirs.requests]
-    assert [fit.key for fit in ours.with_stand_ins().fits()] == [fit.key for fit in theirs.with_stand_ins().fits()]
+    assert [fit.key for fit in ours.with_placeholders().fits()] == [
+        fit.key for fit in theirs.with_placeholders().fits()
+    ]
 
 
 @pytest.mark.parametrize(
