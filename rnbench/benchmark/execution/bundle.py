@@ -1,4 +1,13 @@
-"""All that a cluster's head node needs to run a study: the package, resolved suites, data, plugins and a script."""
+"""Writes the bundle: a folder with all that a cluster's head node needs to run a study.
+
+A study is a set of suites (descriptions of benchmarks) with one results folder. `launcher` uploads the bundle:
+
+    code/rnbench/  This copy of the package.
+    study/         The suites with all overrides applied, and their datasets.
+    plugins/       The user's plugin files.
+    start.sh       Starts run.sh in the background.
+    run.sh         Runs `rnbench run`. It writes to `outbox/`, the only folder that is downloaded again.
+"""
 
 import json
 import shlex
@@ -11,8 +20,8 @@ from rnbench.registry import JUDGING
 from rnbench.registry.plugins import loaded_sources, module_name
 from rnbench.utils import atomic
 
-# Detaches at once. Started again while the run goes on, it does nothing.
-_START = """\
+# Detaches the run and returns. While the run holds the lock, starting it again does nothing.
+_START_SCRIPT = """\
 cd "$(dirname "$0")" || exit
 exec 9>lock
 flock -n 9 || exit 0
@@ -23,8 +32,8 @@ ln -sfn ../outbox/fits results/fits
 setsid --fork nohup sh run.sh >>outbox/log 2>&1 </dev/null
 sleep 1  # until it is out of this terminal's reach
 """
-# `outbox` is all that travels back. `beat` changes for as long as the run lives.
-_RUN = """\
+# `outbox/beat` is a heartbeat: it changes for as long as the run lives. `outbox/exit` gets the exit status.
+_RUN_SCRIPT = """\
 while kill -0 $$ 2>/dev/null; do date >outbox/beat; sleep 5; done 9>&- &
 PYTHONPATH="$PWD/code" python -m rnbench {arguments} >/dev/null 9>&-
 status=$?
@@ -34,48 +43,58 @@ echo $status >outbox/exit
 
 
 def write_bundle(folder: Path, plan: Plan, plugins: Sequence[str | Path], options: Sequence[str]) -> None:
-    package = Path(__file__).parents[2]
-    files = {
-        f"code/rnbench/{file.relative_to(package)}": file.read_bytes() for file in package.rglob("*") if _own(file)
-    }
-    plugin_files, entry_points = _plugins(plugins)
-    arguments = ["run", "study/study.yaml", "--out=results", *options, *(f"--plugin={name}" for name in entry_points)]
-    scripts = {"start.sh": _START, "run.sh": _RUN.format(arguments=shlex.join(arguments))}
-    files |= plugin_files | {name: text.encode() for name, text in (scripts | _suites(plan)).items()}
+    """Write the bundle of a study.
+
+    Args:
+        folder: Where to write it.
+        plan: The study's plan.
+        plugins: The plugin files, which must have been loaded.
+        options: Further command-line options for `rnbench run` on the head node.
+    """
+    plugin_files, plugin_paths = _plugin_files(plugins)
+    plugin_options = [f"--plugin={path}" for path in plugin_paths]
+    arguments = ["run", "study/study.yaml", "--out=results", *options, *plugin_options]
+    texts = {"start.sh": _START_SCRIPT, "run.sh": _RUN_SCRIPT.format(arguments=shlex.join(arguments))}
+    texts |= _suite_files(plan)
+    files = _package_files() | plugin_files | {name: text.encode() for name, text in texts.items()}
     for name, content in files.items():
         atomic.write(folder / name, content)
     for fingerprint, dataset in plan.datasets.items():
         save_dataset(dataset, folder / "study" / f"{fingerprint}.parquet")
 
 
-def _own(file: Path) -> bool:
-    return file.is_file() and "__pycache__" not in file.parts
+def _package_files() -> dict[str, bytes]:
+    package = Path(__file__).parents[2]
+    files = [file for file in package.rglob("*") if file.is_file() and "__pycache__" not in file.parts]
+    return {f"code/rnbench/{file.relative_to(package)}": file.read_bytes() for file in files}
 
 
-def _suites(plan: Plan) -> dict[str, str]:
-    """With every override applied, and data from a file, so that the head arrives at the same fits."""
-    data = {cell.label.suite: cell.points[0].final.data for cell in plan.cells}
+def _suite_files(plan: Plan) -> dict[str, str]:
+    """Return suite files, by their path, from which the head node plans exactly the same fits."""
+    fingerprint_by_suite = {cell.label.suite: cell.fingerprint for cell in plan.cells}
     suites = {}
     for index, suite in enumerate(plan.suites):
-        # Overrides may have dropped the models or the protocol of a learning curve, which a suite file may not.
-        judged = [entry.model for entry in suite.models if JUDGING in suite.protocols]
+        # Overrides may have removed the models or the protocol of a learning curve, which a suite file may not do.
+        possible_curves = [entry.model for entry in suite.models] if JUDGING in suite.protocols else []
         suites[f"{index}.yaml"] = suite.model_dump(mode="json") | {
-            "data": f"{data[suite.name]}.parquet",
+            "data": f"{fingerprint_by_suite[suite.name]}.parquet",
             "add_plugins": False,
-            "learning_curve": [name for name in suite.learning_curve if name in judged],
+            "learning_curve": [name for name in suite.learning_curve if name in possible_curves],
         }
-    # JSON is YAML in which no key or name can be taken for anything else.
     files = suites | {"study.yaml": {"include": list(suites)}}
+    # JSON is valid YAML, and its quotes keep a name from being read as a number or a boolean.
     return {f"study/{name}": json.dumps(fields, ensure_ascii=False) for name, fields in files.items()}
 
 
-def _plugins(given: Sequence[str | Path]) -> tuple[dict[str, bytes], list[str]]:
-    """The files to write, and those among them to load."""
-    files, entry_points = {}, []
-    for index, plugin in enumerate(given):
-        # Its helpers go beside it, wherever they were found.
+def _plugin_files(plugins: Sequence[str | Path]) -> tuple[dict[str, bytes], list[str]]:
+    """Return the source code of the plugins and their helper modules by path, and the paths of the plugins alone."""
+    files = {}
+    plugin_paths = []
+    for index, plugin in enumerate(plugins):
+        # A plugin's helper modules are placed beside it, wherever they were imported from.
         for name, source in loaded_sources(plugin).items():
-            own = Path(plugin).stem if name == module_name(plugin) else name.replace(".", "/")
-            files[f"plugins/{index}/{own}{'/__init__' if source.is_package else ''}.py"] = source.code
-        entry_points.append(f"plugins/{index}/{Path(plugin).name}")
-    return files, entry_points
+            stem = Path(plugin).stem if name == module_name(plugin) else name.replace(".", "/")
+            ending = "/__init__.py" if source.is_package else ".py"
+            files[f"plugins/{index}/{stem}{ending}"] = source.code
+        plugin_paths.append(f"plugins/{index}/{Path(plugin).name}")
+    return files, plugin_paths

@@ -1,19 +1,32 @@
-"""A fit's test rows as they would be known before they were driven."""
+"""Makes the test rows of a split as they would be known from design parameters only.
+
+A model's inputs are design parameters, such as bushing stiffness, and measured responses, such as accelerations. A
+vehicle that has not been built has no measured responses. To score a model for that case, the responses of the test
+rows are replaced by predictions from their design parameters.
+"""
 
 from rnbench.data import Dataset
 from rnbench.fits.protocols import Division
 from rnbench.models.design_only.responses import Responses
 
-_MOST_KEPT = 32
-# Every model has the same splits. By the data's fingerprint, the training rows, and whether they have cross-spectra.
-_responses: dict[tuple[str, bytes, bool], Responses] = {}
+# The most response models that a worker keeps. More would use more memory, and fewer would mean more refitting.
+_CACHE_SIZE = 32
+# All models of a study have the same splits, so they share response models. The key is the dataset's fingerprint, the
+# training rows, and whether those have cross-spectra.
+_response_models: dict[tuple[str, bytes, bool], Responses] = {}
 
 
-def undriven(division: Division, samples: Dataset) -> Dataset:
-    """With responses that are predicted from the design inputs, as the training rows teach."""
+def design_only_test_rows(division: Division, dataset: Dataset) -> Dataset:
+    """Return a split's test rows with their responses predicted by a model that is fitted on its training rows.
+
+    Args:
+        division: The training and test rows of the split.
+        dataset: The whole dataset, which identifies the split in the cache.
+    """
     train = division.averaged
-    if (key := (samples.fingerprint, train.parents.tobytes(), train.cross is not None)) not in _responses:
-        if len(_responses) == _MOST_KEPT:
-            _responses.clear()
-        _responses[key] = Responses.of(train)
-    return _responses[key](division.parts["test"])
+    key = (dataset.fingerprint, train.parents.tobytes(), train.cross is not None)
+    if key not in _response_models:
+        if len(_response_models) == _CACHE_SIZE:
+            _response_models.clear()
+        _response_models[key] = Responses.of(train)
+    return _response_models[key](division.parts["test"])

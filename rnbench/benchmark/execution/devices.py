@@ -1,4 +1,4 @@
-"""The processors of the machine that this runs on."""
+"""Finds the CPU and the GPUs of the machine that this process runs on. PyTorch is imported only for GPUs."""
 
 import gc
 import platform
@@ -13,7 +13,14 @@ from rnbench.utils.digests import digest
 
 @dataclass(frozen=True)
 class Device:
-    """`kind` is PyTorch's name for it. `serial` tells two cards of one model apart."""
+    """A processor that can train a model.
+
+    Attributes:
+        kind: PyTorch's name for the type of device, "cpu" or "cuda".
+        model: The product's name.
+        memory: A GPU's memory in bytes. It is 0 for a CPU.
+        serial: A hash that tells two GPUs of the same model apart. It is empty for a CPU.
+    """
 
     kind: str
     model: str
@@ -23,33 +30,44 @@ class Device:
 
 @cache
 def cpu() -> Device:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return Device("cpu", models[0] if models else platform.processor() or platform.machine())
+    """Return this machine's CPU."""
+    cpu_info = Path("/proc/cpuinfo")
+    if cpu_info.exists():
+        for line in cpu_info.read_text().splitlines():
+            if line.startswith("model name"):
+                return Device("cpu", line.partition(":")[2].strip())
+    return Device("cpu", platform.processor() or platform.machine())
 
 
 def gpus() -> list[Device]:
-    """Those that PyTorch can use. In a worker, Ray has hidden all but its own."""
+    """Return the GPUs that PyTorch can use. A Ray worker sees only the GPU that was assigned to it."""
     import torch
 
-    with warnings.catch_warnings(action="ignore"):  # `hidden_gpus.cause` says it more plainly
-        usable = torch.cuda.is_available() and not hidden_gpus.unsupported()
-    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count() if usable else 0))
-    return [Device("cuda", card.name, card.total_memory, digest(card.uuid)) for card in cards]
+    with warnings.catch_warnings(action="ignore"):  # `hidden_gpus.diagnose` explains the same problems more clearly.
+        usable = torch.cuda.is_available() and not hidden_gpus.unsupported_gpu_message()
+    if not usable:
+        return []
+    properties = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
+    return [Device("cuda", gpu.name, gpu.total_memory, digest(gpu.uuid)) for gpu in properties]
 
 
 def choose(on_gpu: bool) -> Device:
-    """A job that was meant for a GPU never falls back to the CPU."""
+    """Return the device to train on.
+
+    Raises:
+        RuntimeError: A GPU is wanted and none is usable. Work for a GPU never falls back to the CPU.
+    """
     if not on_gpu:
         return cpu()
-    if not (found := gpus()):
-        raise RuntimeError(f"this worker was given a GPU, but its PyTorch finds none. {hidden_gpus.cause()}".strip())
-    return found[0]
+    usable = gpus()
+    if not usable:
+        cause = hidden_gpus.diagnose()
+        raise RuntimeError(f"this worker was given a GPU, but its PyTorch finds none. {cause}".strip())
+    return usable[0]
 
 
 def release(device: Device) -> None:
-    """Frees what a stack held. Raises if CUDA is broken for good, as after an illegal memory access."""
+    """Free the GPU memory that training held. This raises if CUDA cannot recover, as after an illegal memory access."""
     if device.kind == "cuda":
         import torch
 
@@ -58,6 +76,6 @@ def release(device: Device) -> None:
         torch.cuda.empty_cache()
 
 
-def node() -> str:
-    """Tells machines apart without naming them."""
+def node_id() -> str:
+    """Return a short hash that tells machines apart without revealing their host names."""
     return digest(platform.node())[:8]

@@ -1,4 +1,8 @@
-"""Decides which job becomes the next Tune trial, and hears what becomes of it. Needs no Ray."""
+"""Decides which job becomes the next Ray Tune trial, and receives the trial's results. This module needs no Ray.
+
+A job is a group of fits (single trainings) for one worker, and each Tune trial runs one job. The dispatcher lives in
+the user's process, and `tuning` calls its methods from Ray's driver process.
+"""
 
 import pickle
 from collections.abc import Sequence
@@ -7,53 +11,81 @@ from typing import Any
 import cloudpickle
 
 from rnbench.benchmark.execution.job_queue import JobQueue
-from rnbench.benchmark.execution.waiting import Wait
+from rnbench.benchmark.execution.waiting import Deadline
 from rnbench.benchmark.execution.worker import Listener
 from rnbench.fits.jobs import Job
 from rnbench.runtime import interrupts
 
 
 class Dispatcher:
-    """Jobs and updates pass as bytes, so that Tune's process never loads users' code.
+    """Hands out jobs as workers become free.
 
-    It uses at most `cpus` and `gpus` workers, and waits `patience` seconds while nothing trains.
+    Jobs and updates are passed as pickled bytes, so that Tune's process never loads users' code.
+
+    Args:
+        jobs: The jobs to run.
+        listener: Receives every update from the jobs.
+        cpus: The most CPU workers to use, or None for all.
+        gpus: The most GPU workers to use.
+        timeout: The seconds to wait for a worker while nothing trains.
     """
 
-    def __init__(self, jobs: Sequence[Job], listener: Listener, cpus: int | None, gpus: int, patience: float) -> None:
+    def __init__(self, jobs: Sequence[Job], listener: Listener, cpus: int | None, gpus: int, timeout: float) -> None:
         self.queue = JobQueue(jobs, listener)
-        self.cpus, self.gpus, self.wait = cpus, gpus, Wait(patience)
+        self.max_cpus = cpus
+        self.max_gpus = gpus
+        self.deadline = Deadline(timeout)
 
     def finished(self) -> bool:
         return self.queue.finished
 
-    def take(self, trial: str, cpus: int, gpus: int) -> tuple[dict[str, Any], bytes] | None:
-        """A trial's config and its packed job, if Ray has room. More trials would hold jobs that others could take."""
+    def take(self, trial_id: str, cpus: int, gpus: int) -> tuple[dict[str, Any], bytes] | None:
+        """Assign the next job to a trial, if a worker is free. A waiting trial would keep its job from other workers.
+
+        Args:
+            trial_id: Tune's name for the new trial.
+            cpus: The number of CPUs that Ray has now.
+            gpus: The number of GPUs that Ray has now.
+
+        Returns:
+            The trial's config and the pickled job, or None if no job can start now.
+        """
         interrupts.check()
-        cpus, gpus = min(cpus, self.cpus or cpus), min(gpus, self.gpus)
+        cpus = min(cpus, self.max_cpus or cpus)
+        gpus = min(gpus, self.max_gpus)
         if self.queue.finished or any(attempt.started for attempt in self.queue.running.values()):
-            self.wait.restart()
-        self.wait.go_on(
+            self.deadline.restart()
+        self.deadline.check(
             f"a free worker (CPUs: {cpus}, GPUs: {gpus})",
             "Check the nodes with `ray status`, and run again: what had finished is kept.",
         )
-        if (job := self.queue.take(trial, gpus, cpus)) is None:
+        job = self.queue.take(trial_id, gpus, cpus)
+        if job is None:
             return None
-        return _config(job), pickle.dumps(([fit.key for fit in job.fits], job.codes, cloudpickle.dumps(job)))
+        # The keys and the users' source code are packed outside the job, since a worker needs them to unpickle it,
+        # or to report that it cannot.
+        fit_keys = [fit.key for fit in job.fits]
+        return _trial_config(job), pickle.dumps((fit_keys, job.codes, cloudpickle.dumps(job)))
 
-    def report(self, trial: str, update: bytes) -> None:
-        self.wait.restart()
-        self.queue.report(trial, pickle.loads(update))
+    def report(self, trial_id: str, update: bytes) -> None:
+        """Receive a pickled `Update` from a trial."""
+        self.deadline.restart()
+        self.queue.report(trial_id, pickle.loads(update))
 
-    def end(self, trial: str, cause: str) -> None:
-        self.queue.end(trial, cause)
+    def end(self, trial_id: str, cause: str) -> None:
+        """Note that a trial has ended. `cause` says why, in case its job is unfinished."""
+        self.queue.end(trial_id, cause)
 
 
-def _config(job: Job) -> dict[str, Any]:
-    """Describes a job by what all of its fits have in common."""
-    first, *others = (fit.recipe.resolved for fit in job.fits)
+def _trial_config(job: Job) -> dict[str, Any]:
+    """Describe a job to Tune's callbacks by what all of its fits have in common."""
+    first, *others = [fit.recipe.resolved for fit in job.fits]
+    shared_settings = {
+        name: value for name, value in first.items() if all(other.get(name) == value for other in others)
+    }
     return {
         "model": job.fits[0].recipe.name,
-        "settings": {name: value for name, value in first.items() if all(each.get(name) == value for each in others)},
+        "settings": shared_settings,
         "protocols": sorted({fit.split.protocol for fit in job.fits}),
         "fits": len(job.fits),
         "on_gpu": job.on_gpu,

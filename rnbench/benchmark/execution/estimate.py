@@ -1,4 +1,8 @@
-"""Turns the planner's costs into seconds on this machine, by timing a little of the work."""
+"""Estimates training times on this machine for a dry run, by timing a small part of the work.
+
+A job is a group of fits (single trainings) of one model. Each job has a cost: a rough prediction of the seconds that
+one of its fits takes. Here one job of each model is timed, and the costs of the others are scaled to match.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,26 +11,29 @@ from rnbench.data import Dataset
 from rnbench.fits.jobs import Job
 from rnbench.registry import JUDGING
 
-LARGEST_TIMED_BYTES = 2**30  # larger jobs keep the planner's figure
+# A job that needs more memory is not timed, and keeps its predicted cost. This keeps a dry run light.
+LARGEST_TIMED_BYTES = 2**30
 
 
-def fit_seconds(jobs: Sequence[Job], datasets: Mapping[str, Dataset]) -> dict[str, float]:
-    """The time of each fit on one core, by its key. One job of each model on each dataset sets the pace of the rest."""
-    alike: dict[tuple[str, str], list[Job]] = defaultdict(list)
+def estimate_fit_seconds(jobs: Sequence[Job], datasets: Mapping[str, Dataset]) -> dict[str, float]:
+    """Return the seconds that each fit takes on one core, by the fit's key. `datasets` are keyed by fingerprint."""
+    jobs_by_model: dict[tuple[str, str], list[Job]] = defaultdict(list)
     for job in jobs:
-        alike[job.fits[0].data, job.fits[0].recipe.name].append(job)
+        jobs_by_model[job.fits[0].data, job.fits[0].recipe.name].append(job)
     seconds: dict[str, float] = {}
-    for (data, _), group in alike.items():
-        typical = max(group, key=lambda job: (job.fits[0].split.protocol == JUDGING, job.seconds))
-        pace = _timed(typical, datasets[data]) / typical.cost.seconds
-        seconds |= {fit.key: pace * job.cost.seconds for job in group for fit in job.fits}
+    for (fingerprint, _), model_jobs in jobs_by_model.items():
+        # The longest job of the main protocol is timed, if the model has one.
+        timed_job = max(model_jobs, key=lambda job: (job.fits[0].split.protocol == JUDGING, job.seconds))
+        scale = _measure_seconds_per_fit(timed_job, datasets[fingerprint]) / timed_job.cost.seconds
+        seconds |= {fit.key: scale * job.cost.seconds for job in model_jobs for fit in job.fits}
     return seconds
 
 
-def _timed(job: Job, samples: Dataset) -> float:
-    recipe, fits = job.fits[0].recipe, job.fits[: 1 if job.on_gpu else job.width]
-    # A plan is looked at before it is trusted, so users' own code is not run for it.
+def _measure_seconds_per_fit(job: Job, dataset: Dataset) -> float:
+    recipe = job.fits[0].recipe
+    # Users look at a plan before they trust it, so a dry run does not run their code.
     built_in = all(component.built_in for component in (recipe.learner.model, recipe.loss, recipe.augmentation))
     if job.memory > LARGEST_TIMED_BYTES or not built_in:
         return job.cost.seconds
-    return recipe.learner.time([fit.task(samples) for fit in fits], job.cost)
+    fit_count = 1 if job.on_gpu else job.width
+    return recipe.learner.time([fit.task(dataset) for fit in job.fits[:fit_count]], job.cost)

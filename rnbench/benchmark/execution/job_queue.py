@@ -1,4 +1,8 @@
-"""The jobs that are still to run, and what becomes of one whose worker dies. Needs no Ray."""
+"""Queues the jobs that are still to run, and retries a job whose worker dies. This module needs no Ray.
+
+A job is a group of fits (single trainings) for one worker. A recipe is a model with its settings, which many fits
+share. A job whose worker keeps dying is halved again and again, until the fit at fault is alone. Only that fit fails.
+"""
 
 import logging
 from collections import Counter, deque
@@ -12,88 +16,117 @@ from rnbench.utils.errors import InputError
 
 log = logging.getLogger(__name__)
 
-# A job is halved once it has died twice without getting further. A fit fails when it then dies alone.
-DEATHS_TO_HALVE, DEATHS_TO_FAIL = 2, 3
-# Each death costs a worker's start, so a recipe that has only ever killed workers is given up.
-KILLERS_TO_GIVE_UP = 4
-FALSE_STARTS = 10
+# A job is halved when its worker has died this often without progress. A single death may be the node's fault.
+DEATHS_TO_HALVE = 2
+# A single fit fails when its worker has died this often, including the deaths before the job was halved.
+DEATHS_TO_FAIL = 3
+# A recipe is abandoned when this many of its fits have killed workers and none has finished. Each death costs the
+# start of a new worker.
+FATAL_FITS_TO_ABANDON = 4
+# The run ends when this many workers in a row, plus one for each running job, have died before they began a job.
+MAX_FAILED_STARTS = 10
 
 
 @dataclass
 class Attempt:
-    job: Job  # what is left of it
+    """One attempt to run a job.
+
+    Attributes:
+        job: The fits that have not finished yet, with their latest checkpoints.
+        deaths: How many workers have died on this job since it last made progress.
+        started: Whether the worker has begun the job. A death before that is not the job's fault.
+    """
+
+    job: Job
     deaths: int = 0
     started: bool = False
 
 
 class JobQueue:
-    """CPU and GPU jobs wait in separate queues, so that neither holds up the other."""
+    """The waiting and the running jobs. CPU and GPU jobs wait separately, so that neither holds up the other.
+
+    Args:
+        jobs: The jobs, in the order in which they should start.
+        listener: Receives every update, including a record of failure for each fit that is given up.
+    """
 
     def __init__(self, jobs: Sequence[Job], listener: Listener) -> None:
         self.listener = listener
-        self.waiting = {gpu: deque(Attempt(job) for job in jobs if job.on_gpu == gpu) for gpu in (True, False)}
-        self.running: dict[str, Attempt] = {}
-        self.killers: Counter[str] = Counter()  # fits, by recipe
-        self.survivors: set[str] = set()  # recipes
-        self.false_starts = 0
+        self.waiting: dict[bool, deque[Attempt]] = {True: deque(), False: deque()}  # By `Job.on_gpu`.
+        for job in jobs:
+            self.waiting[job.on_gpu].append(Attempt(job))
+        self.running: dict[str, Attempt] = {}  # By the id of the Tune trial.
+        self.fatal_fits: Counter[str] = Counter()  # The number of fits that killed their workers, by recipe key.
+        self.working_recipes: set[str] = set()  # The keys of recipes for which a worker has returned a record.
+        self.failed_starts = 0
 
     @property
     def finished(self) -> bool:
         return not self.running and not any(self.waiting.values())
 
-    def take(self, name: str, gpus: int, cpus: int) -> Job | None:
-        """The next job that so many workers have room for. It runs under `name` from now on."""
+    def take(self, trial_id: str, gpus: int, cpus: int) -> Job | None:
+        """Start the next job as a trial. Return None if no job waits for a free one of so many GPU and CPU workers."""
         for on_gpu, workers in ((True, gpus), (False, cpus)):
             busy = sum(attempt.job.on_gpu == on_gpu for attempt in self.running.values())
             while self.waiting[on_gpu] and busy < workers:
                 attempt = self.waiting[on_gpu].popleft()
-                if not self._given_up(attempt.job):
-                    self.running[name] = attempt
+                if not self._is_abandoned(attempt.job):
+                    self.running[trial_id] = attempt
                     return attempt.job
-                self._fail(attempt.job, f"not trained, as {KILLERS_TO_GIVE_UP} fits like it killed their workers")
+                self._fail(attempt.job, f"not trained, as {FATAL_FITS_TO_ABANDON} fits like it killed their workers")
         return None
 
-    def report(self, name: str, update: Update) -> None:
-        attempt = self.running[name]
-        attempt.started, self.false_starts = True, 0
-        self.listener(attempt.job, update)
+    def report(self, trial_id: str, update: Update) -> None:
+        """Pass a trial's update to the listener, and note what is left of its job."""
+        attempt = self.running[trial_id]
+        attempt.started = True
+        self.failed_starts = 0
+        job = attempt.job
+        self.listener(job, update)
         if update.records or update.checkpoints:
-            done = {record.fit_id for record in update.records}
-            self.survivors |= {fit.recipe.key for fit in attempt.job.fits if fit.key in done}
-            left = tuple(fit for fit in attempt.job.fits if fit.key not in done)
-            attempt.job = attempt.job.part(left, {**attempt.job.checkpoints, **update.checkpoints})
+            finished_keys = {record.fit_id for record in update.records}
+            self.working_recipes |= {fit.recipe.key for fit in job.fits if fit.key in finished_keys}
+            remaining = [fit for fit in job.fits if fit.key not in finished_keys]
+            attempt.job = job.part(remaining, {**job.checkpoints, **update.checkpoints})
             attempt.deaths = 0
 
-    def end(self, name: str, cause: str) -> None:
-        """Whatever the job has not reported goes back to the front of its queue."""
-        attempt = self.running.pop(name)
-        job, deaths = attempt.job, attempt.deaths + attempt.started
+    def end(self, trial_id: str, cause: str) -> None:
+        """Note that a trial has ended. If fits remain, its worker died of `cause`, and they are retried or fail."""
+        attempt = self.running.pop(trial_id)
+        job = attempt.job
         if not job.fits:
             return
-        self.false_starts += not attempt.started
-        if self.false_starts > FALSE_STARTS + len(self.running):
+        deaths = attempt.deaths
+        if attempt.started:
+            deaths += 1
+        else:
+            self.failed_starts += 1
+        if self.failed_starts > MAX_FAILED_STARTS + len(self.running):
             raise InputError(
                 f"Ray cannot start a worker: {cause}. Check that every node has the same Python and packages, "
                 "and free memory. What had finished is kept."
             )
         if len(job.fits) == 1 and deaths >= DEATHS_TO_FAIL:
-            self.killers[job.fits[0].recipe.key] += 1
+            self.fatal_fits[job.fits[0].recipe.key] += 1
             self._fail(job, f"its worker died {DEATHS_TO_FAIL} times, from a crash or for lack of memory: {cause}")
             return
         if attempt.started and deaths == 1:
             log.warning("A worker died while training %s (%s). Trying again.", job.fits[0].recipe.name, cause)
-        pieces = _halves(job) if attempt.started and deaths >= DEATHS_TO_HALVE and len(job.fits) > 1 else [job]
-        self.waiting[job.on_gpu].extendleft(Attempt(piece, deaths) for piece in reversed(pieces))
+        should_halve = attempt.started and deaths >= DEATHS_TO_HALVE and len(job.fits) > 1
+        retries = _halve(job) if should_halve else [job]
+        for retry in reversed(retries):
+            self.waiting[job.on_gpu].appendleft(Attempt(retry, deaths))
 
-    def _given_up(self, job: Job) -> bool:
+    def _is_abandoned(self, job: Job) -> bool:
         recipes = {fit.recipe.key for fit in job.fits}
-        return all(self.killers[key] >= KILLERS_TO_GIVE_UP and key not in self.survivors for key in recipes)
+        return all(self.fatal_fits[key] >= FATAL_FITS_TO_ABANDON and key not in self.working_recipes for key in recipes)
 
     def _fail(self, job: Job, status: str) -> None:
         self.listener(job, Update([Record(fit.key, status) for fit in job.fits]))
 
 
-def _halves(job: Job) -> list[Job]:
-    """Between stacks if it has several, so that they stay as they were planned."""
-    middle = len(job.stacks) // 2 * job.width or len(job.fits) // 2
-    return [job.part(fits, job.checkpoints) for fits in (job.fits[:middle], job.fits[middle:])]
+def _halve(job: Job) -> list[Job]:
+    """Split a job in two. If it has several fit batches (fits that train at once), these are kept whole."""
+    batch_count = len(job.stacks)
+    middle = batch_count // 2 * job.width if batch_count > 1 else len(job.fits) // 2
+    return [job.part(job.fits[:middle], job.checkpoints), job.part(job.fits[middle:], job.checkpoints)]

@@ -1,4 +1,8 @@
-"""Asks Ray Tune's searchers for the points of a round. They need no running Ray."""
+"""Asks Ray Tune's search algorithms for the next round of a hyperparameter search. They need no running Ray.
+
+A position is one combination of hyperparameters, with a number for each dimension of the search space.
+`planning.search` makes the requests, and turns the suggested positions into fits.
+"""
 
 import logging
 import math
@@ -14,64 +18,74 @@ from ray.tune.search import Searcher
 from rnbench.benchmark.planning.search import Request
 from rnbench.fits.search_spaces import Dimension, Position, first_positions
 
-# A searcher is asked this many times for a new point. After that, the first untried point of the space is taken.
+# A searcher is asked this many times for a new position. After that, the first untried one of the space is taken.
 _ATTEMPTS = 10
 
 
 def suggest(request: Request) -> list[Position]:
-    """Return the untried points that fill up a round, or fewer if the space has no more.
-
-    The searcher is created for this request, and is first told all the points that were tried and their errors.
-    """
-    dimensions, known = request.space, list(request.tried)
-    # A searcher ignores failures, and would go on suggesting them, so they count as worse than any success.
-    worst = 2 * max(filter(math.isfinite, request.errors), default=1.0) or 1.0
-    with _quiet():
-        searcher = _searcher(request)
-        searcher.set_search_properties("rmse", "min", {name: _domain(each) for name, each in dimensions.items()})
-        suggestions = (searcher.suggest(str(trial)) for trial in count())
-        for trial in range(len(known)):
-            next(suggestions)
-            if request.errors:
-                searcher.on_trial_complete(str(trial), {"rmse": min(request.errors[trial], worst)})
-        tidied = ({name: each.tidied(own[name]) for name, each in dimensions.items()} for own in suggestions if own)
-        for _ in range(request.per_round - len(known) % request.per_round):
-            candidates = chain(islice(tidied, _ATTEMPTS), first_positions(dimensions, len(known) + 1))
-            untried = next((position for position in candidates if position not in known), None)
+    """Return the untried positions that fill up a round, or fewer if the space has no more."""
+    positions = list(request.tried)
+    missing = request.per_round - len(positions) % request.per_round
+    with _quiet_optuna():
+        suggestions = _suggestions(request)
+        for _ in range(missing):
+            candidates = chain(islice(suggestions, _ATTEMPTS), first_positions(request.space, len(positions) + 1))
+            untried = next((position for position in candidates if position not in positions), None)
             if untried is None:
                 break
-            known.append(untried)
-    return known[len(request.tried) :]
+            positions.append(untried)
+    return positions[len(request.tried) :]
 
 
-def _searcher(request: Request) -> Searcher:
-    """Each draws one round at random before it starts to learn."""
+def _suggestions(request: Request) -> Iterator[Position]:
+    """Yield suggestions without end, from a new searcher that is first told all tried positions and their errors."""
+    searcher = _make_searcher(request)
+    domains = {name: _tune_domain(dimension) for name, dimension in request.space.items()}
+    searcher.set_search_properties("rmse", "min", domains)
+    # A searcher ignores failures, and would go on suggesting them, so they get an error above that of any success.
+    largest_error = max(filter(math.isfinite, request.errors), default=1.0)
+    failure_error = 2 * largest_error or 1.0
+    for trial in range(len(request.tried)):
+        searcher.suggest(str(trial))  # Its first suggestions are the tried positions, in order.
+        if request.errors:
+            searcher.on_trial_complete(str(trial), {"rmse": min(request.errors[trial], failure_error)})
+    for trial in count(len(request.tried)):
+        suggestion = searcher.suggest(str(trial))
+        if suggestion:
+            yield {name: dimension.tidied(suggestion[name]) for name, dimension in request.space.items()}
+
+
+def _make_searcher(request: Request) -> Searcher:
+    """Create the requested searcher. One that learns from the errors first draws one round at random."""
     options: dict[str, Any]
     if request.searcher == "hyperopt":
-        name, options = "hyperopt", {"random_state_seed": request.seed, "n_initial_points": request.per_round}
+        options = {"random_state_seed": request.seed, "n_initial_points": request.per_round}
     elif request.searcher == "random":
-        name, options = "optuna", {"sampler": optuna.samplers.RandomSampler(request.seed)}
+        options = {"sampler": optuna.samplers.RandomSampler(request.seed)}
     else:
-        sampler = optuna.samplers.TPESampler(n_startup_trials=request.per_round, seed=request.seed)
-        name, options = "optuna", {"sampler": sampler}
-    searcher: Searcher = tune.create_searcher(name, points_to_evaluate=list(map(dict, request.tried)), **options)
+        options = {"sampler": optuna.samplers.TPESampler(n_startup_trials=request.per_round, seed=request.seed)}
+    library = "hyperopt" if request.searcher == "hyperopt" else "optuna"
+    tried = [dict(position) for position in request.tried]
+    searcher: Searcher = tune.create_searcher(library, points_to_evaluate=tried, **options)
     return searcher
 
 
-def _domain(dimension: Dimension) -> Any:
-    low, high = dimension.low, dimension.high
+def _tune_domain(dimension: Dimension) -> Any:
+    """Translate a dimension to Tune's description of a range. A choice is represented by its index."""
     if dimension.kind == "choice":
-        return tune.choice(list(range(int(high) + 1)))
+        return tune.choice(list(range(int(dimension.high) + 1)))
     if dimension.kind == "int":
-        return tune.randint(int(low), int(high) + 1)
-    return tune.loguniform(low, high) if dimension.kind == "log" else tune.uniform(low, high)
+        return tune.randint(int(dimension.low), int(dimension.high) + 1)
+    if dimension.kind == "log":
+        return tune.loguniform(dimension.low, dimension.high)
+    return tune.uniform(dimension.low, dimension.high)
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    before = optuna.logging.get_verbosity()
+def _quiet_optuna() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(logging.WARNING)
     try:
         yield
     finally:
-        optuna.logging.set_verbosity(before)
+        optuna.logging.set_verbosity(verbosity)

@@ -1,4 +1,7 @@
-"""What a Tune trial does on its worker: it runs one job, and reports its score."""
+"""The work of one Ray Tune trial on its worker: it unpickles a job, runs it, and turns its updates into Tune results.
+
+A job is a group of fits (single trainings). An update carries the records of those that have just finished.
+"""
 
 import pickle
 from collections import defaultdict
@@ -13,29 +16,40 @@ from rnbench.registry.plugins import unpickled
 from rnbench.utils.errors import describe
 
 
-def results(packed: bytes, datasets: Mapping[str, Dataset]) -> Iterator[dict[str, Any]]:
-    """Tune's results for a job that `Dispatcher.take` has packed."""
-    yield from _scored([Update([])], {})  # from now on, a death is the job's doing
-    keys, codes, packed_job = pickle.loads(packed)
+def run_trial(packed: bytes, datasets: Mapping[str, Dataset]) -> Iterator[dict[str, Any]]:
+    """Run a job, and yield the results to report to Tune.
+
+    Args:
+        packed: The job, as `Dispatcher.take` has pickled it.
+        datasets: The study's datasets, by fingerprint.
+    """
+    # An empty update says that the worker has started. If it dies from now on, the job is held responsible.
+    yield from _tune_results([Update([])], {})
+    fit_keys, codes, pickled_job = pickle.loads(packed)
     try:
-        job = unpickled(codes, packed_job)
+        job = unpickled(codes, pickled_job)
     except Exception as error:
         status = f"a worker cannot load its code: {describe(error)}"
-        yield from _scored([Update([Record(key, status) for key in keys])], {})
+        yield from _tune_results([Update([Record(key, status) for key in fit_keys])], {})
         return
-    yield from _scored(run_job(job, datasets[job.fits[0].data]), {fit.key: fit.split.protocol for fit in job.fits})
+    protocol_by_fit = {fit.key: fit.split.protocol for fit in job.fits}
+    yield from _tune_results(run_job(job, datasets[job.fits[0].data]), protocol_by_fit)
 
 
-def _scored(updates: Iterable[Update], protocols: Mapping[str, str]) -> Iterator[dict[str, Any]]:
-    """Protocols are scored apart, since some leak."""
-    errors: dict[str, list[float]] = defaultdict(list)
+def _tune_results(updates: Iterable[Update], protocol_by_fit: Mapping[str, str]) -> Iterator[dict[str, Any]]:
+    """Yield each update, pickled for the dispatcher, with running totals for the user's Tune callbacks.
+
+    Each protocol has a separate mean RMSE, because some protocols have data leakage between training and test sets.
+    """
+    errors_by_protocol: dict[str, list[float]] = defaultdict(list)
+    succeeded = 0
     failed = 0
     for update in updates:
         for record in update.records:
             if record.ok:
-                errors[protocols[record.fit_id]].append(record.test_rmse)
+                errors_by_protocol[protocol_by_fit[record.fit_id]].append(record.test_rmse)
+                succeeded += 1
             else:
                 failed += 1
-        scores = {f"{protocol}_rmse": fmean(values) for protocol, values in errors.items()}
-        counts = {"fits_done": sum(map(len, errors.values())), "fits_failed": failed}
-        yield scores | counts | {"updates": [pickle.dumps(update)]}
+        scores = {f"{protocol}_rmse": fmean(errors) for protocol, errors in errors_by_protocol.items()}
+        yield {**scores, "fits_done": succeeded, "fits_failed": failed, "updates": [pickle.dumps(update)]}

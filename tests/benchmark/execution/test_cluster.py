@@ -60,7 +60,7 @@ def test_four_gpus_are_kept_busy_and_agree_with_a_single_process(nodes, tmp_path
 
 def test_missing_gpus_are_refused_or_awaited_for_a_bounded_time(nodes, caplog, monkeypatch):
     def ask(**wanted):
-        with rnbench.Resources(address=nodes.address, **wanted).cards() as (cards, _):
+        with rnbench.Resources(address=nodes.address, **wanted).connect() as (cards, _):
             return cards
 
     with pytest.raises(rnbench.InputError, match="in vain for 9 nodes"):
@@ -92,7 +92,7 @@ def test_missing_gpus_are_refused_or_awaited_for_a_bounded_time(nodes, caplog, m
         with pytest.raises(rnbench.InputError, match=r"Ray lists 1 GPUs on .* but PyTorch there finds 0"):
             ask(gpus=5)
         nodes.kill(*late)
-        until(lambda: len(capacity._nodes()) == 3)
+        until(lambda: len(capacity._live_nodes()) == 3)
 
 
 def test_on_the_callers_ray_tunes_callbacks_see_what_each_trial_is_and_scores(nodes, small, tmp_path):

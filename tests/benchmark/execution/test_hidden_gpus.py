@@ -19,7 +19,7 @@ def machine(tmp_path, monkeypatch):
         (slot := tmp_path / "pci" / "0000:01:00.0").mkdir(parents=True)
         (slot / "vendor").write_text(f"{vendor}\n")
         (slot / "class").write_text("0x030200\n")
-        monkeypatch.setattr(hidden_gpus, "_PCI", slot.parent)
+        monkeypatch.setattr(hidden_gpus, "_PCI_DEVICES", slot.parent)
         monkeypatch.setenv("PATH", str(tmp_path))
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         major, minor = capability or (0, 0)

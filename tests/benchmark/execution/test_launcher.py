@@ -14,7 +14,7 @@ import yaml
 import rnbench
 from rnbench.benchmark.execution import launcher
 from rnbench.benchmark.execution.bundle import write_bundle
-from rnbench.benchmark.execution.cluster_file import for_launcher
+from rnbench.benchmark.execution.cluster_file import resolved_cluster_text
 from rnbench.benchmark.planning.plan import make_plan
 from rnbench.cli import main
 from tests.studies import HERE, write_suite
@@ -68,24 +68,24 @@ def test_cluster_files_pass_rays_validation_and_are_private(provider, capfd):
 @pytest.mark.parametrize("provider", ["on-premises", "aws", "gcp"])
 def test_every_node_installs_the_checkouts_own_versions_from_any_working_folder(provider, ssm, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    mounts = yaml.safe_load(for_launcher(ROOT / "cluster" / f"{provider}.yaml"))["file_mounts"]
+    mounts = yaml.safe_load(resolved_cluster_text(ROOT / "cluster" / f"{provider}.yaml"))["file_mounts"]
     files = [ROOT / "cluster" / "setup.sh", ROOT / "pyproject.toml", ROOT / "constraints.txt"]
     assert mounts == {f"~/rnbench-setup/{file.name}": str(file.resolve()) for file in files}
     for role in ("head", "worker"):
         assert "sh ~/rnbench-setup/setup.sh" in as_text(config_of(provider)[f"{role}_setup_commands"])
     assert re.search(r"--python 3\.\d+\.\d+ ", files[0].read_text())
     with pytest.raises(rnbench.InputError, match="which is not there"):
-        for_launcher(Path(shutil.copy(ROOT / "cluster" / f"{provider}.yaml", tmp_path)))
+        resolved_cluster_text(Path(shutil.copy(ROOT / "cluster" / f"{provider}.yaml", tmp_path)))
 
 
 def test_the_aws_head_is_told_the_id_of_the_workers_image(ssm):
-    types = yaml.safe_load(for_launcher(ROOT / "cluster" / "aws.yaml"))["available_node_types"]
+    types = yaml.safe_load(resolved_cluster_text(ROOT / "cluster" / "aws.yaml"))["available_node_types"]
     assert types["gpu"]["node_config"]["ImageId"] == "ami-0123"
     # Ray would replace a head whose image had changed, and with it a run.
     assert types["head"]["node_config"]["ImageId"] == f"resolve:ssm:{IMAGE}"
     ssm.clear()
     with pytest.raises(rnbench.InputError, match="Cannot look up the AWS image"):
-        for_launcher(ROOT / "cluster" / "aws.yaml")
+        resolved_cluster_text(ROOT / "cluster" / "aws.yaml")
 
 
 def test_ray_is_started_after_a_failed_first_ray_up_but_never_twice(small, tmp_path, monkeypatch):
@@ -110,7 +110,7 @@ def test_ray_is_started_after_a_failed_first_ray_up_but_never_twice(small, tmp_p
     (tmp_path / "cluster.yaml").write_text(yaml.safe_dump(config))
     plan = make_plan(write_suite(tmp_path, models=["mean"]), data=small)
     run = launcher.RemoteRun(rnbench.Resources(cluster=tmp_path / "cluster.yaml"), plan, [], tmp_path / "out")
-    run.config, run.outbox = run.file, tmp_path / "outbox"
+    run.resolved_file, run.outbox = run.cluster_file, tmp_path / "outbox"
 
     with pytest.raises(rnbench.InputError, match=r"`ray up .*cluster.yaml` failed"):
         run._bring_up()

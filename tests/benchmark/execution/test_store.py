@@ -13,7 +13,7 @@ import pytest
 
 import rnbench
 from rnbench.benchmark import study
-from rnbench.benchmark.results.folder import hold
+from rnbench.benchmark.results.folder import lock_folder
 from rnbench.runtime import interrupts
 from tests.estimators import Mean
 from tests.studies import held_out, run
@@ -55,7 +55,7 @@ def test_a_failure_stays_until_a_later_run_has_tried_it_again(small, tmp_path, t
 
 def test_a_second_run_is_refused_before_it_reads_anything(small, tmp_path, monkeypatch):
     monkeypatch.setattr(study, "Store", None)
-    with hold(tmp_path / "out"), pytest.raises(rnbench.InputError, match="Another run is using"):
+    with lock_folder(tmp_path / "out"), pytest.raises(rnbench.InputError, match="Another run is using"):
         run(tmp_path, small, models=["mean"])
 
 
