@@ -1,4 +1,9 @@
-"""A fit's test rows by their target and conditions."""
+"""Breaks a fit's test error down by target and by operating condition, for breakdown.parquet.
+
+A fit is one model trained on one split, and its record holds a row for each test sample and target. A target is a
+response channel, such as a microphone. A condition is a covariate such as speed or road. A build is one configuration
+of the vehicle. `mean_rmse` is the error of predicting the training mean.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,26 +17,42 @@ from rnbench.data.covariates import nearest, set_points
 COLUMNS = ["by", "value", "rows", "rmse", "mean_rmse"]
 BY_TARGET = "target"
 
+# The middle of each third of a distribution.
+_TERCILE_MIDDLES = [1 / 6, 1 / 2, 5 / 6]
+# The fixed columns of predictions.parquet. A condition of the same name gets a prefix.
+_RESERVED_NAMES = {"suite", "dataset", "protocol", "model", "variant", "split", "sample", "group", BY_TARGET}
+_RESERVED_NAMES |= {"y_true", "y_pred"}
+
 
 class Breakdown:
-    """Of the fits on one dataset. A condition that was logged and not set is divided into thirds."""
+    """Groups the test rows of the fits on one dataset.
 
-    def __init__(self, samples: Dataset) -> None:
-        self.schema, self.points = samples.schema, dict[int, tuple[Array, str]]()
-        for index in samples.schema.conditions:
-            values = samples.covariates[:, index]
-            if len(points := set_points(samples.schema.covariates[index], values, samples.group)) > 1:
-                self.points[index] = points, ""
-            elif not len(points):
-                self.points[index] = np.unique(np.nanquantile(values, [1 / 6, 1 / 2, 5 / 6])), "about "
+    A row belongs to the nearest level of each condition. The levels are the condition's set points. A condition that
+    was only logged has no set points, and is divided roughly into thirds.
+    """
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.schema = dataset.schema
+        # By covariate index: the levels, and the text that precedes a level in the table.
+        self.levels: dict[int, tuple[Array, str]] = {}
+        for index in self.schema.conditions:
+            values = dataset.covariates[:, index]
+            levels = set_points(self.schema.covariates[index], values, dataset.group)
+            if len(levels) > 1:
+                self.levels[index] = (levels, "")
+            elif len(levels) == 0:
+                self.levels[index] = (np.unique(np.nanquantile(values, _TERCILE_MIDDLES)), "about ")
 
     def labels(self, record: Record) -> dict[str, list[Any]]:
-        """The target and each condition of every test row, by the name of its column."""
-        labels, values = {BY_TARGET: [self.schema.targets[index].name for index in record.target]}, self._values(record)
-        return labels | {self._column(i): self.schema.covariates[i].typed(values[i]) for i in self.schema.conditions}
+        """Return the target and each condition of every test row, by the name of its column."""
+        labels: dict[str, list[Any]] = {BY_TARGET: [self.schema.targets[index].name for index in record.target]}
+        covariates = self._covariates(record)
+        for index in self.schema.conditions:
+            labels[self._column_name(index)] = self.schema.covariates[index].typed(covariates[:, index])
+        return labels
 
     def errors(self, record: Record, build: Array | None) -> Iterator[tuple[tuple[Any, ...], dict[str, list[float]]]]:
-        """Yield a fit's errors for each target and each value of a condition. A single one is not broken down.
+        """Yield a fit's errors for each target and each level of a condition. A single one is not broken down.
 
         Args:
             record: A successful fit.
@@ -40,28 +61,36 @@ class Breakdown:
         Yields:
             The values of `COLUMNS`, and the lists `build`, `rmse` and `mean_rmse` of the builds among those rows.
         """
-        groups = []
-        if len(self.schema.targets) > 1:
-            groups += [(BY_TARGET, each.name, record.target == index) for index, each in enumerate(self.schema.targets)]
-        for index, (points, roughly) in self.points.items():
-            own, shown = nearest(self._values(record)[index], points), self.schema.covariates[index].shown
-            groups += [(self._column(index), roughly + shown(point), own == point) for point in points]
-        model_mse = ((record.y_pred - record.y_true) ** 2).reshape(len(record.target), -1).mean(axis=1)
-        row_mse = {"rmse": model_mse, "mean_rmse": record.mean_mse}
-        for by, value, rows in groups:
-            errors = (np.sqrt(np.mean(mse[rows])) if rows.any() else np.nan for mse in row_mse.values())
+        squared_errors = ((record.y_pred - record.y_true) ** 2).reshape(len(record.target), -1)
+        row_mse = {"rmse": squared_errors.mean(axis=1), "mean_rmse": record.mean_mse}
+        for by, value, in_group in self._groups(record):
+            if not in_group.any():
+                yield (by, value, 0, np.nan, np.nan), {}
+                continue
+            errors = [np.sqrt(np.mean(mse[in_group])) for mse in row_mse.values()]
             by_build = {}
-            if build is not None and rows.any():
-                numbers, position, counts = np.unique(build[rows], return_inverse=True, return_counts=True)
+            if build is not None:
+                numbers, build_index, counts = np.unique(build[in_group], return_inverse=True, return_counts=True)
                 by_build["build"] = numbers.tolist()
                 for name, mse in row_mse.items():
-                    by_build[name] = np.sqrt(np.bincount(position, mse[rows]) / counts).tolist()
-            yield (by, value, int(rows.sum()), *errors), by_build
+                    by_build[name] = np.sqrt(np.bincount(build_index, mse[in_group]) / counts).tolist()
+            yield (by, value, int(in_group.sum()), *errors), by_build
 
-    def _values(self, record: Record) -> Array:
-        return record.covariates.reshape(len(record.target), len(self.schema.covariates)).T
+    def _groups(self, record: Record) -> Iterator[tuple[str, str, Array]]:
+        """Yield what each group is defined by, its value as text, and a mask of its test rows."""
+        if len(self.schema.targets) > 1:
+            for index, target in enumerate(self.schema.targets):
+                yield BY_TARGET, target.name, record.target == index
+        for index, (levels, prefix) in self.levels.items():
+            row_levels = nearest(self._covariates(record)[:, index], levels)
+            for level in levels:
+                value = prefix + self.schema.covariates[index].shown(level)
+                yield self._column_name(index), value, row_levels == level
 
-    def _column(self, index: int) -> str:
+    def _covariates(self, record: Record) -> Array:
+        """Return the covariates of the test rows, [rows, covariates]."""
+        return record.covariates.reshape(len(record.target), len(self.schema.covariates))
+
+    def _column_name(self, index: int) -> str:
         name = self.schema.covariates[index].name
-        taken = ("suite", "dataset", "protocol", "model", "variant", "split", "sample", "group", BY_TARGET)
-        return f"condition {name}" if name in (*taken, "y_true", "y_pred") else name
+        return f"condition {name}" if name in _RESERVED_NAMES else name

@@ -1,13 +1,20 @@
-"""Intervals and verdicts for a results folder, from the test scores of its protocols that do not leak."""
+"""Makes the tables of confidence intervals and of pairwise verdicts for a results folder.
+
+A suite describes a benchmark. Each of its entries is a model, with a variant name that tells its settings apart. A
+protocol is a way to split the data, and only those without data leakage give verdicts. A build is one configuration of
+the vehicle. The margin is the largest difference in a metric that does not matter in practice. The statistics come from
+the suite's comparison group (see `comparison_groups`).
+"""
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rnbench.benchmark.results import parquet
-from rnbench.benchmark.results.comparison_groups import Contest, contests
+from rnbench.benchmark.results.comparison_groups import ComparisonGroup, contests
 from rnbench.benchmark.results.folder import COMPARISONS, check_replaceable
 from rnbench.benchmark.results.tables import ENTRY, Tables
 from rnbench.data import Array
@@ -19,16 +26,34 @@ from rnbench.stats.student import Estimate
 from rnbench.utils.errors import InputError, unknown
 from rnbench.utils.names import model_label
 
+# The default margin in dB. A larger one calls more models equivalent, and a smaller one leaves more pairs undecided.
 DB_MARGIN = 0.25
+
+# The columns of comparisons.parquet, with their types.
 _COLUMNS = {
-    **dict.fromkeys(("suite", "dataset", "metric", "model_a", "variant_a", "model_b", "variant_b"), "string"),
-    **dict.fromkeys(("difference", "ci_low", "ci_high", "p_holm"), "float64"),
+    "suite": "string",
+    "dataset": "string",
+    "metric": "string",
+    "model_a": "string",
+    "variant_a": "string",
+    "model_b": "string",
+    "variant_b": "string",
+    "difference": "float64",
+    "ci_low": "float64",
+    "ci_high": "float64",
+    "p_holm": "float64",
     "verdict": "string",
-    **dict.fromkeys(("p_better", "p_equivalent", "p_worse", "margin"), "float64"),
+    "p_better": "float64",
+    "p_equivalent": "float64",
+    "p_worse": "float64",
+    "margin": "float64",
     "splits": "int64",
-    **dict.fromkeys(("reason", "protocol"), "string"),
+    "reason": "string",
+    "protocol": "string",
     "more_builds": "float64",
 }
+# The sides of a pair that each verdict speaks for.
+_FAVOURED_SIDES = {"a": ["a"], "b": ["b"], "equivalent": ["a", "b"], "undecided": []}
 
 
 def compare(
@@ -39,12 +64,36 @@ def compare(
     protocol: str | None = None,
     force: bool = False,
 ) -> pd.DataFrame:
-    """The verdict on each pair of models in a results `folder`, as a table with the columns of comparisons.parquet.
+    """Test the difference between each pair of models in a results folder.
 
-    It covers one `metric`, or all that apply. `margin` is the largest difference that does not matter, in place of
-    the suite's. With `protocol`, the verdicts are those for a new `family`, or for later builds (`forward`). The
-    folder's own comparisons.parquet is brought up to date, with the suite's margin. With `force`, another file of that
-    name is replaced.
+    The folder's comparisons.parquet is also brought up to date, always with the suite's margin and default protocol.
+
+    Args:
+        folder: The results folder.
+        metric: The metric to compare. By default, all that apply.
+        margin: The largest difference that does not matter, in place of the suite's. It applies to `metric`, or
+            without that to every error in the unit of the response.
+        protocol: The protocol whose scores are compared, such as `family` for a new family of builds, or `forward`
+            for later builds. By default, each suite's first protocol without data leakage.
+        force: Whether to replace a comparisons.parquet that rnbench did not write.
+
+    Returns:
+        A row for each metric and pair of models, with the columns of comparisons.parquet. `difference` is the score of
+        `model_a` minus that of `model_b`, and `ci_low` to `ci_high` is its 95 % confidence interval. `verdict` is "a"
+        or "b" for the better model, "equivalent" or "undecided", and is corrected for multiple comparisons (Holm).
+
+    Examples:
+        >>> import rnbench
+        >>> results = rnbench.run(
+        ...     {"name": "demo", "models": ["mean", "ridge"], "protocols": {"grouped": 5}},
+        ...     data=rnbench.simulate(builds=20),
+        ...     resources=rnbench.Resources(in_process=True, gpus=0),
+        ...     progress=False,
+        ... )
+        >>> table = rnbench.compare(results.folder, "rmse")
+        >>> table[["model_a", "model_b", "difference", "verdict"]].round(1)
+          model_a model_b  difference verdict
+        0    mean   ridge         0.9       b
     """
     results = Tables(folder)
     if protocol is not None and not contests(results, protocol):
@@ -59,53 +108,75 @@ def compare(
 def comparisons(
     results: Tables, metric: str | None = None, margin: float | None = None, protocol: str | None = None
 ) -> pd.DataFrame:
-    """One row for each pair of models in a suite, on one metric or on all that apply.
+    """Return a row for each metric and pair of models in a suite, without writing anything.
 
-    `margin` replaces the suite's, for `metric` or else for every error in the target's unit. `p_better` is the
-    probability that a is better than b by more than the margin. The intervals are not adjusted for multiplicity.
-    By default, each suite is judged under its first `protocol` that does not leak.
+    The arguments and columns are those of `compare`. `p_better` is the probability that a is better than b by more than
+    the margin. Unlike the verdicts, the intervals are not corrected for multiple comparisons.
     """
     if margin is not None and not 0 <= margin < math.inf:
         raise InputError(f"The margin is {margin}. Give the largest difference that does not matter, such as 0.25.")
-    names = _metrics(results) if metric is None else [_checked(results, metric)]
+    if metric is not None:
+        _check_metric(results, metric)
+    metrics = _available_metrics(results) if metric is None else [metric]
     suites = {suite.name: suite for suite in results.provenance.suites}
-    tables = [
-        _pairs(
-            contest,
-            suites[suite],
-            name,
-            margin if metric or results.provenance.metrics[name].unit == "target" else None,
-        )
-        for suite, contest in contests(results, protocol).items()
-        for name in names
-        if name == (metric or "rmse") or contest.splits(name).any()
-    ]
+    tables = []
+    for suite_name, group in contests(results, protocol).items():
+        for name in metrics:
+            # The main metric is listed even if no model has a score yet.
+            if name != (metric or "rmse") and not group.scored_splits(name).any():
+                continue
+            if margin is not None and (metric or results.provenance.metrics[name].unit == "target"):
+                metric_margin = margin
+            else:
+                metric_margin = _suite_margin(group, suites[suite_name], name)
+            tables.append(_pair_table(group, suite_name, name, metric_margin))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=list(_COLUMNS))
 
 
 def write_comparisons(results: Tables) -> None:
-    """Always with the suites' own margins, so that the file follows from the study and agrees with its report."""
-    path, table = results.folder / COMPARISONS, comparisons(results).astype(_COLUMNS)
-    if not _holds(path, table):
+    """Update comparisons.parquet. It always has the suites' margins, so that it agrees with the study's report."""
+    path = results.folder / COMPARISONS
+    table = comparisons(results).astype(_COLUMNS)
+    if not _file_matches(path, table):
         parquet.write(path, table)
 
 
 def intervals(results: Tables, metric: str = "rmse", protocol: str | None = None) -> pd.DataFrame:
-    """Each planned model's test score with its 95 % interval, best first in each suite. `protocol` is as above."""
-    scale, tables = results.provenance.metrics[_checked(results, metric)], []
-    for suite, contest in contests(results, protocol).items():
-        entries, found = contest.entries[contest.entries["suite"] == suite], contest.estimate(metric)
-        low, high = np.clip(found.interval(), scale.lowest, scale.highest)
-        columns = {"mean": found.mean, "ci_low": low, "ci_high": high, "splits": contest.splits(metric)}
-        columns |= {"planned": contest.planned, "failed": contest.failed}
-        table = entries[ENTRY].assign(**{name: own[entries["contestant"]] for name, own in columns.items()})
+    """Return each planned model's test score with its 95 % confidence interval, best first in each suite.
+
+    Args:
+        results: The results folder.
+        metric: The metric's name.
+        protocol: The protocol's name. By default, each suite's first protocol without data leakage.
+
+    Returns:
+        The suite, dataset, model and variant, the `mean` score, its interval `ci_low` to `ci_high`, and the numbers of
+        `splits` that have a score, that were `planned`, and that `failed`.
+    """
+    _check_metric(results, metric)
+    scale = results.provenance.metrics[metric]
+    tables = []
+    for suite, group in contests(results, protocol).items():
+        estimate = group.estimate(metric)
+        low, high = np.clip(estimate.interval(), scale.lowest, scale.highest)
+        entries = group.entries_of(suite)
+        models = entries["model_index"].to_numpy()
+        table = entries[ENTRY].assign(
+            mean=estimate.mean[models],
+            ci_low=low[models],
+            ci_high=high[models],
+            splits=group.scored_splits(metric)[models],
+            planned=group.planned_splits[models],
+            failed=group.failed_splits[models],
+        )
         tables.append(table.sort_values("mean", ascending=not scale.higher_is_better, kind="stable"))
-    names = [*ENTRY, "mean", "ci_low", "ci_high", "splits", "planned", "failed"]
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=names)
+    if not tables:
+        return pd.DataFrame(columns=[*ENTRY, "mean", "ci_low", "ci_high", "splits", "planned", "failed"])
+    return pd.concat(tables, ignore_index=True)
 
 
 def shortfall(protocol: Protocol, tested: int, splits: int) -> str:
-    """Why so few builds or splits allow no verdict; empty if they allow one."""
+    """Explain why so few `tested` builds or scored `splits` allow no verdict. Return "" if they are enough."""
     if tested < protocol.fewest:
         return f"it takes at least {protocol.fewest} {protocol.units} to judge, and the splits test {tested}"
     if protocol.name == JUDGING and splits < FEWEST_SPLITS:
@@ -114,37 +185,41 @@ def shortfall(protocol: Protocol, tested: int, splits: int) -> str:
 
 
 def outlook(more_builds: float, protocol: Protocol, tested: int) -> str:
-    """What a larger campaign would do for an undecided pair; empty if that is not known."""
+    """Say how many builds, beyond the `tested` ones, would decide an undecided pair. Return "" if that is not known."""
+    if math.isnan(more_builds):
+        return ""
     if math.isinf(more_builds):
         return f"even {GROWTH[-1] * tested} {protocol.units} may not settle it"
-    return "" if math.isnan(more_builds) else f"about {more_builds:.0f} more {protocol.units} would probably settle it"
+    return f"about {more_builds:.0f} more {protocol.units} would probably settle it"
 
 
 def unit(results: Tables, dataset: str, metric: str = "rmse") -> str:
-    """The unit of a metric and of its differences; empty if it has none that is known."""
-    own, target = results.provenance.metrics[metric].unit, results.provenance.datasets[dataset].target
-    if own != "target":
-        return own
+    """Return the unit of a metric and of its differences on a dataset, or "" if it has no known unit."""
+    declared_unit = results.provenance.metrics[metric].unit
+    if declared_unit != "target":
+        return declared_unit
+    target = results.provenance.datasets[dataset].target
     return "dB" if target.in_db else target.unit
 
 
-def _metrics(results: Tables) -> list[str]:
+def _available_metrics(results: Tables) -> list[str]:
     return [name for name in results.provenance.metrics if name in results.scores]
 
 
-def _checked(results: Tables, metric: str) -> str:
-    if metric not in _metrics(results):
-        raise InputError(unknown("metric", metric, _metrics(results)))
-    return metric
+def _check_metric(results: Tables, metric: str) -> None:
+    available = _available_metrics(results)
+    if metric not in available:
+        raise InputError(unknown("metric", metric, available))
 
 
-def _holds(path: Path, table: pd.DataFrame) -> bool:
-    """By value: another machine or release of pyarrow writes the same table as other bytes."""
+def _file_matches(path: Path, table: pd.DataFrame) -> bool:
+    """Say whether a file holds a table's values. Its bytes may differ between machines and releases of pyarrow."""
     try:
         stored = parquet.read(path).to_pandas()
     except InputError:
         return False
-    numbers, texts = table.select_dtypes("number"), table.select_dtypes(exclude="number")
+    numbers = table.select_dtypes("number")
+    texts = table.select_dtypes(exclude="number")
     return (
         list(stored) == list(table)
         and stored[texts.columns].astype("string").equals(texts)
@@ -152,59 +227,108 @@ def _holds(path: Path, table: pd.DataFrame) -> bool:
     )
 
 
-def _margin(contest: Contest, suite: Suite, metric: str) -> float:
-    """Zero, which finds no two models equivalent, for a unit that nobody has declared a margin in."""
-    declared = suite.margin
-    if isinstance(declared, int | float):
-        declared = {metric: declared} if contest.results.provenance.metrics[metric].unit == "target" else {}
-    default = DB_MARGIN if unit(contest.results, contest.dataset, metric) == "dB" else 0.0
-    return float((declared or {}).get(metric, default))
+def _suite_margin(group: ComparisonGroup, suite: Suite, metric: str) -> float:
+    """Return the margin that a suite declares for a metric, or else the default.
+
+    The default for a unit other than dB is zero, with which no two models are equivalent.
+    """
+    if isinstance(suite.margin, int | float):
+        # A single number applies to every metric in the unit of the response.
+        if group.results.provenance.metrics[metric].unit == "target":
+            return float(suite.margin)
+    elif suite.margin and metric in suite.margin:
+        return float(suite.margin[metric])
+    return DB_MARGIN if unit(group.results, group.dataset, metric) == "dB" else 0.0
 
 
-def _pairs(contest: Contest, suite: Suite, metric: str, margin: float | None) -> pd.DataFrame:
-    """One suite's pairs among those of its contest, which may have a and b the other way round."""
-    margin = _margin(contest, suite, metric) if margin is None else margin
-    entries, judged = contest.entries[contest.entries["suite"] == suite.name], contest.judge(metric, margin)
-    listed = {name: entries[name].to_numpy() for name in ("contestant", "model", "variant")}
-    first, second = ({name: listed[name][rows] for name in listed} for rows in np.triu_indices(len(entries), 1))
-    a, b = first["contestant"], second["contestant"]
-    places = np.zeros((len(contest.planned),) * 2, dtype=int)
-    places[contest.pairs] = np.arange(len(judged.verdict))
-    own, turned = (places + places.T)[a, b], a > b
-    whole = judged.difference
-    difference = Estimate(np.where(turned, -1, 1) * whole.mean[own], whole.error[own], whole.df[own])
-    below, within, above = difference.probabilities(margin)
-    better, worse = (above, below) if contest.results.provenance.metrics[metric].higher_is_better else (below, above)
-    scored, verdict = ~np.isnan(contest.scores(metric)), judged.verdict[own]
-    values = (
-        *(suite.name, contest.dataset, metric),
-        *(side[name] for side in (first, second) for name in ("model", "variant")),
-        *(difference.mean, *difference.interval(), judged.p_holm[own]),
-        np.select([turned & (verdict == "a"), turned & (verdict == "b")], ["b", "a"], verdict),
-        *(better, within, worse, margin, np.sum(scored[a] & scored[b], axis=1)),
-        *("", contest.protocol.name, judged.more_builds[own]),
+def _pair_table(group: ComparisonGroup, suite: str, metric: str, margin: float) -> pd.DataFrame:
+    """Return the rows of comparisons.parquet for one suite and metric."""
+    entries = group.entries_of(suite)
+    rows_a, rows_b = np.triu_indices(len(entries), 1)
+    models = entries["model"].to_numpy()
+    variants = entries["variant"].to_numpy()
+    a = entries["model_index"].to_numpy()[rows_a]
+    b = entries["model_index"].to_numpy()[rows_b]
+
+    # The group lists each pair once, with the lower index first. The suite may list its models in another order.
+    verdicts = group.verdicts(metric, margin)
+    pair = _pair_indices(group, a, b)
+    swapped = a > b
+    mean = np.where(swapped, -1, 1) * verdicts.difference.mean[pair]
+    difference = Estimate(mean, verdicts.difference.error[pair], verdicts.difference.df[pair])
+    verdict = verdicts.verdict[pair]
+    verdict = np.select([swapped & (verdict == "a"), swapped & (verdict == "b")], ["b", "a"], verdict)
+
+    ci_low, ci_high = difference.interval()
+    p_below, p_within, p_above = difference.probabilities(margin)
+    higher_is_better = group.results.provenance.metrics[metric].higher_is_better
+    has_score = ~np.isnan(group.scores(metric))
+    table = pd.DataFrame(
+        {
+            "suite": suite,
+            "dataset": group.dataset,
+            "metric": metric,
+            "model_a": models[rows_a],
+            "variant_a": variants[rows_a],
+            "model_b": models[rows_b],
+            "variant_b": variants[rows_b],
+            "difference": difference.mean,
+            "ci_low": ci_low,
+            "ci_high": ci_high,
+            "p_holm": verdicts.p_holm[pair],
+            "verdict": verdict,
+            "p_better": p_above if higher_is_better else p_below,
+            "p_equivalent": p_within,
+            "p_worse": p_below if higher_is_better else p_above,
+            "margin": margin,
+            "splits": np.sum(has_score[a] & has_score[b], axis=1),
+            "reason": "",
+            "protocol": group.protocol.name,
+            "more_builds": verdicts.more_builds[pair],
+        }
     )
-    table = pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)))
-    return _explained(table, contest, a, b)
+    return _with_reasons(table, group, a, b)
 
 
-def _explained(table: pd.DataFrame, contest: Contest, a: Array, b: Array) -> pd.DataFrame:
-    """With the `reason` why a pair is undecided, or rests on fewer splits than were planned."""
-    protocol, tested, verdicts, reasons = contest.protocol, contest.tested, [], []
-    read = ["splits", "verdict", "more_builds", "model_a", "variant_a", "model_b", "variant_b"]
-    for first, second, *values in zip(a, b, *(table[name].tolist() for name in read), strict=True):
-        row = dict(zip(read, values, strict=True))
-        splits, planned = row["splits"], min(contest.planned[first], contest.planned[second])
-        # The splits that a model failed on may be its worst, so the rest cannot speak in its favour.
-        favoured = {"a": "a", "b": "b", "equivalent": "ab"}.get(row["verdict"], "")
-        flattered = [side for side in favoured if contest.failed[first if side == "a" else second]]
-        why = [f"only {splits} of {planned} splits have both scores"] if splits < planned else []
-        if flattered:
-            label = model_label(row[f"model_{flattered[0]}"], row[f"variant_{flattered[0]}"])
-            why.append(f"{label} failed on some splits, which may be its worst")
-        elif row["verdict"] == "undecided":
-            why.append(shortfall(protocol, tested, splits) or f"{tested} {protocol.units} cannot tell them apart")
-            why.append(outlook(row["more_builds"], protocol, tested))
-        verdicts.append("undecided" if flattered else row["verdict"])
-        reasons.append("; ".join(filter(None, why)))
+def _pair_indices(group: ComparisonGroup, a: Array, b: Array) -> Array:
+    """Return the index in `group.pairs` of each pair of model indices, which may be in either order."""
+    index_by_models = np.zeros((group.model_count, group.model_count), dtype=int)
+    index_by_models[group.pairs] = np.arange(len(group.pairs[0]))
+    return np.asarray(index_by_models[np.minimum(a, b), np.maximum(a, b)])
+
+
+def _with_reasons(table: pd.DataFrame, group: ComparisonGroup, a: Array, b: Array) -> pd.DataFrame:
+    """Fill in why each pair is undecided or has fewer splits than planned, and withdraw verdicts that failures bias.
+
+    Args:
+        table: A row for each pair.
+        group: The comparison group of the pairs.
+        a: The model index of each pair's first model.
+        b: The model index of each pair's second model.
+    """
+    tested = group.tested
+    needed = ["splits", "verdict", "more_builds", "model_a", "variant_a", "model_b", "variant_b"]
+    verdicts = []
+    reasons = []
+    for index_a, index_b, *values in zip(a, b, *(table[name].tolist() for name in needed), strict=True):
+        row: dict[str, Any] = dict(zip(needed, values, strict=True))
+        verdict = row["verdict"]
+        planned = min(group.planned_splits[index_a], group.planned_splits[index_b])
+        clauses = []
+        if row["splits"] < planned:
+            clauses.append(f"only {row['splits']} of {planned} splits have both scores")
+        # The splits that a model failed on may be its worst, so its score on the others may be too optimistic.
+        failures = {"a": group.failed_splits[index_a], "b": group.failed_splits[index_b]}
+        biased_sides = [side for side in _FAVOURED_SIDES[verdict] if failures[side]]
+        if biased_sides:
+            side = biased_sides[0]
+            label = model_label(row[f"model_{side}"], row[f"variant_{side}"])
+            clauses.append(f"{label} failed on some splits, which may be its worst")
+            verdict = "undecided"
+        elif verdict == "undecided":
+            too_few = shortfall(group.protocol, tested, row["splits"])
+            clauses.append(too_few or f"{tested} {group.protocol.units} cannot tell them apart")
+            clauses.append(outlook(row["more_builds"], group.protocol, tested))
+        verdicts.append(verdict)
+        reasons.append("; ".join(clause for clause in clauses if clause))
     return table.assign(verdict=verdicts, reason=reasons)

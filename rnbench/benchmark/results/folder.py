@@ -1,4 +1,11 @@
-"""What is rnbench's own in a results folder. Its files say so themselves, and no other is replaced or deleted."""
+"""Checks that a run may write to a results folder, and locks the folder while it does.
+
+rnbench recognises its files by their content, and never replaces or deletes any other. A results folder holds the
+`RESULT_FILES`, the finished fits in `fits/`, copies of the datasets in `data/`, and `checkpoints/`.
+
+A dataset has two hashes. Its fingerprint covers everything, and names its copy. Its `measurements` hash covers only the
+measured values, so it stays the same when the data is merely described differently.
+"""
 
 import json
 import shutil
@@ -12,80 +19,49 @@ import pyarrow.parquet as pq
 
 from rnbench.benchmark.planning.plan import Plan
 from rnbench.benchmark.results import parquet, provenance
-from rnbench.data import Dataset
 from rnbench.data.files import load_dataset
 from rnbench.io import output_rules
 from rnbench.utils import atomic
 from rnbench.utils.digests import PATTERN
 from rnbench.utils.errors import InputError
 
-PAGE, COMPARISONS = "report.html", "comparisons.parquet"
-_LOCK = ".lock"
+PAGE = "report.html"
+COMPARISONS = "comparisons.parquet"
 TABLES = ("scores", "predictions", "curves", "grid", "learning", "breakdown")
 # The files that a run replaces.
 RESULT_FILES = (provenance.FILE, PAGE, COMPARISONS, *(f"{name}.parquet" for name in TABLES))
 
+_LOCK_FILE = ".lock"
+# rnbench's report has its title within this many bytes of the start.
+_PAGE_HEAD_BYTES = 1000
+
 
 def check_usable(folder: Path, plan: Plan) -> None:
-    """Refuse a folder that holds other things than this data's results, or a user's file under one of their names."""
-    stored = any(any(folder.glob(f"{place}/{PATTERN}.parquet")) for place in ("fits", "data"))
-    if not stored and _recorded(folder) is None:
+    """Refuse a folder that holds unrelated files, results for other data, or a user's file with a result's name."""
+    has_stored_files = any(any(folder.glob(f"{subfolder}/{PATTERN}.parquet")) for subfolder in ("fits", "data"))
+    recorded = _recorded_datasets(folder)
+    if not has_stored_files and recorded is None:
         output_rules.check_empty(folder, ignored=[atomic.DRAFTS])
     check_replaceable(*(folder / name for name in RESULT_FILES))
-    # A plan may add a dataset to those there, and may describe them anew, but not replace them.
-    wanted = {samples.measurements for samples in plan.datasets.values()}
-    recorded = {about.hash: about for about in (_recorded(folder) or {}).values()}
-    copies = {path.stem for path in folder.glob(f"data/{PATTERN}.parquet")}
-    held = {name: _measurements(folder, name, recorded.get(name), plan) for name in copies | recorded.keys()}
-    if not (wanted <= set(held.values()) or {held[name] for name in recorded or held} <= wanted):
-        today = ", ".join(samples.name for samples in plan.datasets.values())
-        output_rules.refuse(folder, f"holds results for other data than today's {today}")
+    _check_same_data(folder, plan, recorded or {})
 
 
 def check_replaceable(*paths: Path) -> None:
+    """Refuse to go on if any of these result files exists, is not empty, and was not written by rnbench."""
     for path in paths:
-        if path.is_file() and path.stat().st_size and not _is_ours(path):
+        if _has_content(path) and not _is_rnbench_result(path):
             output_rules.refuse(path, "is not one of rnbench's results")
 
 
-def _is_ours(path: Path) -> bool:
-    """A table or record that cannot be read at all is one of ours that was damaged."""
-    try:
-        if path.name == PAGE:
-            with path.open("rb") as file:
-                start = file.read(1000).strip()
-            return b"<title>rnbench report" in start or (start.startswith(b"<!doctype") and b"<title>" not in start)
-        if path.name == provenance.FILE:
-            return {"suites", "plan"} <= set(json.loads(path.read_bytes()))
-        return b'"results"' in (pq.read_schema(path).metadata or {}).get(b"rnbench", b"")
-    except (ValueError, TypeError, OSError, pa.ArrowException):
-        return True
-
-
-def _recorded(folder: Path) -> dict[str, provenance.DataRecord] | None:
-    with suppress(parquet.DamagedFile):
-        return provenance.read(folder).datasets if (folder / provenance.FILE).is_file() else None
-    return None
-
-
-def _measurements(folder: Path, name: str, record: provenance.DataRecord | None, plan: Plan) -> str:
-    """The `measurements` of the dataset whose hash is `name`. Version 1 hashed otherwise, and did not record them."""
-    if record and record.measurements:
-        return record.measurements
-    known: Dataset | None = plan.datasets.get(name)
-    with suppress(InputError):
-        return (known or load_dataset(folder / "data" / f"{name}.parquet")).measurements
-    return {provenance.version_1_hash(each): each.measurements for each in plan.datasets.values()}.get(name, name)
-
-
 @contextmanager
-def hold(folder: Path) -> Iterator[None]:
-    """Keep other runs out of a results folder. One that is made for the purpose and stays empty is removed."""
-    lock = filelock.FileLock(folder / _LOCK, blocking=False)
+def lock_folder(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a results folder. If the folder has to be created, and stays empty, it is removed."""
+    lock_path = folder / _LOCK_FILE
+    lock = filelock.FileLock(lock_path, blocking=False)
     try:
-        if (folder / _LOCK).is_file() and (folder / _LOCK).stat().st_size:  # locking would empty it
-            raise InputError(f"{folder / _LOCK} is not rnbench's, so it is left alone. Choose another --out.")
-        made = not folder.exists()
+        if _has_content(lock_path):  # Locking would empty the file.
+            raise InputError(f"{lock_path} is not rnbench's, so it is left alone. Choose another --out.")
+        is_new = not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout as error:
@@ -93,11 +69,78 @@ def hold(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
     try:
-        for place in ("", "fits", "data", "checkpoints"):
-            for draft in (folder / place).glob(atomic.DRAFTS):  # of a run that was killed
-                draft.unlink(missing_ok=True)
+        _remove_partial_files(folder)
         yield
     finally:
-        if made and {path.name for path in folder.glob("*")} <= {_LOCK}:
+        if is_new and {path.name for path in folder.glob("*")} <= {_LOCK_FILE}:
             shutil.rmtree(folder, ignore_errors=True)
         lock.release()
+
+
+def _remove_partial_files(folder: Path) -> None:
+    """Remove the temporary files that a killed run was writing."""
+    for subfolder in ("", "fits", "data", "checkpoints"):
+        for path in (folder / subfolder).glob(atomic.DRAFTS):
+            path.unlink(missing_ok=True)
+
+
+def _has_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
+def _is_rnbench_result(path: Path) -> bool:
+    """Say whether rnbench wrote one of the `RESULT_FILES`. One that cannot be read counts as rnbench's, but damaged."""
+    try:
+        if path.name == PAGE:
+            with path.open("rb") as file:
+                head = file.read(_PAGE_HEAD_BYTES).strip()
+            is_untitled_page = head.startswith(b"<!doctype") and b"<title>" not in head
+            return b"<title>rnbench report" in head or is_untitled_page
+        if path.name == provenance.FILE:
+            return {"suites", "plan"} <= set(json.loads(path.read_bytes()))
+        metadata = pq.read_schema(path).metadata or {}
+        return b'"results"' in metadata.get(b"rnbench", b"")
+    except (ValueError, TypeError, OSError, pa.ArrowException):
+        return True
+
+
+def _recorded_datasets(folder: Path) -> dict[str, provenance.DataRecord] | None:
+    """Return the datasets in a folder's provenance by fingerprint, or None if that file is missing or damaged."""
+    if not (folder / provenance.FILE).is_file():
+        return None
+    try:
+        datasets = provenance.read(folder).datasets
+    except parquet.DamagedFile:
+        return None
+    return {record.hash: record for record in datasets.values()}
+
+
+def _check_same_data(folder: Path, plan: Plan, recorded: dict[str, provenance.DataRecord]) -> None:
+    """Refuse a plan that would replace a folder's datasets. It may add datasets, or describe them differently."""
+    copied = {path.stem for path in folder.glob(f"data/{PATTERN}.parquet")}
+    measurements = {
+        fingerprint: _measurements_hash(folder, fingerprint, recorded.get(fingerprint), plan)
+        for fingerprint in copied | recorded.keys()
+    }
+    planned = {dataset.measurements for dataset in plan.datasets.values()}
+    # Without a provenance file, any of the copies may be in use.
+    in_use = {measurements[fingerprint] for fingerprint in recorded or measurements}
+    brings_nothing_new = planned <= set(measurements.values())
+    drops_nothing = in_use <= planned
+    if not brings_nothing_new and not drops_nothing:
+        names = ", ".join(dataset.name for dataset in plan.datasets.values())
+        output_rules.refuse(folder, f"holds results for other data than today's {names}")
+
+
+def _measurements_hash(folder: Path, fingerprint: str, record: provenance.DataRecord | None, plan: Plan) -> str:
+    """Return the `measurements` hash of one of a folder's datasets, or its fingerprint if that cannot be found."""
+    if record and record.measurements:
+        return record.measurements
+    # Format version 1 did not record this hash, and computed fingerprints differently.
+    with suppress(InputError):
+        dataset = plan.datasets.get(fingerprint) or load_dataset(folder / "data" / f"{fingerprint}.parquet")
+        return dataset.measurements
+    by_old_fingerprint = {
+        provenance.version_1_hash(dataset): dataset.measurements for dataset in plan.datasets.values()
+    }
+    return by_old_fingerprint.get(fingerprint, fingerprint)

@@ -1,4 +1,9 @@
-"""Each model's standing: its mean score, its interval, and the verdict against the leader."""
+"""The public `Results` class, and each model's standing: its score, its interval, and its verdict against the best.
+
+A suite describes a benchmark. Each of its entries is a model, with a variant name that tells its settings apart. A
+protocol is a way to split the data. The main one is `grouped`, which tests on builds (vehicle configurations) that
+were not used for training. A suite's leader is its best model, and the other models are its rivals.
+"""
 
 from typing import Any
 
@@ -13,43 +18,68 @@ from rnbench.benchmark.results.undertraining import undertrained_networks
 from rnbench.stats.pairs import FEWEST_SPLITS
 from rnbench.utils.names import model_label
 
+# One row of a table, by column name.
 Row = dict[Any, Any]
 
+# The leader's verdict in a leaderboard.
 LEADS = "leads"
-FOR_RIVAL = {"better": "worse", "worse": "better", "equivalent": "equivalent", "undecided": "undecided"}
+# The outcome of a comparison for one model, given the outcome for the other.
+_OPPOSITE_OUTCOME = {"better": "worse", "worse": "better", "equivalent": "equivalent", "undecided": "undecided"}
 
 
 class Results(Tables):
-    """A results `folder`, read back as pandas tables. Each is read when it is first asked for."""
+    """A results folder, read as pandas tables. Each table is read when it is first used.
+
+    Args:
+        folder: A folder that `rnbench.run` has written.
+
+    Attributes:
+        folder: The folder's path.
+        provenance: What was run, on which data, and with which software and hardware.
+        scores: Each fit's scores on its training and test rows.
+        predictions: The measured and the predicted spectrum of each test row.
+        comparisons: The verdict on each pair of models.
+        grid: The error of each combination of hyperparameters that was tried.
+        curves: The curves that the models recorded, such as the training loss.
+        learning: The error of each fit of the learning curves.
+        breakdown: Each fit's error by response channel and operating condition.
+        failures: The fits that failed, with the cause.
+    """
 
     def leaderboard(self) -> pd.DataFrame:
-        """The table that a run prints: a row for each model, best first in each suite.
+        """Return the table that a run prints: a row for each model, best first in each suite.
 
-        `rmse`, its 95 % interval `ci_low` to `ci_high`, its `spread` between splits, `skill` and the `verdict` against
-        the leader come from `grouped`. Another protocol's figures have its name in front, as in `paper_rmse`.
-        `design_rmse` is the RMSE on a variant that has not been driven, if the data has both parts and responses.
-        `undertrained` is true for a network that the suite or `epochs` trained for fewer epochs than its default.
+        Returns:
+            `rmse`, its 95 % interval `ci_low` to `ci_high`, its standard deviation between splits (`spread`), `skill`
+            and the `verdict` against the leader, all under the protocol `grouped`. The columns of another protocol
+            begin with its name, as in `paper_rmse`. `design_rmse` is the RMSE from design parameters only, if the data
+            has both parts and responses. `fits` of the `planned` fits succeeded. `undertrained` is true for a network
+            that the suite or `epochs` trained for fewer epochs than its default.
         """
         test = self.scores.query("part == 'test' and status == 'ok'").astype({"rmse": float, "mean_rmse": float})
-        board, order = self.plan[ENTRY].drop_duplicates().set_index(ENTRY), ["position"]
-        for protocol in registry.registered(registry.Protocol):
-            named = prefix(protocol)
+        protocols = registry.registered(registry.Protocol)
+        board = self.plan[ENTRY].drop_duplicates().set_index(ENTRY)
+        rmse_columns = []
+        for protocol in protocols:
+            start = prefix(protocol)
             pooled = pooled_test_scores(self, protocol.name)
-            board[f"{named}rmse"] = pooled["rmse"]
-            board[f"{named}spread"] = test[test["protocol"] == protocol.name].groupby(ENTRY)["rmse"].std()
-            board[f"{named}skill"] = pooled["skill"]
-            order.append(f"{named}rmse")
+            board[f"{start}rmse"] = pooled["rmse"]
+            board[f"{start}spread"] = test[test["protocol"] == protocol.name].groupby(ENTRY)["rmse"].std()
+            board[f"{start}skill"] = pooled["skill"]
+            rmse_columns.append(f"{start}rmse")
         board[DESIGN_RMSE] = design_errors(self)
         board["fits"] = test.groupby(ENTRY).size().reindex(board.index, fill_value=0)
         board["planned"] = self.plan.groupby(ENTRY)["splits"].sum()
-        judged = standings(self, protocol=registry.JUDGING)[[*ENTRY, "ci_low", "ci_high", "verdict"]].astype(
-            {"verdict": object}
-        )
-        board = board.reset_index().merge(judged, how="left", on=ENTRY).fillna({"verdict": ""})
+
+        verdicts = standings(self, protocol=registry.JUDGING)[[*ENTRY, "ci_low", "ci_high", "verdict"]]
+        verdicts = verdicts.astype({"verdict": object})
+        board = board.reset_index().merge(verdicts, how="left", on=ENTRY).fillna({"verdict": ""})
         undertrained = pd.MultiIndex.from_frame(undertrained_networks(self)[ENTRY])
         board["undertrained"] = pd.MultiIndex.from_frame(board[ENTRY]).isin(undertrained)
-        board = board.assign(position=pd.factorize(board["suite"])[0]).sort_values(order)
-        return board.drop(columns="position").reset_index(drop=True)
+
+        suite_order, _ = pd.factorize(board["suite"])
+        board = board.assign(suite_order=suite_order).sort_values(["suite_order", *rmse_columns])
+        return board.drop(columns="suite_order").reset_index(drop=True)
 
     def errors_by(self) -> pd.DataFrame:
         """Return each model's `rmse` and `skill` on unseen builds, `by` target and by condition, for every `value`.
@@ -68,53 +98,87 @@ class Results(Tables):
 
 
 def prefix(protocol: registry.Protocol) -> str:
-    """What a protocol's columns of the leaderboard begin with."""
+    """Return the text that the names of a protocol's columns in the leaderboard begin with."""
     return "" if protocol.name == registry.JUDGING else f"{protocol.name}_"
 
 
 def standings(
     results: Tables, metric: str = "rmse", margin: float | None = None, protocol: str | None = None
 ) -> pd.DataFrame:
-    """The `intervals` of a metric, with each model's `verdict` against the leader of its suite."""
-    board, pairs = intervals(results, metric, protocol), comparisons(results, metric, margin, protocol)
+    """Return the table of `intervals`, with each model's `verdict` against the leader of its suite.
+
+    Args:
+        results: The results folder.
+        metric: The metric's name.
+        margin: The largest difference that does not matter. By default, the suite's.
+        protocol: The protocol's name. By default, each suite's first protocol without data leakage.
+    """
+    board = intervals(results, metric, protocol)
+    pairs = comparisons(results, metric, margin, protocol)
+    higher_is_better = results.provenance.metrics[metric].higher_is_better
     verdicts: dict[Any, str] = {}
-    upwards = results.provenance.metrics[metric].higher_is_better
-    for suite, own in board.groupby("suite"):
-        if best := leader(own):
-            rivals = against(pairs[pairs["suite"] == suite], best["model"], best["variant"], upwards)
-            verdicts |= {(suite, *entry): FOR_RIVAL[pair["outcome"]] for entry, pair in rivals.items()}
-            verdicts[suite, best["model"], best["variant"]] = LEADS
+    for suite, suite_board in board.groupby("suite"):
+        best = leader(suite_board)
+        if best is None:
+            continue
+        rivals = against(pairs[pairs["suite"] == suite], best["model"], best["variant"], higher_is_better)
+        for (model, variant), pair in rivals.items():
+            verdicts[suite, model, variant] = _OPPOSITE_OUTCOME[pair["outcome"]]
+        verdicts[suite, best["model"], best["variant"]] = LEADS
     entries = zip(board["suite"], board["model"], board["variant"], strict=True)
     return board.assign(verdict=[verdicts.get(entry, "") for entry in entries])
 
 
 def by_model(errors: pd.DataFrame, figure: str = "rmse") -> pd.DataFrame:
-    """One suite's `errors_by`, with a row for each target or condition and a column for each model."""
-    labelled = errors.assign(label=list(map(model_label, errors["model"], errors["variant"])))
-    return labelled.pivot_table(figure, ["by", "value"], "label", sort=False)
+    """Pivot one suite's `Results.errors_by` to a row for each target or condition, and a column for each model.
+
+    `figure` names the column whose values fill the table.
+    """
+    labels = [model_label(model, variant) for model, variant in zip(errors["model"], errors["variant"], strict=True)]
+    return errors.assign(label=labels).pivot_table(values=figure, index=["by", "value"], columns="label", sort=False)
 
 
-def against(pairs: pd.DataFrame, model: str, variant: str, upwards: bool) -> dict[tuple[str, str], Row]:
-    """A model's pairs from its own side, by rival: its `lead` from `low` to `high`, and the `outcome` for it."""
-    seen = {}
-    for own, other, sign in (("a", "b", 1 if upwards else -1), ("b", "a", -1 if upwards else 1)):
-        for row in pairs[(pairs[f"model_{own}"] == model) & (pairs[f"variant_{own}"] == variant)].to_dict("records"):
+def against(pairs: pd.DataFrame, model: str, variant: str, higher_is_better: bool) -> dict[tuple[str, str], Row]:
+    """Restate the comparisons of one model from its point of view, whether it is model a or b of a pair.
+
+    Args:
+        pairs: The rows of `comparisons` for one suite and metric.
+        model: The model's name.
+        variant: Its variant.
+        higher_is_better: The direction of the metric.
+
+    Returns:
+        Each pair's row, by the rival's model and variant. Added to it are the rival's `label`, this model's `outcome`
+        ("better", "worse", "equivalent" or "undecided"), and its `lead` with the interval `low` to `high`. The lead is
+        positive if this model scores better.
+    """
+    rivals = {}
+    for side, rival_side in (("a", "b"), ("b", "a")):
+        # `difference` is a minus b.
+        sign = 1 if higher_is_better == (side == "a") else -1
+        outcomes = {side: "better", rival_side: "worse"}
+        is_on_side = (pairs[f"model_{side}"] == model) & (pairs[f"variant_{side}"] == variant)
+        for row in pairs[is_on_side].to_dict("records"):
+            rival = (row[f"model_{rival_side}"], row[f"variant_{rival_side}"])
             low, high = sorted((sign * row["ci_low"], sign * row["ci_high"]))
-            seen[row[f"model_{other}"], row[f"variant_{other}"]] = row | {
-                "label": model_label(row[f"model_{other}"], row[f"variant_{other}"]),
-                "outcome": {own: "better", other: "worse"}.get(row["verdict"], row["verdict"]),
+            rivals[rival] = row | {
+                "label": model_label(*rival),
+                "outcome": outcomes.get(row["verdict"], row["verdict"]),
                 "lead": sign * row["difference"],
                 "low": low,
                 "high": high,
             }
-    return seen
+    return rivals
 
 
 def leader(board: pd.DataFrame) -> Row | None:
-    """The best of one suite's `intervals`, passing over those that failed or have too few splits if others do not."""
+    """Return the best model in one suite's `intervals`, which are sorted best first, or None if none has a score.
+
+    A model with too few splits, or with failed splits, leads only if no other model is free of that problem.
+    """
     rows = board[board["splits"] > 0].to_dict("records")
-    return min(
-        rows,
-        key=lambda row: (row["splits"] < min(FEWEST_SPLITS, board["planned"].max()), row["failed"] > 0),
-        default=None,
-    )
+    if not rows:
+        return None
+    enough_splits = min(FEWEST_SPLITS, board["planned"].max())
+    # Among rows with equal keys, `min` returns the first.
+    return min(rows, key=lambda row: (row["splits"] < enough_splits, row["failed"] > 0))

@@ -2,6 +2,9 @@
 
 A build's squared error is averaged over the splits that tested it, and an RMSE is the root of the mean over builds.
 Every build therefore has the same weight, whatever its number of runs and the size of its fold.
+
+A build is one configuration of the vehicle. A suite describes a benchmark, and a variant names a model's settings in
+it. A comparison group holds the models that share their splits (see `comparison_groups`).
 """
 
 from collections.abc import Sequence
@@ -10,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from rnbench.benchmark.metrics import DESIGN_RMSE
-from rnbench.benchmark.results.comparison_groups import Contest, contests
+from rnbench.benchmark.results.comparison_groups import ComparisonGroup, contests
 from rnbench.benchmark.results.tables import ENTRY, Tables
 from rnbench.registry import JUDGING
 
@@ -34,9 +37,9 @@ def pooled_test_scores(results: Tables, protocol: str, metrics: Sequence[str] = 
     rows = scores[(scores["protocol"] == protocol) & (scores["part"] == "test") & (scores["status"] == "ok")]
     entries = pd.MultiIndex.from_frame(results.plan[ENTRY].drop_duplicates())
     pooled = rows.set_index(ENTRY)[names].astype(float).groupby(level=ENTRY).mean().reindex(entries)
-    for contest in dict.fromkeys(contests(results, protocol).values()):
-        estimates = np.column_stack([contest.estimate(name).mean for name in names])
-        pooled.loc[pd.MultiIndex.from_frame(contest.entries[ENTRY]), names] = estimates[contest.entries["contestant"]]
+    for group in _distinct_groups(results, protocol):
+        estimates = np.column_stack([group.estimate(name).mean for name in names])
+        pooled.loc[pd.MultiIndex.from_frame(group.entries[ENTRY]), names] = estimates[group.entries["model_index"]]
     return with_skill(pooled)
 
 
@@ -50,9 +53,10 @@ def design_errors(results: Tables, protocol: str | None = None) -> "pd.Series[fl
     errors = pd.Series(np.nan, pd.MultiIndex.from_frame(results.plan[ENTRY].drop_duplicates()), name=DESIGN_RMSE)
     if DESIGN_RMSE not in results.build_scores:
         return errors
-    for suite, contest in (contests(results) | contests(results, protocol)).items():
-        entries = contest.entries[contest.entries["suite"] == suite]
-        errors.loc[pd.MultiIndex.from_frame(entries[ENTRY])] = contest.estimate(DESIGN_RMSE).mean[entries["contestant"]]
+    groups = contests(results) | contests(results, protocol)
+    for suite, group in groups.items():
+        entries = group.entries_of(suite)
+        errors.loc[pd.MultiIndex.from_frame(entries[ENTRY])] = group.estimate(DESIGN_RMSE).mean[entries["model_index"]]
     return errors
 
 
@@ -69,12 +73,12 @@ def pooled_rmse(results: Tables, rows: pd.DataFrame, keys: Sequence[str], column
         The suite, dataset, model, variant, `keys` and `columns`, in the order of `rows`.
     """
     labels = [*ENTRY, *keys]
-    judged = rows[rows["protocol"] == JUDGING]
-    comparisons = dict.fromkeys(contests(results, JUDGING).values())
-    if judged.empty or not comparisons:
+    rows = rows[rows["protocol"] == JUDGING]
+    groups = _distinct_groups(results, JUDGING)
+    if rows.empty or not groups:
         return pd.DataFrame(columns=[*labels, *columns]).astype(dict.fromkeys(columns, float))
-    pooled = pd.concat([_pooled_within(contest, judged, keys, columns) for contest in comparisons])
-    return judged[labels].drop_duplicates().merge(pooled, on=labels)
+    pooled = pd.concat([_pool_within(group, rows, keys, columns) for group in groups])
+    return rows[labels].drop_duplicates().merge(pooled, on=labels)
 
 
 def with_skill(errors: pd.DataFrame) -> pd.DataFrame:
@@ -82,19 +86,25 @@ def with_skill(errors: pd.DataFrame) -> pd.DataFrame:
     return errors.assign(skill=1 - errors["rmse"] / errors["mean_rmse"].where(errors["mean_rmse"] > 0))
 
 
-def _pooled_within(contest: Contest, rows: pd.DataFrame, keys: Sequence[str], columns: Sequence[str]) -> pd.DataFrame:
-    """A model that several suites list with the same settings is pooled over the splits of them all."""
+def _distinct_groups(results: Tables, protocol: str) -> list[ComparisonGroup]:
+    return list(dict.fromkeys(contests(results, protocol).values()))
+
+
+def _pool_within(
+    group: ComparisonGroup, rows: pd.DataFrame, keys: Sequence[str], columns: Sequence[str]
+) -> pd.DataFrame:
+    """Pool the rows of one comparison group. A model that several suites list is pooled over the splits of them all."""
     names = list(columns)
-    groups = ["contestant", *keys]
-    rows = rows.merge(contest.entries[[*ENTRY, "contestant", "splits"]], on=ENTRY)
+    labels = ["model_index", *keys]
+    rows = rows.merge(group.entries[[*ENTRY, "model_index", "splits"]], on=ENTRY)
     rows = rows[rows["split"] < rows["splits"]].astype(dict.fromkeys(names, float))
     # Older tables have only the error of the whole split, which then stands for each build that the split tested.
-    whole_splits = rows[rows["build"].isna()].drop(columns="build").merge(contest.test_builds, how="left")
-    rows = pd.concat([rows[rows["build"].notna()], whole_splits]).drop_duplicates([*groups, "split", "build"])
-    if contest.test_builds.empty:  # Format version 1 records no builds, so its leaderboard averages the splits too.
-        pooled = rows.groupby(groups)[names].mean()
+    whole_splits = rows[rows["build"].isna()].drop(columns="build").merge(group.test_builds, how="left")
+    rows = pd.concat([rows[rows["build"].notna()], whole_splits]).drop_duplicates([*labels, "split", "build"])
+    if group.test_builds.empty:  # Format version 1 records no builds, so its leaderboard averages the splits too.
+        pooled = rows.groupby(labels)[names].mean()
     else:
-        squared_errors = rows.set_index([*groups, "build"])[names] ** 2
-        by_build = squared_errors.groupby(level=[*groups, "build"]).mean()
-        pooled = by_build.groupby(level=groups).mean() ** 0.5
-    return contest.entries[[*ENTRY, "contestant"]].merge(pooled.reset_index()).drop(columns="contestant")
+        squared_errors = rows.set_index([*labels, "build"])[names] ** 2
+        by_build = squared_errors.groupby(level=[*labels, "build"]).mean()
+        pooled = by_build.groupby(level=labels).mean() ** 0.5
+    return group.entries[[*ENTRY, "model_index"]].merge(pooled.reset_index()).drop(columns="model_index")

@@ -2,6 +2,8 @@
 
 A run rewrites the tables of its folder from `fits/`. That loses nothing as long as `fits/` holds every fit of the old
 tables and this release of rnbench made them, because the earlier command then restores them without training.
+
+A fit is one model trained on one split. A plan lists the fits of a run, and the store is the content of `fits/`.
 """
 
 import logging
@@ -53,7 +55,7 @@ class ResultsAtRisk:
             return
         candidates = (self.folder / EARLIER / str(number) for number in count(1))
         destination = next(path for path in candidates if not path.exists())
-        record = _provenance(self.folder)
+        record = _provenance_or_none(self.folder)
         datasets = record.datasets.values() if record else ()
         for name in (*RESULT_FILES, *(f"data/{dataset.hash}.parquet" for dataset in datasets)):
             source = self.folder / name
@@ -72,14 +74,14 @@ def results_at_risk(folder: Path, plan: Plan, store: Store) -> ResultsAtRisk:
 
     Args:
         folder: The results folder, which need not exist.
-        plan: The plan, with its searches retraced as far as the store allows.
+        plan: The plan, with its searches replayed as far as the store allows.
         store: The fits that are stored in the folder.
     """
     fits_by_table = {name: _successful_fits(folder / f"{name}.parquet") for name in _TABLES_WITH_FIT_IDS}
     tabulated = {key for keys in fits_by_table.values() for key in keys or ()}
     stored = {key for key, record in store.records.items() if record.ok}
     points = (point for cell in plan.cells for point in cell.points)
-    planned = {fit.key for point in points for fit in (*point.trials, point.final, *point.learning)}
+    planned = {fit.key for point in points for fit in point.all_fits}
     has_other_tables = any((folder / f"{name}.parquet").is_file() for name in TABLES if name != "scores")
     reason = ""
     if tabulated - stored:
@@ -104,7 +106,7 @@ def _successful_fits(path: Path) -> set[str] | None:
     return {key for key, status in rows if status == "ok"}
 
 
-def _provenance(folder: Path) -> provenance.Provenance | None:
+def _provenance_or_none(folder: Path) -> provenance.Provenance | None:
     try:
         return provenance.read(folder)
     except InputError:
@@ -112,7 +114,7 @@ def _provenance(folder: Path) -> provenance.Provenance | None:
 
 
 def _made_by_this_release(folder: Path) -> bool:
-    record = _provenance(folder)
+    record = _provenance_or_none(folder)
     if record is None or record.version != parquet.FORMAT_VERSION:
         return False
     return record.environment.versions.get("rnbench") == __version__

@@ -1,4 +1,8 @@
-"""`provenance.json`: what was run, on what, and with which code."""
+"""Defines and reads provenance.json, which says what a study ran, on which data, and with which code.
+
+`recording` writes the file, and the field names here are its keys. A suite describes a benchmark, and an entry is one
+model with its settings in a suite. A fit is one training on one split.
+"""
 
 import hashlib
 import json
@@ -20,7 +24,13 @@ FILE = "provenance.json"
 
 
 class Environment(BaseModel):
-    """The machine that started the latest run which trained something."""
+    """The machine that started the latest run which trained something.
+
+    Attributes:
+        versions: The version of each library.
+        commit: rnbench's git commit, if it is known.
+        hardware: The operating system, the number of CPUs, and the memory.
+    """
 
     versions: dict[str, str] = {}
     commit: str | None = None
@@ -28,7 +38,14 @@ class Environment(BaseModel):
 
 
 class DeviceUse(BaseModel):
-    """A model of CPU or GPU that trained some of the fits, as the workers reported it."""
+    """A model of CPU or GPU that trained some of the fits, as the workers reported it.
+
+    Attributes:
+        device: The product's name.
+        gpus: How many GPUs of this model were used. It is 0 for a CPU.
+        nodes: How many machines they were in.
+        fits: How many fits they trained.
+    """
 
     device: str
     gpus: int
@@ -37,7 +54,14 @@ class DeviceUse(BaseModel):
 
 
 class PathUse(BaseModel):
-    """The code that trained some of the networks on a model of CPU or GPU, and why it was not the fastest there."""
+    """An implementation of network training that was used on one model of CPU or GPU.
+
+    Attributes:
+        device: The product name of the CPU or GPU.
+        path: The implementation's name.
+        fallback: Why a faster implementation was not used, if there is one.
+        fits: How many fits it trained.
+    """
 
     device: str
     path: str
@@ -46,10 +70,24 @@ class PathUse(BaseModel):
 
 
 class DataRecord(BaseModel):
+    """The description of one dataset of a study.
+
+    Attributes:
+        hash: The dataset's fingerprint, which also names its copy in `data/`.
+        measurements: A hash of the measured values alone. Format version 1 has none.
+        notes: Remarks on how well the data suits a benchmark.
+        findings: Remarks that name builds and channels, and so are never published.
+        summary: A short description of the dataset's size and content.
+        builds: The number of builds (vehicle configurations) that can be held out separately.
+        simulated: Whether the data is simulated.
+        target: The response channel that gives the errors their unit.
+        bands: The frequency bands that are scored.
+    """
+
     hash: str
     measurements: str = ""
     notes: list[str] = []
-    findings: list[str] = []  # they name builds and channels, so they are never published
+    findings: list[str] = []
     summary: str
     builds: int
     simulated: bool
@@ -58,7 +96,18 @@ class DataRecord(BaseModel):
 
 
 class Planned(BaseModel):
-    """The splits asked of one model under one protocol. A setting that a grid varies holds all its values."""
+    """What was planned for one entry under one protocol.
+
+    Attributes:
+        suite: The suite's name.
+        dataset: The dataset's name.
+        protocol: The name of the protocol, which is the way in which the data is split.
+        model: The model's name.
+        variant: The name that tells entries of the same model apart.
+        splits: The number of splits.
+        settings: The model's settings. One that a grid varies holds all its values.
+        default_epochs: How long the model trains if no suite says otherwise.
+    """
 
     suite: str
     dataset: str
@@ -67,17 +116,33 @@ class Planned(BaseModel):
     variant: str
     splits: int
     settings: dict[str, Any]
-    default_epochs: int = Settings().epochs  # How long the model trains if no suite says otherwise.
+    default_epochs: int = Settings().epochs
 
 
 class Provenance(BaseModel):
+    """The content of provenance.json.
+
+    Attributes:
+        format: The kind of file, always "results".
+        version: The version of the results format.
+        name: The study's name.
+        environment: The software and hardware of the latest run that trained something.
+        trained_on: The CPUs and GPUs that trained the fits.
+        training_paths: The implementations that trained the networks.
+        libraries: How many fits each version of each library trained, as `libraries[name][version]`.
+        datasets: The datasets, by name.
+        metrics: The unit and direction of each metric, by name.
+        suites: The suites, with all overrides applied.
+        plan: What was planned for each entry and protocol.
+    """
+
     format: str = "results"
     version: int = parquet.FORMAT_VERSION
     name: str = ""
     environment: Environment = Environment()
     trained_on: list[DeviceUse] = []
     training_paths: list[PathUse] = []
-    libraries: dict[str, dict[str, int]] = {}  # how many of the fits each version of each trained
+    libraries: dict[str, dict[str, int]] = {}
     datasets: dict[str, DataRecord]
     metrics: dict[str, Scale]
     suites: list[Suite]
@@ -85,12 +150,19 @@ class Provenance(BaseModel):
 
 
 def read(folder: Path) -> Provenance:
-    """The provenance of a results folder of any released version."""
+    """Read the provenance of a results folder of any released format version.
+
+    Raises:
+        DamagedFile: The file's content is not valid.
+        InputError: The file cannot be opened, or has a newer format.
+    """
     path = folder / FILE
     try:
         fields = json.loads(path.read_bytes())
         parquet.check_version(fields["version"], path)
-        return Provenance.model_validate(_from_version_1(fields) if fields["version"] == 1 else fields)
+        if fields["version"] == 1:
+            fields = _from_version_1(fields)
+        return Provenance.model_validate(fields)
     except OSError as error:
         raise InputError(f"{folder} is not a results folder: cannot read {FILE} ({error.strerror}).") from error
     except InputError:
@@ -100,28 +172,35 @@ def read(folder: Path) -> Provenance:
 
 
 def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """It holds only each metric's direction, and only those settings that the suites gave."""
+    """Convert the fields of format version 1, which has only each metric's direction and the suites' settings."""
     built_in = {metric.name: metric.scale for metric in registry.registered(registry.Metric) if metric.built_in}
-    metrics = {
-        name: asdict(built_in.get(name) or Scale(name, higher_is_better=upwards))
-        for name, upwards in fields["higher_is_better"].items()
-    }
-    given = {
-        (suite.name, entry.model, entry.variant): suite.settings | entry.settings | entry.grid
-        for suite in map(Suite.model_validate, fields["suites"])
-        for entry in suite.models
-    }
-    plan = [row | {"settings": given.get((row["suite"], row["model"], row["variant"]), {})} for row in fields["plan"]]
+    metrics = {}
+    for name, higher_is_better in fields["higher_is_better"].items():
+        scale = built_in.get(name) or Scale(name, higher_is_better=higher_is_better)
+        metrics[name] = asdict(scale)
+    settings_by_entry = {}
+    for suite_fields in fields["suites"]:
+        suite = Suite.model_validate(suite_fields)
+        for entry in suite.models:
+            settings_by_entry[suite.name, entry.model, entry.variant] = suite.settings | entry.settings | entry.grid
+    plan = []
+    for row in fields["plan"]:
+        settings = settings_by_entry.get((row["suite"], row["model"], row["variant"]), {})
+        plan.append(row | {"settings": settings})
     return fields | {"metrics": metrics, "plan": plan}
 
 
-def version_1_hash(samples: Dataset) -> str:
-    """What version 1 knew some data by."""
-    in_db = [channel.unit.lower().startswith("db") for channel in (*samples.channels, samples.target)]
-    roles = [
-        (each.quantity in ("stiffness", "damping"), db, each.part)
-        for each, db in zip(samples.channels, in_db, strict=False)
+def version_1_hash(dataset: Dataset) -> str:
+    """Return the fingerprint that format version 1 gave a dataset. Old folders depend on every detail of it."""
+    channel_roles = [
+        (channel.quantity in ("stiffness", "damping"), _unit_is_db(channel), channel.part)
+        for channel in dataset.channels
     ]
-    names = (samples.X.shape, samples.group.tolist(), samples.sample.tolist(), in_db[-1], roles)
-    arrays = (array.tobytes() for array in (samples.X, samples.y, samples.freq))
-    return hashlib.sha256(b"".join([repr(names).encode(), *arrays])).hexdigest()[:20]
+    target_in_db = _unit_is_db(dataset.target)
+    description = (dataset.X.shape, dataset.group.tolist(), dataset.sample.tolist(), target_in_db, channel_roles)
+    arrays = [array.tobytes() for array in (dataset.X, dataset.y, dataset.freq)]
+    return hashlib.sha256(b"".join([repr(description).encode(), *arrays])).hexdigest()[:20]
+
+
+def _unit_is_db(channel: Channel) -> bool:
+    return channel.unit.lower().startswith("db")

@@ -1,4 +1,8 @@
-"""Writes a study's provenance and its copies of the data."""
+"""Writes a study's provenance.json, and its copies of the datasets.
+
+`provenance` defines that file, and reads it. A study's plan has a cell for each entry (a model with its settings) and
+split. A fit is one training, and its record says on which device and with which libraries it ran.
+"""
 
 import importlib.metadata
 import json
@@ -19,6 +23,7 @@ from rnbench.benchmark.results import parquet, provenance
 from rnbench.benchmark.results.provenance import DataRecord, DeviceUse, Environment, PathUse, Planned, Provenance
 from rnbench.benchmark.results.records import Record, library_versions
 from rnbench.benchmark.results.store import Store
+from rnbench.data import Dataset
 from rnbench.data.files import save_dataset
 from rnbench.datasets.simulator.campaign import VERSION as SIMULATOR_VERSION
 from rnbench.preprocessing import suitability
@@ -28,87 +33,40 @@ from rnbench.utils import atomic
 
 
 def write(folder: Path, plan: Plan, store: Store, environment: Environment | None) -> None:
-    """Record a plan. A run that trains nothing gives no `environment`, and the last one stays."""
-    for fingerprint, samples in plan.datasets.items():
-        save_dataset(samples, folder / "data" / f"{fingerprint}.parquet")
-    keys = {fit.key for fit in plan.fits(store.outcomes())}
-    finished = [record for key, record in store.records.items() if key in keys and record.ok]
-    record = Provenance(
+    """Write provenance.json and the copies of the datasets.
+
+    Args:
+        folder: The results folder.
+        plan: The study's plan.
+        store: The finished fits. Only the plan's successful fits are counted.
+        environment: The software and hardware of this run. It is None if the run trains nothing, and the recorded
+            environment is then kept.
+    """
+    for fingerprint, dataset in plan.datasets.items():
+        save_dataset(dataset, folder / "data" / f"{fingerprint}.parquet")
+    planned_keys = {fit.key for fit in plan.fits(store.fit_errors())}
+    records = [record for key, record in store.records.items() if key in planned_keys and record.ok]
+    metrics = metrics_for(dataset.schema for dataset in plan.datasets.values())
+    content = Provenance(
         name=plan.name,
-        environment=environment or _last_environment(folder),
-        trained_on=list(_devices(finished)),
-        training_paths=list(_paths(finished)),
-        libraries=_libraries(finished),
-        datasets={
-            samples.name: DataRecord(
-                hash=fingerprint,
-                measurements=samples.measurements,
-                notes=suitability.notes(samples),
-                findings=suitability.findings(samples),
-                summary=repr(samples),
-                builds=samples.block_count,
-                simulated=samples.simulated,
-                target=samples.target,
-                bands=samples.schema.all_bands,
-            )
-            for fingerprint, samples in plan.datasets.items()
-        },
-        metrics={metric.name: metric.scale for metric in metrics_for(each.schema for each in plan.datasets.values())},
+        environment=environment or _recorded_environment(folder),
+        trained_on=list(_device_uses(records)),
+        training_paths=list(_path_uses(records)),
+        libraries=_fits_by_library_version(records),
+        datasets={dataset.name: _data_record(fingerprint, dataset) for fingerprint, dataset in plan.datasets.items()},
+        metrics={metric.name: metric.scale for metric in metrics},
         suites=plan.suites,
-        plan=list(_planned(plan)),
+        plan=list(_planned_entries(plan)),
     )
-    atomic.write(folder / provenance.FILE, json.dumps(described(record.model_dump()), indent=1).encode() + b"\n")
+    text = json.dumps(described(content.model_dump()), indent=1)
+    atomic.write(folder / provenance.FILE, text.encode() + b"\n")
 
 
-def _last_environment(folder: Path) -> Environment:
-    try:
-        return provenance.read(folder).environment if (folder / provenance.FILE).exists() else this_environment()
-    except parquet.DamagedFile:
-        return this_environment()
-
-
-def _planned(plan: Plan) -> Iterator[Planned]:
-    cells: dict[Label, list[Cell]] = defaultdict(list)
-    for cell in plan.cells:
-        cells[cell.label].append(cell)
-    entries = {(suite.name, entry.model, entry.variant): entry for suite in plan.suites for entry in suite.models}
-    for label, own in cells.items():
-        entry = entries[label.suite, label.model, label.variant]
-        first = own[0].points[0]
-        settings = first.final.recipe.resolved | entry.grid
-        if search := own[0].search:
-            settings |= {name: entry.search[name] for name in search.space}
-            settings["search"] = search.budget.model_dump() | {"folds": len(first.trials), "start": first.settings}
-        default_epochs = first.final.recipe.learner.model.defaults.get("epochs", Settings().epochs)
-        yield Planned(**label._asdict(), splits=len(own), settings=settings, default_epochs=default_epochs)
-
-
-def _devices(records: list[Record]) -> Iterator[DeviceUse]:
-    for device in sorted({record.device for record in records}):
-        own = [record for record in records if record.device == device]
-        cards, nodes = {record.card for record in own} - {""}, {record.node for record in own}
-        yield DeviceUse(device=device, gpus=len(cards), nodes=len(nodes), fits=len(own))
-
-
-def _paths(records: list[Record]) -> Iterator[PathUse]:
-    counts = Counter((record.device, record.path, record.fallback) for record in records if record.path)
-    for (device, path, fallback), fits in sorted(counts.items()):
-        yield PathUse(device=device, path=path, fallback=fallback, fits=fits)
-
-
-def _libraries(records: list[Record]) -> dict[str, dict[str, int]]:
-    counts: dict[str, dict[str, int]] = defaultdict(dict)
-    for (name, version), fits in sorted(
-        Counter(used for record in records for used in record.libraries.items()).items()
-    ):
-        counts[name][version] = fits
-    return counts
-
-
-def this_environment() -> Environment:
+def current_environment() -> Environment:
+    """Describe the software and hardware of this machine."""
     return Environment(
         versions=library_versions(also=("ray", "pandas", "pyarrow")) | {"simulator": str(SIMULATOR_VERSION)},
-        commit=commit(),
+        commit=git_commit(),
         hardware={
             "system": f"{platform.system()} {platform.machine()}",
             "cpus": os.cpu_count(),
@@ -117,11 +75,84 @@ def this_environment() -> Environment:
     )
 
 
-def commit() -> str | None:
-    """The commit of the checkout that rnbench runs from, or of the git URL that it was installed from."""
+def git_commit() -> str | None:
+    """Return the commit of the checkout that rnbench runs from, or of the git URL that it was installed from."""
     checkout = Path(__file__).parents[3]
     if (checkout / ".git").exists() and shutil.which("git"):
         command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=40"]
         return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() or None
-    origins = [found.read_text("direct_url.json") for found in importlib.metadata.distributions(name="rnbench")]
-    return next((json.loads(origin).get("vcs_info", {}).get("commit_id") for origin in origins if origin), None)
+    for distribution in importlib.metadata.distributions(name="rnbench"):
+        origin = distribution.read_text("direct_url.json")
+        if origin:
+            commit: str | None = json.loads(origin).get("vcs_info", {}).get("commit_id")
+            return commit
+    return None
+
+
+def _recorded_environment(folder: Path) -> Environment:
+    """Return the environment in a folder's provenance, or the current one if that file is missing or damaged."""
+    if not (folder / provenance.FILE).exists():
+        return current_environment()
+    try:
+        return provenance.read(folder).environment
+    except parquet.DamagedFile:
+        return current_environment()
+
+
+def _data_record(fingerprint: str, dataset: Dataset) -> DataRecord:
+    return DataRecord(
+        hash=fingerprint,
+        measurements=dataset.measurements,
+        notes=suitability.notes(dataset),
+        findings=suitability.findings(dataset),
+        summary=repr(dataset),
+        builds=dataset.block_count,
+        simulated=dataset.simulated,
+        target=dataset.target,
+        bands=dataset.schema.all_bands,
+    )
+
+
+def _planned_entries(plan: Plan) -> Iterator[Planned]:
+    """Yield the number of splits and the full settings of each entry under each protocol."""
+    cells_by_label: dict[Label, list[Cell]] = defaultdict(list)
+    for cell in plan.cells:
+        cells_by_label[cell.label].append(cell)
+    entries = {(suite.name, entry.model, entry.variant): entry for suite in plan.suites for entry in suite.models}
+    for label, cells in cells_by_label.items():
+        entry = entries[label.suite, label.model, label.variant]
+        first_point = cells[0].points[0]
+        recipe = first_point.final.recipe
+        settings = recipe.resolved | entry.grid
+        search = cells[0].search
+        if search:
+            settings |= {name: entry.search[name] for name in search.space}
+            details = {"folds": len(first_point.trials), "start": first_point.settings}
+            settings["search"] = search.budget.model_dump() | details
+        default_epochs = recipe.learner.model.defaults.get("epochs", Settings().epochs)
+        yield Planned(**label._asdict(), splits=len(cells), settings=settings, default_epochs=default_epochs)
+
+
+def _device_uses(records: list[Record]) -> Iterator[DeviceUse]:
+    for device in sorted({record.device for record in records}):
+        device_records = [record for record in records if record.device == device]
+        gpus = {record.card for record in device_records if record.card}
+        nodes = {record.node for record in device_records}
+        yield DeviceUse(device=device, gpus=len(gpus), nodes=len(nodes), fits=len(device_records))
+
+
+def _path_uses(records: list[Record]) -> Iterator[PathUse]:
+    counts = Counter((record.device, record.path, record.fallback) for record in records if record.path)
+    for (device, path, fallback), fits in sorted(counts.items()):
+        yield PathUse(device=device, path=path, fallback=fallback, fits=fits)
+
+
+def _fits_by_library_version(records: list[Record]) -> dict[str, dict[str, int]]:
+    """Count the fits that each version of each library has trained, as `counts[library][version]`."""
+    totals: Counter[tuple[str, str]] = Counter()
+    for record in records:
+        totals.update(record.libraries.items())
+    counts: dict[str, dict[str, int]] = defaultdict(dict)
+    for (library, version), fits in sorted(totals.items()):
+        counts[library][version] = fits
+    return counts

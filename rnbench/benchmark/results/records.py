@@ -1,4 +1,8 @@
-"""What is kept of one fit."""
+"""The record of a fit: all that is stored of one model that was trained on one split.
+
+A worker makes the record, and `store` saves it, using the field names as column names. A build is one configuration of
+the vehicle, and a target is a response channel, such as a microphone.
+"""
 
 import importlib.metadata
 import math
@@ -11,14 +15,48 @@ from datetime import UTC, datetime
 import numpy as np
 
 from rnbench import __version__
-from rnbench.data import Array
+from rnbench.data import Array, Dataset
+from rnbench.fits.fit import Fit
 from rnbench.registry.plugins import Code
 
+# The libraries whose versions can affect any fit.
 _LIBRARIES = ("torch", "numpy", "numba", "scipy", "scikit-learn")
 
 
 @dataclass(frozen=True)
 class Record:
+    """The result of one fit. A failed fit has only its key and status, and perhaps a description of its training.
+
+    The fields from `sample` to `y_pred` have one row for each test sample and measured target.
+
+    Attributes:
+        fit_id: The fit's key.
+        status: "ok", or the cause of the failure.
+        parameters: The number of the model's parameters.
+        train_rows: The number of training rows, after augmentation.
+        train_builds: The number of builds that the training rows come from.
+        test_builds: The number of builds that the test rows come from.
+        steps: The number of optimiser steps. It is 0 for a model that is not a network.
+        train_seconds: The training time.
+        finished_at: When the record was made, in UTC.
+        device: The product name of the CPU or GPU that trained.
+        card: A hash that tells GPUs apart. It is empty for a CPU.
+        node: A hash that tells machines apart.
+        libraries: The version of each library on the worker.
+        path: The implementation that trained a network.
+        fallback: Why a faster implementation was not used, if there is one.
+        scores: The scores as `scores[part][metric]`, where the part is "train", "test" or "validation".
+        by_build: A list of test scores for each metric, in the order of the build numbers in `by_build["build"]`.
+        sample: The name of each row's sample.
+        group: The name of each row's build.
+        target: The index of each row's target, [rows].
+        covariates: The covariates, flattened from [rows, covariates].
+        mean_mse: The mean squared error of predicting the training mean, [rows].
+        y_true: The measured spectra, flattened from [rows, lines].
+        y_pred: The predicted spectra, flattened from [rows, lines].
+        curves: The curves that the model recorded, such as its training loss, by name.
+    """
+
     fit_id: str
     status: str = "ok"
     parameters: int = 0
@@ -28,22 +66,19 @@ class Record:
     steps: int = 0
     train_seconds: float = 0.0
     finished_at: datetime = field(default_factory=lambda: datetime.now(UTC))
-    # Where it trained: the CPU's or GPU's model, and digests that tell cards and machines apart.
     device: str = ""
     card: str = ""
     node: str = ""
-    libraries: Mapping[str, str] = field(default_factory=dict)  # their versions there
-    # The code that took a network's steps, and why that was not the fastest.
+    libraries: Mapping[str, str] = field(default_factory=dict)
     path: str = ""
     fallback: str = ""
-    scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by part, then metric
-    by_build: Mapping[str, list[float]] = field(default_factory=dict)  # test scores, by metric
-    # For each test sample and measured target. Covariates and spectra are laid end to end.
+    scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    by_build: Mapping[str, list[float]] = field(default_factory=dict)
     sample: list[str] = field(default_factory=list)
     group: list[str] = field(default_factory=list)
-    target: Array = field(default_factory=lambda: np.empty(0, dtype=int))  # its place among the targets
+    target: Array = field(default_factory=lambda: np.empty(0, dtype=int))
     covariates: Array = field(default_factory=lambda: np.empty(0))
-    mean_mse: Array = field(default_factory=lambda: np.empty(0))  # the training mean's squared error
+    mean_mse: Array = field(default_factory=lambda: np.empty(0))
     y_true: Array = field(default_factory=lambda: np.empty(0))
     y_pred: Array = field(default_factory=lambda: np.empty(0))
     curves: Mapping[str, Array] = field(default_factory=dict)
@@ -54,13 +89,30 @@ class Record:
 
     @property
     def test_rmse(self) -> float:
+        """The RMSE on the test rows, or NaN if the fit failed."""
         return self.scores["test"]["rmse"] if self.ok else math.nan
 
 
+def build_numbers(fit: Fit, dataset: Dataset) -> Array:
+    """Number the builds from 0, as `Record.by_build` does, and return the number of each sample, [samples].
+
+    Scores may be published, and the names of builds may not, so records use numbers. Builds that the fit's protocol
+    treats as one unit, such as a family, share a number.
+    """
+    _, numbers = np.unique(fit.protocol.units(dataset), return_inverse=True)
+    return numbers
+
+
 def library_versions(codes: Iterable[Code] = (), also: Iterable[str] = ()) -> dict[str, str]:
-    """The versions here of what every fit depends on, and of the installed libraries that users' code imports."""
+    """Return the installed versions of rnbench, Python, and the libraries that every fit depends on.
+
+    Args:
+        codes: Users' code. The libraries that it imports are included.
+        also: The names of further libraries to include.
+    """
     versions = {"rnbench": __version__, "python": platform.python_version()}
-    for name in (*_LIBRARIES, *also, *sorted({name for code in codes for name in code.libraries} - {"rnbench"})):
+    imported = {name for code in codes for name in code.libraries} - {"rnbench"}
+    for name in (*_LIBRARIES, *also, *sorted(imported)):
         with suppress(importlib.metadata.PackageNotFoundError):
             versions[name] = importlib.metadata.version(name)
     return versions

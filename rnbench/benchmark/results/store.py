@@ -1,10 +1,16 @@
-"""The fits stored in a results folder: one small Parquet file for each stack, written once."""
+"""Saves and loads the finished fits of a results folder, which is what lets a study resume.
+
+A fit is one model with fixed settings, trained on one split, and its key identifies it. Its result is a record. Records
+that arrive together are written once to a small Parquet file in `fits/`, which is named by a hash. A fit batch (fits
+that train at the same time) that is still training may have a checkpoint in `checkpoints/`.
+"""
 
 import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,8 +21,10 @@ from rnbench.utils.digests import PATTERN, digest
 
 log = logging.getLogger(__name__)
 
-_AS_JSON = ("scores", "by_build", "libraries")  # version 1 has only the first
-_ARRAYS = ("target", "covariates", "mean_mse", "y_true", "y_pred")
+# The fields of a record that are stored as JSON text. Format version 1 has only the first.
+_JSON_FIELDS = ("scores", "by_build", "libraries")
+# The fields that are read back as NumPy arrays.
+_ARRAY_FIELDS = ("target", "covariates", "mean_mse", "y_true", "y_pred")
 _SCHEMA = pa.schema(
     {
         **dict.fromkeys(("fit_id", "status", "device", "card", "node", "libraries", "scores"), pa.string()),
@@ -30,97 +38,119 @@ _SCHEMA = pa.schema(
         "curves": pa.map_(pa.string(), pa.list_(pa.float32())),
     }
 )
+_CHECKPOINT_SUFFIX = ".safetensors"
 
 
 def stored_files(folder: Path, suffix: str = ".parquet") -> list[Path]:
-    """Those named by a digest. Any other file there is the user's."""
+    """Return the files in a folder that are named by a hash. Any other file there belongs to the user."""
     return sorted(folder.glob(PATTERN + suffix))
 
 
 class Store:
-    """`records` has each fit's first success, or else its latest failure.
+    """The stored fits of a results folder. All are read when the store is created.
 
-    `settled` are the fits that this run need not train: successes, and its own failures.
+    Attributes:
+        folder: The subfolder `fits/`.
+        checkpoint_folder: The subfolder `checkpoints/`.
+        records: Each fit's first success, or else its latest failure, by the fit's key.
+        settled: The keys of the fits that this run need not train: those that succeeded, and those that failed during
+            this run. A fit that failed in an earlier run is tried again.
+        damaged: The files that could not be read.
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.checkpoint_folder = folder / "fits", folder / "checkpoints"
+        self.folder = folder / "fits"
+        self.checkpoint_folder = folder / "checkpoints"
         self.records: dict[str, Record] = {}
         self.settled: set[str] = set()
         self.damaged: list[Path] = []
         for path in stored_files(self.folder):
             try:
-                self._note(list(_read(path)))
+                self._load(path)
             except parquet.DamagedFile:
                 self.damaged.append(path)
 
     def set_damaged_aside(self) -> None:
+        """Rename the damaged files, so that they are not read again."""
         for path in self.damaged:
             log.warning("%s is damaged. It is set aside, and its fits will be trained again.", path)
             path.replace(path.with_suffix(".damaged"))
 
     def add(self, records: Sequence[Record]) -> None:
-        """A fit that is settled stays as it is."""
-        new = [record for record in records if record.fit_id not in self.settled]
-        if new:
-            rows = [
-                vars(record)
-                | {name: json.dumps(getattr(record, name)) for name in _AS_JSON}
-                | {"curves": list(record.curves.items())}
-                for record in new
-            ]
-            name = digest([(record.fit_id, record.finished_at) for record in new])
-            parquet.write(self.folder / f"{name}.parquet", pa.Table.from_pylist(rows, _SCHEMA))
-            self.records |= {record.fit_id: record for record in new}
-            self.settled |= {record.fit_id for record in new}
-        for record in new:
-            self._checkpoint(record.fit_id).unlink(missing_ok=True)
+        """Save records in a new file, and delete their checkpoints. The record of a settled fit is never replaced."""
+        new_records = [record for record in records if record.fit_id not in self.settled]
+        if not new_records:
+            return
+        name = digest([(record.fit_id, record.finished_at) for record in new_records])
+        table = pa.Table.from_pylist([_to_row(record) for record in new_records], _SCHEMA)
+        parquet.write(self.folder / f"{name}.parquet", table)
+        self.records |= {record.fit_id: record for record in new_records}
+        self.settled |= {record.fit_id for record in new_records}
+        for record in new_records:
+            self._checkpoint_path(record.fit_id).unlink(missing_ok=True)
 
-    def copy_from(self, other: Path) -> bool:
-        """Take over the files in another store's `fits` folder. Says whether any was new."""
-        new = [path for path in stored_files(other) if not (self.folder / path.name).exists()]
-        for path in new:
-            self._note(list(_read(path)))
+    def copy_from(self, fits_folder: Path) -> bool:
+        """Copy the files that this store lacks from another store's `fits/`, and say whether there were any."""
+        new_paths = [path for path in stored_files(fits_folder) if not (self.folder / path.name).exists()]
+        for path in new_paths:
+            self._load(path)
             atomic.write(self.folder / path.name, path.read_bytes())
-        return bool(new)
+        return bool(new_paths)
 
     def save_checkpoints(self, checkpoints: Mapping[str, bytes]) -> None:
         for key, content in checkpoints.items():
-            atomic.write(self._checkpoint(key), content)
+            atomic.write(self._checkpoint_path(key), content)
 
     def checkpoints(self) -> dict[str, bytes]:
-        """Of half-trained stacks, by the key of each one's first fit."""
-        return {path.stem: path.read_bytes() for path in stored_files(self.checkpoint_folder, ".safetensors")}
+        """Return the checkpoint of each partly trained fit batch, by the key of its first fit."""
+        return {path.stem: path.read_bytes() for path in stored_files(self.checkpoint_folder, _CHECKPOINT_SUFFIX)}
 
     def clear_checkpoints(self) -> None:
-        """Those that outlast a finished study belong to superseded fits."""
-        for path in stored_files(self.checkpoint_folder, ".safetensors"):
+        """Delete all checkpoints. Any that remain when a study has finished belong to fits of an earlier plan."""
+        for path in stored_files(self.checkpoint_folder, _CHECKPOINT_SUFFIX):
             path.unlink()
-        with suppress(OSError):
+        with suppress(OSError):  # The folder may not exist, or may hold a user's files.
             self.checkpoint_folder.rmdir()
 
-    def outcomes(self) -> dict[str, float]:
+    def fit_errors(self) -> dict[str, float]:
+        """Return each stored fit's test RMSE by its key, with NaN for a failure."""
         return {key: record.test_rmse for key, record in self.records.items()}
 
-    def _checkpoint(self, key: str) -> Path:
-        return self.checkpoint_folder / f"{key}.safetensors"
+    def _checkpoint_path(self, key: str) -> Path:
+        return self.checkpoint_folder / f"{key}{_CHECKPOINT_SUFFIX}"
 
-    def _note(self, records: Sequence[Record]) -> None:
-        for record in records:
-            self.records[record.fit_id] = max(self.records.get(record.fit_id, record), record, key=_precedence)
-        self.settled |= {record.fit_id for record in records if record.ok}
+    def _load(self, path: Path) -> None:
+        for record in _read_records(path):
+            known = self.records.get(record.fit_id)
+            if known is None or _precedence(record) > _precedence(known):
+                self.records[record.fit_id] = record
+            if record.ok:
+                self.settled.add(record.fit_id)
 
 
 def _precedence(record: Record) -> tuple[bool, float]:
-    return record.ok, record.finished_at.timestamp() * (-1 if record.ok else 1)
+    """Return a sort key that is highest for the earliest success, or for the latest failure if there is no success."""
+    finished_at = record.finished_at.timestamp()
+    return record.ok, -finished_at if record.ok else finished_at
 
 
-def _read(path: Path) -> Iterator[Record]:
+def _to_row(record: Record) -> dict[str, Any]:
+    row = dict(vars(record))
+    for name in _JSON_FIELDS:
+        row[name] = json.dumps(row[name])
+    row["curves"] = list(record.curves.items())
+    return row
+
+
+def _read_records(path: Path) -> Iterator[Record]:
     table = parquet.read(path)
-    stored = [name for name in _ARRAYS if name in table.column_names]
-    for row, fields in enumerate(table.drop_columns([*stored, "curves"]).to_pylist()):
-        arrays = {name: table[name][row].values.to_numpy() for name in stored}
-        curves = {item[0].as_py(): item[1].values.to_numpy() for item in table["curves"][row].values}
-        yield Record(
-            **fields | {name: json.loads(fields.get(name, "{}")) for name in _AS_JSON}, **arrays, curves=curves
-        )
+    array_fields = [name for name in _ARRAY_FIELDS if name in table.column_names]
+    # Arrays are converted directly to NumPy, since going through Python lists would be slow.
+    for index, fields in enumerate(table.drop_columns([*array_fields, "curves"]).to_pylist()):
+        for name in _JSON_FIELDS:
+            fields[name] = json.loads(fields.get(name, "{}"))
+        for name in array_fields:
+            fields[name] = table[name][index].values.to_numpy()
+        # Each item of the map is a pair of a name and a list of values.
+        curves = {item[0].as_py(): item[1].values.to_numpy() for item in table["curves"][index].values}
+        yield Record(**fields, curves=curves)

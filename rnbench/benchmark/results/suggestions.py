@@ -1,25 +1,30 @@
-"""What searchers have suggested. It is kept beside the fits, so that retracing a search needs no searcher."""
+"""Saves and loads the hyperparameter values that search algorithms have suggested.
+
+Each request to a searcher has one JSON file beside the stored fits, named by the request's key. With these files, a
+search can be replayed without running the searcher again (see `planning.search`).
+"""
 
 import json
 from contextlib import suppress
 from pathlib import Path
 
-from rnbench.benchmark.planning.search import Answers
+from rnbench.benchmark.planning.search import Suggestions
 from rnbench.benchmark.results.store import stored_files
 from rnbench.utils import atomic
 
 SUFFIX = ".json"
 
 
-def read(fits: Path) -> Answers:
-    """Those in a folder of fits. One that is damaged is left out, and so is asked for again."""
-    answers = {}
-    for path in stored_files(fits, SUFFIX):
+def read(fits_folder: Path) -> Suggestions:
+    """Return the stored suggestions. A damaged file is left out, so its request is made again."""
+    suggestions = {}
+    for path in stored_files(fits_folder, SUFFIX):
         with suppress(ValueError):
-            answers[path.stem] = json.loads(path.read_bytes())
-    return answers
+            suggestions[path.stem] = json.loads(path.read_bytes())
+    return suggestions
 
 
-def write(fits: Path, answers: Answers) -> None:
-    for key in answers.keys() - read(fits).keys():
-        atomic.write(fits / f"{key}{SUFFIX}", json.dumps(answers[key]).encode())
+def write(fits_folder: Path, suggestions: Suggestions) -> None:
+    """Save the suggestions that are not stored yet."""
+    for key in suggestions.keys() - read(fits_folder).keys():
+        atomic.write(fits_folder / f"{key}{SUFFIX}", json.dumps(suggestions[key]).encode())

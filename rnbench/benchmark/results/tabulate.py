@@ -1,4 +1,9 @@
-"""From a plan and its stored fits to the tables of a results folder."""
+"""Writes the tables of a results folder from a study's plan and its stored fits. docs/formats.md lists the columns.
+
+A cell of the plan is one model on one split. It has a point for each combination of hyperparameters that it tries, and
+the tables report the final fit (training) of its best point. A record is the stored result of a fit. A build is one
+configuration of the vehicle.
+"""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,151 +20,199 @@ from rnbench.benchmark.planning.cells import Cell, Label
 from rnbench.benchmark.planning.plan import Plan
 from rnbench.benchmark.planning.search import Point
 from rnbench.benchmark.results import breakdown, parquet
-from rnbench.benchmark.results.records import Record
+from rnbench.benchmark.results.records import Record, build_numbers
 from rnbench.benchmark.results.store import Store
 from rnbench.benchmark.results.tables import BY_BUILD
+from rnbench.data import Array
 from rnbench.registry.descriptions import described
 from rnbench.utils.errors import InputError
 
-_CELL = [*Label._fields, "split"]
-_COUNTS = ["parameters", "train_rows", "train_builds", "test_builds", "steps"]
-_ABOUT_FIT = ["status", *_COUNTS, "train_seconds", "finished_at"]
+# The columns that identify a cell.
+_CELL_COLUMNS = [*Label._fields, "split"]
+# The fields of a record that are copied to scores.parquet.
+_RECORD_COLUMNS = [
+    "status",
+    "parameters",
+    "train_rows",
+    "train_builds",
+    "test_builds",
+    "steps",
+    "train_seconds",
+    "finished_at",
+]
 
-
-def write_scores(folder: Path, plan: Plan, store: Store) -> None:
-    metrics = [metric.name for metric in metrics_for(samples.schema for samples in plan.datasets.values())]
-    rows, by_build = [], []
-    for cell, record in _finished(plan, store):
-        about = {"fit_id": record.fit_id, **_place(cell), **{name: getattr(record, name) for name in _ABOUT_FIT}}
-        for part, scores in (record.scores or {"train": {}, "test": {}}).items():
-            own = _plugin_scores(plan, cell, record) if part == "test" and record.ok else {}
-            rows.append({**own, **about, "part": part, **scores})
-            by_build.append(record.by_build if part == "test" else {})
-    columns = list(dict.fromkeys(["fit_id", *_CELL, "part", *_ABOUT_FIT, *metrics, "mean_rmse", DESIGN_RMSE]))
-    parquet.write(folder / "scores.parquet", _with_builds(pd.DataFrame(rows, columns=columns), by_build))
+# Cells, each with the record of the fit that is reported for it.
+_CellRecords = Sequence[tuple[Cell, Record]]
 
 
 def write_tables(folder: Path, plan: Plan, store: Store) -> None:
+    """Write all tables that follow directly from the stored fits."""
     write_scores(folder, plan, store)
-    good = [(cell, record) for cell, record in _finished(plan, store) if record.ok]
-    _write_test_rows(folder, plan, good)
-    curves = [(*cell.label, cell.split, *curve) for cell, record in good for curve in record.curves.items()]
-    parquet.write(folder / "curves.parquet", pd.DataFrame(curves, columns=[*_CELL, "name", "values"]))
-    parquet.write(folder / "grid.parquet", _grid(plan, store))
-    parquet.write(folder / "learning.parquet", _learning(plan, store))
+    succeeded = [(cell, record) for cell, record in _reported_records(plan, store) if record.ok]
+    breakdowns = {dataset.name: breakdown.Breakdown(dataset) for dataset in plan.datasets.values()}
+    parquet.write(folder / "predictions.parquet", _predictions_table(succeeded, breakdowns))
+    parquet.write(folder / "breakdown.parquet", _breakdown_table(plan, succeeded, breakdowns))
+    parquet.write(folder / "curves.parquet", _curves_table(succeeded))
+    parquet.write(folder / "grid.parquet", _grid_table(plan, store))
+    parquet.write(folder / "learning.parquet", _learning_table(plan, store))
 
 
-def _with_builds(table: pd.DataFrame, by_build: Sequence[Mapping[str, list[float]]]) -> pa.Table:
-    """Append the column `by_build`, which holds a struct of lists for each row, or null if the row has no builds."""
-    names = dict.fromkeys(name for scores in [{"build": []}, *by_build] for name in scores)
-    kind = pa.struct({name: pa.list_(pa.int64() if name == "build" else pa.float64()) for name in names})
-    column = pa.array([scores or None for scores in by_build], kind)
-    return pa.Table.from_pandas(table, preserve_index=False).append_column(BY_BUILD, column)
-
-
-def _learning(plan: Plan, store: Store) -> pa.Table:
+def write_scores(folder: Path, plan: Plan, store: Store) -> None:
+    """Write scores.parquet, which has a row for each finished cell and each part of its split, such as "test"."""
     rows = []
     by_build = []
-    for cell, point in _chosen(plan, store):
+    for cell, record in _reported_records(plan, store):
+        description = {"fit_id": record.fit_id, **_cell_values(cell)}
+        description |= {name: getattr(record, name) for name in _RECORD_COLUMNS}
+        scores_by_part = record.scores or {"train": {}, "test": {}}  # A failed fit gets rows without scores.
+        for part, scores in scores_by_part.items():
+            plugin_scores = _plugin_scores(plan, cell, record) if part == "test" and record.ok else {}
+            rows.append({**plugin_scores, **description, "part": part, **scores})
+            by_build.append(record.by_build if part == "test" else {})
+    metrics = [metric.name for metric in metrics_for(dataset.schema for dataset in plan.datasets.values())]
+    columns = ["fit_id", *_CELL_COLUMNS, "part", *_RECORD_COLUMNS, *metrics, "mean_rmse", DESIGN_RMSE]
+    table = pd.DataFrame(rows, columns=list(dict.fromkeys(columns)))
+    parquet.write(folder / "scores.parquet", _with_by_build_column(table, by_build))
+
+
+def _plugin_scores(plan: Plan, cell: Cell, record: Record) -> dict[str, float]:
+    """Compute users' metrics from the stored test predictions, so that adding a metric trains nothing."""
+    metrics = [metric for metric in registry.registered(registry.Metric) if not metric.built_in]
+    y_true, y_pred = _spectra(record)
+    try:
+        return score(metrics, y_true, y_pred, plan.datasets[cell.fingerprint].schema, target=record.target)
+    except InputError as error:
+        raise InputError(f"{error}. The fits are stored.") from error
+
+
+def _predictions_table(succeeded: _CellRecords, breakdowns: Mapping[str, breakdown.Breakdown]) -> pd.DataFrame:
+    """Return a row for each cell, test sample and target, with both spectra and the operating conditions."""
+    rows = []
+    for cell, record in succeeded:
+        y_true, y_pred = _spectra(record)
+        columns: dict[str, Any] = {"sample": record.sample, "group": record.group, "y_true": y_true, "y_pred": y_pred}
+        columns |= breakdowns[cell.label.dataset].labels(record)
+        cell_values = _cell_values(cell)
+        for values in zip(*columns.values(), strict=True):
+            rows.append(cell_values | dict(zip(columns, values, strict=True)))
+    return _table_with_extra_columns(rows, [*_CELL_COLUMNS, "sample", "group", "y_true", "y_pred", "target"])
+
+
+def _breakdown_table(plan: Plan, succeeded: _CellRecords, breakdowns: Mapping[str, breakdown.Breakdown]) -> pa.Table:
+    """Return each cell's errors for each target and each level of an operating condition."""
+    # Builds are numbered alike in all cells of one dataset and protocol. With data leakage, they are not numbered.
+    example_cells = {(cell.label.dataset, cell.label.protocol): cell for cell, record in succeeded if record.by_build}
+    numberings = {key: _build_number_by_sample(plan, cell) for key, cell in example_cells.items()}
+    rows = []
+    by_build = []
+    for cell, record in succeeded:
+        numbering = numberings.get((cell.label.dataset, cell.label.protocol))
+        build = None if numbering is None else np.array([numbering[sample] for sample in record.sample])
+        for values, build_errors in breakdowns[cell.label.dataset].errors(record, build):
+            rows.append((*cell.label, cell.split, *values))
+            by_build.append(build_errors)
+    return _with_by_build_column(pd.DataFrame(rows, columns=[*_CELL_COLUMNS, *breakdown.COLUMNS]), by_build)
+
+
+def _build_number_by_sample(plan: Plan, cell: Cell) -> dict[str, int]:
+    """Return the number of each sample's build under a cell's protocol, by the sample's name."""
+    dataset = plan.datasets[cell.fingerprint]
+    numbers = build_numbers(cell.points[0].final, dataset)
+    return dict(zip(dataset.sample.tolist(), numbers.tolist(), strict=True))
+
+
+def _curves_table(succeeded: _CellRecords) -> pd.DataFrame:
+    rows = []
+    for cell, record in succeeded:
+        rows += [(*cell.label, cell.split, name, values) for name, values in record.curves.items()]
+    return pd.DataFrame(rows, columns=[*_CELL_COLUMNS, "name", "values"])
+
+
+def _grid_table(plan: Plan, store: Store) -> pd.DataFrame:
+    """Return a row for each finished fit that scores a point of a grid or a search."""
+    errors = store.fit_errors()
+    rows = []
+    for cell in plan.cells:
+        best_point = cell.best_point(errors)
+        for point_number, point in enumerate(cell.points):
+            for inner_split, fit in enumerate(point.trials):
+                record = store.records.get(fit.key)
+                if record is None:
+                    continue
+                settings = described(point.settings)
+                rows.append(
+                    {
+                        **settings,
+                        **_cell_values(cell),
+                        "point": point_number,
+                        "inner_split": inner_split,
+                        "selection": "inner splits" if fit.split.inner else "test rows (leaks)",
+                        "fit_id": fit.key,
+                        "status": record.status,
+                        "rmse": record.test_rmse,
+                        "chosen": point is best_point,
+                        "settings": json.dumps(settings),
+                    }
+                )
+    columns = [*_CELL_COLUMNS, "point", "inner_split", "selection", "fit_id", "status", "rmse", "chosen", "settings"]
+    return _table_with_extra_columns(rows, columns)
+
+
+def _learning_table(plan: Plan, store: Store) -> pa.Table:
+    """Return a row for each finished fit of a learning curve."""
+    rows = []
+    by_build = []
+    for cell, point in _best_points(plan, store):
         for fit in point.learning:
             record = store.records.get(fit.key)
             if record is not None:
                 rows.append((*cell.label, cell.split, fit.split.builds, fit.key, record.status, record.test_rmse))
                 by_build.append(record.by_build)
-    return _with_builds(pd.DataFrame(rows, columns=[*_CELL, "train_builds", "fit_id", "status", "rmse"]), by_build)
+    table = pd.DataFrame(rows, columns=[*_CELL_COLUMNS, "train_builds", "fit_id", "status", "rmse"])
+    return _with_by_build_column(table, by_build)
 
 
-def _write_test_rows(folder: Path, plan: Plan, good: list[tuple[Cell, Record]]) -> None:
-    breakdowns = {samples.name: breakdown.Breakdown(samples) for samples in plan.datasets.values()}
-    cells = {(cell.label.dataset, cell.label.protocol): cell for cell, record in good if record.by_build}
-    build_numbers = {key: _build_numbers(plan, cell) for key, cell in cells.items()}
-    predictions = []
-    errors = []
-    errors_by_build = []
-    for cell, record in good:
-        place = _place(cell)
-        dataset_breakdown = breakdowns[cell.label.dataset]
-        y_true, y_pred = _spectra(record)
-        columns = {"sample": record.sample, "group": record.group, "y_true": y_true, "y_pred": y_pred}
-        columns |= dataset_breakdown.labels(record)
-        predictions += [place | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        numbers = build_numbers.get((cell.label.dataset, cell.label.protocol))
-        build = None if numbers is None else np.array([numbers[sample] for sample in record.sample])
-        for row, by_build in dataset_breakdown.errors(record, build):
-            errors.append((*place.values(), *row))
-            errors_by_build.append(by_build)
-    fixed = [*_CELL, "sample", "group", "y_true", "y_pred", "target"]
-    parquet.write(folder / "predictions.parquet", _with_varied(predictions, fixed))
-    table = pd.DataFrame(errors, columns=[*_CELL, *breakdown.COLUMNS])
-    parquet.write(folder / "breakdown.parquet", _with_builds(table, errors_by_build))
+def _best_points(plan: Plan, store: Store) -> Iterator[tuple[Cell, Point]]:
+    """Yield each cell whose best point is known, with that point."""
+    errors = store.fit_errors()
+    for cell in plan.cells:
+        point = cell.best_point(errors)
+        if point is not None:
+            yield cell, point
 
 
-def _build_numbers(plan: Plan, cell: Cell) -> dict[str, int]:
-    """Return the number of each sample's build under a cell's protocol, by the sample's name, as in the scores."""
-    fit = cell.points[0].final
-    samples = plan.datasets[fit.data]
-    _, numbers = np.unique(fit.protocol.units(samples), return_inverse=True)
-    return dict(zip(samples.sample.tolist(), numbers.tolist(), strict=True))
+def _reported_records(plan: Plan, store: Store) -> Iterator[tuple[Cell, Record]]:
+    """Yield each cell whose final fit has finished or failed, with the record of that fit."""
+    for cell, point in _best_points(plan, store):
+        record = store.records.get(point.final.key)
+        if record is not None:
+            yield cell, record
 
 
-def _place(cell: Cell) -> dict[str, Any]:
+def _cell_values(cell: Cell) -> dict[str, Any]:
     return {**cell.label._asdict(), "split": cell.split}
 
 
-def _spectra(record: Record) -> list[Any]:
-    return [spectra.reshape(len(record.sample), -1) for spectra in (record.y_true, record.y_pred)]
+def _spectra(record: Record) -> tuple[Array, Array]:
+    """Return the measured and the predicted test spectra, each [rows, lines]."""
+    rows = len(record.sample)
+    return record.y_true.reshape(rows, -1), record.y_pred.reshape(rows, -1)
 
 
-def _chosen(plan: Plan, store: Store) -> Iterator[tuple[Cell, Point]]:
-    outcomes = store.outcomes()
-    return ((cell, point) for cell in plan.cells if (point := cell.choice(outcomes)))
+def _with_by_build_column(table: pd.DataFrame, by_build: Sequence[Mapping[str, list[float]]]) -> pa.Table:
+    """Append the column `by_build`, which holds a struct of lists for each row, or null if the row has no builds."""
+    field_types = {"build": pa.list_(pa.int64())}
+    for name in dict.fromkeys(name for scores in by_build for name in scores):
+        field_types.setdefault(name, pa.list_(pa.float64()))
+    column = pa.array([scores or None for scores in by_build], pa.struct(field_types))
+    return pa.Table.from_pandas(table, preserve_index=False).append_column(BY_BUILD, column)
 
 
-def _finished(plan: Plan, store: Store) -> Iterator[tuple[Cell, Record]]:
-    return ((cell, record) for cell, point in _chosen(plan, store) if (record := store.records.get(point.final.key)))
-
-
-def _plugin_scores(plan: Plan, cell: Cell, record: Record) -> dict[str, float]:
-    """Users' metrics come from the stored test predictions, so that adding one trains nothing."""
-    metrics = [metric for metric in registry.registered(registry.Metric) if not metric.built_in]
-    y_true, y_pred = _spectra(record)
-    try:
-        return score(metrics, y_true, y_pred, plan.datasets[cell.points[0].final.data].schema, target=record.target)
-    except InputError as error:
-        raise InputError(f"{error}. The fits are stored.") from error
-
-
-def _grid(plan: Plan, store: Store) -> pd.DataFrame:
-    fixed = [*_CELL, "point", "inner_split", "selection", "fit_id", "status", "rmse", "chosen", "settings"]
-    rows, outcomes = [], store.outcomes()
-    for cell in plan.cells:
-        choice = cell.choice(outcomes)
-        for number, point in enumerate(cell.points):
-            for inner, fit in enumerate(point.trials):
-                if record := store.records.get(fit.key):
-                    selection = "inner splits" if fit.split.inner else "test rows (leaks)"
-                    values = (
-                        *cell.label,
-                        cell.split,
-                        number,
-                        inner,
-                        selection,
-                        fit.key,
-                        record.status,
-                        record.test_rmse,
-                    )
-                    row = dict(
-                        zip(fixed, (*values, point is choice, json.dumps(described(point.settings))), strict=True)
-                    )
-                    rows.append(described(point.settings) | row)
-    return _with_varied(rows, fixed)
-
-
-def _with_varied(rows: list[dict[str, Any]], fixed: list[str]) -> pd.DataFrame:
-    """The `fixed` columns, and then any that only some rows have."""
-    varied = list(dict.fromkeys(name for row in rows for name in row if name not in fixed))
-    table = pd.DataFrame(rows, columns=fixed + varied)
-    for name in varied:
-        if table[name].dtype == object:  # a Parquet column has one type
+def _table_with_extra_columns(rows: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
+    """Make a table with the given columns, followed by any others that some of the rows have."""
+    extra_columns = list(dict.fromkeys(name for row in rows for name in row if name not in columns))
+    table = pd.DataFrame(rows, columns=columns + extra_columns)
+    for name in extra_columns:
+        if table[name].dtype == object:  # A Parquet column has one type, so mixed values become text.
             table[name] = table[name].map(str, na_action="ignore")
     return table

@@ -1,4 +1,8 @@
-"""Finds the networks that a suite trained for fewer epochs than they normally get."""
+"""Finds the networks that a suite trained for fewer epochs than they normally get.
+
+Reports mark these networks, because their scores understate what they can do. A suite describes a benchmark. An entry
+is one model in it, with a variant name and settings that take precedence over those of the suite.
+"""
 
 import pandas as pd
 
