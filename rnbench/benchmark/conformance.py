@@ -1,4 +1,9 @@
-"""Tests a user's plugin in seconds, on a small simulated campaign, and explains each failure."""
+"""Tests a user's plugin in seconds, on a small simulated dataset, and explains each failure.
+
+A plugin is a Python file that registers components: models, losses, augmentations, metrics or data sources. Each kind
+of component has a list of checks. Those that train go through the same code as a benchmark: they make a fit (one
+training on one split) and run it as a job (the unit of work of a worker).
+"""
 
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -14,103 +19,175 @@ from rnbench.data import Array, Dataset
 from rnbench.datasets.simulator import simulate
 from rnbench.fits.data_sources import load_training_data
 from rnbench.fits.fit import Fit
-from rnbench.fits.jobs import make_jobs, workers_that_fit
+from rnbench.fits.jobs import Job, make_jobs, workers_that_fit
 from rnbench.fits.protocols import Split
 from rnbench.fits.recipes import make_recipe
 from rnbench.fits.suite import RowCounts, Suite
-from rnbench.models.contract import Failure
+from rnbench.models.contract import Failure, Task
 from rnbench.registry import JUDGING, Augmentation, Component, DataSource, Metric, Model
 from rnbench.registry.plugins import load_plugins
 from rnbench.utils.errors import InputError, describe
 
+# Raises an exception if the component fails, and may return a remark if it passes.
+_Check = Callable[[], str | None]
+
+# With the default minibatch of 10 rows, an epoch then has one full and one incomplete minibatch.
+_TRAINING_ROWS = 13
+# A second epoch shows errors that occur only after the first, and is still quick.
+_EPOCHS = 2
+
 
 def check(file: str | Path, data: str | Path | Dataset | None = None) -> pd.DataFrame:
-    """Test each component that a plugin `file` registers, on `data` or else on simulated data.
+    """Test each component that a plugin file registers.
 
-    Returns a row for each check: `kind`, `name`, `check`, `passed`, `remark`. A component stops at its first failure.
+    Args:
+        file: The plugin, a Python file.
+        data: The dataset to test on, or its file. By default, a small simulated dataset.
+
+    Returns:
+        A row for each check, with the component's `kind` and `name`, the name of the `check`, whether it `passed`, and
+        a `remark`. The checks of a component stop at its first failure.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> import rnbench
+        >>> source = '''
+        ... import rnbench
+        ...
+        ... @rnbench.metric("largest_error")
+        ... def largest_error(y_true, y_pred):
+        ...     return abs(y_pred - y_true).max()
+        ... '''
+        >>> _ = Path("my_metric.py").write_text(source)
+        >>> rnbench.check("my_metric.py")[["kind", "name", "check", "passed"]]
+             kind           name      check  passed
+        0  metric  largest_error  direction    True
     """
     components = load_plugins([file])
     if not components:
         raise InputError(f'{file} registers nothing. Decorate a factory, as in @rnbench.model("my-model").')
-    needs_signals = any(isinstance(item, Model) and item.cross_spectra for item in components)
-    samples = load_training_data(simulate("paths" if needs_signals else "einn", builds=10) if data is None else data)
-    rows = [(item.kind, item.name, *row) for item in components for row in _run(_checks(item, samples), Path(file))]
+    if data is None:
+        needs_cross_spectra = any(isinstance(component, Model) and component.cross_spectra for component in components)
+        data = simulate("paths" if needs_cross_spectra else "einn", builds=10)
+    dataset = load_training_data(data)
+    rows = []
+    for component in components:
+        for outcome in _run_checks(_checks_for(component, dataset), Path(file)):
+            rows.append((component.kind, component.name, *outcome))
     return pd.DataFrame(rows, columns=["kind", "name", "check", "passed", "remark"])
 
 
-def _run(checks: Mapping[str, Callable[[], str | None]], file: Path) -> Iterator[tuple[str, bool, str]]:
-    for name, test in checks.items():
+def _run_checks(checks: Mapping[str, _Check], plugin: Path) -> Iterator[tuple[str, bool, str]]:
+    """Yield each check's name, whether it passed, and a remark. Stop after the first failure."""
+    for name, run_check in checks.items():
         try:
-            yield name, True, test() or ""
+            remark = run_check()
         except Exception as error:
-            frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
-            lines = [frame.lineno for frame in frames if frame.filename == str(file.resolve())]
-            place = f" ({file.name}, line {lines[-1]})" if lines else ""
-            yield name, False, (str(error) if isinstance(error, Failure | InputError) else describe(error)) + place
+            yield name, False, _explain_failure(error, plugin)
             return
+        yield name, True, remark or ""
 
 
-def _checks(component: Component, samples: Dataset) -> dict[str, Callable[[], str | None]]:
-    """Each raises if the component fails, and may return a remark. Losses and augmentations are tried on `cnn`."""
+def _explain_failure(error: Exception, plugin: Path) -> str:
+    """Describe an error, with the last line of the plugin that its traceback passes through."""
+    message = str(error) if isinstance(error, Failure | InputError) else describe(error)
+    frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
+    line_numbers = [frame.lineno for frame in frames if frame.filename == str(plugin.resolve())]
+    if line_numbers:
+        message += f" ({plugin.name}, line {line_numbers[-1]})"
+    return message
+
+
+def _checks_for(component: Component, dataset: Dataset) -> dict[str, _Check]:
+    """Return the checks of a component by name, in the order in which they run."""
     if isinstance(component, DataSource):
-        return {"contents": partial(_contents, component)}
+        return {"contents": partial(_check_data_source, component)}
     if isinstance(component, Metric):
-        return {"direction": partial(_direction, component, samples)}
-    model, own = (component.name, {}) if isinstance(component, Model) else ("cnn", {component.kind: component.name})
-    # Two short epochs, the second batch of each a short one.
-    suite = Suite(name="check", rows=RowCounts(train=13), settings={"epochs": 2})
-    fit = Fit(samples.fingerprint, make_recipe(suite, model, own), Split(JUDGING, 0, seed=0))
-    (job,) = make_jobs([fit], {samples.fingerprint: samples})
-    workers_that_fit([job])
+        return {"direction": partial(_check_metric_direction, component, dataset)}
 
-    def predicted() -> Array:
-        (record,) = [record for update in run_job(job, samples) for record in update.records]
-        if not record.ok:
-            raise Failure(f"A short fit failed: {record.status}")
-        return record.y_pred
-
-    def training() -> None:
-        if reason := fit.recipe.learner.cannot_run_on(samples):
-            raise Failure(f"It cannot run on {samples.name}: {reason}.")
-        predicted()
-
-    def determinism() -> None:
-        if not np.allclose(predicted(), predicted(), rtol=1e-6, atol=0):
-            raise Failure(
-                "The same fit gave two results. Draw random numbers from PyTorch's generator, or from the `seed` or "
-                "`rng` that is handed in, and keep no state between fits."
-            )
-
-    checks: dict[str, Callable[[], str | None]] = {}
+    fit = _short_fit(component, dataset)
+    (job,) = make_jobs([fit], {dataset.fingerprint: dataset})
+    workers_that_fit([job])  # Raises if the job needs more memory than is free.
+    checks: dict[str, _Check] = {}
     if isinstance(component, Model):
-        for name, test in fit.recipe.learner.checks().items():
-            checks[name] = lambda test=test: test(fit.task(samples))  # type: ignore[misc]
+        for name, model_check in fit.recipe.learner.checks().items():
+            checks[name] = partial(_check_model, model_check, fit, dataset)
     elif isinstance(component, Augmentation):
-        checks["shapes"] = partial(_mixing, component, samples)
-    return checks | {"training": training, "determinism": determinism}
+        checks["shapes"] = partial(_check_augmentation_shapes, component, dataset)
+    checks["training"] = partial(_check_training, job, dataset)
+    checks["determinism"] = partial(_check_determinism, job, dataset)
+    return checks
 
 
-def _mixing(augmentation: Augmentation, samples: Dataset) -> None:
-    a, b = ((np.nan_to_num(samples.X[row]), np.nan_to_num(samples.y[row])) for row in (0, 1))
-    x, y = augmentation.factory(a, b, np.random.default_rng(0))
-    if (np.shape(x), np.shape(y)) != (a[0].shape, a[1].shape):
-        raise Failure(f"It returns shapes {np.shape(x)} and {np.shape(y)}, not {a[0].shape} and {a[1].shape}.")
+def _short_fit(component: Component, dataset: Dataset) -> Fit:
+    """Return a short fit that uses a component. A loss or an augmentation is used to train the model `cnn`."""
+    suite = Suite(name="check", rows=RowCounts(train=_TRAINING_ROWS), settings={"epochs": _EPOCHS})
+    if isinstance(component, Model):
+        recipe = make_recipe(suite, component.name, {})
+    else:
+        recipe = make_recipe(suite, "cnn", {component.kind: component.name})
+    return Fit(dataset.fingerprint, recipe, Split(JUDGING, 0, seed=0))
 
 
-def _direction(metric: Metric, samples: Dataset) -> None:
-    y, (_, target) = samples.Y[samples.measured_targets], samples.measured_targets
-    errors = (0.0, np.random.default_rng(0).normal(1, 1, y.shape) * y.std())
-    exact, noisy = (score([metric], y, y + error, samples.schema, target=target)[metric.name] for error in errors)
+def _check_model(model_check: Callable[[Task], str | None], fit: Fit, dataset: Dataset) -> str | None:
+    """Run one of the checks that a model's adapter provides for its kind of model."""
+    return model_check(fit.task(dataset))
+
+
+def _train_and_predict(job: Job, dataset: Dataset) -> Array:
+    (record,) = [record for update in run_job(job, dataset) for record in update.records]
+    if not record.ok:
+        raise Failure(f"A short fit failed: {record.status}")
+    return record.y_pred
+
+
+def _check_training(job: Job, dataset: Dataset) -> None:
+    reason = job.fits[0].recipe.learner.cannot_run_on(dataset)
+    if reason:
+        raise Failure(f"It cannot run on {dataset.name}: {reason}.")
+    _train_and_predict(job, dataset)
+
+
+def _check_determinism(job: Job, dataset: Dataset) -> None:
+    first = _train_and_predict(job, dataset)
+    second = _train_and_predict(job, dataset)
+    if not np.allclose(first, second, rtol=1e-6, atol=0):
+        raise Failure(
+            "The same fit gave two results. Draw random numbers from PyTorch's generator, or from the `seed` or "
+            "`rng` that is handed in, and keep no state between fits."
+        )
+
+
+def _check_augmentation_shapes(augmentation: Augmentation, dataset: Dataset) -> None:
+    """Check that mixing two samples gives inputs and a target with the shapes of one sample."""
+    first = (np.nan_to_num(dataset.X[0]), np.nan_to_num(dataset.y[0]))
+    second = (np.nan_to_num(dataset.X[1]), np.nan_to_num(dataset.y[1]))
+    inputs, target = augmentation.factory(first, second, np.random.default_rng(0))
+    shapes = (np.shape(inputs), np.shape(target))
+    expected = (first[0].shape, first[1].shape)
+    if shapes != expected:
+        raise Failure(f"It returns shapes {shapes[0]} and {shapes[1]}, not {expected[0]} and {expected[1]}.")
+
+
+def _check_metric_direction(metric: Metric, dataset: Dataset) -> None:
+    """Check that a metric does not prefer noisy, biased predictions to exact ones."""
+    y_true = dataset.Y[dataset.measured_targets]
+    _, target = dataset.measured_targets
+    noise = np.random.default_rng(0).normal(1, 1, y_true.shape) * y_true.std()
+    exact = score([metric], y_true, y_true, dataset.schema, target=target)[metric.name]
+    noisy = score([metric], y_true, y_true + noise, dataset.schema, target=target)[metric.name]
     if np.isnan(noisy):
         raise Failure("It gives NaN for ordinary predictions.")
-    if exact < noisy if metric.scale.higher_is_better else exact > noisy:
+    prefers_noisy = exact < noisy if metric.scale.higher_is_better else exact > noisy
+    if prefers_noisy:
         raise Failure(
             f"Exact predictions score {exact:g} and poor ones {noisy:g}. Is higher_is_better the wrong way round?"
         )
 
 
-def _contents(source: DataSource) -> str:
-    made = load_training_data(source.name)
-    if load_training_data(source.name).fingerprint != made.fingerprint:
+def _check_data_source(source: DataSource) -> str:
+    """Check that a data source gives the same dataset twice, and return a summary of that dataset."""
+    dataset = load_training_data(source.name)
+    if load_training_data(source.name).fingerprint != dataset.fingerprint:
         raise Failure("Two calls give different data, so a run could never be resumed. Seed every random draw.")
-    return repr(made)
+    return repr(dataset)

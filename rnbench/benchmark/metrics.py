@@ -1,10 +1,11 @@
-"""Scores of predictions `[rows, lines]`, a row for each sample and target, in the target's own unit.
+"""The built-in error metrics, and the functions that score predictions with any registered metric.
 
-NaN means "does not apply".
+`y_true` and `y_pred` are spectra, [rows, lines], in the unit of the target (the response channel), usually dB. There is
+a row for each sample and measured target. A build is one configuration of the vehicle, and usually has several rows.
+A result of NaN means that a metric does not apply. `registry.catalogue` refers to the metrics here by name.
 """
 
 from collections.abc import Iterable
-from functools import partial
 
 import numpy as np
 
@@ -15,32 +16,49 @@ from rnbench.data.spectra import peak_mask, power_sum
 from rnbench.registry import Metric, Scale
 from rnbench.utils.errors import InputError, describe
 
-DESIGN_RMSE = "design_rmse"  # a fit's RMSE on its test rows, if only their design inputs are known
+# The column that holds a fit's RMSE on its test rows when they are predicted from design parameters only.
+DESIGN_RMSE = "design_rmse"
 
 
 def metrics_for(schemas: Iterable[Schema]) -> list[Metric]:
-    """The registered metrics, and the error in each of the user's own bands."""
+    """Return the registered metrics, and a band error for each further frequency band that the datasets define."""
     metrics = {metric.name: metric for metric in registry.registered(Metric)}
-    judged = {OVERALL, *(metric.scale.band for metric in metrics.values())}
-    for band in (band for schema in schemas for band in schema.all_bands if band.name not in judged):
-        scale = Scale(band.name[:1].upper() + band.name[1:], "target", lowest=0, band=band.name)
-        own = Metric(
-            f"{band.name}_error", f"Error in the level of {band}", "evaluation.metrics:band_error", scale=scale
-        )
-        metrics.setdefault(own.name, own)
+    covered_bands = {OVERALL, *(metric.scale.band for metric in metrics.values())}
+    for schema in schemas:
+        for band in schema.all_bands:
+            if band.name in covered_bands:
+                continue
+            name = f"{band.name}_error"
+            label = band.name[:1].upper() + band.name[1:]
+            scale = Scale(label, "target", lowest=0, band=band.name)
+            metric = Metric(name, f"Error in the level of {band}", "benchmark.metrics:band_error", scale=scale)
+            metrics.setdefault(name, metric)
     return list(metrics.values())
 
 
 def score(
     metrics: Iterable[Metric], y_true: Array, y_pred: Array, schema: Schema, **context: Array
 ) -> dict[str, float]:
-    """Each metric's value, by its name. A metric gets what it names of the `context`, `schema` and `freq`."""
+    """Score predictions with several metrics.
+
+    A metric is also passed `schema`, `freq`, `band` and any item of `context`, if it has an argument of that name.
+
+    Args:
+        metrics: The metrics to compute.
+        y_true: The measured spectra, [rows, lines].
+        y_pred: The predicted spectra, [rows, lines].
+        schema: The dataset's channels, frequencies and bands.
+        **context: `training_mean`, the baseline prediction [rows, lines], and `target`, each row's target index [rows].
+
+    Returns:
+        Each metric's value, by its name.
+    """
     scores = {}
     for metric in metrics:
-        known = {"schema": schema, "freq": schema.freq.copy(), "band": metric.scale.band, **context}
+        arguments = {"schema": schema, "freq": schema.freq.copy(), "band": metric.scale.band, **context}
         try:
-            # Copies, since a plugin may work in place.
-            scores[metric.name] = float(metric.call(y_true.copy(), y_pred.copy(), options=None, **known))
+            # A plugin's metric gets copies, because it may change its arguments in place.
+            scores[metric.name] = float(metric.call(y_true.copy(), y_pred.copy(), options=None, **arguments))
         except Exception as error:
             raise InputError(f"The metric {metric.name} failed: {describe(error)}") from error
     return scores
@@ -49,96 +67,144 @@ def score(
 def score_by_build(
     metrics: Iterable[Metric], y_true: Array, y_pred: Array, build: Array, schema: Schema, **context: Array
 ) -> dict[str, list[float]]:
-    """Each `build`'s label, its `mean_rmse`, and its own value of each built-in metric that is a mean of errors."""
-    means = partial(_means_by_build, build)
-    relative, at_peaks = 100 * _relative(y_true, y_pred), 100 * _at_peaks(y_true, y_pred)
+    """Score each build separately, with every built-in metric that is a mean of errors.
+
+    Args:
+        metrics: The metrics whose band errors are wanted. The other built-in means are always computed.
+        y_true: The measured spectra, [rows, lines].
+        y_pred: The predicted spectra, [rows, lines].
+        build: Each row's build, [rows].
+        schema: The dataset's channels, frequencies and bands.
+        **context: `training_mean`, the baseline prediction [rows, lines], and `target`, each row's target index [rows].
+
+    Returns:
+        Lists with one value for each build: the sorted labels under `build`, the baseline's RMSE under `mean_rmse`,
+        and each metric under its name.
+    """
+    relative_percent = 100 * _relative_errors(y_true, y_pred)
+    peak_percent = 100 * _relative_peak_errors(y_true, y_pred)
     scores = {
         "build": np.unique(build),
         "rmse": rmse_by_build(y_true, y_pred, build),
         "mean_rmse": rmse_by_build(y_true, context["training_mean"], build),
-        "mae": means(np.abs(y_pred - y_true)),
-        "mre": means(relative),
-        "max_re": means(np.fmax.reduce(relative, axis=1)),
-        "mpe": means(at_peaks),
-        "max_pe": means(np.fmax.reduce(at_peaks, axis=1)),
+        "mae": _mean_by_build(np.abs(y_pred - y_true), build),
+        "mre": _mean_by_build(relative_percent, build),
+        "max_re": _mean_by_build(_row_maxima(relative_percent), build),
+        "mpe": _mean_by_build(peak_percent, build),
+        "max_pe": _mean_by_build(_row_maxima(peak_percent), build),
     }
     for metric in metrics:
         if metric.scale.band:
-            scores[metric.name] = means(_band_errors(y_true, y_pred, schema, metric.scale.band, context["target"]))
+            errors = _band_errors(y_true, y_pred, schema, metric.scale.band, context["target"])
+            scores[metric.name] = _mean_by_build(errors, build)
     return {name: values.tolist() for name, values in scores.items()}
 
 
 def rmse_by_build(y_true: Array, y_pred: Array, build: Array) -> Array:
-    return np.asarray(np.sqrt(_means_by_build(build, (y_pred - y_true) ** 2)))
-
-
-def _means_by_build(build: Array, errors: Array) -> Array:
-    place, known = np.unique(build, return_inverse=True)[1], np.isfinite(errors := errors.reshape(len(build), -1))
-    counts = np.bincount(place, known.sum(axis=1))
-    return np.asarray(np.bincount(place, np.where(known, errors, 0).sum(axis=1)) / np.where(counts, counts, np.nan))
+    """Return the root mean squared error of each build, in the order of the sorted labels in `build` [rows]."""
+    return np.asarray(np.sqrt(_mean_by_build((y_pred - y_true) ** 2, build)))
 
 
 def rmse(y_true: Array, y_pred: Array) -> float:
+    """Return the root mean squared error over all rows and lines: sqrt(mean((y_pred - y_true)^2))."""
     return float(np.sqrt(np.mean((y_pred - y_true) ** 2)))
 
 
 def mae(y_true: Array, y_pred: Array) -> float:
+    """Return the mean absolute error over all rows and lines: mean(|y_pred - y_true|)."""
     return float(np.mean(np.abs(y_pred - y_true)))
 
 
 def r2(y_true: Array, y_pred: Array) -> float:
-    """Pooled over samples and lines, so the spectrum's shape alone earns most of it."""
+    """Return the coefficient of determination: 1 - RMSE^2 / var(y_true).
+
+    The variance is pooled over rows and lines, so predicting only the average spectrum already scores high.
+    """
     return 1 - _ratio(rmse(y_true, y_pred) ** 2, float(y_true.var()))
 
 
 def skill(y_true: Array, y_pred: Array, training_mean: Array) -> float:
+    """Return the skill score: 1 - RMSE / (the RMSE of predicting the training mean)."""
     return 1 - _ratio(rmse(y_true, y_pred), rmse(y_true, training_mean))
 
 
 def mre(y_true: Array, y_pred: Array) -> float:
-    return _percent(_relative(y_true, y_pred))
+    """Return the mean relative error in percent: 100 mean(|(y_pred - y_true) / y_true|)."""
+    return _mean_in_percent(_relative_errors(y_true, y_pred))
 
 
 def max_re(y_true: Array, y_pred: Array) -> float:
-    return _percent(np.fmax.reduce(_relative(y_true, y_pred), axis=1))
+    """Return the largest relative error of each row, averaged over the rows, in percent."""
+    return _mean_in_percent(_row_maxima(_relative_errors(y_true, y_pred)))
 
 
 def mpe(y_true: Array, y_pred: Array) -> float:
-    return _percent(_at_peaks(y_true, y_pred))
+    """Return the mean peak error: the mean relative error at the peaks of the measured spectra, in percent."""
+    return _mean_in_percent(_relative_peak_errors(y_true, y_pred))
 
 
 def max_pe(y_true: Array, y_pred: Array) -> float:
-    return _percent(np.fmax.reduce(_at_peaks(y_true, y_pred), axis=1))
+    """Return the largest relative error at the peaks of each row, averaged over the rows, in percent."""
+    return _mean_in_percent(_row_maxima(_relative_peak_errors(y_true, y_pred)))
 
 
 def band_error(y_true: Array, y_pred: Array, schema: Schema, band: str, target: Array | int = 0) -> float:
-    """The mean absolute error of one band's level. `target` is each row's place among the targets."""
+    """Return the mean absolute error of a band level, which is the power sum of the band's weighted lines.
+
+    Args:
+        y_true: The measured levels in dB, [rows, lines].
+        y_pred: The predicted levels in dB, [rows, lines].
+        schema: Defines the bands of each target.
+        band: The band's name.
+        target: The index of each row's target, [rows], or one index for all rows.
+
+    Returns:
+        The error in dB, over the rows whose target has this band.
+    """
     errors = _band_errors(y_true, y_pred, schema, band, target)
     return _ratio(float(np.nansum(errors)), int(np.sum(~np.isnan(errors))))
 
 
-def _band_errors(y_true: Array, y_pred: Array, schema: Schema, band: str, target: Array | int) -> Array:
-    """For each row. NaN if its target has no such band."""
+def _band_errors(y_true: Array, y_pred: Array, schema: Schema, band_name: str, target: Array | int) -> Array:
+    """Return each row's absolute error of a band level in dB, or NaN if the row's target has no such band."""
     errors = np.full(len(y_true), np.nan)
     for index, bands in enumerate(schema.bands_by_target):
         rows = np.broadcast_to(target == index, len(y_true))
-        for gains in (schema.of_target(index).gains(own) for own in bands if own.name == band):
-            errors[rows] = np.abs(power_sum(y_pred[rows] + gains) - power_sum(y_true[rows] + gains))
+        for band in bands:
+            if band.name == band_name:
+                gains = schema.of_target(index).gains(band)
+                errors[rows] = np.abs(power_sum(y_pred[rows] + gains) - power_sum(y_true[rows] + gains))
     return errors
+
+
+def _relative_errors(y_true: Array, y_pred: Array) -> Array:
+    """Return |(y_pred - y_true) / y_true|, with NaN where the true value is zero."""
+    return np.asarray(np.abs((y_pred - y_true) / np.where(y_true == 0, np.nan, y_true)))
+
+
+def _relative_peak_errors(y_true: Array, y_pred: Array) -> Array:
+    """Return the relative errors at the peaks of `y_true`, with NaN at all other lines."""
+    return np.where(peak_mask(y_true), _relative_errors(y_true, y_pred), np.nan)
+
+
+def _row_maxima(errors: Array) -> Array:
+    """Return the maximum of each row, ignoring NaN. Unlike `np.nanmax`, this does not warn if a row is all NaN."""
+    return np.asarray(np.fmax.reduce(errors, axis=1))
+
+
+def _mean_by_build(errors: Array, build: Array) -> Array:
+    """Average the finite errors, [rows] or [rows, lines], within each build. A build that has none gets NaN."""
+    errors = errors.reshape(len(build), -1)
+    is_finite = np.isfinite(errors)
+    _, build_index = np.unique(build, return_inverse=True)
+    sums = np.bincount(build_index, np.where(is_finite, errors, 0).sum(axis=1))
+    counts = np.bincount(build_index, is_finite.sum(axis=1))
+    return np.asarray(sums / np.where(counts, counts, np.nan))
+
+
+def _mean_in_percent(fractions: Array) -> float:
+    return 100 * _ratio(float(np.nansum(fractions)), int(np.isfinite(fractions).sum()))
 
 
 def _ratio(numerator: float, denominator: float) -> float:
     return numerator / denominator if denominator else np.nan
-
-
-def _relative(y_true: Array, y_pred: Array) -> Array:
-    """A true value of zero has no relative error."""
-    return np.asarray(np.abs((y_pred - y_true) / np.where(y_true == 0, np.nan, y_true)))
-
-
-def _at_peaks(y_true: Array, y_pred: Array) -> Array:
-    return np.where(peak_mask(y_true), _relative(y_true, y_pred), np.nan)
-
-
-def _percent(errors: Array) -> float:
-    return 100 * _ratio(float(np.nansum(errors)), int(np.isfinite(errors).sum()))
