@@ -1,36 +1,48 @@
-"""Verdicts from each build's held-out error. benchmarks/calibration measures these rules."""
+"""Estimates and compares the errors of models, with builds as the independent observations.
+
+A build is one physical configuration of the vehicle. Its held-out error comes from a model that did not train on it.
+Every build counts the same, so repeating the cross-validation cannot make a difference significant.
+
+This file gives the estimates and the public functions. `evidence.py` holds the tests, and `pairs.decide` the rule that
+turns them into verdicts. benchmarks/calibration measures how often those are right.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, stdtrit
 
 from rnbench.data import Array
+from rnbench.stats.evidence import VARIANCE_INFLATION, PairEvidence, additional_builds_needed
 from rnbench.stats.pairs import FEWEST_BUILDS, decide, holm
-from rnbench.stats.student import LEVEL, Estimate, corrected_t
+from rnbench.stats.student import LEVEL, Estimate, sample_mean
 from rnbench.utils.errors import InputError
 
-# Builds train each other's models, so their errors are not independent, and a few builds understate a long tail.
-_INFLATION = 4
-# A pair's log ratios may agree by luck, above all if builds are uneven. As in a moderated t-test, their variance is a
-# share of their own, plus a constant and a share of the unevenness squared, and has twice the degrees of freedom.
-_OWN_SHARE, _LEAST_VARIANCE, _UNEVEN_SHARE = 0.7, 0.1, 0.2
-# Where builds differ in squared error by more than this share, two models may part on a harder build than any so far.
-_USUAL_UNEVENNESS = 0.5
-# The campaigns that might settle a pair, as multiples of this one, and how likely one must be to do so.
-GROWTH, _PROBABLY = (1.25, 1.5, 2, 3, 4), 0.75
-# Models grow alike as they learn. Their differences are taken to scatter in proportion to 1 + this / builds.
-_LEARNING = 16
-_OUTCOMES = ndtri((np.arange(40) + 0.5) / 40)[:, None]
+# The sizes of campaign that `more_builds` tries, as multiples of the present number of builds. The estimate is only a
+# rough guide (docs/statistics.md), so the steps are coarse.
+GROWTH = (1.25, 1.5, 2, 3, 4)
+# This fraction of a pair's mean error is added to both errors of a ratio, because an error may be zero.
+_RATIO_OFFSET_FRACTION = 0.01
+# Prevents a division by zero. It is far below any real error, and within the range of float64.
+_TINY = 1e-300
 
 
 @dataclass(frozen=True)
 class BuildVerdicts:
-    """One value for each pair of models. The `difference` is a minus b, and `low` to `high` its 95 % interval.
+    """The result of `by_build`. Every attribute has one value for each pair of models.
 
-    `more_builds` would probably settle an undecided pair. It is infinite if a campaign four times as large would not,
-    and NaN for a pair that is settled or has too few `builds` to tell.
+    Attributes:
+        a: The index of the pair's first model.
+        b: The index of its second model.
+        builds: The number of builds on which both models have an error.
+        difference: The RMSE of a minus that of b, on those builds.
+        low: The lower end of the difference's 95 % confidence interval. NaN with too few builds.
+        high: The upper end of that interval.
+        p_holm: The p-value against equal errors, corrected for multiple comparisons (Holm).
+        verdict: "a" or "b" if that model is better, "equivalent" or "undecided".
+        more_builds: The estimated number of additional builds that would give an undecided pair a verdict. It is
+            infinite if four times the builds would not, and NaN if the pair has a verdict or too few builds to tell.
+        estimate: The difference with its standard error and degrees of freedom.
     """
 
     a: Array
@@ -42,7 +54,7 @@ class BuildVerdicts:
     p_holm: Array
     verdict: Array
     more_builds: Array
-    estimate: Estimate  # of the difference
+    estimate: Estimate
 
 
 def by_build(
@@ -53,120 +65,160 @@ def by_build(
     pairs: tuple[Array, Array] | None = None,
     fewest: int = FEWEST_BUILDS,
 ) -> BuildVerdicts:
-    """Judge pairs of models by their RMSE: `a` or `b` is better, they are `equivalent`, or it is `undecided`.
+    """Compare pairs of models by their RMSE, with paired tests over the builds and Holm's correction.
+
+    - The interval of a difference comes from the delta method, with four times its variance, as in `over_builds`.
+    - A winner needs a moderated t-test on the log ratios of the builds' errors, and an interval that excludes zero.
+    - Equivalence needs two one-sided tests (TOST) against the margin, and an interval within it.
+
+    docs/statistics.md gives the rules in full, with their measured error rates.
 
     Args:
-        mse: Each build's held-out mean squared error, `[models, builds]`. A pair is judged on the builds where
+        mse: Each build's held-out mean squared error, [models, builds]. A pair is compared on the builds where
             neither is NaN.
-        margin: The largest difference in RMSE that does not matter.
-        squared: If false, the values are absolute errors, and models are judged by their mean.
-        pairs: The models a and b of each pair. By default all pairs, in the order of `numpy.triu_indices`.
+        margin: The largest difference in RMSE that does not matter, in the unit of the RMSE.
+        squared: If false, `mse` holds absolute errors, and models are compared by their mean instead of the RMSE.
+        pairs: The indices of the models a and b, each [pairs]. By default all pairs, in the order of
+            `numpy.triu_indices`.
         fewest: With fewer builds than this, there is no interval and no verdict.
+
+    Returns:
+        The difference, interval, p-value and verdict of each pair.
+
+    Raises:
+        InputError: The errors or the margin are not valid.
+
+    Examples:
+        >>> import numpy as np
+        >>> from rnbench import stats
+        >>> difficulty = np.linspace(0.8, 1.2, 16)  # of 16 builds
+        >>> mse = np.outer([1.0, 1.05, 4.0], difficulty)  # of 3 models, in dB^2
+        >>> result = stats.by_build(mse, margin=0.25)
+        >>> for a, b, difference, verdict in zip(result.a, result.b, result.difference, result.verdict):
+        ...     print(a, b, f"{difference:.2f}", verdict)
+        0 1 -0.02 equivalent
+        0 2 -1.00 a
+        1 2 -0.98 a
     """
-    errors = _checked(mse)
-    if not margin >= 0:
+    errors = _validated_errors(mse)
+    if not margin >= 0:  # This also refuses NaN.
         raise InputError(f"The margin is {margin}. Give the largest difference that does not matter, such as 0.25.")
     a, b = np.triu_indices(len(errors), 1) if pairs is None else pairs
-    shared = ~np.isnan(errors[a] + errors[b])
-    first, second = (np.where(shared, errors[side], np.nan) for side in (a, b))
-    difference = _mean(_shares(first, squared) - _shares(second, squared), fewest)
-    # A hard build multiplies every model's error, so ratios scatter less than differences. An error may be zero.
-    floor = 0.01 * _mean(first + second, 0).mean[:, None] / 2 + 1e-300
-    power = 1 if squared else 2
-    ratios = corrected_t(power * np.log((first + floor) / (second + floor)), 1, 0)
-    evidence = _Evidence(difference, ratios, power * _unevenness(errors))
-    p_holm = np.maximum(holm(evidence.p), difference.p)
-    verdict = decide(evidence.cautious, p_holm, margin)
-    more = np.where((verdict == "undecided") & ~np.isnan(p_holm), _more_builds(evidence, verdict, margin), np.nan)
+    is_shared = ~np.isnan(errors[a] + errors[b])
+    errors_a = np.where(is_shared, errors[a], np.nan)
+    errors_b = np.where(is_shared, errors[b], np.nan)
+
+    build_differences = _linearised(errors_a, squared) - _linearised(errors_b, squared)
+    difference = _inflated_mean(build_differences, fewest)
+    # The tests are calibrated for squared errors. Squaring doubles a log ratio and, to first order, the variation.
+    exponent = 1 if squared else 2
+    log_ratio = sample_mean(exponent * _log_ratios(errors_a, errors_b))
+    evidence = PairEvidence(difference, log_ratio, exponent * _median_coefficient_of_variation(errors))
+
+    p_holm = np.maximum(holm(evidence.p_value), difference.p)
+    verdict = decide(evidence.difference_for_equivalence, p_holm, margin)
+    needs_more_builds = (verdict == "undecided") & ~np.isnan(p_holm)
+    additional_builds = additional_builds_needed(evidence, verdict, margin, GROWTH)
     low, high = difference.interval()
-    return BuildVerdicts(a, b, shared.sum(axis=1), difference.mean, low, high, p_holm, verdict, more, difference)
+    return BuildVerdicts(
+        a=a,
+        b=b,
+        builds=is_shared.sum(axis=1),
+        difference=difference.mean,
+        low=low,
+        high=high,
+        p_holm=p_holm,
+        verdict=verdict,
+        more_builds=np.where(needs_more_builds, additional_builds, np.nan),
+        estimate=difference,
+    )
 
 
 def over_builds(mse: ArrayLike, *, squared: bool = True, fewest: int = FEWEST_BUILDS) -> Estimate:
-    """Each model's RMSE with its standard error, from the arguments of `by_build`. Every build counts the same."""
-    return _Positive(**vars(_mean(_shares(_checked(mse), squared), fewest)))
+    """Estimate each model's RMSE over the builds, with a standard error from the delta method.
+
+    For n builds whose mean squared errors have the mean m and the sample variance s^2:
+
+        RMSE = sqrt(m), standard error = sqrt(4 s^2 / n) / (2 RMSE), with n - 1 degrees of freedom.
+
+    The factor 4 is there because each build trains the models that are tested on the others, and because a few builds
+    understate a long tail.
+
+    Args:
+        mse: Each build's held-out mean squared error, [models, builds]. NaN marks a missing one.
+        squared: If false, `mse` holds absolute errors, and the result is their mean instead of the RMSE.
+        fewest: With fewer builds than this, the standard error is NaN.
+
+    Returns:
+        The RMSE of each model, [models]. Its `interval()` is symmetric on a logarithmic scale, so it is never negative.
+
+    Raises:
+        InputError: The errors are not valid.
+
+    Examples:
+        >>> from rnbench import stats
+        >>> rmse = stats.over_builds([[3.0, 5.0, 4.0, 2.0, 6.0, 4.0, 3.0, 5.0]])
+        >>> low, high = rmse.interval()
+        >>> print(f"{rmse.mean[0]:.2f} dB ({low[0]:.2f} to {high[0]:.2f})")
+        2.00 dB (1.52 to 2.63)
+    """
+    rmse = _inflated_mean(_linearised(_validated_errors(mse), squared), fewest)
+    return _PositiveEstimate(rmse.mean, rmse.error, rmse.df)
 
 
-class _Positive(Estimate):
+class _PositiveEstimate(Estimate):
+    """An estimate of a positive quantity. A few builds underestimate an error more often than they overestimate it."""
+
     def interval(self, level: float = LEVEL) -> tuple[Array, Array]:
-        """Even in the logarithm, since a few builds more often understate an error than overstate it."""
-        factor = np.exp((super().interval(level)[1] - self.mean) / np.maximum(self.mean, 1e-300))
+        """Return the interval that is symmetric on a log scale: mean * exp(±half width / mean)."""
+        _, symmetric_high = super().interval(level)
+        half_width = symmetric_high - self.mean
+        factor = np.exp(half_width / np.maximum(self.mean, _TINY))
         return self.mean / factor, self.mean * factor
 
 
-def _checked(mse: ArrayLike) -> Array:
+def _validated_errors(mse: ArrayLike) -> Array:
     errors = np.asarray(mse, dtype=float)
     if errors.ndim != 2 or (errors < 0).any() or np.isinf(errors).any():
         raise InputError("Give errors as [models, builds], finite and not negative, with NaN for any that is missing.")
     return errors
 
 
-def _shares(errors: Array, squared: bool) -> Array:
-    """Values whose mean is the RMSE, and whose scatter is that of the delta method."""
+def _linearised(errors: Array, squared: bool) -> Array:
+    """Return each build's term of the RMSE by the delta method, [rows, builds].
+
+    Near the mean squared error, sqrt(e) is about (RMSE + e / RMSE) / 2. The mean of these terms is exactly the RMSE,
+    and their scatter gives its standard error. Errors that are not `squared` are returned as they are.
+    """
     if not squared:
         return errors
-    rmse = np.sqrt(corrected_t(errors, 1, 0).mean)[:, None]
-    return np.asarray((rmse + errors / np.maximum(rmse, 1e-300)) / 2)
+    rmse = np.sqrt(sample_mean(errors).mean)[:, None]
+    return np.asarray((rmse + errors / np.maximum(rmse, _TINY)) / 2)
 
 
-def _mean(values: Array, fewest: int) -> Estimate:
-    found = corrected_t(values, 1, 0)
-    return replace(found, error=np.where(found.df + 1 >= fewest, np.sqrt(_INFLATION) * found.error, np.nan))
+def _inflated_mean(values: Array, min_builds: int) -> Estimate:
+    """Return the mean of [rows, builds] with its variance inflated. Below `min_builds` the standard error is NaN."""
+    mean = sample_mean(values)
+    build_count = mean.df + 1
+    inflated_error = np.sqrt(VARIANCE_INFLATION) * mean.error
+    return replace(mean, error=np.where(build_count >= min_builds, inflated_error, np.nan))
 
 
-def _unevenness(errors: Array) -> float:
-    """A typical model's standard deviation over the builds, as a share of its mean."""
-    found = corrected_t(errors, 1, 0)
-    shares = found.error * np.sqrt(found.df + 1) / np.maximum(found.mean, 1e-300)
-    return float(np.nanmedian(shares)) if not np.isnan(shares).all() else 0.0
+def _log_ratios(errors_a: Array, errors_b: Array) -> Array:
+    """Return log(error of a / error of b), [pairs, builds], with a small offset on both errors.
+
+    A hard build multiplies every model's error, so ratios scatter less than differences.
+    """
+    mean_sum = sample_mean(errors_a + errors_b).mean[:, None]
+    offset = _RATIO_OFFSET_FRACTION * mean_sum / 2 + _TINY
+    return np.asarray(np.log((errors_a + offset) / (errors_b + offset)))
 
 
-@dataclass(frozen=True)
-class _Evidence:
-    """For each pair, the difference in RMSE and the mean log ratio of squared errors."""
-
-    difference: Estimate
-    ratios: Estimate
-    unevenness: float
-
-    @property
-    def p(self) -> Array:
-        """Against equal errors, before any adjustment. It is 1 where differences and ratios favour different models."""
-        ratios, floor = self.ratios, _LEAST_VARIANCE + _UNEVEN_SHARE * self.unevenness**2
-        moderated = Estimate(
-            ratios.mean, np.sqrt(_OWN_SHARE * ratios.error**2 + floor / (ratios.df + 1)), 2 * ratios.df
-        )
-        agree = np.sign(ratios.mean) == np.sign(self.difference.mean)
-        return np.where(np.isnan(self.difference.error), np.nan, np.where(agree, moderated.p, 1.0))
-
-    @property
-    def cautious(self) -> Estimate:
-        """The difference, as uncertain as it must be taken to be to call two models equivalent."""
-        return replace(self.difference, error=self.difference.error * max(1, self.unevenness / _USUAL_UNEVENNESS))
-
-    def grown(self, growth: float) -> "_Evidence":
-        """As it might stand in a campaign `growth` times as large: `[equally likely outcomes, pairs]`."""
-
-        builds = self.ratios.df + 1
-        learnt = (1 + _LEARNING / (builds * growth)) / (1 + _LEARNING / builds)
-
-        def moved(own: Estimate, inflation: float) -> Estimate:
-            shift = _OUTCOMES * own.error * np.sqrt(inflation * (1 - 1 / growth))
-            return Estimate(own.mean + shift, own.error * learnt / np.sqrt(growth), builds * growth - 1)
-
-        # The intervals are cautious. Outcomes scatter with about half of their variance.
-        return replace(self, difference=moved(self.difference, 0.5), ratios=moved(self.ratios, _INFLATION / 2))
-
-
-def _more_builds(evidence: _Evidence, verdict: Array, margin: float) -> Array:
-    """The fewest with which most outcomes would get a verdict, if Holm's adjustment asked what it now does."""
-    builds, level = evidence.difference.df + 1, (1 - LEVEL) / max(1, np.sum(verdict == "undecided"))
-    more = np.full(len(verdict), np.inf)
-    for growth in reversed(GROWTH):
-        later = evidence.grown(growth)
-        winner = (later.p < level) & (later.difference.p < 1 - LEVEL)
-        room = later.cautious.error * stdtrit(later.cautious.df, 1 - (1 - LEVEL) / max(2, len(verdict)))
-        settled = winner | (np.abs(later.difference.mean) + room <= margin)
-        enough = settled.mean(axis=0) >= (0.5 if growth == GROWTH[-1] else _PROBABLY)  # or else nothing will do
-        more = np.where(enough, np.ceil(builds * (growth - 1)), more)
-    return more
+def _median_coefficient_of_variation(errors: Array) -> float:
+    """Return the median over the models of (standard deviation over builds) / mean, or 0 if it is unknown."""
+    mean = sample_mean(errors)
+    standard_deviation = mean.error * np.sqrt(mean.df + 1)
+    coefficients = standard_deviation / np.maximum(mean.mean, _TINY)
+    if np.isnan(coefficients).all():
+        return 0.0
+    return float(np.nanmedian(coefficients))
