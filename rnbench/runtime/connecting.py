@@ -1,4 +1,8 @@
-"""Starts a private Ray, or joins a cluster. It runs only in the driver's own process."""
+"""Starts a private Ray instance, or joins an existing cluster.
+
+A private instance serves one run on this machine, and must send nothing to any other host. These functions change
+Ray's classes and the environment, so `session.py` calls them only in the child process of `driver.py`.
+"""
 
 import logging
 import os
@@ -13,20 +17,26 @@ from ray._private.services import canonicalize_bootstrap_address
 
 from rnbench.utils.errors import InputError, describe
 
-# On a machine with TPUs, Ray would ask a cloud metadata address what type they are.
+# Ray's resources. Without this, Ray on a machine with TPUs would ask a cloud metadata address for their type.
 NO_TPUS = {"TPU": 0.0}
-# Even with usage statistics off, the API server asks cloud metadata addresses where it runs. The others only cost time.
-_NOT_STARTED = ("start_api_server", "start_monitor", "start_log_monitor")
-# Each trial runs in a new thread. glibc would give each a heap of its own, and a worker would grow to 2 GB.
-_ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
-_CONNECT_SECONDS = 5
+# The methods of Ray's `Node` that a private instance replaces with ones that do nothing.
+_DISABLED_NODE_METHODS = (
+    "start_api_server",  # It asks cloud metadata addresses where it runs, even with usage statistics switched off.
+    "start_monitor",  # This and the next only cost time.
+    "start_log_monitor",
+)
+# Ray Tune runs each trial in a new thread. glibc would give every thread its own heap, and a worker would grow to 2 GB.
+_SINGLE_HEAP_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}
+# How long a cluster may take to accept a connection. A longer wait would delay the message about a wrong address.
+_CONNECT_TIMEOUT_SECONDS = 5
 
 
 def start_private(cpus: int, gpus: int, folder: str) -> None:
-    os.environ.update(_ONE_HEAP)
-    for name in _NOT_STARTED:
-        getattr(Node, name)  # fails if Ray has renamed it
-        setattr(Node, name, lambda *_, **__: None)
+    """Start a Ray instance on this machine, with its logs and sockets in `folder`."""
+    os.environ.update(_SINGLE_HEAP_ENVIRONMENT)
+    for method_name in _DISABLED_NODE_METHODS:
+        getattr(Node, method_name)  # This raises if Ray has renamed the method, which would otherwise run unnoticed.
+        setattr(Node, method_name, lambda *_, **__: None)
     try:
         ray.init(
             "local",
@@ -44,13 +54,15 @@ def start_private(cpus: int, gpus: int, folder: str) -> None:
 
 @contextmanager
 def joined(address: str) -> Iterator[None]:
-    """The cluster's workers get this very copy of the package."""
-    found, for_workers = _answering(address), {"py_modules": [str(Path(__file__).parents[1])], "env_vars": _ONE_HEAP}
+    """Stay connected to the cluster at `address` (HOST:PORT or "auto"), and send its workers this copy of rnbench."""
+    head_address = _reachable_address(address)
+    package_folder = Path(__file__).parents[1]
+    runtime_env = {"py_modules": [str(package_folder)], "env_vars": _SINGLE_HEAP_ENVIRONMENT}
     try:
-        ray.init(found, runtime_env=for_workers, log_to_driver=False, logging_level=logging.CRITICAL)
+        ray.init(head_address, runtime_env=runtime_env, log_to_driver=False, logging_level=logging.CRITICAL)
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(
-            f"Cannot join the Ray cluster at {found}: {error}\n"
+            f"Cannot join the Ray cluster at {head_address}: {error}\n"
             "Run this on one of its nodes, with the same Ray, Python and token, or use --cluster."
         ) from error
     try:
@@ -59,14 +71,15 @@ def joined(address: str) -> Iterator[None]:
         ray.shutdown()
 
 
-def _answering(address: str) -> str:
-    """Checked here, as Ray would retry for minutes."""
+def _reachable_address(address: str) -> str:
+    """Resolve an address to HOST:PORT, and check that it accepts a connection. Ray itself would retry for minutes."""
     try:
-        found: str = canonicalize_bootstrap_address(address) or ""
-        host, _, port = found.rpartition(":")
-        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        resolved: str = canonicalize_bootstrap_address(address) or ""
+        host, _, port = resolved.rpartition(":")
+        host = host.strip("[]")  # An IPv6 address is written in brackets.
+        socket.create_connection((host, int(port)), _CONNECT_TIMEOUT_SECONDS).close()
     except (OSError, ValueError, OverflowError) as error:
         raise InputError(
             f"No Ray cluster answers at --address {address}. Start one with `ray start --head`, or leave out --address."
         ) from error
-    return found
+    return resolved

@@ -1,4 +1,8 @@
-"""The child process that is Ray's driver. It runs the functions that `session.py` names, until its parent has gone."""
+"""The child process that acts as Ray's driver, which is Ray's term for the process that calls `ray.init`.
+
+`session.py` starts this module with `python -m`. It runs the functions that the parent process names, until the parent
+closes the pipe or dies. `session._ChildSession` describes the messages.
+"""
 
 import _thread
 import logging
@@ -14,48 +18,55 @@ from typing import Any
 
 from rnbench.runtime import processes
 from rnbench.runtime.link import Link
-from rnbench.runtime.session import LEAVING_SECONDS, Session
+from rnbench.runtime.session import SHUTDOWN_GRACE_SECONDS, Session
 
 
-class _InParent:
-    """Stands for an object that has stayed in the parent, and calls its methods there."""
+class _ParentObjectProxy:
+    """A proxy for an object in the parent process. Calling a method here runs it there, and returns its result."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
 
-    def __getattr__(self, method: str) -> Callable[..., Any]:
-        return partial(self._ask, method)
+    def __getattr__(self, method_name: str) -> Callable[..., Any]:
+        return partial(self._call_in_parent, method_name)
 
-    def _ask(self, method: str, *arguments: Any) -> Any:
-        self._link.send("asked", method, arguments)
-        return self._link.receive()[0]
+    def _call_in_parent(self, method_name: str, *arguments: Any) -> Any:
+        self._link.send("callback", method_name, arguments)
+        (result,) = self._link.receive()
+        return result
 
 
-class _ToParent(logging.Handler):
+class _WarningForwarder(logging.Handler):
+    """Sends warnings to the parent process, which shows them to the user."""
+
     def __init__(self, link: Link) -> None:
         super().__init__(logging.WARNING)
-        self.link = link
+        self._link = link
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.link.send("warning", record.getMessage())
+        self._link.send("warning", record.getMessage())
 
 
-def _leave() -> None:
+def _shut_down() -> None:
+    """Interrupt the main thread so that it can disconnect from Ray, and kill this process if that takes too long."""
     _thread.interrupt_main()
-    time.sleep(LEAVING_SECONDS)
+    time.sleep(SHUTDOWN_GRACE_SECONDS)
     processes.end(os.getpid())
 
 
-def _serve(link: Link, session: Session) -> None:
-    logging.getLogger("rnbench").addHandler(_ToParent(link))
-    (search_path,) = link.receive()
-    sys.path += [entry for entry in search_path if entry not in sys.path]
-    import_module("ray")  # now, while the parent is still planning
+def _serve_requests(link: Link, session: Session) -> None:
+    """Answer the parent's requests until it closes the link."""
+    logging.getLogger("rnbench").addHandler(_WarningForwarder(link))
+    (parent_sys_path,) = link.receive()
+    sys.path += [entry for entry in parent_sys_path if entry not in sys.path]
+    import_module("ray")  # The import is slow, so it is done now, while the parent is still planning.
     while True:
         try:
-            verb, function, arguments, has_object = link.receive()
-            extra = [_InParent(link)] if has_object else []
-            link.send("returned", getattr(session, verb)(function, *arguments, *extra))
+            session_method, function, arguments, needs_proxy = link.receive()
+            if needs_proxy:
+                arguments = (*arguments, _ParentObjectProxy(link))
+            result = getattr(session, session_method)(function, *arguments)
+            link.send("returned", result)
         except EOFError:
             return
         except Exception as error:
@@ -64,10 +75,13 @@ def _serve(link: Link, session: Session) -> None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    """Serve the parent, then kill this process and all its descendants, which include a private Ray instance."""
+    # `_shut_down` needs this handler. A shell's background job starts with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with Session() as session:
-            _serve(Link(*processes.pipes_to_parent(), on_close=_leave), session)
+            incoming, outgoing = processes.pipes_to_parent()
+            _serve_requests(Link(incoming, outgoing, on_close=_shut_down), session)
     except Exception:
         traceback.print_exc()
     finally:

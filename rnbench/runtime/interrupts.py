@@ -1,4 +1,7 @@
-"""Ctrl-C and SIGTERM both end a run through KeyboardInterrupt, so that it tidies up."""
+"""Turns both Ctrl-C (SIGINT) and SIGTERM into KeyboardInterrupt, so that an interrupted run cleans up.
+
+Wrap a whole run in `raised`, call `check` in loops that wait, and wrap steps that must not be cut short in `deferred`.
+"""
 
 import signal
 import threading
@@ -6,47 +9,59 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_asked = threading.Event()
+_interrupted = threading.Event()
 
 
 def check() -> None:
-    """Raise an interrupt again that was swallowed, as it is when it lands in a finaliser."""
-    if _asked.is_set():
+    """Raise KeyboardInterrupt if a signal has arrived within `raised`.
+
+    The first exception may have been lost: Python ignores one that is raised in a finaliser, such as `__del__`.
+    """
+    if _interrupted.is_set():
         raise KeyboardInterrupt
 
 
 @contextmanager
 def raised() -> Iterator[None]:
-    def stop(*_: Any) -> None:
-        _asked.set()
+    """Raise KeyboardInterrupt on SIGINT or SIGTERM within the block, and remember the signal for `check`."""
+
+    def interrupt(*_: Any) -> None:
+        _interrupted.set()
         check()
 
     try:
-        with _handled_by(stop):
+        with _signal_handler(interrupt):
             yield
     except Exception:
-        check()  # libraries turn an interrupt into errors of their own
+        check()  # A library may have turned the interrupt into another exception.
         raise
     finally:
-        _asked.clear()
+        _interrupted.clear()
 
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """For steps that would leave processes behind if they were cut short. Handlers that they install are undone."""
-    caught: list[int] = []
-    with _handled_by(lambda number, _: caught.append(number)):
+    """Delay SIGINT and SIGTERM until the block ends, for steps that would leave processes behind if cut short.
+
+    Handlers for these signals that the block installs are removed when it ends.
+    """
+    received_signals: list[int] = []
+    with _signal_handler(lambda signal_number, _: received_signals.append(signal_number)):
         yield
-    if caught:
-        signal.raise_signal(caught[0])
+    if received_signals:
+        signal.raise_signal(received_signals[0])
 
 
 @contextmanager
-def _handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handler) for number in numbers}
+def _signal_handler(handler: Callable[[int, Any], None]) -> Iterator[None]:
+    """Install a handler for SIGINT and SIGTERM within the block. Python allows this only in the main thread."""
+    previous_handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        for signal_number in (signal.SIGINT, signal.SIGTERM):
+            previous_handlers[signal_number] = signal.signal(signal_number, handler)
     try:
         yield
     finally:
-        for number, previous in before.items():
-            signal.signal(number, previous or signal.SIG_DFL)
+        for signal_number, previous_handler in previous_handlers.items():
+            # The previous handler is None if it was not installed from Python.
+            signal.signal(signal_number, previous_handler or signal.SIG_DFL)

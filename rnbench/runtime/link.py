@@ -1,4 +1,7 @@
-"""Carries Python objects between a process and its child, over a pair of pipes."""
+"""Sends Python objects between a process and its child, over a pair of pipes.
+
+A message is a pickled tuple, preceded by its length. `session.py` and `driver.py` hold the two ends.
+"""
 
 import pickle
 import queue
@@ -11,37 +14,69 @@ import cloudpickle
 
 from rnbench.runtime import interrupts
 
-_HEADER_BYTES, _LOOK_SECONDS = 8, 0.2
+# The size of the integer that gives a message's length: 64 bits.
+_HEADER_BYTES = 8
+# How often a waiting `receive` checks for an interrupt. A shorter time reacts sooner, and wakes the process more often.
+_POLL_SECONDS = 0.2
+# Stands in the queue for the end of the stream. No pickle is empty.
+_CLOSED = b""
 
 
 class Link:
-    """A thread does the reading, so that `on_close` is called at once, and Ctrl-C ends a wait on Windows too."""
+    """One end of a two-way connection.
+
+    A background thread reads the incoming pipe. So the end of the stream is noticed at once, and Ctrl-C can end a wait
+    on Windows too.
+
+    Args:
+        incoming: The pipe from the other process.
+        outgoing: The pipe to the other process.
+        on_close: Called in the background thread when the other process closes its end or dies.
+    """
 
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes], on_close: Callable[[], None] = lambda: None) -> None:
-        self.outgoing = outgoing
-        self.arrived: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        threading.Thread(target=self._read, args=(incoming, on_close), daemon=True).start()
+        self._outgoing = outgoing
+        self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(target=self._read_until_closed, args=(incoming, on_close), daemon=True).start()
 
     def send(self, *message: Any) -> None:
-        content = cloudpickle.dumps(message)
-        with suppress(OSError):  # `receive` tells that the other side has gone
-            self.outgoing.writelines([len(content).to_bytes(_HEADER_BYTES), content])
-            self.outgoing.flush()
+        """Send the arguments as one tuple. If the other process has gone, it is `receive` that reports it."""
+        payload = cloudpickle.dumps(message)
+        header = len(payload).to_bytes(_HEADER_BYTES)
+        with suppress(OSError):
+            self._outgoing.writelines([header, payload])
+            self._outgoing.flush()
 
     def receive(self) -> Any:
-        """The next message. Raises EOFError once the other side has gone."""
+        """Wait for the next message, and return its tuple.
+
+        Raises:
+            EOFError: The other process has gone.
+        """
         while True:
             interrupts.check()
-            with suppress(queue.Empty):
-                if content := self.arrived.get(timeout=_LOOK_SECONDS):
-                    return pickle.loads(content)
-                self.arrived.put(content)
+            try:
+                payload = self._inbox.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                continue
+            if payload == _CLOSED:
+                self._inbox.put(_CLOSED)  # Later calls must raise too.
                 raise EOFError
+            return pickle.loads(payload)
 
-    def _read(self, incoming: IO[bytes], on_close: Callable[[], None]) -> None:
+    def close(self) -> None:
+        """Close the outgoing pipe, which triggers the other end's `on_close`."""
+        with suppress(OSError):
+            self._outgoing.close()
+
+    def _read_until_closed(self, incoming: IO[bytes], on_close: Callable[[], None]) -> None:
         with incoming:
-            while size := int.from_bytes(incoming.read(_HEADER_BYTES)):
-                if len(content := incoming.read(size)) == size:  # or else the other side died as it wrote
-                    self.arrived.put(content)
-        self.arrived.put(b"")
+            while True:
+                size = int.from_bytes(incoming.read(_HEADER_BYTES))
+                if size == 0:  # The stream has ended.
+                    break
+                payload = incoming.read(size)
+                if len(payload) == size:  # Otherwise the other process died while it was writing.
+                    self._inbox.put(payload)
+        self._inbox.put(_CLOSED)
         on_close()

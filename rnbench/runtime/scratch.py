@@ -1,4 +1,8 @@
-"""Temporary folders for Ray's logs and spilled objects, which can hold measurements."""
+"""Private temporary folders for Ray's sockets, logs and the objects that it spills to disk.
+
+These files can hold measurements, so they must not outlive a run. A folder is locked while its run is alive, which
+lets a later run recognise and remove the folder of a run that was killed.
+"""
 
 import errno
 import os
@@ -17,19 +21,30 @@ from rnbench.utils.errors import InputError
 _MAX_PARENT_BYTES = 25
 # Ray encodes socket paths as ASCII, and PyTorch does not decode the escaped characters of a file:// address.
 _PLAIN_PATH = re.compile(rb"[A-Za-z0-9_./-]+")
+# The start of a folder's name. It is short because of the limit on a socket's path.
+_FOLDER_PREFIX = "rn"
+# This file tells rnbench's folders from others with the same prefix.
+_MARKER_FILE = "rnbench-scratch"
+_LOCK_FILE = "lock"
 
 
 @contextmanager
 def private_folder() -> Iterator[str]:
-    """Only the user may read it. It is removed afterwards or, if this process is killed, by the next run."""
+    """Create a temporary folder that only this user can read, and yield its path.
+
+    It is removed when the block ends or, if this process is killed, by the next run.
+
+    Raises:
+        InputError: The disk or the user's quota is full.
+    """
     parent = _parent_folder()
-    _remove_abandoned(parent)
+    _remove_abandoned_folders(parent)
     try:
         with (
-            tempfile.TemporaryDirectory(prefix="rn", dir=parent, ignore_cleanup_errors=True) as folder,
-            filelock.FileLock(Path(folder, "lock")),
+            tempfile.TemporaryDirectory(prefix=_FOLDER_PREFIX, dir=parent, ignore_cleanup_errors=True) as folder,
+            filelock.FileLock(Path(folder, _LOCK_FILE)),
         ):
-            Path(folder, "rnbench-scratch").touch()
+            Path(folder, _MARKER_FILE).touch()
             yield folder
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
@@ -47,10 +62,10 @@ def _parent_folder() -> Path:
     return preferred if len(path) <= _MAX_PARENT_BYTES and _PLAIN_PATH.fullmatch(path) else fallback
 
 
-def _remove_abandoned(parent: Path) -> None:
-    """A run that was killed leaves its folder marked, but no longer locked."""
-    for folder in parent.glob("rn*"):
-        with suppress(OSError):  # in use, or another user's
-            if (folder / "rnbench-scratch").exists():
-                with filelock.FileLock(folder / "lock", blocking=False):
+def _remove_abandoned_folders(parent: Path) -> None:
+    """Remove the folders of killed runs, which have the marker file but are no longer locked."""
+    for folder in parent.glob(f"{_FOLDER_PREFIX}*"):
+        with suppress(OSError):  # The folder is in use, or belongs to another user.
+            if (folder / _MARKER_FILE).exists():
+                with filelock.FileLock(folder / _LOCK_FILE, blocking=False):
                     shutil.rmtree(folder)

@@ -151,7 +151,7 @@ def test_a_machine_with_tpus_is_kept_from_asking_what_they_are(resources, asks):
 
 
 def test_the_temporary_folder_of_a_killed_run_is_removed_by_the_next(monkeypatch):
-    code = "from rnbench.execution.scratch import *\nwith private_folder() as f: print(f, flush=True); input()"
+    code = "from rnbench.runtime.scratch import *\nwith private_folder() as f: print(f, flush=True); input()"
     with tempfile.TemporaryDirectory(dir="/tmp") as temp:
         monkeypatch.setenv("TMPDIR", temp)
         monkeypatch.setattr(tempfile, "tempdir", temp)
