@@ -1,4 +1,8 @@
-"""From what a suite or `--data` names to a checked dataset."""
+"""Loads the dataset that a suite or the option `--data` names, and prepares it for training.
+
+A source is a `Dataset`, a dataset file, a manifest (the YAML file that describes measurement files to import), or the
+name of a registered dataset such as the simulator. A `Choice` is such a name together with options.
+"""
 
 import logging
 from pathlib import Path
@@ -16,23 +20,42 @@ from rnbench.training.settings import Choice
 from rnbench.utils.errors import InputError, reported_as_input_error
 from rnbench.utils.names import printable
 
+log = logging.getLogger(__name__)
+
 
 def load_data(source: str | Path | Choice | Dataset) -> Dataset:
-    """A dataset as it is, from its file or manifest, or from the registry."""
+    """Return a validated dataset from any kind of source. A registered name takes precedence over a file."""
     if isinstance(source, Dataset):
         return source.afresh()
     choice = source if isinstance(source, Choice) else Choice(name=str(source))
-    registered = any(component.name == choice.name for component in registry.registered(registry.DataSource))
-    if not registered and choice.options and Path(choice.name).suffix:
-        raise InputError(f"{choice.name} is a file, so it takes no {', '.join(choice.options)}. Leave that out.")
-    if not registered and Path(choice.name).suffix.lower() in (".yaml", ".yml"):
-        return _from_manifest(choice.name)
-    if not registered and (Path(choice.name).suffix or Path(choice.name).exists()):
-        return load_dataset(choice.name)
+    registered_names = [component.name for component in registry.registered(registry.DataSource)]
+    if choice.name not in registered_names:
+        path = Path(choice.name)
+        if path.suffix and choice.options:
+            raise InputError(f"{choice.name} is a file, so it takes no {', '.join(choice.options)}. Leave that out.")
+        if path.suffix.lower() in (".yaml", ".yml"):
+            return _import_manifest(choice.name)
+        if path.suffix or path.exists():
+            return load_dataset(choice.name)
+    return _make_registered_dataset(choice)
+
+
+def _import_manifest(path: str) -> Dataset:
+    """Import a manifest's measurements, and log the notes that `rnbench import` prints. Its findings stay with them."""
+    from rnbench.io.campaign.importing import import_campaign
+
+    imported = import_campaign(path)
+    for note in imported.notes:
+        log.warning(printable(note))
+    return imported.dataset
+
+
+def _make_registered_dataset(choice: Choice) -> Dataset:
+    """Call a registered dataset's function with the options. The registry refuses an unknown name."""
     component = registry.get(registry.DataSource, choice.name)
     options = checked_options(component, choice.options)
-    runs_user_code = not component.built_in or bool(options)
-    with reported_as_input_error(f"The dataset {choice.name!r} could not be made", runs_user_code):
+    may_be_users_fault = not component.built_in or bool(options)
+    with reported_as_input_error(f"The dataset {choice.name!r} could not be made", may_be_users_fault):
         dataset = component.call(options=options)
     if not isinstance(dataset, Dataset):
         raise InputError(f"The dataset {choice.name!r} is a {type(dataset).__name__}. Return an rnbench.Dataset.")
@@ -40,35 +63,26 @@ def load_data(source: str | Path | Choice | Dataset) -> Dataset:
 
 
 def source_name(source: str | Path | Dataset) -> Path | str:
-    """What stands for some data as the source of an output: its file, or else its name."""
+    """Return what identifies a source as the input of an output file: its path if that exists, or else its name."""
     if isinstance(source, Dataset):
         return source.name
     return Path(source) if Path(source).exists() else str(source)
 
 
-def _from_manifest(path: str) -> Dataset:
-    """The notes of `rnbench import` are still said. Its findings travel with the dataset."""
-    from rnbench.io.campaign.importing import import_campaign
-
-    imported = import_campaign(path)
-    for message in imported.notes:
-        logging.getLogger(__name__).warning(printable(message))
-    return imported.dataset
-
-
 def load_training_data(source: str | Path | Choice | Dataset) -> Dataset:
-    """Load a dataset and prepare it with `training_data`."""
+    """Load a dataset and prepare it for training."""
     return training_data(load_data(source))
 
 
-def training_data(given: Dataset) -> Dataset:
+def training_data(dataset: Dataset) -> Dataset:
     """Prepare a dataset for training, or refuse it if it cannot be learnt from.
 
     The parts' tables are converted to dB. Dead sensors are marked as missing, and so are the cross-spectra of runs
-    with a reversed sensor.
+    with a reversed sensor. The findings, which are the warnings of the quality checks, are attached to the result.
     """
-    samples = without_dead(with_parts_in_decibels(given))
-    check_fit_to_learn_from(samples)
-    if not given.findings:  # An imported dataset has been checked already.
-        samples = samples.replace(findings=(*samples.findings, *check_quality(samples).findings["message"]))
-    return without_cross_spectra_of(samples, reversed_against_majority(samples))
+    prepared = without_dead(with_parts_in_decibels(dataset))
+    check_fit_to_learn_from(prepared)
+    if not dataset.findings:  # An imported dataset has been checked already.
+        new_findings = check_quality(prepared).findings["message"]
+        prepared = prepared.replace(findings=(*prepared.findings, *new_findings))
+    return without_cross_spectra_of(prepared, reversed_against_majority(prepared))

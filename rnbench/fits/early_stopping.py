@@ -1,4 +1,9 @@
-"""Sets some of a fit's training builds aside, to tell it when to stop."""
+"""Holds out some of a fit's training builds as the validation set for early stopping.
+
+Their rows are called the stopping set, because "validation" already names a part of the papers' protocol that is only
+scored. `Fit.protocol` wraps a protocol in `WithEarlyStopping` when the model's settings ask for early stopping.
+`protocols.py` defines builds, blocks and the pool.
+"""
 
 from dataclasses import dataclass
 
@@ -12,48 +17,70 @@ from rnbench.preprocessing.preparation import covariate_columns
 
 @dataclass(frozen=True)
 class DivisionWithStopping(Division):
+    """A division with a stopping set.
+
+    Attributes:
+        stopping: The rows whose error decides when training stops.
+    """
+
     stopping: Dataset
 
 
 @dataclass(frozen=True)
-class WithStopping(ByBuild):
-    """The protocol `whole`, with the same test rows. A fifth of its training builds neither train nor are blended."""
+class WithEarlyStopping(ByBuild):
+    """A protocol that takes a fifth of another protocol's training builds as the stopping set.
 
-    whole: ByBuild
+    No training row is, or is augmented from, a run of a stopping build. The test rows do not change.
 
-    def indices(self, samples: Dataset) -> tuple[Array, Array]:
-        return self.whole.indices(samples)
+    Attributes:
+        base: The wrapped protocol.
+    """
 
-    def units(self, samples: Dataset) -> Array:
-        return self.whole.units(samples)
+    base: ByBuild
+
+    def indices(self, dataset: Dataset) -> tuple[Array, Array]:
+        """Return the base protocol's training and test rows. The training rows still include the stopping set."""
+        return self.base.indices(dataset)
+
+    def units(self, dataset: Dataset) -> Array:
+        return self.base.units(dataset)
 
     def grid_splits(self, folds: int) -> list[Split]:
-        return self.whole.grid_splits(folds)
+        return self.base.grid_splits(folds)
 
-    def divide(self, samples: Dataset) -> DivisionWithStopping:
-        if isinstance(self.whole, AugmentFirst):
-            return self._divide_pool(samples)
-        measured, test = map(samples.take, self.indices(samples))
-        kept, stopping = map(measured.take, self._fold(measured.block))
-        train = self.augmenter.augment(kept, self.rows["train"], self.split.seed_for("augmentation"))
-        return DivisionWithStopping({"train": train, "test": test}, train, measured, stopping)
+    def divide(self, dataset: Dataset) -> DivisionWithStopping:
+        if isinstance(self.base, AugmentFirst):
+            return self._divide_pool(dataset)
+        train_rows, test_rows = self.indices(dataset)
+        measured = dataset.take(train_rows)
+        kept_rows, stopping_rows = self._split_off_stopping_rows(measured.block)
+        train = self._augment(measured.take(kept_rows), self.rows["train"])
+        parts = {"train": train, "test": dataset.take(test_rows)}
+        return DivisionWithStopping(parts, train, measured, stopping=measured.take(stopping_rows))
 
-    def training_size(self, samples: Dataset) -> tuple[int, int]:
-        if isinstance(self.whole, AugmentFirst):
-            division = self._divide_pool(samples)
+    def training_size(self, dataset: Dataset) -> tuple[int, int]:
+        if isinstance(self.base, AugmentFirst):
+            division = self._divide_pool(dataset)
             return len(division.parts["train"]), len(covariate_columns(division.scaled_on))
-        train = self.indices(samples)[0]
-        kept = samples.take(train[self._fold(samples.block[train])[0]])
+        train_rows, _ = self.indices(dataset)
+        kept_rows, _ = self._split_off_stopping_rows(dataset.block[train_rows])
+        kept = dataset.take(train_rows[kept_rows])
         return self.augmenter.count(len(kept), self.rows["train"]), len(covariate_columns(kept))
 
-    def _divide_pool(self, samples: Dataset) -> DivisionWithStopping:
-        """The blends are already made, so every training row with a stopping build in it is a stopping row."""
-        division = self.whole.divide(samples)
-        rows = division.parts["train"]
-        blocks = samples.block[rows.parents]
-        stops = np.isin(blocks, blocks[self._fold(blocks[:, 0])[1], 0]).any(axis=1)
-        parts = {**division.parts, "train": rows.take(np.flatnonzero(~stops))}
-        return DivisionWithStopping(parts, division.scaled_on, division.averaged, rows.take(np.flatnonzero(stops)))
+    def _divide_pool(self, dataset: Dataset) -> DivisionWithStopping:
+        """Divide rows that are already augmented: every row with a parent in a stopping build is a stopping row."""
+        division = self.base.divide(dataset)
+        candidates = division.parts["train"]
+        # An augmented row's parents are the measured rows that it was made from.
+        parent_blocks = dataset.block[candidates.parents]  # [rows, parents]
+        first_parent_blocks = parent_blocks[:, 0]
+        _, held_out_rows = self._split_off_stopping_rows(first_parent_blocks)
+        is_stopping = np.isin(parent_blocks, first_parent_blocks[held_out_rows]).any(axis=1)
 
-    def _fold(self, block: Array) -> tuple[Array, Array]:
-        return grouped_split(block, 0, self.split.seed_for("stopping"))
+        parts = {**division.parts, "train": candidates.take(np.flatnonzero(~is_stopping))}
+        stopping = candidates.take(np.flatnonzero(is_stopping))
+        return DivisionWithStopping(parts, division.scaled_on, division.averaged, stopping)
+
+    def _split_off_stopping_rows(self, blocks: Array) -> tuple[Array, Array]:
+        """Return the rows that still train and the stopping rows: the first fold of a 5-fold split by block."""
+        return grouped_split(blocks, 0, self.split.seed_for("stopping"))

@@ -1,11 +1,15 @@
-"""A fit: one model with one setting on one split."""
+"""Defines a fit: the training of one model, with one set of settings, on one split of a dataset.
+
+A `Fit` only describes that work, so it is cheap to create and to send to a worker. Its results are stored under its
+`key`, which is how a repeated or interrupted run finds the fits that are already done.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 from rnbench import registry
 from rnbench.data import Dataset
-from rnbench.fits.early_stopping import DivisionWithStopping, WithStopping
+from rnbench.fits.early_stopping import DivisionWithStopping, WithEarlyStopping
 from rnbench.fits.protocols import ByBuild, Division, Split
 from rnbench.models.contract import Recipe, Task
 from rnbench.preprocessing.augmentation import Augmenter
@@ -14,40 +18,56 @@ from rnbench.utils.digests import digest
 
 @dataclass(frozen=True)
 class Fit:
-    data: str  # the dataset's fingerprint
+    """One model with its settings, on one split of a dataset.
+
+    Attributes:
+        data: The dataset's fingerprint, which is a hash of its content.
+        recipe: The model with all its settings resolved.
+        split: Which rows train, and which test.
+    """
+
+    data: str
     recipe: Recipe
     split: Split
 
     @cached_property
     def key(self) -> str:
-        split = dict(vars(self.split))
+        """A hash of everything that determines the fit's results."""
+        split_fields = dict(vars(self.split))
         protocol_version = registry.get(registry.Protocol, self.split.protocol).version
         if protocol_version > 1:  # Version 1 is implicit, so fits stored under an unchanged protocol keep their keys.
-            split["protocol_version"] = protocol_version
-        return digest(self.data, self.recipe.key, split)
+            split_fields["protocol_version"] = protocol_version
+        return digest(self.data, self.recipe.key, split_fields)
 
     @property
     def seed(self) -> int:
+        """The random seed for training. It is the same for all settings of one model on one split."""
         return self.split.seed_for(self.recipe.name)
 
     @property
     def protocol(self) -> ByBuild:
-        """Its protocol, set up to divide samples for this fit."""
-        choice = self.recipe.settings.augmentation
-        mix = None if choice.name == "none" else partial(self.recipe.augmentation.factory, **choice.options)
-        kind: type[ByBuild] = registry.get(registry.Protocol, self.split.protocol).factory
-        whole = kind(self.split, Augmenter(mix), self.recipe.rows)
+        """The object that divides a dataset for this fit, with its augmentation and any early stopping."""
+        protocol_class: type[ByBuild] = registry.get(registry.Protocol, self.split.protocol).factory
+        protocol = protocol_class(self.split, self._augmenter(), self.recipe.rows)
         if self.recipe.settings.early_stopping:
-            return WithStopping(whole.split, whole.augmenter, whole.rows, whole)
-        return whole
+            return WithEarlyStopping(protocol.split, protocol.augmenter, protocol.rows, base=protocol)
+        return protocol
 
-    def task(self, samples: Dataset) -> Task:
-        """What its learner is given of the dataset."""
-        return self.task_from(self.divide(samples))
+    def task(self, dataset: Dataset) -> Task:
+        """Return what the model is given to train on: its training rows, settings and seed."""
+        return self.task_from(self.divide(dataset))
 
-    def divide(self, samples: Dataset) -> Division:
-        return self.protocol.divide(self.recipe.learner.shown(samples))
+    def divide(self, dataset: Dataset) -> Division:
+        """Divide a dataset into this fit's training and test rows, without cross-spectra that the model cannot use."""
+        return self.protocol.divide(self.recipe.learner.shown(dataset))
 
     def task_from(self, division: Division) -> Task:
+        """Return the training task for a result of `divide`, for callers that also need its test rows."""
         stopping = division.stopping if isinstance(division, DivisionWithStopping) else None
         return Task(self.key, self.recipe, division.parts["train"], division.scaled_on, self.seed, stopping)
+
+    def _augmenter(self) -> Augmenter:
+        choice = self.recipe.settings.augmentation
+        if choice.name == "none":
+            return Augmenter(None)
+        return Augmenter(partial(self.recipe.augmentation.factory, **choice.options))

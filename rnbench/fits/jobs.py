@@ -1,4 +1,9 @@
-"""Groups fits into stacks, and stacks into the jobs that Ray Tune schedules."""
+"""Groups fits into jobs, and estimates how many workers the memory can hold.
+
+A fit is one model on one split. Fits with the same architecture and size can be trained at the same time, as one
+computation. That is batched training, and such a group is a fit batch. A job is a sequence of fit batches that one
+worker process trains, and is the unit that Ray Tune schedules. All times and sizes here are estimates.
+"""
 
 import heapq
 import math
@@ -17,129 +22,203 @@ from rnbench.registry.plugins import Code
 from rnbench.runtime.machine import available_memory
 from rnbench.utils.errors import InputError
 
-# On a CPU a stack gains by sharing Python's overhead, and loses once it no longer fits the cache.
-CACHE_BYTES, WIDEST_CPU_STACK = 14 * 2**20, 16
-# Scheduling a job costs some 30 ms, so short stacks travel together.
-SHORTEST_JOB_SECONDS = 2.0
-WORKER_BYTES = 700 * 2**20
-_BYTES_PER_VALUE = 32  # of a fit's rows, with the copies that scaling and training make
-# A plugin may be far slower than its estimate, so its fits must not all queue for one worker.
-FEWEST_PLUGIN_JOBS = 16
-# The rest of a card is left to CUDA's workspaces and graphs, and to error in the estimate.
-CARD_SHARE, WIDEST_GPU_STACK = 0.5, 128
-# Stacks are cut finer until the busiest card has at most so much more than its share.
-IMBALANCE, FINEST_CUT = 1.1, 8
+# On a CPU, a larger fit batch shares Python's overhead among more fits, but is slower once it exceeds the cache.
+_CPU_CACHE_BYTES = 14 * 2**20
+_MAX_CPU_FIT_BATCH = 16
+# Scheduling a job takes about 30 ms, so short fit batches are grouped into jobs of about this duration.
+_MIN_JOB_SECONDS = 2.0
+# A plugin may be far slower than its estimate, so its fits are spread over about this many jobs at least.
+_MIN_PLUGIN_JOBS = 16
+
+# The fraction of a GPU's memory for a fit batch. The rest is for CUDA's workspaces and graphs, and for misestimates.
+_GPU_MEMORY_FRACTION = 0.5
+# A larger fit batch uses a GPU better, but delays its results and needs more memory.
+_MAX_GPU_FIT_BATCH = 128
+# GPU jobs are made shorter until the busiest GPU has at most this multiple of the mean load...
+_MAX_LOAD_RATIO = 1.1
+# ...or until a job takes only about one part in this many of the mean load.
+_MAX_LOAD_DIVISIONS = 8
+
+# The memory of an idle worker process with its libraries. Too low a value would start more workers than fit.
+_WORKER_BYTES = 700 * 2**20
+# The memory for each value of a fit's rows, with the copies that scaling and training make.
+_BYTES_PER_VALUE = 32
+# Spectra that are counted for each row besides its inputs and its further targets: the first target, and an allowance.
+_EXTRA_SPECTRA_PER_ROW = 4
 
 
 @dataclass(frozen=True)
 class Job:
-    """Fits of one architecture and size, trained `width` at a time. `cost` is that of one fit."""
+    """Fits of one architecture and size, which one worker trains in fit batches.
+
+    Attributes:
+        fits: The fits, in training order.
+        width: The number of fits in a fit batch. The last one may have fewer.
+        cost: The estimated time and memory of one fit.
+        on_gpu: Whether the job needs a GPU.
+        checkpoints: The saved states of interrupted fit batches, by the key of each one's first fit.
+    """
 
     fits: tuple[Fit, ...]
     width: int
     cost: Cost
     on_gpu: bool = False
-    checkpoints: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # by the key of a stack's first fit
+    checkpoints: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
     @property
     def seconds(self) -> float:
+        """The estimated training time of all the fits."""
         return self.cost.seconds * len(self.fits)
 
     @property
     def memory(self) -> int:
+        """The estimated memory of one fit batch, in bytes."""
         return self.cost.memory * min(self.width, len(self.fits))
 
     @property
     def codes(self) -> list[Code]:
-        return list({fit.recipe.code.version: fit.recipe.code for fit in self.fits}.values())
+        """The distinct plugin code that a worker must load for these fits."""
+        code_by_version = {fit.recipe.code.version: fit.recipe.code for fit in self.fits}
+        return list(code_by_version.values())
 
     @property
     def stacks(self) -> list[tuple[Fit, ...]]:
-        return [self.fits[start : start + self.width] for start in range(0, len(self.fits), self.width)]
+        """The fit batches, in training order."""
+        return _chunks(self.fits, self.width)
 
     def part(self, fits: Iterable[Fit], checkpoints: Mapping[str, bytes]) -> Self:
-        """A job of some of these fits, with the checkpoints that are theirs."""
+        """Return a copy of this job with only `fits`, and with those of the `checkpoints` that belong to them."""
         fits = tuple(fits)
-        return replace(self, fits=fits, checkpoints={f.key: checkpoints[f.key] for f in fits if f.key in checkpoints})
+        kept_checkpoints = {fit.key: checkpoints[fit.key] for fit in fits if fit.key in checkpoints}
+        return replace(self, fits=fits, checkpoints=kept_checkpoints)
 
 
 def make_jobs(
     fits: Iterable[Fit], datasets: Mapping[str, Dataset], *, done: Container[str] = (), cards: Sequence[int] = ()
 ) -> list[Job]:
-    """The longest first, for GPUs with the memory of `cards`, or else for CPUs.
+    """Group fits into jobs.
 
-    Fits that are `done` are dropped after grouping, so a resume keeps the same jobs.
+    Args:
+        fits: All the fits, including those that are done.
+        datasets: Their datasets, by fingerprint.
+        done: The keys of finished fits. They are removed after grouping, so a resumed run keeps the same jobs.
+        cards: The memory of each GPU in bytes. Models that can use a GPU get GPU jobs, unless this is empty.
+
+    Returns:
+        The jobs that have unfinished fits, the longest first.
     """
-    alike: dict[tuple[str, str, int, int], list[Fit]] = defaultdict(list)
-    for fit in fits:
-        size = fit.protocol.training_size(datasets[fit.data].without_cross_spectra())
-        alike[fit.data, fit.recipe.stack_key, *size].append(fit)
-    jobs, for_gpus = [], []
-    for (data, _, rows, _), group in alike.items():
-        if cards and "gpu" in group[0].recipe.learner.uses:
-            for_gpus.append((group, _cost(group[0].recipe, datasets[data], rows, on_gpu=True)))
+    jobs = []
+    gpu_groups = []
+    for group, train_row_count in _batchable_groups(fits, datasets):
+        recipe = group[0].recipe
+        dataset = datasets[group[0].data]
+        if cards and "gpu" in recipe.learner.uses:
+            gpu_groups.append((group, _fit_cost(recipe, dataset, train_row_count, on_gpu=True)))
         elif any(fit.key not in done for fit in group):
-            jobs += _cpu_jobs(group, _cost(group[0].recipe, datasets[data], rows))
-    jobs += _balanced(for_gpus, cards) if for_gpus else []
-    missing = (job.part((fit for fit in job.fits if fit.key not in done), {}) for job in _joined(jobs))
-    return sorted((job for job in missing if job.fits), key=lambda job: -job.seconds)
+            jobs += _cpu_jobs(group, _fit_cost(recipe, dataset, train_row_count))
+    if gpu_groups:
+        jobs += _balanced_gpu_jobs(gpu_groups, cards)
+
+    unfinished_jobs = []
+    for job in _merge_short_jobs(jobs):
+        unfinished_fits = [fit for fit in job.fits if fit.key not in done]
+        if unfinished_fits:
+            unfinished_jobs.append(job.part(unfinished_fits, {}))
+    return sorted(unfinished_jobs, key=lambda job: -job.seconds)
 
 
-def _cost(recipe: Recipe, samples: Dataset, rows: int, on_gpu: bool = False) -> Cost:
-    cost, (count, channels, lines) = recipe.learner.cost(recipe, samples, rows, on_gpu), samples.X.shape
-    channels += len(samples.targets) - 1
-    return replace(
-        cost, memory=cost.memory + _BYTES_PER_VALUE * (rows + count + recipe.rows["test"]) * (channels + 4) * lines
-    )
+def _batchable_groups(fits: Iterable[Fit], datasets: Mapping[str, Dataset]) -> list[tuple[list[Fit], int]]:
+    """Group the fits that have one dataset, architecture and size. Return each group with its training row count."""
+    groups: dict[tuple[str, str, int, int], list[Fit]] = defaultdict(list)
+    for fit in fits:
+        row_count, category_count = fit.protocol.training_size(datasets[fit.data].without_cross_spectra())
+        groups[fit.data, fit.recipe.stack_key, row_count, category_count].append(fit)
+    return [(group, row_count) for (_, _, row_count, _), group in groups.items()]
+
+
+def _fit_cost(recipe: Recipe, dataset: Dataset, train_row_count: int, on_gpu: bool = False) -> Cost:
+    """Return the model's estimate for one fit, with the memory of the measured, training and test rows added."""
+    model_cost = recipe.learner.cost(recipe, dataset, train_row_count, on_gpu)
+    measured_row_count, channel_count, line_count = dataset.X.shape
+    row_count = train_row_count + measured_row_count + recipe.rows["test"]
+    further_targets = len(dataset.targets) - 1
+    spectra_per_row = channel_count + further_targets + _EXTRA_SPECTRA_PER_ROW
+    data_bytes = _BYTES_PER_VALUE * row_count * spectra_per_row * line_count
+    return replace(model_cost, memory=model_cost.memory + data_bytes)
+
+
+def _chunks(fits: Sequence[Fit], size: int) -> list[tuple[Fit, ...]]:
+    return [tuple(fits[start : start + size]) for start in range(0, len(fits), size)]
 
 
 def _cpu_jobs(fits: list[Fit], cost: Cost) -> list[Job]:
-    width = max(1, min(WIDEST_CPU_STACK, CACHE_BYTES // cost.hot_memory)) if cost.stackable else 1
-    size = width * math.ceil(SHORTEST_JOB_SECONDS / (width * cost.seconds))
-    if not cost.stackable and not fits[0].recipe.learner.model.built_in:
-        size = min(size, math.ceil(len(fits) / FEWEST_PLUGIN_JOBS))
-    return [Job(tuple(fits[start : start + size]), width, cost) for start in range(0, len(fits), size)]
+    """Divide a group into jobs that are long enough to schedule, with fit batches that fit the CPU's cache."""
+    width = 1
+    if cost.stackable:
+        fits_in_cache = _CPU_CACHE_BYTES // cost.hot_memory
+        width = max(1, min(_MAX_CPU_FIT_BATCH, fits_in_cache))
+    fit_batches_per_job = math.ceil(_MIN_JOB_SECONDS / (width * cost.seconds))
+    fits_per_job = width * fit_batches_per_job
+    is_plugin = not fits[0].recipe.learner.model.built_in
+    if is_plugin and not cost.stackable:
+        fits_per_job = min(fits_per_job, math.ceil(len(fits) / _MIN_PLUGIN_JOBS))
+    return [Job(chunk, width, cost) for chunk in _chunks(fits, fits_per_job)]
 
 
-def _joined(jobs: Iterable[Job]) -> list[Job]:
-    """Join a baseline's short jobs, which differ only in their size, as those of a learning curve do."""
-    joined: list[Job] = []
-    latest: dict[tuple[str, str], int] = {}
+def _merge_short_jobs(jobs: Iterable[Job]) -> list[Job]:
+    """Merge short jobs of one built-in model that differ only in training size, as those of a learning curve do.
+
+    This applies only to models without batched training, whose fits need not have one size.
+    """
+    merged_jobs: list[Job] = []
+    latest_index: dict[tuple[str, str], int] = {}  # Of `merged_jobs`, for each dataset and architecture.
     for job in jobs:
         recipe = job.fits[0].recipe
-        kind = job.fits[0].data, recipe.stack_key
-        if kind in latest and recipe.learner.model.built_in and not job.cost.stackable:
-            earlier = joined[latest[kind]]
-            both = replace(max(earlier, job, key=lambda each: each.memory), fits=earlier.fits + job.fits)
-            if both.seconds <= SHORTEST_JOB_SECONDS:
-                joined[latest[kind]] = both
+        kind = (job.fits[0].data, recipe.stack_key)
+        if kind in latest_index and recipe.learner.model.built_in and not job.cost.stackable:
+            earlier = merged_jobs[latest_index[kind]]
+            larger = earlier if earlier.memory >= job.memory else job
+            merged = replace(larger, fits=earlier.fits + job.fits)
+            if merged.seconds <= _MIN_JOB_SECONDS:
+                merged_jobs[latest_index[kind]] = merged
                 continue
-        latest[kind] = len(joined)
-        joined.append(job)
-    return joined
+        latest_index[kind] = len(merged_jobs)
+        merged_jobs.append(job)
+    return merged_jobs
 
 
-def _balanced(groups: Sequence[tuple[list[Fit], Cost]], cards: Sequence[int]) -> list[Job]:
-    """The widest stacks that keep every card busy: a GPU trains a wide stack nearly as fast as a narrow one."""
-    share = sum(len(fits) * cost.seconds for fits, cost in groups) / len(cards)
-    for cut in range(1, FINEST_CUT + 1):
-        jobs = [job for fits, cost in groups for job in _gpu_jobs(fits, cost, min(cards), share / cut)]
-        if busiest(jobs, len(cards)) <= IMBALANCE * share:
+def _balanced_gpu_jobs(groups: Sequence[tuple[list[Fit], Cost]], gpu_memories: Sequence[int]) -> list[Job]:
+    """Return jobs with the largest fit batches that still load all GPUs evenly.
+
+    Large is better, because a GPU trains a large fit batch nearly as fast as a small one.
+    """
+    gpu_count = len(gpu_memories)
+    mean_load_seconds = sum(len(fits) * cost.seconds for fits, cost in groups) / gpu_count
+    for divisions in range(1, _MAX_LOAD_DIVISIONS + 1):
+        jobs = []
+        for fits, cost in groups:
+            jobs += _gpu_jobs(fits, cost, min(gpu_memories), max_seconds=mean_load_seconds / divisions)
+        if _makespan(jobs, gpu_count) <= _MAX_LOAD_RATIO * mean_load_seconds:
             break
     return jobs
 
 
-def _gpu_jobs(fits: list[Fit], cost: Cost, memory: int, longest: float) -> list[Job]:
-    """One stack each, of nearly equal widths."""
-    widest = max(1, min(WIDEST_GPU_STACK, int(CARD_SHARE * memory) // cost.memory)) if cost.stackable else 1
-    count = math.ceil(max(len(fits) / widest, min(len(fits), len(fits) * cost.seconds / longest)))
-    edges = [len(fits) * index // count for index in range(count + 1)]
+def _gpu_jobs(fits: list[Fit], cost: Cost, gpu_bytes: int, max_seconds: float) -> list[Job]:
+    """Divide a group into nearly equal jobs of one fit batch each, within the GPU's memory and about `max_seconds`."""
+    max_width = 1
+    if cost.stackable:
+        fits_in_memory = int(_GPU_MEMORY_FRACTION * gpu_bytes) // cost.memory
+        max_width = max(1, min(_MAX_GPU_FIT_BATCH, fits_in_memory))
+    jobs_for_memory = len(fits) / max_width
+    jobs_for_time = min(len(fits), len(fits) * cost.seconds / max_seconds)
+    job_count = math.ceil(max(jobs_for_memory, jobs_for_time))
+    edges = [len(fits) * index // job_count for index in range(job_count + 1)]
     return [Job(tuple(fits[start:end]), end - start, cost, on_gpu=True) for start, end in pairwise(edges)]
 
 
-def busiest(jobs: Iterable[Job], workers: int) -> float:
-    """The estimated seconds of the worker that ends last, when each takes the longest job left."""
-    loads = [0.0] * workers
+def _makespan(jobs: Iterable[Job], workers: int) -> float:
+    """Return the seconds until the last worker ends, if a free worker always takes the longest job that is left."""
+    loads = [0.0] * workers  # A heap, so the first load is the smallest.
     for seconds in sorted((job.seconds for job in jobs), reverse=True):
         heapq.heapreplace(loads, loads[0] + seconds)
     return max(loads)
@@ -153,20 +232,24 @@ def workers_that_fit(jobs: Sequence[Job], gpus: int = 0, *, in_process: bool = T
         gpus: The number of further workers, one for each GPU.
         in_process: Whether this process does the training, so that its libraries are already in memory.
 
+    Returns:
+        The number of CPU workers, at least 1.
+
     Raises:
         InputError: The largest job does not fit.
     """
-    available = available_memory()
-    for_gpus = heapq.nlargest(gpus, (job.memory + WORKER_BYTES for job in jobs if job.on_gpu))
-    # A GPU's stack is halved if it proves too large, so only a single fit must find room.
-    job_by_size = {job.cost.memory if job.on_gpu else job.memory: job for job in jobs}
-    largest = max(job_by_size)
-    needed = largest + WORKER_BYTES
-    already_loaded = min(WORKER_BYTES, psutil.Process().memory_info().rss) if in_process else 0
-    if needed - already_loaded > available:
+    available_bytes = available_memory()
+    # A GPU's fit batch is halved if it proves too large, so only a single fit must fit.
+    job_by_bytes = {job.cost.memory if job.on_gpu else job.memory: job for job in jobs}
+    largest_job_bytes = max(job_by_bytes)
+    bytes_per_worker = largest_job_bytes + _WORKER_BYTES
+    loaded_bytes = min(_WORKER_BYTES, psutil.Process().memory_info().rss) if in_process else 0
+    needed_bytes = bytes_per_worker - loaded_bytes
+    if needed_bytes > available_bytes:
         raise InputError(
-            f"Training {job_by_size[largest].fits[0].recipe.name} needs about "
-            f"{(needed - already_loaded) / 2**30:,.1f} GB of memory, and {available / 2**30:,.1f} GB is free. "
+            f"Training {job_by_bytes[largest_job_bytes].fits[0].recipe.name} needs about "
+            f"{needed_bytes / 2**30:,.1f} GB of memory, and {available_bytes / 2**30:,.1f} GB is free. "
             "Use fewer lines, rows or epochs, or a smaller model. In a container or SLURM job, raise its memory limit."
         )
-    return max(1, (available - sum(for_gpus)) // needed)
+    gpu_worker_bytes = heapq.nlargest(gpus, (job.memory + _WORKER_BYTES for job in jobs if job.on_gpu))
+    return max(1, (available_bytes - sum(gpu_worker_bytes)) // bytes_per_worker)

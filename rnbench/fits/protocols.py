@@ -1,4 +1,16 @@
-"""How each protocol divides samples into training and test rows. A division never depends on a model."""
+"""The evaluation protocols: the rules that divide a dataset into training and test rows.
+
+| Protocol | Class        | What it tests on                                                |
+|----------|--------------|-----------------------------------------------------------------|
+| grouped  | ByBuild      | Random builds that the model did not train on                   |
+| family   | ByFamily     | Whole families of related builds, such as those of one car      |
+| forward  | Forward      | Builds that were measured after all the training runs           |
+| paper    | AugmentFirst | Rows augmented from training builds, which is data leakage      |
+
+A row of a dataset is one run. A build is one physical configuration of the vehicle, and may have several runs. Builds
+with the same parts form a block (`Dataset.block`), which stays on one side of a split and counts as one build here.
+Augmentation adds synthetic rows that are blends of measured ones. Which builds train and test never depends on a model.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,87 +24,130 @@ from rnbench.data.splits import FOLDS, grouped_split, part_sizes, random_split
 from rnbench.preprocessing.augmentation import Augmenter
 from rnbench.utils.digests import derive
 
+# A split with fewer training builds is left out. A lower limit would allow more splits, of models that learn little.
 FEWEST_TRAINING_BUILDS = 4
 
 
 @dataclass(frozen=True)
 class Split:
-    """One of a protocol's numbered splits."""
+    """Identifies one split of a protocol. The field names are hashed into a fit's key, so they must not change.
+
+    Attributes:
+        protocol: The protocol's name.
+        number: The split's index, from 0. In repeated k-fold cross-validation it is round * k + fold.
+        seed: The suite's random seed.
+        inner: For nested cross-validation, (fold, number of folds): a split of this split's training builds.
+        builds: For a learning curve, the number of training builds to use. None uses all.
+        inputs: "measured" if the model gets the test rows' measured inputs, such as accelerations. "design" if those
+            are predicted from the design parameters.
+        holds_out: If false, every build trains, and there are no test rows.
+    """
 
     protocol: str
     number: int
     seed: int
-    inner: tuple[int, int] | None = None  # (fold, folds): a split of this split's own training builds
-    builds: int | None = None  # only so many of the training builds are used
-    inputs: str = "measured"  # or "design": the responses of the test rows are predicted, not shown
-    holds_out: bool = True  # otherwise every build trains
+    inner: tuple[int, int] | None = None
+    builds: int | None = None
+    inputs: str = "measured"
+    holds_out: bool = True
 
     def seed_for(self, purpose: str) -> int:
-        """Leaves out the data's hash, through which a test build would steer training."""
+        """Derive a random seed for one purpose, such as "augmentation".
+
+        The dataset's hash is deliberately left out, because a test build would influence training through it.
+        """
         return derive(self.seed, self.protocol, self.number, self.inner, purpose)
 
 
 @dataclass(frozen=True)
 class Division:
-    """A fit's rows by part ("train", "test", and perhaps "validation")."""
+    """The rows of one fit.
+
+    Attributes:
+        parts: The rows under "train" and "test", and in the paper protocol perhaps "validation".
+        scaled_on: The rows from which the input and output scaling is computed.
+        averaged: The rows whose mean spectrum is the baseline prediction, against which the metric skill is measured.
+    """
 
     parts: Mapping[str, Dataset]
-    scaled_on: Dataset  # the rows that scaling may see
-    averaged: Dataset  # those whose mean skill is measured against
+    scaled_on: Dataset
+    averaged: Dataset
 
 
 @dataclass(frozen=True)
 class ByBuild:
-    """Splits by build, and only then augments the training builds up to `rows["train"]`."""
+    """Repeated grouped k-fold cross-validation over builds, and the base class of the other protocols.
+
+    It splits first, and then augments only the training rows.
+
+    Attributes:
+        split: The split to make.
+        augmenter: Adds the synthetic rows.
+        rows: The wanted number of rows in each part. The training rows are augmented up to `rows["train"]`.
+    """
 
     split: Split
     augmenter: Augmenter
     rows: Mapping[str, int]
 
     @classmethod
-    def possible_splits(cls, samples: Dataset, wanted: int) -> int:
-        """How many of the `wanted` splits differ on these samples. Zero if they lack what the protocol needs."""
+    def possible_splits(cls, dataset: Dataset, wanted: int) -> int:
+        """Count the distinct splits of a dataset, up to `wanted`. It is 0 if the protocol cannot run on it."""
         return wanted
 
-    def units(self, samples: Dataset) -> Array:
-        """A label for each row. Errors under different labels count as independent."""
-        return samples.block
+    def units(self, dataset: Dataset) -> Array:
+        """Label each row with its independent unit, [rows]. Statistics treat different units as independent."""
+        return dataset.block
 
-    def divide(self, samples: Dataset) -> Division:
-        measured, test = map(samples.take, self.indices(samples))
-        train = self.augmenter.augment(measured, self.rows["train"], self.split.seed_for("augmentation"))
-        return Division({"train": train, "test": test}, train, measured)
+    def divide(self, dataset: Dataset) -> Division:
+        """Return the augmented training rows and the test rows."""
+        train_rows, test_rows = self.indices(dataset)
+        measured = dataset.take(train_rows)
+        train = self._augment(measured, self.rows["train"])
+        return Division({"train": train, "test": dataset.take(test_rows)}, train, measured)
 
-    def training_size(self, samples: Dataset) -> tuple[int, int]:
-        """How many rows train, and how many categories scaling sees. Only fits of one size can share a stack."""
-        train = self.indices(samples)[0]
-        return self.augmenter.count(len(train), self.rows["train"]), _categories(samples, train)
+    def training_size(self, dataset: Dataset) -> tuple[int, int]:
+        """Return the numbers of training rows and of covariate categories, which are the sizes of a model's inputs.
+
+        Fits can be trained together in a fit batch only if both numbers are equal.
+        """
+        train_rows, _ = self.indices(dataset)
+        return self.augmenter.count(len(train_rows), self.rows["train"]), _category_count(dataset, train_rows)
 
     def grid_splits(self, folds: int) -> list[Split]:
-        """Those on which a grid's point is chosen."""
+        """Return the splits on which hyperparameters are chosen: an inner cross-validation of the training builds."""
         return [replace(self.split, inner=(fold, folds)) for fold in range(folds)]
 
-    def indices(self, samples: Dataset) -> tuple[Array, Array]:
-        """The measured samples that train, and those that test. One without any target does neither."""
-        (train, test), usable = self._by_block(samples), _with_a_target(samples)
-        return np.intersect1d(train, usable), np.intersect1d(test, usable)
+    def indices(self, dataset: Dataset) -> tuple[Array, Array]:
+        """Return the indices of the measured training and test rows. A row with no measured target is in neither."""
+        train_rows, test_rows = self._split_rows(dataset)
+        usable_rows = _rows_with_a_target(dataset)
+        return np.intersect1d(train_rows, usable_rows), np.intersect1d(test_rows, usable_rows)
 
-    def _outer(self, samples: Dataset) -> tuple[Array, Array]:
-        return grouped_split(samples.block, self.split.number, self.split.seed)
+    def _augment(self, measured: Dataset, row_count: int) -> Dataset:
+        return self.augmenter.augment(measured, row_count, self.split.seed_for("augmentation"))
 
-    def _by_block(self, samples: Dataset) -> tuple[Array, Array]:
-        split, block = self.split, samples.block
+    def _outer_split(self, dataset: Dataset) -> tuple[Array, Array]:
+        """Return the training and test rows for `split.number`. This is the step that subclasses replace."""
+        return grouped_split(dataset.block, self.split.number, self.split.seed)
+
+    def _split_rows(self, dataset: Dataset) -> tuple[Array, Array]:
+        """Return the outer split, reduced for a learning curve or split again if `self.split` asks for that."""
+        split = self.split
+        blocks = dataset.block
         if not split.holds_out:
-            return np.arange(len(block)), np.arange(0)
-        train, test = self._outer(samples)
+            return np.arange(len(blocks)), np.arange(0)
+        train_rows, test_rows = self._outer_split(dataset)
         if split.builds is not None:
-            kept = np.random.default_rng(split.seed_for("builds")).permutation(np.unique(block[train]))[: split.builds]
-            train = train[np.isin(block[train], kept)]
+            rng = np.random.default_rng(split.seed_for("builds"))
+            kept_blocks = rng.permutation(np.unique(blocks[train_rows]))[: split.builds]
+            train_rows = train_rows[np.isin(blocks[train_rows], kept_blocks)]
         if split.inner is None:
-            return train, test
+            return train_rows, test_rows
         fold, folds = split.inner
-        inner_train, inner_test = grouped_split(block[train], fold, derive(split.seed, "inner", split.number), folds)
-        return train[inner_train], train[inner_test]
+        inner_seed = derive(split.seed, "inner", split.number)
+        inner_train, inner_test = grouped_split(blocks[train_rows], fold, inner_seed, folds)
+        return train_rows[inner_train], train_rows[inner_test]
 
 
 class ByFamily(ByBuild):
@@ -102,90 +157,117 @@ class ByFamily(ByBuild):
     """
 
     @classmethod
-    def possible_splits(cls, samples: Dataset, wanted: int) -> int:
-        if not has_families(samples):
+    def possible_splits(cls, dataset: Dataset, wanted: int) -> int:
+        if not has_families(dataset):
             return 0
-        usable_folds = len(_family_round(samples, 0, 0))
-        if len(np.unique(families(samples))) <= FOLDS:  # each is held out alone, so a second round is the first again
+        usable_folds = len(_family_folds(dataset, round_number=0, seed=0))
+        if len(np.unique(families(dataset))) <= FOLDS:
+            # Each family is held out alone, so a second round would repeat the first.
             return min(wanted, usable_folds)
         return wanted if usable_folds else 0
 
-    def units(self, samples: Dataset) -> Array:
-        return families(samples)
+    def units(self, dataset: Dataset) -> Array:
+        return families(dataset)
 
-    def _outer(self, samples: Dataset) -> tuple[Array, Array]:
-        round_, fold = divmod(self.split.number, FOLDS)
-        # A shuffle may leave no usable fold. The round that `possible_splits` checked always has one.
-        splits = _family_round(samples, round_, self.split.seed) or _family_round(samples, 0, 0)
-        return splits[fold % len(splits)]
+    def _outer_split(self, dataset: Dataset) -> tuple[Array, Array]:
+        round_number, fold = divmod(self.split.number, FOLDS)
+        folds = _family_folds(dataset, round_number, self.split.seed)
+        if not folds:
+            # A shuffle may leave no usable fold. The round that `possible_splits` checked always has one.
+            folds = _family_folds(dataset, round_number=0, seed=0)
+        return folds[fold % len(folds)]
 
 
-def _family_round(samples: Dataset, round_: int, seed: int) -> list[tuple[Array, Array]]:
-    """Return the training and test rows of one round of folds.
+def _family_folds(dataset: Dataset, round_number: int, seed: int) -> list[tuple[Array, Array]]:
+    """Return the training and test rows of each fold in one round of cross-validation over families.
 
     A fold is left out if it has too few training builds, or no build to test.
     """
-    label = families(samples)
-    folds = min(FOLDS, len(np.unique(label)))
-    splits = []
-    for fold in range(folds):
-        train, held_out = grouped_split(label, round_ * folds + fold, seed)
-        has_trained_parts = np.isin(samples.block[held_out], samples.block[train])
-        test = held_out[~has_trained_parts]
-        if len(test) and len(np.unique(samples.block[train])) >= FEWEST_TRAINING_BUILDS:
-            splits.append((train, test))
-    return splits
+    family_of_row = families(dataset)
+    fold_count = min(FOLDS, len(np.unique(family_of_row)))
+    folds = []
+    for fold in range(fold_count):
+        train_rows, held_out_rows = grouped_split(family_of_row, round_number * fold_count + fold, seed)
+        train_blocks = dataset.block[train_rows]
+        has_trained_parts = np.isin(dataset.block[held_out_rows], train_blocks)
+        test_rows = held_out_rows[~has_trained_parts]
+        if len(test_rows) and len(np.unique(train_blocks)) >= FEWEST_TRAINING_BUILDS:
+            folds.append((train_rows, test_rows))
+    return folds
 
 
 class Forward(ByBuild):
-    """Tests on the later half of the builds, a few at a time, having trained on all that was measured before them."""
+    """Time-series cross-validation with an expanding window.
+
+    The later half of the builds is tested, one period at a time. All runs that were measured before a period train.
+    """
 
     @classmethod
-    def possible_splits(cls, samples: Dataset, wanted: int) -> int:
-        return min(wanted, len(_periods(samples)))
+    def possible_splits(cls, dataset: Dataset, wanted: int) -> int:
+        return min(wanted, len(_test_periods(dataset)))
 
-    def _outer(self, samples: Dataset) -> tuple[Array, Array]:
-        test = _periods(samples)[self.split.number]
-        return np.flatnonzero(samples.date < np.nanmin(samples.date[test])), test
+    def _outer_split(self, dataset: Dataset) -> tuple[Array, Array]:
+        test_rows = _test_periods(dataset)[self.split.number]
+        first_test_date = np.nanmin(dataset.date[test_rows])
+        return np.flatnonzero(dataset.date < first_test_date), test_rows
 
 
-def _periods(samples: Dataset) -> list[Array]:
-    """The rows that each forward split tests, the latest first. A build belongs to the date of its first run."""
-    _, block = np.unique(samples.block, return_inverse=True)
-    first = np.full(block.max() + 1, np.datetime64("NaT"), samples.date.dtype)
-    np.fmin.at(first, block, samples.date)
-    dated = np.sort(first[~np.isnat(first)])
-    if 2 * len(dated) < len(first) or len(dated) <= FEWEST_TRAINING_BUILDS:
+def _test_periods(dataset: Dataset) -> list[Array]:
+    """Return the test rows of each forward split, the latest period first.
+
+    A build's date is that of its first run. There are no periods if over half of the builds have no date.
+    """
+    _, build_of_row = np.unique(dataset.block, return_inverse=True)
+    build_count = build_of_row.max() + 1
+    build_dates = np.full(build_count, np.datetime64("NaT"), dataset.date.dtype)
+    np.fmin.at(build_dates, build_of_row, dataset.date)  # The minimum for each build, ignoring missing dates.
+    known_dates = np.sort(build_dates[~np.isnat(build_dates)])
+    if 2 * len(known_dates) < build_count or len(known_dates) <= FEWEST_TRAINING_BUILDS:
         return []
-    later = np.unique(dated[dated > dated[max(FEWEST_TRAINING_BUILDS, len(dated) // 2) - 1]])
-    spans = np.array_split(later, min(FOLDS, len(later))) if len(later) else []
-    return [np.flatnonzero(np.isin(first, span)[block]) for span in reversed(spans)]
+
+    untested_count = max(FEWEST_TRAINING_BUILDS, len(known_dates) // 2)
+    last_untested_date = known_dates[untested_count - 1]
+    test_dates = np.unique(known_dates[known_dates > last_untested_date])
+    if not len(test_dates):
+        return []
+    periods = np.array_split(test_dates, min(FOLDS, len(test_dates)))
+    build_date_of_row = build_dates[build_of_row]
+    return [np.flatnonzero(np.isin(build_date_of_row, period)) for period in reversed(periods)]
 
 
 class AugmentFirst(ByBuild):
-    """The published order, which leaks: augment, scale the pool, and only then deal out its rows in a ratio."""
+    """The protocol of the two papers that rnbench reproduces. It has data leakage between the training and test sets.
 
-    def divide(self, samples: Dataset) -> Division:
-        measured = samples.take(_with_a_target(samples))
-        pool = self.augmenter.augment(measured, sum(self.rows.values()), self.split.seed_for("augmentation"))
-        shares = random_split(len(pool), self.rows, self.split.number, self.split.seed)
-        # The papers treat every row as a measurement of its own.
-        parts = {part: pool.take(rows).replace(block=np.arange(len(rows))) for part, rows in shares.items()}
+    It augments all measured rows into one pool and computes the scaling from that. Only then does it split the pool's
+    rows at random, in the ratio of `rows`.
+    """
+
+    def divide(self, dataset: Dataset) -> Division:
+        measured = dataset.take(_rows_with_a_target(dataset))
+        pool = self._augment(measured, sum(self.rows.values()))
+        rows_by_part = random_split(len(pool), self.rows, self.split.number, self.split.seed)
+        parts = {}
+        for part, rows in rows_by_part.items():
+            # The papers treat every row as an independent measurement, so every row is its own block.
+            parts[part] = pool.take(rows).replace(block=np.arange(len(rows)))
         return Division(parts, pool, parts["train"])
 
-    def training_size(self, samples: Dataset) -> tuple[int, int]:
-        pool = self.augmenter.count(len(rows := _with_a_target(samples)), sum(self.rows.values()))
-        return part_sizes(pool, self.rows)["train"], _categories(samples, rows)
+    def training_size(self, dataset: Dataset) -> tuple[int, int]:
+        measured_rows = _rows_with_a_target(dataset)
+        pool_size = self.augmenter.count(len(measured_rows), sum(self.rows.values()))
+        return part_sizes(pool_size, self.rows)["train"], _category_count(dataset, measured_rows)
 
     def grid_splits(self, folds: int) -> list[Split]:
-        """As published, the test rows choose."""
+        """Return this split itself, because the papers choose hyperparameters on the test rows."""
         return [self.split]
 
 
-def _with_a_target(samples: Dataset) -> Array:
-    return np.unique(samples.measured_targets[0])
+def _rows_with_a_target(dataset: Dataset) -> Array:
+    rows, _ = dataset.measured_targets
+    return np.unique(rows)
 
 
-def _categories(samples: Dataset, rows: Array) -> int:
-    columns = samples.covariates[rows].T[samples.schema.categorical]
-    return sum(len(shared_categories(values, samples.block[rows])) for values in columns)
+def _category_count(dataset: Dataset, rows: Array) -> int:
+    """Count the categories, such as road surfaces, that a model can learn from these rows, over all covariates."""
+    categorical_columns = dataset.covariates[rows].T[dataset.schema.categorical]
+    return sum(len(shared_categories(column, dataset.block[rows])) for column in categorical_columns)

@@ -1,4 +1,9 @@
-"""Resolves a model's settings, and refuses those that it does not take."""
+"""Builds a recipe, which is a model with all its settings resolved, and refuses settings that the model does not take.
+
+There are two kinds of setting. Training settings, such as `epochs`, are the fields of `Settings`. Options are arguments
+of a component's factory, which is the function or class that was registered. A component is a registered model, loss,
+augmentation or dataset. It is either built in, or comes from a user's plugin.
+"""
 
 import inspect
 import logging
@@ -19,37 +24,62 @@ from rnbench.utils.names import printable
 
 log = logging.getLogger(__name__)
 
-# Parameters of factories that rnbench fills in.
-_HANDED_OVER = {
+# For each kind of component, the factory's arguments that rnbench supplies. They are not options.
+_SUPPLIED_ARGUMENTS = {
     "model": {"channels", "lines", "freq", "seed", "inputs", "targets"},
     "augmentation": {"a", "b", "rng"},
     "loss": {"prediction", "target", "targets"},
 }
 
 
-def make_recipe(suite: Suite, model: str | Model, own: Mapping[str, Any], protocol: str = JUDGING) -> Recipe:
-    """The model's published settings, under the suite's, under its `own` in that suite."""
+def make_recipe(suite: Suite, model: str | Model, overrides: Mapping[str, Any], protocol: str = JUDGING) -> Recipe:
+    """Resolve all the settings of a model.
+
+    The suite's `settings` override the model's registered defaults, and `overrides` override both.
+
+    Args:
+        suite: The suite that lists the model.
+        model: The model or its registered name.
+        overrides: The training settings and options that the user gave for this model in particular.
+        protocol: The protocol's name. Models other than networks use augmentation only under one with data leakage.
+
+    Returns:
+        The recipe.
+
+    Raises:
+        InputError: A setting is unknown, or has a value that is not valid.
+    """
     model = registry.get(Model, model) if isinstance(model, str) else model
     learner = learner_for(model)
     yamlfile.validate(Settings, dict(suite.settings), f"suite {suite.name}: settings")
-    own = yamlfile.respelled(own, [*learner.training_settings, *model.defaults])
-    given = {**model.defaults, **learner.inherits(suite.settings, registry.get(Protocol, protocol).leaks), **own}
-    training = {key: given.pop(key) for key in learner.training_settings & given.keys()}
-    options = _own_defaults(model) | checked_options(model, given, also=learner.training_settings)
-    settings = yamlfile.validate(Settings, training, f"suite {suite.name}: {model.name}")
-    if settings.scaling == "suited":
-        # docs/methods.md has the measurements. A user's network may rely on values in [0, 1].
-        suited = "centred" if model.built_in else model.defaults.get("scaling", Settings().scaling)
-        settings = yamlfile.validate(Settings, training | {"scaling": suited}, model.name)
-    loss, augmentation = registry.get(Loss, settings.loss.name), registry.get(Augmentation, settings.augmentation.name)
-    chosen = {
-        "loss": checked_choice(loss, settings.loss),
-        "augmentation": checked_choice(augmentation, settings.augmentation),
+    overrides = yamlfile.respelled(overrides, [*learner.training_settings, *model.defaults])
+    from_suite = learner.inherits(suite.settings, registry.get(Protocol, protocol).leaks)
+    merged = {**model.defaults, **from_suite, **overrides}
+
+    training_values = {name: value for name, value in merged.items() if name in learner.training_settings}
+    option_values = {name: value for name, value in merged.items() if name not in learner.training_settings}
+    options = _plugin_defaults(model) | checked_options(model, option_values, other_names=learner.training_settings)
+    settings = _training_settings(model, training_values, f"suite {suite.name}: {model.name}")
+
+    loss = registry.get(Loss, settings.loss.name)
+    augmentation = registry.get(Augmentation, settings.augmentation.name)
+    checked_choices = {
+        "loss": _checked_choice(loss, settings.loss),
+        "augmentation": _checked_choice(augmentation, settings.augmentation),
     }
+    settings = settings.model_copy(update=checked_choices)
     code = code_of(model, loss, augmentation)
-    return Recipe(
-        learner, options, settings.model_copy(update=chosen), loss, augmentation, suite.rows.model_dump(), code
-    )
+    return Recipe(learner, options, settings, loss, augmentation, suite.rows.model_dump(), code)
+
+
+def _training_settings(model: Model, values: dict[str, Any], source: str) -> Settings:
+    """Validate training settings, and replace the scaling "suited" by the one that suits the model."""
+    settings = yamlfile.validate(Settings, values, source)
+    if settings.scaling != "suited":
+        return settings
+    # docs/methods.md has the measurements for built-in models. A user's network may rely on values in [0, 1].
+    scaling = "centred" if model.built_in else model.defaults.get("scaling", Settings().scaling)
+    return yamlfile.validate(Settings, values | {"scaling": scaling}, model.name)
 
 
 def warn_of_overridden_settings(suite: Suite, model: Model, explicit: Collection[str], remedy: str) -> None:
@@ -83,33 +113,57 @@ def _normalised(name: str, value: Any, source: str) -> Any:
     return yamlfile.validate(Settings, {name: value}, source).model_dump()[name]
 
 
-def _own_defaults(model: Model) -> dict[str, Any]:
-    """Those of a user's factory, so that a fit's record is complete. The catalogue holds the built-in ones."""
-    handed_over = {*_HANDED_OVER["model"], "device"}
-    return {
-        name: each.default
-        for name, each in ({} if model.built_in else model.parameters).items()
-        if is_plain(each.default) and each.kind is not each.POSITIONAL_ONLY and name not in handed_over
-    }
+def _plugin_defaults(model: Model) -> dict[str, Any]:
+    """Return the default options in the signature of a plugin's factory, so that a fit records all its options.
+
+    A built-in model has its defaults in the registry instead.
+    """
+    if model.built_in:
+        return {}
+    supplied = {*_SUPPLIED_ARGUMENTS["model"], "device"}
+    defaults = {}
+    for name, parameter in model.parameters.items():
+        is_option = name not in supplied and parameter.kind is not parameter.POSITIONAL_ONLY
+        if is_option and is_plain(parameter.default):
+            defaults[name] = parameter.default
+    return defaults
 
 
-def checked_choice(component: Component, choice: Choice) -> Choice:
+def _checked_choice(component: Component, choice: Choice) -> Choice:
     return choice.model_copy(update={"options": checked_options(component, choice.options)})
 
 
-def checked_options(component: Component, options: Mapping[str, Any], also: Collection[str] = ()) -> dict[str, Any]:
-    """The options as its factory spells them. Those that it does not take are refused, with `also` as suggestions."""
+def checked_options(
+    component: Component, options: Mapping[str, Any], other_names: Collection[str] = ()
+) -> dict[str, Any]:
+    """Check that a component's factory takes these options.
+
+    Args:
+        component: The registered model, loss, augmentation or dataset.
+        options: The options, whose names may be typed in any case.
+        other_names: Further valid settings, which the message for an unknown option may suggest.
+
+    Returns:
+        The options, with their names spelled as in the factory.
+
+    Raises:
+        InputError: An option is unknown, or is text where its default is a number.
+    """
     if isinstance(component, Model) and component.built_in:
         defaults = component.defaults
-    elif not options or any(each.kind is inspect.Parameter.VAR_KEYWORD for each in component.parameters.values()):
+    elif not options or _takes_any_keyword(component):
         return dict(options)
     else:
-        parameters = component.parameters.items()
-        defaults = {name: each.default for name, each in parameters if name not in _HANDED_OVER.get(component.kind, ())}
+        supplied = _SUPPLIED_ARGUMENTS.get(component.kind, ())
+        defaults = {name: parameter.default for name, parameter in component.parameters.items() if name not in supplied}
     options = yamlfile.respelled(options, defaults)
-    for key, value in options.items():
-        if key not in defaults:
-            raise InputError(f"{component.name}: {unknown('setting', key, {*defaults, *also})}")
-        if isinstance(defaults[key], int | float) and isinstance(value, str):
-            raise InputError(f"{component.name}: {key} is the text {value!r}. Give a value like {defaults[key]!r}.")
+    for name, value in options.items():
+        if name not in defaults:
+            raise InputError(f"{component.name}: {unknown('setting', name, {*defaults, *other_names})}")
+        if isinstance(defaults[name], int | float) and isinstance(value, str):
+            raise InputError(f"{component.name}: {name} is the text {value!r}. Give a value like {defaults[name]!r}.")
     return options
+
+
+def _takes_any_keyword(component: Component) -> bool:
+    return any(parameter.kind is inspect.Parameter.VAR_KEYWORD for parameter in component.parameters.values())

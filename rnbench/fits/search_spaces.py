@@ -1,4 +1,11 @@
-"""The `search` of a suite's entry: which settings it may vary, how far, and with what budget."""
+"""Parses the hyperparameter search of a model in a suite into a search space and a budget.
+
+    search: {trials: 20, lr: {log: [1.0e-4, 1.0e-1]}, hidden: [32, 64]}
+
+Here `trials` belongs to the budget, and `lr` and `hidden` are the dimensions of the space. Search algorithms work with
+numbers only. So a point of the space is a position: a coordinate for each dimension, which is the value itself for a
+range, and an index for a list of choices.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,16 +21,25 @@ from rnbench.registry.descriptions import described
 from rnbench.utils import yamlfile
 from rnbench.utils.errors import InputError
 
-# A point of a space, as searchers know it: a number for each range, and an index for each list of choices.
+# The coordinates of a point, by setting.
 Position = dict[str, float]
 
-_DIGITS = 3  # so that a chosen value can be read, and typed again
-_SCAN_STEPS = 5000  # Equal steps that list the values of a range. A `uniform` range has at most 1,001 at three digits.
-_FORMS = "Give a list of choices, or a range: {log: [LOW, HIGH]}, {uniform: [LOW, HIGH]} or {int: [LOW, HIGH]}."
+# Coordinates are rounded to so many significant digits, so that a chosen value can be read, and typed again.
+_SIGNIFICANT_DIGITS = 3
+# Equal steps that list the values of a range. A `uniform` range has at most 1,001 at three digits.
+_SCAN_STEPS = 5000
+_RANGE_KINDS = ("log", "uniform", "int")
+_SYNTAX_HELP = "Give a list of choices, or a range: {log: [LOW, HIGH]}, {uniform: [LOW, HIGH]} or {int: [LOW, HIGH]}."
 
 
 class Budget(yamlfile.Strict):
-    """The keys of `search` that are not settings."""
+    """The keys of a `search` that control the search itself.
+
+    Attributes:
+        trials: The number of points to try.
+        per_round: The number of points that are suggested together, before their results are known.
+        searcher: The search algorithm.
+    """
 
     trials: PositiveInt
     per_round: Annotated[int, Field(ge=2)] = 4
@@ -32,7 +48,14 @@ class Budget(yamlfile.Strict):
 
 @dataclass(frozen=True)
 class Dimension:
-    """One setting: a range from `low` to `high`, or the indices of its `choices`."""
+    """The values that a search may try for one setting.
+
+    Attributes:
+        kind: A range of real numbers on a "log" or "uniform" scale, a range of integers, or a list of choices.
+        low: The lowest coordinate.
+        high: The highest coordinate, inclusive.
+        choices: For the kind "choice", the values that the coordinates index.
+    """
 
     kind: Literal["log", "uniform", "int", "choice"]
     low: float
@@ -40,89 +63,122 @@ class Dimension:
     choices: tuple[Any, ...] = ()
 
     @property
-    def numbers(self) -> Sequence[float]:
-        """The distinct numbers that a search can try, in increasing order. A wide `log` range has more than these."""
+    def coordinates(self) -> Sequence[float]:
+        """The distinct coordinates that a search can try, in increasing order. A wide `log` range has more."""
         if self.kind in ("int", "choice"):
             return range(int(self.low), int(self.high) + 1)
-        return _scanned_numbers(self)
+        return _scanned_coordinates(self)
 
-    def at(self, share: float) -> float:
-        """The number that lies a `share` of the way from `low` to `high`."""
+    def at(self, fraction: float) -> float:
+        """Return the rounded coordinate at a `fraction` of the way from `low` to `high`, on this dimension's scale."""
         if self.kind == "log":
-            return self.tidied(self.low * (self.high / self.low) ** share)
-        return self.tidied(self.low + share * (self.high - self.low))
+            return self.tidied(self.low * (self.high / self.low) ** fraction)
+        return self.tidied(self.low + fraction * (self.high - self.low))
 
-    def tidied(self, number: float) -> float:
+    def tidied(self, coordinate: float) -> float:
+        """Round a coordinate to an integer, or to three significant digits within the range.
+
+        The digits are those of the coordinate on a log scale, and those of the range's width on a uniform one.
+        """
         if self.kind in ("int", "choice"):
-            return round(number)
-        step = number if self.kind == "log" else self.high - self.low
-        return float(min(max(round(number, _DIGITS - 1 - math.floor(math.log10(step))), self.low), self.high))
+            return round(coordinate)
+        magnitude = coordinate if self.kind == "log" else self.high - self.low
+        decimals = _SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(magnitude))
+        rounded = round(coordinate, decimals)
+        return float(min(max(rounded, self.low), self.high))
 
-    def start(self, own: Any) -> float:
-        """The number of a model's `own` value if that is on offer, or else the first choice or the middle."""
+    def start(self, default: Any) -> float:
+        """Return the coordinate at which a search starts.
+
+        That is the model's `default` value if the dimension includes it, and otherwise the first choice or the middle.
+        """
         if self.kind == "choice":
-            return next((index for index, each in enumerate(self.choices) if described(each) == own), 0)
-        inside = _is_number(own) and self.low <= own <= self.high
-        return self.tidied(own) if inside else self.at(0.5)
+            descriptions = [described(choice) for choice in self.choices]
+            return descriptions.index(default) if default in descriptions else 0
+        if _is_finite_number(default) and self.low <= default <= self.high:
+            return self.tidied(default)
+        return self.at(0.5)
 
-    def value(self, number: float) -> Any:
-        return self.choices[int(number)] if self.kind == "choice" else number
+    def value(self, coordinate: float) -> Any:
+        """Return the setting's value at a coordinate."""
+        return self.choices[int(coordinate)] if self.kind == "choice" else coordinate
 
 
+# The dimensions of a search, by setting.
 Space = Mapping[str, Dimension]
 
 
 @cache
-def _scanned_numbers(dimension: Dimension) -> tuple[float, ...]:
-    return tuple(sorted({dimension.at(step / _SCAN_STEPS) for step in range(_SCAN_STEPS + 1)}))
+def _scanned_coordinates(dimension: Dimension) -> tuple[float, ...]:
+    coordinates = {dimension.at(step / _SCAN_STEPS) for step in range(_SCAN_STEPS + 1)}
+    return tuple(sorted(coordinates))
 
 
 def parse_search(search: Mapping[str, Any], trials: int, source: str) -> tuple[Space, Budget]:
-    """`trials` is the suite's, for a search that has none of its own. Messages begin with the `source`."""
-    settings = dict(search)
-    own = {key: settings.pop(key) for key in Budget.model_fields if key in settings}
-    budget = yamlfile.validate(Budget, {"trials": trials} | own, source)
-    if not settings:
+    """Parse the `search` of a suite's entry.
+
+    Args:
+        search: The keys and values as the user wrote them.
+        trials: The suite's number of trials, for a search that does not give one.
+        source: The text with which error messages begin.
+
+    Returns:
+        The search space and the budget.
+    """
+    budget_fields = {key: value for key, value in search.items() if key in Budget.model_fields}
+    budget = yamlfile.validate(Budget, {"trials": trials} | budget_fields, source)
+    setting_names = varied(search)
+    if not setting_names:
         raise InputError(f"{source} varies no setting. Add one, as in lr: {{log: [1.0e-4, 1.0e-1]}}.")
     if budget.searcher == "hyperopt" and not find_spec("hyperopt"):
         raise InputError(f"{source}: The searcher hyperopt is not installed. Run `pip install hyperopt`.")
-    return {name: _dimension(given, f"{source}: {name}") for name, given in settings.items()}, budget
+    space = {name: _parse_dimension(search[name], f"{source}: {name}") for name in setting_names}
+    return space, budget
 
 
 def point_count(space: Space) -> int:
     """Return the number of distinct points in a search space."""
-    return math.prod(len(dimension.numbers) for dimension in space.values())
+    return math.prod(len(dimension.coordinates) for dimension in space.values())
 
 
 def first_positions(space: Space, count: int) -> Iterator[Position]:
     """Yield at least `count` distinct points of a search space, or all of them if it has fewer."""
-    for numbers in product(*(dimension.numbers[:count] for dimension in space.values())):
-        yield dict(zip(space, numbers, strict=True))
+    for coordinates in product(*(dimension.coordinates[:count] for dimension in space.values())):
+        yield dict(zip(space, coordinates, strict=True))
 
 
 def varied(search: Mapping[str, Any]) -> list[str]:
-    """The settings among the keys of a `search`."""
+    """Return the names of the settings that a `search` varies, which are its keys without those of the budget."""
     return [key for key in search if key not in Budget.model_fields]
 
 
-def _dimension(given: Any, source: str) -> Dimension:
-    given = given.tolist() if hasattr(given, "tolist") else given
-    if isinstance(given, list | tuple | range) and given:
-        distinct_choices = {repr(described(choice)): choice for choice in given}
+def _parse_dimension(definition: Any, source: str) -> Dimension:
+    """Parse a list of choices, or a range such as {log: [LOW, HIGH]}."""
+    if hasattr(definition, "tolist"):  # A NumPy array, from a suite that is given in Python.
+        definition = definition.tolist()
+    if isinstance(definition, list | tuple | range) and definition:
+        distinct_choices = {repr(described(choice)): choice for choice in definition}
         return Dimension("choice", 0, len(distinct_choices) - 1, tuple(distinct_choices.values()))
-    kinds = ("log", "uniform", "int")
-    if not isinstance(given, Mapping) or len(given) != 1 or yamlfile.spelled(next(iter(given)), kinds) not in kinds:
-        raise InputError(f"{source} is {given!r}. {_FORMS} A fixed value belongs in `settings`.")
-    ((kind, ends),) = yamlfile.respelled(given, kinds).items()
-    if not isinstance(ends, list | tuple) or len(ends) != 2 or not all(map(_is_number, ends)) or ends[0] >= ends[1]:
-        raise InputError(f"{source}: {kind} is {ends!r}. Give two numbers, the lower first.")
-    if kind == "log" and ends[0] <= 0:
-        raise InputError(f"{source}: A log range must start above 0, not at {ends[0]}.")
-    if kind == "int" and any(end != int(end) for end in ends):
-        raise InputError(f"{source}: An int range needs whole numbers, not {ends!r}.")
-    low, high = map(int if kind == "int" else float, ends)
-    return Dimension(kind, low, high)
+    if isinstance(definition, Mapping) and len(definition) == 1:
+        ((kind, bounds),) = yamlfile.respelled(definition, _RANGE_KINDS).items()
+        if kind in _RANGE_KINDS:
+            return _parse_range(kind, bounds, source)
+    raise InputError(f"{source} is {definition!r}. {_SYNTAX_HELP} A fixed value belongs in `settings`.")
 
 
-def _is_number(value: Any) -> bool:
+def _parse_range(kind: Literal["log", "uniform", "int"], bounds: Any, source: str) -> Dimension:
+    is_two_numbers = isinstance(bounds, list | tuple) and len(bounds) == 2 and all(map(_is_finite_number, bounds))
+    if not is_two_numbers or bounds[0] >= bounds[1]:
+        raise InputError(f"{source}: {kind} is {bounds!r}. Give two numbers, the lower first.")
+    low, high = bounds
+    if kind == "log" and low <= 0:
+        raise InputError(f"{source}: A log range must start above 0, not at {low}.")
+    if kind != "int":
+        return Dimension(kind, float(low), float(high))
+    if low != int(low) or high != int(high):
+        raise InputError(f"{source}: An int range needs whole numbers, not {bounds!r}.")
+    return Dimension(kind, int(low), int(high))
+
+
+def _is_finite_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
