@@ -1,6 +1,10 @@
-"""Describes any file or folder: saved models and results folders here, and measurements through the importers."""
+"""Holds the public function `inspect`, which describes any file or folder that rnbench can read.
+
+Saved models and results folders are described here. Measurements and datasets are passed on to `io/inspection.py`.
+"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -8,11 +12,15 @@ from rnbench.io import inspection
 from rnbench.io.file_kinds import FileKind, kind_of
 from rnbench.utils.names import listed
 
-_MAX_NAMES = 12  # in one list of builds, parts or categories
+if TYPE_CHECKING:
+    from rnbench.surrogate.model_file import FittedModel
+
+# The most names in one list of builds, parts or categories. More would not fit a line or two of a terminal.
+_MAX_NAMES = 12
 
 
 def inspect(path: str | Path, *, decimal: str | None = None, encoding: str | None = None) -> pd.DataFrame:
-    """Describe what a file or folder holds.
+    r"""Describe what a file or folder holds.
 
     Args:
         path: A measurement file, a build sheet, a folder of such files, a dataset, a saved model or a results folder.
@@ -23,6 +31,14 @@ def inspect(path: str | Path, *, decimal: str | None = None, encoding: str | Non
         A row for each curve of a file, column of a build sheet or file of a folder; for each channel, condition and
         factor of a dataset or model; or for each model and protocol of a results folder. For datasets, models and
         results, `attrs["summary"]` and `attrs["remarks"]` hold further sentences.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> import rnbench
+        >>> lines = ["Frequency [Hz],Driver ear [Pa]", "20,0.011", "21,0.013", "22,0.012"]
+        >>> _ = Path("run.csv").write_text("\n".join(lines))
+        >>> rnbench.inspect("run.csv")[["name", "unit", "points"]].to_dict("records")
+        [{'name': 'Driver ear', 'unit': 'Pa', 'points': 3}]
     """
     kind = kind_of(path)
     if kind is FileKind.MODEL:
@@ -34,46 +50,77 @@ def inspect(path: str | Path, *, decimal: str | None = None, encoding: str | Non
 
 def _describe_model(path: Path) -> pd.DataFrame:
     """Describe a model from its file alone, so that a plugin's code is not needed."""
-    from rnbench.surrogate.model_file import SPECTRUM, load_model
+    from rnbench.surrogate.model_file import load_model
 
     model = load_model(path)
-    about = model.about
-    rows: list[dict[str, object]] = [
-        {"name": channel.name, "role": role, "quantity": channel.quantity, "unit": channel.unit, "part": channel.part}
-        | {"values": "", "points": len(about.freq)}
-        for role, channels in (("target", about.targets), ("input", about.channels))
-        for channel in channels
-    ]
-    for covariate, (lowest, highest) in zip(about.covariates, model.training.covariates.T, strict=True):
+    table = pd.DataFrame([*_channel_rows(model), *_covariate_rows(model)])
+    summary = f"The model {model.about.model}, fitted by rnbench {model.about.rnbench} on {model.about.data}"
+    table.attrs = {"summary": summary, "remarks": _model_remarks(model)}
+    return table
+
+
+def _channel_rows(model: "FittedModel") -> list[dict[str, object]]:
+    rows: list[dict[str, object]] = []
+    for role, channels in (("target", model.about.targets), ("input", model.about.channels)):
+        for channel in channels:
+            rows.append(
+                {
+                    "name": channel.name,
+                    "role": role,
+                    "quantity": channel.quantity,
+                    "unit": channel.unit,
+                    "part": channel.part,
+                    "values": "",
+                    "points": len(model.about.freq),
+                }
+            )
+    return rows
+
+
+def _covariate_rows(model: "FittedModel") -> list[dict[str, object]]:
+    """Return a row for each operating condition and design factor, with the values that occurred in training."""
+    rows: list[dict[str, object]] = []
+    for covariate, (lowest, highest) in zip(model.about.covariates, model.training.covariates.T, strict=True):
         if covariate.categories:
             values = listed(list(covariate.categories), _MAX_NAMES)
         else:
             values = f"{covariate.shown(lowest)} to {covariate.shown(highest)}"
         rows.append(
-            {"name": covariate.name, "role": covariate.role, "quantity": "", "unit": covariate.unit, "part": ""}
-            | {"values": values}
+            {
+                "name": covariate.name,
+                "role": covariate.role,
+                "quantity": "",
+                "unit": covariate.unit,
+                "part": "",
+                "values": values,
+            }
         )
+    return rows
 
-    remarks = [f"Training builds: {listed(about.builds, _MAX_NAMES)}."]
-    if about.parts:
-        remarks.append(f"Parts: {listed(about.parts, _MAX_NAMES)}.")
+
+def _model_remarks(model: "FittedModel") -> list[str]:
+    """Return sentences on a model's training data, its accuracy and any warnings."""
+    from rnbench.surrogate.model_file import SPECTRUM
+
+    metadata = model.about
+    remarks = [f"Training builds: {listed(metadata.builds, _MAX_NAMES)}."]
+    if metadata.parts:
+        remarks.append(f"Parts: {listed(metadata.parts, _MAX_NAMES)}.")
     if model.schema.all_bands:
         remarks.append(f"Bands: {', '.join(map(str, model.schema.all_bands))}.")
     spectrum_errors = model.errors.reset_index().query(f"band == '{SPECTRUM}'")
-    for target, (rmse, mean_rmse) in zip(about.targets, spectrum_errors[["rmse", "mean_rmse"]].to_numpy(), strict=True):
+    errors_by_target = spectrum_errors[["rmse", "mean_rmse"]].to_numpy()
+    for target, (rmse, baseline_rmse) in zip(metadata.targets, errors_by_target, strict=True):
         unit = "dB" if target.in_db else target.unit or "(no unit)"
         remarks.append(
             f"The RMSE of {target.name} on held-out builds is {rmse:#.3g} {unit}, "
-            f"against {mean_rmse:#.3g} {unit} for the training mean."
+            f"against {baseline_rmse:#.3g} {unit} for the training mean."
         )
-    if not about.built_in:
+    if not metadata.built_in:
         remarks.append("The model is a plugin, so `rnbench predict` needs its file: add --plugin FILE.py.")
-    remarks += [*about.notes, *(f"Check: {finding}" for finding in about.findings)]
-
-    table = pd.DataFrame(rows)
-    summary = f"The model {about.model}, fitted by rnbench {about.rnbench} on {about.data}"
-    table.attrs = {"summary": summary, "remarks": remarks}
-    return table
+    remarks += metadata.notes
+    remarks += [f"Check: {finding}" for finding in metadata.findings]
+    return remarks
 
 
 def _describe_results(folder: Path) -> pd.DataFrame:

@@ -1,4 +1,8 @@
-"""What `inspect` and `import` print."""
+"""Prints the output of the commands `inspect` and `import`. The data quality page shares some of its sentences.
+
+A build is one physical configuration of the vehicle, and a run is one measurement of it. A target is a channel that
+models predict, usually a microphone. A manifest is the YAML file that tells `import` how to read measurement files.
+"""
 
 import json
 import math
@@ -15,49 +19,68 @@ from rnbench.preprocessing import suitability
 from rnbench.preprocessing.quality import Quality
 from rnbench.reporting.console import print_table, say
 
-_FILES_SHOWN = 3  # of those that hold the same
-_RUNS_SHOWN = 60
+# These two limits keep a large campaign's output to about a screen or two.
+_MAX_SIMILAR_FILES = 3  # Of the files that have the same kind of content.
+_MAX_RUNS = 60
 
 
-def _known(value: Any) -> Any:
+def _non_finite_to_none(value: Any) -> Any:
+    """Replace NaN and infinity by None, also within lists and dicts."""
     if isinstance(value, dict):
-        return {name: _known(inner) for name, inner in value.items()}
+        return {name: _non_finite_to_none(item) for name, item in value.items()}
     if isinstance(value, list):
-        return list(map(_known, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        return [_non_finite_to_none(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
 
 
 def as_json(table: pd.DataFrame) -> str:
-    return json.dumps(_known(table.to_dict("records")), indent=2)
+    """Format a table as a JSON list of rows. JSON has no NaN or infinity, so they become null."""
+    return json.dumps(_non_finite_to_none(table.to_dict("records")), indent=2)
+
+
+def _format_cell(value: Any) -> str:
+    if value is None:
+        return ""
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def print_contents(table: pd.DataFrame) -> None:
-    """Print what `inspect` found in one file, without the columns that are empty."""
-    if summary := table.attrs.get("summary"):
-        say(summary)
-    filled = [name for name in table if table[name].dropna().astype(bool).any() or name in ("start", "points")]
-    shown = table.loc[:, filled]
-    rows = [
-        ["" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value) for value in row]
-        for row in _known(shown.to_numpy(dtype=object).tolist())
-    ]
-    print_table(list(shown.columns), rows, text_columns=list(shown).index("points"))
+    """Print the result of `inspect` for one file, without the columns that are empty."""
+    if table.attrs.get("summary"):
+        say(table.attrs["summary"])
+    headers = []
+    for name in table.columns:
+        has_content = table[name].dropna().astype(bool).any()
+        if has_content or name in ("start", "points"):  # In these two, zero is a value.
+            headers.append(name)
+    values = _non_finite_to_none(table.loc[:, headers].to_numpy(dtype=object).tolist())
+    rows = [[_format_cell(value) for value in row] for row in values]
+    print_table(headers, rows, text_columns=headers.index("points"))
     for remark in table.attrs.get("remarks", ()):
         say(remark)
 
 
 def print_folder(table: pd.DataFrame, draft: str, manifest: Path | None) -> None:
-    """Print what `inspect` found in a folder, then the draft or the name of the `manifest` that it was written to."""
+    """Print the result of `inspect` for a folder, followed by its draft manifest.
+
+    Args:
+        table: A row for each file.
+        draft: The text of the draft manifest.
+        manifest: The file to which the draft was written, if any. It is then named instead of printed.
+    """
+    is_readable = table["problem"] == ""
+    curve_names = table["curves"].map(lambda curves: ", ".join(sorted({curve["name"] for curve in curves})))
     rows = []
-    names = table["curves"].map(lambda curves: ", ".join(sorted({curve["name"] for curve in curves})))
-    for _, alike in table[table["problem"] == ""].groupby(["holds", names], sort=False):
-        for row in alike.head(_FILES_SHOWN).to_dict("records"):
-            rows.append([row["file"], row["holds"], str(len(row["curves"]) or "")])
-        if len(alike) > _FILES_SHOWN:
-            rows.append([f"and {len(alike) - _FILES_SHOWN} more like them", "", ""])
+    for _, similar_files in table[is_readable].groupby(["holds", curve_names], sort=False):
+        for file in similar_files.head(_MAX_SIMILAR_FILES).to_dict("records"):
+            rows.append([file["file"], file["holds"], str(len(file["curves"]) or "")])
+        if len(similar_files) > _MAX_SIMILAR_FILES:
+            rows.append([f"and {len(similar_files) - _MAX_SIMILAR_FILES} more like them", "", ""])
     print_table(["file", "holds", "curves"], rows, text_columns=2)
-    for row in table[table["problem"] != ""].to_dict("records"):
-        say(f"Cannot read {row['file']}: {row['problem']}")
+    for file in table[~is_readable].to_dict("records"):
+        say(f"Cannot read {file['file']}: {file['problem']}")
     if manifest:
         say(
             f"\nWrote {manifest}. Replace each {BLANK} in it, read what its comments say was left out, "
@@ -68,63 +91,90 @@ def print_folder(table: pd.DataFrame, draft: str, manifest: Path | None) -> None
 
 
 def repeatability_sentence(dataset: Dataset, quality: Quality) -> str:
-    alike, known = (" under the same conditions", " and its conditions") if dataset.setting.any() else ("", "")
+    """Say how much repeated runs of one build differ, which is a lower limit for a model's error."""
+    has_conditions = dataset.setting.any()
+    same_conditions = " under the same conditions" if has_conditions else ""
     if math.isnan(quality.repeatability):
-        return f"No build has two runs of a target{alike}, so the repeatability is unknown."
-    figures = zip(dataset.targets, np.sqrt(np.mean(quality.scatter**2, axis=1)), strict=True)
-    each = ", ".join(f"{target.name} {figure:.2f}" for target, figure in figures if not math.isnan(figure))
-    targets = f"targets ({each})" if len(dataset.targets) > 1 else "target"
+        return f"No build has two runs of a target{same_conditions}, so the repeatability is unknown."
+    targets = "target"
+    if len(dataset.targets) > 1:
+        rms_by_target = np.sqrt(np.mean(quality.scatter**2, axis=1))  # In dB, over the spectral lines.
+        target_values = [
+            f"{target.name} {rms:.2f}"
+            for target, rms in zip(dataset.targets, rms_by_target, strict=True)
+            if not math.isnan(rms)
+        ]
+        targets = f"targets ({', '.join(target_values)})"
+    and_conditions = " and its conditions" if has_conditions else ""
     return (
-        f"Runs of one build{alike} repeat to {quality.repeatability:.2f} dB RMS in each line of the {targets}. "
-        f"No model can beat that error from knowing the build{known} alone."
+        f"Runs of one build{same_conditions} repeat to {quality.repeatability:.2f} dB RMS in each line of the "
+        f"{targets}. No model can beat that error from knowing the build{and_conditions} alone."
     )
 
 
 def recorded_sentences(dataset: Dataset) -> list[str]:
-    """How each condition and factor was read, and the dates and families."""
+    """Say which values were read for each operating condition and design factor, and for the dates and families."""
     return [f"{row['name']} ({row['role']}): {row['values']}." for row in recorded_rows(dataset)]
 
 
 def things_to_check(dataset: Dataset, quality: Quality) -> list[str]:
-    """The gaps, and the findings of the import and of the checks."""
+    """Return the warnings about missing data, and those of the import and the quality checks, without duplicates."""
     return list(dict.fromkeys([*suitability.findings(dataset), *quality.findings["message"]]))
 
 
-def _print_levels(dataset: Dataset, levels: pd.DataFrame) -> None:
-    """The overall levels of the targets, or else of the first channel."""
-    channels = {str(name): own for name, own in levels.groupby("channel", sort=False)}
-    names = [target.name for target in dataset.targets if target.name in channels] or list(channels)[:1]
-    first = channels[names[0]]
-    units = " or ".join(dict.fromkeys(channels[name]["unit"].iloc[0] for name in names))
-    columns: dict[tuple[str, str], Any] = {}
+def _print_overall_levels(dataset: Dataset, levels: pd.DataFrame) -> None:
+    """Print each run's overall level at the targets, or at the first channel if there is no target."""
+    levels_by_channel = {str(name): rows for name, rows in levels.groupby("channel", sort=False)}
+    names = [target.name for target in dataset.targets if target.name in levels_by_channel]
+    if not names:
+        names = list(levels_by_channel)[:1]
+
+    headers = ["run", "build"]
+    level_columns = []
     for name in names:
-        plain, weighted = ("unweighted", "A-weighted") if len(names) == 1 else (name, "A-weighted")
-        columns[plain, name] = channels[name]["overall"]
-        if channels[name]["overall_a"].notna().any():
-            columns[weighted, name] = channels[name]["overall_a"]
+        channel_levels = levels_by_channel[name]
+        headers.append("unweighted" if len(names) == 1 else name)
+        level_columns.append(channel_levels["overall"])
+        if channel_levels["overall_a"].notna().any():
+            headers.append("A-weighted")
+            level_columns.append(channel_levels["overall_a"])
+    runs = levels_by_channel[names[0]]
+    rows = []
+    for run, build, *run_levels in zip(runs["run"], runs["build"], *level_columns, strict=True):
+        cells = ["missing" if math.isnan(level) else f"{level:.2f}" for level in run_levels]
+        rows.append([run, build, *cells])
+
+    subject = names[0] if len(names) == 1 else "each target"
+    units = " or ".join(dict.fromkeys(levels_by_channel[name]["unit"].iloc[0] for name in names))
     say(
-        f"Overall level of {names[0] if len(names) == 1 else 'each target'} from {dataset.freq[0]:g} to "
-        f"{dataset.freq[-1]:g} Hz, RMS, in {units}. Check a few against your acquisition software."
+        f"Overall level of {subject} from {dataset.freq[0]:g} to {dataset.freq[-1]:g} Hz, RMS, in {units}. "
+        "Check a few against your acquisition software."
     )
-    rows = [
-        [run, build, *("missing" if math.isnan(level) else f"{level:.2f}" for level in own)]
-        for run, build, *own in zip(first["run"], first["build"], *columns.values(), strict=True)
-    ]
-    print_table(["run", "build", *(heading for heading, _ in columns)], rows[:_RUNS_SHOWN], text_columns=2)
-    say(f"and {len(rows) - _RUNS_SHOWN} more runs\n" if len(rows) > _RUNS_SHOWN else "")
+    print_table(headers, rows[:_MAX_RUNS], text_columns=2)
+    say(f"and {len(rows) - _MAX_RUNS} more runs\n" if len(rows) > _MAX_RUNS else "")
 
 
 def print_import(dataset: Dataset, quality: Quality, notes: list[str], out: Path, page: Path) -> None:
+    """Print the summary of an import.
+
+    Args:
+        dataset: The imported dataset.
+        quality: The result of its quality checks.
+        notes: The importer's remarks on how it read the files.
+        out: The dataset file that was written.
+        page: The data quality page that was written.
+    """
     if len(quality.levels):
-        _print_levels(dataset, quality.levels)
+        _print_overall_levels(dataset, quality.levels)
     for note in [*notes, *recorded_sentences(dataset)]:
         say(note)
     if dataset.has_target:
         say(repeatability_sentence(dataset, quality))
     else:
         say("The manifest has no `target`, so this dataset is for `rnbench predict` only.")
-    for message in (messages := things_to_check(dataset, quality)):
-        say(f"Check: {message}")
-    if not messages:
+    warnings = things_to_check(dataset, quality)
+    for warning in warnings:
+        say(f"Check: {warning}")
+    if not warnings:
         say("The quality checks found nothing.")
     say(f"\nWrote {out}. {dataset}\nPlots and every channel's level: {page}")

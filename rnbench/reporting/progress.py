@@ -1,4 +1,8 @@
-"""One progress bar for a whole study."""
+"""Shows the progress of a benchmark run, with an estimate of the time left.
+
+A fit is the training of one model on one split, and a job is a group of fits for one worker. Fits differ greatly in
+cost. So progress is measured as work, which is the fits' estimated training time in seconds.
+"""
 
 import logging
 import sys
@@ -12,64 +16,106 @@ from rich.console import Console
 
 from rnbench.fits.jobs import Job
 
-LOG_SECONDS = 30.0
+# Without a terminal, a line is printed at most this often. A shorter time would fill a log file.
+_LOG_INTERVAL_SECONDS = 30.0
+# The first steps may include compiling, so an early rate is misleading. The time left is shown after a long wait, or
+# after a short one if a minimum fraction of the work was done in it.
+_LONG_WARM_UP_SECONDS = 120
+_SHORT_WARM_UP_SECONDS = 3
+_MIN_WARM_UP_WORK_FRACTION = 0.02
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
+    """Format a duration in seconds below 100 s, in minutes below 100 min, and otherwise in hours."""
     if seconds < 100:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+    if seconds < 100 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 class ProgressBar(ExitStack):
-    """Measures progress in estimated work, not in fits. Without a terminal it prints a line now and then."""
+    """A context manager that shows a progress bar on standard error, or occasional lines if that is not a terminal.
+
+    Args:
+        jobs: The jobs to run.
+        shown: If false, nothing is printed.
+    """
 
     def __init__(self, jobs: Sequence[Job], shown: bool) -> None:
         super().__init__()
-        self.fits, self.work = sum(len(job.fits) for job in jobs), sum(job.seconds for job in jobs)
-        self.fits_done, self.work_done = 0, 0.0
-        self.under_way: dict[str, float] = {}
-        self.first_news: tuple[float, float] | None = None
-        self.logged = time.monotonic()
-        self.console = Console(stderr=True, quiet=not shown)
-        self.live = self.console.is_terminal or self.console.is_jupyter
-        columns = (progress.BarColumn(), progress.TimeElapsedColumn(), progress.TextColumn("{task.description}"))
-        self.bar = progress.Progress(
-            *columns, console=self.console, transient=True, refresh_per_second=2, disable=not self.live
+        self._total_fits = sum(len(job.fits) for job in jobs)
+        self._total_work = sum(job.seconds for job in jobs)
+        self._finished_fits = 0
+        self._finished_work = 0.0
+        self._partial_work_by_job: dict[str, float] = {}  # The work done so far on fits that are still training.
+        self._first_update: tuple[float, float] | None = None  # Its time, and the work that was done by then.
+        self._last_log_time = time.monotonic()
+
+        self._console = Console(stderr=True, quiet=not shown)
+        self._is_interactive = self._console.is_terminal or self._console.is_jupyter
+        self._bar = progress.Progress(
+            progress.BarColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.description}"),
+            console=self._console,
+            transient=True,
+            refresh_per_second=2,
+            disable=not self._is_interactive,
         )
-        self.task = self.bar.add_task(f"starting {self.fits:,} fits", total=self.work)
+        self._task_id = self._bar.add_task(f"starting {self._total_fits:,} fits", total=self._total_work)
 
     def __enter__(self) -> Self:
-        if self.live:
-            terminal = sys.stderr
-            self.enter_context(self.bar)
-            # Through the bar's own sys.stderr, warnings are printed above it and not across it.
-            for handler in logging.root.handlers:
-                if isinstance(handler, logging.StreamHandler) and handler.stream is terminal:
-                    handler.setStream(sys.stderr)
-                    self.callback(handler.setStream, terminal)
-        else:
-            self.console.print(f"Training {self.fits:,} fits", highlight=False)
+        if not self._is_interactive:
+            self._console.print(f"Training {self._total_fits:,} fits", highlight=False)
+            return self
+        terminal = sys.stderr
+        self.enter_context(self._bar)
+        # The bar has replaced sys.stderr by a stream that prints above it. Warnings must go there, not across the bar.
+        for handler in logging.root.handlers:
+            if isinstance(handler, logging.StreamHandler) and handler.stream is terminal:
+                handler.setStream(sys.stderr)
+                self.callback(handler.setStream, terminal)
         return self
 
     def expect(self, jobs: Sequence[Job]) -> None:
-        """These are all that is left. A search's trials are only estimated until they are suggested."""
-        self.fits = self.fits_done + sum(len(job.fits) for job in jobs)
-        self.work = self.work_done + sum(job.seconds for job in jobs)
-        self.bar.update(self.task, total=self.work)
+        """Set the jobs that remain. They change because a search's trials are only estimated until it proposes them."""
+        self._total_fits = self._finished_fits + sum(len(job.fits) for job in jobs)
+        self._total_work = self._finished_work + sum(job.seconds for job in jobs)
+        self._bar.update(self._task_id, total=self._total_work)
 
     def advance(self, job: Job, finished: int, under_way: float) -> None:
-        self.fits_done += finished
-        self.work_done += finished * job.cost.seconds
-        self.under_way[job.fits[-1].key] = under_way * job.cost.seconds
-        now, done = time.monotonic(), min(self.work, self.work_done + sum(self.under_way.values()))
-        # The rate is taken from the first news on, which leaves out the time to start.
-        began, done_then = self.first_news = self.first_news or (now, done)
-        text = f"{self.fits_done:,}/{self.fits:,} fits"
-        # The first steps may include compiling, so a rate needs some work or some time behind it.
-        if done > done_then and (now - began > 120 or (now - began > 3 and done - done_then > 0.02 * self.work)):
-            text += f", about {duration((self.work - done) * (now - began) / (done - done_then))} left"
-        self.bar.update(self.task, completed=done, description=text)
-        if not self.live and now - self.logged > LOG_SECONDS:
-            self.console.print(text, highlight=False)
-            self.logged = now
+        """Record a job's progress.
+
+        Args:
+            job: The job that reports.
+            finished: The number of its fits that have finished since its last report.
+            under_way: The training done on its current fits, counted in fits. Four half-trained fits are 2.0.
+        """
+        self._finished_fits += finished
+        self._finished_work += finished * job.cost.seconds
+        self._partial_work_by_job[job.fits[-1].key] = under_way * job.cost.seconds
+        work_done = min(self._total_work, self._finished_work + sum(self._partial_work_by_job.values()))
+        now = time.monotonic()
+
+        text = f"{self._finished_fits:,}/{self._total_fits:,} fits"
+        seconds_left = self._estimate_seconds_left(now, work_done)
+        if seconds_left is not None:
+            text += f", about {format_duration(seconds_left)} left"
+        self._bar.update(self._task_id, completed=work_done, description=text)
+        if not self._is_interactive and now - self._last_log_time > _LOG_INTERVAL_SECONDS:
+            self._console.print(text, highlight=False)
+            self._last_log_time = now
+
+    def _estimate_seconds_left(self, now: float, work_done: float) -> float | None:
+        """Extrapolate from the rate since the first update, which excludes start-up. Return None if it is too early."""
+        if self._first_update is None:
+            self._first_update = (now, work_done)
+        first_time, first_work_done = self._first_update
+        elapsed = now - first_time
+        new_work = work_done - first_work_done
+        has_enough_work = new_work > _MIN_WARM_UP_WORK_FRACTION * self._total_work
+        is_warmed_up = elapsed > _LONG_WARM_UP_SECONDS or (elapsed > _SHORT_WARM_UP_SECONDS and has_enough_work)
+        if new_work <= 0 or not is_warmed_up:
+            return None
+        return (self._total_work - work_done) * elapsed / new_work

@@ -1,4 +1,8 @@
-"""What the two papers printed. Their data is private, so these stand beside our figures and are never a target."""
+"""The scores that are printed in the two papers whose models rnbench implements.
+
+The report shows them beside rnbench's results, for reference. The papers' data is private, so rnbench's results come
+from other data and are not expected to match.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,7 +10,16 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Paper:
-    """`suite` repeats its setting. `scores` are by model, then by part, in the order of `metrics`."""
+    """A paper and its published scores.
+
+    Attributes:
+        name: A short name for headings.
+        title: The paper's full title.
+        suite: The built-in suite that repeats its experiment.
+        metrics: The names of its metrics in rnbench.
+        scores: The values of `metrics` in that order, by model and then by "train", "test" or "validation".
+        remark: A caveat that is shown with the scores.
+    """
 
     name: str
     title: str
@@ -43,5 +56,6 @@ EINN = Paper(
     remark="Relative errors of levels in dB depend on the reference and on how loud the vehicle is.",
 )
 
-# The test MRE of adaptive EINN, in percent.
-WITH_MIXUP, WITHOUT_MIXUP = EINN.scores["einn"]["test"][0], 2.32
+# The EINN paper's mean relative test error of its adaptive model, in percent, with and without mixup augmentation.
+WITH_MIXUP = EINN.scores["einn"]["test"][0]
+WITHOUT_MIXUP = 2.32

@@ -1,4 +1,4 @@
-"""A table as pages show it and exports write it."""
+"""A table that is independent of its output format. The HTML pages show it, and `export.py` writes it to files."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -10,32 +10,52 @@ import pandas as pd
 
 from rnbench.utils.names import printable
 
+# Shown in place of a missing number.
 NO_VALUE = "\N{EN DASH}"
 
 
 class Column:
-    """Numbers if it has a format `spec`, and otherwise text. `group` is a heading over several columns."""
+    """A column of numbers or of text.
+
+    Attributes:
+        name: The column's heading, without its group.
+        values: Its numbers as floats, with NaN for a missing one, or its texts with control characters made harmless.
+        spec: The format specification of its numbers, such as ".2f". It is empty for a column of text.
+        group: A heading that it shares with its neighbours, such as "95 % interval", or an empty text.
+    """
 
     def __init__(self, name: str, values: Iterable[Any], spec: str = "", group: str = "") -> None:
-        self.name, self.spec, self.group = name, spec, group
+        self.name = name
+        self.spec = spec
+        self.group = group
         self.values: list[Any] = [float(value) if spec else printable(value) for value in values]
 
     @property
+    def is_numeric(self) -> bool:
+        return bool(self.spec)
+
+    @property
     def heading(self) -> str:
+        """The group and the name in one text, for formats that have a single row of headings."""
         return printable(f"{self.group} {self.name}".strip())
 
     @property
     def cells(self) -> list[str]:
-        if not self.spec:
+        """The values as they are displayed."""
+        if not self.is_numeric:
             return self.values
         return [NO_VALUE if math.isnan(value) else format(value, self.spec) for value in self.values]
 
 
 @dataclass(frozen=True)
 class Table:
-    """The title says what the numbers are and where they come from, because it travels with them.
+    """Columns of equal length, with the text that a reader needs when the table is exported without its page.
 
-    So do the `caption`, and the `warnings` that a page gives once for all its tables.
+    Attributes:
+        title: What the numbers are, and where they come from.
+        columns: The columns from left to right.
+        caption: An explanation below the table.
+        warnings: Caveats that a page shows once for all its tables, and an export repeats under each.
     """
 
     title: str
@@ -48,12 +68,15 @@ class Table:
 
     @property
     def notes(self) -> str:
-        return printable(" ".join(dict.fromkeys(filter(None, (self.caption.strip(), *self.warnings)))))
+        """The caption and the warnings in one text, without duplicates."""
+        texts = [text for text in (self.caption.strip(), *self.warnings) if text]
+        return printable(" ".join(dict.fromkeys(texts)))
 
     def frame(self) -> pd.DataFrame:
+        """Return the unformatted values as a DataFrame."""
         return pd.DataFrame({column.heading: column.values for column in self.columns})
 
 
 def grouped(columns: Sequence[Column]) -> list[tuple[str, list[Column]]]:
-    """Neighbours under one heading, or under none."""
-    return [(group, list(own)) for group, own in groupby(columns, lambda column: column.group)]
+    """Group neighbouring columns by their group heading, which may be empty. Return each heading with its columns."""
+    return [(heading, list(members)) for heading, members in groupby(columns, lambda column: column.group)]

@@ -1,4 +1,8 @@
-"""Results and plans in the terminal."""
+"""Prints a benchmark's results, its ranking across datasets, and the plan of a dry run in the terminal.
+
+A suite is a list of models to compare on one dataset, and a protocol is a rule for splitting that dataset. A suite's
+leaderboard has a row for each model, best first. It is judged by one protocol, and shows the RMSE under the others.
+"""
 
 import pandas as pd
 
@@ -11,15 +15,21 @@ from rnbench.benchmark.results.ranking import Ranking
 from rnbench.benchmark.results.tables import ENTRY
 from rnbench.registry import JUDGING, Protocol
 from rnbench.reporting.console import print_table, say
-from rnbench.reporting.progress import duration
-from rnbench.reporting.verdicts import UNDERTRAINED, Notation, answer, answer_across
+from rnbench.reporting.progress import format_duration
+from rnbench.reporting.rank_verdicts import ranking_sentences
+from rnbench.reporting.verdicts import BASELINE_MODEL, UNDERTRAINED, Notation, answer
 from rnbench.utils.names import model_label
 
-_SIGNS = {"better": "+", "worse": "-", "equivalent": "=", "undecided": "?"}
-_LARGEST_MATRIX, _MOST_BROKEN_DOWN = 20, 5  # models
+_SIGN_BY_OUTCOME = {"better": "+", "worse": "-", "equivalent": "=", "undecided": "?"}
+# These tables have a column for each model, so only the best are shown. More would not fit a terminal's width.
+_MAX_MATRIX_MODELS = 20
+_MAX_BREAKDOWN_MODELS = 5
+
+# The cells of a table, by column heading.
+_Columns = dict[str, list[str]]
 
 
-def _print_columns(columns: dict[str, list[str]]) -> None:
+def _print_columns(columns: _Columns) -> None:
     print_table(list(columns), zip(*columns.values(), strict=True))
 
 
@@ -30,106 +40,165 @@ def print_results(
     protocol: str | None = None,
     matrix: bool = False,
 ) -> None:
-    """What a run ends with: each suite's leaderboard and answer. With `matrix`, the verdict on every pair too."""
-    means, pairs = standings(results, metric, margin, protocol), comparisons(results, metric, margin, protocol)
-    answers, judging = answer(results, metric, margin, protocol), contests(results, protocol)
-    leaderboard = results.leaderboard().drop(columns=DESIGN_RMSE).join(design_errors(results, protocol), on=ENTRY)
-    for (suite, dataset), board in leaderboard.groupby(["suite", "dataset"], sort=False):
-        own, own_pairs = means[means["suite"] == suite], pairs[pairs["suite"] == suite]
-        notation = Notation.of(results, str(dataset), metric, own["mean"])
-        if len(own):
-            board = own.drop(columns="planned").merge(board, on=ENTRY, suffixes=("", "_of_rmse"))
-        judge = judging[str(suite)].protocol if suite in judging else None
-        columns = {"model": list(map(model_label, board["model"], board["variant"]))}
-        columns |= _judged_columns(board, notation, judge) if judge else {}
-        if judge and metric == "skill":  # The column of the metric itself already has the skill.
-            del columns["skill"]
-        if board["undertrained"].any():
-            columns["training"] = [UNDERTRAINED if undertrained else "" for undertrained in board["undertrained"]]
-        if (unbuilt := board[DESIGN_RMSE]).notna().any():
-            columns["not driven"] = list(map(Notation.of(results, str(dataset), "rmse", unbuilt).number, unbuilt))
-        for other in results.protocols(str(suite)):
-            if other != judge:
-                rmse = board[f"{prefix(other)}rmse"]
-                heading = f"{other.name} RMSE (leaks)" if other.leaks else f"{other.name} RMSE"
-                columns[heading] = list(map(Notation.of(results, str(dataset), "rmse", rmse).number, rmse))
-        columns["fits"] = [f"{fits}/{planned}" for fits, planned in zip(board["fits"], board["planned"], strict=True)]
-        say(f"\n{suite} on {results.provenance.datasets[str(dataset)].summary}")
+    """Print each suite's leaderboard and conclusions.
+
+    Args:
+        results: The results folder.
+        metric: The metric by which the models are ranked.
+        margin: The largest difference that does not matter. By default the suite's.
+        protocol: The protocol to judge by. By default each suite's first without data leakage.
+        matrix: Whether to print the verdict on every pair of models too.
+    """
+    all_standings = standings(results, metric, margin, protocol)
+    all_pairs = comparisons(results, metric, margin, protocol)
+    sentences_by_suite = answer(results, metric, margin, protocol)
+    judging_protocols = {suite: comparison.protocol for suite, comparison in contests(results, protocol).items()}
+    all_leaderboards = results.leaderboard().drop(columns=DESIGN_RMSE).join(design_errors(results, protocol), on=ENTRY)
+
+    for group_key, leaderboard in all_leaderboards.groupby(["suite", "dataset"], sort=False):
+        suite, dataset = map(str, group_key)
+        suite_standings = all_standings[all_standings["suite"] == suite]
+        suite_pairs = all_pairs[all_pairs["suite"] == suite]
+        notation = Notation.of(results, dataset, metric, suite_standings["mean"])
+        if len(suite_standings):
+            # The standings set the order. Where both tables have a column, theirs is for `metric` and keeps its name.
+            leaderboard = suite_standings.drop(columns="planned").merge(
+                leaderboard, on=ENTRY, suffixes=("", "_of_rmse")
+            )
+
+        judging_protocol = judging_protocols.get(suite)
+        labels = list(map(model_label, leaderboard["model"], leaderboard["variant"]))
+        columns = {"model": labels}
+        if judging_protocol:
+            columns |= _metric_columns(leaderboard, metric, notation, judging_protocol)
+        other_protocols = [other for other in results.protocols(suite) if other != judging_protocol]
+        columns |= _context_columns(results, dataset, leaderboard, other_protocols)
+
+        say(f"\n{suite} on {results.provenance.datasets[dataset].summary}")
         _print_columns(columns)
-        if matrix and len(own_pairs):
-            _print_matrix(own.head(_LARGEST_MATRIX), own_pairs, notation)
-        _print_breakdown(results, str(suite), list(columns["model"]), str(dataset))
-        say("\n" + "\n".join(answers[str(suite)]))
-    for dataset, about in results.provenance.datasets.items():
-        if about.findings:
-            say(f"\nCheck the measurements of {dataset}:\n" + "\n".join(f"- {each}" for each in about.findings))
+        if matrix and len(suite_pairs):
+            _print_verdict_matrix(suite_standings.head(_MAX_MATRIX_MODELS), suite_pairs, notation)
+        _print_breakdown(results, suite, dataset, labels)
+        say("\n" + "\n".join(sentences_by_suite[suite]))
+
+    _print_data_warnings(results)
+    _print_footer(results, has_standings=len(all_standings) > 0)
+
+
+def _metric_columns(leaderboard: pd.DataFrame, metric: str, notation: Notation, protocol: Protocol) -> _Columns:
+    """Return the columns by which the models are judged: the metric, its interval, the skill and the verdict."""
+    metric_heading = f"{protocol.name} {notation.name}, {notation.unit}".removesuffix(", ")
+    columns = {
+        metric_heading: list(map(notation.number, leaderboard["mean"])),
+        "95 % interval": list(map(notation.interval, leaderboard["ci_low"], leaderboard["ci_high"])),
+    }
+    if metric != "skill":  # Otherwise the first column already has the skill.
+        skills = leaderboard[f"{prefix(protocol)}skill"]
+        columns["skill"] = ["-" if pd.isna(skill) else f"{skill:+z.0%}" for skill in skills]
+    columns["against leader"] = list(leaderboard["verdict"])
+    return columns
+
+
+def _context_columns(
+    results: Results, dataset: str, leaderboard: pd.DataFrame, other_protocols: list[Protocol]
+) -> _Columns:
+    """Return the remaining columns: undertraining, the RMSE in other settings, and the count of finished fits."""
+
+    def rmse_cells(column_name: str) -> list[str]:
+        rmse = leaderboard[column_name]
+        return list(map(Notation.of(results, dataset, "rmse", rmse).number, rmse))
+
+    columns = {}
+    if leaderboard["undertrained"].any():
+        columns["training"] = [UNDERTRAINED if undertrained else "" for undertrained in leaderboard["undertrained"]]
+    if leaderboard[DESIGN_RMSE].notna().any():  # The RMSE from design parameters only.
+        columns["not driven"] = rmse_cells(DESIGN_RMSE)
+    for protocol in other_protocols:
+        heading = f"{protocol.name} RMSE (leaks)" if protocol.leaks else f"{protocol.name} RMSE"
+        columns[heading] = rmse_cells(f"{prefix(protocol)}rmse")
+    fit_counts = zip(leaderboard["fits"], leaderboard["planned"], strict=True)
+    columns["fits"] = [f"{finished}/{planned}" for finished, planned in fit_counts]
+    return columns
+
+
+def _print_verdict_matrix(ranked: pd.DataFrame, pairs: pd.DataFrame, notation: Notation) -> None:
+    """Print a sign for each pair of the `ranked` models, which tells how the row's compares with the column's."""
+    entries = list(zip(ranked["model"], ranked["variant"], strict=True))
+    rows = []
+    for rank, entry in enumerate(entries, start=1):
+        rivals = against(pairs, *entry, notation.higher_is_better)
+        signs = [_SIGN_BY_OUTCOME[rivals[other]["outcome"]] if other in rivals else "." for other in entries]
+        rows.append([f"{rank:2} {model_label(*entry)}", "  ".join(signs)])
+    column_numbers = " ".join(f"{rank:2}" for rank in range(1, len(entries) + 1))
+    legend = ", ".join(f"{sign} {outcome}" for outcome, sign in _SIGN_BY_OUTCOME.items())
     say()
-    if len(means):
-        say("Skill is the share of the training mean's RMSE that a model removes.")
-        say("Verdicts allow for the number of pairs compared. Intervals do not.")
-    for other in results.protocols():
-        if other.name != JUDGING:
-            say(f"`{other.name}` {other.summary}." + (f" Judge by `{JUDGING}`." if other.leaks else ""))
-    say(f"Results: {results.folder}")
-    if (report := results.folder / "report.html").exists():
-        say(f"Report: {report}")
+    print_table(["row against column", column_numbers], rows)
+    say(f"{legend}. comparisons.parquet has every pair.")
 
 
-def _print_breakdown(results: Results, suite: str, ranked: list[str], dataset: str) -> None:
-    errors = results.errors_by()
-    if (errors := errors[errors["suite"] == suite]).empty:
+def _print_breakdown(results: Results, suite: str, dataset: str, ranked_labels: list[str]) -> None:
+    """Print the RMSE for each target and operating condition, for the best models and the baseline."""
+    all_errors = results.errors_by()
+    errors = all_errors[all_errors["suite"] == suite]
+    if errors.empty:
         return
     notation = Notation.of(results, dataset, "rmse", errors["rmse"])
-    rmse = by_model(errors).reindex(columns=ranked)
-    rmse = rmse[[label for place, label in enumerate(ranked) if place < _MOST_BROKEN_DOWN or label == "mean"]]
-    rows = [[*names, *map(notation.number, own)] for names, own in zip(rmse.index, rmse.to_numpy(), strict=True)]
+    shown_labels = ranked_labels[:_MAX_BREAKDOWN_MODELS]
+    if BASELINE_MODEL in ranked_labels[_MAX_BREAKDOWN_MODELS:]:
+        shown_labels.append(BASELINE_MODEL)
+    rmse = by_model(errors).reindex(columns=shown_labels)
+    rows = [[*names, *map(notation.number, values)] for names, values in zip(rmse.index, rmse.to_numpy(), strict=True)]
     say()
-    print_table([f"{JUDGING} RMSE by", "", *rmse.columns], rows, text_columns=2)
+    print_table([f"{JUDGING} RMSE by", "", *shown_labels], rows, text_columns=2)
 
 
-def _judged_columns(board: pd.DataFrame, notation: Notation, protocol: Protocol) -> dict[str, list[str]]:
-    return {
-        f"{protocol.name} {notation.name}, {notation.unit}".removesuffix(", "): list(
-            map(notation.number, board["mean"])
-        ),
-        "95 % interval": list(map(notation.span, board["ci_low"], board["ci_high"])),
-        "skill": ["-" if pd.isna(skill) else f"{skill:+z.0%}" for skill in board[f"{prefix(protocol)}skill"]],
-        "against leader": list(board["verdict"]),
-    }
+def _print_data_warnings(results: Results) -> None:
+    for name, dataset_info in results.provenance.datasets.items():
+        if dataset_info.findings:
+            bullets = "\n".join(f"- {finding}" for finding in dataset_info.findings)
+            say(f"\nCheck the measurements of {name}:\n{bullets}")
 
 
-def _print_matrix(board: pd.DataFrame, pairs: pd.DataFrame, notation: Notation) -> None:
-    entries, rows = list(zip(board["model"], board["variant"], strict=True)), []
-    for place, entry in enumerate(entries, 1):
-        rivals = against(pairs, *entry, notation.upwards)
-        signs = (_SIGNS[rivals[other]["outcome"]] if other in rivals else "." for other in entries)
-        rows.append([f"{place:2} {model_label(*entry)}", "  ".join(signs)])
+def _print_footer(results: Results, has_standings: bool) -> None:
+    """Explain the leaderboards' columns, and say where the files are."""
     say()
-    print_table(["row against column", " ".join(f"{place + 1:2}" for place in range(len(entries)))], rows)
-    say(", ".join(f"{sign} {outcome}" for outcome, sign in _SIGNS.items()) + ". comparisons.parquet has every pair.")
+    if has_standings:
+        say("Skill is the share of the training mean's RMSE that a model removes.")
+        say("Verdicts allow for the number of pairs compared. Intervals do not.")
+    for protocol in results.protocols():
+        if protocol.name != JUDGING:
+            advice = f" Judge by `{JUDGING}`." if protocol.leaks else ""
+            say(f"`{protocol.name}` {protocol.summary}.{advice}")
+    say(f"Results: {results.folder}")
+    page = results.folder / "report.html"
+    if page.exists():
+        say(f"Report: {page}")
 
 
 def print_ranking(ranking: Ranking) -> None:
-    """Each model's score on each dataset, its mean rank, and what follows from the ranks."""
+    """Print each model's score on each dataset, its mean rank, and the conclusions of the rank test."""
     columns = {"model": [model_label(*entry) for entry in ranking.scores.index]}
-    columns |= {str(name): [f"{score:#.3g}" for score in scores] for name, scores in ranking.scores.items()}
+    for dataset, scores in ranking.scores.items():
+        columns[str(dataset)] = [f"{score:#.3g}" for score in scores]
     columns["mean rank"] = [f"{rank:.2f}" for rank in ranking.mean_ranks]
     say(f"Mean {ranking.metric} on unseen builds")
     _print_columns(columns)
-    say("\n" + "\n".join(answer_across(ranking)))
+    say("\n" + "\n".join(ranking_sentences(ranking)))
 
 
 def print_plan(plan: pd.DataFrame) -> None:
+    """Print the result of `dry_run`: the fits that a run would train, and their estimated time."""
     rows = [
-        [suite, data, protocol, model_label(model, variant), str(fits), str(to_train), duration(seconds)]
+        [suite, data, protocol, model_label(model, variant), str(fits), str(to_train), format_duration(seconds)]
         for suite, data, protocol, model, variant, fits, to_train, seconds in plan.itertuples(index=False)
     ]
     print_table(["suite", "data", "protocol", "model", "fits", "to train", "on one core"], rows, text_columns=4)
-    if workers := plan.attrs["workers"]:
-        say(f"\n{plan['to_train'].sum():,} fits to train in {plan.attrs['jobs']:,} jobs, into {plan.attrs['folder']}")
-        cores = f"{workers} cores" if workers > 1 else "1 core"
-        say(f"About {duration(plan['seconds'].sum() / workers)} on {cores} of this machine.")
-        if plan.attrs["gpus"]:
-            say(f"The networks will train on {plan.attrs['gpus']} GPUs instead, whose time is not estimated.")
-    else:
+    workers = plan.attrs["workers"]
+    if not workers:
         say(f"\nNothing to train: {plan.attrs['folder']} holds every fit.")
+        return
+    say(f"\n{plan['to_train'].sum():,} fits to train in {plan.attrs['jobs']:,} jobs, into {plan.attrs['folder']}")
+    cores = f"{workers} cores" if workers > 1 else "1 core"
+    say(f"About {format_duration(plan['seconds'].sum() / workers)} on {cores} of this machine.")
+    if plan.attrs["gpus"]:
+        say(f"The networks will train on {plan.attrs['gpus']} GPUs instead, whose time is not estimated.")

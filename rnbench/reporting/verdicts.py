@@ -1,7 +1,17 @@
-"""The answer in plain sentences, the same for the terminal, the page and W&B."""
+"""States a benchmark's conclusions in plain sentences, which the terminal, the HTML report and W&B all show.
+
+The statistics are computed in `benchmark/results/`. This file only chooses the words. It uses these terms:
+
+- Suite: a list of models to compare on one dataset.
+- Protocol: a rule for splitting the dataset. The default is `JUDGING`, cross-validation over builds.
+- Leader: the model with the best score, among those whose fits are complete if there are any.
+- Rival: another model, as a row from `leaderboard.against`. Its `outcome` is "better" if the leader is the better one,
+  "worse", "equivalent" or "undecided". Its `lead` is the leader's advantage, with the interval `low` to `high`.
+- Side study: a suite that shares its dataset with another suite, which holds the best model for that dataset.
+"""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pandas as pd
@@ -11,66 +21,165 @@ from rnbench.benchmark.results.comparison_groups import contests
 from rnbench.benchmark.results.comparisons import comparisons, intervals, outlook, shortfall, unit
 from rnbench.benchmark.results.leaderboard import Results, Row, against, leader
 from rnbench.benchmark.results.pooling import design_errors
-from rnbench.benchmark.results.ranking import Ranking
-from rnbench.benchmark.results.tables import ENTRY
 from rnbench.benchmark.results.undertraining import undertrained_networks
 from rnbench.fits.suite import Suite
 from rnbench.registry import JUDGING, Protocol
-from rnbench.stats.student import LEVEL
+from rnbench.reporting.caveats import caveat_sentences
+from rnbench.reporting.phrases import join_with_and
 from rnbench.utils.names import model_label
 
-UNDERTRAINED = "undertrained"  # How a table marks a network that trained for fewer epochs than its default.
-_BASELINE, _OWN_MODEL = "mean", "auto"
-_AMPLE_SPLITS = 10  # beyond which more splits find little more
-_LONGEST_LIST = 14
-# What `grouped` takes for granted about the next build, once another protocol shows that it may not hold.
-_LIKE_THESE = {"family": "of the same families", "forward": "from the same period"}
+# How a table marks a network that trained for fewer epochs than its default.
+UNDERTRAINED = "undertrained"
+# The model that predicts the training mean, which every useful model must beat.
+BASELINE_MODEL = "mean"
+# The model that was designed for rnbench. Readers are told so when it leads.
+_RNBENCH_MODEL = "auto"
+# More splits than this find few further differences (docs/statistics.md, "How often the verdicts are right").
+_SUFFICIENT_SPLITS = 10
+# What the default protocol assumes about its test builds, by the protocol that does not assume it. The assumption is
+# spelled out when a suite has that protocol too.
+_ASSUMPTION_BY_PROTOCOL = {"family": "of the same families", "forward": "from the same period"}
+
+
+@dataclass(frozen=True)
+class Notation:
+    """Formats the values of one metric.
+
+    Attributes:
+        name: The metric's name in sentences and headings.
+        unit: Its unit, or an empty text.
+        decimals: The number of decimal places.
+        higher_is_better: True for a score such as R², and False for an error.
+    """
+
+    name: str
+    unit: str
+    decimals: int
+    higher_is_better: bool
+
+    @classmethod
+    def of(cls, results: Results, dataset: str, metric: str, values: "pd.Series[float]") -> "Notation":
+        """Choose the notation for some `values` of a metric.
+
+        Values in dB get two decimals. Others get enough for three significant digits of their median, and at least two.
+        """
+        metric_unit = unit(results, dataset, metric)
+        magnitudes = values.dropna().abs()
+        typical_magnitude = magnitudes.median() if len(magnitudes) and metric_unit != "dB" else 1
+        decimals = max(2, 2 - math.floor(math.log10(typical_magnitude or 1)))
+
+        metric_info = results.provenance.metrics[metric]
+        name = metric_info.label
+        for band in results.provenance.datasets[dataset].bands:
+            if band.name == metric_info.band:
+                name += f" error from {band.low:g} to {band.high:g} Hz"
+        return cls(name, metric_unit, decimals, metric_info.higher_is_better)
+
+    def number(self, value: float) -> str:
+        """Format a value as "1.23", or as "-" if it is NaN."""
+        return "-" if math.isnan(value) else f"{value:z.{self.decimals}f}"
+
+    def interval(self, low: float, high: float) -> str:
+        """Format an interval as "1.10 to 1.40", or as "-" if it is NaN."""
+        return "-" if math.isnan(low) else f"{self.number(low)} to {self.number(high)}"
+
+    def with_unit(self, value: float) -> str:
+        """Format a value as "1.23 dB"."""
+        return f"{self.number(value)} {self.unit}".strip()
+
+    def with_interval(self, value: float, low: float, high: float) -> str:
+        """Format a value as "1.23 dB (95 % interval 1.10 to 1.40)", without the interval if that is NaN."""
+        if math.isnan(low):
+            return self.with_unit(value)
+        return f"{self.with_unit(value)} (95 % interval {self.interval(low, high)})"
+
+
+@dataclass(frozen=True)
+class _ProtocolResults:
+    """One suite's results under one protocol.
+
+    Attributes:
+        protocol: The protocol.
+        test_set: A phrase for what it tests on, such as "unseen builds".
+        tested_count: The number of builds, or of families, that it tested.
+        scores: Each model's score and confidence interval, best first.
+        pairs: The verdict on each pair of models.
+        notation: Formats the metric's values.
+    """
+
+    protocol: Protocol
+    test_set: str
+    tested_count: int
+    scores: pd.DataFrame
+    pairs: pd.DataFrame
+    notation: Notation
+
+    @property
+    def entries(self) -> list[tuple[str, str]]:
+        """The model and variant of each row of `scores`."""
+        return list(zip(self.scores["model"], self.scores["variant"], strict=True))
+
+    def score_text(self, row: Row) -> str:
+        return self.notation.with_interval(row["mean"], row["ci_low"], row["ci_high"])
+
+    def best_score_text(self, best: Row) -> str:
+        """Return a phrase such as "the lowest RMSE on unseen builds, 1.23 dB (95 % interval 1.10 to 1.40)"."""
+        extreme = "highest" if self.notation.higher_is_better else "lowest"
+        return f"the {extreme} {self.notation.name} on {self.test_set}, {self.score_text(best)}"
+
+    def rivals(self, model: str, variant: str = "") -> list[Row]:
+        """Return a model's comparisons with all the others, the strongest rival first."""
+        rival_by_entry = against(self.pairs, model, variant, self.notation.higher_is_better)
+        return [rival_by_entry[entry] for entry in self.entries if entry in rival_by_entry]
 
 
 def answer(
     results: Results, metric: str = "rmse", margin: float | None = None, protocol: str | None = None
 ) -> dict[str, list[str]]:
-    """For each suite, what its results allow one to say. The first sentence is the headline; all are plain text.
+    """State the conclusions of every suite.
 
-    They speak of one `protocol`, by default the first that does not leak, and then briefly of the others.
+    They cover one protocol in full, then the others briefly, and end with the caveats.
+
+    Args:
+        results: The results folder.
+        metric: The metric by which the models are compared.
+        margin: The largest difference that does not matter. By default the suite's.
+        protocol: The protocol to cover in full. By default each suite's first without data leakage.
+
+    Returns:
+        Sentences of plain text for each suite's name. The first is the headline.
     """
-    outcomes = {own.name: _outcomes(results, metric, margin, own.name) for own in results.honest_protocols()}
-    answers, side = {}, side_studies(results)
+    results_by_protocol = [
+        _results_by_suite(results, metric, margin, leak_free.name) for leak_free in results.honest_protocols()
+    ]
+    main_suite_of = side_studies(results)
+    sentences_by_suite = {}
     for suite in results.provenance.suites:
-        name, about = suite.name, results.provenance.datasets[results.dataset_of(suite.name)]
-        own = [each[name] for each in outcomes.values() if name in each]
-        own.sort(key=lambda each: each.protocol.name != protocol)
-        if not own:
-            sentences = [
-                "No verdict: only the paper protocol was run, and it leaks. Run the grouped one to compare models."
-            ]
-        else:
-            sentences = [
-                *_findings(own[0], name in side),
-                *(text for each in own[1:] for text in _in_brief(each, own[0])),
-            ]
-        if own and name not in side:
-            sentences += _when_it_applies(results, suite, own[0])
-        if name in side:
-            compared = _listed(model_label(entry.model, entry.variant) for entry in suite.models)
+        suite_results = [by_suite[suite.name] for by_suite in results_by_protocol if suite.name in by_suite]
+        suite_results.sort(key=lambda result: result.protocol.name != protocol)  # The requested protocol comes first.
+        is_side_study = suite.name in main_suite_of
+
+        sentences = list(_conclusions(results, suite, suite_results, is_side_study))
+        if is_side_study:
+            compared = join_with_and(model_label(entry.model, entry.variant) for entry in suite.models)
+            main_suite = main_suite_of[suite.name]
             sentences.insert(
-                1, f"This side study compares only {compared}. The suite {side[name]} has the answer for this data."
+                1, f"This side study compares only {compared}. The suite {main_suite} has the answer for this data."
             )
-        sentences += undertraining_notes(results, name)
-        sentences += [*_gaps(results, name), *about.notes, *_mixed_libraries(results), *_fallbacks(results)]
-        if about.simulated:
-            sentences.append("The data is simulated, so this says nothing certain about a real vehicle.")
-        answers[name] = sentences + ([suite.note] if suite.note else [])
-    return answers
+        sentences += undertraining_notes(results, suite.name)
+        sentences += caveat_sentences(results, suite)
+        sentences_by_suite[suite.name] = sentences
+    return sentences_by_suite
 
 
 def side_studies(results: Results) -> dict[str, str]:
-    """For each suite that shares its data, the one that answers for that data: the first to hold its best model."""
-    board, suites = intervals(results), dict[str, str]()
-    for _, own in board.groupby("dataset"):
-        if best := leader(own.sort_values("mean", kind="stable")):
-            suites |= {str(name): str(best["suite"]) for name in own["suite"] if name != best["suite"]}
-    return suites
+    """Map each side study to the main suite of its dataset, which is the first suite that holds the best model."""
+    main_suite_of: dict[str, str] = {}
+    for _, scores in intervals(results).groupby("dataset"):
+        best = leader(scores.sort_values("mean", kind="stable"))
+        if best:
+            main_suite_of |= {str(suite): str(best["suite"]) for suite in scores["suite"] if suite != best["suite"]}
+    return main_suite_of
 
 
 def undertraining_notes(results: Results, suite: str) -> list[str]:
@@ -78,7 +187,7 @@ def undertraining_notes(results: Results, suite: str) -> list[str]:
     networks = undertrained_networks(results)
     notes = []
     for (epochs, default_epochs), rows in networks[networks["suite"] == suite].groupby(["epochs", "default_epochs"]):
-        labels = _listed(map(model_label, rows["model"], rows["variant"]))
+        labels = join_with_and(map(model_label, rows["model"], rows["variant"]))
         subject = f"{labels} is" if len(rows) == 1 else f"{labels} are"
         notes.append(f"{subject} {UNDERTRAINED}: the number of epochs was {epochs} instead of {default_epochs}.")
     if notes:
@@ -86,260 +195,226 @@ def undertraining_notes(results: Results, suite: str) -> list[str]:
     return notes
 
 
-def answer_across(ranking: Ranking) -> list[str]:
-    """What the models' ranks on several datasets allow one to say."""
-    test, count = ranking.test, len(ranking.scores.columns)
-    best, *others = (model_label(*entry) for entry in ranking.scores.index)
-    if test is None:
-        sentences = [
-            f"No rank test: it needs independent datasets, and {ranking.dependence}.",
-            "Give one folder for each vehicle, or compare one folder at a time.",
-        ]
-    else:
-        evidence = f"{test.name}, p = {test.p:.2g}"
-        gaps = ranking.mean_ranks.iloc[1:] - ranking.mean_ranks.iloc[0]
-        beaten = [other for other, gap in zip(others, gaps, strict=True) if gap > test.critical_difference]
-        if test.p >= 1 - LEVEL:
-            sentences = [f"These {count} datasets do not show that the models differ ({evidence})."]
-        else:
-            sentences = [
-                f"Across {count} datasets the models differ ({evidence}). {best} has the best mean rank, and "
-                + (f"beats {_listed(beaten)}." if beaten else "is not shown to beat any one of the others."),
-                f"Two models differ if their mean ranks are over {test.critical_difference:.2f} apart (Nemenyi).",
-            ]
-        sentences.append("This holds only if each dataset is of another vehicle, which the files cannot show.")
-    if ranking.left_out:
-        labels = _listed(model_label(*entry) for entry in ranking.left_out)
-        sentences.append(f"Left out, as absent from some dataset or with fits failed or missing: {labels}.")
-    return sentences + ([f"The data of {_listed(ranking.simulated)} is simulated."] if ranking.simulated else [])
-
-
-@dataclass(frozen=True)
-class Notation:
-    """How a metric's values are written."""
-
-    name: str
-    unit: str
-    decimals: int
-    upwards: bool
-
-    @classmethod
-    def of(cls, results: Results, dataset: str, metric: str, values: "pd.Series[float]") -> "Notation":
-        own_unit, sizes = unit(results, dataset, metric), values.dropna().abs()
-        typical = sizes.median() if len(sizes) and own_unit != "dB" else 1
-        decimals = max(2, 2 - math.floor(math.log10(typical or 1)))
-        scale, bands = results.provenance.metrics[metric], results.provenance.datasets[dataset].bands
-        ranges = [f" error from {band.low:g} to {band.high:g} Hz" for band in bands if band.name == scale.band]
-        return cls("".join([scale.label, *ranges]), own_unit, decimals, scale.higher_is_better)
-
-    def number(self, value: float) -> str:
-        return "-" if math.isnan(value) else f"{value:z.{self.decimals}f}"
-
-    def span(self, low: float, high: float) -> str:
-        return "-" if math.isnan(low) else f"{self.number(low)} to {self.number(high)}"
-
-    def amount(self, value: float) -> str:
-        return f"{self.number(value)} {self.unit}".strip()
-
-    def with_interval(self, value: float, low: float, high: float) -> str:
-        return self.amount(value) + ("" if math.isnan(low) else f" (95 % interval {self.span(low, high)})")
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    """One suite's `intervals` and `comparisons` under one protocol."""
-
-    protocol: Protocol
-    next_build: str
-    tested: int
-    board: pd.DataFrame
-    pairs: pd.DataFrame
-    notation: Notation
-
-    def figure(self, row: Row) -> str:
-        return self.notation.with_interval(row["mean"], row["ci_low"], row["ci_high"])
-
-    def top(self, best: Row) -> str:
-        extreme = "highest" if self.notation.upwards else "lowest"
-        return f"the {extreme} {self.notation.name} on {self.next_build}, {self.figure(best)}"
-
-    def rivals(self, model: str, variant: str = "") -> list[Row]:
-        """A model's pairs from its own side, the strongest rival first."""
-        seen = against(self.pairs, model, variant, self.notation.upwards)
-        return [seen[entry] for entry in zip(self.board["model"], self.board["variant"], strict=True) if entry in seen]
-
-
-def _outcomes(results: Results, metric: str, margin: float | None, protocol: str) -> dict[str, _Outcome]:
-    board, pairs = intervals(results, metric, protocol), comparisons(results, metric, margin, protocol)
-    outcomes = {}
-    for suite, contest in contests(results, protocol).items():
-        alike = [_LIKE_THESE[own.name] for own in results.protocols(suite) if own.name in _LIKE_THESE]
-        next_build = " ".join([contest.protocol.next_build, " and ".join(alike if protocol == JUDGING else [])]).strip()
-        if next(each.inputs for each in results.provenance.suites if each.name == suite) == "design":
-            next_build += " from design inputs alone"
-        own = board[board["suite"] == suite]
-        notation = Notation.of(results, contest.dataset, metric, own["mean"])
-        outcomes[suite] = _Outcome(
-            contest.protocol, next_build, contest.tested, own, pairs[pairs["suite"] == suite], notation
+def _results_by_suite(
+    results: Results, metric: str, margin: float | None, protocol: str
+) -> dict[str, _ProtocolResults]:
+    """Collect the results of every suite that has this protocol."""
+    all_scores = intervals(results, metric, protocol)
+    all_pairs = comparisons(results, metric, margin, protocol)
+    suites = {suite.name: suite for suite in results.provenance.suites}
+    results_by_suite = {}
+    for name, comparison in contests(results, protocol).items():
+        scores = all_scores[all_scores["suite"] == name]
+        results_by_suite[name] = _ProtocolResults(
+            protocol=comparison.protocol,
+            test_set=_describe_test_set(results, suites[name], comparison.protocol),
+            tested_count=comparison.tested,
+            scores=scores,
+            pairs=all_pairs[all_pairs["suite"] == name],
+            notation=Notation.of(results, comparison.dataset, metric, scores["mean"]),
         )
-    return outcomes
+    return results_by_suite
 
 
-def _findings(outcome: _Outcome, is_side: bool) -> Iterator[str]:
-    board, notation = outcome.board, outcome.notation
-    if not (best := leader(board)):
-        yield f"No verdict: no {outcome.protocol.name} fit has a score for {notation.name}."
+def _describe_test_set(results: Results, suite: Suite, protocol: Protocol) -> str:
+    """Return a phrase for what a protocol tests on, such as "unseen builds of the same families"."""
+    phrase = protocol.next_build
+    if protocol.name == JUDGING:
+        names = [other.name for other in results.protocols(suite.name)]
+        assumptions = [_ASSUMPTION_BY_PROTOCOL[name] for name in names if name in _ASSUMPTION_BY_PROTOCOL]
+        if assumptions:
+            phrase += " " + " and ".join(assumptions)
+    if suite.inputs == "design":
+        phrase += " from design inputs alone"
+    return phrase
+
+
+def _conclusions(
+    results: Results, suite: Suite, suite_results: list[_ProtocolResults], is_side_study: bool
+) -> Iterator[str]:
+    """Yield the conclusions under the first of `suite_results` in full, and under the others briefly."""
+    if not suite_results:
+        yield "No verdict: only the paper protocol was run, and it leaks. Run the grouped one to compare models."
         return
-    name, top = model_label(best["model"], best["variant"]), outcome.top(best)
-    entries = list(zip(board["model"], board["variant"], strict=True))
+    main, *others = suite_results
+    yield from _main_conclusions(main, is_side_study)
+    for other in others:
+        yield from _brief_conclusions(other, main)
+    if not is_side_study:
+        yield from _required_inputs(results, suite, main)
+
+
+def _main_conclusions(result: _ProtocolResults, is_side_study: bool) -> Iterator[str]:
+    """Yield the headline, and then how the leader compares with each rival."""
+    best = leader(result.scores)
+    if not best:
+        yield f"No verdict: no {result.protocol.name} fit has a score for {result.notation.name}."
+        return
+    name = _label(best)
+    entries = result.entries
     if len(entries) == 1:
-        score = f"Its {notation.name} on {outcome.next_build} is {outcome.figure(best)}."
+        score = f"Its {result.notation.name} on {result.test_set} is {result.score_text(best)}."
         yield f"{name} has no other model to be compared with. {score}"
         return
-    if passed := entries[: entries.index((best["model"], best["variant"]))]:
-        top += f", leaving aside the incomplete {_listed(model_label(*entry) for entry in passed)}"
-    if why := shortfall(outcome.protocol, outcome.tested, best["splits"]):
-        yield f"No verdict: {why}."
-        yield f"{name} has {top}. That may be chance."
+
+    best_score = result.best_score_text(best)
+    # A model that ranks above the leader was passed over because it has failed or missing fits.
+    passed_over = entries[: entries.index(_entry(best))]
+    if passed_over:
+        best_score += f", leaving aside the incomplete {join_with_and(model_label(*entry) for entry in passed_over)}"
+    too_little_data = shortfall(result.protocol, result.tested_count, best["splits"])
+    if too_little_data:
+        yield f"No verdict: {too_little_data}."
+        yield f"{name} has {best_score}. That may be chance."
         return
-    rivals, baseline = outcome.rivals(best["model"], best["variant"]), outcome.rivals(_BASELINE)
-    if is_side:
-        yield f"Among the {len(entries)} models of this side study, {name} has {top}."
-    elif baseline and all(row["outcome"] != "worse" for row in baseline):
+
+    rivals = result.rivals(*_entry(best))
+    baseline_rivals = result.rivals(BASELINE_MODEL)
+    if is_side_study:
+        yield f"Among the {len(entries)} models of this side study, {name} has {best_score}."
+    elif baseline_rivals and not _with_outcome("worse", baseline_rivals):
         yield "No model is shown to beat the training mean, which ignores its inputs."
-        yield f"{name} has {top}."
-    elif all(row["outcome"] == "better" for row in rivals):
-        yield f"{name} is the best model: it has {top}."
+        yield f"{name} has {best_score}."
+    elif all(rival["outcome"] == "better" for rival in rivals):
+        yield f"{name} is the best model: it has {best_score}."
     else:
-        yield f"{name} has {top}, but is not shown to beat every other model."
-    yield from _settled(rivals, notation)
-    yield from _unsettled(rivals, outcome, best["planned"])
-    if best["model"] == _OWN_MODEL:
-        yield f"{_OWN_MODEL} is rnbench's own model, not a published one: a blend of regressions."
+        yield f"{name} has {best_score}, but is not shown to beat every other model."
+    yield from _decided_comparisons(rivals, result.notation)
+    yield from _undecided_comparisons(rivals, result, best["planned"])
+    if best["model"] == _RNBENCH_MODEL:
+        yield f"{_RNBENCH_MODEL} is rnbench's own model, not a published one: a blend of regressions."
 
 
-def _in_brief(outcome: _Outcome, first: _Outcome) -> Iterator[str]:
-    """What another protocol says, and what becomes there of the model that leads under the `first`."""
-    if not (best := leader(outcome.board)):
+def _decided_comparisons(rivals: list[Row], notation: Notation) -> Iterator[str]:
+    """Say which rivals the leader beats, is equivalent to, and loses to."""
+    beaten = _with_outcome("better", rivals)
+    if beaten:
+        # The lead is given over the nearest rival and over the baseline. The others are only named.
+        nearest, *weaker = beaten
+        only_named = [rival for rival in weaker if rival["label"] != BASELINE_MODEL]
+        and_also = f", and also {_rival_names(only_named)}" if only_named else ""
+        yield f"It beats {_rival_name(nearest)} by {_lead_text(nearest, notation)}{and_also}."
+        for rival in weaker:
+            if rival["label"] == BASELINE_MODEL:
+                yield f"It beats {_rival_name(rival)} by {_lead_text(rival, notation)}."
+    equivalent = _with_outcome("equivalent", rivals)
+    if equivalent:
+        margin = f"{equivalent[0]['margin']:g} {notation.unit}".strip()
+        yield f"It is equivalent to {_rival_names(equivalent)}: any difference is within {margin}."
+    winners = _with_outcome("worse", rivals)
+    if winners:
+        yield f"On what both have finished, it is beaten by {_rival_names(winners)}."
+
+
+def _undecided_comparisons(rivals: list[Row], result: _ProtocolResults, planned_splits: int) -> Iterator[str]:
+    """Name the rivals without a verdict, by whether data or fits are lacking. `planned_splits` is the leader's."""
+    planned_by_label = {_label(row): row["planned"] for row in result.scores.to_dict("records")}
+    lacking_data = []
+    lacking_fits = []
+    for rival in _with_outcome("undecided", rivals):
+        if rival["splits"] < min(planned_splits, planned_by_label[rival["label"]]):
+            lacking_fits.append(rival)
+        else:
+            lacking_data.append(rival)
+    if lacking_data:
+        yield from _ways_to_decide(lacking_data, result, planned_splits)
+    if lacking_fits:
+        yield f"With fits failed or missing, it has no verdict against {_rival_names(lacking_fits)}."
+
+
+def _ways_to_decide(rivals: list[Row], result: _ProtocolResults, planned_splits: int) -> Iterator[str]:
+    """Say that the data cannot decide these comparisons, and what could: more builds, more splits or a margin."""
+    protocol = result.protocol
+    notation = result.notation
+    # One comparison is given in detail: that with the baseline if it is among them, and otherwise the nearest.
+    example = next((rival for rival in rivals if rival["label"] == BASELINE_MODEL), rivals[0])
+    text = (
+        f"These {result.tested_count} {protocol.units} do not settle how it compares with {_rival_names(rivals)}. "
+        f"Its lead over {_rival_name(example)} is {_lead_text(example, notation)}"
+    )
+    if example["low"] > 0:  # The interval excludes zero, but it is not corrected for multiple comparisons.
+        text += ", which could still be chance among so many pairs"
+    text += "."
+    more_builds = outlook(example["more_builds"], protocol, result.tested_count)
+    if more_builds:
+        text += f" {more_builds.capitalize()}."
+    yield text
+    if protocol.name == JUDGING and planned_splits < _SUFFICIENT_SPLITS:
+        yield f"With --splits {_SUFFICIENT_SPLITS}, a few more real differences would be found."
+    if not example["margin"]:
+        yield f"To find models equivalent, give the suite a margin: the largest gap in {notation.name} to ignore."
+
+
+def _brief_conclusions(result: _ProtocolResults, main: _ProtocolResults) -> Iterator[str]:
+    """Name the leader under a further protocol, and say how the leader under the `main` protocol scores there."""
+    best = leader(result.scores)
+    if not best:
         return
-    name, rivals = model_label(best["model"], best["variant"]), outcome.rivals(best["model"], best["variant"])
-    sentence = f"{name} has {outcome.top(best)}"
-    if (usual := leader(first.board)) and (label := model_label(usual["model"], usual["variant"])) != name:
-        rows = outcome.board.to_dict("records")
-        own = next(row for row in rows if (row["model"], row["variant"]) == (usual["model"], usual["variant"]))
-        sentence += f", where {label} has {outcome.notation.amount(own['mean'])}" if own["splits"] else ""
+    sentence = f"{_label(best)} has {result.best_score_text(best)}"
+    main_leader = leader(main.scores)
+    if main_leader and _label(main_leader) != _label(best):
+        row = next(row for row in result.scores.to_dict("records") if _entry(row) == _entry(main_leader))
+        if row["splits"]:
+            sentence += f", where {_label(main_leader)} has {result.notation.with_unit(row['mean'])}"
     yield f"{sentence}."
+
+    rivals = result.rivals(*_entry(best))
     if not rivals:
         return
-    if why := shortfall(outcome.protocol, outcome.tested, best["splits"]):
-        yield f"There is no verdict on {outcome.next_build}: {why}."
-    elif beaten := _having("better", rivals):
-        yield f"On {outcome.next_build} it beats {_names(beaten)}."
+    too_little_data = shortfall(result.protocol, result.tested_count, best["splits"])
+    beaten = _with_outcome("better", rivals)
+    if too_little_data:
+        yield f"There is no verdict on {result.test_set}: {too_little_data}."
+    elif beaten:
+        yield f"On {result.test_set} it beats {_rival_names(beaten)}."
     else:
-        yield f"{outcome.tested} {outcome.protocol.units} do not show that it beats any other model there."
+        yield f"{result.tested_count} {result.protocol.units} do not show that it beats any other model there."
 
 
-def _when_it_applies(results: Results, suite: Suite, outcome: _Outcome) -> Iterator[str]:
+def _required_inputs(results: Results, suite: Suite, result: _ProtocolResults) -> Iterator[str]:
+    """Say whether the scores need measured accelerations and, if so, give the RMSE from design parameters only."""
     if suite.inputs == "design":
         yield "These figures hold for a variant that has not been driven: its responses are predicted from its design."
-    elif best := leader(outcome.board):
-        rows = design_errors(results, outcome.protocol.name).reset_index()
-        rows = rows[rows["suite"] == suite.name]
-        errors = pd.Series(rows[DESIGN_RMSE].to_numpy(float), list(map(model_label, rows["model"], rows["variant"])))
-        if not math.isnan(errors[name := model_label(best["model"], best["variant"])]):
-            amount = Notation.of(results, results.dataset_of(suite.name), "rmse", errors).amount
-            other = f", and {errors.idxmin()} has {amount(errors.min())}" if errors.idxmin() != name else ""
-            yield (
-                "These figures hold once a variant has been driven. For one that is known only by its design, "
-                f"{name} has an RMSE of {amount(errors[name])}{other}: --inputs design ranks the models for that."
-            )
+        return
+    best = leader(result.scores)
+    if not best:
+        return
+    rows = design_errors(results, result.protocol.name).reset_index()
+    rows = rows[rows["suite"] == suite.name]
+    labels = list(map(model_label, rows["model"], rows["variant"]))
+    design_rmse = pd.Series(rows[DESIGN_RMSE].to_numpy(float), labels)
+    name = _label(best)
+    if math.isnan(design_rmse[name]):
+        return
+    notation = Notation.of(results, results.dataset_of(suite.name), "rmse", design_rmse)
+    errors = f"{name} has an RMSE of {notation.with_unit(design_rmse[name])}"
+    if design_rmse.idxmin() != name:
+        errors += f", and {design_rmse.idxmin()} has {notation.with_unit(design_rmse.min())}"
+    yield (
+        "These figures hold once a variant has been driven. For one that is known only by its design, "
+        f"{errors}: --inputs design ranks the models for that."
+    )
 
 
-def _settled(rivals: list[Row], notation: Notation) -> Iterator[str]:
-    if beaten := _having("better", rivals):
-        nearest, *rest = beaten
-        also = [row for row in rest if row["label"] != _BASELINE]
-        others = f", and also {_names(also)}" if also else ""
-        yield f"It beats {_called(nearest)} by {_lead(nearest, notation)}{others}."
-        yield from (f"It beats {_called(row)} by {_lead(row, notation)}." for row in rest if row["label"] == _BASELINE)
-    if same := _having("equivalent", rivals):
-        margin = f"{same[0]['margin']:g} {notation.unit}".strip()
-        yield f"It is equivalent to {_names(same)}: any difference is within {margin}."
-    if ahead := _having("worse", rivals):
-        yield f"On what both have finished, it is beaten by {_names(ahead)}."
+def _entry(row: Row) -> tuple[str, str]:
+    return row["model"], row["variant"]
 
 
-def _unsettled(rivals: list[Row], outcome: _Outcome, planned: int) -> Iterator[str]:
-    notation, protocol = outcome.notation, outcome.protocol
-    whole = {model_label(row["model"], row["variant"]): row["planned"] for row in outcome.board.to_dict("records")}
-    undecided = _having("undecided", rivals)
-    incomplete = [row for row in undecided if row["splits"] < min(planned, whole[row["label"]])]
-    if unclear := [row for row in undecided if row["label"] not in [own["label"] for own in incomplete]]:
-        nearest = next((row for row in unclear if row["label"] == _BASELINE), unclear[0])
-        prospect = outlook(nearest["more_builds"], protocol, outcome.tested)
-        yield (
-            f"These {outcome.tested} {protocol.units} do not settle how it compares with {_names(unclear)}. "
-            f"Its lead over {_called(nearest)} is {_lead(nearest, notation)}"
-            f"{', which could still be chance among so many pairs' if nearest['low'] > 0 else ''}."
-            f"{f' {prospect.capitalize()}.' if prospect else ''}"
-        )
-        if protocol.name == JUDGING and planned < _AMPLE_SPLITS:
-            yield f"With --splits {_AMPLE_SPLITS}, a few more real differences would be found."
-        if not nearest["margin"]:
-            yield f"To find models equivalent, give the suite a margin: the largest gap in {notation.name} to ignore."
-    if incomplete:
-        yield f"With fits failed or missing, it has no verdict against {_names(incomplete)}."
+def _label(row: Row) -> str:
+    return model_label(row["model"], row["variant"])
 
 
-def _gaps(results: Results, suite: str) -> Iterator[str]:
-    """What failed or is missing, under any protocol."""
-    failures = results.failures[results.failures["suite"] == suite]
-    for (model, variant), rows in failures.groupby(["model", "variant"], sort=False):
-        cause = ("" if rows["status"].nunique() == 1 else "first cause: ") + rows["status"].iloc[0]
-        yield f"{_fits(len(rows))} of {model_label(model, variant)} failed ({cause})."
-    keys, scores = [*ENTRY, "protocol"], results.scores
-    plan = results.plan[results.plan["suite"] == suite].set_index(keys)["splits"]
-    missing = plan - scores[scores["part"] == "test"].groupby(keys).size().reindex(plan.index, fill_value=0)
-    if len(missing := missing[missing > 0]):
-        labels = dict.fromkeys(model_label(model, variant) for _, _, model, variant, _ in missing.index)
-        yield f"Still missing: {_fits(missing.sum())} of {_listed(labels)}. Run the suite again to finish."
+def _with_outcome(outcome: str, rivals: list[Row]) -> list[Row]:
+    return [rival for rival in rivals if rival["outcome"] == outcome]
 
 
-def _mixed_libraries(results: Results) -> Iterator[str]:
-    for library, versions in results.provenance.libraries.items():
-        if len(versions) > 1:
-            used = _listed(f"{version} ({_fits(fits)})" for version, fits in versions.items())
-            yield f"This folder mixes fits made with {library} {used}. For one version throughout, use a new --out."
-
-
-def _fallbacks(results: Results) -> Iterator[str]:
-    for use in results.provenance.training_paths:
-        if use.fallback:
-            yield f"On {use.device}, {_fits(use.fits)} took a slower path to the same results, because {use.fallback}."
-
-
-def _having(outcome: str, rivals: list[Row]) -> list[Row]:
-    return [row for row in rivals if row["outcome"] == outcome]
-
-
-def _lead(rival: Row, notation: Notation) -> str:
+def _lead_text(rival: Row, notation: Notation) -> str:
     return notation.with_interval(rival["lead"], rival["low"], rival["high"])
 
 
-def _called(rival: Row) -> str:
-    return "the training mean" if rival["label"] == _BASELINE else str(rival["label"])
+def _rival_name(rival: Row) -> str:
+    return "the training mean" if rival["label"] == BASELINE_MODEL else str(rival["label"])
 
 
-def _fits(count: int) -> str:
-    return "1 fit" if count == 1 else f"{count:,} fits"
-
-
-def _names(rivals: list[Row]) -> str:
-    return _listed(map(_called, rivals))
-
-
-def _listed(labels: Iterable[str]) -> str:
-    shown = list(labels)
-    if len(shown) > _LONGEST_LIST:
-        shown[_LONGEST_LIST - 1 :] = [f"{len(shown) - _LONGEST_LIST + 1} others"]
-    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
+def _rival_names(rivals: list[Row]) -> str:
+    return join_with_and(map(_rival_name, rivals))

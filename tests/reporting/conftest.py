@@ -1,3 +1,8 @@
+"""Fixtures for the tests of reports: small studies to report on, and a browser in which to open their pages.
+
+A study is one run of a benchmark, with its results folder.
+"""
+
 import shutil
 
 import numpy as np
@@ -7,7 +12,10 @@ import yaml
 import rnbench
 from tests import studies
 
+# A name that would break, or run code in, HTML, JavaScript, LaTeX or a template if it were not escaped.
 HOSTILE = '</script><img src="http://127.0.0.1:9/x" onerror="alert(1)"> $\\frac{$ {{7*7}} \\"+alert(1)+" <!-- 前悬衬套'
+# How long the browser waits for an element. It is generous, because the tests may share a busy machine.
+BROWSER_TIMEOUT_MILLISECONDS = 20_000
 
 
 @pytest.fixture(scope="session")
@@ -15,49 +23,94 @@ def hostile_name():
     return HOSTILE
 
 
+def with_hostile_names(dataset):
+    """Copy the 20 runs of the fixture `small`, with a hostile name wherever a user can give a name."""
+    channels = [
+        rnbench.Channel(f"={HOSTILE}", "stiffness", "dB re 1 N/m", HOSTILE),  # A spreadsheet reads "=" as a formula.
+        rnbench.Channel("front knuckle z", "acceleration", HOSTILE),
+        "\x1b[31m_plain",  # This starts with a terminal's colour code.
+    ]
+    return rnbench.Dataset(
+        dataset.X,
+        dataset.y,
+        dataset.freq,
+        np.char.add(dataset.group, HOSTILE),
+        channels=channels,
+        name=HOSTILE,
+        sample=[f"{row} {HOSTILE}" for row in range(20)],
+        target=rnbench.Channel(HOSTILE, HOSTILE, "dB"),
+        conditions={HOSTILE: [HOSTILE, "smooth"] * 10},
+        findings=[HOSTILE],
+    )
+
+
 @pytest.fixture(scope="session")
 def full(tmp_path_factory, small):
-    """A study that fills every section, with a hostile name wherever a user gives one."""
-    channels = [
-        rnbench.Channel(f"={HOSTILE}", "stiffness", "dB re 1 N/m", HOSTILE),
-        rnbench.Channel("front knuckle z", "acceleration", HOSTILE),
-        "\x1b[31m_plain",
-    ]
-    names = {"sample": [f"{row} {HOSTILE}" for row in range(20)], "target": rnbench.Channel(HOSTILE, HOSTILE, "dB")}
-    names |= {"conditions": {HOSTILE: [HOSTILE, "smooth"] * 10}, "findings": [HOSTILE]}
-    group = np.char.add(small.group, HOSTILE)
-    data = rnbench.Dataset(small.X, small.y, small.freq, group, channels=channels, name=HOSTILE, **names)
+    """The results of a study that fills every section of the report, with hostile names throughout."""
     models = [
-        *("mean", "ridge", "einn", "afw-cnn"),
-        {"model": "ridge", "variant": "__proto__"},
+        "mean",
+        "ridge",
+        "einn",
+        "afw-cnn",
+        {"model": "ridge", "variant": "__proto__"},  # This name is special as a key in JavaScript.
         {"model": "afw-cnn", "variant": "searched", "search": {"trials": 2, "lr": {"log": [1e-3, 1e-1]}}},
         {"model": "einn", "variant": HOSTILE, "settings": {"augmentation": "none"}},
+        # The learning rate 1e30 makes some points of the grid diverge.
         {"model": "cnn", "grid": {"lr": [0.001, 1e30], "filters": [2, 4]}, "settings": {"optimizer": "sgd"}},
     ]
-    fields = {"protocols": {"grouped": 5, "paper": 1}, "inner_splits": 2, "learning_curve": ["mean", "ridge"]}
-    return studies.run(tmp_path_factory.mktemp("full"), data, models=models, note=HOSTILE, **fields)
+    return studies.run(
+        tmp_path_factory.mktemp("full"),
+        with_hostile_names(small),
+        models=models,
+        note=HOSTILE,
+        protocols={"grouped": 5, "paper": 1},
+        inner_splits=2,
+        learning_curve=["mean", "ridge"],
+    )
 
 
 @pytest.fixture(scope="session")
 def car():
-    """Twelve builds of two runs in 2 Hz lines. The run B7-2 has a tone at 100 Hz that its inputs do not explain."""
-    rng, freq = np.random.default_rng(0), np.arange(20.0, 142.0, 2.0)
-    X = rng.normal(size=(12, 3, len(freq))).repeat(2, axis=0) + 0.2 * rng.normal(size=(24, 3, len(freq)))
-    y = 55 + 12 * np.exp(-(((freq - 48) / 6) ** 2)) + 2 * X[:, 0] - X[:, 1] + 0.1 * rng.normal(size=(24, len(freq)))
-    y[13, freq == 100] += 19.5
-    builds = np.arange(1, 13).repeat(2)
-    names = {"sample": [f"B{build}-{1 + row % 2}" for row, build in enumerate(builds)], "family": (builds - 1) // 3}
-    group, target = np.char.add("B", builds.astype(str)), rnbench.Channel("ear", "pressure", "dB re 20 µPa")
-    return rnbench.Dataset(X, y, freq, group, target=target, name="car", simulated=True, **names)
+    """A dataset of twelve builds in four families, with two runs of each build and spectral lines 2 Hz apart.
+
+    The run B7-2 has a tone at 100 Hz that its inputs do not explain.
+    """
+    rng = np.random.default_rng(0)
+    freq = np.arange(20.0, 142.0, 2.0)
+    build_of_run = np.arange(1, 13).repeat(2)
+    run_names = [f"B{build}-{1 + row % 2}" for row, build in enumerate(build_of_run)]
+
+    build_inputs = rng.normal(size=(12, 3, len(freq)))  # [builds, channels, lines]
+    inputs = build_inputs.repeat(2, axis=0) + 0.2 * rng.normal(size=(24, 3, len(freq)))
+    boom_db = 12 * np.exp(-(((freq - 48) / 6) ** 2))
+    noise_db = 0.1 * rng.normal(size=(24, len(freq)))
+    levels_db = 55 + boom_db + 2 * inputs[:, 0] - inputs[:, 1] + noise_db
+    levels_db[run_names.index("B7-2"), freq == 100] += 19.5
+
+    return rnbench.Dataset(
+        inputs,
+        levels_db,
+        freq,
+        np.char.add("B", build_of_run.astype(str)),
+        target=rnbench.Channel("ear", "pressure", "dB re 20 µPa"),
+        name="car",
+        simulated=True,
+        sample=run_names,
+        family=(build_of_run - 1) // 3,
+    )
 
 
 @pytest.fixture(scope="session")
 def reference(tmp_path_factory, car):
-    """Like the reference study: one suite with `auto`, and a side study with more splits of some of its models."""
-    folder, shared = tmp_path_factory.mktemp("reference"), ["mean", "ridge", "lstm", "afw-lstm"]
+    """The results of a study with the structure of the project's reference study.
+
+    Its suite `main` has the model `auto`. Its suite `side` has more splits and protocols for the other models.
+    """
+    folder = tmp_path_factory.mktemp("reference")
+    shared_models = ["mean", "ridge", "lstm", "afw-lstm"]
     suites = {
-        "main": studies.TINY | {"models": ["auto", *shared], "note": "Two epochs train no network."},
-        "side": studies.TINY | {"models": shared, "protocols": {"grouped": 10, "family": 4, "paper": 1}},
+        "main": studies.TINY | {"models": ["auto", *shared_models], "note": "Two epochs train no network."},
+        "side": studies.TINY | {"models": shared_models, "protocols": {"grouped": 10, "family": 4, "paper": 1}},
         "both": {"include": ["main.yaml", "side.yaml"]},
     }
     for name, fields in suites.items():
@@ -67,29 +120,40 @@ def reference(tmp_path_factory, car):
 
 @pytest.fixture
 def visit(browser):
-    """Opens a file. The test fails on any console message, script error or request."""
-    pages, events = [], []
+    """A function that opens an HTML file in the browser, and returns Playwright's page.
 
-    def visit(path, **device):
-        pages.append(page := browser.new_page(**device))
-        page.set_default_timeout(20_000)
+    The test fails if a page logs a message, raises an error, opens a dialog or requests anything but its own file.
+    """
+    pages = []
+    unexpected_events = []
+
+    def open_page(path, **device_options):
+        def record_other_request(request):
+            if request.url != path.as_uri():
+                unexpected_events.append(request.url)
+
+        page = browser.new_page(**device_options)
+        pages.append(page)
+        page.set_default_timeout(BROWSER_TIMEOUT_MILLISECONDS)
         for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda message: events.append(str(message)))
-        page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url))
+            page.on(event, lambda message: unexpected_events.append(str(message)))
+        page.on("request", record_other_request)
         page.goto(path.as_uri())
         return page
 
-    yield visit
+    yield open_page
     for page in pages:
         page.close()
-    assert events == []
+    assert unexpected_events == []
 
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
+    """A headless Chromium. Tests that use it are skipped if Chromium or Playwright is not installed."""
+    chromium = shutil.which("chromium")
+    if not chromium:
         pytest.skip("chromium is not on PATH")
-    # No name resolves, so the browser's own services reach nobody.
+    # No host name resolves, so the browser's background services cannot reach anything.
     flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=flags)

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from rnbench.reporting.export import Column, Table, as_csv, as_markdown
+from rnbench.reporting.export import as_csv, as_markdown
+from rnbench.reporting.table import Column, Table
 
 NAMES = ["=1+1", "+x", "-x", "@x", " =x", "\t=x", "a;=x", "<img src=x>", "a|b", "a\\|b", "[x](y)", "*x*", "`x`", "&lt;"]
 

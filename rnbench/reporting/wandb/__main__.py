@@ -1,4 +1,8 @@
-"""The process that talks to W&B. It takes one request, and answers with one line."""
+"""The child process that talks to Weights & Biases (W&B). `publisher.py` starts it.
+
+Its only argument is a request in JSON, whose `task` is "check", "follow" or "publish". It answers with one line of
+JSON, [outcome, message]. The outcome is "done", "refused" if the user must fix something, or "failed".
+"""
 
 import json
 import os
@@ -12,47 +16,52 @@ from rnbench.reporting.wandb.publisher import GRACE_SECONDS
 from rnbench.runtime import processes
 from rnbench.utils.errors import InputError, describe
 
+# Lowers this process's priority while it follows a study, so that training gets the CPU first. The range is 0 to 19.
+_FOLLOWER_NICENESS = 10
 
-def _stop_with_parent(incoming: BinaryIO, stop: threading.Event) -> None:
-    """Our input closes when the parent is done with us, or dead."""
-    incoming.read(1)
+
+def _stop_with_parent(from_parent: BinaryIO, stop: threading.Event) -> None:
+    """Wait until the parent closes the pipe or dies. Then ask the task to stop, and soon kill this process."""
+    from_parent.read(1)
     stop.set()
     time.sleep(GRACE_SECONDS)
     processes.end(os.getpid())
 
 
 def _perform(request: dict[str, Any], stop: threading.Event) -> str:
+    """Perform a request, and return the message for the user. Each slow import is made only if the task needs it."""
     if request["task"] == "follow" and hasattr(os, "nice"):
-        os.nice(10)
+        os.nice(_FOLLOWER_NICENESS)
     from rnbench.reporting.wandb.client import Client
 
     client = Client(request["entity"], request["project"])
-    if request["task"] == "check":
+    if request["task"] == "check":  # Creating the client has checked the settings and the key.
         return ""
     from rnbench.reporting.wandb import tasks
 
     folder = Path(request["folder"]).absolute()
     if request["task"] == "follow":
-        tasks.follow(client, folder, request["seen"], stop)
+        tasks.follow(client, folder, request["known_mtime"], stop)
         return ""
     return tasks.publish(client, folder, request["spectra"])
 
 
 def main() -> None:
+    """Perform the request in the command line, send the reply, and kill this process with its descendants."""
     stop = threading.Event()
-    incoming, answers = processes.pipes_to_parent()
-    threading.Thread(target=_stop_with_parent, args=(incoming, stop), daemon=True).start()
+    from_parent, to_parent = processes.pipes_to_parent()
+    threading.Thread(target=_stop_with_parent, args=(from_parent, stop), daemon=True).start()
     try:
-        answer = "done", _perform(json.loads(sys.argv[1]), stop)
+        reply = ("done", _perform(json.loads(sys.argv[1]), stop))
     except InputError as error:
-        answer = "refused", str(error)
+        reply = ("refused", str(error))
     except Exception as error:
-        answer = "failed", describe(error)
+        reply = ("failed", describe(error))
     try:
-        answers.write(json.dumps(answer).encode() + b"\n")
-        answers.flush()
+        to_parent.write(json.dumps(reply).encode() + b"\n")
+        to_parent.flush()
     finally:
-        processes.end(os.getpid())  # the client's exit hook would wait for an unreachable server
+        processes.end(os.getpid())  # On a normal exit, wandb's exit hook would wait for an unreachable server.
 
 
 if __name__ == "__main__":

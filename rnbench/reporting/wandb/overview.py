@@ -1,4 +1,8 @@
-"""The run that holds a study's Tables and artifacts."""
+"""Logs a study's overview run to Weights & Biases (W&B). A study is the content of one results folder.
+
+The run holds the leaderboard and the comparisons as W&B Tables, which the Report shows. It also holds the Parquet files
+as artifacts, which are W&B's versioned files.
+"""
 
 import math
 import tempfile
@@ -13,56 +17,80 @@ from rnbench.benchmark.results.comparisons import comparisons
 from rnbench.benchmark.results.tables import ENTRY
 from rnbench.registry import JUDGING
 from rnbench.reporting.wandb.client import Client
-from rnbench.reporting.wandb.contents import Shared, digest
+from rnbench.reporting.wandb.contents import Shared
+from rnbench.reporting.wandb.keys import short_hash
+
+# The wait for an artifact's result. It can be short, because closing the run has already waited for the upload.
+_ARTIFACT_TIMEOUT_SECONDS = 10
 
 
 def log_overview(client: Client, study: Shared, spectra: bool) -> None:
+    """Create or update the overview run. The measured and predicted spectra are sent only if `spectra` is true."""
     pairs = comparisons(study)
     tables = {"leaderboard": _leaderboard(study), "comparisons": pairs[pairs["metric"] == "rmse"]}
-    if len(errors := study.errors_by()):
-        tables["errors_by"] = errors
-    kept = {name: study.stored(name) for name in ("scores", "curves", "learning") if study.has(name)}
-    with tempfile.TemporaryDirectory() as drafts:
-        for name, table in (kept | {"comparisons": pairs}).items():
-            parquet.write(Path(drafts, f"{name}.parquet"), table)
-        files = {"scores": sorted(Path(drafts).iterdir())}
+    breakdown = study.errors_by()
+    if len(breakdown):
+        tables["errors_by"] = breakdown
+    library_versions = {name: ", ".join(versions) for name, versions in study.provenance.libraries.items()}
+    config = {"study": study.id, **study.provenance.environment.versions, **library_versions}
+
+    with tempfile.TemporaryDirectory() as staging_folder:
+        files_by_artifact = {"scores": _write_score_files(study, pairs, Path(staging_folder))}
         if spectra:
-            files["spectra"] = [study.folder / "predictions.parquet"]
-        size = sum(path.stat().st_size for paths in files.values() for path in paths)
-        used = {name: ", ".join(versions) for name, versions in study.provenance.libraries.items()}
-        config = {"study": study.id, **study.provenance.environment.versions, **used}
-        with client.run(study.id, size, name=study.title, job_type="overview", config=config) as run:
-            version = digest([table.to_csv() for table in tables.values()])
-            if dict(run.summary.items()).get("tables_digest") != version:
-                run.log({name: _table(table) for name, table in tables.items()} | {"tables_digest": version})
-            artifacts = [run.log_artifact(_artifact(kind, study.id, paths)) for kind, paths in files.items()]
+            files_by_artifact["spectra"] = [study.folder / "predictions.parquet"]
+        upload_bytes = sum(path.stat().st_size for paths in files_by_artifact.values() for path in paths)
+        with client.open_run(study.id, upload_bytes, name=study.title, job_type="overview", config=config) as run:
+            _log_tables_if_changed(run, tables)
+            artifacts = [
+                run.log_artifact(_artifact(kind, study.id, paths)) for kind, paths in files_by_artifact.items()
+            ]
     if client.online:
-        for artifact in artifacts:  # closing the run does not tell of a refusal, such as a full quota
-            artifact.wait(timeout=10)
+        for artifact in artifacts:  # Closing the run does not report a refused artifact, as when the quota is full.
+            artifact.wait(timeout=_ARTIFACT_TIMEOUT_SECONDS)
+
+
+def _write_score_files(study: Shared, pairs: pd.DataFrame, folder: Path) -> list[Path]:
+    """Write copies of the study's tables that lack the causes of failures, and return their paths."""
+    for name in ("scores", "curves", "learning"):
+        if study.has_table(name):
+            parquet.write(folder / f"{name}.parquet", study.stored(name))
+    parquet.write(folder / "comparisons.parquet", pairs)
+    return sorted(folder.iterdir())
+
+
+def _log_tables_if_changed(run: wandb.Run, tables: dict[str, pd.DataFrame]) -> None:
+    tables_hash = short_hash([table.to_csv() for table in tables.values()])
+    if dict(run.summary.items()).get("tables_digest") != tables_hash:
+        wandb_tables = {name: _wandb_table(table) for name, table in tables.items()}
+        run.log(wandb_tables | {"tables_digest": tables_hash})
 
 
 def _leaderboard(study: Shared) -> pd.DataFrame:
-    others = {
-        f"{each.name}_rmse": f"{each.name}_rmse_leaks" if each.leaks else f"{each.name}_rmse"
-        for each in study.protocols()
-        if each.name != JUDGING
-    }
-    board = study.leaderboard()
-    unbuilt = [DESIGN_RMSE] if board[DESIGN_RMSE].notna().any() else []
-    undertrained = ["undertrained"] if board["undertrained"].any() else []
-    judged = ["rmse", "ci_low", "ci_high", "skill", "verdict"]
-    board = board[[*ENTRY, *judged, *undertrained, *unbuilt, *others, "fits", "planned"]]
-    return board.rename(columns={"rmse": f"{JUDGING}_rmse"} | others)
+    """Select the leaderboard's main columns, and name each RMSE by its protocol, with a warning of data leakage."""
+    leaderboard = study.leaderboard()
+    columns = [*ENTRY, "rmse", "ci_low", "ci_high", "skill", "verdict"]
+    if leaderboard["undertrained"].any():
+        columns.append("undertrained")
+    if leaderboard[DESIGN_RMSE].notna().any():
+        columns.append(DESIGN_RMSE)
+    new_names = {"rmse": f"{JUDGING}_rmse"}
+    for protocol in study.protocols():
+        if protocol.name != JUDGING:
+            columns.append(f"{protocol.name}_rmse")
+            if protocol.leaks:
+                new_names[f"{protocol.name}_rmse"] = f"{protocol.name}_rmse_leaks"
+    return leaderboard[[*columns, "fits", "planned"]].rename(columns=new_names)
 
 
-def _table(table: pd.DataFrame) -> wandb.Table:
-    """JSON has no NaN and no infinity."""
-    known = table.notna() & ~table.isin([math.inf])
-    return wandb.Table(columns=list(table.columns), data=table.astype(object).where(known, None).to_numpy().tolist())
+def _wandb_table(table: pd.DataFrame) -> wandb.Table:
+    """Convert a table, with None in place of NaN and infinity, which JSON cannot hold."""
+    has_value = table.notna() & ~table.isin([math.inf])
+    rows = table.astype(object).where(has_value, None).to_numpy().tolist()
+    return wandb.Table(columns=list(table.columns), data=rows)
 
 
 def _artifact(kind: str, study_id: str, paths: list[Path]) -> wandb.Artifact:
-    """W&B makes a new version only if the content differs."""
+    """Bundle files as an artifact. W&B stores a new version of it only if their content has changed."""
     artifact = wandb.Artifact(f"{kind}-{study_id}", type=kind)
     for path in paths:
         artifact.add_file(str(path), skip_cache=True)

@@ -1,4 +1,7 @@
-"""The W&B Report: each suite's verdicts and figures, then the Tables."""
+"""Builds a study's Report, which is a page in Weights & Biases (W&B). A study is the content of one results folder.
+
+The Report shows each suite's conclusions with charts of its runs (`runs.py`), and then the Tables (`overview.py`).
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,71 +14,105 @@ from rnbench.reporting.verdicts import answer
 from rnbench.reporting.wandb.client import Client
 from rnbench.reporting.wandb.contents import Series, Shared
 
-_WIDTH = 24  # of W&B's panel grid
+# Sizes in the cells of W&B's panel grid, whose width is fixed. Charts stand two in a row, and Tables one.
+_GRID_WIDTH = 24
+_CHARTS_PER_ROW = 2
+_CHART_WIDTH = _GRID_WIDTH // _CHARTS_PER_ROW
+_CHART_HEIGHT = 10
+_TABLE_HEIGHT = 14
 
 
 def save_report(client: Client, study: Shared) -> str:
-    """Replaces the study's earlier Report, and returns the URL."""
-    mark = f"study {study.id}"
+    """Save the study's Report in place of any earlier one, and return its URL."""
+    marker = f"study {study.id}"  # The earlier Report is recognised by this text in its description.
     report = wr.Report(
         entity=client.entity,
         project=client.project,
         title=study.title,
-        description=f"Which road-noise model can be trusted? Publishing {mark} again replaces this Report.",
-        blocks=list(_blocks(client, study)),
+        description=f"Which road-noise model can be trusted? Publishing {marker} again replaces this Report.",
+        blocks=list(_report_blocks(client, study)),
         width="fixed",
     )
-    earlier = client.api.reports(f"{client.entity}/{client.project}")
-    report.id = next((found.id for found in earlier if mark in (found.description or "")), "")
+    report.id = _existing_report_id(client, marker)
     return quote(str(report.save().url), safe=":/=%")
 
 
-def _blocks(client: Client, study: Shared) -> Iterator[Any]:
+def _existing_report_id(client: Client, marker: str) -> str:
+    """Return the id of the project's Report whose description holds `marker`. An empty id makes a new Report."""
+    for report in client.api.reports(f"{client.entity}/{client.project}"):
+        if marker in (report.description or ""):
+            return str(report.id)
+    return ""
+
+
+def _report_blocks(client: Client, study: Shared) -> Iterator[Any]:
     yield wr.TableOfContents()
     for suite, sentences in answer(study).items():
-        dataset = study.plan.loc[study.plan["suite"] == suite, "dataset"].iloc[0]
-        yield wr.H1(suite)
-        yield wr.P(study.provenance.datasets[dataset].summary)
-        yield wr.CalloutBlock(sentences[0])
-        yield from map(wr.P, sentences[1:])
-        for protocol in study.protocols(suite):
-            if series := [
-                s for s in study.series if (s.config["suite"], s.config["protocol"]) == (suite, protocol.name)
-            ]:
-                yield wr.H2(f"{protocol.title}: {protocol.label}")
-                yield wr.P(f"This protocol {protocol.summary}. {'Do not judge' if protocol.leaks else 'Judge'} by it.")
-                yield _figures(client, study, series, f"RMSE, {unit(study, dataset)}".removesuffix(", "))
+        yield from _suite_blocks(client, study, suite, sentences)
     yield wr.H1("Tables")
     yield wr.P(
         "The leaderboard gives 95 % intervals. In the comparisons, `difference` is the RMSE of a minus that of b, and "
         "`verdict` names the better one. The scores artifact compares every metric."
     )
-    names = ["leaderboard", "comparisons", *(["errors_by"] if len(study.errors_by()) else [])]
-    panels = [
-        wr.WeavePanelSummaryTable(table_name=name, layout=wr.Layout(0, 14 * row, _WIDTH, 14))
-        for row, name in enumerate(names)
-    ]
-    yield wr.PanelGrid(runsets=[_runs(client, [study.id])], panels=panels, hide_run_sets=True)
+    yield _table_grid(client, study)
 
 
-def _figures(client: Client, study: Shared, series: Sequence[Series], rmse: str) -> Any:
-    shown = {"max_runs_to_show": len(series)}  # by default W&B draws ten
-    bars = shown | {"max_bars_to_show": len(series)}
-    panels = [
-        wr.BarPlot(title=f"Test {rmse}, as in the leaderboard", metrics=["test/rmse"], **bars),
-        wr.LinePlot(title="Test error on each split", x="split", y=["by_split/test/rmse"], title_y=rmse, **shown),
+def _suite_blocks(client: Client, study: Shared, suite: str, sentences: list[str]) -> Iterator[Any]:
+    """Yield a suite's section: its conclusions, and then the charts for each protocol."""
+    dataset = study.plan.loc[study.plan["suite"] == suite, "dataset"].iloc[0]
+    headline, *details = sentences
+    yield wr.H1(suite)
+    yield wr.P(study.provenance.datasets[dataset].summary)
+    yield wr.CalloutBlock(headline)
+    yield from map(wr.P, details)
+
+    suite_series = [series for series in study.series if series.config["suite"] == suite]
+    for protocol in study.protocols(suite):
+        protocol_series = [series for series in suite_series if series.config["protocol"] == protocol.name]
+        if protocol_series:
+            yield wr.H2(f"{protocol.title}: {protocol.label}")
+            yield wr.P(f"This protocol {protocol.summary}. {'Do not judge' if protocol.leaks else 'Judge'} by it.")
+            rmse_label = f"RMSE, {unit(study, dataset)}".removesuffix(", ")
+            yield _chart_grid(client, study, protocol_series, rmse_label)
+
+
+def _chart_grid(client: Client, study: Shared, all_series: Sequence[Series], rmse_label: str) -> Any:
+    """Return charts that compare the runs of these series, each of which is one model's fits."""
+    all_runs = {"max_runs_to_show": len(all_series)}  # By default W&B draws ten.
+    all_bars = all_runs | {"max_bars_to_show": len(all_series)}
+    charts = [
+        wr.BarPlot(title=f"Test {rmse_label}, as in the leaderboard", metrics=["test/rmse"], **all_bars),
+        wr.LinePlot(
+            title="Test error on each split", x="split", y=["by_split/test/rmse"], title_y=rmse_label, **all_runs
+        ),
     ]
-    if any("test/skill" in one.splits for one in series):
+    if any("test/skill" in series.splits for series in all_series):
         title = "Skill: the share of the training mean's error that is removed"
-        panels.append(wr.BarPlot(title=title, metrics=["test/skill"], **bars))
-    if any(one.label in study.training_curves for one in series):
-        panels.append(wr.LinePlot(title="Training loss, first split", x="epoch", y=["by_epoch/loss"], **shown))
-    for place, panel in enumerate(panels):
-        panel.layout = wr.Layout(place % 2 * _WIDTH // 2, place // 2 * 10, _WIDTH // 2, 10)
+        charts.append(wr.BarPlot(title=title, metrics=["test/skill"], **all_bars))
+    if any(series.label in study.training_curves for series in all_series):
+        charts.append(wr.LinePlot(title="Training loss, first split", x="epoch", y=["by_epoch/loss"], **all_runs))
+    for index, chart in enumerate(charts):
+        row, column = divmod(index, _CHARTS_PER_ROW)
+        chart.layout = wr.Layout(column * _CHART_WIDTH, row * _CHART_HEIGHT, _CHART_WIDTH, _CHART_HEIGHT)
+
     best_first = [wr.OrderBy(wr.SummaryMetric("test/rmse"), ascending=True)]
-    return wr.PanelGrid(runsets=[_runs(client, [one.id for one in series], order=best_first)], panels=panels)
+    run_set = _run_set(client, [series.id for series in all_series], order=best_first)
+    return wr.PanelGrid(runsets=[run_set], panels=charts)
 
 
-def _runs(client: Client, keys: list[str], **options: Any) -> Any:
-    """By id, which leaves out the runs of settings that the study no longer has."""
-    return wr.Runset(name="Models", filters=f"Metric('ID') in {list(map(client.run_id, keys))}", **options)
+def _table_grid(client: Client, study: Shared) -> Any:
+    """Return the panels that show the Tables of the overview run."""
+    names = ["leaderboard", "comparisons"]
+    if len(study.errors_by()):
+        names.append("errors_by")
+    panels = []
+    for row, name in enumerate(names):
+        layout = wr.Layout(0, row * _TABLE_HEIGHT, _GRID_WIDTH, _TABLE_HEIGHT)
+        panels.append(wr.WeavePanelSummaryTable(table_name=name, layout=layout))
+    return wr.PanelGrid(runsets=[_run_set(client, [study.id])], panels=panels, hide_run_sets=True)
+
+
+def _run_set(client: Client, keys: list[str], **options: Any) -> Any:
+    """Select runs by their ids, which leaves out the runs of settings that the study no longer has."""
+    run_ids = [client.run_id(key) for key in keys]
+    return wr.Runset(name="Models", filters=f"Metric('ID') in {run_ids}", **options)

@@ -1,4 +1,8 @@
-"""A stand-in for W&B on loopback: just enough for the real clients, and a record of all that they send."""
+"""A fake Weights & Biases (W&B) server on loopback. It does just enough for the real clients, and records requests.
+
+The clients make three kinds of request: GraphQL operations, posts to `file_stream` with a run's history and summary,
+and file uploads. `Server` holds the state that tests inspect, `_Handler` answers HTTP, and `_GraphQL` does the rest.
+"""
 
 import gzip
 import json
@@ -9,50 +13,93 @@ import threading
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
+# A made-up API key, of a length that the client accepts.
 KEY = "k" * 40
+# The user's default entity, which is W&B's term for a user or a team.
 ENTITY = "nvh-team"
-_TIME = "2025-01-01T00:00:00"
+# The creation time of every object. No test reads it.
+_CREATED_AT = "2025-01-01T00:00:00"
+# W&B counts requests by the minute.
+_RATE_WINDOW_SECONDS = 60
+# How often the server's thread checks for shutdown. The default of 0.5 s would slow every test down.
+_SHUTDOWN_POLL_SECONDS = 0.05
 
 
 @dataclass
 class Run:
+    """What the server knows of one run.
+
+    Attributes:
+        about: The variables of its UpsertBucket operations, such as `displayName`. A bucket is W&B's term for a run.
+        lines: Its history as lines of JSON, by line number.
+        summary: Its latest summary.
+        finished: Whether the client has closed it.
+    """
+
     about: dict = field(default_factory=dict)
-    lines: dict = field(default_factory=dict)  # of the history, by offset
+    lines: dict = field(default_factory=dict)
     summary: dict = field(default_factory=dict)
     finished: bool = False
 
     @property
     def config(self):
-        return {key: entry["value"] for key, entry in json.loads(self.about.get("config", "{}")).items()}
+        """The run's config as a plain dict."""
+        entries = json.loads(self.about.get("config", "{}"))
+        return {key: entry["value"] for key, entry in entries.items()}
 
     @property
     def history(self):
+        """The logged steps in order, each as a dict."""
         return [json.loads(line) for _, line in sorted(self.lines.items())]
 
 
 class Server(ThreadingHTTPServer):
-    request_queue_size = 128
+    """The fake server. As a context manager, it serves in a background thread.
+
+    A test sets `fault`, `latency` and `limit` to simulate trouble, and reads the other attributes.
+
+    Attributes:
+        url: The server's address.
+        fault: A function from an operation's name to an HTTP error status, "hang" to never answer, or None.
+        latency: The delay of every answer, in seconds.
+        limit: The requests that are allowed in a minute.
+        refused: The number of requests that exceeded the limit.
+        requests: The operation's name and the raw bytes of every request, with its path and headers.
+        runs: Each `Run`, by id.
+        deleted: The ids of deleted runs.
+        files: The content of each uploaded file, by URL path.
+        artifacts: The fields of each artifact version, by id.
+        reports: The fields of each Report, by id.
+    """
+
+    request_queue_size = 128  # The default of 5 is too few for the clients' parallel connections.
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.lock, self.closed = threading.RLock(), threading.Event()
-        self.fault = lambda operation: None  # an HTTP status to answer with, or "hang"
+        self.lock = threading.RLock()
+        self.closed = threading.Event()
+
+        self.fault = lambda operation: None
         self.latency = 0.0
-        self.limit, self.window = math.inf, (-math.inf, 0)  # requests a minute; when this minute began, and its count
+        self.limit = math.inf
+        self._window_start = -math.inf
+        self._window_requests = 0
+
         self.refused = 0
-        self.deleted = set()
-        self.requests = []  # (operation, body)
+        self.requests = []
         self.runs = defaultdict(Run)
+        self.deleted = set()
         self.files = {}
         self.artifacts = {}
         self.reports = {}
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(_SHUTDOWN_POLL_SECONDS,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
@@ -61,67 +108,169 @@ class Server(ThreadingHTTPServer):
         self.server_close()
 
     def handle_error(self, request, client_address):
-        """Clients are ended in mid-request on purpose."""
+        """Print no traceback, because tests kill clients in the middle of a request on purpose."""
 
     def connect(self, monkeypatch):
-        """Points the client here and nowhere else, whatever the developer has set."""
-        for name in [name for name in os.environ if name.startswith("WANDB_")] + ["NETRC"]:
+        """Point the wandb client at this server and nowhere else, whatever the developer's environment says."""
+        wandb_variables = [name for name in os.environ if name.startswith("WANDB_")]
+        for name in [*wandb_variables, "NETRC"]:
             monkeypatch.delenv(name, raising=False)
-        for name, value in {"BASE_URL": self.url, "API_KEY": KEY, "ERROR_REPORTING": "false"}.items():
-            monkeypatch.setenv(f"WANDB_{name}", value)
+        monkeypatch.setenv("WANDB_BASE_URL", self.url)
+        monkeypatch.setenv("WANDB_API_KEY", KEY)
+        monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
 
-    def delete(self, id):
-        del self.runs[id]
-        self.deleted.add(id)
-
-    def ration(self):
-        """Counts a request in a fixed window. Gives whether it is over the limit, and the headers that say so."""
-        now, (began, count) = time.monotonic(), self.window
-        began, count = self.window = (began, count + 1) if now < began + 60 else (now, 1)
-        self.refused += count > self.limit
-        left = {"RateLimit-Remaining": max(0, self.limit - count), "RateLimit-Reset": math.ceil(began + 60 - now)}
-        return count > self.limit, left if self.limit < math.inf else {}
-
-    def run(self, name):
-        """The latest of that name."""
-        return [run for run in self.model_runs().values() if run.about["displayName"] == name][-1]
-
-    def splits(self):
-        """The splits in each run's history, by the run's name."""
-        with self.lock:
-            runs = self.model_runs().values()
-            return {r.about["displayName"]: [row["split"] for row in r.history if "split" in row] for r in runs}
+    def delete(self, run_id):
+        """Delete a run, as a user would on the website. Its id can then not be used again."""
+        del self.runs[run_id]
+        self.deleted.add(run_id)
 
     def model_runs(self):
+        """Return the runs of models by id, which leaves out a study's overview run."""
         with self.lock:
-            return {id: run for id, run in self.runs.items() if "model" in run.config}
+            return {run_id: run for run_id, run in self.runs.items() if "model" in run.config}
 
-    def versions(self, kind):
-        """The files of each committed artifact of a type, oldest first."""
+    def run(self, name):
+        """Return the latest run of a model that has this display name."""
+        matching_runs = [run for run in self.model_runs().values() if run.about["displayName"] == name]
+        return matching_runs[-1]
+
+    def splits(self):
+        """Return the numbers of the splits in each model's run in logged order, by the run's display name."""
+        splits_by_name = {}
+        with self.lock:
+            for run in self.model_runs().values():
+                splits_by_name[run.about["displayName"]] = [step["split"] for step in run.history if "split" in step]
+        return splits_by_name
+
+    def versions(self, artifact_type):
+        """Return the committed artifacts of a type, oldest first, each as its files' contents by name."""
         return [
-            {name.removeprefix(f"/{id}/"): data for name, data in self.files.items() if name.startswith(f"/{id}/")}
-            for id, artifact in self.artifacts.items()
-            if artifact["artifactTypeName"] == kind and artifact["state"] == "COMMITTED"
+            self._files_under(f"/{artifact_id}/")
+            for artifact_id, artifact in self.artifacts.items()
+            if artifact["artifactTypeName"] == artifact_type and artifact["state"] == "COMMITTED"
         ]
 
-    def _upload(self, owner, name):
-        return {"name": name, "uploadUrl": f"{self.url}/{owner}/{name}", "uploadHeaders": []}
+    def _files_under(self, prefix):
+        return {path.removeprefix(prefix): content for path, content in self.files.items() if path.startswith(prefix)}
 
-    def stream(self, path, body):
-        run = self.runs[path.split("/")[-2]]
-        for name, chunk in body.get("files", {}).items():
+    def count_request(self):
+        """Count a request against the rate limit. Return whether it exceeds the limit, and the reply headers."""
+        now = time.monotonic()
+        if now >= self._window_start + _RATE_WINDOW_SECONDS:
+            self._window_start = now
+            self._window_requests = 0
+        self._window_requests += 1
+        if self.limit == math.inf:
+            return False, {}
+        exceeds_limit = self._window_requests > self.limit
+        if exceeds_limit:
+            self.refused += 1
+        headers = {
+            "RateLimit-Remaining": max(0, self.limit - self._window_requests),
+            "RateLimit-Reset": math.ceil(self._window_start + _RATE_WINDOW_SECONDS - now),
+        }
+        return exceeds_limit, headers
+
+    def receive_file_stream(self, path, message):
+        """Store the history lines and the summary in a post to .../RUN_ID/file_stream."""
+        run_id = path.split("/")[-2]
+        run = self.runs[run_id]
+        for name, chunk in message.get("files", {}).items():
             if name == "wandb-history.jsonl":
                 run.lines.update(enumerate(chunk["content"], start=chunk["offset"]))
             elif name == "wandb-summary.json":
                 run.summary = json.loads(chunk["content"][-1])
-        run.finished |= bool(body.get("complete"))
-        return {}
+        if message.get("complete"):
+            run.finished = True
 
-    # GraphQL operations, under their own names.
+
+class _ConflictError(Exception):
+    """Makes the server answer 409, as W&B does. The client retries that until it times out."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    """Records a request, applies the rate limit and any fault, and answers in JSON."""
+
+    def do_POST(self):
+        server = self.server
+        body = self._read_body()
+        operation = self._operation_name(body)
+        with server.lock:
+            server.requests.append((operation, f"{self.path}\n{self.headers}".encode() + body))
+            exceeds_limit, headers = server.count_request()
+            status = HTTPStatus.TOO_MANY_REQUESTS if exceeds_limit else server.fault(operation)
+            try:
+                reply = {"error": "refused"} if status else self._perform(operation, body)
+            except _ConflictError as conflict:
+                status = HTTPStatus.CONFLICT
+                reply = {"errors": [{"message": str(conflict)}]}
+        if status == "hang":
+            server.closed.wait()
+            return
+        time.sleep(server.latency)
+        self._send_json(status or HTTPStatus.OK, headers, reply)
+
+    do_PUT = do_POST
+    do_GET = do_POST
+
+    def _read_body(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        return gzip.decompress(body) if self.headers.get("Content-Encoding") == "gzip" else body
+
+    def _operation_name(self, body):
+        """Return "upload", the name of a GraphQL operation, or else the end of the path, such as "file_stream"."""
+        if self.command == "PUT":
+            return "upload"
+        endpoint = self.path.split("/")[-1]
+        if endpoint == "graphql":
+            return re.search(r"(?:query|mutation)\s+(\w+)", json.loads(body)["query"])[1]
+        return endpoint
+
+    def _perform(self, operation, body):
+        """Apply an operation to the server's state, and return the reply."""
+        if operation == "upload":
+            self.server.files[unquote(self.path)] = body
+            return {}
+        if operation == "file_stream":
+            self.server.receive_file_stream(self.path, json.loads(body))
+            return {}
+        method = getattr(_GraphQL(self.server), operation, None)
+        if method is None:
+            return {"errors": [{"message": f"The stand-in does not know {operation}"}]}
+        variables = json.loads(body).get("variables") or {}
+        return {"data": method(**variables)}
+
+    def _send_json(self, status, headers, reply):
+        content = json.dumps(reply).encode()
+        self.send_response(status)
+        for name, value in (headers | {"Content-Type": "application/json", "Content-Length": len(content)}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        """Print no line for a request."""
+
+
+class _GraphQL:
+    """The GraphQL operations. Methods and arguments have W&B's names, and each method returns the reply's `data`.
+
+    In these names, a bucket is a run, a model is a project, and a view is a Report.
+    """
+
+    def __init__(self, server):
+        self.server = server
 
     def Viewer(self, **_):
-        viewer = {"id": "u", "entity": ENTITY, "username": "user", "email": "", "teams": {"edges": []}}
-        return {"viewer": viewer | {"flags": '{"code_saving_enabled": true}'}}
+        viewer = {
+            "id": "u",
+            "entity": ENTITY,
+            "username": "user",
+            "email": "",
+            "teams": {"edges": []},
+            "flags": '{"code_saving_enabled": true}',  # rnbench must send no code even if the account asks for it.
+        }
+        return {"viewer": viewer}
 
     GetDefaultEntity = Viewer
 
@@ -129,8 +278,9 @@ class Server(ThreadingHTTPServer):
         return {"serverInfo": {"features": []}}
 
     def RunResumeStatus(self, name, project, entity, **_):
+        run = self.server.runs.get(name)
         bucket = None
-        if run := self.runs.get(name):
+        if run:
             bucket = {
                 "id": name,
                 "name": name,
@@ -138,7 +288,7 @@ class Server(ThreadingHTTPServer):
                 "historyLineCount": len(run.lines),
                 "logLineCount": 0,
                 "eventsLineCount": 0,
-                "historyTail": json.dumps([json.dumps(row) for row in run.history[-1:]]),
+                "historyTail": json.dumps([json.dumps(step) for step in run.history[-1:]]),
                 "eventsTail": "[]",
                 "config": run.about["config"],
                 "wandbConfig": '{"t": 1}',
@@ -146,136 +296,113 @@ class Server(ThreadingHTTPServer):
         return {"model": {"id": "p", "name": project, "entity": {"id": "e", "name": entity}, "bucket": bucket}}
 
     def Runs(self, project, filters, perPage, cursor=None, **_):
-        runs = {id: run for id, run in self.runs.items() if run.about["project"] == project}
+        """List a project's runs. The only filter that matches any is that for one study."""
+        runs = {run_id: run for run_id, run in self.server.runs.items() if run.about["project"] == project}
+        if not runs:  # A project does not exist until its first run.
+            return {"project": None}
         nodes = [
-            {"id": id, "name": id, "projectId": 1, "state": "finished" if run.finished else "running", "user": {}}
-            | {"config": run.about["config"], "summaryMetrics": json.dumps(run.summary), "systemMetrics": "{}"}
-            for id, run in runs.items()
+            {
+                "id": run_id,
+                "name": run_id,
+                "projectId": 1,
+                "state": "finished" if run.finished else "running",
+                "user": {},
+                "config": run.about["config"],
+                "summaryMetrics": json.dumps(run.summary),
+                "systemMetrics": "{}",
+            }
+            for run_id, run in runs.items()
             if json.loads(filters) == {"config.study": run.config.get("study")}
         ]
         page = _page(nodes, int(cursor or 0), perPage)
-        return {"project": {"runCount": len(nodes), "readOnly": False, "runs": page} if runs else None}
+        return {"project": {"runCount": len(nodes), "readOnly": False, "runs": page}}
 
-    def UpsertBucket(self, **given):
-        id = given.get("name") or given["id"]
-        if id in self.deleted:
-            raise _Conflict(f"run {id} was previously created and deleted; try a new run id")
-        run = self.runs[id]
-        run.about |= {key: value for key, value in given.items() if value is not None}
-        project = {
-            "id": "p",
-            "name": run.about["project"],
-            "entity": {"id": "e", "name": given.get("entity") or ENTITY},
+    def UpsertBucket(self, **variables):
+        run_id = variables.get("name") or variables["id"]
+        if run_id in self.server.deleted:
+            raise _ConflictError(f"run {run_id} was previously created and deleted; try a new run id")
+        run = self.server.runs[run_id]
+        run.about |= {key: value for key, value in variables.items() if value is not None}
+        entity = {"id": "e", "name": variables.get("entity") or ENTITY}
+        bucket = {
+            "id": run_id,
+            "name": run_id,
+            "displayName": run.about.get("displayName"),
+            "project": {"id": "p", "name": run.about["project"], "entity": entity},
+            "historyLineCount": len(run.lines),
         }
-        bucket = {"id": id, "name": id, "displayName": run.about.get("displayName"), "project": project}
-        return {"upsertBucket": {"bucket": bucket | {"historyLineCount": len(run.lines)}}}
+        return {"upsertBucket": {"bucket": bucket}}
 
     def CreateRunFiles(self, run, files, **_):
-        return {"createRunFiles": {"runID": run, "uploadHeaders": [], "files": [self._upload(run, f) for f in files]}}
+        uploads = [self._upload_target(run, name) for name in files]
+        return {"createRunFiles": {"runID": run, "uploadHeaders": [], "files": uploads}}
 
     def ArtifactType(self, **_):
         return {"project": {"artifact": None}}
 
     def CreateArtifact(self, input):
-        id = f"{input['artifactCollectionName']}-{input['digest']}"
-        artifact = self.artifacts.setdefault(id, input | {"state": "PENDING"})
-        return {"createArtifact": {"artifact": {"id": id, "state": artifact["state"], "artifactSequence": {}}}}
+        """Create an artifact version, unless one with the same content exists."""
+        artifact_id = f"{input['artifactCollectionName']}-{input['digest']}"
+        artifact = self.server.artifacts.setdefault(artifact_id, input | {"state": "PENDING"})
+        return {"createArtifact": {"artifact": {"id": artifact_id, "state": artifact["state"], "artifactSequence": {}}}}
 
     def CreateArtifactManifest(self, artifactID, **_):
-        file = {"id": "f", **self._upload(f"manifests/{artifactID}", "manifest.json")}
+        file = {"id": "f", **self._upload_target(f"manifests/{artifactID}", "manifest.json")}
         return {"createArtifactManifest": {"artifactManifest": {"id": artifactID, "file": file}}}
 
     def CreateArtifactFiles(self, input):
         nodes = [
-            self._upload(file["artifactID"], file["name"]) | {"artifact": {"id": file["artifactID"]}}
+            self._upload_target(file["artifactID"], file["name"]) | {"artifact": {"id": file["artifactID"]}}
             for file in input["artifactFiles"]
         ]
         return {"createArtifactFiles": {"files": {"edges": [{"node": node} for node in nodes]}}}
 
     def CommitArtifact(self, artifactID):
-        self.artifacts[artifactID]["state"] = "COMMITTED"
-        return {"commitArtifact": {"artifact": {"id": artifactID, "digest": self.artifacts[artifactID]["digest"]}}}
+        artifact = self.server.artifacts[artifactID]
+        artifact["state"] = "COMMITTED"
+        return {"commitArtifact": {"artifact": {"id": artifactID, "digest": artifact["digest"]}}}
 
     def ArtifactByID(self, id, **_):
-        made = self.artifacts[id]
-        project = {"id": "p", "internalId": "p", "name": made["projectName"], "entity": {"name": made["entityName"]}}
+        stored = self.server.artifacts[id]
+        entity = {"name": stored["entityName"]}
+        project = {"id": "p", "internalId": "p", "name": stored["projectName"], "entity": entity}
         artifact = {
             **dict.fromkeys(("description", "metadata", "historyStep", "commitHash", "updatedAt")),
             **dict.fromkeys(("versionIndex", "ttlDurationSeconds", "size", "fileCount"), 0),
             "id": id,
-            "artifactSequence": {"name": made["artifactCollectionName"], "project": project},
-            "artifactType": {"name": made["artifactTypeName"]},
+            "artifactSequence": {"name": stored["artifactCollectionName"], "project": project},
+            "artifactType": {"name": stored["artifactTypeName"]},
             "ttlIsInherited": False,
             "tags": [],
             "aliases": [],
-            "state": made["state"],
-            "digest": made["digest"],
-            "createdAt": _TIME,
+            "state": stored["state"],
+            "digest": stored["digest"],
+            "createdAt": _CREATED_AT,
         }
         return {"artifact": artifact}
 
     def GetProjects(self, entity, **_):
-        names = {run.about["project"] for run in self.runs.values()}
-        about = {"id": "p", "entityName": entity, "createdAt": _TIME, "isBenchmark": False, "user": None}
-        return {"models": _page([about | {"name": name} for name in names])}
+        names = {run.about["project"] for run in self.server.runs.values()}
+        common_fields = {"id": "p", "entityName": entity, "createdAt": _CREATED_AT, "isBenchmark": False, "user": None}
+        return {"models": _page([common_fields | {"name": name} for name in names])}
 
     def ProjectViews(self, **_):
-        return {"project": {"allViews": _page(self.reports.values())}}
+        return {"project": {"allViews": _page(self.server.reports.values())}}
 
-    def upsertView(self, id, entityName, projectName, **view):
-        id = id or f"report{len(self.reports)}"
-        self.reports[id] = view | {"id": id, "project": {"id": "p", "name": projectName, "entityName": entityName}}
-        return {"upsertView": {"view": self.reports[id]}}
+    def upsertView(self, id, entityName, projectName, **fields):
+        reports = self.server.reports
+        report_id = id or f"report{len(reports)}"
+        project = {"id": "p", "name": projectName, "entityName": entityName}
+        reports[report_id] = fields | {"id": report_id, "project": project}
+        return {"upsertView": {"view": reports[report_id]}}
+
+    def _upload_target(self, folder, name):
+        """Tell the client where on this server to upload a file."""
+        return {"name": name, "uploadUrl": f"{self.server.url}/{folder}/{name}", "uploadHeaders": []}
 
 
 def _page(nodes, start=0, size=1000):
-    edges = [{"node": node, "cursor": str(place + 1)} for place, node in enumerate(nodes)]
-    more = start + size < len(edges)
-    return {"edges": edges[start : start + size], "pageInfo": {"endCursor": str(start + size), "hasNextPage": more}}
-
-
-class _Conflict(Exception):
-    """W&B answers with 409, which its client retries until it times out."""
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        server, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if self.headers.get("Content-Encoding") == "gzip":
-            body = gzip.decompress(body)
-        operation = "upload" if self.command == "PUT" else self.path.split("/")[-1]
-        if operation == "graphql":
-            operation = re.search(r"(?:query|mutation)\s+(\w+)", json.loads(body)["query"])[1]
-        with server.lock:
-            server.requests.append((operation, f"{self.path}\n{self.headers}".encode() + body))
-            limited, headers = server.ration()
-            status = 429 if limited else server.fault(operation)
-            try:
-                reply = {"error": "refused"} if status else self._perform(operation, body)
-            except _Conflict as conflict:
-                status, reply = 409, {"errors": [{"message": str(conflict)}]}
-        if status == "hang":
-            server.closed.wait()
-            return
-        time.sleep(server.latency)
-        content = json.dumps(reply).encode()
-        self.send_response(status or 200)
-        for name, value in (headers | {"Content-Type": "application/json", "Content-Length": len(content)}).items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(content)
-
-    do_PUT = do_GET = do_POST
-
-    def _perform(self, operation, body):
-        if operation == "upload":
-            self.server.files[unquote(self.path)] = body
-            return {}
-        if operation == "file_stream":
-            return self.server.stream(self.path, json.loads(body))
-        if not hasattr(self.server, operation):
-            return {"errors": [{"message": f"The stand-in does not know {operation}"}]}
-        return {"data": getattr(self.server, operation)(**(json.loads(body).get("variables") or {}))}
-
-    def log_message(self, *_):
-        pass
+    """Return one page of a list, in the form in which GraphQL paginates."""
+    edges = [{"node": node, "cursor": str(number)} for number, node in enumerate(nodes, start=1)]
+    end = start + size
+    return {"edges": edges[start:end], "pageInfo": {"endCursor": str(end), "hasNextPage": end < len(edges)}}
