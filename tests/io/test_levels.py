@@ -9,7 +9,8 @@ from scipy import signal
 from rnbench import InputError
 from rnbench.data import unit_labels
 from rnbench.data.spectra import power_sum
-from rnbench.io.campaign.levels import line_edges, rebin, welch
+from rnbench.io.campaign.levels import line_edges, rebin
+from rnbench.io.campaign.welch import welch
 from tests.io.writing import FREQ, PLAIN, imported, levels_of, uff58, uff1858, wide, write
 
 ONE_PASCAL = 93.9794

@@ -1,14 +1,29 @@
-"""Settles what a curve's numbers mean, from what its file and the manifest say. Nothing is guessed."""
+"""Works out what a curve's numbers mean, from what its file and the manifest say.
+
+A convention is anything that is needed to turn numbers into levels: the unit, RMS or peak scaling, the weighting, the
+window's correction and so on. A `Fact` is one statement of a convention, with its origin. A wrong convention shifts
+the levels without any visible symptom, so nothing is guessed: a contradiction or a missing convention is refused.
+
+The result is a dict by the names of the conventions. Its keys are those of `CHOICES`, as far as they are known, and:
+
+- `decibel`: whether the numbers are in dB. This key is always present.
+- `quantity`: what is measured, such as "pressure".
+- `noise_bandwidth`: the window's equivalent noise bandwidth, in lines.
+- `resolution`: the width of a line in Hz, according to the file's header.
+- `factor_if_squared`: a factor that applies only if the numbers are squares.
+
+The values of `unit` and `db_reference` are each a `LinearUnit`: a quantity, and a size in SI units.
+"""
 
 import math
 from typing import Any
 
 from rnbench.data.unit_labels import REFERENCES, LinearUnit
-from rnbench.io.campaign.levels import NOISE_BANDWIDTHS
 from rnbench.io.curves import FULL_SCALE, Curve, Fact, quantity_of
 from rnbench.io.manifest import declared_facts
 from rnbench.utils.errors import InputError
 
+# The conventions that a manifest may have to state, each with a hint for the user.
 CHOICES = {
     "unit": "such as Pa, g, m/s2, N/mm or dB(A) re 20 uPa",
     "db_reference": "such as 20 uPa or 1e-6 m/s2",
@@ -21,90 +36,165 @@ CHOICES = {
     "window": "hann, hamming, blackman, flattop or none",
     "line_width": "such as 0.5 Hz or 1/3 octave",
 }
-# An amplitude and its square have the same level.
-_SAME_LEVEL = {"linear": "power", "asd": "psd"}
+# The kind of spectrum that is the square of each kind of amplitude spectrum. In dB, the two have the same level.
+SQUARED_SPECTRA = {"linear": "power", "asd": "psd"}
+
+# The equivalent noise bandwidth in lines, N sum(w^2) / sum(w)^2 for a window w of N samples. It is the factor by
+# which amplitude-corrected lines overstate the power of broadband noise.
+_NOISE_BANDWIDTHS = {"none": 1.0, "hann": 1.5, "hamming": 1.3628, "blackman": 1.7268, "flattop": 3.7702}
+# The relative difference up to which two numbers agree. Headers round bandwidths more coarsely than other numbers.
+_TOLERANCE = 1e-4
+_BANDWIDTH_TOLERANCE = 0.01
 
 
 def settle(curve: Curve, stated: dict[str, Any]) -> dict[str, Any]:
-    """All that is known of a curve, by name, given what the manifest has `stated`. Contradictions are refused."""
-    declared, own = declared_facts(stated), curve.facts
-    if curve.rate:
-        own = [*own, Fact("rate", curve.rate, "its header")]
-    overridden = {fact.name for fact in declared} if stated.get("override") else set()
-    if "unit" in stated and stated.get("override"):
-        overridden |= {"unit", "quantity", "decibel", "db_reference"}
-    if overridden & {"window", "window_correction"}:
-        overridden.add("noise_bandwidth")
-    facts = [*declared, *(fact for fact in own if fact.name not in overridden)]
-    in_db = any(fact[:2] == ("decibel", True) for fact in facts)
+    """Combine the conventions in a curve's file with those that the manifest states.
+
+    Args:
+        curve: The curve, with the facts from its file.
+        stated: The manifest's conventions for this curve, by name.
+
+    Returns:
+        All conventions that are known, by name. Some that are needed may be missing.
+
+    Raises:
+        InputError: If two sources contradict each other.
+    """
+    facts = _facts_in_force(curve, stated)
+    is_in_db = any(fact.name == "decibel" and fact.value for fact in facts)
+    # Numbers that have a reference and no unit can only be levels.
     if "db_reference" in stated and not any(fact.name in ("decibel", "unit") for fact in facts):
-        in_db = True
-    if not in_db:
+        is_in_db = True
+    if not is_in_db:
         facts = [fact for fact in facts if fact.name != "db_reference"]
-    facts += [Fact("quantity", f.value.quantity, f.origin) for f in facts if f.name in ("unit", "db_reference")]
-    facts += [Fact("noise_bandwidth", NOISE_BANDWIDTHS[f.value], f.origin) for f in facts if f.name == "window"]
+    facts += _implied_facts(facts)
 
-    known: dict[str, Fact] = {}
+    first_facts: dict[str, Fact] = {}
     for fact in facts:
-        if in_db and fact.name == "spectrum":
-            fact = fact._replace(value=_SAME_LEVEL.get(fact.value, fact.value))
-        first = known.setdefault(fact.name, fact)
-        if not _agree(first.value, fact.value, 0.01 if fact.name == "noise_bandwidth" else 1e-4):
-            name = "unit" if fact.name == "decibel" else fact.name.replace("noise_bandwidth", "window's bandwidth")
-            raise InputError(
-                f"Its {name} is {_shown(first)} according to {first.origin}, but {_shown(fact)} according to "
-                f"{fact.origin}. Correct the manifest or, if the file is wrong, state it with `override: true`."
-            )
-    return {name: fact.value for name, fact in known.items()} | {"decibel": in_db}
+        if is_in_db and fact.name == "spectrum":
+            fact = fact._replace(value=SQUARED_SPECTRA.get(fact.value, fact.value))
+        first_fact = first_facts.setdefault(fact.name, fact)
+        _check_agreement(first_fact, fact)
+    conventions = {name: fact.value for name, fact in first_facts.items()}
+    conventions["decibel"] = is_in_db
+    return conventions
 
 
-def quantity(curve: Curve, stated: dict[str, Any]) -> str:
-    """What a curve measures, as far as that can be told without settling it, or an empty string."""
-    if not stated.get("override") and (own := curve.quantity):
-        return own
+def _facts_in_force(curve: Curve, stated: dict[str, Any]) -> list[Fact]:
+    """Return the manifest's facts, followed by those of the file that `override: true` does not replace."""
+    manifest_facts = declared_facts(stated)
+    file_facts = curve.facts
+    if curve.rate:
+        file_facts = [*file_facts, Fact("rate", curve.rate, "its header")]
+    overridden: set[str] = set()
+    if stated.get("override"):
+        overridden = {fact.name for fact in manifest_facts}
+        if "unit" in stated:
+            overridden |= {"unit", "quantity", "decibel", "db_reference"}
+        if overridden & {"window", "window_correction"}:
+            overridden.add("noise_bandwidth")
+    return manifest_facts + [fact for fact in file_facts if fact.name not in overridden]
+
+
+def _implied_facts(facts: list[Fact]) -> list[Fact]:
+    """Return the quantity that each unit implies, and the noise bandwidth that each window implies."""
+    implied = []
+    for fact in facts:
+        if fact.name in ("unit", "db_reference"):
+            implied.append(Fact("quantity", fact.value.quantity, fact.origin))
+    for fact in facts:
+        if fact.name == "window":
+            implied.append(Fact("noise_bandwidth", _NOISE_BANDWIDTHS[fact.value], fact.origin))
+    return implied
+
+
+def _check_agreement(first: Fact, second: Fact) -> None:
+    tolerance = _BANDWIDTH_TOLERANCE if first.name == "noise_bandwidth" else _TOLERANCE
+    if _are_equal(first.value, second.value, tolerance):
+        return
+    subject = {"decibel": "unit", "noise_bandwidth": "window's bandwidth"}.get(first.name, first.name)
+    raise InputError(
+        f"Its {subject} is {_describe(first)} according to {first.origin}, but {_describe(second)} according to "
+        f"{second.origin}. Correct the manifest or, if the file is wrong, state it with `override: true`."
+    )
+
+
+def _are_equal(first: Any, second: Any, tolerance: float) -> bool:
+    if isinstance(first, LinearUnit):
+        return first.quantity == second.quantity and _are_equal(first.factor, second.factor, tolerance)
+    if isinstance(first, float):
+        return math.isclose(first, second, rel_tol=tolerance)
+    return bool(first == second)
+
+
+def _describe(fact: Fact) -> str:
+    if isinstance(fact.value, LinearUnit):
+        return f"{fact.value.factor:g} in SI units of {fact.value.quantity}"
+    if fact.name == "decibel":
+        return "in dB" if fact.value else "not in dB"
+    return str(fact.value)
+
+
+def curve_quantity(curve: Curve, stated: dict[str, Any]) -> str:
+    """Return what a curve measures, such as "pressure", or an empty string. Contradictions are not checked."""
+    file_quantity = curve.quantity
+    if file_quantity and not stated.get("override"):
+        return file_quantity
     return quantity_of([*declared_facts(stated), *curve.facts])
 
 
-def _agree(one: Any, other: Any, tolerance: float) -> bool:
-    if isinstance(one, LinearUnit):
-        return one.quantity == other.quantity and _agree(one.factor, other.factor, tolerance)
-    return math.isclose(one, other, rel_tol=tolerance) if isinstance(one, float) else bool(one == other)
-
-
-def _shown(fact: Fact) -> str:
-    if isinstance(fact.value, LinearUnit):
-        return f"{fact.value.factor:g} in SI units of {fact.value.quantity}"
-    return ("in dB" if fact.value else "not in dB") if fact.name == "decibel" else str(fact.value)
-
-
 def missing(curve: Curve, known: dict[str, Any], *, is_part: bool = False) -> list[str]:
-    """The conventions that are still needed to convert a curve."""
+    """Return the names of the conventions that are needed to convert a curve, and are not among the `known` ones.
+
+    The table of a part, such as a stiffness against frequency, is not a measured spectrum and needs only a unit.
+    """
     needed = ["db_reference" if known["decibel"] else "unit"]
     if curve.unit == FULL_SCALE:
         needed.append("calibration")
-    if curve.kind in ("values", "time") and curve.x is None and not is_part:
-        needed.append("rate")
-    elif curve.kind == "spectrum" and not is_part:
-        needed += ["spectrum", "weighting"]
-        # A density is an RMS value with the window's bandwidth divided out.
-        if known.get("spectrum") not in ("psd", "asd"):
-            needed.append("scaling")
-            if "octave" not in known.get("line_width", "") and known.get("window") != "none":
-                needed.append("window_correction")
-                if known.get("window_correction") != "energy" and "noise_bandwidth" not in known:
-                    needed.append("window")
+    if not is_part:
+        if curve.kind == "spectrum":
+            needed += _needed_for_spectrum(known)
+        elif curve.kind in ("values", "time") and curve.x is None:
+            needed.append("rate")
     return [name for name in needed if name not in known]
 
 
-def require(curve: Curve, stated: dict[str, Any], *, is_part: bool = False) -> dict[str, Any]:
-    """What `settle` gives, but a convention that is needed and unknown is refused too."""
-    known = settle(curve, stated)
-    if names := missing(curve, known, is_part=is_part):
-        label = f" (its unit reads {curve.unit!r})" if curve.unit and "unit" in names else ""
-        if "rate" in names and curve.declared.step:
-            label += f" (its time step is rounded to {curve.declared.step:.6f} s)"
-        wanted = "; ".join(f"`{name}` ({CHOICES[name]})" for name in names)
-        raise InputError(f"The file does not say enough{label}. State in the manifest: {wanted}.")
-    if known["quantity"] not in REFERENCES:
-        raise InputError(f"It measures {known['quantity']}, which has no level. Leave it out by listing `channels`.")
-    return known
+def _needed_for_spectrum(conventions: dict[str, Any]) -> list[str]:
+    needed = ["spectrum", "weighting"]
+    # A density is always an RMS value with the window's bandwidth divided out.
+    if conventions.get("spectrum") in ("psd", "asd"):
+        return needed
+    needed.append("scaling")
+    if "octave" in conventions.get("line_width", "") or conventions.get("window") == "none":
+        return needed
+    needed.append("window_correction")
+    if conventions.get("window_correction") != "energy" and "noise_bandwidth" not in conventions:
+        needed.append("window")
+    return needed
+
+
+def require_conventions(curve: Curve, stated: dict[str, Any], *, is_part: bool = False) -> dict[str, Any]:
+    """Return all the conventions that are needed to convert a curve to levels, by name.
+
+    Args:
+        curve: The curve, with the facts from its file.
+        stated: The manifest's conventions for this curve, by name.
+        is_part: Whether the curve is from the table of a part.
+
+    Raises:
+        InputError: If a convention is missing or contradicted, or if the quantity has no level.
+    """
+    conventions = settle(curve, stated)
+    missing_names = missing(curve, conventions, is_part=is_part)
+    if missing_names:
+        details = ""
+        if "unit" in missing_names and curve.unit:
+            details += f" (its unit reads {curve.unit!r})"
+        if "rate" in missing_names and curve.declared.step:
+            details += f" (its time step is rounded to {curve.declared.step:.6f} s)"
+        wanted = "; ".join(f"`{name}` ({CHOICES[name]})" for name in missing_names)
+        raise InputError(f"The file does not say enough{details}. State in the manifest: {wanted}.")
+    quantity = conventions["quantity"]
+    if quantity not in REFERENCES:
+        raise InputError(f"It measures {quantity}, which has no level. Leave it out by listing `channels`.")
+    return conventions

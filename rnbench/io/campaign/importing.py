@@ -1,6 +1,9 @@
-"""Follows a manifest to a dataset."""
+"""Imports a campaign: reads the files that a manifest names, assembles a `Dataset`, and checks its quality.
 
-from collections import defaultdict
+The dataset has a row for each run. Its inputs are the measured channels, followed by the channels of the parts (such
+as a mount's stiffness). Its targets are the channels to predict, usually microphones. All are levels in dB.
+"""
+
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,159 +12,203 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from rnbench.data import Dataset
+from rnbench.data import Array, Channel, Dataset
 from rnbench.data.covariates import Role, is_blank
 from rnbench.data.schema import UNNAMED_TARGET
 from rnbench.io import size_limits
 from rnbench.io.campaign.build_sheets import open_sheet
-from rnbench.io.campaign.part_tables import PartLevels, part_levels
-from rnbench.io.campaign.runs import Measurements, Run
+from rnbench.io.campaign.builds import join_build_sheet
+from rnbench.io.campaign.part_tables import PartLevels
+from rnbench.io.campaign.runs import Measurements, Run, read_measurements
 from rnbench.io.dates import read_dates
 from rnbench.io.manifest import Manifest, read_manifest
 from rnbench.io.problems import Problems, placed
-from rnbench.io.records import DATE, FAMILY, covariate_column, entries_of, joined, name_key
+from rnbench.io.records import DATE, FAMILY, Record, covariate_column, entries_of, name_key
 from rnbench.preprocessing.imputation import check_mostly_there, without_dead
 from rnbench.preprocessing.quality import Quality, check_quality
 from rnbench.preprocessing.quality.signals import signal_findings
 from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import key, listed
+from rnbench.utils.names import key
 
 
 @dataclass(frozen=True)
 class Imported:
-    """A campaign's dataset, with what its user should know of how it was made."""
+    """The result of `import_campaign`.
 
-    dataset: Dataset  # it carries the sentences of the quality's findings
-    notes: list[str]  # what was extrapolated, reduced or left out
+    Attributes:
+        dataset: The campaign's levels. It also carries the messages of the quality findings.
+        notes: Sentences on what was extrapolated, converted or left out.
+        quality: The results of the quality checks, including those of the time signals.
+    """
+
+    dataset: Dataset
+    notes: list[str]
     quality: Quality
 
 
 def import_campaign(manifest: str | Path) -> Imported:
-    """Read the files that a manifest names. An `InputError` lists every problem found."""
-    path, problems = Path(manifest), Problems()
-    described = read_manifest(path)
-    with threadpool_limits(1):  # the products of cross-spectra are too small to share out
-        measured = Measurements(described, path.parent, problems)
-    runs, notes, parts = measured.runs, list(measured.notes), list[PartLevels]()
+    r"""Read the measurement files that a manifest names, and convert them to a dataset of levels in dB.
+
+    Args:
+        manifest: The path of the manifest, a YAML file. The paths in it start from its folder.
+
+    Returns:
+        The `dataset`, with `notes` on how it was made and the results of its `quality` checks.
+
+    Raises:
+        InputError: If the manifest or its files are faulty. The message lists every problem that was found.
+
+    Examples:
+        Import two builds, each with the spectra of a microphone and an accelerometer.
+
+        >>> from pathlib import Path
+        >>> import rnbench
+        >>> header = "Frequency [Hz],Ear [Pa],Hub [m/s2]\n"
+        >>> _ = Path("B1.csv").write_text(header + "20,0.02,0.1\n22,0.2,0.3\n24,0.02,0.2\n")
+        >>> _ = Path("B2.csv").write_text(header + "20,0.04,0.2\n22,0.3,0.4\n24,0.03,0.1\n")
+        >>> _ = Path("campaign.yaml").write_text('''
+        ... frequencies: {start: 20, stop: 24, step: 2}
+        ... target: Ear
+        ... runs: {files: "{build}.csv", spectrum: linear, scaling: rms, weighting: none, window: none}
+        ... ''')
+        >>> dataset = rnbench.import_campaign("campaign.yaml").dataset
+        >>> [channel.name for channel in dataset.channels]
+        ['Hub']
+        >>> dataset.X[0, 0].round(1)  # the hub of B1, in dB re 1 µm/s²
+        array([100. , 109.5, 106. ])
+    """
+    path = Path(manifest)
+    campaign = read_manifest(path)
+    problems = Problems()
+    # The matrix products for cross-spectra are too small to gain from several threads.
+    with threadpool_limits(1):
+        measurements = read_measurements(campaign, path.parent, problems)
+    notes = list(measurements.notes)
+    parts: list[PartLevels] = []
     with problems.at():
-        runs, parts = _join_builds(described, runs, path.parent, problems, notes)
+        measurements.runs, parts = join_build_sheet(campaign, measurements.runs, path.parent, problems, notes)
     problems.raise_any()
 
-    targets = [key(target.name) for target in described.target]
-    inputs = [name for name in measured.order if name not in targets]
-    if not runs or not (inputs or parts):
-        lacking = "input channel" if runs else "run"
+    target_keys = [key(target.name) for target in campaign.target]
+    input_keys = [channel_key for channel_key in measurements.channel_keys if channel_key not in target_keys]
+    if not measurements.runs or not (input_keys or parts):
+        lacking = "input channel" if measurements.runs else "run"
         raise InputError(" ".join([f"{path}: No {lacking} is left. Check `channels` and `exclude`.", *notes]))
-    channels = [measured.channels[name] for name in inputs]
-    # A manifest of parts alone, for variants not yet built, has no channels for their `at` to name.
-    at = {part.name: tuple(part.at) if inputs else () for part in described.parts}
-    channels += [replace(each, at=at[each.part]) for part in parts for each in part.channels]
-    cross = measured.phases.gathered([run.name for run in runs], inputs)
-    notes += measured.phases.notes
     with placed(path):
-        size_limits.check(
-            len(runs) * len(channels) * len(described.freq), size_limits.VALUES, "values", "Take a larger step."
-        )
-        X, absent = np.empty((len(runs), len(channels), len(described.freq))), np.full(len(described.freq), np.nan)
-        for row, run in enumerate(runs):
-            X[row] = [
-                *(run.levels.get(name, absent) for name in inputs),
-                *(own for p in parts for own in p.levels[row]),
-            ]
-        dataset = Dataset(
-            X,
-            np.array([[run.levels.get(name, absent) for name in targets] for run in runs]) if targets else None,
-            described.freq,
-            [run.build for run in runs],
-            channels=channels,
-            sample=[run.name for run in runs],
-            target=[measured.channels[name] for name in targets] or UNNAMED_TARGET,
-            cross_spectra=cross,
-            **_recorded(described, runs, path.parent, notes),
-            bands=described.bands,
-            name=path.stem,
-            simulated=described.simulated or measured.simulated or any(part.simulated for part in parts),
-        )
+        dataset = _assemble_dataset(campaign, path, measurements, parts, input_keys, target_keys, notes)
         dataset = without_dead(dataset)
-        if targets:
+        if target_keys:
             check_mostly_there(dataset)
-    faults = [
-        (run.name, measured.channels[name].name, fault)
-        for run in runs
-        for name in (*targets, *inputs)
-        for fault in run.faults.get(name, ())
-    ]
+
+    quality = _quality_with_signal_faults(dataset, measurements, [*target_keys, *input_keys])
+    dataset = dataset.replace(findings=(*dataset.findings, *quality.findings["message"]))
+    return Imported(dataset, notes, quality)
+
+
+def _assemble_dataset(
+    manifest: Manifest,
+    path: Path,
+    measurements: Measurements,
+    parts: list[PartLevels],
+    input_keys: list[str],
+    target_keys: list[str],
+    notes: list[str],
+) -> Dataset:
+    """Put the runs' levels, cross-spectra and records into a dataset, and add to `notes` what was left out."""
+    runs = measurements.runs
+    run_names = [run.name for run in runs]
+    line_count = len(manifest.freq)
+    channels = [measurements.channels[channel_key] for channel_key in input_keys]
+    channels += _part_channels(manifest, parts, has_measured_inputs=bool(input_keys))
+    cross_spectra = measurements.cross_spectra.finish(run_names, input_keys)
+    notes += measurements.cross_spectra.notes
+
+    size_limits.check(len(runs) * len(channels) * line_count, size_limits.VALUES, "values", "Take a larger step.")
+    input_levels = np.empty((len(runs), len(channels), line_count))
+    for index, run in enumerate(runs):
+        part_spectra = [spectrum for part in parts for spectrum in part.levels[index]]
+        input_levels[index] = _measured_levels(run, input_keys, line_count) + part_spectra
+    target_levels = None
+    if target_keys:
+        target_levels = np.array([_measured_levels(run, target_keys, line_count) for run in runs])
+
+    records = [run.record for run in runs]
+    return Dataset(
+        input_levels,
+        target_levels,
+        manifest.freq,
+        [run.build for run in runs],
+        channels=channels,
+        sample=run_names,
+        target=[measurements.channels[channel_key] for channel_key in target_keys] or UNNAMED_TARGET,
+        cross_spectra=cross_spectra,
+        **_record_arguments(manifest, records, path.parent, notes),
+        bands=manifest.bands,
+        name=path.stem,
+        simulated=manifest.simulated or measurements.simulated or any(part.simulated for part in parts),
+    )
+
+
+def _part_channels(manifest: Manifest, parts: list[PartLevels], has_measured_inputs: bool) -> list[Channel]:
+    """Return the channels of all parts, each with its part's `at`: the measured inputs whose motion loads it."""
+    # A manifest of parts alone, for variants that are not built yet, has no inputs that `at` could name.
+    loads_by_part = {entry.name: tuple(entry.at) if has_measured_inputs else () for entry in manifest.parts}
+    return [replace(channel, at=loads_by_part[channel.part]) for part in parts for channel in part.channels]
+
+
+def _measured_levels(run: Run, channel_keys: list[str], line_count: int) -> list[Array]:
+    """Return a run's levels in dB, [lines], for each channel. They are NaN for a channel that the run lacks."""
+    missing_levels = np.full(line_count, np.nan)
+    spectra = [run.levels.get(channel_key) for channel_key in channel_keys]
+    return [missing_levels if spectrum is None else spectrum for spectrum in spectra]
+
+
+def _record_arguments(manifest: Manifest, records: list[Record], folder: Path, notes: list[str]) -> dict[str, Any]:
+    """Return the runs' conditions, factors, families and dates, as keyword arguments of `Dataset`."""
+    _check_covariates_exist(manifest, records, folder)
+    arguments: dict[str, Any] = {
+        "conditions": _covariate_columns(manifest.conditions, "condition", records),
+        "factors": _covariate_columns(manifest.factors, "factor", records),
+    }
+    if manifest.version == 1:  # This version of the manifest has no families or dates.
+        return arguments
+    arguments[FAMILY] = ["" if is_blank(entry.text) else entry.text for entry in entries_of(FAMILY, records)]
+    if manifest.dates == "ignore":
+        return arguments
+    try:
+        arguments[DATE] = read_dates([entry.text for entry in entries_of(DATE, records)], manifest.dates)
+    except InputError as error:
+        if manifest.needs_version_2 or "version" in manifest.model_fields_set:
+            raise
+        # The manifest may have been written for version 1, so faulty dates must not stop the import.
+        notes.append(f"The dates were left out. {error}")
+    return arguments
+
+
+def _check_covariates_exist(manifest: Manifest, records: list[Record], folder: Path) -> None:
+    """Refuse a condition or factor that no run has in its record."""
+    for name in manifest.recorded:
+        if any(name_key(name) in record for record in records):
+            continue
+        headings: set[str] = set()
+        for entry in manifest.sheets:
+            headings.update(heading for heading in open_sheet(entry, folder).header if heading)
+        cause = unknown("column", name, headings) if headings else f"Nothing gives {name!r}."
+        raise InputError(f"{cause} A condition or factor is a column of a sheet, or a {{field}} in `files`.")
+
+
+def _covariate_columns(names: list[str], role: Role, records: list[Record]) -> dict[str, list[str]]:
+    """Return the values in each run of some conditions or factors, by their names with their units."""
+    return dict(covariate_column(name, role, entries_of(name, records)) for name in names)
+
+
+def _quality_with_signal_faults(dataset: Dataset, measurements: Measurements, channel_keys: list[str]) -> Quality:
+    """Check a dataset's quality. The faults of its time signals, which levels cannot show, come first."""
+    faults = []
+    for run in measurements.runs:
+        for channel_key in channel_keys:
+            for fault in run.faults.get(channel_key, ()):
+                faults.append((run.name, measurements.channels[channel_key].name, fault))
     quality = check_quality(dataset)
     findings = [*signal_findings(faults), *quality.findings.itertuples(index=False)]
-    quality = replace(quality, findings=pd.DataFrame(findings, columns=quality.findings.columns))
-    return Imported(dataset.replace(findings=(*dataset.findings, *quality.findings["message"])), notes, quality)
-
-
-def _recorded(manifest: Manifest, runs: list[Run], folder: Path, notes: list[str]) -> dict[str, Any]:
-    """The runs' conditions, factors, dates and families, as arguments of a dataset."""
-    records = [run.record for run in runs]
-    for label in manifest.recorded:
-        if not any(name_key(label) in record for record in records):
-            headings = {typed for entry in manifest.sheets for typed in open_sheet(entry, folder).header if typed}
-            cause = unknown("column", label, headings) if headings else f"Nothing gives {label!r}."
-            raise InputError(f"{cause} A condition or factor is a column of a sheet, or a {{field}} in `files`.")
-    labels: dict[Role, list[str]] = {"condition": manifest.conditions, "factor": manifest.factors}
-    fields: dict[str, Any] = {
-        f"{role}s": dict(covariate_column(label, role, entries_of(label, records)) for label in own)
-        for role, own in labels.items()
-    }
-    if manifest.version > 1:
-        fields[FAMILY] = ["" if is_blank(entry.text) else entry.text for entry in entries_of(FAMILY, records)]
-        try:
-            dates = [entry.text for entry in entries_of(DATE, records)]
-            fields[DATE] = None if manifest.dates == "ignore" else read_dates(dates, manifest.dates)
-        except InputError as error:
-            if manifest.needs_version_2 or "version" in manifest.model_fields_set:
-                raise
-            # Nothing shows that the manifest is of a version that reads dates, so they must not stop it.
-            notes.append(f"The dates were left out. {error}")
-    return fields
-
-
-def _join_builds(
-    manifest: Manifest, runs: list[Run], folder: Path, problems: Problems, notes: list[str]
-) -> tuple[list[Run], list[PartLevels]]:
-    """The runs with what the build sheet says of them, and each part's levels for them.
-
-    Without measurements, each build in the sheet is a run.
-    """
-    if not (entry := manifest.build_sheet):
-        return runs, []
-    sheet = open_sheet(entry, folder)
-    rows, excluded = sheet.by_build(), set(map(key, manifest.exclude))
-    others = [sheet.build(row) for name, row in rows.items() if name not in excluded]
-    if not manifest.runs:
-        runs = [Run(build, build, sheet.path) for build in others]
-    driven = {key(run.build): run.build for run in runs}
-    if absent := [build for name, build in driven.items() if name not in rows]:
-        problems.add(
-            sheet.path,
-            f"It lacks build {listed(absent)}, and has {listed(others) or 'none'}. Add each, or `exclude` it.",
-        )
-    if idle := [build for build in others if key(build) not in driven]:
-        notes.append(f"These builds have no runs and were left out: {listed(idle)}.")
-
-    conditions = set(map(name_key, manifest.conditions))
-    known = [run for run in runs if key(run.build) in rows]
-    builds = [rows[key(run.build)] for run in known]
-    with problems.at():
-        for run, record in zip(known, sheet.records(manifest.recorded, builds), strict=True):
-            with problems.at(f"{sheet.path}, run {run.name}"):
-                # A condition in the build sheet is only what was planned, so the run's own comes first.
-                own = {name: entry for name, entry in run.record.items() if name in conditions and entry.text}
-                run.record = joined(run.record, record | own)
-    parts, told = [], defaultdict(list)
-    for part in manifest.parts:
-        with problems.at():
-            parts.append(part_levels(part, sheet, builds, manifest.freq, folder, problems))
-            parts[-1].simulated |= sheet.simulated
-            notes += parts[-1].gaps
-            for note in parts[-1].notes:
-                told[note].append(part.name)
-    notes += [f"{note}: {', '.join(names)}." for note, names in told.items()]
-    return runs, parts
+    return replace(quality, findings=pd.DataFrame(findings, columns=quality.findings.columns))

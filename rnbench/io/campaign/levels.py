@@ -1,262 +1,292 @@
-"""From a curve in any convention to the unweighted power in each line of the dataset's grid, in dB."""
+"""Converts a measured curve, in any convention, to levels in dB on the dataset's frequency grid.
+
+A (spectral) line is a narrow band of frequencies, given by its centre. Its level is
+
+    L = 10 log10(P / reference^2),
+
+where P is the unweighted mean square within the line, in SI units. The conversion has three steps:
+
+1. The curve becomes a power spectral density (PSD) on its own lines. A time signal goes through Welch's method.
+2. Any A, B or C weighting is removed.
+3. The PSD is integrated over each of the dataset's lines ("rebinning"), which conserves power.
+
+The argument `conventions` is the dict that `rnbench.io.campaign.conventions` describes.
+"""
 
 import math
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from rnbench.data import Array, spectra
 from rnbench.data.unit_labels import REFERENCES
 from rnbench.io.axes import BAND_NUMBERS, is_even, may_number_bands
+from rnbench.io.campaign.curve_checks import check_finite, checked_axis, sample_rate
+from rnbench.io.campaign.welch import segment_size, welch
 from rnbench.io.curves import Curve
 from rnbench.utils.errors import InputError
 
-# The mean square of a sine whose amplitude reads 1.
-_MEAN_SQUARE = {"rms": 1.0, "peak": 1 / 2, "peak-to-peak": 1 / 8, "half-peak": 2.0}
-# Equivalent noise bandwidth in lines: by how much amplitude-corrected lines overstate the power.
-NOISE_BANDWIDTHS = {"none": 1.0, "hann": 1.5, "hamming": 1.3628, "blackman": 1.7268, "flattop": 3.7702}
-_BLOCK = 2**18  # samples transformed at once
+# The mean square of a sine whose amplitude reads 1 in each scaling.
+_MEAN_SQUARES = {"rms": 1.0, "peak": 1 / 2, "peak-to-peak": 1 / 8, "half-peak": 2.0}
+# In samples. A shorter segment gives no line between 0 Hz and half the rate.
+_MIN_SEGMENT_SIZE = 4
+
+# The next four tolerances allow for rounded frequencies in files.
+# As a fraction of the narrowest line: how much of the first or last line may be uncovered without a note.
+_UNCOVERED_TOLERANCE = 0.01
+# A curve with fewer than this fraction of the dataset's number of lines gets a note that it is coarser.
+_MIN_LINE_RATIO = 0.99
+# The relative difference allowed between a header's resolution and the spacing of the lines.
+_RESOLUTION_TOLERANCE = 0.05
+# The relative difference between the width and the spacing of octave bands up to which they count as adjacent.
+_ADJACENT_BAND_TOLERANCE = 0.1
+# Relative. A line that overlaps the dataset's range by no more than this rounding error is not used.
+_EDGE_MARGIN = 1e-9
 
 
-def line_levels(curve: Curve, known: dict[str, Any], freq: Array) -> tuple[Array, list[str]]:
-    """A curve's levels in the lines `freq`, [lines], given its `known` conventions; and notes on any estimate.
+def line_levels(curve: Curve, conventions: dict[str, Any], freq: Array) -> tuple[Array, list[str]]:
+    """Convert a spectrum or a time signal to levels in the dataset's lines.
 
-    Those of a dead channel, which is all zeros or all blanks, are NaN.
+    Args:
+        curve: The curve as its file holds it.
+        conventions: What its numbers mean.
+        freq: The centres of the dataset's lines in Hz, [lines].
+
+    Returns:
+        The levels in dB, [lines], and notes for the user on anything that was estimated. The levels of a dead
+        channel, which is all zeros or all blanks, are NaN.
     """
     if np.isnan(curve.y).all():
         return np.full(len(freq), np.nan), []
     with np.errstate(all="ignore"):
         edges = line_edges(freq)
         if curve.kind == "spectrum":
-            x, density = _spectrum_density(curve, known, edges)
+            source_freq, density = _spectrum_density(curve, conventions, edges)
         else:
-            x, density = _signal_density(curve, known, np.diff(edges).min())
-        source = line_edges(x)
-        if freq[0] < source[0] or freq[-1] > source[-1]:
-            doubt = f" {BAND_NUMBERS}" if may_number_bands(x) else ""
-            raise InputError(
-                f"It covers {x[0]:g} to {x[-1]:g} Hz, but `frequencies` runs from {freq[0]:g} to {freq[-1]:g} Hz. "
-                f"Narrow `frequencies`, or export a wider range.{doubt}"
-            )
-        power = rebin(source, density / 10 ** (_weighting(known.get("weighting", "none"), x) / 10), edges)
-        levels = 10 * np.log10(power / REFERENCES[known["quantity"]][0] ** 2)
+            source_freq, density = _signal_density(curve, conventions, np.diff(edges).min())
+        source_edges = line_edges(source_freq)
+        if freq[0] < source_edges[0] or freq[-1] > source_edges[-1]:
+            raise _range_error(source_freq, freq)
+        weighting_db = _weighting_db(conventions.get("weighting", "none"), source_freq)
+        power = rebin(source_edges, density / 10 ** (weighting_db / 10), edges)
+        reference, _ = REFERENCES[conventions["quantity"]]
+        levels = 10 * np.log10(power / reference**2)
     if not power.any():
         return np.full(len(freq), np.nan), []
-    if not (usable := np.isfinite(levels)).all():
-        line = usable.argmin()
-        if power[line] != 0:
-            raise InputError(f"Its value at {freq[line]:g} Hz is too large to be a measurement. Check its unit.")
-        raise InputError(
-            f"It is zero at {freq[line]:g} Hz, but not everywhere: a gap may be written as 0. "
-            "Narrow `frequencies`, leave the channel out of `channels`, or the run out with `exclude`."
-        )
-    notes = [f"{curve.name}: {BAND_NUMBERS}"] if curve.kind == "spectrum" and may_number_bands(x) else []
-    slack = 0.01 * np.diff(edges).min()
-    if edges[0] < source[0] - slack or edges[-1] > source[-1] + slack:
+    _check_levels(levels, power, freq)
+    return levels, _conversion_notes(curve, source_freq, source_edges, edges)
+
+
+def _range_error(source_freq: Array, freq: Array) -> InputError:
+    hint = f" {BAND_NUMBERS}" if may_number_bands(source_freq) else ""
+    return InputError(
+        f"It covers {source_freq[0]:g} to {source_freq[-1]:g} Hz, but `frequencies` runs from {freq[0]:g} to "
+        f"{freq[-1]:g} Hz. Narrow `frequencies`, or export a wider range.{hint}"
+    )
+
+
+def _weighting_db(name: str, freq: Array) -> Array | float:
+    if name not in ("none", "A", "B", "C"):
+        raise InputError(f"Its {name}-weighting cannot be removed. Export it unweighted.")
+    return 0.0 if name == "none" else spectra.weighting(name, freq)
+
+
+def _check_levels(levels: Array, power: Array, freq: Array) -> None:
+    """Refuse levels that are not finite, because the power is zero or has overflowed."""
+    is_finite = np.isfinite(levels)
+    if is_finite.all():
+        return
+    line = is_finite.argmin()
+    if power[line] != 0:
+        raise InputError(f"Its value at {freq[line]:g} Hz is too large to be a measurement. Check its unit.")
+    raise InputError(
+        f"It is zero at {freq[line]:g} Hz, but not everywhere: a gap may be written as 0. "
+        "Narrow `frequencies`, leave the channel out of `channels`, or the run out with `exclude`."
+    )
+
+
+def _conversion_notes(curve: Curve, source_freq: Array, source_edges: Array, edges: Array) -> list[str]:
+    """Return notes on how the curve's own lines fall short of the dataset's lines, which have these `edges`."""
+    notes = []
+    if curve.kind == "spectrum" and may_number_bands(source_freq):
+        notes.append(f"{curve.name}: {BAND_NUMBERS}")
+    tolerance = _UNCOVERED_TOLERANCE * np.diff(edges).min()
+    if edges[0] < source_edges[0] - tolerance or edges[-1] > source_edges[-1] + tolerance:
         notes.append("The files end inside the first or last line, which was filled at the level of its covered part.")
-    if len(x[(edges[0] < x) & (x < edges[-1])]) < 0.99 * len(freq):
+    source_line_count = np.count_nonzero((edges[0] < source_freq) & (source_freq < edges[-1]))
+    if source_line_count < _MIN_LINE_RATIO * (len(edges) - 1):
         notes.append("The files have coarser lines than `frequencies`, so their power was spread evenly.")
-    return levels, notes
+    return notes
 
 
 def line_edges(freq: Array) -> Array:
-    """The edges of lines, [lines + 1]. Files round their axes, so nearly even ones count as even."""
-    return _edges_of(np.asarray(freq, dtype=float).tobytes())
+    """Return the edges of the lines with these centres, [lines + 1], as a read-only array.
+
+    Files round their frequencies, so nearly even centres count as even.
+    """
+    return _cached_line_edges(np.asarray(freq, dtype=float).tobytes())
 
 
-@lru_cache(maxsize=4)  # the curves of a campaign nearly all have the same axis
-def _edges_of(centres: bytes) -> Array:
-    freq = np.frombuffer(centres)
+@lru_cache(maxsize=4)  # The curves of a campaign nearly all have the same axis.
+def _cached_line_edges(freq_bytes: bytes) -> Array:
+    freq = np.frombuffer(freq_bytes)
     edges = spectra.line_edges(freq, even=is_even(freq))
     edges.flags.writeable = False
     return edges
 
 
-def rebin(source: Array, density: Array, edges: Array) -> Array:
-    """The power between `edges`, of a density that is constant between the edges in `source`."""
-    line, width, starts = overlaps(source, edges)
-    return np.add.reduceat(density[line] * width, starts)
+def rebin(source_edges: Array, density: Array, edges: Array) -> Array:
+    """Integrate a piecewise constant density over other lines, which conserves its power.
 
+    power[i] = sum over j of density[j] * (the overlap in Hz of source line j with line i).
+    Beyond the source lines, the density of the nearest one holds.
 
-def overlaps(source: Array, edges: Array) -> tuple[Array, Array, Array]:
-    """The pieces that two sets of edges cut: each one's line in `source`, its width, and the first between `edges`."""
-    cuts = np.union1d(edges, source[(edges[0] < source) & (source < edges[-1])])
-    line = np.clip(np.searchsorted(source, (cuts[:-1] + cuts[1:]) / 2) - 1, 0, len(source) - 2)
-    return line, np.diff(cuts), np.searchsorted(cuts, edges[:-1])
+    Args:
+        source_edges: The edges of the density's lines in Hz, [source lines + 1].
+        density: The power per Hz in each of those lines, [source lines]. It may be complex.
+        edges: The edges of the new lines in Hz, [lines + 1].
 
-
-def welch(signal: Array, rate: float, size: int) -> tuple[Array, Array]:
-    """The frequencies and the PSD of a signal, from Hann segments of `size` samples with half overlap.
-
-    The result is that of `scipy.signal.welch`, in less time and in constant memory.
+    Returns:
+        The power in each new line, [lines].
     """
-    segments = segments_of(signal, size)
-    power, at_once = np.zeros(size // 2 + 1), max(1, _BLOCK // size)
-    for start in range(0, len(segments), at_once):
-        parts = transformed(segments[start : start + at_once]).view(float)
-        power += np.einsum("ij,ij->j", parts, parts).reshape(-1, 2).sum(axis=1)
-    power[1 : (size + 1) // 2] *= 2
-    return np.fft.rfftfreq(size, 1 / rate), power / (len(segments) * rate * (hann(size) ** 2).sum())
+    source_lines, widths, first_pieces = overlapping_pieces(source_edges, edges)
+    return np.add.reduceat(density[source_lines] * widths, first_pieces)
 
 
-def segment_size(rate: float, width: float) -> int:
-    """The fewest samples that give lines at most `width` Hz wide."""
-    return math.ceil(min(rate / width, 1e12) - 1e-6)
+def overlapping_pieces(source_edges: Array, edges: Array) -> tuple[Array, Array, Array]:
+    """Cut the range of `edges` at both sets of edges, so that each piece lies in one source line and one new line.
+
+    Returns:
+        The index of each piece's source line, [pieces]; each piece's width in Hz, [pieces]; and the index of the
+        first piece of each new line, [lines].
+    """
+    is_inside = (edges[0] < source_edges) & (source_edges < edges[-1])
+    cuts = np.union1d(edges, source_edges[is_inside])
+    midpoints = (cuts[:-1] + cuts[1:]) / 2
+    source_lines = np.clip(np.searchsorted(source_edges, midpoints) - 1, 0, len(source_edges) - 2)
+    return source_lines, np.diff(cuts), np.searchsorted(cuts, edges[:-1])
 
 
-def segments_of(signal: Array, size: int) -> Array:
-    return sliding_window_view(signal, size)[:: size - size // 2]
+def si_magnitudes(values: Array, conventions: dict[str, Any]) -> Array:
+    """Return the magnitude of each amplitude in SI units, whether the file has it in dB or in a linear unit."""
+    if conventions["decibel"]:
+        magnitudes = 10 ** (values / 20)
+        unit = conventions["db_reference"]
+    else:
+        magnitudes = np.abs(values)
+        unit = conventions["unit"]
+    return np.asarray(magnitudes * unit.factor * conventions.get("calibration", 1.0))
 
 
-@lru_cache(maxsize=4)
-def hann(size: int) -> Array:
-    return 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size)
+def _spectrum_density(curve: Curve, conventions: dict[str, Any], edges: Array) -> tuple[Array, Array]:
+    """Return a spectrum's frequencies in Hz and its PSD in SI units, each [points].
 
-
-def transformed(segments: Array) -> Array:
-    """The Fourier transform of each of `segments[segments, size]`, without its mean and under a Hann window."""
-    block = segments.astype(float)
-    block -= block.mean(axis=1, keepdims=True)
-    block *= hann(block.shape[1])
-    return np.fft.rfft(block)
-
-
-def to_si(values: Array, known: dict[str, Any]) -> Array:
-    """The size of each value in SI units, whether the file has it in dB or in some unit."""
-    sizes, unit = (10 ** (values / 20), known["db_reference"]) if known["decibel"] else (np.abs(values), known["unit"])
-    return np.asarray(sizes * unit.factor * known.get("calibration", 1.0))
-
-
-def check_filled(curve: Curve, values: Array, start: int = 0) -> None:
-    """Refuse a blank among `values`, which are those of the curve's points from `start` on."""
-    if not (filled := np.isfinite(values)).all():
-        raise InputError(f"Its {curve.place(start + filled.argmin())} is blank or not a number. Mend it.")
-
-
-def check_axis(curve: Curve) -> Array:
-    """The curve's axis, which is refused unless it is filled and increases."""
-    assert curve.x is not None
-    check_filled(curve, curve.x)
-    if not (rising := np.diff(curve.x) > 0).all():
-        point = rising.argmin() + 1
-        raise InputError(
-            f"Its axis repeats or goes back at {curve.place(point)} ({curve.x[point]:g}). "
-            "Keep one curve in each column, or add a `channel` or `run` column that tells them apart."
-        )
-    return curve.x
-
-
-def _spectrum_density(curve: Curve, known: dict[str, Any], edges: Array) -> tuple[Array, Array]:
-    """A spectrum's frequencies and its power per hertz in SI units. It is zero where the `edges` do not need it."""
-    x = check_axis(curve)
-    if len(x) < 2:
+    Only the points within the dataset's `edges` are checked and converted. The PSD elsewhere has no meaning.
+    """
+    freq = checked_axis(curve)
+    if len(freq) < 2:
         raise InputError("It has one line only. Export the whole spectrum.")
-    first, last = np.searchsorted(line_edges(x), edges[[0, -1]] * [1 + 1e-9, 1 - 1e-9])
-    used = slice(max(first - 1, 0), last)
-    x = np.linspace(x[0], x[-1], len(x)) if is_even(x) else x
-    y = np.zeros(len(x), dtype=complex if np.iscomplexobj(curve.y) else float)
-    y[used] = curve.y[used]
-    check_filled(curve, y)
-    spectrum = known["spectrum"]
+    values = _values_in_range(curve, freq, edges)
+    if is_even(freq):
+        freq = np.linspace(freq[0], freq[-1], len(freq))  # This undoes the file's rounding.
+    _check_spectrum_values(curve, values, conventions)
+
+    spectrum = conventions["spectrum"]
+    amplitudes = values
+    if spectrum in ("power", "psd") and not conventions["decibel"]:
+        amplitudes = np.sqrt(np.abs(values) * conventions.get("factor_if_squared", 1.0))
+    mean_squares = si_magnitudes(amplitudes, conventions) ** 2 * _MEAN_SQUARES[conventions.get("scaling", "rms")]
+    if spectrum in ("psd", "asd"):
+        return freq, mean_squares
+    has_octave_bands = "octave" in conventions.get("line_width", "")
+    if conventions.get("window_correction") == "amplitude" and not has_octave_bands:
+        mean_squares /= conventions["noise_bandwidth"]
+    return freq, mean_squares / _line_widths(freq, conventions)
+
+
+def _values_in_range(curve: Curve, freq: Array, edges: Array) -> Array:
+    """Return a spectrum's values, with zeros in the lines that lie wholly outside `edges`, [points]."""
+    lowest = edges[0] * (1 + _EDGE_MARGIN)
+    highest = edges[-1] * (1 - _EDGE_MARGIN)
+    first_edge, last_edge = np.searchsorted(line_edges(freq), [lowest, highest])
+    used = slice(max(first_edge - 1, 0), last_edge)
+    values = np.zeros(len(freq), dtype=complex if np.iscomplexobj(curve.y) else float)
+    values[used] = curve.y[used]
+    return values
+
+
+def _check_spectrum_values(curve: Curve, values: Array, conventions: dict[str, Any]) -> None:
+    check_finite(curve, values)
+    spectrum = conventions["spectrum"]
     if spectrum not in ("linear", "power", "psd", "asd"):
         raise InputError(f"It is an {spectrum}, which suits transients. Export a power spectrum or a PSD.")
-    if not known["decibel"] and not np.iscomplexobj(y) and (y < 0).any():
+    if not conventions["decibel"] and not np.iscomplexobj(values) and (values < 0).any():
         raise InputError(
-            f"Its {curve.place((y < 0).argmax())} is negative, so it is not a magnitude. "
+            f"Its {curve.place((values < 0).argmax())} is negative, so it is not a magnitude. "
             "If the values are in dB, state `unit: dB` with `db_reference` and `override: true`."
         )
-    squared = spectrum in ("power", "psd") and not known["decibel"]
-    amplitude = np.sqrt(np.abs(y) * known.get("factor_if_squared", 1.0)) if squared else y
-    power = to_si(amplitude, known) ** 2 * _MEAN_SQUARE[known.get("scaling", "rms")]
-    if spectrum in ("psd", "asd"):
-        return x, power
-    if known.get("window_correction") == "amplitude" and "octave" not in known.get("line_width", ""):
-        power /= known["noise_bandwidth"]
-    return x, power / _line_widths(x, known)
 
 
 def matches_resolution(spacing: float, known: dict[str, Any]) -> bool:
-    """Whether lines are as far apart as their header says that they are wide, if it says."""
-    return math.isclose(known.get("resolution", spacing), spacing, rel_tol=0.05)
+    """Return whether lines `spacing` Hz apart agree with the resolution among the `known` conventions, if any."""
+    return math.isclose(known.get("resolution", spacing), spacing, rel_tol=_RESOLUTION_TOLERANCE)
 
 
-def _line_widths(x: Array, known: dict[str, Any]) -> Array | float:
-    """The width in Hz of the band whose power each line holds."""
-    spacing, stated = np.diff(line_edges(x)), known.get("line_width")
-    if stated is None:
-        if not is_even(x):
-            gap = np.abs(np.diff(x, 2)).argmax() + 1
-            raise InputError(
-                f"Its lines are not evenly spaced (see {x[gap]:g} Hz), so the band that each stands for is unknown. "
-                "Restore missing rows, or state `line_width`, such as `0.5 Hz` or `1/3 octave`."
-            )
-        if not matches_resolution(spacing[0], known):
-            raise InputError(
-                f"Its header gives a resolution of {known['resolution']:g} Hz, but its lines are {spacing[0]:g} Hz "
-                "apart. State `line_width`: the resolution if lines were dropped, or else their spacing."
-            )
-        return spacing
-    if "octave" not in stated:
-        return float(stated.removesuffix("hz"))
-    if may_number_bands(x):
+def _line_widths(freq: Array, conventions: dict[str, Any]) -> Array | float:
+    """Return the width in Hz of the band whose power each line holds, as one number or as [points]."""
+    spacings = np.diff(line_edges(freq))
+    stated_width = conventions.get("line_width")
+    if stated_width is None:
+        _check_spacing_is_width(freq, spacings[0], conventions)
+        return spacings
+    if "octave" not in stated_width:  # such as "0.5 hz"
+        return float(stated_width.removesuffix("hz"))
+
+    if may_number_bands(freq):
         raise InputError(BAND_NUMBERS)
-    share = 1 / int(stated.split()[0].removeprefix("1/"))
-    widths = x * (2 ** (share / 2) - 2 ** (-share / 2))
-    # Bands that touch keep their power, although their nominal centres are rounded.
-    return spacing if abs(np.median(widths / spacing) - 1) < 0.1 else widths
+    bands_per_octave = int(stated_width.split()[0].removeprefix("1/"))  # from "1/3 octave"
+    octaves = 1 / bands_per_octave
+    widths = freq * (2 ** (octaves / 2) - 2 ** (-octaves / 2))
+    # Adjacent bands keep their power exactly, although their nominal centres are rounded.
+    are_adjacent = abs(np.median(widths / spacings) - 1) < _ADJACENT_BAND_TOLERANCE
+    return spacings if are_adjacent else widths
 
 
-def _signal_density(curve: Curve, known: dict[str, Any], width: float) -> tuple[Array, Array]:
-    """A signal's frequencies and its power per hertz in SI units, in lines at most `width` Hz wide."""
-    is_power = any(fact.name == "spectrum" and "unit" in fact.origin for fact in curve.facts)
-    if known["decibel"] or is_power or np.iscomplexobj(curve.y):
-        raise InputError("It holds levels, powers or complex numbers, but has no frequency axis. Export a spectrum.")
-    rate = signal_rate(curve, known.get("rate"))
-    size = segment_size(rate, width)
-    if len(curve.y) < size or size < 4:
+def _check_spacing_is_width(freq: Array, spacing: float, conventions: dict[str, Any]) -> None:
+    """Refuse a spectrum whose lines may be wider or narrower than their spacing."""
+    if not is_even(freq):
+        largest_jump = np.abs(np.diff(freq, 2)).argmax() + 1
         raise InputError(
-            f"It lasts {len(curve.y) / rate:g} s at {rate:g} Hz, but lines {width:g} Hz wide need {1 / width:g} s "
-            "and a higher rate than their frequency. Check the rate, or take a larger step."
+            f"Its lines are not evenly spaced (see {freq[largest_jump]:g} Hz), so the band that each stands for is "
+            "unknown. Restore missing rows, or state `line_width`, such as `0.5 Hz` or `1/3 octave`."
         )
-    check_filled(curve, curve.y)
-    x, density = welch(curve.y, rate, size)
-    if curve.y[0] == curve.y[1] and curve.y.min() == curve.y.max():
+    if not matches_resolution(spacing, conventions):
+        raise InputError(
+            f"Its header gives a resolution of {conventions['resolution']:g} Hz, but its lines are {spacing:g} Hz "
+            "apart. State `line_width`: the resolution if lines were dropped, or else their spacing."
+        )
+
+
+def _signal_density(curve: Curve, conventions: dict[str, Any], line_width: float) -> tuple[Array, Array]:
+    """Return the frequencies in Hz and the PSD in SI units of a time signal, in lines at most `line_width` Hz wide."""
+    has_unit_of_spectrum = any(fact.name == "spectrum" and "unit" in fact.origin for fact in curve.facts)
+    if conventions["decibel"] or has_unit_of_spectrum or np.iscomplexobj(curve.y):
+        raise InputError("It holds levels, powers or complex numbers, but has no frequency axis. Export a spectrum.")
+    signal = curve.y
+    rate = sample_rate(curve, conventions.get("rate"))
+    size = segment_size(rate, line_width)
+    if len(signal) < size or size < _MIN_SEGMENT_SIZE:
+        raise InputError(
+            f"It lasts {len(signal) / rate:g} s at {rate:g} Hz, but lines {line_width:g} Hz wide need "
+            f"{1 / line_width:g} s and a higher rate than their frequency. Check the rate, or take a larger step."
+        )
+    check_finite(curve, signal)
+    freq, density = welch(signal, rate, size)
+    # Comparing two samples first spares nearly every signal the two passes over all of them.
+    is_constant = signal[0] == signal[1] and signal.min() == signal.max()
+    if is_constant:
         # Removing the mean of a constant leaves rounding errors, which would pass for a level.
-        return x, np.zeros_like(density)
-    return x, density * to_si(np.array(1.0), known) ** 2
-
-
-def signal_rate(curve: Curve, stated: float | None) -> float:
-    """A signal's samples a second: those `stated`, if its times or its header's step bear them out."""
-    rate = stated
-    if curve.x is not None:
-        check_filled(curve, curve.x)
-        if (going_back := curve.x[1:] < curve.x[:-1]).any():
-            raise InputError(f"Its times go back at {curve.place(going_back.argmax() + 1)}. Keep one recording.")
-        span = float(curve.x[-1] - curve.x[0])
-        # With a stated rate, the times may be printed too coarsely to be even.
-        if not (stated and span > 0) and (len(curve.x) < 2 or not is_even(curve.x, 0.35)):
-            point = np.abs(np.diff(curve.x, 2)).argmax() + 2 if len(curve.x) > 2 else 0
-            raise InputError(
-                f"Its times are not evenly spaced (see {curve.place(point)}). "
-                "Restore the missing samples or, if the times are only rounded, state `rate`."
-            )
-        found = (len(curve.x) - 1) / span
-        if stated and not math.isclose(stated, found, rel_tol=5e-3):
-            raise InputError(f"Its times give a rate of {found:g} Hz, but {stated:g} Hz is stated. Correct `rate`.")
-        rate = stated or found
-    assert rate is not None
-    if curve.x is None and (step := curve.declared.step) and abs(1 / rate - step) > 1e-6:
-        raise InputError(f"Its header gives a time step of {step:g} s, but {rate:g} Hz is stated. Correct `rate`.")
-    if not 0 < rate <= 1e7:
-        raise InputError(f"Its rate is {rate:g} Hz, which no recording has. Check the unit of its times.")
-    # Files print the time step to six digits, which turns 1,024 Hz into 1,024.0005.
-    return float(round(rate)) if math.isclose(rate, round(rate), rel_tol=2e-5) else rate
-
-
-def _weighting(name: str, freq: Array) -> Array | float:
-    if name not in ("none", "A", "B", "C"):
-        raise InputError(f"Its {name}-weighting cannot be removed. Export it unweighted.")
-    return 0.0 if name == "none" else spectra.weighting(name, freq)
+        return freq, np.zeros_like(density)
+    si_per_unit = si_magnitudes(np.array(1.0), conventions)
+    return freq, density * si_per_unit**2

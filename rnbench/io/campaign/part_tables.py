@@ -1,4 +1,13 @@
-"""Suppliers' tables, joined to builds by the build sheet: stiffness against frequency, and damper force."""
+"""Looks up each build's variant of a part in the suppliers' tables, and returns the part's levels in each build.
+
+A part is a component that differs between builds, such as a mount, and a variant is one version of it. The build
+sheet has a column for each part. A cell either names a variant, which the part's files describe, or holds the value:
+
+    Build, Mount, Tie rod [N/mm]            mounts/soft.csv:    Frequency [Hz], Stiffness [N/mm]
+    B1,    soft,  1200                                          10,             310
+
+`rnbench.io.campaign.part_curves` converts the curves of one variant to levels in dB.
+"""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -7,196 +16,199 @@ import numpy as np
 
 from rnbench.data import Array, Channel
 from rnbench.data.covariates import is_blank
-from rnbench.data.schema import PART_QUANTITIES
-from rnbench.data.unit_labels import REFERENCES
 from rnbench.io import patterns
-from rnbench.io.campaign import conventions
 from rnbench.io.campaign.build_sheets import BuildTable
-from rnbench.io.campaign.levels import check_axis, check_filled, to_si
+from rnbench.io.campaign.part_curves import variant_levels
 from rnbench.io.campaign.sources import labelled
-from rnbench.io.cells import MARKS, Row, text, to_number
-from rnbench.io.curves import LEFT_OUT, Curve
+from rnbench.io.cells import MARKS, Cell, Row, text, to_number
+from rnbench.io.curves import Curve
 from rnbench.io.formats import headings
 from rnbench.io.manifest import PartEntry
+from rnbench.io.patterns import Found
 from rnbench.io.problems import Problems, placed
 from rnbench.io.readers import read_curves
-from rnbench.utils.errors import InputError, unknown
+from rnbench.utils.errors import InputError
 from rnbench.utils.names import key, listed, natural
 
 
 @dataclass
 class PartLevels:
-    """The channels of one part, and their levels in each build."""
+    """The channels of one part, and their levels in each build.
+
+    Attributes:
+        channels: The part's channels, such as its stiffness in each direction.
+        levels: The levels in dB, [channels, lines], for each row of the build sheet that was asked for.
+        notes: Remarks on what was assumed or left out. The dict serves as an ordered set.
+        simulated: Whether any table is marked as written by the simulator.
+        gaps: A sentence for each build whose levels are missing.
+    """
 
     channels: list[Channel] = field(default_factory=list)
-    levels: list[Array] = field(default_factory=list)  # [channels, lines] for each build
+    levels: list[Array] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
     simulated: bool = False
-    gaps: list[str] = field(default_factory=list)  # a sentence for each build without levels
+    gaps: list[str] = field(default_factory=list)
 
 
-class _NoTable(InputError):
-    """Nothing says what a build's variant of a part is like."""
+class _MissingVariant(InputError):
+    """A build's variant of a part is blank, or has no table."""
 
 
 def part_levels(
     part: PartEntry, sheet: BuildTable, builds: list[Row], freq: Array, folder: Path, problems: Problems
 ) -> PartLevels:
-    """A part's levels in the lines `freq`, for each of these rows of the build sheet. Paths start from `folder`.
+    """Return a part's levels in each of some builds.
 
-    They are NaN for a build whose variant is blank or has no table.
+    The levels are NaN for a build whose variant is blank or has no table. That is a problem only if it applies to
+    more than half of the rows.
+
+    Args:
+        part: The part's entry in the manifest.
+        sheet: The build sheet.
+        builds: Rows of the build sheet. A row may occur several times, once for each run of its build.
+        freq: The centres of the dataset's lines in Hz, [lines].
+        folder: The manifest's folder, from which paths start.
+        problems: Collects the faults of single builds and variants.
     """
-    column, result = sheet.column(part.column or part.name), PartLevels()
-    tables = _Tables(part, folder) if part.files else None
-    converted: dict[str, dict[Channel, Array]] = {}
-    found, gaps = dict[int, Array](), []
-    for number, row in {row[0]: row for row in builds}.items():
-        with problems.at(place := f"{sheet.path}, row {number}"):
-            variant = text(row[1][column])
-            if key(variant) not in converted:
-                try:
-                    if is_blank(variant):
-                        raise _NoTable(f"It is blank under {sheet.header[column]!r}. Fill it in.")
-                    path, curves = tables.of(variant) if tables else ("its cell", [_typed(part, sheet, row, column)])
-                except _NoTable as gap:
-                    gaps.append((place, str(gap)))
-                    result.gaps.append(f"{part.name} is kept as missing in build {sheet.build(row)}. {place}: {gap}")
-                    continue
-                with placed(f"{path}, {part.name} {variant}"):
-                    converted[key(variant)] = _convert(part, curves, freq, result.notes)
-                result.simulated |= any(curve.simulated for curve in curves)
-            levels = converted[key(variant)]
-            result.channels = result.channels or sorted(levels, key=lambda channel: natural(channel.name))
-            if set(levels) != set(result.channels):
-                raise InputError(
-                    f"{part.name} {variant} has the curves {listed([channel.name for channel in levels])}, but others "
-                    f"have {listed([channel.name for channel in result.channels])}. Choose common ones in `curves`."
-                )
-            found[number] = np.array([levels[channel] for channel in result.channels])
-    result.levels = [found.get(number, np.full((len(result.channels), len(freq)), np.nan)) for number, _ in builds]
-    if sum(number not in found for number, _ in builds) > len(builds) / 2:
-        for place, cause in gaps:
-            problems.add(place, cause)
+    variants = _Variants(part, sheet, freq, folder)
+    result = PartLevels()
+    levels_by_row: dict[int, Array] = {}
+    missing_variants = []
+    for row_number, cells in dict(builds).items():
+        location = f"{sheet.path}, row {row_number}"
+        with problems.at(location):
+            try:
+                levels_by_row[row_number] = variants.levels_in(cells)
+            except _MissingVariant as error:
+                missing_variants.append((location, str(error)))
+                build = sheet.build((row_number, cells))
+                result.gaps.append(f"{part.name} is kept as missing in build {build}. {location}: {error}")
+
+    result.channels = variants.channels
+    result.notes = variants.notes
+    result.simulated = variants.simulated
+    missing_levels = np.full((len(result.channels), len(freq)), np.nan)
+    result.levels = [levels_by_row.get(row_number, missing_levels) for row_number, _ in builds]
+    missing_count = sum(row_number not in levels_by_row for row_number, _ in builds)
+    if missing_count > len(builds) / 2:
+        for location, message in missing_variants:
+            problems.add(location, message)
     return result
 
 
-class _Tables:
-    """A part's files. A variant is named by its file, its sheet, a column of variants or its own column."""
+class _Variants:
+    """Converts each variant of one part once, and checks that all variants have the same channels.
+
+    Attributes:
+        channels: The channels of the first variant, sorted by name.
+        notes: Remarks on what was assumed or left out. The dict serves as an ordered set.
+        simulated: Whether any table so far is marked as written by the simulator.
+    """
+
+    def __init__(self, part: PartEntry, sheet: BuildTable, freq: Array, folder: Path) -> None:
+        self.channels: list[Channel] = []
+        self.notes: dict[str, None] = {}
+        self.simulated = False
+        self._part = part
+        self._sheet = sheet
+        self._freq = freq
+        self._column = sheet.column_named(part.column or part.name)
+        self._files = _PartFiles(part, folder) if part.files else None
+        self._levels_by_variant: dict[str, dict[Channel, Array]] = {}
+
+    def levels_in(self, cells: list[Cell]) -> Array:
+        """Return the levels in dB, [channels, lines], of the variant in one row of the build sheet."""
+        cell = cells[self._column]
+        variant = text(cell)
+        if key(variant) not in self._levels_by_variant:
+            self._levels_by_variant[key(variant)] = self._convert(cell)
+        levels = self._levels_by_variant[key(variant)]
+
+        if not self.channels:
+            self.channels = sorted(levels, key=lambda channel: natural(channel.name))
+        if set(levels) != set(self.channels):
+            names = listed([channel.name for channel in levels])
+            expected_names = listed([channel.name for channel in self.channels])
+            raise InputError(
+                f"{self._part.name} {variant} has the curves {names}, but others have {expected_names}. "
+                "Choose common ones in `curves`."
+            )
+        return np.array([levels[channel] for channel in self.channels])
+
+    def _convert(self, cell: Cell) -> dict[Channel, Array]:
+        variant = text(cell)
+        if is_blank(variant):
+            raise _MissingVariant(f"It is blank under {self._sheet.header[self._column]!r}. Fill it in.")
+        origin: Path | str
+        if self._files:
+            origin, curves = self._files.find_variant(variant)
+        else:
+            origin = "its cell"
+            curves = [self._curve_from_cell(cell)]
+        with placed(f"{origin}, {self._part.name} {variant}"):
+            levels = variant_levels(self._part, curves, self._freq, self.notes)
+        self.simulated |= any(curve.simulated for curve in curves)
+        return levels
+
+    def _curve_from_cell(self, cell: Cell) -> Curve:
+        """Return a curve of one point, for a part whose value stands in the build sheet itself."""
+        heading = self._sheet.header[self._column]
+        mark = MARKS.get(self._part.decimal or self._sheet.decimal or "")
+        if not mark:
+            whole_column = ((row_number, [cells[self._column]]) for row_number, cells in self._sheet.rows)
+            mark = self._sheet.table.decimal_mark(whole_column)
+        value = to_number(cell, mark)
+        if not np.isfinite(value):
+            raise InputError(
+                f"{text(cell)!r} is not a number. Correct the cell under {heading!r} or, "
+                f"if it names a variant, give {self._part.name} the `files` of its tables."
+            )
+        _, unit = headings.split_unit(heading)
+        return Curve("", "values", np.array([value]), unit=unit)
+
+
+class _PartFiles:
+    """The files of a part's tables. Each is read once, when it is first needed."""
 
     def __init__(self, part: PartEntry, folder: Path) -> None:
         patterns.check_fields(part.files + part.sheet, ("variant",))
-        self._part, self._files = part, patterns.find(folder, part.files)[0]
-        self._curves: dict[Path, list[tuple[Curve, dict[str, str]]]] = {}
+        self._part = part
+        self._files, _ = patterns.find(folder, part.files)
+        self._labelled_curves: dict[Path, list[tuple[Curve, dict[str, str]]]] = {}
 
-    def of(self, variant: str) -> tuple[Path, list[Curve]]:
-        """The file that describes a variant, and its curves of that variant."""
-        known, hits = set(), dict[Path, list[Curve]]()
-        for found in self._files:
-            known.add(own := found.fields.get("variant", ""))
-            if own and key(own) != key(variant):
+    def find_variant(self, variant: str) -> tuple[Path, list[Curve]]:
+        """Return the file that describes a variant, and its curves of that variant.
+
+        A variant is named by its file, by its worksheet, in a column of variants, or by the heading of its own column.
+        """
+        available_names = set()
+        curves_by_path: dict[Path, list[Curve]] = {}
+        for file in self._files:
+            file_variant = file.fields.get("variant", "")
+            available_names.add(file_variant)
+            if file_variant and key(file_variant) != key(variant):
                 continue
-            if found.path not in self._curves:
-                curves = read_curves(found.path, self._part.decimal, self._part.encoding)
-                self._curves[found.path] = labelled(curves, found, self._part.sheet)
-            for curve, labels in self._curves[found.path]:
+            for curve, labels in self._read(file):
                 names = [labels["variant"]] if "variant" in labels else [labels.get("sheet", ""), curve.name]
-                known.update(names)
-                if key(variant) in map(key, names):
-                    nameless = key(curve.name) == key(variant)
-                    hits.setdefault(found.path, []).append(replace(curve, name="") if nameless else curve)
-        if not hits:
-            raise _NoTable(
+                available_names.update(names)
+                if key(variant) not in map(key, names):
+                    continue
+                if key(curve.name) == key(variant):
+                    # A channel must have the same name in all variants.
+                    curve = replace(curve, name="")
+                curves_by_path.setdefault(file.path, []).append(curve)
+
+        if not curves_by_path:
+            raise _MissingVariant(
                 f"{self._part.files} has no {self._part.name} {variant!r}, "
-                f"only {listed(sorted(known - {''}, key=natural))}. Add its table, or mend the name."
+                f"only {listed(sorted(available_names - {''}, key=natural))}. Add its table, or mend the name."
             )
-        if len(hits) > 1:
-            raise InputError(f"{variant!r} has tables in {listed(list(map(str, hits)))}. Keep one.")
-        return hits.popitem()
+        if len(curves_by_path) > 1:
+            raise InputError(f"{variant!r} has tables in {listed(list(map(str, curves_by_path)))}. Keep one.")
+        return curves_by_path.popitem()
 
-
-def _typed(part: PartEntry, sheet: BuildTable, row: Row, column: int) -> Curve:
-    """The curve of one point for a part whose value stands in the build sheet itself."""
-    cells = ((number, [cells[column]]) for number, cells in sheet.rows)
-    value = to_number(row[1][column], MARKS.get(part.decimal or sheet.decimal or "") or sheet.table.decimal_mark(cells))
-    if not np.isfinite(value):
-        raise InputError(
-            f"{text(row[1][column])!r} is not a number. Correct the cell under {sheet.header[column]!r} or, "
-            f"if it names a variant, give {part.name} the `files` of its tables."
-        )
-    return Curve("", "values", np.array([value]), unit=headings.split_unit(sheet.header[column])[1])
-
-
-def _chosen(part: PartEntry, curves: list[Curve]) -> list[Curve]:
-    """The curves to use. Loss angles and the like are left out, unless no column has a unit to tell them by."""
-    if not part.curves:
-        usable = [curve for curve in curves if curve.kind != LEFT_OUT] or curves
-        return [curve for curve in usable if curve.quantity in (*PART_QUANTITIES, "force")] or usable
-    for name in part.curves:
-        if not any(key(name) in curve.keys for curve in curves):
-            raise InputError(unknown("curve", name, [curve.name for curve in curves]))
-    return [curve for curve in curves if curve.keys & set(map(key, part.curves))]
-
-
-def _convert(part: PartEntry, curves: list[Curve], freq: Array, notes: dict[str, None]) -> dict[Channel, Array]:
-    """The levels of each channel of one variant, each [lines]. What had to be assumed is added to `notes`."""
-    levels: dict[Channel, Array] = {}
-    forces = []
-
-    def add(name: str, quantity: str, values: Array | float) -> None:
-        channel = Channel(f"{part.name} {name}", quantity, REFERENCES[quantity][1], part.name)
-        if channel in levels:
-            raise InputError(f"It has two curves named {name!r}. Rename one, or choose a `sheet`.")
-        if not (np.isfinite(values) & (values > 0)).all():
-            raise InputError(f"Its {name} is zero or too large. Mend it.")
-        levels[channel] = 20 * np.log10(values) * np.ones_like(freq)
-
-    chosen = _chosen(part, curves)
-    if others := [curve.name for curve in curves if all(curve is not used for used in chosen)]:
-        notes[f"Left out the columns {listed(others)}"] = None
-    for curve in chosen:
-        known = conventions.require(curve, part.stated, is_part=True)
-        quantity = known["quantity"]
-        with placed(f"curve {curve.name!r}" if curve.name else ""), np.errstate(all="ignore"):
-            check_filled(curve, curve.y)
-            values, name = to_si(curve.y, known), key(curve.name) or quantity
-            if curve.kind == "force-velocity" and quantity == "force":
-                forces += _strokes(curve, values, part.velocity)
-            elif curve.kind == "spectrum" and quantity in PART_QUANTITIES:
-                x = check_axis(curve)
-                add(name, quantity, interpolate(x, values, freq))
-                ends = [f"below {x[x > 0][0]:g} Hz"] if x[x > 0][0] > freq[0] else []
-                ends += [f"above {x[-1]:g} Hz"] if x[-1] < freq[-1] else []
-                if ends:
-                    notes[f"Extrapolated {' and '.join(ends)} by holding the end of the table"] = None
-            elif len(values) == 1 and quantity in PART_QUANTITIES:
-                add(name, quantity, values)
-            else:
-                raise InputError(
-                    "It is neither stiffness or damping against frequency, nor force against velocity. "
-                    "Head the first column Frequency [Hz] or Velocity [m/s], and check the unit."
-                )
-    if forces:
-        add(f"rate at {part.velocity:g} m/s", "damping", sum(forces) / len(forces))
-        notes[f"Reduced to the viscous rate that absorbs the same energy in a cycle of {part.velocity:g} m/s"] = None
-    return levels
-
-
-def interpolate(x: Array, values: Array, freq: Array) -> Array:
-    """The values at `freq`, along straight lines on logarithmic axes. A static value, at 0 Hz, is not used."""
-    if x[-1] <= 0:
-        raise InputError("It has no frequency above 0 Hz.")
-    return np.asarray(np.exp(np.interp(np.log(freq), np.log(x[x > 0]), np.log(values[x > 0]))))
-
-
-def _strokes(curve: Curve, force: Array, amplitude: float) -> list[float]:
-    """The energy-equivalent viscous rate of rebound, compression or both, for a sine of that velocity."""
-    velocity, rates = check_axis(curve), []
-    sine = np.sin((np.arange(500) + 0.5) * np.pi / 1000)
-    for side in (velocity > 0, velocity < 0):
-        if side.any():
-            order = np.argsort(np.abs(velocity[side]))
-            speeds, forces = np.r_[0, np.abs(velocity[side])[order]], np.r_[0, force[side][order]]
-            if speeds[-1] < amplitude * (1 - 1e-9):
-                raise InputError(f"It ends at {speeds[-1]:g} m/s, below `velocity` ({amplitude:g}). Lower that.")
-            rates.append(2 * float(np.mean(np.interp(amplitude * sine, speeds, forces) * sine)) / amplitude)
-    return rates
+    def _read(self, file: Found) -> list[tuple[Curve, dict[str, str]]]:
+        if file.path not in self._labelled_curves:
+            curves = read_curves(file.path, self._part.decimal, self._part.encoding)
+            self._labelled_curves[file.path] = labelled(curves, file, self._part.sheet)
+        return self._labelled_curves[file.path]

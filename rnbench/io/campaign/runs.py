@@ -1,4 +1,11 @@
-"""The measured channels of each run, as levels. One file is in memory at a time."""
+"""Reads the measurement files of a campaign, and converts the channels of each run to levels in dB.
+
+A run is one recording of a build. It may be spread over several files, and one file may hold several runs. Only one
+file is in memory at a time. A fault in one file or curve is added to `problems`, and reading continues, so that one
+import reports all faults.
+
+Channels are identified by the `key` of their names. `read_measurements` is the entry point.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -9,12 +16,14 @@ import numpy as np
 from rnbench.data import Array, Channel
 from rnbench.data.unit_labels import REFERENCES
 from rnbench.io import size_limits
-from rnbench.io.campaign import conventions, sources
-from rnbench.io.campaign.cross_power import Taken
-from rnbench.io.campaign.cross_spectra import Phases
-from rnbench.io.campaign.levels import line_levels, signal_rate
+from rnbench.io.campaign import sources
+from rnbench.io.campaign.channel_selection import ChannelSelector, LeftOut, Selection
+from rnbench.io.campaign.conventions import require_conventions
+from rnbench.io.campaign.cross_collector import CrossSpectraCollector
+from rnbench.io.campaign.cross_power import ChannelCurve
+from rnbench.io.campaign.levels import line_levels
 from rnbench.io.curves import CROSS_SPECTRUM, Curve
-from rnbench.io.manifest import ChannelEntry, Manifest, Runs
+from rnbench.io.manifest import Manifest, Runs
 from rnbench.io.patterns import Found
 from rnbench.io.problems import Problems, placed
 from rnbench.io.readers import read_curves
@@ -23,245 +32,313 @@ from rnbench.preprocessing.quality.signals import SignalFault, signal_faults
 from rnbench.utils.errors import InputError, unknown
 from rnbench.utils.names import key, listed, natural
 
-# The notes that name what was left out.
-_NOT_MEASUREMENTS = "These are not signals or spectra with a level, and were left out: {}."
-_NOT_LISTED = "These channels are not listed in `channels`, and were left out: {}."
-_MICROPHONES = (
-    "These other microphones were left out, because they would give the target away: {}. "
-    "To predict one too, list it in `target`. To use one as an input, list it in `channels`."
-)
-_STRAYS = "These files fit no pattern and were left out: {}."
+# How many names a note or message lists. More would bury the rest of the output.
+_MAX_LISTED_NAMES = 20
 
 
 @dataclass
 class Run:
-    """One recording of a build, which may be spread over several files."""
+    """One recording of a build.
+
+    Attributes:
+        name: The run's name, such as "B1-2".
+        build: The name of its build.
+        path: Its first file, for messages.
+        levels: The levels in dB, [lines], by channel key. They are NaN for a dead channel, which is all zeros or
+            blanks, and None where the conversion has failed.
+        all_curve_names: The names of all measured curves in its files, whether or not they were used.
+        curve_name_by_channel: The name of the curve that each channel came from, by channel key.
+        record: Its conditions, factors, date and family, as they were typed.
+        faults: The faults of each channel's signal, such as clipping, by channel key.
+    """
 
     name: str
     build: str
-    place: Path
-    levels: dict[str, Array | None] = field(default_factory=dict)  # by channel key; None where conversion failed
-    names: dict[str, None] = field(default_factory=dict)  # of every curve that its files hold
-    taken_from: dict[str, str] = field(default_factory=dict)  # the name of each channel's curve
+    path: Path
+    levels: dict[str, Array | None] = field(default_factory=dict)
+    all_curve_names: dict[str, None] = field(default_factory=dict)  # an ordered set
+    curve_name_by_channel: dict[str, str] = field(default_factory=dict)
     record: Record = field(default_factory=dict)
-    faults: dict[str, list[SignalFault]] = field(default_factory=dict)  # by channel key
+    faults: dict[str, list[SignalFault]] = field(default_factory=dict)
+
+    def is_dead(self, channel_key: str) -> bool:
+        """Return whether the run has this channel, and it holds only zeros or blanks."""
+        levels = self.levels.get(channel_key)
+        return levels is not None and bool(np.isnan(levels[0]))
+
+    def has_live_channel(self) -> bool:
+        """Return whether any channel was converted and is not dead."""
+        return any(levels is not None and not np.isnan(levels[0]) for levels in self.levels.values())
 
 
+@dataclass
 class Measurements:
-    """Reads every run of a manifest whose paths start from `folder`, and adds what is wrong to `problems`.
+    """All that was read from a campaign's measurement files.
 
-    The results are `runs`, `channels` (by key), `order`, `phases`, `notes` and `simulated`.
+    Attributes:
+        runs: The runs, sorted by name.
+        channels: The description of each channel that was converted, by key.
+        channel_keys: The keys of the targets and the inputs, in the order for the dataset.
+        cross_spectra: The cross-spectra of each run, which still have to be combined.
+        notes: Sentences for the user on what was estimated or left out.
+        simulated: Whether any file is marked as written by the simulator.
     """
 
+    runs: list[Run]
+    channels: dict[str, Channel]
+    channel_keys: list[str]
+    cross_spectra: CrossSpectraCollector
+    notes: list[str]
+    simulated: bool
+
+
+def read_measurements(manifest: Manifest, folder: Path, problems: Problems) -> Measurements:
+    """Read every run of a manifest whose paths start from `folder`, and add what is wrong to `problems`."""
+    return _CampaignReader(manifest, folder, problems).read()
+
+
+@dataclass
+class _FileContent:
+    """The usable curves of one file.
+
+    Attributes:
+        curves_by_run: The signals and spectra, by the names of their build and their run.
+        records: The record of each run, by its name.
+        cross_spectra: The exported cross-spectra.
+    """
+
+    curves_by_run: dict[tuple[str, str], list[Curve]] = field(default_factory=lambda: defaultdict(list))
+    records: dict[str, Record] = field(default_factory=dict)
+    cross_spectra: list[Curve] = field(default_factory=list)
+
+
+class _CampaignReader:
+    """Holds what has been read so far, while it goes through the sources (the entries of `runs`) and their files."""
+
     def __init__(self, manifest: Manifest, folder: Path, problems: Problems) -> None:
-        self.channels: dict[str, Channel] = {}
-        self.notes: dict[str, None] = {}
-        self.simulated = False
-        self.phases = Phases(manifest, self.channels)
-        self._taken: list[Taken] = []  # of the run in the file that is open
-        self._manifest, self._freq, self._problems = manifest, manifest.freq, problems
-        self._runs: dict[str, Run] = {}
-        self._named = {key(entry.name): entry for entry in manifest.measured}
-        self._entries = dict(self._named)
-        self._builds: dict[str, str] = {}
-        self._excluded = {key(name): False for name in manifest.exclude}
-        self._left_out: dict[str, set[str]] = defaultdict(set)  # names, by the note that lists them
-        self._curve_keys: set[str] = set()
-        self._read_all = True
-        # Whether unnamed microphones are inputs depends on the target's quantity, which may come in a later file.
-        self._microphones: set[str] = set()
+        self._manifest = manifest
+        self._folder = folder
+        self._freq = manifest.freq
+        self._problems = problems
+        # The problems of unlisted microphones count only if those turn out to be inputs.
         self._microphone_problems = Problems()
-        self._target_quantities: set[str] = set()
+        self._selector = ChannelSelector(manifest)
+        self._channels: dict[str, Channel] = {}
+        self._cross_spectra = CrossSpectraCollector(manifest, self._channels)
+        self._runs: dict[str, Run] = {}  # by the key of the name
+        self._build_spellings: dict[str, str] = {}  # the first spelling of each build, by key
+        self._excluded_keys = {key(name) for name in manifest.exclude}
+        self._matched_exclusions: set[str] = set()
+        self._notes: dict[str, None] = {}  # an ordered set
+        self._simulated = False
+        self._has_unreadable_file = False
 
-        read, strays = set[Path](), set[Path]()
-        for source in manifest.runs:
-            with problems.at():
-                files, beside = sources.find_files(source, folder, problems, manifest.recorded)
-                read.update(found.path for found in files)
-                strays.update(beside)
-                for found in files:
-                    with problems.at():
-                        self._read(found, source)
-                    self._check_size()
-        self.runs = sorted(self._runs.values(), key=lambda run: natural(run.name))
-        self._settle_microphones()
-        self._check_complete()
-        sheets = {folder / sheet.file for sheet in manifest.sheets}
-        self._left_out[_STRAYS] = {path.name for path in strays - read - sheets}
-        for note, names in self._left_out.items():
+    def read(self) -> Measurements:
+        """Read all files, and check that the runs fit the manifest and each other."""
+        unmatched_paths = self._read_all_sources()
+        runs = sorted(self._runs.values(), key=lambda run: natural(run.name))
+        if self._selector.has_microphone_target:
+            self._selector.drop_unlisted_microphones()
+        else:
+            self._problems.extend(self._microphone_problems)
+        self._check_manifest_names(runs)
+        self._check_channels_are_in_most_runs(runs)
+
+        self._selector.left_out[LeftOut.UNMATCHED_FILE] = {path.name for path in unmatched_paths}
+        notes = list(self._notes)
+        for reason, names in self._selector.left_out.items():
             if names:
-                self.notes[note.format(listed(sorted(names, key=natural), 20))] = None
+                notes.append(reason.value.format(listed(sorted(names, key=natural), _MAX_LISTED_NAMES)))
+        channel_keys = self._selector.ordered_keys()
+        return Measurements(runs, self._channels, channel_keys, self._cross_spectra, notes, self._simulated)
 
-    @property
-    def order(self) -> list[str]:
-        """The channels' keys: as listed, or else sorted, so that the files' own order does not matter."""
-        return list(self._entries) if self._manifest.channels is not None else sorted(self._entries, key=natural)
+    def _read_all_sources(self) -> set[Path]:
+        """Read the files of every source, and return the files beside them that the manifest does not use."""
+        used_paths = {self._folder / sheet.file for sheet in self._manifest.sheets}
+        neighbouring_paths: set[Path] = set()
+        for source in self._manifest.runs:
+            with self._problems.at():
+                files, unmatched = sources.find_files(source, self._folder, self._problems, self._manifest.recorded)
+                used_paths.update(file.path for file in files)
+                neighbouring_paths.update(unmatched)
+                for file in files:
+                    with self._problems.at():
+                        self._read_file(file, source)
+                    self._check_size()
+        return neighbouring_paths - used_paths
 
-    def _read(self, found: Found, source: Runs) -> None:
-        if "build" in found.fields and self._is_excluded(found.fields["build"], sources.run_name(found, found.fields)):
+    def _read_file(self, file: Found, source: Runs) -> None:
+        # If the file's name shows that it is excluded, it is not even opened.
+        if "build" in file.fields and self._is_excluded(file.fields["build"], sources.run_name(file, file.fields)):
             return
+        content = self._load_content(file, source)
+        for (build, run_name), curves in content.curves_by_run.items():
+            if self._is_excluded(build, run_name):
+                continue
+            run = self._find_or_add_run(run_name, build, file.path)
+            with placed(f"{file.path} (run {run_name})"):
+                run.record = joined(run.record, content.records[run_name])
+            converted = self._add_curves(run, curves, file.path, source)
+            kept = [channel for channel in converted if not self._selector.will_be_dropped(channel.channel_key)]
+            self._cross_spectra.add(run.name, kept, content.cross_spectra)
+
+    def _is_excluded(self, build: str, run_name: str) -> bool:
+        """Return whether the manifest excludes a build or run, and remember which exclusions have matched."""
+        matches = {key(build), key(run_name)} & self._excluded_keys
+        self._matched_exclusions |= matches
+        return bool(matches)
+
+    def _load_content(self, file: Found, source: Runs) -> _FileContent:
+        """Read a file, and sort its curves by run."""
         try:
-            curves = sources.labelled(read_curves(found.path, source.decimal, source.encoding), found, source.sheet)
+            curves = read_curves(file.path, source.decimal, source.encoding)
+            labelled_curves = sources.labelled(curves, file, source.sheet)
         except InputError:
-            self._read_all = False
+            self._has_unreadable_file = True
             raise
-        by_run: dict[tuple[str, str], list[Curve]] = defaultdict(list)
-        records: dict[str, Record] = {}
-        exported = []
-        for curve, labels in curves:
+
+        content = _FileContent()
+        for curve, labels in labelled_curves:
             if curve.kind == CROSS_SPECTRUM and len(curve.points) == 2 and self._manifest.keeps_phase:
-                exported.append(curve)
+                content.cross_spectra.append(curve)
             elif not curve.is_measurement:
-                self._left_out[_NOT_MEASUREMENTS].add(curve.described)
+                self._selector.left_out[LeftOut.NOT_A_MEASUREMENT].add(curve.described)
             elif "build" not in labels:
                 raise InputError(
-                    f"{source.files or found.path}: Nothing says which build a file is of. "
+                    f"{source.files or file.path}: Nothing says which build a file is of. "
                     "Put {build} in `files` or `sheet`, add a build column, or use a `run_sheet`."
                 )
             elif sources.is_used(curve, source.use):
                 if "channel" in labels:
-                    curve.name, curve.aliases = labels["channel"], ()
-                by_run[labels["build"], name := sources.run_name(found, labels)].append(curve)
-                if name not in records:
-                    records[name] = sources.record_of(found, labels)
-        if not by_run:
-            held = listed([curve.described for curve, _ in curves])
-            raise InputError(f"{found.path}: It holds no {source.use or 'time signal or spectrum'}, only: {held}.")
-        for (build, name), own in by_run.items():
-            if not self._is_excluded(build, name):
-                build = self._builds.setdefault(key(build), build)
-                run = self._runs.setdefault(key(name), Run(name, build, found.path))
-                if run.build != build:
-                    raise InputError(f"{found.path}: Run {name!r} is of both build {run.build!r} and {build!r}.")
-                with placed(f"{found.path} (run {name})"):
-                    run.record = joined(run.record, records[name])
-                self._taken = []
-                for curve in own:
-                    self._add(run, curve, f"{found.path}, channel {curve.name!r}", source)
-                self.phases.add(run.name, [each for each in self._taken if not self._is_spare(each.name)], exported)
+                    curve.name = labels["channel"]
+                    curve.aliases = ()
+                run_name = sources.run_name(file, labels)
+                content.curves_by_run[labels["build"], run_name].append(curve)
+                if run_name not in content.records:
+                    content.records[run_name] = sources.record_of(file, labels)
+        if not content.curves_by_run:
+            others = listed([curve.described for curve, _ in labelled_curves])
+            raise InputError(f"{file.path}: It holds no {source.use or 'time signal or spectrum'}, only: {others}.")
+        return content
 
-    def _is_excluded(self, *names: str) -> bool:
-        hits = set(map(key, names)) & self._excluded.keys()
-        self._excluded |= dict.fromkeys(hits, True)
-        return bool(hits)
+    def _find_or_add_run(self, run_name: str, build: str, path: Path) -> Run:
+        build = self._build_spellings.setdefault(key(build), build)
+        run = self._runs.setdefault(key(run_name), Run(run_name, build, path))
+        if run.build != build:
+            raise InputError(f"{path}: Run {run_name!r} is of both build {run.build!r} and {build!r}.")
+        return run
 
-    def _add(self, run: Run, curve: Curve, place: str, source: Runs) -> None:
-        """Give a run the levels of a curve, unless the curve is not wanted."""
-        run.names[curve.name] = None
-        keys = curve.keys
-        self._curve_keys |= keys
-        with placed(place):
-            named = self._named_entry(curve.name, keys)
-        if not named and self._manifest.channels is not None:
-            self._left_out[_NOT_LISTED].add(curve.name)
-            return
-        name = key(named.name if named else curve.name)
-        entry = named or self._entries.get(name) or ChannelEntry(name=curve.name)
-        stated = source.stated | entry.stated
-        for local in source.channels:
-            if local.answers_to(entry.keys | keys):
-                stated |= local.stated
+    def _add_curves(self, run: Run, curves: list[Curve], path: Path, source: Runs) -> list[ChannelCurve]:
+        """Give a run the levels of the wanted curves of one file, and return the curves that were converted."""
+        converted = []
+        for curve in curves:
+            run.all_curve_names[curve.name] = None
+            location = f"{path}, channel {curve.name!r}"
+            with placed(location):
+                selection = self._selector.select(curve, source)
+            if selection is None:
+                continue
+            problems = self._microphone_problems if selection.is_unlisted_microphone else self._problems
+            with problems.at(location):
+                converted.append(self._add_levels(run, curve, selection))
+        return converted
 
-        quantity, problems = conventions.quantity(curve, stated), self._problems
-        if any(entry is target for target in self._manifest.target):
-            self._target_quantities.add(quantity)
-        elif not named and quantity and quantity not in REFERENCES:
-            self._left_out[_NOT_MEASUREMENTS].add(f"{curve.name} ({quantity})")
-            return
-        elif not named and quantity == "pressure":
-            self._microphones.add(name)
-            problems = self._microphone_problems
-        self._entries[name] = entry
-        with problems.at(place):
-            self._convert(run, curve, entry, stated)
+    def _add_levels(self, run: Run, curve: Curve, selection: Selection) -> ChannelCurve:
+        """Convert a curve to levels, and store them in the run with the faults of its signal."""
+        entry = selection.entry
+        channel_key = key(entry.name)
+        if channel_key in run.levels:
+            raise _duplicate_channel_error(entry.name, run.curve_name_by_channel[channel_key], curve.name)
+        # If the conversion fails, this keeps the channel from also being reported as absent.
+        run.levels[channel_key] = None
+        run.curve_name_by_channel[channel_key] = curve.name
 
-    def _named_entry(self, name: str, keys: set[str]) -> ChannelEntry | None:
-        """The channel of the manifest that a curve is. Channels are matched by name, never by position."""
-        exact = (entry for entry in self._named.values() if entry.keys & keys)
-        if entry := self._named.get(key(name)) or next(exact, None):
-            return entry
-        fitting = [entry for entry in self._named.values() if entry.answers_to(keys)]
-        if len(fitting) > 1:
-            raise InputError(f"It fits the aliases of both {fitting[0].name!r} and {fitting[1].name!r}. Narrow one.")
-        return fitting[0] if fitting else None
+        conventions = require_conventions(curve, selection.stated_conventions)
+        quantity = conventions["quantity"]
+        _, level_unit = REFERENCES[quantity]
+        channel = Channel(entry.name, quantity, level_unit, entry.part)
+        first_channel = self._channels.setdefault(channel_key, channel)
+        if channel != first_channel:
+            raise InputError(f"It is {quantity} here, but {first_channel.quantity} in other runs. Check its unit.")
 
-    def _convert(self, run: Run, curve: Curve, entry: ChannelEntry, stated: dict[str, object]) -> None:
-        name = key(entry.name)
-        if name in run.levels:
-            if key(first := run.taken_from[name]) != key(curve.name):
-                raise InputError(f"Both it and {first!r} answer to {entry.name!r}. Use a name that only one has.")
-            raise InputError(
-                "Its run has this channel twice. Tell the runs apart with {run} and `conditions`, choose a `sheet`, "
-                "or choose between a signal and its spectrum with `use`."
-            )
-        run.levels[name], run.taken_from[name] = None, curve.name
-        known = conventions.require(curve, stated)
-        quantity = known["quantity"]
-        channel = Channel(entry.name, quantity, REFERENCES[quantity][1], entry.part)
-        if (earlier := self.channels.setdefault(name, channel)) != channel:
-            raise InputError(f"It is {quantity} here, but {earlier.quantity} in other runs. Check its unit.")
-        levels, notes = line_levels(curve, known, self._freq)
-        run.levels[name] = levels
-        if np.isnan(levels[0]):
-            run.faults[name] = [SignalFault("dead")]
+        levels, notes = line_levels(curve, conventions, self._freq)
+        run.levels[channel_key] = levels
+        channel_curve = ChannelCurve(channel_key, curve, conventions)
+        if run.is_dead(channel_key):
+            run.faults[channel_key] = [SignalFault("dead")]
         elif curve.kind != "spectrum":
-            run.faults[name] = list(signal_faults(curve.y, signal_rate(curve, known.get("rate"))))
-        self.notes |= dict.fromkeys(notes)
-        self.simulated |= curve.simulated
-        self._taken.append(Taken(name, curve, known))
-
-    def _is_spare(self, name: str) -> bool:
-        """Whether a channel is a microphone that is already known to be left out."""
-        return name in self._microphones and "pressure" in self._target_quantities
-
-    def _settle_microphones(self) -> None:
-        """Leave out the unnamed microphones if a target is one too, since they hear nearly what it hears."""
-        if "pressure" in self._target_quantities:
-            self._left_out[_MICROPHONES] = {self._entries.pop(name).name for name in self._microphones}
-        else:
-            self._problems.extend(self._microphone_problems)
+            run.faults[channel_key] = list(signal_faults(curve.y, channel_curve.rate))
+        self._notes |= dict.fromkeys(notes)
+        self._simulated |= curve.simulated
+        return channel_curve
 
     def _check_size(self) -> None:
+        channel_count = len(self._selector.entries)
+        value_count = len(self._runs) * channel_count * len(self._freq)
         with placed("The campaign"):
             size_limits.check(
-                len(self._entries), size_limits.CHANNELS, "channels or more", "List those wanted in `channels`."
+                channel_count, size_limits.CHANNELS, "channels or more", "List those wanted in `channels`."
             )
-            size = len(self._runs) * len(self._entries) * len(self._freq)
-            size_limits.check(size, size_limits.VALUES, "values or more", "Take fewer channels or a larger step.")
+            size_limits.check(
+                value_count, size_limits.VALUES, "values or more", "Take fewer channels or a larger step."
+            )
 
-    def _check_complete(self) -> None:
-        """Find names in the manifest that nothing has, and channels that most runs lack."""
+    def _check_manifest_names(self, runs: list[Run]) -> None:
+        """Report the first name in `exclude` or in a source's `channels` that matches nothing."""
+        # After another problem, a name may be unmatched only because its file could not be read.
+        if self._problems or not self._manifest.runs:
+            return
         for name in self._manifest.exclude:
-            if self._manifest.runs and not self._excluded[key(name)] and not self._problems:
-                self._problems.add("exclude", unknown("run or build", name, [run.name for run in self.runs]))
-        for local in (local for source in self._manifest.runs for local in source.channels):
-            if not local.answers_to(self._curve_keys | self._entries.keys()) and not self._problems:
-                held = {key(name) for run in self.runs for name in run.names} | self._entries.keys()
-                self._problems.add("runs.channels", unknown("channel", local.name, held))
-        unusable = self._left_out[_NOT_MEASUREMENTS]
-        hint = f" {_NOT_MEASUREMENTS.format(listed(sorted(unusable)))}" if unusable else ""
-        # A model can predict without a channel that is dead in every run, but nothing can be learnt of it.
-        is_for_predicting = not self._manifest.target and any(
-            own is not None and not np.isnan(own[0]) for run in self.runs for own in run.levels.values()
-        )
-        for name, entry in self._entries.items():
-            absent = [run for run in self.runs if name not in run.levels]
-            dead = [run for run in self.runs if (own := run.levels.get(name)) is not None and np.isnan(own[0])]
-            if len(absent) > len(self.runs) / 2 and (self._read_all or len(self._manifest.runs) == 1):
-                is_unusable = any(key(described).startswith(f"{name} (") for described in unusable)
-                advice = (
-                    "Most runs lack it, so it may be misspelt. "
-                    "List the `channels` to use, with `aliases` for other spellings."
-                )
-                for run in absent:
+            if key(name) not in self._matched_exclusions:
+                self._problems.add("exclude", unknown("run or build", name, [run.name for run in runs]))
+                return
+        channel_keys = self._selector.entries.keys()
+        for source in self._manifest.runs:
+            for entry in source.channels:
+                if not entry.answers_to(self._selector.curve_keys | channel_keys):
+                    curve_keys = {key(name) for run in runs for name in run.all_curve_names}
+                    self._problems.add("runs.channels", unknown("channel", entry.name, curve_keys | channel_keys))
+                    return
+
+    def _check_channels_are_in_most_runs(self, runs: list[Run]) -> None:
+        """Report each channel that is absent or dead in more than half of the runs."""
+        # With several sources, a channel may be absent only because the files of its source could not be read.
+        is_absence_certain = not self._has_unreadable_file or len(self._manifest.runs) == 1
+        # A model can predict without a channel that is dead in every run, but it cannot learn from one.
+        allows_dead_channels = not self._manifest.target and any(run.has_live_channel() for run in runs)
+        for channel_key, entry in self._selector.entries.items():
+            runs_without = [run for run in runs if channel_key not in run.levels]
+            dead_runs = [run for run in runs if run.is_dead(channel_key)]
+            if len(runs_without) > len(runs) / 2 and is_absence_certain:
+                self._report_absent_channel(entry.name, runs_without)
+            elif len(runs_without) + len(dead_runs) > len(runs) / 2 and not allows_dead_channels:
+                for run in dead_runs:
                     self._problems.add(
-                        f"{run.place} (run {run.name})",
-                        f"It has no channel {entry.name!r}, only {listed(sorted(run.names, key=natural), 20)}."
-                        + (hint if is_unusable else f" {advice}{hint}"),
-                    )
-            elif not is_for_predicting and len(absent + dead) > len(self.runs) / 2:
-                for run in dead:
-                    self._problems.add(
-                        f"{run.place}, channel {entry.name!r}",
+                        f"{run.path}, channel {entry.name!r}",
                         "It is all zeros or blanks, and most runs lack it: a dead channel. Leave it out of `channels`.",
                     )
+
+    def _report_absent_channel(self, name: str, runs_without: list[Run]) -> None:
+        unusable_curves = self._selector.left_out[LeftOut.NOT_A_MEASUREMENT]  # such as "Hub (a phase)"
+        advice = ""
+        if not any(key(description).startswith(f"{key(name)} (") for description in unusable_curves):
+            advice += (
+                " Most runs lack it, so it may be misspelt."
+                " List the `channels` to use, with `aliases` for other spellings."
+            )
+        if unusable_curves:
+            advice += " " + LeftOut.NOT_A_MEASUREMENT.value.format(listed(sorted(unusable_curves)))
+        for run in runs_without:
+            curve_names = listed(sorted(run.all_curve_names, key=natural), _MAX_LISTED_NAMES)
+            self._problems.add(
+                f"{run.path} (run {run.name})", f"It has no channel {name!r}, only {curve_names}.{advice}"
+            )
+
+
+def _duplicate_channel_error(channel_name: str, first_curve_name: str, second_curve_name: str) -> InputError:
+    if key(first_curve_name) != key(second_curve_name):
+        return InputError(f"Both it and {first_curve_name!r} answer to {channel_name!r}. Use a name that only one has.")
+    return InputError(
+        "Its run has this channel twice. Tell the runs apart with {run} and `conditions`, choose a `sheet`, "
+        "or choose between a signal and its spectrum with `use`."
+    )

@@ -1,13 +1,23 @@
-"""Which files a set of runs consists of, and which build, run and channel each of their curves belongs to."""
+"""Finds the measurement files of a campaign, and tells which build, run and channel each of their curves belongs to.
+
+Each entry under the manifest's `runs` is a source. It names its files in one of three ways: by a pattern such as
+`runs/{build}_{speed}_r{run}.uff`, by a run sheet (a table with a row for each file), or by a `file_list`.
+
+Three kinds of information describe a curve:
+
+- The fields of a file are the values that its pattern or row gives: {"build": "B1", "speed": "50", "run": "2"}.
+- The labels of a curve are those fields, together with what the file itself says, such as the worksheet's name.
+- The record of a run holds its conditions (such as the speed), factors, date and family, as they were typed.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from rnbench.io import patterns
-from rnbench.io.campaign.build_sheets import open_sheet
+from rnbench.io.campaign.build_sheets import BuildTable, open_sheet
 from rnbench.io.cells import text
 from rnbench.io.curves import Curve
-from rnbench.io.manifest import LABELS, ROLES, Runs, Sheet
+from rnbench.io.manifest import LABELS, ROLES, RunFile, Runs, Sheet
 from rnbench.io.patterns import Found
 from rnbench.io.problems import Problems
 from rnbench.io.records import DATE, Record, Written, entries_of, joined, name_key
@@ -18,136 +28,219 @@ from rnbench.utils.names import key
 def find_files(
     source: Runs, folder: Path, problems: Problems, recorded: Sequence[str] = ()
 ) -> tuple[list[Found], list[Path]]:
-    """The files of a set, and those beside them that its pattern does not fit. Paths start from `folder`.
+    """Find the files of one source.
 
-    `recorded` are the manifest's conditions and factors.
+    Args:
+        source: An entry of the manifest's `runs`.
+        folder: The manifest's folder, from which paths start.
+        problems: Collects the faulty rows of a run sheet or a file list.
+        recorded: The names of the manifest's conditions and factors.
+
+    Returns:
+        The files with their fields and records, and the files beside them that the pattern does not fit.
     """
-    names = list(map(name_key, recorded))
-    fields = (*ROLES, DATE, *(name for name in names if name not in LABELS))
-    patterns.check_fields(source.files + source.sheet, fields, "List any other field in `conditions`.")
-    files, strays = patterns.find(folder, source.files) if source.files else ([], [])
+    covariate_keys = [name_key(name) for name in recorded]
+    allowed_fields = (*ROLES, DATE, *(name for name in covariate_keys if name not in LABELS))
+    patterns.check_fields(source.files + source.sheet, allowed_fields, "List any other field in `conditions`.")
+    files, unmatched_paths = patterns.find(folder, source.files) if source.files else ([], [])
     if source.run_sheet:
-        files = _logged_files(source.run_sheet, files, folder, problems, recorded)
-    for row in source.file_list:
+        files = _apply_run_sheet(source.run_sheet, files, folder, problems, recorded)
+    for entry in source.file_list:
         with problems.at("file_list"):
-            record = {name_key(name): Written(value) for name, value in row.conditions.items()}
-            for name in record.keys() - names:
-                raise InputError(f"{unknown('condition', name, names)} List it in `conditions`.")
-            found = _named_file(folder, row.file, row.model_dump(include=set(ROLES), exclude_none=True))
-            files.append(found._replace(record=record))
-    return _told_apart(files, names), strays
+            files.append(_listed_file(entry, folder, covariate_keys))
+    return _add_distinguishing_fields(files, covariate_keys), unmatched_paths
 
 
-def _logged_files(
-    log: Sheet, named: list[Found], folder: Path, problems: Problems, recorded: Sequence[str]
+def _listed_file(entry: RunFile, folder: Path, covariate_keys: list[str]) -> Found:
+    """Return the file that an entry of `file_list` describes."""
+    record = {name_key(name): Written(value) for name, value in entry.conditions.items()}
+    for name in record:
+        if name not in covariate_keys:
+            raise InputError(f"{unknown('condition', name, covariate_keys)} List it in `conditions`.")
+    fields = entry.model_dump(include=set(ROLES), exclude_none=True)
+    return _find_named_file(folder, entry.file)._replace(fields=fields, record=record)
+
+
+def _find_named_file(folder: Path, name: str) -> Found:
+    name_without_suffix = Path(name.replace("\\", "/")).with_suffix("").as_posix()
+    return Found(patterns.find_one(folder, name), {}, name_without_suffix)
+
+
+def _apply_run_sheet(
+    entry: Sheet, pattern_files: list[Found], folder: Path, problems: Problems, covariate_names: Sequence[str]
 ) -> list[Found]:
-    """The files that a run sheet lists, or else the `named` files with what it says of them."""
-    sheet = open_sheet(log, folder)
-    columns = {role: column for role in ROLES if (column := sheet.column_of(role)) is not None}
-    columns["build"], records = sheet.build_column, sheet.records(recorded, sheet.rows)
-    if named and sheet.file_column is None:
-        roles = [{role: Written(text(cells[column])) for role, column in columns.items()} for _, cells in sheet.rows]
-        return _joined_by_fields(named, [own | record for own, record in zip(roles, records, strict=True)], log.file)
-    file_column = sheet.column("file") if sheet.file_column is None else sheet.file_column
-    files, by_path = [], {found.path.resolve(): found for found in named}
-    by_name = {key(name): found for found in named for name in (found.path.name, found.path.stem)}
-    has_distinct_names = len({key(found.path.stem) for found in named}) == len(named)
+    """Combine a run sheet with the files that the source's pattern has found, which may be none."""
+    sheet = open_sheet(entry, folder)
+    role_columns = {}
+    for role in ROLES:
+        column = sheet.column_of(role)
+        if column is not None:
+            role_columns[role] = column
+    role_columns["build"] = sheet.build_column
+    records = sheet.records(covariate_names, sheet.rows)
+    if not pattern_files or sheet.file_column is not None:
+        return _join_by_file_name(pattern_files, sheet, role_columns, records, problems)
+
+    rows = []
+    for (_, cells), record in zip(sheet.rows, records, strict=True):
+        roles = {role: Written(text(cells[column])) for role, column in role_columns.items()}
+        rows.append(roles | record)
+    return _join_by_fields(pattern_files, rows, entry.file)
+
+
+def _join_by_file_name(
+    pattern_files: list[Found],
+    sheet: BuildTable,
+    role_columns: dict[str, int],
+    records: list[Record],
+    problems: Problems,
+) -> list[Found]:
+    """Return the file of each row of a run sheet, followed by the pattern's files that no row names.
+
+    Args:
+        pattern_files: The files that the source's pattern has found.
+        sheet: The run sheet, which needs a column of files.
+        role_columns: Its columns of builds, runs and channels, as far as it has them.
+        records: The record of each of its rows.
+        problems: Collects the faulty rows.
+    """
+    file_column = sheet.column_named("file") if sheet.file_column is None else sheet.file_column
+    unlisted_by_path = {file.path.resolve(): file for file in pattern_files}
+    # A row may give just the name of one of the pattern's files, with or without its suffix, if names are unique.
+    files_by_name = {}
+    if len({key(file.path.stem) for file in pattern_files}) == len(pattern_files):
+        for file in pattern_files:
+            files_by_name[key(file.path.name)] = file
+            files_by_name[key(file.path.stem)] = file
+
+    files = []
     for row, record in zip(sheet.rows, records, strict=True):
-        with problems.at(f"{sheet.path}, row {row[0]}"):
-            name = text(sheet.cell(row, file_column))
-            fields = {role: text(sheet.cell(row, column)) for role, column in columns.items()}
-            found = by_name.get(key(name)) if has_distinct_names else None
-            found = found or _named_file(sheet.path.parent, name, {})
-            found = by_path.pop(found.path.resolve(), found)
-            joined(_as_record(found.fields), _as_record(fields) | record)
-            files.append(found._replace(fields=fields | found.fields, record=record))
-    return [*files, *by_path.values()]
+        row_number, _ = row
+        with problems.at(f"{sheet.path}, row {row_number}"):
+            name = sheet.required_text(row, file_column)
+            row_fields = {role: sheet.required_text(row, column) for role, column in role_columns.items()}
+            file = files_by_name.get(key(name)) or _find_named_file(sheet.path.parent, name)
+            file = unlisted_by_path.pop(file.path.resolve(), file)
+            # This call serves only to refuse a row that contradicts the name of its file.
+            joined(_as_record(file.fields), _as_record(row_fields) | record)
+            files.append(file._replace(fields=row_fields | file.fields, record=record))
+    return [*files, *unlisted_by_path.values()]
 
 
-def _joined_by_fields(files: list[Found], rows: list[Record], log: str) -> list[Found]:
-    """Each file with the row that agrees with it in every column that is also a field of its pattern."""
-    shared = [name for name in files[0].fields if rows and name in rows[0]]
-    by_fields: dict[tuple[object, ...], Record] = {}
+def _join_by_fields(files: list[Found], rows: list[Record], sheet_name: str) -> list[Found]:
+    """Give each file the row of the run sheet that agrees with it in every column that is also one of its fields."""
+    shared_names = [name for name in files[0].fields if rows and name in rows[0]]
+    rows_by_values: dict[tuple[object, ...], Record] = {}
     for row in rows:
-        if by_fields.setdefault(tuple(row[name].value for name in shared), row) != row:
-            alike = ", ".join(f"{name} {row[name].text}" for name in shared) or "the same run"
-            raise InputError(f"{log}: Two rows describe {alike}. Add a column File, or one for each field of `files`.")
-    return [
-        found._replace(record=by_fields.get(tuple(Written(found.fields[name]).value for name in shared)))
-        for found in files
-    ]
+        values = tuple(row[name].value for name in shared_names)
+        if rows_by_values.setdefault(values, row) != row:
+            run = ", ".join(f"{name} {row[name].text}" for name in shared_names) or "the same run"
+            raise InputError(
+                f"{sheet_name}: Two rows describe {run}. Add a column File, or one for each field of `files`."
+            )
+    joined_files = []
+    for file in files:
+        values = tuple(Written(file.fields[name]).value for name in shared_names)
+        joined_files.append(file._replace(record=rows_by_values.get(values)))
+    return joined_files
 
 
-def _told_apart(files: list[Found], recorded: list[str]) -> list[Found]:
-    """Where runs are numbered anew under each condition, the conditions that tell them apart become fields."""
+def _add_distinguishing_fields(files: list[Found], covariate_keys: list[str]) -> list[Found]:
+    """Turn into fields those conditions that are needed to tell runs apart, so that they enter the runs' names.
 
-    def runs(files: list[Found]) -> int:
-        own = (
-            [found.fields[name] for name in sorted(found.fields) if name != "channel"]
-            if {"run", "channel"} & found.fields.keys()
-            else [found.name]
-            for found in files
-        )
-        return len({tuple(map(key, each)) for each in own})
-
-    columns = {name: entries_of(name, [found.record or {} for found in files]) for name in recorded}
-    for name in sorted(columns, key=lambda name: len(set(columns[name]))):
-        pairs = zip(files, columns[name], strict=True)
-        finer = [found._replace(fields={name: own.text} | found.fields) if own.text else found for found, own in pairs]
-        if runs(finer) > runs(files):
-            files = finer
+    This matters where runs are numbered from 1 under each condition, such as run 1 at 50 km/h and run 1 at 80 km/h.
+    The conditions with the fewest different values are tried first.
+    """
+    records = [file.record or {} for file in files]
+    entries_by_name = {name: entries_of(name, records) for name in covariate_keys}
+    for name in sorted(entries_by_name, key=lambda name: len(set(entries_by_name[name]))):
+        files_with_field = [
+            file._replace(fields={name: entry.text} | file.fields) if entry.text else file
+            for file, entry in zip(files, entries_by_name[name], strict=True)
+        ]
+        if _count_runs(files_with_field) > _count_runs(files):
+            files = files_with_field
     return files
+
+
+def _count_runs(files: list[Found]) -> int:
+    """Return how many different runs the files' fields describe. Without a run or channel field, each file is a run."""
+    runs = set()
+    for file in files:
+        if "run" in file.fields or "channel" in file.fields:
+            values = [file.fields[name] for name in sorted(file.fields) if name != "channel"]
+        else:
+            values = [file.name]
+        runs.add(tuple(map(key, values)))
+    return len(runs)
 
 
 def _as_record(fields: dict[str, str]) -> Record:
     return {name: Written(value) for name, value in fields.items()}
 
 
-def record_of(found: Found, labels: dict[str, str]) -> Record:
-    """What is written down of the run that a curve with these labels belongs to."""
-    return joined(found.record or {}, _as_record({name: labels[name] for name in labels if name not in LABELS}))
+def labelled(curves: list[Curve], file: Found, sheet: str = "") -> list[tuple[Curve, dict[str, str]]]:
+    """Select the curves of a file by their worksheet, and return each with its labels.
 
-
-def _named_file(folder: Path, name: str, fields: dict[str, str]) -> Found:
-    return Found(patterns.find_one(folder, name), fields, Path(name.replace("\\", "/")).with_suffix("").as_posix())
-
-
-def labelled(curves: list[Curve], found: Found, sheet: str = "") -> list[tuple[Curve, dict[str, str]]]:
-    """Those curves of a file that fit the pattern `sheet`, each with what its file, sheet and rows call it.
-
-    The pattern is for the names of worksheets, of TDMS groups and of Testlab's datasets.
+    Args:
+        curves: All curves of the file.
+        file: The file, with its fields.
+        sheet: A pattern for the names of worksheets, TDMS groups or Testlab datasets, such as "{build} run {run}".
+            By default, all curves are selected.
     """
-    chosen = []
+    selected = []
     for curve in curves:
-        fits = (patterns.match(sheet, name) for name in _sheet_names(curve)) if sheet else [{}]
-        if (fields := next((fit for fit in fits if fit is not None), None)) is not None:
-            chosen.append((curve, curve.labels | fields))
-    if not chosen:
-        raise InputError(f"{found.path}: {unknown('sheet', sheet, {n for c in curves for n in _sheet_names(c)})}")
-    # A file that is named as one run may hold several.
-    if "run" in found.fields and len({key(labels["run"]) for _, labels in chosen if "run" in labels}) > 1:
-        return [
-            (curve, labels | found.fields | {"run": f"{found.fields['run']}-{labels.get('run', '')}"})
-            for curve, labels in chosen
-        ]
-    return [(curve, labels | found.fields) for curve, labels in chosen]
+        sheet_fields = _match_sheet(curve, sheet) if sheet else {}
+        if sheet_fields is not None:
+            selected.append((curve, curve.labels | sheet_fields))
+    if not selected:
+        sheet_names = {name for curve in curves for name in _sheet_names(curve)}
+        raise InputError(f"{file.path}: {unknown('sheet', sheet, sheet_names)}")
+
+    # A file that is named as one run may hold several. These are named by both, as "2-coast 1".
+    inner_runs = {key(labels["run"]) for _, labels in selected if "run" in labels}
+    has_runs_within_run = "run" in file.fields and len(inner_runs) > 1
+    labelled_curves = []
+    for curve, inner_labels in selected:
+        labels = inner_labels | file.fields
+        if has_runs_within_run:
+            labels["run"] = f"{file.fields['run']}-{inner_labels.get('run', '')}"
+        labelled_curves.append((curve, labels))
+    return labelled_curves
+
+
+def _match_sheet(curve: Curve, pattern: str) -> dict[str, str] | None:
+    """Return the fields that a pattern finds in the name of a curve's dataset or worksheet, or None if neither fits."""
+    for name in _sheet_names(curve):
+        fields = patterns.match(pattern, name)
+        if fields is not None:
+            return fields
+    return None
 
 
 def _sheet_names(curve: Curve) -> list[str]:
     return [curve.labels[role] for role in ("dataset", "sheet") if role in curve.labels] or [""]
 
 
-def run_name(found: Found, labels: dict[str, str]) -> str:
-    """The name of the run that a curve with these labels belongs to. The labels must have its build."""
-    setting = {name: labels[name] for name in sorted(labels) if name not in LABELS}
+def record_of(file: Found, labels: dict[str, str]) -> Record:
+    """Return the record of a curve's run, from its file's row and from the conditions and date among its labels."""
+    covariates = {name: value for name, value in labels.items() if name not in LABELS}
+    return joined(file.record or {}, _as_record(covariates))
+
+
+def run_name(file: Found, labels: dict[str, str]) -> str:
+    """Return the name of a curve's run, such as "B1-50-2" for its build, speed and run. `labels` needs a build."""
+    covariates = {name: labels[name] for name in sorted(labels) if name not in LABELS}
     if "run" in labels:
-        return "-".join([labels["build"], *setting.values(), labels["run"]])
+        return "-".join([labels["build"], *covariates.values(), labels["run"]])
     # Without a run's name each file is a run, unless a file is one channel or holds several builds.
-    if "build" in found.fields and "channel" not in found.fields:
-        return "-".join([found.name, *(value for name, value in setting.items() if name not in found.fields)])
-    return "-".join([labels["build"], *setting.values()])
+    if "build" in file.fields and "channel" not in file.fields:
+        values_from_content = [value for name, value in covariates.items() if name not in file.fields]
+        return "-".join([file.name, *values_from_content])
+    return "-".join([labels["build"], *covariates.values()])
 
 
 def is_used(curve: Curve, use: str | None) -> bool:
-    """Whether a curve is a measurement of the kind that a set's `use` asks for."""
-    return curve.is_measurement and use in (None, "spectrum" if curve.kind == "spectrum" else "time")
+    """Return whether a curve is a measurement of the kind that a source's `use` asks for: "time", "spectrum" or any."""
+    kind = "spectrum" if curve.kind == "spectrum" else "time"
+    return curve.is_measurement and use in (None, kind)

@@ -1,4 +1,14 @@
-"""Decides what each numeric column of a table is: an axis, an index, a curve on one of the axes, or left out."""
+"""Decides the role of each numeric column of a table.
+
+A column is one of four things:
+
+- an axis, which holds frequencies, times or damper velocities;
+- an index, which only numbers the rows;
+- a curve, which holds measured values along one of the axes;
+- left out, such as a phase. The reason is kept for the user.
+
+`rnbench.io.formats.table` calls this module once it has read the headings and the numbers.
+"""
 
 import re
 from bisect import bisect
@@ -9,131 +19,201 @@ import numpy as np
 from rnbench.data import Array, unit_labels
 from rnbench.data.unit_labels import LinearUnit
 from rnbench.io.axes import counts_rows, is_ordered, is_ramp
-from rnbench.io.formats.headings import Heading
+from rnbench.io.formats.headings import AxisEvidence, Heading
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import key
 
-_INDEX = re.compile(r"#|i|n|nr|no|num(ber)?|id|idx|index|line|row|bin|point|sample|unnamed: \d+|序号")
+# Matches the heading of an index in lower case, such as "#", "no" or pandas' "unnamed: 0".
+_INDEX_HEADING = re.compile(r"#|i|n|nr|no|num(ber)?|id|idx|index|line|row|bin|point|sample|unnamed: \d+|序号")
+# The relative difference up to which two axes are the same. It covers the rounding of a unit conversion.
+_SAME_AXIS_TOLERANCE = 1e-9
 
 
 @dataclass
-class Arrangement:
-    """The role of each column, by its position. Indexes are in none of these."""
+class ColumnRoles:
+    """The roles of a table's columns, by column number from 0. An index column is in none of the attributes.
+
+    Attributes:
+        axes: The unit of each axis column.
+        curves: The axis column of each curve column, or None if the table has no axis.
+        left_out: The reason for each column that is left out.
+    """
 
     axes: dict[int, LinearUnit] = field(default_factory=dict)
-    curves: dict[int, int | None] = field(default_factory=dict)  # the position of its axis, if there is one
-    left_out: dict[int, str] = field(default_factory=dict)  # the reason
+    curves: dict[int, int | None] = field(default_factory=dict)
+    left_out: dict[int, str] = field(default_factory=dict)
 
 
-def arrange(headings: dict[int, Heading], values: Array) -> Arrangement:
-    """The roles of the columns that have these `headings`, by position in `values`, which is [rows, columns]."""
-    roles = Arrangement()
-    _find_axes(headings, values, roles)
+def assign_roles(headings: dict[int, Heading], values: Array) -> ColumnRoles:
+    """Decide which columns are axes, which are curves, and which are left out.
+
+    Args:
+        headings: The heading of each column to consider, by column number.
+        values: The numbers of the table, [rows, columns].
+
+    Raises:
+        InputError: If two different columns could be the axis of a curve.
+    """
+    roles = _find_axes(headings, values)
     first_axis = min(roles.axes, default=values.shape[1])
-    others = [column for column in headings if column not in roles.axes and column not in roles.left_out]
-    curves = [column for column in others if not is_index(headings[column], values[:, column], column < first_axis)]
+    unassigned = [column for column in headings if column not in roles.axes and column not in roles.left_out]
+    candidates = [
+        column
+        for column in unassigned
+        if not is_index(headings[column], values[:, column], is_before_axis=column < first_axis)
+    ]
+
     has_spectra = any(unit.quantity != "time" for unit in roles.axes.values())
-    for column in curves:
-        if has_spectra and headings[column].companion:
-            roles.left_out[column] = headings[column].companion
-        elif not has_spectra and not headings[column].unit and len(headings) > 1 and is_ramp(values[:, column]):
+    for column in candidates:
+        heading = headings[column]
+        if has_spectra:
+            if heading.phase_or_coherence:
+                roles.left_out[column] = heading.phase_or_coherence
+        elif not heading.unit and len(headings) > 1 and is_ramp(values[:, column]):
             roles.left_out[column] = "it rises evenly, like times"
-    _pair_with_axes([column for column in curves or others if column not in roles.left_out], headings, values, roles)
+
+    # If all columns look like indexes, they are the only data there is.
+    curve_columns = [column for column in candidates or unassigned if column not in roles.left_out]
+    _pair_with_axes(curve_columns, headings, values, roles)
     return roles
 
 
 def is_index(heading: Heading, values: Array, is_before_axis: bool) -> bool:
-    """Whether a column only numbers the rows. Levels can rise by one in each row too, but have a unit or a name."""
-    if unit_labels.parse(heading.unit) and not _INDEX.fullmatch(key(heading.typed)):
+    """Return whether a column only numbers the rows.
+
+    Levels can also rise by one in each row, but they have a unit or a name.
+    """
+    if unit_labels.parse(heading.unit) and not _INDEX_HEADING.fullmatch(key(heading.text)):
         return False
-    is_named = not heading.name or _INDEX.fullmatch(key(heading.name))
-    return bool(is_named or is_before_axis or values[0] in (0, 1)) and counts_rows(values)
+    is_headed_like_index = not heading.name or _INDEX_HEADING.fullmatch(key(heading.name))
+    may_be_index = bool(is_headed_like_index or is_before_axis or values[0] in (0, 1))
+    return may_be_index and counts_rows(values)
 
 
-def _title(headings: dict[int, Heading], column: int) -> str:
-    return repr(headings[column].typed or headings[column].name or f"column {column + 1}")
+def _find_axes(headings: dict[int, Heading], values: Array) -> ColumnRoles:
+    """Sort the columns that are headed like axes into true axes and columns to leave out.
 
-
-def _find_axes(headings: dict[int, Heading], values: Array, roles: Arrangement) -> None:
-    """Of the columns that are headed like axes, enter the true ones in `roles`, and leave out the others."""
-    units = {column: heading.axis for column, heading in headings.items() if heading.axis}
+    The main axis is the column that is in order and has the clearest heading. The others are compared with it.
+    """
+    units = {column: heading.axis_unit for column, heading in headings.items() if heading.axis_unit}
     if not units:
-        roles.axes = _damper_axes(headings)
-        return
-    ordered = {column: is_ordered(values[:, column]) for column in units}
+        return ColumnRoles(axes=_damper_axes(headings))
+    in_order = {column: is_ordered(values[:, column]) for column in units}
     evidence = {column: headings[column].axis_evidence for column in units}
-    best = max(units, key=lambda column: (ordered[column], evidence[column]))
+    main_axis = max(units, key=lambda column: (in_order[column], evidence[column]))
+
+    roles = ColumnRoles()
     for column, unit in units.items():
-        is_like_best = unit.quantity == units[best].quantity
-        if not evidence[column] and not (ordered[column] and evidence[best] == 0):
-            continue  # it is a curve, such as a force named F
-        if evidence[column] == evidence[best] and (is_like_best or ordered[column]):
-            # If it is out of order, it is sorted or refused later, with its row.
+        if evidence[column] == AxisEvidence.BARE_LETTER:
+            has_clearer_rival = evidence[main_axis] != AxisEvidence.BARE_LETTER
+            if has_clearer_rival or not in_order[column]:
+                continue  # It is a curve, such as a force named F.
+        has_main_quantity = unit.quantity == units[main_axis].quantity
+        if evidence[column] == evidence[main_axis] and (has_main_quantity or in_order[column]):
+            # An axis that is out of order is sorted later, or refused with the number of the faulty row.
             roles.axes[column] = unit
-        elif is_like_best and ordered[column] and _leads_curves(column, headings):
-            if not np.array_equal(values[:, column] * unit.factor, values[:, best] * units[best].factor, True):
-                raise _two_axes(headings, best, column)
+        elif has_main_quantity and in_order[column] and _is_between_curves(column, headings):
+            x = values[:, column] * unit.factor
+            main_x = values[:, main_axis] * units[main_axis].factor
+            if not np.array_equal(x, main_x, equal_nan=True):
+                raise _ambiguous_axis_error(headings, main_axis, column)
             roles.axes[column] = unit
         else:
             roles.left_out[column] = f"a {unit.quantity} that is not the axis"
+    return roles
 
 
-def _leads_curves(column: int, headings: dict[int, Heading]) -> bool:
-    """Whether a column stands between two curves, as the X of a pair would."""
-    return all(beside in headings and not headings[beside].axis for beside in (column - 1, column + 1))
+def _is_between_curves(column: int, headings: dict[int, Heading]) -> bool:
+    """Return whether a column stands between two curves, as the X column of an X/Y pair does."""
+    neighbours = (column - 1, column + 1)
+    return all(neighbour in headings and not headings[neighbour].axis_unit for neighbour in neighbours)
 
 
 def _damper_axes(headings: dict[int, Heading]) -> dict[int, LinearUnit]:
-    """The columns of velocities, which are axes only in a table of forces."""
-    units = {column: unit for column, heading in headings.items() if (unit := unit_labels.unit_of(heading.unit))}
-    axes = {column: unit for column, unit in units.items() if unit.quantity == "velocity"}
-    return axes if all(unit.quantity in ("velocity", "force") for unit in units.values()) else {}
+    """Return the columns of velocities, if the table holds only forces against velocities."""
+    axes = {}
+    for column, heading in headings.items():
+        unit = unit_labels.unit_of(heading.unit)
+        if unit and unit.quantity == "velocity":
+            axes[column] = unit
+        elif unit and unit.quantity != "force":
+            return {}
+    return axes
 
 
-def _pair_with_axes(curves: list[int], headings: dict[int, Heading], values: Array, roles: Arrangement) -> None:
-    """Give each curve the axis before it, or the axis after it if the table ends with one and starts without."""
+def _pair_with_axes(curve_columns: list[int], headings: dict[int, Heading], values: Array, roles: ColumnRoles) -> None:
+    """Enter each curve in `roles` with its axis, and leave out the axes that no curve uses.
+
+    A curve belongs to the axis before it. In a table that starts with a curve and ends with an axis (Y/X pairs),
+    it belongs to the axis after it.
+    """
     axes = sorted(roles.axes)
-    if not axes or not curves:
-        roles.curves = dict.fromkeys(curves)
+    if not axes or not curve_columns:
+        roles.curves = dict.fromkeys(curve_columns)
         return
 
-    def agree(one: int, other: int) -> bool:
-        x, z = (values[:, column] * roles.axes[column].factor for column in (one, other))
-        return roles.axes[one].quantity == roles.axes[other].quantity and np.allclose(x, z, 1e-9, 0, equal_nan=True)
-
-    axes_follow = curves[0] < axes[0] and curves[-1] < axes[-1]
-    for curve in curves:
-        before = bisect(axes, curve)
-        roles.curves[curve] = axis = axes[before if axes_follow else max(before - 1, 0)]
-        # Two axes side by side, or a curve before the first of several, leave the choice open.
-        rivals = [beside for beside in (axis - 1, axis + 1) if beside in roles.axes]
-        if not before and not axes_follow:
+    axes_follow_curves = curve_columns[0] < axes[0] and curve_columns[-1] < axes[-1]
+    for curve in curve_columns:
+        axes_before = bisect(axes, curve)
+        axis = axes[axes_before] if axes_follow_curves else axes[max(axes_before - 1, 0)]
+        roles.curves[curve] = axis
+        # The choice is ambiguous for a curve before the first of several axes, and for two axes side by side.
+        if axes_before == 0 and not axes_follow_curves:
             rivals = axes[1:]
+        else:
+            rivals = [neighbour for neighbour in (axis - 1, axis + 1) if neighbour in roles.axes]
         for rival in rivals:
-            if not agree(axis, rival):
-                raise _two_axes(headings, axis, rival)
+            if not _are_same_axis(axis, rival, roles.axes, values):
+                raise _ambiguous_axis_error(headings, axis, rival)
+
     for axis in set(axes) - set(roles.curves.values()):
         if np.isfinite(values[:, axis]).any():
             roles.left_out[axis] = "an axis without a curve"
 
 
-def _two_axes(headings: dict[int, Heading], one: int, other: int) -> InputError:
+def _are_same_axis(first: int, second: int, units: dict[int, LinearUnit], values: Array) -> bool:
+    if units[first].quantity != units[second].quantity:
+        return False
+    first_x = values[:, first] * units[first].factor
+    second_x = values[:, second] * units[second].factor
+    return np.allclose(first_x, second_x, rtol=_SAME_AXIS_TOLERANCE, atol=0, equal_nan=True)
+
+
+def _ambiguous_axis_error(headings: dict[int, Heading], first: int, second: int) -> InputError:
+    titles = [headings[column].text or headings[column].name or f"column {column + 1}" for column in (first, second)]
     return InputError(
-        f"Both {_title(headings, one)} and {_title(headings, other)} could be the axis of its curves. "
+        f"Both {titles[0]!r} and {titles[1]!r} could be the axis of its curves. "
         "Delete one, or put each axis directly before its curves and head them all alike."
     )
 
 
-def points_of(x: Array | None, y: Array, rows: Array, kind: str) -> tuple[Array | None, Array, Array]:
-    """The axis, values and row numbers of one curve of this `kind`, out of the whole columns, each [rows].
+def curve_points(x: Array | None, y: Array, row_numbers: Array, kind: str) -> tuple[Array | None, Array, Array]:
+    """Cut the points of one curve out of whole columns.
 
-    Curves may be of unequal lengths, and a footer has no place on the axis. All but times are put in rising order.
+    The curves of a table may have different lengths, and a footer may follow them, so unused rows are dropped from
+    both ends. A blank in between is kept, to be refused later.
+
+    Args:
+        x: The axis column, [rows], or None. A blank cell is NaN, and a cell of text is infinity.
+        y: The column of values, [rows], marked in the same way.
+        row_numbers: The number of each row in the file, [rows].
+        kind: The kind of the curve. The points are sorted by `x`, unless this is "time".
+
+    Returns:
+        The axis, the values and the row numbers, each [points].
     """
-    held = np.flatnonzero(np.isfinite(y) if x is None else np.isfinite(x) & ~np.isnan(y))
-    end = held[-1] + 1 if len(held) else 0
+    is_point = np.isfinite(y) if x is None else np.isfinite(x) & ~np.isnan(y)
+    point_rows = np.flatnonzero(is_point)
+    end = point_rows[-1] + 1 if len(point_rows) else 0
     if x is None:
-        return None, y[:end], rows[:end]
-    span = slice((np.isnan(x) & np.isnan(y)).argmin(), end)
-    x, y, rows = x[span], y[span], rows[span]
-    order = np.argsort(x, kind="stable") if kind != "time" and np.isfinite(x).all() else slice(None)
-    return x[order], y[order], rows[order]
+        return None, y[:end], row_numbers[:end]
+
+    is_blank = np.isnan(x) & np.isnan(y)
+    used = slice(is_blank.argmin(), end)
+    x = x[used]
+    y = y[used]
+    row_numbers = row_numbers[used]
+    if kind == "time" or not np.isfinite(x).all():
+        return x, y, row_numbers
+    order = np.argsort(x, kind="stable")
+    return x[order], y[order], row_numbers[order]

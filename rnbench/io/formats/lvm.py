@@ -1,9 +1,27 @@
-"""LabVIEW measurement files (LVM), through lvm_read: a header, then segments that each have a header of their own."""
+"""Reads LabVIEW measurement files (LVM), through the library lvm_read.
+
+A file has a header, and then one or more segments. Each segment has a header of its own and rows of numbers:
+
+    LabVIEW Measurement
+    Separator     Tab
+    ***End_of_Header***
+
+    Channels      2
+    Samples       1024    1024
+    Y_Unit_Label  Pa      g
+    X_Dimension   Time    Time
+    Delta_X       0.001   0.001
+    ***End_of_Header***
+    X_Value       Ear     Hub     Comment
+    0.000         0.12    0.031
+
+The X column may be blank, or be repeated before each channel. `read_lvm` returns a curve for each channel.
+"""
 
 import math
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -19,103 +37,150 @@ from rnbench.utils.errors import InputError
 from rnbench.utils.names import key
 from rnbench.utils.text import decode
 
-_SEGMENT = re.compile(r"(?<=[\r\n])(?=Channels[\t,])")
-_COLUMN_NAMES = re.compile(r"(?<=[\r\n])X_Value[^\r\n]*")
-_NOTE = re.compile(r"(?!NaN|Inf)[A-Z*]")  # a row of words that comes before the next segment's row of channels
+# Finds the position at which a row such as "Channels<tab>2" starts.
+_SEGMENT_START = re.compile(r"(?<=[\r\n])(?=Channels[\t,])")
+# Finds a row such as "X_Value<tab>Ear<tab>Comment".
+_COLUMN_NAMES_ROW = re.compile(r"(?<=[\r\n])X_Value[^\r\n]*")
+# Matches the start of a row of words, such as "Notes" or "***Start_Special***", but not "NaN" or "Inf".
+_ROW_OF_WORDS = re.compile(r"(?!NaN|Inf)[A-Z*]")
+# Finds the row "Separator,Comma".
+_COMMA_SEPARATOR_ROW = re.compile(r"[\r\n]Separator,")
+# Finds a row such as "Delta_X<tab>0,001".
+_DECIMAL_COMMA_ROW = re.compile(r"[\r\n](X0|Delta_X)\t[-\d]+,")
+
+# How many characters are searched for the file's header, and for the first segment's header. Both are generous.
+_FILE_HEADER_CHARACTERS = 2000
+_SEGMENT_HEADER_CHARACTERS = 100_000
+# How many cells the library reads in one call. It holds each number as an object, which takes many times 8 bytes.
+_CELLS_AT_ONCE = 200_000
+# LabVIEW may print the time step with this many decimals. That turns 1,024 Hz into 1,023.5 and 51,200 Hz into 50,000.
+_ROUNDED_STEP_DECIMALS = 6
+# In seconds. With six decimals, a shorter step has fewer than three significant digits.
+_SHORTEST_TRUSTED_STEP = 1e-4
+
 _TOO_MANY_COLUMNS = "It has more columns of numbers than names. Separate numbers with decimal commas by tabs."
-_CELLS_AT_ONCE = 200_000  # the library holds each number as an object, which takes many times its eight bytes
 
 
 def read_lvm(path: Path, encoding: str | None = None) -> list[Curve]:
-    """A curve for each channel. The segments of a time signal are joined."""
+    """Return a curve for each channel. The segments of a time signal are joined, and each spectrum stays separate."""
     size_limits.check(path.stat().st_size, size_limits.TABLE_BYTES, "bytes", "Export long recordings as TDMS.")
-    whole = decode(path.read_bytes(), encoding)
-    separator = "," if re.search(r"[\r\n]Separator,", whole[:2000]) else "\t"
-    size_limits.check(whole.count(separator), size_limits.CELLS, "cells")
-    if "Delta_X,0," in whole[:100_000]:
-        raise InputError(_TOO_MANY_COLUMNS)
-    # Version 1 of the format does not state its decimal mark.
-    mark = "," if separator != "," and re.search(r"[\r\n](X0|Delta_X)\t[-\d]+,", whole[:100_000]) else "."
-    starts = [found.start() for found in _SEGMENT.finditer(whole)]
-    if not starts:
+    content = decode(path.read_bytes(), encoding)
+    separator = "," if _COMMA_SEPARATOR_ROW.search(content[:_FILE_HEADER_CHARACTERS]) else "\t"
+    size_limits.check(content.count(separator), size_limits.CELLS, "cells")
+    mark = _decimal_mark(content[:_SEGMENT_HEADER_CHARACTERS], separator)
+    segment_starts = [match.start() for match in _SEGMENT_START.finditer(content)]
+    if not segment_starts:
         raise InputError("It is not a LabVIEW measurement file with a header for its channels. Export it with one.")
-    pieces: dict[tuple[object, ...], list[Curve]] = {}
+
+    pieces_by_curve: dict[tuple[object, ...], list[Curve]] = {}
     with blaming_the_file("a LabVIEW measurement file"):
-        for number, (start, end) in enumerate(zip(starts, [*starts[1:], len(whole)], strict=True)):
-            for position, curve in enumerate(_curves(*_load(whole, start, end, separator, mark))):
-                # Each segment holds another spectrum, but the next stretch of the same signal.
-                place = (position, curve.name, curve.unit, curve.declared.step, 0 if curve.kind == "time" else number)
-                pieces.setdefault(place, []).append(curve)
-            size_limits.check(len(pieces), size_limits.CURVES, "curves or more")
-    last_rows = [line.split(separator) for line in truncation.unterminated_lines(whole)]
+        for segment_index, (start, end) in enumerate(pairwise([*segment_starts, len(content)])):
+            header, values = _load_segment(content, start, end, separator, mark)
+            for channel_index, piece in enumerate(_segment_curves(header, values)):
+                identity: tuple[object, ...] = (channel_index, piece.name, piece.unit, piece.declared.step)
+                # A time signal continues in the next segment, but a spectrum does not.
+                identity += (0,) if piece.kind == "time" else (segment_index,)
+                pieces_by_curve.setdefault(identity, []).append(piece)
+            size_limits.check(len(pieces_by_curve), size_limits.CURVES, "curves or more")
+
+    last_rows = [line.split(separator) for line in truncation.unterminated_lines(content)]
     truncation.check_last_number(truncation.last_column(last_rows), require_proof=True)
-    return list(map(_joined, pieces.values()))
+    return [_join_pieces(pieces) for pieces in pieces_by_curve.values()]
 
 
-def _load(whole: str, start: int, end: int, separator: str, mark: str) -> tuple[dict[str, Any], Array]:
-    """The header of the segment between these positions, and its numbers as [rows, columns], X columns included.
+def _decimal_mark(headers: str, separator: str) -> str:
+    """Return the decimal mark of the numbers in the headers, because version 1 of the format does not state it."""
+    if "Delta_X,0," in headers:  # The comma is both the separator and the decimal mark.
+        raise InputError(_TOO_MANY_COLUMNS)
+    return "," if separator != "," and _DECIMAL_COMMA_ROW.search(headers) else "."
 
-    There is one column more than the segment names.
+
+def _load_segment(content: str, start: int, end: int, separator: str, mark: str) -> tuple[dict[str, Any], Array]:
+    """Load the segment `content[start:end]`.
+
+    Returns:
+        The segment's header as the library gives it, and its numbers, [rows, columns]. These include the X columns,
+        and one column beyond the last name, which shows whether a row is too long.
     """
     import lvm_read
 
-    names = _COLUMN_NAMES.search(whole, start, end)
-    if not names:
+    names_row = _COLUMN_NAMES_ROW.search(content, start, end)
+    if not names_row:
         raise ValueError("a segment has no row of names")
-    width = names[0].count(separator) + 1
-    channels, *others = _filled_lines(whole[start : names.end()], separator)
+    width = names_row[0].count(separator) + 1
+    channels_row, *other_rows = _filled_lines(content[start : names_row.end()], separator)
     # The library reads as many columns as the row of channels has, and editors trim that row.
-    header = [f"Decimal_Separator{separator}{mark}", "\n", channels + separator * width, *others]
-    rows = (line for line in _filled_lines(whole[names.end() : end], separator) if not _NOTE.match(line))
+    header_lines = [f"Decimal_Separator{separator}{mark}", "\n", channels_row + separator * width, *other_rows]
+    # Rows of words, which belong to the next segment's header, can come before its row of channels.
+    body_lines = _filled_lines(content[names_row.end() : end], separator)
+    data_lines = (line for line in body_lines if not _ROW_OF_WORDS.match(line))
+
     blocks = []
-    while lines := list(islice(rows, _CELLS_AT_ONCE // width + 1)):
-        segment = lvm_read.read_lines([*header, *lines], separator)[0]
+    while True:
+        lines = list(islice(data_lines, _CELLS_AT_ONCE // width + 1))
+        if not lines:
+            break
+        segment = lvm_read.read_lines([*header_lines, *lines], separator)[0]
         block = segment["data"][:, : width + 1]
-        blocks.append(np.pad(block, [(0, 0), (0, width + 1 - block.shape[1])], constant_values=np.nan))
+        missing_columns = width + 1 - block.shape[1]
+        blocks.append(np.pad(block, [(0, 0), (0, missing_columns)], constant_values=np.nan))
     if not blocks:
         raise InputError("It is cut short: a segment has no values. Export it again.")
     return segment, np.concatenate(blocks)
 
 
 def _filled_lines(text: str, separator: str) -> Iterator[str]:
-    """The lines that are not empty, without spaces at their ends. To the library, an empty line starts a segment."""
+    """Return the lines that are not empty, without trailing spaces. To the library, an empty line starts a segment."""
     return (line.rstrip(" \r\n") for line in split_lines(text) if line.strip(f"{separator} \r\n"))
 
 
-def _curves(segment: dict[str, Any], values: Array) -> Iterator[Curve]:
-    def stated(name: str, column: int, default: Any = "") -> Any:
-        # A header's rows start with their name, which stands above the first X column.
-        row = segment.get(name, [])
-        return row[column - 1] if column <= len(row) else default
+def _header_value(header: dict[str, Any], name: str, column: int, default: Any = "") -> Any:
+    """Return the value that stands above a column in the header's row of this name."""
+    # The library's list starts at column 1, because column 0 holds the row's name.
+    row = header.get(name, [])
+    return row[column - 1] if column <= len(row) else default
 
-    names, x_column = [name.strip() for name in segment["Channel names"]], 0
+
+def _segment_curves(header: dict[str, Any], values: Array) -> Iterator[Curve]:
+    """Yield a curve for each channel that has values in one segment."""
+    names = [name.strip() for name in header["Channel names"]]
     if names[-1] == "Comment":
         names.pop()
     if np.isfinite(values[:, len(names)]).all():
         raise InputError(_TOO_MANY_COLUMNS)
+    has_several_x_columns = names.count("X_Value") > 1
+
+    x_column = 0
     for column, name in enumerate(names):
         if name == "X_Value":
             x_column = column
             continue
-        # With an X column for each channel, the header's values stand above those instead.
-        place = x_column + 1 if names.count("X_Value") > 1 else column
-        held = np.flatnonzero(~np.isnan(values[:, column]))
-        if not len(held):
+        filled_rows = np.flatnonzero(~np.isnan(values[:, column]))
+        if not len(filled_rows):
             continue
-        x, y = values[: held[-1] + 1, x_column], values[: held[-1] + 1, column]
-        if len(y) < (count := stated("Samples", place, 0)):
-            raise InputError(f"It is cut short: {name!r} declares {count:,} samples and holds {len(y):,}.")
-        dimension = stated("X_Dimension", place).strip() or "Time"
+        x = values[: filled_rows[-1] + 1, x_column]
+        y = values[: filled_rows[-1] + 1, column]
+
+        # With several X columns, a channel's properties stand in the first column after its X column.
+        header_column = x_column + 1 if has_several_x_columns else column
+        declared_samples = _header_value(header, "Samples", header_column, default=0)
+        if len(y) < declared_samples:
+            raise InputError(f"It is cut short: {name!r} declares {declared_samples:,} samples and holds {len(y):,}.")
+        dimension = _header_value(header, "X_Dimension", header_column).strip() or "Time"
         if key(dimension) not in ("time", "frequency"):
             yield left_out(name, f"a function of {dimension}", y)
             continue
-        curve = Curve(name or f"column {column + 1}", KINDS[key(dimension)], y, unit=stated("Y_Unit_Label", place))
-        _set_axis(curve, x, stated("X0", place, 0.0), stated("Delta_X", place, math.nan))
+
+        unit = _header_value(header, "Y_Unit_Label", header_column)
+        start = _header_value(header, "X0", header_column, default=0.0)
+        step = _header_value(header, "Delta_X", header_column, default=math.nan)
+        curve = Curve(name or f"column {column + 1}", KINDS[key(dimension)], y, unit=unit)
+        _set_axis(curve, x, start, step)
         yield curve
 
 
 def _set_axis(curve: Curve, x: Array, start: float, step: float) -> None:
-    """Give a curve the axis in its X column or, if that is blank, the one that its header describes."""
+    """Give a curve the axis in its X column or, if that is blank, the axis that its header describes."""
     if not np.isnan(x).all():
         curve.x = x
         if step > 0:
@@ -126,18 +191,31 @@ def _set_axis(curve: Curve, x: Array, start: float, step: float) -> None:
         curve.x = start + step * np.arange(len(curve.y))
     else:
         curve.declared = DeclaredAxis(step=step)
-        # LabVIEW may print six decimals, which turns 1,024 Hz into 1,023.5 and 51,200 Hz into 50,000.
-        is_exact = round(step, 6) != step or (step >= 1e-4 and math.isclose(1 / step, round(1 / step)))
-        curve.rate = 1 / step if is_exact else None
+        # Without an exact step, the manifest must state the rate.
+        curve.rate = 1 / step if _is_exact_time_step(step) else None
 
 
-def _joined(pieces: list[Curve]) -> Curve:
-    """One signal from its segments. Times that start again in each segment are continued."""
+def _is_exact_time_step(step: float) -> bool:
+    """Return whether a step in seconds is printed in full, or is exactly that of a whole number of hertz."""
+    if round(step, _ROUNDED_STEP_DECIMALS) != step:
+        return True
+    return step >= _SHORTEST_TRUSTED_STEP and math.isclose(1 / step, round(1 / step))
+
+
+def _join_pieces(pieces: list[Curve]) -> Curve:
+    """Join the segments of one signal. Times that start again in each segment are continued."""
     curve = pieces[0]
-    if len(pieces) > 1:
-        curve.y = np.concatenate([piece.y for piece in pieces])
-        if times := [piece.x for piece in pieces if piece.x is not None]:
-            curve.x = np.concatenate(times)
-            if len(first := times[0]) > 1 and all(np.array_equal(own, first[: len(own)]) for own in times):
-                curve.x = first[0] + (first[-1] - first[0]) / (len(first) - 1) * np.arange(len(curve.y))
+    if len(pieces) == 1:
+        return curve
+    curve.y = np.concatenate([piece.y for piece in pieces])
+    segment_times = [piece.x for piece in pieces if piece.x is not None]
+    if not segment_times:
+        return curve
+    first_times = segment_times[0]
+    times_restart = all(np.array_equal(times, first_times[: len(times)]) for times in segment_times)
+    if len(first_times) > 1 and times_restart:
+        step = (first_times[-1] - first_times[0]) / (len(first_times) - 1)
+        curve.x = first_times[0] + step * np.arange(len(curve.y))
+    else:
+        curve.x = np.concatenate(segment_times)
     return curve

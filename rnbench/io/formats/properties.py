@@ -1,96 +1,154 @@
-"""What a row of a header such as `Window: Hanning` says about a curve."""
+"""Interprets the properties in a file's header, such as `Window: Hanning` or `Delta f: 2 Hz`.
+
+A property has a name and a value. It becomes a `Fact`: a convention, its value, and the row that states it.
+Properties that are not known here are ignored. The readers of text files and workbooks share this module.
+"""
 
 import math
 import re
+from typing import NamedTuple
 
 from rnbench.data import unit_labels
 from rnbench.io.axes import DeclaredAxis
-from rnbench.io.cells import NUMBER, to_number
+from rnbench.io.cells import NUMBER, Cell, to_number
 from rnbench.io.curves import Fact
 from rnbench.utils.names import half_width, key
 
-# For each convention, the names of its row and what each value means.
-_CONVENTIONS: dict[str, tuple[str, dict[str, str]]] = {
-    "weighting": (
+
+class _Convention(NamedTuple):
+    """How a header states one convention. The patterns match text in the lower-case form that `key` gives."""
+
+    name_pattern: str
+    meanings: dict[str, str]  # the convention's value, by the pattern of the words that stand for it
+
+
+_CONVENTIONS = {
+    # "Acoustic weighting: A-weighted"
+    "weighting": _Convention(
         r"(frequency |acoustic )?weighting",
         {r"a|a[- ]weight.*": "A", "b": "B", r"c|c[- ]weight.*": "C", r"none|no|z|lin(ear)?|unweighted": "none"},
     ),
-    "scaling": (r"(spectrum |amplitude )?scaling", unit_labels.SCALINGS),
-    "spectrum": (r"spectrum( format| type)?|format", {"linear": "linear", "power": "power", "psd": "psd"}),
-    "window": (
+    # "Spectrum scaling: RMS"
+    "scaling": _Convention(r"(spectrum |amplitude )?scaling", unit_labels.SCALINGS),
+    # "Spectrum format: Power"
+    "spectrum": _Convention(r"spectrum( format| type)?|format", {"linear": "linear", "power": "power", "psd": "psd"}),
+    # "Window type: Hanning"
+    "window": _Convention(
         r"window( type)?",
         {r"hann(ing)?": "hann", "hamming": "hamming", r"flat[- ]?top": "flattop", r"none|uniform|rectangular": "none"},
     ),
-    "window_correction": (r"(window )?correction( mode| type)?", {"amplitude": "amplitude", "energy": "energy"}),
+    # "Correction mode: Energy"
+    "window_correction": _Convention(
+        r"(window )?correction( mode| type)?", {"amplitude": "amplitude", "energy": "energy"}
+    ),
 }
-_REFERENCE = re.compile(r"db ref(erence)?\.?")
-_RATE = re.compile(r"(sampl(e|ing) (rate|frequency)|fs)( [\[(]hz[\])])?")
-# The rows that describe the axis. "Resolution" is the width of a line, which is the step unless lines were dropped.
-_AXIS_ROWS = {
-    "start": r"x[- ]axis (first value|start)|x0",
-    "step": r"x[- ]axis (delta|increment|step)|delta ?[xft]|(frequency|time) (step|increment)",
-    "size": r"x[- ]axis size|number of (points|values|rows)",
-    "resolution": r"frequency resolution",
+# The names of the properties that describe the axis. Examples: "x-axis first value", "delta f", "number of points".
+# The resolution is the width of a line. It equals the step, unless lines were dropped.
+_AXIS_PROPERTY_NAMES = {
+    "start": re.compile(r"x[- ]axis (first value|start)|x0"),
+    "step": re.compile(r"x[- ]axis (delta|increment|step)|delta ?[xft]|(frequency|time) (step|increment)"),
+    "size": re.compile(r"x[- ]axis size|number of (points|values|rows)"),
+    "resolution": re.compile(r"frequency resolution"),
 }
-_AMOUNT = re.compile(rf"({NUMBER}) ?(\D*)")
+# Matches "db ref." and "db reference".
+_DB_REFERENCE_NAME = re.compile(r"db ref(erence)?\.?")
+# Matches "fs" and "sampling rate [hz]".
+_RATE_NAME = re.compile(r"(sampl(e|ing) (rate|frequency)|fs)( [\[(]hz[\])])?")
+# Matches "6400" and "6400,0 Hz". It needs three digits, so "6.400", which may have grouped thousands, does not match.
+_RATE_VALUE = re.compile(r"(?P<number>\d{3,}(?:[.,]\d+)?) ?(Hz)?")
+# Matches "0,5" and "2 kHz".
+_NUMBER_WITH_UNIT = re.compile(rf"(?P<number>{NUMBER}) ?(?P<unit>\D*)")
+# Finds the comma in "1,601".
+_THOUSANDS_SEPARATOR = re.compile(r"[.,'](?=\d{3}\b)")
+# Matches "1601".
+_COUNT = re.compile(r"\d{1,12}")
 
 
 def is_known(name: str) -> bool:
-    """Whether a row of this name states a convention or describes the axis."""
-    patterns = [*(words for words, _ in _CONVENTIONS.values()), _REFERENCE.pattern, _RATE.pattern]
-    return describes_axis(name) or any(re.fullmatch(pattern, key(name)) for pattern in patterns)
+    """Return whether a property of this name states a convention or describes the axis."""
+    if describes_axis(name) or _DB_REFERENCE_NAME.fullmatch(key(name)) or _RATE_NAME.fullmatch(key(name)):
+        return True
+    return any(re.fullmatch(convention.name_pattern, key(name)) for convention in _CONVENTIONS.values())
 
 
 def describes_axis(name: str) -> bool:
-    """Whether a row of this name gives the start, step, size or resolution of the axis."""
-    return any(re.fullmatch(words, key(name).rstrip(" :")) for words in _AXIS_ROWS.values())
+    """Return whether a property of this name gives the start, step, size or resolution of the axis."""
+    name = key(name).rstrip(" :")
+    return any(pattern.fullmatch(name) for pattern in _AXIS_PROPERTY_NAMES.values())
 
 
-def facts(name: str, value: str, row: int) -> list[Fact]:
-    """What the row with this number, name and value states, if its words are known.
+def parse_property(name: str, value: str, row_number: int) -> list[Fact]:
+    """Return the facts that one property states. There are none if its name or its value is not known.
 
-    Facts about the axis keep their value as text, for `take_axis`.
+    A fact about the axis keeps its value as text. `split_off_axis` converts it, once the unit of the axis is known.
     """
-    origin = f"its row {row}"
+    origin = f"its row {row_number}"
     name = key(name).rstrip(" :")
     value = half_width(value)
-    if _REFERENCE.fullmatch(name):
-        return [Fact(*fact, origin) for fact in unit_labels.reference(value).items()]
-    if _RATE.fullmatch(name) and (rate := re.fullmatch(r"(\d{3,}(?:[.,]\d+)?) ?(Hz)?", value)):
-        return [Fact("rate", float(rate[1].replace(",", ".")), origin)]
-    for fact, words in _AXIS_ROWS.items():
-        if re.fullmatch(words, name):
-            return [Fact(fact, value, origin)]
-    return [
-        Fact(fact, meaning, origin)
-        for fact, (words, meanings) in _CONVENTIONS.items()
-        for pattern, meaning in meanings.items()
-        if re.fullmatch(words, name) and re.fullmatch(pattern, key(value))
-    ]
+    if _DB_REFERENCE_NAME.fullmatch(name):
+        return [Fact(fact_name, meaning, origin) for fact_name, meaning in unit_labels.reference(value).items()]
+    if _RATE_NAME.fullmatch(name):
+        rate = _RATE_VALUE.fullmatch(value)
+        return [Fact("rate", float(rate["number"].replace(",", ".")), origin)] if rate else []
+    for fact_name, pattern in _AXIS_PROPERTY_NAMES.items():
+        if pattern.fullmatch(name):
+            return [Fact(fact_name, value, origin)]
+    for fact_name, convention in _CONVENTIONS.items():
+        if re.fullmatch(convention.name_pattern, name):
+            meanings = convention.meanings.items()
+            return [Fact(fact_name, meaning, origin) for words, meaning in meanings if re.fullmatch(words, key(value))]
+    return []
 
 
-def take_axis(stated: list[Fact], x_factor: float) -> tuple[DeclaredAxis, list[Fact]]:
-    """Split a header's facts into what they declare of the axis, and the curve's conventions.
+def parse_properties(rows: dict[str, tuple[int, str]]) -> list[Fact]:
+    """Return the facts of a whole header, given the row number and the value of each property by its name."""
+    facts = []
+    for name, (row_number, value) in rows.items():
+        facts += parse_property(name, value, row_number)
+    return facts
 
-    A start or step without a unit counts in that of the axis, which is `x_factor` seconds or hertz.
+
+def split_off_axis(facts: list[Fact], x_factor: float) -> tuple[DeclaredAxis, list[Fact]]:
+    """Separate what a header declares about the axis from the curve's other conventions.
+
+    Args:
+        facts: The facts from `parse_property`.
+        x_factor: The size of the axis's unit in s or Hz. It applies to a value that has no unit of its own.
+
+    Returns:
+        The declared axis, and the other facts. These include the resolution, in Hz.
     """
-    typed = {fact.name: fact for fact in stated if fact.name in _AXIS_ROWS}
-    amounts = {name: _amount(fact.value, x_factor) for name, fact in typed.items()}
-    conventions = [fact for fact in stated if fact.name not in _AXIS_ROWS]
-    if amounts.get("resolution"):
-        conventions.append(typed["resolution"]._replace(value=amounts["resolution"]))
-    count = re.sub(r"[.,'](?=\d{3}\b)", "", typed["size"].value) if "size" in typed else ""
-    size = int(count) if re.fullmatch(r"\d{1,12}", count) else None
-    return DeclaredAxis(amounts.get("start"), amounts.get("step"), size), conventions
+    axis_facts = {fact.name: fact for fact in facts if fact.name in _AXIS_PROPERTY_NAMES}
+    other_facts = [fact for fact in facts if fact.name not in _AXIS_PROPERTY_NAMES]
+    si_values = {name: _si_value(fact.value, x_factor) for name, fact in axis_facts.items()}
+    if si_values.get("resolution"):
+        other_facts.append(axis_facts["resolution"]._replace(value=si_values["resolution"]))
+    size = _count(axis_facts["size"].value) if "size" in axis_facts else None
+    return DeclaredAxis(si_values.get("start"), si_values.get("step"), size), other_facts
 
 
-def _amount(value: str, factor: float) -> float | None:
-    """A number of a header in SI units, or None if it is not one. `factor` applies if it has no unit of its own."""
-    if not (amount := _AMOUNT.fullmatch(value)):
+def header_number(value: Cell) -> float:
+    """Return the number in a header's value, with either decimal mark. It is not finite if there is none.
+
+    Headers are not expected to group thousands, and no step is above a thousand, so "1,250" is 1.25.
+    """
+    return to_number(value, "," if "," in str(value) else ".")
+
+
+def _count(value: str) -> int | None:
+    digits = _THOUSANDS_SEPARATOR.sub("", value)
+    return int(digits) if _COUNT.fullmatch(digits) else None
+
+
+def _si_value(value: str, default_factor: float) -> float | None:
+    """Convert a value such as "2 kHz" to SI units. Return None if it is no number, or has an unknown unit."""
+    match = _NUMBER_WITH_UNIT.fullmatch(value)
+    if not match:
         return None
-    # No step is above a thousand, so a mark separates decimals even in 1,250.
-    number = to_number(amount[1], "," if "," in amount[1] else ".")
-    unit = unit_labels.unit_of(amount[2])
-    if not math.isfinite(number) or (amount[2] and not unit):
+    number = header_number(match["number"])
+    if not math.isfinite(number):
         return None
-    return number * (unit.factor if unit else factor)
+    if not match["unit"]:
+        return number * default_factor
+    unit = unit_labels.unit_of(match["unit"])
+    return number * unit.factor if unit else None

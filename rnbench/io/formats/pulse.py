@@ -1,4 +1,21 @@
-"""Brüel & Kjær PULSE ASCII: for each function, rows of `Name: value`, then rows of index, axis and values."""
+"""Reads the ASCII export of Brüel & Kjær PULSE.
+
+A file holds one function (PULSE's word for a spectrum or signal) after another. Each has a header of `Name: value`
+rows, then rows of index, axis and value, and then a footer. Complex values take two columns.
+
+    Header Size:    20
+    X-Axis size:    401
+    X-Axis unit:    Hz
+    Function:       Autospectrum
+    Power:          True
+    PowerUnit:      Pa²
+    Signal:         Ear
+    1       0.0     1.2E-04
+    2       2.0     3.4E-04
+    TagsBegin:
+
+`pulse_curves` returns a curve for each function, with the conventions that its header states.
+"""
 
 import math
 from collections.abc import Iterator
@@ -7,50 +24,65 @@ from itertools import chain, groupby
 
 import numpy as np
 
-from rnbench.data import Array, unit_labels
+from rnbench.data import Array
 from rnbench.io import size_limits
 from rnbench.io.axes import counts_rows
-from rnbench.io.cells import Cell, Row, is_number, read_numbers, text, to_number
+from rnbench.io.cells import Cell, Row, read_numbers, text
 from rnbench.io.curves import Curve, Fact, kind_of, left_out, tell_apart
 from rnbench.io.formats import properties
+from rnbench.io.formats.headings import si_factor
+from rnbench.io.formats.table_layout import starts_with_number
 from rnbench.io.tables import RawTable
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import key
 
-_SIGNATURE = {"header size:", "pulse version:", "x-axis size:"}
-_REQUIRED = ("X-Axis size", "X-Axis unit", "Function")
+# A table is a PULSE export if two of these names start rows near its top.
+_SIGNATURE_NAMES = {"header size:", "pulse version:", "x-axis size:"}
+_SIGNATURE_ROWS = 40
+_REQUIRED_PROPERTIES = ("X-Axis size", "X-Axis unit", "Function")
+# In lines. The common windows have noise bandwidths from 1 to about 4, so a larger `NBW` is not trusted.
+_MAX_NOISE_BANDWIDTH = 10
+# As a fraction of a band. The steps between nominal centres, such as 100, 125 and 160 Hz, are not exactly equal.
+_BAND_STEP_TOLERANCE = 0.15
 
 
 class _Header:
-    """The rows of `Name: value` above one function."""
+    """The `Name: value` rows above one function. `header[name]` is the value, or an empty string.
+
+    Attributes:
+        rows: The row number and the value of each property, by the `key` of its name.
+    """
 
     def __init__(self, rows: list[Row]) -> None:
         self.rows: dict[str, tuple[int, str]] = {}
-        for number, cells in rows:
-            name, *values = _words(cells)
-            # The footer of the function before comes first, so the later of two rows of one name counts.
-            self.rows[key(name).rstrip(" :")] = (number, values[0] if values else "")
+        for row_number, cells in rows:
+            name, *values = _filled_texts(cells)
+            # The footer of the previous function comes first, so the later of two rows with one name counts.
+            self.rows[key(name).rstrip(" :")] = (row_number, values[0] if values else "")
 
     def __getitem__(self, name: str) -> str:
-        return self.rows.get(key(name), (0, ""))[1]
+        _, value = self.rows.get(key(name), (0, ""))
+        return value
 
     def number(self, name: str) -> float:
-        """The number in a row, which is not finite if the row is missing or holds none."""
-        return to_number(self[name], "," if "," in self[name] else ".")
+        """Return a property as a number, which is not finite if the row is missing or holds no number."""
+        return properties.header_number(self[name])
 
 
 def is_pulse(table: RawTable) -> bool:
-    """Whether a table opens as PULSE's exports do."""
-    return len(_SIGNATURE & {key(text(next(filter(text, cells)))) for _, cells in table.head[:40]}) > 1
+    """Return whether a table starts as PULSE's exports do."""
+    first_cells = [next(filter(text, cells)) for _, cells in table.head[:_SIGNATURE_ROWS]]
+    row_names = {key(text(cell)) for cell in first_cells}
+    return len(_SIGNATURE_NAMES & row_names) >= 2
 
 
 def pulse_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
-    """A curve for each function. `mark` is the decimal mark, which the header states if it is None."""
+    """Return a curve for each function. `mark` is the decimal mark. By default, each header states it."""
     curves: list[Curve] = []
     header = _Header([])
-    for is_data, rows in groupby(table.rows(), lambda row: is_number(next(filter(text, row[1])))):
+    for is_data, rows in groupby(table.rows(), lambda row: starts_with_number(row[1])):
         if is_data:
-            curves.append(_function(header, rows, mark))
+            curves.append(_read_function(header, rows, mark))
             header = _Header([])
         else:
             header = _Header(list(rows))
@@ -61,85 +93,106 @@ def pulse_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
     return curves
 
 
-def _words(cells: list[Cell]) -> list[str]:
+def _filled_texts(cells: list[Cell]) -> list[str]:
     return list(filter(None, map(text, cells)))
 
 
-def _function(header: _Header, rows: Iterator[Row], mark: str | None) -> Curve:
-    """The curve of one header and the rows of numbers under it."""
-    if missing := [name for name in _REQUIRED if not header[name]]:
-        raise InputError(
-            f"Row {next(rows)[0]} has no PULSE header with {missing[0]!r} above it, or the row before it is faulty. "
-            "Export it again."
-        )
-    if 1 < (slices := header.number("Z-Axis size")) < math.inf:
-        return left_out(header["Signal"], f"a series of {slices:g} spectra")
-    return _curve(header, *_columns(header, rows, mark))
+def _read_function(header: _Header, rows: Iterator[Row], mark: str | None) -> Curve:
+    """Return the curve of one header and the rows of numbers under it."""
+    for name in _REQUIRED_PROPERTIES:
+        if not header[name]:
+            row_number, _ = next(rows)
+            raise InputError(
+                f"Row {row_number} has no PULSE header with {name!r} above it, or the row before it is faulty. "
+                "Export it again."
+            )
+    spectrum_count = header.number("Z-Axis size")
+    if 1 < spectrum_count < math.inf:
+        return left_out(header["Signal"], f"a series of {spectrum_count:g} spectra")
+    row_numbers, x, y = _read_points(header, rows, mark)
+    return _make_curve(header, row_numbers, x, y)
 
 
-def _columns(header: _Header, rows: Iterator[Row], mark: str | None) -> tuple[Array, Array, Array]:
-    """The row numbers, axis and values of one function."""
-    first = next(rows)
-    indent = next(index for index, cell in enumerate(first[1]) if text(cell))
-    width = 4 if key(header["Data Type"]) == "complex" else 3
-    if (held := len(_words(first[1]))) != width:
+def _read_points(header: _Header, rows: Iterator[Row], mark: str | None) -> tuple[Array, Array, Array]:
+    """Return the row numbers, the axis and the values of one function, each [points]."""
+    first_row = next(rows)
+    first_row_number, first_cells = first_row
+    is_complex = key(header["Data Type"]) == "complex"
+    expected_count = 4 if is_complex else 3
+    count = len(_filled_texts(first_cells))
+    if count != expected_count:
         raise InputError(
-            f"Row {first[0]} has {held} numbers, where PULSE writes {width} for one function: "
+            f"Row {first_row_number} has {count} numbers, where PULSE writes {expected_count} for one function: "
             "its index, axis and value. Export one spectrum for each signal, with tabs between the columns."
         )
-    mark = mark or ("," if header["Decimal Symbol"] == "," else ".")
-    numbers, values = read_numbers(chain([first], rows), indent + width, mark)
-    index, x, real, *imaginary = values[:, indent:].T
+
+    first_column = next(column for column, cell in enumerate(first_cells) if text(cell))
+    if not mark:
+        mark = "," if header["Decimal Symbol"] == "," else "."
+    row_numbers, values = read_numbers(chain([first_row], rows), first_column + expected_count, mark)
+    index, x, real, *imaginary = values[:, first_column:].T
     if len(index) > 1 and not counts_rows(index):
-        raise InputError(f"Its index jumps at row {numbers[(np.diff(index) != 1).argmax() + 1]}. Export it again.")
-    return numbers, x, real + 1j * imaginary[0] if imaginary else real
+        first_jump = (np.diff(index) != 1).argmax() + 1
+        raise InputError(f"Its index jumps at row {row_numbers[first_jump]}. Export it again.")
+    y = real + 1j * imaginary[0] if is_complex else real
+    return row_numbers, x, y
 
 
-def _curve(header: _Header, rows: Array, x: Array, y: Array) -> Curve:
+def _make_curve(header: _Header, row_numbers: Array, x: Array, y: Array) -> Curve:
     kind = kind_of(header["Function"], header["X-Axis unit"])
-    x_unit = unit_labels.unit_of(header["X-Axis unit"])
-    x_factor = x_unit.factor if x_unit else 1.0
-    stated = [fact for name, (row, value) in header.rows.items() for fact in properties.facts(name, value, row)]
-    declared, _ = properties.take_axis(stated, x_factor)
-    is_banded = key(header["X-Axis type"]).startswith("log")
+    x_factor = si_factor(header["X-Axis unit"])
+    declared_axis, _ = properties.split_off_axis(properties.parse_properties(header.rows), x_factor)
+    has_octave_bands = key(header["X-Axis type"]).startswith("log")
+    if has_octave_bands:
+        declared_axis = replace(declared_axis, step=None)
+
     is_power = kind == "spectrum" and key(header["Power"]) == "true"
+    amplitude_unit = header["AmplitudeUnit"] or header["SignalUnit"]
     name = header["Signal"] or header["Function"]
+    aliases = [header["Title"], f"{name} {header['Function']}"]
     curve = Curve(
         name,
         kind,
         y,
         x * x_factor,
-        unit=header["PowerUnit"] if is_power else header["AmplitudeUnit"] or header["SignalUnit"],
-        aliases=tuple(filter(None, [header["Title"], f"{name} {header['Function']}"])),
-        rows=rows,
-        declared=replace(declared, step=None) if is_banded else declared,
+        unit=header["PowerUnit"] if is_power else amplitude_unit,
+        aliases=tuple(alias for alias in aliases if alias),
+        rows=row_numbers,
+        declared=declared_axis,
     )
     if kind == "spectrum":
-        said = _conventions(header, is_power) | (_bands(x) if is_banded else _lines(header))
-        curve.facts += [Fact(name, value, "its header") for name, value in said.items()]
+        conventions = _spectrum_conventions(header, is_power)
+        conventions |= _octave_band_conventions(x) if has_octave_bands else _fft_conventions(header)
+        curve.facts += [Fact(convention, value, "its header") for convention, value in conventions.items()]
     return curve
 
 
-def _conventions(header: _Header, is_power: bool) -> dict[str, object]:
-    """What the header settles for any spectrum. The rest is left for the manifest to state."""
-    said: dict[str, object] = {}
+def _spectrum_conventions(header: _Header, is_power: bool) -> dict[str, object]:
+    """Return the conventions that the header states for any spectrum. The manifest must state the others."""
+    conventions: dict[str, object] = {}
     if is_power:
-        said |= {"spectrum": "psd" if key(header["PowerUnit"]).endswith("/hz") else "power", "scaling": "rms"}
+        conventions["spectrum"] = "psd" if key(header["PowerUnit"]).endswith("/hz") else "power"
+        conventions["scaling"] = "rms"
     if header.number("Weight") == 0:
-        said["weighting"] = "none"
-    return said
+        conventions["weighting"] = "none"
+    return conventions
 
 
-def _lines(header: _Header) -> dict[str, object]:
-    """An FFT line holds the power of a band that is `NBW` lines wide."""
-    bandwidth = header.number("NBW")
-    return {"window_correction": "amplitude", "noise_bandwidth": bandwidth} if 1 <= bandwidth <= 10 else {}
+def _fft_conventions(header: _Header) -> dict[str, object]:
+    """Return the window's correction. Each FFT line holds the power of a band that is `NBW` lines wide."""
+    noise_bandwidth = header.number("NBW")
+    if 1 <= noise_bandwidth <= _MAX_NOISE_BANDWIDTH:
+        return {"window_correction": "amplitude", "noise_bandwidth": noise_bandwidth}
+    return {}
 
 
-def _bands(x: Array) -> dict[str, object]:
-    """The width of the bands, if every step of the axis is the same whole fraction of an octave."""
-    steps = np.diff(np.log2(x))
-    if not len(steps) or not (np.isfinite(steps) & (steps > 0)).all():
+def _octave_band_conventions(centres: Array) -> dict[str, object]:
+    """Return the width of the bands, if every step between their centres is the same whole fraction of an octave."""
+    steps_in_octaves = np.diff(np.log2(centres))
+    is_rising = np.isfinite(steps_in_octaves) & (steps_in_octaves > 0)
+    if not len(steps_in_octaves) or not is_rising.all():
         return {}
-    per_octave = round(1 / steps.mean())
-    return {"line_width": f"1/{per_octave} octave"} if np.allclose(steps * per_octave, 1, atol=0.15) else {}
+    bands_per_octave = round(1 / steps_in_octaves.mean())
+    if np.allclose(steps_in_octaves * bands_per_octave, 1, atol=_BAND_STEP_TOLERANCE):
+        return {"line_width": f"1/{bands_per_octave} octave"}
+    return {}

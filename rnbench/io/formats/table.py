@@ -1,171 +1,154 @@
-"""The general reader of tables: a column for each curve (wide), a row for each, X/Y pairs, or a row for each point."""
+"""Reads a text table or worksheet that has no vendor's layout.
+
+Four layouts are read:
+
+    Wide                            Long                        X/Y pairs               A row for each channel
+    Hz, Ear [Pa], Hub [g]           Channel, Hz, Value          Ear,    ,   Hub,        Channel, 20,  22,  24,  26
+    20, 0.10,     0.5               Ear,     20, 0.10           Hz,  Pa,    Hz,  g      Ear,     0.1, 0.2, 0.3, 0.4
+    22, 0.12,     0.6               Hub,     20, 0.5            20,  0.10,  20,  0.5    Hub,     0.5, 0.6, 0.7, 0.8
+
+A long table has label columns, such as Channel, Build or Run. Its rows are grouped by their labels, and each group is
+read like a wide table. `table_curves` returns a curve for each column of values in each group.
+
+The steps are: find the start of the numbers (`table_layout`), read the header (`header_rows`), read the numbers, and
+decide which columns are axes and which are curves (`columns`).
+"""
 
 import math
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from rnbench.data import Array, unit_labels
+from rnbench.data import Array
 from rnbench.io import size_limits
-from rnbench.io.cells import Cell, Row, is_comment, is_number, is_total, numeric_rows, text, text_at
+from rnbench.io.cells import Row, is_number, is_total, numeric_rows, text, text_at
 from rnbench.io.curves import KINDS, SIMULATED, Curve, left_out
-from rnbench.io.formats import headings, properties
-from rnbench.io.formats.columns import arrange, is_index, points_of
-from rnbench.io.formats.headings import Heading
+from rnbench.io.formats import properties
+from rnbench.io.formats.columns import assign_roles, curve_points, is_index
+from rnbench.io.formats.header_rows import HeaderRow, read_headings
+from rnbench.io.formats.headings import Heading, label_role, split_unit
+from rnbench.io.formats.table_layout import first_data_row, header_texts, with_axis_down
 from rnbench.io.tables import RawTable, check_header_alignment
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import key
 
+# How many rows of data are looked at to see how wide the table is, and which columns are filled.
+_SAMPLED_ROWS = 20
+# A column headed "Signal" or "Axis" holds values, not labels, if more than this fraction of its cells are different
+# numbers. Whole numbers need a larger fraction, because channels are often numbered.
+_MAX_DISTINCT_DECIMALS = 0.5
+_MAX_DISTINCT_INTEGERS = 0.9
+
+
+class _Body(NamedTuple):
+    """The rows of data of a table.
+
+    Attributes:
+        row_numbers: The number of each row in the file, [rows].
+        values: The cells as numbers, [rows, columns]. A blank is NaN, and text is infinity.
+        groups: The indices of the rows that have each combination of labels. Without label columns there is one
+            group, which lists no rows and stands for all of them.
+    """
+
+    row_numbers: Array
+    values: Array
+    groups: dict[tuple[str, ...], "array[int]"]
+
 
 def table_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
-    """The curves of a table, which are none if it holds no block of numbers. `mark` is its decimal mark, if known."""
-    table = _turned(table) or table
-    if (start := _first_data_row(table.head)) is None:
-        return []
-    header = [(number, _uncommented(cells)) for number, cells in table.head[:start]]
-    body = [cells for _, cells in table.head[start:]]
-    width = max(len(cells) for _, cells in table.head[max(0, start - 1) : start + 20])
-    size_limits.check(width, 2 * size_limits.CURVES, "columns")
-    filled = [any(text_at(cells, column) for cells in body[:20]) for column in range(width)]
-    for header_row in table.head[max(0, start - 2) : start]:
-        check_header_alignment(header_row, table.head[start:])
-    columns = headings.read_headings(header, filled)
-    roles = {
-        index: role
-        for index, column in enumerate(columns)
-        if filled[index] and (role := _label_role(column, index, body))
-    }
-    mark = mark or table.decimal_mark(islice(table.rows(), start, None))
-    numbers, values, groups = _read_body(islice(table.rows(), start, None), width, mark, list(roles))
-    _check_columns_are_named(columns, values, numbers, header)
-    numeric = {index: column for index, column in enumerate(columns) if index not in roles}
-    if len(groups) > 1:
-        # An index that runs through the whole table skips numbers within each curve.
-        numeric = {i: each for i, each in numeric.items() if each.axis or not is_index(each, values[:, i], False)}
+    """Return the curves of a table. There are none if it holds no block of numbers.
 
-    curves = []
-    for names, members in groups.items():
-        if len(members) == 1 and any(map(is_total, names)):
-            continue
-        labels = dict(zip(roles.values(), names, strict=True))
-        chosen = np.asarray(members) if roles else slice(None)
-        if "" in map(labels.get, ("channel", "build", "run", "variant")):
-            raise InputError(f"Row {numbers[chosen][0]} lacks a name. Fill in each row's {', '.join(roles.values())}.")
-        curves += _curves(numeric, values[chosen], numbers[chosen], labels, len(numbers))
-        size_limits.check(len(curves), size_limits.CURVES, "curves or more")
-    simulated = any(SIMULATED in cell for _, cells in header for cell in cells)
+    Args:
+        table: The cells of a text file or worksheet.
+        mark: The decimal mark, "." or ",". By default, the numbers must show it.
+    """
+    table = with_axis_down(table)
+    start = first_data_row(table.head)
+    if start is None:
+        return []
+    header = [(row_number, header_texts(cells)) for row_number, cells in table.head[:start]]
+    has_data = _columns_with_data(table.head, start)
+    first_rows = table.head[start:]
+    for names_or_units_row in table.head[max(0, start - 2) : start]:
+        check_header_alignment(names_or_units_row, first_rows)
+    headings = read_headings(header, has_data)
+    label_roles = _label_columns(headings, has_data, first_rows)
+
+    mark = mark or table.decimal_mark(islice(table.rows(), start, None))
+    body = _read_body(islice(table.rows(), start, None), len(headings), mark, list(label_roles))
+    _check_columns_are_named(headings, body, header)
+
+    curves = _curves_of_all_groups(body, headings, label_roles)
+    is_simulated = any(SIMULATED in cell for _, cells in header for cell in cells)
     for curve in curves:
-        curve.simulated = simulated
+        curve.simulated = is_simulated
     return curves
 
 
-def _label_role(column: Heading, index: int, first_rows: list[list[Cell]]) -> str | None:
-    """What a column tells about each row, unless it holds numbers of its own under a heading such as "Signal"."""
-    role = None if column.axis else headings.label(column.typed)
-    if role in ("channel", "direction"):
-        numbers = set(filter(is_number, {text_at(cells, index) for cells in first_rows}))
-        are_whole = all(number.isdigit() for number in numbers)
-        if len(numbers) > max(1.0, (0.9 if are_whole else 0.5) * len(first_rows)):
-            return None
-    return role
+def _columns_with_data(head: list[Row], start: int) -> list[bool]:
+    """Return, for each column, whether it holds anything in the first rows of data. These begin at `head[start]`."""
+    end = start + _SAMPLED_ROWS
+    width = max(len(cells) for _, cells in head[max(0, start - 1) : end])
+    # With X/Y pairs, a curve takes two columns.
+    size_limits.check(width, 2 * size_limits.CURVES, "columns")
+    sampled_rows = [cells for _, cells in head[start:end]]
+    return [any(text_at(cells, column) for cells in sampled_rows) for column in range(width)]
 
 
-def _uncommented(cells: list[Cell]) -> list[str]:
-    return [text(cells[0]).lstrip("#%* "), *map(text, cells[1:])]
-
-
-def _starts_with_number(cells: list[Cell]) -> bool:
-    return is_number(next(cell for cell in cells if text(cell)))
-
-
-def _first_data_row(head: list[Row]) -> int | None:
-    """The position in `head` of the first row of data."""
-    rows = [cells for _, cells in head]
-    for index, (cells, below) in enumerate(pairwise(rows)):
-        # Under the heading of the axis, even a row that starts with a name or a faulty cell is data.
-        names = _uncommented(cells)
-        axes = [column for column, name in enumerate(names[: len(below)]) if _is_axis(name)]
-        if set(map(headings.label, names)) - {None, "unit"}:
-            is_data = any(is_number(below[column]) for column in axes)
-        else:
-            is_data = axes[:1] == [0] and len(below) > 1 and all(map(is_number, below[1:])) and not is_comment(below)
-        if is_data:
-            return index + 1
-        following = (row for row in rows[index + 1 :] if not is_comment(row))
-        if _starts_with_number(cells) and _starts_with_number(next(following, below)):
-            return index
-    # Or the first column holds text, such as the time of day.
-    for index, cells in enumerate(rows[1:-1], 1):
-        above = _uncommented(rows[index - 1])
-        if any(map(is_number, cells)) and any(map(_is_axis, above)) and len(above) >= len(cells) > 2:
-            return index
-    return None
-
-
-def _is_axis(name: str) -> bool:
-    unit = unit_labels.unit_of(headings.split_unit(name)[1])
-    return bool(headings.axis(name) or (unit and unit.quantity == "velocity"))
-
-
-def _turned(table: RawTable) -> RawTable | None:
-    """The table with a row for each point, if it has its frequencies across the top."""
-    head = table.head
-    for index, (_, cells) in enumerate(head[:-1]):
-        lead = next((i for i, cell in enumerate(cells) if is_number(cell)), 0)
-        names = _uncommented(cells[:lead]) if lead else []
-        named = [i for i, name in enumerate(names) if headings.label(name) == "channel" or headings.axis(name)]
-        across = [cell for cell in cells[lead:] if text(cell)] if named else []
-        if len(across) < 4 or not all(map(is_number, across)):
+def _label_columns(headings: list[Heading], has_data: list[bool], first_rows: list[Row]) -> dict[int, str]:
+    """Return the role of each label column, such as "channel" or "build", by column number."""
+    roles = {}
+    for column, heading in enumerate(headings):
+        if not has_data[column] or heading.axis_unit:
             continue
-        below = [row for _, row in head[index + 1 :] if len(row) > lead and is_number(row[lead])]
-        if below and not any(is_number(row[named[0]]) for row in below):
-            break
-    else:
-        return None
-    axis = names[named[0]] if headings.axis(names[named[0]]) else "Hz"
-    names[named[0]] = "channel"
-
-    def long_rows() -> Iterator[Row]:
-        yield from head[:index]
-        yield head[index][0], [*names, axis, "value"]
-        for line, row in islice(table.rows(), index + 1, None):
-            for x, y in zip(across, row[lead:], strict=False):
-                yield line, [*row[:lead], x, y]
-
-    return replace(table, rows=long_rows)
+        role = label_role(heading.text)
+        if role in ("channel", "direction") and _holds_measured_values(column, first_rows):
+            continue
+        if role:
+            roles[column] = role
+    return roles
 
 
-def _read_body(
-    rows: Iterator[Row], width: int, mark: str, label_columns: list[int]
-) -> tuple[Array, Array, dict[tuple[str, ...], "array[int]"]]:
-    """Each row's number in the file, [rows]; its values, [rows, width]; and the rows of each set of labels."""
-    numbers, values = array("q"), array("d")
+def _holds_measured_values(column: int, first_rows: list[Row]) -> bool:
+    distinct_cells = {text_at(cells, column) for _, cells in first_rows}
+    distinct_numbers = [cell for cell in distinct_cells if is_number(cell)]
+    are_integers = all(number.isdigit() for number in distinct_numbers)
+    max_fraction = _MAX_DISTINCT_INTEGERS if are_integers else _MAX_DISTINCT_DECIMALS
+    return len(distinct_numbers) > max(1.0, max_fraction * len(first_rows))
+
+
+def _read_body(rows: Iterator[Row], width: int, mark: str, label_columns: list[int]) -> _Body:
+    """Convert the rows of data to numbers, and group them by the cells in their `label_columns`."""
+    # Typed arrays take 8 bytes for each number, which is far less than lists take.
+    row_numbers = array("q")
+    values = array("d")
     groups: dict[tuple[str, ...], array[int]] = defaultdict(lambda: array("q"))
-    spellings: dict[tuple[str, ...], tuple[str, ...]] = {}
-    for number, cells, row in numeric_rows(rows, width, mark):
+    first_spellings: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for row_number, cells, row_values in numeric_rows(rows, width, mark):
         if label_columns:
-            names = tuple(text_at(cells, index) for index in label_columns)
-            groups[spellings.setdefault(tuple(map(key, names)), names)].append(len(numbers))
+            labels = tuple(text_at(cells, column) for column in label_columns)
+            labels = first_spellings.setdefault(tuple(map(key, labels)), labels)
+            groups[labels].append(len(row_numbers))
             size_limits.check(len(groups), size_limits.CURVES, "curves or more")
-        elif row[0] == math.inf and is_total(text(cells[0])):
+        elif row_values[0] == math.inf and is_total(text(cells[0])):
             continue
-        numbers.append(number)
-        values.extend(row)
-    return np.asarray(numbers), np.asarray(values).reshape(-1, width), groups or {(): array("q")}
+        row_numbers.append(row_number)
+        values.extend(row_values)
+    return _Body(np.asarray(row_numbers), np.asarray(values).reshape(-1, width), groups or {(): array("q")})
 
 
-def _check_columns_are_named(
-    columns: list[Heading], values: Array, row_numbers: Array, header: list[tuple[int, list[str]]]
-) -> None:
+def _check_columns_are_named(headings: list[Heading], body: _Body, header: list[HeaderRow]) -> None:
     """Refuse numbers beyond the last heading. Decimal commas in a comma-separated file would shift every column."""
-    last = max((index for index, column in enumerate(columns) if column.name or column.axis), default=None)
-    if last is None:
+    named_columns = [column for column, heading in enumerate(headings) if heading.name or heading.axis_unit]
+    if not named_columns:
         return
-    long_rows = row_numbers[np.isfinite(values[:, last + 1 :]).any(axis=1)]
+    unnamed_values = body.values[:, named_columns[-1] + 1 :]
+    long_rows = body.row_numbers[np.isfinite(unnamed_values).any(axis=1)]
     if len(long_rows):
         raise InputError(
             f"Row {long_rows[0]} has more columns of numbers than row {header[-1][0]} has names. Remove any stray "
@@ -173,44 +156,109 @@ def _check_columns_are_named(
         )
 
 
-def _curves(
-    numeric: dict[int, Heading], values: Array, numbers: Array, labels: dict[str, str], total_rows: int
-) -> list[Curve]:
-    """The curves in those of a table's `total_rows` that share their `labels`."""
-    filled = {i: column for i, column in numeric.items() if np.isfinite(values[:, i]).any() or column.axis}
-    roles = arrange(filled, values)
-    if roles.curves:
-        roles.left_out |= {i: "no plain numbers" for i, column in numeric.items() if column.name and i not in filled}
-    channel, channel_unit = headings.split_unit(labels.get("channel", ""))
-    prefix = [word for word in (channel or channel_unit, labels.get("direction")) if word]
-    names = {index: column.name or f"column {index + 1}" for index, column in numeric.items()}
-    curves = []
-    for index, axis in roles.curves.items():
-        column, unit = numeric[index], None if axis is None else roles.axes[axis]
-        kind, factor = (KINDS[unit.quantity], unit.factor) if unit else ("values", 1.0)
-        x, y, rows = points_of(None if axis is None else values[:, axis] * factor, values[:, index], numbers, kind)
-        if not len(y):
-            roles.left_out[index] = "its axis holds no plain numbers: units belong in the header, not in the cells"
+def _curves_of_all_groups(body: _Body, headings: list[Heading], label_roles: dict[int, str]) -> list[Curve]:
+    numeric_headings = {}
+    for column, heading in enumerate(headings):
+        if column in label_roles:
             continue
-        declared, facts = properties.take_axis(column.facts, factor)
-        if labels and declared.size == total_rows:
-            # The header counts the rows of all curves together.
-            declared = replace(declared, size=None)
-        curves.append(
-            Curve(
-                " ".join(prefix if prefix and len(roles.curves) == 1 else [*prefix, names[index]]),
-                kind,
-                y,
-                x,
-                rate=next((fact.value for fact in facts if fact.name == "rate"), None),
-                unit=labels.get("unit") or column.unit or (channel_unit if channel else ""),
-                facts=[fact for fact in facts if fact.name != "rate"],
-                aliases=(labels.get("channel") or column.typed or names[index],),
-                rows=rows,
-                declared=declared,
+        # An index that runs through the whole table skips numbers within a group, so it must be recognised here.
+        may_span_groups = len(body.groups) > 1 and not heading.axis_unit
+        if may_span_groups and is_index(heading, body.values[:, column], is_before_axis=False):
+            continue
+        numeric_headings[column] = heading
+
+    curves = []
+    for label_cells, row_indices in body.groups.items():
+        if len(row_indices) == 1 and any(map(is_total, label_cells)):
+            continue
+        labels = dict(zip(label_roles.values(), label_cells, strict=True))
+        rows = np.asarray(row_indices) if label_roles else slice(None)
+        row_numbers = body.row_numbers[rows]
+        if any(labels.get(role) == "" for role in ("channel", "build", "run", "variant")):
+            raise InputError(
+                f"Row {row_numbers[0]} lacks a name. Fill in each row's {', '.join(label_roles.values())}."
             )
+        curves += _curves_of_group(numeric_headings, body.values[rows], row_numbers, labels, len(body.row_numbers))
+        size_limits.check(len(curves), size_limits.CURVES, "curves or more")
+    return curves
+
+
+def _curves_of_group(
+    headings: dict[int, Heading], values: Array, row_numbers: Array, labels: dict[str, str], total_rows: int
+) -> list[Curve]:
+    """Return the curves in a group of rows that share their labels.
+
+    Args:
+        headings: The heading of each numeric column, by column number.
+        values: The numbers of the group, [rows, columns].
+        row_numbers: The number of each row in the file, [rows].
+        labels: The group's labels by role, such as {"channel": "Ear [Pa]"}. It is empty for a wide table.
+        total_rows: How many rows of data the whole table has.
+    """
+    filled_headings = {
+        column: heading
+        for column, heading in headings.items()
+        if heading.axis_unit or np.isfinite(values[:, column]).any()
+    }
+    roles = assign_roles(filled_headings, values)
+    if roles.curves:
+        for column, heading in headings.items():
+            if heading.name and column not in filled_headings:
+                roles.left_out[column] = "no plain numbers"
+
+    column_names = {column: heading.name or f"column {column + 1}" for column, heading in headings.items()}
+    curves = []
+    for column, axis_column in roles.curves.items():
+        if axis_column is None:
+            kind = "values"
+            x_factor = 1.0
+            x = None
+        else:
+            kind = KINDS[roles.axes[axis_column].quantity]
+            x_factor = roles.axes[axis_column].factor
+            x = values[:, axis_column] * x_factor
+        x, y, point_rows = curve_points(x, values[:, column], row_numbers, kind)
+        if not len(y):
+            roles.left_out[column] = "its axis holds no plain numbers: units belong in the header, not in the cells"
+            continue
+
+        heading = headings[column]
+        declared_axis, facts = properties.split_off_axis(heading.facts, x_factor)
+        if labels and declared_axis.size == total_rows:
+            # The header counts the rows of all curves together.
+            declared_axis = replace(declared_axis, size=None)
+        curve = Curve(
+            name=_curve_name(labels, column_names[column], is_only_curve=len(roles.curves) == 1),
+            kind=kind,
+            y=y,
+            x=x,
+            rate=next((fact.value for fact in facts if fact.name == "rate"), None),
+            unit=_curve_unit(labels, heading),
+            facts=[fact for fact in facts if fact.name != "rate"],
+            aliases=(labels.get("channel") or heading.text or column_names[column],),
+            rows=point_rows,
+            declared=declared_axis,
         )
-    curves += [left_out(names[index], reason, values[:, index]) for index, reason in sorted(roles.left_out.items())]
+        curves.append(curve)
+
+    for column, reason in sorted(roles.left_out.items()):
+        curves.append(left_out(column_names[column], reason, values[:, column]))
     for curve in curves:
         curve.labels = {role: labels[role] for role in ("build", "run", "variant") if role in labels}
     return curves
+
+
+def _curve_name(labels: dict[str, str], column_name: str, is_only_curve: bool) -> str:
+    """Name a curve by its channel and direction labels. Add its column's name if the labels are not enough."""
+    channel, unit = split_unit(labels.get("channel", ""))
+    # A channel's whole name can look like a unit, as "N" does.
+    words = [word for word in (channel or unit, labels.get("direction")) if word]
+    if not words or not is_only_curve:
+        words.append(column_name)
+    return " ".join(words)
+
+
+def _curve_unit(labels: dict[str, str], heading: Heading) -> str:
+    """Return the unit from the column of units, or else from the heading, or else from the channel's label."""
+    channel, channel_unit = split_unit(labels.get("channel", ""))
+    return labels.get("unit") or heading.unit or (channel_unit if channel else "")

@@ -1,4 +1,18 @@
-"""National Instruments TDMS files, through npTDMS. A group of channels counts as a worksheet does."""
+"""Reads National Instruments TDMS files, through the library npTDMS.
+
+A TDMS file is binary. It holds groups of channels, and each channel has values and named properties:
+
+    /'Road'                 a group
+    /'Road'/'Ear'           a waveform: unit_string = "Pa", wf_increment = 0.001
+    /'Sweep'/'Frequency'    a plain channel, which is named like an axis
+    /'Sweep'/'Hub'          a plain channel: unit_string = "g"
+
+The names on the left are TDMS paths. A waveform has its own start and step. A plain channel runs along the channel
+of its group that is named like an axis.
+
+`read_tdms` returns a curve for each channel. Its group is its "sheet" label, so a manifest chooses a group as it
+chooses a worksheet.
+"""
 
 import logging
 import re
@@ -7,13 +21,14 @@ from typing import Any
 
 import numpy as np
 
-from rnbench.data import Array, unit_labels
+from rnbench.data import Array
 from rnbench.io import size_limits
 from rnbench.io.curves import Curve, kind_of, left_out
 from rnbench.io.formats import headings, vectors
 from rnbench.io.problems import blaming_the_file
 from rnbench.utils.errors import InputError
 
+# Matches the name of a property such as "NI_Scale[0]_Scale_Type".
 _SCALE_TYPE_PROPERTY = re.compile(r"NI_Scale\[\d+\]_Scale_Type")
 # The scale types of npTDMS 1.14. For any other type, it returns the raw values without applying any scale.
 _SUPPORTED_SCALE_TYPES = (
@@ -44,24 +59,26 @@ def read_tdms(path: Path) -> list[Curve]:
     log_manager.set_level(logging.ERROR)
     # Given a path, the library would trust an index file beside it, which may be stale.
     with path.open("rb") as file, blaming_the_file("a TDMS file"):
-        outline = TdmsFile.read_metadata(file)
+        metadata = TdmsFile.read_metadata(file)
         file.seek(0)
-        faults = check_segments(file) | _unsupported_scales(outline)
-        _check_size([channel for group in outline.groups() for channel in group.channels()])
+        faults_by_path = check_segments(file) | _unsupported_scales(metadata)
+        _check_size(metadata)
         file.seek(0)
-        curves = [curve for group in TdmsFile.read(file).groups() for curve in _group_curves(group, faults)]
+        curves = []
+        for group in TdmsFile.read(file).groups():
+            curves += _group_curves(group, faults_by_path)
     if not curves:
         raise InputError("It holds no channel of numbers. Export it again.")
     return curves
 
 
-def _unsupported_scales(outline: Any) -> dict[str, str]:
+def _unsupported_scales(metadata: Any) -> dict[str, str]:
     """Describe the scale of each channel that npTDMS would leave unscaled, by the channel's TDMS path."""
     descriptions = {}
-    for group in outline.groups():
+    for group in metadata.groups():
         for channel in group.channels():
             # A channel without scales inherits those of its group or of the file.
-            scale_types = _scale_types(channel) or _scale_types(group) or _scale_types(outline)
+            scale_types = _scale_types(channel) or _scale_types(group) or _scale_types(metadata)
             unsupported = [name for name in scale_types if name not in _SUPPORTED_SCALE_TYPES]
             if unsupported:
                 descriptions[channel.path] = (
@@ -78,54 +95,86 @@ def _scale_types(tdms_object: Any) -> list[str]:
     return [str(value) for name, value in properties.items() if _SCALE_TYPE_PROPERTY.fullmatch(name)]
 
 
-def _check_size(channels: list[Any]) -> None:
+def _check_size(metadata: Any) -> None:
+    channels = [channel for group in metadata.groups() for channel in group.channels()]
     size_limits.check(len(channels), size_limits.CURVES, "curves")
     size_limits.check(max(map(len, channels), default=0), size_limits.POINTS, "points")
     size = sum(len(channel) * channel.dtype.itemsize for channel in channels)
     size_limits.check(size, size_limits.FILE_BYTES, "bytes when unpacked")
 
 
-def _group_curves(group: Any, faults: dict[str, str]) -> list[Curve]:
-    """A waveform has its own start and step. Other channels run along one of their group that is named as an axis."""
-    curves, plain, units = [], dict[str, Array](), {}
-    for channel in filter(len, group.channels()):
-        unit = str(channel.properties.get("unit_string") or channel.properties.get("NI_UnitDescription", "")).strip()
-        if channel.path in faults:
-            curves.append(left_out(channel.name, faults[channel.path]))
-        elif channel.dtype.kind not in "fiuc":
+def _group_curves(group: Any, faults_by_path: dict[str, str]) -> list[Curve]:
+    """Return the curves of one group. A channel that has a fault is left out, with that fault as the reason."""
+    curves = []
+    plain_channels = []
+    for channel in group.channels():
+        if not len(channel):
+            continue
+        if channel.path in faults_by_path:
+            curves.append(left_out(channel.name, faults_by_path[channel.path]))
+        elif channel.dtype.kind not in "fiuc":  # floating-point, integer, unsigned or complex
             curves.append(left_out(channel.name, "not numbers"))
         elif _is_waveform(channel.properties):
-            curves.append(_waveform(channel.name, channel[:], unit, channel.properties))
+            curves.append(_waveform_curve(channel))
         else:
-            typed = f"{channel.name} [{unit}]" if unit else channel.name
-            plain[typed], units[typed] = channel[:], (channel.name, unit)
-    axis = vectors.find_axis(plain)
-    for typed, values in plain.items():
-        if typed != axis.name:
-            name, unit = units[typed] if units[typed][1] else headings.split_unit(typed)
-            curves += vectors.curves_along(axis, name or typed, values, unit)
+            plain_channels.append(channel)
+    curves += _plain_curves(plain_channels)
     for curve in curves:
         curve.labels = {"sheet": group.name}
     return curves
 
 
+def _unit(channel: Any) -> str:
+    unit = channel.properties.get("unit_string") or channel.properties.get("NI_UnitDescription", "")
+    return str(unit).strip()
+
+
+def _plain_curves(channels: list[Any]) -> list[Curve]:
+    """Return the curves of a group's channels that are not waveforms. One of those channels may be their axis."""
+    arrays: dict[str, Array] = {}
+    names_and_units = {}
+    for channel in channels:
+        unit = _unit(channel)
+        heading = f"{channel.name} [{unit}]" if unit else channel.name
+        arrays[heading] = channel[:]
+        names_and_units[heading] = (channel.name, unit) if unit else headings.split_unit(channel.name)
+
+    axis = vectors.find_axis(arrays)
+    curves = []
+    for heading, values in arrays.items():
+        if heading != axis.name:
+            name, unit = names_and_units[heading]
+            curves += vectors.curves_along(axis, name or heading, values, unit)
+    return curves
+
+
 def _is_waveform(properties: dict[str, Any]) -> bool:
-    """Whether a channel has a step. LabVIEW writes a step of one second for a signal that was given none."""
+    """Return whether a channel has a step. LabVIEW writes a step of one second for a signal that was given none."""
     step = properties.get("wf_increment")
-    return step is not None and (step != 1 or _x_label(properties) != "s")
+    if step is None:
+        return False
+    return bool(step != 1 or _x_unit(properties) != "s")
 
 
-def _x_label(properties: dict[str, Any]) -> str:
-    named = headings.axis(str(properties.get("wf_xname", "")))
-    return str(properties.get("wf_xunit_string") or ("Hz" if named and named.quantity == "frequency" else "s"))
+def _x_unit(properties: dict[str, Any]) -> str:
+    """Return the unit of a waveform's axis. If none is stated, it is Hz for an axis named Frequency, or else s."""
+    if properties.get("wf_xunit_string"):
+        return str(properties["wf_xunit_string"])
+    unit = headings.axis_unit(str(properties.get("wf_xname", "")))
+    return "Hz" if unit and unit.quantity == "frequency" else "s"
 
 
-def _waveform(name: str, y: Array, unit: str, properties: dict[str, Any]) -> Curve:
-    kind, x_unit = kind_of("", _x_label(properties)), unit_labels.unit_of(_x_label(properties))
-    factor = x_unit.factor if x_unit else 1.0
-    start, step = float(properties.get("wf_start_offset", 0)) * factor, float(properties["wf_increment"]) * factor
+def _waveform_curve(channel: Any) -> Curve:
+    properties = channel.properties
+    y = channel[:]
+    x_unit = _x_unit(properties)
+    x_factor = headings.si_factor(x_unit)
+    start = float(properties.get("wf_start_offset", 0)) * x_factor
+    step = float(properties["wf_increment"]) * x_factor
     if not 0 < step < np.inf:
-        raise InputError(f"The points of {name!r} are {step:g} apart. Export it again.")
+        raise InputError(f"The points of {channel.name!r} are {step:g} apart. Export it again.")
+    kind = kind_of("", x_unit)
     if kind == "time":
-        return Curve(name, kind, y, rate=1 / step, unit=unit, started=f"{properties.get('wf_start_time')} {start:g}")
-    return Curve(name, kind, y, start + step * np.arange(len(y)), unit=unit)
+        started = f"{properties.get('wf_start_time')} {start:g}"
+        return Curve(channel.name, kind, y, rate=1 / step, unit=_unit(channel), started=started)
+    return Curve(channel.name, kind, y, x=start + step * np.arange(len(y)), unit=_unit(channel))

@@ -1,5 +1,7 @@
 """Checks the segments of a TDMS file for faults that npTDMS does not report.
 
+A TDMS file is written in segments. Each appends samples to its channels, and may set their properties anew.
+
 npTDMS applies the last value of a property to all of a channel's samples, and it drops a last segment that ends
 inside its header. Its public interface shows neither, so this module extends its reader. Import it only when a TDMS
 file is read, because importing npTDMS is slow.
@@ -26,6 +28,8 @@ _RELATIVE_TOLERANCE = 1e-6  # covers a value that was once stored in single prec
 
 
 class _PropertyChange(NamedTuple):
+    """A property that got a new value when its channel already had `samples_before` samples."""
+
     channel_path: str
     samples_before: int
     description: str
@@ -41,6 +45,7 @@ class _SegmentReader(TdmsReader):  # type: ignore[misc]
         self.is_incomplete = False
 
     def _read_segment_metadata(self, *arguments: Any) -> Any:
+        """Read one segment's header. npTDMS calls this before it stores the segment's properties."""
         segment, properties_by_path = super()._read_segment_metadata(*arguments)
         self.end_position = segment.next_segment_pos
         self.is_incomplete = segment.segment_incomplete

@@ -1,4 +1,4 @@
-"""Formats that are known but not read, each with the export to use in its place."""
+"""Recognises measurement formats that cannot be read, in order to tell the user what to export instead."""
 
 import re
 from typing import NamedTuple
@@ -7,28 +7,47 @@ from rnbench.utils.errors import InputError
 
 
 class _Format(NamedTuple):
-    name: str
-    suffixes: tuple[str, ...]
-    opening: bytes | None  # a pattern for its first bytes, since several of these are also named .dat
-    instead: str
+    """A format that is not read.
 
+    Attributes:
+        description: What a message calls a file of this format.
+        suffixes: Its usual suffixes, in lower case.
+        alternative: The words that complete the advice "Export ... instead".
+        signature: A pattern for its first bytes, because files of several formats are also named .dat.
+    """
+
+    description: str
+    suffixes: tuple[str, ...]
+    alternative: str
+    signature: bytes | None = None
+
+
+# Matches the comment lines that start a HEAD file, such as ";\n; Copyright 1999 HEAD acoustics".
+_HEAD_SIGNATURE = rb";\s*; *Copyright.*HEAD acoustics"
+# Matches "MDF" with five spaces, and the "UnFinMF " of a file that was not finalised.
+_MDF_SIGNATURE = rb"MDF {5}|UnFinMF "
+# Matches "$TITLE   =".
+_PUNCH_SIGNATURE = rb"\$TITLE +="
 
 _FORMATS = (
-    _Format("a HEAD acoustics data file", (".hdf",), rb";\s*; *Copyright.*HEAD acoustics", "UFF or MAT from ArtemiS"),
-    _Format("an ASAM ODS (ATFX) file", (".atfx", ".atf"), None, "UFF from the program that wrote it"),
-    _Format("an ASAM MDF file", (".mf4", ".mdf"), rb"MDF {5}|UnFinMF ", "its channels as MAT or CSV"),
-    _Format("a Dewesoft data file", (".dxd", ".dxz", ".d7d", ".d7z"), None, "MAT or UFF from DewesoftX"),
-    _Format("an HP or Agilent SDF file", (".sdf",), rb"B\x00\x00\x0a", "it as UFF or text"),
-    _Format("a Sony Wave64 recording", (".w64",), rb"riff\x2e\x91\xcf\x11", "it as WAV"),
-    _Format("a Nastran punch file", (".pch",), rb"\$TITLE +=", "the responses as UFF or CSV from a post-processor"),
-    _Format("a Testlab project or recording", (".lms", ".ldsf"), None, "UFF, MAT or Excel from Testlab"),
-    _Format("a PULSE project or recording", (".pls", ".pti"), None, "UFF, MAT or PULSE ASCII"),
+    _Format("a HEAD acoustics data file", (".hdf",), "UFF or MAT from ArtemiS", _HEAD_SIGNATURE),
+    _Format("an ASAM ODS (ATFX) file", (".atfx", ".atf"), "UFF from the program that wrote it"),
+    _Format("an ASAM MDF file", (".mf4", ".mdf"), "its channels as MAT or CSV", _MDF_SIGNATURE),
+    _Format("a Dewesoft data file", (".dxd", ".dxz", ".d7d", ".d7z"), "MAT or UFF from DewesoftX"),
+    _Format("an HP or Agilent SDF file", (".sdf",), "it as UFF or text", rb"B\x00\x00\x0a"),
+    _Format("a Sony Wave64 recording", (".w64",), "it as WAV", rb"riff\x2e\x91\xcf\x11"),
+    _Format("a Nastran punch file", (".pch",), "the responses as UFF or CSV from a post-processor", _PUNCH_SIGNATURE),
+    _Format("a Testlab project or recording", (".lms", ".ldsf"), "UFF, MAT or Excel from Testlab"),
+    _Format("a PULSE project or recording", (".pls", ".pti"), "UFF, MAT or PULSE ASCII"),
 )
-SUFFIXES = tuple(suffix for known in _FORMATS for suffix in known.suffixes)
+SUFFIXES = tuple(suffix for file_format in _FORMATS for suffix in file_format.suffixes)
 
 
-def refuse_known(suffix: str, opening: bytes) -> None:
-    """Raise an `InputError` if a file with this lower-case suffix and these first bytes is of such a format."""
-    for known in _FORMATS:
-        if suffix in known.suffixes or (known.opening and re.match(known.opening, opening)):
-            raise InputError(f"It is {known.name}, which is not read. Export {known.instead} instead.")
+def refuse_known(suffix: str, first_bytes: bytes) -> None:
+    """Raise an `InputError` if a file's lower-case suffix or its first bytes show a format that is not read."""
+    for file_format in _FORMATS:
+        has_signature = file_format.signature and re.match(file_format.signature, first_bytes)
+        if suffix in file_format.suffixes or has_signature:
+            raise InputError(
+                f"It is {file_format.description}, which is not read. Export {file_format.alternative} instead."
+            )

@@ -1,12 +1,24 @@
-"""WAV recordings. Their numbers are shares of full scale, so the manifest must calibrate them."""
+"""Reads WAV recordings, with their variants RF64 and BW64, through SciPy.
+
+After an opening of 12 bytes, a file is a sequence of chunks. Each has a name and a size of 4 bytes each:
+
+    RIFF <size> WAVE
+    fmt  <size> the sample format, the number of channels and the rate
+    data <size> the samples
+
+`read_wav` returns a time signal for each channel. Its values are fractions of the recorder's full scale, so the
+manifest must give a unit and a calibration.
+"""
 
 import io
+import os
 import struct
 import warnings
 from pathlib import Path
 
 import numpy as np
 
+from rnbench.data import Array
 from rnbench.io import size_limits
 from rnbench.io.curves import FULL_SCALE, Curve
 from rnbench.io.problems import blaming_the_file
@@ -14,25 +26,36 @@ from rnbench.utils.errors import InputError
 
 
 def read_wav(path: Path) -> list[Curve]:
-    """A signal for each channel, named `channel 1`, `channel 2` and so on."""
+    """Return a time signal for each channel, named `channel 1`, `channel 2` and so on."""
     from scipy.io import wavfile
 
-    with warnings.catch_warnings(record=True) as complaints, blaming_the_file("an uncompressed WAV file"):
+    with warnings.catch_warnings(record=True) as caught_warnings, blaming_the_file("an uncompressed WAV file"):
         warnings.simplefilter("always")
         rate, samples = wavfile.read(_source_for_scipy(path))
-        ends_early = any("prematurely" in str(complaint.message) for complaint in complaints)
-        if (ends_early and not _holds_all_samples(path)) or not samples.size or not rate:
+        ends_early = any("prematurely" in str(warning.message) for warning in caught_warnings)
+        lacks_samples = ends_early and not _holds_all_samples(path)
+        if lacks_samples or not samples.size or not rate:
             raise InputError("It is cut short. Copy or export it again.")
-    samples = samples.reshape(len(samples), -1)
+    samples = samples.reshape(len(samples), -1)  # [samples, channels]
     size_limits.check(len(samples), size_limits.POINTS, "samples")
     size_limits.check(samples.shape[1], size_limits.CHANNELS, "channels")
-    if samples.dtype.kind != "f":
-        full = np.float32(2.0 ** (8 * samples.itemsize - 1))
-        samples = np.divide(samples, full, dtype=np.float32) - (samples.dtype.kind == "u")
+    samples = _as_fractions_of_full_scale(samples)
     return [
-        Curve(f"channel {number}", "time", column, rate=float(rate), unit=FULL_SCALE, aliases=(str(number),))
-        for number, column in enumerate(samples.T, 1)
+        Curve(f"channel {number}", "time", signal, rate=float(rate), unit=FULL_SCALE, aliases=(str(number),))
+        for number, signal in enumerate(samples.T, 1)
     ]
+
+
+def _as_fractions_of_full_scale(samples: Array) -> Array:
+    """Scale integer samples to the range from -1 to 1. Floating-point samples are already in that scale."""
+    if samples.dtype.kind == "f":
+        return samples
+    bits = 8 * samples.itemsize
+    full_scale = np.float32(2.0 ** (bits - 1))
+    fractions: Array = np.divide(samples, full_scale, dtype=np.float32)
+    if samples.dtype.kind == "u":
+        fractions -= 1  # Unsigned samples have their zero in the middle of their range.
+    return fractions
 
 
 def _source_for_scipy(path: Path) -> Path | io.BytesIO:
@@ -43,11 +66,13 @@ def _source_for_scipy(path: Path) -> Path | io.BytesIO:
 
 
 def _holds_all_samples(path: Path) -> bool:
-    """Whether the chunk of samples is whole. Some recorders overstate only the size of the file around it."""
+    """Return whether the chunk of samples is complete. Some recorders overstate only the size of the whole file."""
     with path.open("rb") as file:
-        layout = ">4sI" if file.read(12).startswith(b"RIFX") else "<4sI"
+        is_big_endian = file.read(12).startswith(b"RIFX")
+        chunk_header = struct.Struct(">4sI" if is_big_endian else "<4sI")
         while True:
-            name, size = struct.unpack(layout, file.read(8))
+            name, size = chunk_header.unpack(file.read(chunk_header.size))
             if name == b"data":
                 return bool(file.tell() + size <= path.stat().st_size)
-            file.seek(size + size % 2, 1)
+            padded_size = size + size % 2
+            file.seek(padded_size, os.SEEK_CUR)

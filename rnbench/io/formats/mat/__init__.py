@@ -1,7 +1,16 @@
-"""MATLAB files: the structs that vendors export, at any depth, or else plain vectors and matrices."""
+"""Reads MATLAB files of versions 4 to 7.3.
+
+A MAT file holds named variables: arrays, text, and structs that hold further variables. Reading takes three steps:
+
+1. `version4`, `version5` or `version73` loads the variables as nested dicts.
+2. Each vendor's module (`testlab`, `artemis`, `pulse`, `dewesoft`) looks for its own layout, at any depth of structs.
+   Its function `take_curves` returns the curves, and removes the fields that it has used.
+3. `plain` makes curves of the vectors and matrices that remain.
+
+Each of these modules shows the layout that it reads. `read_mat` returns all the curves.
+"""
 
 from pathlib import Path
-from typing import Any
 
 from rnbench.io import size_limits
 from rnbench.io.curves import Curve, left_out, tell_apart
@@ -11,40 +20,47 @@ from rnbench.io.problems import blaming_the_file
 from rnbench.utils.errors import InputError
 
 _VENDORS = (testlab, artemis, pulse, dewesoft)
+# The first bytes of Octave's text format, of its binary format, and of plain HDF5.
+_FOREIGN_SIGNATURES = (b"# Created by Octave", b"Octave-1-", b"\x89HDF")
+# The last four bytes of the header of version 7.3: the version number and the byte-order mark, in either byte order.
+_VERSION_73_MARKS = (b"\x00\x02IM", b"\x02\x00MI")
 
 
 def read_mat(path: Path) -> list[Curve]:
     """Return every curve in a MAT file of version 4 to 7.3."""
     with blaming_the_file("a MAT file"):
-        variables = _load(path)
-        curves = _take_vendors_curves("signal", variables)
-        others = plain.curves(variables)
-    if curves:
-        # Beside a vendor's signals, loose vectors are settings or marks.
-        others = [left_out(curve.name, "not one of the exported signals", curve.y) for curve in others]
-    curves += others
+        variables = _load_variables(path)
+        vendor_curves = _take_vendor_curves("signal", variables)
+        plain_curves = plain.read_curves(variables)
+    if vendor_curves:
+        # Beside a vendor's signals, loose vectors are settings or markers.
+        plain_curves = [left_out(curve.name, "not one of the exported signals", curve.y) for curve in plain_curves]
+    curves = vendor_curves + plain_curves
     if not curves:
         raise InputError("It holds no vectors of numbers. Save the signals as arrays.")
     tell_apart(curves)
     return curves
 
 
-def _load(path: Path) -> dict[str, Any]:
+def _load_variables(path: Path) -> Struct:
     with path.open("rb") as file:
-        header = file.read(128)
-    if header.startswith((b"# Created by Octave", b"Octave-1-", b"\x89HDF")):
+        header = file.read(version5.HEADER_BYTES)
+    if header.startswith(_FOREIGN_SIGNATURES):
         raise InputError("It is in a format of Octave or plain HDF5, which is not read. Save it with `save -v7`.")
     # Version 4 starts with a small 32-bit number, and later versions start with text.
     if 0 in header[:4]:
         return version4.load(path)
-    is_hdf5 = header[124:] in (b"\x00\x02IM", b"\x02\x00MI")
-    return version73.load(path) if is_hdf5 else version5.load(path)
+    if header[version5.HEADER_BYTES - 4 :] in _VERSION_73_MARKS:
+        return version73.load(path)
+    return version5.load(path)
 
 
-def _take_vendors_curves(name: str, struct: Struct) -> list[Curve]:
-    """The curves of every vendor's layout in a struct. The fields that made them are removed from it."""
-    curves = [curve for vendor in _VENDORS for curve in vendor.take_curves(name, struct)]
-    for inner_name, inner in inner_structs(struct):
-        curves += _take_vendors_curves(inner_name, inner)
+def _take_vendor_curves(name: str, struct: Struct) -> list[Curve]:
+    """Return the curves of every vendor's layout in a struct and the structs inside it, and remove their fields."""
+    curves: list[Curve] = []
+    for vendor in _VENDORS:
+        curves += vendor.take_curves(name, struct)
+    for inner_name, inner_struct in inner_structs(struct):
+        curves += _take_vendor_curves(inner_name, inner_struct)
         size_limits.check(len(curves), size_limits.CURVES, "curves or more")
     return curves

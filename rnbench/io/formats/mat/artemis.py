@@ -1,33 +1,50 @@
-"""HEAD acoustics ArtemiS's MAT export: a struct `shdf` with `Data`, `Absc1Data`, and `Chn` for the channels."""
+"""Reads the MAT export of HEAD acoustics ArtemiS.
+
+The export is one struct:
+
+    shdf.Data           the values, [channels, points] or [points, channels]
+    shdf.Absc1Data      the axis (abscissa), [points]
+    shdf.Absc.szUnit    "s"
+    shdf.Chn(1).szName  "Ear"
+    shdf.Chn(1).szUnit  "Pa"
+
+`take_curves` returns a curve for each channel.
+"""
 
 import numpy as np
 
-from rnbench.data import unit_labels
 from rnbench.io import size_limits
 from rnbench.io.curves import Curve, kind_of, left_out
-from rnbench.io.formats.mat.structs import Struct, items, text_of
+from rnbench.io.formats.headings import si_factor
+from rnbench.io.formats.mat.structs import Struct, as_list, text_field
 from rnbench.utils.errors import InputError
 
 
 def take_curves(name: str, struct: Struct) -> list[Curve]:
-    """A curve for each channel of the struct called `name`, which is then emptied. Other layouts give none."""
+    """Return the curves of the struct called `name`, and empty it. A struct of another layout gives no curves."""
     if not {"Data", "Absc1Data", "Absc", "Chn"} <= struct.keys():
         return []
-    x, data = np.atleast_1d(struct["Absc1Data"]), np.atleast_2d(struct["Data"])
-    axes, channels = items(struct["Absc"]), items(struct["Chn"])
+    x = np.atleast_1d(struct["Absc1Data"])
+    values = np.atleast_2d(struct["Data"])
+    axes = as_list(struct["Absc"])
+    channels = as_list(struct["Chn"])
     struct.clear()
-    names = [text_of(channel, "szName") or f"channel {number}" for number, channel in enumerate(channels, 1)]
+
+    names = [text_field(channel, "szName") or f"channel {number}" for number, channel in enumerate(channels, 1)]
     if len(axes) > 1:
-        return [left_out(own, "a map over two axes") for own in names]
+        return [left_out(channel_name, "a map over two axes") for channel_name in names]
     size_limits.check(len(x), size_limits.POINTS, "points")
-    if data.shape == (len(x), len(names)) != (len(names), len(x)):
-        data = data.T
-    if data.shape != (len(names), len(x)):
-        raise InputError(f"{name} declares {len(names)} channels of {len(x):,} points, but its Data is {data.shape}.")
-    x_label = text_of(axes[0], "szUnit")
-    x_unit = unit_labels.unit_of(x_label)
-    x = x * (x_unit.factor if x_unit else 1.0)
+    expected_shape = (len(channels), len(x))
+    if values.shape != expected_shape:
+        if values.T.shape != expected_shape:
+            raise InputError(
+                f"{name} declares {len(channels)} channels of {len(x):,} points, but its Data is {values.shape}."
+            )
+        values = values.T
+
+    x_unit = text_field(axes[0], "szUnit")
+    x = x * si_factor(x_unit)
     return [
-        Curve(own, kind_of("", x_label), y, x, unit=text_of(channel, "szUnit"))
-        for own, channel, y in zip(names, channels, data, strict=True)
+        Curve(channel_name, kind_of("", x_unit), y, x, unit=text_field(channel, "szUnit"))
+        for channel_name, channel, y in zip(names, channels, values, strict=True)
     ]

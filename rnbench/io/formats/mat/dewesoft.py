@@ -1,28 +1,42 @@
-"""Dewesoft's MAT export: for each channel a vector `Data1_NAME`, and its times in `Data1_time_NAME`."""
+"""Reads the MAT export of Dewesoft.
+
+Each channel has a vector of values and a vector of times:
+
+    Sample_rate     1000
+    Data1_Ear       the values, [samples]
+    Data1_time_Ear  the times, [samples], in seconds or as MATLAB day numbers
+
+`take_curves` returns a time signal for each channel. The file gives no units, so the manifest must state them.
+"""
 
 import re
 from numbers import Real
 
 from rnbench.io.axes import times_in_seconds
 from rnbench.io.curves import Curve
-from rnbench.io.formats.mat.structs import Struct, is_numbers
-from rnbench.io.formats.vectors import Abscissa, curves_along
+from rnbench.io.formats.mat.structs import Struct, is_numeric_array
+from rnbench.io.formats.vectors import Axis, curves_along
 
-_TIMES = re.compile(r"(Data\d+)_time_(.+)")
+# Matches "Data1_time_Ear".
+_TIMES_VARIABLE = re.compile(r"(?P<prefix>Data\d+_)time_(?P<channel>.+)")
 
 
 def take_curves(name: str, struct: Struct) -> list[Curve]:
-    """A signal for each channel, whose vectors are taken out of the struct. Other layouts give none."""
-    curves = []
+    """Return a signal for each channel, and remove its vectors from the struct. Another layout gives no curves."""
     stated_rate = struct.get("Sample_rate")
     rate = float(stated_rate) if isinstance(stated_rate, Real) else None
-    for times in filter(None, map(_TIMES.fullmatch, list(struct))):
-        variable = f"{times[1]}_{times[2]}"
-        if is_numbers(struct.get(variable)) and is_numbers(struct[times[0]]):
-            # Each channel has its own times, because slow channels do not run at the file's `Sample_rate`.
-            stored_times = struct.pop(times[0]).astype(float, copy=False).ravel()
-            axis = Abscissa("time", times_in_seconds(stored_times, rate), None, times[0])
-            for curve in curves_along(axis, variable, struct.pop(variable)):
-                curve.aliases = (curve.name.removeprefix(f"{times[1]}_"),)
-                curves.append(curve)
+    curves = []
+    for times_variable in list(struct):
+        match = _TIMES_VARIABLE.fullmatch(times_variable)
+        if not match:
+            continue
+        values_variable = match["prefix"] + match["channel"]
+        if not is_numeric_array(struct.get(values_variable)) or not is_numeric_array(struct[times_variable]):
+            continue
+        # Each channel has its own times, because slow channels do not run at the file's `Sample_rate`.
+        times = struct.pop(times_variable).astype(float, copy=False).ravel()
+        axis = Axis("time", x=times_in_seconds(times, rate), name=times_variable)
+        for curve in curves_along(axis, values_variable, struct.pop(values_variable)):
+            curve.aliases = (curve.name.removeprefix(match["prefix"]),)
+            curves.append(curve)
     return curves

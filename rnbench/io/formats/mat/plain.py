@@ -1,63 +1,82 @@
-"""Plain vectors and matrices in a MAT file, against a vector named like `f` or `t`, or at the rate in `fs`."""
+"""Reads the vectors and matrices of a MAT file that follow no vendor's layout.
+
+They run along a vector that is named like an axis (`f`, `t`), or are sampled at the rate in a variable such as `fs`:
+
+    fs          6400
+    ear         [samples]               one signal, "ear"
+    hub         [samples, 3]            three signals, "hub 1" to "hub 3"
+    seat.data   [samples]               one signal, "seat"
+    seat.unit   "g"                     a struct with one array may give its `unit` and its `name`
+
+`read_curves` returns these curves, from any depth of structs.
+"""
 
 from numbers import Real
 
 from rnbench.io import size_limits
 from rnbench.io.curves import Curve, left_out
-from rnbench.io.formats.mat.structs import Struct, inner_structs, is_numbers, named_items, text_of
+from rnbench.io.formats.mat.structs import Struct, inner_structs, is_numeric_array, named_items, text_field
 from rnbench.io.formats.mat.version73 import MatlabObject
-from rnbench.io.formats.vectors import Abscissa, curves_along, find_axis
+from rnbench.io.formats.vectors import Axis, curves_along, find_axis
 from rnbench.utils.names import key
 
 _RATE_NAMES = ("fs", "rate", "samplerate", "sample rate", "samplingrate", "sampling rate")
+# An array with one of these names is called after the struct that holds it.
 _GENERIC_NAMES = ("data", "values", "signal", "y")
 
 
-def curves(
-    struct: Struct, path: tuple[str, ...] = (), outer: Abscissa | None = None, lengths: tuple[int, ...] = ()
+def read_curves(
+    struct: Struct, path: tuple[str, ...] = (), outer_axis: Axis | None = None, outer_lengths: tuple[int, ...] = ()
 ) -> list[Curve]:
-    """The curves of a struct and of the structs inside it.
+    """Return the curves of a struct and of the structs inside it.
 
-    `path` holds the names that lead to it. Without an axis or rate of its own, it takes the `outer` one, and its
-    vectors must then have one of the `lengths` of the curves outside it, if there are any.
+    Args:
+        struct: The file's variables, or a struct among them.
+        path: The names of the structs that lead to this one.
+        outer_axis: The axis of the enclosing struct. It applies if this struct has no axis or rate of its own.
+        outer_lengths: The lengths of the curves outside this struct. If it uses `outer_axis`, an array of any other
+            length is taken for a setting, and left out.
     """
     fields = dict(named_items(struct))
-    arrays = {name: value for name, value in fields.items() if is_numbers(value)}
-    axis = find_axis(arrays, _rate_in(struct))
+    arrays = {name: value for name, value in fields.items() if is_numeric_array(value)}
+    axis = find_axis(arrays, _sample_rate(struct))
     arrays.pop(axis.name, None)
-    if outer and axis.kind == "values":
-        axis = outer
-    else:
-        lengths = ()
+    allowed_lengths: tuple[int, ...] = ()
+    if outer_axis and axis.kind == "values":
+        axis = outer_axis
+        allowed_lengths = outer_lengths
 
-    found = [left_out(name, "a MATLAB object") for name, value in fields.items() if _is_object(value)]
+    curves = [left_out(name, "a MATLAB object") for name, value in fields.items() if _is_matlab_object(value)]
     for name, array in arrays.items():
-        if lengths and not set(lengths) & set(array.shape):
-            found.append(left_out(name, "not as long as the signals"))
+        if allowed_lengths and set(allowed_lengths).isdisjoint(array.shape):
+            curves.append(left_out(name, "not as long as the signals"))
         elif path and len(arrays) == 1:
-            # A struct with one array describes it.
-            own_name = text_of(struct, "name") or (path[-1] if key(name) in _GENERIC_NAMES else name)
-            found += curves_along(axis, own_name, array, text_of(struct, "unit") or text_of(struct, "units"))
+            # The other fields of a struct with one array describe that array.
+            default_name = path[-1] if key(name) in _GENERIC_NAMES else name
+            unit = text_field(struct, "unit") or text_field(struct, "units")
+            curves += curves_along(axis, text_field(struct, "name") or default_name, array, unit)
         else:
-            found += curves_along(axis, name, array)
+            curves += curves_along(axis, name, array)
     if path:
-        for curve in found:
+        for curve in curves:
             curve.aliases = (".".join([*path, curve.name]),)
 
-    lengths = tuple({len(curve.y) for curve in found if curve.is_measurement}) or lengths
-    for name, inner in inner_structs(struct):
-        found += curves(inner, (*path, name), axis, lengths)
-        size_limits.check(len(found), size_limits.CURVES, "curves or more")
-    return found
+    lengths = tuple({len(curve.y) for curve in curves if curve.is_measurement}) or allowed_lengths
+    for name, inner_struct in inner_structs(struct):
+        curves += read_curves(inner_struct, (*path, name), axis, lengths)
+        size_limits.check(len(curves), size_limits.CURVES, "curves or more")
+    return curves
 
 
-def _rate_in(struct: Struct) -> float | None:
-    """The sample rate that a struct holds under one of the usual names."""
-    rates = (float(value) for name, value in struct.items() if key(name) in _RATE_NAMES and isinstance(value, Real))
-    return next(rates, None)
+def _sample_rate(struct: Struct) -> float | None:
+    """Return the sample rate in Hz that a struct holds under one of the usual names."""
+    for name, value in struct.items():
+        if key(name) in _RATE_NAMES and isinstance(value, Real):
+            return float(value)
+    return None
 
 
-def _is_object(value: object) -> bool:
+def _is_matlab_object(value: object) -> bool:
     from scipy.io.matlab import MatlabOpaque
 
     return isinstance(value, MatlabObject | MatlabOpaque)

@@ -1,4 +1,15 @@
-"""The MAT export of Brüel & Kjær's PULSE recorder: a `File_Header`, and a header and data for each channel."""
+"""Reads the MAT export of Brüel & Kjær's PULSE recorder.
+
+The headers hold their numbers as text, with the decimal mark of the computer that wrote them:
+
+    File_Header.SampleFrequency             "6400,000"
+    File_Header.NumberOfSamplesPerChannel   "64000"
+    Channel_1_Header.SignalName             "Ear"
+    Channel_1_Header.Unit                   "Pa"
+    Channel_1_Data                          the values, [samples]
+
+`take_curves` returns a time signal for each channel.
+"""
 
 import math
 import re
@@ -7,40 +18,43 @@ import numpy as np
 
 from rnbench.io import size_limits
 from rnbench.io.axes import DeclaredAxis
-from rnbench.io.cells import Cell, to_number
 from rnbench.io.curves import Curve
-from rnbench.io.formats.mat.structs import Struct, text_of
+from rnbench.io.formats.mat.structs import Struct, text_field
+from rnbench.io.formats.properties import header_number
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import natural
 
-_DATA = re.compile(r"Channel_\d+_Data")
+# Matches "Channel_1_Data".
+_DATA_VARIABLE = re.compile(r"Channel_\d+_Data")
 
 
 def take_curves(name: str, struct: Struct) -> list[Curve]:
-    """A signal for each channel, whose fields are taken out of the struct. Other layouts give none."""
-    variables = sorted(filter(_DATA.fullmatch, struct), key=natural)
-    if not variables or not isinstance(struct.get("File_Header"), dict):
+    """Return a signal for each channel, and remove its fields from the struct. Another layout gives no curves."""
+    data_variables = sorted(filter(_DATA_VARIABLE.fullmatch, struct), key=natural)
+    if not data_variables or not isinstance(struct.get("File_Header"), dict):
         return []
-    header = struct.pop("File_Header")
-    rate, samples = _number(header, "SampleFrequency"), _number(header, "NumberOfSamplesPerChannel")
+    file_header = struct.pop("File_Header")
+    rate = _number_field(file_header, "SampleFrequency")
+    sample_count = _number_field(file_header, "NumberOfSamplesPerChannel")
     if rate is None or rate <= 0:
         raise InputError("Its File_Header gives no SampleFrequency. Export it again.")
+    declared_axis = DeclaredAxis(size=None if sample_count is None else int(sample_count))
+
     curves = []
-    for variable in variables:
-        y, own = np.ravel(struct.pop(variable)), struct.pop(variable.replace("Data", "Header"), {})
+    for variable in data_variables:
+        y = np.ravel(struct.pop(variable))
+        channel_header = struct.pop(variable.replace("Data", "Header"), {})
         size_limits.check(len(y), size_limits.POINTS, "points")
-        unit, declared = text_of(own, "Unit"), DeclaredAxis(size=None if samples is None else int(samples))
+        unit = text_field(channel_header, "Unit")
         if unit == "s":
-            # The times can be exported as a channel.
+            # The times can be exported as a channel. They serve only to check the rate.
             DeclaredAxis(step=1 / rate).check(y, len(y))
-        else:
-            signal = text_of(own, "SignalName") or variable
-            curves.append(Curve(signal, "time", y, rate=rate, unit=unit, aliases=(variable,), declared=declared))
+            continue
+        signal_name = text_field(channel_header, "SignalName") or variable
+        curves.append(Curve(signal_name, "time", y, rate=rate, unit=unit, aliases=(variable,), declared=declared_axis))
     return curves
 
 
-def _number(header: Struct, field: str) -> float | None:
-    """A number of the header, which holds them as text with the decimal mark of the computer that wrote it."""
-    value: Cell = header.get(field, "")
-    number = to_number(value, "," if "," in str(value) else ".")
+def _number_field(header: Struct, field: str) -> float | None:
+    number = header_number(header.get(field, ""))
     return float(number) if math.isfinite(number) else None

@@ -7,7 +7,7 @@ from typing import Any
 
 
 def load(path: Path) -> dict[str, Any]:
-    """Return the variables, in the form that `version5.load` gives them."""
+    """Return the variables by name, without their dimensions of length one."""
     from scipy.io import loadmat
 
     with warnings.catch_warnings():
