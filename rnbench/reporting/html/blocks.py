@@ -1,4 +1,8 @@
-"""What sections are made of. Each has a macro of its own name in `templates/blocks.html`, as a `Viewer` has."""
+"""The building blocks of a page: sections, and the tables, charts and notes in them.
+
+These classes hold only content. Each kind of block is rendered by the Jinja macro of the same name in
+`templates/blocks.html`. The interactive block, `Viewer`, has a module of its own.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,76 +12,107 @@ from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.viewer import Viewer
 from rnbench.reporting.table import Column, Table
 
-Width = Literal["full", "wide", "half", "narrow"]  # a wide block and a narrow one share a row, as two halves do
+# A block's width on the page. A wide block and a narrow one share a row, and so do two halves.
+Width = Literal["full", "wide", "half", "narrow"]
 
 
 @dataclass(frozen=True)
-class Listing:
-    """A table, with links to download it.
+class TableBlock:
+    """A table on a page, with links to download it.
 
-    Args:
-        colours: Of a dot before each row's name.
-        verdicts: Columns whose words are coloured.
-        tints: By column, each cell's tint, from -1 for full blue to 1 for full red.
-        opens: By row, the case that its name opens in the last `Viewer` before the table.
-        lookup: Shows only the rows of one name at a time, and is neither printed nor exported.
+    Attributes:
+        name: Names the HTML element and the downloaded files.
+        table: The title, columns and caption.
+        row_colours: For each row, the colour of a dot before its name.
+        verdict_columns: The columns whose words, such as "better" and "worse", get a coloured background.
+        tints: By column, the background of each cell, from -1 for full blue to 1 for full red.
+        case_by_row: Makes a row's name a link, which opens this case of the last `Viewer` before the table.
+        lookup: Whether the first column becomes a drop-down list, which shows the rows of one value at a time.
+            Such a table is neither printed nor exported.
+        folded: Whether the table is hidden until the reader clicks its title.
+        width: The block's width on the page.
     """
 
     name: str
     table: Table
-    colours: Sequence[str] = ()
-    verdicts: Sequence[Column] = ()
+    row_colours: Sequence[str] = ()
+    verdict_columns: Sequence[Column] = ()
     tints: Mapping[Column, Sequence[float]] = field(default_factory=dict)
-    opens: Mapping[int, int] = field(default_factory=dict)
+    case_by_row: Mapping[int, int] = field(default_factory=dict)
     lookup: bool = False
     folded: bool = False
     width: Width = "full"
 
 
 @dataclass(frozen=True)
-class Chart:
-    """Its `plots` stand side by side where there is room. Each is a figure of its own, which carries the `stamp`."""
+class ChartBlock:
+    """One or more plots under a common title.
+
+    Attributes:
+        name: Names the HTML element and the exported files.
+        title: The heading of the block.
+        plots: The panels, which stand side by side if they fit. Each is exported as a separate figure.
+        caption: The text below the panels.
+        caveat: A warning, such as "Simulated data.", to print on each exported figure, which has no page around it.
+        width: The block's width on the page.
+    """
 
     name: str
     title: str
     plots: Sequence[Plot]
     caption: str = ""
-    stamp: str = ""
+    caveat: str = ""
     width: Width = "full"
 
 
 @dataclass(frozen=True)
 class Note:
+    """A highlighted paragraph. Words in backticks are set as code."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Fold:
-    """Blocks that show once the reader opens them, and in print."""
+    """A group of blocks that is hidden until the reader clicks its title. It is always open in print."""
 
     title: str
     blocks: Sequence["Block"]
 
 
-Block = Listing | Chart | Viewer | Note | Fold
+Block = TableBlock | ChartBlock | Viewer | Note | Fold
 
 
 @dataclass(frozen=True)
 class Section:
-    """`key` is its anchor. The `warning` also goes with each of its tables into an export."""
+    """A part of a page, with an entry in the navigation bar.
 
-    key: str
+    Attributes:
+        anchor: The HTML id that links point to.
+        title: The heading.
+        introduction: The paragraph below the heading.
+        blocks: The content.
+        warning: Follows the introduction in bold.
+    """
+
+    anchor: str
     title: str
     introduction: str
     blocks: Sequence[Block] = ()
     warning: str = ""
 
 
-def first_open(groups: Sequence[tuple[str, Sequence[Block]]]) -> list[Block]:
-    """The blocks of the first group, and each other group folded under its title."""
-    return [*(block for _, own in groups[:1] for block in own), *(Fold(*group) for group in groups[1:])]
+def open_first(folds: Sequence[Fold]) -> list[Block]:
+    """Return the contents of the first fold, followed by the other folds, which stay closed."""
+    if not folds:
+        return []
+    return [*folds[0].blocks, *folds[1:]]
 
 
-def unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
+def flatten_folds(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Yield the blocks in order, with every fold replaced by its contents."""
     for block in blocks:
-        yield from unfolded(block.blocks) if isinstance(block, Fold) else [block]
+        if isinstance(block, Fold):
+            yield from flatten_folds(block.blocks)
+        else:
+            yield block

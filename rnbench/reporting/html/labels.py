@@ -1,56 +1,94 @@
-"""Names and units as a chart has room for them."""
+"""Titles, axis labels and names for pages and charts, shortened to the space that a chart has.
+
+Text widths are counted in Latin characters. A wide character, such as a Chinese one, counts as two.
+"""
 
 import unicodedata
 from collections.abc import Iterable
 from itertools import accumulate
 
+import pandas as pd
+
 from rnbench.data import Channel, Dataset
-from rnbench.utils.names import printable
+from rnbench.utils.names import natural, printable
 
 SIMULATED = "Simulated data."
+# An estimate of the mean width of a character in a chart's 12-pixel font, in pixels.
+PIXELS_PER_CHARACTER = 6.6
+# The widths, in characters, to which the two parts of an axis label are cut so that the label fits its axis.
+_MAX_QUANTITY_WIDTH = 18
+_MAX_UNIT_WIDTH = 24
 
 
-def _widths(text: str) -> list[int]:
-    return [2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text]
+def _character_widths(text: str) -> list[int]:
+    return [2 if unicodedata.east_asian_width(character) in ("W", "F") else 1 for character in text]
 
 
-def widest(names: Iterable[str]) -> int:
-    """About how many pixels the longest takes in a chart."""
-    return round(6.6 * max(sum(_widths(name)) for name in names))
+def max_pixel_width(names: Iterable[str]) -> int:
+    """Estimate the width of the longest name in a chart, in pixels."""
+    return round(PIXELS_PER_CHARACTER * max(sum(_character_widths(name)) for name in names))
 
 
-def short(name: object, room: int = 36) -> str:
-    """Cut in the middle, since long names mostly differ at their ends. A Chinese character takes the room of two."""
+def short(name: object, max_width: int = 36) -> str:
+    """Shorten a name to `max_width` characters. The middle is cut out, because long names mostly differ at the ends."""
     text = printable(name)
-    if sum(widths := _widths(text)) <= room:
+    widths = _character_widths(text)
+    if sum(widths) <= max_width:
         return text
-    head, tail = (sum(used < room / 2 for used in accumulate(own)) for own in (widths, widths[::-1]))
-    return f"{text[:head]}…{text[len(text) - tail :]}"
+    head_length = sum(width < max_width / 2 for width in accumulate(widths))
+    tail_length = sum(width < max_width / 2 for width in accumulate(reversed(widths)))
+    return f"{text[:head_length]}…{text[len(text) - tail_length :]}"
 
 
-def titled(subject: str, source: str, simulated: bool) -> str:
-    return f"{subject}: {source}{' (simulated)' if simulated else ''}"
+def block_title(subject: str, source: str, simulated: bool) -> str:
+    """Return a title that says what a block shows and where its data comes from, as in "Channels: car (simulated)"."""
+    suffix = " (simulated)" if simulated else ""
+    return f"{subject}: {source}{suffix}"
 
 
 def with_unit(name: str, unit: str) -> str:
-    return f"{name}, {short(unit, 24)}" if unit else name
+    """Return a label such as "RMSE, dB", or only the name if there is no unit."""
+    return f"{name}, {short(unit, _MAX_UNIT_WIDTH)}" if unit else name
 
 
 def level_label(channel: Channel) -> str:
-    name = short(channel.quantity, 18).capitalize() or ("Level" if channel.in_db else "Value")
+    """Return the axis label for a channel's values, such as "Pressure, dB re 20 µPa"."""
+    name = short(channel.quantity, _MAX_QUANTITY_WIDTH).capitalize()
+    if not name:
+        name = "Level" if channel.in_db else "Value"
     return with_unit(name, channel.unit) if channel.unit else f"{name} (no unit given)"
 
 
 def difference_unit(channel: Channel) -> str:
+    """Return the unit of a difference between two values of a channel. For levels, that is dB with no reference."""
     return "dB" if channel.in_db else channel.unit
 
 
-def settings(data: Dataset) -> list[str]:
-    """Each run's set conditions, as in "80 km/h, rough". Empty without any."""
-    shown = [map(data.schema.covariates[index].shown, points) for index, points in data.set_conditions.items()]
-    return [", ".join(own) for _, *own in zip(data.sample, *shown, strict=True)]
+def decibel_unit(weighting: str) -> str:
+    """Return "dB" for the frequency weighting "none", and otherwise a unit such as "dB(A)"."""
+    return "dB" if weighting == "none" else f"dB({weighting})"
 
 
-def run_names(data: Dataset) -> list[str]:
-    """Each run's name, with its set conditions."""
-    return [f"{name} ({own})" if own else name for name, own in zip(data.sample.tolist(), settings(data), strict=True)]
+def condition_labels(dataset: Dataset) -> list[str]:
+    """Return each run's nominal operating conditions, as in "80 km/h, rough". They are empty if none are recorded."""
+    values_by_run: list[list[str]] = [[] for _ in dataset.sample]
+    for index, set_points in dataset.set_conditions.items():
+        condition = dataset.schema.covariates[index]
+        for values, set_point in zip(values_by_run, set_points, strict=True):
+            values.append(condition.shown(set_point))
+    return [", ".join(values) for values in values_by_run]
+
+
+def run_labels(dataset: Dataset) -> list[str]:
+    """Return each run's name, followed by its nominal operating conditions in brackets."""
+    runs = zip(dataset.sample.tolist(), condition_labels(dataset), strict=True)
+    return [f"{name} ({conditions})" if conditions else name for name, conditions in runs]
+
+
+def sort_by_names(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Sort a table by columns of names in natural order, which puts "run 2" before "run 10"."""
+
+    def sort_key(name: str) -> tuple[str, ...]:
+        return tuple(natural(name))
+
+    return table.sort_values(columns, key=lambda names: names.map(sort_key))

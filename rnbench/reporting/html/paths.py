@@ -1,4 +1,8 @@
-"""Which part carries the noise, as the report and the page of a design review both show it."""
+"""The charts and tables of a transfer path analysis, which the report and the design review page both show.
+
+A part's contribution is the level that it alone would produce at a target, which is a microphone or another response
+channel. `rnbench.models.paths` estimates the contributions, and this module presents its tables.
+"""
 
 import math
 from collections.abc import Iterator
@@ -9,9 +13,9 @@ import pandas as pd
 
 from rnbench.data import Band, Schema
 from rnbench.models.paths.tables import MUCH_UNEXPLAINED, PathTables
-from rnbench.reporting.html.blocks import Block, Chart, Listing, Note, first_open
-from rnbench.reporting.html.charts import Axis, Key, Trace, bars, colour_map, spectra
-from rnbench.reporting.html.labels import SIMULATED, level_label, short, titled
+from rnbench.reporting.html.blocks import Block, ChartBlock, Fold, Note, TableBlock, open_first
+from rnbench.reporting.html.charts import Axis, LegendEntry, Trace, bar_plot, spectra, spectral_map
+from rnbench.reporting.html.labels import SIMULATED, block_title, decibel_unit, level_label, short
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.styles import DASHED, Style
 from rnbench.reporting.table import Column, Table
@@ -22,110 +26,182 @@ INTRODUCTION = (
     "their phases, so one can be louder than the total, and softening it may then not help."
 )
 UNTESTED = "No real car has tested this model."
-MOST_PARTS, MOST_TARGETS = 12, 8  # in charts
-_MAP_RANGE, _BAR_RANGE = 50, 30  # dB
-_BAR, _COHERENCE, _UNEXPLAINED = Style("#7db7dc"), Style("#0b5d94"), Style("#d55e00", DASHED)
+
+# The number of parts in one chart, and of targets that get charts. Both trade completeness for a readable page.
+MAX_PARTS = 12
+MAX_TARGETS = 8
+# How far the colour scale and the bars extend below the loudest level, in dB. A wider range shows quieter parts, and
+# gives the loud ones less contrast.
+_MAP_RANGE_DB = 50
+_BAR_RANGE_DB = 30
+# The ends of a level scale are rounded to a multiple of this, in dB.
+_SCALE_STEP_DB = 5
+# Stands for a level of minus infinity, which JSON cannot hold, in dB.
+_SILENCE_DB = -999
+
+_BAR_STYLE = Style("#7db7dc")
+_COHERENCE_STYLE = Style("#0b5d94")
+_UNEXPLAINED_STYLE = Style("#d55e00", DASHED)
 
 
-def path_blocks(tables: PathTables, schema: Schema, name: str, source: str, simulated: bool, runs: str) -> list[Block]:
-    """For each target. `name` begins those of files, `source` goes into titles, and `runs` says which were used."""
-    groups = []
-    for place, channel in enumerate(schema.targets):
-        own = PathTables(*(table[table["target"] == channel.name] for table in vars(tables).values()))
-        if len(own.bands):
-            several = len(schema.targets) > 1
-            where, file = (f"{channel.name}, {source}", f"{name}-{channel.name}") if several else (source, name)
-            target = _Target(own, schema.of_target(place), file, where, simulated, runs, several)
-            groups.append((target.title("Transfer paths"), list(target.blocks())))
-    return first_open(groups)
+def path_blocks(
+    tables: PathTables, schema: Schema, *, name: str, source: str, simulated: bool, runs_caption: str
+) -> list[Block]:
+    """Return the blocks for every target that has contributions. Those of all but the first target are folded.
+
+    Args:
+        tables: The contributions.
+        schema: The targets to show, with their frequencies and bands.
+        name: The start of the blocks' names, and so of the exported files' names.
+        source: Where the data comes from, for the titles.
+        simulated: Whether the data is simulated.
+        runs_caption: A sentence that says which runs were used.
+    """
+    has_several_targets = len(schema.targets) > 1
+    folds = []
+    for index, target in enumerate(schema.targets):
+        target_tables = PathTables(*(table[table["target"] == target.name] for table in vars(tables).values()))
+        if target_tables.bands.empty:
+            continue
+        paths = _TargetPaths(
+            tables=target_tables,
+            schema=schema.of_target(index),
+            name=f"{name}-{target.name}" if has_several_targets else name,
+            source=f"{target.name}, {source}" if has_several_targets else source,
+            simulated=simulated,
+            runs_caption=runs_caption,
+            name_target_in_plots=has_several_targets,
+        )
+        folds.append(Fold(paths.title("Transfer paths"), list(paths.blocks())))
+    return open_first(folds)
 
 
 @dataclass(frozen=True)
-class _Target:
+class _TargetPaths:
+    """Makes the blocks of one target.
+
+    Attributes:
+        tables: The contributions at this target only.
+        schema: The schema of this target only.
+        name: The start of the blocks' names.
+        source: Where the data comes from, for the titles.
+        simulated: Whether the data is simulated.
+        runs_caption: A sentence that says which runs were used.
+        name_target_in_plots: Whether each plot's title names the target, because it can be exported on its own.
+    """
+
     tables: PathTables
     schema: Schema
-    file: str
+    name: str
     source: str
     simulated: bool
-    runs: str
-    named: bool  # whether each figure must say which target it shows
+    runs_caption: str
+    name_target_in_plots: bool
 
     def title(self, subject: str) -> str:
-        return titled(subject, self.source, self.simulated)
+        return block_title(subject, self.source, self.simulated)
 
     def blocks(self) -> Iterator[Block]:
-        count = self.tables.lines["part"].nunique()
-        cut = f" The {MOST_PARTS} loudest of {count} parts are drawn." if count > MOST_PARTS else ""
-        yield self._chart("map", "Contributions by frequency", [self._map()], self.runs + cut)
+        part_count = self.tables.lines["part"].nunique()
+        omission = f" The {MAX_PARTS} loudest of {part_count} parts are drawn." if part_count > MAX_PARTS else ""
+        yield self._chart("map", "Contributions by frequency", [self._contribution_map()], self.runs_caption + omission)
+
+        bar_plots = [self._contribution_bars(band) for band in self.schema.bands]
         caption = (
             "Black lines are 90 % intervals, and the dashed line is the measured level. An interval that runs to the "
-            f"left edge may reach down to nothing.{cut}"
+            f"left edge may reach down to nothing.{omission}"
         )
-        yield self._chart("bands", "Contributions by band", list(map(self._ranked, self.schema.bands)), caption)
-        yield from self._notes()
-        caption = "Many sensors and short runs flatter the coherence."
-        yield replace(self._chart("coherence", "How much is explained", [self._explained()], caption), width="half")
-        yield Listing(f"{self.file}-coherence", self._totals(), width="half")
-        yield Listing(f"{self.file}-bands", self._contributions(), folded=True)
+        yield self._chart("bands", "Contributions by band", bar_plots, caption)
+        yield from self._inseparable_parts_note()
+        yield from self._unexplained_power_note()
 
-    def _chart(self, name: str, subject: str, plots: list[Plot], caption: str) -> Chart:
-        if self.named:
-            target = short(self.schema.target.name, 24)
-            plots = [replace(plot, title=", ".join(filter(None, (target, plot.title)))) for plot in plots]
-        stamp = f"{SIMULATED} {UNTESTED}" if self.simulated else UNTESTED
-        return Chart(f"{self.file}-{name}", self.title(subject), plots, caption, stamp)
+        caption = "Many sensors and short runs flatter the coherence."
+        coherence_chart = self._chart("coherence", "How much is explained", [self._coherence_plot()], caption)
+        yield replace(coherence_chart, width="half")
+        yield TableBlock(f"{self.name}-coherence", self._coherence_table(), width="half")
+        yield TableBlock(f"{self.name}-bands", self._contribution_table(), folded=True)
+
+    def _chart(self, name: str, subject: str, plots: list[Plot], caption: str) -> ChartBlock:
+        if self.name_target_in_plots:
+            plots = [self._with_target_in_title(plot) for plot in plots]
+        caveat = f"{SIMULATED} {UNTESTED}" if self.simulated else UNTESTED
+        return ChartBlock(f"{self.name}-{name}", self.title(subject), plots, caption, caveat)
+
+    def _with_target_in_title(self, plot: Plot) -> Plot:
+        target = short(self.schema.target.name, 24)
+        return replace(plot, title=", ".join(text for text in (target, plot.title) if text))
 
     def _table(self, subject: str, columns: list[Column], caption: str) -> Table:
-        return Table(self.title(subject), columns, f"{caption} {self.runs}", [SIMULATED] if self.simulated else [])
+        warnings = [SIMULATED] if self.simulated else []
+        return Table(self.title(subject), columns, f"{caption} {self.runs_caption}", warnings)
 
-    def _map(self) -> Plot:
-        # The last band is the overall level, so the loudest part comes first.
-        overall = self.tables.bands[self.tables.bands["band"] == self.schema.bands[-1].name]
-        parts = list(overall["part"].unique()[:MOST_PARTS])
-        by_part = self.tables.lines.pivot_table("level", "part", "freq", "max").loc[parts]
-        levels = np.vstack([self.tables.line_totals["measured"], by_part])
-        top = 5 * math.ceil(levels.max() / 5)
-        span = max(top - _MAP_RANGE, 5 * np.floor(levels.min() / 5)), top
-        names = ["measured total", *parts]
-        return colour_map(self.schema.freq, names, levels.clip(-999), level_label(self.schema.target), span)
+    def _loudest_parts(self, band: Band) -> pd.DataFrame:
+        """Return one row for each part to draw in a band. The table is already sorted from the loudest part down."""
+        return self.tables.bands[self.tables.bands["band"] == band.name][:MAX_PARTS]
 
-    def _ranked(self, band: Band) -> Plot:
-        rows = self.tables.bands[self.tables.bands["band"] == band.name][:MOST_PARTS]
+    def _contribution_map(self) -> Plot:
+        """Plot the measured spectrum and the spectra of the loudest parts as a colour map."""
+        overall_band = self.schema.bands[-1]
+        overall_rows = self.tables.bands[self.tables.bands["band"] == overall_band.name]
+        parts = list(overall_rows["part"].unique()[:MAX_PARTS])
+        part_spectra = self.tables.lines.pivot_table(values="level", index="part", columns="freq", aggfunc="max")
+        levels = np.vstack([self.tables.line_totals["measured"], part_spectra.loc[parts]])
+        top = _SCALE_STEP_DB * math.ceil(levels.max() / _SCALE_STEP_DB)
+        # Unlike `math.floor`, `np.floor` accepts minus infinity.
+        bottom = max(top - _MAP_RANGE_DB, _SCALE_STEP_DB * np.floor(levels.min() / _SCALE_STEP_DB))
+        return spectral_map(
+            self.schema.freq,
+            ["measured total", *parts],
+            levels.clip(min=_SILENCE_DB),
+            colour_title=level_label(self.schema.target),
+            colour_span=(bottom, top),
+        )
+
+    def _contribution_bars(self, band: Band) -> Plot:
+        """Plot the levels of the loudest parts in one band, with the measured level as a reference."""
+        rows = self._loudest_parts(band)
         measured = self.tables.band_totals.set_index("band")["measured"][band.name]
-        top = math.ceil(max(measured, rows["high"].max()) + 0.5)
-        floor = 5 * math.floor(max(rows["level"].min() - 3, min(measured, rows["level"].max()) - _BAR_RANGE) / 5)
-        ends = {"x": rows["level"], "low": rows["low"], "high": rows["high"]}
-        table = pd.DataFrame(ends).clip(lower=floor).assign(row=range(len(rows)), key=0)
-        table["tip"] = [f"{row['part']} · {row['level']:.1f} {row['note']}".strip() for row in rows.to_dict("records")]
+        bottom, top = _bar_span(rows, measured)
+        bars = pd.DataFrame({"x": rows["level"], "low": rows["low"], "high": rows["high"]}).clip(lower=bottom)
+        tooltips = [f"{row['part']} · {row['level']:.1f} {row['note']}".strip() for row in rows.to_dict("records")]
+        bars = bars.assign(row=range(len(rows)), key=0, tip=tooltips)
+        # The asterisk refers to the note on inseparable parts.
         names = [f"{part} *" if note else part for part, note in zip(rows["part"], rows["note"], strict=True)]
-        axis = Axis(f"Level, dB{'' if band.weighting == 'none' else f'({band.weighting})'}", span=(floor, top))
-        return replace(bars(axis, names, [Key("", _BAR)], table, base=floor, mark=measured), title=str(band))
+        axis = Axis(f"Level, {decibel_unit(band.weighting)}", span=(bottom, top))
+        plot = bar_plot(axis, names, [LegendEntry("", _BAR_STYLE)], bars, baseline=bottom, reference=measured)
+        return replace(plot, title=str(band))
 
-    def _notes(self) -> Iterator[Note]:
-        bands, totals = self.tables.bands, self.tables.band_totals
-        twins = bands[bands["note"] != ""].groupby(["part", "note"], sort=False)["band"].agg(list)
-        if said := [
-            f"{row['part']} {row['note']} in {listed(row['band'])}" for _, row in twins.reset_index().iterrows()
-        ]:
+    def _inseparable_parts_note(self) -> Iterator[Note]:
+        """Yield a note if the sensors cannot separate the contributions of some parts."""
+        rows = self.tables.bands[self.tables.bands["note"] != ""]
+        phrases = []
+        for (part, note), part_rows in rows.groupby(["part", "note"], sort=False):
+            phrases.append(f"{part} {note} in {listed(list(part_rows['band']))}")
+        if phrases:
             yield Note(
-                f"* {listed(said, separator='; ')}. They changed together, or never changed, so either may carry "
+                f"* {listed(phrases, separator='; ')}. They changed together, or never changed, so either may carry "
                 "what both do."
             )
-        if weak := list(totals["band"][totals["unexplained"] > MUCH_UNEXPLAINED]):
+
+    def _unexplained_power_note(self) -> Iterator[Note]:
+        """Yield a note if the measured paths leave much of the power in some bands unexplained."""
+        totals = self.tables.band_totals
+        bands = list(totals["band"][totals["unexplained"] > MUCH_UNEXPLAINED])
+        if bands:
             yield Note(
-                f"Over {100 * MUCH_UNEXPLAINED:g} % of the power is unexplained in {listed(weak)}. Wind or paths "
+                f"Over {100 * MUCH_UNEXPLAINED:g} % of the power is unexplained in {listed(bands)}. Wind or paths "
                 "without a sensor matter there, so do not trust the ranking."
             )
 
-    def _explained(self) -> Plot:
+    def _coherence_plot(self) -> Plot:
         totals = self.tables.line_totals
-        curves = [
-            Trace("multiple coherence", _COHERENCE, totals["coherence"].to_numpy()),
-            Trace("unexplained", _UNEXPLAINED, totals["unexplained"].to_numpy()),
+        traces = [
+            Trace("multiple coherence", _COHERENCE_STYLE, totals["coherence"].to_numpy()),
+            Trace("unexplained", _UNEXPLAINED_STYLE, totals["unexplained"].to_numpy()),
         ]
-        return spectra(self.schema.freq, Axis("Share of the power", span=(0, 1)), curves)
+        return spectra(self.schema.freq, Axis("Share of the power", span=(0, 1)), traces)
 
-    def _totals(self) -> Table:
+    def _coherence_table(self) -> Table:
         totals = self.tables.band_totals
         columns = [
             Column("Band", totals["band"]),
@@ -136,7 +212,7 @@ class _Target:
         caption = "The shares of the power that are coherent with the sensors, and that no measured path explains."
         return self._table("Coherence by band", columns, caption)
 
-    def _contributions(self) -> Table:
+    def _contribution_table(self) -> Table:
         rows = self.tables.bands.replace(-np.inf, np.nan)
         columns = [
             Column("Band", rows["band"]),
@@ -147,3 +223,15 @@ class _Target:
             Column("Note", rows["note"]),
         ]
         return self._table("Contributions", columns, "A part whose interval has no lower end may carry nothing.")
+
+
+def _bar_span(parts: pd.DataFrame, measured_level: float) -> tuple[int, int]:
+    """Return the ends of the axis for the bars of some parts, in dB.
+
+    The axis starts at least 3 dB below the quietest part, so that it has a visible bar, unless that would exceed
+    `_BAR_RANGE_DB`. It ends at least 0.5 dB above the measured level and all intervals.
+    """
+    lowest_allowed = min(measured_level, parts["level"].max()) - _BAR_RANGE_DB
+    bottom = max(parts["level"].min() - 3, lowest_allowed)
+    top = max(measured_level, parts["high"].max()) + 0.5
+    return _SCALE_STEP_DB * math.floor(bottom / _SCALE_STEP_DB), math.ceil(top)

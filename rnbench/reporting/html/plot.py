@@ -1,4 +1,8 @@
-"""An Altair chart with its data, in the one theme of all pages and figures."""
+"""A Vega-Lite chart together with its data, and the theme that all pages and figures share.
+
+Altair builds the chart. A page gives its JSON specification to Vega in the browser, and `figures` gives it to
+vl-convert.
+"""
 
 import math
 from collections.abc import Mapping
@@ -7,17 +11,21 @@ from typing import Any
 
 import altair as alt
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from rnbench.reporting.html.styles import GREY, INK
 from rnbench.utils.names import printable
 
-Rows = list[dict[str, Any]]
+# A table as Vega reads it: one dictionary for each row.
+Records = list[dict[str, Any]]
 
 _TEXT = {"labelColor": INK, "labelFontSize": 12, "titleColor": INK, "titleFontSize": 12, "titleFontWeight": "normal"}
+# The `config` of every Vega-Lite specification. Sizes are in pixels.
 THEME = {
     "font": "Liberation Sans, Arial, Helvetica, sans-serif",
-    # Vega-Lite would paste the axes' titles, which hold users' units, into the expressions that describe each mark.
+    # For screen readers, Vega-Lite describes each mark with an expression that quotes the axis titles. The titles hold
+    # users' units, and users' text must never become part of an expression.
     "aria": False,
     "padding": {"left": 2, "right": 8, "top": 4, "bottom": 2},
     "view": {"stroke": None},
@@ -32,43 +40,63 @@ THEME = {
 
 @dataclass(frozen=True)
 class Plot:
-    """The `chart` reads the tables in `data` and the parameters in `values`, both by name.
+    """A chart with its data. It has no width, because the page or the file decides that.
 
-    Users' text belongs in those two and in plain titles, and never in an expression or the name of a field. The width
-    is left to the page or the file, and `height` is that of the area within the axes.
+    Vega evaluates expressions, and parses the names of fields. So text from users, such as the name of a channel, may
+    only go into `tables`, `parameters` and plain titles.
+
+    Attributes:
+        chart: The Altair chart, which refers to the tables and parameters by name.
+        tables: The data, by name.
+        parameters: Named values that the chart's expressions can read.
+        height: The height of the area inside the axes, in pixels.
+        title: The heading above the plot.
     """
 
     chart: alt.TopLevelMixin
-    data: Mapping[str, Rows]
-    values: Mapping[str, Any] = field(default_factory=dict)
+    tables: Mapping[str, Records]
+    parameters: Mapping[str, Any] = field(default_factory=dict)
     height: int = 220
     title: str = ""
 
     def spec(self, width: int = 0) -> dict[str, Any]:
-        """In Vega-Lite, whatever Altair theme the user has chosen. Expressions know the whole `width` as `room`."""
+        """Return the Vega-Lite specification, which does not depend on the user's Altair theme.
+
+        Args:
+            width: The width in pixels, including axes and labels. Expressions read it as the parameter `room`. On a
+                page, `templates/page.js` replaces it with the width of the element.
+        """
         with alt.theme.enable("none"):
             spec = self.chart.to_dict(validate=False)
+        parameters = {**self.parameters, "room": width}
         return spec | {
-            "datasets": dict(self.data),
-            "params": [{"name": name, "value": value} for name, value in {**self.values, "room": width}.items()],
+            "datasets": dict(self.tables),
+            "params": [{"name": name, "value": value} for name, value in parameters.items()],
             "width": width,
             "height": self.height,
             "autosize": {"type": "fit-x", "contains": "padding"},
         }
 
 
-def source(name: str) -> alt.Chart:
-    """A chart of one of a `Plot`'s tables."""
-    return alt.Chart(alt.NamedData(name))
+def chart_of(table_name: str) -> alt.Chart:
+    """Start an Altair chart that reads one of a `Plot`'s tables."""
+    return alt.Chart(alt.NamedData(table_name))
 
 
-def numbers(values: ArrayLike, digits: int = 5) -> list[float | None]:
-    """Short in JSON, which has no NaN."""
-    return [
-        float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in np.asarray(values, float).tolist()
-    ]
+def json_numbers(values: ArrayLike, digits: int = 5) -> list[float | None]:
+    """Round values to significant digits, to keep a page small. NaN and infinity, which JSON lacks, become None."""
+    floats = np.asarray(values, float).tolist()
+    return [float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in floats]
 
 
-def cleaned(value: Any) -> Any:
-    """A value for a row of a `Plot`'s table."""
-    return printable(value) if isinstance(value, str) else numbers([value])[0]
+def json_value(value: Any) -> Any:
+    """Return a text without control characters, or a rounded number."""
+    return printable(value) if isinstance(value, str) else json_numbers([value])[0]
+
+
+def json_records(table: pd.DataFrame) -> Records:
+    """Convert a data frame to a table of a `Plot`."""
+    records = []
+    for row in table.to_dict("records"):
+        records.append({str(name): json_value(value) for name, value in row.items()})
+    return records

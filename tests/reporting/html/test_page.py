@@ -12,7 +12,7 @@ from rnbench.benchmark.results import parquet
 from rnbench.benchmark.results.comparisons import intervals
 from rnbench.reporting.conclusions import report, report_tables
 from rnbench.reporting.html import viewer
-from rnbench.reporting.html.charts import Axis, Key, dots, thinned
+from rnbench.reporting.html.charts import Axis, LegendEntry, dot_plot, peak_preserving_indices
 from rnbench.reporting.html.labels import short
 from rnbench.reporting.html.report import predictions
 from rnbench.reporting.html.styles import Style, model_styles
@@ -204,7 +204,7 @@ def test_a_study_that_was_stopped_before_its_first_fit(full, tmp_path):
 
 
 def test_a_large_study_offers_fewer_models_and_then_fewer_runs_but_every_build(tmp_path, small, monkeypatch):
-    monkeypatch.setattr(viewer, "MOST_BYTES", 5000)
+    monkeypatch.setattr(viewer, "MAX_SPECTRA_BYTES", 5000)
     results = studies.run(tmp_path, small, models=["ridge", "pls", "knn", "gp", "mean"])
     offered = choices(results.folder)
     assert "12 of 20 spectra are offered" in text_of(results.folder) and "3 of the 5 models" in text_of(results.folder)
@@ -212,7 +212,7 @@ def test_a_large_study_offers_fewer_models_and_then_fewer_runs_but_every_build(t
 
 
 def test_predictions_that_are_read_in_small_batches_give_the_same_tables(full, tables, monkeypatch):
-    monkeypatch.setattr(predictions, "_BATCH_VALUES", 17 * 7)
+    monkeypatch.setattr(predictions, "_CHUNK_VALUES", 17 * 7)
     again = report_tables(full.folder)
     for name in ("tiny-peaks", "tiny-builds"):
         pd.testing.assert_frame_equal(again[name], tables[name])
@@ -246,7 +246,7 @@ def test_only_views_that_the_unit_and_the_lines_allow_are_offered(unit, freq, na
 
 
 def test_a_long_axis_keeps_its_peaks():
-    lines = thinned(1.0 * np.isin(np.arange(8000), [1234, 7001]))
+    lines = peak_preserving_indices(1.0 * np.isin(np.arange(8000), [1234, 7001]))
     assert len(lines) == 600 and {1234, 7001} <= set(lines)
 
 
@@ -255,8 +255,8 @@ def test_long_names_keep_the_ends_that_tell_them_apart():
 
 
 def test_a_model_that_blew_up_leaves_the_others_room():
-    plot = dots(Axis(""), "abcd", [Key("", Style("red"))] * 4, pd.DataFrame({"x": [1, 2, 3, 1e9]}))
-    assert [(point["x"], point["beyond"]) for point in plot.data["points"]] == [(1, 0), (2, 0), (3, 0), (25, 1)]
+    plot = dot_plot(Axis(""), "abcd", [LegendEntry("", Style("red"))] * 4, pd.DataFrame({"x": [1, 2, 3, 1e9]}))
+    assert [(point["x"], point["beyond"]) for point in plot.tables["points"]] == [(1, 0), (2, 0), (3, 0), (25, 1)]
 
 
 def test_models_differ_by_more_than_colour_and_keep_it_in_any_study():

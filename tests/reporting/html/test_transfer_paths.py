@@ -6,7 +6,7 @@ import pytest
 
 import rnbench
 from rnbench.reporting.html.figures import figure_files
-from rnbench.reporting.html.report import transfer
+from rnbench.reporting.html.report import transfer_paths
 from rnbench.reporting.html.report.page import Report
 from tests import studies
 from tests.messy import campaign
@@ -75,13 +75,13 @@ def test_exports_have_the_numbers_and_the_caveat(study, found, tmp_path):
 
 def test_a_large_dataset_is_cut_and_says_so(study, monkeypatch):
 
-    monkeypatch.setattr(transfer, "MOST_WORK", 100)
+    monkeypatch.setattr(transfer_paths, "_MAX_SPECTRAL_VALUES", 100)
     page = Report(study).page()
     assert "16 of the 20 runs" in page and "Only 1 of the 2 targets" in page and "rig-paths-seat-1" not in page
 
 
 def test_chosen_runs_are_spread_over_builds_and_conditions():
     data = campaign(speeds=(50, 50, 80))
-    chosen = data.take(transfer.spread(data, np.arange(len(data)), 32))
+    chosen = data.take(transfer_paths.balanced_runs(data, np.arange(len(data)), 32))
     assert set(np.unique(chosen.group, return_counts=True)[1]) == {2} and set(np.bincount(chosen.setting)) == {8}
     assert len(set(zip(chosen.group, chosen.setting, strict=True))) == 32

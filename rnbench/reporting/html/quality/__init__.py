@@ -1,4 +1,8 @@
-"""The page that `import` writes beside a dataset: repeats overlaid, and each channel's level in each run."""
+"""The quality page, which `rnbench import` writes beside a dataset to show whether its measurements can be trusted.
+
+`rnbench.preprocessing.quality` runs the checks. The page lists their findings, overlays repeated runs, and shows the
+overall level of each channel in each run.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +11,8 @@ from rnbench.data import Dataset
 from rnbench.preprocessing.quality import Quality, check_quality
 from rnbench.reporting.html import library
 from rnbench.reporting.html.frame import render_page
-from rnbench.reporting.html.quality.sections import levels, outliers, overview, repeats
+from rnbench.reporting.html.quality.repeats import repeats_section
+from rnbench.reporting.html.quality.sections import levels_section, outliers_section, targets_section
 from rnbench.reporting.measurements import recorded_sentences, repeatability_sentence, things_to_check
 from rnbench.utils import atomic
 
@@ -15,17 +20,41 @@ from rnbench.utils import atomic
 def write_quality_page(
     dataset: Dataset, path: str | Path, *, quality: Quality | None = None, notes: Sequence[str] = ()
 ) -> None:
-    """Write one HTML file that works offline, with an import's `notes`. `quality` saves checking the data again."""
+    """Write the results of a dataset's quality checks as one HTML page that works offline.
+
+    Args:
+        dataset: The measurements.
+        path: The file to write. An existing file is replaced.
+        quality: The result of `check_quality` for this dataset, if you already have it. By default the checks are run.
+        notes: Sentences to list on the page under "Estimated or left out", such as the notes of an import.
+
+    Examples:
+        Six builds with two runs each, three input channels and 40 spectral lines:
+
+        >>> from pathlib import Path
+        >>> import numpy as np
+        >>> import rnbench
+        >>> rng = np.random.default_rng(0)
+        >>> inputs = rng.normal(size=(12, 3, 40))
+        >>> levels = rng.normal(60, size=(12, 40))
+        >>> dataset = rnbench.Dataset(inputs, levels, freq=np.arange(20.0, 60.0), group=np.arange(6).repeat(2))
+        >>> rnbench.write_quality_page(dataset, "quality.html")
+        >>> page = Path("quality.html").read_text(encoding="utf-8")
+        >>> [line.strip() for line in page.splitlines() if line.lstrip().startswith("<h2>")]
+        ['<h2>Repeats</h2>', '<h2>Each target</h2>', '<h2>Overall levels</h2>']
+    """
     atomic.write(Path(path), quality_page(dataset, quality or check_quality(dataset), notes))
 
 
 def quality_page(dataset: Dataset, quality: Quality, notes: Sequence[str]) -> bytes:
-    library.script()
-    sections = [repeats(dataset), overview(dataset, quality)] if dataset.has_target else []
+    """Return the page of `write_quality_page` as UTF-8. Sections that have nothing to show are left out."""
+    library.script()  # Starts loading the chart library in the background.
+    sections = [repeats_section(dataset), targets_section(dataset, quality)] if dataset.has_target else []
+    sections += [outliers_section(dataset, quality), levels_section(dataset, quality)]
     page = render_page(
         __name__,
         "quality.html",
-        [section for section in (*sections, outliers(dataset, quality), levels(dataset, quality)) if section.blocks],
+        [section for section in sections if section.blocks],
         dataset=dataset,
         repeatability=repeatability_sentence(dataset, quality),
         findings=things_to_check(dataset, quality),

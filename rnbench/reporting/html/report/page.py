@@ -1,12 +1,12 @@
-"""The report as a page, and its tables and figures under the names of their files."""
+"""Assemble the report of a benchmark study, as an HTML page and as separate tables and figures for export."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, count
+from itertools import count
 
 from rnbench.benchmark.results.leaderboard import Results
-from rnbench.reporting.html.blocks import Block, Chart, Fold, Listing, Note, Section, unfolded
+from rnbench.reporting.html.blocks import Block, ChartBlock, Fold, Note, Section, TableBlock, flatten_folds
 from rnbench.reporting.html.frame import render_page
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.report.sections import SECTIONS
@@ -15,50 +15,85 @@ from rnbench.reporting.html.viewer import Viewer
 from rnbench.reporting.table import Table
 from rnbench.reporting.verdicts import answer
 
+# A block's name becomes a file name, so it is cut to its last so many characters. The end says what the block shows.
+_MAX_NAME_LENGTH = 60
+
 
 class Report:
-    """With `missing` files, it has only the sections that the scores suffice for."""
+    """The contents of a study's report.
+
+    Args:
+        results: The study's results.
+        missing: The files that the results folder lacks, to be named on the page. If there are any, the report has only
+            the sections that can be made from the scores alone.
+    """
 
     def __init__(self, results: Results, missing: Sequence[str] = ()) -> None:
-        self.study, self.missing = StudyView(results), missing
-        self._names: set[tuple[bool, str]] = set()
-        self.sections = [
-            Section(each.key, each.title, each.introduction, blocks, each.warning)
-            for each in SECTIONS
-            if not (missing and each.needs_details)
-            and (blocks := [self._finished(block, each.warning) for block in each.make(self.study)])
-        ]
+        self.study = StudyView(results)
+        self.missing = missing
+        # A table and a figure may share a name, because their files have different suffixes.
+        self._table_names: set[str] = set()
+        self._figure_names: set[str] = set()
+        self.sections: list[Section] = []
+        for outline in SECTIONS:
+            if missing and outline.needs_details:
+                continue
+            blocks = [self._prepare_for_export(block, outline.warning) for block in outline.make_blocks(self.study)]
+            if blocks:
+                self.sections.append(
+                    Section(outline.anchor, outline.title, outline.introduction, blocks, outline.warning)
+                )
 
     def page(self) -> str:
-        values = {"study": self.study, "answers": answer(self.study.results), "missing": self.missing}
-        return render_page(__package__, "report.html", self.sections, **values)
+        """Return the HTML of the report."""
+        answers = answer(self.study.results)
+        return render_page(
+            __package__, "report.html", self.sections, study=self.study, answers=answers, missing=self.missing
+        )
 
     def tables(self) -> dict[str, Table]:
-        return {block.name: block.table for block in self._blocks() if isinstance(block, Listing) and not block.lookup}
+        """Return the tables to export, by file name without suffix."""
+        table_blocks = [block for block in self._blocks() if isinstance(block, TableBlock)]
+        return {block.name: block.table for block in table_blocks if not block.lookup}
 
     def figures(self) -> dict[str, tuple[Plot, str]]:
-        """Each with its stamp. The panels of one chart are lettered."""
-        return {
-            f"{block.name}-{chr(ord('a') + place)}" if len(plots) > 1 else block.name: (plot, block.stamp)
-            for block in self._blocks()
-            if isinstance(block, Chart | Viewer)
-            for plots in [block.plots]
-            for place, plot in enumerate(plots)
-        }
+        """Return the plots to export, each with its caveat, by file name without suffix.
 
-    def _blocks(self) -> list[Block]:
-        return [block for section in self.sections for block in unfolded(section.blocks)]
+        If a chart has several panels, their names end in -a, -b and so on.
+        """
+        figures = {}
+        for block in self._blocks():
+            if not isinstance(block, ChartBlock | Viewer):
+                continue
+            plots = block.plots
+            for index, plot in enumerate(plots):
+                letter = chr(ord("a") + index)
+                name = f"{block.name}-{letter}" if len(plots) > 1 else block.name
+                figures[name] = (plot, block.caveat)
+        return figures
 
-    def _finished(self, block: Block, warning: str) -> Block:
-        """With a name of its own that is safe for a file, and, if it is a table, its section's warning."""
+    def _blocks(self) -> Iterator[Block]:
+        for section in self.sections:
+            yield from flatten_folds(section.blocks)
+
+    def _prepare_for_export(self, block: Block, section_warning: str) -> Block:
+        """Give a block a unique name that is safe for a file, and add the section's warning to a table."""
         if isinstance(block, Note):
             return block
         if isinstance(block, Fold):
-            return replace(block, blocks=[self._finished(inner, warning) for inner in block.blocks])
-        words, is_table = re.sub(r"\W+", "-", block.name.lower()).strip("-")[-60:], isinstance(block, Listing)
-        names = chain([words], (f"{words}-{number}" for number in count(2)))
-        name = next(name for name in names if (is_table, name) not in self._names)
-        self._names.add((is_table, name))
-        if isinstance(block, Listing):
-            return replace(block, name=name, table=replace(block.table, warnings=[warning, *block.table.warnings]))
-        return replace(block, name=name)
+            return replace(block, blocks=[self._prepare_for_export(inner, section_warning) for inner in block.blocks])
+        if isinstance(block, TableBlock):
+            table = replace(block.table, warnings=[section_warning, *block.table.warnings])
+            return replace(block, name=_reserve_file_name(block.name, self._table_names), table=table)
+        return replace(block, name=_reserve_file_name(block.name, self._figure_names))
+
+
+def _reserve_file_name(name: str, used_names: set[str]) -> str:
+    """Return the name as lower-case words with hyphens, numbered if it is already used, and add it to `used_names`."""
+    stem = re.sub(r"\W+", "-", name.lower()).strip("-")[-_MAX_NAME_LENGTH:]
+    file_name = stem
+    numbers = count(2)
+    while file_name in used_names:
+        file_name = f"{stem}-{next(numbers)}"
+    used_names.add(file_name)
+    return file_name

@@ -1,4 +1,7 @@
-"""Which model is best: overall, for each target and condition, and under each protocol."""
+"""The report's sections that rank the models: overall, by target and condition, and under each protocol.
+
+A protocol is a way to split the data into training and test sets. Only protocols without data leakage give a ranking.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,110 +10,145 @@ import pandas as pd
 from rnbench import registry
 from rnbench.benchmark.results.leaderboard import by_model, standings
 from rnbench.registry import JUDGING, Protocol
-from rnbench.reporting.html.blocks import Block, Chart, Listing, Note, Width
-from rnbench.reporting.html.charts import Axis, Key, dots
-from rnbench.reporting.html.labels import with_unit
-from rnbench.reporting.html.report.views import MOST_DRAWN, POOLED, StudyView, SuiteView
+from rnbench.reporting.html.blocks import Block, ChartBlock, Note, TableBlock, Width
+from rnbench.reporting.html.charts import Axis, LegendEntry, dot_plot
+from rnbench.reporting.html.report.views import MAX_CHART_MODELS, POOLED_CAPTION, StudyView, SuiteView
 from rnbench.reporting.html.styles import nth_style
 from rnbench.reporting.table import Column, Table
 from rnbench.reporting.verdicts import UNDERTRAINED
 
+# A table with up to this many columns of errors fits into half the width of the page.
+_MAX_HALF_WIDTH_COLUMNS = 4
 
-def leaderboards(study: StudyView) -> Iterator[Block]:
-    for suite in sorted(study.suites, key=lambda suite: suite.is_side):
+
+def leaderboard_blocks(study: StudyView) -> Iterator[Block]:
+    """Yield each suite's leaderboard, or a note if its only protocol leaks."""
+    for suite in study.suites_with_side_studies_last:
         if suite.protocol.leaks:
-            yield Note(f"There is no ranking for {suite.where}: only `{suite.protocol.name}` was run, and it leaks.")
-        else:
-            blocks = _leaderboard(suite, suite.protocol, suite.own(study.standings), f"{suite.name}-leaderboard")
-            yield from suite.shown("Leaderboard", list(blocks))
+            yield Note(f"There is no ranking for {suite.source}: only `{suite.protocol.name}` was run, and it leaks.")
+            continue
+        blocks = _leaderboard(suite, suite.protocol, suite.select_rows(study.standings), f"{suite.name}-leaderboard")
+        yield from suite.fold_if_side_study("Leaderboard", blocks)
 
 
-def _leaderboard(suite: SuiteView, protocol: Protocol, board: pd.DataFrame, name: str) -> Iterator[Block]:
-    labels, verdicts = list(board["label"]), Column("Against the leader", board["verdict"])
-    means = suite.means(protocol).loc[labels]
+def _leaderboard(suite: SuiteView, protocol: Protocol, ranking: pd.DataFrame, name: str) -> list[Block]:
+    """Return the table and, if any model has a score, the chart of a `ranking`: the suite's rows of `standings`."""
+    blocks: list[Block] = [_leaderboard_table(suite, protocol, ranking, name)]
+    if ranking["mean"].notna().any():
+        blocks.append(_leaderboard_chart(suite, protocol, ranking, name))
+    return blocks
+
+
+def _leaderboard_table(suite: SuiteView, protocol: Protocol, ranking: pd.DataFrame, name: str) -> TableBlock:
+    labels = list(ranking["label"])
+    design_only_rmse = suite.design_only_rmse.reindex(labels)
+    # The error from design parameters only is measured under the standard protocol alone.
+    has_design_only_rmse = protocol.name == JUDGING and design_only_rmse.notna().any()
+    verdict_column = Column("Against the leader", ranking["verdict"])
     columns = [
         Column("Model", labels),
-        suite.error("RMSE", board["mean"]),
-        Column("from", board["ci_low"], f".{suite.notation.decimals}f", "95 % interval"),
-        Column("to", board["ci_high"], f".{suite.notation.decimals}f", "95 % interval"),
-        verdicts,
-        suite.metric("skill", means["skill"]),
-        Column("Splits", (f"{row.splits} of {row.planned}" for row in board.itertuples())),
+        suite.error_column("RMSE once driven" if has_design_only_rmse else "RMSE", ranking["mean"]),
+        *suite.interval_columns(ranking["ci_low"], ranking["ci_high"]),
+        verdict_column,
     ]
     caption = f"Errors on {protocol.next_build}. Skill is the share of the training mean's error that a model removes."
-    if protocol.name == JUDGING and (undriven := suite.undriven.reindex(labels)).notna().any():
-        columns[1] = suite.error("RMSE once driven", board["mean"])
-        columns.insert(5, suite.error("RMSE before it is driven", undriven))
+    if suite.undertrained:
+        columns.append(Column("Training", [UNDERTRAINED if label in suite.undertrained else "" for label in labels]))
+    if has_design_only_rmse:
+        columns.append(suite.error_column("RMSE before it is driven", design_only_rmse))
         caption += (
             " Once a build is driven, its measured inputs are known; the interval and the verdict are for that. "
             "Before, there are only its parts, factors and conditions, as in `whatif`."
         )
-    if suite.undertrained:
-        training = Column("Training", (UNDERTRAINED if label in suite.undertrained else "" for label in labels))
-        columns.insert(columns.index(verdicts) + 1, training)
-    table = suite.table("Leaderboard" if protocol == suite.protocol else protocol.title, columns, caption, protocol)
-    yield Listing(name, table, suite.colours(labels), [verdicts], width="wide")
-    if board["mean"].notna().any():
-        points = board.rename(columns={"mean": "x", "ci_low": "low", "ci_high": "high"})[:MOST_DRAWN]
-        axis = Axis(with_unit(f"RMSE on {protocol.next_build}", suite.notation.unit), zero=True)
-        plot = dots(
-            axis, labels[:MOST_DRAWN], suite.keys(labels[:MOST_DRAWN]), points, mark=means["mean_rmse"].median()
-        )
-        caption = "With 95 % intervals. The dashed line is the training mean's error."
-        yield Chart(name, suite.title("RMSE", protocol), [plot], caption, suite.stamp(protocol), "narrow")
+    columns.append(suite.metric_column("skill", suite.mean_scores(protocol).loc[labels, "skill"]))
+    columns.append(Column("Splits", [f"{row.splits} of {row.planned}" for row in ranking.itertuples()]))
+    subject = "Leaderboard" if protocol == suite.protocol else protocol.title
+    table = suite.table(subject, columns, caption, protocol)
+    return TableBlock(name, table, suite.colours(labels), [verdict_column], width="wide")
 
 
-def next_builds(study: StudyView) -> Iterator[Block]:
+def _leaderboard_chart(suite: SuiteView, protocol: Protocol, ranking: pd.DataFrame, name: str) -> ChartBlock:
+    training_mean_rmse = suite.mean_scores(protocol).loc[list(ranking["label"]), "mean_rmse"].median()
+    points = ranking.rename(columns={"mean": "x", "ci_low": "low", "ci_high": "high"})[:MAX_CHART_MODELS]
+    labels = list(points["label"])
+    axis = Axis(suite.with_error_unit(f"RMSE on {protocol.next_build}"), include_zero=True)
+    plot = dot_plot(axis, labels, suite.legend(labels), points, reference=training_mean_rmse)
+    caption = "With 95 % intervals. The dashed line is the training mean's error."
+    return ChartBlock(name, suite.title("RMSE", protocol), [plot], caption, suite.caveat(protocol), width="narrow")
+
+
+def next_build_blocks(study: StudyView) -> Iterator[Block]:
+    """Yield the errors and leaderboards under each protocol, for the suites that have several without leakage.
+
+    Each such protocol tests another kind of unseen build, such as one from a new family or one measured later.
+    """
     for suite in study.suites:
-        if len(protocols := study.results.honest_protocols(suite.name)) < 2:
+        protocols = study.results.honest_protocols(suite.name)
+        if len(protocols) < 2:
             continue
-        group, spec = with_unit("RMSE", suite.notation.unit), f".{suite.notation.decimals}f"
-        columns = [Column(each.title, suite.means(each)["rmse"], spec, group) for each in protocols]
-        caption = " ".join(f"{each.title}: `{each.name}` {each.summary}." for each in protocols)
-        table = suite.table("By the kind of build", [Column("Model", suite.labels), *columns], caption)
-        listing = Listing(f"{suite.name}-next-build", table, suite.colours(suite.labels), width="half")
-        blocks: list[Block] = [listing, *_side_by_side(suite, listing, protocols)]
-        for each in protocols[1:]:
-            board = suite.own(standings(study.results, protocol=each.name))
-            blocks += _leaderboard(suite, each, board, f"{suite.name}-leaderboard-{each.name}")
-        yield from suite.shown("By the kind of build", blocks)
+        heading = suite.with_error_unit("RMSE")
+        columns = [Column("Model", suite.labels)]
+        for protocol in protocols:
+            columns.append(Column(protocol.title, suite.mean_scores(protocol)["rmse"], suite.error_format(), heading))
+        caption = " ".join(f"{protocol.title}: `{protocol.name}` {protocol.summary}." for protocol in protocols)
+        table = suite.table("By the kind of build", columns, caption)
+        name = f"{suite.name}-next-build"
+        blocks: list[Block] = [TableBlock(name, table, suite.colours(suite.labels), width="half")]
+        blocks += _protocol_chart(suite, protocols, name, width="half")
+        # The first protocol's leaderboard has its own section.
+        for protocol in protocols[1:]:
+            ranking = suite.select_rows(standings(study.results, protocol=protocol.name))
+            blocks += _leaderboard(suite, protocol, ranking, f"{suite.name}-leaderboard-{protocol.name}")
+        yield from suite.fold_if_side_study("By the kind of build", blocks)
 
 
-def breakdowns(study: StudyView) -> Iterator[Block]:
+def breakdown_blocks(study: StudyView) -> Iterator[Block]:
+    """Yield, for each suite, a table of RMSE by target and one for each operating condition."""
     errors = study.results.errors_by()
     for suite in study.scored_suites:
+        # The index has two levels, such as "speed" and 80, and there is a column for each model.
         rmse = by_model(errors[errors["suite"] == suite.name]).reindex(columns=suite.ranked)
-        for by in dict.fromkeys(by for by, _ in rmse.index):
-            group, spec = with_unit("RMSE", suite.notation.unit), f"z.{suite.notation.decimals}f"
-            columns = [Column(str(value), own, spec, group) for value, own in rmse.loc[by].iterrows()]
-            table = suite.table(f"RMSE by {by}", [Column("Model", suite.ranked), *columns], POOLED)
-            width: Width = "half" if len(columns) <= 4 else "full"
-            yield Listing(suite.file(f"by-{by}"), table, suite.colours(suite.ranked), width=width)
+        heading = suite.with_error_unit("RMSE")
+        for variable in dict.fromkeys(variable for variable, _ in rmse.index):
+            error_columns = [
+                Column(str(value), model_errors, suite.error_format(), heading)
+                for value, model_errors in rmse.loc[variable].iterrows()
+            ]
+            table = suite.table(f"RMSE by {variable}", [Column("Model", suite.ranked), *error_columns], POOLED_CAPTION)
+            width: Width = "half" if len(error_columns) <= _MAX_HALF_WIDTH_COLUMNS else "full"
+            yield TableBlock(suite.block_name(f"by-{variable}"), table, suite.colours(suite.ranked), width=width)
 
 
-def leaking_protocols(study: StudyView) -> Iterator[Block]:
+def leakage_blocks(study: StudyView) -> Iterator[Block]:
+    """Yield the scores under each protocol that leaks, beside those under a protocol that does not."""
     for suite in study.suites:
-        for protocol in [protocol for protocol in suite.protocols if protocol.leaks]:
-            honest = registry.get(Protocol, JUDGING) if suite.protocol.leaks else suite.protocol
-            both, columns = [protocol, honest], [Column("Model", suite.labels)]
-            for each in both:
-                columns += [suite.metric(name, suite.means(each)[name], each.label) for name in ("rmse", "r2")]
-            table = Table(f"Both protocols: {suite.where}", columns, "", [*suite.warnings, suite.stamp(protocol)])
-            listing = Listing(f"{suite.name}-protocols", table, suite.colours(suite.labels), width="wide")
-            yield from suite.shown("Both protocols", [listing, *_side_by_side(suite, listing, both[::-1])])
+        # If the suite ran no protocol without leakage, the standard one is shown with empty columns.
+        leak_free_protocol = registry.get(Protocol, JUDGING) if suite.protocol.leaks else suite.protocol
+        leaking_protocols = [protocol for protocol in suite.protocols if protocol.leaks]
+        for leaking_protocol in leaking_protocols:
+            columns = [Column("Model", suite.labels)]
+            for protocol in (leaking_protocol, leak_free_protocol):
+                scores = suite.mean_scores(protocol)
+                columns += [suite.metric_column(metric, scores[metric], protocol.label) for metric in ("rmse", "r2")]
+            warnings = [*suite.warnings, suite.caveat(leaking_protocol)]
+            table = Table(f"Both protocols: {suite.source}", columns, warnings=warnings)
+            name = f"{suite.name}-protocols"
+            blocks: list[Block] = [TableBlock(name, table, suite.colours(suite.labels), width="wide")]
+            blocks += _protocol_chart(suite, [leak_free_protocol, leaking_protocol], name, width="narrow")
+            yield from suite.fold_if_side_study("Both protocols", blocks)
 
 
-def _side_by_side(suite: SuiteView, listing: Listing, protocols: Sequence[Protocol]) -> Iterator[Chart]:
-    labels = suite.labels[:MOST_DRAWN]
-    points = pd.concat(
-        pd.DataFrame({"row": range(len(labels)), "key": key, "x": suite.means(protocol)["rmse"][labels].to_numpy()})
-        for key, protocol in enumerate(protocols)
-    )
+def _protocol_chart(suite: SuiteView, protocols: Sequence[Protocol], name: str, width: Width) -> Iterator[ChartBlock]:
+    """Yield a chart of each model's RMSE under each protocol, if there are scores. A protocol that leaks comes last."""
+    labels = suite.labels[:MAX_CHART_MODELS]
+    series = []
+    points_by_protocol = []
+    for index, protocol in enumerate(protocols):
+        series.append(LegendEntry(protocol.label if protocol.leaks else protocol.title, nth_style(index)))
+        rmse = suite.mean_scores(protocol)["rmse"][labels].to_numpy()
+        points_by_protocol.append(pd.DataFrame({"row": range(len(labels)), "key": index, "x": rmse}))
+    points = pd.concat(points_by_protocol)
     if points["x"].notna().any():
-        keys = [
-            Key(protocol.label if protocol.leaks else protocol.title, nth_style(place))
-            for place, protocol in enumerate(protocols)
-        ]
-        plot = dots(Axis(with_unit("Test RMSE", suite.notation.unit), zero=True), labels, keys, points, legend=True)
-        width: Width = "narrow" if listing.width == "wide" else "half"
-        yield Chart(listing.name, f"RMSE: {suite.where}", [plot], stamp=suite.stamp(protocols[-1]), width=width)
+        axis = Axis(suite.with_error_unit("Test RMSE"), include_zero=True)
+        plot = dot_plot(axis, labels, series, points, legend=True)
+        yield ChartBlock(name, f"RMSE: {suite.source}", [plot], caveat=suite.caveat(protocols[-1]), width=width)

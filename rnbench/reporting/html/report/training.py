@@ -1,4 +1,8 @@
-"""How the models train: their curves, their gates, their cost, and what more builds would give."""
+"""The report's sections on training: loss curves, channel gates, training time, and learning curves.
+
+Two kinds of network record more than their loss. EINN's loss is a weighted sum of three terms, whose weights can
+change in training. An AFW (adaptive feature weighting) network scales each input channel by a gate between 0 and 1.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,106 +10,149 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rnbench.reporting.html.blocks import Block, Listing
-from rnbench.reporting.html.charts import MOST_LINES, Axis, Trace, dots, evenly, lines, scatter, without_blown_up
-from rnbench.reporting.html.labels import short, with_unit
+from rnbench.data import Array
+from rnbench.reporting.html.blocks import Block, ChartBlock, TableBlock
+from rnbench.reporting.html.charts import (
+    MAX_LINE_POINTS,
+    Axis,
+    Trace,
+    dot_plot,
+    error_axis,
+    evenly_spaced_indices,
+    line_plot,
+    scatter_plot,
+)
+from rnbench.reporting.html.labels import short
 from rnbench.reporting.html.plot import Plot
-from rnbench.reporting.html.report.views import MOST_DRAWN, POOLED, StudyView, SuiteView
+from rnbench.reporting.html.report.views import MAX_CHART_MODELS, POOLED_CAPTION, StudyView, SuiteView
 from rnbench.reporting.html.styles import DASHED, DOTTED, SOLID
 from rnbench.reporting.table import Column
 
-MOST_GATE_ROWS, MOST_GATES = 16, 400
-_TERMS = {"mse": ("MSE", SOLID), "peak": ("peak", DASHED), "correlation": ("1/r", DOTTED)}
+# The numbers of parts (rows) and of channels (dots) in the chart of gates. More would make it unreadable.
+_MAX_GATE_PARTS = 16
+_MAX_GATE_CHANNELS = 400
+# Shorter training times are mostly timing noise, and are drawn at this value, in seconds.
+_MIN_TRAINING_SECONDS = 1e-3
+# The terms of EINN's loss, by their names in the recorded curves: their label and their dash pattern.
+_LOSS_TERMS = {"mse": ("MSE", SOLID), "peak": ("peak", DASHED), "correlation": ("1/r", DOTTED)}
 
 
-def _by_epoch(title: str, y: Axis, curves: list[Trace]) -> Plot:
-    epochs = max(len(curve.values) for curve in curves)
-    kept = evenly(epochs, MOST_LINES // 2)
-    y = replace(y, log=not y.span and all((curve.values > 0).all() for curve in curves))
-    curves = [curve._replace(values=curve.values[kept[kept < len(curve.values)]]) for curve in curves]
-    return replace(lines(Axis("Epoch", whole=True), y, kept + 1, curves), title=title)
-
-
-def _terms(suite: SuiteView, kind: str) -> list[Trace]:
-    return [
-        Trace(f"{short(label, 20)} {name}", replace(suite.study.styles[label], dash=dash), values)
-        for term, (name, dash) in _TERMS.items()
-        for label, values in suite.curves(f"{kind}_{term}").items()
-    ]
-
-
-def curves(study: StudyView) -> Iterator[Block]:
+def training_curve_blocks(study: StudyView) -> Iterator[Block]:
+    """Yield a chart of the training loss by epoch for each suite that has networks."""
     for suite in study.main_suites:
-        if not (losses := suite.curves("loss") | suite.curves("term_mse")):
+        # EINN's loss is replaced by its MSE term, which can be compared with the loss of the other networks.
+        losses = suite.mean_curves("loss") | suite.mean_curves("term_mse")
+        if not losses:
             continue
-        own = [Trace(label, study.styles[label], values) for label, values in losses.items()]
-        plots = [_by_epoch("Every network", Axis("Training loss (scaled MSE)"), own)]
-        if terms := _terms(suite, "term"):
-            plots.append(_by_epoch("EINN's terms", Axis("Term before weighting"), terms))
-        if weights := _terms(suite, "weight"):
-            plots.append(_by_epoch("EINN's weights", Axis("Weight", span=(-0.05, 3.05)), weights))
+        loss_traces = [Trace(label, study.styles[label], values) for label, values in losses.items()]
+        plots = [_epoch_plot("Every network", Axis("Training loss (scaled MSE)"), loss_traces)]
+        term_traces = _loss_term_traces(suite, "term")
+        if term_traces:
+            plots.append(_epoch_plot("EINN's terms", Axis("Term before weighting"), term_traces))
+        weight_traces = _loss_term_traces(suite, "weight")
+        if weight_traces:
+            plots.append(_epoch_plot("EINN's weights", Axis("Weight", span=(-0.05, 3.05)), weight_traces))
         yield suite.chart("curves", "Training curves", plots)
 
 
-def gates(study: StudyView) -> Iterator[Block]:
-    gated = {suite: found for suite in study.main_suites if (found := suite.curves("gate"))}
-    for suite, values in gated.items():
-        places, parts = pd.factorize(np.array([channel.part or channel.name for channel in suite.data.channels]))
-        shown = np.flatnonzero(places < MOST_GATE_ROWS)[:MOST_GATES]
-        points = pd.concat(
-            pd.DataFrame({"row": places[shown], "key": key, "x": gate[shown]})
-            for key, gate in enumerate(values.values())
-        )
-        axis, names = Axis("Mean opening: 0 shut, 1 open", span=(0, 1)), list(parts[:MOST_GATE_ROWS])
-        plot = dots(axis, names, suite.keys(list(values)), points, mark=0.5, legend=True)
-        caption = f"{len(shown)} of {len(places):,} channels are drawn." if len(shown) < len(places) else ""
-        yield suite.chart("gates", "Gates", [plot], caption, "half")
-    for suite, values in gated.items():
-        columns = [Column("Channel", (channel.name for channel in suite.data.channels))]
-        columns += [Column(label, gate, ".3f", "Opening in") for label, gate in values.items()]
-        yield Listing(suite.file("gates"), suite.table("Gate of each channel", columns), folded=True)
+def _loss_term_traces(suite: SuiteView, prefix: str) -> list[Trace]:
+    """Return the curves of EINN's loss terms if `prefix` is "term", or of their weights if it is "weight"."""
+    traces = []
+    for term, (term_label, dash) in _LOSS_TERMS.items():
+        for label, values in suite.mean_curves(f"{prefix}_{term}").items():
+            style = replace(suite.study.styles[label], dash=dash)
+            traces.append(Trace(f"{short(label, 20)} {term_label}", style, values))
+    return traces
 
 
-def cost(study: StudyView) -> Iterator[Block]:
+def _epoch_plot(title: str, y_axis: Axis, traces: list[Trace]) -> Plot:
+    """Plot curves of any length by epoch. The axis is logarithmic if it has no span and all values are positive."""
+    is_positive = all((trace.values > 0).all() for trace in traces)
+    y_axis = replace(y_axis, log=is_positive and not y_axis.span)
+    epoch_count = max(len(trace.values) for trace in traces)
+    kept_epochs = evenly_spaced_indices(epoch_count, MAX_LINE_POINTS // 2)
+    thinned_traces = []
+    for trace in traces:
+        trace_epochs = kept_epochs[kept_epochs < len(trace.values)]
+        thinned_traces.append(trace._replace(values=trace.values[trace_epochs]))
+    plot = line_plot(Axis("Epoch", integer_labels=True), y_axis, kept_epochs + 1, thinned_traces)
+    return replace(plot, title=title)
+
+
+def gate_blocks(study: StudyView) -> Iterator[Block]:
+    """Yield a chart of the gates of each suite that has AFW networks, and then their tables."""
+    tables = []
+    for suite in study.main_suites:
+        gates_by_label = suite.mean_curves("gate")
+        if gates_by_label:
+            yield _gate_chart(suite, gates_by_label)
+            tables.append(_gate_table(suite, gates_by_label))
+    yield from tables
+
+
+def _gate_chart(suite: SuiteView, gates_by_label: dict[str, Array]) -> ChartBlock:
+    """Draw each channel's gate as a dot in the row of the channel's part."""
+    part_names = np.array([channel.part or channel.name for channel in suite.dataset.channels])
+    part_by_channel, parts = pd.factorize(part_names)
+    shown_channels = np.flatnonzero(part_by_channel < _MAX_GATE_PARTS)[:_MAX_GATE_CHANNELS]
+    points = pd.concat(
+        pd.DataFrame({"row": part_by_channel[shown_channels], "key": model_index, "x": gates[shown_channels]})
+        for model_index, gates in enumerate(gates_by_label.values())
+    )
+    axis = Axis("Mean opening: 0 shut, 1 open", span=(0, 1))
+    series = suite.legend(list(gates_by_label))
+    plot = dot_plot(axis, list(parts[:_MAX_GATE_PARTS]), series, points, reference=0.5, legend=True)
+    caption = ""
+    if len(shown_channels) < len(part_names):
+        caption = f"{len(shown_channels)} of {len(part_names):,} channels are drawn."
+    return suite.chart("gates", "Gates", [plot], caption, width="half")
+
+
+def _gate_table(suite: SuiteView, gates_by_label: dict[str, Array]) -> TableBlock:
+    columns = [Column("Channel", [channel.name for channel in suite.dataset.channels])]
+    columns += [Column(label, gates, ".3f", "Opening in") for label, gates in gates_by_label.items()]
+    return TableBlock(suite.block_name("gates"), suite.table("Gate of each channel", columns), folded=True)
+
+
+def cost_blocks(study: StudyView) -> Iterator[Block]:
+    """Yield a table and a scatter plot of each suite's errors and training times."""
     for suite in study.scored_suites:
-        means = suite.means().loc[suite.ranked]
+        scores = suite.mean_scores().loc[suite.ranked]
         columns = [
             Column("Model", suite.ranked),
-            suite.error("RMSE", means["rmse"]),
-            Column("One fit, s", means["train_seconds"], ".3f"),
-            Column("Weights", means["parameters"].replace(0, np.nan), ",.0f"),
+            suite.error_column("RMSE", scores["rmse"]),
+            Column("One fit, s", scores["train_seconds"], ".3f"),
+            Column("Weights", scores["parameters"].replace(0, np.nan), ",.0f"),
         ]
-        yield Listing(suite.file("cost"), suite.table("Cost", columns), suite.colours(suite.ranked), width="half")
-        rmse = means["rmse"][suite.drawn]
-        # Below a millisecond, a time is mostly noise.
-        points = pd.DataFrame({"x": means["train_seconds"][suite.drawn].clip(lower=1e-3), "y": rmse, "tip": rmse.index})
-        y = Axis(with_unit("Test RMSE", suite.notation.unit), span=(0, without_blown_up(rmse)))
-        plot = scatter(
-            Axis("Training time of one fit, s", log=True),
-            y,
-            suite.keys(suite.drawn),
-            points.assign(key=range(len(rmse))),
-        )
+        table = suite.table("Cost", columns)
+        yield TableBlock(suite.block_name("cost"), table, suite.colours(suite.ranked), width="half")
+
+        rmse = scores["rmse"][suite.charted]
+        seconds = scores["train_seconds"][suite.charted].clip(lower=_MIN_TRAINING_SECONDS)
+        points = pd.DataFrame({"x": seconds, "y": rmse, "tip": rmse.index, "key": range(len(rmse))})
+        x_axis = Axis("Training time of one fit, s", log=True)
+        y_axis = error_axis(suite.with_error_unit("Test RMSE"), rmse)
+        plot = scatter_plot(x_axis, y_axis, suite.legend(suite.charted), points)
         yield suite.chart("cost", "Error against time", [plot], width="half")
 
 
-def learning(study: StudyView) -> Iterator[Block]:
+def learning_curve_blocks(study: StudyView) -> Iterator[Block]:
+    """Yield a table and a chart of test RMSE by number of training builds, for each suite that measured it."""
     learning_curves = study.results.learning_curves()
     for suite in study.suites:
-        errors = suite.own(learning_curves)
+        errors = suite.select_rows(learning_curves)
         if errors.empty:
             continue
-        rmse = errors.pivot_table("rmse", "label", "train_builds")
+        rmse = errors.pivot_table(values="rmse", index="label", columns="train_builds")
         labels = [label for label in suite.labels if label in rmse.index]
-        group = with_unit("RMSE", suite.notation.unit) + ", by training builds"
-        columns = [Column(str(size), rmse[size][labels], f".{suite.notation.decimals}f", group) for size in rmse]
-        table = suite.table("Learning curve", [Column("Model", labels), *columns], POOLED)
-        yield Listing(suite.file("learning"), table, suite.colours(labels), width="half")
-        x = Axis("Training builds", ticks=list(map(float, rmse.columns)))
-        y = Axis(
-            with_unit(f"RMSE on {suite.protocol.next_build}", suite.notation.unit),
-            span=(0, without_blown_up(rmse.max(axis=1))),
-        )
-        own = [Trace(*key, rmse.loc[key.label].to_numpy()) for key in suite.keys(labels[:MOST_DRAWN])]
-        plot = lines(x, y, rmse.columns.to_numpy(), own, markers=True)
+        heading = suite.with_error_unit("RMSE") + ", by training builds"
+        columns = [Column("Model", labels)]
+        columns += [Column(str(size), rmse[size][labels], suite.error_format(), heading) for size in rmse.columns]
+        table = suite.table("Learning curve", columns, POOLED_CAPTION)
+        yield TableBlock(suite.block_name("learning"), table, suite.colours(labels), width="half")
+
+        x_axis = Axis("Training builds", ticks=[float(size) for size in rmse.columns])
+        y_axis = error_axis(suite.with_error_unit(f"RMSE on {suite.protocol.next_build}"), rmse.max(axis=1))
+        traces = [entry.trace(rmse.loc[entry.label].to_numpy()) for entry in suite.legend(labels[:MAX_CHART_MODELS])]
+        plot = line_plot(x_axis, y_axis, rmse.columns.to_numpy(), traces, markers=True)
         yield suite.chart("learning", "Error against builds", [plot], width="half")

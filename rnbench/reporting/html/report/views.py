@@ -1,4 +1,13 @@
-"""A study and its suites, in the shapes that the sections draw from."""
+"""A study's results, arranged for the sections of the report.
+
+The terms that the sections share:
+
+- A study is one benchmark run. It consists of suites, and a suite compares some models on one dataset.
+- A protocol is a way to split a dataset into training and test sets. It "leaks" if it has data leakage between them.
+- A variant is a named set of settings of a model. A label names both, as in "cnn (wide)", or just "cnn" without one.
+- If several suites use one dataset, the first that has the best model gives the answer. The others are side studies.
+- A target is a microphone or another response channel that the models predict.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,46 +23,51 @@ from rnbench.data import Array, Dataset
 from rnbench.fits.protocols import Split
 from rnbench.fits.suite import Suite
 from rnbench.preprocessing.augmentation import Augmenter
-from rnbench.preprocessing.imputation import filled
 from rnbench.registry import JUDGING, Protocol
-from rnbench.reporting.html.blocks import Block, Chart, Fold, Width
-from rnbench.reporting.html.charts import Key
-from rnbench.reporting.html.labels import SIMULATED, titled, with_unit
+from rnbench.reporting.html.blocks import Block, ChartBlock, Fold, Width
+from rnbench.reporting.html.charts import LegendEntry
+from rnbench.reporting.html.labels import SIMULATED, block_title, with_unit
 from rnbench.reporting.html.plot import Plot
-from rnbench.reporting.html.report.predictions import Tested, first_tests, gather, predicted_rows
+from rnbench.reporting.html.report.predictions import (
+    PredictionSummary,
+    first_tests,
+    predicted_rows,
+    summarise_predictions,
+)
 from rnbench.reporting.html.styles import Style, model_styles
-from rnbench.reporting.html.viewer import room_for
+from rnbench.reporting.html.viewer import max_cases
 from rnbench.reporting.table import Column, Table
 from rnbench.reporting.verdicts import Notation, side_studies, undertraining_notes
 from rnbench.training.settings import Choice, Settings
 from rnbench.utils.names import listed, model_label
 
-MOST_DRAWN = 20
+# The number of models in one chart. More would make it unreadable. Tables list all models.
+MAX_CHART_MODELS = 20
+# The metric by which models are compared at the peaks of the spectrum: the mean relative error there.
 PEAK_METRIC = "mpe"
-POOLED = "The errors are pooled over the test builds, as in the leaderboard."
-
-
-def _from_each_side(pairs: pd.DataFrame) -> dict[tuple[str, str, str], dict[str, Row]]:
-    """By suite, metric and label, and then by rival. One pass, as a study may have thousands of pairs."""
-    seen: dict[tuple[str, str, str], dict[str, Row]] = {}
-    for row in pairs.astype(object).to_dict("records"):
-        for own, other, sign in (("a", "b", 1), ("b", "a", -1)):
-            label, rival = (model_label(row[f"model_{side}"], row[f"variant_{side}"]) for side in (own, other))
-            low, high = sorted((sign * row["ci_low"], sign * row["ci_high"]))
-            outcome = {own: "better", other: "worse"}.get(row["verdict"], row["verdict"])
-            figures = {"difference": sign * row["difference"], "low": low, "high": high, "outcome": outcome}
-            seen.setdefault((row["suite"], row["metric"], label), {})[rival] = row | figures
-    return seen
+POOLED_CAPTION = "The errors are pooled over the test builds, as in the leaderboard."
 
 
 class StudyView:
-    """The results of all suites, and what their sections share."""
+    """The results of all suites of a study.
+
+    Attributes:
+        results: The results folder.
+        styles: The style of each model, by label.
+        standings: The ranking of the models of every suite, with intervals and verdicts against the leader.
+        side_studies: For each side study, the name of the suite that gives the answer for its dataset.
+        comparisons: By suite, metric and label, the result of `SuiteView.comparisons_of`.
+        test_scores: By protocol, each model's test scores, pooled over the test builds.
+        suites: A view of each suite.
+    """
 
     def __init__(self, results: Results) -> None:
         self.results = results
         self.styles: dict[str, Style] = model_styles(zip(results.plan["model"], results.plan["variant"], strict=True))
-        self.standings, self.side_studies = standings(results), side_studies(results)
-        self.rivals = _from_each_side(pd.concat([comparisons(results, name) for name in ("rmse", PEAK_METRIC)]))
+        self.standings = standings(results)
+        self.side_studies = side_studies(results)
+        pairs = pd.concat([comparisons(results, metric) for metric in ("rmse", PEAK_METRIC)])
+        self.comparisons = _comparisons_by_model(pairs)
         metrics = list(results.provenance.metrics)
         self.test_scores = {
             protocol: pooled_test_scores(results, protocol.name, metrics).reset_index()
@@ -63,216 +77,362 @@ class StudyView:
 
     @cached_property
     def main_suites(self) -> list["SuiteView"]:
-        """Those shown in depth: all but side studies of variants and grids."""
-        return [suite for suite in self.suites if not (suite.is_side and (suite.has_variants or suite.has_grid))]
+        """The suites that are shown in depth: all except side studies of variants or hyperparameters."""
+        return [suite for suite in self.suites if not (suite.is_side_study and suite.varies_settings)]
 
     @property
     def scored_suites(self) -> list["SuiteView"]:
-        """The main suites in which some fit succeeded."""
+        """The main suites in which at least one fit succeeded."""
         return [suite for suite in self.main_suites if suite.ranked]
 
     @cached_property
     def predicted_suites(self) -> list["SuiteView"]:
-        """Those of them whose predictions the folder holds."""
+        """The scored suites whose predictions are in the results folder."""
         return [suite for suite in self.scored_suites if len(suite.predicted_rows)]
+
+    @property
+    def suites_with_side_studies_last(self) -> list["SuiteView"]:
+        """All suites, with those that give an answer first."""
+        return sorted(self.suites, key=lambda suite: suite.is_side_study)
 
     @cached_property
     def predicted_rows(self) -> pd.DataFrame:
+        """The rows of `predictions.parquet`, without their spectra."""
         return predicted_rows(self.results.folder)
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
+        """The leaderboard of all suites."""
         return self.results.leaderboard()
 
-    def about(self, subject: str, dataset: str | None = None) -> str:
-        """A title for what concerns one dataset, or the whole study."""
-        datasets = self.results.provenance.datasets
-        simulated = any(about.simulated for name, about in datasets.items() if dataset in (name, None))
-        return titled(subject, dataset or self.results.provenance.name, simulated)
+    def first_main_suite(self, dataset_name: str) -> "SuiteView":
+        """Return the first main suite that uses a dataset."""
+        return next(suite for suite in self.main_suites if suite.dataset_name == dataset_name)
+
+    def title(self, subject: str, dataset_name: str | None = None) -> str:
+        """Return the title of a block about one dataset, or about the whole study if none is named."""
+        provenance = self.results.provenance
+        if dataset_name is None:
+            simulated = any(info.simulated for info in provenance.datasets.values())
+        else:
+            simulated = provenance.datasets[dataset_name].simulated
+        return block_title(subject, dataset_name or provenance.name, simulated)
+
+
+def _comparisons_by_model(pairs: pd.DataFrame) -> dict[tuple[str, str, str], dict[str, Row]]:
+    """Index the comparisons of models "a" and "b" from both sides: by suite, metric and label, then by the other label.
+
+    This takes a single pass, because a study can have thousands of pairs.
+    """
+    by_model: dict[tuple[str, str, str], dict[str, Row]] = {}
+    for pair in pairs.astype(object).to_dict("records"):
+        # The stored difference is that of a minus b, and the stored verdict names the better side.
+        for side, other_side, sign in (("a", "b", 1), ("b", "a", -1)):
+            label = model_label(pair[f"model_{side}"], pair[f"variant_{side}"])
+            other_label = model_label(pair[f"model_{other_side}"], pair[f"variant_{other_side}"])
+            low, high = sorted((sign * pair["ci_low"], sign * pair["ci_high"]))
+            outcome = {side: "better", other_side: "worse"}.get(pair["verdict"], pair["verdict"])
+            comparison = pair | {"difference": sign * pair["difference"], "low": low, "high": high, "outcome": outcome}
+            by_model.setdefault((pair["suite"], pair["metric"], label), {})[other_label] = comparison
+    return by_model
 
 
 class SuiteView:
-    """One suite's results. Its figures come from its first protocol, which leaks only if all do."""
+    """The results of one suite, and the means to present them in titles, tables and charts.
+
+    Attributes:
+        study: The study that the suite belongs to.
+        spec: The suite's definition.
+        name: The suite's name.
+        plan: The suite's rows of the study's plan.
+        dataset_name: The name of its dataset.
+        dataset_info: What the study recorded about that dataset.
+        protocols: The protocols that were run.
+        protocol: The first of them, which results refer to unless another is named. It leaks only if all do.
+        scores: The scores of the fits that succeeded.
+        labels: The labels of all models, from the lowest test RMSE up. Models without scores come last.
+        ranked: The labels of the models that have scores, in the same order.
+        notation: The unit and the number of decimals for errors.
+    """
 
     def __init__(self, study: StudyView, spec: Suite) -> None:
-        self.study, self.spec, self.name = study, spec, spec.name
-        self.plan = self.own(study.results.plan)
-        self.dataset = study.results.dataset_of(self.name)
-        self.about = study.results.provenance.datasets[self.dataset]
-        self.protocols = study.results.protocols(self.name)
+        results = study.results
+        self.study = study
+        self.spec = spec
+        self.name = spec.name
+        self.plan = self.select_rows(results.plan)
+        self.dataset_name = results.dataset_of(self.name)
+        self.dataset_info = results.provenance.datasets[self.dataset_name]
+        self.protocols = results.protocols(self.name)
         self.protocol = self.protocols[0]
-        self.has_variants = any(entry.variant for entry in spec.models)
-        self.searched = {model_label(entry.model, entry.variant) for entry in spec.models if entry.search}
-        self.has_grid = any(entry.grid or entry.search for entry in spec.models)
-        self.labels: list[str] = list(self.plan["label"].unique())
-        self.scores = self.own(study.results.scores).query("status == 'ok'")
-        self._means: dict[tuple[Protocol, str], pd.DataFrame] = {}
-        rmse = self.means()["rmse"].sort_values(kind="stable")
-        self.labels, self.ranked = list(rmse.index), list(rmse.dropna().index)
-        self.notation = Notation.of(study.results, self.dataset, "rmse", rmse)
+        self.scores = self.select_rows(results.scores).query("status == 'ok'")
+        self._mean_scores_cache: dict[tuple[Protocol, str], pd.DataFrame] = {}
 
-    def own(self, table: pd.DataFrame, protocol: Protocol | None = None) -> pd.DataFrame:
-        """This suite's rows, each with its model's `label`."""
-        rows = table[(table["suite"] == self.name) & (table["protocol"] == protocol.name if protocol else True)]
+        # `mean_scores` returns the models in the order of `labels`. Equal errors keep the order of the plan.
+        self.labels: list[str] = list(self.plan["label"].unique())
+        rmse = self.mean_scores()["rmse"].sort_values(kind="stable")
+        self.labels = list(rmse.index)
+        self.ranked: list[str] = list(rmse.dropna().index)
+        self.notation = Notation.of(results, self.dataset_name, "rmse", rmse)
+
+    @property
+    def is_side_study(self) -> bool:
+        """Whether another suite gives the answer for this suite's dataset."""
+        return self.name in self.study.side_studies
+
+    @property
+    def varies_settings(self) -> bool:
+        """Whether any model has a variant, a grid or a search of hyperparameters."""
+        return any(entry.variant or entry.grid or entry.search for entry in self.spec.models)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """The measurements, read from the results folder."""
+        return self.study.results.dataset(self.dataset_name)
+
+    def augmentation(self, model_settings: dict[str, Any]) -> Choice:
+        """Return the data augmentation of a model whose settings override the suite's."""
+        return Settings.model_validate(self.spec.settings | model_settings).augmentation
+
+    # Scores
+
+    def select_rows(self, table: pd.DataFrame, protocol: Protocol | None = None) -> pd.DataFrame:
+        """Return this suite's rows of a study's table, optionally for one protocol, with the added column `label`."""
+        is_selected = table["suite"] == self.name
+        if protocol:
+            is_selected &= table["protocol"] == protocol.name
+        rows = table[is_selected]
         labels = list(map(model_label, rows["model"].tolist(), rows["variant"].tolist()))
         return pd.DataFrame(rows).assign(label=labels)
 
-    def means(self, protocol: Protocol | None = None, part: str = "test") -> pd.DataFrame:
-        """Each model's scores, the best first; NaN where there are none."""
-        if (key := (protocol or self.protocol, part)) not in self._means:
-            self._means[key] = self._pooled(*key)
-        return self._means[key].reindex(self.labels)
+    def mean_scores(self, protocol: Protocol | None = None, part: str = "test") -> pd.DataFrame:
+        """Return a row for each of `labels` and a column for each metric, with NaN where a model has no scores.
 
-    def _pooled(self, protocol: Protocol, part: str) -> pd.DataFrame:
-        """As the verdicts have them, so that a model has one figure everywhere, or else averaged over the splits."""
+        Test scores are pooled over the test builds, as for the verdicts, so that a model has the same value everywhere
+        in the report. All other values are means over the splits.
+
+        Args:
+            protocol: By default, the suite's first protocol.
+            part: The part of the split: "train", "validation" or "test".
+        """
+        cache_key = (protocol or self.protocol, part)
+        if cache_key not in self._mean_scores_cache:
+            self._mean_scores_cache[cache_key] = self._compute_mean_scores(*cache_key)
+        return self._mean_scores_cache[cache_key].reindex(self.labels)
+
+    def _compute_mean_scores(self, protocol: Protocol, part: str) -> pd.DataFrame:
         rows = self.scores[(self.scores["protocol"] == protocol.name) & (self.scores["part"] == part)]
+        # `mean_rmse` is the error of predicting the training mean.
         metrics = [*self.study.results.provenance.metrics, "mean_rmse"]
         means = rows[[*metrics, "train_seconds", "parameters"]].astype(float).groupby(rows["label"]).mean()
         if part == "test" and protocol in self.study.test_scores:
-            pooled = self.own(self.study.test_scores[protocol]).set_index("label")
-            means = means.assign(**{name: pooled[name][means.index] for name in [*metrics, "skill"]})
+            pooled = self.select_rows(self.study.test_scores[protocol]).set_index("label")
+            means = means.assign(**{metric: pooled[metric][means.index] for metric in [*metrics, "skill"]})
         return means
 
-    def rivals(self, label: str, metric: str = "rmse") -> dict[str, Row]:
-        """By the rival's label: the model's `difference` from it, from `low` to `high`, and the `outcome` for it."""
-        return self.study.rivals.get((self.name, metric, label), {})
+    def comparisons_of(self, label: str, metric: str = "rmse") -> dict[str, Row]:
+        """Return a model's paired comparisons with the other models, by their labels.
+
+        Each has the columns of `comparisons.parquet`, but `difference` is this model's score minus the other's, with
+        its interval from `low` to `high`. The `outcome` for this model is better, worse, equivalent or undecided.
+        """
+        return self.study.comparisons.get((self.name, metric, label), {})
 
     @cached_property
-    def undriven(self) -> "pd.Series[float]":
-        """By label, the RMSE from design inputs alone, where the study has it."""
+    def design_only_rmse(self) -> "pd.Series[float]":
+        """The RMSE of predictions from design parameters only, by label. It is empty if the study lacks it."""
         if DESIGN_RMSE not in self.scores:
             return pd.Series(dtype=float)
-        return self.own(self.study.leaderboard).set_index("label")[DESIGN_RMSE].astype(float)
+        return self.select_rows(self.study.leaderboard).set_index("label")[DESIGN_RMSE].astype(float)
 
     @cached_property
     def undertrained(self) -> set[str]:
         """The labels of the networks that trained for fewer epochs than their default."""
-        return set(self.own(self.study.leaderboard).query("undertrained")["label"])
+        return set(self.select_rows(self.study.leaderboard).query("undertrained")["label"])
 
-    def augmentation(self, own_settings: dict[str, Any]) -> Choice:
-        return Settings.model_validate(self.spec.settings | own_settings).augmentation
+    def mean_curves(self, name: str) -> dict[str, Array]:
+        """Return a curve that was recorded in training, such as "loss", averaged over the splits.
 
-    @property
-    def is_side(self) -> bool:
-        return self.name in self.study.side_studies
+        The splits' curves can differ in length, if a grid search chose different numbers of epochs.
 
-    @property
-    def where(self) -> str:
-        place = f"suite {self.name} on {self.dataset}"
-        return f"{place} (simulated)" if self.about.simulated else place
-
-    def title(self, subject: str, protocol: Protocol | None = None) -> str:
-        title, protocol = f"{subject}: {self.where}", protocol or self.protocol
-        if protocol.name == JUDGING:
-            return title
-        return f"{title}, {protocol.name} protocol{' (leaks)' if protocol.leaks else ''}"
-
-    def file(self, subject: str) -> str:
-        """A CSV file has no title, so its name must say that it leaks."""
-        return f"{self.name}-{subject}-{self.protocol.name}-leaks" if self.protocol.leaks else f"{self.name}-{subject}"
-
-    def stamp(self, protocol: Protocol | None = None) -> str:
-        """What a figure must say wherever it goes."""
-        protocol = protocol or self.protocol
-        said = {SIMULATED: self.about.simulated, f"The {protocol.name} protocol leaks.": protocol.leaks}
-        return " ".join(text for text, applies in said.items() if applies)
-
-    @cached_property
-    def warnings(self) -> list[str]:
-        """What the top of the page says of this suite's figures."""
-        failed = list(self.own(self.study.results.failures)["label"].unique())
-        lost = [f"Some fits of {listed(failed)} failed, so their figures rest on the others."] if failed else []
-        return [*lost, *undertraining_notes(self.study.results, self.name), *self.about.notes, self.spec.note]
-
-    def table(self, subject: str, columns: Sequence[Column], caption: str = "", under: Protocol | None = None) -> Table:
-        return Table(self.title(subject, under), columns, caption, [*self.warnings, self.stamp(under)])
-
-    def chart(self, name: str, subject: str, plots: Sequence[Plot], caption: str = "", width: Width = "full") -> Chart:
-        return Chart(self.file(name), self.title(subject), plots, caption, self.stamp(), width)
-
-    def shown(self, subject: str, blocks: Sequence[Block]) -> Sequence[Block]:
-        """Folded away, for a side study."""
-        return [Fold(self.title(subject), blocks)] if self.is_side and blocks else blocks
-
-    def keys(self, labels: Sequence[str]) -> list[Key]:
-        return [Key(label, self.study.styles[label]) for label in labels]
-
-    def colours(self, labels: Sequence[str]) -> list[str]:
-        return [self.study.styles[label].colour for label in labels]
-
-    def error(self, name: str, values: Any, group: str = "", signed: bool = False) -> Column:
-        """A column in the target's unit."""
-        return Column(
-            with_unit(name, self.notation.unit), values, f"{'+' if signed else ''}z.{self.notation.decimals}f", group
-        )
-
-    def metric(self, name: str, values: Any, group: str = "") -> Column:
-        """A column of a metric's values, under its label and unit."""
-        scale, own_unit = self.study.results.provenance.metrics[name], unit(self.study.results, self.dataset, name)
-        spec = f"z.{self.notation.decimals}f" if scale.unit == "target" else scale.format
-        return Column(with_unit(scale.label, own_unit), values, spec, group)
-
-    @cached_property
-    def featured(self) -> list[str]:
-        """The lines that a crowded figure starts with: the best model, the best network and the training mean."""
-        networks = self.means().query("parameters > 0").index
-        best_network = [label for label in self.ranked if label in networks and label != self.ranked[0]][:1]
-        wanted = [*self.ranked[:1], *(best_network or self.ranked[1:2]), "mean"]
-        return [label for label in self.ranked if label in wanted]
-
-    @cached_property
-    def drawn(self) -> list[str]:
-        return [label for rank, label in enumerate(self.ranked) if rank < MOST_DRAWN or label in self.featured]
-
-    @cached_property
-    def data(self) -> Dataset:
-        return self.study.results.dataset(self.dataset)
-
-    @cached_property
-    def example(self) -> Dataset:
-        """What figures of the data draw: its first target, in the runs that have it, with any gaps filled."""
-        first = self.data.of_target(0)
-        return filled(first.take(first.measured_targets[0]), first.representatives()).afresh()
-
-    @cached_property
-    def predicted_rows(self) -> pd.DataFrame:
-        rows = self.own(self.study.predicted_rows, self.protocol)
-        places = {target.name: place for place, target in enumerate(self.data.targets)}
-        ranks = {label: rank for rank, label in enumerate(self.ranked)}
-        rows = rows[rows["label"].isin(ranks)]
-        rows = rows.assign(rank=rows["label"].map(ranks), place=rows["target"].map(places).fillna(0).astype(int))
-        return rows.assign(build=self._builds_of(rows["sample"]))
-
-    def _builds_of(self, samples: "pd.Series[str]") -> "pd.Series[str]":
-        """Return the build, or the family, that each test sample counts towards. A blend of two counts on its own."""
-        if self.protocol.leaks:
-            return samples
-        protocol = self.protocol.factory(Split(self.protocol.name, 0, self.spec.seed), Augmenter(None), {})
-        return samples.map(dict(zip(self.data.sample.tolist(), protocol.units(self.data).tolist(), strict=True)))
-
-    @cached_property
-    def offered(self) -> list[str]:
-        """The models whose predictions the page holds. To offer every build matters more than a tenth model."""
-        spectra, share = len(first_tests(self.predicted_rows)), 1 / len(self.study.predicted_suites)
-        wanted = list(dict.fromkeys([*self.featured, *self.drawn]))
-        while len(wanted) > len(self.featured) and room_for(1 + len(wanted), len(self.data.freq), share) < spectra:
-            wanted.pop()
-        return [label for label in self.drawn if label in wanted]
-
-    @cached_property
-    def tested(self) -> Tested:
-        kept, (_, targets, lines) = list(map(self.ranked.index, self.offered)), self.data.Y.shape
-        return gather(self.study.results.folder, self.predicted_rows, kept, targets, lines)
-
-    def curves(self, name: str) -> dict[str, Array]:
-        """By label, averaged over the splits. A grid may give the splits different lengths."""
+        Returns:
+            The curves by label, for the models in `charted` that recorded one.
+        """
         rows = self._curves[self._curves["name"] == name]
-        found = {
-            label: pd.concat(map(pd.Series, own["values"]), axis=1).mean(axis=1).to_numpy()
-            for label, own in rows.groupby("label")
-        }
-        return {label: found[label] for label in self.drawn if label in found}
+        curve_by_label = {}
+        for label, model_rows in rows.groupby("label"):
+            curves_by_split = pd.concat(map(pd.Series, model_rows["values"]), axis=1)
+            curve_by_label[label] = curves_by_split.mean(axis=1).to_numpy()
+        return {label: curve_by_label[label] for label in self.charted if label in curve_by_label}
 
     @cached_property
     def _curves(self) -> pd.DataFrame:
-        return self.own(self.study.results.curves, self.protocol)
+        return self.select_rows(self.study.results.curves, self.protocol)
+
+    # Which models to draw
+
+    @cached_property
+    def featured(self) -> list[str]:
+        """The models that a viewer shows at first: the best, a runner-up and the training mean, in order of rank.
+
+        The runner-up is the best network among the other models, or the second-best model if there is none.
+        """
+        networks = self.mean_scores().query("parameters > 0").index
+        other_models = self.ranked[1:]
+        other_networks = [label for label in other_models if label in networks]
+        runners_up = other_networks or other_models
+        wanted = [*self.ranked[:1], *runners_up[:1], "mean"]
+        return [label for label in self.ranked if label in wanted]
+
+    @cached_property
+    def charted(self) -> list[str]:
+        """The models that charts show: the best `MAX_CHART_MODELS` and the featured ones, in order of rank."""
+        return [label for rank, label in enumerate(self.ranked) if rank < MAX_CHART_MODELS or label in self.featured]
+
+    @cached_property
+    def viewer_models(self) -> list[str]:
+        """The models whose predicted spectra the page holds, in order of rank.
+
+        To show every spectrum matters more than to show many models. So the worst models are dropped until all spectra
+        fit into the page, but the featured ones are always kept.
+        """
+        spectrum_count = len(first_tests(self.predicted_rows))
+        budget_fraction = 1 / len(self.study.predicted_suites)
+        kept = [*self.featured, *(label for label in self.charted if label not in self.featured)]
+        while len(kept) > len(self.featured):
+            curve_count = 1 + len(kept)  # The measurement and the predictions.
+            if max_cases(curve_count, len(self.dataset.freq), budget_fraction) >= spectrum_count:
+                break
+            kept.pop()
+        return [label for label in self.charted if label in kept]
+
+    # Predictions
+
+    @cached_property
+    def predicted_rows(self) -> pd.DataFrame:
+        """The ranked models' rows of `predictions.parquet`, with the added columns `rank`, `target_index`, `build`."""
+        rank_by_label = {label: rank for rank, label in enumerate(self.ranked)}
+        index_by_target = {target.name: index for index, target in enumerate(self.dataset.targets)}
+        rows = self.select_rows(self.study.predicted_rows, self.protocol)
+        rows = rows[rows["label"].isin(rank_by_label)]
+        return rows.assign(
+            rank=rows["label"].map(rank_by_label),
+            # Files of format version 1 have a single target, which they do not name.
+            target_index=rows["target"].map(index_by_target).fillna(0).astype(int),
+            build=self._builds_of(rows["sample"]),
+        )
+
+    def _builds_of(self, samples: "pd.Series[str]") -> "pd.Series[str]":
+        """Return the build, or the family of builds, that each test sample counts towards when errors are pooled.
+
+        A protocol that leaks also tests blends of two samples, so there every sample counts on its own.
+        """
+        if self.protocol.leaks:
+            return samples
+        protocol = self.protocol.factory(Split(self.protocol.name, 0, self.spec.seed), Augmenter(None), {})
+        builds = protocol.units(self.dataset).tolist()
+        return samples.map(dict(zip(self.dataset.sample.tolist(), builds, strict=True)))
+
+    @cached_property
+    def tested(self) -> PredictionSummary:
+        """The test predictions of `viewer_models`, and the errors by frequency and at the peaks of all models."""
+        kept_ranks = [self.ranked.index(label) for label in self.viewer_models]
+        _, target_count, line_count = self.dataset.Y.shape
+        folder = self.study.results.folder
+        return summarise_predictions(folder, self.predicted_rows, kept_ranks, target_count, line_count)
+
+    # Titles and warnings. Tables and figures can be exported, so each must say what it shows and what limits it.
+
+    @property
+    def source(self) -> str:
+        """Where the results come from, as in "suite main on car (simulated)"."""
+        source = f"suite {self.name} on {self.dataset_name}"
+        return f"{source} (simulated)" if self.dataset_info.simulated else source
+
+    def title(self, subject: str, protocol: Protocol | None = None) -> str:
+        """Return a block's title. It names the protocol unless that is the standard one, which splits by build."""
+        protocol = protocol or self.protocol
+        title = f"{subject}: {self.source}"
+        if protocol.name == JUDGING:
+            return title
+        leakage = " (leaks)" if protocol.leaks else ""
+        return f"{title}, {protocol.name} protocol{leakage}"
+
+    def block_name(self, subject: str) -> str:
+        """Return a block's name, which also names its files. It mentions leakage, because a CSV file has no title."""
+        name = f"{self.name}-{subject}"
+        return f"{name}-{self.protocol.name}-leaks" if self.protocol.leaks else name
+
+    def caveat(self, protocol: Protocol | None = None) -> str:
+        """Return the warning for an exported figure or table, if the data is simulated or the protocol leaks."""
+        protocol = protocol or self.protocol
+        sentences = []
+        if self.dataset_info.simulated:
+            sentences.append(SIMULATED)
+        if protocol.leaks:
+            sentences.append(f"The {protocol.name} protocol leaks.")
+        return " ".join(sentences)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """The warnings about this suite that the page gives once at the top, and each exported table repeats."""
+        failed_labels = list(self.select_rows(self.study.results.failures)["label"].unique())
+        warnings = []
+        if failed_labels:
+            warnings.append(f"Some fits of {listed(failed_labels)} failed, so their figures rest on the others.")
+        warnings += undertraining_notes(self.study.results, self.name)
+        return [*warnings, *self.dataset_info.notes, self.spec.note]
+
+    # Tables and charts
+
+    def table(
+        self, subject: str, columns: Sequence[Column], caption: str = "", protocol: Protocol | None = None
+    ) -> Table:
+        """Return a table with this suite's title and warnings."""
+        return Table(self.title(subject, protocol), columns, caption, [*self.warnings, self.caveat(protocol)])
+
+    def chart(
+        self, name: str, subject: str, plots: Sequence[Plot], caption: str = "", width: Width = "full"
+    ) -> ChartBlock:
+        """Return a chart with this suite's name, title and caveat."""
+        return ChartBlock(self.block_name(name), self.title(subject), plots, caption, self.caveat(), width)
+
+    def fold_if_side_study(self, subject: str, blocks: Sequence[Block]) -> Sequence[Block]:
+        """Return the blocks inside one fold if this suite is a side study, and otherwise unchanged."""
+        if self.is_side_study and blocks:
+            return [Fold(self.title(subject), blocks)]
+        return blocks
+
+    def legend(self, labels: Sequence[str]) -> list[LegendEntry]:
+        """Return the legend entries of some models."""
+        return [LegendEntry(label, self.study.styles[label]) for label in labels]
+
+    def colours(self, labels: Sequence[str]) -> list[str]:
+        """Return the colours of some models."""
+        return [self.study.styles[label].colour for label in labels]
+
+    def with_error_unit(self, name: str) -> str:
+        """Return a heading or an axis title with the unit of this suite's errors, as in "RMSE, dB"."""
+        return with_unit(name, self.notation.unit)
+
+    def error_format(self, signed: bool = False) -> str:
+        """Return the format specification for errors. With `signed`, positive values get a plus sign."""
+        sign = "+" if signed else ""
+        # The option "z" writes a negative value that rounds to zero without its minus sign.
+        return f"{sign}z.{self.notation.decimals}f"
+
+    def error_column(self, name: str, values: Any, group: str = "", signed: bool = False) -> Column:
+        """Return a column of errors in the target's unit, optionally under the common heading `group`."""
+        return Column(self.with_error_unit(name), values, self.error_format(signed), group)
+
+    def interval_columns(self, low: Any, high: Any, signed: bool = False) -> list[Column]:
+        """Return the two columns of the 95 % confidence interval of an error or, if `signed`, of a difference."""
+        spec = self.error_format(signed=True) if signed else f".{self.notation.decimals}f"
+        return [Column("from", low, spec, "95 % interval"), Column("to", high, spec, "95 % interval")]
+
+    def metric_column(self, metric: str, values: Any, group: str = "") -> Column:
+        """Return a column of a metric's values with its label and unit, optionally under the common heading `group`."""
+        metric_info = self.study.results.provenance.metrics[metric]
+        heading = with_unit(metric_info.label, unit(self.study.results, self.dataset_name, metric))
+        spec = self.error_format() if metric_info.unit == "target" else metric_info.format
+        return Column(heading, values, spec, group)

@@ -1,4 +1,8 @@
-"""One offline page for a design review. Every number is worked out here, and the page only draws them."""
+"""The page for a design review: what some changes to a vehicle would do to its noise, and what else is worth changing.
+
+`rnbench.decisions.whatif` collects the predictions in a `Review` and calls `review_page`. Every number is computed in
+Python, and the browser only draws them.
+"""
 
 from threadpoolctl import threadpool_limits
 
@@ -6,49 +10,64 @@ from rnbench.reporting.html import library, paths
 from rnbench.reporting.html.blocks import Section
 from rnbench.reporting.html.frame import render_page
 from rnbench.reporting.html.review import effects, spectra
-from rnbench.reporting.html.review.answer import answer
+from rnbench.reporting.html.review.answer import answer_sentences
+from rnbench.reporting.html.review.combinations import MAX_CHANGES, BestCombinations
 from rnbench.reporting.html.review.review import Review
-from rnbench.reporting.html.review.sets import MOST_CHANGES, Sets
 
 __all__ = ["Review", "review_page"]
 
 
 def review_page(review: Review) -> str:
-    library.script()
+    """Return the HTML of the page. Sections that have nothing to show are left out."""
+    library.script()  # Starts loading the chart library in the background.
     with threadpool_limits(1):
-        sets = Sets(review)
-        sections = [
-            Section(
-                "limit",
-                "Against the limit",
-                "A run passes if it stays under the limit at every point, so a thin margin over many points may fail.",
-                list(spectra.against_limit(review)),
-            ),
-            Section(
-                "spectra", "Spectra", "What the model predicts at each target.", list(spectra.before_and_after(review))
-            ),
-            Section(
-                "effects",
-                "What the changes do",
-                "All changes together, in each band. The verdict is `cannot tell` where the interval includes zero.",
-                list(effects.band_effects(review)),
-            ),
-            Section(
-                "ranking",
-                "What each part would do",
-                "Each part alone, softer and stiffer than at the start, with 90 % intervals. A part that is not yet "
-                "shown to matter has wider ones, which allow for the number of answers.",
-                list(effects.ranked_effects(review)),
-            ),
-            Section("paths", "Transfer paths", paths.INTRODUCTION, list(effects.contributions(review)), paths.UNTESTED),
-            Section(
-                "sets",
-                "The best sets",
-                f"Up to {MOST_CHANGES} parts changed from the same start, within the range that was built and "
-                "without the changes above. `rnbench suggest` can hold and bound parts.",
-                list(sets.blocks()),
-                "They know nothing of ride and handling.",
-            ),
-        ]
-        values = {"about": review.question.fitted.about, "changes": review.changes, "sentences": answer(review, sets)}
-    return render_page(__package__, "review.html", [section for section in sections if section.blocks], **values)
+        combinations = BestCombinations(review)
+        sections = [section for section in _all_sections(review, combinations) if section.blocks]
+        sentences = answer_sentences(review, combinations)
+    about = review.question.fitted.about
+    return render_page(__package__, "review.html", sections, about=about, changes=review.changes, sentences=sentences)
+
+
+def _all_sections(review: Review, combinations: BestCombinations) -> list[Section]:
+    return [
+        Section(
+            "limit",
+            "Against the limit",
+            "A run passes if it stays under the limit at every point, so a thin margin over many points may fail.",
+            list(spectra.limit_blocks(review)),
+        ),
+        Section(
+            "spectra",
+            "Spectra",
+            "What the model predicts at each target.",
+            list(spectra.predicted_spectra_blocks(review)),
+        ),
+        Section(
+            "effects",
+            "What the changes do",
+            "All changes together, in each band. The verdict is `cannot tell` where the interval includes zero.",
+            list(effects.band_effect_blocks(review)),
+        ),
+        Section(
+            "ranking",
+            "What each part would do",
+            "Each part alone, softer and stiffer than at the start, with 90 % intervals. A part that is not yet "
+            "shown to matter has wider ones, which allow for the number of answers.",
+            effects.part_ranking_blocks(review),
+        ),
+        Section(
+            "paths",
+            "Transfer paths",
+            paths.INTRODUCTION,
+            effects.transfer_path_blocks(review),
+            warning=paths.UNTESTED,
+        ),
+        Section(
+            "sets",
+            "The best sets",
+            f"Up to {MAX_CHANGES} parts changed from the same start, within the range that was built and "
+            "without the changes above. `rnbench suggest` can hold and bound parts.",
+            list(combinations.blocks()),
+            warning="They know nothing of ride and handling.",
+        ),
+    ]

@@ -1,4 +1,4 @@
-"""The answer of a design review in a few sentences, the headline first."""
+"""The sentences at the top of the design review page, which summarise it. `review` defines the terms."""
 
 import math
 from collections.abc import Iterator
@@ -9,83 +9,115 @@ import pandas as pd
 from rnbench.decisions.doubts import BEYOND
 from rnbench.decisions.suggest import NO_IMPROVEMENT
 from rnbench.reporting.html.paths import UNTESTED
+from rnbench.reporting.html.review.combinations import BestCombinations
 from rnbench.reporting.html.review.review import Review, condition_names
-from rnbench.reporting.html.review.sets import Sets
 from rnbench.utils.names import listed
 
-
-def answer(review: Review, sets: Sets) -> list[str]:
-    headline, *others = [*(_passing(review) if review.passing else _verdict(review)), *_overall(review), *_best(sets)]
-    start = f"The start is {review.source.removeprefix('from ')}."
-    averaged = review.averaged.replace("Averaged", "Effects are averaged")
-    return [headline, f"{review.said} {start}{averaged}", *others, *_cautions(review)]
+# The number of targets that a sentence names before it only counts the rest, to keep it short.
+_MAX_NAMED_TARGETS = 4
 
 
-def _chance(probability: float) -> str:
-    """A thousand draws prove neither certainty nor impossibility."""
-    return "under 1 %" if probability < 0.01 else "over 99 %" if probability > 0.99 else f"{100 * probability:.0f} %"
+def answer_sentences(review: Review, combinations: BestCombinations) -> list[str]:
+    """Return the summary, whose first sentence is the headline.
+
+    With a limit curve, the headline is on meeting it. Otherwise it is on the overall effect of the changes, and without
+    changes it gives the best combination of changes.
+    """
+    findings = list(_limit_sentences(review) if review.passing else _overall_verdict(review))
+    findings += _overall_effect_sentences(review)
+    findings.append(_best_combination_sentence(review, combinations))
+    averaging = review.averaging_caption.replace("Averaged", "Effects are averaged")
+    context = f"{review.changes_sentence} The start is {review.start_description}.{averaging}"
+    return [findings[0], context, *findings[1:], *_cautions(review)]
 
 
-def _change(row: dict[Any, Any]) -> str:
+def _format_probability(probability: float) -> str:
+    """Write a probability in percent. It is never 0 or 100, because a Monte Carlo estimate cannot prove either."""
+    if probability < 0.01:
+        return "under 1 %"
+    if probability > 0.99:
+        return "over 99 %"
+    return f"{100 * probability:.0f} %"
+
+
+def _format_effect(row: dict[Any, Any]) -> str:
     return f"{row['effect']:+z.2f} dB (90 % interval {row['low']:+z.2f} to {row['high']:+z.2f})"
 
 
-def _passing(review: Review) -> Iterator[str]:
+def _format_condition(name: str, value: float | str) -> str:
+    return f"{name} {value}" if isinstance(value, str) else f"{name} {value:g}"
+
+
+def _limit_sentences(review: Review) -> Iterator[str]:
+    """Yield the probability of meeting the limit curve, and where the margin is smallest."""
     if review.passing is None or review.against is None:
         return
-    chance, where = _chance(review.passing.probability(review.design)), " everywhere" if len(review.against) > 1 else ""
-    if review.changes and not review.draws_changes:
-        yield "These builds cannot tell what the changes do, and so not whether they would pass the limit."
+    probability = _format_probability(review.passing.probability(review.design))
+    scope = " everywhere" if len(review.against) > 1 else ""
     if review.draws_changes:
-        before = _chance(review.passing.probability(review.question.start))
-        yield f"With the changes, the chance of passing the limit{where} is {chance}. Without them it is {before}."
+        start_probability = _format_probability(review.passing.probability(review.question.start))
+        yield (
+            f"With the changes, the chance of passing the limit{scope} is {probability}. "
+            f"Without them it is {start_probability}."
+        )
     else:
-        yield f"The chance that {review.question.start_name} passes the limit{where} is {chance}."
-    worst = review.against.sort_values("margin").to_dict("records")[0]
-    side = "under" if worst["margin"] >= 0 else "over"
-    conditions = [f"{name} {_shown(worst[name])}" for name in condition_names(review.against)]
-    place = ", ".join([worst["target"], *conditions, worst["worst"]])
-    yield f"At its worst it is {abs(worst['margin']):.1f} dB {side} the limit: {place}."
+        if review.changes:
+            yield "These builds cannot tell what the changes do, and so not whether they would pass the limit."
+        yield f"The chance that {review.question.start_name} passes the limit{scope} is {probability}."
+
+    worst_row = review.against.sort_values("margin").to_dict("records")[0]
+    side = "under" if worst_row["margin"] >= 0 else "over"
+    conditions = [_format_condition(name, worst_row[name]) for name in condition_names(review.against)]
+    location = ", ".join([worst_row["target"], *conditions, worst_row["worst"]])
+    yield f"At its worst it is {abs(worst_row['margin']):.1f} dB {side} the limit: {location}."
     yield review.passing.limit.describe_weighting()
 
 
-def _shown(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:g}"
+def _overall_effects(review: Review) -> pd.DataFrame:
+    """Return the effect on each target's overall level, which is its last band. It is empty without changes."""
+    if review.effects is None:
+        return pd.DataFrame()
+    return review.effects.drop_duplicates("target", keep="last")
 
 
-def _overall_rows(review: Review) -> pd.DataFrame:
-    """A target's last band is its overall level."""
-    return pd.DataFrame() if review.effects is None else review.effects.drop_duplicates("target", keep="last")
-
-
-def _verdict(review: Review) -> Iterator[str]:
-    if (rows := _overall_rows(review)).empty:
+def _overall_verdict(review: Review) -> Iterator[str]:
+    """Yield a sentence on which targets get quieter and which louder, if there are changes."""
+    effects = _overall_effects(review)
+    if effects.empty:
         return
-    where = {str(verdict): listed(list(own["target"]), 4, " and ") for verdict, own in rows.groupby("verdict")}
-    moved = [f"{verdict} at {where[verdict]}" for verdict in ("quieter", "louder") if verdict in where]
-    if moved:
-        yield f"Overall, the changes make it {', and '.join(moved)}."
+    clauses = []
+    for verdict in ("quieter", "louder"):
+        targets = list(effects["target"][effects["verdict"] == verdict])
+        if targets:
+            clauses.append(f"{verdict} at {listed(targets, _MAX_NAMED_TARGETS, ' and ')}")
+    if clauses:
+        yield f"Overall, the changes make it {', and '.join(clauses)}."
     else:
         yield "These builds cannot tell whether the changes make it quieter or louder overall."
 
 
-def _overall(review: Review) -> Iterator[str]:
-    for row in _overall_rows(review)[: len(review.drawn)].to_dict("records"):
-        found = f"cannot be told: {row['note']}" if math.isnan(row["effect"]) else f"is {_change(row)}"
-        yield f"At {row['target']}, the change in {row['band']} {found}."
+def _overall_effect_sentences(review: Review) -> Iterator[str]:
+    """Yield the effect on the overall level for each target that has charts."""
+    for row in _overall_effects(review)[: len(review.charted_targets)].to_dict("records"):
+        result = f"cannot be told: {row['note']}" if math.isnan(row["effect"]) else f"is {_format_effect(row)}"
+        yield f"At {row['target']}, the change in {row['band']} {result}."
 
 
-def _best(sets: Sets) -> Iterator[str]:
-    if sets.best.empty:
-        yield NO_IMPROVEMENT
-        return
-    row, parts = sets.best.to_dict("records")[0], "; ".join(sets.search.in_words(sets.best)[0])
-    note = f" Note: {row['note']}." if row["note"] else ""
-    chance = f" Its chance of passing is {_chance(row['probability'])}." if sets.review.passing else ""
-    yield f"The best set found is {parts}: {_change(row)} in {sets.judged}.{chance}{note}"
+def _best_combination_sentence(review: Review, combinations: BestCombinations) -> str:
+    if combinations.best.empty:
+        return NO_IMPROVEMENT
+    row = combinations.best.to_dict("records")[0]
+    changes = "; ".join(combinations.search.in_words(combinations.best)[0])
+    sentence = f"The best set found is {changes}: {_format_effect(row)} in {combinations.search.objective}."
+    if review.passing:
+        sentence += f" Its chance of passing is {_format_probability(row['probability'])}."
+    if row["note"]:
+        sentence += f" Note: {row['note']}."
+    return sentence
 
 
 def _cautions(review: Review) -> Iterator[str]:
+    """Yield the sentences on what limits the predictions."""
     if review.effects is not None and (review.effects["note"] == BEYOND).any():
         yield "No build had a part or factor so far out, so this is an extrapolation."
     if review.changes and review.spectra is not None and not review.draws_changes:

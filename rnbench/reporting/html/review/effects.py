@@ -1,4 +1,8 @@
-"""What the changes do to each band, what each part would do, and which part carries the noise."""
+"""The design review's sections on the effect of the changes, the effect of each part, and the transfer paths.
+
+`review` defines the terms. A row of effects has a `note` if it is an extrapolation, or if the effect cannot be
+estimated, and is then NaN. Its `factor` is the scale factor of a part's stiffness.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from rnbench.decisions.paths import paths
-from rnbench.reporting.html.blocks import Block, Listing, Note, first_open
-from rnbench.reporting.html.charts import Axis, Key, bars
-from rnbench.reporting.html.paths import MOST_PARTS, path_blocks
+from rnbench.reporting.html.blocks import Block, ChartBlock, Fold, Note, TableBlock, open_first
+from rnbench.reporting.html.charts import Axis, LegendEntry, bar_plot
+from rnbench.reporting.html.paths import MAX_PARTS, path_blocks
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.review.review import Review, effect_columns
 from rnbench.reporting.html.styles import Style
@@ -17,79 +21,119 @@ from rnbench.reporting.table import Column, Table
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import listed
 
-_SOFTER, _STIFFER = Style("#56a5d8"), Style("#f3c07a")
+_SOFTER_STYLE = Style("#56a5d8")
+_STIFFER_STYLE = Style("#f3c07a")
 
 
-def band_effects(review: Review) -> Iterator[Block]:
-    if review.effects is not None:
-        first = [Column("Target", review.effects["target"])] if len(review.targets) > 1 else []
-        columns = [*first, _bands(review.effects), *_outcome(review.effects)]
-        yield _listing("effects", review.table("Effect of the changes", columns, review.said + review.averaged))
-
-
-def ranked_effects(review: Review) -> Iterator[Block]:
-    schema, groups = review.question.fitted.schema, []
-    for place, target in enumerate(review.drawn):
-        rows = review.ranking[review.ranking["target"] == target]
-        blocks: list[Block] = []
-        if len(told := rows.dropna(subset="effect")):
-            by_band = dict(list(told.groupby("band")))
-            bands = [band for band in schema.of_target(place).bands if band.name in by_band]
-            plots = [replace(_tornado(by_band[band.name]), title=str(band)) for band in bands]
-            caption = "Left is quieter. Black lines are the intervals, and * marks a factor beyond the builds."
-            caption += f" The {MOST_PARTS} parts that do most are drawn." if told["part"].nunique() > MOST_PARTS else ""
-            caption += review.averaged + review.undrawn
-            blocks.append(review.chart(f"ranking-{place}", "Ranked effects", plots, caption, target))
-        for note, own in rows[rows["effect"].isna()].groupby("note"):
-            blocks.append(Note(f"The builds cannot tell the effect of {listed(list(own['part'].unique()))}: {note}."))
-        columns = [_bands(rows), Column("Part", rows["part"]), Column("Factor", rows["factor"], "g")]
-        table = review.table("Effect of each part", [*columns, *_outcome(rows)], review.averaged.strip(), target)
-        blocks.append(_listing(f"ranking-{place}", table, folded=True))
-        groups.append((review.title("Ranked effects", target), blocks))
-    yield from first_open(groups)
-
-
-def contributions(review: Review) -> Iterator[Block]:
-    question, fitted = review.question, review.question.fitted
-    if not fitted.contributions:
+def band_effect_blocks(review: Review) -> Iterator[Block]:
+    """Yield a table of the effect of all changes together, by target and band, if there are changes."""
+    if review.effects is None:
         return
-    covariates = fitted.schema.covariates
-    at = {
-        covariates[index].name: covariates[index].typed(np.array([own]))[0]
-        for index, own in question.variants.at.items()
-    }
-    try:
-        tables = paths(fitted, build=question.start_name if question.start_name in fitted.about.builds else None, at=at)
-    except InputError as error:
-        yield Note(str(error))
-        return
-    runs = f"The mean power of the runs as they were measured, before any change.{review.averaged}{review.undrawn}"
-    schema = replace(fitted.schema, targets=fitted.schema.targets[: len(review.drawn)])
-    yield from path_blocks(tables, schema, "paths", review.source, fitted.about.simulated, runs)
+    columns = [Column("Target", review.effects["target"])] if len(review.targets) > 1 else []
+    columns += [_band_column(review.effects), *_result_columns(review.effects)]
+    table = review.table("Effect of the changes", columns, review.changes_sentence + review.averaging_caption)
+    yield _effect_table_block("effects", table)
 
 
-def _bands(rows: pd.DataFrame) -> Column:
-    return Column("Band", map("{}, {:g} to {:g} Hz".format, rows["band"], rows["freq_low"], rows["freq_high"]))
+def part_ranking_blocks(review: Review) -> list[Block]:
+    """Return the effect of each part on its own, for each target. All but the first target are folded."""
+    folds = []
+    for target_index, target in enumerate(review.charted_targets):
+        folds.append(Fold(review.title("Ranked effects", target), list(_target_ranking_blocks(review, target_index))))
+    return open_first(folds)
 
 
-def _outcome(rows: pd.DataFrame) -> list[Column]:
-    return [*effect_columns(rows), Column("Verdict", rows["verdict"]), Column("Note", rows["note"])]
+def _target_ranking_blocks(review: Review, target_index: int) -> Iterator[Block]:
+    """Yield a chart of one target's estimable effects, notes on the others, and a table of all."""
+    target = review.targets[target_index]
+    effects = review.ranking[review.ranking["target"] == target]
+    is_estimable = effects["effect"].notna()
+    if is_estimable.any():
+        yield _ranking_chart(review, target_index, effects[is_estimable])
+    for note, rows in effects[~is_estimable].groupby("note"):
+        yield Note(f"The builds cannot tell the effect of {listed(list(rows['part'].unique()))}: {note}.")
+    columns = [
+        _band_column(effects),
+        Column("Part", effects["part"]),
+        Column("Factor", effects["factor"], "g"),
+        *_result_columns(effects),
+    ]
+    table = review.table("Effect of each part", columns, review.averaging_caption.strip(), target)
+    yield _effect_table_block(f"ranking-{target_index}", table, folded=True)
 
 
-def _listing(name: str, table: Table, folded: bool = False) -> Listing:
-    return Listing(name, table, verdicts=[own for own in table.columns if own.name == "Verdict"], folded=folded)
+def _ranking_chart(review: Review, target_index: int, effects: pd.DataFrame) -> ChartBlock:
+    """Draw a tornado plot for each band of one target."""
+    plots = []
+    for band in review.question.fitted.schema.of_target(target_index).bands:
+        band_effects = effects[effects["band"] == band.name]
+        if not band_effects.empty:
+            plots.append(replace(_tornado_plot(band_effects), title=str(band)))
+    caption = "Left is quieter. Black lines are the intervals, and * marks a factor beyond the builds."
+    if effects["part"].nunique() > MAX_PARTS:
+        caption += f" The {MAX_PARTS} parts that do most are drawn."
+    caption += review.averaging_caption + review.omitted_targets_caption
+    return review.chart(f"ranking-{target_index}", "Ranked effects", plots, caption, review.targets[target_index])
 
 
-def _tornado(rows: pd.DataFrame) -> Plot:
-    """Each part softer and stiffer, from the one that does most."""
-    parts = list(rows["effect"].abs().groupby(rows["part"]).max().nlargest(MOST_PARTS).index)
-    rows, factors = rows[rows["part"].isin(parts)], sorted(rows["factor"].unique())
-    table = rows[["low", "high"]].assign(
-        x=rows["effect"],
-        row=rows["part"].map(parts.index),
-        key=rows["factor"].map(factors.index),
-        tip=list(map("{} x {:g} · {:+z.2f} dB {}".format, rows["part"], rows["factor"], rows["effect"], rows["note"])),
+def _tornado_plot(effects: pd.DataFrame) -> Plot:
+    """Plot a bar for each part and scale factor, with the part that has the largest absolute effect at the top."""
+    largest_effect_by_part = effects["effect"].abs().groupby(effects["part"]).max()
+    parts = list(largest_effect_by_part.nlargest(MAX_PARTS).index)
+    factors = sorted(effects["factor"].unique())
+    effects = effects[effects["part"].isin(parts)]
+    tooltips = [
+        f"{row['part']} x {row['factor']:g} · {row['effect']:+z.2f} dB {row['note']}"
+        for row in effects.to_dict("records")
+    ]
+    bars = effects[["low", "high"]].assign(
+        x=effects["effect"],
+        row=effects["part"].map(parts.index),
+        key=effects["factor"].map(factors.index),
+        tip=tooltips,
     )
-    beyond = set(rows["part"][rows["note"] != ""])
-    keys = [Key(f"x {factor:g}", _SOFTER if factor < 1 else _STIFFER) for factor in factors]
-    return bars(Axis("Change, dB"), [f"{part} *" if part in beyond else part for part in parts], keys, table)
+    extrapolated_parts = set(effects["part"][effects["note"] != ""])
+    row_names = [f"{part} *" if part in extrapolated_parts else part for part in parts]
+    series = [LegendEntry(f"x {factor:g}", _SOFTER_STYLE if factor < 1 else _STIFFER_STYLE) for factor in factors]
+    return bar_plot(Axis("Change, dB"), row_names, series, bars)
+
+
+def transfer_path_blocks(review: Review) -> list[Block]:
+    """Return the parts' contributions to the noise of the start, if the model has them."""
+    question = review.question
+    fitted = question.fitted
+    if not fitted.contributions:
+        return []
+    conditions = {}
+    for index, value in question.variants.at.items():
+        covariate = fitted.schema.covariates[index]
+        conditions[covariate.name] = covariate.typed(np.array([value]))[0]
+    # The start can also be the average of all builds.
+    build = question.start_name if question.start_name in fitted.about.builds else None
+    try:
+        tables = paths(fitted, build=build, at=conditions)
+    except InputError as error:
+        return [Note(str(error))]
+    runs_caption = "The mean power of the runs as they were measured, before any change."
+    return path_blocks(
+        tables,
+        replace(fitted.schema, targets=fitted.schema.targets[: len(review.charted_targets)]),
+        name="paths",
+        source=f"from {review.start_description}",
+        simulated=fitted.about.simulated,
+        runs_caption=runs_caption + review.averaging_caption + review.omitted_targets_caption,
+    )
+
+
+def _band_column(effects: pd.DataFrame) -> Column:
+    bands = zip(effects["band"], effects["freq_low"], effects["freq_high"], strict=True)
+    return Column("Band", [f"{name}, {low:g} to {high:g} Hz" for name, low, high in bands])
+
+
+def _result_columns(effects: pd.DataFrame) -> list[Column]:
+    return [*effect_columns(effects), Column("Verdict", effects["verdict"]), Column("Note", effects["note"])]
+
+
+def _effect_table_block(name: str, table: Table, folded: bool = False) -> TableBlock:
+    verdict_columns = [column for column in table.columns if column.name == "Verdict"]
+    return TableBlock(name, table, verdict_columns=verdict_columns, folded=folded)

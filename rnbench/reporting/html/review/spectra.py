@@ -1,4 +1,8 @@
-"""The spectra before and after the changes, and both against the limit."""
+"""The design review's sections on the predicted spectra before and after the changes, and on the limit curve.
+
+`review` defines the terms. A limit curve consists of points, and each point limits the level of one spectral line,
+octave band, third-octave band or named band, at one target.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,129 +12,210 @@ import pandas as pd
 
 from rnbench.data import Array
 from rnbench.decisions.passing import Passing
-from rnbench.reporting.html.blocks import Block, Listing, Note
-from rnbench.reporting.html.charts import Axis, Key, Trace, dots, frequency_axis, lines, spectra, thinned
-from rnbench.reporting.html.labels import level_label
+from rnbench.reporting.html.blocks import Block, ChartBlock, Note, TableBlock
+from rnbench.reporting.html.charts import (
+    Axis,
+    LegendEntry,
+    Trace,
+    dot_plot,
+    frequency_axis,
+    line_plot,
+    peak_preserving_indices,
+    spectra,
+)
+from rnbench.reporting.html.labels import decibel_unit, level_label
 from rnbench.reporting.html.plot import Plot
-from rnbench.reporting.html.review.review import CHANGED, START, Review, condition_names
-from rnbench.reporting.html.styles import Style
+from rnbench.reporting.html.review.review import Review, condition_names
+from rnbench.reporting.html.styles import DASHED, GREY, Style
 from rnbench.reporting.table import Column
 from rnbench.surrogate.effects import Designs
 from rnbench.surrogate.intervals import CONFIDENCE
 
-_LIMIT = Style("#d55e00", width=2.2)
-_OCTAVES = {"third octave": "Third-octave band, Hz", "octave": "Octave band, Hz"}
-_LINES, _BANDS = "lines", "bands"
-_NO_SPECTRA = (
-    "This model is from an earlier rnbench, and cannot give the spectrum of an unbuilt variant or its chance of "
-    "passing a limit. Fit it again to get them."
-)
+_START_STYLE = Style(GREY, DASHED, "square", width=1.3)
+_PREDICTED_STYLE = Style("#0072b2", width=1.8)
+_LIMIT_STYLE = Style("#d55e00", width=2.2)
+
+# The kinds of point in a limit curve are these two and the keys of `_OCTAVE_AXIS_TITLES`.
+_SPECTRAL_LINE = "spectral line"
+_NAMED_BAND = "named band"
+_OCTAVE_AXIS_TITLES = {"third octave": "Third-octave band, Hz", "octave": "Octave band, Hz"}
 
 
-def before_and_after(review: Review) -> Iterator[Block]:
+def predicted_spectra_blocks(review: Review) -> Iterator[Block]:
+    """Yield a chart of each target's spectrum before and after the changes, or a note if the model gives none."""
     if review.spectra is None:
-        yield Note(_NO_SPECTRA)
+        yield Note(
+            "This model is from an earlier rnbench, and cannot give the spectrum of an unbuilt variant or its chance "
+            "of passing a limit. Fit it again to get them."
+        )
         return
-    schema, plots = review.question.fitted.schema, []
-    for channel, name in zip(schema.targets, review.drawn, strict=False):
-        curves = _curves(review, review.spectra[review.spectra["target"] == name])
-        plots.append(spectra(schema.freq, Axis(level_label(channel)), curves, name))
+    schema = review.question.fitted.schema
+    plots = []
+    for target in schema.targets[: len(review.charted_targets)]:
+        traces = _prediction_traces(review, review.spectra[review.spectra["target"] == target.name])
+        plots.append(spectra(schema.freq, Axis(level_label(target)), traces, target.name))
     caption = "The shade is a 90 % interval, without the scatter of any one run. `--spectra` writes the numbers."
-    yield review.chart("spectra", "Predicted spectra", plots, caption + review.averaged + review.undrawn)
+    caption += review.averaging_caption + review.omitted_targets_caption
+    yield review.chart("spectra", "Predicted spectra", plots, caption)
 
 
-def against_limit(review: Review) -> Iterator[Block]:
+def limit_blocks(review: Review) -> Iterator[Block]:
+    """Yield a chart of the levels and the limit curve, and a table of the probabilities of meeting it, if given."""
     if review.passing is None or review.against is None:
         return
-    levels, plots = _Levels(review.question, review.passing.limit), []
-    targets = list(review.against.sort_values("margin")["target"].unique())
-    for target in sorted(map(review.targets.index, targets[: len(review.drawn)])):
-        conditions, points = levels.at_worst(review.design, target)
-        for (kind, weighting), own in points.groupby(["kind", "weighting"], sort=False):
-            plot = _compared(review, own, str(kind), "dB" if weighting == "none" else f"dB({weighting})")
-            plots.append(replace(plot, title=", ".join([review.targets[target], *conditions])))
-    caption = "Levels are in the limit's own weighting and band width, with a 90 % interval for one run."
-    if len(levels.settings) > 1:
-        caption += " Each target is shown under the conditions where its margin is least."
-    if len(targets) > len(review.drawn):
-        caption += f" The {len(review.drawn)} targets with the least margin are drawn."
-    yield review.chart("limit", "Levels and the limit", plots, caption)
-    yield _chances(review, review.against)
+    yield _limit_chart(review, review.passing, review.against)
+    yield _probability_table(review, review.against)
 
 
-class _Levels(Passing):
-    """The levels that a limit judges."""
-
-    def at_worst(self, design: Designs, target: int) -> tuple[list[str], pd.DataFrame]:
-        """The conditions under which a target has least margin, in words, and a row for each point that holds there."""
-        question, limit = self.question, self.limit
-        margins = np.where(limit.target == target, self.margins(design)[0], np.inf)
-        worst = margins.min(axis=1).argmin()
-        start, changed = (
-            question.variants.spectra_under(own, self.settings[[worst]])[0, 0] for own in (question.start, design)
-        )
-        runs = changed + self.run_errors(design)
-        low, high = np.quantile(limit.levels(runs), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
-        about = {"name": limit.name, "freq": limit.freq[:, 1], "weighting": limit.weighting, "limit": limit.level}
-        about["kind"] = list(map(_kind, limit.name, limit.freq[:, 1]))
-        found = {"start": limit.levels(start), "predicted": limit.levels(changed), "low": low, "high": high}
-        points = pd.DataFrame(about | found).assign(margin=margins[worst])[np.isfinite(margins[worst])]
-        # Where a general limit and a particular one overlap, the tighter decides.
-        points = points.sort_values("margin").drop_duplicates(["name", "freq", "weighting"]).sort_values("freq")
-        conditions = zip(question.fitted.schema.covariates, self.settings[worst], strict=True)
-        return [f"{own.name} {own.shown(value)}" for own, value in conditions if not np.isnan(value)], points
-
-
-def _kind(name: str, centre: float) -> str:
-    kinds = {f"{centre:g} Hz": _LINES} | {f"{kind} {centre:g} Hz": kind for kind in _OCTAVES}
-    return kinds.get(name, _BANDS)
-
-
-def _curves(review: Review, rows: pd.DataFrame) -> list[Trace]:
-    start, predicted, low, high = rows[["start", "predicted", "low", "high"]].to_numpy().T
+def _prediction_traces(review: Review, levels: pd.DataFrame) -> list[Trace]:
+    """Return the curves of the columns `start` and `predicted`, the latter with its interval from `low` to `high`."""
+    start, predicted, low, high = levels[["start", "predicted", "low", "high"]].to_numpy().T
+    start_name = review.question.start_name
     if not review.draws_changes:
-        return [Trace(review.question.start_name, CHANGED, predicted, low, high)]
-    return [Trace(review.question.start_name, START, start), Trace("changed", CHANGED, predicted, low, high)]
+        return [Trace(start_name, _PREDICTED_STYLE, predicted, low, high)]
+    return [Trace(start_name, _START_STYLE, start), Trace("changed", _PREDICTED_STYLE, predicted, low, high)]
 
 
-def _compared(review: Review, points: pd.DataFrame, kind: str, unit: str) -> Plot:
-    if kind == _BANDS:
-        return _by_band(review, points, unit)
-    if kind == _LINES:
-        freq: Array = review.question.fitted.schema.freq
-        # Lines that have no limit leave a gap.
-        points = points.set_index("freq").reindex(freq[(points["freq"].min() <= freq) & (freq <= points["freq"].max())])
-        points = points.iloc[thinned(-points["margin"].fillna(np.inf).to_numpy())].reset_index(names="freq")
-    along = points["freq"].to_numpy()
-    x = Axis(_OCTAVES[kind], log=True, ticks=along.tolist()) if kind in _OCTAVES else frequency_axis(along)
-    curves = [*_curves(review, points), Trace("limit", _LIMIT, points["limit"].to_numpy())]
-    return lines(
-        x, Axis(f"{'Level' if kind == _LINES else 'Band level'}, {unit}"), along, curves, markers=kind != _LINES
+def _limit_chart(review: Review, passing: Passing, against: pd.DataFrame) -> ChartBlock:
+    """Draw a plot for each target, kind of point and weighting, under the conditions with the smallest margin."""
+    targets_by_margin = list(against.sort_values("margin")["target"].unique())
+    max_targets = len(review.charted_targets)
+    target_indices = sorted(review.targets.index(target) for target in targets_by_margin[:max_targets])
+    plots = []
+    for target_index in target_indices:
+        setting, margins = _worst_setting(passing, review.design, target_index)
+        points = _limit_points(passing, review.design, setting, margins)
+        title = ", ".join([review.targets[target_index], *_describe_setting(review, setting)])
+        for (kind, weighting), rows in points.groupby(["kind", "weighting"], sort=False):
+            plot = _limit_plot(review, rows, str(kind), decibel_unit(str(weighting)))
+            plots.append(replace(plot, title=title))
+
+    caption = "Levels are in the limit's own weighting and band width, with a 90 % interval for one run."
+    if len(passing.settings) > 1:
+        caption += " Each target is shown under the conditions where its margin is least."
+    if len(targets_by_margin) > max_targets:
+        caption += f" The {max_targets} targets with the least margin are drawn."
+    return review.chart("limit", "Levels and the limit", plots, caption)
+
+
+def _worst_setting(passing: Passing, design: Designs, target_index: int) -> tuple[Array, Array]:
+    """Find the operating conditions under which a target has its smallest margin.
+
+    Returns:
+        The setting, which is the value of each condition, [covariates], and the margins there in dB, [points]. A margin
+        is infinite if the point belongs to another target or does not apply in this setting.
+    """
+    all_margins = passing.margins(design)[0]  # [settings, points]
+    margins = np.where(passing.limit.target == target_index, all_margins, np.inf)
+    worst = margins.min(axis=1).argmin()
+    return passing.settings[worst], margins[worst]
+
+
+def _describe_setting(review: Review, setting: Array) -> list[str]:
+    """Return the operating conditions in words, such as "speed 80 km/h". Other covariates are NaN, and left out."""
+    covariates = zip(review.question.fitted.schema.covariates, setting, strict=True)
+    return [f"{covariate.name} {covariate.shown(value)}" for covariate, value in covariates if not np.isnan(value)]
+
+
+def _limit_points(passing: Passing, design: Designs, setting: Array, margins: Array) -> pd.DataFrame:
+    """Return a row for each point that has a finite margin, by frequency, with its limit and the predicted levels.
+
+    All levels are in dB, in the limit's weighting and bandwidth. `low` and `high` are the prediction interval of a
+    single run, from the quantiles of simulated runs.
+    """
+    question = passing.question
+    limit = passing.limit
+    start_spectra = question.variants.spectra_under(question.start, setting[None])[0, 0]  # [targets, lines]
+    predicted_spectra = question.variants.spectra_under(design, setting[None])[0, 0]
+    simulated_runs = predicted_spectra + passing.run_errors(design)  # [draws, targets, lines]
+    low, high = np.quantile(limit.levels(simulated_runs), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
+    centre_frequencies = limit.freq[:, 1]
+    points = pd.DataFrame(
+        {
+            "name": limit.name,
+            "kind": list(map(_kind_of_point, limit.name, centre_frequencies)),
+            "freq": centre_frequencies,
+            "weighting": limit.weighting,
+            "limit": limit.level,
+            "start": limit.levels(start_spectra),
+            "predicted": limit.levels(predicted_spectra),
+            "low": low,
+            "high": high,
+            "margin": margins,
+        }
     )
+    points = points[np.isfinite(margins)]
+    # If a general limit and a more specific one have the same point, the stricter one decides.
+    return points.sort_values("margin").drop_duplicates(["name", "freq", "weighting"]).sort_values("freq")
 
 
-def _by_band(review: Review, points: pd.DataFrame, unit: str) -> Plot:
-    """Bands differ in level far more than from their limits, so each is drawn as that difference."""
-    curves, limit = _curves(review, points), points["limit"].to_numpy()
-    rows = [
-        pd.DataFrame({"x": own.values, "low": own.low, "high": own.high}, dtype=float)
-        .sub(limit, axis=0)
-        .assign(row=range(len(points)), key=key)
-        for key, own in enumerate(curves)
-    ]
-    names = [f"{name}: {level:.4g} {unit}" for name, level in zip(points["name"], limit, strict=True)]
-    keys = [Key(own.label, own.style) for own in curves]
-    return dots(Axis("Over the limit, dB"), names, keys, pd.concat(rows, ignore_index=True), mark=0, legend=True)
+def _kind_of_point(name: str, centre_frequency: float) -> str:
+    """Recognise the kind of a point from its name, such as "62 Hz", "third octave 63 Hz" or "boom"."""
+    frequency = f"{centre_frequency:g} Hz"
+    if name == frequency:
+        return _SPECTRAL_LINE
+    for kind in _OCTAVE_AXIS_TITLES:
+        if name == f"{kind} {frequency}":
+            return kind
+    return _NAMED_BAND
 
 
-def _chances(review: Review, rows: pd.DataFrame) -> Listing:
-    units = {own.name: own.label for own in review.question.fitted.schema.covariates}
-    columns = [Column("Target", rows["target"])]
-    for name in condition_names(rows):
-        columns.append(Column(units.get(name, name), rows[name], "g" if rows[name].dtype.kind == "f" else ""))
-    for prefix, group in [("start_", "Before"), ("", "After")] if review.draws_changes else [("", "")]:
-        columns.append(Column("passes, %", 100 * rows[f"{prefix}probability"], ".0f", group))
-        columns.append(Column("margin, dB", rows[f"{prefix}margin"], "+z.1f", group))
-    columns.append(Column("Least margin at", rows["worst"]))
+def _limit_plot(review: Review, points: pd.DataFrame, kind: str, unit: str) -> Plot:
+    """Plot the predicted levels and the limit, for rows of `_limit_points` that share their kind and their unit."""
+    if kind == _NAMED_BAND:
+        return _named_band_plot(review, points, unit)
+    if kind == _SPECTRAL_LINE:
+        points = _spectral_lines_to_draw(points, review.question.fitted.schema.freq)
+        x_axis = frequency_axis(points["freq"].to_numpy())
+        y_axis = Axis(f"Level, {unit}")
+    else:
+        x_axis = Axis(_OCTAVE_AXIS_TITLES[kind], log=True, ticks=points["freq"].tolist())
+        y_axis = Axis(f"Band level, {unit}")
+    traces = [*_prediction_traces(review, points), Trace("limit", _LIMIT_STYLE, points["limit"].to_numpy())]
+    return line_plot(x_axis, y_axis, points["freq"].to_numpy(), traces, markers=kind != _SPECTRAL_LINE)
+
+
+def _spectral_lines_to_draw(points: pd.DataFrame, freq: Array) -> pd.DataFrame:
+    """Return a row for each line in the limit's frequency range. A long range is thinned, keeping the least margins.
+
+    A line without a limit gets NaN, which leaves a gap in the curves.
+    """
+    is_in_range = (points["freq"].min() <= freq) & (freq <= points["freq"].max())
+    lines = points.set_index("freq").reindex(freq[is_in_range])
+    excess_over_limit = -lines["margin"].fillna(np.inf).to_numpy()
+    return lines.iloc[peak_preserving_indices(excess_over_limit)].reset_index(names="freq")
+
+
+def _named_band_plot(review: Review, points: pd.DataFrame, unit: str) -> Plot:
+    """Plot each band's level minus its limit, because bands differ far more from each other than from their limits."""
+    traces = _prediction_traces(review, points)
+    limits = points["limit"].to_numpy()
+    dots_by_trace = []
+    for trace_index, trace in enumerate(traces):
+        levels = pd.DataFrame({"x": trace.values, "low": trace.low, "high": trace.high}, dtype=float)
+        dots_by_trace.append(levels.sub(limits, axis=0).assign(row=range(len(points)), key=trace_index))
+    dots = pd.concat(dots_by_trace, ignore_index=True)
+    row_names = [f"{name}: {limit:.4g} {unit}" for name, limit in zip(points["name"], limits, strict=True)]
+    series = [LegendEntry(trace.label, trace.style) for trace in traces]
+    return dot_plot(Axis("Over the limit, dB"), row_names, series, dots, reference=0, legend=True)
+
+
+def _probability_table(review: Review, against: pd.DataFrame) -> TableBlock:
+    """Return the probability of meeting the limit and the smallest margin, by target and operating condition."""
+    heading_by_name = {covariate.name: covariate.label for covariate in review.question.fitted.schema.covariates}
+    columns = [Column("Target", against["target"])]
+    for name in condition_names(against):
+        spec = "g" if against[name].dtype.kind == "f" else ""
+        columns.append(Column(heading_by_name.get(name, name), against[name], spec))
+    if review.draws_changes:
+        columns += _probability_columns(against["start_probability"], against["start_margin"], "Before")
+        columns += _probability_columns(against["probability"], against["margin"], "After")
+    else:
+        columns += _probability_columns(against["probability"], against["margin"], "")
+    columns.append(Column("Least margin at", against["worst"]))
     caption = "The chance that one run passes, and how far the predicted level stays under the limit where it is worst."
-    return Listing("limit", review.table("Chance of passing", columns, f"{review.said} {caption}"))
+    return TableBlock("limit", review.table("Chance of passing", columns, f"{review.changes_sentence} {caption}"))
+
+
+def _probability_columns(probabilities: "pd.Series[float]", margins: "pd.Series[float]", heading: str) -> list[Column]:
+    return [Column("passes, %", 100 * probabilities, ".0f", heading), Column("margin, dB", margins, "+z.1f", heading)]

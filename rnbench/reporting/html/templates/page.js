@@ -1,58 +1,105 @@
-// With `ast`, Vega interprets its expressions, so that the page's policy need not allow `eval`. Level 1 logs only errors.
-const OPTIONS = { ast: true, actions: false, renderer: "svg", logLevel: 1, config: {{ theme | tojson }} };
-const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-const dataIn = (element) => JSON.parse(element.querySelector("script").textContent);
+// The script of every page: it draws the charts, filters the lookup tables, and prepares the page for printing.
+// frame.py renders this file as a Jinja template, and joins it with viewer.js into one module.
 
-async function embed(plot, spec, given = {}) {
-  const values = { ...given, room: plot.clientWidth };
-  const params = spec.params.map(({ name, value }) => ({ name, value: values[name] ?? value }));
-  plot.view?.finalize();
-  plot.view = (await vegaEmbed(plot, { ...spec, params, width: values.room }, OPTIONS)).view;
+const EMBED_OPTIONS = {
+  // Vega interprets its expressions instead of compiling them, so the Content Security Policy need not allow `eval`.
+  ast: true,
+  actions: false,
+  renderer: "svg",
+  logLevel: 1, // Errors only.
+  config: {{ theme | tojson }},
+};
+// A chart is drawn when it comes this near to the screen. A larger margin draws more charts that are never seen.
+const DRAWING_MARGIN = "400px";
+
+function selectAll(selector, root = document) {
+  return [...root.querySelectorAll(selector)];
 }
 
-// An element is drawn when it nears the screen, when its width changes, and for print.
-const painters = new Map();
-let queue = Promise.resolve();
-const inTurn = (job) => (queue = queue.then(job).catch(reportError));
+/** Return the JSON data in the script element inside an element. */
+function embeddedData(element) {
+  return JSON.parse(element.querySelector("script").textContent);
+}
 
-function paint(element) {
-  inTurn(() => {
-    if (!element.clientWidth || element.closest("details:not([open])")) return;
-    if (element.paintedAt === element.clientWidth) return;
-    element.paintedAt = element.clientWidth;
-    return painters.get(element)();
+/** Draw a Vega-Lite chart as wide as the element `plot`, and keep its Vega view as `plot.vegaView`. */
+async function drawChart(plot, spec, parameterOverrides = {}) {
+  const width = plot.clientWidth;
+  const overrides = { ...parameterOverrides, room: width };
+  const params = spec.params.map(({ name, value }) => ({ name, value: overrides[name] ?? value }));
+  plot.vegaView?.finalize();
+  const result = await vegaEmbed(plot, { ...spec, params, width }, EMBED_OPTIONS);
+  plot.vegaView = result.view;
+}
+
+// Drawing is asynchronous. All jobs wait in one queue, so that none meets a chart that is half drawn.
+let queue = Promise.resolve();
+
+function enqueue(job) {
+  queue = queue.then(job).catch(reportError);
+}
+
+// By element: the function that draws it, and its width in pixels when it was last drawn.
+const drawFunctions = new Map();
+const drawnWidths = new Map();
+
+/** Draw an element, unless it is hidden or is already drawn at its present width. */
+function drawIfNeeded(element) {
+  enqueue(() => {
+    const width = element.clientWidth;
+    const isHidden = !width || element.closest("details:not([open])");
+    if (isHidden || drawnWidths.get(element) === width) return;
+    drawnWidths.set(element, width);
+    return drawFunctions.get(element)();
   });
 }
 
-const nearing = new IntersectionObserver(
-  (entries) => entries.forEach((entry) => entry.isIntersecting && paint(entry.target)),
-  { rootMargin: "400px" },
+const visibilityObserver = new IntersectionObserver(
+  (entries) => {
+    for (const { target, isIntersecting } of entries) {
+      if (isIntersecting) drawIfNeeded(target);
+    }
+  },
+  { rootMargin: DRAWING_MARGIN },
 );
-const resizing = new ResizeObserver((entries) => entries.forEach(({ target }) => target.paintedAt && paint(target)));
 
-function whenSeen(element, painter) {
-  painters.set(element, painter);
-  nearing.observe(element);
-  resizing.observe(element);
-}
-
-for (const plot of all(".panels .plot")) whenSeen(plot, () => embed(plot, dataIn(plot.parentNode)));
-
-for (const lookup of all(".lookup")) {
-  const select = lookup.querySelector("select");
-  const show = () => all("tbody tr", lookup).forEach((row) => (row.hidden = row.dataset.of !== select.value));
-  select.addEventListener("change", show);
-  show();
-}
-
-addEventListener("beforeprint", () => {
-  const folded = all("details:not([open])");
-  const printing = (on) => {
-    document.body.classList.toggle("printing", on);
-    folded.forEach((details) => (details.open = on));
-  };
-  printing(true);
-  for (const { style, scrollWidth, clientWidth } of all(".scroll")) style.setProperty("--fit", clientWidth / scrollWidth);
-  [...painters.keys()].forEach(paint);
-  addEventListener("afterprint", () => printing(false), { once: true });
+const resizeObserver = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    if (drawnWidths.has(target)) drawIfNeeded(target);
+  }
 });
+
+/** Call `draw` when an element comes near the screen, when its width changes after that, and before printing. */
+function drawLazily(element, draw) {
+  drawFunctions.set(element, draw);
+  visibilityObserver.observe(element);
+  resizeObserver.observe(element);
+}
+
+/** Make a lookup table show only the rows of the value that is chosen in its drop-down list. */
+function setUpLookupTable(block) {
+  const select = block.querySelector("select");
+  function showChosenRows() {
+    for (const row of selectAll("tbody tr", block)) row.hidden = row.dataset.of !== select.value;
+  }
+  select.addEventListener("change", showChosenRows);
+  showChosenRows();
+}
+
+/** Open all folds, shrink wide tables to the paper, and draw every chart. The folds close again after printing. */
+function prepareForPrinting() {
+  const closedFolds = selectAll("details:not([open])");
+  function setPrinting(isPrinting) {
+    document.body.classList.toggle("printing", isPrinting);
+    for (const fold of closedFolds) fold.open = isPrinting;
+  }
+  setPrinting(true);
+  for (const scroller of selectAll(".scroll")) {
+    scroller.style.setProperty("--fit", scroller.clientWidth / scroller.scrollWidth);
+  }
+  for (const element of drawFunctions.keys()) drawIfNeeded(element);
+  addEventListener("afterprint", () => setPrinting(false), { once: true });
+}
+
+for (const plot of selectAll(".panels .plot")) drawLazily(plot, () => drawChart(plot, embeddedData(plot.parentNode)));
+for (const block of selectAll(".lookup")) setUpLookupTable(block);
+addEventListener("beforeprint", prepareForPrinting);

@@ -1,0 +1,96 @@
+"""The report's sections on where in the spectrum the errors lie: by frequency, by band, and at the peaks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from rnbench.reporting.html.blocks import Block, TableBlock
+from rnbench.reporting.html.charts import Axis, dot_plot
+from rnbench.reporting.html.report.spectra import legend_with_solid_best
+from rnbench.reporting.html.report.views import MAX_CHART_MODELS, StudyView, SuiteView
+from rnbench.reporting.html.viewer import Case, Viewer
+from rnbench.reporting.html.weightings import as_measured
+from rnbench.reporting.table import Column
+
+# The mean and the largest relative error at the peaks of a spectrum.
+_PEAK_METRICS = ("mpe", "max_pe")
+_METRICS_IN_OTHER_TABLES = ("skill", *_PEAK_METRICS)
+# The number of single targets in the viewer of errors. More would make the page larger.
+_MAX_TARGETS = 12
+
+
+def frequency_error_blocks(study: StudyView) -> Iterator[Block]:
+    """Yield a viewer of the RMSE by frequency, and a table of further metrics, for each suite with predictions."""
+    for suite in study.predicted_suites:
+        cases = _rmse_cases(suite)
+        yield Viewer(
+            name=suite.block_name("frequency"),
+            title=suite.title("Error by frequency"),
+            legend=legend_with_solid_best(suite, suite.charted),
+            ticked=[suite.charted.index(label) for label in suite.featured],
+            cases=cases,
+            views=[as_measured(suite.dataset.freq, suite.with_error_unit("RMSE"))],
+            selectors=["Target"] if len(cases) > 1 else [],
+            decimals=suite.notation.decimals,
+            include_zero=True,
+            bands=suite.dataset.schema.bands[:-1],  # The last band is the overall level.
+            caveat=suite.caveat(),
+        )
+        yield _other_metrics_table(suite)
+
+
+def _rmse_cases(suite: SuiteView) -> list[Case]:
+    """Return the charted models' RMSE by line for each tested target. Several are preceded by all targets together."""
+    ranks = [suite.ranked.index(label) for label in suite.charted]
+    cases = []
+    for target, rmse in zip(suite.dataset.targets, suite.tested.rmse_by_line[:, ranks], strict=True):
+        if np.isfinite(rmse).any():
+            cases.append(Case([target.name], rmse))
+    if len(cases) <= 1:
+        return [case._replace(path=[]) for case in cases]
+    return [Case(["All targets"], suite.tested.overall_rmse_by_line[ranks]), *cases[:_MAX_TARGETS]]
+
+
+def _other_metrics_table(suite: SuiteView) -> TableBlock:
+    """Return a table of the errors in band levels and the remaining metrics, including those of plugins."""
+    scores = suite.mean_scores().loc[suite.ranked]
+    band_columns = []
+    other_columns = []
+    for metric, metric_info in suite.study.results.provenance.metrics.items():
+        if scores[metric].isna().all():
+            continue
+        if metric_info.band:
+            band_columns.append(suite.metric_column(metric, scores[metric], "Error in level"))
+        elif metric not in _METRICS_IN_OTHER_TABLES:
+            other_columns.append(suite.metric_column(metric, scores[metric]))
+
+    columns = [Column("Model", suite.ranked), *band_columns, *other_columns]
+    if band_columns:
+        bands = ", ".join(str(band) for band in suite.dataset.schema.all_bands)
+        table = suite.table("Errors by band", columns, f"Mean absolute error of each level ({bands}).")
+    else:
+        table = suite.table("Errors", columns)
+    return TableBlock(suite.block_name("errors"), table, suite.colours(suite.ranked))
+
+
+def peak_error_blocks(study: StudyView) -> Iterator[Block]:
+    """Yield a table and a chart of the 5th, 50th and 95th percentiles of the errors at the peaks, for each suite."""
+    heading = "Predicted less measured"
+    for suite in study.predicted_suites:
+        low, median, high = np.array([np.percentile(errors, (5, 50, 95)) for errors in suite.tested.peak_errors]).T
+        scores = suite.mean_scores().loc[suite.ranked]
+        columns = [
+            Column("Model", suite.ranked),
+            *(suite.metric_column(metric, scores[metric]) for metric in _PEAK_METRICS),
+            suite.error_column("low", low, heading, signed=True),
+            suite.error_column("median", median, heading, signed=True),
+            suite.error_column("high", high, heading, signed=True),
+        ]
+        table = suite.table("Peak errors", columns, "From low to high lie nine peaks in ten.")
+        yield TableBlock(suite.block_name("peaks"), table, suite.colours(suite.ranked), width="wide")
+
+        labels = suite.ranked[:MAX_CHART_MODELS]
+        points = pd.DataFrame({"x": median, "low": low, "high": high})[:MAX_CHART_MODELS]
+        plot = dot_plot(Axis(suite.with_error_unit(heading)), labels, suite.legend(labels), points, reference=0)
+        yield suite.chart("peaks", "Error at the peaks", [plot], width="narrow")
