@@ -125,7 +125,12 @@ def test_numerical_packages_touch_no_files(package):
 
 
 def test_no_module_imports_itself_in_a_circle():
-    assert len(list(graphlib.TopologicalSorter(DEPENDENCIES).static_order())) == len(FILES)
+    """Importing a module from another package also runs that package's `__init__.py`."""
+    graph = {}
+    for module, dependencies in DEPENDENCIES.items():
+        packages = {package for package in FILES for name in dependencies if is_within(name, package)}
+        graph[module] = dependencies | {package for package in packages if not is_within(module, package)}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(FILES)
 
 
 def test_only_the_adapters_ask_what_kind_a_model_is():

@@ -11,7 +11,7 @@ import numpy as np
 
 from rnbench import registry
 from rnbench.data import Array, Schema
-from rnbench.data.schema import OVERALL
+from rnbench.data.bands import OVERALL
 from rnbench.data.spectra import peak_mask, power_sum
 from rnbench.registry import Metric, Scale
 from rnbench.utils.errors import InputError, describe

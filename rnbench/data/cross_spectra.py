@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 from rnbench.utils.arrays import Array
 from rnbench.utils.digests import DIGEST_LENGTH
 from rnbench.utils.errors import InputError
+from rnbench.utils.states import as_real, from_real
 
 # The largest number of coherencies in a dataset. Each takes 8 bytes, so this limits their memory to 320 MB.
 MOST_VALUES = 40_000_000
@@ -293,13 +294,3 @@ def parse_cross_spectra(values: ArrayLike, rows: int, inputs: Array, targets: in
                 "diagonal in the same scaling. A channel that was not recorded has NaN there."
             )
     return CrossSpectra.of(matrices, rows, inputs)
-
-
-def as_real(values: Array) -> Array:
-    """View complex numbers as their real and imaginary parts, [..., 2], for files that have no complex type."""
-    return np.ascontiguousarray(values)[..., None].view(values.real.dtype)
-
-
-def from_real(values: Array) -> Array:
-    """View pairs of real and imaginary parts, [..., 2], as complex numbers."""
-    return np.ascontiguousarray(values).view(np.result_type(values, 1j))[..., 0]

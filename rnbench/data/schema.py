@@ -18,7 +18,6 @@ from rnbench.data.bands import (
     BandWeights,
     band_levels,
     band_of,
-    checked_edges,
     is_resolved,
     weight_matrix,
 )
@@ -26,20 +25,6 @@ from rnbench.data.covariates import Covariate
 from rnbench.data.spectra import line_edges, power_sum, weighting
 from rnbench.data.units import Unit, could_be_levels, parse_unit
 from rnbench.utils.arrays import Array
-
-__all__ = [
-    "OVERALL",
-    "OVERALL_A",
-    "PART_QUANTITIES",
-    "UNNAMED_TARGET",
-    "Band",
-    "Channel",
-    "Schema",
-    "band_of",
-    "checked_edges",
-    "infer_unit_and_bands",
-    "is_resolved",
-]
 
 # The quantities that are properties of a part, and so are known without measuring the build on the road.
 PART_QUANTITIES = ("stiffness", "damping")

@@ -83,11 +83,6 @@ def power_sum(levels: Array) -> Array:
     return np.asarray(loudest + 10 * np.log10(np.sum(relative_power, axis=-1)))
 
 
-def overall_dba(levels: Array, freq: Array) -> Array:
-    """Return the overall A-weighted level in dB(A) of unweighted spectra in dB, [..., lines]."""
-    return power_sum(levels + a_weighting(freq))
-
-
 def peak_mask(spectra: Array, width: int = 0) -> Array:
     """Mark the five highest local maxima of every spectrum that are at least five lines apart.
 

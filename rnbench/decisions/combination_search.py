@@ -12,7 +12,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from rnbench.data import Array, Schema
-from rnbench.data.schema import OVERALL, OVERALL_A
+from rnbench.data.bands import OVERALL, OVERALL_A
 from rnbench.decisions.beam_search import best_changes
 from rnbench.decisions.doubts import is_estimable
 from rnbench.decisions.learning import most_telling

@@ -16,7 +16,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
 
 from rnbench.data import Array, unit_labels
-from rnbench.data.schema import checked_edges
+from rnbench.data.bands import checked_edges
 from rnbench.io import size_limits
 from rnbench.io.curves import Fact
 from rnbench.io.records import DATE, FAMILY, name_key

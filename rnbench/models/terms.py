@@ -15,6 +15,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from rnbench.data import Array, Dataset
+from rnbench.data.spectra import LOG_POWER_PER_DB
 from rnbench.utils.states import Storable, Stored, from_state, to_state
 
 # Saved models depend on both of these values.
@@ -253,7 +254,7 @@ def powers_of_mean_levels(levels: Array, averaging: Array) -> Array:
         The powers, [lines, groups, rows].
     """
     mean_levels = (averaging @ levels).clip(-_MAX_CENTRED_LEVEL_DB, _MAX_CENTRED_LEVEL_DB)
-    return np.ascontiguousarray(np.exp(mean_levels * (np.log(10) / 10)).T)
+    return np.ascontiguousarray(np.exp(mean_levels * LOG_POWER_PER_DB).T)
 
 
 def total_power(weights: Array, part_powers: Array, response_powers: Array) -> Array:

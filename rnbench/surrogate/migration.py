@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Array, Band, Channel, Dataset, Schema
+from rnbench.data.bands import OVERALL_A, band_of, is_resolved
 from rnbench.data.parts import design_channels, part_levels
-from rnbench.data.schema import OVERALL_A, band_of, is_resolved
 from rnbench.data.units import could_be_levels
 from rnbench.models.terms import Fitted, Kernel, Linear, Neighbours, PerLine, PowerSum, Smooth, Term
 from rnbench.preprocessing.preparation import Preparation

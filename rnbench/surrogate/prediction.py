@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Array, Band, Channel, Dataset
-from rnbench.data.cross_spectra import from_real
 from rnbench.data.parts import design_channels, part_levels
 from rnbench.fits.data_sources import load_data
 from rnbench.io.file_kinds import FileKind, check_kind, kind_of
@@ -36,6 +35,7 @@ from rnbench.surrogate.training_range import outside_training_range
 from rnbench.surrogate.variants import Variants
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import printable
+from rnbench.utils.states import from_real
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from rnbench.data import Array, Dataset, Schema
 from rnbench.data.parts import design_channels, part_channels, part_levels
-from rnbench.data.spectra import power_sum
+from rnbench.data.spectra import LOG_POWER_PER_DB, power_sum
 from rnbench.surrogate.effects import BandEffects, Designs
 from rnbench.surrogate.fitted_model import FittedModel
 
@@ -118,7 +118,7 @@ def _towards(levels: Array, spectra: Array, schema: Schema) -> Array:
     change = np.zeros_like(spectra)
     inside, width = np.isfinite(gains).astype(float), _BUMP_WIDTH * len(schema.freq)
     for _ in range(_STEPS):
-        shares = softmax(((spectra + change)[:, None] + gains) * np.log(10) / 10, axis=2)
+        shares = softmax(((spectra + change)[:, None] + gains) * LOG_POWER_PER_DB, axis=2)
         shapes = shares @ inside.T @ inside + _BUMP_SHARE * width * np.sqrt(2 * np.pi) * gaussian_filter1d(
             shares, width
         )

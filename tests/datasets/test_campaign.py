@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from scipy.signal import find_peaks
 
-from rnbench.data.spectra import overall_dba, power_sum
+from rnbench.data.spectra import power_sum
 from rnbench.datasets.simulator import Campaign, simulate, source
 from rnbench.datasets.simulator.campaign import VERSION
 from rnbench.datasets.simulator.source import Conditions
 from rnbench.datasets.simulator.vehicle import PART_AXLE, PARTS
+from tests.levels import overall_dba
 
 NOMINAL = np.ones(len(PARTS))
 VEHICLES = pytest.mark.parametrize("seed", range(5))

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from rnbench import Channel, Dataset, InputError
-from rnbench.data.spectra import overall_dba
 from rnbench.datasets.simulator import Campaign
 from rnbench.decisions.whatif import whatif
 from rnbench.surrogate.fitting import fit
+from tests.levels import overall_dba
 
 HALF = 20 * np.log10(0.5)
 

@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 
 import rnbench
-from rnbench.data.spectra import overall_dba, power_sum
+from rnbench.data.spectra import power_sum
 from rnbench.fits.data_sources import load_data
 from rnbench.io.campaign.importing import import_campaign
 from rnbench.io.draft import draft_manifest
 from tests.io.writing import PLAIN, imported, uff58, wide, write
+from tests.levels import overall_dba
 
 ANSWERS = {"spectrum": "linear", "weighting": "none", "window_correction": "amplitude"}
 

@@ -7,10 +7,11 @@ import pytest
 
 import rnbench
 from rnbench import Channel, Dataset, InputError
-from rnbench.data.spectra import overall_dba, power_sum
+from rnbench.data.spectra import power_sum
 from rnbench.datasets.simulator import Campaign
 from rnbench.surrogate.fitting import fit
 from rnbench.surrogate.prediction import predict
+from tests.levels import overall_dba
 
 
 @pytest.fixture(scope="module")

@@ -59,7 +59,7 @@ class Campaign:
     def scales(self, build: int) -> Array:
         """Return the scale factor on each part in a build. It is 1 for parts that the preset does not vary."""
         rng = np.random.default_rng(derive(self.seed, "build", build))
-        factors = np.exp(rng.uniform(*_LOG_SCALE_RANGE, size=len(PARTS)))
+        factors = np.exp(rng.uniform(_LOG_SCALE_RANGE[0], _LOG_SCALE_RANGE[1], size=len(PARTS)))
         return np.where(np.isin(np.arange(len(PARTS)), self.preset.parts), factors, 1.0)
 
     def truth(self, scales: Array, conditions: Conditions = NOMINAL) -> Array:

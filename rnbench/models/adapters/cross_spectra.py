@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from rnbench.data import Array, Dataset
-from rnbench.data.cross_spectra import CrossSpectra, as_real, from_real
+from rnbench.data.cross_spectra import CrossSpectra
 from rnbench.models.paths.layout import NO_RUNS, usable
 from rnbench.utils.errors import ModelError
+from rnbench.utils.states import as_real, from_real
 
 
 @dataclass(frozen=True)

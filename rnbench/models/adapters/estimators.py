@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from rnbench.data import Array, Dataset, Schema
-from rnbench.data.cross_spectra import CrossSpectra, as_real, from_real
+from rnbench.data.cross_spectra import CrossSpectra
 from rnbench.models import contract
 from rnbench.models.adapters.cross_spectra import Crossed
 from rnbench.models.adapters.regressors import fit_flat
@@ -20,7 +20,7 @@ from rnbench.models.predictors import Predictor, State, agree, predictions
 from rnbench.registry import Model
 from rnbench.registry.regressor_factory import Template
 from rnbench.utils.errors import InputError
-from rnbench.utils.states import prefixed, section
+from rnbench.utils.states import as_real, from_real, prefixed, section
 
 _CANDIDATES = {"auto": 15, "paths": 10, "otpa": 3}  # a model that blends others costs about this many baselines
 _LONGEST_TIMED_SECONDS = 0.5

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from rnbench.data import Array, Channel
+from rnbench.data.spectra import LOG_POWER_PER_DB
 from rnbench.models.terms import PowerSum, powers_of_mean_levels, total_power
 
 # More iterations fit the training rows more closely, and take longer.
@@ -72,7 +73,7 @@ def fit_power_sum(inputs: Array, target: Array, factors: PathFactors) -> PowerSu
     part_powers = powers_of_mean_levels(inputs[rows], factors.parts)
     response_powers = powers_of_mean_levels(inputs[rows], factors.responses)
     response_powers_by_row = np.ascontiguousarray(response_powers.mT)  # products are a fifth faster than with a view
-    log_target = target[rows].T * np.log(10) / 10  # the natural logarithm of the power, [lines, rows]
+    log_target = target[rows].T * LOG_POWER_PER_DB  # the natural logarithm of the power, [lines, rows]
 
     def share_weighted_sum(values: Array | float, weights: Array, total: Array) -> Array:
         """Sum `values` [lines, rows] times each path's share of the power, over the rows and neighbouring lines."""

@@ -8,7 +8,7 @@ spectral lines, followed by the bands. `tables.py` averages the cells that the u
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from rnbench.models.paths.layout import usable
 from rnbench.models.paths.transfers import RESOLUTION_BIAS_SOURCE, TransferPaths, output_power, path_powers
 from rnbench.preprocessing.imputation import filled, with_known_parts
 from rnbench.utils.linear_algebra import solve_ridge
+from rnbench.utils.states import Stored
 
 # The numbers of jackknife refits and of posterior draws. More give steadier uncertainties, and take longer.
 _MAX_JACKKNIFE_FOLDS = 8
@@ -57,7 +58,7 @@ class Contributions:
         build: The index of each cell's build among the dataset's builds, [cells].
         covariates: The conditions and design factors of each cell, [cells, covariates].
         power: The contribution of each part, [cells, parts, columns].
-        doubt: The variance of the contribution's amplitude, which is the root of `power`, [cells, parts, columns].
+        amplitude_variance: The variance of the contribution's amplitude, the root of `power`, [cells, parts, columns].
         total: The measured power of the target, [cells, columns].
         coherent: The portion of `total` that is coherent with the sensors within each run, [cells, columns].
         unexplained: The portion of `total` that the paths do not explain, [cells, columns].
@@ -69,7 +70,7 @@ class Contributions:
     build: Array
     covariates: Array
     power: Array
-    doubt: Array
+    amplitude_variance: Annotated[Array, Stored("doubt")]
     total: Array
     coherent: Array
     unexplained: Array
@@ -141,8 +142,7 @@ class _Columns:
     def __init__(self, dataset: Dataset, model: TransferPaths) -> None:
         schema = dataset.schema
         self.reference_power = 10 ** (model.reference_level / 10)
-        band_weights = [10 ** (schema.gains(band) / 10) for band in schema.bands]
-        self._band_weights = np.reshape(band_weights, (-1, len(dataset.freq))).T
+        self._band_weights = schema.band_weights.toarray().T
 
     def from_lines(self, relative_power: Array) -> Array:
         """Convert [..., lines] to [..., lines + bands]."""

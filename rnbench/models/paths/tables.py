@@ -112,7 +112,7 @@ def _part_values(contributions: Contributions, cells: Array | slice, part_names:
     """Return each part's level and interval in dB, and its note, each [parts, columns]."""
     amplitude = np.sqrt(_mean_over_cells(contributions.power, cells))
     # The cells share one set of transfers, so their errors do not average out.
-    standard_error = np.sqrt(_mean_over_cells(contributions.doubt, cells))
+    standard_error = np.sqrt(_mean_over_cells(contributions.amplitude_variance, cells))
     margin = _INTERVAL_STANDARD_ERRORS * standard_error
     with np.errstate(divide="ignore"):
         level, low, high = 20 * np.log10([amplitude, (amplitude - margin).clip(0), amplitude + margin])
