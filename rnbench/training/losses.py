@@ -1,4 +1,11 @@
-"""Losses of a stack: `[fits, batch, lines]` in, one value for each fit out."""
+"""Loss functions that score many fits at once. A fit is one network trained on one training set.
+
+Each loss takes scaled predictions [fits, batch, targets * lines] and returns one value for each fit. "Scaled" values
+are those that the network sees. "Unscaled" values are in the unit of the data, usually dB.
+
+EINN is the empirical-informed neural network of "A Novel Empirical-Informed Neural Network Method for Vehicle Tire
+Noise Prediction". `docs/methods.md` lists the choices that we made where that paper leaves gaps.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,187 +20,301 @@ from rnbench.data import Array
 from rnbench.data.spectra import peak_mask
 from rnbench.registry import Component
 
-CORRELATION_KNEE, LENGTH_FLOOR = 0.1, 1e-12
-SIGMA_MOMENTUM, SIGMA_FLOOR = 0.1, 1e-6
+# These four are dimensionless, and are our choices rather than the paper's.
+# The correlation below which 1/r continues as a straight line. It limits the slope of the term to 1 / 0.1^2.
+CORRELATION_KNEE = 0.1
+# Added to the squared norm of a centred prediction, so that a flat prediction has a finite correlation.
+SQUARED_NORM_FLOOR = 1e-12
+# How far the running mean and variance of a term move towards each minibatch. A larger value follows faster.
+_RUNNING_AVERAGE_RATE = 0.1
+# The smallest standard deviation of a term, so that a constant term has a finite weight.
+_DEVIATION_FLOOR = 1e-6
 
-# `kernel(terms, slopes, prediction, known, low, span)` fills all three of EINN's `terms[fits, spectra, 3]`, and their
-# `slopes[fits, spectra, 3, lines]` along the prediction. `known` is shaped as the slopes, and holds `Einn.rows`.
-TermsKernel = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor], None]
+# A fused kernel for the three terms of the EINN loss (MSE, peak MSE, 1/r) and their gradients. Its arguments are:
+#   terms:      output, [fits, spectra, 3], where spectra = batch * targets
+#   gradients:  output, of each term with respect to the prediction, [fits, spectra, 3, lines]
+#   prediction: [fits, batch, targets * lines]
+#   references: the minibatch's rows of `Einn.references`, [fits, spectra, 3, lines]
+#   low, span:  `Einn.low` and `Einn.span`, [fits, 1, targets * lines]
+EinnKernel = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor], None]
 
 
 @dataclass(frozen=True)
-class Targets:
-    """The training targets of a stack. A batch is an index into their `fits * rows` rows."""
+class TrainingTargets:
+    """The true spectra of all fits' training rows.
 
-    scaled: Tensor  # [fits, rows, lines]
-    own: Array  # the same in their own unit
-    low: Array  # [fits, 1, lines]: own = scaled * span + low
+    Attributes:
+        scaled: The spectra as the network should predict them, [fits, rows, targets * lines].
+        unscaled: The same spectra in the unit of the data: unscaled = scaled * span + low.
+        low: The offset of the scaling, [fits, 1, targets * lines].
+        span: The factor of the scaling, [fits, 1, targets * lines].
+        target_count: The number of targets (microphones), whose spectra are concatenated along the last axis.
+    """
+
+    scaled: Tensor
+    unscaled: Array
+    low: Array
     span: Array
-    count: int = 1  # of several targets, whose spectra lie end to end along the lines
+    target_count: int = 1
 
-    def tensor(self, values: Array) -> Tensor:
+    def to_tensor(self, values: Array) -> Tensor:
+        """Return an array as a float32 tensor on the training device."""
         return torch.tensor(values, dtype=torch.float32, device=self.scaled.device)
 
 
-def take(values: Tensor, batch: Tensor) -> Tensor:
-    """Rows `batch[fits, batch]` of `values[fits, rows, ...]`."""
-    return values.flatten(0, 1).index_select(0, batch.flatten()).view(*batch.shape, *values.shape[2:])
+def gather_minibatch(values: Tensor, minibatch: Tensor) -> Tensor:
+    """Select each fit's rows for one step.
+
+    Args:
+        values: [fits, rows, ...].
+        minibatch: Indices into the `fits * rows` rows, [fits, batch]. Row r of fit f has the index f * rows + r.
+
+    Returns:
+        [fits, batch, ...].
+    """
+    selected = values.flatten(0, 1).index_select(0, minibatch.flatten())
+    return selected.view(*minibatch.shape, *values.shape[2:])
 
 
-class StackLoss:
-    """Returns `[fits, 1 + len(records)]`: the loss, then whatever else is worth following over the epochs."""
+class BatchedLoss:
+    """The base class of losses.
 
-    records: tuple[str, ...] = ()
-    needs_start = False
+    Attributes:
+        diagnostic_names: The names of further values that it returns beside the loss, to be recorded for each epoch.
+        needs_initial_predictions: Whether `initialise` must be called before training.
+        capturable: Whether it can be recorded in a CUDA graph.
+    """
+
+    diagnostic_names: tuple[str, ...] = ()
+    needs_initial_predictions = False
     capturable = True
 
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: TrainingTargets) -> None:
         self.targets = targets
 
-    def __call__(self, prediction: Tensor, batch: Tensor) -> Tensor:
+    def __call__(self, prediction: Tensor, minibatch: Tensor) -> Tensor:
+        """Return each fit's loss followed by its diagnostics, [fits, 1 + diagnostics].
+
+        Args:
+            prediction: Scaled predictions, [fits, batch, targets * lines].
+            minibatch: The indices of the predicted rows, [fits, batch], as `gather_minibatch` takes them.
+        """
         raise NotImplementedError
 
-    def with_slope(self, prediction: Tensor, batch: Tensor) -> tuple[Tensor, Tensor]:
-        """Those values, and the gradient of each fit's loss along its prediction."""
-        values = self(prediction.requires_grad_(), batch)
-        # Fits share no weights, so the gradient of the sum is each fit's own.
+    def value_and_gradient(self, prediction: Tensor, minibatch: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the result of calling the loss, and the gradient of each fit's loss with respect to its prediction."""
+        values = self(prediction.requires_grad_(), minibatch)
+        # Each loss depends only on its fit's prediction, so the gradient of the sum holds the gradient of each.
         values[:, 0].sum().backward()
         assert prediction.grad is not None
         return values.detach(), prediction.grad
 
-    def start(self, prediction: Tensor, batch: Tensor) -> None:
-        """See the untrained networks' predictions for all rows."""
+    def initialise(self, prediction: Tensor, minibatch: Tensor) -> None:
+        """Set the initial state from the untrained networks' predictions for all training rows."""
 
     def state(self) -> list[Tensor]:
+        """Return the tensors that change during training, which a checkpoint must hold."""
         return []
 
 
-class MeanSquaredError(StackLoss):
-    def __init__(self, targets: Targets) -> None:
+class MeanSquaredError(BatchedLoss):
+    """The mean squared error of the scaled spectra, with its gradient in closed form."""
+
+    def __init__(self, targets: TrainingTargets) -> None:
         super().__init__(targets)
-        # On a CPU, NumPy does these few small operations in a third of the time.
-        self.plain: Callable[[Tensor], Any] = (
-            partial(Tensor.numpy, force=True) if targets.scaled.is_cpu else Tensor.detach
-        )
-        self.rows = self.plain(targets.scaled.flatten(0, 1))
+        # On a CPU, NumPy does these few small operations in a third of PyTorch's time. Elsewhere they stay tensors.
+        self.as_array: Callable[[Tensor], Any] = Tensor.detach
+        if targets.scaled.is_cpu:
+            self.as_array = partial(Tensor.numpy, force=True)
+        self.true_rows = self.as_array(targets.scaled.flatten(0, 1))
 
-    def __call__(self, prediction: Tensor, batch: Tensor) -> Tensor:
-        return self.with_slope(prediction, batch)[0]
+    def __call__(self, prediction: Tensor, minibatch: Tensor) -> Tensor:
+        values, _ = self.value_and_gradient(prediction, minibatch)
+        return values
 
-    def with_slope(self, prediction: Tensor, batch: Tensor) -> tuple[Tensor, Tensor]:
-        error = self.plain(prediction.float()) - self.rows[self.plain(batch)]
-        values, slope = (error * error).mean((1, 2))[:, None], error * (2 / (error.shape[1] * error.shape[2]))
-        return torch.as_tensor(values), torch.as_tensor(slope)
+    def value_and_gradient(self, prediction: Tensor, minibatch: Tensor) -> tuple[Tensor, Tensor]:
+        error = self.as_array(prediction.float()) - self.true_rows[self.as_array(minibatch)]
+        values = (error * error).mean((1, 2))[:, None]
+        gradient = error * (2 / (error.shape[1] * error.shape[2]))
+        return torch.as_tensor(values), torch.as_tensor(gradient)
 
 
-class EachFit(StackLoss):
-    """A user's loss, which knows nothing of stacks. Each of several targets is a row of its own."""
+class PluginLoss(BatchedLoss):
+    """A user's function `(prediction, target) -> loss`, called once for each fit.
+
+    The function gets scaled spectra [batch * targets, lines], so each target's spectrum is a sample.
+    """
 
     capturable = False
 
-    def __init__(self, targets: Targets, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+    def __init__(self, targets: TrainingTargets, function: Callable[[Tensor, Tensor], Tensor]) -> None:
         super().__init__(targets)
         self.function = function
 
-    def __call__(self, prediction: Tensor, batch: Tensor) -> Tensor:
-        spectra = (len(batch), batch.shape[1] * self.targets.count, -1)
-        pairs = zip(prediction.reshape(spectra), take(self.targets.scaled, batch).view(spectra), strict=True)
-        return torch.stack([self.function(*pair).mean() for pair in pairs])[:, None]
+    def __call__(self, prediction: Tensor, minibatch: Tensor) -> Tensor:
+        fits, batch = minibatch.shape
+        shape = (fits, batch * self.targets.target_count, -1)
+        predicted_spectra = prediction.reshape(shape)
+        true_spectra = gather_minibatch(self.targets.scaled, minibatch).view(shape)
+        pairs = zip(predicted_spectra, true_spectra, strict=True)
+        losses = [self.function(predicted, true).mean() for predicted, true in pairs]
+        return torch.stack(losses)[:, None]
 
 
-def reciprocal_correlation(r: Tensor) -> Tensor:
-    """1/r, continued along its tangent below the knee: 1/r itself has a pole, and rewards negative r."""
-    above = r.clamp(min=CORRELATION_KNEE)
-    return above.reciprocal() + (above - r) / CORRELATION_KNEE**2
+def reciprocal_correlation(correlation: Tensor) -> Tensor:
+    """Return 1/r, continued along its tangent below `CORRELATION_KNEE`.
+
+    Plain 1/r has a pole at zero, and would reward a negative correlation r.
+    """
+    clamped = correlation.clamp(min=CORRELATION_KNEE)
+    return clamped.reciprocal() + (clamped - correlation) / CORRELATION_KNEE**2
 
 
-class Einn(StackLoss):
-    """MSE + MSE at the target's peaks + 1/r. Peaks and r are those of the spectrum in its own unit."""
+class Einn(BatchedLoss):
+    """The EINN loss with equal weights: MSE + MSE at the true spectrum's peaks + 1/r (the paper's Eqs. 6 to 9).
 
-    kernel: TermsKernel | None = None
+    r is the Pearson correlation between the predicted and the true spectrum, along the lines. The peaks and r are those
+    of the unscaled spectra, and the squared errors are those of the scaled ones. Each target's spectrum is a sample.
 
-    def __init__(self, targets: Targets, peak: bool = True, correlation: bool = True) -> None:
+    Args:
+        targets: The true spectra.
+        peak: Whether to include the peak term.
+        correlation: Whether to include the term 1/r.
+
+    Attributes:
+        kernel: A fused kernel that replaces automatic differentiation, if the backend has one.
+        term_names: The included terms, out of "mse", "peak" and "correlation".
+        line_counts: The mean number of lines that each term covers, [fits, terms].
+        references: Three vectors for each true spectrum, [fits, rows, targets, 3, lines]. They are the scaled spectrum;
+            weights that average over the lines at its peaks; and the unscaled spectrum, centred and of unit norm.
+        low: With `span`, it unscales a prediction up to an offset and a factor, [fits, 1, targets * lines].
+        span: See `low`.
+    """
+
+    kernel: EinnKernel | None = None
+
+    def __init__(self, targets: TrainingTargets, peak: bool = True, correlation: bool = True) -> None:
         super().__init__(targets)
-        self.used = [name for name, used in (("mse", True), ("peak", peak), ("correlation", correlation)) if used]
-        self.columns = slice(0, 3 if correlation else 2, 1 if peak else 2)  # of the used terms among all three
-        self.records = tuple(f"{kind}_{name}" for kind in ("term", "weight") for name in self.used)
-        # Each target's spectrum counts as a sample of its own.
-        fits, rows = targets.own.shape[:2]
-        own, low, span = (
-            a.reshape(fits, a.shape[1], targets.count, -1) for a in (targets.own, targets.low, targets.span)
-        )
-        lines = own.shape[3]
-        near_peak = peak_mask(own.reshape(-1, lines), width=1).reshape(own.shape)
-        peak_lines = near_peak.sum(axis=3, keepdims=True)
-        counts = [peak_lines.mean(axis=(1, 2)) if name == "peak" else np.full(fits, lines) for name in self.used]
-        self.counts = targets.tensor(np.column_stack(counts))
-        shape = own - own.mean(axis=3, keepdims=True)
-        length = np.linalg.norm(shape, axis=3, keepdims=True)
-        direction = np.divide(shape, length, out=np.zeros_like(shape), where=length > 0)
-        scaled = targets.scaled.view(fits, rows, targets.count, lines)
-        self.rows = torch.stack([scaled, targets.tensor(near_peak / peak_lines), targets.tensor(direction)], 3)
-        # r ignores offset and size, so both are taken out here and float32 suffices for any unit.
-        size = np.where(length.any(axis=1, keepdims=True), length.max(axis=1, keepdims=True), 1.0)
-        self.span = targets.tensor(span / size).flatten(2).contiguous()
-        self.low = targets.tensor((low - low.mean(axis=3, keepdims=True)) / size).flatten(2).contiguous()
+        self.term_names = ["mse"]
+        if peak:
+            self.term_names.append("peak")
+        if correlation:
+            self.term_names.append("correlation")
+        # The included terms among the kernel's three. Unlike a list of indices, a slice needs no copy to the device.
+        self.included = slice(0, 3 if correlation else 2, 1 if peak else 2)
+        self.diagnostic_names = tuple(f"{kind}_{name}" for kind in ("term", "weight") for name in self.term_names)
 
-    def terms(self, prediction: Tensor, batch: Tensor) -> Tensor:
-        """Each spectrum's terms, `[fits, batch * targets, terms]`."""
-        target, peak_share, direction = take(self.rows, batch).flatten(1, 2).unbind(2)
-        squared = (prediction.reshape(target.shape) - target).square()
-        terms = [squared.mean(2)]
-        if "peak" in self.used:
-            terms.append(torch.linalg.vecdot(squared, peak_share))
-        if "correlation" in self.used:
-            own = torch.addcmul(self.low, prediction, self.span).view(target.shape)
-            shape = own - own.mean(2, keepdim=True)
-            r = torch.linalg.vecdot(shape, direction) * (shape.square().sum(2) + LENGTH_FLOOR).rsqrt()
-            terms.append(reciprocal_correlation(r))
+        fits, rows = targets.unscaled.shape[:2]
+        spectra = targets.unscaled.reshape(fits, rows, targets.target_count, -1)
+        lines = spectra.shape[3]
+
+        near_peak = peak_mask(spectra.reshape(-1, lines), width=1).reshape(spectra.shape)
+        peak_line_counts = near_peak.sum(axis=3, keepdims=True)
+        peak_weights = near_peak / peak_line_counts
+        all_lines = np.full(fits, lines)
+        counts = {"mse": all_lines, "peak": peak_line_counts.mean(axis=(1, 2)), "correlation": all_lines}
+        self.line_counts = targets.to_tensor(np.column_stack([counts[name] for name in self.term_names]))
+
+        centred = spectra - spectra.mean(axis=3, keepdims=True)
+        norms = np.linalg.norm(centred, axis=3, keepdims=True)
+        unit_spectra = np.divide(centred, norms, out=np.zeros_like(centred), where=norms > 0)
+        scaled = targets.scaled.view(spectra.shape)
+        self.references = torch.stack([scaled, targets.to_tensor(peak_weights), targets.to_tensor(unit_spectra)], 3)
+        self.low, self.span = _normalised_scaling(targets, norms)
+
+    def terms(self, prediction: Tensor, minibatch: Tensor) -> Tensor:
+        """Return the unweighted terms of each spectrum, [fits, batch * targets, terms]."""
+        references = gather_minibatch(self.references, minibatch).flatten(1, 2)
+        true, peak_weights, unit_spectra = references.unbind(2)
+        squared_errors = (prediction.reshape(true.shape) - true).square()
+        terms = [squared_errors.mean(2)]
+        if "peak" in self.term_names:
+            terms.append(torch.linalg.vecdot(squared_errors, peak_weights))
+        if "correlation" in self.term_names:
+            unscaled = torch.addcmul(self.low, prediction, self.span).view(true.shape)
+            centred = unscaled - unscaled.mean(2, keepdim=True)
+            projection = torch.linalg.vecdot(centred, unit_spectra)
+            inverse_norm = (centred.square().sum(2) + SQUARED_NORM_FLOOR).rsqrt()
+            terms.append(reciprocal_correlation(projection * inverse_norm))
         return torch.stack(terms, dim=2)
 
-    def weights(self, terms: Tensor) -> Tensor:
-        return torch.ones_like(self.counts)
+    def next_term_weights(self, terms: Tensor) -> Tensor:
+        """Return the weights [fits, terms] for the minibatch that has these terms [fits, spectra, terms]."""
+        return torch.ones_like(self.line_counts)
 
-    def __call__(self, prediction: Tensor, batch: Tensor) -> Tensor:
-        return self._values(self.terms(prediction, batch))
+    def __call__(self, prediction: Tensor, minibatch: Tensor) -> Tensor:
+        return self._loss_and_diagnostics(self.terms(prediction, minibatch))
 
-    def with_slope(self, prediction: Tensor, batch: Tensor) -> tuple[Tensor, Tensor]:
+    def value_and_gradient(self, prediction: Tensor, minibatch: Tensor) -> tuple[Tensor, Tensor]:
         if self.kernel is None:
-            return super().with_slope(prediction, batch)
-        known = take(self.rows, batch).flatten(1, 2)
-        terms, slopes = known.new_empty(known.shape[:3]), torch.empty_like(known)
-        self.kernel(terms, slopes, prediction.float().contiguous(), known, self.low, self.span)
-        values = self._values(terms[:, :, self.columns])
-        shares = values[:, None, -len(self.used) :, None] / known.shape[1]
-        return values, (shares * slopes[:, :, self.columns]).sum(2).view(prediction.shape)
+            return super().value_and_gradient(prediction, minibatch)
+        references = gather_minibatch(self.references, minibatch).flatten(1, 2)
+        terms = references.new_empty(references.shape[:3])
+        term_gradients = torch.empty_like(references)
+        self.kernel(terms, term_gradients, prediction.float().contiguous(), references, self.low, self.span)
+        values = self._loss_and_diagnostics(terms[:, :, self.included])
+        # The loss is a weighted sum of means over the spectra, so its gradient is the same sum of the terms' gradients.
+        weights = values[:, None, -len(self.term_names) :, None]
+        spectrum_count = references.shape[1]
+        gradient = (weights / spectrum_count * term_gradients[:, :, self.included]).sum(2)
+        return values, gradient.view(prediction.shape)
 
-    def _values(self, terms: Tensor) -> Tensor:
-        weights, means = self.weights(terms.detach()), terms.mean(1)
-        return torch.cat([(weights * means).sum(1, keepdim=True), means.detach(), weights], dim=1)
+    def _loss_and_diagnostics(self, terms: Tensor) -> Tensor:
+        """Return [fits, 1 + 2 * terms]: the loss, then the mean of each term, then the weight of each term."""
+        weights = self.next_term_weights(terms.detach())
+        means = terms.mean(1)
+        loss = (weights * means).sum(1, keepdim=True)
+        return torch.cat([loss, means.detach(), weights], dim=1)
+
+
+def _normalised_scaling(targets: TrainingTargets, norms: Array) -> tuple[Tensor, Tensor]:
+    """Return the targets' `low` and `span`, without each target's overall offset and size.
+
+    A correlation depends on neither. Removing them here lets float32 suffice for data in any unit.
+
+    Args:
+        targets: The true spectra and their scaling.
+        norms: The norm of each centred true spectrum, [fits, rows, targets, 1].
+    """
+    shape = (len(norms), 1, targets.target_count, -1)
+    low = targets.low.reshape(shape)
+    span = targets.span.reshape(shape)
+    size = np.where(norms.any(axis=1, keepdims=True), norms.max(axis=1, keepdims=True), 1.0)
+    normalised_low = targets.to_tensor((low - low.mean(axis=3, keepdims=True)) / size)
+    normalised_span = targets.to_tensor(span / size)
+    return normalised_low.flatten(2).contiguous(), normalised_span.flatten(2).contiguous()
 
 
 class AdaptiveEinn(Einn):
-    """Weights each term by 1 / (sigma sqrt(N)), with sigma a running deviation of its per-sample values."""
+    """The EINN loss with adaptive weights, 1 / (sigma * sqrt(N)) for each term (the paper's Eq. 10).
 
-    needs_start = True
+    N is the number of lines that the term covers. sigma is an exponentially weighted running standard deviation of the
+    term's values over the samples. The weights are rescaled to sum to the number of terms, as the equal weights do.
+    """
 
-    def start(self, prediction: Tensor, batch: Tensor) -> None:
-        self.variance, self.mean = torch.var_mean(self.terms(prediction, batch), dim=1, correction=0)
+    needs_initial_predictions = True
 
-    def weights(self, terms: Tensor) -> Tensor:
-        self.mean.lerp_(terms.mean(1), SIGMA_MOMENTUM)
-        self.variance.lerp_((terms - self.mean[:, None]).square().mean(1), SIGMA_MOMENTUM)
-        weights = (self.variance.clamp(min=SIGMA_FLOOR**2) * self.counts).rsqrt()
-        return weights * (len(self.used) / weights.sum(1, keepdim=True))
+    def initialise(self, prediction: Tensor, minibatch: Tensor) -> None:
+        self.variance, self.mean = torch.var_mean(self.terms(prediction, minibatch), dim=1, correction=0)
+
+    def next_term_weights(self, terms: Tensor) -> Tensor:
+        """Update the running statistics with this minibatch, and return the weights that follow from them."""
+        self.mean.lerp_(terms.mean(1), _RUNNING_AVERAGE_RATE)
+        self.variance.lerp_((terms - self.mean[:, None]).square().mean(1), _RUNNING_AVERAGE_RATE)
+        weights = (self.variance.clamp(min=_DEVIATION_FLOOR**2) * self.line_counts).rsqrt()
+        return weights * (len(self.term_names) / weights.sum(1, keepdim=True))
 
     def state(self) -> list[Tensor]:
         return [self.mean, self.variance]
 
 
-def make_loss(component: Component, options: dict[str, Any], targets: Targets, kernel: TermsKernel | None) -> StackLoss:
+def make_loss(
+    component: Component, options: dict[str, Any], targets: TrainingTargets, einn_kernel: EinnKernel | None
+) -> BatchedLoss:
+    """Build a registered loss with the user's options. An EINN loss gets the backend's kernel, if there is one."""
     if not component.built_in:
-        return EachFit(targets, partial(component.factory, **options))
-    loss: StackLoss = component.factory(targets, **options)
+        return PluginLoss(targets, partial(component.factory, **options))
+    loss: BatchedLoss = component.factory(targets, **options)
     if isinstance(loss, Einn):
-        loss.kernel = kernel
+        loss.kernel = einn_kernel
     return loss

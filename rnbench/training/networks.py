@@ -1,4 +1,8 @@
-"""Builds a registered network, and wraps it in the scaling of its training rows."""
+"""What happens to a network before and after training: building it, scaling its data, predicting and saving.
+
+`build` calls a registered model's factory. `ScaledNetwork` joins the resulting PyTorch module with the scalers of its
+inputs and targets, so that it predicts spectra in the unit of the data.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,12 +18,18 @@ from rnbench.models.layers import DiagonalGate, Gate
 from rnbench.preprocessing.scaling import Scaler, ScalingMode, negligible
 from rnbench.registry import Model
 
-_PREDICTION_BATCH = 32
+# The number of rows predicted at once. More rows need more memory, and fewer need more calls.
+_PREDICTION_BATCH_ROWS = 32
 
 
 @contextmanager
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """Seed PyTorch's own generators, and leave them afterwards as they were."""
+    """Seed PyTorch's global generator within a `with` block, and restore its previous state afterwards.
+
+    Args:
+        seed: The seed.
+        device: If it is a CUDA device, its generator is seeded as well as the CPU's.
+    """
     on_gpu = device is not None and device.type == "cuda"
     with torch.random.fork_rng(devices=[device] if on_gpu else []):
         torch.default_generator.manual_seed(seed)
@@ -28,27 +38,65 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 
+def call_factory(model: Model, options: Mapping[str, Any], schema: Schema) -> Any:
+    """Call a model's factory with its options and the sizes of the data, and return the result unchecked."""
+    return model.call(
+        options=options,
+        channels=len(schema.channels),
+        lines=len(schema.freq),
+        freq=schema.freq.copy(),
+        targets=len(schema.targets),
+    )
+
+
 def build(model: Model, options: Mapping[str, Any], schema: Schema, seed: int) -> nn.Module:
-    """An untrained module that maps `[batch, channels, lines]` to `[batch, targets * lines]`, drawn by `seed`."""
-    channels, targets, freq = len(schema.channels), len(schema.targets), schema.freq.copy()
+    """Build an untrained network, and check the shape of its output.
+
+    Args:
+        model: The registered model.
+        options: Keyword arguments for its factory.
+        schema: The input channels, targets and frequencies of the data.
+        seed: The seed of the initial weights.
+
+    Returns:
+        A module in training mode that maps [batch, channels, lines] to [batch, targets * lines].
+
+    Raises:
+        TypeError: If the factory does not return a module.
+        ValueError: If the module's output has another shape.
+    """
+    lines = len(schema.freq)
+    input_shape = (2, len(schema.channels), lines)
+    expected_shape = (2, len(schema.targets) * lines)
     with seeded(seed):
-        module = model.call(options=options, channels=channels, lines=len(freq), freq=freq, targets=targets)
+        module = call_factory(model, options, schema)
         if not isinstance(module, nn.Module):
             raise TypeError(
                 f"the factory returned a {type(module).__name__}, not a torch.nn.Module. "
                 "Register objects that have fit and predict with @rnbench.estimator"
             )
+        # Lazy layers draw their weights on their first call, so that call must be seeded too.
         with torch.no_grad():
-            # Lazy layers draw their weights on their first call.
-            shape = tuple(module.eval()(torch.zeros(2, channels, len(freq))).shape)
-    if shape != (wanted := (2, targets * len(freq))):
-        raise ValueError(f"it maps a batch of shape {(2, channels, len(freq))} to {shape}, not to {wanted}")
+            output_shape = tuple(module.eval()(torch.zeros(input_shape)).shape)
+    if output_shape != expected_shape:
+        raise ValueError(f"it maps a batch of shape {input_shape} to {output_shape}, not to {expected_shape}")
     return module.train()
+
+
+def count_parameters(module: nn.Module) -> int:
+    """Return the number of values in a module's parameters, whether or not they are frozen."""
+    return sum(weight.numel() for weight in module.parameters())
 
 
 @dataclass(frozen=True)
 class ScaledNetwork:
-    """A plain module between the scalers of its training rows."""
+    """A network together with the scaling of its inputs and targets. It is the predictor of a trained network.
+
+    Attributes:
+        module: The network, which takes and returns scaled values.
+        x_scaler: The scaler of the inputs [rows, channels, lines].
+        y_scaler: The scaler of the concatenated target spectra [rows, targets * lines].
+    """
 
     module: nn.Module
     x_scaler: Scaler
@@ -56,39 +104,56 @@ class ScaledNetwork:
 
     @classmethod
     def around(cls, module: nn.Module, rows: Dataset, scaling: ScalingMode) -> Self:
-        each = Scaler.fit(rows.Y, scaling)
-        end_to_end = (np.broadcast_to(own, rows.Y.shape[1:]).ravel() for own in (each.low, each.span))
-        return cls(module, Scaler.fit(rows.X, scaling, negligible(rows)), Scaler(*end_to_end))
+        """Fit the scalers to a dataset, usually the training set, and join them with a module."""
+        target_scaler = Scaler.fit(rows.Y, scaling)
+        targets_and_lines = rows.Y.shape[1:]
+        y_scaler = Scaler(
+            np.broadcast_to(target_scaler.low, targets_and_lines).ravel(),
+            np.broadcast_to(target_scaler.span, targets_and_lines).ravel(),
+        )
+        x_scaler = Scaler.fit(rows.X, scaling, negligible(rows))
+        return cls(module, x_scaler, y_scaler)
 
     @classmethod
     def restored(cls, module: nn.Module, state: Mapping[str, Array]) -> Self:
+        """Load a saved `state` into an untrained module of the same architecture."""
         module.load_state_dict({name: torch.tensor(state[f"module.{name}"]) for name in module.state_dict()})
-        return cls(module, *(Scaler(state[f"{side}.low"], state[f"{side}.span"]) for side in "xy"))
+        x_scaler = Scaler(state["x.low"], state["x.span"])
+        y_scaler = Scaler(state["y.low"], state["y.span"])
+        return cls(module, x_scaler, y_scaler)
 
     def state(self) -> dict[str, Array]:
-        """The weights and the scaling, for `restored`."""
-        state = {f"module.{name}": tensor.cpu().numpy() for name, tensor in self.module.state_dict().items()}
-        for side, scaler in (("x", self.x_scaler), ("y", self.y_scaler)):
-            state |= {f"{side}.low": scaler.low, f"{side}.span": scaler.span}
-        return state
-
-    @property
-    def parameters(self) -> int:
-        return sum(weight.numel() for weight in self.module.parameters())
+        """Return the weights and the scalers as named arrays, which a model file stores."""
+        weights = {f"module.{name}": tensor.cpu().numpy() for name, tensor in self.module.state_dict().items()}
+        return weights | {
+            "x.low": self.x_scaler.low,
+            "x.span": self.x_scaler.span,
+            "y.low": self.y_scaler.low,
+            "y.span": self.y_scaler.span,
+        }
 
     @torch.no_grad()
-    def predict(self, samples: Dataset) -> Array:
+    def predict(self, dataset: Dataset) -> Array:
+        """Return the predicted spectra in the unit of the data, [rows, targets * lines]."""
         self.module.eval()
-        batches = [self.module(batch).cpu() for batch in self._inputs(samples).split(_PREDICTION_BATCH)]
-        return self.y_scaler.invert(torch.cat(batches).numpy())
+        minibatches = self._scaled_inputs(dataset).split(_PREDICTION_BATCH_ROWS)
+        scaled_predictions = torch.cat([self.module(minibatch).cpu() for minibatch in minibatches])
+        return self.y_scaler.invert(scaled_predictions.numpy())
 
     @torch.no_grad()
-    def gate_values(self, samples: Dataset) -> dict[str, Array]:
-        """The mean opening of an AFW gate for each channel, if the network starts with one."""
-        first = next(self.module.children(), None)
-        if not isinstance(self.module, nn.Sequential) or not isinstance(first, Gate | DiagonalGate):
-            return {}
-        return {"gate": np.asarray(first.weights(self._inputs(samples)).mean((0, 2)).cpu())}
+    def gate_values(self, dataset: Dataset) -> dict[str, Array]:
+        """Return the mean weight that the network's input gate gives to each channel of a dataset.
 
-    def _inputs(self, samples: Dataset) -> torch.Tensor:
-        return torch.from_numpy(self.x_scaler.apply(samples.X)).to(next(self.module.parameters()).device)
+        Returns:
+            `{"gate": values}`, where the values [channels] lie between 0 and 1. It is empty unless the network is an
+            `nn.Sequential` that starts with an adaptive feature weighting gate.
+        """
+        first_layer = next(self.module.children(), None)
+        if not isinstance(self.module, nn.Sequential) or not isinstance(first_layer, Gate | DiagonalGate):
+            return {}
+        gate_weights = first_layer.weights(self._scaled_inputs(dataset))
+        return {"gate": np.asarray(gate_weights.mean((0, 2)).cpu())}
+
+    def _scaled_inputs(self, dataset: Dataset) -> torch.Tensor:
+        device = next(self.module.parameters()).device
+        return torch.from_numpy(self.x_scaler.apply(dataset.X)).to(device)

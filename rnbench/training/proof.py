@@ -1,80 +1,114 @@
-"""Lets the Triton kernels train a fit only once they have matched plain PyTorch on this kind of card."""
+"""Validates the Triton GPU kernels at run time, before they train anything.
+
+The kernels are compiled on the user's machine, for a GPU on which they may never have run. So two training steps are
+first taken both with the kernels and with plain PyTorch operations. If the results differ, or the kernels cannot run,
+training falls back to PyTorch and records why.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 
 import torch
+from torch import Tensor
 
 from rnbench.registry import Component
-from rnbench.training.graphs import first_line
-from rnbench.training.stack import Stack, stacked_layout
-from rnbench.training.trainer import Member, Trainer
+from rnbench.training.fit_batch import FitBatch, match_layers
+from rnbench.training.graphs import short_description
+from rnbench.training.trainer import FitSetup, Trainer
 
-# The paths may differ by this share of what a step changes, and by the rounding of the values themselves.
-TOLERANCE, ROUNDING = 2e-3, 1e-6
+# Two results may differ by this fraction of the change that the step made. A kernel that is 1 % wrong must fail.
+_CHANGE_TOLERANCE = 2e-3
+# They may also differ by this fraction of the values themselves, which allows for rounding in float32.
+_ROUNDING_TOLERANCE = 1e-6
+# A fit's own learning rate may make it diverge, which would say nothing about the kernels. Three epochs are enough for
+# the three steps of the test, even if an epoch is one minibatch.
+_TEST_SETTINGS = {"lr": 1e-3, "epochs": 3}
 
-# For each kind of card and of step that this process has tried: what was wrong, or nothing.
-_faults: dict[str, str] = {}
+# For each configuration that this process has tested: what was wrong with the kernels, or "" if they passed.
+_problems_by_configuration: dict[str, str] = {}
 
 
 class FusedTrainer(Trainer):
-    """Uses the Triton kernels untested. Results come from `proven_trainer`."""
+    """A trainer that uses the Triton kernels without testing them. Use `make_gpu_trainer` for real results."""
 
-    def _stack_class(self, compiled: bool) -> type[Stack]:
-        from rnbench.training.backends.triton.stack import FusedStack
+    def _fit_batch_class(self, use_numba: bool) -> type[FitBatch]:
+        from rnbench.training.backends.triton.fit_batch import TritonFitBatch
 
-        return FusedStack
+        return TritonFitBatch
 
 
-def proven_trainer(members: Sequence[Member], loss: Component, device: str) -> Trainer:
-    """The fused trainer if Triton is installed and its step is right. Otherwise the plain one, which knows why."""
-    first = members[0]
-    if not find_spec("triton") or not stacked_layout(first.network.module, *first.train.X.shape[1:]):
-        return Trainer(members, loss, device, compiled=False)
-    card = torch.cuda.get_device_name() if device == "cuda" else device
-    shared = first.settings.model_dump(include={"batch", "optimizer", "loss"})
-    decaying = {member.settings.optimizer: member for member in members if member.settings.decay}
-    kind = repr((card, first.network.module, first.train.X.shape, shared, sorted(decaying)))
-    if kind not in _faults:
-        _faults[kind] = _fault([*members[:2], *decaying.values()], loss, device)
-    if not _faults[kind]:
-        return FusedTrainer(members, loss, device)
-    trainer = Trainer(members, loss, device, compiled=False)
-    trainer.kernel_fault = _faults[kind]
+def make_gpu_trainer(fits: Sequence[FitSetup], loss: Component, device: str) -> Trainer:
+    """Return a trainer with the Triton kernels if they apply and pass their test, and otherwise a PyTorch trainer.
+
+    If the kernels failed the test, the trainer's `fallback` says how.
+    """
+    _, channels, lines = fits[0].train.X.shape
+    if not find_spec("triton") or not match_layers(fits[0].network.module, channels, lines):
+        return Trainer(fits, loss, device, compiled=False)
+    problem = _cached_kernel_problem(fits, loss, device)
+    if not problem:
+        return FusedTrainer(fits, loss, device)
+    trainer = Trainer(fits, loss, device, compiled=False)
+    trainer.kernel_problem = problem
     return trainer
 
 
-def _fault(members: Sequence[Member], loss: Component, device: str) -> str:
-    """Take a full batch and the last one by both paths, each time from one state. Stacks train copies of weights."""
-    # A fit's own learning rate may make it diverge, which would say nothing of the kernels.
-    short = {"lr": 1e-3, "epochs": 3}
-    members = [replace(each, settings=each.settings.model_copy(update=short), stopping=None) for each in members]
-    plain = Trainer(members, loss, device, compiled=False)
-    every = plain.all_rows.split(plain.settings.batch, dim=1)
-    batches = every[0], every[-1]
-    plain.step(batches[0])
-    # Adam would turn a gradient that is mere rounding into a full step, unless it has some variance to divide by.
-    for moments in plain.optimizer.moments.values():
+def _cached_kernel_problem(fits: Sequence[FitSetup], loss: Component, device: str) -> str:
+    """Test the kernels on a few of the fits, once for each combination of GPU, architecture, sizes and settings."""
+    first = fits[0]
+    gpu_name = torch.cuda.get_device_name() if device == "cuda" else device
+    shared_settings = first.settings.model_dump(include={"batch", "optimizer", "loss"})
+    # Weight decay takes another branch of the kernel, so the test includes one such fit for each optimiser.
+    fits_with_decay = {fit.settings.optimizer: fit for fit in fits if fit.settings.effective_weight_decay}
+    configuration = repr(
+        (gpu_name, first.network.module, first.train.X.shape, shared_settings, sorted(fits_with_decay))
+    )
+    if configuration not in _problems_by_configuration:
+        test_fits = [*fits[:2], *fits_with_decay.values()]
+        _problems_by_configuration[configuration] = _find_kernel_problem(test_fits, loss, device)
+    return _problems_by_configuration[configuration]
+
+
+def _find_kernel_problem(fits: Sequence[FitSetup], loss: Component, device: str) -> str:
+    """Compare steps of the Triton kernels with steps of PyTorch, and return what was wrong, or "".
+
+    The test uses an epoch's first minibatch and its last one, which may be smaller. For each, both implementations
+    start from the same state. The fits' modules do not change, because a `FitBatch` trains copies of their weights.
+    """
+    fits = [replace(fit, settings=fit.settings.model_copy(update=_TEST_SETTINGS), validation=None) for fit in fits]
+    reference = Trainer(fits, loss, device, compiled=False)
+    minibatches = reference.split_into_minibatches(reference.all_rows)
+    reference.step(minibatches[0])
+    # Adam divides by the root of its second moment. If that is near zero, a gradient that is only a rounding error
+    # becomes a full step. Adding the mean second moment prevents this. For SGD, the slice is empty.
+    for moments in reference.optimizer.moments.values():
         moments[:, 1:] += moments[:, 1:].mean(2, keepdim=True)
-    states = [plain.state_dict()]
-    for batch in batches:
-        plain.step(batch)
-        states.append(plain.state_dict())
+
+    cases = []
+    for minibatch in (minibatches[0], minibatches[-1]):
+        before = reference.state_dict()
+        reference.step(minibatch)
+        cases.append((minibatch, before, reference.state_dict()))
+
     try:
-        fused = FusedTrainer(members, loss, device)
-        for batch, before, expected in zip(batches, states, states[1:], strict=False):
-            fused.load_state_dict(before)
-            fused.step(batch)
-            if not all(_close(found, expected[name], before[name]) for name, found in fused.state_dict().items()):
+        candidate = FusedTrainer(fits, loss, device)
+        for minibatch, before, expected in cases:
+            candidate.load_state_dict(before)
+            candidate.step(minibatch)
+            actual = candidate.state_dict()
+            if not all(_steps_agree(actual[name], expected[name], before[name]) for name in actual):
                 return "the Triton kernels differed from plain PyTorch"
     except torch.OutOfMemoryError:
-        raise
+        raise  # This is no fault of the kernels, and the caller can try again with fewer fits.
     except Exception as error:
-        return f"the Triton kernels could not run ({first_line(error)})"
+        return f"the Triton kernels could not run ({short_description(error)})"
     return ""
 
 
-def _close(found: torch.Tensor, expected: torch.Tensor, before: torch.Tensor) -> bool:
-    error, change, size = (values.double().norm() for values in (found - expected, expected - before, expected))
-    return bool(error <= TOLERANCE * change + ROUNDING * size)
+def _steps_agree(actual: Tensor, expected: Tensor, before: Tensor) -> bool:
+    """Return whether two steps from the same tensor `before` gave the same result, within the tolerances."""
+    difference = (actual - expected).double().norm()
+    change = (expected - before).double().norm()
+    magnitude = expected.double().norm()
+    return bool(difference <= _CHANGE_TOLERANCE * change + _ROUNDING_TOLERANCE * magnitude)

@@ -1,5 +1,9 @@
-"""How a network is trained."""
+"""The training settings that a user can give in a suite file, on the command line or in Python.
 
+This module does not import PyTorch, so that a study can be planned without that slow import.
+"""
+
+import math
 from typing import Annotated, Any, Literal
 
 import pydantic
@@ -8,14 +12,23 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from rnbench.preprocessing.scaling import ScalingMode
 from rnbench.utils.yamlfile import Strict, respelled
 
-# Adam, as in torch.optim.
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-ADAMW_DECAY = 0.01
-PATIENCE = 20  # epochs, for `early_stopping: true`
+# These four are dimensionless, and are the defaults of `torch.optim.Adam` and `torch.optim.AdamW`.
+BETA1 = 0.9  # decay rate of the running mean of the gradient
+BETA2 = 0.999  # decay rate of the running mean of the squared gradient
+EPSILON = 1e-8  # added to the denominator of Adam's update
+DEFAULT_ADAMW_WEIGHT_DECAY = 0.01
+
+# What `early_stopping: true` means. A longer patience costs time; a shorter one may stop on a plateau.
+DEFAULT_PATIENCE_EPOCHS = 20
 
 
 class Choice(Strict):
-    """A registered component with its options, written as `mixup` or `{name: mixup, alpha: 0.4}`."""
+    """A registered component with its options, written as `mixup` or `{name: mixup, alpha: 0.4}`.
+
+    Attributes:
+        name: The name under which the component, such as a loss or an augmentation, is registered.
+        options: Keyword arguments for the component.
+    """
 
     name: str
     options: dict[str, Any] = Field(default_factory=dict)
@@ -23,45 +36,70 @@ class Choice(Strict):
     @pydantic.model_validator(mode="wrap")
     @classmethod
     def _from_shorthand(cls, value: Any, handler: Any) -> Any:
+        """Accept a bare name, or a mapping with the options beside the name."""
+        if not isinstance(value, dict | Choice):
+            return handler({"name": value})
         if isinstance(value, dict) and "options" not in value:
             options = respelled(value, ["name"])
-            value = {"name": options.pop("name", None), "options": options}
-        return handler(value if isinstance(value, dict | Choice) else {"name": value})
+            name = options.pop("name", None)
+            return handler({"name": name, "options": options})
+        return handler(value)
 
     @pydantic.model_serializer
     def _as_shorthand(self) -> Any:
-        if self.options.keys() & {"name", "options"}:
+        """Write the shortest form that reads back as the same choice."""
+        if not self.options:
+            return self.name
+        if "name" in self.options or "options" in self.options:
             return {"name": self.name, "options": self.options}
-        return {"name": self.name, **self.options} if self.options else self.name
+        return {"name": self.name, **self.options}
 
 
 class Settings(Strict):
-    """Every setting of a fit but the model's own keyword arguments."""
+    """All settings of a fit, except the keyword arguments of the model itself.
+
+    Attributes:
+        epochs: The number of passes over the training rows.
+        batch: The number of rows in a minibatch.
+        optimizer: The optimiser, which behaves like its namesake in `torch.optim`.
+        lr: The initial learning rate.
+        momentum: The momentum of SGD. The other optimisers ignore it.
+        lr_decay: The factor by which the learning rate is multiplied every `lr_decay_every` epochs.
+        lr_decay_every: The number of epochs between two reductions of the learning rate.
+        weight_decay: The weight decay, or None for the optimiser's default in `torch.optim`.
+        early_stopping: The patience: training stops after this many epochs without a lower validation error.
+            Zero turns early stopping off.
+        loss: The loss function.
+        scaling: How inputs and targets are scaled. "suited" asks for the mode that suits the network, and is
+            replaced by that mode before training.
+        augmentation: How additional training rows are made from the measured ones.
+    """
 
     epochs: PositiveInt = 200
     batch: PositiveInt = 10
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     lr: Annotated[float, Field(gt=0)] = 1e-3
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9  # of SGD
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     lr_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
-    lr_decay_every: PositiveInt = 10  # epochs
-    weight_decay: Annotated[float, Field(ge=0)] | None = None  # by default, as in torch.optim
-    early_stopping: NonNegativeInt = 0  # epochs without a better error on the stopping builds; 0 never stops
+    lr_decay_every: PositiveInt = 10
+    weight_decay: Annotated[float, Field(ge=0)] | None = None
+    early_stopping: NonNegativeInt = 0
     loss: Choice = Choice(name="mse")
-    scaling: Literal[ScalingMode, "suited"] = "line"  # a recipe has the network's own in place of "suited"
+    scaling: Literal[ScalingMode, "suited"] = "line"
     augmentation: Choice = Choice(name="mixup")
 
     @pydantic.field_validator("early_stopping", mode="before")
     @classmethod
-    def _switched_on(cls, value: Any) -> Any:
-        return PATIENCE if value is True else value
+    def _true_means_default_patience(cls, value: Any) -> Any:
+        return DEFAULT_PATIENCE_EPOCHS if value is True else value
 
     @property
-    def decay(self) -> float:
-        """The weight decay that applies."""
+    def effective_weight_decay(self) -> float:
+        """The weight decay that applies: the user's value, or else the optimiser's default."""
         if self.weight_decay is not None:
             return self.weight_decay
-        return ADAMW_DECAY if self.optimizer == "adamw" else 0.0
+        return DEFAULT_ADAMW_WEIGHT_DECAY if self.optimizer == "adamw" else 0.0
 
     def steps(self, rows: int) -> int:
-        return self.epochs * -(-rows // self.batch)
+        """Return the number of optimiser steps in all epochs, for a training set with this number of rows."""
+        return self.epochs * math.ceil(rows / self.batch)

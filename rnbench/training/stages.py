@@ -1,7 +1,12 @@
-"""Stacked twins of plain layers, in PyTorch operations that run on any device.
+"""Batched layers: versions of ordinary PyTorch layers that compute many fits at once.
 
-A stage holds one layer of every fit along a leading axis. It maps `[fits, batch, lines, channels]` to the same,
-or to `[fits, batch, values]` once the lines are gone.
+A fit is one network trained on one training set. A batched layer holds the weights of the same layer of every fit,
+along a leading axis `fits`. It is written in PyTorch operations, so it runs on any device, and it is the reference for
+the faster kernels in `backends/`. `fit_batch.py` builds a network from batched layers.
+
+The ordinary ("plain") layers take `[batch, channels, lines]`. Batched layers put the channels last: they map
+`[fits, batch, lines, channels]` to the same layout, or to `[fits, batch, values]` once the axis of spectral lines has
+been flattened or read out.
 """
 
 from collections.abc import Sequence
@@ -13,112 +18,161 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rnbench.models import layers
-from rnbench.training import masks
+from rnbench.training import dropout_masks
 
-Pattern = tuple[type[nn.Module], ...]
+LayerTypes = tuple[type[nn.Module], ...]
 
 
 @dataclass
-class Context:
-    """What all parts of a stack share: each fit's dropout seed, and the steps taken."""
+class TrainingContext:
+    """The state that the trainer shares with all layers.
+
+    Attributes:
+        seeds: The dropout seed of each fit, int64 [fits].
+        step: The number of optimiser steps taken, int64 [1]. It is on the training device, so that a CUDA graph can
+            read and increment it.
+        training: Whether dropout is on.
+    """
 
     seeds: Tensor
     step: Tensor
     training: bool = True
 
 
-class Stage:
-    pattern: Pattern  # the run of plain layers that it stands for
+class BatchedLayer:
+    """The base class of batched layers.
 
-    def __init__(self, twins: Sequence[Any], shape: torch.Size, position: int, context: Context) -> None:
-        """`twins` has each fit's last layer of the pattern, and `shape` is one sample of the plain input."""
-        self.twins, self.shape, self.position, self.context = tuple(twins), shape, position, context
-        self.weights = [
-            torch.stack(views).detach().contiguous().to(context.step.device).requires_grad_()
-            for views in zip(*map(self.views, twins), strict=True)
-        ]
+    Attributes:
+        replaces: The types of the consecutive plain layers that this class stands for.
+        plain_layers: For each fit, the last of those plain layers. It is the one that has the weights or settings.
+        shape: The shape of one sample of the plain layers' input: [channels, lines] or [values].
+        index: The position of this layer among the batched layers of the network.
+        context: The state shared with the trainer.
+        weights: The trainable tensors, each [fits, ...]. They are copies, until `unstack` writes them back.
+    """
+
+    replaces: LayerTypes
+
+    def __init__(self, plain_layers: Sequence[Any], shape: torch.Size, index: int, context: TrainingContext) -> None:
+        self.plain_layers = tuple(plain_layers)
+        self.shape = shape
+        self.index = index
+        self.context = context
+        self.weights: list[Tensor] = []
+        views_by_fit = [self.weight_views(layer) for layer in plain_layers]
+        for views in zip(*views_by_fit, strict=True):
+            weight = torch.stack(views).detach().contiguous().to(context.step.device)
+            self.weights.append(weight.requires_grad_())
 
     @staticmethod
-    def accepts(run: Sequence[Any], shape: torch.Size) -> bool:
+    def supports(candidates: Sequence[Any], shape: torch.Size) -> bool:
+        """Return whether it computes the same as these plain layers, given their settings and their input shape."""
         return True
 
-    def views(self, layer: Any) -> list[Tensor]:
-        """A plain layer's parameters, seen in the stacked layout."""
+    def weight_views(self, layer: Any) -> list[Tensor]:
+        """Return one plain layer's parameters in the layout of `weights`, as views that share their memory."""
         return []
 
     def forward(self, x: Tensor) -> Tensor:
+        """Apply each fit's layer to that fit's minibatch."""
         raise NotImplementedError
 
     @torch.no_grad()
     def unstack(self) -> None:
-        """Write the stacked weights back into the plain layers."""
-        for fit, layer in enumerate(self.twins):
-            for view, weight in zip(self.views(layer), self.weights, strict=True):
+        """Copy each fit's weights back into its plain layer."""
+        for fit, layer in enumerate(self.plain_layers):
+            for view, weight in zip(self.weight_views(layer), self.weights, strict=True):
                 view.copy_(weight[fit])
 
 
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`weight` is `[fits, taps, channels, filters]`. With one tap it is a linear map at each line."""
-    taps, lines = weight.shape[1], x.shape[2]
+    """Convolve along the lines with zero padding, as one batched matrix product (im2col).
+
+    out[line] = bias + sum over taps of x[line + tap - (taps - 1) // 2] @ weight[tap]
+
+    With one tap, this is a linear map at each line.
+
+    Args:
+        x: [fits, batch, lines, channels].
+        weight: [fits, taps, channels, filters].
+        bias: [fits, filters].
+
+    Returns:
+        [fits, batch, lines, filters].
+    """
+    taps = weight.shape[1]
+    lines = x.shape[2]
     if taps > 1:
         padded = functional.pad(x, (0, 0, (taps - 1) // 2, taps // 2))
         x = torch.cat([padded[:, :, tap : tap + lines] for tap in range(taps)], dim=-1)
-    return torch.baddbmm(bias[:, None], x.flatten(1, 2), weight.flatten(1, 2)).view(*x.shape[:3], -1)
+    product = torch.baddbmm(bias[:, None], x.flatten(1, 2), weight.flatten(1, 2))
+    return product.view(*x.shape[:3], -1)
 
 
-class Conv(Stage):
-    pattern: Pattern = (layers.Conv,)
+class BatchedConv(BatchedLayer):
+    """A convolution that keeps the number of lines. Its weight is [fits, taps, channels, filters]."""
 
-    def views(self, layer: Any) -> list[Tensor]:
+    replaces: LayerTypes = (layers.Conv,)
+
+    def weight_views(self, layer: Any) -> list[Tensor]:
         return [layer.conv.weight.permute(2, 1, 0), layer.conv.bias]
 
     def forward(self, x: Tensor) -> Tensor:
         return _convolve(x, *self.weights)
 
 
-class StockConv(Conv):
-    pattern = (nn.Conv1d,)
+class BatchedConv1d(BatchedConv):
+    """PyTorch's `nn.Conv1d`, if it keeps the number of lines and otherwise has its default settings."""
+
+    replaces = (nn.Conv1d,)
 
     @staticmethod
-    def accepts(run: Sequence[Any], shape: torch.Size) -> bool:
-        (conv,) = run
+    def supports(candidates: Sequence[Any], shape: torch.Size) -> bool:
+        (conv,) = candidates
         keeps_lines = conv.padding == "same" or conv.padding == ((conv.kernel_size[0] - 1) / 2,)
-        plain = (conv.stride, conv.dilation, conv.groups, conv.padding_mode) == ((1,), (1,), 1, "zeros")
-        return keeps_lines and plain and conv.bias is not None and len(shape) == 2
+        has_defaults = (conv.stride, conv.dilation, conv.groups, conv.padding_mode) == ((1,), (1,), 1, "zeros")
+        return keeps_lines and has_defaults and conv.bias is not None and len(shape) == 2
 
-    def views(self, layer: Any) -> list[Tensor]:
+    def weight_views(self, layer: Any) -> list[Tensor]:
         return [layer.weight.permute(2, 1, 0), layer.bias]
 
 
-class Gate(Stage):
-    pattern: Pattern = (layers.Gate,)
+class BatchedGate(BatchedLayer):
+    """Adaptive feature weighting, x * sigmoid(W x + b) at each line. W is held as a convolution with one tap."""
 
-    def views(self, layer: Any) -> list[Tensor]:
+    replaces = (layers.Gate,)
+
+    def weight_views(self, layer: Any) -> list[Tensor]:
         return [layer.linear.weight.T[None], layer.linear.bias]
 
     def forward(self, x: Tensor) -> Tensor:
         return x * _convolve(x, *self.weights).sigmoid()
 
 
-class DiagonalGate(Stage):
-    pattern = (layers.DiagonalGate,)
+class BatchedDiagonalGate(BatchedLayer):
+    """Adaptive feature weighting of each channel by itself, x * sigmoid(w * x + b). w and b are [fits, channels]."""
 
-    def views(self, layer: Any) -> list[Tensor]:
+    replaces = (layers.DiagonalGate,)
+
+    def weight_views(self, layer: Any) -> list[Tensor]:
         return [layer.own.weight[:, 0, 0], layer.own.bias]
 
     def forward(self, x: Tensor) -> Tensor:
-        weight, bias = (each[:, None, None] for each in self.weights)
-        return x * torch.addcmul(bias, x, weight).sigmoid()
+        weight, bias = self.weights
+        return x * torch.addcmul(bias[:, None, None], x, weight[:, None, None]).sigmoid()
 
 
-class Readout(Stage):
-    pattern = (layers.Readout,)
+class BatchedReadout(BatchedLayer):
+    """A linear map from the channels to one target at each line. Its weight is [fits, channels]."""
+
+    replaces = (layers.Readout,)
 
     @staticmethod
-    def accepts(run: Sequence[Any], shape: torch.Size) -> bool:
-        return bool(run[0].linear.out_features == 1)
+    def supports(candidates: Sequence[Any], shape: torch.Size) -> bool:
+        (readout,) = candidates
+        return bool(readout.linear.out_features == 1)
 
-    def views(self, layer: Any) -> list[Tensor]:
+    def weight_views(self, layer: Any) -> list[Tensor]:
         return [layer.linear.weight[0], layer.linear.bias]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -126,110 +180,147 @@ class Readout(Stage):
         return _convolve(x, weight[:, None, :, None], bias).squeeze(-1)
 
 
-class WideReadout(Gate):
-    """For several targets, whose spectra it lays end to end."""
+class BatchedMultiReadout(BatchedLayer):
+    """A linear map from the channels to several targets at each line. It returns [fits, batch, targets * lines]."""
 
-    pattern = (layers.Readout,)
+    replaces = (layers.Readout,)
+
+    def weight_views(self, layer: Any) -> list[Tensor]:
+        return [layer.linear.weight.T[None], layer.linear.bias]
 
     def forward(self, x: Tensor) -> Tensor:
         return _convolve(x, *self.weights).mT.flatten(2)
 
 
-class LSTM(Stage):
-    pattern = (layers.LSTM,)
+class LSTM(BatchedLayer):
+    """A single-layer LSTM whose sequence is the lines, from the lowest frequency to the highest."""
 
-    def views(self, layer: Any) -> list[Tensor]:
+    replaces = (layers.LSTM,)
+
+    def weight_views(self, layer: Any) -> list[Tensor]:
         lstm = layer.lstm
         return [lstm.weight_ih_l0.T[None], lstm.weight_hh_l0.T, lstm.bias_ih_l0, lstm.bias_hh_l0]
 
     def forward(self, x: Tensor) -> Tensor:
-        from_input, from_state, input_bias, state_bias = self.weights
-        return self.scan(_convolve(x, from_input, input_bias + state_bias), from_state)
+        input_weight, recurrent_weight, input_bias, recurrent_bias = self.weights
+        input_projections = _convolve(x, input_weight, input_bias + recurrent_bias)
+        return self.run_recurrence(input_projections, recurrent_weight)
 
-    def scan(self, shares: Tensor, weight: Tensor) -> Tensor:
-        """The states, from the inputs' `shares[fits, batch, lines, 4 hidden]` of the gates."""
-        state = cell = shares.new_zeros(*shares.shape[:2], weight.shape[1])
+    def run_recurrence(self, input_projections: Tensor, recurrent_weight: Tensor) -> Tensor:
+        """Run the LSTM recurrence along the lines, from a state and a cell of zero.
+
+        Args:
+            input_projections: The part of the four gates' pre-activations that comes from the inputs and the biases,
+                [fits, batch, lines, 4 * hidden].
+            recurrent_weight: [fits, hidden, 4 * hidden].
+
+        Returns:
+            The hidden state after each line, [fits, batch, lines, hidden].
+        """
+        fits, batch = input_projections.shape[:2]
+        state = cell = input_projections.new_zeros(fits, batch, recurrent_weight.shape[1])
         states = []
-        for share in shares.unbind(2):
-            i, f, g, o = torch.baddbmm(share, state, weight).chunk(4, dim=-1)
-            cell = torch.addcmul(f.sigmoid() * cell, i.sigmoid(), g.tanh())
-            state = o.sigmoid() * cell.tanh()
+        for projection in input_projections.unbind(2):
+            preactivations = torch.baddbmm(projection, state, recurrent_weight)
+            input_gate, forget_gate, candidate, output_gate = preactivations.chunk(4, dim=-1)
+            cell = torch.addcmul(forget_gate.sigmoid() * cell, input_gate.sigmoid(), candidate.tanh())
+            state = output_gate.sigmoid() * cell.tanh()
             states.append(state)
         return torch.stack(states, dim=2)
 
 
-class ReluPool(Stage):
-    pattern = (nn.ReLU, nn.MaxPool1d)
+class BatchedReluPool(BatchedLayer):
+    """ReLU followed by max-pooling over pairs of lines. An odd last line is dropped, as in `nn.MaxPool1d`."""
+
+    replaces = (nn.ReLU, nn.MaxPool1d)
 
     @staticmethod
-    def accepts(run: Sequence[Any], shape: torch.Size) -> bool:
-        pool = run[1]
+    def supports(candidates: Sequence[Any], shape: torch.Size) -> bool:
+        _, pool = candidates
         settings = (pool.kernel_size, pool.stride, pool.padding, pool.dilation, pool.ceil_mode)
         return settings == (2, 2, 0, 1, False) and len(shape) == 2
 
     def forward(self, x: Tensor) -> Tensor:
-        first, second = x[:, :, : x.shape[2] // 2 * 2].unflatten(2, (-1, 2)).unbind(3)
+        paired_lines = x.shape[2] // 2 * 2
+        first, second = x[:, :, :paired_lines].unflatten(2, (-1, 2)).unbind(3)
+        # In a tie, the whole gradient goes to the first line, as in `nn.MaxPool1d`.
         return torch.where(second > first, second, first).relu()
 
 
-class Relu(Stage):
-    pattern = (nn.ReLU,)
+class BatchedRelu(BatchedLayer):
+    """The rectified linear unit, max(x, 0)."""
+
+    replaces = (nn.ReLU,)
 
     def forward(self, x: Tensor) -> Tensor:
         return x.relu()
 
 
-class Dropout(Stage):
-    pattern = (nn.Dropout,)
+class BatchedDropout(BatchedLayer):
+    """Dropout with the reproducible masks of `dropout_masks.py`. Kept values are divided by 1 - rate."""
+
+    replaces = (nn.Dropout,)
 
     @staticmethod
-    def accepts(run: Sequence[Any], shape: torch.Size) -> bool:
-        return bool(run[0].p < 1)
+    def supports(candidates: Sequence[Any], shape: torch.Size) -> bool:
+        (dropout,) = candidates
+        return bool(dropout.p < 1)
 
     @property
     def rate(self) -> float:
-        return float(self.twins[0].p) if self.context.training else 0.0
+        """The probability of dropping a value, which is zero during evaluation."""
+        return float(self.plain_layers[0].p) if self.context.training else 0.0
 
     def forward(self, x: Tensor) -> Tensor:
-        streams = masks.streams(self.context.seeds, self.context.step, self.position)
-        kept = masks.keeps(streams[:, None], torch.arange(x[0].numel(), device=x.device), masks.threshold(self.rate))
+        keys = dropout_masks.stream_keys(self.context.seeds, self.context.step, self.index)
+        positions = torch.arange(x[0].numel(), device=x.device)
+        kept = dropout_masks.is_kept(keys[:, None], positions, dropout_masks.drop_threshold(self.rate))
         return torch.mul(x, (kept / (1 - self.rate)).view(x.shape))
 
 
-class Dense(Stage):
-    pattern: Pattern = (nn.Linear,)
+class Dense(BatchedLayer):
+    """A fully connected layer on flat inputs. Its weight is [fits, inputs, outputs]."""
+
+    replaces: LayerTypes = (nn.Linear,)
 
     @staticmethod
-    def accepts(run: Sequence[Any], shape: torch.Size) -> bool:
-        return run[0].bias is not None and len(shape) == 1
+    def supports(candidates: Sequence[Any], shape: torch.Size) -> bool:
+        (linear,) = candidates
+        return linear.bias is not None and len(shape) == 1
 
-    def views(self, layer: Any) -> list[Tensor]:
-        return [layer.weight.view(-1, *self.shape).permute(*range(len(self.shape), -1, -1)), layer.bias]
+    def weight_views(self, layer: Any) -> list[Tensor]:
+        # Reversing all axes puts the outputs last. It also turns [channels, lines] into the batched [lines, channels].
+        weight = layer.weight.view(-1, *self.shape)
+        return [weight.permute(*reversed(range(weight.ndim))), layer.bias]
 
     def forward(self, x: Tensor) -> Tensor:
         weight, bias = self.weights
         return torch.baddbmm(bias[:, None], x.flatten(2), weight.flatten(1, -2))
 
 
-class FlatDense(Dense):
-    pattern = (nn.Flatten, nn.Linear)
+class BatchedFlattenDense(Dense):
+    """Flattening followed by a fully connected layer. Its weight is [fits, lines, channels, outputs]."""
+
+    replaces = (nn.Flatten, nn.Linear)
 
     @staticmethod
-    def accepts(run: Sequence[Any], shape: torch.Size) -> bool:
-        return (run[0].start_dim, run[0].end_dim) == (1, -1) and run[1].bias is not None
+    def supports(candidates: Sequence[Any], shape: torch.Size) -> bool:
+        flatten, linear = candidates
+        return flatten.start_dim == 1 and flatten.end_dim == -1 and linear.bias is not None
 
 
-STAGES: tuple[type[Stage], ...] = (
-    Conv,
-    StockConv,
-    Gate,
-    DiagonalGate,
-    Readout,
-    WideReadout,
+# The first type that matches is used, so a special case comes before the general one.
+BATCHED_LAYER_TYPES: tuple[type[BatchedLayer], ...] = (
+    BatchedConv,
+    BatchedConv1d,
+    BatchedGate,
+    BatchedDiagonalGate,
+    BatchedReadout,
+    BatchedMultiReadout,
     LSTM,
-    ReluPool,
-    Relu,
-    Dropout,
+    BatchedReluPool,
+    BatchedRelu,
+    BatchedDropout,
     Dense,
-    FlatDense,
+    BatchedFlattenDense,
 )

@@ -1,4 +1,12 @@
-"""The one training loop."""
+"""The training loop of every neural network, on every device.
+
+A `Trainer` trains a fit batch: a group of fits, each of which is one network with its own training set and seed. All
+tensors have a leading axis `fits`. A minibatch is a tensor [fits, batch] of indices into the `fits * rows` training
+rows, so each fit visits its own rows in its own order.
+
+The trainer picks the fastest way to run the networks. A sequence of known layers becomes a `FitBatch`, and any other
+module is run by `generic_modules.py`. On a CPU, the numba kernels in `backends/numba/` are used by default.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,187 +17,277 @@ from torch import Tensor
 
 from rnbench.data import Array, Dataset
 from rnbench.registry import Component
-from rnbench.training.graphs import Replayed
-from rnbench.training.losses import Targets, make_loss
-from rnbench.training.modules import Mapped, Single
+from rnbench.training.early_stopping import EarlyStopping
+from rnbench.training.fit_batch import FitBatch, TrainableNetworks, match_layers
+from rnbench.training.generic_modules import SingleModule, VmappedModules
+from rnbench.training.graphs import GraphedStep
+from rnbench.training.losses import TrainingTargets, make_loss
 from rnbench.training.networks import ScaledNetwork, seeded
 from rnbench.training.optimizer import Optimizer
 from rnbench.training.settings import Settings
-from rnbench.training.stack import Stack, stacked_layout
-from rnbench.training.stages import Context
-from rnbench.training.stopping import Stopper
+from rnbench.training.stages import TrainingContext
 from rnbench.utils.digests import derive
 
 
 @dataclass(frozen=True)
-class Member:
-    """One fit of a stack: an untrained network, the rows that it learns from, and any that say when to stop."""
+class FitSetup:
+    """All that is needed to train one network.
+
+    Attributes:
+        network: The untrained network, with its scalers.
+        train: The training set.
+        settings: The training settings.
+        seed: The seed of the order of rows and of the dropout masks.
+        validation: The validation set for early stopping, or None to train for all epochs.
+    """
 
     network: ScaledNetwork
     train: Dataset
     settings: Settings
     seed: int
-    stopping: Dataset | None = None
+    validation: Dataset | None = None
 
 
 def batch_order(seed: int, epoch: int, rows: int) -> Array:
+    """Return the random order in which a fit visits its training rows in one epoch."""
     return np.random.default_rng([seed, epoch]).permutation(rows)
 
 
 class Trainer:
-    """Trains fits that share an architecture, loss, optimiser, and counts of rows, batch and epochs."""
+    """Trains several fits together, with the same results as training each of them alone.
 
-    def __init__(self, members: Sequence[Member], loss: Component, device: str = "cpu", compiled: bool = True) -> None:
-        """A GPU runs plain PyTorch operations, as does a CPU without `compiled`. `proof.py` adds a GPU's kernels."""
-        self.device, self.settings = torch.device(device), members[0].settings
-        self.seeds = [member.seed for member in members]
-        self.rows = len(members[0].train.X)
-        self.context = Context(
-            seeds=torch.tensor([derive(seed, "dropout") >> 1 for seed in self.seeds], device=device),
+    Call `train_epoch` until `finished` is true, and then call `unstack`.
+
+    Args:
+        fits: The fits. They must share the architecture, loss, kind of optimiser, number of training rows, minibatch
+            size and number of epochs. Either all of them have a validation set, or none has.
+        loss: The registered loss.
+        device: The PyTorch device.
+        compiled: Whether a CPU uses the numba kernels. Otherwise it runs PyTorch operations, as a GPU does.
+
+    Attributes:
+        settings: The first fit's settings, of which the trainer reads only those that all fits share.
+        rows: The number of training rows of each fit.
+        all_rows: The indices of all training rows, [fits, rows].
+        epoch: The number of epochs completed.
+        network: The networks of all fits.
+        X: The scaled training inputs, [fits, rows, ...].
+        epoch_means: The loss and its diagnostics, accumulated over the current epoch, [fits, 1 + diagnostics].
+        history: The `epoch_means` of every epoch, [epochs, fits, 1 + diagnostics].
+        graphed_steps: On a GPU, a CUDA graph for each size of minibatch. An epoch's last minibatch may be smaller.
+        kernel_problem: Why faster GPU kernels were rejected, if they were.
+    """
+
+    def __init__(self, fits: Sequence[FitSetup], loss: Component, device: str = "cpu", compiled: bool = True) -> None:
+        self.device = torch.device(device)
+        self.settings = fits[0].settings
+        self.seeds = [fit.seed for fit in fits]
+        self.rows = len(fits[0].train.X)
+        self.all_rows = torch.arange(len(fits) * self.rows, device=device).view(len(fits), self.rows)
+        self.epoch = 0
+        self.kernel_problem = ""
+
+        dropout_seeds = [derive(seed, "dropout") >> 1 for seed in self.seeds]  # the masks need seeds below 2^62
+        self.context = TrainingContext(
+            seeds=torch.tensor(dropout_seeds, device=device),
             step=torch.zeros(1, dtype=torch.int64, device=device),
         )
-        self.network = self._network(members, compiled and self.device.type == "cpu")
-        self.X = self._inputs(members, [member.train for member in members])
-        self.loss = make_loss(loss, self.settings.loss.options, self._targets(members), self.network.einn_kernel)
-        self.optimizer = Optimizer(self.network.weights, [m.settings for m in members], self.rows, self.context.step)
-        self.all_rows = torch.arange(len(members) * self.rows, device=device).view(len(members), self.rows)
-        self.totals = torch.zeros(len(members), 1 + len(self.loss.records), device=device)
-        self.history = self.totals.new_zeros(self.settings.epochs, *self.totals.shape)
-        self.epoch = 0
-        self.kernel_fault = ""  # why faster kernels were turned down
-        # A graph for each size of batch.
-        replay = self.device.type == "cuda" and self.network.capturable and self.loss.capturable
-        sizes = {batch.shape[1] for batch in self.all_rows.split(self.settings.batch, dim=1)}
-        self.replays = {size: Replayed(self.network.weights) for size in sizes if replay}
-        self.stopper = None
-        if stopping := [member.stopping for member in members if member.stopping is not None]:
-            networks, patience = [m.network for m in members], [m.settings.early_stopping for m in members]
-            self.stopper = Stopper(stopping, networks, patience, self.network.state())
-            self.stopping_X = self._inputs(members, self.stopper.samples)
-        if self.loss.needs_start:
-            self.loss.start(self.evaluate(self.all_rows), self.all_rows)
+        self.network = self._combine_networks(fits, use_numba=compiled and self.device.type == "cpu")
+        self.X = self._scaled_inputs(fits, [fit.train for fit in fits])
+        self.loss = make_loss(loss, self.settings.loss.options, self._training_targets(fits), self.network.einn_kernel)
+        self.optimizer = Optimizer(self.network.weights, [fit.settings for fit in fits], self.rows, self.context.step)
+        self.epoch_means = torch.zeros(len(fits), 1 + len(self.loss.diagnostic_names), device=device)
+        self.history = self.epoch_means.new_zeros(self.settings.epochs, *self.epoch_means.shape)
+        self.graphed_steps = self._make_graphed_steps()
+
+        self.early_stopping = self._make_early_stopping(fits)
+        if self.early_stopping is not None:
+            self.validation_X = self._scaled_inputs(fits, self.early_stopping.padded_sets)
+        if self.loss.needs_initial_predictions:
+            self.loss.initialise(self.evaluate(self.all_rows), self.all_rows)
 
     @property
     def path(self) -> str:
-        """How the steps have run: the backend, and whether CUDA graphs replayed them."""
-        graphs = [replay.graph is not None for replay in self.replays.values()]
-        return self.network.path + (" with CUDA graphs" if graphs and all(graphs) else "")
+        """The name of the implementation that took the steps, such as "numba" or "triton with CUDA graphs"."""
+        captured = [graphed.graph is not None for graphed in self.graphed_steps.values()]
+        if captured and all(captured):
+            return f"{self.network.path} with CUDA graphs"
+        return self.network.path
 
     @property
     def fallback(self) -> str:
-        """Why that path is slower than it should be, if it is."""
-        reasons = [self.kernel_fault, *(replay.failure for replay in self.replays.values())]
-        return ", and ".join(dict.fromkeys(filter(None, reasons)))
+        """Why a slower implementation than the intended one was used, in words for the user. Empty if none was."""
+        reasons = [self.kernel_problem, *(graphed.failure for graphed in self.graphed_steps.values())]
+        distinct_reasons = dict.fromkeys(reason for reason in reasons if reason)
+        return ", and ".join(distinct_reasons)
 
     @property
     def finished(self) -> bool:
-        return self.epoch == self.settings.epochs or (self.stopper is not None and self.stopper.all_done(self.epoch))
+        """Whether all epochs are done, or all fits have stopped early."""
+        if self.epoch == self.settings.epochs:
+            return True
+        return self.early_stopping is not None and self.early_stopping.all_stopped(self.epoch)
 
     @property
     def kept_epochs(self) -> list[int]:
-        """For each fit, the epochs behind the weights that `unstack` gives it."""
-        return self.stopper.kept_epochs.tolist() if self.stopper else [self.epoch] * len(self.seeds)
+        """For each fit, the number of epochs that produced the weights which `unstack` gives it."""
+        if self.early_stopping is None:
+            return [self.epoch] * len(self.seeds)
+        return self.early_stopping.best_epochs.tolist()
 
-    def step(self, batch: Tensor) -> None:
-        """One optimiser step for every fit, on the rows `batch[fits, batch]`."""
-        prediction = self.network(self.X, batch)
-        values, slope = self.loss.with_slope(prediction.detach(), batch)
-        self.network.backward(prediction, slope)
-        self.network.descend(self.optimizer)
+    def step(self, minibatch: Tensor) -> None:
+        """Take one optimiser step for every fit, on the rows with the indices `minibatch` [fits, batch]."""
+        prediction = self.network(self.X, minibatch)
+        values, loss_gradient = self.loss.value_and_gradient(prediction.detach(), minibatch)
+        self.network.backward(prediction, loss_gradient)
+        self.network.update_weights(self.optimizer)
         self.context.step += 1
-        self.totals.add_(values, alpha=batch.shape[1] / self.rows)
+        self.epoch_means.add_(values, alpha=minibatch.shape[1] / self.rows)
 
     def train_epoch(self) -> None:
-        order = torch.from_numpy(np.stack([batch_order(seed, self.epoch, self.rows) for seed in self.seeds]))
-        if self.device.type == "cuda":
-            order = order.pin_memory().to(self.device, non_blocking=True)
-        self.totals.zero_()
-        # For the random layers of a network that is not stacked.
-        generators = seeded(derive(self.seeds[0], self.epoch), None if self.network.capturable else self.device)
+        """Train on every row once, and then update the history and the early stopping."""
+        minibatches = self._shuffled_minibatches()
+        self.epoch_means.zero_()
+        # A generic module may have layers that draw from PyTorch's generators. A capturable network has none.
+        generator_device = None if self.network.capturable else self.device
         # A fit that diverges is reported by its NaNs, not by NumPy's warnings.
-        with generators, np.errstate(all="ignore"):
-            for batch in self.all_rows.gather(1, order).split(self.settings.batch, dim=1):
-                if self.replays:
-                    self.replays[batch.shape[1]](self.step, batch)
+        with seeded(derive(self.seeds[0], self.epoch), generator_device), np.errstate(all="ignore"):
+            for minibatch in minibatches:
+                if self.graphed_steps:
+                    self.graphed_steps[minibatch.shape[1]](self.step, minibatch)
                 else:
-                    self.step(batch)
-        self.history[self.epoch] = self.totals
+                    self.step(minibatch)
+        self.history[self.epoch] = self.epoch_means
         self.epoch += 1
-        if self.stopper:
-            self.stopper.note(self.epoch, self._stopping_errors(self.stopper))
+        if self.early_stopping is not None:
+            self.early_stopping.record_epoch(self.epoch, self._validation_errors(self.early_stopping))
 
     @torch.no_grad()
     def evaluate(self, rows: Tensor, X: Tensor | None = None) -> Tensor:
-        """Scaled predictions without dropout, for rows of `X` or else for training rows."""
+        """Predict with the current weights and without dropout.
+
+        Args:
+            rows: The indices of the rows to predict, [fits, count].
+            X: The scaled inputs that the indices refer to. The default is the training inputs.
+
+        Returns:
+            The scaled predictions, [fits, count, targets * lines].
+        """
+        inputs = self.X if X is None else X
         self.context.training = False
-        batches = [self.network(self.X if X is None else X, batch) for batch in rows.split(self.settings.batch, dim=1)]
+        predictions = [self.network(inputs, minibatch) for minibatch in self.split_into_minibatches(rows)]
         self.context.training = True
-        return torch.cat(batches, dim=1)
+        return torch.cat(predictions, dim=1)
+
+    def split_into_minibatches(self, rows: Tensor) -> Sequence[Tensor]:
+        """Split row indices [fits, count] into consecutive minibatches. The last one may be smaller."""
+        minibatches: Sequence[Tensor] = rows.split(self.settings.batch, dim=1)
+        return minibatches
 
     def curves(self) -> list[dict[str, Array]]:
-        """For each fit, the loss and its records, averaged over each of its `kept_epochs`."""
-        history = zip(self.history.permute(1, 2, 0).cpu().numpy(), self.kept_epochs, strict=True)
-        return [dict(zip(("loss", *self.loss.records), fit[:, :epochs], strict=True)) for fit, epochs in history]
+        """Return each fit's training curves: the mean loss and diagnostics in each of its `kept_epochs`, by name."""
+        names = ("loss", *self.loss.diagnostic_names)
+        histories = self.history.permute(1, 2, 0).cpu().numpy()  # [fits, names, epochs]
+        return [
+            dict(zip(names, history[:, :epochs], strict=True))
+            for history, epochs in zip(histories, self.kept_epochs, strict=True)
+        ]
 
     def unstack(self) -> None:
-        """Give each member's module its trained weights: the last, or with early stopping the best."""
-        if self.stopper:
-            self.stopper.restore()
+        """Copy the trained weights into each fit's module: the last weights, or with early stopping the best."""
+        if self.early_stopping is not None:
+            self.early_stopping.restore_best_weights()
         self.network.unstack()
 
     def state_dict(self) -> dict[str, Tensor]:
-        """All that a new trainer of the same members needs to carry on exactly from here."""
+        """Return a copy of all that a new trainer of the same fits needs to continue exactly from here."""
         return {
-            str(index): tensor.detach().to("cpu", copy=True).contiguous() for index, tensor in enumerate(self._state())
+            str(index): tensor.detach().to("cpu", copy=True).contiguous()
+            for index, tensor in enumerate(self._state_tensors())
         }
 
     @torch.no_grad()
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        for index, tensor in enumerate(self._state()):
+        """Continue from the result of another trainer's `state_dict`."""
+        for index, tensor in enumerate(self._state_tensors()):
             tensor.copy_(state[str(index)])
         self.epoch = int(self.context.step) * self.settings.epochs // self.settings.steps(self.rows)
 
-    def _stopping_errors(self, stopper: Stopper) -> Tensor:
-        with np.errstate(all="ignore"):
-            return stopper.errors(self.evaluate(stopper.rows, self.stopping_X))
-
-    def _inputs(self, members: Sequence[Member], rows: Sequence[Dataset]) -> Tensor:
-        scaled = (member.network.x_scaler.apply(own.X) for member, own in zip(members, rows, strict=True))
-        return torch.stack([self.network.arrange(torch.from_numpy(X)) for X in scaled]).contiguous().to(self.device)
-
-    def _network(self, members: Sequence[Member], compiled: bool) -> Stack | Single:
-        modules = [member.network.module for member in members]
-        if layout := stacked_layout(modules[0], *members[0].train.X.shape[1:]):
-            return self._stack_class(compiled)(modules, layout, self.context)
-        if len(members) > 1:
-            return Mapped(modules, self.context)
-        if compiled:
-            from rnbench.training.backends.numba.stack import CompiledSingle
-
-            return CompiledSingle(modules[0], self.context)
-        return Single(modules[0], self.context)
-
-    def _stack_class(self, compiled: bool) -> type[Stack]:
-        if compiled:
-            from rnbench.training.backends.numba.stack import CompiledStack
-
-            return CompiledStack
-        return Stack
-
-    def _state(self) -> list[Tensor]:
+    def _state_tensors(self) -> list[Tensor]:
+        """Return every tensor that changes during training. Checkpoints identify them by their position here."""
         return [
             self.context.step,
             self.history,
-            self.totals,
+            self.epoch_means,
             *self.network.state(),
             *self.optimizer.moments.values(),
             *self.loss.state(),
-            *(self.stopper.state() if self.stopper else []),
+            *(self.early_stopping.state() if self.early_stopping else []),
         ]
 
-    def _targets(self, members: Sequence[Member]) -> Targets:
-        own = np.stack([member.train.Y.reshape(self.rows, -1) for member in members])
-        scalers = [member.network.y_scaler for member in members]
-        scaled = torch.from_numpy(np.stack([scaler.apply(y) for scaler, y in zip(scalers, own, strict=True)]))
-        low, span = (np.stack([getattr(scaler, name) for scaler in scalers])[:, None] for name in ("low", "span"))
-        return Targets(scaled.to(self.device), own, low, span, len(members[0].train.targets))
+    def _shuffled_minibatches(self) -> Sequence[Tensor]:
+        order = torch.from_numpy(np.stack([batch_order(seed, self.epoch, self.rows) for seed in self.seeds]))
+        if self.device.type == "cuda":
+            order = order.pin_memory().to(self.device, non_blocking=True)
+        return self.split_into_minibatches(self.all_rows.gather(1, order))
+
+    def _validation_errors(self, early_stopping: EarlyStopping) -> Tensor:
+        with np.errstate(all="ignore"):
+            return early_stopping.validation_errors(self.evaluate(early_stopping.all_rows, self.validation_X))
+
+    def _combine_networks(self, fits: Sequence[FitSetup], use_numba: bool) -> TrainableNetworks:
+        """Choose how to run the fits' networks. numba is slow to import, so it is imported only when it is used."""
+        modules = [fit.network.module for fit in fits]
+        _, channels, lines = fits[0].train.X.shape
+        matches = match_layers(modules[0], channels, lines)
+        if matches:
+            return self._fit_batch_class(use_numba)(modules, matches, self.context)
+        if len(modules) > 1:
+            return VmappedModules(modules, self.context)
+        if use_numba:
+            from rnbench.training.backends.numba.fit_batch import NumbaSingleModule
+
+            return NumbaSingleModule(modules[0], self.context)
+        return SingleModule(modules[0], self.context)
+
+    def _fit_batch_class(self, use_numba: bool) -> type[FitBatch]:
+        """Return the class that runs a sequence of known layers. The trainer with Triton kernels overrides this."""
+        if use_numba:
+            from rnbench.training.backends.numba.fit_batch import NumbaFitBatch
+
+            return NumbaFitBatch
+        return FitBatch
+
+    def _scaled_inputs(self, fits: Sequence[FitSetup], datasets: Sequence[Dataset]) -> Tensor:
+        """Scale each dataset's inputs with its fit's scaler, and join them as [fits, rows, ...] on the device."""
+        inputs = []
+        for fit, dataset in zip(fits, datasets, strict=True):
+            scaled = torch.from_numpy(fit.network.x_scaler.apply(dataset.X))
+            inputs.append(self.network.to_input_layout(scaled))
+        return torch.stack(inputs).contiguous().to(self.device)
+
+    def _training_targets(self, fits: Sequence[FitSetup]) -> TrainingTargets:
+        scalers = [fit.network.y_scaler for fit in fits]
+        unscaled = np.stack([fit.train.Y.reshape(self.rows, -1) for fit in fits])
+        scaled = np.stack([scaler.apply(spectra) for scaler, spectra in zip(scalers, unscaled, strict=True)])
+        return TrainingTargets(
+            scaled=torch.from_numpy(scaled).to(self.device),
+            unscaled=unscaled,
+            low=np.stack([scaler.low for scaler in scalers])[:, None],
+            span=np.stack([scaler.span for scaler in scalers])[:, None],
+            target_count=len(fits[0].train.targets),
+        )
+
+    def _make_graphed_steps(self) -> dict[int, GraphedStep]:
+        if not (self.device.type == "cuda" and self.network.capturable and self.loss.capturable):
+            return {}
+        sizes = {minibatch.shape[1] for minibatch in self.split_into_minibatches(self.all_rows)}
+        return {size: GraphedStep(self.network.weights) for size in sizes}
+
+    def _make_early_stopping(self, fits: Sequence[FitSetup]) -> EarlyStopping | None:
+        validation_sets = [fit.validation for fit in fits if fit.validation is not None]
+        if not validation_sets:
+            return None
+        target_scalers = [fit.network.y_scaler for fit in fits]
+        patience = [fit.settings.early_stopping for fit in fits]
+        return EarlyStopping(validation_sets, target_scalers, patience, self.network.state())

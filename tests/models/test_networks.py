@@ -1,7 +1,7 @@
 import pytest
 
-from rnbench.training.stack import stacked_layout
-from tests.training.members import member
+from rnbench.training.fit_batch import match_layers
+from tests.training.small_fits import make_fit
 
 PARAMETERS = {
     "lstm": (29_249, 24_641),
@@ -17,6 +17,6 @@ PARAMETERS = {
 @pytest.mark.parametrize("name", PARAMETERS)
 def test_sizes_in_both_papers_settings(name):
     for (channels, lines), expected in zip([(48, 300), (30, 141)], PARAMETERS[name], strict=True):
-        module = member(name, seed=0, shape=(2, channels, lines)).network.module
+        module = make_fit(name, seed=0, shape=(2, channels, lines)).network.module
         assert sum(weight.numel() for weight in module.parameters()) == expected
-        assert stacked_layout(module, channels, lines)
+        assert match_layers(module, channels, lines)

@@ -1,3 +1,5 @@
+"""Makes the Triton kernels run in Triton's CPU interpreter if there is no GPU."""
+
 import os
 
 import torch

@@ -9,19 +9,20 @@ from torch import nn
 from torch.testing import assert_close
 
 from benchmarks.speed import baseline
-from rnbench.training import masks, stages
+from rnbench.training import dropout_masks
 from rnbench.training.backends.numba.gru import FusedGru
 from rnbench.training.networks import seeded
 from rnbench.training.proof import FusedTrainer
+from rnbench.training.stages import BatchedDropout
 from rnbench.training.trainer import batch_order
 from tests.training.einn_reference import EinnReference
-from tests.training.members import TRITON_DEVICE, member, needs_triton, outputs, scaled, trainer_of
+from tests.training.small_fits import TRITON_DEVICE, make_fit, needs_triton, outputs, scaled_data, trainer_of
 
 # Rows, channels and lines; batch; hidden units or filters; targets. Each has five batches, and the last is short.
 SIZES = [((13, 5, 23), 3, 7, 1), ((33, 17, 38), 7, 100, 1), ((42, 30, 141), 10, None, 1), ((13, 5, 23), 3, 20, 3)]
 # Triton's interpreter is slow.
 TINY = ((9, 3, 5), 2, 7, 2)
-FUSED = {"kind": FusedTrainer, "device": TRITON_DEVICE}
+FUSED = {"factory": FusedTrainer, "device": TRITON_DEVICE}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 PATHS = {
     "numba": ({"compiled": True}, SIZES, ()),
@@ -47,29 +48,29 @@ class SharedDropout(nn.Module):
 
     def __init__(self, trainer, fit, channels_first):
         super().__init__()
-        (stage,) = [stage for stage in trainer.network.stages if isinstance(stage, stages.Dropout)]
-        self.seed, self.position, self.step = int(trainer.context.seeds[fit]), stage.position, 0
+        (stage,) = [stage for stage in trainer.network.stages if isinstance(stage, BatchedDropout)]
+        self.seed, self.position, self.step = int(trainer.context.seeds[fit]), stage.index, 0
         self.turn = (lambda x: x.mT) if channels_first else (lambda x: x)
 
     def forward(self, x):
         if not self.training:
             return x
-        stream, x = masks.streams(self.seed, self.step, self.position), self.turn(x)
+        stream, x = dropout_masks.stream_keys(self.seed, self.step, self.position), self.turn(x)
         self.step += 1
-        kept = masks.keeps(stream, np.arange(x.numel()), masks.threshold(0.4)).reshape(x.shape)
+        kept = dropout_masks.is_kept(stream, np.arange(x.numel()), dropout_masks.drop_threshold(0.4)).reshape(x.shape)
         return self.turn(x * torch.from_numpy(kept) / 0.6)
 
 
-def stock_twin(name, own, options, trainer, fit):
-    model = baseline.network(name, *own.train.X.shape[1:], len(own.train.targets), **options)
-    for theirs, ours in zip(model.parameters(), own.network.module.parameters(), strict=True):
+def stock_twin(name, setup, options, trainer, fit):
+    model = baseline.network(name, *setup.train.X.shape[1:], len(setup.train.targets), **options)
+    for theirs, ours in zip(model.parameters(), setup.network.module.parameters(), strict=True):
         assert theirs.shape == ours.shape
         theirs.data.copy_(ours)
     if hasattr(model, "dropout"):
         model.dropout = SharedDropout(trainer, fit, channels_first=name == "afw-cnn")
-    twin = baseline.Fit(name, model, *scaled(own), own.settings.batch)
+    twin = baseline.Fit(name, model, *scaled_data(setup), setup.settings.batch)
     if name == "einn":
-        twin.loss = EinnReference(model, twin.X, twin.y, own).loss
+        twin.loss = EinnReference(model, twin.X, twin.y, setup).loss
     return twin
 
 
@@ -77,9 +78,9 @@ def both(name, size, path):
     shape, batch, width, targets = size
     key = "hidden" if "lstm" in name else None if name == "afw-cnn" else "filters"
     options = {key: width} if key and width else {}
-    members = [member(name, seed, shape, options, targets, batch=batch) for seed in range(2)]
-    trainer = trainer_of(members, **path)
-    return trainer, [stock_twin(name, own, options, trainer, fit) for fit, own in enumerate(members)]
+    setups = [make_fit(name, seed, shape, options, targets, batch=batch) for seed in range(2)]
+    trainer = trainer_of(setups, **path)
+    return trainer, [stock_twin(name, setup, options, trainer, fit) for fit, setup in enumerate(setups)]
 
 
 @torch.no_grad()

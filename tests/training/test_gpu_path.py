@@ -14,24 +14,24 @@ from torch.testing import assert_close
 from benchmarks.speed.baseline import SIX
 from rnbench.reporting.verdicts import answer
 from rnbench.training import graphs, proof
-from rnbench.training.proof import proven_trainer
+from rnbench.training.proof import make_gpu_trainer
 from tests.studies import run
-from tests.training.members import TRITON_DEVICE, member, needs_triton, outputs, train, trainer_of
+from tests.training.small_fits import TRITON_DEVICE, make_fit, needs_triton, outputs, train, trainer_of
 
 SHAPE = (3, 2, 4)
 
 
 @pytest.fixture(autouse=True)
 def nothing_proven(monkeypatch):
-    monkeypatch.setattr(proof, "_faults", {})
+    monkeypatch.setattr(proof, "_problems_by_configuration", {})
 
 
 def proven(name, **settings):
-    return train([member(name, 0, SHAPE, batch=2, **settings)], 1, kind=proven_trainer, device=TRITON_DEVICE)
+    return train([make_fit(name, 0, SHAPE, batch=2, **settings)], 1, factory=make_gpu_trainer, device=TRITON_DEVICE)
 
 
 def plain(name):
-    return train([member(name, 0, SHAPE, batch=2)], 1, compiled=False, device=TRITON_DEVICE)
+    return train([make_fit(name, 0, SHAPE, batch=2)], 1, compiled=False, device=TRITON_DEVICE)
 
 
 @needs_triton
@@ -41,7 +41,16 @@ def test_steps_are_short_and_their_kernels_compile_without_spills(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, cwd=root, env=environment)
     assert done.returncode == 0, done.stdout + done.stderr
     assert all(
-        word in done.stdout for word in ("sm_80", "sm_90", "_forward", "_backward", "_drop", "_descend", "_terms")
+        word in done.stdout
+        for word in (
+            "sm_80",
+            "sm_90",
+            "_forward_kernel",
+            "_backward_kernel",
+            "_dropout_kernel",
+            "_update_kernel",
+            "_einn_kernel",
+        )
     )
 
 
@@ -56,7 +65,7 @@ def test_right_kernels_are_used_and_their_test_leaves_no_trace(name):
 @needs_triton
 def test_a_step_is_tested_once_and_a_diverging_fit_is_not_held_against_it(monkeypatch):
     assert proven("afw-cnn", lr=1e30).path == "triton"
-    monkeypatch.setattr(proof, "_fault", lambda *arguments: "tested again")
+    monkeypatch.setattr(proof, "_find_kernel_problem", lambda *arguments: "tested again")
     assert proven("afw-cnn").path == "triton"
     assert proven("cnn").fallback == "tested again"
 
@@ -65,12 +74,12 @@ def test_a_step_is_tested_once_and_a_diverging_fit_is_not_held_against_it(monkey
 @pytest.mark.parametrize(
     ("name", "module", "kernel", "tensor"),
     [
-        ("lstm", "lstm", "_forward", 0),
-        ("lstm", "lstm", "_backward", 0),
-        ("afw-cnn", "pointwise", "_drop", 0),
-        ("cnn", "pointwise", "_descend", 2),
-        ("einn", "einn", "_terms", 0),
-        ("einn", "einn", "_terms", 1),
+        ("lstm", "lstm", "_forward_kernel", 0),
+        ("lstm", "lstm", "_backward_kernel", 0),
+        ("afw-cnn", "pointwise", "_dropout_kernel", 0),
+        ("cnn", "pointwise", "_update_kernel", 2),
+        ("einn", "einn", "_einn_kernel", 0),
+        ("einn", "einn", "_einn_kernel", 1),
     ],
 )
 def test_a_kernel_that_is_off_by_a_hundredth_gives_no_result(monkeypatch, name, module, kernel, tensor):
@@ -120,11 +129,11 @@ def test_training_goes_on_when_graph_capture_fails(monkeypatch):
     fakes = {"Stream": Stream, "current_stream": Stream, "stream": contextlib.nullcontext, "CUDAGraph": object}
     for name, fake in (fakes | {"graph": broken_capture}).items():
         monkeypatch.setattr(torch.cuda, name, fake)
-    trainer, collecting = trainer_of([member("cnn", 0, SHAPE)], compiled=False), []
-    trainer.replays = {3: graphs.Replayed(trainer.network.weights)}
+    trainer, collecting = trainer_of([make_fit("cnn", 0, SHAPE)], compiled=False), []
+    trainer.graphed_steps = {3: graphs.GraphedStep(trainer.network.weights)}
     for _ in range(6):
         trainer.train_epoch()
-    assert torch.equal(outputs(trainer), outputs(train([member("cnn", 0, SHAPE)], 6, compiled=False)))
+    assert torch.equal(outputs(trainer), outputs(train([make_fit("cnn", 0, SHAPE)], 6, compiled=False)))
     assert trainer.path == "torch"
     assert trainer.fallback == "a CUDA graph could not be captured (OutOfMemoryError: CUDA out of memory)"
     assert collecting == [False] and gc.isenabled()
@@ -134,8 +143,8 @@ def test_training_goes_on_when_graph_capture_fails(monkeypatch):
 def test_the_path_is_recorded_and_a_fallback_is_told(small, tmp_path, monkeypatch):
     options = {"protocols": {"grouped": 2}, "settings": {"epochs": 1}}
     assert "slower path" not in " ".join(answer(run(tmp_path, small, models=["cnn", "mean"], **options))["tiny"])
-    monkeypatch.setattr("rnbench.models.adapters.batched_training.Trainer", proven_trainer)
-    monkeypatch.setattr(proof, "_fault", lambda *arguments: "a kernel was wrong")
+    monkeypatch.setattr("rnbench.models.adapters.batched_training.Trainer", make_gpu_trainer)
+    monkeypatch.setattr(proof, "_find_kernel_problem", lambda *arguments: "a kernel was wrong")
     results = run(tmp_path, small, models=["cnn", "mean", "afw-cnn"], **options)
     used = [(use.path, use.fallback, use.fits) for use in results.provenance.training_paths]
     assert used == [("numba", "", 2), ("torch", "a kernel was wrong", 2)]

@@ -13,11 +13,11 @@ from rnbench.benchmark.execution import devices
 from rnbench.benchmark.execution.worker import run_job
 from rnbench.benchmark.planning.plan import make_plan
 from rnbench.fits.jobs import make_jobs
-from rnbench.training.modules import mapping_fault
+from rnbench.training.generic_modules import find_vmap_problem
 from rnbench.training.networks import seeded
 from rnbench.training.trainer import batch_order
 from tests.studies import write_suite
-from tests.training.members import member, outputs, scaled, train, trainer_of
+from tests.training.small_fits import make_fit, outputs, scaled_data, train, trainer_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:There is a performance drop")
 
@@ -40,14 +40,14 @@ class Mixer(nn.Module):
 
 def test_each_fit_of_a_mapped_stack_trains_as_in_a_plain_loop():
     rnbench.model("plugin")(Mixer)
-    members = [member("plugin", seed, lr=1e-3 * (1 + seed)) for seed in range(3)]
-    models = [copy.deepcopy(own.network.module) for own in members]
-    trainer = train(members, epochs=7)
+    setups = [make_fit("plugin", seed, lr=1e-3 * (1 + seed)) for seed in range(3)]
+    models = [copy.deepcopy(setup.network.module) for setup in setups]
+    trainer = train(setups, epochs=7)
     assert trainer.path == "torch.func"
-    for own, model, trained in zip(members, models, trainer.network.unstack(), strict=True):
-        (X, y), optimizer = scaled(own), torch.optim.Adam(model.parameters(), own.settings.lr)
+    for setup, model, trained in zip(setups, models, trainer.network.unstack(), strict=True):
+        (X, y), optimizer = scaled_data(setup), torch.optim.Adam(model.parameters(), setup.settings.lr)
         for epoch in range(7):
-            for rows in torch.from_numpy(batch_order(own.seed, epoch, len(X))).split(5):
+            for rows in torch.from_numpy(batch_order(setup.seed, epoch, len(X))).split(5):
                 optimizer.zero_grad()
                 nn.functional.mse_loss(model(X[rows]), y[rows]).backward()
                 optimizer.step()
@@ -57,14 +57,14 @@ def test_each_fit_of_a_mapped_stack_trains_as_in_a_plain_loop():
 def test_dropout_depends_on_neither_the_stack_nor_a_resume():
     rnbench.model("plugin")(Mixer)
 
-    def members(*seeds, dropout=0.3):
-        return [member("plugin", seed, dropout=dropout) for seed in seeds]
+    def setups(*seeds, dropout=0.3):
+        return [make_fit("plugin", seed, dropout=dropout) for seed in seeds]
 
-    resumed = trainer_of(members(0, 1))
-    resumed.load_state_dict(train(members(0, 1), epochs=1).state_dict())
+    resumed = trainer_of(setups(0, 1))
+    resumed.load_state_dict(train(setups(0, 1), epochs=1).state_dict())
     resumed.train_epoch()
-    assert_close(outputs(resumed)[1], outputs(train(members(1), 2, compiled=False))[0], rtol=1e-4, atol=1e-4)
-    assert (outputs(resumed)[1] - outputs(train(members(1, dropout=0.0), 2))[0]).abs().max() > 1e-2
+    assert_close(outputs(resumed)[1], outputs(train(setups(1), 2, compiled=False))[0], rtol=1e-4, atol=1e-4)
+    assert (outputs(resumed)[1] - outputs(train(setups(1, dropout=0.0), 2))[0]).abs().max() > 1e-2
 
 
 def test_mapped_dropout_keeps_its_share_and_differs_between_layers_and_steps():
@@ -78,7 +78,7 @@ def test_mapped_dropout_keeps_its_share_and_differs_between_layers_and_steps():
             return super().forward(x[:, 0])
 
     rnbench.model("plugin")(lambda lines: Twice(lines, lines))
-    train([member("plugin", 0)], epochs=1, compiled=False)
+    train([make_fit("plugin", 0)], epochs=1, compiled=False)
     drawn = torch.stack(seen[-4:]).numpy()
     np.testing.assert_allclose(np.unique(drawn), [0, 4 / 3], rtol=1e-6)
     np.testing.assert_allclose(drawn.mean(axis=1), 1, atol=0.02)
@@ -116,7 +116,7 @@ def test_a_network_that_would_map_wrongly_is_found_out(oddity, reason):
         with seeded(seed):
             return Odd(6, oddity)
 
-    assert reason in mapping_fault(make, 2, 6)
+    assert reason in find_vmap_problem(make, 2, 6)
 
 
 def test_plugins_are_stacked_for_a_gpu_only_if_they_map(small, tmp_path, monkeypatch):

@@ -10,9 +10,9 @@ from torch import nn
 from torch.testing import assert_close
 
 import rnbench
-from rnbench.training.proof import FusedTrainer, proven_trainer
+from rnbench.training.proof import FusedTrainer, make_gpu_trainer
 from rnbench.training.trainer import batch_order
-from tests.training.members import TRITON_DEVICE, member, needs_triton, scaled, trainer_of
+from tests.training.small_fits import TRITON_DEVICE, make_fit, needs_triton, scaled_data, trainer_of
 
 SHAPE = (7, 3, 8)
 SMALL = {"filters": 3, "dropout": 0.0, "gate": "diagonal"}
@@ -21,7 +21,7 @@ OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch
 PATHS = [
     ("afw-cnn", 2, {}, "numba"),
     ("afw-cnn", 2, {"compiled": False}, "torch"),
-    pytest.param("afw-cnn", 2, {"kind": FusedTrainer, "device": TRITON_DEVICE}, "triton", marks=needs_triton),
+    pytest.param("afw-cnn", 2, {"factory": FusedTrainer, "device": TRITON_DEVICE}, "triton", marks=needs_triton),
     ("plugin", 1, {}, "module"),
     ("plugin", 1, {"compiled": False}, "module"),
     ("plugin", 2, {}, "torch.func"),
@@ -35,13 +35,13 @@ def plugin(own_registry):
         return nn.Sequential(nn.BatchNorm1d(channels), nn.Flatten(), nn.Tanh(), nn.Linear(channels * lines, lines))
 
 
-def plain_epochs(own, **options):
-    """Yields a copy of the member's network after each epoch of a plain loop."""
-    network, (X, y) = copy.deepcopy(own.network), scaled(own)
-    options |= {"momentum": 0.9} if own.settings.optimizer == "sgd" else {}
-    optimizer = OPTIMIZERS[own.settings.optimizer](network.module.parameters(), lr=own.settings.lr, **options)
-    for epoch in range(own.settings.epochs):
-        for rows in torch.from_numpy(batch_order(own.seed, epoch, len(X))).split(own.settings.batch):
+def plain_epochs(setup, **options):
+    """Yields a copy of the fit's network after each epoch of a plain loop."""
+    network, (X, y) = copy.deepcopy(setup.network), scaled_data(setup)
+    options |= {"momentum": 0.9} if setup.settings.optimizer == "sgd" else {}
+    optimizer = OPTIMIZERS[setup.settings.optimizer](network.module.parameters(), lr=setup.settings.lr, **options)
+    for epoch in range(setup.settings.epochs):
+        for rows in torch.from_numpy(batch_order(setup.seed, epoch, len(X))).split(setup.settings.batch):
             optimizer.zero_grad()
             nn.functional.mse_loss(network.module(X[rows]), y[rows]).backward()
             optimizer.step()
@@ -55,8 +55,8 @@ def finish(trainer):
     return trainer
 
 
-def assert_same_weights(own, expected):
-    assert_close(own.network.module.cpu().state_dict(), expected.module.state_dict(), rtol=1e-3, atol=1e-4)
+def assert_same_weights(setup, expected):
+    assert_close(setup.network.module.cpu().state_dict(), expected.module.state_dict(), rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize(("name", "fits", "how", "path"), PATHS)
@@ -70,23 +70,23 @@ def assert_same_weights(own, expected):
 )
 def test_each_fit_decays_as_in_torch_optim(name, fits, how, path, stack):
     settings = {"lr": 0.02, "epochs": 4, "scaling": "centred"}
-    members = [
-        member(name, seed, SHAPE, SMALL, optimizer=optimizer, **decay, **settings)
+    setups = [
+        make_fit(name, seed, SHAPE, SMALL, optimizer=optimizer, **decay, **settings)
         for seed, (optimizer, decay) in enumerate(stack[:fits])
     ]
-    expected = [list(plain_epochs(own, **decay))[-1] for own, (_, decay) in zip(members, stack, strict=False)]
-    assert finish(trainer_of(members, **how)).path.startswith(path)
-    for own, network in zip(members, expected, strict=True):
-        assert_same_weights(own, network)
+    expected = [list(plain_epochs(setup, **decay))[-1] for setup, (_, decay) in zip(setups, stack, strict=False)]
+    assert finish(trainer_of(setups, **how)).path.startswith(path)
+    for setup, network in zip(setups, expected, strict=True):
+        assert_same_weights(setup, network)
 
 
-def stopping_members(name, fits, options=SMALL):
+def stopping_fits(name, fits, options=SMALL):
     """They differ in their patience, and in how many rows tell them to stop."""
     settings = {"optimizer": "adam", "lr": 0.03, "epochs": 30, "scaling": "centred"}
     return [
         replace(
-            member(name, seed, SHAPE, options, early_stopping=patience, **settings),
-            stopping=member(name, seed + 10, (rows, *SHAPE[1:]), options).train,
+            make_fit(name, seed, SHAPE, options, early_stopping=patience, **settings),
+            validation=make_fit(name, seed + 10, (rows, *SHAPE[1:]), options).train,
         )
         for seed, patience, rows in [(0, 1, 3), (1, 4, 8)][-fits:]
     ]
@@ -94,41 +94,41 @@ def stopping_members(name, fits, options=SMALL):
 
 @pytest.mark.parametrize(("name", "fits", "how", "path"), PATHS)
 def test_each_fit_keeps_its_best_weights_and_stops(name, fits, how, path):
-    members, expected, ends = stopping_members(name, fits), [], []
-    for own in members:
+    setups, expected, ends = stopping_fits(name, fits), [], []
+    for setup in setups:
         best = (np.inf, 0, None)
-        for epoch, network in enumerate(plain_epochs(own), 1):
-            best = min(best, (np.mean((network.predict(own.stopping) - own.stopping.y) ** 2), epoch, network))
-            if epoch - best[1] == own.settings.early_stopping:
+        for epoch, network in enumerate(plain_epochs(setup), 1):
+            best = min(best, (np.mean((network.predict(setup.validation) - setup.validation.y) ** 2), epoch, network))
+            if epoch - best[1] == setup.settings.early_stopping:
                 break
         expected.append(best[1:])
         ends.append(epoch)
-    trainer = finish(trainer_of(members, **how))
+    trainer = finish(trainer_of(setups, **how))
     assert trainer.path.startswith(path) and trainer.epoch == max(ends) < 30
-    for own, curves, (epoch, network) in zip(members, trainer.curves(), expected, strict=True):
+    for setup, curves, (epoch, network) in zip(setups, trainer.curves(), expected, strict=True):
         assert len(curves["loss"]) == epoch
-        assert_same_weights(own, network)
+        assert_same_weights(setup, network)
 
 
 @pytest.mark.parametrize("name", ["afw-lstm", "einn"])
 def test_early_stopping_ends_a_fit_that_is_otherwise_the_same_and_survives_a_checkpoint(name):
-    whole, halted, resumed = (stopping_members(name, 2, {}) for _ in range(3))
+    whole, halted, resumed = (stopping_fits(name, 2, {}) for _ in range(3))
     done, first, second = finish(trainer_of(whole)), trainer_of(halted), trainer_of(resumed)
     for _ in range(done.epoch - 1):
         first.train_epoch()
     second.load_state_dict(first.state_dict())
     assert finish(second).kept_epochs == done.kept_epochs
-    for own, again, epochs, fresh in zip(whole, resumed, done.kept_epochs, stopping_members(name, 2, {}), strict=True):
+    for setup, again, epochs, fresh in zip(whole, resumed, done.kept_epochs, stopping_fits(name, 2, {}), strict=True):
         finish(
-            trainer_of([replace(fresh, stopping=None, settings=fresh.settings.model_copy(update={"epochs": epochs}))])
+            trainer_of([replace(fresh, validation=None, settings=fresh.settings.model_copy(update={"epochs": epochs}))])
         )
-        assert_same_weights(again, own.network)
-        assert_same_weights(fresh, own.network)
+        assert_same_weights(again, setup.network)
+        assert_same_weights(fresh, setup.network)
 
 
 @needs_triton
 def test_the_kernels_pass_their_proof_with_decay_and_stopping():
-    members = stopping_members("afw-cnn", 2)
-    members[1] = replace(members[1], settings=members[1].settings.model_copy(update={"optimizer": "adamw"}))
-    trainer = trainer_of(members, kind=proven_trainer, device=TRITON_DEVICE)
+    setups = stopping_fits("afw-cnn", 2)
+    setups[1] = replace(setups[1], settings=setups[1].settings.model_copy(update={"optimizer": "adamw"}))
+    trainer = trainer_of(setups, factory=make_gpu_trainer, device=TRITON_DEVICE)
     assert (trainer.path, trainer.fallback) == ("triton", "")

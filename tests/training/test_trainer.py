@@ -14,25 +14,27 @@ from torch.testing import assert_close
 
 import rnbench
 from benchmarks.speed.baseline import SIX
-from rnbench.training import masks
-from rnbench.training.modules import Single
-from rnbench.training.stack import Stack, stacked_layout
+from rnbench.training import dropout_masks
+from rnbench.training.fit_batch import FitBatch, match_layers
+from rnbench.training.generic_modules import SingleModule
 from rnbench.training.trainer import batch_order
-from tests.training.members import member, outputs, scaled, train, trainer_of
+from tests.training.small_fits import make_fit, outputs, scaled_data, train, trainer_of
 
 
 @pytest.mark.parametrize("name", SIX)
 def test_a_fit_does_not_depend_on_its_stack(name):
-    alone = train([member(name, 1)], epochs=7)
-    among = train([member(name, 0, lr=0.05), member(name, 1), member(name, 2)], epochs=7)
+    alone = train([make_fit(name, 1)], epochs=7)
+    among = train([make_fit(name, 0, lr=0.05), make_fit(name, 1), make_fit(name, 2)], epochs=7)
     assert_close(outputs(among)[1], outputs(alone)[0], rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize("name", SIX)
 def test_a_diverging_fit_fails_alone(name, compiled):
-    alone = train([member(name, 1, optimizer="sgd")], epochs=4, compiled=compiled)
-    pair = train([member(name, 0, optimizer="sgd", lr=1e30), member(name, 1, optimizer="sgd")], 4, compiled=compiled)
+    alone = train([make_fit(name, 1, optimizer="sgd")], epochs=4, compiled=compiled)
+    pair = train(
+        [make_fit(name, 0, optimizer="sgd", lr=1e30), make_fit(name, 1, optimizer="sgd")], 4, compiled=compiled
+    )
     assert not np.isfinite(pair.curves()[0]["loss"]).all()
     assert_close(outputs(pair)[1], outputs(alone)[0])
 
@@ -44,8 +46,8 @@ def batch_normed(channels, lines):
 @pytest.mark.parametrize("name", ["afw-lstm", "afw-cnn", "einn", "plugin"])
 def test_training_carries_on_exactly_from_a_saved_state(name):
     rnbench.model("plugin")(batch_normed)
-    whole, resumed = train([member(name, 0)], epochs=4), trainer_of([member(name, 0)])
-    resumed.load_state_dict(train([member(name, 0)], epochs=2).state_dict())
+    whole, resumed = train([make_fit(name, 0)], epochs=4), trainer_of([make_fit(name, 0)])
+    resumed.load_state_dict(train([make_fit(name, 0)], epochs=2).state_dict())
     resumed.train_epoch()
     resumed.train_epoch()
     assert torch.equal(outputs(resumed), outputs(whole))
@@ -75,18 +77,18 @@ def stock_sequence(channels, lines):
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("compiled", [True, False])
-@pytest.mark.parametrize(("factory", "kind"), [(Gru, Single), (stock_sequence, Stack)])
+@pytest.mark.parametrize(("factory", "kind"), [(Gru, SingleModule), (stock_sequence, FitBatch)])
 def test_a_plugin_trains_as_in_a_plain_loop(factory, kind, compiled):
     rnbench.model("plugin")(factory)
-    own = member("plugin", 3)
-    model, X, y = copy.deepcopy(own.network.module), *scaled(own)
+    setup = make_fit("plugin", 3)
+    model, X, y = copy.deepcopy(setup.network.module), *scaled_data(setup)
     optimizer = torch.optim.Adam(model.parameters())
     for epoch in range(7):
         for rows in torch.from_numpy(batch_order(3, epoch, len(X))).split(5):
             optimizer.zero_grad()
             nn.functional.mse_loss(model(X[rows]), y[rows]).backward()
             optimizer.step()
-    trainer = train([own], epochs=7, compiled=compiled)
+    trainer = train([setup], epochs=7, compiled=compiled)
     assert isinstance(trainer.network, kind)
     assert_close(trainer.network.unstack()[0].eval()(X), model.eval()(X), rtol=1e-4, atol=1e-4)
 
@@ -99,14 +101,16 @@ def test_a_sequence_that_only_looks_ordinary_is_not_stacked():
     hooked[1].register_forward_hook(lambda module, x, out: 2 * out)
     frozen[1].bias.requires_grad_(False)
     wrapped = sequence(nn.Conv1d(2, 2, 3, padding=1, padding_mode="circular"))
-    assert stacked_layout(sequence(tied), 2, 4)
+    assert match_layers(sequence(tied), 2, 4)
     for module in (hooked, frozen, wrapped, sequence(tied, tied), sequence(nn.Conv1d(2, 2, 1, groups=2))):
-        assert stacked_layout(module, 2, 4) is None
+        assert match_layers(module, 2, 4) is None
 
 
 def test_dropout_masks_are_fair_and_unrelated():
     def mask(seed, step, layer):
-        return masks.keeps(masks.streams(seed, step, layer), np.arange(100_000), masks.threshold(0.4))
+        return dropout_masks.is_kept(
+            dropout_masks.stream_keys(seed, step, layer), np.arange(100_000), dropout_masks.drop_threshold(0.4)
+        )
 
     seed = 2**61 + 12345
     drawn = np.array([mask(seed, 0, 1), mask(seed, 1, 1), mask(seed, 0, 2), mask(seed + 1, 0, 1)])
@@ -118,20 +122,20 @@ def test_dropout_masks_are_fair_and_unrelated():
 def test_training_leaves_the_global_generator_alone():
     rnbench.model("plugin")(batch_normed)
     before = torch.get_rng_state()
-    train([member("plugin", 0)], epochs=1)
+    train([make_fit("plugin", 0)], epochs=1)
     assert torch.equal(torch.get_rng_state(), before)
 
 
 @pytest.mark.parametrize("name", SIX)
 def test_a_portable_step_never_reads_a_value_on_the_host(name):
     """Meta tensors have no values, so anything that would synchronise with a GPU raises."""
-    trainer = trainer_of([member(name, seed, (4, 3, 5)) for seed in range(2)], device="meta")
+    trainer = trainer_of([make_fit(name, seed, (4, 3, 5)) for seed in range(2)], device="meta")
     trainer.step(trainer.all_rows[:, :2])
-    assert trainer.totals.is_meta
+    assert trainer.epoch_means.is_meta
 
 
 def test_a_trainer_is_freed_without_the_garbage_collector():
-    trainer = train([member("einn", 0)], epochs=1, compiled=False)
+    trainer = train([make_fit("einn", 0)], epochs=1, compiled=False)
     alive = weakref.ref(trainer)
     del trainer
     assert alive() is None
@@ -166,8 +170,8 @@ def test_a_cached_kernel_follows_a_change_in_another_file(tmp_path):
 def test_training_needs_neither_ray_nor_wandb():
     code = (
         "import sys; sys.modules['ray'] = sys.modules['wandb'] = None\n"
-        "from tests.training.members import scaled, member, train\n"
-        "print(train([member('lstm', 0)], epochs=1).epoch)"
+        "from tests.training.small_fits import scaled_data, make_fit, train\n"
+        "print(train([make_fit('lstm', 0)], epochs=1).epoch)"
     )
     root = rnbench.__path__[0] + "/.."
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=root).stdout == "1\n"

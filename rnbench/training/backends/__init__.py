@@ -1,1 +1,5 @@
-"""Faster ways to run the PyTorch operations of `stages.py`: numba on a CPU, and Triton on a GPU."""
+"""Faster implementations of the batched layers, the EINN loss and the optimiser: numba for a CPU, Triton for a GPU.
+
+They compute the same as the PyTorch operations in the parent package, up to rounding. In their code, `d_name` is the
+gradient of the loss with respect to `name`, and has the same shape.
+"""

@@ -1,4 +1,10 @@
-"""Convolution along the lines of `[fits, batch, lines, channels]`."""
+"""CPU kernels for a zero-padded convolution along the spectral lines, for many fits (networks) at once.
+
+    out[line] = bias + sum over taps of x[line + tap - left_taps] @ weight[tap]
+
+Each tap is one matrix product of shifted lines. The padding is never stored: a tap skips the lines that would read it.
+`d_name` is the gradient of the loss with respect to `name`.
+"""
 
 from rnbench.data import Array
 from rnbench.training.backends.numba.matmul import add_product, set_product
@@ -6,39 +12,57 @@ from rnbench.training.backends.numba.simd import LANES, kernel, load, store
 
 
 @kernel
-def _overlap(lines: int, shift: int) -> tuple[int, int]:
-    """The output lines whose input, `shift` lines further on, is not padding."""
-    return min(max(0, -shift), lines), max(min(lines, lines - shift), 0)
+def _unpadded_range(lines: int, shift: int) -> tuple[int, int]:
+    """Return the start and stop of the output lines for which the input line `line + shift` exists."""
+    start = min(max(0, -shift), lines)
+    stop = max(min(lines, lines - shift), 0)
+    return start, stop
 
 
 @kernel
-def convolve(out: Array, x: Array, weight: Array, bias: Array, left: int) -> None:
-    """`weight` is `[fits, taps, channels, filters]`; `left` taps look at lower lines."""
+def convolve(out: Array, x: Array, weight: Array, bias: Array, left_taps: int) -> None:
+    """Compute the convolution.
+
+    Args:
+        out: Output, [fits, batch, lines, filters].
+        x: [fits, batch, lines, channels].
+        weight: [fits, taps, channels, filters].
+        bias: [fits, filters].
+        left_taps: The number of taps that read lower lines than the output's.
+    """
     fits, batch, lines, _ = x.shape
-    for s in range(fits):
-        for b in range(batch):
-            set_product(out[s, b], x[s, b], weight[s, left], bias[s])
+    for fit in range(fits):
+        for sample in range(batch):
+            # The unshifted tap covers every line, so it initialises the output.
+            set_product(out[fit, sample], x[fit, sample], weight[fit, left_taps], bias[fit])
             for tap in range(weight.shape[1]):
-                shift = tap - left
-                low, high = _overlap(lines, shift)
-                if shift and low < high:
-                    add_product(out[s, b, low:high], x[s, b, low + shift : high + shift], weight[s, tap])
+                shift = tap - left_taps
+                start, stop = _unpadded_range(lines, shift)
+                if shift and start < stop:
+                    shifted = x[fit, sample, start + shift : stop + shift]
+                    add_product(out[fit, sample, start:stop], shifted, weight[fit, tap])
 
 
 @kernel
-def weight_gradient(d_weight: Array, d_bias: Array, x: Array, d_out: Array, left: int) -> None:
+def weight_gradients(d_weight: Array, d_bias: Array, x: Array, d_out: Array, left_taps: int) -> None:
+    """Compute the gradients of the weight and the bias, with the shapes that `convolve` uses.
+
+    d_weight[tap] = sum over samples and lines of outer(x[line + tap - left_taps], d_out[line])
+    d_bias = sum over samples and lines of d_out[line]
+    """
     fits, batch, lines, filters = d_out.shape
     d_weight.fill(0)
     d_bias.fill(0)
-    for s in range(fits):
-        for b in range(batch):
+    for fit in range(fits):
+        for sample in range(batch):
             for tap in range(d_weight.shape[1]):
-                shift = tap - left
-                low, high = _overlap(lines, shift)
-                if low < high:
-                    add_product(d_weight[s, tap], x[s, b, low + shift : high + shift].T, d_out[s, b, low:high])
-            for f in range(0, filters, LANES):
-                gathered = load(d_bias, (s, f), filters - f)
+                shift = tap - left_taps
+                start, stop = _unpadded_range(lines, shift)
+                if start < stop:
+                    shifted = x[fit, sample, start + shift : stop + shift]
+                    add_product(d_weight[fit, tap], shifted.T, d_out[fit, sample, start:stop])
+            for column in range(0, filters, LANES):
+                sums = load(d_bias, (fit, column), filters - column)
                 for line in range(lines):
-                    gathered = gathered + load(d_out, (s, b, line, f), filters - f)
-                store(d_bias, (s, f), filters - f, gathered)
+                    sums = sums + load(d_out, (fit, sample, line, column), filters - column)
+                store(d_bias, (fit, column), filters - column, sums)

@@ -1,86 +1,136 @@
-"""The heads: dense, whose weight `[fits, inputs, outputs]` is bound by memory traffic, and line by line."""
+"""CPU kernels for the output layers of many fits (networks) at once.
+
+A dense layer computes out = x @ weight + bias. Its weight is large and the minibatch is small, so its speed is limited
+by memory traffic. A readout layer maps the channels of each spectral line to one value, with a small shared weight.
+`d_name` is the gradient of the loss with respect to `name`.
+"""
 
 from typing import Any
 
 from rnbench.data import Array
 from rnbench.training.backends.numba.matmul import set_product
-from rnbench.training.backends.numba.simd import LANES, inlined, kernel, load, store, total, zero
-from rnbench.training.backends.numba.update import descend_rows
+from rnbench.training.backends.numba.optimizer import update_rows
+from rnbench.training.backends.numba.simd import LANES, inlined, kernel, load, store, sum_lanes, zero
 
-BLOCK = 12
+# The number of rows of a dense weight that the backward pass handles at a time. It is two tiles of `matmul.py`. A
+# larger block has less overhead, but must still fit in the cache together with its gradient.
+BLOCK_ROWS = 12
 
 
 @kernel
 def forward(out: Array, x: Array, weight: Array, bias: Array) -> None:
-    for s in range(len(x)):
-        set_product(out[s], x[s], weight[s], bias[s])
+    """Compute a dense layer.
+
+    Args:
+        out: Output, [fits, batch, outputs].
+        x: [fits, batch, inputs].
+        weight: [fits, inputs, outputs].
+        bias: [fits, outputs].
+    """
+    for fit in range(len(x)):
+        set_product(out[fit], x[fit], weight[fit], bias[fit])
 
 
 @inlined
-def _accumulate(sums: Any, w: Any, d: Any) -> Any:
-    return sums[0] + w * d[0], sums[1] + w * d[1], sums[2] + w * d[2], sums[3] + w * d[3]
+def _multiply_add_four(sums: Any, factor: Any, vectors: Any) -> Any:
+    """Return sums[i] + factor * vectors[i], for tuples of four SIMD vectors."""
+    return (
+        sums[0] + factor * vectors[0],
+        sums[1] + factor * vectors[1],
+        sums[2] + factor * vectors[2],
+        sums[3] + factor * vectors[3],
+    )
 
 
 @kernel
 def _input_gradient(d_x: Array, d_out: Array, weight: Array, start: int, stop: int) -> None:
-    """Dot products of two rows of the weight with four samples at a time. Past an end, the last is repeated."""
-    batch, outputs = len(d_x), weight.shape[1]
-    for k0 in range(start, stop, 2):
-        k1 = min(k0 + 1, stop - 1)
-        for b0 in range(0, batch, 4):
-            b1, b2, b3 = min(b0 + 1, batch - 1), min(b0 + 2, batch - 1), min(b0 + 3, batch - 1)
-            upper = lower = (zero(), zero(), zero(), zero())
-            for j in range(0, outputs, LANES):
-                d = (
-                    load(d_out, (b0, j), LANES),
-                    load(d_out, (b1, j), LANES),
-                    load(d_out, (b2, j), LANES),
-                    load(d_out, (b3, j), LANES),
+    """Compute d_x[:, start:stop] = d_out @ weight[start:stop].T for one fit.
+
+    It handles two rows of the weight and four samples at a time, so that their eight sums stay in registers. Where
+    fewer remain, the last row or sample is repeated, which writes the same result twice.
+    """
+    batch = len(d_x)
+    outputs = weight.shape[1]
+    for row0 in range(start, stop, 2):
+        row1 = min(row0 + 1, stop - 1)
+        for sample0 in range(0, batch, 4):
+            sample1 = min(sample0 + 1, batch - 1)
+            sample2 = min(sample0 + 2, batch - 1)
+            sample3 = min(sample0 + 3, batch - 1)
+            sums0 = sums1 = (zero(), zero(), zero(), zero())
+            for column in range(0, outputs, LANES):
+                gradients = (
+                    load(d_out, (sample0, column), LANES),
+                    load(d_out, (sample1, column), LANES),
+                    load(d_out, (sample2, column), LANES),
+                    load(d_out, (sample3, column), LANES),
                 )
-                upper = _accumulate(upper, load(weight, (k0, j), outputs - j), d)
-                lower = _accumulate(lower, load(weight, (k1, j), outputs - j), d)
-            for k, sums in ((k0, upper), (k1, lower)):
-                d_x[b0, k], d_x[b1, k] = total(sums[0]), total(sums[1])
-                d_x[b2, k], d_x[b3, k] = total(sums[2]), total(sums[3])
+                sums0 = _multiply_add_four(sums0, load(weight, (row0, column), outputs - column), gradients)
+                sums1 = _multiply_add_four(sums1, load(weight, (row1, column), outputs - column), gradients)
+            for row, sums in ((row0, sums0), (row1, sums1)):
+                d_x[sample0, row] = sum_lanes(sums[0])
+                d_x[sample1, row] = sum_lanes(sums[1])
+                d_x[sample2, row] = sum_lanes(sums[2])
+                d_x[sample3, row] = sum_lanes(sums[3])
 
 
 @kernel
-def backward_and_descend(
-    d_x: Array, d_out: Array, x: Array, weight: Array, block: Array, moments: Array, schedule: Array
+def backward_and_update(
+    d_x: Array, d_out: Array, x: Array, weight: Array, d_block: Array, moments: Array, coefficients: Array
 ) -> None:
-    """A few rows at a time: the input's gradient, then the weight's, which never leaves `block` in the cache.
+    """Backpropagate through a dense layer and update its weight, in one pass over the weight.
 
-    `d_out` is padded with zeros to whole vectors. `block` is `[BLOCK + 1, outputs]`, and its last row is zero.
+    For each block of rows of the weight, it computes d_x = d_out @ weight.T, then d_weight = x.T @ d_out, and then
+    takes the optimiser step. The whole of d_weight is never stored, so it does not leave the cache.
+
+    Args:
+        d_x: Output, [fits, batch, inputs].
+        d_out: [fits, batch, outputs], with the last axis padded with zeros to a multiple of `LANES`.
+        x: The input of the forward pass, [fits, batch, inputs].
+        weight: Updated in place, [fits, inputs, outputs].
+        d_block: Scratch space for one block of d_weight, [BLOCK_ROWS + 1, outputs]. Its last row must be zero.
+        moments: The optimiser's moments, updated in place, [fits, 1 or 2, inputs * outputs].
+        coefficients: The optimiser's coefficients for this step, [fits, 4].
     """
     fits, inputs, _ = weight.shape
-    for s in range(fits):
-        for start in range(0, inputs, BLOCK):
-            stop = min(start + BLOCK, inputs)
-            _input_gradient(d_x[s], d_out[s], weight[s], start, stop)
-            set_product(block[: stop - start], x[s, :, start:stop].T, d_out[s], block[BLOCK])
-            descend_rows(weight[s], block, moments[s], start, stop, schedule[s])
+    for fit in range(fits):
+        for start in range(0, inputs, BLOCK_ROWS):
+            stop = min(start + BLOCK_ROWS, inputs)
+            _input_gradient(d_x[fit], d_out[fit], weight[fit], start, stop)
+            set_product(d_block[: stop - start], x[fit, :, start:stop].T, d_out[fit], d_block[BLOCK_ROWS])
+            update_rows(weight[fit], d_block, moments[fit], start, stop, coefficients[fit])
 
 
 @kernel
 def readout(out: Array, x: Array, weight: Array, bias: Array) -> None:
-    """`x` is `[fits, rows, channels]`."""
+    """Compute a readout layer: out[row] = dot(x[row], weight) + bias.
+
+    Args:
+        out: Output, [fits, rows], where rows = batch * lines.
+        x: [fits, rows, channels].
+        weight: [fits, channels].
+        bias: [fits, 1].
+    """
     fits, rows, channels = x.shape
-    for s in range(fits):
+    for fit in range(fits):
         for row in range(rows):
-            partial = zero()
-            for c in range(0, channels, LANES):
-                partial = partial + load(x, (s, row, c), channels - c) * load(weight, (s, c), channels - c)
-            out[s, row] = total(partial) + bias[s, 0]
+            sums = zero()
+            for channel in range(0, channels, LANES):
+                remaining = channels - channel
+                sums = sums + load(x, (fit, row, channel), remaining) * load(weight, (fit, channel), remaining)
+            out[fit, row] = sum_lanes(sums) + bias[fit, 0]
 
 
 @kernel
-def readout_gradient(d_x: Array, d_weight: Array, d_out: Array, x: Array, weight: Array) -> None:
+def readout_gradients(d_x: Array, d_weight: Array, d_out: Array, x: Array, weight: Array) -> None:
+    """Compute d_x = outer(d_out, weight) and d_weight = d_out @ x, with the shapes that `readout` uses."""
     fits, rows, channels = x.shape
-    for s in range(fits):
-        for c in range(0, channels, LANES):
-            n, gathered = channels - c, zero()
-            w = load(weight, (s, c), n)
+    for fit in range(fits):
+        for channel in range(0, channels, LANES):
+            remaining = channels - channel
+            sums = zero()
+            weights = load(weight, (fit, channel), remaining)
             for row in range(rows):
-                gathered = gathered + d_out[s, row] * load(x, (s, row, c), n)
-                store(d_x, (s, row, c), n, d_out[s, row] * w)
-            store(d_weight, (s, c), n, gathered)
+                sums = sums + d_out[fit, row] * load(x, (fit, row, channel), remaining)
+                store(d_x, (fit, row, channel), remaining, d_out[fit, row] * weights)
+            store(d_weight, (fit, channel), remaining, sums)

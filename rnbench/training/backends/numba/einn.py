@@ -1,4 +1,18 @@
-"""The terms of the EINN loss and their slopes, one spectrum at a time."""
+"""The CPU kernel for the three terms of the EINN loss and their gradients.
+
+`losses.Einn` defines the loss and the reference vectors of a true spectrum: its scaled values y, its peak weights p,
+and its centred unit vector u. For one scaled prediction x, the kernel computes:
+
+    e = x - y
+    c = low + span * x, minus its mean
+    r = dot(c, u) / |c|                       (the Pearson correlation)
+    k = max(r, CORRELATION_KNEE)
+
+    Term                                      Gradient with respect to x
+    mean(e^2)                                 2 e / lines
+    sum(p e^2)                                2 p e
+    1 / k + (k - r) / CORRELATION_KNEE^2      span * (r c / |c| - u) / (|c| k^2)
+"""
 
 import math
 
@@ -6,48 +20,66 @@ from torch import Tensor
 
 from rnbench.data import Array
 from rnbench.training.backends.numba.simd import kernel
-from rnbench.training.losses import CORRELATION_KNEE, LENGTH_FLOOR
+from rnbench.training.losses import CORRELATION_KNEE, SQUARED_NORM_FLOOR
+
+# The rows of a spectrum's reference vectors.
+_TRUE = 0
+_PEAK_WEIGHTS = 1
+_UNIT_VECTOR = 2
 
 
 @kernel
-def _spectrum(terms: Array, slopes: Array, predicted: Array, known: Array, low: Array, span: Array) -> None:
-    lines, level = len(predicted), 0.0
-    for j in range(lines):
-        level += low[j] + predicted[j] * span[j]
-    level /= lines
-    squared = at_peaks = along = length = 0.0
-    for j in range(lines):
-        error, shape = predicted[j] - known[0, j], low[j] + predicted[j] * span[j] - level
-        squared += error * error
-        at_peaks += error * error * known[1, j]
-        along += shape * known[2, j]
-        length += shape * shape
-        slopes[0, j], slopes[1, j], slopes[2, j] = error * (2 / lines), 2 * error * known[1, j], shape
-    inverse_length = 1 / math.sqrt(length + LENGTH_FLOOR)
-    r = along * inverse_length
-    above = max(r, CORRELATION_KNEE)
-    terms[0], terms[1], terms[2] = squared / lines, at_peaks, 1 / above + (above - r) / CORRELATION_KNEE**2
-    for j in range(lines):
-        slopes[2, j] = (r * inverse_length * slopes[2, j] - known[2, j]) * span[j] * (inverse_length / above**2)
+def _one_spectrum(terms: Array, gradients: Array, predicted: Array, references: Array, low: Array, span: Array) -> None:
+    """Fill `terms` [3] and `gradients` [3, lines], from `references` [3, lines] and three vectors [lines]."""
+    lines = len(predicted)
+    mean = 0.0
+    for line in range(lines):
+        mean += low[line] + predicted[line] * span[line]
+    mean /= lines
+
+    squared_error = peak_error = projection = squared_norm = 0.0
+    for line in range(lines):
+        error = predicted[line] - references[_TRUE, line]
+        centred = low[line] + predicted[line] * span[line] - mean
+        squared_error += error * error
+        peak_error += error * error * references[_PEAK_WEIGHTS, line]
+        projection += centred * references[_UNIT_VECTOR, line]
+        squared_norm += centred * centred
+        peak_gradient = 2 * error * references[_PEAK_WEIGHTS, line]
+        gradients[0, line] = error * (2 / lines)
+        gradients[1, line] = peak_gradient
+        gradients[2, line] = centred  # kept here for the last loop, which needs the finished sums
+
+    inverse_norm = 1 / math.sqrt(squared_norm + SQUARED_NORM_FLOOR)
+    correlation = projection * inverse_norm
+    clamped = max(correlation, CORRELATION_KNEE)
+    terms[0] = squared_error / lines
+    terms[1] = peak_error
+    terms[2] = 1 / clamped + (clamped - correlation) / CORRELATION_KNEE**2
+    for line in range(lines):
+        direction = correlation * inverse_norm * gradients[2, line] - references[_UNIT_VECTOR, line]
+        gradients[2, line] = direction * span[line] * (inverse_norm / clamped**2)
 
 
 @kernel
-def _terms(terms: Array, slopes: Array, prediction: Array, known: Array, low: Array, span: Array) -> None:
-    fits, spectra, _, lines = slopes.shape
+def _all_spectra(terms: Array, gradients: Array, prediction: Array, references: Array, low: Array, span: Array) -> None:
+    fits, spectra, _, lines = gradients.shape
     targets = low.shape[2] // lines
-    for s in range(fits):
-        for n in range(spectra):
-            own = slice(n % targets * lines, (n % targets + 1) * lines)
-            _spectrum(
-                terms[s, n],
-                slopes[s, n],
-                prediction[s, n // targets, own],
-                known[s, n],
-                low[s, 0, own],
-                span[s, 0, own],
+    for fit in range(fits):
+        for spectrum in range(spectra):
+            sample = spectrum // targets
+            target = spectrum % targets
+            target_lines = slice(target * lines, (target + 1) * lines)
+            _one_spectrum(
+                terms[fit, spectrum],
+                gradients[fit, spectrum],
+                prediction[fit, sample, target_lines],
+                references[fit, spectrum],
+                low[fit, 0, target_lines],
+                span[fit, 0, target_lines],
             )
 
 
 def einn_terms(*tensors: Tensor) -> None:
-    """A `losses.TermsKernel`."""
-    _terms(*(tensor.numpy() for tensor in tensors))
+    """Compute the terms and gradients of all spectra. `losses.EinnKernel` lists the six tensors and their shapes."""
+    _all_spectra(*(tensor.numpy() for tensor in tensors))

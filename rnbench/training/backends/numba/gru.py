@@ -1,6 +1,18 @@
-"""Runs a plugin's `nn.GRU` as one fused scan, where PyTorch on a CPU takes a dozen operations for each line.
+"""Runs the `nn.GRU` layers of a user's network with fused CPU kernels.
 
-Arrays are `[lines, batch, ...]`, and gates are in `torch.nn`'s order: reset, update, new.
+On a CPU, PyTorch takes a dozen operations for each step of the sequence. Here one kernel runs all steps. A step is
+usually a spectral line. With the previous state h, it computes:
+
+    input_projection     = x @ input_weight.T + input_bias            (for all steps at once, by PyTorch)
+    recurrent_projection = h @ recurrent_weight.T + recurrent_bias
+
+    reset     = sigmoid(input_projection[0] + recurrent_projection[0])
+    update    = sigmoid(input_projection[1] + recurrent_projection[1])
+    candidate = tanh(input_projection[2] + reset * recurrent_projection[2])
+    next h    = candidate + update * (h - candidate)
+
+[0], [1] and [2] are thirds of the last axis, in the order of `torch.nn`. `d_name` is the gradient of the loss with
+respect to `name`.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,105 +30,165 @@ from rnbench.training.backends.numba.simd import LANES, kernel, load, sigmoid, s
 
 
 @kernel
-def _scan(states: Array, gates: Array, shares: Array, weight: Array, bias: Array) -> None:
-    """Fill `states` from its first line on. `gates` gets reset, update, the state's share of new, and new."""
-    lines, batch, hidden = len(shares), states.shape[1], states.shape[2]
-    for t in range(lines):
-        z, x = gates[t], shares[t]
-        set_product(z[:, : 3 * hidden], states[t], weight, bias)
-        for b in range(batch):
-            for j in range(0, hidden, LANES):
-                n = hidden - j
-                reset = sigmoid(load(x, (b, j), n) + load(z, (b, j), n))
-                update = sigmoid(load(x, (b, hidden + j), n) + load(z, (b, hidden + j), n))
-                new = tanh(load(x, (b, 2 * hidden + j), n) + reset * load(z, (b, 2 * hidden + j), n))
-                store(states, (t + 1, b, j), n, new + update * (load(states, (t, b, j), n) - new))
-                store(z, (b, j), n, reset)
-                store(z, (b, hidden + j), n, update)
-                store(z, (b, 3 * hidden + j), n, new)
+def _forward(states: Array, gates: Array, input_projections: Array, weight: Array, bias: Array) -> None:
+    """Run the recurrence over all lines.
+
+    Args:
+        states: [lines + 1, batch, hidden]. The first entry is the initial state, and the others are output.
+        gates: Output for the backward pass, [lines, batch, 4 * hidden]. Its quarters are reset, update,
+            recurrent_projection[2] and candidate.
+        input_projections: [lines, batch, 3 * hidden].
+        weight: The transposed recurrent weight, [hidden, 3 * hidden].
+        bias: The recurrent bias, [3 * hidden].
+    """
+    lines = len(input_projections)
+    _, batch, hidden = states.shape
+    for line in range(lines):
+        line_gates = gates[line]
+        projection = input_projections[line]
+        # The recurrent projection goes into the gates, where its first two thirds are then replaced.
+        set_product(line_gates[:, : 3 * hidden], states[line], weight, bias)
+        for sample in range(batch):
+            for unit in range(0, hidden, LANES):
+                count = hidden - unit
+                at_reset = (sample, unit)
+                at_update = (sample, hidden + unit)
+                at_candidate = (sample, 2 * hidden + unit)
+                reset = sigmoid(load(projection, at_reset, count) + load(line_gates, at_reset, count))
+                update = sigmoid(load(projection, at_update, count) + load(line_gates, at_update, count))
+                candidate = tanh(load(projection, at_candidate, count) + reset * load(line_gates, at_candidate, count))
+                previous = load(states, (line, sample, unit), count)
+                store(states, (line + 1, sample, unit), count, candidate + update * (previous - candidate))
+                store(line_gates, at_reset, count, reset)
+                store(line_gates, at_update, count, update)
+                store(line_gates, (sample, 3 * hidden + unit), count, candidate)
 
 
 @kernel
-def _scan_back(
-    d_shares: Array, d_own: Array, d_h: Array, d_states: Array, states: Array, gates: Array, weight: Array
+def _backward(
+    d_input: Array, d_recurrent: Array, d_carried: Array, d_states: Array, states: Array, gates: Array, weight: Array
 ) -> None:
-    """Fill the gradients of the inputs' and the state's own shares of the gates. `d_h` ends as the first state's."""
+    """Backpropagate through the recurrence, from the last line to the first.
+
+    Args:
+        d_input: Output, the gradient of the input projections, [lines, batch, 3 * hidden].
+        d_recurrent: Output, the gradient of the recurrent projections, [lines, batch, 3 * hidden].
+        d_carried: The gradient that a state receives from later lines, [batch, hidden]. It must start as zero, and
+            ends as the gradient of the initial state.
+        d_states: The gradient of the layer's output, [lines, batch, hidden].
+        states: As `_forward` filled them.
+        gates: As `_forward` filled them.
+        weight: The recurrent weight, [3 * hidden, hidden].
+    """
     lines, batch, hidden = d_states.shape
-    for t in range(lines - 1, -1, -1):
-        for b in range(batch):
-            for j in range(0, hidden, LANES):
-                n = hidden - j
-                reset, update = load(gates, (t, b, j), n), load(gates, (t, b, hidden + j), n)
-                own, new = load(gates, (t, b, 2 * hidden + j), n), load(gates, (t, b, 3 * hidden + j), n)
-                dh = load(d_h, (b, j), n) + load(d_states, (t, b, j), n)
-                d_new = dh * (1.0 - update) * (1.0 - new * new)
-                d_update = dh * (load(states, (t, b, j), n) - new) * update * (1.0 - update)
-                for gate, value in enumerate((d_new * own * reset * (1.0 - reset), d_update, d_new)):
-                    store(d_shares, (t, b, gate * hidden + j), n, value)
-                    store(d_own, (t, b, gate * hidden + j), n, value * reset if gate == 2 else value)
-                store(d_h, (b, j), n, dh * update)
-        add_product(d_h, d_own[t], weight)
+    for line in range(lines - 1, -1, -1):
+        for sample in range(batch):
+            for unit in range(0, hidden, LANES):
+                count = hidden - unit
+                reset = load(gates, (line, sample, unit), count)
+                update = load(gates, (line, sample, hidden + unit), count)
+                recurrent_part = load(gates, (line, sample, 2 * hidden + unit), count)
+                candidate = load(gates, (line, sample, 3 * hidden + unit), count)
+                d_state = load(d_carried, (sample, unit), count) + load(d_states, (line, sample, unit), count)
+                # These three are gradients of the gates' arguments, before the sigmoid or tanh.
+                d_candidate = d_state * (1.0 - update) * (1.0 - candidate * candidate)
+                d_update = d_state * (load(states, (line, sample, unit), count) - candidate) * update * (1.0 - update)
+                d_reset = d_candidate * recurrent_part * reset * (1.0 - reset)
+                for gate, gradient in enumerate((d_reset, d_update, d_candidate)):
+                    at_gate = (line, sample, gate * hidden + unit)
+                    store(d_input, at_gate, count, gradient)
+                    store(d_recurrent, at_gate, count, gradient * reset if gate == 2 else gradient)
+                store(d_carried, (sample, unit), count, d_state * update)
+        add_product(d_carried, d_recurrent[line], weight)
 
 
-def _arrays(*tensors: Tensor) -> list[Array]:
+def _as_arrays(*tensors: Tensor) -> list[Array]:
+    """Return contiguous NumPy arrays. Those of contiguous tensors share their memory, so kernels can write to them."""
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
-class _Scan(torch.autograd.Function):
+class _Recurrence(torch.autograd.Function):
+    """The two kernels as one differentiable operation, which returns the states [lines, batch, hidden]."""
+
     @staticmethod
-    def forward(saved: Any, shares: Tensor, first: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        lines, (batch, hidden) = len(shares), first.shape
-        states, gates = first.new_empty(lines + 1, batch, hidden), first.new_empty(lines, batch, 4 * hidden)
-        states[0] = first
-        _scan(*_arrays(states, gates, shares, weight.T, bias))
-        saved.save_for_backward(states, gates, weight)
-        # The caller may change its copy in place.
+    def forward(context: Any, input_projections: Tensor, initial_state: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        lines = len(input_projections)
+        batch, hidden = initial_state.shape
+        states = initial_state.new_empty(lines + 1, batch, hidden)
+        gates = initial_state.new_empty(lines, batch, 4 * hidden)
+        states[0] = initial_state
+        _forward(*_as_arrays(states, gates, input_projections, weight.T, bias))
+        context.save_for_backward(states, gates, weight)
+        # The caller gets a copy, because it may change the result in place.
         return states[1:].clone()
 
     @staticmethod
     @once_differentiable
-    def backward(saved: Any, d_states: Tensor) -> tuple[Tensor, ...]:
-        states, gates, weight = saved.saved_tensors
-        d_shares, d_own = gates.new_empty(2, *gates.shape[:2], len(weight))
-        d_first = torch.zeros_like(states[0])
-        _scan_back(*_arrays(d_shares, d_own, d_first, d_states, states, gates, weight))
-        return d_shares, d_first, d_own.flatten(0, 1).T @ states[:-1].flatten(0, 1), d_own.sum((0, 1))
+    def backward(context: Any, d_states: Tensor) -> tuple[Tensor, ...]:
+        states, gates, weight = context.saved_tensors
+        d_input, d_recurrent = gates.new_empty(2, *gates.shape[:2], len(weight))
+        d_initial_state = torch.zeros_like(states[0])
+        _backward(*_as_arrays(d_input, d_recurrent, d_initial_state, d_states, states, gates, weight))
+        d_weight = d_recurrent.flatten(0, 1).T @ states[:-1].flatten(0, 1)
+        d_bias = d_recurrent.sum((0, 1))
+        return d_input, d_initial_state, d_weight, d_bias
 
 
-_states: Callable[..., Tensor] = _Scan.apply
+_run_recurrence: Callable[..., Tensor] = _Recurrence.apply
+
+
+def _run_direction(x: Tensor, initial_state: Tensor, weights: Sequence[Tensor], reverse: bool) -> tuple[Tensor, Tensor]:
+    """Run one direction of one GRU layer on x [lines, batch, inputs].
+
+    Returns:
+        The states in the order of x's lines, [lines, batch, hidden], and the final state, [batch, hidden].
+    """
+    input_weight, recurrent_weight, *biases = weights
+    input_bias, recurrent_bias = biases or x.new_zeros(2, len(recurrent_weight))
+    sequence = x.flip(0) if reverse else x.contiguous()
+    input_projections = functional.linear(sequence, input_weight, input_bias)
+    states = _run_recurrence(input_projections, initial_state, recurrent_weight, recurrent_bias)
+    final_state = states[-1]
+    return states.flip(0) if reverse else states, final_state
 
 
 def _gru(
     x: Tensor,
-    first: Tensor,
+    initial_states: Tensor,
     weights: Sequence[Tensor],
-    biased: bool,
-    layers: int,
+    has_biases: bool,
+    layer_count: int,
     dropout: float,
     training: bool,
-    both_ways: bool,
+    bidirectional: bool,
     batch_first: bool,
 ) -> tuple[Tensor, Tensor]:
-    """As `torch.gru`, which `nn.GRU` calls."""
-    x, each = x.transpose(0, 1) if batch_first else x, 4 if biased else 2
-    last: list[Tensor] = []
-    for layer in range(layers):
-        x, outputs = torch.dropout(x, dropout, training and layer > 0), []
-        for backwards in range(1 + both_ways):
-            from_input, from_state, *biases = weights[each * len(last) : each * (len(last) + 1)]
-            input_bias, state_bias = biases or x.new_zeros(2, len(from_state))
-            shares = functional.linear(x.flip(0) if backwards else x.contiguous(), from_input, input_bias)
-            states = _states(shares, first[len(last)], from_state, state_bias)
-            last.append(states[-1])
-            outputs.append(states.flip(0) if backwards else states)
-        x = torch.cat(outputs, dim=2) if both_ways else outputs[0]
-    return x.transpose(0, 1) if batch_first else x, torch.stack(last)
+    """Run a multi-layer GRU, with the arguments and results of `torch.gru`, the function that `nn.GRU` calls."""
+    if batch_first:
+        x = x.transpose(0, 1)
+    directions = 2 if bidirectional else 1
+    weights_per_direction = 4 if has_biases else 2
+    final_states = []
+    for layer in range(layer_count):
+        x = torch.dropout(x, dropout, training and layer > 0)
+        outputs = []
+        for direction in range(directions):
+            index = layer * directions + direction
+            direction_weights = weights[index * weights_per_direction : (index + 1) * weights_per_direction]
+            states, final_state = _run_direction(x, initial_states[index], direction_weights, reverse=direction == 1)
+            outputs.append(states)
+            final_states.append(final_state)
+        x = torch.cat(outputs, dim=2) if bidirectional else outputs[0]
+    if batch_first:
+        x = x.transpose(0, 1)
+    return x, torch.stack(final_states)
 
 
 class FusedGru(TorchFunctionMode):
-    """Within it, GRUs in float32 run fused. A packed sequence passes its int64 lengths second, and does not."""
+    """A context in which every float32 `nn.GRU` runs on the fused kernels, unless its input is a packed sequence."""
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # For a packed sequence, the second argument is its int64 lengths instead of the initial state.
         if function is torch.gru and not kwargs and args[0].dtype == args[1].dtype == torch.float32:
             return _gru(*args)
         return function(*args, **(kwargs or {}))

@@ -1,110 +1,168 @@
-"""The LSTM's scan along the lines, forward and back. Gates are in `torch.nn`'s order: i, f, g, o.
+"""CPU kernels for an LSTM that runs along the spectral lines, for many fits (networks) at once.
 
-What the way back needs is kept with the lines outermost, as `[fits, lines * batch, ...]`, so that both ways stream
-through memory. A row of `joined` holds the state before a line, that line's inputs, and a one for the bias. Rows may
-be longer than what they hold.
+With the previous state h and cell c, and the inputs x of one line, a step computes:
+
+    z           = [h, x, 1] @ weight
+    input_gate  = sigmoid(z[0])
+    forget_gate = sigmoid(z[1])
+    candidate   = tanh(z[2])
+    output_gate = sigmoid(z[3])
+    next c      = forget_gate * c + input_gate * candidate
+    next h      = output_gate * tanh(next c)
+
+[0] to [3] are quarters of the last axis, in the order of `torch.nn`. The forward pass saves three arrays for the
+backward pass. Their row `line * batch + sample` belongs to that line and sample, so both passes stream through memory:
+
+    joined  [fits, (lines + 1) * batch, hidden + channels + 1]   [h, x, 1], with h from before the line
+    cells   [fits, (lines + 1) * batch, hidden]                  c from before the line
+    gates   [fits, lines * batch, 4 * hidden]                    the four gates
+
+The rows of these arrays and of the weights may be padded to a greater length. `d_name` is the gradient of the loss with
+respect to `name`.
 """
 
 from rnbench.data import Array
-from rnbench.training.backends.numba.matmul import DEPTH, add_product, set_product
+from rnbench.training.backends.numba.matmul import PASS_DEPTH, add_product, set_product
 from rnbench.training.backends.numba.simd import LANES, inlined, kernel, load, sigmoid, store, tanh
 
 
 @inlined
-def _copy(target: Array, to: int, source: Array, start: int, count: int) -> None:
-    for j in range(0, count, LANES):
-        store(target, (to + j,), count - j, load(source, (start + j,), count - j))
+def _copy(destination: Array, destination_start: int, source: Array, source_start: int, count: int) -> None:
+    for offset in range(0, count, LANES):
+        values = load(source, (source_start + offset,), count - offset)
+        store(destination, (destination_start + offset,), count - offset, values)
 
 
 @kernel
-def scan(states: Array, x: Array, weight: Array, joined: Array, cells: Array, gates: Array) -> None:
-    """Fill `states[fits, batch, lines, hidden]` from `x[fits, batch, lines, channels]`.
+def forward(states: Array, x: Array, weight: Array, joined: Array, cells: Array, gates: Array) -> None:
+    """Run the recurrence over all lines, from a state and a cell of zero.
 
-    `weight[fits]` maps a row of `joined` to the gates. `joined` and `cells` have one line more than `gates`.
+    Args:
+        states: Output, the state after each line, [fits, batch, lines, hidden].
+        x: [fits, batch, lines, channels].
+        weight: The rows for h, then those for x, then the bias, [fits, hidden + channels + 1, 4 * hidden].
+        joined: Output for the backward pass.
+        cells: Output for the backward pass.
+        gates: Output for the backward pass.
     """
     fits, batch, lines, hidden = states.shape
     channels = x.shape[3]
-    width = hidden + channels
-    for s in range(fits):
-        h, c, z = joined[s], cells[s], gates[s]
-        h[:batch], c[:batch] = 0, 0
-        for t in range(lines):
-            now, later = t * batch, (t + 1) * batch
-            for b in range(batch):
-                _copy(h[now + b], hidden, x[s, b, t], 0, channels)
-                h[now + b, width] = 1
-            set_product(z[now:later, : 4 * hidden], h[now:later, :width], weight[s], weight[s, width])
-            for row in range(now, later):
-                for j in range(0, hidden, LANES):
-                    n = hidden - j
-                    i = sigmoid(load(z, (row, j), n))
-                    f = sigmoid(load(z, (row, hidden + j), n))
-                    g = tanh(load(z, (row, 2 * hidden + j), n))
-                    o = sigmoid(load(z, (row, 3 * hidden + j), n))
-                    store(c, (row + batch, j), n, f * load(c, (row, j), n) + i * g)
-                    for gate, value in enumerate((i, f, g, o)):
-                        store(z, (row, gate * hidden + j), n, value)
-            # A loop of its own, whose short chains of dependent steps can overlap.
-            for b in range(batch):
-                for j in range(0, hidden, LANES):
-                    n = hidden - j
-                    state = load(z, (now + b, 3 * hidden + j), n) * tanh(load(c, (later + b, j), n))
-                    store(h, (later + b, j), n, state)
-                    store(states, (s, b, t, j), n, state)
+    bias_index = hidden + channels
+    for fit in range(fits):
+        fit_joined = joined[fit]
+        fit_cells = cells[fit]
+        fit_gates = gates[fit]
+        fit_joined[:batch] = 0
+        fit_cells[:batch] = 0
+        for line in range(lines):
+            # This line has the rows from `start` to `stop`, and those of the next line begin at `stop`.
+            start = line * batch
+            stop = (line + 1) * batch
+            for sample in range(batch):
+                _copy(fit_joined[start + sample], hidden, x[fit, sample, line], 0, channels)
+                fit_joined[start + sample, bias_index] = 1
+            set_product(
+                fit_gates[start:stop, : 4 * hidden],
+                fit_joined[start:stop, :bias_index],
+                weight[fit],
+                weight[fit, bias_index],
+            )
+            for row in range(start, stop):
+                for unit in range(0, hidden, LANES):
+                    count = hidden - unit
+                    input_gate = sigmoid(load(fit_gates, (row, unit), count))
+                    forget_gate = sigmoid(load(fit_gates, (row, hidden + unit), count))
+                    candidate = tanh(load(fit_gates, (row, 2 * hidden + unit), count))
+                    output_gate = sigmoid(load(fit_gates, (row, 3 * hidden + unit), count))
+                    cell = forget_gate * load(fit_cells, (row, unit), count) + input_gate * candidate
+                    store(fit_cells, (row + batch, unit), count, cell)
+                    for gate, value in enumerate((input_gate, forget_gate, candidate, output_gate)):
+                        store(fit_gates, (row, gate * hidden + unit), count, value)
+            # The states have a separate loop. Its chains of dependent operations are short, so the CPU overlaps them.
+            for sample in range(batch):
+                for unit in range(0, hidden, LANES):
+                    count = hidden - unit
+                    output_gate = load(fit_gates, (start + sample, 3 * hidden + unit), count)
+                    state = output_gate * tanh(load(fit_cells, (stop + sample, unit), count))
+                    store(fit_joined, (stop + sample, unit), count, state)
+                    store(states, (fit, sample, line, unit), count, state)
 
 
 @kernel
-def scan_back(
+def backward(
     d_x: Array,
     d_weight: Array,
     d_states: Array,
-    turned: Array,
-    carried: Array,
+    transposed_weight: Array,
+    scratch: Array,
     joined: Array,
     cells: Array,
     gates: Array,
 ) -> None:
-    """Fill the gradients of `x`, unless `d_x` has no channels, and of `weight`, whose transpose is `turned`.
+    """Backpropagate through the recurrence, from the last line to the first.
 
-    Uses up `gates`. `carried[2 batch + 1]` is room for the gradients of one line of `joined` and `cells`, and zeros.
+    Args:
+        d_x: Output, [fits, batch, lines, channels]. Give it zero channels if this gradient is not needed.
+        d_weight: Output, [fits, hidden + channels + 1, 4 * hidden].
+        d_states: The gradient of the layer's output, [fits, batch, lines, hidden].
+        transposed_weight: The weight as `transpose_weight` gives it, [fits, 4 * hidden, hidden + channels of d_x].
+        scratch: [2 * batch + 1, hidden + channels of d_x]. It holds one line's gradients of [h, x], then those of c,
+            and then a row of zeros.
+        joined: As `forward` filled it.
+        cells: As `forward` filled them.
+        gates: As `forward` filled them. They are overwritten with the gradient of z.
     """
     fits, batch, lines, hidden = d_states.shape
     channels = d_x.shape[3]
-    d_h, d_c, zeros = carried[:batch, : hidden + channels], carried[batch:], carried[2 * batch]
-    for s in range(fits):
-        c, z, summed = cells[s], gates[s], lines * batch
-        carried.fill(0)
-        d_weight[s].fill(0)
-        for t in range(lines - 1, -1, -1):
-            now, later = t * batch, (t + 1) * batch
-            for b in range(batch):
-                row = now + b
-                for j in range(0, hidden, LANES):
-                    n = hidden - j
-                    i, f = load(z, (row, j), n), load(z, (row, hidden + j), n)
-                    g, o = load(z, (row, 2 * hidden + j), n), load(z, (row, 3 * hidden + j), n)
-                    squashed = tanh(load(c, (later + b, j), n))
-                    dh = load(d_h, (b, j), n) + load(d_states, (s, b, t, j), n)
-                    dc = load(d_c, (b, j), n) + dh * o * (1.0 - squashed * squashed)
-                    store(z, (row, j), n, dc * g * i * (1.0 - i))
-                    store(z, (row, hidden + j), n, dc * load(c, (row, j), n) * f * (1.0 - f))
-                    store(z, (row, 2 * hidden + j), n, dc * i * (1.0 - g * g))
-                    store(z, (row, 3 * hidden + j), n, dh * squashed * o * (1.0 - o))
-                    store(d_c, (b, j), n, dc * f)
-            set_product(d_h, z[now:later, : 4 * hidden], turned[s], zeros)
-            for b in range(batch):
-                _copy(d_x[s, b, t], 0, d_h[b], hidden, channels)
-            # The weight's gradient gathers a few lines at a time, while they are in the cache.
-            if summed - now + batch > DEPTH or not t:
-                add_product(d_weight[s], joined[s, now:summed, : d_weight.shape[1]].T, z[now:summed])
-                summed = now
+    d_joined = scratch[:batch, : hidden + channels]
+    d_cells = scratch[batch:]
+    zeros = scratch[2 * batch]
+    for fit in range(fits):
+        fit_cells = cells[fit]
+        fit_gates = gates[fit]
+        pending_stop = lines * batch  # the rows below this one have not yet been added to d_weight
+        scratch.fill(0)
+        d_weight[fit].fill(0)
+        for line in range(lines - 1, -1, -1):
+            start = line * batch
+            stop = (line + 1) * batch
+            for sample in range(batch):
+                row = start + sample
+                for unit in range(0, hidden, LANES):
+                    count = hidden - unit
+                    input_gate = load(fit_gates, (row, unit), count)
+                    forget_gate = load(fit_gates, (row, hidden + unit), count)
+                    candidate = load(fit_gates, (row, 2 * hidden + unit), count)
+                    output_gate = load(fit_gates, (row, 3 * hidden + unit), count)
+                    tanh_cell = tanh(load(fit_cells, (stop + sample, unit), count))
+                    d_state = load(d_joined, (sample, unit), count) + load(d_states, (fit, sample, line, unit), count)
+                    d_cell = load(d_cells, (sample, unit), count)
+                    d_cell = d_cell + d_state * output_gate * (1.0 - tanh_cell * tanh_cell)
+
+                    d_input = d_cell * candidate * input_gate * (1.0 - input_gate)
+                    store(fit_gates, (row, unit), count, d_input)
+                    d_forget = d_cell * load(fit_cells, (row, unit), count) * forget_gate * (1.0 - forget_gate)
+                    store(fit_gates, (row, hidden + unit), count, d_forget)
+                    d_candidate = d_cell * input_gate * (1.0 - candidate * candidate)
+                    store(fit_gates, (row, 2 * hidden + unit), count, d_candidate)
+                    d_output = d_state * tanh_cell * output_gate * (1.0 - output_gate)
+                    store(fit_gates, (row, 3 * hidden + unit), count, d_output)
+                    store(d_cells, (sample, unit), count, d_cell * forget_gate)
+            set_product(d_joined, fit_gates[start:stop, : 4 * hidden], transposed_weight[fit], zeros)
+            for sample in range(batch):
+                _copy(d_x[fit, sample, line], 0, d_joined[sample], hidden, channels)
+            # d_weight = joined.T @ d_z is summed a few lines at a time, while those are still in the cache.
+            if pending_stop - start + batch > PASS_DEPTH or not line:
+                pending_joined = joined[fit, start:pending_stop, : d_weight.shape[1]]
+                add_product(d_weight[fit], pending_joined.T, fit_gates[start:pending_stop])
+                pending_stop = start
 
 
 @kernel
-def turn(turned: Array, weight: Array, rows: int) -> None:
-    """Transpose the first `rows` of each fit's weight, in strips that stay in the first cache."""
-    for s in range(len(weight)):
+def transpose_weight(transposed: Array, weight: Array, rows: int) -> None:
+    """Transpose the first `rows` rows of each fit's weight, in strips that stay in the L1 cache."""
+    for fit in range(len(weight)):
         for start in range(0, rows, LANES):
-            for j in range(turned.shape[1]):
-                for i in range(start, min(start + LANES, rows)):
-                    turned[s, j, i] = weight[s, i, j]
+            for column in range(transposed.shape[1]):
+                for row in range(start, min(start + LANES, rows)):
+                    transposed[fit, column, row] = weight[fit, row, column]

@@ -1,4 +1,18 @@
-"""The terms of the EINN loss and their slopes, with one program for each spectrum."""
+"""The GPU kernel for the three terms of the EINN loss and their gradients.
+
+`losses.Einn` defines the loss and the reference vectors of a true spectrum: its scaled values y, its peak weights p,
+and its centred unit vector u. For one scaled prediction x, the kernel computes:
+
+    e = x - y
+    c = low + span * x, minus its mean
+    r = dot(c, u) / |c|                       (the Pearson correlation)
+    k = max(r, CORRELATION_KNEE)
+
+    Term                                      Gradient with respect to x
+    mean(e^2)                                 2 e / lines
+    sum(p e^2)                                2 p e
+    1 / k + (k - r) / CORRELATION_KNEE^2      -span * (u - r c / |c|) / (|c| k^2)
+"""
 
 import triton
 import triton.language as tl
@@ -6,43 +20,58 @@ from torch import Tensor
 
 from rnbench.training import losses
 
-_KNEE, _FLOOR = tl.constexpr(losses.CORRELATION_KNEE), tl.constexpr(losses.LENGTH_FLOOR)
+# A kernel can read a global only if it is a `constexpr`.
+_CORRELATION_KNEE = tl.constexpr(losses.CORRELATION_KNEE)
+_SQUARED_NORM_FLOOR = tl.constexpr(losses.SQUARED_NORM_FLOOR)
 
 
 @triton.jit
-def _terms(
+def _einn_kernel(
     terms: tl.tensor,
-    slopes: tl.tensor,
+    gradients: tl.tensor,
     prediction: tl.tensor,
-    known: tl.tensor,
+    references: tl.tensor,
     low: tl.tensor,
     span: tl.tensor,
     TARGETS: tl.constexpr,
     LINES: tl.constexpr,
-    PADDED: tl.constexpr,
+    PADDED_LINES: tl.constexpr,
 ) -> None:
-    fit, lines = tl.program_id(1).to(tl.int64), tl.arange(0, PADDED)
-    spectrum, real = fit * tl.num_programs(0) + tl.program_id(0), lines < LINES
-    at, scale = spectrum * 3 * LINES + lines, (fit * TARGETS + spectrum % TARGETS) * LINES + lines
-    predicted, stretch = tl.load(prediction + spectrum * LINES + lines, real, 0.0), tl.load(span + scale, real, 0.0)
-    error = predicted - tl.load(known + at, real, 0.0)
-    peak_share, direction = tl.load(known + at + LINES, real, 0.0), tl.load(known + at + 2 * LINES, real, 0.0)
-    own = tl.load(low + scale, real, 0.0) + predicted * stretch
-    shape = tl.where(real, own - tl.sum(own) / LINES, 0.0)
-    inverse_length = 1 / tl.sqrt_rn(tl.sum(shape * shape) + _FLOOR)
-    r = tl.sum(shape * direction) * inverse_length
-    above = tl.maximum(r, _KNEE)
+    """Compute one spectrum in each program of a grid [spectra, fits]. Triton needs a power of two as block size."""
+    fit = tl.program_id(1).to(tl.int64)
+    lines = tl.arange(0, PADDED_LINES)
+    spectrum = fit * tl.num_programs(0) + tl.program_id(0)  # counted over all fits
+    in_bounds = lines < LINES
+    # `references` and `gradients` have three rows for each spectrum. These offsets are those of the first row.
+    offsets = spectrum * 3 * LINES + lines
+    scaling_offsets = (fit * TARGETS + spectrum % TARGETS) * LINES + lines
+
+    predicted = tl.load(prediction + spectrum * LINES + lines, in_bounds, 0.0)
+    spans = tl.load(span + scaling_offsets, in_bounds, 0.0)
+    error = predicted - tl.load(references + offsets, in_bounds, 0.0)
+    peak_weights = tl.load(references + offsets + LINES, in_bounds, 0.0)
+    unit_vector = tl.load(references + offsets + 2 * LINES, in_bounds, 0.0)
+
+    unscaled = tl.load(low + scaling_offsets, in_bounds, 0.0) + predicted * spans
+    centred = tl.where(in_bounds, unscaled - tl.sum(unscaled) / LINES, 0.0)
+    inverse_norm = 1 / tl.sqrt_rn(tl.sum(centred * centred) + _SQUARED_NORM_FLOOR)
+    correlation = tl.sum(centred * unit_vector) * inverse_norm
+    clamped = tl.maximum(correlation, _CORRELATION_KNEE)
+
     tl.store(terms + 3 * spectrum, tl.sum(error * error) / LINES)
-    tl.store(terms + 3 * spectrum + 1, tl.sum(error * error * peak_share))
-    tl.store(terms + 3 * spectrum + 2, 1 / above + (above - r) / (_KNEE * _KNEE))
-    tl.store(slopes + at, 2 * error / LINES, real)
-    tl.store(slopes + at + LINES, 2 * error * peak_share, real)
-    d_r = (direction - r * inverse_length * shape) * inverse_length * stretch
-    tl.store(slopes + at + 2 * LINES, -d_r / (above * above), real)
+    tl.store(terms + 3 * spectrum + 1, tl.sum(error * error * peak_weights))
+    tl.store(terms + 3 * spectrum + 2, 1 / clamped + (clamped - correlation) / (_CORRELATION_KNEE * _CORRELATION_KNEE))
+    tl.store(gradients + offsets, 2 * error / LINES, in_bounds)
+    tl.store(gradients + offsets + LINES, 2 * error * peak_weights, in_bounds)
+    correlation_gradient = (unit_vector - correlation * inverse_norm * centred) * inverse_norm * spans
+    tl.store(gradients + offsets + 2 * LINES, -correlation_gradient / (clamped * clamped), in_bounds)
 
 
-def einn_terms(terms: Tensor, slopes: Tensor, prediction: Tensor, known: Tensor, low: Tensor, span: Tensor) -> None:
-    """A `losses.TermsKernel`."""
-    fits, spectra, _, lines = slopes.shape
-    sizes = low.shape[2] // lines, lines, triton.next_power_of_2(lines)
-    _terms[spectra, fits](terms, slopes, prediction, known, low, span, *sizes)
+def einn_terms(
+    terms: Tensor, gradients: Tensor, prediction: Tensor, references: Tensor, low: Tensor, span: Tensor
+) -> None:
+    """Compute the terms and gradients of all spectra. `losses.EinnKernel` gives the shapes of the six tensors."""
+    fits, spectra, _, lines = gradients.shape
+    targets = low.shape[2] // lines
+    padded_lines = triton.next_power_of_2(lines)
+    _einn_kernel[spectra, fits](terms, gradients, prediction, references, low, span, targets, lines, padded_lines)

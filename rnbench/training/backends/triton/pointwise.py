@@ -1,4 +1,9 @@
-"""Dropout and the optimiser's update, each in one launch and one pass over memory."""
+"""GPU kernels for dropout and for the optimiser step, each in one launch and one pass over memory.
+
+Both see a tensor as [fits, SIZE], where a fit is one of the networks that train together. Each program of the grid
+[blocks, fits] handles one block of one fit's values. Both read the step count from a tensor, so that a CUDA graph
+stays valid from one step to the next.
+"""
 
 from collections.abc import Callable
 from types import FunctionType
@@ -9,102 +14,139 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from rnbench.training import masks, settings
+from rnbench.training import dropout_masks, settings
 from rnbench.training.optimizer import Optimizer
 
-_BLOCK = tl.constexpr(1024)
-_BETA1, _BETA2, _EPSILON = map(tl.constexpr, (settings.BETA1, settings.BETA2, settings.EPSILON))
+# The number of values for each program. A larger block means fewer programs, with more work for each thread.
+_BLOCK_SIZE = tl.constexpr(1024)
+# A kernel can read a global only if it is a `constexpr`.
+_BETA1 = tl.constexpr(settings.BETA1)
+_BETA2 = tl.constexpr(settings.BETA2)
+_EPSILON = tl.constexpr(settings.EPSILON)
 
 
-def _for_kernels(function: Callable[..., Any]) -> Any:
-    """A plain function as one that kernels can call. Triton looks up `tl`, and every annotation, in its globals."""
-    return triton.jit(FunctionType(function.__code__, {"__name__": __name__, "tl": tl, "Any": tl.tensor}))
+def _as_triton_function(function: Callable[..., Any]) -> Any:
+    """Make a plain Python function callable from kernels.
+
+    Triton looks up `tl` and every annotation in a function's globals, so the function is rebuilt with such globals.
+    """
+    triton_globals = {"__name__": __name__, "tl": tl, "Any": tl.tensor}
+    return triton.jit(FunctionType(function.__code__, triton_globals))
 
 
-_keeps, _streams = _for_kernels(masks.keeps), _for_kernels(masks.streams)
-
-
-@triton.jit
-def _own_block(SIZE: tl.constexpr) -> Any:
-    """This program's fit, its positions among that fit's values, and which of those exist."""
-    position = tl.program_id(0).to(tl.int64) * _BLOCK + tl.arange(0, _BLOCK)
-    return tl.program_id(1).to(tl.int64), position, position < SIZE
-
-
-def _launch(kernel: Any, values: Tensor, *arguments: Any) -> None:
-    size = values[0].numel()
-    kernel[triton.cdiv(size, _BLOCK.value), len(values)](values, *arguments, size)
+_is_kept = _as_triton_function(dropout_masks.is_kept)
+_stream_keys = _as_triton_function(dropout_masks.stream_keys)
 
 
 @triton.jit
-def _drop(
+def _program_block(SIZE: tl.constexpr) -> Any:
+    """Return this program's fit, the positions of its block among that fit's values, and a mask of those that exist."""
+    positions = tl.program_id(0).to(tl.int64) * _BLOCK_SIZE + tl.arange(0, _BLOCK_SIZE)
+    fit = tl.program_id(1).to(tl.int64)
+    return fit, positions, positions < SIZE
+
+
+def _launch(kernel: Any, output: Tensor, *arguments: Any) -> None:
+    """Run `kernel(output, *arguments, SIZE)` on a grid that covers `output` [fits, ...]."""
+    size = output[0].numel()
+    blocks = triton.cdiv(size, _BLOCK_SIZE.value)
+    kernel[blocks, len(output)](output, *arguments, size)
+
+
+@triton.jit
+def _dropout_kernel(
     out: tl.tensor,
     x: tl.tensor,
     seeds: tl.tensor,
     step: tl.tensor,
-    LAYER: tl.constexpr,
+    LAYER_INDEX: tl.constexpr,
     THRESHOLD: tl.constexpr,
     GAIN: tl.constexpr,
     SIZE: tl.constexpr,
 ) -> None:
-    fit, position, real = _own_block(SIZE)
-    kept = _keeps(_streams(tl.load(seeds + fit), tl.load(step), LAYER), position, THRESHOLD)
-    at = fit * SIZE + position
-    tl.store(out + at, tl.load(x + at, real) * tl.where(kept, GAIN, 0.0), real)
+    """Compute out = GAIN * x where the mask of `dropout_masks.py` keeps a value, and zero elsewhere."""
+    fit, positions, in_bounds = _program_block(SIZE)
+    key = _stream_keys(tl.load(seeds + fit), tl.load(step), LAYER_INDEX)
+    kept = _is_kept(key, positions, THRESHOLD)
+    offsets = fit * SIZE + positions
+    tl.store(out + offsets, tl.load(x + offsets, in_bounds) * tl.where(kept, GAIN, 0.0), in_bounds)
 
 
-class _Drop(torch.autograd.Function):
-    """Dropout of `x[fits, ...]`. The way back hashes the mask again, so it must come before `step` moves on."""
+class _Dropout(torch.autograd.Function):
+    """Dropout of x [fits, ...] as a differentiable operation.
+
+    The backward pass hashes the mask again instead of storing it, so it must run before `step` is incremented.
+    """
 
     @staticmethod
-    def forward(saved: Any, x: Tensor, seeds: Tensor, step: Tensor, layer: int, rate: float) -> Tensor:
-        saved.mask, out = (seeds, step, layer, rate), x.new_empty(x.shape)
-        _launch(_drop, out, x.contiguous(), seeds, step, layer, masks.threshold(rate), 1 / (1 - rate))
+    def forward(context: Any, x: Tensor, seeds: Tensor, step: Tensor, layer_index: int, rate: float) -> Tensor:
+        context.mask_arguments = (seeds, step, layer_index, rate)
+        out = x.new_empty(x.shape)
+        threshold = dropout_masks.drop_threshold(rate)
+        _launch(_dropout_kernel, out, x.contiguous(), seeds, step, layer_index, threshold, 1 / (1 - rate))
         return out
 
     @staticmethod
-    def backward(saved: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
-        return drop(d_out, *saved.mask), None, None, None, None
+    def backward(context: Any, output_gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return dropout(output_gradient, *context.mask_arguments), None, None, None, None
 
 
-drop: Callable[[Tensor, Tensor, Tensor, int, float], Tensor] = _Drop.apply
+dropout: Callable[[Tensor, Tensor, Tensor, int, float], Tensor] = _Dropout.apply
 
 
 @triton.jit
-def _descend(
+def _update_kernel(
     weight: tl.tensor,
     gradient: tl.tensor,
     moments: tl.tensor,
     schedule: tl.tensor,
     step: tl.tensor,
-    MOMENTS: tl.constexpr,
-    DECAYS: tl.constexpr,
+    MOMENT_COUNT: tl.constexpr,
+    HAS_WEIGHT_DECAY: tl.constexpr,
     SIZE: tl.constexpr,
 ) -> None:
-    fit, position, real = _own_block(SIZE)
-    now = schedule + 4 * (tl.load(step) * tl.num_programs(1) + fit)
-    rate, tuning = tl.load(now), tl.load(now + 1)
-    at, own = fit * SIZE + position, moments + fit * MOMENTS * SIZE + position
-    w, g, first = tl.load(weight + at, real, 0.0), tl.load(gradient + at, real, 0.0), tl.load(own, real, 0.0)
-    if DECAYS:
-        g += tl.load(now + 2) * w
-        w -= tl.load(now + 3) * w
-    if MOMENTS == 1:
-        first = tuning * first + g
-        change = first
+    """Take one step of SGD (one moment) or of Adam or AdamW (two), by the equations in `rnbench.training.optimizer`.
+
+    `moments` is [fits, MOMENT_COUNT, SIZE], and `schedule` holds the coefficients [steps, fits, 4].
+    """
+    fit, positions, in_bounds = _program_block(SIZE)
+    coefficients = schedule + 4 * (tl.load(step) * tl.num_programs(1) + fit)
+    step_size = tl.load(coefficients)
+    moment_factor = tl.load(coefficients + 1)
+    offsets = fit * SIZE + positions
+    moment_pointers = moments + fit * MOMENT_COUNT * SIZE + positions
+    weights = tl.load(weight + offsets, in_bounds, 0.0)
+    gradients = tl.load(gradient + offsets, in_bounds, 0.0)
+    first_moment = tl.load(moment_pointers, in_bounds, 0.0)
+    if HAS_WEIGHT_DECAY:
+        l2_penalty = tl.load(coefficients + 2)
+        gradients += l2_penalty * weights
+        decoupled_decay = tl.load(coefficients + 3)
+        weights -= decoupled_decay * weights
+    if MOMENT_COUNT == 1:
+        first_moment = moment_factor * first_moment + gradients
+        direction = first_moment
     else:
-        first += (1 - _BETA1) * (g - first)
-        second = _BETA2 * tl.load(own + SIZE, real, 0.0) + (1 - _BETA2) * g * g
-        tl.store(own + SIZE, second, real)
-        change = first / (tl.sqrt_rn(second) * tuning + _EPSILON)
-    tl.store(own, first, real)
-    tl.store(weight + at, w - rate * change, real)
+        first_moment += (1 - _BETA1) * (gradients - first_moment)
+        second_moment = _BETA2 * tl.load(moment_pointers + SIZE, in_bounds, 0.0) + (1 - _BETA2) * gradients * gradients
+        tl.store(moment_pointers + SIZE, second_moment, in_bounds)
+        direction = first_moment / (tl.sqrt_rn(second_moment) * moment_factor + _EPSILON)
+    tl.store(moment_pointers, first_moment, in_bounds)
+    tl.store(weight + offsets, weights - step_size * direction, in_bounds)
 
 
-def descend(weight: Tensor, optimizer: Optimizer) -> None:
-    """Update a stacked weight from its gradient, and use that up."""
+def update_weight(weight: Tensor, optimizer: Optimizer) -> None:
+    """Take one optimiser step on a weight [fits, ...], and clear its gradient."""
     assert weight.grad is not None
-    moments, gradient = optimizer.moments[weight], weight.grad.contiguous()
-    constants = moments.shape[1], optimizer.decays
-    _launch(_descend, weight.detach(), gradient, moments, optimizer.schedule, optimizer.step, *constants)
+    moments = optimizer.moments[weight]
+    _launch(
+        _update_kernel,
+        weight.detach(),
+        weight.grad.contiguous(),
+        moments,
+        optimizer.schedule,
+        optimizer.step,
+        moments.shape[1],
+        optimizer.has_weight_decay,
+    )
     weight.grad = None

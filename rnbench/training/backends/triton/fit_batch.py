@@ -1,0 +1,41 @@
+"""Connects the Triton kernels to the trainer.
+
+A fit batch is a group of networks that train together. This one uses fused kernels for the LSTM recurrence, dropout,
+the EINN loss and the optimiser step. Matrix products, the other layers and autograd stay with PyTorch.
+"""
+
+from typing import ClassVar
+
+from torch import Tensor
+
+from rnbench.training.backends.triton import einn, lstm, pointwise
+from rnbench.training.fit_batch import FitBatch
+from rnbench.training.optimizer import Optimizer
+from rnbench.training.stages import LSTM, BatchedDropout
+
+
+class _TritonLSTM(LSTM):
+    def run_recurrence(self, input_projections: Tensor, recurrent_weight: Tensor) -> Tensor:
+        hidden = recurrent_weight.shape[1]
+        if hidden > lstm.MAX_HIDDEN:
+            return super().run_recurrence(input_projections, recurrent_weight)
+        return lstm.run_recurrence(input_projections, recurrent_weight)
+
+
+class _TritonDropout(BatchedDropout):
+    def forward(self, x: Tensor) -> Tensor:
+        if self.rate == 0:
+            return x
+        return pointwise.dropout(x, self.context.seeds, self.context.step, self.index, self.rate)
+
+
+class TritonFitBatch(FitBatch):
+    """A fit batch that uses the Triton kernels."""
+
+    path = "triton"
+    layer_overrides: ClassVar = {LSTM: _TritonLSTM, BatchedDropout: _TritonDropout}
+    einn_kernel = staticmethod(einn.einn_terms)
+
+    def update_weights(self, optimizer: Optimizer) -> None:
+        for weight in self.weights:
+            pointwise.update_weight(weight, optimizer)

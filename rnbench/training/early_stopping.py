@@ -1,0 +1,97 @@
+"""Early stopping for many fits (networks) that train together.
+
+A fit cannot leave its group, so all fits train until the last one has run out of patience. Each fit keeps a copy of its
+best weights, which no longer changes once its own patience has run out. Its result is therefore the same as if it had
+trained alone.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rnbench.data import Dataset
+from rnbench.preprocessing.scaling import Scaler
+
+
+class EarlyStopping:
+    """Tracks each fit's validation error, and keeps the weights of its best epoch.
+
+    Args:
+        validation_sets: The validation rows of each fit. Their number may differ between fits.
+        target_scalers: The scaler of each fit's targets.
+        patience: For each fit, the number of consecutive epochs without a lower error after which it stops.
+        weights: The live weights and buffers of the networks. With several fits, each is [fits, ...].
+
+    Attributes:
+        padded_sets: The validation sets, with rows repeated so that all have the same length.
+        all_rows: The indices of all padded rows, [fits, rows].
+        best_epochs: For each fit, the epoch with the lowest error so far, counted from 1.
+    """
+
+    def __init__(
+        self,
+        validation_sets: Sequence[Dataset],
+        target_scalers: Sequence[Scaler],
+        patience: Sequence[int],
+        weights: Sequence[Tensor],
+    ) -> None:
+        fits = len(validation_sets)
+        rows = max(len(validation) for validation in validation_sets)
+        device = weights[0].device
+
+        self.padded_sets: list[Dataset] = []
+        row_weights = []
+        offset_targets = []
+        for validation, scaler in zip(validation_sets, target_scalers, strict=True):
+            padded = validation.take(np.arange(rows) % len(validation))
+            self.padded_sets.append(padded)
+            # Repeated rows get a weight of zero in the mean.
+            row_weights.append((np.arange(rows) < len(validation)) / len(validation))
+            offset_targets.append(padded.Y.reshape(rows, -1) - scaler.low)
+        spans = np.stack([scaler.span for scaler in target_scalers])
+
+        self.all_rows = torch.arange(fits * rows, device=device).view(fits, rows)
+        self.row_weights = torch.tensor(np.stack(row_weights), device=device)
+        self.offset_targets = torch.tensor(np.stack(offset_targets), device=device)
+        self.spans = torch.tensor(spans[:, None], device=device)
+        self.patience = torch.tensor(patience, device=device)
+        self.weights = weights
+        self.best_weights = [weight.detach().reshape(fits, -1).clone() for weight in weights]
+        self.best_errors = torch.zeros(fits, dtype=torch.float64, device=device)
+        self.best_epochs = torch.zeros(fits, dtype=torch.int64, device=device)
+
+    def validation_errors(self, prediction: Tensor) -> Tensor:
+        """Return each fit's mean squared error, in the squared unit of the targets.
+
+        Args:
+            prediction: The scaled predictions for `all_rows`, [fits, rows, targets * lines].
+        """
+        residuals = prediction * self.spans - self.offset_targets
+        return (residuals.square().mean(2) * self.row_weights).sum(1)
+
+    @torch.no_grad()
+    def record_epoch(self, epoch: int, errors: Tensor) -> None:
+        """Keep the current weights of every fit that has not stopped and whose error is its lowest so far."""
+        is_running = epoch - self.best_epochs <= self.patience
+        # The first epoch is always kept. Otherwise a fit that diverges at once would return its untrained weights.
+        improved = ((errors < self.best_errors) & is_running) | (epoch == 1)
+        self.best_errors[improved] = errors[improved]
+        self.best_epochs[improved] = epoch
+        for best, weight in zip(self.best_weights, self.weights, strict=True):
+            best[improved] = weight.reshape(best.shape)[improved]
+
+    def all_stopped(self, epoch: int) -> bool:
+        """Return whether every fit has run out of patience after this number of epochs."""
+        return bool((epoch - self.best_epochs >= self.patience).all())
+
+    @torch.no_grad()
+    def restore_best_weights(self) -> None:
+        """Overwrite the live weights with each fit's best ones."""
+        for best, weight in zip(self.best_weights, self.weights, strict=True):
+            weight.copy_(best.view(weight.shape))
+
+    def state(self) -> list[Tensor]:
+        """Return the tensors that change during training, which a checkpoint must hold."""
+        return [self.best_errors, self.best_epochs, *self.best_weights]

@@ -1,0 +1,173 @@
+"""The fit batch: the networks of many fits, run as one sequence of batched layers.
+
+A fit is one network trained on one training set. A batched layer computes the same layer of all fits at once.
+`match_layers` finds out whether an ordinary `nn.Sequential` can be expressed in batched layers, and `FitBatch` then
+runs it. Any other network is run by `generic_modules.py`. Both implement `TrainableNetworks`, which is all that the
+training loop knows of them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rnbench.training.losses import EinnKernel, gather_minibatch
+from rnbench.training.optimizer import Optimizer
+from rnbench.training.stages import BATCHED_LAYER_TYPES, BatchedLayer, TrainingContext
+
+
+class LayerMatch(NamedTuple):
+    """A batched layer that stands for one or more consecutive layers of an `nn.Sequential`.
+
+    Attributes:
+        batched_type: The class of the batched layer.
+        last_index: The index in the `nn.Sequential` of the last layer that it stands for.
+        input_shape: The shape of one sample of the input to those layers: [channels, lines] or [values].
+    """
+
+    batched_type: type[BatchedLayer]
+    last_index: int
+    input_shape: torch.Size
+
+
+@torch.no_grad()
+def match_layers(module: nn.Module, channels: int, lines: int) -> list[LayerMatch] | None:
+    """Return the batched layers that compute the same as a network, or None if there are none.
+
+    Args:
+        module: The network. Only an `nn.Sequential` of known layers can be matched.
+        channels: The number of input channels.
+        lines: The number of spectral lines of each channel.
+    """
+    if type(module) is not nn.Sequential or _has_custom_behaviour(module):
+        return None
+    plain_layers = list(module)
+    sample = torch.zeros(1, channels, lines)  # is passed through the layers to find their input shapes
+    matches = []
+    start = 0
+    while start < len(plain_layers):
+        input_shape = sample.shape[1:]
+        batched_type = _match_first_layers(plain_layers[start:], input_shape)
+        if batched_type is None:
+            return None
+        stop = start + len(batched_type.replaces)
+        matches.append(LayerMatch(batched_type, stop - 1, input_shape))
+        sample = nn.Sequential(*plain_layers[start:stop])(sample)
+        start = stop
+    return matches
+
+
+def _match_first_layers(plain_layers: Sequence[nn.Module], input_shape: torch.Size) -> type[BatchedLayer] | None:
+    """Return the batched layer that stands for the start of a sequence of layers, if there is one."""
+    for batched_type in BATCHED_LAYER_TYPES:
+        candidates = plain_layers[: len(batched_type.replaces)]
+        candidate_types = tuple(type(layer) for layer in candidates)
+        if candidate_types == batched_type.replaces and batched_type.supports(candidates, input_shape):
+            return batched_type
+    return None
+
+
+def _has_custom_behaviour(module: nn.Module) -> bool:
+    """Return whether a network does more than its layers' types say: it has hooks, or tied, frozen or other weights."""
+    for layer in module.modules():
+        has_hooks = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
+        if has_hooks or "forward" in vars(layer):
+            return True
+    weights = [weight for _, weight in module.named_parameters(remove_duplicate=False)]
+    for weight in weights:
+        if not weight.requires_grad or weight.dtype != torch.float32 or weight._backward_hooks:
+            return True
+    return len(set(weights)) < len(weights)  # a tied weight is listed more than once
+
+
+class TrainableNetworks(ABC):
+    """The networks of one or more fits, as the training loop sees them.
+
+    A training step calls the object, then `backward`, then `update_weights`.
+
+    Attributes:
+        path: The name of the implementation, which is stored with the results.
+        capturable: Whether a training step can be recorded as a CUDA graph.
+        einn_kernel: A fused kernel for the EINN loss, if the implementation has one.
+        weights: The tensors that the optimiser updates.
+    """
+
+    path: str
+    capturable: bool
+    einn_kernel: EinnKernel | None = None
+    weights: list[Tensor]
+
+    def to_input_layout(self, X: Tensor) -> Tensor:
+        """Return one fit's inputs [rows, channels, lines] with their axes in the order that `__call__` expects."""
+        return X
+
+    @abstractmethod
+    def __call__(self, X: Tensor, minibatch: Tensor) -> Tensor:
+        """Run the forward pass.
+
+        Args:
+            X: The scaled inputs of all fits, [fits, rows, ...].
+            minibatch: Indices into the `fits * rows` rows of X, [fits, batch].
+
+        Returns:
+            The scaled predictions, [fits, batch, targets * lines].
+        """
+
+    def backward(self, prediction: Tensor, loss_gradient: Tensor) -> None:
+        """Backpropagate the gradient of the loss with respect to the latest prediction."""
+        prediction.backward(loss_gradient)
+
+    def update_weights(self, optimizer: Optimizer) -> None:
+        """Take one optimiser step, and clear the gradients."""
+        optimizer.update(self.weights)
+
+    @abstractmethod
+    def state(self) -> list[Tensor]:
+        """Return all weights and buffers. They are not copies, so writing to them changes the networks."""
+
+    @abstractmethod
+    def unstack(self) -> list[nn.Module]:
+        """Copy each fit's current weights into its original module, and return those modules."""
+
+
+class FitBatch(TrainableNetworks):
+    """Networks of one architecture, trained together as batched layers in PyTorch operations.
+
+    Attributes:
+        layer_overrides: For a subclass, the faster versions that it has of some batched layers.
+        modules: The original network of each fit. Training leaves them unchanged until `unstack` is called.
+        stages: The batched layers, in order.
+    """
+
+    path = "torch"
+    capturable = True
+    layer_overrides: ClassVar[Mapping[type[BatchedLayer], type[BatchedLayer]]] = {}
+
+    def __init__(self, modules: Sequence[Any], matches: Sequence[LayerMatch], context: TrainingContext) -> None:
+        self.modules = list(modules)
+        self.stages: list[BatchedLayer] = []
+        for index, match in enumerate(matches):
+            batched_type = self.layer_overrides.get(match.batched_type, match.batched_type)
+            plain_layers = [module[match.last_index] for module in modules]
+            self.stages.append(batched_type(plain_layers, match.input_shape, index, context))
+        self.weights = [weight for layer in self.stages for weight in layer.weights]
+
+    def to_input_layout(self, X: Tensor) -> Tensor:
+        """Return [rows, lines, channels], because batched layers take the channels last."""
+        return X.mT
+
+    def __call__(self, X: Tensor, minibatch: Tensor) -> Tensor:
+        x = gather_minibatch(X, minibatch)
+        for layer in self.stages:
+            x = layer.forward(x)
+        return x
+
+    def state(self) -> list[Tensor]:
+        return self.weights
+
+    def unstack(self) -> list[nn.Module]:
+        for layer in self.stages:
+            layer.unstack()
+        return self.modules
