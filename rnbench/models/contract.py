@@ -1,4 +1,19 @@
-"""What every model does, whatever its kind: it fits many training sets at once, and returns predictors."""
+"""The interface between the rest of rnbench and every kind of model.
+
+`run`, `fit` and `check` all train a model in the same way: they pass `Task`s to `Learner.fit`, and get a `Trained`
+result with a predictor for each. `Learner` does the preprocessing that all models share. Its subclasses in
+`adapters/` do what is special to neural networks, to the built-in classical models and to users' estimators.
+
+Terms used here:
+
+- A *fit* is one model trained on one training set with one seed. A `Task` describes it.
+- A *fit batch* is a group of fits that are trained at the same time, which is faster for small networks.
+- A *target* is a response channel to predict, usually a microphone.
+- A *build* is one physical configuration of the vehicle. It may have several rows (measurements).
+- A *prepared* dataset has no missing values, and has its covariates (conditions and design factors) as input channels.
+- A *submodel* is one copy of a model. A model that can predict only one target has a submodel for each target, and
+  any other model has a single submodel.
+"""
 
 import random
 from abc import ABC, abstractmethod
@@ -12,7 +27,7 @@ from threadpoolctl import threadpool_limits
 
 from rnbench.data import Array, Dataset, Schema
 from rnbench.data.splits import FOLDS
-from rnbench.models.predictors import Predictor, State, Supplied
+from rnbench.models.predictors import PredictionPipeline, Predictor, State
 from rnbench.preprocessing.preparation import Preparation, covariate_columns, plain_schema
 from rnbench.registry import Augmentation, Loss, Model
 from rnbench.registry.descriptions import described
@@ -22,19 +37,33 @@ from rnbench.utils.digests import digest
 from rnbench.utils.errors import ModelError
 from rnbench.utils.states import section
 
-# What a learner can use. "workers" is several processes for one fit.
-Ability = Literal["gpu", "workers", "cross-spectra"]
-# One AVX-512 core. Only ratios matter to the schedule; estimates are scaled by a measurement.
-FLOPS = 200e9
-_CROSS_OPERATIONS, _CROSS_BYTES = 2e5, 32  # for each value of the cross-spectra
+# What a model can make use of. "workers" means several processes for one fit.
+Capability = Literal["gpu", "workers", "cross-spectra"]
+
+# The floating-point operations per second of one core with AVX-512. The exact value is not critical: scheduling needs
+# only the ratios of costs, and the time that users are told is scaled by a measurement.
+CORE_FLOPS = 200e9
+# Rough costs of each stored value of the cross-spectra, for a model that uses them.
+_OPERATIONS_PER_CROSS_VALUE = 2e5
+_BYTES_PER_CROSS_VALUE = 32
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """A model with all its settings resolved."""
+    """A model together with all the settings that it is trained with.
+
+    Attributes:
+        learner: The model, behind the common interface.
+        options: Keyword arguments for the model's factory.
+        settings: The training settings.
+        loss: The registered loss that `settings` names.
+        augmentation: The registered augmentation that `settings` names.
+        rows: The numbers of rows that the suite asks for, by part of the split, such as "train" and "test".
+        code: The version of the code of the model, loss and augmentation, and the sources of any plugins among them.
+    """
 
     learner: "Learner"
-    options: Mapping[str, Any]  # for the model's factory
+    options: Mapping[str, Any]
     settings: Settings
     loss: Loss
     augmentation: Augmentation
@@ -43,40 +72,63 @@ class Recipe:
 
     @property
     def name(self) -> str:
+        """The model's registered name."""
         return self.learner.model.name
 
     @cached_property
     def resolved(self) -> dict[str, Any]:
-        """Every setting that applies to this model, as a suite would write it."""
-        return {**self.settings.model_dump(include=set(self.learner.training_settings)), **described(self.options)}
+        """Every setting that applies to this model, defaults included, as a suite file would write it."""
+        training_settings = self.settings.model_dump(include=set(self.learner.training_settings))
+        return {**training_settings, **described(self.options)}
 
     @cached_property
     def key(self) -> str:
+        """A hash of everything in the recipe that can change a result."""
         return digest(self.name, self.resolved, self.rows, self.code.version)
 
     @cached_property
     def stack_key(self) -> str:
-        """Equal for recipes that can share a stack: each fit has its own rows, scaling, learning rate and decay."""
-        shared = self.settings.model_dump(include={"epochs", "batch", "loss"})
-        kinds = self.settings.optimizer == "sgd", self.settings.early_stopping > 0
-        return digest(self.name, described(self.options), shared, kinds)
+        """A hash that is equal for recipes whose fits can be in one fit batch.
+
+        Such fits may differ in their training rows, scaling, learning rate and weight decay.
+        """
+        shared_settings = self.settings.model_dump(include={"epochs", "batch", "loss"})
+        uses_sgd = self.settings.optimizer == "sgd"  # Adam and AdamW can be mixed
+        stops_early = self.settings.early_stopping > 0
+        return digest(self.name, described(self.options), shared_settings, (uses_sgd, stops_early))
 
 
 @dataclass(frozen=True)
 class Task:
-    """One training set. It holds no test row, unless its protocol leaks them into `scaled_on`."""
+    """One fit to be trained.
+
+    Attributes:
+        key: The identifier of the fit, by which a checkpoint is recognised.
+        recipe: The model and its settings.
+        train: The training set.
+        scaled_on: The rows that the scalers are fitted to. Only these may include test rows, and only under a protocol
+            that deliberately has data leakage.
+        seed: The seed of all random choices in training.
+        stopping: The validation set for early stopping: rows of builds that have no part in `train`.
+    """
 
     key: str
     recipe: Recipe
     train: Dataset
     scaled_on: Dataset
     seed: int
-    stopping: Dataset | None = None  # for early stopping: rows of builds that have no part in `train`
+    stopping: Dataset | None = None
 
 
 @dataclass(frozen=True)
 class Place:
-    """Where tasks train: on a PyTorch `device`, as process number `rank` of so many `workers`."""
+    """Where tasks are trained.
+
+    Attributes:
+        device: The PyTorch device.
+        rank: The number of this process among the workers, from zero.
+        workers: The number of processes that train each fit together.
+    """
 
     device: str = "cpu"
     rank: int = 0
@@ -85,7 +137,12 @@ class Place:
 
 @dataclass(frozen=True)
 class Progress:
-    """The `share` of the training that is done, and a function that saves it so far."""
+    """A report from training that is under way.
+
+    Attributes:
+        share: The fraction of the training that is done.
+        checkpoint: A function that serialises the current state, from which `Learner.fit` can resume.
+    """
 
     share: float
     checkpoint: Callable[[], bytes]
@@ -93,90 +150,162 @@ class Progress:
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of one fit. Only neural networks set the attributes after `seconds`.
+
+    Attributes:
+        predictor: The trained model.
+        seconds: The training time. The fits of a fit batch share its time equally.
+        parameters: The number of weights.
+        steps: The number of optimiser steps that produced those weights.
+        curves: The loss and other diagnostics by name, each with one value for each epoch.
+        by_channel: A function from a dataset to named diagnostics with one value for each input channel, such as the
+            mean values of a gate.
+        path: The name of the implementation that took the steps, such as "numba".
+        fallback: Why that was not the fastest implementation, if it was not.
+    """
+
     predictor: Predictor
     seconds: float
     parameters: int = 0
     steps: int = 0
-    curves: Mapping[str, Array] = field(default_factory=dict)  # by epoch
-    by_channel: Callable[[Dataset], Mapping[str, Array]] = lambda samples: {}  # how it treats these samples' inputs
-    path: str = ""  # the code that took its steps, if the model has more than one
-    fallback: str = ""  # why that was not the fastest
+    curves: Mapping[str, Array] = field(default_factory=dict)
+    by_channel: Callable[[Dataset], Mapping[str, Array]] = lambda dataset: {}
+    path: str = ""
+    fallback: str = ""
 
 
 @dataclass(frozen=True)
 class Cost:
-    """What one fit will take, by estimate."""
+    """An estimate of the resources that one fit needs.
+
+    Attributes:
+        seconds: The training time on one core.
+        memory: The memory in bytes. A learner leaves out the memory of the data's rows, and the scheduler adds it.
+        hot_memory: The bytes that every step touches, which limit how many fits a CPU's cache can hold.
+        stackable: Whether the fit can be trained in a fit batch.
+    """
 
     seconds: float
-    memory: int  # bytes, with the fit's rows
-    hot_memory: int = 0  # bytes that every step touches
+    memory: int
+    hot_memory: int = 0
     stackable: bool = False
 
 
 class Failure(Exception):
-    """What a conformance check found, as opposed to an error in the plugin's code."""
+    """A plugin failed a conformance check of `rnbench check`, as opposed to raising an error of its own."""
 
 
+# Training in progress: it yields reports as it goes, and finally returns one result for each task.
 Training = Generator[Progress, None, list[Trained]]
+# A conformance check. It raises `Failure`, or passes and may return a remark for the user.
+Check = Callable[[Task], str | None]
 
 
 @dataclass(frozen=True)
 class Learner(ABC):
-    """A registered model behind the contract.
+    """A registered model behind the common interface.
 
-    An adapter implements the methods that start with an underscore. Those see plain samples only: complete, with
-    covariates as channels, and with one target unless the model `joins_targets`.
+    A subclass implements `_fit`, `_restore`, `_cost` and `_time`. These methods deal with one submodel, and see only
+    prepared datasets.
+
+    Attributes:
+        model: The registered model.
+        training_settings: The fields of `Settings` that apply to it. Any other setting is an option of its factory.
+        removes_condition_means: Whether it learns only how each spectrum differs from the mean under the same
+            operating conditions.
+        imputes_targets: Whether a row with a missing target is trained on an estimate of it, instead of being left
+            out. A fit batch needs this, because its fits must have equal numbers of rows.
     """
 
     model: Model
-    # The fields of `Settings` that it takes. Any other setting is an option of its factory.
     training_settings: ClassVar[frozenset[str]] = frozenset({"augmentation"})
-    # Whether it learns only how each spectrum differs from the mean under its conditions.
-    centred: ClassVar[bool] = False
-    # Whether it learns from an estimate of a missing target, as a stack must, where others leave the row out.
-    fills_targets: ClassVar[bool] = False
+    removes_condition_means: ClassVar[bool] = False
+    imputes_targets: ClassVar[bool] = False
 
     @property
-    def joins_targets(self) -> bool:
+    def is_multi_target(self) -> bool:
+        """Whether one copy of the model predicts all targets."""
         return False
 
     @property
-    def uses(self) -> set[Ability]:
-        declared: dict[Ability, object] = {"gpu": self.model.gpu, "cross-spectra": self.model.cross_spectra}
-        return {ability for ability, has in declared.items() if has}
+    def uses(self) -> set[Capability]:
+        """The resources and data that the model can make use of."""
+        capabilities: set[Capability] = set()
+        if self.model.gpu:
+            capabilities.add("gpu")
+        if self.model.cross_spectra:
+            capabilities.add("cross-spectra")
+        return capabilities
 
-    def shown(self, samples: Dataset) -> Dataset:
-        """What it can use of the samples. Cross-spectra are large, so take this before copying any rows."""
-        return samples if "cross-spectra" in self.uses else samples.without_cross_spectra()
+    def shown(self, dataset: Dataset) -> Dataset:
+        """Return a dataset without its cross-spectra, unless the model uses them.
 
-    def cannot_run_on(self, samples: Dataset) -> str:
-        """Why not, as in "it needs..."; empty if it can. The reason names no build or channel."""
+        Cross-spectra are large, so call this before copying any rows.
+        """
+        return dataset if "cross-spectra" in self.uses else dataset.without_cross_spectra()
+
+    def cannot_run_on(self, dataset: Dataset) -> str:
+        """Return why the model cannot be trained on a dataset, as "it needs ...", or "" if it can.
+
+        The reason names no build or channel.
+        """
         if self.model.cross_spectra != "needed":
             return ""
-        if not samples.cross or not samples.has_target:
+        if not dataset.cross or not dataset.has_target:
             return "it needs cross-spectra, which come from time signals that were recorded together"
-        usable = samples.cross.heard & samples.cross.recorded.any(axis=1, keepdims=True)
-        if min(len(np.unique(samples.block[rows])) for rows in usable.T) < FOLDS:
+        has_any_input = dataset.cross.recorded.any(axis=1, keepdims=True)
+        is_usable = dataset.cross.heard & has_any_input  # [rows, targets]
+        build_counts = [len(np.unique(dataset.block[usable_rows])) for usable_rows in is_usable.T]
+        if min(build_counts) < FOLDS:
             return f"it needs the cross-spectra of each target in at least {FOLDS} builds"
         return ""
 
     def inherits(self, suite_settings: Mapping[str, Any], pooled: bool) -> Mapping[str, Any]:
-        """Its share of a suite's settings. It learns from measured rows, unless a `pooled` set is all there is."""
-        return {"augmentation": suite_settings.get("augmentation", Settings().augmentation) if pooled else "none"}
+        """Return the settings that this model takes from a suite's common settings.
+
+        By default, a model ignores them and trains on the measured rows without augmentation.
+
+        Args:
+            suite_settings: The settings that the suite gives for all models.
+            pooled: Whether the protocol augments the data before it splits them. Every model then takes the suite's
+                augmentation, because the augmented rows are all that there is to train on.
+        """
+        if not pooled:
+            return {"augmentation": "none"}
+        return {"augmentation": suite_settings.get("augmentation", Settings().augmentation)}
 
     def fit(self, tasks: Sequence[Task], place: Place, checkpoint: bytes | None = None) -> Training:
-        """Train tasks of one `stack_key` and one count of rows on one core, from a `checkpoint` if it is theirs."""
+        """Train several tasks on one core. This is a generator, so nothing happens until it is iterated.
+
+        Args:
+            tasks: Tasks whose recipes have the same `stack_key`, and that have the same number of training rows.
+            place: Where to train.
+            checkpoint: A checkpoint to resume from. It is ignored unless it belongs to these tasks.
+
+        Yields:
+            Reports of the progress.
+
+        Returns:
+            The result of each task.
+        """
         self.model.factory  # noqa: B018 - loads the model's libraries, since only loaded ones can be limited
         with threadpool_limits(1):
-            preparations, plain = zip(*map(self._plain, tasks), strict=True)
-            copies = []
-            for index, own in enumerate(zip(*plain, strict=True)):
-                copies.append((yield from _as_part(self._fit(own, place, checkpoint), index, len(plain[0]))))
-        by_task = zip(preparations, zip(*copies, strict=True), strict=True)
-        return [_together(preparation, own, "cross-spectra" in self.uses) for preparation, own in by_task]
+            preparations, subtasks_by_task = zip(*map(self._prepare, tasks), strict=True)
+            # The submodels are trained one after another, each for all tasks at once.
+            subtasks_by_submodel = list(zip(*subtasks_by_task, strict=True))
+            results_by_submodel = []
+            for index, subtasks in enumerate(subtasks_by_submodel):
+                training = self._fit(subtasks, place, checkpoint)
+                results = yield from _with_overall_progress(training, index, len(subtasks_by_submodel))
+                results_by_submodel.append(results)
+        results_by_task = zip(*results_by_submodel, strict=True)
+        return [
+            _combine_submodels(preparation, submodels, "cross-spectra" in self.uses)
+            for preparation, submodels in zip(preparations, results_by_task, strict=True)
+        ]
 
     def fit_all(self, tasks: Sequence[Task], place: Place = Place()) -> list[Trained]:
-        """As `fit`, for a caller that does not follow the progress."""
+        """Train tasks to the end without reporting progress, and return their results. See `fit` for the arguments."""
         training = self.fit(tasks, place)
         try:
             while True:
@@ -185,112 +314,175 @@ class Learner(ABC):
             return list(end.value)
 
     def restore(self, state: State, options: Mapping[str, Any], schema: Schema, seed: int) -> Predictor:
-        """The predictor that gave this `state`."""
-        preparation = Preparation.restored(section("preparation", state), schema)
-        own = enumerate(self._views(plain_schema(schema, preparation.columns)))
-        members = [self._restore(section(str(index), state), options, view, seed) for index, view in own]
-        return Supplied(preparation, members, "cross-spectra" in self.uses)
+        """Rebuild a trained predictor from its saved state.
 
-    def cost(self, recipe: Recipe, samples: Dataset, rows: int, on_gpu: bool = False) -> Cost:
-        """The cost of a fit on so many training rows, without the memory of the rows themselves."""
-        views = self._views(plain_schema(samples.schema, covariate_columns(samples)))
-        one = self._cost(recipe, views[0], rows)
-        stackable = one.stackable or (on_gpu and self._stacks_on_gpu(recipe, views[0]))
-        crossed = cross.size if (cross := self.shown(samples).cross) else 0
-        seconds = one.seconds * len(views) + _CROSS_OPERATIONS * crossed / FLOPS
-        return replace(one, seconds=seconds, memory=one.memory + _CROSS_BYTES * crossed, stackable=stackable)
+        Args:
+            state: The result of the predictor's `state` method.
+            options: The options of the recipe that it was trained with.
+            schema: The schema of its training set.
+            seed: The seed of its task.
+        """
+        preparation = Preparation.restored(section("preparation", state), schema)
+        schemas = self._submodel_schemas(plain_schema(schema, preparation.columns))
+        submodels = [
+            self._restore(section(str(index), state), options, submodel_schema, seed)
+            for index, submodel_schema in enumerate(schemas)
+        ]
+        return PredictionPipeline(preparation, submodels, "cross-spectra" in self.uses)
+
+    def cost(self, recipe: Recipe, dataset: Dataset, rows: int, on_gpu: bool = False) -> Cost:
+        """Estimate the cost of one fit, without the memory of the training rows themselves.
+
+        Args:
+            recipe: The model's settings.
+            dataset: The dataset that the training rows will come from.
+            rows: The number of training rows.
+            on_gpu: Whether it will train on a GPU, where more networks can be trained in fit batches.
+        """
+        schemas = self._submodel_schemas(plain_schema(dataset.schema, covariate_columns(dataset)))
+        submodel_cost = self._cost(recipe, schemas[0], rows)
+        cross_spectra = self.shown(dataset).cross
+        cross_values = cross_spectra.size if cross_spectra else 0
+        # Submodels are trained one after another, so their times add up but their memory does not.
+        return replace(
+            submodel_cost,
+            seconds=submodel_cost.seconds * len(schemas) + _OPERATIONS_PER_CROSS_VALUE * cross_values / CORE_FLOPS,
+            memory=submodel_cost.memory + _BYTES_PER_CROSS_VALUE * cross_values,
+            stackable=submodel_cost.stackable or (on_gpu and self._can_batch_on_gpu(recipe, schemas[0])),
+        )
 
     def time(self, tasks: Sequence[Task], cost: Cost) -> float:
-        """The seconds of one of these fits on this machine, from a small sample of the work."""
-        plain = [self._plain(task)[1] for task in tasks]
-        copies = len(plain[0])
+        """Return the seconds that one fit takes on this machine, by timing a small sample of the work.
+
+        Args:
+            tasks: The tasks of one fit batch.
+            cost: The estimated cost of each of them.
+        """
+        subtasks_by_task = [subtasks for _, subtasks in map(self._prepare, tasks)]
+        submodel_count = len(subtasks_by_task[0])
+        first_subtasks = [subtasks[0] for subtasks in subtasks_by_task]
+        submodel_cost = replace(cost, seconds=cost.seconds / submodel_count)
         with threadpool_limits(1):
-            return copies * self._time([own[0] for own in plain], replace(cost, seconds=cost.seconds / copies))
+            return submodel_count * self._time(first_subtasks, submodel_cost)
 
-    def checks(self) -> Mapping[str, Callable[[Task], str | None]]:
-        """Conformance checks for this kind of model, by name. Each raises a `Failure`, or may return a remark."""
+    def checks(self) -> Mapping[str, Check]:
+        """Return the conformance checks for this kind of model, by name."""
 
-        def on_plain(check: Callable[[Task], str | None], task: Task) -> str | None:
-            return check(self._plain(task)[1][0])
+        def check_first_submodel(check: Check, task: Task) -> str | None:
+            _, subtasks = self._prepare(task)
+            return check(subtasks[0])
 
-        return {name: partial(on_plain, check) for name, check in self._checks().items()}
-
-    @abstractmethod
-    def _fit(self, tasks: Sequence[Task], place: Place, checkpoint: bytes | None) -> Training: ...
+        return {name: partial(check_first_submodel, check) for name, check in self._checks().items()}
 
     @abstractmethod
-    def _restore(self, state: State, options: Mapping[str, Any], schema: Schema, seed: int) -> Predictor: ...
+    def _fit(self, tasks: Sequence[Task], place: Place, checkpoint: bytes | None) -> Training:
+        """Train one submodel for each of these prepared tasks."""
 
     @abstractmethod
-    def _cost(self, recipe: Recipe, schema: Schema, rows: int) -> Cost: ...
+    def _restore(self, state: State, options: Mapping[str, Any], schema: Schema, seed: int) -> Predictor:
+        """Rebuild one submodel from its saved state."""
 
     @abstractmethod
-    def _time(self, tasks: Sequence[Task], cost: Cost) -> float: ...
+    def _cost(self, recipe: Recipe, schema: Schema, rows: int) -> Cost:
+        """Estimate the cost of training one submodel on a CPU."""
 
-    def _stacks_on_gpu(self, recipe: Recipe, schema: Schema) -> bool:
-        """Whether fits that do not stack on a CPU do so on a GPU. Finding out may take a second."""
+    @abstractmethod
+    def _time(self, tasks: Sequence[Task], cost: Cost) -> float:
+        """Return the seconds that one of these prepared tasks takes on this machine."""
+
+    def _can_batch_on_gpu(self, recipe: Recipe, schema: Schema) -> bool:
+        """Return whether fits that train one at a time on a CPU can be batched on a GPU. This may take a second."""
         return False
 
-    def _checks(self) -> Mapping[str, Callable[[Task], str | None]]:
+    def _checks(self) -> Mapping[str, Check]:
+        """Return the conformance checks, each of which takes a prepared task."""
         return {}
 
-    def _views(self, schema: Schema) -> list[Schema]:
-        """What each copy of the model predicts."""
-        count = len(schema.targets)
-        return [schema] if count == 1 or self.joins_targets else list(map(schema.of_target, range(count)))
+    def _submodel_schemas(self, schema: Schema) -> list[Schema]:
+        """Return the schema of each submodel, which has all inputs and the targets that the submodel predicts."""
+        if len(schema.targets) == 1 or self.is_multi_target:
+            return [schema]
+        return [schema.of_target(index) for index in range(len(schema.targets))]
 
-    def _plain(self, task: Task) -> tuple[Preparation, list[Task]]:
-        """The task of each copy of the model."""
-        preparation = Preparation.of(task.train, task.scaled_on, self.centred)
+    def _prepare(self, task: Task) -> tuple[Preparation, list[Task]]:
+        """Fit the preprocessing to a task, and return it together with a prepared task for each submodel."""
+        preparation = Preparation.of(task.train, task.scaled_on, self.removes_condition_means)
         train = preparation(self.shown(task.train))
         scaled_on = train if task.scaled_on is task.train else preparation(task.scaled_on.without_cross_spectra())
-        stopping = task.stopping and preparation(self.shown(task.stopping))
-        if len(self._views(train.schema)) == 1:
-            return preparation, [replace(task, train=train, scaled_on=scaled_on, stopping=stopping)]
-        copies, scaled_on = [], scaled_on.without_cross_spectra()
-        for index, observed in enumerate(~np.isnan(task.train.Y[..., 0].T)):
-            if not observed.any():
-                raise ModelError(f"no training build has the target {train.targets[index].name!r}")
-            own = train if self.fills_targets or observed.all() else train.take(np.flatnonzero(observed))
-            rows = own.of_target(index), scaled_on.of_target(index)
-            copies.append(
-                Task(f"{task.key}/{index}", task.recipe, *rows, task.seed, stopping and stopping.of_target(index))
+        validation = preparation(self.shown(task.stopping)) if task.stopping else None
+        prepared = replace(task, train=train, scaled_on=scaled_on, stopping=validation)
+        if len(self._submodel_schemas(train.schema)) == 1:
+            return preparation, [prepared]
+        is_measured = ~np.isnan(task.train.Y[..., 0])
+        return preparation, self._split_by_target(prepared, is_measured)
+
+    def _split_by_target(self, task: Task, is_measured: Array) -> list[Task]:
+        """Split a prepared task into one task for each target.
+
+        Args:
+            task: The task with all targets, in which missing targets have been imputed.
+            is_measured: Whether each target of each training row was measured rather than imputed, [rows, targets].
+        """
+        scaled_on = task.scaled_on.without_cross_spectra()
+        subtasks = []
+        for index, measured_rows in enumerate(is_measured.T):
+            if not measured_rows.any():
+                raise ModelError(f"no training build has the target {task.train.targets[index].name!r}")
+            train = task.train
+            if not self.imputes_targets and not measured_rows.all():
+                train = train.take(np.flatnonzero(measured_rows))
+            subtask = replace(
+                task,
+                key=f"{task.key}/{index}",
+                train=train.of_target(index),
+                scaled_on=scaled_on.of_target(index),
+                stopping=task.stopping.of_target(index) if task.stopping else None,
             )
-        return preparation, copies
+            subtasks.append(subtask)
+        return subtasks
 
 
-def _as_part(training: Training, index: int, parts: int) -> Training:
-    """One of several trainings in a row, with its progress as a share of them all."""
+def _with_overall_progress(training: Training, index: int, count: int) -> Training:
+    """Run training number `index` of `count` consecutive ones, and report its progress as a fraction of them all."""
     try:
         while True:
             progress = next(training)
-            yield replace(progress, share=(index + progress.share) / parts)
+            yield replace(progress, share=(index + progress.share) / count)
     except StopIteration as end:
         return list(end.value)
 
 
-def _together(preparation: Preparation, copies: Sequence[Trained], uses_cross_spectra: bool) -> Trained:
-    """One model from its copy for each target."""
+def _combine_submodels(preparation: Preparation, submodels: Sequence[Trained], uses_cross_spectra: bool) -> Trained:
+    """Join the results of one task's submodels. Counts and times are added, and diagnostics are averaged."""
 
-    def mean(each: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
-        shortest = {name: min(len(own[name]) for own in each) for name in each[0]}  # copies may stop early
-        return {name: np.mean([own[name][:length] for own in each], axis=0) for name, length in shortest.items()}
+    def by_channel(dataset: Dataset) -> dict[str, Array]:
+        inputs = dataset.without_cross_spectra().without_target()
+        means = _mean_by_name([submodel.by_channel(preparation(inputs)) for submodel in submodels])
+        # Leave out the channels that the preparation appended for covariates.
+        return {name: values[: len(dataset.channels)] for name, values in means.items()}
 
-    def by_channel(samples: Dataset) -> dict[str, Array]:
-        levels = samples.without_cross_spectra().without_target()
-        values = mean([copy.by_channel(preparation(levels)) for copy in copies])
-        return {name: own[: len(samples.channels)] for name, own in values.items()}
-
-    totals: dict[str, Any] = {
-        name: sum(getattr(copy, name) for copy in copies) for name in ("seconds", "parameters", "steps")
-    }
-    predictor = Supplied(preparation, [copy.predictor for copy in copies], uses_cross_spectra)
-    return replace(
-        copies[0], predictor=predictor, curves=mean([copy.curves for copy in copies]), by_channel=by_channel, **totals
+    return Trained(
+        predictor=PredictionPipeline(preparation, [submodel.predictor for submodel in submodels], uses_cross_spectra),
+        seconds=sum(submodel.seconds for submodel in submodels),
+        parameters=sum(submodel.parameters for submodel in submodels),
+        steps=sum(submodel.steps for submodel in submodels),
+        curves=_mean_by_name([submodel.curves for submodel in submodels]),
+        by_channel=by_channel,
+        path=submodels[0].path,
+        fallback=submodels[0].fallback,
     )
 
 
-def seed_globals(seed: int) -> None:
-    """For plugins that draw from the global generators."""
+def _mean_by_name(mappings: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    """Average the vectors of the same name, cut to the shortest. Early stopping makes their lengths differ."""
+    means = {}
+    for name in mappings[0]:
+        length = min(len(mapping[name]) for mapping in mappings)
+        means[name] = np.mean([mapping[name][:length] for mapping in mappings], axis=0)
+    return means
+
+
+def seed_global_generators(seed: int) -> None:
+    """Seed the global generators of `random` and NumPy, so that plugins which draw from them are reproducible."""
     random.seed(seed)
     np.random.seed(seed % 2**32)

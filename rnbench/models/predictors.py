@@ -1,4 +1,8 @@
-"""What a fit returns, and the one way to ask it for spectra."""
+"""Predictors, which are trained models, and the functions through which rnbench asks them for spectra.
+
+A predictor maps a dataset's input spectra to the spectra of its targets (the response channels, usually microphones).
+Always call it through `predictions`, which hides the true targets from it and checks the shape of its result.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,56 +15,86 @@ from rnbench.preprocessing.preparation import Preparation
 from rnbench.utils.errors import ModelError
 from rnbench.utils.states import prefixed
 
+# All that a predictor has learnt, as named arrays that a model file can store without pickling.
 State = Mapping[str, Array]
+
+# Relative to the largest predicted value. It allows for the rounding of float32 on another processor.
+_AGREEMENT_TOLERANCE = 1e-4
 
 
 class Predictor(Protocol):
-    def predict(self, samples: Dataset) -> Array:
-        """The targets' spectra end to end, `[rows, targets * lines]`, in their own unit. Call it by `predictions`."""
+    """The methods that every trained model has."""
+
+    def predict(self, dataset: Dataset, /) -> Array:
+        """Return the concatenated spectra of all targets in the unit of the data, [rows, targets * lines]."""
 
     def state(self) -> State:
-        """All that it has learnt, as arrays from which `Learner.restore` makes it again."""
+        """Return the arrays from which `Learner.restore` rebuilds this predictor."""
 
 
 @dataclass(frozen=True)
-class Supplied:
-    """A model's own predictors, one for all targets or one for each, behind the preparation of their inputs."""
+class PredictionPipeline:
+    """A trained model together with its preprocessing, so that it predicts from an unprocessed dataset.
+
+    Attributes:
+        preparation: The preprocessing. It imputes missing values and encodes covariates as channels. It may also
+            subtract the mean spectrum of each operating condition, which is added back to the predictions.
+        submodels: One predictor for all targets, or one for each target.
+        uses_cross_spectra: Whether the submodels are given the dataset's cross-spectra.
+    """
 
     preparation: Preparation
-    members: Sequence[Predictor]
+    submodels: Sequence[Predictor]
     uses_cross_spectra: bool = False
 
-    def predict(self, samples: Dataset) -> Array:
-        plain = self.preparation(samples if self.uses_cross_spectra else samples.without_cross_spectra())
-        views = [plain] if len(self.members) == 1 else map(plain.of_target, range(len(self.members)))
-        Y = np.hstack([predictions(member, view) for member, view in zip(self.members, views, strict=True)])
-        return self.preparation.restored_targets(Y, samples).reshape(len(Y), Y.shape[1] * Y.shape[2])
+    def predict(self, dataset: Dataset) -> Array:
+        """Return the concatenated spectra of all targets in the unit of the data, [rows, targets * lines]."""
+        prepared = self.preparation(dataset if self.uses_cross_spectra else dataset.without_cross_spectra())
+        submodel_spectra = []
+        for index, submodel in enumerate(self.submodels):
+            inputs = prepared if len(self.submodels) == 1 else prepared.of_target(index)
+            submodel_spectra.append(predictions(submodel, inputs))
+        spectra = np.concatenate(submodel_spectra, axis=1)
+        rows, targets, lines = spectra.shape
+        return self.preparation.restored_targets(spectra, dataset).reshape(rows, targets * lines)
 
     def state(self) -> State:
+        """Return the state of the preprocessing under "preparation/", and that of each submodel under its index."""
         state = prefixed("preparation", self.preparation.state())
-        for index, member in enumerate(self.members):
-            state |= prefixed(str(index), member.state())
+        for index, submodel in enumerate(self.submodels):
+            state |= prefixed(str(index), submodel.state())
         return state
 
 
-def predictions(predictor: Predictor, samples: Dataset) -> Array:
-    """The spectra `[rows, targets, lines]` of samples whose targets it is not shown. They may not be finite."""
-    rows, targets, lines = len(samples), len(samples.targets), len(samples.freq)
-    if not rows:
+def predictions(predictor: Predictor, dataset: Dataset) -> Array:
+    """Predict a dataset's target spectra, without letting the predictor see the true ones.
+
+    Returns:
+        The spectra in the unit of the data, [rows, targets, lines]. They may contain NaN or infinity.
+
+    Raises:
+        ValueError: If the predictor returns the wrong shape.
+    """
+    rows = len(dataset)
+    targets = len(dataset.targets)
+    lines = len(dataset.freq)
+    if rows == 0:
         return np.empty((0, targets, lines))
     with np.errstate(all="ignore"):
-        y = np.asarray(predictor.predict(samples.without_target()), dtype=float)
-    if y.shape != (rows, targets * lines):
-        raise ValueError(f"predict returned shape {y.shape}, not {(rows, targets * lines)}")
-    return y.reshape(rows, targets, lines)
+        spectra = np.asarray(predictor.predict(dataset.without_target()), dtype=float)
+    if spectra.shape != (rows, targets * lines):
+        raise ValueError(f"predict returned shape {spectra.shape}, not {(rows, targets * lines)}")
+    return spectra.reshape(rows, targets, lines)
 
 
-def finite_predictions(predictor: Predictor, samples: Dataset) -> Array:
-    if not np.isfinite(Y := predictions(predictor, samples)).all():
+def finite_predictions(predictor: Predictor, dataset: Dataset) -> Array:
+    """Predict a dataset's target spectra [rows, targets, lines], and raise `ModelError` if any value is not finite."""
+    spectra = predictions(predictor, dataset)
+    if not np.isfinite(spectra).all():
         raise ModelError("its predictions are not finite")
-    return Y
+    return spectra
 
 
-def agree(y: Array, expected: Array) -> bool:
-    """Whether two predictions are the same, up to the rounding of float32 on another processor."""
-    return bool(np.abs(y - expected).max() <= 1e-4 * np.abs(expected).max())
+def agree(actual: Array, expected: Array) -> bool:
+    """Return whether two predictions are the same, up to the rounding of float32 on another processor."""
+    return bool(np.abs(actual - expected).max() <= _AGREEMENT_TOLERANCE * np.abs(expected).max())

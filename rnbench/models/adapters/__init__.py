@@ -1,15 +1,21 @@
-"""The one contract behind `run`, `fit` and `check`, and an adapter for each kind of model.
+"""Adapters that put each kind of model behind the common `Learner` interface of `rnbench.models.contract`.
 
-Nothing outside this package asks what kind a model is.
+There are three kinds: PyTorch networks, the built-in classical models, and users' estimators with `fit` and `predict`.
+Only the adapters and `Learner` itself ask what kind a model is. All other code calls `learner_for`.
 """
 
-from rnbench.models.adapters.estimators import Classical, Estimator
-from rnbench.models.adapters.networks import Network
+from rnbench.models.adapters.estimators import ClassicalLearner, EstimatorLearner
+from rnbench.models.adapters.networks import NetworkLearner
 from rnbench.models.contract import Learner
 from rnbench.registry import Model
 
-_ADAPTERS: dict[str, type[Learner]] = {"network": Network, "classical": Classical, "estimator": Estimator}
+_LEARNER_TYPES: dict[str, type[Learner]] = {
+    "network": NetworkLearner,
+    "classical": ClassicalLearner,
+    "estimator": EstimatorLearner,
+}
 
 
 def learner_for(model: Model) -> Learner:
-    return _ADAPTERS[model.adapter](model)
+    """Return the learner that trains a registered model."""
+    return _LEARNER_TYPES[model.adapter](model)

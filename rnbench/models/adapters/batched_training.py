@@ -1,4 +1,8 @@
-"""From tasks to the trainer of their stack."""
+"""Sets up batched training: it builds a network for each task, and one trainer for all of them.
+
+A task describes one fit, that is, one network to be trained on one training set. The network adapter imports this
+module only when it trains, because PyTorch is slow to import.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,36 +12,61 @@ import torch
 
 from rnbench.models.contract import Place, Task
 from rnbench.preprocessing.scaling import ScalingMode
-from rnbench.training.averaging import AveragingTrainer, share_of
+from rnbench.training.averaging import LocalSgdTrainer, shard_for_worker
 from rnbench.training.networks import ScaledNetwork, build
-from rnbench.training.proof import proven_trainer
-from rnbench.training.trainer import Member, Trainer
+from rnbench.training.proof import make_gpu_trainer
+from rnbench.training.trainer import FitSetup, Trainer
 
 
 def make_trainer(
-    tasks: Sequence[Task], place: Place, kind: Callable[..., Trainer] | None = None
+    tasks: Sequence[Task], place: Place, trainer_factory: Callable[..., Trainer] | None = None
 ) -> tuple[Trainer, list[ScaledNetwork]]:
-    """The trainer of these tasks, by default of the `kind` that suits the place, and the untrained network of each."""
-    members = []
-    for task in tasks:
-        recipe = task.recipe
-        module = build(recipe.learner.model, recipe.options, task.train.schema, task.seed)
-        network = ScaledNetwork.around(module, task.scaled_on, cast(ScalingMode, recipe.settings.scaling))
-        member = Member(network, task.train, recipe.settings, task.seed, task.stopping)
-        members.append(member if place.workers == 1 else share_of(member, place.rank, place.workers))
-    if kind is None:
-        kind = proven_trainer if place.device == "cuda" else Trainer if place.workers == 1 else AveragingTrainer
-    return kind(members, tasks[0].recipe.loss, place.device), [member.network for member in members]
+    """Build the untrained networks of some tasks, and their trainer.
+
+    Args:
+        tasks: Tasks that can be trained together, with preprocessed data.
+        place: The device, and this process's rank if several train together.
+        trainer_factory: A trainer class to use instead of the one that suits `place`, as benchmarks do.
+
+    Returns:
+        The trainer, and the network of each task. The networks get their trained weights from `Trainer.unstack`.
+    """
+    fits = [_set_up_fit(task) for task in tasks]
+    if place.workers > 1:
+        fits = [shard_for_worker(fit, place.rank, place.workers) for fit in fits]
+    if trainer_factory is None:
+        trainer_factory = _default_trainer_factory(place)
+    trainer = trainer_factory(fits, tasks[0].recipe.loss, place.device)
+    return trainer, [fit.network for fit in fits]
+
+
+def _set_up_fit(task: Task) -> FitSetup:
+    recipe = task.recipe
+    module = build(recipe.learner.model, recipe.options, task.train.schema, task.seed)
+    scaling = cast(ScalingMode, recipe.settings.scaling)  # in a recipe, "suited" has been replaced by a real mode
+    network = ScaledNetwork.around(module, task.scaled_on, scaling)
+    return FitSetup(network, task.train, recipe.settings, task.seed, task.stopping)
+
+
+def _default_trainer_factory(place: Place) -> Callable[..., Trainer]:
+    if place.device == "cuda":
+        return make_gpu_trainer
+    if place.workers > 1:
+        return LocalSgdTrainer
+    return Trainer
 
 
 @contextmanager
 def one_core() -> Iterator[None]:
-    """Each worker has one core. Flushing denormals keeps dying units from slowing a fit tenfold."""
-    threads = torch.get_num_threads()
+    """Within a `with` block, limit PyTorch to one thread and treat denormal numbers as zero.
+
+    Each worker process has one core. Denormals appear when units of a network die, and can slow a fit tenfold.
+    """
+    previous_threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
         torch.set_flush_denormal(False)
-        torch.set_num_threads(threads)
+        torch.set_num_threads(previous_threads)

@@ -1,4 +1,10 @@
-"""Cross-spectra for a user's estimator: whole matrices without gaps, in the units of the levels."""
+"""Builds the cross-spectral matrices that a user's estimator receives if it asks for `cross_spectra`.
+
+A dataset stores its cross-spectra as coherencies: each is divided by the amplitudes of both channels, and some rows
+may lack some channels. An estimator gets complete matrices instead, in the units that the levels in dB refer to:
+
+    matrix[a, b] = coherency[a, b] * amplitude[a] * amplitude[b],  where amplitude = 10^(level / 20)
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,34 +19,60 @@ from rnbench.utils.errors import ModelError
 
 
 @dataclass(frozen=True)
-class Crossed:
-    sensors: Array  # their places among the inputs
-    usual: Array  # their mean coherencies in training, from which gaps are filled
+class CrossSpectralMatrices:
+    """Turns a dataset with one target into cross-spectral matrices of a fixed set of sensors.
+
+    Attributes:
+        sensors: The indices of those sensors among the input channels, in ascending order.
+        mean_coherencies: Their mean coherencies in the training set, [lines, sensors, sensors]. A sensor that a row
+            lacks is imputed from these.
+    """
+
+    sensors: Array
+    mean_coherencies: Array
 
     @classmethod
-    def of(cls, train: Dataset) -> tuple[Self, Array]:
-        """For samples with one target, and the rows that have all of its cross-spectra."""
+    def fit(cls, train: Dataset) -> tuple[Self, Array]:
+        """Choose the sensors from a training set.
+
+        Returns:
+            The fitted object, and the indices of the training rows that have all of its sensors and the target.
+
+        Raises:
+            ModelError: If no row has usable cross-spectra.
+        """
         rows, sensors = usable(train)
         if train.cross is None or not len(sensors):
             raise ModelError(NO_RUNS)
-        return cls(sensors := np.sort(sensors), train.cross.usual(rows, sensors)), rows
+        sensors = np.sort(sensors)
+        return cls(sensors, train.cross.usual(rows, sensors)), rows
 
-    def matrices(self, samples: Dataset) -> Array:
-        """`[rows, n, n, lines]`, of the sensors and then of the target, if the samples have it."""
-        cross, count = samples.cross or CrossSpectra.absent(len(samples), len(samples.freq)), len(self.sensors)
-        levels = np.hstack([samples.X[:, self.sensors], *([samples.Y] if samples.has_target else [])])
-        matrices = np.ones((len(samples), len(samples.freq), levels.shape[1], levels.shape[1]), dtype=complex)
-        for row, (own, size) in enumerate(zip(matrices, 10 ** (levels.mT / 20), strict=True)):
-            own[:, :count, :count] = cross.between(row, self.sensors, self.usual)
-            if samples.has_target:
-                own[:, :count, count] = cross.to_target(row, self.sensors)
-                own[:, count, :count] = own[:, :count, count].conj()
-            own *= size[..., None] * size[:, None]
+    def transform(self, dataset: Dataset) -> Array:
+        """Return the complex matrices [rows, n, n, lines] of the sensors, followed by the target if it is known."""
+        rows = len(dataset)
+        lines = len(dataset.freq)
+        sensor_count = len(self.sensors)
+        coherencies = dataset.cross or CrossSpectra.absent(rows, lines)
+        levels = dataset.X[:, self.sensors]
+        if dataset.has_target:
+            levels = np.concatenate([levels, dataset.Y], axis=1)
+        amplitudes = 10 ** (levels.mT / 20)  # [rows, lines, n]
+        size = levels.shape[1]
+        matrices = np.ones((rows, lines, size, size), dtype=complex)  # the target's coherency with itself stays 1
+        for row, matrix in enumerate(matrices):
+            matrix[:, :sensor_count, :sensor_count] = coherencies.between(row, self.sensors, self.mean_coherencies)
+            if dataset.has_target:
+                with_target = coherencies.to_target(row, self.sensors)
+                matrix[:, :sensor_count, -1] = with_target
+                matrix[:, -1, :sensor_count] = with_target.conj()
+            matrix *= amplitudes[row, :, :, None] * amplitudes[row, :, None, :]
         return np.moveaxis(matrices, 1, 3)
 
     def state(self) -> dict[str, Array]:
-        return {"sensors": self.sensors, "usual": as_real(self.usual)}
+        """Return the attributes as real arrays, which a model file stores."""
+        return {"sensors": self.sensors, "usual": as_real(self.mean_coherencies)}
 
     @classmethod
     def restored(cls, state: Mapping[str, Array]) -> Self:
+        """Rebuild the object from its saved `state`."""
         return cls(state["sensors"], from_real(state["usual"]))

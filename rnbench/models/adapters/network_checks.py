@@ -1,50 +1,66 @@
-"""What `rnbench check` asks of a user's network."""
+"""The conformance checks that `rnbench check` runs on a user's PyTorch network.
+
+Each check takes a task, which holds the model's settings and a small training set. It raises `Failure` with advice for
+the user, or it passes and may return a remark.
+"""
 
 import numpy as np
 import torch
+from torch import nn
 
 from rnbench.models.adapters.batched_training import make_trainer
-from rnbench.models.adapters.network_costs import why_not_mapped
-from rnbench.models.contract import Failure, Place, Task
-from rnbench.training.networks import build
-from rnbench.training.stack import stacked_layout
+from rnbench.models.adapters.network_costs import why_not_vmappable
+from rnbench.models.contract import Check, Failure, Place, Task
+from rnbench.training.fit_batch import match_layers
+from rnbench.training.networks import build, count_parameters
+
+# These allow for the rounding of float32, which differs between algorithms and between sizes of minibatch.
+_RELATIVE_TOLERANCE = 1e-4
+_ABSOLUTE_TOLERANCE = 1e-5  # of scaled predictions, which are of the order of one
 
 
-def _module(task: Task) -> torch.nn.Module:
+def _untrained_module(task: Task) -> nn.Module:
     return build(task.recipe.learner.model, task.recipe.options, task.train.schema, task.seed)
 
 
-def _inputs(task: Task, rows: int) -> torch.Tensor:
+def _random_inputs(task: Task, rows: int) -> torch.Tensor:
+    """Return reproducible inputs between 0 and 1, [rows, channels, lines]."""
     return torch.rand(rows, *task.train.X.shape[1:], generator=torch.Generator().manual_seed(0))
 
 
 @torch.no_grad()
-def _shapes(task: Task) -> str:
-    module = _module(task).eval()
+def _check_shapes(task: Task) -> str:
+    """Check the shape of the output, also for a single row, which a bare `squeeze()` gets wrong."""
+    module = _untrained_module(task).eval()
     for rows in (1, 3):
-        shape, wanted = tuple(module(_inputs(task, rows)).shape), (rows, task.train.Y[0].size)
-        if shape != wanted:
+        shape = tuple(module(_random_inputs(task, rows)).shape)
+        expected = (rows, task.train.Y[0].size)
+        if shape != expected:
             raise Failure(
-                f"A batch of {rows} gives shape {shape}, not {wanted}. Name the axis in squeeze(), as in squeeze(-1)."
+                f"A batch of {rows} gives shape {shape}, not {expected}. Name the axis in squeeze(), as in squeeze(-1)."
             )
-    return f"{sum(weight.numel() for weight in module.parameters()):,} parameters"
+    return f"{count_parameters(module):,} parameters"
 
 
 @torch.no_grad()
-def _independence(task: Task) -> None:
-    module, x = _module(task).eval(), _inputs(task, 3)
-    together = module(x)
-    if not together.isfinite().all():
+def _check_independence(task: Task) -> None:
+    """Check that a row's prediction is finite and repeatable, and does not depend on the other rows."""
+    module = _untrained_module(task).eval()
+    inputs = _random_inputs(task, 3)
+    prediction = module(inputs)
+    if not prediction.isfinite().all():
         raise Failure("The untrained network gives NaN or infinity for inputs in [0, 1].")
-    if not torch.equal(together, module(x)):
+    if not torch.equal(prediction, module(inputs)):
         raise Failure("Two predictions from the same input differ. Use nn.Dropout, or pass training=self.training.")
-    if not torch.allclose(together[2:], module(x[2:]), rtol=1e-4, atol=1e-5):
+    last_row_alone = module(inputs[-1:])
+    if not torch.allclose(prediction[-1:], last_row_alone, rtol=_RELATIVE_TOLERANCE, atol=_ABSOLUTE_TOLERANCE):
         raise Failure("A sample's prediction depends on the others in its batch. Is batch_first=True missing?")
 
 
-def _gradients(task: Task) -> None:
-    module = _module(task)
-    loss = module(_inputs(task, 3)).sub(0.5).square().mean()
+def _check_gradients(task: Task) -> None:
+    """Check that every layer would be trained, with finite gradients."""
+    module = _untrained_module(task)
+    loss = module(_random_inputs(task, 3)).sub(0.5).square().mean()
     if not loss.requires_grad:
         raise Failure("No gradient reaches any weight. Look for detach(), no_grad() or a trip through NumPy.")
     loss.backward()
@@ -53,27 +69,43 @@ def _gradients(task: Task) -> None:
             raise Failure(f"No gradient reaches {name}. Use it in forward(), or remove or freeze it.")
         if weight.grad is not None and not weight.grad.isfinite().all():
             raise Failure(f"The gradient of {name} is not finite. Look for a root or logarithm of zero.")
-    hidden = [
-        name
-        for part in module.modules()
-        for name, value in vars(part).items()
-        if isinstance(value, list | tuple)
-        and any(isinstance(item, torch.nn.Module) and item not in set(module.modules()) for item in value)
-    ]
-    if hidden:
-        raise Failure(f"The layers in `{hidden[0]}` would never be trained. Put them in an nn.ModuleList.")
+    attribute = _attribute_with_unregistered_layers(module)
+    if attribute is not None:
+        raise Failure(f"The layers in `{attribute}` would never be trained. Put them in an nn.ModuleList.")
 
 
-def _stacking(task: Task) -> str:
-    if stacked_layout(_module(task), *task.train.X.shape[1:]) is None:
-        if fault := why_not_mapped(task.recipe, task.train.schema):
-            return f"trains one fit at a time: {fault}"
+def _attribute_with_unregistered_layers(module: nn.Module) -> str | None:
+    """Return the name of a plain list or tuple of layers that PyTorch does not know of, if the network has one."""
+    registered = set(module.modules())
+    for layer in module.modules():
+        for name, value in vars(layer).items():
+            if not isinstance(value, list | tuple):
+                continue
+            if any(isinstance(item, nn.Module) and item not in registered for item in value):
+                return name
+    return None
+
+
+def _check_batched_training(task: Task) -> str:
+    """Say whether many fits can train at once. If batched layers replace the network's, check that they match it."""
+    _, channels, lines = task.train.X.shape
+    if match_layers(_untrained_module(task), channels, lines) is None:
+        reason = why_not_vmappable(task.recipe, task.train.schema)
+        if reason:
+            return f"trains one fit at a time: {reason}"
         return "trains in stacks on a GPU, and one fit at a time on a CPU"
     trainer, (network,) = make_trainer([task], Place())
-    stacked = network.y_scaler.invert(trainer.evaluate(trainer.all_rows)[0].numpy())
-    if not np.allclose(stacked, network.predict(task.train), rtol=0, atol=1e-4 * np.ptp(task.train.y)):
+    batched_prediction = network.y_scaler.invert(trainer.evaluate(trainer.all_rows)[0].numpy())
+    tolerance = _RELATIVE_TOLERANCE * np.ptp(task.train.y)
+    if not np.allclose(batched_prediction, network.predict(task.train), rtol=0, atol=tolerance):
         raise Failure("The stacked network differs from the plain one. Wrap it in an nn.Module of your own.")
     return "trains in stacks"
 
 
-CHECKS = {"shapes": _shapes, "independence": _independence, "gradients": _gradients, "stacking": _stacking}
+# By the names that `rnbench check` prints.
+CHECKS: dict[str, Check] = {
+    "shapes": _check_shapes,
+    "independence": _check_independence,
+    "gradients": _check_gradients,
+    "stacking": _check_batched_training,
+}

@@ -1,72 +1,147 @@
-"""What a network's fit will take, in time and memory, before anything is trained."""
+"""Estimates the time and memory that training a network will take, before anything is trained.
 
+The scheduler uses the estimates to balance its jobs, to decide how many fits train together in a fit batch, and to
+refuse a fit that would not fit in memory. They are rough: the duration that users are told is scaled by a measurement.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
+from torch import nn
 
 from rnbench.data import Schema
-from rnbench.models.contract import FLOPS, Cost, Recipe
-from rnbench.training import stages
-from rnbench.training.modules import mapping_fault
-from rnbench.training.networks import build
-from rnbench.training.stack import stacked_layout
+from rnbench.models.contract import CORE_FLOPS, Cost, Recipe
+from rnbench.training.fit_batch import LayerMatch, match_layers
+from rnbench.training.generic_modules import find_vmap_problem
+from rnbench.training.networks import build, call_factory, count_parameters
+from rnbench.training.stages import LSTM, Dense
 from rnbench.utils.errors import InputError, describe
 
-_SECONDS_PER_WEIGHT, _SECONDS_PER_STEP = 0.35e-9, 1e-4
-# Larger networks are not built to find out what they are made of.
-_LARGEST_INSPECTED = 200e6
-# Trying out a stack holds several copies of the network, on the machine that plans the study.
-_LARGEST_MAPPED = 20_000_000
+# A multiply-add is two operations, and training does three for each one of the forward pass: that one, one for the
+# input's gradient, and one for the weight's.
+_OPERATIONS_PER_MULTIPLY_ADD = 6
+# Rough costs on one core.
+_GENERIC_MODULE_SLOWDOWN = 3  # of a network that runs in PyTorch, against one that runs in the compiled kernels
+_UPDATE_SECONDS_PER_WEIGHT = 0.35e-9
+_OVERHEAD_SECONDS_PER_STEP = 1e-4
+_SETUP_SECONDS = 0.05
+_BYTES_PER_STEP = 64  # for the optimiser's schedule, which has four coefficients for each step
+_FLOAT32_BYTES = 4
+
+# Guesses for a network whose layers are not known: up to this many weights are applied at every spectral line, as in a
+# convolution or a recurrent layer, and this many activations are kept for each line.
+_GUESSED_MAX_SHARED_WEIGHTS = 50_000
+_GUESSED_ACTIVATIONS_PER_LINE = 256
+
+# A network with this many weights (800 MB) is not built in real memory merely to see what its layers are.
+_MAX_INSPECTED_WEIGHTS = 200e6
+# Testing a network under vmap holds several copies of it, on the machine that plans the study.
+_MAX_VMAPPED_WEIGHTS = 20_000_000
+
+
+@dataclass(frozen=True)
+class _NetworkSize:
+    """What the cost of a network depends on.
+
+    Attributes:
+        weights: The number of weights.
+        multiply_adds: The number of multiply-adds in the forward pass of one sample.
+        activations: The number of values of one sample that are kept for the backward pass.
+        has_known_layers: Whether it is a sequence of layers that batched training supports. If it is not, the two
+            numbers above are guesses.
+    """
+
+    weights: int
+    multiply_adds: int
+    activations: int
+    has_known_layers: bool
 
 
 def network_cost(recipe: Recipe, schema: Schema, rows: int) -> Cost:
-    weights, products, activations, stackable = _inspect(recipe, schema)
-    settings, steps = recipe.settings, recipe.settings.steps(rows)
-    seconds = settings.epochs * rows * 6 * products / FLOPS * (1 if stackable else 3)
-    seconds += steps * (weights * _SECONDS_PER_WEIGHT + _SECONDS_PER_STEP)
-    hot = 4 * (3 * weights + 2 * min(settings.batch, rows) * activations)
-    return Cost(seconds + 0.05, 2 * hot + 64 * steps, hot, stackable)
+    """Estimate the cost of one fit on a CPU.
 
+    Args:
+        recipe: The model and its settings.
+        schema: The input channels, targets and frequencies of the data.
+        rows: The number of training rows.
+    """
+    size = _network_size(recipe, schema)
+    settings = recipe.settings
+    steps = settings.steps(rows)
 
-def why_not_mapped(recipe: Recipe, schema: Schema) -> str:
-    """Why a network's fits cannot train together through `torch.func`, or nothing if they can."""
-    if _inspect(recipe, schema)[0] > _LARGEST_MAPPED:
-        return f"it has over {_LARGEST_MAPPED:,} weights"
-    make = partial(build, recipe.learner.model, recipe.options, schema)
-    return mapping_fault(make, len(schema.channels), len(schema.freq))
+    arithmetic_seconds = settings.epochs * rows * _OPERATIONS_PER_MULTIPLY_ADD * size.multiply_adds / CORE_FLOPS
+    if not size.has_known_layers:
+        arithmetic_seconds *= _GENERIC_MODULE_SLOWDOWN
+    update_seconds = steps * (size.weights * _UPDATE_SECONDS_PER_WEIGHT + _OVERHEAD_SECONDS_PER_STEP)
 
-
-def _inspect(recipe: Recipe, schema: Schema) -> tuple[int, int, int, bool]:
-    """A network's weights, the multiply-adds and the values kept for one sample, and whether it stacks."""
-    model, channels, lines = recipe.learner.model, len(schema.channels), len(schema.freq)
-    make = partial(
-        model.call,
-        options=recipe.options,
-        channels=channels,
-        lines=lines,
-        freq=schema.freq.copy(),
-        targets=len(schema.targets),
+    # A step touches the weights and Adam's two moments, and the minibatch's activations and their gradients.
+    minibatch_rows = min(settings.batch, rows)
+    hot_memory = _FLOAT32_BYTES * (3 * size.weights + 2 * minibatch_rows * size.activations)
+    return Cost(
+        seconds=arithmetic_seconds + update_seconds + _SETUP_SECONDS,
+        memory=2 * hot_memory + _BYTES_PER_STEP * steps,  # the factor allows for copies and temporary arrays
+        hot_memory=hot_memory,
+        stackable=size.has_known_layers,
     )
+
+
+def why_not_vmappable(recipe: Recipe, schema: Schema) -> str:
+    """Return why a network's fits cannot train together through `torch.func.vmap`, or "" if they can."""
+    if _network_size(recipe, schema).weights > _MAX_VMAPPED_WEIGHTS:
+        return f"it has over {_MAX_VMAPPED_WEIGHTS:,} weights"
+    build_from_seed = partial(build, recipe.learner.model, recipe.options, schema)
+    return find_vmap_problem(build_from_seed, len(schema.channels), len(schema.freq))
+
+
+def _network_size(recipe: Recipe, schema: Schema) -> _NetworkSize:
+    """Build a network to find its size, without changing the state of PyTorch's random generator.
+
+    Raises:
+        InputError: If a built-in model cannot be built with its settings.
+    """
+    model = recipe.learner.model
+    lines = len(schema.freq)
+    matches = None
     try:
         with torch.random.fork_rng(devices=[]):
-            with torch.device("meta"):
-                module = make()
-            weights, layout = sum(weight.numel() for weight in module.parameters()), None
-            if type(module) is torch.nn.Sequential and weights < _LARGEST_INSPECTED:
-                layout = stacked_layout(module := make(), channels, lines)
+            with torch.device("meta"):  # allocates no memory, so even a huge network can be counted
+                module = call_factory(model, recipe.options, schema)
+            weights = count_parameters(module)
+            if type(module) is nn.Sequential and weights < _MAX_INSPECTED_WEIGHTS:
+                module = call_factory(model, recipe.options, schema)
+                matches = match_layers(module, len(schema.channels), lines)
     except Exception as error:
         if model.built_in:
             raise InputError(
                 f"{model.name} cannot be built with {dict(recipe.options)}: {describe(error)}. "
                 "Change its settings, or leave it out with --models."
             ) from error
-        # A plugin's own error is stored with its fits, and the other models still run.
-        weights, layout = 0, None
-    if layout is None:
-        return weights, min(weights, 50_000) * lines + weights, 256 * lines, False
-    products = activations = 0
-    for stage, last, shape in layout:
-        own = sum(weight.numel() for weight in module[last].parameters())
-        products += own if issubclass(stage, stages.Dense) else own * shape[-1]
-        activations += shape.numel() + (4 * module[last].lstm.hidden_size * shape[-1] if stage is stages.LSTM else 0)
-    return weights, products, activations, True
+        # A plugin's error happens again in training. There it is stored with its fits, and the other models still run.
+        return _guessed_size(weights=0, lines=lines)
+    if matches is None:
+        return _guessed_size(weights, lines)
+    return _size_of_known_layers(module, matches)
+
+
+def _guessed_size(weights: int, lines: int) -> _NetworkSize:
+    multiply_adds = min(weights, _GUESSED_MAX_SHARED_WEIGHTS) * lines + weights
+    return _NetworkSize(weights, multiply_adds, _GUESSED_ACTIVATIONS_PER_LINE * lines, has_known_layers=False)
+
+
+def _size_of_known_layers(sequence: Any, matches: Sequence[LayerMatch]) -> _NetworkSize:
+    """Add up the sizes of the layers of an `nn.Sequential`."""
+    multiply_adds = 0
+    activations = 0
+    for match in matches:
+        layer = sequence[match.last_index]
+        lines = match.input_shape[-1]
+        # A dense layer uses each weight once for a sample. Any other layer uses it at every line.
+        uses_per_weight = 1 if issubclass(match.batched_type, Dense) else lines
+        multiply_adds += count_parameters(layer) * uses_per_weight
+        activations += match.input_shape.numel()
+        if match.batched_type is LSTM:
+            activations += 4 * layer.lstm.hidden_size * lines  # its four gates
+    return _NetworkSize(count_parameters(sequence), multiply_adds, activations, has_known_layers=True)

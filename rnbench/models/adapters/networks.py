@@ -1,54 +1,93 @@
-"""The adapter for PyTorch modules. PyTorch is slow to import, so planning a finished study does without it."""
+"""The adapter for PyTorch networks, both built-in and users'.
+
+It implements the `Learner` interface of `rnbench.models.contract` on top of the package `rnbench.training`. All tasks
+of one call are trained at the same time, as a fit batch.
+
+PyTorch is slow to import, so each method imports what it needs. Planning a study whose fits are all stored then never
+imports it.
+"""
 
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rnbench.data import Schema
-from rnbench.models import contract
-from rnbench.models.contract import Cost, Learner, Place, Recipe, Task, Trained, Training
+from rnbench.models.contract import (
+    Capability,
+    Check,
+    Cost,
+    Learner,
+    Place,
+    Progress,
+    Recipe,
+    Task,
+    Trained,
+    Training,
+    seed_global_generators,
+)
 from rnbench.models.predictors import Predictor, State
 from rnbench.training.settings import Settings
 
+# The number of steps that are timed to estimate a fit's duration. Their median ignores the slow first steps.
 _TIMED_STEPS = 12
 
 
-class Network(Learner):
-    """Trains the fits of one architecture together, as a stack."""
+class NetworkLearner(Learner):
+    """The adapter for a model whose factory returns a `torch.nn.Module`."""
 
     training_settings = frozenset(Settings.model_fields)
-    fills_targets = True
+    imputes_targets = True
 
     @property
-    def joins_targets(self) -> bool:
+    def is_multi_target(self) -> bool:
+        """Whether the factory has a parameter `targets`, by which it says that it can predict several."""
         return "targets" in self.model.parameters
 
     @property
-    def uses(self) -> set[contract.Ability]:
+    def uses(self) -> set[Capability]:
         return super().uses | {"workers"}
 
     def inherits(self, suite_settings: Mapping[str, Any], pooled: bool) -> Mapping[str, Any]:
+        """Return all of the suite's settings, because they are meant for networks."""
         return suite_settings
 
     def _fit(self, tasks: Sequence[Task], place: Place, checkpoint: bytes | None) -> Training:
         from rnbench.models.adapters.batched_training import make_trainer, one_core
         from rnbench.training import checkpoints
+        from rnbench.training.networks import count_parameters
 
-        contract.seed_globals(tasks[0].seed)
+        seed_global_generators(tasks[0].seed)
+        fit_keys = [task.key for task in tasks]
         with one_core():
-            (trainer, networks), keys = make_trainer(tasks, place), [task.key for task in tasks]
-            started = time.perf_counter() - (checkpoints.restore(trainer, keys, checkpoint) if checkpoint else 0)
+            trainer, networks = make_trainer(tasks, place)
+            started = time.perf_counter()
+            if checkpoint:
+                started -= checkpoints.restore(trainer, fit_keys, checkpoint)  # includes the time before the checkpoint
+
+            def save_checkpoint() -> bytes:
+                return checkpoints.save(trainer, fit_keys, time.perf_counter() - started)
+
             while not trainer.finished:
                 trainer.train_epoch()
-                share = trainer.epoch / trainer.settings.epochs
-                yield contract.Progress(share, lambda: checkpoints.save(trainer, keys, time.perf_counter() - started))
-            curves, seconds = trainer.curves(), (time.perf_counter() - started) / len(tasks)
+                yield Progress(trainer.epoch / trainer.settings.epochs, save_checkpoint)
+            curves_by_fit = trainer.curves()
+            seconds_per_fit = (time.perf_counter() - started) / len(tasks)
             trainer.unstack()
-        steps, path, fallback = int(trainer.context.step) // trainer.epoch, trainer.path, trainer.fallback
+
+        steps_per_epoch = int(trainer.context.step) // trainer.epoch
         return [
-            Trained(network, seconds, network.parameters, steps * epochs, own, network.gate_values, path, fallback)
-            for network, own, epochs in zip(networks, curves, trainer.kept_epochs, strict=True)
+            Trained(
+                predictor=network,
+                seconds=seconds_per_fit,
+                parameters=count_parameters(network.module),
+                steps=steps_per_epoch * epochs,
+                curves=curves,
+                by_channel=network.gate_values,
+                path=trainer.path,
+                fallback=trainer.fallback,
+            )
+            for network, curves, epochs in zip(networks, curves_by_fit, trainer.kept_epochs, strict=True)
         ]
 
     def _restore(self, state: State, options: Mapping[str, Any], schema: Schema, seed: int) -> Predictor:
@@ -61,24 +100,26 @@ class Network(Learner):
 
         return network_cost(recipe, schema, rows)
 
-    def _stacks_on_gpu(self, recipe: Recipe, schema: Schema) -> bool:
-        from rnbench.models.adapters.network_costs import why_not_mapped
+    def _can_batch_on_gpu(self, recipe: Recipe, schema: Schema) -> bool:
+        from rnbench.models.adapters.network_costs import why_not_vmappable
 
-        return not why_not_mapped(recipe, schema)
+        return not why_not_vmappable(recipe, schema)
 
     def _time(self, tasks: Sequence[Task], cost: Cost) -> float:
         from rnbench.models.adapters.batched_training import make_trainer, one_core
 
+        step_seconds = []
         with one_core():
-            trainer, times = make_trainer(tasks, Place())[0], []
-            steps = trainer.settings.steps(trainer.rows)
-            for _ in range(min(_TIMED_STEPS, steps)):
+            trainer, _ = make_trainer(tasks, Place())
+            total_steps = trainer.settings.steps(trainer.rows)
+            minibatch = trainer.split_into_minibatches(trainer.all_rows)[0]
+            for _ in range(min(_TIMED_STEPS, total_steps)):
                 started = time.perf_counter()
-                trainer.step(trainer.all_rows[:, : trainer.settings.batch])
-                times.append(time.perf_counter() - started)
-        return statistics.median(times) * steps / len(tasks)
+                trainer.step(minibatch)
+                step_seconds.append(time.perf_counter() - started)
+        return statistics.median(step_seconds) * total_steps / len(tasks)
 
-    def _checks(self) -> Mapping[str, Callable[[Task], str | None]]:
+    def _checks(self) -> Mapping[str, Check]:
         from rnbench.models.adapters.network_checks import CHECKS
 
         return CHECKS
