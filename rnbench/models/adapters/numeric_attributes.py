@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rnbench.data import Array
-from rnbench.data.cross_spectra import as_real, from_real
+from rnbench.utils.states import as_real, from_real
 
 # The most dots in a path. The limit ends the search in objects that refer to each other.
 _MAX_DEPTH = 5
