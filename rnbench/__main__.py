@@ -1,3 +1,5 @@
+"""Runs the command line, as in `python -m rnbench`."""
+
 from rnbench.cli import main
 
 main(prog_name="rnbench")

@@ -45,4 +45,4 @@ def without(data, rows, spectra, value=np.nan):
     """With some of its inputs, and then targets, missing or dead in some rows."""
     values = data.spectra
     values[np.ix_(rows, spectra)] = value
-    return data.with_spectra(values).afresh()
+    return data.with_spectra(values).rebuild()

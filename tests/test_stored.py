@@ -99,7 +99,7 @@ def test_version_2_datasets_and_their_manifest(name):
     assert (data.conditions["speed [km/h]"][-1], data.factors["Tyre"][-1], data.family[-1]) == (80, "A", "car 1")
     assert data.date[-1] == np.datetime64("2026-03-24") and data.channels[2].at == ("Front hub",)
     assert data.cross.pairs[0, 0, 0] == pytest.approx(0.03896 - 0.01684j, abs=1e-4)
-    assert list(data.own_bands) == ["low", "high"]
+    assert list(data.user_bands) == ["low", "high"]
 
 
 def test_version_2_results(tmp_path):

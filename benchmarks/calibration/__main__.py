@@ -15,8 +15,8 @@ from benchmarks.calibration import rules
 from benchmarks.calibration.made_up import KINDS
 from benchmarks.calibration.measuring import ALL_KINDS, METRICS, SIMULATOR, Design, Measured, measure
 from rnbench import stats
-from rnbench.benchmark.results.comparisons import DB_MARGIN
-from rnbench.stats.builds import GROWTH
+from rnbench.benchmark.results.comparisons import DEFAULT_MARGIN_DB
+from rnbench.stats.builds import CAMPAIGN_GROWTH_FACTORS
 
 # The rules were chosen on seeds under 300.
 FIRST_SEED = 1000
@@ -66,11 +66,11 @@ def _verdicts(design: Design, campaigns: list[Measured]) -> pd.DataFrame:
 
 def _more_builds(design: Design, seeds: range, cache: Path) -> pd.DataFrame:
     """Makes the builds that undecided pairs ask for. Each row is one estimate, and each column a number made."""
-    made, rows = [int(np.ceil(design.builds * (growth - 1))) for growth in GROWTH], []
+    made, rows = [int(np.ceil(design.builds * (growth - 1))) for growth in CAMPAIGN_GROWTH_FACTORS], []
     for seed in track(seeds, "more builds", transient=True):
         grown = (measure(replace(design, builds=design.builds + more), seed, cache) for more in (0, *made))
         errors = (rules.held_out(rules.first_splits(own, "rmse", design.splits), "rmse") for own in grown)
-        first, *later = (stats.by_build(own, DB_MARGIN) for own in errors)
+        first, *later = (stats.by_build(own, DEFAULT_MARGIN_DB) for own in errors)
         rows.append(
             pd.DataFrame(
                 {more: own.verdict != "undecided" for more, own in zip(made, later, strict=True)}, first.more_builds

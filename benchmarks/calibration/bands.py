@@ -22,7 +22,7 @@ CASES = {
 def coverage(model: str, seed: int, kind: str, which: dict[str, bool], left_out: tuple[str, ...]) -> dict[str, float]:
     vehicle = Vehicle(kind, seed)
     measured, further = (
-        own.afresh(**dict.fromkeys(left_out)) for own in (vehicle.measured(), vehicle.further(80, **which))
+        own.rebuild(**dict.fromkeys(left_out)) for own in (vehicle.measured(), vehicle.further(80, **which))
     )
     prediction = rnbench.predict(rnbench.fit(measured, model), further)
     found = {"flagged": prediction.levels["outside_range"].mean()}

@@ -29,7 +29,7 @@ class Vehicle:
         """A larger campaign of the same vehicle begins with the same builds."""
         index = np.arange(MOST_BUILDS)
         most = self._builds(self._random(1), index % self.families, index, "B")
-        return most.take(np.flatnonzero(np.isin(most.group, most.builds[: self.builds]))).afresh()
+        return most.take(np.flatnonzero(np.isin(most.group, most.builds[: self.builds]))).rebuild()
 
     def further(self, count: int, new_families: bool = False, later: bool = False) -> Dataset:
         """By default, of the same families and dates. Those that are `later` follow within half as long again."""

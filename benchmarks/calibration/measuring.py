@@ -112,7 +112,9 @@ def _fitted(design: Design, measured: Dataset, further: Dataset, splits: list[Sp
         by_build = np.full((len(METRICS), len(fits), len(labels)), np.nan)
         by_split, truth = np.empty((2, len(METRICS), len(fits)))
         stacks = (fits[start : start + STACK] for start in range(0, len(fits), STACK))
-        trained = (own for stack in stacks for own in _recipe(model).learner.fit_all([f.task(known) for f in stack]))
+        trained = (
+            own for stack in stacks for own in _recipe(model).learner.fit_to_completion([f.task(known) for f in stack])
+        )
         for index, (fit, own) in enumerate(zip(fits, trained, strict=True)):
             test = known.take(rows := fit.protocol.indices(known)[1])
             meant = new.take(np.flatnonzero(_next_builds(fit.split, test, new)))
@@ -134,4 +136,4 @@ def _recipe(model: str) -> Recipe:
 
 def _only(word: str, dataset: Dataset) -> Dataset:
     kept = [index for index, channel in enumerate(dataset.channels) if word in channel.name]
-    return dataset.afresh(X=dataset.X[:, kept], channels=[dataset.channels[index] for index in kept])
+    return dataset.rebuild(X=dataset.X[:, kept], channels=[dataset.channels[index] for index in kept])

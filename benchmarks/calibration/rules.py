@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks.calibration.measuring import METRICS, Design, Measured
 from rnbench import registry, stats
-from rnbench.benchmark.results.comparisons import DB_MARGIN
+from rnbench.benchmark.results.comparisons import DEFAULT_MARGIN_DB
 from rnbench.data import Array
 from rnbench.data.splits import FOLDS
 from rnbench.stats.pairs import decide
@@ -36,21 +36,21 @@ def held_out(measured: Measured, metric: str) -> Array:
 
 def by_build(measured: Measured, design: Design, metric: str) -> Judgement:
     errors = held_out(measured, metric)
-    how = {"squared": metric == "rmse", "fewest": registry.get(registry.Protocol, design.protocol).fewest}
-    found = stats.by_build(errors, DB_MARGIN, **how)
+    how = {"squared": metric == "rmse", "fewest": registry.get(registry.Protocol, design.protocol).min_units}
+    found = stats.by_build(errors, DEFAULT_MARGIN_DB, **how)
     return Judgement(stats.over_builds(errors, **how), found.estimate, found.verdict)
 
 
 def by_split(measured: Measured, design: Design, metric: str) -> Judgement:
     sizes = design.builds * (1 - 1 / FOLDS), design.builds / FOLDS
-    found = stats.pairwise(measured.by_split, *sizes, DB_MARGIN)
+    found = stats.pairwise(measured.by_split, *sizes, DEFAULT_MARGIN_DB)
     return Judgement(stats.estimate(measured.by_split, *sizes), found.difference, found.verdict)
 
 
 def paired_t(measured: Measured, design: Design, metric: str) -> Judgement:
     a, b = np.triu_indices(len(scores := measured.by_split), 1)
     pairs = stats.corrected_t(scores[a] - scores[b], 1, 0)
-    return Judgement(stats.corrected_t(scores, 1, 0), pairs, decide(pairs, stats.holm(pairs.p), DB_MARGIN))
+    return Judgement(stats.corrected_t(scores, 1, 0), pairs, decide(pairs, stats.holm(pairs.p), DEFAULT_MARGIN_DB))
 
 
 Rule = Callable[[Measured, Design, str], Judgement]
@@ -65,7 +65,7 @@ def assess(rule: Rule, campaigns: Sequence[Measured], design: Design, metric: st
     right = verdict == np.select([gap < 0, gap > 0], ["a", "b"], "neither")
     events = {
         "wrong winner": (np.isin(verdict, ["a", "b"]) & ~right).any(axis=1),
-        "false equivalent": ((verdict == "equivalent") & (np.abs(gap) > DB_MARGIN)).any(axis=1),
+        "false equivalent": ((verdict == "equivalent") & (np.abs(gap) > DEFAULT_MARGIN_DB)).any(axis=1),
         "covers gap": _covers([each.pairs for each in judged], gap),
         "covers model": _covers([each.models for each in judged], truth),
         f"found >{LARGE_GAP}": right[np.abs(gap) > LARGE_GAP],

@@ -49,7 +49,7 @@ def campaign(programme: Programme, name: str) -> tuple[Dataset, list[Drive]]:
     table = np.broadcast_to(60 + 4 * idle[build, None, None], (len(data), 1, len(data.freq)))
     drift = 1.5 * build[:, None, None] / (BUILDS - 1) if name == "drift" else 0.0
     channels = [*data.channels, Channel(IDLE, "damping", "dB re 1 N s/m", IDLE)]
-    return data.afresh(X=np.hstack([data.X, table]), y=data.Y + drift, channels=channels), [
+    return data.rebuild(X=np.hstack([data.X, table]), y=data.Y + drift, channels=channels), [
         each for own in drives for each in own
     ]
 

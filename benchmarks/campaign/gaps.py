@@ -14,7 +14,8 @@ def vehicle(seed: int) -> dict[str, float]:
     X, sensor = whole.X.copy(), 3 * rng.integers(2)
     X[rng.permutation(len(X))[:2], sensor : sensor + 3] -= DEAD
     errors = {
-        name: [rnbench.fit(data, name).errors["rmse"].iloc[0] for data in (whole, whole.afresh(X=X))] for name in MODELS
+        name: [rnbench.fit(data, name).errors["rmse"].iloc[0] for data in (whole, whole.rebuild(X=X))]
+        for name in MODELS
     }
     return {name: lost / kept for name, (kept, lost) in errors.items()}
 

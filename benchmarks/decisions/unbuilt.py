@@ -66,7 +66,7 @@ def _parts_alone(data: rnbench.Dataset) -> rnbench.Dataset:
     channels = [
         rnbench.Channel(each.name, each.quantity, each.unit, each.part) for each in data.channels if each.is_design
     ]
-    return data.afresh(X=data.X[:, kept], channels=channels, cross_spectra=None)
+    return data.rebuild(X=data.X[:, kept], channels=channels, cross_spectra=None)
 
 
 def spectra(team: Team) -> Iterator[Row]:

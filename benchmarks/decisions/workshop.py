@@ -33,7 +33,7 @@ class Workshop:
         data = self.campaign.dataset(range(len(sets)))
         for part in idle:
             data.X[:, [each.part == NAMES[part] for each in data.channels]] += 20 * np.log10(sets[:, part, None, None])
-        return data.afresh(y=data.y + np.linspace(0, drift, len(sets))[:, None])
+        return data.rebuild(y=data.y + np.linspace(0, drift, len(sets))[:, None])
 
     @cached_property
     def further(self) -> Dataset:

@@ -144,7 +144,7 @@ def survive(study, faults, seed, nodes=None):
     study.start()
     for fault in faults:
         seconds = strike(study, fault, rng, nodes)
-        stored_by = dict.fromkeys(Store(study.out).settled, time.time()) | stored_by
+        stored_by = dict.fromkeys(Store(study.out).done_keys, time.time()) | stored_by
         if seconds is not None:
             stops.append((fault, seconds))
             study.start()

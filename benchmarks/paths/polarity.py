@@ -34,7 +34,7 @@ def count_alarms(data: rnbench.Dataset) -> Counter[str]:
     is_new = np.isin(data.group, data.builds[::3])
     new_rows = np.flatnonzero(is_new)
     sensors = data.cross.channels
-    reference = data.cross.usual(np.flatnonzero(~is_new), sensors)
+    reference = data.cross.mean_coherency(np.flatnonzero(~is_new), sensors)
     counts: Counter[str] = Counter()
     counts["clean runs"] = len(data)
     counts["import: false alarms"] = len(reversed_against_majority(data))

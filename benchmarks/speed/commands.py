@@ -75,7 +75,7 @@ def write_campaign(builds):
     ]
     levels = data.X[:, 3 : 3 + len(added)]
     X = np.hstack([data.X, levels + np.random.default_rng(0).normal(-10, 0.7, levels.shape)])
-    rnbench.save_dataset(data.afresh(X=X, channels=[*data.channels, *added]), "data.parquet")
+    rnbench.save_dataset(data.rebuild(X=X, channels=[*data.channels, *added]), "data.parquet")
 
 
 def run_command(command):

@@ -20,7 +20,7 @@ from rnbench.benchmark.planning.plan import make_plan
 from rnbench.models.adapters.batched_training import one_core
 from rnbench.models.layers import Readout
 from rnbench.training.backends.numba.matmul import add_product
-from rnbench.training.stages import LSTM, Dense
+from rnbench.training.batched_layers import BatchedDense, BatchedLSTM
 
 
 @rnbench.model("plugin-sequence")
@@ -99,9 +99,9 @@ def peak_flops():
 def epoch_flops(trainer):
     """The matrix products of one fit's epoch: forward, the weights' gradients, and the inputs' where needed."""
     total, passes = 0, 2
-    for stage in getattr(trainer.network, "stages", []):
-        for index, weight in enumerate(stage.weights[: 2 if isinstance(stage, LSTM) else 1]):
-            uses = 1 if isinstance(stage, Dense) else stage.shape[-1]
+    for stage in getattr(trainer.network, "batched_layers", []):
+        for index, weight in enumerate(stage.weights[: 2 if isinstance(stage, BatchedLSTM) else 1]):
+            uses = 1 if isinstance(stage, BatchedDense) else stage.shape[-1]
             total += 2 * weight[0].numel() * uses * (3 if index else passes)
         passes = 3 if stage.weights else passes
     return total * trainer.rows or np.nan

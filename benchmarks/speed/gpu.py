@@ -15,7 +15,7 @@ import torch
 from benchmarks.speed import sides
 from benchmarks.speed.baseline import SIX
 from rnbench.benchmark.planning.plan import make_plan
-from rnbench.training.graphs import WARM_UP_STEPS
+from rnbench.training.cuda_graphs import WARM_UP_STEPS
 
 TOLERANCE = 1e-4
 

@@ -19,7 +19,7 @@ from triton.backends.compiler import GPUTarget
 
 from benchmarks.speed import sides
 from rnbench.benchmark.planning.plan import make_plan
-from rnbench.training.proof import FusedTrainer
+from rnbench.training.kernel_validation import TritonTrainer
 from rnbench.training.trainer import Trainer
 
 MOST_OPERATIONS, ARCHITECTURES = 250, (80, 90)
@@ -78,7 +78,7 @@ def main():
     for suite in parser.parse_args().suites:
         plan = make_plan(suite, models=NETWORKS, protocol="grouped", splits=2)
         for fits, dataset in sides.stacks(plan, cards=[2**36]):
-            fused, own = step_of(FusedTrainer, fits, dataset)
+            fused, own = step_of(TritonTrainer, fits, dataset)
             counts[suite, fits[0].recipe.name] = {"torch": step_of(Trainer, fits, dataset)[0], "triton": fused}
             launches += own
     counts = pd.DataFrame(counts).T.sort_index()

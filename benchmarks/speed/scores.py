@@ -11,7 +11,7 @@ from benchmarks.speed.baseline import SIX
 from rnbench.benchmark.metrics import rmse
 from rnbench.benchmark.planning.plan import make_plan
 from rnbench.fits.fit import Fit
-from rnbench.training.trainer import batch_order
+from rnbench.training.trainer import epoch_row_order
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def stock(fit, dataset):
         loss = sides.stacked([fit], dataset)[0].loss
         plain.loss = lambda rows: loss(plain.model(plain.X[rows])[None], rows[None])[0, 0]
     for epoch in range(fit.recipe.settings.epochs):
-        plain.train_epoch(torch.from_numpy(batch_order(fit.seed, epoch, len(plain.X))))
+        plain.train_epoch(torch.from_numpy(epoch_row_order(fit.seed, epoch, len(plain.X))))
     return held_out_error(network, fit, dataset)
 
 
@@ -57,7 +57,7 @@ if __name__ == "__main__":
             fit.recipe.name,
             fast(fit, dataset),
             stock(fit, dataset),
-            fast(Reseeded(fit.data, fit.recipe, fit.split), dataset),
+            fast(Reseeded(fit.dataset_fingerprint, fit.recipe, fit.split), dataset),
         )
         for fit in plan.first_fits()
     ]

@@ -8,7 +8,7 @@ import torch
 from benchmarks.speed import baseline
 from rnbench.fits.jobs import make_jobs
 from rnbench.models.adapters.batched_training import make_trainer
-from rnbench.models.contract import Place
+from rnbench.models.contract import Placement
 from rnbench.training.networks import ScaledNetwork, build
 
 
@@ -16,13 +16,13 @@ def stacks(plan, fits=None, cards=()):
     """The networks' fits, stacked as a run would stack them, each stack with its dataset."""
     for job in make_jobs(fits or plan.first_fits(), plan.datasets, cards=cards):
         if "epochs" in job.fits[0].recipe.resolved:
-            for stack in job.stacks:
-                yield stack, plan.datasets[job.fits[0].data]
+            for stack in job.fit_batches:
+                yield stack, plan.datasets[job.fits[0].dataset_fingerprint]
 
 
 def stacked(fits, dataset, device="cpu", kind=None):
     """The product's trainer, and the networks that it trains."""
-    return make_trainer([fit.task(dataset) for fit in fits], Place(device), kind)
+    return make_trainer([fit.task(dataset) for fit in fits], Placement(device), kind)
 
 
 def plain(fit, dataset, device="cpu"):
@@ -35,7 +35,7 @@ def plain(fit, dataset, device="cpu"):
         for theirs, ours in zip(stock.parameters(), module.parameters(), strict=True):
             theirs.data.copy_(ours)
         module = stock
-    network = ScaledNetwork.around(module, task.scaled_on, recipe.settings.scaling)
+    network = ScaledNetwork.with_fitted_scalers(module, task.scaled_on, recipe.settings.scaling)
     X, y = network.x_scaler.apply(task.train.X), network.y_scaler.apply(task.train.Y.reshape(len(task.train), -1))
     X, y = (torch.from_numpy(array).to(device) for array in (X, y))
     return baseline.Fit(name, module, X, y, recipe.settings.batch), network

@@ -19,14 +19,14 @@ from rnbench.data import Array, Dataset
 from rnbench.datasets.simulator import simulate
 from rnbench.fits.data_sources import load_training_data
 from rnbench.fits.fit import Fit
-from rnbench.fits.jobs import Job, make_jobs, workers_that_fit
+from rnbench.fits.jobs import Job, make_jobs, max_workers_for_memory
 from rnbench.fits.protocols import Split
 from rnbench.fits.recipes import make_recipe
 from rnbench.fits.suite import RowCounts, Suite
-from rnbench.models.contract import Failure, Task
-from rnbench.registry import JUDGING, Augmentation, Component, DataSource, Metric, Model
+from rnbench.models.contract import ConformanceFailure, Task
+from rnbench.registry import RANKING_PROTOCOL, Augmentation, Component, DataSource, Metric, Model
 from rnbench.registry.plugins import load_plugins
-from rnbench.utils.errors import InputError, describe
+from rnbench.utils.errors import InputError, describe_error
 
 # Raises an exception if the component fails, and may return a remark if it passes.
 _Check = Callable[[], str | None]
@@ -90,7 +90,7 @@ def _run_checks(checks: Mapping[str, _Check], plugin: Path) -> Iterator[tuple[st
 
 def _explain_failure(error: Exception, plugin: Path) -> str:
     """Describe an error, with the last line of the plugin that its traceback passes through."""
-    message = str(error) if isinstance(error, Failure | InputError) else describe(error)
+    message = str(error) if isinstance(error, ConformanceFailure | InputError) else describe_error(error)
     frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
     line_numbers = [frame.lineno for frame in frames if frame.filename == str(plugin.resolve())]
     if line_numbers:
@@ -107,7 +107,7 @@ def _checks_for(component: Component, dataset: Dataset) -> dict[str, _Check]:
 
     fit = _short_fit(component, dataset)
     (job,) = make_jobs([fit], {dataset.fingerprint: dataset})
-    workers_that_fit([job])  # Raises if the job needs more memory than is free.
+    max_workers_for_memory([job])  # Raises if the job needs more memory than is free.
     checks: dict[str, _Check] = {}
     if isinstance(component, Model):
         for name, model_check in fit.recipe.learner.checks().items():
@@ -126,7 +126,7 @@ def _short_fit(component: Component, dataset: Dataset) -> Fit:
         recipe = make_recipe(suite, component.name, {})
     else:
         recipe = make_recipe(suite, "cnn", {component.kind: component.name})
-    return Fit(dataset.fingerprint, recipe, Split(JUDGING, 0, seed=0))
+    return Fit(dataset.fingerprint, recipe, Split(RANKING_PROTOCOL, 0, seed=0))
 
 
 def _check_model(model_check: Callable[[Task], str | None], fit: Fit, dataset: Dataset) -> str | None:
@@ -137,14 +137,14 @@ def _check_model(model_check: Callable[[Task], str | None], fit: Fit, dataset: D
 def _train_and_predict(job: Job, dataset: Dataset) -> Array:
     (record,) = [record for update in run_job(job, dataset) for record in update.records]
     if not record.ok:
-        raise Failure(f"A short fit failed: {record.status}")
+        raise ConformanceFailure(f"A short fit failed: {record.status}")
     return record.y_pred
 
 
 def _check_training(job: Job, dataset: Dataset) -> None:
-    reason = job.fits[0].recipe.learner.cannot_run_on(dataset)
+    reason = job.fits[0].recipe.learner.why_cannot_run_on(dataset)
     if reason:
-        raise Failure(f"It cannot run on {dataset.name}: {reason}.")
+        raise ConformanceFailure(f"It cannot run on {dataset.name}: {reason}.")
     _train_and_predict(job, dataset)
 
 
@@ -152,7 +152,7 @@ def _check_determinism(job: Job, dataset: Dataset) -> None:
     first = _train_and_predict(job, dataset)
     second = _train_and_predict(job, dataset)
     if not np.allclose(first, second, rtol=1e-6, atol=0):
-        raise Failure(
+        raise ConformanceFailure(
             "The same fit gave two results. Draw random numbers from PyTorch's generator, or from the `seed` or "
             "`rng` that is handed in, and keep no state between fits."
         )
@@ -166,7 +166,7 @@ def _check_augmentation_shapes(augmentation: Augmentation, dataset: Dataset) -> 
     shapes = (np.shape(inputs), np.shape(target))
     expected = (first[0].shape, first[1].shape)
     if shapes != expected:
-        raise Failure(f"It returns shapes {shapes[0]} and {shapes[1]}, not {expected[0]} and {expected[1]}.")
+        raise ConformanceFailure(f"It returns shapes {shapes[0]} and {shapes[1]}, not {expected[0]} and {expected[1]}.")
 
 
 def _check_metric_direction(metric: Metric, dataset: Dataset) -> None:
@@ -177,10 +177,10 @@ def _check_metric_direction(metric: Metric, dataset: Dataset) -> None:
     exact = score([metric], y_true, y_true, dataset.schema, target=target)[metric.name]
     noisy = score([metric], y_true, y_true + noise, dataset.schema, target=target)[metric.name]
     if np.isnan(noisy):
-        raise Failure("It gives NaN for ordinary predictions.")
+        raise ConformanceFailure("It gives NaN for ordinary predictions.")
     prefers_noisy = exact < noisy if metric.scale.higher_is_better else exact > noisy
     if prefers_noisy:
-        raise Failure(
+        raise ConformanceFailure(
             f"Exact predictions score {exact:g} and poor ones {noisy:g}. Is higher_is_better the wrong way round?"
         )
 
@@ -189,5 +189,7 @@ def _check_data_source(source: DataSource) -> str:
     """Check that a data source gives the same dataset twice, and return a summary of that dataset."""
     dataset = load_training_data(source.name)
     if load_training_data(source.name).fingerprint != dataset.fingerprint:
-        raise Failure("Two calls give different data, so a run could never be resumed. Seed every random draw.")
+        raise ConformanceFailure(
+            "Two calls give different data, so a run could never be resumed. Seed every random draw."
+        )
     return repr(dataset)

@@ -14,7 +14,7 @@ from rnbench.data import Array, Schema
 from rnbench.data.bands import OVERALL
 from rnbench.data.spectra import peak_mask, power_sum
 from rnbench.registry import Metric, Scale
-from rnbench.utils.errors import InputError, describe
+from rnbench.utils.errors import InputError, describe_error
 
 # The column that holds a fit's RMSE on its test rows when they are predicted from design parameters only.
 DESIGN_RMSE = "design_rmse"
@@ -60,7 +60,7 @@ def score(
             # A plugin's metric gets copies, because it may change its arguments in place.
             scores[metric.name] = float(metric.call(y_true.copy(), y_pred.copy(), options=None, **arguments))
         except Exception as error:
-            raise InputError(f"The metric {metric.name} failed: {describe(error)}") from error
+            raise InputError(f"The metric {metric.name} failed: {describe_error(error)}") from error
     return scores
 
 

@@ -88,7 +88,7 @@ def run(
         raise InputError("Tune's callbacks need Tune on this machine. Leave out `in_process` and `cluster`.")
     plan = make_plan(suite, **overrides)
     folder = _results_folder(plan, out)
-    with interrupts.raised(), lock_folder(folder):
+    with interrupts.raising_on_signals(), lock_folder(folder):
         if not force:
             check_usable(folder, plan)
         with _Study(plan, folder, publisher) as study:
@@ -148,9 +148,9 @@ def dry_run(
     if not force:
         results_at_risk(folder, plan, store).refuse_loss()
     plan = plan.with_placeholders()
-    gpu_memory = resources.local_cards() if resources.is_local else []
+    gpu_memory = resources.local_gpu_memory() if resources.is_local else []
     fits = _expected_fits(plan, store)
-    jobs = make_jobs(fits, plan.datasets, done=store.settled, cards=gpu_memory)
+    jobs = make_jobs(fits, plan.datasets, done=store.done_keys, cards=gpu_memory)
     workers = 0
     seconds = {}
     if jobs:
@@ -187,7 +187,9 @@ def _results_folder(plan: Plan, out: str | Path | None) -> Path:
 def _expected_fits(plan: Plan, store: Store) -> list[Fit]:
     """Return all fits of a plan, with placeholders for hyperparameters that are not yet suggested or chosen."""
     plan = plan.with_placeholders()
-    rounds_are_done = all(fit.key in store.settled for number in range(plan.rounds) for fit in plan.round_fits(number))
+    rounds_are_done = all(
+        fit.key in store.done_keys for number in range(plan.rounds) for fit in plan.round_fits(number)
+    )
     return plan.fits(store.fit_errors() if rounds_are_done else None)
 
 
@@ -220,7 +222,7 @@ class _Study(ExitStack):
 
     @property
     def finished(self) -> bool:
-        return all(fit.key in self.store.settled for fit in _expected_fits(self.plan, self.store))
+        return all(fit.key in self.store.done_keys for fit in _expected_fits(self.plan, self.store))
 
     def begin_writing(self) -> None:
         """Copy the earlier results that are at risk, and arrange for the tables to be written on exit."""
@@ -283,7 +285,7 @@ class _Study(ExitStack):
         if self.plan.rounds > 1:
             self._advance_searches()
             self._save_suggestions()
-            self.progress_bar.expect(self._make_jobs(_expected_fits(self.plan, self.store), gpu_memory))
+            self.progress_bar.set_remaining_jobs(self._make_jobs(_expected_fits(self.plan, self.store), gpu_memory))
 
     def _advance_searches(self) -> None:
         """Ask the searchers for points until every search has ended or waits for a fit."""
@@ -303,8 +305,8 @@ class _Study(ExitStack):
     def _make_jobs(self, fits: Sequence[Fit], gpu_memory: Sequence[int]) -> list[Job]:
         """Group the fits that are not done into jobs, each with its stored checkpoints."""
         checkpoints = self.store.checkpoints()
-        jobs = make_jobs(fits, self.plan.datasets, done=self.store.settled, cards=gpu_memory)
-        return [job.part(job.fits, checkpoints) for job in jobs]
+        jobs = make_jobs(fits, self.plan.datasets, done=self.store.done_keys, cards=gpu_memory)
+        return [job.subset(job.fits, checkpoints) for job in jobs]
 
     def _on_update(self, job: Job, update: Update) -> None:
         self.store.add(update.records)
@@ -318,7 +320,7 @@ class _Study(ExitStack):
     def _refresh_scores(self) -> None:
         start = time.monotonic()
         # If another program has the file open, training goes on, and the scores are written again later.
-        with suppress(atomic.InUse):
+        with suppress(atomic.FileInUseError):
             tabulate.write_scores(self.folder, self.plan, self.store)
         duration = time.monotonic() - start
         self.next_refresh = start + max(REFRESH_SECONDS, duration / REFRESH_TIME_FRACTION)

@@ -13,13 +13,13 @@ from rnbench.cli.options import PATH
 def check(file: Path, data: str | None) -> None:
     """Test a plugin: shapes, gradients, determinism and stacking."""
     from rnbench.benchmark import conformance
-    from rnbench.reporting.console import say
+    from rnbench.reporting.console import print_text
 
     table = conformance.check(file, data)
     for (kind, name), checks in table.groupby(["kind", "name"], sort=False):
-        say(f"{kind} {name}")
+        print_text(f"{kind} {name}")
         for row in checks.to_dict("records"):
             remark = f": {row['remark']}" if row["remark"] else ""
-            say(f"  {'ok    ' if row['passed'] else 'FAILED'} {row['check']}{remark}")
+            print_text(f"  {'ok    ' if row['passed'] else 'FAILED'} {row['check']}{remark}")
     if not table["passed"].all():
         raise SystemExit(1)

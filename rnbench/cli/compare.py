@@ -32,4 +32,6 @@ def compare(folders: tuple[Path, ...], metric: str, margin: float | None, protoc
     comparisons.compare(folders[0], metric, margin, protocol=protocol, force=force)
     terminal.print_results(Results(folders[0]), metric, margin, protocol, matrix=True)
     if margin is not None:
-        console.say(f"This margin is not stored. To keep it, run the suite with `margin: {{{metric}: {margin:g}}}`.")
+        console.print_text(
+            f"This margin is not stored. To keep it, run the suite with `margin: {{{metric}: {margin:g}}}`."
+        )

@@ -34,7 +34,7 @@ def fit(
 ) -> None:
     """Fit one model on all builds, and save it with its errors on held-out builds."""
     from rnbench.reporting.answers.fit import print_fit
-    from rnbench.reporting.console import say
+    from rnbench.reporting.console import print_text
     from rnbench.surrogate import fitting
 
     pairs = list(map(_parse_setting, assignments))
@@ -49,7 +49,7 @@ def fit(
         data, model, out=out, settings=settings, seed=seed, workers=workers, plugins=plugins, force=force
     )
     print_fit(fitted)
-    say(f"\nModel: {out}")
+    print_text(f"\nModel: {out}")
 
 
 def _parse_setting(assignment: str) -> tuple[str, Any]:

@@ -14,7 +14,7 @@ from rnbench.cli.options import PATH
 @options.force
 def import_(manifest: Path, out: Path | None, force: bool) -> None:
     """Turn measurement files into a dataset, and check its quality. `rnbench inspect FOLDER` drafts the manifest."""
-    from rnbench.data.files import dataset_file
+    from rnbench.data.files import dataset_bytes
     from rnbench.io.campaign.importing import import_campaign
     from rnbench.io.output_rules import Outputs
     from rnbench.reporting import measurements
@@ -24,6 +24,6 @@ def import_(manifest: Path, out: Path | None, force: bool) -> None:
     out = out or Path(f"{manifest.stem}.parquet")
     page = out.parent / f"{out.stem}.quality.html"
     dataset = imported.dataset.replace(name=out.stem)
-    files = {out: dataset_file(dataset, out), page: quality_page(dataset, imported.quality, imported.notes)}
+    files = {out: dataset_bytes(dataset, out), page: quality_page(dataset, imported.quality, imported.notes)}
     Outputs("import", [manifest], force).write(files)
     measurements.print_import(dataset, imported.quality, imported.notes, out, page)

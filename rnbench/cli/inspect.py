@@ -53,8 +53,8 @@ def inspect(
 
 
 def _print_results(table: "pd.DataFrame") -> None:
-    from rnbench.reporting.console import print_table, say
+    from rnbench.reporting.console import print_table, print_text
 
-    say(table.attrs["summary"])
+    print_text(table.attrs["summary"])
     print_table(list(table.columns), table.astype(str).to_numpy().tolist(), text_columns=table.shape[1] - 1)
-    say("\n".join(table.attrs["remarks"]))
+    print_text("\n".join(table.attrs["remarks"]))

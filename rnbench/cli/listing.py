@@ -13,10 +13,10 @@ _KIND_ORDER = ["suite", "dataset", "protocol", "model", "augmentation", "loss", 
 @options.plugin
 def list_(plugins: tuple[Path, ...]) -> None:
     """List the suites, datasets, models and other components."""
-    from rnbench.registry.plugins import listing
+    from rnbench.registry.plugins import component_rows
 
     page = click.HelpFormatter(width=110)
-    components = listing(plugins)
+    components = component_rows(plugins)
     for kind in _KIND_ORDER:
         entries = [
             (name, summary[:1].upper() + summary[1:]) for of_kind, name, summary in components if of_kind == kind

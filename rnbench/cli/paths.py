@@ -24,7 +24,7 @@ def paths(
     from rnbench.decisions import paths as analysis
     from rnbench.io.output_rules import Outputs
     from rnbench.reporting.answers.paths import print_paths
-    from rnbench.reporting.console import say
+    from rnbench.reporting.console import print_text
     from rnbench.reporting.predictions import table_file
 
     conditions = parse_assignments("--at", "CONDITION=VALUE", at)
@@ -38,4 +38,4 @@ def paths(
         Outputs("paths", [model], force).write(files)
     print_paths(source, tables, build, conditions)
     if files:
-        say(f"Wrote {', '.join(map(str, files))}.")
+        print_text(f"Wrote {', '.join(map(str, files))}.")

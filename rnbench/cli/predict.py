@@ -19,7 +19,7 @@ def predict(model: Path, data: str, out: Path | None, plugins: tuple[Path, ...],
     from rnbench.fits.data_sources import source_name
     from rnbench.io.output_rules import Outputs
     from rnbench.reporting.answers.predict import print_prediction
-    from rnbench.reporting.console import say
+    from rnbench.reporting.console import print_text
     from rnbench.reporting.predictions import prediction_files
     from rnbench.surrogate import prediction
 
@@ -27,4 +27,4 @@ def predict(model: Path, data: str, out: Path | None, plugins: tuple[Path, ...],
     files = prediction_files(result, out) if out else {}
     Outputs("predict", [model, source_name(data)], force).write(files)
     print_prediction(result)
-    say(f"Written: {', '.join(map(str, files))}" if files else "For the spectra and a plot, add --out FILE.csv.")
+    print_text(f"Written: {', '.join(map(str, files))}" if files else "For the spectra and a plot, add --out FILE.csv.")

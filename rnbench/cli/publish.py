@@ -16,6 +16,6 @@ def publish(folder: Path, project: str, spectra: bool) -> None:
     from rnbench.reporting import console, wandb
 
     try:
-        console.say(wandb.publish(folder, project, spectra=spectra))
+        console.print_text(wandb.publish(folder, project, spectra=spectra))
     except wandb.PublishError as error:
         raise click.ClickException(str(error)) from error

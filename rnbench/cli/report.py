@@ -16,10 +16,10 @@ from rnbench.cli.options import PATH
 def report(folder: Path, tables: Path | None, figures: Path | None, force: bool) -> None:
     """Write DIR/report.html from stored results. Trains nothing."""
     from rnbench.reporting import conclusions
-    from rnbench.reporting.console import say
+    from rnbench.reporting.console import print_text
 
-    say(f"Report: {conclusions.report(folder, tables, figures, force=force)}")
+    print_text(f"Report: {conclusions.report(folder, tables, figures, force=force)}")
     if tables is not None:
-        say(f"Tables: {tables}")
+        print_text(f"Tables: {tables}")
     if figures is not None:
-        say(f"Figures: {figures}")
+        print_text(f"Figures: {figures}")

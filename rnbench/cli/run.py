@@ -55,6 +55,6 @@ def run(suite: str, wandb: str | None, wandb_spectra: bool, out: Path | None, dr
     results = study.run(suite, out=out, resources=resources, publisher=publisher, **arguments)
     terminal.print_results(results)
     if publisher:
-        console.say(publisher.publish(results.folder))
+        console.print_text(publisher.publish(results.folder))
     if len(results.failures):
         raise SystemExit(1)

@@ -24,7 +24,7 @@ def simulate(out: Path | None, exports: Path | None, force: bool, **campaign: An
     """Write a simulated road-noise dataset."""
     if not out and not exports:
         raise click.UsageError("Give --out FILE, --exports DIR or both.")
-    from rnbench.data.files import dataset_file
+    from rnbench.data.files import dataset_bytes
     from rnbench.datasets import simulator
     from rnbench.io.output_rules import Outputs
 
@@ -32,7 +32,7 @@ def simulate(out: Path | None, exports: Path | None, force: bool, **campaign: An
     files = {}
     if out:
         dataset = simulator.simulate(**campaign)
-        files[out] = dataset_file(dataset, out)
+        files[out] = dataset_bytes(dataset, out)
         outputs.check(out, files[out])
     if exports:
         from rnbench.datasets.simulator.exports import write_exports

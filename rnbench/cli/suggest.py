@@ -49,7 +49,7 @@ def suggest(
     from rnbench.decisions.part_options import PartConstraints
     from rnbench.io.output_rules import Outputs
     from rnbench.reporting.answers.suggest import print_suggestions
-    from rnbench.reporting.console import say
+    from rnbench.reporting.console import print_text
     from rnbench.reporting.predictions import table_file
     from rnbench.surrogate.fitted_model import load_model
 
@@ -65,7 +65,7 @@ def suggest(
         Outputs("suggest", [model], force).write({out: table_file(best, out)})
     print_suggestions(search, goal, best, best_by_size)
     if out:
-        say(f"Written: {out}")
+        print_text(f"Written: {out}")
 
 
 def _parse_bounds(part: str, text: str) -> list[float]:

@@ -39,7 +39,7 @@ def whatif(
     from rnbench.io.limit_files.limit import read_limit
     from rnbench.io.output_rules import Outputs
     from rnbench.reporting.answers.whatif import print_effects, print_limit_comparison
-    from rnbench.reporting.console import say
+    from rnbench.reporting.console import print_text
     from rnbench.reporting.predictions import table_file
 
     limit_out = out.with_stem(f"{out.stem}-limit") if out and limit else None
@@ -73,9 +73,9 @@ def whatif(
     if limit_curve is not None and comparison is not None:
         print_limit_comparison(variant, limit_curve, comparison)
     if variant.changes and (spectra or limit) and effects["effect"].isna().any():
-        say("\nWhere the builds cannot estimate this change, no spectrum or probability is given for it.")
+        print_text("\nWhere the builds cannot estimate this change, no spectrum or probability is given for it.")
     if files:
-        say(f"\nWritten: {', '.join(map(str, files))}")
+        print_text(f"\nWritten: {', '.join(map(str, files))}")
 
 
 def _check_distinct(spectra: Path, other_outputs: Iterable[Path | None]) -> None:

@@ -88,7 +88,7 @@ def is_resolved(band: Band, freq: Array) -> bool:
     return bool(missed_share <= _MAX_MISSED_SHARE and added_share <= _MAX_ADDED_SHARE)
 
 
-def checked_edges(bands: BandEdges | None, freq: Array) -> dict[str, tuple[float, float]]:
+def validate_band_edges(bands: BandEdges | None, freq: Array) -> dict[str, tuple[float, float]]:
     """Validate the bands that a user has defined, and return their edges in Hz by name.
 
     Raises:

@@ -9,7 +9,7 @@ import logging
 import numpy as np
 
 from rnbench.utils.arrays import Array
-from rnbench.utils.names import key, listed
+from rnbench.utils.names import join_names, normalise_name
 
 # Rows are first compared in this many of their values, called probes. More probes cost time, but leave fewer rows to
 # compare in full.
@@ -29,14 +29,14 @@ _ROUNDING_ERROR_IN_STEPS = 0.51
 def unify_spellings(names: Array) -> Array:
     """Give names that differ only in spelling, such as `B01` and `b1`, their first spelling, and log a warning."""
     first_spellings: dict[str, str] = {}
-    unified = np.array([first_spellings.setdefault(key(name), name) for name in names.tolist()])
+    unified = np.array([first_spellings.setdefault(normalise_name(name), name) for name in names.tolist()])
     changes = {f"{typed} is {name}" for typed, name in zip(names, unified, strict=True) if typed != name}
     if changes:
-        logging.getLogger(__name__).warning("Some names are spelt in several ways: %s.", listed(sorted(changes), 4))
+        logging.getLogger(__name__).warning("Some names are spelt in several ways: %s.", join_names(sorted(changes), 4))
     return unified
 
 
-def alike_rows(values: Array) -> Array:
+def label_equal_rows(values: Array) -> Array:
     """Label the rows that are equal apart from rounding.
 
     To avoid comparing all pairs, the rows are sorted by a random projection of a few of their values. Equal rows have
@@ -88,7 +88,7 @@ def _rounding_error(probes: Array) -> float:
     return 0.0
 
 
-def joined(group: Array, label: Array) -> Array:
+def merge_builds(group: Array, label: Array) -> Array:
     """Merge the builds that have rows with the same label, also indirectly through other builds.
 
     This finds connected components by label propagation: every row repeatedly takes the smallest build number among

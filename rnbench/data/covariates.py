@@ -14,7 +14,7 @@ import numpy as np
 
 from rnbench.utils.arrays import Array
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key, listed, natural
+from rnbench.utils.names import join_names, natural_sort_key, normalise_name
 
 Role = Literal["condition", "factor"]
 
@@ -60,7 +60,7 @@ class Covariate:
         """Its name and unit as a heading, such as "speed [km/h]"."""
         return f"{self.name} [{self.unit}]" if self.unit else self.name
 
-    def shown(self, value: float) -> str:
+    def format_value(self, value: float) -> str:
         """Format a stored value for a message, as in "50 km/h" or "rough"."""
         if np.isnan(value):
             return "not known"
@@ -68,7 +68,7 @@ class Covariate:
             return self.categories[int(value)]
         return f"{value:.4g} {self.unit}".strip()
 
-    def typed(self, values: Array) -> list[Any]:
+    def decode(self, values: Array) -> list[Any]:
         """Convert stored values to what a user would give: numbers, or category names with None for unknown ones."""
         if not self.categories:
             return list(values.tolist())
@@ -99,7 +99,7 @@ def parse_covariate(label: str, role: Role, values: Iterable[Any]) -> tuple[Cova
     units = {heading_unit}
     words = []
     for text in distinct_texts:
-        quantity = amount(text)
+        quantity = parse_number_and_unit(text)
         if quantity is None:
             words.append(text)
         else:
@@ -108,7 +108,9 @@ def parse_covariate(label: str, role: Role, values: Iterable[Any]) -> tuple[Cova
 
     if words:
         if len(words) < len(distinct_texts) / 2:
-            raise InputError(f"The {role} {name!r} holds numbers, but also {listed(words, 4)}. Give numbers or names.")
+            raise InputError(
+                f"The {role} {name!r} holds numbers, but also {join_names(words, 4)}. Give numbers or names."
+            )
         categories, indices = _encode_categories(texts)
         return Covariate(name, role, categories=categories), indices
     units.discard("")
@@ -120,11 +122,11 @@ def parse_covariate(label: str, role: Role, values: Iterable[Any]) -> tuple[Cova
 
 def _encode_categories(texts: Sequence[str]) -> tuple[tuple[str, ...], Array]:
     """Return the sorted categories, each in its first spelling, and the index of every text's category or NaN."""
-    first_spellings = {key(text): text for text in reversed(texts) if text}
-    sorted_keys = sorted(first_spellings, key=natural)
+    first_spellings = {normalise_name(text): text for text in reversed(texts) if text}
+    sorted_keys = sorted(first_spellings, key=natural_sort_key)
     categories = tuple(first_spellings[category_key] for category_key in sorted_keys)
     indices = {category_key: float(index) for index, category_key in enumerate(sorted_keys)}
-    return categories, np.array([indices.get(key(text), np.nan) for text in texts])
+    return categories, np.array([indices.get(normalise_name(text), np.nan) for text in texts])
 
 
 def split_label(label: str) -> tuple[str, str]:
@@ -146,7 +148,7 @@ def is_blank(value: Any) -> bool:
     return value is None or str(value).strip().lower() in _BLANKS
 
 
-def amount(text: str) -> tuple[float, str] | None:
+def parse_number_and_unit(text: str) -> tuple[float, str] | None:
     """Parse a text such as "2,3 bar" into its number and its unit, which may be empty. Return None for a name."""
     match = _NUMBER_AND_UNIT.fullmatch(text.strip().replace("\u2212", "-"))
     if not match:
@@ -220,13 +222,13 @@ def shared_categories(values: Array, build: Array) -> Array:
     return categories if 2 * shared_row_count >= len(category_of_row) else categories[:0]
 
 
-def nearest(values: Array, points: Array) -> Array:
+def snap_to_nearest(values: Array, points: Array) -> Array:
     """Replace every value, [rows], by the nearest of the `points`. NaN stays NaN."""
     nearest_index = np.abs(values[:, None] - points).argmin(axis=1)
     return np.where(np.isnan(values), np.nan, points[nearest_index])
 
 
-def combinations(columns: Sequence[Array], rows: int) -> Array:
+def label_combinations(columns: Sequence[Array], rows: int) -> Array:
     """Return an integer label for every row, shared by the rows that agree in all columns. NaN agrees with NaN.
 
     Args:

@@ -22,14 +22,14 @@ from rnbench.utils.errors import InputError
 from rnbench.utils.states import as_real, from_real
 
 # The largest number of coherencies in a dataset. Each takes 8 bytes, so this limits their memory to 320 MB.
-MOST_VALUES = 40_000_000
+MAX_COHERENCIES = 40_000_000
 # The error in a coherency that a file's six digits, and resampling its lines, may cause.
 _ROUNDING_TOLERANCE = 2e-3
 # This is added to the diagonal of a coherency matrix before solving, since fully coherent channels make it singular.
 _REGULARISATION = 1e-3
 
 
-def value_count(rows: int, inputs: int, targets: int, lines: int) -> int:
+def coherency_count(rows: int, inputs: int, targets: int, lines: int) -> int:
     """Return the number of coherencies that are stored for so many rows, inputs, targets and spectral lines."""
     input_pairs = inputs * (inputs - 1) // 2
     return rows * lines * (input_pairs + inputs * targets)
@@ -58,7 +58,7 @@ class CrossSpectra:
     with_targets: Array
 
     @classmethod
-    def of(cls, matrices: Iterable[Array], rows: int, channels: Array) -> Self:
+    def from_matrices(cls, matrices: Iterable[Array], rows: int, channels: Array) -> Self:
         """Convert full cross-spectral matrices, one row at a time so that they need not all be in memory.
 
         Args:
@@ -161,7 +161,7 @@ class CrossSpectra:
             with_targets=self.with_targets[:, :, lines][..., positions],
         )
 
-    def lacking(self, inputs: Array, targets: Array) -> Self:
+    def mark_missing(self, inputs: Array, targets: Array) -> Self:
         """Mark some spectra as not recorded.
 
         Args:
@@ -171,17 +171,17 @@ class CrossSpectra:
         heard = self.heard & ~targets if self._has_targets else self.heard
         return replace(self, recorded=self.recorded & ~inputs[:, self.channels], heard=heard)
 
-    def has(self, channels: Array) -> Array:
+    def recorded_mask(self, channels: Array) -> Array:
         """Return whether each of these inputs was recorded in each row, [rows, channels]."""
         # An input that is not covered has the position -1, which selects the added column of False.
         padded = np.pad(self.recorded, ((0, 0), (0, 1)))
         return padded[:, self._positions(channels)]
 
-    def complete(self, channels: Array) -> Array:
+    def complete_rows(self, channels: Array) -> Array:
         """Return the indices of the rows in which all of these inputs were recorded."""
-        return np.flatnonzero(self.has(channels).all(axis=1))
+        return np.flatnonzero(self.recorded_mask(channels).all(axis=1))
 
-    def between(self, row: int, channels: Array, usual: Array | None = None) -> Array:
+    def coherency_matrix(self, row: int, channels: Array, usual: Array | None = None) -> Array:
         """Return one row's coherency matrix of some inputs, [lines, channels, channels].
 
         Inputs that the row lacks are imputed by linear regression on those that it has. With the typical matrix U, the
@@ -195,7 +195,7 @@ class CrossSpectra:
         """
         if usual is None:
             return self._matrix(row, channels)
-        is_recorded = self.has(channels)[row]
+        is_recorded = self.recorded_mask(channels)[row]
         measured = self._matrix(row, channels[is_recorded])
         if is_recorded.all():
             return measured
@@ -204,11 +204,11 @@ class CrossSpectra:
         coefficients = np.linalg.solve(regularised, usual[:, is_recorded])
         return coherency(usual + coefficients.conj().mT @ (measured - expected) @ coefficients)
 
-    def to_target(self, row: int, channels: Array, target: int = 0) -> Array:
+    def target_coherency(self, row: int, channels: Array, target: int = 0) -> Array:
         """Return one row's coherencies of some inputs with a target, [lines, channels]."""
         return np.array(self.with_targets[row, target][:, self._positions(channels)], dtype=complex)
 
-    def usual(self, rows: Array, channels: Array) -> Array:
+    def mean_coherency(self, rows: Array, channels: Array) -> Array:
         """Return the mean coherency matrix, [lines, channels, channels], over rows that have all of these inputs."""
         return np.asarray(sum(self._matrix(row, channels) for row in rows) / len(rows))
 
@@ -249,7 +249,7 @@ def coherency(matrices: Array) -> Array:
         return np.asarray(matrices * inverse_amplitudes[..., None] * inverse_amplitudes[..., None, :])
 
 
-def is_possible(matrices: Array) -> bool:
+def is_valid_coherency(matrices: Array) -> bool:
     """Return whether coherencies [lines, channels, channels] are Hermitian and positive semidefinite within rounding.
 
     The coherencies of all real signals are.
@@ -281,16 +281,18 @@ def parse_cross_spectra(values: ArrayLike, rows: int, inputs: Array, targets: in
             f"cross_spectra holds {array.dtype.name} values in the shape {array.shape}. It must be complex and "
             f"{expected_shape}: [samples, n, n, lines], for the inputs that are not parts, then the targets."
         )
-    count = value_count(rows, len(inputs), targets, lines)
-    if count > MOST_VALUES:
-        raise InputError(f"cross_spectra has {count:,} distinct values, and the limit is {MOST_VALUES:,}. Give fewer.")
+    count = coherency_count(rows, len(inputs), targets, lines)
+    if count > MAX_COHERENCIES:
+        raise InputError(
+            f"cross_spectra has {count:,} distinct values, and the limit is {MAX_COHERENCIES:,}. Give fewer."
+        )
     matrices = list(np.moveaxis(array, 3, 1))
     for row, matrix in enumerate(matrices):
         coherencies = coherency(matrix)
         is_recorded = _recorded_channels(coherencies)
-        if not is_possible(coherencies[:, is_recorded][:, :, is_recorded]):
+        if not is_valid_coherency(coherencies[:, is_recorded][:, :, is_recorded]):
             raise InputError(
                 f"cross_spectra[{row}] is not that of any signals. It must be Hermitian, with the powers on its "
                 "diagonal in the same scaling. A channel that was not recorded has NaN there."
             )
-    return CrossSpectra.of(matrices, rows, inputs)
+    return CrossSpectra.from_matrices(matrices, rows, inputs)

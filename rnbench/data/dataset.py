@@ -18,9 +18,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rnbench.data import validation
-from rnbench.data.bands import BandEdges, checked_edges
-from rnbench.data.builds import alike_rows, joined, unify_spellings
-from rnbench.data.covariates import Covariate, Role, combinations, nearest, parse_covariate, set_points
+from rnbench.data.bands import BandEdges, validate_band_edges
+from rnbench.data.builds import label_equal_rows, merge_builds, unify_spellings
+from rnbench.data.covariates import Covariate, Role, label_combinations, parse_covariate, set_points, snap_to_nearest
 from rnbench.data.cross_spectra import CrossSpectra, parse_cross_spectra
 from rnbench.data.measurement_points import check_points
 from rnbench.data.schema import UNNAMED_TARGET, Channel, Schema, infer_unit_and_bands
@@ -69,7 +69,7 @@ class Dataset:
             and an unknown value is NaN.
         parents: The indices of the two measured samples that every row was made from by augmentation, [samples, 2].
             A measured row is both of its own parents.
-        own_bands: The edges in Hz of the bands that were given as `bands`.
+        user_bands: The edges in Hz of the bands that were given as `bands`.
         cross: The cross-spectra, or None if there are none.
         X_shift: The effect of the conditions that preprocessing has subtracted from `X`, or None. A physical model
             adds it again.
@@ -159,7 +159,7 @@ class Dataset:
         self._Y = None if Y is None else validation.complete_or_missing("y", Y, targets, self.sample, freq)
         self.covariates = np.reshape([values for _, values in covariate_columns], (len(covariates), len(X))).T
         self.parents = np.arange(len(X))[:, None].repeat(2, axis=1)
-        self.own_bands = checked_edges(bands, freq)
+        self.user_bands = validate_band_edges(bands, freq)
         self.schema = self._infer_schema(inputs, targets, freq, covariates)
         self._check_factors_are_constant_within_builds()
         check_points(inputs)
@@ -233,7 +233,7 @@ class Dataset:
         return np.concatenate([self.X, self.Y] if self.has_target else [self.X], axis=1)
 
     @property
-    def described(self) -> tuple[Channel, ...]:
+    def all_channels(self) -> tuple[Channel, ...]:
         """The descriptions of the inputs followed by those of any measured targets, in the order of `spectra`."""
         return (*self.channels, *self.targets) if self.has_target else self.channels
 
@@ -279,7 +279,7 @@ class Dataset:
             values = self.covariates[:, index]
             points = set_points(self.schema.covariates[index], values, self.group)
             if len(points):
-                set_point_of_row[index] = nearest(values, points)
+                set_point_of_row[index] = snap_to_nearest(values, points)
         return set_point_of_row
 
     @property
@@ -288,7 +288,7 @@ class Dataset:
 
         The runs of one build that share a label are repeats.
         """
-        return combinations(list(self.set_conditions.values()), len(self))
+        return label_combinations(list(self.set_conditions.values()), len(self))
 
     # Groups of rows.
 
@@ -303,13 +303,13 @@ class Dataset:
         is_part = [channel.is_design for channel in self.channels]
         if not any(is_part):
             return self.group
-        parts_label = alike_rows(np.nan_to_num(self.X[:, is_part]))
+        parts_label = label_equal_rows(np.nan_to_num(self.X[:, is_part]))
         factor_columns = self.covariates.T[self.schema.factors]
-        design_label = combinations([parts_label, *factor_columns], len(self))
-        return joined(self.group, design_label)
+        design_label = label_combinations([parts_label, *factor_columns], len(self))
+        return merge_builds(self.group, design_label)
 
     @property
-    def parts_tell_builds(self) -> bool:
+    def splits_by_design(self) -> bool:
         """Whether the tables of parts give enough distinct designs to cross-validate by design."""
         return any(channel.is_design for channel in self.channels) and len(np.unique(self.design)) >= FOLDS
 
@@ -319,21 +319,21 @@ class Dataset:
 
         Builds with the same parts and factors are one block, unless that would leave too few blocks to split.
         """
-        return self.design if self.parts_tell_builds else self.group
+        return self.design if self.splits_by_design else self.group
 
     @property
     def block_count(self) -> int:
         """The number of distinct blocks."""
         return len(np.unique(self.block))
 
-    def named_by_parents(self, names: Array) -> list[str]:
+    def parent_names(self, names: Array) -> list[str]:
         """Return a name for every row, such as "B1 + B4" for a blend, given the `names` of the measured samples."""
         return [" + ".join(dict.fromkeys(parent_names)) for parent_names in names[self.parents].tolist()]
 
     # Hashes.
 
     @cached_property
-    def measurements(self) -> str:
+    def spectra_digest(self) -> str:
         """A digest of the spectra and their frequencies, which does not depend on any name."""
         hasher = hashlib.sha256(repr(self.X.shape).encode())
         for array in (self.X, self.Y, self.freq):
@@ -343,10 +343,10 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of everything that a model or a metric can see. It does not depend on the file of the data."""
-        descriptions = [channel.stated for channel in self.described]
+        descriptions = [channel.stored_fields for channel in self.all_channels]
         descriptions += [vars(covariate) for covariate in self.schema.covariates]
         columns = [column.tolist() for column in (self.covariates, self.group, self.sample, self.date, self.family)]
-        parts = [self.measurements, (descriptions, self.schema.bands_by_target), columns]
+        parts = [self.spectra_digest, (descriptions, self.schema.bands_by_target), columns]
         if self.cross:
             parts.append(self.cross.digest)
         return digest(*parts)
@@ -370,7 +370,7 @@ class Dataset:
             changed.cross = changed.cross.of_targets([])
         return changed
 
-    def afresh(self, **changes: Any) -> "Dataset":
+    def rebuild(self, **changes: Any) -> "Dataset":
         """Return a new, validated dataset from the current values, with `changes` to the arguments of `Dataset`.
 
         Nothing cached is carried over, so this is also correct after an array has been changed in place.
@@ -388,7 +388,7 @@ class Dataset:
             "factors": self.factors,
             "date": self.date,
             "family": self.family,
-            "bands": self.own_bands,
+            "bands": self.user_bands,
             "findings": self.findings,
             "name": self.name,
             "simulated": self.simulated,
@@ -432,7 +432,7 @@ class Dataset:
         changed.cross = changed._cross_spectra_without_missing_channels()
         return changed
 
-    def representatives(self) -> Self:
+    def subsample(self) -> Self:
         """Return a reproducible random subsample of whole blocks, without cross-spectra, for estimates that are costly.
 
         It has at most 200 blocks. Rows that were made by augmentation are left out, unless too few others remain.
@@ -474,7 +474,7 @@ class Dataset:
 
     def _covariates_as_arguments(self, role: Role) -> dict[str, list[Any]]:
         columns = zip(self.schema.covariates, self.covariates.T, strict=True)
-        return {covariate.label: covariate.typed(values) for covariate, values in columns if covariate.role == role}
+        return {covariate.label: covariate.decode(values) for covariate, values in columns if covariate.role == role}
 
     def _check_sizes(
         self,
@@ -503,7 +503,7 @@ class Dataset:
         bands_by_target = []
         for index, target in enumerate(targets):
             spectra = None if self._Y is None else self._Y[:, index]
-            inferred_target, bands = infer_unit_and_bands(target, spectra, freq, self.own_bands)
+            inferred_target, bands = infer_unit_and_bands(target, spectra, freq, self.user_bands)
             inferred_targets.append(inferred_target)
             bands_by_target.append(bands)
         return Schema(inputs, tuple(inferred_targets), freq, tuple(bands_by_target), covariates)
@@ -540,7 +540,7 @@ class Dataset:
         if self.cross is None:
             return None
         missing_inputs, missing_targets = np.hsplit(self.missing, [len(self.channels)])
-        return self.cross.lacking(missing_inputs, missing_targets)
+        return self.cross.mark_missing(missing_inputs, missing_targets)
 
 
 def unnamed_channels(count: int) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Array, Dataset
-from rnbench.data.builds import joined
+from rnbench.data.builds import merge_builds
 from rnbench.data.parts import part_channels, part_levels
 
 # The thresholds below trade finding real families against reporting clusters that arose by chance.
@@ -49,12 +49,12 @@ def families(dataset: Dataset) -> Array:
         unshared_labels = len(dataset) + np.arange(len(dataset))
         _, labels = np.unique(np.where(is_declared, family_index, unshared_labels), return_inverse=True)
         # A build that is listed under two families, such as two test days, merges them.
-        return joined(dataset.group, labels)
+        return merge_builds(dataset.group, labels)
     _, block_of_row = np.unique(dataset.block, return_inverse=True)
     cluster_of_block = _significant_clusters(_standardised_part_levels(dataset, block_of_row))
     if cluster_of_block is None:
         return dataset.group
-    return joined(dataset.group, cluster_of_block[block_of_row])
+    return merge_builds(dataset.group, cluster_of_block[block_of_row])
 
 
 def has_families(dataset: Dataset) -> bool:

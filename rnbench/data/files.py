@@ -101,10 +101,10 @@ def save_dataset(dataset: Dataset, path: str | Path) -> None:
         cars: 3 samples of 3 builds, 2 channels, 4 lines from 20 to 80 Hz
     """
     path = Path(path)
-    atomic.write(path, dataset_file(dataset, path))
+    atomic.write(path, dataset_bytes(dataset, path))
 
 
-def dataset_file(dataset: Dataset, path: Path) -> bytes:
+def dataset_bytes(dataset: Dataset, path: Path) -> bytes:
     """Return the content of a dataset's file, in the format that the suffix of `path` selects."""
     return _parquet_bytes(dataset) if _is_parquet(path) else _npz_bytes(dataset)
 
@@ -153,9 +153,9 @@ def _header(dataset: Dataset) -> str:
         "format": "dataset",
         "version": FORMAT_VERSION,
         "freq": dataset.freq.tolist(),
-        "channels": [channel.stated for channel in dataset.channels],
-        "targets": [target.stated for target in dataset.targets],
-        "bands": dataset.own_bands,
+        "channels": [channel.stored_fields for channel in dataset.channels],
+        "targets": [target.stored_fields for target in dataset.targets],
+        "bands": dataset.user_bands,
         "findings": dataset.findings,
         "simulated": dataset.simulated,
     }
@@ -174,7 +174,7 @@ def _sample_columns(dataset: Dataset) -> dict[str, Any]:
     for covariate, values in zip(dataset.schema.covariates, dataset.covariates.T, strict=True):
         name = f"{covariate.role}: {covariate.label}"
         if covariate.categories:
-            columns[name] = [category or "" for category in covariate.typed(values)]
+            columns[name] = [category or "" for category in covariate.decode(values)]
         else:
             columns[name] = values
     return columns

@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 
 from rnbench.data.schema import Channel
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import key
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import normalise_name
 
 # This matches a normalised name, which is in lower case and has spaces for underscores.
 _POINT_AND_AXIS = re.compile(
@@ -18,14 +18,14 @@ _POINT_AND_AXIS = re.compile(
 )
 
 
-def direction(name: str) -> tuple[str, str, int]:
+def parse_direction(name: str) -> tuple[str, str, int]:
     """Split a channel's name, such as "FL_z" or "Hub:-X", into its point, axis and sign.
 
     Returns:
         The normalised name of the point, the axis "x", "y" or "z", and the sign 1 or -1. If the name states no axis,
         the point is the whole name and the axis is empty.
     """
-    normalised = key(name)
+    normalised = normalise_name(name)
     match = _POINT_AND_AXIS.fullmatch(normalised)
     if not match:
         return normalised, "", 1
@@ -38,16 +38,16 @@ def direction(name: str) -> tuple[str, str, int]:
 
 def point_name(name: str) -> str:
     """Return the point in a channel's name as the user spelt it, such as "FL" for "FL_z"."""
-    point, _, _ = direction(name)
+    point, _, _ = parse_direction(name)
     for end in range(1, len(name)):
-        if key(name[:end]) == point:
+        if normalise_name(name[:end]) == point:
             return name[:end]
     return name
 
 
 def is_at(channel: Channel, names: Sequence[str]) -> bool:
     """Return whether one of these names is the name, the point or the `part` of a measured channel."""
-    return not _names_referring_to(channel).isdisjoint(map(key, names))
+    return not _names_referring_to(channel).isdisjoint(map(normalise_name, names))
 
 
 def check_points(channels: Sequence[Channel]) -> None:
@@ -57,13 +57,13 @@ def check_points(channels: Sequence[Channel]) -> None:
         return
     known_names = {name for channel in channels for name in _names_referring_to(channel)}
     for name, part in part_by_point.items():
-        if key(name) not in known_names:
-            raise InputError(f"`at` of {part}: {unknown('input or point', name, known_names)}")
+        if normalise_name(name) not in known_names:
+            raise InputError(f"`at` of {part}: {unknown_name_message('input or point', name, known_names)}")
 
 
 def _names_referring_to(channel: Channel) -> set[str]:
     """Return the normalised names by which `at` may refer to a channel. The table of a part has none."""
     if channel.is_design:
         return set()
-    point, _, _ = direction(channel.name)
-    return {key(channel.name), point, key(channel.part)} - {""}
+    point, _, _ = parse_direction(channel.name)
+    return {normalise_name(channel.name), point, normalise_name(channel.part)} - {""}

@@ -66,7 +66,7 @@ class Channel:
         object.__setattr__(self, "at", names)
 
     @property
-    def stated(self) -> dict[str, object]:
+    def stored_fields(self) -> dict[str, object]:
         """Its fields as they are stored in files and hashed. An empty `at` is left out."""
         return {name: value for name, value in vars(self).items() if value != ()}
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from rnbench.utils.arrays import Array
-from rnbench.utils.digests import derive
+from rnbench.utils.digests import derive_seed
 
 # The usual number of folds in cross-validation. More folds leave more rows to train on, but need more fits.
 FOLDS = 5
@@ -31,12 +31,12 @@ def grouped_split(group: Array, split: int, seed: int, folds: int = FOLDS) -> tu
     groups, group_of_row = np.unique(group, return_inverse=True)
     folds = min(folds, len(groups))
     repetition, fold = divmod(split, folds)
-    shuffled_groups = np.random.default_rng(derive(seed, "grouped", repetition)).permutation(len(groups))
+    shuffled_groups = np.random.default_rng(derive_seed(seed, "grouped", repetition)).permutation(len(groups))
     is_test = np.isin(group_of_row, shuffled_groups[fold::folds])
     return np.flatnonzero(~is_test), np.flatnonzero(is_test)
 
 
-def part_sizes(rows: int, ratio: Mapping[str, int]) -> dict[str, int]:
+def subset_sizes(rows: int, ratio: Mapping[str, int]) -> dict[str, int]:
     """Divide a number of rows among subsets in a ratio, such as `{"train": 210, "test": 90, "validation": 0}`.
 
     The test set gets at least one row, and the training set absorbs the rounding. Any other empty subset is left out.
@@ -60,10 +60,10 @@ def random_split(rows: int, ratio: Mapping[str, int], split: int, seed: int) -> 
     Returns:
         The sorted indices of every subset's rows, by its name.
     """
-    shuffled_rows = np.random.default_rng(derive(seed, "paper", split)).permutation(rows)
+    shuffled_rows = np.random.default_rng(derive_seed(seed, "paper", split)).permutation(rows)
     rows_by_subset = {}
     start = 0
-    for subset, size in part_sizes(rows, ratio).items():
+    for subset, size in subset_sizes(rows, ratio).items():
         rows_by_subset[subset] = np.sort(shuffled_rows[start : start + size])
         start += size
     return rows_by_subset

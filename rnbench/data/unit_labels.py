@@ -156,7 +156,7 @@ def unit_of(label: str) -> LinearUnit | None:
     return unit
 
 
-def reference(label: str, unit: LinearUnit | None = None) -> Facts:
+def parse_reference(label: str, unit: LinearUnit | None = None) -> Facts:
     """Parse a dB reference such as "20 µPa" or "1 g²/Hz".
 
     Args:
@@ -228,9 +228,9 @@ def _parse_decibel_label(match: re.Match[str]) -> Facts:
     if not facts and unit_text.upper() not in ("", "SPL"):
         return {}
     if match["reference"]:
-        facts |= reference(match["reference"], facts.get("unit"))
+        facts |= parse_reference(match["reference"], facts.get("unit"))
     if is_sound_pressure_level:
-        facts = reference("20 uPa") | facts
+        facts = parse_reference("20 uPa") | facts
     if match["psd"]:
         facts["spectrum"] = "psd"
     for mark in marks:

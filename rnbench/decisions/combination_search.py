@@ -22,8 +22,8 @@ from rnbench.decisions.question import Question
 from rnbench.decisions.requests import index_of
 from rnbench.io.limit_files.limit import Limit, LimitSource
 from rnbench.surrogate.fitted_model import FittedModel
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import key, listed
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import join_names, normalise_name
 
 GOALS = ("quiet", "learn")
 NO_IMPROVEMENT = "No change that these builds can estimate is predicted to be an improvement."
@@ -73,12 +73,14 @@ class CombinationSearch:
         if len(self.fitted.schema.targets) == 1:
             return self.band
         targets = list(self.fitted.band_table()["target"][self.objective_bands])
-        return f"{self.band} at {targets[0]}" if len(targets) == 1 else f"{self.band}, averaged over {listed(targets)}"
+        return (
+            f"{self.band} at {targets[0]}" if len(targets) == 1 else f"{self.band}, averaged over {join_names(targets)}"
+        )
 
     def suggestions(self, goal: str, count: int) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return the table of `suggest`, and the best combination of each size, which is empty for the goal "learn"."""
         if goal not in GOALS:
-            raise InputError(unknown("goal", goal, GOALS))
+            raise InputError(unknown_name_message("goal", goal, GOALS))
         if not 1 <= count <= _MAX_SUGGESTIONS:
             raise InputError(f"{count} builds cannot be suggested. Ask for 1 to {_MAX_SUGGESTIONS}.")
         parts = self.fitted.about.parts
@@ -227,7 +229,7 @@ def _objective_bands(schema: Schema, band: str | None, targets: list[str]) -> li
         target for target, index in overall_by_target.items() if schema.target_bands[index][1].name == OVERALL_A
     }
     chosen = requested or microphones or set(overall_by_target)
-    if band is None or key(band) == OVERALL:
+    if band is None or normalise_name(band) == OVERALL:
         return [index for target, index in overall_by_target.items() if target in chosen]
     name_by_index = {index: entry.name for index, (target, entry) in enumerate(schema.target_bands) if target in chosen}
     band_names = list(dict.fromkeys(name_by_index.values()))

@@ -28,7 +28,7 @@ class Passing:
         asked = self.limit.conditions
         for index, values in enumerate(asked.T):  # refuses a value that was never tested
             for value in np.unique(values[~np.isnan(values)]):
-                at = {schema.covariates[index].name: schema.covariates[index].shown(value)}
+                at = {schema.covariates[index].name: schema.covariates[index].format_value(value)}
                 runs_at(at, schema, history.covariates, history.build)
         tolerance = np.where(schema.categorical, 0, SET_POINT_TOLERANCE)
         holds = (np.isnan(asked) | np.isclose(asked, question.settings[:, None], rtol=tolerance)).all(axis=2)
@@ -48,7 +48,7 @@ class Passing:
         rows = []
         for setting, (limit, margins, is_met) in zip(self.settings, self._outcomes(design), strict=True):
             conditions = {
-                covariate.name: covariate.typed(setting[[index]])[0]
+                covariate.name: covariate.decode(setting[[index]])[0]
                 for index, covariate in enumerate(schema.covariates)
                 if not np.isnan(setting[index])
             }

@@ -12,7 +12,7 @@ from rnbench.decisions.requests import index_of, runs_at
 from rnbench.fits.data_sources import load_data
 from rnbench.models.paths.contributions import contributions
 from rnbench.models.paths.tables import PathTables, path_tables
-from rnbench.preprocessing.imputation import without_dead
+from rnbench.preprocessing.imputation import mask_dead_sensors
 from rnbench.preprocessing.quality.polarity import (
     describe_reversed,
     reversed_against_majority,
@@ -93,7 +93,7 @@ def load_model_or_dataset(
         return load_model(source, plugins)
     if not isinstance(source, Dataset) and Path(source).suffix.lower() not in _DATA_SUFFIXES:
         return load_model(source, plugins)
-    dataset = without_dead(load_data(source))
+    dataset = mask_dead_sensors(load_data(source))
     reversed_sensors = reversed_against_majority(dataset)
     for message in describe_reversed(dataset, reversed_sensors, "the other runs"):
         log.warning(printable(f"{message} These runs are left out."))

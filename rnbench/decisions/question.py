@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from rnbench.data import Array
-from rnbench.data.covariates import nearest, set_points
+from rnbench.data.covariates import set_points, snap_to_nearest
 from rnbench.decisions.doubts import BEYOND, doubts, is_beyond, is_estimable
 from rnbench.decisions.requests import covariate_values, index_of, runs_at
 from rnbench.stats import holm
@@ -62,7 +62,7 @@ class Question:
         """Which it answers for, in words. Empty if the data has none."""
         covariates = self.fitted.schema.covariates
         if at := [
-            f"{covariates[index].name} {covariates[index].shown(own)}" for index, own in self.variants.at.items()
+            f"{covariates[index].name} {covariates[index].format_value(own)}" for index, own in self.variants.at.items()
         ]:
             return f"At {', '.join(at)}"
         return "Averaged over the tested conditions" if self.fitted.schema.conditions else ""
@@ -74,7 +74,7 @@ class Question:
         values = np.full((len(history.build), len(schema.covariates)), np.inf)
         for index in schema.conditions:
             if len(points := set_points(schema.covariates[index], history.covariates[:, index], history.build)):
-                values[:, index] = nearest(history.covariates[:, index], points)
+                values[:, index] = snap_to_nearest(history.covariates[:, index], points)
         distinct = np.unique(values[self.variants.chosen & ~np.isnan(values).any(axis=1)], axis=0)
         return np.where(np.isinf(distinct), np.nan, distinct)
 

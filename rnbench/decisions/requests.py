@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from rnbench.data import Array, Schema
-from rnbench.data.covariates import Covariate, Role, amount, nearest, set_points
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import find, listed
+from rnbench.data.covariates import Covariate, Role, parse_number_and_unit, set_points, snap_to_nearest
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import find_name, join_names
 
 SET_POINT_TOLERANCE = 0.03  # A requested condition may differ from a tested one by this fraction, as 80 from 81 km/h.
 # Tuning seldom changes a part by more than a factor of 2. Far larger numbers are percentages or stiffnesses.
@@ -24,9 +24,11 @@ _MAX_RANGES_OUTSIDE = 10
 
 def index_of(kind: str, name: str, known: Sequence[str]) -> int:
     """Return the index of a name among the known ones, or refuse it. `kind` is a word such as "part"."""
-    index = find(str(name), known)
+    index = find_name(str(name), known)
     if index is None:
-        raise InputError(unknown(kind, str(name), known) if known else f"This model has no {kind}s, so no {name!r}.")
+        raise InputError(
+            unknown_name_message(kind, str(name), known) if known else f"This model has no {kind}s, so no {name!r}."
+        )
     return index
 
 
@@ -67,7 +69,7 @@ def covariate_values(role: Role, given: Mapping[str, Any], schema: Schema) -> di
     names = [covariate.name for covariate in schema.covariates]
     indices_with_role = [index for index, covariate in enumerate(schema.covariates) if covariate.role == role]
     for name in given:
-        index = find(str(name), names)
+        index = find_name(str(name), names)
         if index is not None and index not in indices_with_role:
             actual_role = schema.covariates[index].role
             option = "--at" if actual_role == "condition" else "--set"
@@ -91,7 +93,7 @@ def _check_plausible(factor: Covariate, value: float, typed: str, tested: Array)
     """Refuse a value that is likely to be a change rather than the new value, or to be in another unit."""
     low = np.nanmin(tested)
     high = np.nanmax(tested)
-    builds_had = f"the builds had {factor.shown(low)} to {factor.shown(high)}"
+    builds_had = f"the builds had {factor.format_value(low)} to {factor.format_value(high)}"
     has_needless_sign = low >= 0 and typed.startswith(("+", "-"))
     is_far_too_small = low > 0 and value < min(low / 2, low - (high - low))
     if has_needless_sign or is_far_too_small:
@@ -101,7 +103,7 @@ def _check_plausible(factor: Covariate, value: float, typed: str, tested: Array)
         )
     if 0 < _MAX_RANGES_OUTSIDE * (high - low) < max(low - value, value - high):
         raise InputError(
-            f"{factor.name} cannot be {factor.shown(value)}: {builds_had}, and cannot answer for that. "
+            f"{factor.name} cannot be {factor.format_value(value)}: {builds_had}, and cannot answer for that. "
             "Is it in another unit?"
         )
 
@@ -124,11 +126,11 @@ def runs_at(at: Mapping[str, Any], schema: Schema, covariates: Array, build: Arr
         tested_points = set_points(condition, covariates[:, index], build)
         if not len(tested_points):
             raise InputError(f"{condition.name} was logged and not set, so no builds were compared at one value of it.")
-        point = nearest(np.array([value]), tested_points)[0]
+        point = snap_to_nearest(np.array([value]), tested_points)[0]
         if not np.isclose(point, value, rtol=0 if condition.categories else SET_POINT_TOLERANCE):
-            choices = listed(list(map(condition.shown, tested_points)), 12)
-            raise InputError(f"No run had {condition.name} {condition.shown(value)}. Choose from {choices}.")
-        is_selected &= nearest(covariates[:, index], tested_points) == point
+            choices = join_names(list(map(condition.format_value, tested_points)), 12)
+            raise InputError(f"No run had {condition.name} {condition.format_value(value)}. Choose from {choices}.")
+        is_selected &= snap_to_nearest(covariates[:, index], tested_points) == point
     return is_selected
 
 
@@ -142,7 +144,7 @@ def _by_index(kind: str, indices: Mapping[str, int], values: Mapping[str, Any]) 
 def _parse_value(covariate: Covariate, typed: Any) -> float:
     if covariate.categories:
         return float(index_of(covariate.name, typed, covariate.categories))
-    number_and_unit = amount(str(typed))
+    number_and_unit = parse_number_and_unit(str(typed))
     if number_and_unit is not None:
         number, unit = number_and_unit
         if not unit or not covariate.unit or unit == covariate.unit:

@@ -251,7 +251,8 @@ class Variant(Question):
     def _factor_changes(self) -> list[str]:
         factors = self.fitted.schema.covariates
         return [
-            f"{factors[index].name} = {factors[index].shown(value)}" for index, value in self._value_by_factor.items()
+            f"{factors[index].name} = {factors[index].format_value(value)}"
+            for index, value in self._value_by_factor.items()
         ]
 
     def _scaled_designs(self, scales: list[dict[int, float]]) -> Designs:

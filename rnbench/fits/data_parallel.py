@@ -17,10 +17,10 @@ import psutil
 
 from rnbench.data import Dataset
 from rnbench.fits.fit import Fit
-from rnbench.fits.jobs import make_jobs, workers_that_fit
-from rnbench.models.contract import Place
+from rnbench.fits.jobs import make_jobs, max_workers_for_memory
+from rnbench.models.contract import Placement
 from rnbench.models.predictors import State
-from rnbench.registry.plugins import running, unpickled
+from rnbench.registry.plugins import unpickle_with_code, using_recorded_code
 from rnbench.runtime import interrupts
 from rnbench.runtime.machine import usable_cpus
 from rnbench.runtime.session import local_ray
@@ -45,7 +45,7 @@ def train_in_parallel(fits: Sequence[Fit], dataset: Dataset, workers: int) -> li
     # The fits are pickled separately, because a worker can unpickle them only after it has loaded the plugins' code.
     plugin_code = [fits[0].recipe.code]
     payload = pickle.dumps((plugin_code, cloudpickle.dumps(fits), dataset))
-    with interrupts.raised(), local_ray(cpus=workers, gpus=0) as session:
+    with interrupts.raising_on_signals(), local_ray(cpus=workers, gpus=0) as session:
         states: list[State] = session.call(f"{__name__}:train_in_driver", session.folder, payload, workers)
     return states
 
@@ -55,8 +55,8 @@ def _check_worker_count(fits: Sequence[Fit], dataset: Dataset, workers: int) -> 
     if workers > cores:
         raise InputError(f"Asked for {workers} workers, but only {cores} cores may be used here. Ask for fewer.")
     # The workers train one fit at a time.
-    unbatched_jobs = [replace(job, width=1) for job in make_jobs(fits, {dataset.fingerprint: dataset})]
-    max_workers = workers_that_fit(unbatched_jobs, in_process=False)
+    unbatched_jobs = [replace(job, fit_batch_size=1) for job in make_jobs(fits, {dataset.fingerprint: dataset})]
+    max_workers = max_workers_for_memory(unbatched_jobs, in_process=False)
     if workers > max_workers:
         raise InputError(
             f"Asked for {workers} workers, but the free memory is enough for {max_workers}. Ask for fewer."
@@ -128,7 +128,7 @@ def _train_in_worker(config: dict[str, Any]) -> list[State]:
     from torch import distributed
 
     plugin_code, pickled_fits, dataset = pickle.loads(ray.get(config["payload"]))
-    fits = unpickled(plugin_code, pickled_fits)
+    fits = unpickle_with_code(plugin_code, pickled_fits)
     rank = get_context().get_world_rank()
     workers = get_context().get_world_size()
 
@@ -137,11 +137,11 @@ def _train_in_worker(config: dict[str, Any]) -> list[State]:
     rendezvous = Path(config["folder"], "rendezvous").as_uri()
     distributed.init_process_group("gloo", rendezvous, rank=rank, world_size=workers)
 
-    placement = Place(rank=rank, workers=workers)
+    placement = Placement(rank=rank, workers=workers)
     states = []
-    with running(plugin_code):
+    with using_recorded_code(plugin_code):
         for fit in fits:
-            (trained,) = fit.recipe.learner.fit_all([fit.task(dataset)], placement)
+            (trained,) = fit.recipe.learner.fit_to_completion([fit.task(dataset)], placement)
             states.append(trained.predictor.state())
     distributed.destroy_process_group()
     return states

@@ -12,10 +12,10 @@ from rnbench.data import Dataset
 from rnbench.data.files import load_dataset
 from rnbench.data.part_units import with_parts_in_decibels
 from rnbench.fits.recipes import checked_options
-from rnbench.preprocessing.imputation import without_dead
+from rnbench.preprocessing.imputation import mask_dead_sensors
 from rnbench.preprocessing.quality import check_quality
 from rnbench.preprocessing.quality.polarity import reversed_against_majority, without_cross_spectra_of
-from rnbench.preprocessing.suitability import check_fit_to_learn_from
+from rnbench.preprocessing.suitability import check_trainable
 from rnbench.training.settings import Choice
 from rnbench.utils.errors import InputError, reported_as_input_error
 from rnbench.utils.names import printable
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 def load_data(source: str | Path | Choice | Dataset) -> Dataset:
     """Return a validated dataset from any kind of source. A registered name takes precedence over a file."""
     if isinstance(source, Dataset):
-        return source.afresh()
+        return source.rebuild()
     choice = source if isinstance(source, Choice) else Choice(name=str(source))
     registered_names = [component.name for component in registry.registered(registry.DataSource)]
     if choice.name not in registered_names:
@@ -59,7 +59,7 @@ def _make_registered_dataset(choice: Choice) -> Dataset:
         dataset = component.call(options=options)
     if not isinstance(dataset, Dataset):
         raise InputError(f"The dataset {choice.name!r} is a {type(dataset).__name__}. Return an rnbench.Dataset.")
-    return dataset.afresh().replace(name=choice.name)
+    return dataset.rebuild().replace(name=choice.name)
 
 
 def source_name(source: str | Path | Dataset) -> Path | str:
@@ -71,17 +71,17 @@ def source_name(source: str | Path | Dataset) -> Path | str:
 
 def load_training_data(source: str | Path | Choice | Dataset) -> Dataset:
     """Load a dataset and prepare it for training."""
-    return training_data(load_data(source))
+    return prepare_for_training(load_data(source))
 
 
-def training_data(dataset: Dataset) -> Dataset:
+def prepare_for_training(dataset: Dataset) -> Dataset:
     """Prepare a dataset for training, or refuse it if it cannot be learnt from.
 
     The parts' tables are converted to dB. Dead sensors are marked as missing, and so are the cross-spectra of runs
     with a reversed sensor. The findings, which are the warnings of the quality checks, are attached to the result.
     """
-    prepared = without_dead(with_parts_in_decibels(dataset))
-    check_fit_to_learn_from(prepared)
+    prepared = mask_dead_sensors(with_parts_in_decibels(dataset))
+    check_trainable(prepared)
     if not dataset.findings:  # An imported dataset has been checked already.
         new_findings = check_quality(prepared).findings["message"]
         prepared = prepared.replace(findings=(*prepared.findings, *new_findings))

@@ -12,7 +12,7 @@ import numpy as np
 from rnbench.data import Array, Dataset
 from rnbench.data.splits import grouped_split
 from rnbench.fits.protocols import AugmentFirst, ByBuild, Division, Split
-from rnbench.preprocessing.preparation import covariate_columns
+from rnbench.preprocessing.preparation import fit_covariate_encoding
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class WithEarlyStopping(ByBuild):
     def units(self, dataset: Dataset) -> Array:
         return self.base.units(dataset)
 
-    def grid_splits(self, folds: int) -> list[Split]:
-        return self.base.grid_splits(folds)
+    def tuning_splits(self, folds: int) -> list[Split]:
+        return self.base.tuning_splits(folds)
 
     def divide(self, dataset: Dataset) -> DivisionWithStopping:
         if isinstance(self.base, AugmentFirst):
@@ -61,11 +61,11 @@ class WithEarlyStopping(ByBuild):
     def training_size(self, dataset: Dataset) -> tuple[int, int]:
         if isinstance(self.base, AugmentFirst):
             division = self._divide_pool(dataset)
-            return len(division.parts["train"]), len(covariate_columns(division.scaled_on))
+            return len(division.parts["train"]), len(fit_covariate_encoding(division.scaled_on))
         train_rows, _ = self.indices(dataset)
         kept_rows, _ = self._split_off_stopping_rows(dataset.block[train_rows])
         kept = dataset.take(train_rows[kept_rows])
-        return self.augmenter.count(len(kept), self.rows["train"]), len(covariate_columns(kept))
+        return self.augmenter.augmented_row_count(len(kept), self.rows["train"]), len(fit_covariate_encoding(kept))
 
     def _divide_pool(self, dataset: Dataset) -> DivisionWithStopping:
         """Divide rows that are already augmented: every row with a parent in a stopping build is a stopping row."""
@@ -79,7 +79,7 @@ class WithEarlyStopping(ByBuild):
 
         parts = {**division.parts, "train": candidates.take(np.flatnonzero(~is_stopping))}
         stopping = candidates.take(np.flatnonzero(is_stopping))
-        return DivisionWithStopping(parts, division.scaled_on, division.averaged, stopping)
+        return DivisionWithStopping(parts, division.scaled_on, division.baseline_rows, stopping)
 
     def _split_off_stopping_rows(self, blocks: Array) -> tuple[Array, Array]:
         """Return the rows that still train and the stopping rows: the first fold of a 5-fold split by block."""

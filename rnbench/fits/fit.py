@@ -21,12 +21,12 @@ class Fit:
     """One model with its settings, on one split of a dataset.
 
     Attributes:
-        data: The dataset's fingerprint, which is a hash of its content.
+        dataset_fingerprint: The dataset's fingerprint, which is a hash of its content.
         recipe: The model with all its settings resolved.
         split: Which rows train, and which test.
     """
 
-    data: str
+    dataset_fingerprint: str
     recipe: Recipe
     split: Split
 
@@ -37,7 +37,7 @@ class Fit:
         protocol_version = registry.get(registry.Protocol, self.split.protocol).version
         if protocol_version > 1:  # Version 1 is implicit, so fits stored under an unchanged protocol keep their keys.
             split_fields["protocol_version"] = protocol_version
-        return digest(self.data, self.recipe.key, split_fields)
+        return digest(self.dataset_fingerprint, self.recipe.key, split_fields)
 
     @property
     def seed(self) -> int:
@@ -59,7 +59,7 @@ class Fit:
 
     def divide(self, dataset: Dataset) -> Division:
         """Divide a dataset into this fit's training and test rows, without cross-spectra that the model cannot use."""
-        return self.protocol.divide(self.recipe.learner.shown(dataset))
+        return self.protocol.divide(self.recipe.learner.usable_data(dataset))
 
     def task_from(self, division: Division) -> Task:
         """Return the training task for a result of `divide`, for callers that also need its test rows."""

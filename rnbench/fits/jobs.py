@@ -53,14 +53,14 @@ class Job:
 
     Attributes:
         fits: The fits, in training order.
-        width: The number of fits in a fit batch. The last one may have fewer.
+        fit_batch_size: The number of fits in a fit batch. The last one may have fewer.
         cost: The estimated time and memory of one fit.
         on_gpu: Whether the job needs a GPU.
         checkpoints: The saved states of interrupted fit batches, by the key of each one's first fit.
     """
 
     fits: tuple[Fit, ...]
-    width: int
+    fit_batch_size: int
     cost: Cost
     on_gpu: bool = False
     checkpoints: Mapping[str, bytes] = field(default_factory=dict, repr=False)
@@ -73,20 +73,20 @@ class Job:
     @property
     def memory(self) -> int:
         """The estimated memory of one fit batch, in bytes."""
-        return self.cost.memory * min(self.width, len(self.fits))
+        return self.cost.memory * min(self.fit_batch_size, len(self.fits))
 
     @property
-    def codes(self) -> list[Code]:
+    def plugin_code(self) -> list[Code]:
         """The distinct plugin code that a worker must load for these fits."""
         code_by_version = {fit.recipe.code.version: fit.recipe.code for fit in self.fits}
         return list(code_by_version.values())
 
     @property
-    def stacks(self) -> list[tuple[Fit, ...]]:
+    def fit_batches(self) -> list[tuple[Fit, ...]]:
         """The fit batches, in training order."""
-        return _chunks(self.fits, self.width)
+        return _chunks(self.fits, self.fit_batch_size)
 
-    def part(self, fits: Iterable[Fit], checkpoints: Mapping[str, bytes]) -> Self:
+    def subset(self, fits: Iterable[Fit], checkpoints: Mapping[str, bytes]) -> Self:
         """Return a copy of this job with only `fits`, and with those of the `checkpoints` that belong to them."""
         fits = tuple(fits)
         kept_checkpoints = {fit.key: checkpoints[fit.key] for fit in fits if fit.key in checkpoints}
@@ -111,8 +111,8 @@ def make_jobs(
     gpu_groups = []
     for group, train_row_count in _batchable_groups(fits, datasets):
         recipe = group[0].recipe
-        dataset = datasets[group[0].data]
-        if cards and "gpu" in recipe.learner.uses:
+        dataset = datasets[group[0].dataset_fingerprint]
+        if cards and "gpu" in recipe.learner.capabilities:
             gpu_groups.append((group, _fit_cost(recipe, dataset, train_row_count, on_gpu=True)))
         elif any(fit.key not in done for fit in group):
             jobs += _cpu_jobs(group, _fit_cost(recipe, dataset, train_row_count))
@@ -123,7 +123,7 @@ def make_jobs(
     for job in _merge_short_jobs(jobs):
         unfinished_fits = [fit for fit in job.fits if fit.key not in done]
         if unfinished_fits:
-            unfinished_jobs.append(job.part(unfinished_fits, {}))
+            unfinished_jobs.append(job.subset(unfinished_fits, {}))
     return sorted(unfinished_jobs, key=lambda job: -job.seconds)
 
 
@@ -131,8 +131,10 @@ def _batchable_groups(fits: Iterable[Fit], datasets: Mapping[str, Dataset]) -> l
     """Group the fits that have one dataset, architecture and size. Return each group with its training row count."""
     groups: dict[tuple[str, str, int, int], list[Fit]] = defaultdict(list)
     for fit in fits:
-        row_count, category_count = fit.protocol.training_size(datasets[fit.data].without_cross_spectra())
-        groups[fit.data, fit.recipe.stack_key, row_count, category_count].append(fit)
+        row_count, category_count = fit.protocol.training_size(
+            datasets[fit.dataset_fingerprint].without_cross_spectra()
+        )
+        groups[fit.dataset_fingerprint, fit.recipe.fit_batch_key, row_count, category_count].append(fit)
     return [(group, row_count) for (_, _, row_count, _), group in groups.items()]
 
 
@@ -154,13 +156,13 @@ def _chunks(fits: Sequence[Fit], size: int) -> list[tuple[Fit, ...]]:
 def _cpu_jobs(fits: list[Fit], cost: Cost) -> list[Job]:
     """Divide a group into jobs that are long enough to schedule, with fit batches that fit the CPU's cache."""
     width = 1
-    if cost.stackable:
-        fits_in_cache = _CPU_CACHE_BYTES // cost.hot_memory
+    if cost.batchable:
+        fits_in_cache = _CPU_CACHE_BYTES // cost.working_set_bytes
         width = max(1, min(_MAX_CPU_FIT_BATCH, fits_in_cache))
     fit_batches_per_job = math.ceil(_MIN_JOB_SECONDS / (width * cost.seconds))
     fits_per_job = width * fit_batches_per_job
     is_plugin = not fits[0].recipe.learner.model.built_in
-    if is_plugin and not cost.stackable:
+    if is_plugin and not cost.batchable:
         fits_per_job = min(fits_per_job, math.ceil(len(fits) / _MIN_PLUGIN_JOBS))
     return [Job(chunk, width, cost) for chunk in _chunks(fits, fits_per_job)]
 
@@ -174,8 +176,8 @@ def _merge_short_jobs(jobs: Iterable[Job]) -> list[Job]:
     latest_index: dict[tuple[str, str], int] = {}  # Of `merged_jobs`, for each dataset and architecture.
     for job in jobs:
         recipe = job.fits[0].recipe
-        kind = (job.fits[0].data, recipe.stack_key)
-        if kind in latest_index and recipe.learner.model.built_in and not job.cost.stackable:
+        kind = (job.fits[0].dataset_fingerprint, recipe.fit_batch_key)
+        if kind in latest_index and recipe.learner.model.built_in and not job.cost.batchable:
             earlier = merged_jobs[latest_index[kind]]
             larger = earlier if earlier.memory >= job.memory else job
             merged = replace(larger, fits=earlier.fits + job.fits)
@@ -206,7 +208,7 @@ def _balanced_gpu_jobs(groups: Sequence[tuple[list[Fit], Cost]], gpu_memories: S
 def _gpu_jobs(fits: list[Fit], cost: Cost, gpu_bytes: int, max_seconds: float) -> list[Job]:
     """Divide a group into nearly equal jobs of one fit batch each, within the GPU's memory and about `max_seconds`."""
     max_width = 1
-    if cost.stackable:
+    if cost.batchable:
         fits_in_memory = int(_GPU_MEMORY_FRACTION * gpu_bytes) // cost.memory
         max_width = max(1, min(_MAX_GPU_FIT_BATCH, fits_in_memory))
     jobs_for_memory = len(fits) / max_width
@@ -224,7 +226,7 @@ def _makespan(jobs: Iterable[Job], workers: int) -> float:
     return max(loads)
 
 
-def workers_that_fit(jobs: Sequence[Job], gpus: int = 0, *, in_process: bool = True) -> int:
+def max_workers_for_memory(jobs: Sequence[Job], gpus: int = 0, *, in_process: bool = True) -> int:
     """Count the CPU workers that fit into the free memory, within any limit of a container or SLURM job.
 
     Args:

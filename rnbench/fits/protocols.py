@@ -20,12 +20,12 @@ import numpy as np
 from rnbench.data import Array, Dataset
 from rnbench.data.covariates import shared_categories
 from rnbench.data.families import families, has_families
-from rnbench.data.splits import FOLDS, grouped_split, part_sizes, random_split
+from rnbench.data.splits import FOLDS, grouped_split, random_split, subset_sizes
 from rnbench.preprocessing.augmentation import Augmenter
-from rnbench.utils.digests import derive
+from rnbench.utils.digests import derive_seed
 
 # A split with fewer training builds is left out. A lower limit would allow more splits, of models that learn little.
-FEWEST_TRAINING_BUILDS = 4
+MIN_TRAINING_BUILDS = 4
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Split:
 
         The dataset's hash is deliberately left out, because a test build would influence training through it.
         """
-        return derive(self.seed, self.protocol, self.number, self.inner, purpose)
+        return derive_seed(self.seed, self.protocol, self.number, self.inner, purpose)
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,13 @@ class Division:
     Attributes:
         parts: The rows under "train" and "test", and in the paper protocol perhaps "validation".
         scaled_on: The rows from which the input and output scaling is computed.
-        averaged: The rows whose mean spectrum is the baseline prediction, against which the metric skill is measured.
+        baseline_rows: The rows whose mean spectrum is the baseline prediction, against which the metric skill is
+            measured.
     """
 
     parts: Mapping[str, Dataset]
     scaled_on: Dataset
-    averaged: Dataset
+    baseline_rows: Dataset
 
 
 @dataclass(frozen=True)
@@ -112,9 +113,11 @@ class ByBuild:
         Fits can be trained together in a fit batch only if both numbers are equal.
         """
         train_rows, _ = self.indices(dataset)
-        return self.augmenter.count(len(train_rows), self.rows["train"]), _category_count(dataset, train_rows)
+        return self.augmenter.augmented_row_count(len(train_rows), self.rows["train"]), _category_count(
+            dataset, train_rows
+        )
 
-    def grid_splits(self, folds: int) -> list[Split]:
+    def tuning_splits(self, folds: int) -> list[Split]:
         """Return the splits on which hyperparameters are chosen: an inner cross-validation of the training builds."""
         return [replace(self.split, inner=(fold, folds)) for fold in range(folds)]
 
@@ -145,7 +148,7 @@ class ByBuild:
         if split.inner is None:
             return train_rows, test_rows
         fold, folds = split.inner
-        inner_seed = derive(split.seed, "inner", split.number)
+        inner_seed = derive_seed(split.seed, "inner", split.number)
         inner_train, inner_test = grouped_split(blocks[train_rows], fold, inner_seed, folds)
         return train_rows[inner_train], train_rows[inner_test]
 
@@ -191,7 +194,7 @@ def _family_folds(dataset: Dataset, round_number: int, seed: int) -> list[tuple[
         train_blocks = dataset.block[train_rows]
         has_trained_parts = np.isin(dataset.block[held_out_rows], train_blocks)
         test_rows = held_out_rows[~has_trained_parts]
-        if len(test_rows) and len(np.unique(train_blocks)) >= FEWEST_TRAINING_BUILDS:
+        if len(test_rows) and len(np.unique(train_blocks)) >= MIN_TRAINING_BUILDS:
             folds.append((train_rows, test_rows))
     return folds
 
@@ -222,10 +225,10 @@ def _test_periods(dataset: Dataset) -> list[Array]:
     build_dates = np.full(build_count, np.datetime64("NaT"), dataset.date.dtype)
     np.fmin.at(build_dates, build_of_row, dataset.date)  # The minimum for each build, ignoring missing dates.
     known_dates = np.sort(build_dates[~np.isnat(build_dates)])
-    if 2 * len(known_dates) < build_count or len(known_dates) <= FEWEST_TRAINING_BUILDS:
+    if 2 * len(known_dates) < build_count or len(known_dates) <= MIN_TRAINING_BUILDS:
         return []
 
-    untested_count = max(FEWEST_TRAINING_BUILDS, len(known_dates) // 2)
+    untested_count = max(MIN_TRAINING_BUILDS, len(known_dates) // 2)
     last_untested_date = known_dates[untested_count - 1]
     test_dates = np.unique(known_dates[known_dates > last_untested_date])
     if not len(test_dates):
@@ -254,10 +257,10 @@ class AugmentFirst(ByBuild):
 
     def training_size(self, dataset: Dataset) -> tuple[int, int]:
         measured_rows = _rows_with_a_target(dataset)
-        pool_size = self.augmenter.count(len(measured_rows), sum(self.rows.values()))
-        return part_sizes(pool_size, self.rows)["train"], _category_count(dataset, measured_rows)
+        pool_size = self.augmenter.augmented_row_count(len(measured_rows), sum(self.rows.values()))
+        return subset_sizes(pool_size, self.rows)["train"], _category_count(dataset, measured_rows)
 
-    def grid_splits(self, folds: int) -> list[Split]:
+    def tuning_splits(self, folds: int) -> list[Split]:
         """Return this split itself, because the papers choose hyperparameters on the test rows."""
         return [self.split]
 

@@ -14,12 +14,12 @@ from rnbench import registry
 from rnbench.fits.suite import Suite
 from rnbench.models.adapters import learner_for
 from rnbench.models.contract import Recipe
-from rnbench.registry import JUDGING, Augmentation, Component, Loss, Model, Protocol
-from rnbench.registry.descriptions import is_plain
+from rnbench.registry import RANKING_PROTOCOL, Augmentation, Component, Loss, Model, Protocol
+from rnbench.registry.descriptions import is_json_scalar
 from rnbench.registry.plugins import code_of
 from rnbench.training.settings import Choice, Settings
 from rnbench.utils import yamlfile
-from rnbench.utils.errors import InputError, unknown
+from rnbench.utils.errors import InputError, unknown_name_message
 from rnbench.utils.names import printable
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,9 @@ _SUPPLIED_ARGUMENTS = {
 }
 
 
-def make_recipe(suite: Suite, model: str | Model, overrides: Mapping[str, Any], protocol: str = JUDGING) -> Recipe:
+def make_recipe(
+    suite: Suite, model: str | Model, overrides: Mapping[str, Any], protocol: str = RANKING_PROTOCOL
+) -> Recipe:
     """Resolve all the settings of a model.
 
     The suite's `settings` override the model's registered defaults, and `overrides` override both.
@@ -52,8 +54,8 @@ def make_recipe(suite: Suite, model: str | Model, overrides: Mapping[str, Any], 
     model = registry.get(Model, model) if isinstance(model, str) else model
     learner = learner_for(model)
     yamlfile.validate(Settings, dict(suite.settings), f"suite {suite.name}: settings")
-    overrides = yamlfile.respelled(overrides, [*learner.training_settings, *model.defaults])
-    from_suite = learner.inherits(suite.settings, registry.get(Protocol, protocol).leaks)
+    overrides = yamlfile.with_known_keys(overrides, [*learner.training_settings, *model.defaults])
+    from_suite = learner.inherited_settings(suite.settings, registry.get(Protocol, protocol).leaks)
     merged = {**model.defaults, **from_suite, **overrides}
 
     training_values = {name: value for name, value in merged.items() if name in learner.training_settings}
@@ -94,7 +96,7 @@ def warn_of_overridden_settings(suite: Suite, model: Model, explicit: Collection
     if model.built_in:
         return
     candidates = model.defaults.keys() & suite.settings.keys()
-    candidates -= {yamlfile.spelled(name, model.defaults) for name in explicit}
+    candidates -= {yamlfile.known_spelling(name, model.defaults) for name in explicit}
     if suite.settings.get("scaling") == "suited":  # This value asks for the model's registered scaling.
         candidates.discard("scaling")
     changes = []
@@ -124,7 +126,7 @@ def _plugin_defaults(model: Model) -> dict[str, Any]:
     defaults = {}
     for name, parameter in model.parameters.items():
         is_option = name not in supplied and parameter.kind is not parameter.POSITIONAL_ONLY
-        if is_option and is_plain(parameter.default):
+        if is_option and is_json_scalar(parameter.default):
             defaults[name] = parameter.default
     return defaults
 
@@ -156,10 +158,10 @@ def checked_options(
     else:
         supplied = _SUPPLIED_ARGUMENTS.get(component.kind, ())
         defaults = {name: parameter.default for name, parameter in component.parameters.items() if name not in supplied}
-    options = yamlfile.respelled(options, defaults)
+    options = yamlfile.with_known_keys(options, defaults)
     for name, value in options.items():
         if name not in defaults:
-            raise InputError(f"{component.name}: {unknown('setting', name, {*defaults, *other_names})}")
+            raise InputError(f"{component.name}: {unknown_name_message('setting', name, {*defaults, *other_names})}")
         if isinstance(defaults[name], int | float) and isinstance(value, str):
             raise InputError(f"{component.name}: {name} is the text {value!r}. Give a value like {defaults[name]!r}.")
     return options

@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
-from rnbench.registry.descriptions import described
+from rnbench.registry.descriptions import describe_setting
 from rnbench.utils import yamlfile
 from rnbench.utils.errors import InputError
 
@@ -32,7 +32,7 @@ _RANGE_KINDS = ("log", "uniform", "int")
 _SYNTAX_HELP = "Give a list of choices, or a range: {log: [LOW, HIGH]}, {uniform: [LOW, HIGH]} or {int: [LOW, HIGH]}."
 
 
-class Budget(yamlfile.Strict):
+class Budget(yamlfile.StrictModel):
     """The keys of a `search` that control the search itself.
 
     Attributes:
@@ -69,13 +69,13 @@ class Dimension:
             return range(int(self.low), int(self.high) + 1)
         return _scanned_coordinates(self)
 
-    def at(self, fraction: float) -> float:
+    def coordinate_at(self, fraction: float) -> float:
         """Return the rounded coordinate at a `fraction` of the way from `low` to `high`, on this dimension's scale."""
         if self.kind == "log":
-            return self.tidied(self.low * (self.high / self.low) ** fraction)
-        return self.tidied(self.low + fraction * (self.high - self.low))
+            return self.round_coordinate(self.low * (self.high / self.low) ** fraction)
+        return self.round_coordinate(self.low + fraction * (self.high - self.low))
 
-    def tidied(self, coordinate: float) -> float:
+    def round_coordinate(self, coordinate: float) -> float:
         """Round a coordinate to an integer, or to three significant digits within the range.
 
         The digits are those of the coordinate on a log scale, and those of the range's width on a uniform one.
@@ -87,17 +87,17 @@ class Dimension:
         rounded = round(coordinate, decimals)
         return float(min(max(rounded, self.low), self.high))
 
-    def start(self, default: Any) -> float:
+    def initial_coordinate(self, default: Any) -> float:
         """Return the coordinate at which a search starts.
 
         That is the model's `default` value if the dimension includes it, and otherwise the first choice or the middle.
         """
         if self.kind == "choice":
-            descriptions = [described(choice) for choice in self.choices]
+            descriptions = [describe_setting(choice) for choice in self.choices]
             return descriptions.index(default) if default in descriptions else 0
         if _is_finite_number(default) and self.low <= default <= self.high:
-            return self.tidied(default)
-        return self.at(0.5)
+            return self.round_coordinate(default)
+        return self.coordinate_at(0.5)
 
     def value(self, coordinate: float) -> Any:
         """Return the setting's value at a coordinate."""
@@ -110,7 +110,7 @@ Space = Mapping[str, Dimension]
 
 @cache
 def _scanned_coordinates(dimension: Dimension) -> tuple[float, ...]:
-    coordinates = {dimension.at(step / _SCAN_STEPS) for step in range(_SCAN_STEPS + 1)}
+    coordinates = {dimension.coordinate_at(step / _SCAN_STEPS) for step in range(_SCAN_STEPS + 1)}
     return tuple(sorted(coordinates))
 
 
@@ -127,7 +127,7 @@ def parse_search(search: Mapping[str, Any], trials: int, source: str) -> tuple[S
     """
     budget_fields = {key: value for key, value in search.items() if key in Budget.model_fields}
     budget = yamlfile.validate(Budget, {"trials": trials} | budget_fields, source)
-    setting_names = varied(search)
+    setting_names = searched_settings(search)
     if not setting_names:
         raise InputError(f"{source} varies no setting. Add one, as in lr: {{log: [1.0e-4, 1.0e-1]}}.")
     if budget.searcher == "hyperopt" and not find_spec("hyperopt"):
@@ -147,7 +147,7 @@ def first_positions(space: Space, count: int) -> Iterator[Position]:
         yield dict(zip(space, coordinates, strict=True))
 
 
-def varied(search: Mapping[str, Any]) -> list[str]:
+def searched_settings(search: Mapping[str, Any]) -> list[str]:
     """Return the names of the settings that a `search` varies, which are its keys without those of the budget."""
     return [key for key in search if key not in Budget.model_fields]
 
@@ -157,10 +157,10 @@ def _parse_dimension(definition: Any, source: str) -> Dimension:
     if hasattr(definition, "tolist"):  # A NumPy array, from a suite that is given in Python.
         definition = definition.tolist()
     if isinstance(definition, list | tuple | range) and definition:
-        distinct_choices = {repr(described(choice)): choice for choice in definition}
+        distinct_choices = {repr(describe_setting(choice)): choice for choice in definition}
         return Dimension("choice", 0, len(distinct_choices) - 1, tuple(distinct_choices.values()))
     if isinstance(definition, Mapping) and len(definition) == 1:
-        ((kind, bounds),) = yamlfile.respelled(definition, _RANGE_KINDS).items()
+        ((kind, bounds),) = yamlfile.with_known_keys(definition, _RANGE_KINDS).items()
         if kind in _RANGE_KINDS:
             return _parse_range(kind, bounds, source)
     raise InputError(f"{source} is {definition!r}. {_SYNTAX_HELP} A fixed value belongs in `settings`.")

@@ -17,8 +17,8 @@ from rnbench.fits.search_spaces import Budget, parse_search
 from rnbench.registry.catalogue import suite_files
 from rnbench.training.settings import Choice, Settings
 from rnbench.utils import yamlfile
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.yamlfile import Strict, respelled
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.yamlfile import StrictModel, with_known_keys
 
 # The name of a built-in suite, the path of a YAML file, or the keys of such a file.
 SuiteSource = str | Path | Mapping[str, Any]
@@ -29,13 +29,13 @@ _DATA_FILE_SUFFIXES = (".parquet", ".npz", ".yaml", ".yml")
 
 def _respell_training_settings(values: Any) -> Any:
     """Accept the names of training settings in any case. Other keys are a model's options, and stay as typed."""
-    return respelled(values, Settings.model_fields) if isinstance(values, dict) else values
+    return with_known_keys(values, Settings.model_fields) if isinstance(values, dict) else values
 
 
 _ANY_CASE = pydantic.BeforeValidator(_respell_training_settings)
 
 
-class Entry(Strict):
+class Entry(StrictModel):
     """One item of a suite's `models`, which becomes one row of the leaderboard.
 
     Attributes:
@@ -55,10 +55,10 @@ class Entry(Strict):
     @pydantic.field_validator("search")
     @classmethod
     def _respell_budget_keys(cls, search: dict[str, Any]) -> dict[str, Any]:
-        return respelled(search, Budget.model_fields)
+        return with_known_keys(search, Budget.model_fields)
 
 
-class RowCounts(Strict):
+class RowCounts(StrictModel):
     """The numbers of rows after augmentation.
 
     The protocol `paper` augments up to the sum of all three, and then splits the rows in this ratio. The other
@@ -70,7 +70,7 @@ class RowCounts(Strict):
     validation: NonNegativeInt = 0
 
 
-class Suite(Strict):
+class Suite(StrictModel):
     """The content of a suite's file.
 
     Results folders store their suites, and must load without the plugins. So anything that needs the registry is
@@ -101,7 +101,7 @@ class Suite(Strict):
     note: str = ""
     data: Choice | None = None
     seed: int = 0
-    protocols: dict[str, PositiveInt] = Field(default={registry.JUDGING: 10}, min_length=1)
+    protocols: dict[str, PositiveInt] = Field(default={registry.RANKING_PROTOCOL: 10}, min_length=1)
     optional: list[str] = Field(default_factory=list)
     inputs: Literal["measured", "design"] = "measured"
     inner_splits: Annotated[int, Field(ge=2)] = 3
@@ -143,7 +143,7 @@ class Suite(Strict):
         return self
 
 
-class _Collection(Strict):
+class _Collection(StrictModel):
     """The content of a file that only includes other suites."""
 
     name: str
@@ -194,7 +194,7 @@ def _check_tuned_settings(entry: Entry, default_trials: int, source: object) -> 
 def _with_registered_names(kind: type[registry.Component], values: dict[str, Any]) -> dict[str, Any]:
     """Spell each key as the component of this `kind` is registered. The registry refuses an unknown one."""
     names = [component.name for component in registry.registered(kind)]
-    return {registry.get(kind, name).name: value for name, value in respelled(values, names).items()}
+    return {registry.get(kind, name).name: value for name, value in with_known_keys(values, names).items()}
 
 
 def load_suites(source: SuiteSource) -> tuple[str, list[Suite]]:
@@ -226,7 +226,7 @@ def _locate(name_or_path: str, folder: Path) -> Path:
         return built_in[name_or_path]
     if Path(name_or_path).suffix.lower() in (".yaml", ".yml"):
         return folder / name_or_path
-    raise InputError(unknown("suite", name_or_path, built_in) + " Or give the path of a .yaml file.")
+    raise InputError(unknown_name_message("suite", name_or_path, built_in) + " Or give the path of a .yaml file.")
 
 
 def _load_file(path: Path, ancestors: tuple[Path, ...]) -> list[Suite]:
@@ -259,9 +259,11 @@ def _check_learning_curve(suite: Suite, source: object) -> None:
     for name in suite.learning_curve:
         is_added_plugin = suite.add_plugins and not registry.get(registry.Model, name).built_in
         if not is_added_plugin and name not in listed_models:
-            raise InputError(f"{source}: learning_curve: {unknown('model of this suite', name, listed_models)}")
-        if registry.JUDGING not in suite.protocols:
-            raise InputError(f"{source}: A learning_curve needs the protocol {registry.JUDGING}. Add it.")
+            raise InputError(
+                f"{source}: learning_curve: {unknown_name_message('model of this suite', name, listed_models)}"
+            )
+        if registry.RANKING_PROTOCOL not in suite.protocols:
+            raise InputError(f"{source}: A learning_curve needs the protocol {registry.RANKING_PROTOCOL}. Add it.")
 
 
 def _read_fields(path: Path, ancestors: tuple[Path, ...]) -> dict[str, Any]:
@@ -275,7 +277,7 @@ def _read_fields(path: Path, ancestors: tuple[Path, ...]) -> dict[str, Any]:
 
 def _normalised_fields(fields: dict[str, Any], path: Path) -> dict[str, Any]:
     """Spell a file's keys in the standard way and resolve its data path, so that they can be merged with another's."""
-    fields = respelled(fields, [*Suite.model_fields, "extends", "include"])
+    fields = with_known_keys(fields, [*Suite.model_fields, "extends", "include"])
     data = fields.get("data")
     if isinstance(data, str | Path) and Path(data).suffix.lower() in _DATA_FILE_SUFFIXES:
         fields["data"] = str(path.parent / Path(data).expanduser())

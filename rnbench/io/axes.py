@@ -10,7 +10,7 @@ import numpy as np
 from rnbench.data import Array
 from rnbench.utils.errors import InputError
 
-BAND_NUMBERS = "Its axis may hold the numbers of octave bands, labelled as Hz. If so, export their centres."
+BAND_NUMBERS_WARNING = "Its axis may hold the numbers of octave bands, labelled as Hz. If so, export their centres."
 
 _SECONDS_PER_DAY = 86_400
 _MATLAB_DAY_NUMBERS = (719_529, 767_011)  # `datenum` of 1 January 1970 and of 1 January 2100
@@ -66,7 +66,7 @@ class DeclaredAxis:
             raise InputError(f"Its header declares a start at {self.start:g}, but its axis starts at {x[0]:g}. {fix}")
 
 
-def is_even(x: Array, tolerance: float = 0.1) -> bool:
+def is_evenly_spaced(x: Array, tolerance: float = 0.1) -> bool:
     """Return whether the values rise in equal steps, to within `tolerance` of a step, since files round their axes."""
     step = (x[-1] - x[0]) / (len(x) - 1)
     return bool(step > 0 and np.abs(x - (x[0] + step * np.arange(len(x)))).max() <= tolerance * step)
@@ -107,15 +107,15 @@ def is_ramp(values: Array) -> bool:
         return False
     # The first values rule out most signals, without a pass over all samples.
     starts_rising = bool(values[0] <= values[1] <= values[2] <= values[3])
-    return starts_rising and is_even(values * 1.0, _RAMP_TOLERANCE)
+    return starts_rising and is_evenly_spaced(values * 1.0, _RAMP_TOLERANCE)
 
 
-def counts_rows(values: Array) -> bool:
+def is_row_index(values: Array) -> bool:
     """Return whether the values are consecutive whole numbers, as those of an index column are."""
     finite = values[np.isfinite(values)]
     return bool(len(finite) > 1 and finite[0] % 1 == 0 and (np.diff(finite) == 1).all())
 
 
-def may_number_bands(x: Array) -> bool:
+def may_be_band_numbers(x: Array) -> bool:
     """Return whether a frequency axis is a short count from 0 or 1, and so may hold the numbers of octave bands."""
-    return 1 < len(x) < _TOO_MANY_BANDS and x[0] in (0, 1) and counts_rows(x)
+    return 1 < len(x) < _TOO_MANY_BANDS and x[0] in (0, 1) and is_row_index(x)

@@ -22,11 +22,11 @@ Cell: TypeAlias = str | float
 Row: TypeAlias = tuple[int, list[Cell]]  # its number in the file, and its cells
 
 # The decimal mark for each value of the manifest's `decimal`.
-MARKS = {"point": ".", "comma": ","}
+DECIMAL_MARKS = {"point": ".", "comma": ","}
 # A regular expression for a number with either decimal mark.
 NUMBER = r"[-+\u2212]?(?:\d[\d.,'\u2019\xa0\u202f]*\d|\d|[.,]\d+)\.?(?:[eEdD][-+]?\d+)?"
 # Whether a number could have its thousands grouped, as 1,234 could.
-is_grouped = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*").fullmatch
+may_have_thousands_separator = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*").fullmatch
 
 _NUMBER = re.compile(NUMBER)
 _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}( \d{3})+([.,]\d+)?")
@@ -101,7 +101,7 @@ def _unusual_number(cell: str, mark: str) -> float:
         return math.inf if cell.strip() else math.nan
     digits = _with_ascii_punctuation(cell).translate(_TO_PYTHON_SYNTAX)
     thousands_mark = "," if mark == "." else "."
-    if is_grouped(digits.partition(mark)[0]):
+    if may_have_thousands_separator(digits.partition(mark)[0]):
         digits = digits.replace(thousands_mark, "")
     try:
         return float(digits.replace(",", "."))

@@ -13,7 +13,7 @@ import numpy as np
 
 from rnbench.data import Array, unit_labels
 from rnbench.io.axes import DeclaredAxis
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 # A file that holds these words marks the dataset as simulated.
 SIMULATED = "Simulated by rnbench"
@@ -25,7 +25,7 @@ LEFT_OUT = "left out"
 CROSS_SPECTRUM = "cross spectrum"
 
 # The kind of a curve, by the quantity of its axis.
-KINDS = {"frequency": "spectrum", "time": "time", "velocity": "force-velocity"}
+KIND_BY_AXIS_QUANTITY = {"frequency": "spectrum", "time": "time", "velocity": "force-velocity"}
 # Vendors' names for functions of one channel, and for each kind of function of two.
 _ONE_CHANNEL_FUNCTION = re.compile(r"auto.*|psd|(fourier |frequency |octave |power )?spectrum|octave.*|time.*|signal|")
 _TWO_CHANNEL_FUNCTIONS = {
@@ -55,7 +55,8 @@ class Curve:
 
     Attributes:
         name: What its file calls it.
-        kind: One of the values of `KINDS`, "values" if it has no axis, `LEFT_OUT`, or a kind such as "FRF".
+        kind: One of the values of `KIND_BY_AXIS_QUANTITY`, "values" if it has no axis, `LEFT_OUT`, or a kind such as
+            "FRF".
         y: Its values, [points].
         x: Its axis in s, Hz or m/s, [points], if the file gives one.
         rate: The sample rate in Hz of a time signal without `x`.
@@ -93,7 +94,7 @@ class Curve:
     @property
     def keys(self) -> set[str]:
         """Its name and aliases, in the form in which names are compared."""
-        return {key(name) for name in (self.name, *self.aliases)}
+        return {normalise_name(name) for name in (self.name, *self.aliases)}
 
     @property
     def is_measurement(self) -> bool:
@@ -106,11 +107,11 @@ class Curve:
         return quantity_of(self.facts)
 
     @property
-    def described(self) -> str:
+    def description(self) -> str:
         """Its name and what it is, for a list of curves that were not used."""
         return f"{self.name} ({self.remark or self.kind})"
 
-    def place(self, point: int | np.integer[Any]) -> str:
+    def location_of_point(self, point: int | np.integer[Any]) -> str:
         """Return where a user finds the point with this index in the file, such as "row 12"."""
         return f"point {point + 1}" if self.rows is None else f"row {self.rows[point]}"
 
@@ -134,23 +135,23 @@ def quantity_of(facts: list[Fact]) -> str:
     return next((str(value) for name, value, _ in facts if name == "quantity"), "")
 
 
-def left_out(name: str, remark: str, y: Array | None = None) -> Curve:
+def left_out_curve(name: str, remark: str, y: Array | None = None) -> Curve:
     """Return a placeholder for numbers that are not a curve, so that `inspect` and `import` can name them."""
     return Curve(name, LEFT_OUT, np.empty(0) if y is None else y, remark=remark)
 
 
-def kind_of(function: str, x_label: str) -> str:
+def curve_kind(function: str, x_label: str) -> str:
     """Return a curve's kind, from the name that a vendor gives its function (if any) and the unit of its axis."""
     for kind, expression in _TWO_CHANNEL_FUNCTIONS.items():
-        if re.fullmatch(expression, key(function)):
+        if re.fullmatch(expression, normalise_name(function)):
             return kind
-    if not _ONE_CHANNEL_FUNCTION.fullmatch(key(function)):
+    if not _ONE_CHANNEL_FUNCTION.fullmatch(normalise_name(function)):
         return f"function {function!r}"
     unit = unit_labels.unit_of(x_label)
-    return KINDS.get(unit.quantity if unit else "", f"function of {x_label or 'an unnamed axis'}")
+    return KIND_BY_AXIS_QUANTITY.get(unit.quantity if unit else "", f"function of {x_label or 'an unnamed axis'}")
 
 
-def tell_apart(curves: list[Curve]) -> list[Curve]:
+def make_names_unique(curves: list[Curve]) -> list[Curve]:
     """Rename each curve that shares its name to the first of its aliases that no other curve has.
 
     Curves of different kinds, or with different labels (such as their worksheet), may keep the same name.

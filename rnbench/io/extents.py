@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rnbench.data import Array
-from rnbench.io.axes import is_even
+from rnbench.io.axes import is_evenly_spaced
 from rnbench.io.curves import Curve
 
 # An uneven axis with at most this many lines is taken for bands, such as third octaves, whose centres a draft lists.
@@ -70,7 +70,7 @@ def extent_of(curve: Curve) -> Extent:
 def _signal_extent(curve: Curve) -> Extent:
     if not np.isfinite(curve.y).all():
         return Extent(fault="has blanks")
-    has_even_times = curve.x is None or is_even(curve.x, _TIME_TOLERANCE)
+    has_even_times = curve.x is None or is_evenly_spaced(curve.x, _TIME_TOLERANCE)
     if (curve.y == curve.y[0]).all():
         return Extent(fault="is constant", is_dead=has_even_times)
     if not has_even_times:
@@ -99,7 +99,7 @@ def _spectrum_extent(curve: Curve) -> Extent:
     usable = freq[_longest_true_slice(has_level)]
     if len(usable) < max(2, len(freq) / 4):
         return Extent(fault="is mostly blank, zero or negative")
-    if is_even(freq):
+    if is_evenly_spaced(freq):
         return Extent(freq[0], freq[-1], usable[0], usable[-1], line_spacing=(freq[-1] - freq[0]) / (len(freq) - 1))
     band_centres = tuple(usable.tolist()) if len(freq) <= _MAX_BANDS else ()
     return Extent(freq[0], freq[-1], usable[0], usable[-1], band_centres=band_centres)

@@ -15,18 +15,18 @@ import pandas as pd
 from rnbench.data import Array, Channel, Dataset
 from rnbench.data.files import load_dataset
 from rnbench.io import patterns, size_limits
-from rnbench.io.axes import BAND_NUMBERS, may_number_bands
+from rnbench.io.axes import BAND_NUMBERS_WARNING, may_be_band_numbers
 from rnbench.io.campaign.build_sheets import BuildTable, read_sheet
 from rnbench.io.cells import text
 from rnbench.io.curves import Curve
 from rnbench.io.extents import Extent, extent_of, sample_rate
 from rnbench.io.file_kinds import FileKind, kind_of
 from rnbench.io.formats import unsupported
-from rnbench.io.problems import placed
+from rnbench.io.problems import errors_located_at
 from rnbench.io.readers import SUFFIXES, TABLE_SUFFIXES, read_curves
 from rnbench.preprocessing.imputation import gap_findings
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import listed, natural
+from rnbench.utils.names import join_names, natural_sort_key
 
 _DATASET_SUFFIXES = (".parquet", ".npz")
 _SHOWN_CONVENTIONS = (
@@ -73,7 +73,7 @@ class FileSurvey:
     def contents(self) -> str:
         """What the file holds, in a few words, such as "time, spectrum"."""
         if self.sheet:
-            return "sheet of runs" if self.sheet.lists_runs else "sheet of builds"
+            return "sheet of runs" if self.sheet.is_run_sheet else "sheet of builds"
         return ", ".join(dict.fromkeys(curve.kind for curve in self.curves))
 
     @property
@@ -123,7 +123,7 @@ def survey(folder: Path, decimal: str | None = None, encoding: str | None = None
         encoding: The encoding of the files' text. By default it is detected.
     """
     paths = list(_files_of_known_types(folder))
-    with placed(folder):
+    with errors_located_at(folder):
         size_limits.check(len(paths), size_limits.FILES, "files", "Inspect a smaller folder.")
         if not paths:
             raise InputError(f"It holds no file that ends in {', '.join(SUFFIXES)}.")
@@ -131,8 +131,8 @@ def survey(folder: Path, decimal: str | None = None, encoding: str | None = None
 
 
 def _files_of_known_types(folder: Path) -> Iterator[Path]:
-    with placed(folder):
-        entries = sorted(folder.iterdir(), key=lambda entry: natural(entry.name))
+    with errors_located_at(folder):
+        entries = sorted(folder.iterdir(), key=lambda entry: natural_sort_key(entry.name))
     for entry in entries:
         if patterns.is_hidden(entry):
             continue
@@ -189,7 +189,7 @@ def _curve_summary(curve: Curve) -> dict[str, Any]:
         "quantity": curve.quantity,
         "unit": curve.unit,
         "conventions": ", ".join(dict.fromkeys(conventions)),
-        "remark": BAND_NUMBERS if curve.kind == "spectrum" and may_number_bands(axis) else curve.remark,
+        "remark": BAND_NUMBERS_WARNING if curve.kind == "spectrum" and may_be_band_numbers(axis) else curve.remark,
         "points": len(magnitudes),
         "blanks": int((~is_filled).sum()),
         "start": float(axis[0]),
@@ -215,7 +215,7 @@ def _sheet_table(sheet: BuildTable) -> pd.DataFrame:
     rows = []
     for heading, index in columns.items():
         values = dict.fromkeys(text(cells[index]) for _, cells in sheet.rows)
-        rows.append((heading, listed(list(values), _MAX_SHEET_VALUES), len(sheet.rows)))
+        rows.append((heading, join_names(list(values), _MAX_SHEET_VALUES), len(sheet.rows)))
     return pd.DataFrame(rows, columns=["name", "values", "points"])
 
 
@@ -238,7 +238,7 @@ def _dataset_table(dataset: Dataset) -> pd.DataFrame:
     if dataset.has_target:
         rows += [_channel_row(target, "target", dataset.Y[:, index]) for index, target in enumerate(dataset.targets)]
     rows += [_channel_row(channel, "input", dataset.X[:, index]) for index, channel in enumerate(dataset.channels)]
-    rows += [{"quantity": "", "part": ""} | row for row in recorded_rows(dataset)]
+    rows += [{"quantity": "", "part": ""} | row for row in covariate_rows(dataset)]
     table = pd.DataFrame(rows)
     table.attrs = {"summary": str(dataset), "remarks": _dataset_remarks(dataset)}
     return table
@@ -263,20 +263,20 @@ def _channel_row(channel: Channel, role: str, levels: Array) -> dict[str, Any]:
 def _dataset_remarks(dataset: Dataset) -> list[str]:
     """Return sentences on a dataset's bands, its cross-spectra, what loads its parts, and its quality findings."""
     remarks = []
-    bands = ", ".join(f"{name} {low:g} to {high:g} Hz" for name, (low, high) in dataset.own_bands.items())
+    bands = ", ".join(f"{name} {low:g} to {high:g} Hz" for name, (low, high) in dataset.user_bands.items())
     if bands:
         remarks.append(f"Bands: {bands}.")
     if dataset.cross:
         names = [dataset.channels[index].name for index in dataset.cross.channels]
-        remarks.append(f"Cross-spectra of: {listed(names, _MAX_CROSS_CHANNELS)}.")
+        remarks.append(f"Cross-spectra of: {join_names(names, _MAX_CROSS_CHANNELS)}.")
     points_by_part = {channel.part or channel.name: channel.at for channel in dataset.channels if channel.at}
     for part, points in points_by_part.items():
-        remarks.append(f"{part} is loaded at {listed(list(points), _MAX_LOAD_POINTS)}.")
+        remarks.append(f"{part} is loaded at {join_names(list(points), _MAX_LOAD_POINTS)}.")
     remarks += [f"Check: {finding}" for finding in (*gap_findings(dataset), *dataset.findings)]
     return remarks
 
 
-def recorded_rows(dataset: Dataset) -> Iterator[dict[str, Any]]:
+def covariate_rows(dataset: Dataset) -> Iterator[dict[str, Any]]:
     """Describe each condition and design factor of a dataset, and its dates and families if it has them.
 
     A condition is "set" if the test plan fixed it at a few values, as it does a speed, and "logged" if it was only
@@ -289,12 +289,12 @@ def recorded_rows(dataset: Dataset) -> Iterator[dict[str, Any]]:
     for index, covariate in enumerate(dataset.schema.covariates):
         values = set_conditions.get(index, dataset.covariates[:, index])
         is_missing = np.isnan(values)
-        texts = [covariate.shown(value) for value in np.unique(values[~is_missing])]
+        texts = [covariate.format_value(value) for value in np.unique(values[~is_missing])]
         role: str = covariate.role
         if role == "condition":
             role = "set condition" if index in set_conditions else "logged condition"
         is_range = not covariate.categories and (role == "logged condition" or len(texts) > _MAX_COVARIATE_VALUES)
-        summary = f"{texts[0]} to {texts[-1]}" if is_range else listed(texts, _MAX_COVARIATE_VALUES)
+        summary = f"{texts[0]} to {texts[-1]}" if is_range else join_names(texts, _MAX_COVARIATE_VALUES)
         yield _covariate_row(covariate.name, role, summary, is_missing, covariate.unit)
     lacks_date = np.isnat(dataset.date)
     if not lacks_date.all():
@@ -302,8 +302,8 @@ def recorded_rows(dataset: Dataset) -> Iterator[dict[str, Any]]:
         yield _covariate_row("Date", "order of testing", f"{days.min()} to {days.max()}", lacks_date)
     lacks_family = dataset.family == ""
     if not lacks_family.all():
-        families = sorted(set(dataset.family[~lacks_family]), key=natural)
-        yield _covariate_row("Family", "related builds", listed(families, _MAX_COVARIATE_VALUES), lacks_family)
+        families = sorted(set(dataset.family[~lacks_family]), key=natural_sort_key)
+        yield _covariate_row("Family", "related builds", join_names(families, _MAX_COVARIATE_VALUES), lacks_family)
 
 
 def _covariate_row(name: str, role: str, values: str, is_missing: Array, unit: str = "") -> dict[str, Any]:

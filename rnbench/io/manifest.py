@@ -16,13 +16,13 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
 
 from rnbench.data import Array, unit_labels
-from rnbench.data.bands import checked_edges
+from rnbench.data.bands import validate_band_edges
 from rnbench.io import size_limits
 from rnbench.io.curves import Fact
 from rnbench.io.records import DATE, FAMILY, name_key
 from rnbench.utils import yamlfile
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import key, listed
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import join_names, normalise_name
 
 VERSION = 2  # of the manifest's format
 BLANK = "FILL_IN"  # what a draft writes where the user must decide
@@ -63,14 +63,14 @@ def _known_unit(label: str) -> str:
 
 
 def _known_reference(label: str) -> str:
-    if not unit_labels.reference(label):
+    if not unit_labels.parse_reference(label):
         raise ValueError(f"{label!r} is not a number with its unit, such as 20 uPa or 1e-6 m/s2.")
     return label
 
 
 def _known_quantity(name: str) -> str:
     if name not in unit_labels.REFERENCES:
-        raise ValueError(unknown("quantity", name, unit_labels.REFERENCES))
+        raise ValueError(unknown_name_message("quantity", name, unit_labels.REFERENCES))
     return name
 
 
@@ -93,7 +93,7 @@ Name = Annotated[str, Field(min_length=1)]
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 
 
-class Conventions(yamlfile.Strict):
+class Conventions(yamlfile.StrictModel):
     """What the numbers of a curve mean, where its file does not say. Anything that is not stated is None.
 
     Attributes:
@@ -136,7 +136,7 @@ def declared_facts(stated: dict[str, Any]) -> list[Fact]:
     conventions = [(name, value) for name, value in stated.items() if name not in ("unit", "db_reference")]
     conventions += unit_labels.parse(stated.get("unit", "")).items()
     if "db_reference" in stated:
-        conventions += unit_labels.reference(stated["db_reference"]).items()
+        conventions += unit_labels.parse_reference(stated["db_reference"]).items()
     return [Fact(name, value, "the manifest") for name, value in conventions]
 
 
@@ -156,19 +156,21 @@ class ChannelEntry(Conventions):
     @cached_property
     def keys(self) -> set[str]:
         """Its name and aliases, in the form in which names are compared."""
-        return {key(name) for name in (self.name, *self.aliases)}
+        return {normalise_name(name) for name in (self.name, *self.aliases)}
 
-    def answers_to(self, keys: set[str]) -> bool:
+    def matches_any(self, keys: set[str]) -> bool:
         """Return whether any of these names, given as keys, is the channel's name or fits one of its aliases."""
         # Only the star is special. Brackets and question marks occur in names.
-        patterns = [key(alias).replace("[", "[[]").replace("?", "[?]") for alias in self.aliases if "*" in alias]
+        patterns = [
+            normalise_name(alias).replace("[", "[[]").replace("?", "[?]") for alias in self.aliases if "*" in alias
+        ]
         return bool(self.keys & keys) or any(fnmatchcase(name, pattern) for pattern in patterns for name in keys)
 
 
 NamedChannel = Annotated[ChannelEntry, _shorthand("name")]
 
 
-class Sheet(yamlfile.Strict):
+class Sheet(yamlfile.StrictModel):
     """The location of a build sheet (a row for each build) or a run sheet (a row for each run).
 
     Attributes:
@@ -186,7 +188,7 @@ class Sheet(yamlfile.Strict):
     decimal: AnyCase[Literal["point", "comma"]] | None = None
 
 
-class RunFile(yamlfile.Strict):
+class RunFile(yamlfile.StrictModel):
     """One row of `file_list`: a measurement file, with what a pattern would otherwise read from its name.
 
     Attributes:
@@ -260,7 +262,7 @@ class PartEntry(Files):
     velocity: PositiveFloat = 0.05
 
 
-class Grid(yamlfile.Strict):
+class Grid(yamlfile.StrictModel):
     """Evenly spaced spectral lines from `start` up to and including `stop`, in Hz."""
 
     start: PositiveFloat
@@ -268,7 +270,7 @@ class Grid(yamlfile.Strict):
     step: PositiveFloat
 
 
-class Manifest(yamlfile.Strict):
+class Manifest(yamlfile.StrictModel):
     """The description of a whole campaign.
 
     Attributes:
@@ -322,20 +324,22 @@ class Manifest(yamlfile.Strict):
             raise ValueError("Give `runs`, `parts` or both.")
         if self.parts and not self.build_sheet:
             raise ValueError("`parts` need a `build_sheet` that names each build's variants.")
-        channel_keys = [key(channel.name) for channel in self.measured]
+        channel_keys = [normalise_name(channel.name) for channel in self.named_channels]
         if channel_keys and not self.runs:
             raise ValueError("`target` and `channels` need `runs` to be read from.")
         if len(set(channel_keys)) < len(channel_keys):
             raise ValueError("A channel is listed twice, or is both the target and an input.")
-        covariate_keys = list(map(name_key, self.recorded))
+        covariate_keys = list(map(name_key, self.covariate_labels))
         if len(set(covariate_keys)) < len(covariate_keys):
             raise ValueError("A name is listed twice in `conditions` and `factors`.")
         reserved = [name for name in covariate_keys if name in (*ROLES, DATE, FAMILY)]
         if reserved:
-            raise ValueError(f"{listed(reserved)} has a meaning of its own. Take it out of `conditions` and `factors`.")
+            raise ValueError(
+                f"{join_names(reserved)} has a meaning of its own. Take it out of `conditions` and `factors`."
+            )
         if self.version == 1 and self.needs_version_2:
             raise ValueError("These keys need `version: 2`.")
-        checked_edges(self.bands, self.freq)
+        validate_band_edges(self.bands, self.freq)
         return self
 
     @property
@@ -344,12 +348,12 @@ class Manifest(yamlfile.Strict):
         return np.array(self.frequencies)
 
     @property
-    def measured(self) -> list[ChannelEntry]:
+    def named_channels(self) -> list[ChannelEntry]:
         """The channels that are named, with the targets first."""
         return [*self.target, *(self.channels or [])]
 
     @property
-    def recorded(self) -> list[str]:
+    def covariate_labels(self) -> list[str]:
         """The labels of the conditions and of the design factors."""
         return [*self.conditions, *self.factors]
 
@@ -359,7 +363,7 @@ class Manifest(yamlfile.Strict):
         return [sheet for sheet in (self.build_sheet, *(source.run_sheet for source in self.runs)) if sheet]
 
     @property
-    def keeps_phase(self) -> bool:
+    def keeps_cross_spectra(self) -> bool:
         """Whether the import keeps cross-spectra."""
         return self.cross_spectra and self.version > 1
 
@@ -367,7 +371,7 @@ class Manifest(yamlfile.Strict):
     def needs_version_2(self) -> bool:
         """Whether the manifest uses anything that version 1 of the format lacks."""
         has_loads = any(part.at for part in self.parts)
-        return bool(self.recorded or self.bands or self.dates or len(self.target) > 1 or has_loads)
+        return bool(self.covariate_labels or self.bands or self.dates or len(self.target) > 1 or has_loads)
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -377,7 +381,7 @@ def read_manifest(path: Path) -> Manifest:
         raise InputError(f"{path} is not a manifest. `rnbench inspect FOLDER` drafts one.")
     blanks = list(_blank_locations(fields, ""))
     if blanks:
-        locations = listed(blanks, _MAX_LISTED_BLANKS)
+        locations = join_names(blanks, _MAX_LISTED_BLANKS)
         raise InputError(f"{path}: Replace {BLANK} in {locations}. The comment beside each says how.")
     return yamlfile.validate(Manifest, fields, path)
 

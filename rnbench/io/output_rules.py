@@ -42,13 +42,13 @@ class Outputs:
         command: The name of the command, such as "import".
         sources: What the files are made from: paths, or names such as that of a preset.
         force: Whether to replace any file.
-        listed_in: The folder that keeps the log. By default, each file's folder.
+        log_folder: The folder that keeps the log. By default, each file's folder.
     """
 
     command: str
     sources: Sequence[Path | str] = ()
     force: bool = False
-    listed_in: Path | None = None
+    log_folder: Path | None = None
 
     def check(self, path: Path, content: bytes | None = None) -> None:
         """Refuse a path that may not be written. Call this before long work; `write` checks again.
@@ -89,7 +89,7 @@ class Outputs:
                     log.write(json.dumps(entry) + "\n")
 
     def _log_path(self, path: Path) -> Path:
-        return (self.listed_in or path.parent).resolve() / _LOG_NAME
+        return (self.log_folder or path.parent).resolve() / _LOG_NAME
 
     def _log_entry(self, path: Path, sha256: str) -> dict[str, str]:
         """Return the entry that says that this command wrote a file with this digest."""

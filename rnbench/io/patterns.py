@@ -10,10 +10,10 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from rnbench.io import size_limits
-from rnbench.io.problems import placed
+from rnbench.io.problems import errors_located_at
 from rnbench.io.records import Record
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import key, listed, natural
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import join_names, natural_sort_key, normalise_name
 
 _WILDCARD = re.compile(r"(\{[^{}]*\}|\*+)")  # a field, or stars
 # The time that a regular expression may take to fail grows exponentially with the number of wildcards.
@@ -21,12 +21,12 @@ _MAX_WILDCARDS = 8
 _MAX_EXAMPLE_FILES = 4  # in a message, which keeps it short
 
 
-class Found(NamedTuple):
+class FileMatch(NamedTuple):
     """A file that a pattern, a run sheet or a list of files gives.
 
     Attributes:
         path: The file.
-        fields: The value of each field, by the field's `key`.
+        fields: The value of each field, by the field's `normalise_name`.
         name: The folders and the file's stem, as far as the pattern has wildcards in them. A run may be named by it.
         record: The conditions and the date that a run sheet or a list gives the file.
     """
@@ -51,8 +51,10 @@ def check_fields(pattern: str, allowed: tuple[str, ...], hint: str = "") -> None
         hint: A sentence to add to the message about an unknown field.
     """
     for field in re.findall(r"\{([^{}]*)\}", pattern):
-        if field != "*" and key(field) not in allowed:
-            raise InputError(f"In {pattern}: {unknown('field', key(field), allowed)} {hint}".strip())
+        if field != "*" and normalise_name(field) not in allowed:
+            raise InputError(
+                f"In {pattern}: {unknown_name_message('field', normalise_name(field), allowed)} {hint}".strip()
+            )
     if len(_WILDCARD.findall(pattern)) > _MAX_WILDCARDS:
         raise InputError(f"{pattern} has more than {_MAX_WILDCARDS} fields and stars. Use a `run_sheet`.")
 
@@ -63,7 +65,7 @@ def match(pattern: str, name: str) -> dict[str, str] | None:
     A reading in which every field is a single word, without spaces or underscores, is preferred.
 
     Returns:
-        The value of each field by the field's `key`, or None if the name does not fit.
+        The value of each field by the field's `normalise_name`, or None if the name does not fit.
 
     Raises:
         InputError: The name can be read in two ways.
@@ -92,7 +94,7 @@ def _read_fields(tokens: list[str], name: str, field_expression: str) -> dict[st
             expression += re.escape(token)
         elif token.startswith("{"):
             expression += field_expression
-            fields.append(key(token[1:-1]))
+            fields.append(normalise_name(token[1:-1]))
         else:
             expression += ".*?"
     matched = re.fullmatch(expression, normalize("NFC", name.strip()), re.IGNORECASE)
@@ -101,7 +103,7 @@ def _read_fields(tokens: list[str], name: str, field_expression: str) -> dict[st
     return dict(zip(fields, map(str.strip, matched.groups()), strict=True))
 
 
-def find(folder: Path, pattern: str) -> tuple[list[Found], list[Path]]:
+def find(folder: Path, pattern: str) -> tuple[list[FileMatch], list[Path]]:
     """Find the files that fit a pattern. A pattern that no file fits is refused.
 
     Args:
@@ -111,7 +113,7 @@ def find(folder: Path, pattern: str) -> tuple[list[Found], list[Path]]:
     Returns:
         The files that fit, in natural order, and the files of the same type beside them that do not fit.
     """
-    matches = [Found(folder, {}, "")]
+    matches = [FileMatch(folder, {}, "")]
     misfits: list[Path] = []
     for segment in Path(pattern.replace("\\", "/")).expanduser().parts:
         parents = matches
@@ -121,24 +123,24 @@ def find(folder: Path, pattern: str) -> tuple[list[Found], list[Path]]:
             children, other_entries = _match_children(parent, segment)
             matches += children
             misfits += other_entries
-            with placed(pattern):
+            with errors_located_at(pattern):
                 size_limits.check(len(matches), size_limits.FILES, "files or more", "Narrow the pattern.")
     files = [entry._replace(name=entry.name or entry.path.stem) for entry in matches if entry.path.is_file()]
     if not files:
-        examples = listed(sorted(path.name for path in misfits), _MAX_EXAMPLE_FILES)
+        examples = join_names(sorted(path.name for path in misfits), _MAX_EXAMPLE_FILES)
         beside = f" Beside it are {examples}." if misfits else ""
         raise InputError(f"No file fits {folder / pattern}.{beside} Paths start from the manifest's folder.")
-    files.sort(key=lambda file: natural(str(file.path)))
+    files.sort(key=lambda file: natural_sort_key(str(file.path)))
     suffixes = {file.path.suffix.lower() for file in files}
     return files, sorted(path for path in misfits if path.suffix.lower() in suffixes)
 
 
-def _match_children(parent: Found, segment: str) -> tuple[list[Found], list[Path]]:
+def _match_children(parent: FileMatch, segment: str) -> tuple[list[FileMatch], list[Path]]:
     """Return the entries of a folder that fit one segment of a pattern and, if that has wildcards, the others."""
     has_wildcards = bool(_WILDCARD.search(segment))
     children = []
     misfits = []
-    with placed(parent.path):
+    with errors_located_at(parent.path):
         if not has_wildcards and (parent.path / segment).exists():
             return [parent._replace(path=parent.path / segment)], []
         entries = [path for path in parent.path.iterdir() if not is_hidden(path)] if parent.path.is_dir() else []
@@ -148,7 +150,7 @@ def _match_children(parent: Found, segment: str) -> tuple[list[Found], list[Path
             misfits.append(path)
         elif has_wildcards:
             stem = path.stem if path.is_file() else path.name
-            children.append(Found(path, parent.fields | fields, f"{parent.name}/{stem}".lstrip("/")))
+            children.append(FileMatch(path, parent.fields | fields, f"{parent.name}/{stem}".lstrip("/")))
         else:
             children.append(parent._replace(path=path))
     return children, misfits if has_wildcards else []
@@ -156,7 +158,7 @@ def _match_children(parent: Found, segment: str) -> tuple[list[Found], list[Path
 
 def find_one(folder: Path, name: str) -> Path:
     """Return the one file of this name, which may be in another letter case or be a pattern. Several are refused."""
-    with placed(folder / name):
+    with errors_located_at(folder / name):
         if (folder / name).is_file():
             return folder / name
     files, _ = find(folder, name)

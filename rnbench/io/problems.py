@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import listed
+from rnbench.utils.names import join_names
 
 # These keep the report on a badly broken campaign short enough to read.
 _MAX_MESSAGES = 40
@@ -16,7 +16,7 @@ _MAX_LOCATIONS_PER_MESSAGE = 3
 
 
 @contextmanager
-def placed(location: object) -> Iterator[None]:
+def errors_located_at(location: object) -> Iterator[None]:
     """Prefix the message of any `InputError` in the block with a location. Failures to read become `InputError`s."""
     try:
         yield
@@ -29,7 +29,7 @@ def placed(location: object) -> Iterator[None]:
 
 
 @contextmanager
-def blaming_the_file(what: str) -> Iterator[None]:
+def errors_as_damaged_file(what: str) -> Iterator[None]:
     """Report any exception in the block as damage to a file, since libraries raise errors of many types for that.
 
     Args:
@@ -73,11 +73,11 @@ class Problems:
         """Return each distinct message once, after its locations."""
         lines = []
         for message, locations in self._locations.items():
-            prefix = listed(list(dict.fromkeys(locations)), _MAX_LOCATIONS_PER_MESSAGE, "; ")
+            prefix = join_names(list(dict.fromkeys(locations)), _MAX_LOCATIONS_PER_MESSAGE, "; ")
             lines.append(f"{prefix}: {message}".removeprefix(": "))
         return lines
 
-    def raise_any(self) -> None:
+    def raise_if_any(self) -> None:
         """Raise one `InputError` that lists all problems, if there are any."""
         lines = self.lines()
         if not lines:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rnbench.io import size_limits, truncation
 from rnbench.io.campaign.build_sheets import as_build_table
-from rnbench.io.cells import MARKS, is_number, text, text_at
+from rnbench.io.cells import DECIMAL_MARKS, is_number, text, text_at
 from rnbench.io.curves import Curve
 from rnbench.io.formats import pulse, testlab, unsupported
 from rnbench.io.formats.lvm import read_lvm
@@ -18,7 +18,7 @@ from rnbench.io.formats.table import table_curves
 from rnbench.io.formats.tdms import read_tdms
 from rnbench.io.formats.uff import read_uff
 from rnbench.io.formats.wav import read_wav
-from rnbench.io.problems import placed
+from rnbench.io.problems import errors_located_at
 from rnbench.io.tables import EXCEL_SUFFIXES, TEXT_SUFFIXES, RawTable, read_tables
 from rnbench.utils.errors import InputError
 
@@ -42,8 +42,8 @@ def read_curves(path: Path, decimal: str | None = None, encoding: str | None = N
     Raises:
         InputError: The file cannot be read, for whatever reason. The message names the file.
     """
-    with placed(path), np.errstate(all="ignore"):
-        curves = _read(path, MARKS.get(decimal or ""), encoding)
+    with errors_located_at(path), np.errstate(all="ignore"):
+        curves = _read(path, DECIMAL_MARKS.get(decimal or ""), encoding)
         size_limits.check(len(curves), size_limits.CURVES, "curves")
         if not curves:
             raise InputError(_NO_NUMBERS)
@@ -57,7 +57,7 @@ def _read(path: Path, mark: str | None, encoding: str | None) -> list[Curve]:
     size = path.stat().st_size
     with path.open("rb") as file:
         opening = file.read(_OPENING_BYTES)
-    unsupported.refuse_known(suffix, opening)
+    unsupported.refuse_unsupported_format(suffix, opening)
     if suffix not in SUFFIXES:
         raise InputError(f"Its type is not one that can be read. Export one of {', '.join(SUFFIXES)}.")
     if not size:
@@ -99,7 +99,7 @@ def _explain_missing_numbers(path: Path, table: RawTable) -> str:
 
 def _read_table(table: RawTable, mark: str | None) -> list[Curve]:
     """Read a table with its vendor's reader, which trusts the header, or else with the general reader."""
-    with placed(f"sheet {table.sheet!r}" if table.sheet else ""):
+    with errors_located_at(f"sheet {table.sheet!r}" if table.sheet else ""):
         is_pulse = pulse.is_pulse(table)
         truncation.check_last_number(table.unterminated_column, require_proof=is_pulse)
         if is_pulse:

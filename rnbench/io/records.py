@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from rnbench.data.covariates import Role, amount, is_blank, parse_covariate, split_label
+from rnbench.data.covariates import Role, is_blank, parse_covariate, parse_number_and_unit, split_label
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 # The two entries of a record that the manifest need not list.
 DATE = "date"
@@ -20,7 +20,7 @@ FAMILY = "family"
 _NAME_AND_LAST_WORD = re.compile(r"(.+?)(?:,? in | / |[ _,]+)([^ _]{2,}|%)")
 
 
-class Written(NamedTuple):
+class RecordEntry(NamedTuple):
     """One value of a record.
 
     Attributes:
@@ -33,12 +33,12 @@ class Written(NamedTuple):
 
     @property
     def value(self) -> float | str:
-        """The form in which values are compared: the number if it is one, or else the `key` of the text."""
-        number_and_unit = amount(self.text)
-        return number_and_unit[0] if number_and_unit else key(self.text)
+        """The form in which values are compared: the number if it is one, or else the `normalise_name` of the text."""
+        number_and_unit = parse_number_and_unit(self.text)
+        return number_and_unit[0] if number_and_unit else normalise_name(self.text)
 
 
-Record = dict[str, Written]  # by `name_key`
+Record = dict[str, RecordEntry]  # by `name_key`
 
 
 def split_heading(heading: str) -> tuple[str, str]:
@@ -46,7 +46,7 @@ def split_heading(heading: str) -> tuple[str, str]:
     match = _NAME_AND_LAST_WORD.fullmatch(heading)
     if match:
         name, last_word = match.groups()
-        _, unit = amount(f"1 {last_word}") or (None, "")
+        _, unit = parse_number_and_unit(f"1 {last_word}") or (None, "")
         if unit:
             return name, unit
     return split_label(heading)
@@ -54,10 +54,10 @@ def split_heading(heading: str) -> tuple[str, str]:
 
 def name_key(label: str) -> str:
     """Return a label without its unit, in the form in which the names of conditions and columns are compared."""
-    return key(split_heading(label)[0])
+    return normalise_name(split_heading(label)[0])
 
 
-def joined(record: Record, other: Record) -> Record:
+def merge_records(record: Record, other: Record) -> Record:
     """Merge two records of one run. Different values are refused, except that the first record's date wins."""
     merged = dict(record)
     for name, entry in other.items():
@@ -67,11 +67,11 @@ def joined(record: Record, other: Record) -> Record:
         elif name != DATE and not is_blank(entry.text):
             if entry.value != earlier.value:
                 raise InputError(f"Its {name} is given as both {earlier.text} and {entry.text}. Mend one.")
-            merged[name] = Written(earlier.text, earlier.unit or entry.unit)
+            merged[name] = RecordEntry(earlier.text, earlier.unit or entry.unit)
     return merged
 
 
-def covariate_column(label: str, role: Role, entries: Iterable[Written]) -> tuple[str, list[str]]:
+def covariate_column(label: str, role: Role, entries: Iterable[RecordEntry]) -> tuple[str, list[str]]:
     """Check the values of a condition or a design factor, and return them as `Dataset` takes them.
 
     Args:
@@ -96,7 +96,7 @@ def covariate_column(label: str, role: Role, entries: Iterable[Written]) -> tupl
     return full_label, texts
 
 
-def entries_of(name: str, records: Sequence[Record]) -> list[Written]:
+def entries_of(name: str, records: Sequence[Record]) -> list[RecordEntry]:
     """Return each record's entry under a name, or a blank entry where it has none."""
     record_key = name_key(name)
-    return [record.get(record_key, Written("")) for record in records]
+    return [record.get(record_key, RecordEntry("")) for record in records]

@@ -18,7 +18,7 @@ from typing import Any
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from rnbench.io import size_limits, truncation
-from rnbench.io.cells import NUMBER, Cell, Row, is_grouped, is_number, text
+from rnbench.io.cells import NUMBER, Cell, Row, is_number, may_have_thousands_separator, text
 from rnbench.utils.errors import InputError
 from rnbench.utils.text import decode
 
@@ -72,7 +72,7 @@ class RawTable:
         for row_number, cells in rows:
             for cell in cells:
                 if isinstance(cell, str) and ("." in cell or "," in cell) and is_number(cell):
-                    if not is_grouped(cell.strip()):
+                    if not may_have_thousands_separator(cell.strip()):
                         return max(".,", key=cell.rfind)  # the one that comes last
                     if usual_mark not in cell and not first_ambiguous:
                         first_ambiguous = (row_number, cell.strip())

@@ -18,8 +18,8 @@ import numpy as np
 from rnbench.data import Array, Dataset
 from rnbench.data.splits import grouped_split
 from rnbench.models.gaussian_process import fit_gaussian_process
-from rnbench.models.terms import Fitted, Linear, Neighbours, PerLine, Term, flatten, squared_distances
-from rnbench.preprocessing.scaling import negligible, reciprocal, regularised_spread, without_rounding_noise
+from rnbench.models.terms import AdditiveModel, Linear, Neighbours, PerLine, Term, flatten, squared_distances
+from rnbench.preprocessing.scaling import reciprocal, regularised_spread, training_resolution, without_rounding_noise
 from rnbench.utils.linear_algebra import RidgePath
 
 # The ridge penalties to try, relative to the summed variance of the inputs. They range from interpolation to the mean.
@@ -38,39 +38,39 @@ _PredictGrid = Callable[[Array, Array, Array], Iterator[Array]]
 _FitTerm = Callable[[Array, Array, Array], Term]
 
 
-def mean(train: Dataset) -> Fitted:
+def mean(train: Dataset) -> AdditiveModel:
     """Predict the training mean. The other baselines add to it what they learn from the inputs."""
-    return Fitted(np.zeros(1), np.zeros(1), train.y.mean(axis=0))
+    return AdditiveModel(np.zeros(1), np.zeros(1), train.y.mean(axis=0))
 
 
-def nearest_neighbours(train: Dataset) -> Fitted:
+def nearest_neighbours(train: Dataset) -> AdditiveModel:
     """Fit k-nearest-neighbours regression on whole spectra."""
     return _fit_standardised(train, _fit_neighbours)
 
 
-def ridge(train: Dataset) -> Fitted:
+def ridge(train: Dataset) -> AdditiveModel:
     """Fit ridge regression from all lines of all channels to all lines of the target."""
     return _fit_standardised(train, _fit_ridge)
 
 
-def partial_least_squares(train: Dataset) -> Fitted:
+def partial_least_squares(train: Dataset) -> AdditiveModel:
     """Fit partial least squares (PLS) from all lines of all channels to all lines of the target."""
     return _fit_standardised(train, partial(_fit_linear_map, _pls_predictions))
 
 
-def ridge_per_line(train: Dataset) -> Fitted:
+def ridge_per_line(train: Dataset) -> AdditiveModel:
     """Fit one ridge regression for each line, on the channels at that line, with one penalty for all lines."""
     return _fit_standardised(train, _fit_ridge_per_line, scale_each_line=True)
 
 
-def gaussian_process(train: Dataset) -> Fitted:
+def gaussian_process(train: Dataset) -> AdditiveModel:
     """Fit a Gaussian process with one RBF kernel for all lines. The marginal likelihood chooses its width and noise."""
     if not np.ptp(train.y, axis=0).any():
         return mean(train)
     return _fit_standardised(train, lambda inputs, response, block: fit_gaussian_process(inputs, response))
 
 
-def _fit_standardised(train: Dataset, fit_term: _FitTerm, scale_each_line: bool = False) -> Fitted:
+def _fit_standardised(train: Dataset, fit_term: _FitTerm, scale_each_line: bool = False) -> AdditiveModel:
     """Standardise the inputs, centre the target, and fit one term.
 
     By default each channel has one scale for all lines, so that lines which vary more count for more.
@@ -80,9 +80,9 @@ def _fit_standardised(train: Dataset, fit_term: _FitTerm, scale_each_line: bool 
     centred = train.X - input_mean
     averaged_axes = (0,) if scale_each_line else (0, 2)
     spread = np.sqrt(np.mean(centred**2, axis=averaged_axes, keepdims=True)[0])
-    gain = reciprocal(regularised_spread(without_rounding_noise(spread, input_mean), negligible(train)))
+    gain = reciprocal(regularised_spread(without_rounding_noise(spread, input_mean), training_resolution(train)))
     term = fit_term(centred * gain, train.y - target_mean, train.block)
-    return Fitted(input_mean, gain, target_mean, ((1.0, term),))
+    return AdditiveModel(input_mean, gain, target_mean, ((1.0, term),))
 
 
 def _tuning_folds(block: Array) -> list[tuple[Array, Array]]:

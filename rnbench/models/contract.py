@@ -1,8 +1,9 @@
 """The interface between the rest of rnbench and every kind of model.
 
-`run`, `fit` and `check` all train a model in the same way: they pass `Task`s to `Learner.fit`, and get a `Trained`
-result with a predictor for each. `Learner` does the preprocessing that all models share. Its subclasses in
-`adapters/` do what is special to neural networks, to the built-in classical models and to users' estimators.
+`run`, `fit` and `check` all train a model in the same way: they pass `Task`s to `Learner.fit`, and get a
+`TrainingResult` result with a predictor for each. `Learner` does the preprocessing that all models share. Its
+subclasses in `adapters/` do what is special to neural networks, to the built-in classical models and to users'
+estimators.
 
 Terms used here:
 
@@ -28,9 +29,9 @@ from threadpoolctl import threadpool_limits
 from rnbench.data import Array, Dataset, Schema
 from rnbench.data.splits import FOLDS
 from rnbench.models.predictors import PredictionPipeline, Predictor, State
-from rnbench.preprocessing.preparation import Preparation, covariate_columns, plain_schema
+from rnbench.preprocessing.preparation import Preprocessor, fit_covariate_encoding, plain_schema
 from rnbench.registry import Augmentation, Loss, Model
-from rnbench.registry.descriptions import described
+from rnbench.registry.descriptions import describe_setting
 from rnbench.registry.plugins import Code
 from rnbench.training.settings import Settings
 from rnbench.utils.digests import digest
@@ -79,7 +80,7 @@ class Recipe:
     def resolved(self) -> dict[str, Any]:
         """Every setting that applies to this model, defaults included, as a suite file would write it."""
         training_settings = self.settings.model_dump(include=set(self.learner.training_settings))
-        return {**training_settings, **described(self.options)}
+        return {**training_settings, **describe_setting(self.options)}
 
     @cached_property
     def key(self) -> str:
@@ -87,7 +88,7 @@ class Recipe:
         return digest(self.name, self.resolved, self.rows, self.code.version)
 
     @cached_property
-    def stack_key(self) -> str:
+    def fit_batch_key(self) -> str:
         """A hash that is equal for recipes whose fits can be in one fit batch.
 
         Such fits may differ in their training rows, scaling, learning rate and weight decay.
@@ -95,7 +96,7 @@ class Recipe:
         shared_settings = self.settings.model_dump(include={"epochs", "batch", "loss"})
         uses_sgd = self.settings.optimizer == "sgd"  # Adam and AdamW can be mixed
         stops_early = self.settings.early_stopping > 0
-        return digest(self.name, described(self.options), shared_settings, (uses_sgd, stops_early))
+        return digest(self.name, describe_setting(self.options), shared_settings, (uses_sgd, stops_early))
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Task:
         scaled_on: The rows that the scalers are fitted to. Only these may include test rows, and only under a protocol
             that deliberately has data leakage.
         seed: The seed of all random choices in training.
-        stopping: The validation set for early stopping: rows of builds that have no part in `train`.
+        validation: The validation set for early stopping: rows of builds that have no part in `train`.
     """
 
     key: str
@@ -117,11 +118,11 @@ class Task:
     train: Dataset
     scaled_on: Dataset
     seed: int
-    stopping: Dataset | None = None
+    validation: Dataset | None = None
 
 
 @dataclass(frozen=True)
-class Place:
+class Placement:
     """Where tasks are trained.
 
     Attributes:
@@ -149,7 +150,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingResult:
     """The result of one fit. Only neural networks set the attributes after `seconds`.
 
     Attributes:
@@ -181,23 +182,23 @@ class Cost:
     Attributes:
         seconds: The training time on one core.
         memory: The memory in bytes. A learner leaves out the memory of the data's rows, and the scheduler adds it.
-        hot_memory: The bytes that every step touches, which limit how many fits a CPU's cache can hold.
-        stackable: Whether the fit can be trained in a fit batch.
+        working_set_bytes: The bytes that every step touches, which limit how many fits a CPU's cache can hold.
+        batchable: Whether the fit can be trained in a fit batch.
     """
 
     seconds: float
     memory: int
-    hot_memory: int = 0
-    stackable: bool = False
+    working_set_bytes: int = 0
+    batchable: bool = False
 
 
-class Failure(Exception):
+class ConformanceFailure(Exception):
     """A plugin failed a conformance check of `rnbench check`, as opposed to raising an error of its own."""
 
 
 # Training in progress: it yields reports as it goes, and finally returns one result for each task.
-Training = Generator[Progress, None, list[Trained]]
-# A conformance check. It raises `Failure`, or passes and may return a remark for the user.
+Training = Generator[Progress, None, list[TrainingResult]]
+# A conformance check. It raises `ConformanceFailure`, or passes and may return a remark for the user.
 Check = Callable[[Task], str | None]
 
 
@@ -228,7 +229,7 @@ class Learner(ABC):
         return False
 
     @property
-    def uses(self) -> set[Capability]:
+    def capabilities(self) -> set[Capability]:
         """The resources and data that the model can make use of."""
         capabilities: set[Capability] = set()
         if self.model.gpu:
@@ -237,14 +238,14 @@ class Learner(ABC):
             capabilities.add("cross-spectra")
         return capabilities
 
-    def shown(self, dataset: Dataset) -> Dataset:
+    def usable_data(self, dataset: Dataset) -> Dataset:
         """Return a dataset without its cross-spectra, unless the model uses them.
 
         Cross-spectra are large, so call this before copying any rows.
         """
-        return dataset if "cross-spectra" in self.uses else dataset.without_cross_spectra()
+        return dataset if "cross-spectra" in self.capabilities else dataset.without_cross_spectra()
 
-    def cannot_run_on(self, dataset: Dataset) -> str:
+    def why_cannot_run_on(self, dataset: Dataset) -> str:
         """Return why the model cannot be trained on a dataset, as "it needs ...", or "" if it can.
 
         The reason names no build or channel.
@@ -260,7 +261,7 @@ class Learner(ABC):
             return f"it needs the cross-spectra of each target in at least {FOLDS} builds"
         return ""
 
-    def inherits(self, suite_settings: Mapping[str, Any], pooled: bool) -> Mapping[str, Any]:
+    def inherited_settings(self, suite_settings: Mapping[str, Any], pooled: bool) -> Mapping[str, Any]:
         """Return the settings that this model takes from a suite's common settings.
 
         By default, a model ignores them and trains on the measured rows without augmentation.
@@ -274,11 +275,11 @@ class Learner(ABC):
             return {"augmentation": "none"}
         return {"augmentation": suite_settings.get("augmentation", Settings().augmentation)}
 
-    def fit(self, tasks: Sequence[Task], place: Place, checkpoint: bytes | None = None) -> Training:
+    def fit(self, tasks: Sequence[Task], place: Placement, checkpoint: bytes | None = None) -> Training:
         """Train several tasks on one core. This is a generator, so nothing happens until it is iterated.
 
         Args:
-            tasks: Tasks whose recipes have the same `stack_key`, and that have the same number of training rows.
+            tasks: Tasks whose recipes have the same `fit_batch_key`, and that have the same number of training rows.
             place: Where to train.
             checkpoint: A checkpoint to resume from. It is ignored unless it belongs to these tasks.
 
@@ -300,11 +301,11 @@ class Learner(ABC):
                 results_by_submodel.append(results)
         results_by_task = zip(*results_by_submodel, strict=True)
         return [
-            _combine_submodels(preparation, submodels, "cross-spectra" in self.uses)
+            _combine_submodels(preparation, submodels, "cross-spectra" in self.capabilities)
             for preparation, submodels in zip(preparations, results_by_task, strict=True)
         ]
 
-    def fit_all(self, tasks: Sequence[Task], place: Place = Place()) -> list[Trained]:
+    def fit_to_completion(self, tasks: Sequence[Task], place: Placement = Placement()) -> list[TrainingResult]:
         """Train tasks to the end without reporting progress, and return their results. See `fit` for the arguments."""
         training = self.fit(tasks, place)
         try:
@@ -322,13 +323,13 @@ class Learner(ABC):
             schema: The schema of its training set.
             seed: The seed of its task.
         """
-        preparation = Preparation.restored(section("preparation", state), schema)
+        preparation = Preprocessor.restored(section("preparation", state), schema)
         schemas = self._submodel_schemas(plain_schema(schema, preparation.columns))
         submodels = [
             self._restore(section(str(index), state), options, submodel_schema, seed)
             for index, submodel_schema in enumerate(schemas)
         ]
-        return PredictionPipeline(preparation, submodels, "cross-spectra" in self.uses)
+        return PredictionPipeline(preparation, submodels, "cross-spectra" in self.capabilities)
 
     def cost(self, recipe: Recipe, dataset: Dataset, rows: int, on_gpu: bool = False) -> Cost:
         """Estimate the cost of one fit, without the memory of the training rows themselves.
@@ -339,16 +340,16 @@ class Learner(ABC):
             rows: The number of training rows.
             on_gpu: Whether it will train on a GPU, where more networks can be trained in fit batches.
         """
-        schemas = self._submodel_schemas(plain_schema(dataset.schema, covariate_columns(dataset)))
+        schemas = self._submodel_schemas(plain_schema(dataset.schema, fit_covariate_encoding(dataset)))
         submodel_cost = self._cost(recipe, schemas[0], rows)
-        cross_spectra = self.shown(dataset).cross
+        cross_spectra = self.usable_data(dataset).cross
         cross_values = cross_spectra.size if cross_spectra else 0
         # Submodels are trained one after another, so their times add up but their memory does not.
         return replace(
             submodel_cost,
             seconds=submodel_cost.seconds * len(schemas) + _OPERATIONS_PER_CROSS_VALUE * cross_values / CORE_FLOPS,
             memory=submodel_cost.memory + _BYTES_PER_CROSS_VALUE * cross_values,
-            stackable=submodel_cost.stackable or (on_gpu and self._can_batch_on_gpu(recipe, schemas[0])),
+            batchable=submodel_cost.batchable or (on_gpu and self._can_batch_on_gpu(recipe, schemas[0])),
         )
 
     def time(self, tasks: Sequence[Task], cost: Cost) -> float:
@@ -375,7 +376,7 @@ class Learner(ABC):
         return {name: partial(check_first_submodel, check) for name, check in self._checks().items()}
 
     @abstractmethod
-    def _fit(self, tasks: Sequence[Task], place: Place, checkpoint: bytes | None) -> Training:
+    def _fit(self, tasks: Sequence[Task], place: Placement, checkpoint: bytes | None) -> Training:
         """Train one submodel for each of these prepared tasks."""
 
     @abstractmethod
@@ -404,13 +405,13 @@ class Learner(ABC):
             return [schema]
         return [schema.of_target(index) for index in range(len(schema.targets))]
 
-    def _prepare(self, task: Task) -> tuple[Preparation, list[Task]]:
+    def _prepare(self, task: Task) -> tuple[Preprocessor, list[Task]]:
         """Fit the preprocessing to a task, and return it together with a prepared task for each submodel."""
-        preparation = Preparation.of(task.train, task.scaled_on, self.removes_condition_means)
-        train = preparation(self.shown(task.train))
+        preparation = Preprocessor.fit(task.train, task.scaled_on, self.removes_condition_means)
+        train = preparation(self.usable_data(task.train))
         scaled_on = train if task.scaled_on is task.train else preparation(task.scaled_on.without_cross_spectra())
-        validation = preparation(self.shown(task.stopping)) if task.stopping else None
-        prepared = replace(task, train=train, scaled_on=scaled_on, stopping=validation)
+        validation = preparation(self.usable_data(task.validation)) if task.validation else None
+        prepared = replace(task, train=train, scaled_on=scaled_on, validation=validation)
         if len(self._submodel_schemas(train.schema)) == 1:
             return preparation, [prepared]
         is_measured = ~np.isnan(task.train.Y[..., 0])
@@ -436,7 +437,7 @@ class Learner(ABC):
                 key=f"{task.key}/{index}",
                 train=train.of_target(index),
                 scaled_on=scaled_on.of_target(index),
-                stopping=task.stopping.of_target(index) if task.stopping else None,
+                validation=task.validation.of_target(index) if task.validation else None,
             )
             subtasks.append(subtask)
         return subtasks
@@ -452,7 +453,9 @@ def _with_overall_progress(training: Training, index: int, count: int) -> Traini
         return list(end.value)
 
 
-def _combine_submodels(preparation: Preparation, submodels: Sequence[Trained], uses_cross_spectra: bool) -> Trained:
+def _combine_submodels(
+    preparation: Preprocessor, submodels: Sequence[TrainingResult], uses_cross_spectra: bool
+) -> TrainingResult:
     """Join the results of one task's submodels. Counts and times are added, and diagnostics are averaged."""
 
     def by_channel(dataset: Dataset) -> dict[str, Array]:
@@ -461,7 +464,7 @@ def _combine_submodels(preparation: Preparation, submodels: Sequence[Trained], u
         # Leave out the channels that the preparation appended for covariates.
         return {name: values[: len(dataset.channels)] for name, values in means.items()}
 
-    return Trained(
+    return TrainingResult(
         predictor=PredictionPipeline(preparation, [submodel.predictor for submodel in submodels], uses_cross_spectra),
         seconds=sum(submodel.seconds for submodel in submodels),
         parameters=sum(submodel.parameters for submodel in submodels),

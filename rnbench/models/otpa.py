@@ -21,7 +21,7 @@ import numpy as np
 from rnbench.data import Array, Dataset
 from rnbench.data.cross_spectra import CrossSpectra
 from rnbench.data.splits import FOLDS, grouped_split
-from rnbench.models.paths.layout import NO_RUNS, Layout, usable
+from rnbench.models.paths.layout import NO_CROSS_SPECTRA_MESSAGE, Layout, usable_rows_and_sensors
 from rnbench.models.paths.transfers import (
     PROPORTIONAL_NOISE_SOURCE,
     TransferPaths,
@@ -48,9 +48,9 @@ def otpa(train: Dataset) -> TransferPaths:
     Raises:
         ModelError: If no run has cross-spectra with the target.
     """
-    rows, sensors = usable(train)
+    rows, sensors = usable_rows_and_sensors(train)
     if train.cross is None or not len(sensors):
-        raise ModelError(NO_RUNS)
+        raise ModelError(NO_CROSS_SPECTRA_MESSAGE)
     runs = _ScaledRuns(train, train.cross, rows, np.sort(sensors))
     sums = runs.summed_spectra(rows)
     best = np.argmin(_held_out_errors(runs, sums, rows, train.block))
@@ -98,13 +98,15 @@ class _ScaledRuns:
             sensor_gain[has_quantity] = -self._inputs[np.ix_(rows, sensors[has_quantity])].mean(axis=(0, 1))
 
         layout = Layout.for_sensors(train, sensors, with_parts=False)
-        self.unfitted = TransferPaths.unfitted(layout, reference_level, sensor_gain, cross.usual(rows, sensors))
+        self.unfitted = TransferPaths.unfitted(
+            layout, reference_level, sensor_gain, cross.mean_coherency(rows, sensors)
+        )
         self.target_power: Array = 10 ** ((target_levels - reference_level) / 10)
         self.condition_factor: Array = 10 ** (condition_effect / 10)
 
     def motion(self, row: int) -> Array:
         """Return the sensors' cross-spectra in one run, [lines, sensors, sensors]."""
-        return self.unfitted.motion(self._inputs[row], self._cross.between(row, self._sensors))
+        return self.unfitted.motion(self._inputs[row], self._cross.coherency_matrix(row, self._sensors))
 
     def summed_spectra(self, rows: Array) -> _SummedSpectra:
         """Add up the spectra of the runs with these indices."""
@@ -114,7 +116,7 @@ class _ScaledRuns:
 
     def _with_target(self, row: int) -> Array:
         """Return the sensors' cross-spectra with the target in one run, [lines, sensors]."""
-        coherency = self._cross.to_target(row, self._sensors)
+        coherency = self._cross.target_coherency(row, self._sensors)
         target_amplitude = np.sqrt(self.target_power[row, :, None])
         return np.asarray(coherency * self.unfitted.amplitudes(self._inputs[row]) * target_amplitude)
 

@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from rnbench.data import Array, Dataset
-from rnbench.preprocessing.preparation import Preparation
+from rnbench.preprocessing.preparation import Preprocessor
 from rnbench.utils.errors import ModelError
 from rnbench.utils.states import prefixed
 
@@ -43,7 +43,7 @@ class PredictionPipeline:
         uses_cross_spectra: Whether the submodels are given the dataset's cross-spectra.
     """
 
-    preparation: Preparation
+    preparation: Preprocessor
     submodels: Sequence[Predictor]
     uses_cross_spectra: bool = False
 
@@ -56,7 +56,7 @@ class PredictionPipeline:
             submodel_spectra.append(predictions(submodel, inputs))
         spectra = np.concatenate(submodel_spectra, axis=1)
         rows, targets, lines = spectra.shape
-        return self.preparation.restored_targets(spectra, dataset).reshape(rows, targets * lines)
+        return self.preparation.add_condition_effects(spectra, dataset).reshape(rows, targets * lines)
 
     def state(self) -> State:
         """Return the state of the preprocessing under "preparation/", and that of each submodel under its index."""
@@ -95,6 +95,6 @@ def finite_predictions(predictor: Predictor, dataset: Dataset) -> Array:
     return spectra
 
 
-def agree(actual: Array, expected: Array) -> bool:
+def predictions_agree(actual: Array, expected: Array) -> bool:
     """Return whether two predictions are the same, up to the rounding of float32 on another processor."""
     return bool(np.abs(actual - expected).max() <= _AGREEMENT_TOLERANCE * np.abs(expected).max())

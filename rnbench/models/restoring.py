@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from rnbench.data import Array
 from rnbench.models.auto.with_paths import BlendWithPaths
 from rnbench.models.paths.transfers import TransferPaths
-from rnbench.models.terms import Fitted
+from rnbench.models.terms import AdditiveModel
 
 
-def restored(state: Mapping[str, Array]) -> Fitted | TransferPaths | BlendWithPaths:
+def restore_classical_model(state: Mapping[str, Array]) -> AdditiveModel | TransferPaths | BlendWithPaths:
     """Rebuild the predictor whose `state()` is given.
 
     Existing files do not name the predictor's class, so it is recognised by a key that only that class stores.
@@ -17,4 +17,4 @@ def restored(state: Mapping[str, Array]) -> Fitted | TransferPaths | BlendWithPa
         return BlendWithPaths.restored(state)
     if "transfer" in state:
         return TransferPaths.restored(state)
-    return Fitted.restored(state)
+    return AdditiveModel.restored(state)

@@ -180,7 +180,7 @@ def _read_terms(state: Mapping[str, Array]) -> WeightedTerms:
 
 
 @dataclass(frozen=True)
-class Fitted(Storable):
+class AdditiveModel(Storable):
     """An additive model: prediction = level + sum of weight * term((X - centre) * gain).
 
     Attributes:

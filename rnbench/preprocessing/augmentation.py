@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rnbench.data import Array, Dataset
-from rnbench.data.covariates import combinations
+from rnbench.data.covariates import label_combinations
 
 # One row's inputs [channels, lines], and its target [lines] or targets [targets, lines].
 Row = tuple[Array, Array]
@@ -65,7 +65,7 @@ class Augmenter:
 
     mix: Mixer | None
 
-    def count(self, measured: int, total: int) -> int:
+    def augmented_row_count(self, measured: int, total: int) -> int:
         """Return how many rows `augment` makes of this many `measured` rows, when it is asked for `total`."""
         return max(measured, total) if self.mix else measured
 
@@ -82,7 +82,7 @@ class Augmenter:
             return rows
         rng = np.random.default_rng(seed)
         is_numeric = ~rows.schema.categorical
-        category_labels = combinations(list(rows.covariates.T[~is_numeric]), measured_count)
+        category_labels = label_combinations(list(rows.covariates.T[~is_numeric]), measured_count)
         parents = _draw_parents(category_labels, total - measured_count, rng)
         augmented = _with_copies_of_first_parents(rows, parents)
 

@@ -12,12 +12,12 @@ from dataclasses import replace
 import numpy as np
 
 from rnbench.data import Array, Channel, Dataset
-from rnbench.data.covariates import combinations, nearest
+from rnbench.data.covariates import label_combinations, snap_to_nearest
 from rnbench.data.units import could_be_levels
 from rnbench.preprocessing.condition_effects import ConditionFeatures, ConditionRegression
 from rnbench.utils.errors import InputError
 from rnbench.utils.linear_algebra import solve_ridge
-from rnbench.utils.names import listed
+from rnbench.utils.names import join_names
 
 # A spectrum is dead if its median line lies this far below the same channel in comparable runs, its peers. A lower
 # threshold finds more faults, but may take a quiet run for one.
@@ -39,7 +39,7 @@ _SMOOTHING_WIDTH_LINES = 1.5
 _PENALTY_ROWS = 2.0
 
 
-def without_dead(samples: Dataset, known: Dataset | None = None) -> Dataset:
+def mask_dead_sensors(samples: Dataset, known: Dataset | None = None) -> Dataset:
     """Mark the spectra of dead sensors as missing, and add a finding that names them.
 
     A spectrum is dead if it lies far below the same channel in the reference runs at the same set conditions.
@@ -53,15 +53,13 @@ def without_dead(samples: Dataset, known: Dataset | None = None) -> Dataset:
         return samples
     spectra = samples.spectra
     spectra[is_dead] = np.nan
-    names = np.array([channel.name for channel in samples.described])
+    names = np.array([channel.name for channel in samples.all_channels])
     descriptions = [
-        f"{listed(names[is_dead[row]].tolist(), 4)} in run {samples.sample[row]}"
+        f"{join_names(names[is_dead[row]].tolist(), 4)} in run {samples.sample[row]}"
         for row in np.flatnonzero(is_dead.any(axis=1))
     ]
-    finding = (
-        f"Over {_DEAD_THRESHOLD_DB:g} dB below the other runs, and so taken as dead: {listed(descriptions, 6, '; ')}."
-    )
-    return samples.with_spectra(spectra).replace(findings=(*samples.findings, finding))
+    finding = f"Over {_DEAD_THRESHOLD_DB:g} dB below the other runs, and so taken as dead: {join_names(descriptions, 6,
+    '; ')}." return samples.with_spectra(spectra).replace(findings=(*samples.findings, finding))
 
 
 def _find_dead(dataset: Dataset, reference: Dataset) -> Array:
@@ -76,7 +74,7 @@ def _find_dead(dataset: Dataset, reference: Dataset) -> Array:
     offsets = np.full(spectra.shape[:2], np.nan)  # dB above the peers, at the median line
     thresholds = np.full(spectra.shape[:2], _DEAD_THRESHOLD_DB)
     has_other_conditions = np.zeros(spectra.shape[:2], dtype=bool)
-    for index, channel in enumerate(dataset.described[: len(reference.described)]):
+    for index, channel in enumerate(dataset.all_channels[: len(reference.all_channels)]):
         is_measured = ~np.isnan(reference_spectra[:, index, 0])
         if not is_measured.any() or not _is_sensor_level(channel, reference_spectra[is_measured, index]):
             continue
@@ -118,16 +116,16 @@ def _shared_settings(dataset: Dataset, reference: Dataset) -> tuple[Array, Array
         else:
             tolerance = _SET_POINT_TOLERANCE_FRACTION * abs(points[0])
         values = dataset.covariates[:, index]
-        closest = nearest(values, points)
+        closest = snap_to_nearest(values, points)
         rounded = np.where(np.abs(values - closest) > tolerance, values, closest)
         columns.append(np.concatenate([rounded, reference_values]))
-    labels = combinations(columns, len(dataset) + len(reference))
+    labels = label_combinations(columns, len(dataset) + len(reference))
     return labels[: len(dataset)], labels[len(dataset) :]
 
 
-def check_mostly_there(dataset: Dataset) -> None:
+def check_channels_mostly_present(dataset: Dataset) -> None:
     """Raise an `InputError` if a channel is missing from more than half of the runs."""
-    for channel, missing_count in zip(dataset.described, dataset.missing.sum(axis=0), strict=True):
+    for channel, missing_count in zip(dataset.all_channels, dataset.missing.sum(axis=0), strict=True):
         if missing_count > len(dataset) / 2:
             raise InputError(
                 f"{channel.name!r} is missing from {missing_count} of the {len(dataset)} runs of {dataset.name}. "
@@ -137,7 +135,7 @@ def check_mostly_there(dataset: Dataset) -> None:
 
 def gap_findings(dataset: Dataset) -> Iterator[str]:
     """Yield sentences that say what is missing. Channels and covariates that the same runs lack are named together."""
-    names = [channel.name for channel in dataset.described]
+    names = [channel.name for channel in dataset.all_channels]
     names += [covariate.name for covariate in dataset.schema.covariates]
     missing_by_name = np.hstack([dataset.missing, np.isnan(dataset.covariates)]).T
     names_by_runs = defaultdict(list)
@@ -145,10 +143,11 @@ def gap_findings(dataset: Dataset) -> Iterator[str]:
         if is_missing.any():
             names_by_runs[tuple(dataset.sample[is_missing].tolist())].append(name)
     for runs, absent in names_by_runs.items():
-        yield f"Missing from {len(runs)} of {len(dataset)} runs: {listed(absent, 4)}, in {listed(list(runs), 4)}."
+        yield f"Missing from {len(runs)} of {len(dataset)} runs: {join_names(absent, 4)}, in {join_names(list(runs),
+        4)}."
 
 
-def with_known_parts(dataset: Dataset) -> Dataset:
+def drop_cross_spectra_without_tables(dataset: Dataset) -> Dataset:
     """Drop the cross-spectra of runs that lack a part's table. An imputed table is too rough for transfer paths."""
     if not dataset.cross:
         return dataset
@@ -157,7 +156,7 @@ def with_known_parts(dataset: Dataset) -> Dataset:
     return dataset.replace(cross=replace(dataset.cross, recorded=dataset.cross.recorded & ~lacks_table))
 
 
-def filled(dataset: Dataset, reference: Dataset) -> Dataset:
+def impute_missing(dataset: Dataset, reference: Dataset) -> Dataset:
     """Impute each missing spectrum from the other spectra of its run, by ridge regression at each line.
 
         imputed = mean under the run's conditions + coefficients @ (other spectra - their means under those conditions)
@@ -174,7 +173,7 @@ def filled(dataset: Dataset, reference: Dataset) -> Dataset:
     features = ConditionFeatures.select(reference)
     regression = ConditionRegression.fit(features.evaluate(reference), reference_spectra)
     # The table of a part does not depend on the conditions.
-    regression.coefficients[1:, [channel.is_design for channel in dataset.described]] = 0
+    regression.coefficients[1:, [channel.is_design for channel in dataset.all_channels]] = 0
     expected = regression.predict(features.evaluate(dataset))
 
     reference_residuals = np.nan_to_num(reference_spectra - regression.predict(features.evaluate(reference)))

@@ -20,17 +20,17 @@ import numpy as np
 from rnbench.data import Array, Channel, Dataset, Schema
 from rnbench.data.covariates import shared_categories
 from rnbench.preprocessing.condition_effects import ConditionFeatures, ConditionRegression
-from rnbench.preprocessing.imputation import filled, with_known_parts
+from rnbench.preprocessing.imputation import drop_cross_spectra_without_tables, impute_missing
 from rnbench.utils.states import Stored, from_state, section, to_state
 
 
 @dataclass(frozen=True)
-class Preparation:
+class Preprocessor:
     """The fitted preprocessing. Call it on a dataset to get the plain dataset that a model sees.
 
     Attributes:
         reference_runs: Some of the training runs, from which gaps are imputed.
-        columns: The channels that encode the covariates, as `covariate_columns` returns them.
+        columns: The channels that encode the covariates, as `fit_covariate_encoding` returns them.
         condition_features: The features of the conditions. They have no terms if nothing is subtracted.
         condition_effects: What the conditions add to each input and target, relative to the average conditions.
     """
@@ -41,7 +41,7 @@ class Preparation:
     condition_effects: Annotated[ConditionRegression, Stored("")]
 
     @classmethod
-    def of(cls, train: Dataset, scaled_on: Dataset, centred: bool) -> Self:
+    def fit(cls, train: Dataset, scaled_on: Dataset, centred: bool) -> Self:
         """Learn the preprocessing.
 
         Args:
@@ -55,19 +55,19 @@ class Preparation:
             effects = ConditionRegression.fit(features.evaluate(train), train.spectra)
             # The spectra keep their mean, and the table of a part does not depend on the conditions.
             effects.coefficients[0] = 0
-            effects.coefficients[:, [channel.is_design for channel in train.described]] = 0
-        return cls(train.representatives(), covariate_columns(scaled_on), features, effects)
+            effects.coefficients[:, [channel.is_design for channel in train.all_channels]] = 0
+        return cls(train.subsample(), fit_covariate_encoding(scaled_on), features, effects)
 
     def __call__(self, dataset: Dataset) -> Dataset:
         """Return the plain dataset. If the dataset has targets, their gaps are imputed too."""
-        dataset = filled(with_known_parts(dataset), self.reference_runs)
+        dataset = impute_missing(drop_cross_spectra_without_tables(dataset), self.reference_runs)
         if len(self.condition_features.terms):
             dataset = self._subtract_condition_effects(dataset)
         if dataset.schema.covariates:
             dataset = self._covariates_as_channels(dataset)
         return dataset
 
-    def restored_targets(self, Y: Array, dataset: Dataset) -> Array:
+    def add_condition_effects(self, Y: Array, dataset: Dataset) -> Array:
         """Add the effect of the dataset's conditions back to a model's predictions `Y` [rows, targets, lines]."""
         if not len(self.condition_features.terms):
             return Y
@@ -90,7 +90,7 @@ class Preparation:
         """Subtract the effects, and record them in the dataset, because physical models need the measured levels."""
         effects = self._effects_on(dataset)
         channel_count = len(dataset.channels)
-        centred = dataset.with_spectra(dataset.spectra - effects[:, : len(dataset.described)])
+        centred = dataset.with_spectra(dataset.spectra - effects[:, : len(dataset.all_channels)])
         # The padding is for the channels that will encode the covariates.
         input_effects = np.pad(effects[:, :channel_count], ((0, 0), (0, len(self.columns)), (0, 0)))
         return centred.replace(X_shift=input_effects, Y_shift=effects[:, channel_count:])
@@ -104,22 +104,22 @@ class Preparation:
         )
 
 
-def known_rows(state: Mapping[str, Array], schema: Schema) -> Dataset:
-    """Return the reference runs of the `Preparation` in a predictor's state, without rebuilding the predictor."""
+def stored_reference_runs(state: Mapping[str, Array], schema: Schema) -> Dataset:
+    """Return the reference runs of the `Preprocessor` in a predictor's state, without rebuilding the predictor."""
     return Dataset.from_arrays(section("preparation/known", state), schema)
 
 
 def plain_schema(schema: Schema, columns: Array) -> Schema:
-    """Return the schema with one channel for each of the `covariate_columns`, in place of the covariates."""
+    """Return the schema with one channel for each of the `fit_covariate_encoding`, in place of the covariates."""
     added_channels = []
     for index, category, _ in columns:
         covariate = schema.covariates[int(index)]
-        name = covariate.name if np.isnan(category) else f"{covariate.name} = {covariate.shown(category)}"
+        name = covariate.name if np.isnan(category) else f"{covariate.name} = {covariate.format_value(category)}"
         added_channels.append(Channel(name, covariate.role, covariate.unit or "1", covariate.name))
     return replace(schema, channels=(*schema.channels, *added_channels), covariates=())
 
 
-def covariate_columns(train: Dataset) -> Array:
+def fit_covariate_encoding(train: Dataset) -> Array:
     """Learn the encoding of the covariates: one column for each number, and one for each category in these rows.
 
     Returns:
@@ -139,7 +139,7 @@ def covariate_columns(train: Dataset) -> Array:
 
 
 def covariate_values(dataset: Dataset, columns: Array) -> Array:
-    """Encode the covariates by the result of `covariate_columns`, [rows, columns]. A new category counts as unknown."""
+    """Apply the result of `fit_covariate_encoding`, [rows, columns]. A new category counts as unknown."""
     covariate_indices, categories, training_means = columns.T
     values = dataset.covariates[:, covariate_indices.astype(int)]
     for index in np.unique(covariate_indices[~np.isnan(categories)]):

@@ -53,7 +53,7 @@ class Scaler:
         Args:
             values: The training spectra, [rows, channels, lines] or [rows, lines].
             mode: Which values share a scale. See `ScalingMode`.
-            resolution: For inputs, the result of `negligible`, [channels, lines]. Targets have none.
+            resolution: For inputs, the result of `training_resolution`, [channels, lines]. Targets have none.
         """
         if mode == "centred":
             mean = values.mean(axis=0)
@@ -99,7 +99,7 @@ def resolution(schema: Schema, centre: Array) -> Array:
     return np.select([is_in_db, may_be_in_db], [_RESOLUTION_DB, np.minimum(as_amplitude, _RESOLUTION_DB)], as_amplitude)
 
 
-def negligible(train: Dataset) -> Array:
+def training_resolution(train: Dataset) -> Array:
     """Return the `resolution` of these training inputs, [channels, lines].
 
     It is lowered if even the most variable channel varies little, as computed data may. Otherwise all inputs could be

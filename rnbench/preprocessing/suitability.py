@@ -1,6 +1,6 @@
 """Checks that a model can be trained and tested fairly on a dataset, and lists what readers of the results must know.
 
-Unlike the checks in `quality`, which only report suspicious measurements, `check_fit_to_learn_from` refuses the data.
+Unlike the checks in `quality`, which only report suspicious measurements, `check_trainable` refuses the data.
 A build is one configuration of a vehicle, and a target is a response channel that is to be predicted.
 """
 
@@ -11,10 +11,10 @@ import numpy as np
 
 from rnbench.data import Dataset
 from rnbench.data.bands import OVERALL
-from rnbench.data.builds import alike_rows
+from rnbench.data.builds import label_equal_rows
 from rnbench.data.splits import FOLDS
 from rnbench.data.units import could_be_levels
-from rnbench.preprocessing.imputation import check_mostly_there, gap_findings
+from rnbench.preprocessing.imputation import check_channels_mostly_present, gap_findings
 from rnbench.utils.errors import InputError
 
 # Two target spectra with fewer lines than this may be equal by chance, so their inputs are compared as well.
@@ -25,7 +25,7 @@ _COMPARISON = re.compile(r"(?:Runs?|Build) .* dB (?:above|below) (the other runs
 _MAX_SIMILAR_FINDINGS = 6
 
 
-def check_fit_to_learn_from(dataset: Dataset) -> None:
+def check_trainable(dataset: Dataset) -> None:
     """Refuse a dataset on which training and testing would give misleading results.
 
     Raises:
@@ -38,7 +38,7 @@ def check_fit_to_learn_from(dataset: Dataset) -> None:
             "Add builds, or check that `group` names each sample's build."
         )
     is_measured = ~np.isnan(dataset.Y[..., 0])
-    check_mostly_there(dataset)
+    check_channels_mostly_present(dataset)
     for index, target in enumerate(dataset.targets):
         measured = dataset.take(np.flatnonzero(is_measured[:, index])).of_target(index)
         _check_no_copies(measured)
@@ -51,10 +51,10 @@ def check_fit_to_learn_from(dataset: Dataset) -> None:
 
 def _check_no_copies(dataset: Dataset) -> None:
     """Refuse a measurement that is listed under two builds, which would leak from the training set to the test set."""
-    equal_row = alike_rows(dataset.y)
+    equal_row = label_equal_rows(dataset.y)
     is_target_constant = len(np.unique(equal_row)) == 1
     if len(dataset.freq) < _MIN_LINES_TO_IDENTIFY_COPY or is_target_constant:
-        equal_row = alike_rows(np.nan_to_num(dataset.spectra))
+        equal_row = label_equal_rows(np.nan_to_num(dataset.spectra))
     copies = np.flatnonzero(dataset.group[equal_row] != dataset.group)
     if not len(copies):
         return

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from rnbench.registry import user_code
 from rnbench.registry.components import Augmentation, Component, DataSource, Loss, Metric, Model, Protocol, Scale
 from rnbench.registry.regressor_factory import as_factory
-from rnbench.utils.errors import InputError, unknown
+from rnbench.utils.errors import InputError, unknown_name_message
 
 __all__ = [
     "JUDGING",
@@ -37,14 +37,14 @@ __all__ = [
     "metric",
     "model",
     "registered",
-    "temporarily",
+    "temporary_registrations",
 ]
 
 Kind = TypeVar("Kind", bound=Component)
 Factory = TypeVar("Factory", bound=Any)
 
 # The name of the protocol that every ranking and verdict comes from: cross-validation that holds out whole builds.
-JUDGING = "grouped"
+RANKING_PROTOCOL = "grouped"
 
 # All components, by their kind and name.
 _components: dict[tuple[str, str], Any] = {}
@@ -70,7 +70,7 @@ def get(kind: type[Kind], name: str) -> Kind:
     """
     component = _components.get((kind.kind, name))
     if not isinstance(component, kind):
-        raise InputError(unknown(kind.kind, name, [other.name for other in registered(kind)]))
+        raise InputError(unknown_name_message(kind.kind, name, [other.name for other in registered(kind)]))
     return component
 
 
@@ -80,7 +80,7 @@ def registered(kind: type[Kind]) -> list[Kind]:
 
 
 @contextmanager
-def temporarily() -> Iterator[None]:
+def temporary_registrations() -> Iterator[None]:
     """Remove, at the end of a `with` block, the components whose names were first registered inside it."""
     keys_before = set(_components)
     try:

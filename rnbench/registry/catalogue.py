@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rnbench import registry
-from rnbench.registry import JUDGING, Augmentation, DataSource, Loss, Metric, Model, Protocol, Scale
+from rnbench.registry import RANKING_PROTOCOL, Augmentation, DataSource, Loss, Metric, Model, Protocol, Scale
 
 # The version of the code that every fit shares: splits, scaling, the training loop and the metrics.
 ENGINE_VERSION = 3
@@ -56,32 +56,32 @@ _DATASETS = [
 
 _PROTOCOLS = [
     Protocol(
-        JUDGING,
+        RANKING_PROTOCOL,
         "tests on builds that the model never saw",
         "fits.protocols:ByBuild",
         title="Unseen builds",
-        next_build="unseen builds",
+        applies_to="unseen builds",
     ),
     Protocol(
         "family",
         "tests on whole families that the model never saw",
         "fits.protocols:ByFamily",
         title="A new family",
-        next_build="builds of a new family",
+        applies_to="builds of a new family",
         version=2,
         needs=(
             "several families of builds, and a build whose parts occur in only one of them. "
             "Name the families in a Family column of the build sheet, or as a Dataset's `family`"
         ),
         units="families",
-        fewest=4,
+        min_units=4,
     ),
     Protocol(
         "forward",
         "tests on builds that were measured after all that the model saw",
         "fits.protocols:Forward",
         title="Later builds",
-        next_build="builds measured later",
+        applies_to="builds measured later",
         needs="builds of several dates. Give them in a Date column of the build sheet, or as a Dataset's `date`",
         units="later builds",
     ),

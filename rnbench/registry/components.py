@@ -91,19 +91,19 @@ class Protocol(Component):
 
     Attributes:
         title: Its heading in reports.
-        next_build: What its errors apply to. It completes a phrase such as "the RMSE on ...".
+        applies_to: What its errors apply to. It completes a phrase such as "the RMSE on ...".
         needs: What a dataset must contain for this protocol, as a phrase for messages.
         units: The plural name of the independent units that are tested, such as "builds" or "families".
-        fewest: The smallest number of tested units from which a verdict on two models is given.
+        min_units: The smallest number of tested units from which a verdict on two models is given.
         leaks: Whether it has data leakage between training and test sets. Its results are shown, but give no verdict.
     """
 
     kind = "protocol"
     title: str
-    next_build: str = ""
+    applies_to: str = ""
     needs: str = ""
     units: str = "builds"
-    fewest: int = 8
+    min_units: int = 8
     leaks: bool = False
 
     @property

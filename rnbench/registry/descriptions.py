@@ -20,12 +20,12 @@ from rnbench.utils.digests import digest
 _JSON_SCALARS = (bool, int, float, str, type(None))
 
 
-def is_plain(value: Any) -> bool:
+def is_json_scalar(value: Any) -> bool:
     """Return whether a value is a Boolean, a number, a text or None, which a suite's YAML file can state directly."""
     return isinstance(value, _JSON_SCALARS)
 
 
-def described(value: Any) -> Any:
+def describe_setting(value: Any) -> Any:
     """Return a JSON value that describes a setting. Two settings that differ have different descriptions."""
     return Describer().describe(value)
 
@@ -49,7 +49,7 @@ class Describer:
         """Return a JSON value that describes any Python object."""
         if isinstance(value, PurePath):
             return str(value)
-        if is_plain(value):
+        if is_json_scalar(value):
             return value
         if isinstance(value, dict):
             return {str(name): self.describe(item) for name, item in value.items()}
@@ -87,7 +87,7 @@ class Describer:
                 self.modules.add(value.__name__)
             elif isinstance(value, str) and ("/" in value or "\\" in value):
                 continue  # It is probably a path, which differs between machines.
-            elif is_plain(value) or isinstance(value, type | FunctionType) or hasattr(value, "get_params"):
+            elif is_json_scalar(value) or isinstance(value, type | FunctionType) or hasattr(value, "get_params"):
                 yield self.describe(value)
 
 

@@ -24,7 +24,7 @@ from rnbench.registry.catalogue import ENGINE_VERSION, suite_files
 from rnbench.registry.descriptions import Describer
 from rnbench.registry.user_code import Source, Sources
 from rnbench.utils.digests import digest
-from rnbench.utils.errors import InputError, describe
+from rnbench.utils.errors import InputError, describe_error
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +45,9 @@ def load_plugins(files: Iterable[str | Path] = ()) -> list[Component]:
         try:
             entry_point.load()
         except Exception as error:
-            raise InputError(f"The installed plugin {entry_point.value} failed to load: {describe(error)}") from error
+            raise InputError(
+                f"The installed plugin {entry_point.value} failed to load: {describe_error(error)}"
+            ) from error
     if isinstance(files, str | Path):
         files = [files]
     added = {}
@@ -55,7 +57,7 @@ def load_plugins(files: Iterable[str | Path] = ()) -> list[Component]:
     return list(added.values())
 
 
-def listing(plugins: Iterable[str | Path] = ()) -> list[tuple[str, str, str]]:
+def component_rows(plugins: Iterable[str | Path] = ()) -> list[tuple[str, str, str]]:
     """Return the kind, name and summary of every suite and component, after loading the `plugins` files."""
     from rnbench.utils import yamlfile
 
@@ -83,7 +85,7 @@ def components(plugins: Iterable[str | Path] = ()) -> "pd.DataFrame":
     """
     import pandas as pd
 
-    return pd.DataFrame(listing(plugins), columns=["kind", "name", "summary"])
+    return pd.DataFrame(component_rows(plugins), columns=["kind", "name", "summary"])
 
 
 def module_name(file: str | Path) -> str:
@@ -110,7 +112,7 @@ def _load_file(path: Path) -> list[Component]:
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         location = f" at line {lines[-1]}" if lines else ""
-        raise InputError(f"The plugin {path} failed{location}: {describe(error)}") from error
+        raise InputError(f"The plugin {path} failed{location}: {describe_error(error)}") from error
     added = [component for component in registry.registered(Component) if id(component) not in earlier_by_id]
     sources = user_code.with_imported_sources(sources)
     for module in (name, *(component.origin for component in added)):
@@ -184,7 +186,7 @@ def code_of(*components: Component) -> Code:
     return Code(digest(versions), sources, search_path, frozenset(libraries))
 
 
-def running(codes: Iterable[Code]) -> AbstractContextManager[object]:
+def using_recorded_code(codes: Iterable[Code]) -> AbstractContextManager[object]:
     """Return a context in which users' modules are imported from the recorded sources, even if their files changed."""
     sources: dict[str, Source] = {}
     for code in codes:
@@ -192,7 +194,7 @@ def running(codes: Iterable[Code]) -> AbstractContextManager[object]:
     return user_code.importing_from(sources)
 
 
-def unpickled(codes: Sequence[Code], packed: bytes) -> Any:
+def unpickle_with_code(codes: Sequence[Code], packed: bytes) -> Any:
     """Unpickle, in a worker, an object that the driver pickled.
 
     The user's modules that the object refers to are imported from `codes`, because the worker may not share the
@@ -202,5 +204,5 @@ def unpickled(codes: Sequence[Code], packed: bytes) -> Any:
         for entry in code.search_path:
             if entry not in sys.path:
                 sys.path.append(entry)
-    with running(codes):
+    with using_recorded_code(codes):
         return pickle.loads(packed)

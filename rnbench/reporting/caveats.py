@@ -6,7 +6,7 @@ A suite is a list of models to compare on one dataset. A fit is the training of 
 from collections.abc import Iterator
 
 from rnbench.benchmark.results.leaderboard import Results
-from rnbench.benchmark.results.tables import ENTRY
+from rnbench.benchmark.results.tables import ENTRY_COLUMNS
 from rnbench.fits.suite import Suite
 from rnbench.reporting.phrases import format_fit_count, join_with_and
 from rnbench.utils.names import model_label
@@ -37,7 +37,7 @@ def _failed_fits(results: Results, suite: str) -> Iterator[str]:
 
 def _missing_fits(results: Results, suite: str) -> Iterator[str]:
     """Name the models whose planned fits have neither finished nor failed."""
-    keys = [*ENTRY, "protocol"]
+    keys = [*ENTRY_COLUMNS, "protocol"]
     planned_counts = results.plan[results.plan["suite"] == suite].set_index(keys)["splits"]
     test_scores = results.scores[results.scores["part"] == "test"]
     stored_counts = test_scores.groupby(keys).size().reindex(planned_counts.index, fill_value=0)

@@ -15,7 +15,7 @@ import pandas as pd
 
 from rnbench.benchmark.results import provenance
 from rnbench.benchmark.results.comparisons import write_comparisons
-from rnbench.benchmark.results.folder import COMPARISONS, PAGE, check_replaceable
+from rnbench.benchmark.results.folder import COMPARISONS_FILE, REPORT_FILE, check_replaceable
 from rnbench.benchmark.results.leaderboard import Results
 from rnbench.io.output_rules import Outputs
 from rnbench.reporting.export import FORMATS
@@ -41,7 +41,7 @@ _BREAKDOWN_SECTION = b'<section id="breakdown"'
 
 def write_conclusions(results: Results) -> None:
     """Write `comparisons.parquet` and `report.html`. A page whose inputs have not changed is not drawn again."""
-    page_path = results.folder / PAGE
+    page_path = results.folder / REPORT_FILE
     try:
         old_page = page_path.read_bytes() if page_path.is_file() else b""
         stamp = _STAMP_START + f"{_input_hash(results)} -->\n".encode()
@@ -50,7 +50,7 @@ def write_conclusions(results: Results) -> None:
     if old_page.endswith(stamp):
         write_comparisons(results)
         return
-    library.script()  # Starts preparing the page's JavaScript, so that this overlaps with the comparisons.
+    library.load_script()  # Starts preparing the page's JavaScript, so that this overlaps with the comparisons.
     write_comparisons(results)
 
     missing_details = _missing_details(results)
@@ -67,7 +67,7 @@ def write_conclusions(results: Results) -> None:
 
 def discard_conclusions(folder: Path) -> None:
     """Delete the derived files. A run does this before it changes scores, so an interruption leaves no old verdict."""
-    for name in (PAGE, COMPARISONS):
+    for name in (REPORT_FILE, COMPARISONS_FILE):
         (folder / name).unlink(missing_ok=True)
 
 
@@ -95,9 +95,9 @@ def report(
         'report.html'
     """
     results = Results(folder)
-    page_path = results.folder / PAGE
+    page_path = results.folder / REPORT_FILE
     if not force:
-        check_replaceable(page_path, results.folder / COMPARISONS)
+        check_replaceable(page_path, results.folder / COMPARISONS_FILE)
     write_conclusions(results)
     if tables is None and figures is None:
         return page_path
@@ -147,7 +147,7 @@ def _page_contents(results: Results, missing_details: list[str]) -> "Report":
 
 
 def _export(content_by_name: dict[str, bytes], folder: Path, force: bool) -> None:
-    outputs = Outputs("report", force=force, listed_in=folder.parent)
+    outputs = Outputs("report", force=force, log_folder=folder.parent)
     outputs.write({folder / name: content for name, content in content_by_name.items()})
 
 

@@ -22,7 +22,7 @@ def _console() -> Console:
     return console
 
 
-def say(text: str = "") -> None:
+def print_text(text: str = "") -> None:
     """Print text, keeping its line breaks and adding none."""
     lines = [printable(line) for line in text.split("\n")]
     _console().print(*lines, sep="\n", soft_wrap=True)

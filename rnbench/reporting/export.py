@@ -15,7 +15,7 @@ from rnbench.utils.names import printable
 
 # Matches where a formula would start: before - = + @ or their full-width forms. That is at the start of a cell, or
 # after a semicolon, which separates cells in some locales.
-FORMULA = re.compile(r"(^|;)(?=[\s\"]*[-=+@\uff0b\uff0d\uff1d\uff20])")
+FORMULA_START = re.compile(r"(^|;)(?=[\s\"]*[-=+@\uff0b\uff0d\uff1d\uff20])")
 # Matches Markdown's special characters, and the punctuation by which a viewer recognises a web address.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.")
 # Excel recognises UTF-8 only by this first character.
@@ -61,7 +61,7 @@ def _blank_if_nan(value: float) -> float | str:
 
 def _escape_formula(text: str) -> str:
     """Insert an apostrophe wherever a formula would start, which makes a spreadsheet read the cell as text."""
-    return FORMULA.sub(r"\1'", text)
+    return FORMULA_START.sub(r"\1'", text)
 
 
 def _escape_markdown(text: str) -> str:

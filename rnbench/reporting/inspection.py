@@ -10,7 +10,7 @@ import pandas as pd
 
 from rnbench.io import inspection
 from rnbench.io.file_kinds import FileKind, kind_of
-from rnbench.utils.names import listed
+from rnbench.utils.names import join_names
 
 if TYPE_CHECKING:
     from rnbench.surrogate.fitted_model import FittedModel
@@ -82,9 +82,9 @@ def _covariate_rows(model: "FittedModel") -> list[dict[str, object]]:
     rows: list[dict[str, object]] = []
     for covariate, (lowest, highest) in zip(model.about.covariates, model.training.covariates.T, strict=True):
         if covariate.categories:
-            values = listed(list(covariate.categories), _MAX_NAMES)
+            values = join_names(list(covariate.categories), _MAX_NAMES)
         else:
-            values = f"{covariate.shown(lowest)} to {covariate.shown(highest)}"
+            values = f"{covariate.format_value(lowest)} to {covariate.format_value(highest)}"
         rows.append(
             {
                 "name": covariate.name,
@@ -103,9 +103,9 @@ def _model_remarks(model: "FittedModel") -> list[str]:
     from rnbench.surrogate.fitted_model import SPECTRUM
 
     metadata = model.about
-    remarks = [f"Training builds: {listed(metadata.builds, _MAX_NAMES)}."]
+    remarks = [f"Training builds: {join_names(metadata.builds, _MAX_NAMES)}."]
     if metadata.parts:
-        remarks.append(f"Parts: {listed(metadata.parts, _MAX_NAMES)}.")
+        remarks.append(f"Parts: {join_names(metadata.parts, _MAX_NAMES)}.")
     if model.schema.all_bands:
         remarks.append(f"Bands: {', '.join(map(str, model.schema.all_bands))}.")
     spectrum_errors = model.errors.reset_index().query(f"band == '{SPECTRUM}'")

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rnbench.reporting.latex_text import escape, escape_number, line_count, split_words, text_width
-from rnbench.reporting.table import Column, Table, grouped
+from rnbench.reporting.table import Column, Table, group_columns
 from rnbench.utils.names import printable
 
 # The usable width in points: a little under the text width of LaTeX's article class.
@@ -105,7 +105,7 @@ def _split_columns(columns: Sequence[Column]) -> Iterator[list[Column]]:
     row_names = _row_name_columns(columns)
     # The columns under one group heading stay together, if they can fit one page at all.
     inseparable_sets = []
-    for group_heading, members in grouped(columns[len(row_names) :]):
+    for group_heading, members in group_columns(columns[len(row_names) :]):
         if group_heading and _fits_page(row_names + members):
             inseparable_sets.append(members)
         else:
@@ -166,7 +166,7 @@ def _group_heading_lines(layout: _Layout) -> list[str]:
     cells = []
     rules = ""
     first = 1  # LaTeX counts columns from 1.
-    for group_heading, members in grouped(list(layout)):
+    for group_heading, members in group_columns(list(layout)):
         last = first + len(members) - 1
         width = sum(layout[column] + _COLUMN_GAP for column in members) - _COLUMN_GAP
         alignment = "c@{}" if last == len(layout) else "c"  # @{} removes the padding at the table's edge.

@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Dataset
-from rnbench.io.inspection import recorded_rows
+from rnbench.io.inspection import covariate_rows
 from rnbench.io.manifest import BLANK
 from rnbench.preprocessing import suitability
 from rnbench.preprocessing.quality import Quality
-from rnbench.reporting.console import print_table, say
+from rnbench.reporting.console import print_table, print_text
 
 # These two limits keep a large campaign's output to about a screen or two.
 _MAX_SIMILAR_FILES = 3  # Of the files that have the same kind of content.
@@ -49,7 +49,7 @@ def _format_cell(value: Any) -> str:
 def print_contents(table: pd.DataFrame) -> None:
     """Print the result of `inspect` for one file, without the columns that are empty."""
     if table.attrs.get("summary"):
-        say(table.attrs["summary"])
+        print_text(table.attrs["summary"])
     headers = []
     for name in table.columns:
         has_content = table[name].dropna().astype(bool).any()
@@ -59,7 +59,7 @@ def print_contents(table: pd.DataFrame) -> None:
     rows = [[_format_cell(value) for value in row] for row in values]
     print_table(headers, rows, text_columns=headers.index("points"))
     for remark in table.attrs.get("remarks", ()):
-        say(remark)
+        print_text(remark)
 
 
 def print_folder(table: pd.DataFrame, draft: str, manifest: Path | None) -> None:
@@ -80,14 +80,14 @@ def print_folder(table: pd.DataFrame, draft: str, manifest: Path | None) -> None
             rows.append([f"and {len(similar_files) - _MAX_SIMILAR_FILES} more like them", "", ""])
     print_table(["file", "holds", "curves"], rows, text_columns=2)
     for file in table[~is_readable].to_dict("records"):
-        say(f"Cannot read {file['file']}: {file['problem']}")
+        print_text(f"Cannot read {file['file']}: {file['problem']}")
     if manifest:
-        say(
+        print_text(
             f"\nWrote {manifest}. Replace each {BLANK} in it, read what its comments say was left out, "
             f"then run `rnbench import {manifest}`."
         )
     else:
-        say(f"\nA draft manifest to keep in that folder. --manifest FILE.yaml writes it.\n\n{draft}")
+        print_text(f"\nA draft manifest to keep in that folder. --manifest FILE.yaml writes it.\n\n{draft}")
 
 
 def repeatability_sentence(dataset: Dataset, quality: Quality) -> str:
@@ -112,12 +112,12 @@ def repeatability_sentence(dataset: Dataset, quality: Quality) -> str:
     )
 
 
-def recorded_sentences(dataset: Dataset) -> list[str]:
+def covariate_sentences(dataset: Dataset) -> list[str]:
     """Say which values were read for each operating condition and design factor, and for the dates and families."""
-    return [f"{row['name']} ({row['role']}): {row['values']}." for row in recorded_rows(dataset)]
+    return [f"{row['name']} ({row['role']}): {row['values']}." for row in covariate_rows(dataset)]
 
 
-def things_to_check(dataset: Dataset, quality: Quality) -> list[str]:
+def data_warnings(dataset: Dataset, quality: Quality) -> list[str]:
     """Return the warnings about missing data, and those of the import and the quality checks, without duplicates."""
     return list(dict.fromkeys([*suitability.findings(dataset), *quality.findings["message"]]))
 
@@ -146,12 +146,12 @@ def _print_overall_levels(dataset: Dataset, levels: pd.DataFrame) -> None:
 
     subject = names[0] if len(names) == 1 else "each target"
     units = " or ".join(dict.fromkeys(levels_by_channel[name]["unit"].iloc[0] for name in names))
-    say(
+    print_text(
         f"Overall level of {subject} from {dataset.freq[0]:g} to {dataset.freq[-1]:g} Hz, RMS, in {units}. "
         "Check a few against your acquisition software."
     )
     print_table(headers, rows[:_MAX_RUNS], text_columns=2)
-    say(f"and {len(rows) - _MAX_RUNS} more runs\n" if len(rows) > _MAX_RUNS else "")
+    print_text(f"and {len(rows) - _MAX_RUNS} more runs\n" if len(rows) > _MAX_RUNS else "")
 
 
 def print_import(dataset: Dataset, quality: Quality, notes: list[str], out: Path, page: Path) -> None:
@@ -166,15 +166,15 @@ def print_import(dataset: Dataset, quality: Quality, notes: list[str], out: Path
     """
     if len(quality.levels):
         _print_overall_levels(dataset, quality.levels)
-    for note in [*notes, *recorded_sentences(dataset)]:
-        say(note)
+    for note in [*notes, *covariate_sentences(dataset)]:
+        print_text(note)
     if dataset.has_target:
-        say(repeatability_sentence(dataset, quality))
+        print_text(repeatability_sentence(dataset, quality))
     else:
-        say("The manifest has no `target`, so this dataset is for `rnbench predict` only.")
-    warnings = things_to_check(dataset, quality)
+        print_text("The manifest has no `target`, so this dataset is for `rnbench predict` only.")
+    warnings = data_warnings(dataset, quality)
     for warning in warnings:
-        say(f"Check: {warning}")
+        print_text(f"Check: {warning}")
     if not warnings:
-        say("The quality checks found nothing.")
-    say(f"\nWrote {out}. {dataset}\nPlots and every channel's level: {page}")
+        print_text("The quality checks found nothing.")
+    print_text(f"\nWrote {out}. {dataset}\nPlots and every channel's level: {page}")

@@ -52,7 +52,7 @@ def row_names(table: pd.DataFrame) -> "pd.Series[str]":
     return table["sample"]
 
 
-def remarks(row: Mapping[Any, Any]) -> str:
+def sample_remark(row: Mapping[Any, Any]) -> str:
     """Return the text that follows a sample's name, such as " (trained on)", from its row of a prediction's table."""
     texts = [text for column, text in _REMARK_BY_COLUMN.items() if row[column]]
     return f" ({', '.join(texts)})" if texts else ""
@@ -60,9 +60,9 @@ def remarks(row: Mapping[Any, Any]) -> str:
 
 def _spectra_png(prediction: Prediction) -> bytes:
     """Plot each predicted spectrum with its interval and any measurement, in panels that share one level axis."""
-    from rnbench.reporting.html.charts import Axis, Trace, spectra
-    from rnbench.reporting.html.figures import sheet
-    from rnbench.reporting.html.labels import level_label, short
+    from rnbench.reporting.html.charts import Axis, Trace, spectrum_plot
+    from rnbench.reporting.html.figures import png_sheet
+    from rnbench.reporting.html.labels import level_label, shorten
     from rnbench.reporting.html.styles import INK, Style, nth_style
 
     name_of_row = row_names(prediction.spectra)
@@ -78,10 +78,10 @@ def _spectra_png(prediction: Prediction) -> bytes:
             traces.append(Trace("measured", Style(INK, width=0.8), spectrum["measured"].to_numpy()))
         predicted, low, high = spectrum[["predicted", "low", "high"]].to_numpy().T
         traces.append(Trace(f"predicted, {CONFIDENCE:.0%} interval", nth_style(0), predicted, low, high))
-        panel_title = short(name) + remarks(spectrum.iloc[0].to_dict())
-        panels.append(spectra(spectrum["freq"].to_numpy(), level_axis, traces, panel_title))
+        panel_title = shorten(name) + sample_remark(spectrum.iloc[0].to_dict())
+        panels.append(spectrum_plot(spectrum["freq"].to_numpy(), level_axis, traces, panel_title))
 
-    title_lines = [short(prediction.title, _MAX_TITLE_CHARACTERS)]
+    title_lines = [shorten(prediction.title, _MAX_TITLE_CHARACTERS)]
     if len(panels) < len(names):
         title_lines.append(f"The first {len(panels)} of {len(names):,} spectra")
-    return sheet(panels, title_lines)
+    return png_sheet(panels, title_lines)

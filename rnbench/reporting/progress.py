@@ -78,7 +78,7 @@ class ProgressBar(ExitStack):
                 self.callback(handler.setStream, terminal)
         return self
 
-    def expect(self, jobs: Sequence[Job]) -> None:
+    def set_remaining_jobs(self, jobs: Sequence[Job]) -> None:
         """Set the jobs that remain. They change because a search's trials are only estimated until it proposes them."""
         self._total_fits = self._finished_fits + sum(len(job.fits) for job in jobs)
         self._total_work = self._finished_work + sum(job.seconds for job in jobs)

@@ -57,5 +57,5 @@ EINN = Paper(
 )
 
 # The EINN paper's mean relative test error of its adaptive model, in percent, with and without mixup augmentation.
-WITH_MIXUP = EINN.scores["einn"]["test"][0]
-WITHOUT_MIXUP = 2.32
+EINN_MRE_WITH_MIXUP = EINN.scores["einn"]["test"][0]
+EINN_MRE_WITHOUT_MIXUP = 2.32

@@ -77,6 +77,6 @@ class Table:
         return pd.DataFrame({column.heading: column.values for column in self.columns})
 
 
-def grouped(columns: Sequence[Column]) -> list[tuple[str, list[Column]]]:
+def group_columns(columns: Sequence[Column]) -> list[tuple[str, list[Column]]]:
     """Group neighbouring columns by their group heading, which may be empty. Return each heading with its columns."""
     return [(heading, list(members)) for heading, members in groupby(columns, lambda column: column.group)]

@@ -7,17 +7,23 @@ leaderboard has a row for each model, best first. It is judged by one protocol, 
 import pandas as pd
 
 from rnbench.benchmark.metrics import DESIGN_RMSE
-from rnbench.benchmark.results.comparison_groups import contests
+from rnbench.benchmark.results.comparison_groups import comparison_groups_by_suite
 from rnbench.benchmark.results.comparisons import comparisons
-from rnbench.benchmark.results.leaderboard import Results, against, by_model, prefix, standings
+from rnbench.benchmark.results.leaderboard import (
+    Results,
+    column_prefix,
+    comparisons_with_rivals,
+    pivot_by_model,
+    standings,
+)
 from rnbench.benchmark.results.pooling import design_errors
 from rnbench.benchmark.results.ranking import Ranking
-from rnbench.benchmark.results.tables import ENTRY
-from rnbench.registry import JUDGING, Protocol
-from rnbench.reporting.console import print_table, say
+from rnbench.benchmark.results.tables import ENTRY_COLUMNS
+from rnbench.registry import RANKING_PROTOCOL, Protocol
+from rnbench.reporting.console import print_table, print_text
 from rnbench.reporting.progress import format_duration
 from rnbench.reporting.rank_verdicts import ranking_sentences
-from rnbench.reporting.verdicts import BASELINE_MODEL, UNDERTRAINED, Notation, answer
+from rnbench.reporting.verdicts import BASELINE_MODEL, UNDERTRAINED, MetricFormat, conclusion_sentences
 from rnbench.utils.names import model_label
 
 _SIGN_BY_OUTCOME = {"better": "+", "worse": "-", "equivalent": "=", "undecided": "?"}
@@ -51,19 +57,23 @@ def print_results(
     """
     all_standings = standings(results, metric, margin, protocol)
     all_pairs = comparisons(results, metric, margin, protocol)
-    sentences_by_suite = answer(results, metric, margin, protocol)
-    judging_protocols = {suite: comparison.protocol for suite, comparison in contests(results, protocol).items()}
-    all_leaderboards = results.leaderboard().drop(columns=DESIGN_RMSE).join(design_errors(results, protocol), on=ENTRY)
+    sentences_by_suite = conclusion_sentences(results, metric, margin, protocol)
+    judging_protocols = {
+        suite: comparison.protocol for suite, comparison in comparison_groups_by_suite(results, protocol).items()
+    }
+    all_leaderboards = (
+        results.leaderboard().drop(columns=DESIGN_RMSE).join(design_errors(results, protocol), on=ENTRY_COLUMNS)
+    )
 
     for group_key, leaderboard in all_leaderboards.groupby(["suite", "dataset"], sort=False):
         suite, dataset = map(str, group_key)
         suite_standings = all_standings[all_standings["suite"] == suite]
         suite_pairs = all_pairs[all_pairs["suite"] == suite]
-        notation = Notation.of(results, dataset, metric, suite_standings["mean"])
+        notation = MetricFormat.of(results, dataset, metric, suite_standings["mean"])
         if len(suite_standings):
             # The standings set the order. Where both tables have a column, theirs is for `metric` and keeps its name.
             leaderboard = suite_standings.drop(columns="planned").merge(
-                leaderboard, on=ENTRY, suffixes=("", "_of_rmse")
+                leaderboard, on=ENTRY_COLUMNS, suffixes=("", "_of_rmse")
             )
 
         judging_protocol = judging_protocols.get(suite)
@@ -74,18 +84,18 @@ def print_results(
         other_protocols = [other for other in results.protocols(suite) if other != judging_protocol]
         columns |= _context_columns(results, dataset, leaderboard, other_protocols)
 
-        say(f"\n{suite} on {results.provenance.datasets[dataset].summary}")
+        print_text(f"\n{suite} on {results.provenance.datasets[dataset].summary}")
         _print_columns(columns)
         if matrix and len(suite_pairs):
             _print_verdict_matrix(suite_standings.head(_MAX_MATRIX_MODELS), suite_pairs, notation)
         _print_breakdown(results, suite, dataset, labels)
-        say("\n" + "\n".join(sentences_by_suite[suite]))
+        print_text("\n" + "\n".join(sentences_by_suite[suite]))
 
     _print_data_warnings(results)
     _print_footer(results, has_standings=len(all_standings) > 0)
 
 
-def _metric_columns(leaderboard: pd.DataFrame, metric: str, notation: Notation, protocol: Protocol) -> _Columns:
+def _metric_columns(leaderboard: pd.DataFrame, metric: str, notation: MetricFormat, protocol: Protocol) -> _Columns:
     """Return the columns by which the models are judged: the metric, its interval, the skill and the verdict."""
     metric_heading = f"{protocol.name} {notation.name}, {notation.unit}".removesuffix(", ")
     columns = {
@@ -93,7 +103,7 @@ def _metric_columns(leaderboard: pd.DataFrame, metric: str, notation: Notation, 
         "95 % interval": list(map(notation.interval, leaderboard["ci_low"], leaderboard["ci_high"])),
     }
     if metric != "skill":  # Otherwise the first column already has the skill.
-        skills = leaderboard[f"{prefix(protocol)}skill"]
+        skills = leaderboard[f"{column_prefix(protocol)}skill"]
         columns["skill"] = ["-" if pd.isna(skill) else f"{skill:+z.0%}" for skill in skills]
     columns["against leader"] = list(leaderboard["verdict"])
     return columns
@@ -106,7 +116,7 @@ def _context_columns(
 
     def rmse_cells(column_name: str) -> list[str]:
         rmse = leaderboard[column_name]
-        return list(map(Notation.of(results, dataset, "rmse", rmse).number, rmse))
+        return list(map(MetricFormat.of(results, dataset, "rmse", rmse).number, rmse))
 
     columns = {}
     if leaderboard["undertrained"].any():
@@ -115,25 +125,25 @@ def _context_columns(
         columns["not driven"] = rmse_cells(DESIGN_RMSE)
     for protocol in other_protocols:
         heading = f"{protocol.name} RMSE (leaks)" if protocol.leaks else f"{protocol.name} RMSE"
-        columns[heading] = rmse_cells(f"{prefix(protocol)}rmse")
+        columns[heading] = rmse_cells(f"{column_prefix(protocol)}rmse")
     fit_counts = zip(leaderboard["fits"], leaderboard["planned"], strict=True)
     columns["fits"] = [f"{finished}/{planned}" for finished, planned in fit_counts]
     return columns
 
 
-def _print_verdict_matrix(ranked: pd.DataFrame, pairs: pd.DataFrame, notation: Notation) -> None:
+def _print_verdict_matrix(ranked: pd.DataFrame, pairs: pd.DataFrame, notation: MetricFormat) -> None:
     """Print a sign for each pair of the `ranked` models, which tells how the row's compares with the column's."""
     entries = list(zip(ranked["model"], ranked["variant"], strict=True))
     rows = []
     for rank, entry in enumerate(entries, start=1):
-        rivals = against(pairs, *entry, notation.higher_is_better)
+        rivals = comparisons_with_rivals(pairs, *entry, notation.higher_is_better)
         signs = [_SIGN_BY_OUTCOME[rivals[other]["outcome"]] if other in rivals else "." for other in entries]
         rows.append([f"{rank:2} {model_label(*entry)}", "  ".join(signs)])
     column_numbers = " ".join(f"{rank:2}" for rank in range(1, len(entries) + 1))
     legend = ", ".join(f"{sign} {outcome}" for outcome, sign in _SIGN_BY_OUTCOME.items())
-    say()
+    print_text()
     print_table(["row against column", column_numbers], rows)
-    say(f"{legend}. comparisons.parquet has every pair.")
+    print_text(f"{legend}. comparisons.parquet has every pair.")
 
 
 def _print_breakdown(results: Results, suite: str, dataset: str, ranked_labels: list[str]) -> None:
@@ -142,37 +152,37 @@ def _print_breakdown(results: Results, suite: str, dataset: str, ranked_labels: 
     errors = all_errors[all_errors["suite"] == suite]
     if errors.empty:
         return
-    notation = Notation.of(results, dataset, "rmse", errors["rmse"])
+    notation = MetricFormat.of(results, dataset, "rmse", errors["rmse"])
     shown_labels = ranked_labels[:_MAX_BREAKDOWN_MODELS]
     if BASELINE_MODEL in ranked_labels[_MAX_BREAKDOWN_MODELS:]:
         shown_labels.append(BASELINE_MODEL)
-    rmse = by_model(errors).reindex(columns=shown_labels)
+    rmse = pivot_by_model(errors).reindex(columns=shown_labels)
     rows = [[*names, *map(notation.number, values)] for names, values in zip(rmse.index, rmse.to_numpy(), strict=True)]
-    say()
-    print_table([f"{JUDGING} RMSE by", "", *shown_labels], rows, text_columns=2)
+    print_text()
+    print_table([f"{RANKING_PROTOCOL} RMSE by", "", *shown_labels], rows, text_columns=2)
 
 
 def _print_data_warnings(results: Results) -> None:
     for name, dataset_info in results.provenance.datasets.items():
         if dataset_info.findings:
             bullets = "\n".join(f"- {finding}" for finding in dataset_info.findings)
-            say(f"\nCheck the measurements of {name}:\n{bullets}")
+            print_text(f"\nCheck the measurements of {name}:\n{bullets}")
 
 
 def _print_footer(results: Results, has_standings: bool) -> None:
     """Explain the leaderboards' columns, and say where the files are."""
-    say()
+    print_text()
     if has_standings:
-        say("Skill is the share of the training mean's RMSE that a model removes.")
-        say("Verdicts allow for the number of pairs compared. Intervals do not.")
+        print_text("Skill is the share of the training mean's RMSE that a model removes.")
+        print_text("Verdicts allow for the number of pairs compared. Intervals do not.")
     for protocol in results.protocols():
-        if protocol.name != JUDGING:
-            advice = f" Judge by `{JUDGING}`." if protocol.leaks else ""
-            say(f"`{protocol.name}` {protocol.summary}.{advice}")
-    say(f"Results: {results.folder}")
+        if protocol.name != RANKING_PROTOCOL:
+            advice = f" Judge by `{RANKING_PROTOCOL}`." if protocol.leaks else ""
+            print_text(f"`{protocol.name}` {protocol.summary}.{advice}")
+    print_text(f"Results: {results.folder}")
     page = results.folder / "report.html"
     if page.exists():
-        say(f"Report: {page}")
+        print_text(f"Report: {page}")
 
 
 def print_ranking(ranking: Ranking) -> None:
@@ -181,9 +191,9 @@ def print_ranking(ranking: Ranking) -> None:
     for dataset, scores in ranking.scores.items():
         columns[str(dataset)] = [f"{score:#.3g}" for score in scores]
     columns["mean rank"] = [f"{rank:.2f}" for rank in ranking.mean_ranks]
-    say(f"Mean {ranking.metric} on unseen builds")
+    print_text(f"Mean {ranking.metric} on unseen builds")
     _print_columns(columns)
-    say("\n" + "\n".join(ranking_sentences(ranking)))
+    print_text("\n" + "\n".join(ranking_sentences(ranking)))
 
 
 def print_plan(plan: pd.DataFrame) -> None:
@@ -195,10 +205,12 @@ def print_plan(plan: pd.DataFrame) -> None:
     print_table(["suite", "data", "protocol", "model", "fits", "to train", "on one core"], rows, text_columns=4)
     workers = plan.attrs["workers"]
     if not workers:
-        say(f"\nNothing to train: {plan.attrs['folder']} holds every fit.")
+        print_text(f"\nNothing to train: {plan.attrs['folder']} holds every fit.")
         return
-    say(f"\n{plan['to_train'].sum():,} fits to train in {plan.attrs['jobs']:,} jobs, into {plan.attrs['folder']}")
+    print_text(
+        f"\n{plan['to_train'].sum():,} fits to train in {plan.attrs['jobs']:,} jobs, into {plan.attrs['folder']}"
+    )
     cores = f"{workers} cores" if workers > 1 else "1 core"
-    say(f"About {format_duration(plan['seconds'].sum() / workers)} on {cores} of this machine.")
+    print_text(f"About {format_duration(plan['seconds'].sum() / workers)} on {cores} of this machine.")
     if plan.attrs["gpus"]:
-        say(f"The networks will train on {plan.attrs['gpus']} GPUs instead, whose time is not estimated.")
+        print_text(f"The networks will train on {plan.attrs['gpus']} GPUs instead, whose time is not estimated.")

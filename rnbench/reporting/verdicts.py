@@ -3,7 +3,7 @@
 The statistics are computed in `benchmark/results/`. This file only chooses the words. It uses these terms:
 
 - Suite: a list of models to compare on one dataset.
-- Protocol: a rule for splitting the dataset. The default is `JUDGING`, cross-validation over builds.
+- Protocol: a rule for splitting the dataset. The default is `RANKING_PROTOCOL`, cross-validation over builds.
 - Leader: the model with the best score, among those whose fits are complete if there are any.
 - Rival: another model, as a row from `leaderboard.against`. Its `outcome` is "better" if the leader is the better one,
   "worse", "equivalent" or "undecided". Its `lead` is the leader's advantage, with the interval `low` to `high`.
@@ -17,13 +17,19 @@ from dataclasses import dataclass
 import pandas as pd
 
 from rnbench.benchmark.metrics import DESIGN_RMSE
-from rnbench.benchmark.results.comparison_groups import contests
-from rnbench.benchmark.results.comparisons import comparisons, intervals, outlook, shortfall, unit
-from rnbench.benchmark.results.leaderboard import Results, Row, against, leader
+from rnbench.benchmark.results.comparison_groups import comparison_groups_by_suite
+from rnbench.benchmark.results.comparisons import (
+    comparisons,
+    intervals,
+    metric_unit,
+    more_builds_remark,
+    too_little_data_reason,
+)
+from rnbench.benchmark.results.leaderboard import Results, Row, comparisons_with_rivals, leader
 from rnbench.benchmark.results.pooling import design_errors
 from rnbench.benchmark.results.undertraining import undertrained_networks
 from rnbench.fits.suite import Suite
-from rnbench.registry import JUDGING, Protocol
+from rnbench.registry import RANKING_PROTOCOL, Protocol
 from rnbench.reporting.caveats import caveat_sentences
 from rnbench.reporting.phrases import join_with_and
 from rnbench.utils.names import model_label
@@ -42,7 +48,7 @@ _ASSUMPTION_BY_PROTOCOL = {"family": "of the same families", "forward": "from th
 
 
 @dataclass(frozen=True)
-class Notation:
+class MetricFormat:
     """Formats the values of one metric.
 
     Attributes:
@@ -58,14 +64,14 @@ class Notation:
     higher_is_better: bool
 
     @classmethod
-    def of(cls, results: Results, dataset: str, metric: str, values: "pd.Series[float]") -> "Notation":
+    def of(cls, results: Results, dataset: str, metric: str, values: "pd.Series[float]") -> "MetricFormat":
         """Choose the notation for some `values` of a metric.
 
         Values in dB get two decimals. Others get enough for three significant digits of their median, and at least two.
         """
-        metric_unit = unit(results, dataset, metric)
+        unit = metric_unit(results, dataset, metric)
         magnitudes = values.dropna().abs()
-        typical_magnitude = magnitudes.median() if len(magnitudes) and metric_unit != "dB" else 1
+        typical_magnitude = magnitudes.median() if len(magnitudes) and unit != "dB" else 1
         decimals = max(2, 2 - math.floor(math.log10(typical_magnitude or 1)))
 
         metric_info = results.provenance.metrics[metric]
@@ -73,7 +79,7 @@ class Notation:
         for band in results.provenance.datasets[dataset].bands:
             if band.name == metric_info.band:
                 name += f" error from {band.low:g} to {band.high:g} Hz"
-        return cls(name, metric_unit, decimals, metric_info.higher_is_better)
+        return cls(name, unit, decimals, metric_info.higher_is_better)
 
     def number(self, value: float) -> str:
         """Format a value as "1.23", or as "-" if it is NaN."""
@@ -112,7 +118,7 @@ class _ProtocolResults:
     tested_count: int
     scores: pd.DataFrame
     pairs: pd.DataFrame
-    notation: Notation
+    notation: MetricFormat
 
     @property
     def entries(self) -> list[tuple[str, str]]:
@@ -129,11 +135,11 @@ class _ProtocolResults:
 
     def rivals(self, model: str, variant: str = "") -> list[Row]:
         """Return a model's comparisons with all the others, the strongest rival first."""
-        rival_by_entry = against(self.pairs, model, variant, self.notation.higher_is_better)
+        rival_by_entry = comparisons_with_rivals(self.pairs, model, variant, self.notation.higher_is_better)
         return [rival_by_entry[entry] for entry in self.entries if entry in rival_by_entry]
 
 
-def answer(
+def conclusion_sentences(
     results: Results, metric: str = "rmse", margin: float | None = None, protocol: str | None = None
 ) -> dict[str, list[str]]:
     """State the conclusions of every suite.
@@ -150,7 +156,7 @@ def answer(
         Sentences of plain text for each suite's name. The first is the headline.
     """
     results_by_protocol = [
-        _results_by_suite(results, metric, margin, leak_free.name) for leak_free in results.honest_protocols()
+        _results_by_suite(results, metric, margin, leak_free.name) for leak_free in results.protocols_without_leakage()
     ]
     main_suite_of = side_studies(results)
     sentences_by_suite = {}
@@ -203,23 +209,23 @@ def _results_by_suite(
     all_pairs = comparisons(results, metric, margin, protocol)
     suites = {suite.name: suite for suite in results.provenance.suites}
     results_by_suite = {}
-    for name, comparison in contests(results, protocol).items():
+    for name, comparison in comparison_groups_by_suite(results, protocol).items():
         scores = all_scores[all_scores["suite"] == name]
         results_by_suite[name] = _ProtocolResults(
             protocol=comparison.protocol,
             test_set=_describe_test_set(results, suites[name], comparison.protocol),
-            tested_count=comparison.tested,
+            tested_count=comparison.tested_unit_count,
             scores=scores,
             pairs=all_pairs[all_pairs["suite"] == name],
-            notation=Notation.of(results, comparison.dataset, metric, scores["mean"]),
+            notation=MetricFormat.of(results, comparison.dataset, metric, scores["mean"]),
         )
     return results_by_suite
 
 
 def _describe_test_set(results: Results, suite: Suite, protocol: Protocol) -> str:
     """Return a phrase for what a protocol tests on, such as "unseen builds of the same families"."""
-    phrase = protocol.next_build
-    if protocol.name == JUDGING:
+    phrase = protocol.applies_to
+    if protocol.name == RANKING_PROTOCOL:
         names = [other.name for other in results.protocols(suite.name)]
         assumptions = [_ASSUMPTION_BY_PROTOCOL[name] for name in names if name in _ASSUMPTION_BY_PROTOCOL]
         if assumptions:
@@ -262,7 +268,7 @@ def _main_conclusions(result: _ProtocolResults, is_side_study: bool) -> Iterator
     passed_over = entries[: entries.index(_entry(best))]
     if passed_over:
         best_score += f", leaving aside the incomplete {join_with_and(model_label(*entry) for entry in passed_over)}"
-    too_little_data = shortfall(result.protocol, result.tested_count, best["splits"])
+    too_little_data = too_little_data_reason(result.protocol, result.tested_count, best["splits"])
     if too_little_data:
         yield f"No verdict: {too_little_data}."
         yield f"{name} has {best_score}. That may be chance."
@@ -285,7 +291,7 @@ def _main_conclusions(result: _ProtocolResults, is_side_study: bool) -> Iterator
         yield f"{_RNBENCH_MODEL} is rnbench's own model, not a published one: a blend of regressions."
 
 
-def _decided_comparisons(rivals: list[Row], notation: Notation) -> Iterator[str]:
+def _decided_comparisons(rivals: list[Row], notation: MetricFormat) -> Iterator[str]:
     """Say which rivals the leader beats, is equivalent to, and loses to."""
     beaten = _with_outcome("better", rivals)
     if beaten:
@@ -335,11 +341,11 @@ def _ways_to_decide(rivals: list[Row], result: _ProtocolResults, planned_splits:
     if example["low"] > 0:  # The interval excludes zero, but it is not corrected for multiple comparisons.
         text += ", which could still be chance among so many pairs"
     text += "."
-    more_builds = outlook(example["more_builds"], protocol, result.tested_count)
+    more_builds = more_builds_remark(example["more_builds"], protocol, result.tested_count)
     if more_builds:
         text += f" {more_builds.capitalize()}."
     yield text
-    if protocol.name == JUDGING and planned_splits < _SUFFICIENT_SPLITS:
+    if protocol.name == RANKING_PROTOCOL and planned_splits < _SUFFICIENT_SPLITS:
         yield f"With --splits {_SUFFICIENT_SPLITS}, a few more real differences would be found."
     if not example["margin"]:
         yield f"To find models equivalent, give the suite a margin: the largest gap in {notation.name} to ignore."
@@ -361,7 +367,7 @@ def _brief_conclusions(result: _ProtocolResults, main: _ProtocolResults) -> Iter
     rivals = result.rivals(*_entry(best))
     if not rivals:
         return
-    too_little_data = shortfall(result.protocol, result.tested_count, best["splits"])
+    too_little_data = too_little_data_reason(result.protocol, result.tested_count, best["splits"])
     beaten = _with_outcome("better", rivals)
     if too_little_data:
         yield f"There is no verdict on {result.test_set}: {too_little_data}."
@@ -386,7 +392,7 @@ def _required_inputs(results: Results, suite: Suite, result: _ProtocolResults) -
     name = _label(best)
     if math.isnan(design_rmse[name]):
         return
-    notation = Notation.of(results, results.dataset_of(suite.name), "rmse", design_rmse)
+    notation = MetricFormat.of(results, results.dataset_of(suite.name), "rmse", design_rmse)
     errors = f"{name} has an RMSE of {notation.with_unit(design_rmse[name])}"
     if design_rmse.idxmin() != name:
         errors += f", and {design_rmse.idxmin()} has {notation.with_unit(design_rmse.min())}"
@@ -408,7 +414,7 @@ def _with_outcome(outcome: str, rivals: list[Row]) -> list[Row]:
     return [rival for rival in rivals if rival["outcome"] == outcome]
 
 
-def _lead_text(rival: Row, notation: Notation) -> str:
+def _lead_text(rival: Row, notation: MetricFormat) -> str:
     return notation.with_interval(rival["lead"], rival["low"], rival["high"])
 
 

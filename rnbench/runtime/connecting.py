@@ -15,7 +15,7 @@ import ray
 from ray._private.node import Node
 from ray._private.services import canonicalize_bootstrap_address
 
-from rnbench.utils.errors import InputError, describe
+from rnbench.utils.errors import InputError, describe_error
 
 # Ray's resources. Without this, Ray on a machine with TPUs would ask a cloud metadata address for their type.
 NO_TPUS = {"TPU": 0.0}
@@ -49,11 +49,13 @@ def start_private(cpus: int, gpus: int, folder: str) -> None:
             _temp_dir=folder,
         )
     except Exception as error:
-        raise InputError(f"Ray cannot start: {describe(error)}\nTry again, or `run` with --in-process.") from error
+        raise InputError(
+            f"Ray cannot start: {describe_error(error)}\nTry again, or `run` with --in-process."
+        ) from error
 
 
 @contextmanager
-def joined(address: str) -> Iterator[None]:
+def cluster_connection(address: str) -> Iterator[None]:
     """Stay connected to the cluster at `address` (HOST:PORT or "auto"), and send its workers this copy of rnbench."""
     head_address = _reachable_address(address)
     package_folder = Path(__file__).parents[1]

@@ -51,7 +51,7 @@ def _shut_down() -> None:
     """Interrupt the main thread so that it can disconnect from Ray, and kill this process if that takes too long."""
     _thread.interrupt_main()
     time.sleep(SHUTDOWN_GRACE_SECONDS)
-    processes.end(os.getpid())
+    processes.kill_tree(os.getpid())
 
 
 def _serve_requests(link: Link, session: Session) -> None:
@@ -85,7 +85,7 @@ def main() -> None:
     except Exception:
         traceback.print_exc()
     finally:
-        processes.end(os.getpid())
+        processes.kill_tree(os.getpid())
 
 
 if __name__ == "__main__":

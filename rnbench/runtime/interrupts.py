@@ -1,6 +1,7 @@
 """Turns both Ctrl-C (SIGINT) and SIGTERM into KeyboardInterrupt, so that an interrupted run cleans up.
 
-Wrap a whole run in `raised`, call `check` in loops that wait, and wrap steps that must not be cut short in `deferred`.
+Wrap a whole run in `raising_on_signals`, call `raise_if_interrupted` in loops that wait, and wrap steps that must not
+be cut short in `deferring_signals`.
 """
 
 import signal
@@ -12,8 +13,8 @@ from typing import Any
 _interrupted = threading.Event()
 
 
-def check() -> None:
-    """Raise KeyboardInterrupt if a signal has arrived within `raised`.
+def raise_if_interrupted() -> None:
+    """Raise KeyboardInterrupt if a signal has arrived within `raising_on_signals`.
 
     The first exception may have been lost: Python ignores one that is raised in a finaliser, such as `__del__`.
     """
@@ -22,25 +23,25 @@ def check() -> None:
 
 
 @contextmanager
-def raised() -> Iterator[None]:
-    """Raise KeyboardInterrupt on SIGINT or SIGTERM within the block, and remember the signal for `check`."""
+def raising_on_signals() -> Iterator[None]:
+    """Raise KeyboardInterrupt on SIGINT or SIGTERM in the block, and record it for `raise_if_interrupted`."""
 
     def interrupt(*_: Any) -> None:
         _interrupted.set()
-        check()
+        raise_if_interrupted()
 
     try:
         with _signal_handler(interrupt):
             yield
     except Exception:
-        check()  # A library may have turned the interrupt into another exception.
+        raise_if_interrupted()  # A library may have turned the interrupt into another exception.
         raise
     finally:
         _interrupted.clear()
 
 
 @contextmanager
-def deferred() -> Iterator[None]:
+def deferring_signals() -> Iterator[None]:
     """Delay SIGINT and SIGTERM until the block ends, for steps that would leave processes behind if cut short.
 
     Handlers for these signals that the block installs are removed when it ends.

@@ -54,7 +54,7 @@ class Link:
             EOFError: The other process has gone.
         """
         while True:
-            interrupts.check()
+            interrupts.raise_if_interrupted()
             try:
                 payload = self._inbox.get(timeout=_POLL_SECONDS)
             except queue.Empty:

@@ -24,7 +24,7 @@ _STDOUT = 1
 _STDERR = 2
 
 
-def start(
+def start_module(
     module: str, arguments: Sequence[str], environment: Mapping[str, str], **streams: Any
 ) -> subprocess.Popen[bytes]:
     """Run `python -m module` in a child process that imports this same copy of rnbench.
@@ -56,7 +56,7 @@ def start(
     )
 
 
-def end(pid: int) -> None:
+def kill_tree(pid: int) -> None:
     """Kill a process and all its descendants, and wait until they have released their files."""
     process_tree = []
     with suppress(psutil.NoSuchProcess):

@@ -4,7 +4,8 @@ Ray's driver, the process that calls `ray.init`, takes over the signal handlers,
 session normally runs its functions in a child process (`driver.py`), and the user's process never imports Ray. Only if
 the user has already called `ray.init` do the functions run in the user's process, on that Ray.
 
-`local_ray` starts a private Ray instance, which serves one run on this machine. `joined_ray` joins a running cluster.
+`local_ray` starts a private Ray instance, which serves one run on this machine. `cluster_session` joins a running
+cluster.
 """
 
 import logging
@@ -80,7 +81,7 @@ class Session(ExitStack):
             arguments = (*arguments, here)
         return pkgutil.resolve_name(function)(*arguments)
 
-    def hold(self, function: str, *arguments: Any) -> Any:
+    def call_and_enter(self, function: str, *arguments: Any) -> Any:
         """Call a function that returns a context manager, and stay within that until the session ends."""
         return self.enter_context(self.call(function, *arguments))
 
@@ -99,8 +100,8 @@ class _ChildSession(Session):
     def start(self, environment: Mapping[str, str], grace_seconds: float) -> None:
         """Start the child. When the session ends, it has `grace_seconds` to exit before it is killed."""
         self._output_path = Path(self.folder, "output")
-        with interrupts.deferred(), self._output_path.open("wb") as output:
-            self._process = processes.start(
+        with interrupts.deferring_signals(), self._output_path.open("wb") as output:
+            self._process = processes.start_module(
                 f"{__package__}.driver", [], environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=output
             )
             self.callback(self._stop, grace_seconds)
@@ -112,7 +113,7 @@ class _ChildSession(Session):
         self._link.send("call", function, arguments, here is not None)
         return self._wait_for_result(here)
 
-    def hold(self, function: str, *arguments: Any) -> Any:
+    def call_and_enter(self, function: str, *arguments: Any) -> Any:
         self._link.send("hold", function, arguments, False)
         return self._wait_for_result(None)
 
@@ -141,14 +142,14 @@ class _ChildSession(Session):
             ) from None
 
     def _stop(self, grace_seconds: float) -> None:
-        with interrupts.deferred():
+        with interrupts.deferring_signals():
             if not grace_seconds:
-                processes.end(self._process.pid)
+                processes.kill_tree(self._process.pid)
             self._link.close()  # This asks the child to exit.
             try:
                 self._process.wait(grace_seconds)
             except subprocess.TimeoutExpired:
-                processes.end(self._process.pid)
+                processes.kill_tree(self._process.pid)
                 self._process.wait()
 
 
@@ -181,7 +182,7 @@ def local_ray(cpus: int, gpus: int) -> Iterator[Session]:
 
 
 @contextmanager
-def joined_ray(address: str) -> Iterator[Session]:
+def cluster_session(address: str) -> Iterator[Session]:
     """Open a session on the cluster at `address`, or on the Ray to which the user's process is already connected."""
     port = address.rpartition(":")[2]
     is_host_and_port = "://" not in address and port.isdecimal()
@@ -189,7 +190,7 @@ def joined_ray(address: str) -> Iterator[Session]:
         raise InputError(f"--address {address} is not the head node's HOST:PORT, such as 10.0.0.1:6379, nor `auto`.")
     with _open_session(os.environ, SHUTDOWN_GRACE_SECONDS) as session:
         if isinstance(session, _ChildSession):
-            session.hold("rnbench.runtime.connecting:joined", address)
+            session.call_and_enter("rnbench.runtime.connecting:cluster_connection", address)
         yield session
 
 

@@ -14,13 +14,13 @@ from numpy.typing import ArrayLike
 
 from rnbench.data import Array
 from rnbench.stats.evidence import VARIANCE_INFLATION, PairEvidence, additional_builds_needed
-from rnbench.stats.pairs import FEWEST_BUILDS, decide, holm
-from rnbench.stats.student import LEVEL, Estimate, sample_mean
+from rnbench.stats.pairs import MIN_BUILDS, decide, holm
+from rnbench.stats.student import CONFIDENCE_LEVEL, Estimate, sample_mean
 from rnbench.utils.errors import InputError
 
 # The sizes of campaign that `more_builds` tries, as multiples of the present number of builds. The estimate is only a
 # rough guide (docs/statistics.md), so the steps are coarse.
-GROWTH = (1.25, 1.5, 2, 3, 4)
+CAMPAIGN_GROWTH_FACTORS = (1.25, 1.5, 2, 3, 4)
 # This fraction of a pair's mean error is added to both errors of a ratio, because an error may be zero.
 _RATIO_OFFSET_FRACTION = 0.01
 # Prevents a division by zero. It is far below any real error, and within the range of float64.
@@ -63,7 +63,7 @@ def by_build(
     *,
     squared: bool = True,
     pairs: tuple[Array, Array] | None = None,
-    fewest: int = FEWEST_BUILDS,
+    fewest: int = MIN_BUILDS,
 ) -> BuildVerdicts:
     """Compare pairs of models by their RMSE, with paired tests over the builds and Holm's correction.
 
@@ -118,7 +118,7 @@ def by_build(
     p_holm = np.maximum(holm(evidence.p_value), difference.p)
     verdict = decide(evidence.difference_for_equivalence, p_holm, margin)
     needs_more_builds = (verdict == "undecided") & ~np.isnan(p_holm)
-    additional_builds = additional_builds_needed(evidence, verdict, margin, GROWTH)
+    additional_builds = additional_builds_needed(evidence, verdict, margin, CAMPAIGN_GROWTH_FACTORS)
     low, high = difference.interval()
     return BuildVerdicts(
         a=a,
@@ -134,7 +134,7 @@ def by_build(
     )
 
 
-def over_builds(mse: ArrayLike, *, squared: bool = True, fewest: int = FEWEST_BUILDS) -> Estimate:
+def over_builds(mse: ArrayLike, *, squared: bool = True, fewest: int = MIN_BUILDS) -> Estimate:
     """Estimate each model's RMSE over the builds, with a standard error from the delta method.
 
     For n builds whose mean squared errors have the mean m and the sample variance s^2:
@@ -169,7 +169,7 @@ def over_builds(mse: ArrayLike, *, squared: bool = True, fewest: int = FEWEST_BU
 class _PositiveEstimate(Estimate):
     """An estimate of a positive quantity. A few builds underestimate an error more often than they overestimate it."""
 
-    def interval(self, level: float = LEVEL) -> tuple[Array, Array]:
+    def interval(self, level: float = CONFIDENCE_LEVEL) -> tuple[Array, Array]:
         """Return the interval that is symmetric on a log scale: mean * exp(±half width / mean)."""
         _, symmetric_high = super().interval(level)
         half_width = symmetric_high - self.mean

@@ -16,9 +16,9 @@ from rnbench.data import Array
 from rnbench.stats.student import ALPHA, Estimate, corrected_t
 
 # The splits needed for an interval or a verdict: one round of 5-fold cross-validation, which tests every build once.
-FEWEST_SPLITS = 5
+MIN_SPLITS = 5
 # The builds needed for an interval or a verdict. benchmarks/calibration checks the rules down to this size.
-FEWEST_BUILDS = 8
+MIN_BUILDS = 8
 # Multiplies the term n_test / n_train for intervals. Without it, a model's 95 % interval covers only about 90 %.
 _CORRECTION_INFLATION = 2
 
@@ -99,8 +99,8 @@ def estimate(values: Array, n_train: float, n_test: float) -> Estimate:
         0.72 to 0.88
     """
     mean = _corrected_t_over_builds(values, n_train, n_test, _CORRECTION_INFLATION)
-    has_enough_splits = np.sum(~np.isnan(values), axis=-1) >= FEWEST_SPLITS
-    has_enough_builds = round(n_train + n_test) >= FEWEST_BUILDS
+    has_enough_splits = np.sum(~np.isnan(values), axis=-1) >= MIN_SPLITS
+    has_enough_builds = round(n_train + n_test) >= MIN_BUILDS
     return replace(mean, error=np.where(has_enough_splits & has_enough_builds, mean.error, np.nan))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rnbench.data import Array
-from rnbench.stats.student import LEVEL
+from rnbench.stats.student import CONFIDENCE_LEVEL
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,6 @@ def friedman(scores: ArrayLike, higher_is_better: bool = False) -> Friedman:
         smallest_p_value = math.exp((1 - n) * math.lgamma(k + 1))
         p_value = max(stats.f.sf(f_statistic, k - 1, (k - 1) * (n - 1)), smallest_p_value)
 
-    q = stats.studentized_range.ppf(LEVEL, k, np.inf) / math.sqrt(2)
+    q = stats.studentized_range.ppf(CONFIDENCE_LEVEL, k, np.inf) / math.sqrt(2)
     critical_difference = q * math.sqrt(k * (k + 1) / (6 * n))
     return Friedman(name, mean_ranks, chi2, f_statistic, float(p_value), float(critical_difference))

@@ -13,9 +13,9 @@ from scipy.special import stdtr, stdtrit  # The CDF of Student's t distribution,
 from rnbench.data import Array
 
 # The confidence level of all intervals: the conventional 95 %.
-LEVEL = 0.95
+CONFIDENCE_LEVEL = 0.95
 # The significance level of all tests.
-ALPHA = 1 - LEVEL
+ALPHA = 1 - CONFIDENCE_LEVEL
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Estimate:
         p_value: Array = 2 * stdtr(self.df, -np.abs(self.t))
         return p_value
 
-    def interval(self, level: float = LEVEL) -> tuple[Array, Array]:
+    def interval(self, level: float = CONFIDENCE_LEVEL) -> tuple[Array, Array]:
         """Return the lower and upper ends of the two-sided confidence interval at `level`."""
         half_width = self.error * stdtrit(self.df, (1 + level) / 2)
         return self.mean - half_width, self.mean + half_width

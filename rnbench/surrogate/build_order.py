@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Array, Dataset
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 # A numeric design factor of this name states the order. It is then modelled like any other design factor.
 _ORDER_FACTOR = "test order"
@@ -22,7 +22,7 @@ def running_numbers(names: Sequence[str]) -> Array | None:
     The running number is the first thing in which the names differ, as in "B01" and "B02 soft strut". Each build must
     have its own, and at most a third of the numbers from the lowest to the highest may be unused.
     """
-    pieces_by_name = [re.split(r"(\d{1,9})", key(name)) for name in names]
+    pieces_by_name = [re.split(r"(\d{1,9})", normalise_name(name)) for name in names]
     for pieces in zip(*pieces_by_name, strict=False):
         if len(set(pieces)) == 1:
             continue
@@ -46,7 +46,9 @@ def build_times(dataset: Dataset) -> tuple[Array, bool]:
         return times, True
     numbers = running_numbers(dataset.builds.tolist())
     factors = [dataset.schema.covariates[index] for index in dataset.schema.factors]
-    if numbers is None or any(key(factor.name) == _ORDER_FACTOR and not factor.categories for factor in factors):
+    if numbers is None or any(
+        normalise_name(factor.name) == _ORDER_FACTOR and not factor.categories for factor in factors
+    ):
         return np.zeros(len(times)), False
     return np.argsort(np.argsort(numbers)).astype(float), False
 
@@ -66,5 +68,5 @@ def with_neutral_build_names(dataset: Dataset) -> tuple[Dataset, list[str]]:
     run_levels = pd.DataFrame(dataset.Y.mean(axis=2)).mean(axis=1)
     order = np.argsort(run_levels.groupby(dataset.group).mean().to_numpy(), kind="stable")
     new_names = {names[build]: f"{rank:09}".translate(_DIGITS_AS_LETTERS) for rank, build in enumerate(order)}
-    renamed = dataset.afresh(group=[new_names[name] for name in dataset.group.tolist()])
+    renamed = dataset.rebuild(group=[new_names[name] for name in dataset.group.tolist()])
     return renamed, list(new_names)

@@ -9,7 +9,7 @@ from scipy.linalg import eigh, orth
 from scipy.sparse import csr_array
 
 from rnbench.data import Array
-from rnbench.data.covariates import Covariate, combinations, nearest, set_points
+from rnbench.data.covariates import Covariate, label_combinations, set_points, snap_to_nearest
 
 ORDER = "the order of testing"
 _MOST_SETTINGS = 100
@@ -39,11 +39,11 @@ class Circumstances:
                 between[covariate.name] = factor_columns(covariate, each := factor_by_build(own, place), each)
                 continue
             if len(points := set_points(covariate, own, build)):
-                settings.append(own := nearest(own, points))
+                settings.append(own := snap_to_nearest(own, points))
             inside, outside = _divided(_columns(own, points), mean, place)
             between[covariate.name] = mean @ outside
             within.append(inside)
-        if len(settings) > 1 and (together := combinations(settings, len(build))).max() < _MOST_SETTINGS:
+        if len(settings) > 1 and (together := label_combinations(settings, len(build))).max() < _MOST_SETTINGS:
             within.append(_divided(_columns(together, np.unique(together)), mean, place)[0])
         between[ORDER] = _columns(time[builds], np.empty(0))
         features = np.hstack(within)

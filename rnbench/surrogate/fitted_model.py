@@ -14,14 +14,14 @@ from rnbench.data import Array, Dataset, Schema
 from rnbench.io.file_kinds import FileKind, check_kind
 from rnbench.models.adapters import learner_for
 from rnbench.models.paths.contributions import Contributions
-from rnbench.models.predictors import Predictor, agree, finite_predictions
-from rnbench.preprocessing.preparation import known_rows
+from rnbench.models.predictors import Predictor, finite_predictions, predictions_agree
+from rnbench.preprocessing.preparation import stored_reference_runs
 from rnbench.registry.plugins import load_plugins
 from rnbench.surrogate import model_file
 from rnbench.surrogate.history import History
 from rnbench.surrogate.model_contents import Description, DesignOnly, Errors, HeldOut, TrainingSummary
 from rnbench.utils import atomic
-from rnbench.utils.errors import InputError, describe, reported_as_input_error
+from rnbench.utils.errors import InputError, describe_error, reported_as_input_error
 from rnbench.utils.states import from_state, to_state
 
 SPECTRUM = "spectrum"  # In `FittedModel.errors`, the name of the row for the error over all spectral lines.
@@ -91,7 +91,7 @@ class FittedModel:
     @cached_property
     def known(self) -> Dataset:
         """The training runs that the model keeps, which are those of up to 200 builds."""
-        return known_rows(self.state, self.schema)
+        return stored_reference_runs(self.state, self.schema)
 
     @property
     def test_order(self) -> str:
@@ -155,9 +155,9 @@ class FittedModel:
         try:
             predictor = learner_for(component).restore(self.state, about.options, self.schema, about.seed)
             prediction = predict_mean_input(predictor, self.training.mean, self.schema)
-            is_unchanged = agree(prediction, self.training.prediction)
+            is_unchanged = predictions_agree(prediction, self.training.prediction)
         except Exception as error:
-            raise InputError(f"{code_has_changed} ({describe(error)}).") from error
+            raise InputError(f"{code_has_changed} ({describe_error(error)}).") from error
         if not is_unchanged:
             raise InputError(f"{code_has_changed} (it no longer gives the stored prediction).")
         return predictor

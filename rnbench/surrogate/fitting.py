@@ -13,9 +13,9 @@ from rnbench import __version__
 from rnbench.data import Array, Dataset
 from rnbench.data.parts import part_channels
 from rnbench.data.splits import FOLDS
-from rnbench.fits.data_sources import load_data, source_name, training_data
+from rnbench.fits.data_sources import load_data, prepare_for_training, source_name
 from rnbench.fits.fit import Fit
-from rnbench.fits.jobs import make_jobs, workers_that_fit
+from rnbench.fits.jobs import make_jobs, max_workers_for_memory
 from rnbench.fits.protocols import ByFamily, Split
 from rnbench.fits.recipes import make_recipe, warn_of_overridden_settings
 from rnbench.fits.suite import load_suites
@@ -24,8 +24,8 @@ from rnbench.models.contract import Recipe
 from rnbench.models.paths.contributions import contributions
 from rnbench.models.predictors import Predictor, State
 from rnbench.preprocessing import suitability
-from rnbench.registry import JUDGING, Model
-from rnbench.registry.plugins import load_plugins, running
+from rnbench.registry import RANKING_PROTOCOL, Model
+from rnbench.registry.plugins import load_plugins, using_recorded_code
 from rnbench.surrogate.build_order import with_neutral_build_names
 from rnbench.surrogate.fitted_model import FittedModel, predict_mean_input
 from rnbench.surrogate.history import History, unclear_parts
@@ -77,7 +77,7 @@ def fit(
     """
     load_plugins(plugins)
     recipe = _standard_recipe(model, settings or {})
-    if workers > 1 and "workers" not in recipe.learner.uses:
+    if workers > 1 and "workers" not in recipe.learner.capabilities:
         raise InputError(f"--workers shares out the training of a network, and {model} is not one. Leave it out.")
     outputs = Outputs("fit", [source_name(data)], force)
     if out is not None:
@@ -103,19 +103,21 @@ def _standard_recipe(model: str, settings: Mapping[str, Any]) -> Recipe:
 
 
 def _cross_validate_and_train(given: Dataset, recipe: Recipe, seed: int, workers: int) -> FittedModel:
-    checked = training_data(given)
+    checked = prepare_for_training(given)
     with_cross_spectra, build_names = with_neutral_build_names(checked)
-    obstacle = recipe.learner.cannot_run_on(with_cross_spectra)
+    obstacle = recipe.learner.why_cannot_run_on(with_cross_spectra)
     if obstacle:
         raise InputError(f"The model {recipe.name} cannot run on {given.name}: {obstacle}.")
-    dataset = recipe.learner.shown(with_cross_spectra)  # This drops the cross-spectra if the model cannot use them.
+    dataset = recipe.learner.usable_data(
+        with_cross_spectra
+    )  # This drops the cross-spectra if the model cannot use them.
 
     build_folds = min(FOLDS, math.ceil(_ENOUGH_HELD_OUT_BUILDS * FOLDS / dataset.block_count))
     family_folds = ByFamily.possible_splits(dataset, FOLDS)
-    by_build = [Fit(dataset.fingerprint, recipe, Split(JUDGING, fold, seed)) for fold in range(build_folds)]
+    by_build = [Fit(dataset.fingerprint, recipe, Split(RANKING_PROTOCOL, fold, seed)) for fold in range(build_folds)]
     by_family = [Fit(dataset.fingerprint, recipe, Split("family", fold, seed)) for fold in range(family_folds)]
-    on_all_builds = Fit(dataset.fingerprint, recipe, Split(JUDGING, FOLDS, seed, holds_out=False))
-    with running([recipe.code]), threadpool_limits(1):
+    on_all_builds = Fit(dataset.fingerprint, recipe, Split(RANKING_PROTOCOL, FOLDS, seed, holds_out=False))
+    with using_recorded_code([recipe.code]), threadpool_limits(1):
         *fold_predictors, predictor = _train_guarded([*by_build, *by_family, on_all_builds], dataset, workers)
         out_of_fold = Trial(dataset, by_build, by_family, fold_predictors)
         driven = out_of_fold.driven()
@@ -141,7 +143,7 @@ def _cross_validate_and_train(given: Dataset, recipe: Recipe, seed: int, workers
         builds=build_names,
         families=sorted(set(dataset.family.tolist()) - {""}),
         parts=list(part_channels(dataset.schema)),
-        parts_tell_builds=dataset.parts_tell_builds,
+        parts_tell_builds=dataset.splits_by_design,
         unanswerable=unclear_parts(dataset),
         notes=suitability.notes(dataset),
         findings=suitability.findings(checked),
@@ -198,7 +200,7 @@ def _train(fits: Sequence[Fit], dataset: Dataset, workers: int) -> list[Predicto
     """Train fits of one recipe in the same batches as `run` would, and return their predictors in the same order."""
     recipe = fits[0].recipe
     jobs = make_jobs(fits, {dataset.fingerprint: dataset})
-    workers_that_fit(jobs)  # This refuses a job that needs more memory than is free.
+    max_workers_for_memory(jobs)  # This refuses a job that needs more memory than is free.
     if workers > 1:
         from rnbench.fits.data_parallel import train_in_parallel
 
@@ -209,8 +211,8 @@ def _train(fits: Sequence[Fit], dataset: Dataset, workers: int) -> list[Predicto
         ]
     predictor_by_key: dict[str, Predictor] = {}
     for job in jobs:
-        for fit_batch in job.stacks:
-            results = recipe.learner.fit_all([planned.task(dataset) for planned in fit_batch])
+        for fit_batch in job.fit_batches:
+            results = recipe.learner.fit_to_completion([planned.task(dataset) for planned in fit_batch])
             for planned, trained in zip(fit_batch, results, strict=True):
                 predictor_by_key[planned.key] = trained.predictor
     return [predictor_by_key[planned.key] for planned in fits]

@@ -10,7 +10,7 @@ from rnbench.data import Array, Dataset, Schema
 from rnbench.data.covariates import Covariate
 from rnbench.data.parts import design_channels, part_channels, part_levels
 from rnbench.data.units import could_be_levels
-from rnbench.preprocessing.imputation import filled
+from rnbench.preprocessing.imputation import impute_missing
 from rnbench.surrogate.build_order import build_times
 from rnbench.surrogate.circumstances import ORDER, Circumstances, factor_by_build
 from rnbench.surrogate.relevance import idle_p_values
@@ -76,7 +76,7 @@ class History:
         if min(len(np.unique(build[history.runs(index)])) for index in range(history.levels.shape[1])) < FEWEST_BUILDS:
             return cls(*np.empty((len(fields(cls)), 0)))
         moving = [channel.in_db and not channel.is_design for channel in dataset.channels]
-        responses = filled(dataset.without_target(), dataset.representatives()).X[:, moving]
+        responses = impute_missing(dataset.without_target(), dataset.subsample()).X[:, moving]
         each = [history._insight(dataset, index, responses) for index in range(len(dataset.targets))]
         excitation, metrics, idle = zip(*each, strict=True)
         return replace(

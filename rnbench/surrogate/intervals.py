@@ -8,11 +8,11 @@ from scipy.special import ndtri, stdtrit
 
 from rnbench.data import Array, Dataset
 from rnbench.data.splits import FOLDS, grouped_split
-from rnbench.preprocessing.imputation import filled, with_known_parts
+from rnbench.preprocessing.imputation import drop_cross_spectra_without_tables, impute_missing
 from rnbench.preprocessing.scaling import reciprocal
 from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.surrogate.model_contents import Errors, HeldOut
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 CONFIDENCE = 0.9
 _NORMAL = ndtri((1 + CONFIDENCE) / 2)
@@ -61,8 +61,8 @@ def _widened(fitted: FittedModel, errors: Errors, samples: Dataset) -> tuple[Arr
 
 def lacks_cross_spectra(fitted: FittedModel, samples: Dataset) -> Array:
     """Whether each sample lacks any of those that the model was trained with."""
-    cross, sensors = with_known_parts(samples).cross, np.array(fitted.about.sensors, dtype=int)
-    return np.asarray(~cross.has(sensors).all(axis=1)) if cross else np.full(len(samples), len(sensors) > 0)
+    cross, sensors = drop_cross_spectra_without_tables(samples).cross, np.array(fitted.about.sensors, dtype=int)
+    return np.asarray(~cross.recorded_mask(sensors).all(axis=1)) if cross else np.full(len(samples), len(sensors) > 0)
 
 
 def _usual(errors: HeldOut) -> tuple[Array, ...]:
@@ -78,7 +78,7 @@ def _new_family(fitted: FittedModel, errors: Errors, samples: Dataset, distance:
     if not len(errors.of_families.build):
         return np.zeros(len(samples), dtype=bool)
     named = (samples.family != "") & bool(fitted.about.families)
-    known = np.isin(list(map(key, samples.family)), list(map(key, fitted.about.families)))
+    known = np.isin(list(map(normalise_name, samples.family)), list(map(normalise_name, fitted.about.families)))
     return np.asarray(~np.where(named, known, errors.widening.seems_related(distance)))
 
 
@@ -94,7 +94,7 @@ def _shifts(fitted: FittedModel, patterns: Array) -> Iterator[tuple[Array, Array
         lacking = []
         for runs, (train, _) in zip(tried, folds, strict=True):
             X, values = np.where(channels[:, None], np.nan, runs.X), np.where(covariates, np.nan, runs.covariates)
-            lacking.append(fitted.spectra(filled(runs.replace(X=X, covariates=values), known.take(train))))
+            lacking.append(fitted.spectra(impute_missing(runs.replace(X=X, covariates=values), known.take(train))))
         after = np.vstack(lacking)
         yield after - before, levels(after) - levels(before)
 

@@ -14,10 +14,10 @@ from rnbench.data.dataset import unnamed_channels
 from rnbench.data.part_units import with_parts_in_units_of
 from rnbench.data.schema import UNNAMED_TARGET
 from rnbench.data.units import could_be_levels
-from rnbench.preprocessing.imputation import without_dead
+from rnbench.preprocessing.imputation import mask_dead_sensors
 from rnbench.surrogate.fitted_model import FittedModel
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import find, key, printable
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import find_name, normalise_name, printable
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def in_model_schema(fitted: FittedModel, dataset: Dataset) -> Dataset:
         covariates[:, index] = _covariate_values(covariate, dataset)
     Y = _measured_targets(fitted, dataset)[..., lines]
     rearranged = dataset.replace(X=X, Y=Y, covariates=covariates, cross=cross, schema=schema)
-    rearranged = without_dead(rearranged, fitted.known)
+    rearranged = mask_dead_sensors(rearranged, fitted.known)
 
     is_missing = np.isnan(rearranged.X[..., 0])
     has_no_input = is_missing.all(axis=1)
@@ -60,7 +60,7 @@ def _with_parts_in_model_units(fitted: FittedModel, dataset: Dataset) -> Dataset
     names = [channel.name for channel in dataset.channels]
     model_channels = {}
     for channel in fitted.about.channels:
-        index = find(channel.name, names)
+        index = find_name(channel.name, names)
         if channel.is_design and index is not None:
             model_channels[index] = channel
     return with_parts_in_units_of(dataset, model_channels, fitted.about.linear_units)
@@ -68,7 +68,7 @@ def _with_parts_in_model_units(fitted: FittedModel, dataset: Dataset) -> Dataset
 
 def _covariate_values(wanted: Covariate, dataset: Dataset) -> Array:
     """Return the data's values of one of the model's covariates, [rows], with categories numbered as in the model."""
-    index = find(wanted.name, [covariate.name for covariate in dataset.schema.covariates])
+    index = find_name(wanted.name, [covariate.name for covariate in dataset.schema.covariates])
     if index is None:
         raise InputError(
             f"{dataset.name} lacks the model's {wanted.role} {wanted.name!r}. Give it for each sample, as in training."
@@ -76,8 +76,8 @@ def _covariate_values(wanted: Covariate, dataset: Dataset) -> Array:
     given = dataset.schema.covariates[index]
     values = dataset.covariates[:, index]
     if wanted.categories:
-        number_by_name = {key(category): number for number, category in enumerate(wanted.categories)}
-        numbers = [number_by_name.get(key(given.shown(value)), NEW_CATEGORY) for value in values]
+        number_by_name = {normalise_name(category): number for number, category in enumerate(wanted.categories)}
+        numbers = [number_by_name.get(normalise_name(given.format_value(value)), NEW_CATEGORY) for value in values]
         return np.where(np.isnan(values), np.nan, numbers)
     if given.categories or (given.unit and wanted.unit and given.unit != wanted.unit):
         given_form = f"in {given.unit}" if given.unit else "by names"
@@ -98,10 +98,10 @@ def _measured_targets(fitted: FittedModel, dataset: Dataset) -> Array:
     for given, spectra in zip(dataset.targets, dataset.Y.swapaxes(0, 1), strict=True):
         # If both sides have a single target and either has no name, they are taken to be the same.
         is_only_target = len(wanted) == len(dataset.targets) == 1
-        if is_only_target and UNNAMED_TARGET.name in (key(given.name), key(wanted[0].name)):
+        if is_only_target and UNNAMED_TARGET.name in (normalise_name(given.name), normalise_name(wanted[0].name)):
             index: int | None = 0
         else:
-            index = find(given.name, [target.name for target in wanted])
+            index = find_name(given.name, [target.name for target in wanted])
         if index is not None and _has_same_unit(given, wanted[index], spectra):
             Y[:, index] = spectra
     if np.isnan(Y).all():
@@ -137,7 +137,7 @@ def _channel_indices(fitted: FittedModel, dataset: Dataset) -> list[int]:
             f"{dataset.name} has {len(names)} channels without names, and the model has {len(wanted)}. "
             "Give the same channels in the same order, or name them."
         )
-    indices = [find(channel.name, names) for channel in wanted]
+    indices = [find_name(channel.name, names) for channel in wanted]
     missing = [channel for channel, index in zip(wanted, indices, strict=True) if index is None]
     has_all_parts = bool(fitted.about.parts) and not any(channel.is_design for channel in missing)
     has_only_parts = has_all_parts and missing == [channel for channel in wanted if not channel.is_design]
@@ -145,7 +145,7 @@ def _channel_indices(fitted: FittedModel, dataset: Dataset) -> list[int]:
         hint = " For a variant that has not been driven, give its parts alone, or use `rnbench whatif`."
         raise InputError(
             f"{dataset.name} lacks {len(missing)} of the model's {len(wanted)} channels, which are matched by name. "
-            f"{unknown('channel', missing[0].name, names)}{hint if has_all_parts else ''}"
+            f"{unknown_name_message('channel', missing[0].name, names)}{hint if has_all_parts else ''}"
         )
     for channel, index in zip(wanted, indices, strict=True):
         if index is not None and not dataset.channels[index].parsed_unit.agrees_with(channel.parsed_unit):

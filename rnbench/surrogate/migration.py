@@ -15,8 +15,8 @@ from rnbench.data import Array, Band, Channel, Dataset, Schema
 from rnbench.data.bands import OVERALL_A, band_of, is_resolved
 from rnbench.data.parts import design_channels, part_levels
 from rnbench.data.units import could_be_levels
-from rnbench.models.terms import Fitted, Kernel, Linear, Neighbours, PerLine, PowerSum, Smooth, Term
-from rnbench.preprocessing.preparation import Preparation
+from rnbench.models.terms import AdditiveModel, Kernel, Linear, Neighbours, PerLine, PowerSum, Smooth, Term
+from rnbench.preprocessing.preparation import Preprocessor
 from rnbench.surrogate.build_order import running_numbers
 from rnbench.utils.states import prefixed, section
 
@@ -89,7 +89,7 @@ def from_version_1(description: dict[str, Any], arrays: dict[str, Array]) -> tup
     no_errors = {name: values[:0] for name, values in held_out.items()}
     training = section("training", arrays) | {"rows": np.empty(0), "covariates": np.empty((2, 0))}
     sections = {
-        "state/preparation": Preparation.of(mean_run, mean_run, centred=False).state(),
+        "state/preparation": Preprocessor.fit(mean_run, mean_run, centred=False).state(),
         "state/0": _predictor_state(description, section("state", arrays)),
         "training": training,
         "history": _history(section("history", arrays), valid_bands, len(description["parts"])),
@@ -181,9 +181,9 @@ def _predictor_state(description: dict[str, Any], state: dict[str, Array]) -> Ma
     model = description["model"]
     if model == "auto":
         terms = tuple(_terms_of_auto(state, description["channels"]))
-        return Fitted(state["centre"], state["varies"], state["level"], terms).state()
+        return AdditiveModel(state["centre"], state["varies"], state["level"], terms).state()
     if model == "mean":
-        return Fitted(state["centre"], state["gain"], state["level"], ()).state()
+        return AdditiveModel(state["centre"], state["gain"], state["level"], ()).state()
     if model not in _TERM_BY_BASELINE:
         return state
     term_arrays = dict(state)
@@ -192,7 +192,7 @@ def _predictor_state(description: dict[str, Any], state: dict[str, Array]) -> Ma
         term_arrays["landmarks"] = state["inputs"]
         term_arrays["width"] = state["width"] * state["inputs"].shape[1]
     term: Term = _term(_TERM_BY_BASELINE[model], term_arrays)
-    return Fitted(state["centre"], state["gain"], state["level"], ((1.0, term),)).state()
+    return AdditiveModel(state["centre"], state["gain"], state["level"], ((1.0, term),)).state()
 
 
 def _term(term_type: type[TermType], state: Mapping[str, Array], prefix: str = "") -> TermType:

@@ -12,7 +12,7 @@ import pydantic
 
 from rnbench.data import Array, Band, Channel
 from rnbench.data.covariates import Covariate
-from rnbench.models.design_only.responses import Responses
+from rnbench.models.design_only.responses import ResponseModel
 from rnbench.surrogate.widening import Widening
 from rnbench.utils.states import Stored
 
@@ -151,7 +151,7 @@ class DesignOnly:
         scatter: The fraction of the squared error that is scatter between runs and not model error, [targets, lines].
     """
 
-    responses: Responses
+    responses: ResponseModel
     errors: Annotated[Errors, Stored("")]
     levels: Array
     scatter: Array

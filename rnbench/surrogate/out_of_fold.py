@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from rnbench.data import Array, Dataset
 from rnbench.fits.fit import Fit
-from rnbench.models.design_only.responses import Responses, responses_of
+from rnbench.models.design_only.responses import ResponseModel, indices_of_responses
 from rnbench.models.predictors import Predictor, finite_predictions
 from rnbench.preprocessing.condition_effects import expected_targets
 from rnbench.preprocessing.scaling import reciprocal
@@ -41,10 +41,10 @@ class Trial:
         samples = self.samples
         if not any(channel.is_design for channel in samples.channels):
             return None
-        designs, responses = samples.X.copy(), Responses.of(samples)
-        designs[:, responses_of(samples.schema)] = 0
+        designs, responses = samples.X.copy(), ResponseModel.fit(samples)
+        designs[:, indices_of_responses(samples.schema)] = 0
         errors = self._errors(
-            lambda train, test: Responses.of(samples.take(train))(samples.take(test)), samples.replace(X=designs)
+            lambda train, test: ResponseModel.fit(samples.take(train))(samples.take(test)), samples.replace(X=designs)
         )
         rows, levels = errors.held_out.run, samples.schema.all_levels
         learnt, measured = finite_predictions(final, responses(samples.take(rows))), samples.Y[rows]

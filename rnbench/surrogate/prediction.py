@@ -17,7 +17,7 @@ from rnbench.data import Array, Band, Channel, Dataset
 from rnbench.data.parts import design_channels, part_levels
 from rnbench.fits.data_sources import load_data
 from rnbench.io.file_kinds import FileKind, check_kind, kind_of
-from rnbench.models.design_only.responses import responses_of
+from rnbench.models.design_only.responses import indices_of_responses
 from rnbench.preprocessing.imputation import gap_findings
 from rnbench.preprocessing.quality.polarity import (
     ReversedSensors,
@@ -171,7 +171,7 @@ def _long_table(
 
 def _estimate(fitted: FittedModel, dataset: Dataset) -> _Estimates:
     """Predict each sample from its measured inputs or, if it has none, from its design parameters only."""
-    is_missing = np.isnan(dataset.X[:, responses_of(fitted.schema), 0])
+    is_missing = np.isnan(dataset.X[:, indices_of_responses(fitted.schema), 0])
     is_design_only = is_missing.all(axis=1) & is_missing.any(axis=1) & (fitted.unbuilt is not None)
     measured_rows = np.flatnonzero(~is_design_only)
     design_only_rows = np.flatnonzero(is_design_only)

@@ -3,13 +3,13 @@
 import numpy as np
 
 from rnbench.data import Array, Dataset
-from rnbench.data.builds import alike_rows
-from rnbench.data.covariates import combinations
+from rnbench.data.builds import label_equal_rows
+from rnbench.data.covariates import label_combinations
 from rnbench.surrogate.coverage import Coverage
 from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.surrogate.model_contents import probe_lines
 from rnbench.surrogate.training_range import covariate_excess, mean_excess
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 # A repeat of a training run exceeds the training range by its scatter at most. In widths of that range:
 _MAX_REPEAT_EXCESS = 0.5
@@ -42,7 +42,7 @@ def trained_on(fitted: FittedModel, dataset: Dataset, is_outside_interval: Array
 def _has_training_name(fitted: FittedModel, dataset: Dataset) -> Array:
     if np.array_equal(dataset.group, np.arange(len(dataset)).astype(str)):  # Builds without names are numbered.
         return np.zeros(len(dataset), dtype=bool)
-    return np.isin(list(map(key, dataset.group)), list(map(key, fitted.about.builds)))
+    return np.isin(list(map(normalise_name, dataset.group)), list(map(normalise_name, fitted.about.builds)))
 
 
 def _is_training_run(fitted: FittedModel, dataset: Dataset) -> Array:
@@ -101,24 +101,26 @@ def _has_incomplete_design(fitted: FittedModel, dataset: Dataset) -> Array:
     run_has_gap = is_missing_table.any(axis=1) | np.isnan(training_factors).any(axis=1)
     if not len(fitted.history.build):
         return np.asarray(sample_has_gap | run_has_gap.any())
-    builds_with_gaps = [key(fitted.about.builds[build]) for build in fitted.history.build[run_has_gap]]
-    return np.asarray(sample_has_gap | np.isin(list(map(key, dataset.group)), builds_with_gaps))
+    builds_with_gaps = [normalise_name(fitted.about.builds[build]) for build in fitted.history.build[run_has_gap]]
+    return np.asarray(sample_has_gap | np.isin(list(map(normalise_name, dataset.group)), builds_with_gaps))
 
 
 def _labels(new: Array, old: Array) -> Array:
     """Label the new rows and then the old rows, so that rows which are equal apart from rounding share a label."""
-    return alike_rows(np.nan_to_num(np.concatenate([new, old])))
+    return label_equal_rows(np.nan_to_num(np.concatenate([new, old])))
 
 
 def _occurs_in_old(columns: list[Array], new_count: int) -> Array:
     """Return whether each new row equals an old row in all columns. A column has the new rows, and then the old."""
-    labels = combinations(columns, len(columns[0]))
+    labels = label_combinations(columns, len(columns[0]))
     return np.isin(labels[:new_count], labels[new_count:])
 
 
 def _has_foreign_inputs(fitted: FittedModel, dataset: Dataset) -> Array:
     """Return whether a sample names a new family, or has inputs that no repeat of a training run could have."""
-    is_new_family = ~np.isin(list(map(key, dataset.family)), list(map(key, fitted.about.families)))
+    is_new_family = ~np.isin(
+        list(map(normalise_name, dataset.family)), list(map(normalise_name, fitted.about.families))
+    )
     is_new_family &= (dataset.family != "") & bool(fitted.about.families)
     is_far_outside = (mean_excess(fitted, dataset) > _MAX_REPEAT_EXCESS).any(axis=1)
     has_new_conditions = (covariate_excess(fitted, dataset)[:, fitted.schema.conditions] > 0).any(axis=1)

@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 from rnbench.data import Array, Dataset
 from rnbench.data.families import families
 from rnbench.models.terms import squared_distances
-from rnbench.preprocessing.scaling import negligible, reciprocal
+from rnbench.preprocessing.scaling import reciprocal, training_resolution
 from rnbench.surrogate.build_order import build_times
 
 _PROBED_LINES = 16
@@ -33,9 +33,9 @@ class Widening:
     @classmethod
     def of(cls, samples: Dataset, build: Array, spectra: Array, levels: Array) -> Self:
         """From the held-out errors of `spectra` and `levels`, and each one's place in `samples.builds`."""
-        known, (time, dated) = samples.representatives(), build_times(samples)
+        known, (time, dated) = samples.subsample(), build_times(samples)
         spread = np.sqrt(np.nanmean(np.nanvar(known.X, axis=0), axis=1))
-        least = np.nan_to_num(negligible(known.replace(X=np.nan_to_num(known.X))).mean(axis=1))
+        least = np.nan_to_num(training_resolution(known.replace(X=np.nan_to_num(known.X))).mean(axis=1))
         gain = reciprocal(np.where(spread > 0, np.maximum(spread, least), 0))
         distances = _distances(known, known, gain)
         spacing = [

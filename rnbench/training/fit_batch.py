@@ -13,9 +13,9 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from rnbench.training.batched_layers import BATCHED_LAYER_TYPES, BatchedLayer, TrainingContext
 from rnbench.training.losses import EinnKernel, gather_minibatch
 from rnbench.training.optimizer import Optimizer
-from rnbench.training.stages import BATCHED_LAYER_TYPES, BatchedLayer, TrainingContext
 
 
 class LayerMatch(NamedTuple):
@@ -138,7 +138,7 @@ class FitBatch(TrainableNetworks):
     Attributes:
         layer_overrides: For a subclass, the faster versions that it has of some batched layers.
         modules: The original network of each fit. Training leaves them unchanged until `unstack` is called.
-        stages: The batched layers, in order.
+        batched_layers: The batched layers, in order.
     """
 
     path = "torch"
@@ -147,12 +147,12 @@ class FitBatch(TrainableNetworks):
 
     def __init__(self, modules: Sequence[Any], matches: Sequence[LayerMatch], context: TrainingContext) -> None:
         self.modules = list(modules)
-        self.stages: list[BatchedLayer] = []
+        self.batched_layers: list[BatchedLayer] = []
         for index, match in enumerate(matches):
             batched_type = self.layer_overrides.get(match.batched_type, match.batched_type)
             plain_layers = [module[match.last_index] for module in modules]
-            self.stages.append(batched_type(plain_layers, match.input_shape, index, context))
-        self.weights = [weight for layer in self.stages for weight in layer.weights]
+            self.batched_layers.append(batched_type(plain_layers, match.input_shape, index, context))
+        self.weights = [weight for layer in self.batched_layers for weight in layer.weights]
 
     def to_input_layout(self, X: Tensor) -> Tensor:
         """Return [rows, lines, channels], because batched layers take the channels last."""
@@ -160,7 +160,7 @@ class FitBatch(TrainableNetworks):
 
     def __call__(self, X: Tensor, minibatch: Tensor) -> Tensor:
         x = gather_minibatch(X, minibatch)
-        for layer in self.stages:
+        for layer in self.batched_layers:
             x = layer.forward(x)
         return x
 
@@ -168,6 +168,6 @@ class FitBatch(TrainableNetworks):
         return self.weights
 
     def unstack(self) -> list[nn.Module]:
-        for layer in self.stages:
+        for layer in self.batched_layers:
             layer.unstack()
         return self.modules

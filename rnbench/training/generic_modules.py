@@ -16,12 +16,12 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from rnbench.training import dropout_masks
+from rnbench.training.batched_layers import TrainingContext
+from rnbench.training.cuda_graphs import short_description
 from rnbench.training.fit_batch import TrainableNetworks
-from rnbench.training.graphs import short_description
 from rnbench.training.losses import gather_minibatch
 from rnbench.training.optimizer import Optimizer
 from rnbench.training.settings import Settings
-from rnbench.training.stages import TrainingContext
 
 # The largest relative difference (in the L2 norm) between vmapped and separate training. Under vmap, PyTorch uses other
 # algorithms, whose rounding sometimes moves the input of a ReLU across zero. The tolerance is wide enough for that.

@@ -15,7 +15,7 @@ from torch import nn
 
 from rnbench.data import Array, Dataset, Schema
 from rnbench.models.layers import DiagonalGate, Gate
-from rnbench.preprocessing.scaling import Scaler, ScalingMode, negligible
+from rnbench.preprocessing.scaling import Scaler, ScalingMode, training_resolution
 from rnbench.registry import Model
 
 # The number of rows predicted at once. More rows need more memory, and fewer need more calls.
@@ -103,7 +103,7 @@ class ScaledNetwork:
     y_scaler: Scaler
 
     @classmethod
-    def around(cls, module: nn.Module, rows: Dataset, scaling: ScalingMode) -> Self:
+    def with_fitted_scalers(cls, module: nn.Module, rows: Dataset, scaling: ScalingMode) -> Self:
         """Fit the scalers to a dataset, usually the training set, and join them with a module."""
         target_scaler = Scaler.fit(rows.Y, scaling)
         targets_and_lines = rows.Y.shape[1:]
@@ -111,7 +111,7 @@ class ScaledNetwork:
             np.broadcast_to(target_scaler.low, targets_and_lines).ravel(),
             np.broadcast_to(target_scaler.span, targets_and_lines).ravel(),
         )
-        x_scaler = Scaler.fit(rows.X, scaling, negligible(rows))
+        x_scaler = Scaler.fit(rows.X, scaling, training_resolution(rows))
         return cls(module, x_scaler, y_scaler)
 
     @classmethod

@@ -10,7 +10,7 @@ import pydantic
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from rnbench.preprocessing.scaling import ScalingMode
-from rnbench.utils.yamlfile import Strict, respelled
+from rnbench.utils.yamlfile import StrictModel, with_known_keys
 
 # These four are dimensionless, and are the defaults of `torch.optim.Adam` and `torch.optim.AdamW`.
 BETA1 = 0.9  # decay rate of the running mean of the gradient
@@ -22,7 +22,7 @@ DEFAULT_ADAMW_WEIGHT_DECAY = 0.01
 DEFAULT_PATIENCE_EPOCHS = 20
 
 
-class Choice(Strict):
+class Choice(StrictModel):
     """A registered component with its options, written as `mixup` or `{name: mixup, alpha: 0.4}`.
 
     Attributes:
@@ -40,7 +40,7 @@ class Choice(Strict):
         if not isinstance(value, dict | Choice):
             return handler({"name": value})
         if isinstance(value, dict) and "options" not in value:
-            options = respelled(value, ["name"])
+            options = with_known_keys(value, ["name"])
             name = options.pop("name", None)
             return handler({"name": name, "options": options})
         return handler(value)
@@ -55,7 +55,7 @@ class Choice(Strict):
         return {"name": self.name, **self.options}
 
 
-class Settings(Strict):
+class Settings(StrictModel):
     """All settings of a fit, except the keyword arguments of the model itself.
 
     Attributes:

@@ -17,16 +17,16 @@ from torch import Tensor
 
 from rnbench.data import Array, Dataset
 from rnbench.registry import Component
+from rnbench.training.batched_layers import TrainingContext
+from rnbench.training.cuda_graphs import GraphedStep
 from rnbench.training.early_stopping import EarlyStopping
 from rnbench.training.fit_batch import FitBatch, TrainableNetworks, match_layers
 from rnbench.training.generic_modules import SingleModule, VmappedModules
-from rnbench.training.graphs import GraphedStep
 from rnbench.training.losses import TrainingTargets, make_loss
 from rnbench.training.networks import ScaledNetwork, seeded
 from rnbench.training.optimizer import Optimizer
 from rnbench.training.settings import Settings
-from rnbench.training.stages import TrainingContext
-from rnbench.utils.digests import derive
+from rnbench.utils.digests import derive_seed
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class FitSetup:
     validation: Dataset | None = None
 
 
-def batch_order(seed: int, epoch: int, rows: int) -> Array:
+def epoch_row_order(seed: int, epoch: int, rows: int) -> Array:
     """Return the random order in which a fit visits its training rows in one epoch."""
     return np.random.default_rng([seed, epoch]).permutation(rows)
 
@@ -87,7 +87,7 @@ class Trainer:
         self.epoch = 0
         self.kernel_problem = ""
 
-        dropout_seeds = [derive(seed, "dropout") >> 1 for seed in self.seeds]  # the masks need seeds below 2^62
+        dropout_seeds = [derive_seed(seed, "dropout") >> 1 for seed in self.seeds]  # the masks need seeds below 2^62
         self.context = TrainingContext(
             seeds=torch.tensor(dropout_seeds, device=device),
             step=torch.zeros(1, dtype=torch.int64, device=device),
@@ -151,7 +151,7 @@ class Trainer:
         # A generic module may have layers that draw from PyTorch's generators. A capturable network has none.
         generator_device = None if self.network.capturable else self.device
         # A fit that diverges is reported by its NaNs, not by NumPy's warnings.
-        with seeded(derive(self.seeds[0], self.epoch), generator_device), np.errstate(all="ignore"):
+        with seeded(derive_seed(self.seeds[0], self.epoch), generator_device), np.errstate(all="ignore"):
             for minibatch in minibatches:
                 if self.graphed_steps:
                     self.graphed_steps[minibatch.shape[1]](self.step, minibatch)
@@ -226,7 +226,7 @@ class Trainer:
         ]
 
     def _shuffled_minibatches(self) -> Sequence[Tensor]:
-        order = torch.from_numpy(np.stack([batch_order(seed, self.epoch, self.rows) for seed in self.seeds]))
+        order = torch.from_numpy(np.stack([epoch_row_order(seed, self.epoch, self.rows) for seed in self.seeds]))
         if self.device.type == "cuda":
             order = order.pin_memory().to(self.device, non_blocking=True)
         return self.split_into_minibatches(self.all_rows.gather(1, order))

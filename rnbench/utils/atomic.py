@@ -11,14 +11,14 @@ from pathlib import Path
 from rnbench.utils.errors import InputError
 
 # A glob pattern for the temporary files that a killed process may leave behind. A UUID has 32 hexadecimal digits.
-DRAFTS = f".{'[0-9a-f]' * 32}.part"
+TEMPORARY_FILE_GLOB = f".{'[0-9a-f]' * 32}.part"
 # How long to wait for another program to close a file, in seconds. A longer wait delays the error message.
 IN_USE_SECONDS = 2.0
 # The pause between two attempts to replace a file, in seconds. It is short, so that a brief lock costs little time.
 _RETRY_SECONDS = 0.02
 
 
-class InUse(InputError):
+class FileInUseError(InputError):
     """A file could not be replaced, as happens on Windows while another program has it open."""
 
 
@@ -64,7 +64,7 @@ def _replace_with_retries(temporary_file: Path, path: Path) -> None:
             return
         except PermissionError as error:
             if time.monotonic() > deadline:
-                raise InUse(
+                raise FileInUseError(
                     f"Cannot replace {path}: {error.strerror}. Is it open in another program? Close it and run again."
                 ) from error
             time.sleep(_RETRY_SECONDS)

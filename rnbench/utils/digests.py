@@ -11,7 +11,7 @@ from pathlib import Path
 # The length of a digest in hexadecimal digits, which is 80 bits. It trades short file names against collisions.
 DIGEST_LENGTH = 20
 # A glob pattern for a digest in the name of a file.
-PATTERN = "[0-9a-f]" * DIGEST_LENGTH
+DIGEST_GLOB = "[0-9a-f]" * DIGEST_LENGTH
 # The size of a seed in bits. It fits in a signed 64-bit integer.
 _SEED_BITS = 63
 
@@ -22,7 +22,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_LENGTH]
 
 
-def derive(*parts: object) -> int:
+def derive_seed(*parts: object) -> int:
     """Return a 63-bit random seed for one purpose, such as `(study seed, "grouped", round number)`.
 
     Different `parts` give independent seeds, so drawing more numbers for one purpose does not affect any other.

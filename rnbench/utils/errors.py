@@ -32,10 +32,10 @@ def reported_as_input_error(what_failed: str, runs_user_code: bool) -> Iterator[
     except Exception as error:
         if not runs_user_code:
             raise
-        raise InputError(f"{what_failed}: {describe(error)}") from error
+        raise InputError(f"{what_failed}: {describe_error(error)}") from error
 
 
-def unknown(what: str, name: object, known: Iterable[str]) -> str:
+def unknown_name_message(what: str, name: object, known: Iterable[str]) -> str:
     """Return a message which says that a name is not known, suggests the most similar one and lists all choices.
 
     Args:
@@ -49,6 +49,6 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
     return f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(choices)}."
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Return the type and the message of an exception, as in "KeyError: 'speed'"."""
     return f"{type(error).__name__}: {error}"

@@ -32,7 +32,7 @@ def half_width(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def key(name: str) -> str:
+def normalise_name(name: str) -> str:
     """Return the normalised form of a name, which is equal for two spellings of the same name.
 
     It ignores letter case, spacing, underscores, a final full stop, and the leading zeros that spreadsheets drop.
@@ -43,7 +43,7 @@ def key(name: str) -> str:
     return _LEADING_ZEROS.sub("", text).removesuffix(".")
 
 
-def find(name: str, known: Sequence[str]) -> int | None:
+def find_name(name: str, known: Sequence[str]) -> int | None:
     """Return the index of a name among the `known` names, or None if it is absent or ambiguous.
 
     An exact match is preferred. Otherwise the normalised forms are compared, with hyphens counted as spaces.
@@ -56,12 +56,12 @@ def find(name: str, known: Sequence[str]) -> int | None:
 
 
 def _normalised_without_hyphens(name: str) -> str:
-    return key(_JOINING_HYPHEN.sub(" ", name))
+    return normalise_name(_JOINING_HYPHEN.sub(" ", name))
 
 
-def natural(name: str) -> list[str]:
+def natural_sort_key(name: str) -> list[str]:
     """Return the key for a natural sort, which puts "run 2" before "run 10"."""
-    pieces = re.split(r"(\d+)", key(name))
+    pieces = re.split(r"(\d+)", normalise_name(name))
     return [piece.zfill(_SORTED_DIGITS) if piece.isdigit() else piece for piece in pieces]
 
 
@@ -70,7 +70,7 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda match: " " if match[0].isspace() else "?", str(text))
 
 
-def listed(names: list[str], most: int = 8, separator: str = ", ") -> str:
+def join_names(names: list[str], most: int = 8, separator: str = ", ") -> str:
     """Join at most `most` names for a message, and count the rest, as in "B1, B2 and 3 more"."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return printable(separator.join(names[:most])) + rest

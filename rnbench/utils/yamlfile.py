@@ -13,7 +13,7 @@ import pydantic
 from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.error import YAMLError
 
-from rnbench.utils.errors import InputError, unknown
+from rnbench.utils.errors import InputError, unknown_name_message
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
 
@@ -29,7 +29,7 @@ _TEXT_KEYS = ("name", "variant", "model", "description", "note", "data", "extend
 _BOOLEAN_WORDS = ("yes", "no", "on", "off")
 
 
-class Strict(pydantic.BaseModel):
+class StrictModel(pydantic.BaseModel):
     """A pydantic model that refuses unknown keys, and accepts its keys and `Literal` choices in any letter case."""
 
     model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
@@ -40,18 +40,18 @@ class Strict(pydantic.BaseModel):
         """Correct the spelling of keys and choices, and refuse keys that are not fields."""
         if not isinstance(value, dict):
             return value
-        fields = respelled(value, cls.model_fields)
+        fields = with_known_keys(value, cls.model_fields)
         unknown_keys = [key for key in fields if key not in cls.model_fields]
         if unknown_keys:
-            raise ValueError(" ".join(unknown("key", key, cls.model_fields) for key in unknown_keys))
+            raise ValueError(" ".join(unknown_name_message("key", key, cls.model_fields) for key in unknown_keys))
         for key in fields:
             annotation = cls.model_fields[key].annotation
             if get_origin(annotation) is Literal:
-                fields[key] = spelled(fields[key], get_args(annotation))
+                fields[key] = known_spelling(fields[key], get_args(annotation))
         return fields
 
 
-def spelled(typed: Any, known: Collection[Any]) -> Any:
+def known_spelling(typed: Any, known: Collection[Any]) -> Any:
     """Return the known name that a user meant, such as `lr_decay` for `Lr Decay`.
 
     A value that is itself known, that matches no known name, or that is not text is returned unchanged.
@@ -65,13 +65,13 @@ def spelled(typed: Any, known: Collection[Any]) -> Any:
     return typed
 
 
-def respelled(fields: Mapping[Any, Any], known: Collection[str]) -> dict[Any, Any]:
+def with_known_keys(fields: Mapping[Any, Any], known: Collection[str]) -> dict[Any, Any]:
     """Return a copy of a mapping in which every key has its known spelling.
 
     Raises:
         InputError: If two keys are spellings of the same name.
     """
-    keys = [spelled(key, known) for key in fields]
+    keys = [known_spelling(key, known) for key in fields]
     if len(set(keys)) < len(keys):
         raise InputError(f"{max(keys, key=keys.count)!r} is given twice.")
     return dict(zip(keys, fields.values(), strict=True))

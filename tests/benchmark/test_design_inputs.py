@@ -3,7 +3,7 @@ import pytest
 
 import rnbench
 from rnbench import InputError
-from rnbench.reporting.verdicts import answer
+from rnbench.reporting.verdicts import conclusion_sentences
 from tests.messy import campaign
 from tests.studies import held_out, run
 
@@ -23,9 +23,9 @@ def test_a_default_run_also_gives_the_error_that_design_inputs_rank_by(tmp_path)
     )
     assert set(design.scores["protocol"]) == {"grouped"} and np.isnan(undriven["design_rmse"])
     assert f"only by its design, ridge-per-line has an RMSE of {undriven['rmse']:.2f} dB" in " ".join(
-        answer(usual)["tiny"]
+        conclusion_sentences(usual)["tiny"]
     )
-    assert "from design inputs alone" in answer(design)["tiny"][0]
+    assert "from design inputs alone" in conclusion_sentences(design)["tiny"][0]
 
 
 def test_a_test_builds_responses_are_never_seen(tmp_path):
@@ -33,7 +33,7 @@ def test_a_test_builds_responses_are_never_seen(tmp_path):
     first = run(tmp_path, data, "first", asked, models=["auto", "cnn"])
     X = data.X.copy()
     X[np.isin(data.group, first.predictions["group"]), 3:] += 5
-    second = run(tmp_path, data.afresh(X=X), "second", asked, models=["auto", "cnn"])
+    second = run(tmp_path, data.rebuild(X=X), "second", asked, models=["auto", "cnn"])
     assert list(held_out(second)["rmse"]) == pytest.approx(list(held_out(first)["rmse"]), abs=1e-6)
 
 
@@ -48,5 +48,5 @@ def test_data_without_design_inputs(tmp_path, small):
 @pytest.mark.parametrize("kept", [slice(3), slice(3, 6)])
 def test_parts_alone_and_factors_alone_are_design_inputs(tmp_path, kept):
     data = campaign()
-    data = data.afresh(X=data.X[:, kept], channels=data.channels[kept])
+    data = data.rebuild(X=data.X[:, kept], channels=data.channels[kept])
     assert run(tmp_path, data, overrides={"inputs": "design"}, models=MODELS).leaderboard()["skill"].max() > 0.03

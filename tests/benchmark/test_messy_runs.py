@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 import rnbench
 from rnbench import registry
 from rnbench.preprocessing.augmentation import Augmenter, mixup
-from rnbench.preprocessing.imputation import without_dead
+from rnbench.preprocessing.imputation import mask_dead_sensors
 from tests.messy import FREQ, campaign, without
 from tests.studies import held_out, run
 
@@ -60,7 +60,7 @@ def test_arrays_get_the_quality_checks_too(tmp_path):
     data = campaign(speeds=(50, 50, 80, 80))
     Y = data.Y.copy()
     Y[5, 0, FREQ < 100] += 15
-    clean, faulty = (run(tmp_path, each, out, models=["mean"]) for out, each in (("a", data), ("b", data.afresh(y=Y))))
+    clean, faulty = (run(tmp_path, each, out, models=["mean"]) for out, each in (("a", data), ("b", data.rebuild(y=Y))))
     assert clean.provenance.datasets["messy"].findings == []
     (finding,) = faulty.provenance.datasets["messy"].findings
     assert "Run 5 is" in finding and "driver, from 20 to 90 Hz" in finding
@@ -105,7 +105,7 @@ def test_a_network_learns_each_target_and_the_factors(tmp_path):
 
 def test_a_factor_that_only_names_the_build_does_no_harm(tmp_path):
     data = campaign()
-    named = data.afresh(factors=data.factors | {"VIN": data.group})
+    named = data.rebuild(factors=data.factors | {"VIN": data.group})
     without_it, with_it = (
         run(tmp_path, each, str(len(each.factors)), models=["ridge-per-line"]) for each in (data, named)
     )
@@ -149,7 +149,7 @@ def test_wide_or_tabled_values_are_not_taken_for_dead_sensors():
     table = np.where(np.arange(20) < 2, 50.0, 120.0)
     X = np.stack([table, np.linspace(20, 130, 20)], axis=1)[..., None].repeat(len(FREQ), axis=2)
     data = rnbench.Dataset(X, 40 + X[:, 1] / 2 + rng.normal(size=(20, len(FREQ))), FREQ, range(20))
-    assert not without_dead(data).missing.any()
+    assert not mask_dead_sensors(data).missing.any()
 
 
 @pytest.mark.parametrize("suffix", [".parquet", ".npz"])
@@ -160,7 +160,7 @@ def test_a_file_keeps_everything(tmp_path, suffix):
         "bands": {"drum": (25, 65)},
         "findings": ["Hum."],
     }
-    data = without(campaign(), [1], [0, REAR]).afresh(**extras)
+    data = without(campaign(), [1], [0, REAR]).rebuild(**extras)
     rnbench.save_dataset(data, tmp_path / f"data{suffix}")
     again = rnbench.load_dataset(tmp_path / f"data{suffix}")
     assert (again.fingerprint, again.findings, again.factors) == (data.fingerprint, ("Hum.",), data.factors)

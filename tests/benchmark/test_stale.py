@@ -14,7 +14,7 @@ import rnbench
 from rnbench import Dataset
 from rnbench.benchmark.planning.plan import make_plan
 from rnbench.fits.jobs import make_jobs
-from rnbench.reporting.verdicts import answer
+from rnbench.reporting.verdicts import conclusion_sentences
 from tests.estimators import MEAN_SOURCE
 from tests.studies import held_out, run
 
@@ -70,11 +70,13 @@ def test_a_worker_runs_the_bytes_that_were_hashed(small, tmp_path, layout):
     plugin(tmp_path, *layout, offset=200).write_text("raise SystemExit('edited')")
     (job,) = make_jobs(plan.first_fits(), plan.datasets)
     script = (
-        "import pickle, sys; from rnbench.plugins import unpickled; from rnbench.execution.worker import run_job\n"
+        "import pickle, sys; from rnbench.registry.plugins import unpickle_with_code\n"
+        "from rnbench.benchmark.execution.worker import run_job\n"
         "codes, packed, data = pickle.load(sys.stdin.buffer)\n"
-        "print(*(round(r.test_rmse, -2) for update in run_job(unpickled(codes, packed), data) for r in update.records))"
+        "job = unpickle_with_code(codes, packed)\n"
+        "print(*(round(r.test_rmse, -2) for update in run_job(job, data) for r in update.records))"
     )
-    sent = cloudpickle.dumps((job.codes, cloudpickle.dumps(job), small))
+    sent = cloudpickle.dumps((job.plugin_code, cloudpickle.dumps(job), small))
     assert float(subprocess.check_output([sys.executable, "-c", script], input=sent)) == 100
 
 
@@ -145,7 +147,7 @@ def test_arrays_that_were_changed_in_place_are_other_data(small, tmp_path):
 
 def test_a_mix_of_library_versions_is_recorded_and_shown(small, tmp_path, monkeypatch):
     version = importlib.metadata.version
-    assert "mixes" not in " ".join(answer(run(tmp_path, small, models=["mean"]))["tiny"])
+    assert "mixes" not in " ".join(conclusion_sentences(run(tmp_path, small, models=["mean"]))["tiny"])
     monkeypatch.setattr(importlib.metadata, "version", lambda name: "99" if name == "scikit-learn" else version(name))
     results = run(tmp_path, small, models=["mean"], protocols={"grouped": 7})
     assert results.provenance.libraries["scikit-learn"] == {version("scikit-learn"): 5, "99": 2}

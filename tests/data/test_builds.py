@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import rnbench
 from rnbench import Channel, Dataset, InputError
-from rnbench.data.builds import alike_rows, joined
-from rnbench.preprocessing.suitability import check_fit_to_learn_from, notes
+from rnbench.data.builds import label_equal_rows, merge_builds
+from rnbench.preprocessing.suitability import check_trainable, notes
 from tests.studies import run
 
 FREQ = np.arange(20.0, 301.0, 10.0)
@@ -50,7 +50,7 @@ def test_a_copy_under_another_build_is_refused_by_every_command_that_trains(tmp_
 def test_different_measurements_are_never_copies(seed, lines, decimals):
     rng = np.random.default_rng(seed)
     X = rng.normal(60, 3, (40, 6, lines)).round(decimals)
-    check_fit_to_learn_from(Dataset(X, rng.normal(60, 3, (40, lines)).round(decimals), range(lines), range(40)))
+    check_trainable(Dataset(X, rng.normal(60, 3, (40, lines)).round(decimals), range(lines), range(40)))
 
 
 @given(st.integers(0, 1000))
@@ -59,12 +59,12 @@ def test_alike_rows_are_found_among_many(seed):
     source = rng.integers(0, 200, 300)
     rows = (rng.normal(60, 3, (200, 90)) * 10.0 ** rng.integers(-6, 6))[source]
     rows[::2] = rows[::2].astype(np.float32)
-    label = alike_rows(rows)
+    label = label_equal_rows(rows)
     np.testing.assert_array_equal(label[:, None] == label, source[:, None] == source)
 
 
 def test_builds_are_joined_through_others():
-    assert joined(np.array(list("abbccd")), np.array([0, 0, 2, 2, 4, 5])).tolist() == list("aaaaad")
+    assert merge_builds(np.array(list("abbccd")), np.array([0, 0, 2, 2, 4, 5])).tolist() == list("aaaaad")
 
 
 def test_builds_with_the_same_parts_stay_on_one_side_and_the_output_says_so(tmp_path, cli):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import rnbench
-from rnbench.data.measurement_points import direction, point_name
+from rnbench.data.measurement_points import parse_direction, point_name
 from rnbench.preprocessing.augmentation import Augmenter, mixup
-from rnbench.preprocessing.imputation import without_dead
+from rnbench.preprocessing.imputation import mask_dead_sensors
 from tests.rig import Rig
 
 RIG, HUBS = Rig(seconds=4, top=50, seats=2), np.arange(12)
@@ -25,10 +25,10 @@ def scipy_coherency(build):
 
 def test_coherencies_follow_their_rows_channels_and_targets(data):
     own, order, expected = data.take(np.array([4, 1])).of_target(1).cross, np.array([7, 0, 3]), scipy_coherency(1)
-    np.testing.assert_allclose(own.between(1, order), expected[:, order][:, :, order], atol=1e-6)
-    np.testing.assert_allclose(own.to_target(1, order), expected[:, order, 13], atol=1e-6)
+    np.testing.assert_allclose(own.coherency_matrix(1, order), expected[:, order][:, :, order], atol=1e-6)
+    np.testing.assert_allclose(own.target_coherency(1, order), expected[:, order, 13], atol=1e-6)
     renumbered = own.of_inputs(np.array([14, *order]), np.arange(2, 5))
-    np.testing.assert_array_equal(renumbered.between(1, np.arange(1, 4)), own.between(1, order)[2:5])
+    np.testing.assert_array_equal(renumbered.coherency_matrix(1, np.arange(1, 4)), own.coherency_matrix(1, order)[2:5])
 
 
 def test_nothing_of_the_target_is_left_without_it(data):
@@ -44,7 +44,7 @@ def test_nothing_of_the_target_is_left_without_it(data):
 
 def test_phase_alone_changes_the_fingerprint(data):
     reversed_ = RIG.dataset(range(6), edit=lambda build, signals: signals * np.r_[-1, np.ones(13)][:, None])
-    assert reversed_.measurements == data.measurements and reversed_.fingerprint != data.fingerprint
+    assert reversed_.spectra_digest == data.spectra_digest and reversed_.fingerprint != data.fingerprint
     assert data.without_cross_spectra().fingerprint != data.fingerprint
 
 
@@ -70,19 +70,22 @@ def test_a_dead_sensor_has_none():
         signals[[2, 13]] *= 1e-4 if build == 3 else 1
         return signals
 
-    cross = without_dead(RIG.dataset(range(6), edit=loose)).cross
+    cross = mask_dead_sensors(RIG.dataset(range(6), edit=loose)).cross
     assert np.argwhere(~cross.recorded).tolist() == [[3, 2]] and np.argwhere(~cross.heard).tolist() == [[3, 1]]
 
 
 def test_blended_rows_have_none(data):
     made = Augmenter(mixup).augment(data, 10, seed=0)
-    assert made.cross.complete(HUBS).tolist() == list(range(6)) and not made.cross.heard[6:].any()
+    assert made.cross.complete_rows(HUBS).tolist() == list(range(6)) and not made.cross.heard[6:].any()
     assert data.cross.recorded.all() and data.cross.heard.all()
 
 
 def test_a_missing_channel_follows_the_others_as_usual(data):
-    lacking = data.cross.lacking(np.tile(np.arange(17) == 1, (6, 1)), np.zeros((6, 2), dtype=bool))
-    filled, true = lacking.between(0, HUBS, data.cross.usual(np.arange(1, 6), HUBS)), data.cross.between(0, HUBS)
+    lacking = data.cross.mark_missing(np.tile(np.arange(17) == 1, (6, 1)), np.zeros((6, 2), dtype=bool))
+    filled, true = (
+        lacking.between(0, HUBS, data.cross.mean_coherency(np.arange(1, 6), HUBS)),
+        data.cross.between(0, HUBS),
+    )
     assert np.abs(filled - true)[:, 1, [0, 2]].mean() < 0.4 * np.abs(true[:, 1, [0, 2]]).mean()
     assert np.linalg.eigvalsh(filled).min() > -1e-3
 
@@ -98,13 +101,13 @@ def test_a_missing_channel_follows_the_others_as_usual(data):
 )
 def test_bad_cross_spectra_are_refused(data, spoil, message):
     with pytest.raises(rnbench.InputError, match=message):
-        data.take(np.arange(1)).afresh(cross_spectra=spoil(RIG.cross(RIG.signals(0))[None]))
+        data.take(np.arange(1)).rebuild(cross_spectra=spoil(RIG.cross(RIG.signals(0))[None]))
 
 
 def test_a_misspelt_point_is_refused(data):
     part = rnbench.Channel("beam", "stiffness", "N/mm", at="RLL")
     with pytest.raises(rnbench.InputError, match=r"`at` of beam.*'RLL'"):
-        data.afresh(channels=[*data.channels[:-1], part])
+        data.rebuild(channels=[*data.channels[:-1], part])
 
 
 @pytest.mark.parametrize(
@@ -118,4 +121,4 @@ def test_a_misspelt_point_is_refused(data):
     ],
 )
 def test_points_and_directions(name, point, axis, sign):
-    assert (point_name(name), *direction(name)[1:]) == (point, axis, sign)
+    assert (point_name(name), *parse_direction(name)[1:]) == (point, axis, sign)

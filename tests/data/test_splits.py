@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rnbench.data.splits import grouped_split, part_sizes, random_split
+from rnbench.data.splits import grouped_split, random_split, subset_sizes
 
 
 @given(st.lists(st.integers(1, 4), min_size=5, max_size=30), st.integers(0, 5), st.integers(-5, 2**40))
@@ -23,7 +23,7 @@ def test_rounds_and_seeds_differ():
 
 def test_the_papers_ratios():
     afw = {"train": 80, "test": 20, "validation": 2}
-    assert part_sizes(102, afw) == afw
-    assert part_sizes(16, afw) == {"train": 13, "test": 3}
-    assert part_sizes(20, {"train": 210, "test": 90, "validation": 0}) == {"train": 14, "test": 6}
+    assert subset_sizes(102, afw) == afw
+    assert subset_sizes(16, afw) == {"train": 13, "test": 3}
+    assert subset_sizes(20, {"train": 210, "test": 90, "validation": 0}) == {"train": 14, "test": 6}
     assert sorted(np.concatenate(list(random_split(102, afw, 0, 0).values()))) == list(range(102))

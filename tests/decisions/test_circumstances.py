@@ -53,7 +53,7 @@ def test_a_tyre_that_is_given_as_a_channel_counts_too():
     data = campaign(parts=parts_with(6.0 * STIFF), tyres=np.where(STIFF, "B", "A"))
     code = np.broadcast_to(STIFF.repeat(4)[:, None, None], data.X[:, :1].shape)
     pressure = {"Pressure": data.factors["Pressure [bar]"]}
-    table = answers(data.afresh(X=np.hstack([data.X, code]), channels=[*data.channels, "tyre B"], factors=pressure))
+    table = answers(data.rebuild(X=np.hstack([data.X, code]), channels=[*data.channels, "tyre B"], factors=pressure))
     assert set(table.query("part == 'idle'")["note"]) == {"changed together with tyre B"}
     assert_true_effects(table, ["bush", "mount"])
 
@@ -66,7 +66,7 @@ def test_a_speed_that_builds_share_in_part_is_taken_out():
 def test_dates_overrule_the_order_of_names():
     data = campaign(parts=parts_with(np.linspace(-4, 4, 16)))
     days = np.random.default_rng(0).permutation(16).repeat(4).astype("timedelta64[D]")
-    assert_true_effects(answers(data.afresh(date=np.datetime64("2026-05-01") + days)))
+    assert_true_effects(answers(data.rebuild(date=np.datetime64("2026-05-01") + days)))
 
 
 def test_a_part_swapped_half_way_through_a_drift_is_seldom_blamed():
@@ -89,14 +89,14 @@ def test_factors_are_answered_from_the_starting_build():
 
 def test_a_factor_that_never_changed_has_no_answer():
     data = campaign()
-    table = answers(data.afresh(factors={"Pressure": [2.4] * 64}), set={"Pressure": 2.2})
+    table = answers(data.rebuild(factors={"Pressure": [2.4] * 64}), set={"Pressure": 2.2})
     assert set(table["note"]) == {"Pressure was not varied"} and table["effect"].isna().all()
 
 
 def test_an_effect_is_given_at_each_tested_condition():
     data = campaign()
     fast = np.array(data.conditions["speed [km/h]"]) == 80
-    data = data.afresh(y=data.Y + (0.5 * fast * (data.X[:, 2, 0] - 120))[:, None, None])
+    data = data.rebuild(y=data.Y + (0.5 * fast * (data.X[:, 2, 0] - 120))[:, None, None])
     for at, slope in (({"speed": 50}, 0), ({"Speed": "80 km/h"}, 0.5), ({}, 0.25)):
         table = answers(data, {"idle": 0.7}, at=at)
         assert (table["low"] < SOFTER * slope).all() and (SOFTER * slope < table["high"]).all()
@@ -141,6 +141,6 @@ def test_a_drift_that_the_model_put_down_to_a_part_is_taken_off_again():
 
 def test_a_factor_in_another_unit_is_refused():
     data = rnbench.simulate(builds=8)
-    model = rnbench.fit(data.afresh(factors={"Pressure [bar]": [2.2, 2.4, 2.6, 2.4] * 2}), "ridge")
+    model = rnbench.fit(data.rebuild(factors={"Pressure [bar]": [2.2, 2.4, 2.6, 2.4] * 2}), "ridge")
     with pytest.raises(rnbench.InputError, match=r"220 bar: the builds had 2\.2 bar to 2\.6 bar"):
         rnbench.whatif(model, set={"Pressure": 220})

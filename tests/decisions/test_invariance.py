@@ -16,7 +16,7 @@ WORDS = ["oak", "fir", "elm", "ash", "yew", "box", "bay", "fig", "gum", "ivy", "
 def measured(seed):
     """Twelve builds with names that carry no order, at two speeds and two seats."""
     data = campaign(seed, builds=len(WORDS), roads=("rough",))
-    return data.afresh(group=np.repeat(WORDS, 2), sample=[f"run {row}" for row in range(len(data))])
+    return data.rebuild(group=np.repeat(WORDS, 2), sample=[f"run {row}" for row in range(len(data))])
 
 
 def answers(data):
@@ -46,37 +46,37 @@ def reference_answers(seed):
 
 
 def shuffled_rows(data, rng):
-    return data.take(rng.permutation(len(data))).afresh()
+    return data.take(rng.permutation(len(data))).rebuild()
 
 
 def shuffled_channels(data, rng):
     order = rng.permutation(len(data.channels))
-    return data.afresh(X=data.X[:, order], channels=[data.channels[index] for index in order])
+    return data.rebuild(X=data.X[:, order], channels=[data.channels[index] for index in order])
 
 
 def reversed_targets(data, rng):
-    return data.afresh(y=data.Y[:, ::-1], target=data.targets[::-1])
+    return data.rebuild(y=data.Y[:, ::-1], target=data.targets[::-1])
 
 
 def other_names(data, rng):
     """The builds are named after a rate, and the tyre brands change places in the alphabet."""
     rates = rng.choice(np.arange(100, 900), len(WORDS), replace=False)
     tyres = [{"A": "winter", "B": "summer"}[tyre] for tyre in data.factors["Tyre"]]
-    return data.afresh(group=[f"strut {rate}" for rate in rates.repeat(2)], factors=data.factors | {"Tyre": tyres})
+    return data.rebuild(group=[f"strut {rate}" for rate in rates.repeat(2)], factors=data.factors | {"Tyre": tyres})
 
 
 def in_newtons_per_millimetre(data, rng=None, unit="N/mm"):
     X = data.X.copy()
     X[:, :3] = 10 ** (X[:, :3] / 20) / 1000
     channels = [replace(channel, unit=unit) if channel.is_design else channel for channel in data.channels]
-    return data.afresh(X=X, channels=channels)
+    return data.rebuild(X=X, channels=channels)
 
 
 def in_other_decibels(data, rng=None):
     X = data.X.copy()
     X[:, :3] -= 60
     channels = [replace(channel, unit="dB re 1 N/mm") if channel.is_design else channel for channel in data.channels]
-    return data.afresh(X=X, channels=channels)
+    return data.rebuild(X=X, channels=channels)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -44,7 +44,7 @@ def test_parts_that_always_changed_together_are_not_told_apart():
 
 
 def test_sensors_that_load_no_part_are_paths_of_their_own(data):
-    front_parts_only = data.afresh(X=data.X[:, :14], channels=data.channels[:14])
+    front_parts_only = data.rebuild(X=data.X[:, :14], channels=data.channels[:14])
     assert {"RL", "RR", "front arm"} < set(rnbench.paths(front_parts_only).bands["part"])
 
 

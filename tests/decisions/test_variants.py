@@ -4,7 +4,7 @@ import pytest
 
 import rnbench
 from rnbench import Channel, Dataset, InputError, Variant
-from rnbench.models.design_only.responses import Responses
+from rnbench.models.design_only.responses import ResponseModel
 from rnbench.surrogate.relevance import idle_p_values
 from tests.messy import FREQ, ROUGH, SLOPES, campaign
 
@@ -26,7 +26,7 @@ def sprung(scales, seed=0):
 
 def parts_alone(data):
     kept = [each.is_design for each in data.channels]
-    return data.afresh(X=data.X[:, kept], channels=[each for each in data.channels if each.is_design])
+    return data.rebuild(X=data.X[:, kept], channels=[each for each in data.channels if each.is_design])
 
 
 def test_a_resonance_moves_with_the_parts(tmp_path):
@@ -43,7 +43,7 @@ def test_a_resonance_moves_with_the_parts(tmp_path):
 
 def test_responses_follow_conditions_and_never_read_the_measured_ones():
     data, new = campaign(), campaign(1)
-    responses = Responses.restored(Responses.of(data).state())
+    responses = ResponseModel.restored(ResponseModel.fit(data).state())
     hubs = responses(new).X[:, 3:]
     assert np.std(hubs - new.X[:, 3:]) < 1.3 < 3 < np.std(new.X[:, 3:] - new.X[:, 3:].mean(axis=0))
     np.testing.assert_array_equal(
@@ -58,7 +58,7 @@ def test_spectra_band_effects_and_predictions_agree(vehicle_model):
     before, after = schema.levels(spectra[["start", "predicted"]].to_numpy().T)
     assert after - before == pytest.approx(rnbench.whatif(vehicle_model, scale, build="B03")["effect"], abs=1e-9)
     changed = data.X + [[20 * np.log10(scale.get(each.part, 1))] for each in data.channels]
-    predicted = rnbench.predict(vehicle_model, parts_alone(data.afresh(X=changed))).spectra
+    predicted = rnbench.predict(vehicle_model, parts_alone(data.rebuild(X=changed))).spectra
     assert predicted["predicted"].to_numpy() == pytest.approx(spectra["predicted"], abs=0.01)
     assert (predicted["high"] > spectra["high"]).all()  # a run also scatters
 
@@ -78,13 +78,13 @@ def test_driven_and_undriven_samples_may_be_mixed(messy_model):
     X = new.X.copy()
     X[::2, 3:] = np.nan
     mixed, driven, undriven = (
-        rnbench.predict(messy_model, own).levels for own in (new.afresh(X=X), new, parts_alone(new))
+        rnbench.predict(messy_model, own).levels for own in (new.rebuild(X=X), new, parts_alone(new))
     )
     odd = mixed["sample"].astype(int) % 2 == 1
     np.testing.assert_allclose(mixed["high"], driven["high"].where(odd, undriven["high"]))
     X[0, 0] = np.nan
     with pytest.raises(InputError, match="lacks a part's table too"):
-        rnbench.predict(messy_model, new.afresh(X=X))
+        rnbench.predict(messy_model, new.rebuild(X=X))
 
 
 def test_the_rotation_test_is_exact_for_correlated_lines_and_finds_a_faint_part():

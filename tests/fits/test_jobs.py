@@ -30,7 +30,7 @@ def test_networks_are_shared_evenly_among_the_cards_and_baselines_stay_on_cpus(p
 
 def test_stacks_fit_the_smallest_card(plan):
     roomy, cramped = ([job for job in jobs_for(plan, [size]) if job.on_gpu] for size in (80 * GB, GB // 2))
-    assert {job.width for job in roomy} == {15}
+    assert {job.fit_batch_size for job in roomy} == {15}
     assert max(job.memory for job in cramped) <= GB // 4 < max(job.memory for job in roomy)
     assert max(job.memory for job in jobs_for(plan, [80 * GB, GB // 2]) if job.on_gpu) <= GB // 4
 
@@ -48,11 +48,11 @@ def test_a_plugin_of_unknown_speed_is_spread_over_many_jobs(small):
 
 def test_a_run_uses_the_gpus_that_it_finds_and_refuses_more(monkeypatch):
     monkeypatch.setattr(devices, "gpus", lambda: [devices.Device("cuda", "card", size) for size in (16, 8)])
-    assert Resources().local_cards() == [8, 8]
-    assert Resources(gpus=1).local_cards() == [16]
-    assert Resources(gpus=0).local_cards() == []
+    assert Resources().local_gpu_memory() == [8, 8]
+    assert Resources(gpus=1).local_gpu_memory() == [16]
+    assert Resources(gpus=0).local_gpu_memory() == []
     with pytest.raises(InputError, match=r"Asked for 3 GPUs, but PyTorch .* finds 2"):
-        Resources(gpus=3).local_cards()
+        Resources(gpus=3).local_gpu_memory()
 
 
 def test_a_baselines_learning_curve_travels_as_one_job_but_a_plugins_does_not(small):

@@ -7,7 +7,7 @@ import pytest
 from rnbench import InputError
 from rnbench.surrogate.fitted_model import load_model
 from rnbench.surrogate.fitting import fit
-from rnbench.training.averaging import AVERAGE_EVERY
+from rnbench.training.local_sgd import AVERAGING_INTERVAL_STEPS
 
 WITNESS = """
 import json, os, pathlib, psutil, rnbench, torch
@@ -40,8 +40,8 @@ def test_two_workers_train_one_network_on_loopback(small, tmp_path):
     logs = [list(map(json.loads, log.read_text().splitlines())) for log in tmp_path.glob("*.log")]
     (rows, weights, addresses), (other_rows, other_weights, other_addresses) = (zip(*log, strict=True) for log in logs)
     assert rows[0] != other_rows[0]
-    assert weights[:39:AVERAGE_EVERY] == other_weights[:39:AVERAGE_EVERY]  # the first fit
-    assert weights[AVERAGE_EVERY - 1] != other_weights[AVERAGE_EVERY - 1]
+    assert weights[:39:AVERAGING_INTERVAL_STEPS] == other_weights[:39:AVERAGING_INTERVAL_STEPS]  # the first fit
+    assert weights[AVERAGING_INTERVAL_STEPS - 1] != other_weights[AVERAGING_INTERVAL_STEPS - 1]
     assert addresses[0]
     for address in addresses[0] + other_addresses[0]:
         assert ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback

@@ -122,7 +122,7 @@ def test_fits_stored_under_the_first_family_protocol_are_not_reused():
     data = campaign(family=list("abcd") * 4)
     for cell in make_plan("standard", data=data, models="mean", splits=1).cells:
         fit = cell.points[0].final
-        first_key = digest(fit.data, fit.recipe.key, vars(fit.split))
+        first_key = digest(fit.dataset_fingerprint, fit.recipe.key, vars(fit.split))
         assert (fit.key == first_key) == (cell.label.protocol != "family")
 
 

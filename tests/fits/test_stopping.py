@@ -14,7 +14,7 @@ STOPS = {"early_stopping": 2, "epochs": 40, "lr": 0.02, "scaling": "centred"}
 @pytest.mark.parametrize("augmentation", ["mixup", "none"])
 def test_stopping_builds_are_training_builds_of_which_nothing_trains(augmentation):
     data = campaign(builds=12)
-    data = data.afresh(family=[name[-1] for name in data.group], date=np.datetime64("2020") + np.arange(48) // 4)
+    data = data.rebuild(family=[name[-1] for name in data.group], date=np.datetime64("2020") + np.arange(48) // 4)
     models = ["cnn", {"model": "cnn", "variant": "stops", "settings": {"early_stopping": True}}]
     suite = {"models": models, "settings": {"augmentation": augmentation}}
     cells = make_plan(
@@ -23,10 +23,10 @@ def test_stopping_builds_are_training_builds_of_which_nothing_trains(augmentatio
     for plain, fit in zip(*(cells[:8], cells[8:]), strict=True):
         whole, (fit,) = plain.points[0].final.protocol.divide(data), [point.final for point in fit.points]
         task, test = fit.task(data), fit.protocol.divide(data).parts["test"]
-        trained, stopping, tested = (set(data.group[rows.parents].flat) for rows in (task.train, task.stopping, test))
+        trained, stopping, tested = (set(data.group[rows.parents].flat) for rows in (task.train, task.validation, test))
         np.testing.assert_array_equal(test.Y, whole.parts["test"].Y)
         assert fit.protocol.training_size(data)[0] == len(task.train) and fit.recipe.settings.early_stopping == 20
-        assert all(set(pair) - trained for pair in data.group[task.stopping.parents])
+        assert all(set(pair) - trained for pair in data.group[task.validation.parents])
         if fit.split.protocol != "paper":
             assert not (stopping & trained or stopping & tested)
             assert set(data.group[task.scaled_on.parents].flat) == trained

@@ -118,4 +118,4 @@ def planted(dataset, fault, scope, seed=0):
         culprit = dataset.sample[run_index]
     else:
         culprit = build
-    return dataset.with_spectra(spectra), dataset.described[channel_index].name, f"{culprit} "
+    return dataset.with_spectra(spectra), dataset.all_channels[channel_index].name, f"{culprit} "

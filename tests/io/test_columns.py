@@ -108,7 +108,7 @@ def test_band_numbers_labelled_as_hertz_are_named_as_the_likely_cause(tmp_path):
 def test_a_column_without_plain_numbers_is_named_and_a_row_of_totals_is_no_line(tmp_path):
     rows = "No,Hz,mic [Pa],hub\n1,20,1,3 g\n2,22,1,4 g\nTotal,42,2,\n"
     mic, hub = read_curves(write(tmp_path / "a.csv", rows))
-    assert (mic.x.tolist(), hub.described) == ([20, 22], "hub (no plain numbers)")
+    assert (mic.x.tolist(), hub.description) == ([20, 22], "hub (no plain numbers)")
 
 
 def test_pairs_keep_names_that_read_like_a_property_or_an_axis(tmp_path):

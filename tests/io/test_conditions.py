@@ -130,7 +130,7 @@ def test_gaps_are_kept_as_missing(tmp_path, target):
     write_runs(tmp_path, B1={hub: None}, B2={hub: 0}, B3={"seat [m/s2]": 1e-4}, B4={"rear [Pa]": None})
     result = imported(tmp_path, runs=PLAIN_RUNS, target=target, build_sheet="b.csv", parts="Mount", factors="Tyre")
     data = result.dataset
-    gaps = {(data.group[row], data.described[index].name) for row, index in np.argwhere(data.missing)}
+    gaps = {(data.group[row], data.all_channels[index].name) for row, index in np.argwhere(data.missing)}
     assert gaps == {("B1", "hub"), ("B2", "hub"), ("B3", "seat"), ("B4", "rear"), ("B6", "Mount stiffness")}
     assert data.factors["Tyre"][2] is None and "taken as dead: seat in run B3-1" in data.findings[0]
     assert result.notes[0].startswith("Mount is kept as missing in build B6")

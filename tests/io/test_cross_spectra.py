@@ -6,7 +6,7 @@ from scipy import signal
 
 import rnbench
 from rnbench.data import cross_spectra
-from rnbench.io.campaign.cross_power import of_signals
+from rnbench.io.campaign.cross_power import signal_cross_spectra
 from rnbench.io.draft.loads import proposed_points
 from tests.io.writing import FREQ, PLAIN, imported, uff58, write
 
@@ -37,8 +37,8 @@ def scipy_cross(seed=0):
 def assert_as_scipy(found, row=0, seed=0):
     power = np.einsum("laa->la", scipy_cross(seed)).real
     expected = scipy_cross(seed) / np.sqrt(power[:, None] * power[..., None])
-    np.testing.assert_allclose(found.between(row, THREE), expected[:, :3, :3], atol=1e-6)
-    np.testing.assert_allclose(found.to_target(row, THREE), expected[:, :3, 3], atol=1e-6)
+    np.testing.assert_allclose(found.coherency_matrix(row, THREE), expected[:, :3, :3], atol=1e-6)
+    np.testing.assert_allclose(found.target_coherency(row, THREE), expected[:, :3, 3], atol=1e-6)
 
 
 def campaign(folder, *contents, **fields):
@@ -48,11 +48,13 @@ def campaign(folder, *contents, **fields):
 
 
 def test_cross_spectra_and_coherence_match_scipy(tmp_path):
-    np.testing.assert_allclose(of_signals(list(signals()), [RATE] * 4, FREQ), scipy_cross(), rtol=1e-10)
+    np.testing.assert_allclose(signal_cross_spectra(list(signals()), [RATE] * 4, FREQ), scipy_cross(), rtol=1e-10)
     found = campaign(tmp_path, recording(), recording([3, 2, 0, 1], seed=1)).dataset.cross
     assert_as_scipy(found, row=1, seed=1)
     freq, expected = signal.coherence(signals()[:3], signals()[3], RATE, nperseg=RATE // 2)
-    np.testing.assert_allclose(np.abs(found.to_target(0, THREE).T) ** 2, expected[:, np.isin(freq, FREQ)], atol=1e-6)
+    np.testing.assert_allclose(
+        np.abs(found.target_coherency(0, THREE).T) ** 2, expected[:, np.isin(freq, FREQ)], atol=1e-6
+    )
 
 
 def test_a_microphone_at_a_higher_rate_is_still_simultaneous(tmp_path):
@@ -127,7 +129,7 @@ def test_other_exported_cross_spectra_are_left_out_with_the_reason(tmp_path, con
 
 @pytest.mark.parametrize(("limit", "kept"), [(18, [0, 1, 2]), (17, [0, 2]), (8, None)])
 def test_past_the_limit_they_are_reduced_and_then_left_out(tmp_path, monkeypatch, limit, kept):
-    monkeypatch.setattr(cross_spectra, "MOST_VALUES", limit * len(FREQ))
+    monkeypatch.setattr(cross_spectra, "MAX_COHERENCIES", limit * len(FREQ))
     write(tmp_path / "builds.csv", [["Build", "bush [N/mm]"], ["B0", 100], ["B1", 200], ["B2", 300]])
     parts = {"build_sheet": "builds.csv", "parts": [{"name": "bush", "at": ["a", "c"]}]}
     result = campaign(tmp_path, *(recording(seed=seed) for seed in range(3)), **parts)
@@ -135,7 +137,7 @@ def test_past_the_limit_they_are_reduced_and_then_left_out(tmp_path, monkeypatch
     assert any("would hold over" in note for note in result.notes) == (limit < 18)
     if kept:
         expected = cross_spectra.coherency(scipy_cross())[:, kept, 3]
-        np.testing.assert_allclose(result.dataset.cross.to_target(0, np.array(kept)), expected, atol=1e-6)
+        np.testing.assert_allclose(result.dataset.cross.target_coherency(0, np.array(kept)), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -156,5 +158,7 @@ def test_simulated_signals_import_as_the_simulated_dataset(tmp_path):
     dataset = rnbench.import_campaign(write(tmp_path / "car.yaml", rnbench.draft_manifest(tmp_path))).dataset
     order = np.array([[each.name for each in dataset.channels].index(own.name) for own in simulated.channels[:12]])
     np.testing.assert_allclose(dataset.y, simulated.y, atol=1e-3)
-    np.testing.assert_allclose(dataset.cross.between(1, order), simulated.cross.between(1, np.arange(12)), atol=1e-5)
+    np.testing.assert_allclose(
+        dataset.cross.coherency_matrix(1, order), simulated.cross.coherency_matrix(1, np.arange(12)), atol=1e-5
+    )
     assert dataset.channels[-1].at == ("left rear knuckle", "right rear knuckle")

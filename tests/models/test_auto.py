@@ -112,4 +112,4 @@ def test_one_wild_build_does_not_set_the_shares():
     errors = np.random.default_rng(0).normal(size=(3, 20, 30)) * np.array([1, 3, 10])[:, None, None]
     errors[:, 0] *= np.array([300, 30, 30])[:, None]
     folds = [grouped_split(np.arange(20), fold, seed=0) for fold in range(5)]
-    assert blending.weights(errors, folds)[0] > 0.7
+    assert blending.blend_shares(errors, folds)[0] > 0.7

@@ -10,7 +10,7 @@ from rnbench.data.splits import grouped_split
 from rnbench.models.auto import auto
 from rnbench.models.otpa import otpa
 from rnbench.models.paths import paths
-from rnbench.models.restoring import restored
+from rnbench.models.restoring import restore_classical_model
 from tests.rig import Rig
 from tests.studies import held_out, run
 
@@ -66,7 +66,7 @@ def test_auto_gives_no_share_to_paths_that_know_nothing():
 def test_states_give_the_same_predictions(data, model):
     train, test = halves(data)
     fitted = model(train)
-    np.testing.assert_array_equal(restored(fitted.state()).predict(test), fitted.predict(test))
+    np.testing.assert_array_equal(restore_classical_model(fitted.state()).predict(test), fitted.predict(test))
 
 
 def test_conditions_targets_and_gaps(tmp_path):
@@ -169,7 +169,7 @@ def test_results_change_only_with_their_versions(data):
 def test_predictions_match_channels_by_name_and_widen_without_phase(data, caplog):
     fitted, order = rnbench.fit(data.take(np.arange(10))), np.arange(17)[::-1]
     test = RIG.dataset(range(10, 40))  # The errors of one build go together, so coverage needs many builds.
-    reordered = test.afresh(
+    reordered = test.rebuild(
         X=test.X[:, order],
         channels=[test.channels[index] for index in order],
         cross_spectra=test.cross.of_inputs(order),

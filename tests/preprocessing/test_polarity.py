@@ -73,7 +73,7 @@ def test_predict_uses_levels_alone_for_the_runs_with_a_reversed_sensor(name, tmp
     rnbench.fit(RIG.dataset(range(8)), name, out=tmp_path / "model")
     clean = RIG.dataset([8, 9])
     with_phase = rnbench.predict(tmp_path / "model", clean).spectra
-    levels_alone = rnbench.predict(tmp_path / "model", clean.afresh(cross_spectra=None)).spectra
+    levels_alone = rnbench.predict(tmp_path / "model", clean.rebuild(cross_spectra=None)).spectra
     assert "polarity" not in caplog.text
     assert not np.allclose(with_phase["predicted"], levels_alone["predicted"])
 

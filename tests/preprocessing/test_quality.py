@@ -104,7 +104,7 @@ def test_repeats_are_runs_at_the_same_set_conditions():
 def test_a_factor_that_changes_with_a_part(data):
     stiff = np.arange(len(data)) < 18
     data.X[:, 6:9] = data.X[0, 6:9] + 3 * stiff[:, None, None]
-    (message,) = findings(data.afresh(factors={"Tyre": np.where(stiff, "X", "Y")}))
+    (message,) = findings(data.rebuild(factors={"Tyre": np.where(stiff, "X", "Y")}))
     assert message.startswith("front lower arm front bushing and Tyre always change together")
 
 
@@ -116,7 +116,7 @@ def test_decibels_read_as_pascals(data):
 def test_building_every_design_twice_does_not_confound_its_parts():
     data = rnbench.simulate("einn", builds=16, runs=2)
     names = [f"B{row // 2 + 1}{'ab'[row % 2]}" for row in range(32)]
-    assert findings(data.afresh(group=names, sample=names)) == []
+    assert findings(data.rebuild(group=names, sample=names)) == []
 
 
 def test_parts_that_all_change_together_get_one_finding(data):

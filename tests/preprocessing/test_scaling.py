@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rnbench.models.baselines import ridge
-from rnbench.preprocessing.scaling import Scaler, negligible
+from rnbench.preprocessing.scaling import Scaler, training_resolution
 
 X = np.array([[[0.0, 10.0], [7.0, 7.0]], [[2.0, 20.0], [7.0, 7.0 + 1e-15]]])
 
@@ -20,7 +20,7 @@ def test_what_never_varied_is_ignored(mode):
 
 
 def test_centred_scaling_is_that_of_the_baselines(small):
-    scaler, fitted = Scaler.fit(small.X, "centred", negligible(small)), ridge(small)
+    scaler, fitted = Scaler.fit(small.X, "centred", training_resolution(small)), ridge(small)
     scaled = scaler.apply(small.X)
     np.testing.assert_allclose(scaled, (small.X - fitted.centre) * fitted.gain, rtol=1e-6)
     np.testing.assert_allclose(scaled.mean(axis=0), 0, atol=1e-6)

@@ -74,12 +74,12 @@ def test_the_users_altair_theme_neither_matters_nor_changes(original, folder):
 
 def test_a_damaged_copy_of_the_chart_library_is_not_put_in_a_page(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    library.script.cache_clear()
-    whole = library.script().result()
+    library.load_script.cache_clear()
+    whole = library.load_script().result()
     (kept,) = (tmp_path / "rnbench").iterdir()
     kept.write_bytes(kept.read_bytes()[:-9])
-    library.script.cache_clear()
-    assert library.script().result() == whole and kept.read_bytes().endswith(whole.encode())
+    library.load_script.cache_clear()
+    assert library.load_script().result() == whole and kept.read_bytes().endswith(whole.encode())
 
 
 @pytest.mark.parametrize(("name", "column"), [("scores", "train_seconds"), ("predictions", "y_pred")])

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import rnbench
-from rnbench.reporting.verdicts import answer
+from rnbench.reporting.verdicts import conclusion_sentences
 from tests.studies import HERE, run
 
 
@@ -21,7 +21,7 @@ def test_quick_marks_its_networks_in_every_leaderboard(small, tmp_path, cli):
     lines = [line.strip() for line in cli("compare", results.folder).stdout.splitlines()]
     rows = {line.split()[0]: line for line in lines if line.endswith("1/1")}
     assert "undertrained" in rows["cnn"] and "undertrained" not in rows["ridge"]
-    assert "cnn is undertrained: the number of epochs was 40 instead of 200." in answer(results)["quick"]
+    assert "cnn is undertrained: the number of epochs was 40 instead of 200." in conclusion_sentences(results)["quick"]
 
 
 @pytest.mark.parametrize("overrides", [{"models": "mean,ridge"}, {"models": "cnn,ridge", "epochs": 200}])

@@ -1,6 +1,6 @@
 import pytest
 
-from rnbench.reporting.verdicts import answer
+from rnbench.reporting.verdicts import conclusion_sentences
 from tests.scored import FAILS, MISSING, scored
 
 EXACT = dict.fromkeys(("mean", "ridge", "gp", "cnn"), 0)
@@ -8,7 +8,7 @@ EXACT = dict.fromkeys(("mean", "ridge", "gp", "cnn"), 0)
 
 def test_a_clear_winner(tmp_path):
     results = scored(tmp_path, {"mean": 2, "cnn": 1.8, "ridge": 1, "gp": 1.5}, scatter=EXACT, note="Wet road.")
-    assert answer(results) == {
+    assert conclusion_sentences(results) == {
         "trial": [
             "ridge is the best model: it has the lowest RMSE on unseen builds, 1.00 dB (95 % interval 1.00 to 1.00).",
             "It beats gp by 0.50 dB (95 % interval 0.50 to 0.50), and also cnn.",
@@ -16,8 +16,8 @@ def test_a_clear_winner(tmp_path):
             "Wet road.",
         ]
     }
-    assert answer(results, "r2")["trial"][0].startswith("ridge is the best model: it has the highest R²")
-    assert answer(results, "r2")["trial"][1].startswith("It beats gp by 0.025 ")
+    assert conclusion_sentences(results, "r2")["trial"][0].startswith("ridge is the best model: it has the highest R²")
+    assert conclusion_sentences(results, "r2")["trial"][1].startswith("It beats gp by 0.025 ")
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_clear_winner(tmp_path):
     ],
 )
 def test_the_headline_and_what_qualifies_it(tmp_path, means, given, phrases):
-    sentences = answer(scored(tmp_path, means, **given))["trial"]
+    sentences = conclusion_sentences(scored(tmp_path, means, **given))["trial"]
     assert phrases[0] in sentences[0]
     assert [phrase for phrase in phrases if phrase not in " ".join(sentences)] == []
     assert "nan" not in " ".join(sentences) and "simulated" not in " ".join(sentences)

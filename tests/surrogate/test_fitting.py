@@ -39,7 +39,7 @@ class Tree:
 
 
 def test_saved_models_predict_the_same_in_a_new_process(small, tmp_path):
-    new = small.afresh(X=small.X + 0.3)
+    new = small.rebuild(X=small.X + 0.3)
     save_dataset(new, tmp_path / "new.npz")
     models = dict.fromkeys(ESTIMATORS) | {"afw-lstm": {"epochs": 1}, "einn": {"epochs": 1, "filters": 8}}
     expected = [fit(small, name, settings=own, out=tmp_path / name).spectra(new) for name, own in models.items()]
@@ -166,7 +166,7 @@ def test_only_a_failure_of_the_users_code_is_reported_as_bad_input(small, monkey
     with pytest.raises(InputError, match="cnn"):
         fit(small, "cnn", settings={"filters": -1})
 
-    monkeypatch.setattr("rnbench.models.auto.weights", fail)
+    monkeypatch.setattr("rnbench.models.auto.blend_shares", fail)
     with pytest.raises(ZeroDivisionError):
         fit(small)
 

@@ -23,7 +23,7 @@ def covered(table):
 
 def test_each_target_is_predicted_in_whatever_order_the_data_has_them(model):
     new = campaign(seed=1)
-    turned = new.afresh(y=new.Y[:, ::-1], target=new.targets[::-1], conditions=dict(reversed(new.conditions.items())))
+    turned = new.rebuild(y=new.Y[:, ::-1], target=new.targets[::-1], conditions=dict(reversed(new.conditions.items())))
     spectra = rnbench.predict(model, turned).spectra
     for index, seat in enumerate(["driver", "rear"]):
         own = spectra[spectra["target"] == seat]
@@ -46,7 +46,7 @@ def test_gaps_widen_the_intervals_until_they_hold_again(model, lacking, value):
 def test_a_new_tyre_or_speed_is_flagged(model):
     new = campaign(seed=1, builds=2)
     tyres, speeds = ["c"] * 4 + ["a "] * 4, [50] * 7 + [130]
-    changed = new.afresh(factors=new.factors | {"Tyre": tyres}, conditions=new.conditions | {"speed [km/h]": speeds})
+    changed = new.rebuild(factors=new.factors | {"Tyre": tyres}, conditions=new.conditions | {"speed [km/h]": speeds})
     prediction = rnbench.predict(model, changed)
     named = prediction.outside.query("channel in ['Tyre', 'speed']")
     assert named[["sample", "channel"]].to_numpy().tolist() == [*([row, "Tyre"] for row in "0123"), ["7", "speed"]]
@@ -64,7 +64,7 @@ def test_a_new_tyre_or_speed_is_flagged(model):
 )
 def test_conditions_that_do_not_match_are_refused(model, conditions, message):
     with pytest.raises(InputError, match=message):
-        rnbench.predict(model, campaign(builds=2).afresh(conditions=conditions))
+        rnbench.predict(model, campaign(builds=2).rebuild(conditions=conditions))
 
 
 @pytest.mark.parametrize("name", ["auto", "lstm", "einn"])

@@ -64,7 +64,7 @@ def test_a_quiet_condition_with_few_or_no_training_runs_is_not_taken_as_dead(cap
 def test_another_vehicle_with_the_same_names_and_parts(vehicle_model, cli, caplog):
     training, other = rnbench.simulate(builds=8, runs=1), rnbench.simulate(builds=8, runs=1, seed=1)
     is_part = np.array([channel.is_design for channel in training.channels])
-    other = other.afresh(X=np.where(is_part[:, None], training.X, other.X))
+    other = other.rebuild(X=np.where(is_part[:, None], training.X, other.X))
     prediction = rnbench.predict(vehicle_model, other)
     levels = prediction.levels
     outside = (~levels["measured"].between(levels["low"], levels["high"])).sum()
@@ -72,14 +72,14 @@ def test_another_vehicle_with_the_same_names_and_parts(vehicle_model, cli, caplo
     assert f"{outside} of 32 measured levels" in caplog.text
     assert WARNING in caplog.text
     assert not levels["trained_on"].any()
-    assert not rnbench.predict(vehicle_model, other.afresh(y=None)).levels["trained_on"].any()
+    assert not rnbench.predict(vehicle_model, other.rebuild(y=None)).levels["trained_on"].any()
     rnbench.save_dataset(other, "other.parquet")
     assert f"{outside} of 32 measured levels" in cli("predict", vehicle_model, "--data", "other.parquet").stdout
 
 
 def test_another_body_on_the_same_chassis(vehicle_model, caplog):
     training = rnbench.simulate(builds=4, runs=1)
-    assert not rnbench.predict(vehicle_model, training.afresh(y=training.y + 8)).levels["trained_on"].any()
+    assert not rnbench.predict(vehicle_model, training.rebuild(y=training.y + 8)).levels["trained_on"].any()
     assert "16 of 16 measured levels" in caplog.text
 
 
@@ -87,7 +87,7 @@ def test_training_runs_do_not_hide_the_misses_of_one_new_build(vehicle_model, ca
     data = rnbench.simulate(builds=21, runs=1)
     y = data.y.copy()
     y[20] += 8
-    assert flags(rnbench.predict(vehicle_model, data.afresh(y=y)), "trained_on").tolist() == [True] * 20 + [False]
+    assert flags(rnbench.predict(vehicle_model, data.rebuild(y=y)), "trained_on").tolist() == [True] * 20 + [False]
     assert "Without the training builds, 4 of 4 measured levels" in caplog.text
 
 
@@ -105,7 +105,7 @@ def test_a_part_whose_curve_has_a_new_peak_is_flagged(vehicle_model, caplog, hei
     softest = data.take(np.array([data.X[:, channel].mean(axis=1).argmin()]))
     X = softest.X.copy()
     X[:, channel] += height * np.exp(-(((data.freq - 66) / 4) ** 2))
-    prediction = rnbench.predict(vehicle_model, softest.afresh(X=X))
+    prediction = rnbench.predict(vehicle_model, softest.rebuild(X=X))
     assert prediction.outside["channel"].tolist() == ["left front strut z"] * is_flagged
     assert ("in left front strut z around 66 Hz" in caplog.text) == is_flagged
     assert not prediction.levels["trained_on"].any()
@@ -115,7 +115,7 @@ def test_a_response_with_a_new_resonance_is_flagged(vehicle_model):
     run = rnbench.simulate(builds=1, runs=1)
     X = run.X.copy()
     X[:, 0, (run.freq >= 28) & (run.freq <= 32)] += 20
-    assert rnbench.predict(vehicle_model, run.afresh(X=X)).outside["channel"].tolist() == [run.channels[0].name]
+    assert rnbench.predict(vehicle_model, run.rebuild(X=X)).outside["channel"].tolist() == [run.channels[0].name]
 
 
 @pytest.fixture(scope="module")
@@ -131,16 +131,16 @@ def test_builds_that_differ_only_in_a_factor_are_new(tyre_model, factor, renamed
     for row in range(8):  # the first two builds
         values[row] = {"A": "B", "B": "A"}.get(values[row], 2.3)
     group = np.char.add(data.group, "x") if renamed else data.group
-    changed = data.afresh(y=None, group=group, factors=data.factors | {factor: values})
+    changed = data.rebuild(y=None, group=group, factors=data.factors | {factor: values})
     assert flags(rnbench.predict(tyre_model, changed), "trained_on").tolist() == [False] * 8 + [True] * 24
 
 
 def test_factors_count_in_a_model_without_parts():
     data = campaign(builds=8)
-    data = data.afresh(X=data.X[:, 3:], channels=data.channels[3:])
+    data = data.rebuild(X=data.X[:, 3:], channels=data.channels[3:])
     model = rnbench.fit(data, "ridge-per-line")
     assert flags(rnbench.predict(model, data), "trained_on").all()
-    changed = data.afresh(factors=data.factors | {"Tyre": ["C"] * 32})
+    changed = data.rebuild(factors=data.factors | {"Tyre": ["C"] * 32})
     assert not flags(rnbench.predict(model, changed), "trained_on").any()
 
 

@@ -44,7 +44,7 @@ def make_fit(name, seed, shape=(12, 5, 23), options=None, targets=1, **settings)
     recipe = make_recipe(SUITE, name, settings | (options or {}))
     dataset = random_dataset(seed, shape, targets)
     module = build(recipe.learner.model, recipe.options, dataset.schema, seed)
-    network = ScaledNetwork.around(module, dataset, recipe.settings.scaling)
+    network = ScaledNetwork.with_fitted_scalers(module, dataset, recipe.settings.scaling)
     return FitSetup(network, dataset, recipe.settings, seed)
 
 

@@ -11,10 +11,10 @@ from torch.testing import assert_close
 from benchmarks.speed import baseline
 from rnbench.training import dropout_masks
 from rnbench.training.backends.numba.gru import FusedGru
+from rnbench.training.batched_layers import BatchedDropout
+from rnbench.training.kernel_validation import TritonTrainer
 from rnbench.training.networks import seeded
-from rnbench.training.proof import FusedTrainer
-from rnbench.training.stages import BatchedDropout
-from rnbench.training.trainer import batch_order
+from rnbench.training.trainer import epoch_row_order
 from tests.training.einn_reference import EinnReference
 from tests.training.small_fits import TRITON_DEVICE, make_fit, needs_triton, outputs, scaled_data, trainer_of
 
@@ -22,7 +22,7 @@ from tests.training.small_fits import TRITON_DEVICE, make_fit, needs_triton, out
 SIZES = [((13, 5, 23), 3, 7, 1), ((33, 17, 38), 7, 100, 1), ((42, 30, 141), 10, None, 1), ((13, 5, 23), 3, 20, 3)]
 # Triton's interpreter is slow.
 TINY = ((9, 3, 5), 2, 7, 2)
-FUSED = {"factory": FusedTrainer, "device": TRITON_DEVICE}
+FUSED = {"factory": TritonTrainer, "device": TRITON_DEVICE}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 PATHS = {
     "numba": ({"compiled": True}, SIZES, ()),
@@ -48,7 +48,7 @@ class SharedDropout(nn.Module):
 
     def __init__(self, trainer, fit, channels_first):
         super().__init__()
-        (stage,) = [stage for stage in trainer.network.stages if isinstance(stage, BatchedDropout)]
+        (stage,) = [stage for stage in trainer.network.batched_layers if isinstance(stage, BatchedDropout)]
         self.seed, self.position, self.step = int(trainer.context.seeds[fit]), stage.index, 0
         self.turn = (lambda x: x.mT) if channels_first else (lambda x: x)
 
@@ -114,7 +114,7 @@ def test_twenty_steps(name, size, path):
     for epoch in range(4):
         trainer.train_epoch()
         for seed, twin in enumerate(twins):
-            twin.train_epoch(torch.from_numpy(batch_order(seed, epoch, trainer.rows)))
+            twin.train_epoch(torch.from_numpy(epoch_row_order(seed, epoch, trainer.rows)))
     assert int(trainer.context.step) == 20
     assert (outputs(trainer) - untrained).abs().max() > 1e-2
     assert_close(outputs(trainer), stock_outputs(twins), rtol=1e-4, atol=1e-4)
@@ -125,7 +125,7 @@ def test_the_learning_rate_falls_every_ten_epochs():
     for epoch in range(25):
         trainer.train_epoch()
         for seed, twin in enumerate(twins):
-            twin.train_epoch(torch.from_numpy(batch_order(seed, epoch, 3)))
+            twin.train_epoch(torch.from_numpy(epoch_row_order(seed, epoch, 3)))
     assert_close(outputs(trainer), stock_outputs(twins), rtol=1e-4, atol=1e-4)
 
 

@@ -12,9 +12,9 @@ import torch
 from torch.testing import assert_close
 
 from benchmarks.speed.baseline import SIX
-from rnbench.reporting.verdicts import answer
-from rnbench.training import graphs, proof
-from rnbench.training.proof import make_gpu_trainer
+from rnbench.reporting.verdicts import conclusion_sentences
+from rnbench.training import cuda_graphs, kernel_validation
+from rnbench.training.kernel_validation import make_gpu_trainer
 from tests.studies import run
 from tests.training.small_fits import TRITON_DEVICE, make_fit, needs_triton, outputs, train, trainer_of
 
@@ -23,7 +23,7 @@ SHAPE = (3, 2, 4)
 
 @pytest.fixture(autouse=True)
 def nothing_proven(monkeypatch):
-    monkeypatch.setattr(proof, "_problems_by_configuration", {})
+    monkeypatch.setattr(kernel_validation, "_problems_by_configuration", {})
 
 
 def proven(name, **settings):
@@ -65,7 +65,7 @@ def test_right_kernels_are_used_and_their_test_leaves_no_trace(name):
 @needs_triton
 def test_a_step_is_tested_once_and_a_diverging_fit_is_not_held_against_it(monkeypatch):
     assert proven("afw-cnn", lr=1e30).path == "triton"
-    monkeypatch.setattr(proof, "_find_kernel_problem", lambda *arguments: "tested again")
+    monkeypatch.setattr(kernel_validation, "_find_kernel_problem", lambda *arguments: "tested again")
     assert proven("afw-cnn").path == "triton"
     assert proven("cnn").fallback == "tested again"
 
@@ -130,7 +130,7 @@ def test_training_goes_on_when_graph_capture_fails(monkeypatch):
     for name, fake in (fakes | {"graph": broken_capture}).items():
         monkeypatch.setattr(torch.cuda, name, fake)
     trainer, collecting = trainer_of([make_fit("cnn", 0, SHAPE)], compiled=False), []
-    trainer.graphed_steps = {3: graphs.GraphedStep(trainer.network.weights)}
+    trainer.graphed_steps = {3: cuda_graphs.GraphedStep(trainer.network.weights)}
     for _ in range(6):
         trainer.train_epoch()
     assert torch.equal(outputs(trainer), outputs(train([make_fit("cnn", 0, SHAPE)], 6, compiled=False)))
@@ -142,10 +142,15 @@ def test_training_goes_on_when_graph_capture_fails(monkeypatch):
 @needs_triton
 def test_the_path_is_recorded_and_a_fallback_is_told(small, tmp_path, monkeypatch):
     options = {"protocols": {"grouped": 2}, "settings": {"epochs": 1}}
-    assert "slower path" not in " ".join(answer(run(tmp_path, small, models=["cnn", "mean"], **options))["tiny"])
+    assert "slower path" not in " ".join(
+        conclusion_sentences(run(tmp_path, small, models=["cnn", "mean"], **options))["tiny"]
+    )
     monkeypatch.setattr("rnbench.models.adapters.batched_training.Trainer", make_gpu_trainer)
-    monkeypatch.setattr(proof, "_find_kernel_problem", lambda *arguments: "a kernel was wrong")
+    monkeypatch.setattr(kernel_validation, "_find_kernel_problem", lambda *arguments: "a kernel was wrong")
     results = run(tmp_path, small, models=["cnn", "mean", "afw-cnn"], **options)
     used = [(use.path, use.fallback, use.fits) for use in results.provenance.training_paths]
     assert used == [("numba", "", 2), ("torch", "a kernel was wrong", 2)]
-    assert "2 fits took a slower path to the same results, because a kernel was wrong." in answer(results)["tiny"][-1]
+    assert (
+        "2 fits took a slower path to the same results, because a kernel was wrong."
+        in conclusion_sentences(results)["tiny"][-1]
+    )

@@ -15,7 +15,7 @@ from rnbench.benchmark.planning.plan import make_plan
 from rnbench.fits.jobs import make_jobs
 from rnbench.training.generic_modules import find_vmap_problem
 from rnbench.training.networks import seeded
-from rnbench.training.trainer import batch_order
+from rnbench.training.trainer import epoch_row_order
 from tests.studies import write_suite
 from tests.training.small_fits import make_fit, outputs, scaled_data, train, trainer_of
 
@@ -47,7 +47,7 @@ def test_each_fit_of_a_mapped_stack_trains_as_in_a_plain_loop():
     for setup, model, trained in zip(setups, models, trainer.network.unstack(), strict=True):
         (X, y), optimizer = scaled_data(setup), torch.optim.Adam(model.parameters(), setup.settings.lr)
         for epoch in range(7):
-            for rows in torch.from_numpy(batch_order(setup.seed, epoch, len(X))).split(5):
+            for rows in torch.from_numpy(epoch_row_order(setup.seed, epoch, len(X))).split(5):
                 optimizer.zero_grad()
                 nn.functional.mse_loss(model(X[rows]), y[rows]).backward()
                 optimizer.step()
@@ -125,8 +125,8 @@ def test_plugins_are_stacked_for_a_gpu_only_if_they_map(small, tmp_path, monkeyp
     plan = make_plan(write_suite(tmp_path, models=["maps", "branches"], protocols={"grouped": 3}), data=small)
     (samples,) = plan.datasets.values()
     on_cpu, on_gpu = (make_jobs(plan.first_fits(), plan.datasets, cards=cards) for cards in ([], [2**34]))
-    assert {job.width for job in on_cpu} == {1}
-    assert {(job.fits[0].recipe.name, job.width) for job in on_gpu} == {("maps", 3), ("branches", 1)}
+    assert {job.fit_batch_size for job in on_cpu} == {1}
+    assert {(job.fits[0].recipe.name, job.fit_batch_size) for job in on_gpu} == {("maps", 3), ("branches", 1)}
 
     monkeypatch.setattr(devices, "gpus", lambda: [devices.cpu()])
     alone, stacked = (

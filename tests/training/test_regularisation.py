@@ -10,8 +10,8 @@ from torch import nn
 from torch.testing import assert_close
 
 import rnbench
-from rnbench.training.proof import FusedTrainer, make_gpu_trainer
-from rnbench.training.trainer import batch_order
+from rnbench.training.kernel_validation import TritonTrainer, make_gpu_trainer
+from rnbench.training.trainer import epoch_row_order
 from tests.training.small_fits import TRITON_DEVICE, make_fit, needs_triton, scaled_data, trainer_of
 
 SHAPE = (7, 3, 8)
@@ -21,7 +21,7 @@ OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch
 PATHS = [
     ("afw-cnn", 2, {}, "numba"),
     ("afw-cnn", 2, {"compiled": False}, "torch"),
-    pytest.param("afw-cnn", 2, {"factory": FusedTrainer, "device": TRITON_DEVICE}, "triton", marks=needs_triton),
+    pytest.param("afw-cnn", 2, {"factory": TritonTrainer, "device": TRITON_DEVICE}, "triton", marks=needs_triton),
     ("plugin", 1, {}, "module"),
     ("plugin", 1, {"compiled": False}, "module"),
     ("plugin", 2, {}, "torch.func"),
@@ -41,7 +41,7 @@ def plain_epochs(setup, **options):
     options |= {"momentum": 0.9} if setup.settings.optimizer == "sgd" else {}
     optimizer = OPTIMIZERS[setup.settings.optimizer](network.module.parameters(), lr=setup.settings.lr, **options)
     for epoch in range(setup.settings.epochs):
-        for rows in torch.from_numpy(batch_order(setup.seed, epoch, len(X))).split(setup.settings.batch):
+        for rows in torch.from_numpy(epoch_row_order(setup.seed, epoch, len(X))).split(setup.settings.batch):
             optimizer.zero_grad()
             nn.functional.mse_loss(network.module(X[rows]), y[rows]).backward()
             optimizer.step()

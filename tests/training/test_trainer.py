@@ -17,7 +17,7 @@ from benchmarks.speed.baseline import SIX
 from rnbench.training import dropout_masks
 from rnbench.training.fit_batch import FitBatch, match_layers
 from rnbench.training.generic_modules import SingleModule
-from rnbench.training.trainer import batch_order
+from rnbench.training.trainer import epoch_row_order
 from tests.training.small_fits import make_fit, outputs, scaled_data, train, trainer_of
 
 
@@ -84,7 +84,7 @@ def test_a_plugin_trains_as_in_a_plain_loop(factory, kind, compiled):
     model, X, y = copy.deepcopy(setup.network.module), *scaled_data(setup)
     optimizer = torch.optim.Adam(model.parameters())
     for epoch in range(7):
-        for rows in torch.from_numpy(batch_order(3, epoch, len(X))).split(5):
+        for rows in torch.from_numpy(epoch_row_order(3, epoch, len(X))).split(5):
             optimizer.zero_grad()
             nn.functional.mse_loss(model(X[rows]), y[rows]).backward()
             optimizer.step()

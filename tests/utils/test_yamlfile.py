@@ -38,7 +38,7 @@ def test_keys_take_any_case_but_a_factory_gets_its_own_spelling(tmp_path):
     assert {"N_LAYERS": 2, "hiddenSize": 3, "width": 4}.items() <= fit.recipe.options.items()
     expected = {"epochs": 3, "lr_decay": 0.5, "batch": 5, "loss": {"name": "einn", "peak": False}}
     assert expected.items() <= fit.recipe.resolved.items()
-    assert (plan.suites[0].margin, len(plan.datasets[fit.data])) == ({"rmse": 1}, 7)
+    assert (plan.suites[0].margin, len(plan.datasets[fit.dataset_fingerprint])) == ({"rmse": 1}, 7)
 
 
 def test_fixed_choices_take_any_case(read):

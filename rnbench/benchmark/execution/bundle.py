@@ -16,7 +16,7 @@ from pathlib import Path
 
 from rnbench.benchmark.planning.plan import Plan
 from rnbench.data.files import save_dataset
-from rnbench.registry import JUDGING
+from rnbench.registry import RANKING_PROTOCOL
 from rnbench.registry.plugins import loaded_sources, module_name
 from rnbench.utils import atomic
 
@@ -75,7 +75,7 @@ def _suite_files(plan: Plan) -> dict[str, str]:
     suites = {}
     for index, suite in enumerate(plan.suites):
         # Overrides may have removed the models or the protocol of a learning curve, which a suite file may not do.
-        possible_curves = [entry.model for entry in suite.models] if JUDGING in suite.protocols else []
+        possible_curves = [entry.model for entry in suite.models] if RANKING_PROTOCOL in suite.protocols else []
         suites[f"{index}.yaml"] = suite.model_dump(mode="json") | {
             "data": f"{fingerprint_by_suite[suite.name]}.parquet",
             "add_plugins": False,

@@ -14,7 +14,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rnbench.benchmark.execution import devices, hidden_gpus
 from rnbench.benchmark.execution.waiting import Deadline
-from rnbench.utils.errors import InputError, describe
+from rnbench.utils.errors import InputError, describe_error
 
 # How often the cluster is asked what it has. Shorter notices a new node sooner, and sends more requests.
 _POLL_SECONDS = 0.5
@@ -94,7 +94,7 @@ def _inspect_nodes(nodes: list[dict[str, Any]], timeout: float) -> list[tuple[li
         return ray.get(tasks, timeout=timeout)
     except ray.exceptions.RayError as error:
         raise InputError(
-            f"Cannot look at the cluster's GPUs: {describe(getattr(error, 'cause', error))}. "
+            f"Cannot look at the cluster's GPUs: {describe_error(getattr(error, 'cause', error))}. "
             "Check that every node has rnbench's dependencies."
         ) from error
 

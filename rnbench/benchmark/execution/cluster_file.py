@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from rnbench.benchmark.execution.resources import Resources
-from rnbench.utils.errors import InputError, describe
+from rnbench.utils.errors import InputError, describe_error
 
 # An AWS `ImageId` with this prefix names a Systems Manager (SSM) parameter that holds the image's id.
 _SSM_PREFIX = "resolve:ssm:"
@@ -29,7 +29,7 @@ def read_cluster(file: Path) -> dict[str, Any]:
             config: dict[str, Any] = prepare_config(content)
             validate_config(config)
     except Exception as error:
-        reason = getattr(error, "message", None) or describe(error)
+        reason = getattr(error, "message", None) or describe_error(error)
         raise InputError(f"{file} is not a valid Ray cluster file: {reason}. Start from one in cluster/.") from error
     return config
 
@@ -112,6 +112,6 @@ def _look_up_image_id(parameter: str, provider: dict[str, Any]) -> str:
         return str(ssm.get_parameters(Names=[parameter])["Parameters"][0]["Value"])
     except Exception as error:
         raise InputError(
-            f"Cannot look up the AWS image {parameter}: {describe(error)}. "
+            f"Cannot look up the AWS image {parameter}: {describe_error(error)}. "
             "Run `pip install boto3` and `aws configure`, or give an image's id as ImageId."
         ) from error

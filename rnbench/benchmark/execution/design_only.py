@@ -7,13 +7,13 @@ rows are replaced by predictions from their design parameters.
 
 from rnbench.data import Dataset
 from rnbench.fits.protocols import Division
-from rnbench.models.design_only.responses import Responses
+from rnbench.models.design_only.responses import ResponseModel
 
 # The most response models that a worker keeps. More would use more memory, and fewer would mean more refitting.
 _CACHE_SIZE = 32
 # All models of a study have the same splits, so they share response models. The key is the dataset's fingerprint, the
 # training rows, and whether those have cross-spectra.
-_response_models: dict[tuple[str, bytes, bool], Responses] = {}
+_response_models: dict[tuple[str, bytes, bool], ResponseModel] = {}
 
 
 def design_only_test_rows(division: Division, dataset: Dataset) -> Dataset:
@@ -23,10 +23,10 @@ def design_only_test_rows(division: Division, dataset: Dataset) -> Dataset:
         division: The training and test rows of the split.
         dataset: The whole dataset, which identifies the split in the cache.
     """
-    train = division.averaged
+    train = division.baseline_rows
     key = (dataset.fingerprint, train.parents.tobytes(), train.cross is not None)
     if key not in _response_models:
         if len(_response_models) == _CACHE_SIZE:
             _response_models.clear()
-        _response_models[key] = Responses.of(train)
+        _response_models[key] = ResponseModel.fit(train)
     return _response_models[key](division.parts["test"])

@@ -50,7 +50,7 @@ class Dispatcher:
         Returns:
             The trial's config and the pickled job, or None if no job can start now.
         """
-        interrupts.check()
+        interrupts.raise_if_interrupted()
         cpus = min(cpus, self.max_cpus or cpus)
         gpus = min(gpus, self.max_gpus)
         if self.queue.finished or any(attempt.started for attempt in self.queue.running.values()):
@@ -65,7 +65,7 @@ class Dispatcher:
         # The keys and the users' source code are packed outside the job, since a worker needs them to unpickle it,
         # or to report that it cannot.
         fit_keys = [fit.key for fit in job.fits]
-        return _trial_config(job), pickle.dumps((fit_keys, job.codes, cloudpickle.dumps(job)))
+        return _trial_config(job), pickle.dumps((fit_keys, job.plugin_code, cloudpickle.dumps(job)))
 
     def report(self, trial_id: str, update: bytes) -> None:
         """Receive a pickled `Update` from a trial."""

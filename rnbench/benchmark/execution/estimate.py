@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from rnbench.data import Dataset
 from rnbench.fits.jobs import Job
-from rnbench.registry import JUDGING
+from rnbench.registry import RANKING_PROTOCOL
 
 # A job that needs more memory is not timed, and keeps its predicted cost. This keeps a dry run light.
 LARGEST_TIMED_BYTES = 2**30
@@ -19,11 +19,11 @@ def estimate_fit_seconds(jobs: Sequence[Job], datasets: Mapping[str, Dataset]) -
     """Return the seconds that each fit takes on one core, by the fit's key. `datasets` are keyed by fingerprint."""
     jobs_by_model: dict[tuple[str, str], list[Job]] = defaultdict(list)
     for job in jobs:
-        jobs_by_model[job.fits[0].data, job.fits[0].recipe.name].append(job)
+        jobs_by_model[job.fits[0].dataset_fingerprint, job.fits[0].recipe.name].append(job)
     seconds: dict[str, float] = {}
     for (fingerprint, _), model_jobs in jobs_by_model.items():
         # The longest job of the main protocol is timed, if the model has one.
-        timed_job = max(model_jobs, key=lambda job: (job.fits[0].split.protocol == JUDGING, job.seconds))
+        timed_job = max(model_jobs, key=lambda job: (job.fits[0].split.protocol == RANKING_PROTOCOL, job.seconds))
         scale = _measure_seconds_per_fit(timed_job, datasets[fingerprint]) / timed_job.cost.seconds
         seconds |= {fit.key: scale * job.cost.seconds for job in model_jobs for fit in job.fits}
     return seconds
@@ -35,5 +35,5 @@ def _measure_seconds_per_fit(job: Job, dataset: Dataset) -> float:
     built_in = all(component.built_in for component in (recipe.learner.model, recipe.loss, recipe.augmentation))
     if job.memory > LARGEST_TIMED_BYTES or not built_in:
         return job.cost.seconds
-    fit_count = 1 if job.on_gpu else job.width
+    fit_count = 1 if job.on_gpu else job.fit_batch_size
     return recipe.learner.time([fit.task(dataset) for fit in job.fits[:fit_count]], job.cost)

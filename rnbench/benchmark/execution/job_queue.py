@@ -87,7 +87,7 @@ class JobQueue:
             finished_keys = {record.fit_id for record in update.records}
             self.working_recipes |= {fit.recipe.key for fit in job.fits if fit.key in finished_keys}
             remaining = [fit for fit in job.fits if fit.key not in finished_keys]
-            attempt.job = job.part(remaining, {**job.checkpoints, **update.checkpoints})
+            attempt.job = job.subset(remaining, {**job.checkpoints, **update.checkpoints})
             attempt.deaths = 0
 
     def end(self, trial_id: str, cause: str) -> None:
@@ -127,6 +127,6 @@ class JobQueue:
 
 def _halve(job: Job) -> list[Job]:
     """Split a job in two. If it has several fit batches (fits that train at once), these are kept whole."""
-    batch_count = len(job.stacks)
-    middle = batch_count // 2 * job.width if batch_count > 1 else len(job.fits) // 2
-    return [job.part(job.fits[:middle], job.checkpoints), job.part(job.fits[middle:], job.checkpoints)]
+    batch_count = len(job.fit_batches)
+    middle = batch_count // 2 * job.fit_batch_size if batch_count > 1 else len(job.fits) // 2
+    return [job.subset(job.fits[:middle], job.checkpoints), job.subset(job.fits[middle:], job.checkpoints)]

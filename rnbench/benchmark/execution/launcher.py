@@ -176,11 +176,11 @@ class RemoteRun:
         with self.outbox.with_name("output").open("w+", errors="replace") as output_file:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output_file, "stderr": output_file}
             command_line = [command, str(self.resolved_file), *arguments]
-            process = processes.start("ray.scripts.scripts", command_line, os.environ, **streams)
+            process = processes.start_module("ray.scripts.scripts", command_line, os.environ, **streams)
             try:
                 exit_status = process.wait()
             except BaseException:
-                processes.end(process.pid)  # This ends its ssh and rsync processes too.
+                processes.kill_tree(process.pid)  # This ends its ssh and rsync processes too.
                 process.wait()
                 raise
             output_file.seek(0)

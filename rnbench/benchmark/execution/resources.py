@@ -14,9 +14,9 @@ from rnbench.benchmark.execution import devices, hidden_gpus
 from rnbench.benchmark.execution.dispatch import Dispatcher
 from rnbench.benchmark.execution.worker import Listener, Runner, run_in_process
 from rnbench.data import Dataset
-from rnbench.fits.jobs import Job, workers_that_fit
+from rnbench.fits.jobs import Job, max_workers_for_memory
 from rnbench.runtime.machine import usable_cpus
-from rnbench.runtime.session import Session, joined_ray, local_session, start_local
+from rnbench.runtime.session import Session, cluster_session, local_session, start_local
 from rnbench.utils.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ class Resources:
         """The longest time in seconds to wait for workers."""
         return self.wait or DEFAULT_WAIT_SECONDS
 
-    def local_cards(self) -> list[int]:
+    def local_gpu_memory(self) -> list[int]:
         """Return the memory in bytes of each GPU to use on this machine.
 
         Any job may get any GPU, so each is reported with the memory of the smallest.
@@ -102,7 +102,7 @@ class Resources:
         wanted = self.cpus or max(1, usable_cpus() - gpus)
         if self.in_process:
             wanted = 1
-        return int(min(wanted, workers_that_fit(jobs, gpus, in_process=self.in_process)))
+        return int(min(wanted, max_workers_for_memory(jobs, gpus, in_process=self.in_process)))
 
     @contextmanager
     def connect(self) -> Iterator[tuple[list[int], Session | None]]:
@@ -112,15 +112,15 @@ class Resources:
             The memory in bytes of each GPU to use, and the session for `start`, which is None with `in_process`.
         """
         if self.in_process:
-            yield self.local_cards(), None
+            yield self.local_gpu_memory(), None
         elif self.address is None:
             with local_session() as session:
-                yield self.local_cards(), session
+                yield self.local_gpu_memory(), session
         else:
-            with joined_ray(self.address) as session:
+            with cluster_session(self.address) as session:
                 always_wait = self.wait is not None
                 arguments = (self.cpus, self.gpus, self.nodes, self.timeout, always_wait)
-                gpu_memory = session.hold("rnbench.benchmark.execution.capacity:reserve", *arguments)
+                gpu_memory = session.call_and_enter("rnbench.benchmark.execution.capacity:reserve", *arguments)
                 yield gpu_memory, session
 
     def start(self, session: Session | None, cpus: int | None, gpus: int, callbacks: Sequence[object]) -> Runner:

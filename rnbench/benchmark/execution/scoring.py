@@ -17,13 +17,13 @@ from rnbench.benchmark.results.records import Record, build_numbers
 from rnbench.data import Array, Dataset
 from rnbench.fits.fit import Fit
 from rnbench.fits.protocols import Division
-from rnbench.models.contract import Trained
+from rnbench.models.contract import TrainingResult
 from rnbench.models.predictors import predictions
 from rnbench.preprocessing.condition_effects import expected_targets
 from rnbench.registry import Metric
 
 
-def score_fit(fit: Fit, division: Division, trained: Trained, dataset: Dataset) -> Record:
+def score_fit(fit: Fit, division: Division, trained: TrainingResult, dataset: Dataset) -> Record:
     """Predict every part of a fit's split, and return the fit's record.
 
     How much the record holds depends on the fit. One that helps to choose hyperparameters has only its scores. One of a
@@ -48,7 +48,7 @@ def score_fit(fit: Fit, division: Division, trained: Trained, dataset: Dataset) 
 
     # Users' metrics are computed later, from the stored predictions, so that adding one trains nothing.
     metrics = [metric for metric in metrics_for([dataset.schema]) if metric.built_in]
-    baselines = expected_targets(division.averaged, *division.parts.values())
+    baselines = expected_targets(division.baseline_rows, *division.parts.values())
     baseline = dict(zip(division.parts, baselines, strict=True))
     scores = {
         part: _score_part(metrics, rows, predicted[part], baseline[part], dataset)
@@ -85,8 +85,8 @@ def score_fit(fit: Fit, division: Division, trained: Trained, dataset: Dataset) 
         record,
         scores=scores,
         by_build=by_build,
-        sample=rows.named_by_parents(dataset.sample),
-        group=rows.named_by_parents(dataset.group),
+        sample=rows.parent_names(dataset.sample),
+        group=rows.parent_names(dataset.group),
         target=target,
         covariates=rows.covariates.ravel(),
         y_true=y_true.ravel(),
@@ -96,7 +96,7 @@ def score_fit(fit: Fit, division: Division, trained: Trained, dataset: Dataset) 
     )
 
 
-def _training_record(fit: Fit, division: Division, trained: Trained, dataset: Dataset) -> Record:
+def _training_record(fit: Fit, division: Division, trained: TrainingResult, dataset: Dataset) -> Record:
     """Return a record that describes the training, and has no scores yet."""
     train = division.parts["train"]
     test = division.parts["test"]

@@ -52,7 +52,7 @@ def _suggestions(request: Request) -> Iterator[Position]:
     for trial in count(len(request.tried)):
         suggestion = searcher.suggest(str(trial))
         if suggestion:
-            yield {name: dimension.tidied(suggestion[name]) for name, dimension in request.space.items()}
+            yield {name: dimension.round_coordinate(suggestion[name]) for name, dimension in request.space.items()}
 
 
 def _make_searcher(request: Request) -> Searcher:

@@ -12,8 +12,8 @@ from typing import Any
 from rnbench.benchmark.execution.worker import Update, run_job
 from rnbench.benchmark.results.records import Record
 from rnbench.data import Dataset
-from rnbench.registry.plugins import unpickled
-from rnbench.utils.errors import describe
+from rnbench.registry.plugins import unpickle_with_code
+from rnbench.utils.errors import describe_error
 
 
 def run_trial(packed: bytes, datasets: Mapping[str, Dataset]) -> Iterator[dict[str, Any]]:
@@ -27,13 +27,13 @@ def run_trial(packed: bytes, datasets: Mapping[str, Dataset]) -> Iterator[dict[s
     yield from _tune_results([Update([])], {})
     fit_keys, codes, pickled_job = pickle.loads(packed)
     try:
-        job = unpickled(codes, pickled_job)
+        job = unpickle_with_code(codes, pickled_job)
     except Exception as error:
-        status = f"a worker cannot load its code: {describe(error)}"
+        status = f"a worker cannot load its code: {describe_error(error)}"
         yield from _tune_results([Update([Record(key, status) for key in fit_keys])], {})
         return
     protocol_by_fit = {fit.key: fit.split.protocol for fit in job.fits}
-    yield from _tune_results(run_job(job, datasets[job.fits[0].data]), protocol_by_fit)
+    yield from _tune_results(run_job(job, datasets[job.fits[0].dataset_fingerprint]), protocol_by_fit)
 
 
 def _tune_results(updates: Iterable[Update], protocol_by_fit: Mapping[str, str]) -> Iterator[dict[str, Any]]:

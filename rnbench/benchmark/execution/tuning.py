@@ -17,7 +17,7 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from rnbench.utils.errors import describe
+from rnbench.utils.errors import describe_error
 
 if TYPE_CHECKING:
     from rnbench.benchmark.execution.dispatch import Dispatcher
@@ -163,4 +163,4 @@ def _describe_trial_error(error: BaseException | None) -> str:
         return "out of memory"
     if error is None or isinstance(error, ray.exceptions.RayError | tune.TuneError):
         return "the process ended"
-    return describe(error)
+    return describe_error(error)

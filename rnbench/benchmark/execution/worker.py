@@ -18,9 +18,9 @@ from rnbench.benchmark.results.records import Record, library_versions
 from rnbench.data import Dataset
 from rnbench.fits.fit import Fit
 from rnbench.fits.jobs import Job
-from rnbench.models.contract import Place
-from rnbench.registry.plugins import running
-from rnbench.utils.errors import describe
+from rnbench.models.contract import Placement
+from rnbench.registry.plugins import using_recorded_code
+from rnbench.utils.errors import describe_error
 
 # The shortest interval between ordinary updates. Shorter moves the progress bar more often, and sends more messages.
 PROGRESS_SECONDS = 2.0
@@ -54,7 +54,7 @@ Runner = Callable[[Sequence[Job], Mapping[str, Dataset], Listener], None]
 def run_in_process(jobs: Sequence[Job], datasets: Mapping[str, Dataset], listener: Listener) -> None:
     """Run jobs one after another in this process, without Ray. This `Runner` is useful for debugging a plugin."""
     for job in jobs:
-        for update in run_job(job, datasets[job.fits[0].data]):
+        for update in run_job(job, datasets[job.fits[0].dataset_fingerprint]):
             listener(job, update)
 
 
@@ -63,15 +63,15 @@ def run_job(job: Job, dataset: Dataset) -> Iterator[Update]:
     try:
         device = devices.choose(job.on_gpu)
     except RuntimeError as error:
-        yield Update([Record(fit.key, describe(error)) for fit in job.fits])
+        yield Update([Record(fit.key, describe_error(error)) for fit in job.fits])
         return
     node = devices.node_id()
-    libraries = library_versions(job.codes)
+    libraries = library_versions(job.plugin_code)
     fits_are_slow = job.cost.seconds > SLOW_FIT_SECONDS
     unsent: list[Record] = []
     sent_at = time.monotonic()
-    with running(job.codes):
-        for fit_batch in job.stacks:
+    with using_recorded_code(job.plugin_code):
+        for fit_batch in job.fit_batches:
             for update in _run_fit_batch(fit_batch, dataset, device, job.checkpoints):
                 for record in update.records:
                     unsent.append(
@@ -93,7 +93,7 @@ def _run_fit_batch(
     try:
         records = yield from _train_and_score(fits, dataset, device.kind, checkpoints.get(fits[0].key))
     except (Exception, SystemExit) as error:
-        records = [Record(fits[0].key, status=describe(error))] if len(fits) == 1 else []
+        records = [Record(fits[0].key, status=describe_error(error))] if len(fits) == 1 else []
     # The retry is outside the `except` block, where the traceback would keep the failed attempt's memory in use.
     devices.release(device)
     if records:
@@ -111,7 +111,7 @@ def _train_and_score(
     divisions = [fit.divide(dataset) for fit in fits]
     tasks = [fit.task_from(division) for fit, division in zip(fits, divisions, strict=True)]
     # This generator yields its progress, and returns the trained models.
-    training = fits[0].recipe.learner.fit(tasks, Place(device), checkpoint)
+    training = fits[0].recipe.learner.fit(tasks, Placement(device), checkpoint)
     saved_at = time.monotonic()
     while True:
         try:

@@ -19,14 +19,14 @@ from rnbench.benchmark.planning.search import FitErrors, Point, Request, Search,
 from rnbench.data import Dataset
 from rnbench.data.splits import FOLDS
 from rnbench.fits.fit import Fit
-from rnbench.fits.protocols import FEWEST_TRAINING_BUILDS, Split
+from rnbench.fits.protocols import MIN_TRAINING_BUILDS, Split
 from rnbench.fits.recipes import make_recipe
 from rnbench.fits.search_spaces import Position, Space, parse_search, point_count
 from rnbench.fits.suite import Entry, Suite
 from rnbench.models.contract import Recipe
-from rnbench.registry import JUDGING
+from rnbench.registry import RANKING_PROTOCOL
 from rnbench.utils.errors import InputError
-from rnbench.utils.yamlfile import respelled
+from rnbench.utils.yamlfile import with_known_keys
 
 # A learning curve uses at most this many splits. More would smooth it, and cost more fits.
 LEARNING_CURVE_SPLITS = 10
@@ -68,7 +68,7 @@ class Cell:
     @property
     def fingerprint(self) -> str:
         """The fingerprint (content hash) of the cell's dataset."""
-        return self.points[0].final.data
+        return self.points[0].final.dataset_fingerprint
 
     def points_in_round(self, number: int) -> tuple[Point, ...]:
         """Return the points of one round of a search. All points of a grid are in round 0."""
@@ -106,7 +106,7 @@ def cells_of(suite: Suite, entry: Entry, dataset: Dataset) -> Iterator[Cell]:
     for protocol, split_count in suite.protocols.items():
         label = Label(suite.name, dataset.name, protocol, entry.model, entry.variant)
         recipe_with = _recipe_factory(suite, entry, protocol)
-        has_curve = entry.model in suite.learning_curve and protocol == JUDGING
+        has_curve = entry.model in suite.learning_curve and protocol == RANKING_PROTOCOL
         if entry.search:
             space, budget = parse_search(entry.search, suite.trials, entry.model)
             budget = budget.model_copy(update={"trials": min(budget.trials, point_count(space))})
@@ -125,7 +125,7 @@ def cells_of(suite: Suite, entry: Entry, dataset: Dataset) -> Iterator[Cell]:
 def _learning_curve_sizes(dataset: Dataset) -> list[int]:
     """Return evenly spaced numbers of training builds, up to the number that every fold trains on."""
     largest = dataset.block_count * (FOLDS - 1) // FOLDS
-    sizes = np.linspace(FEWEST_TRAINING_BUILDS, largest, LEARNING_CURVE_SIZES).round()
+    sizes = np.linspace(MIN_TRAINING_BUILDS, largest, LEARNING_CURVE_SIZES).round()
     return [int(size) for size in np.unique(sizes)]
 
 
@@ -156,7 +156,7 @@ def _start_position(space: Space, recipe_with: _RecipeFactory) -> Position:
         InputError: The space holds values that the model cannot take.
     """
     recipe = recipe_with({})
-    defaults = respelled(recipe.resolved, space)
+    defaults = with_known_keys(recipe.resolved, space)
     for name, dimension in space.items():
         for value in dimension.choices or (dimension.low, dimension.high):
             recipe_with({name: value})  # Making a recipe validates its settings.
@@ -165,7 +165,7 @@ def _start_position(space: Space, recipe_with: _RecipeFactory) -> Position:
         is_continuous = dimension.kind in ("log", "uniform")
         if is_continuous and is_built_in and type(defaults.get(name)) is int:
             raise InputError(f"{recipe.name}: search: {name} is a whole number. Give a list, or {{int: [LOW, HIGH]}}.")
-    return {name: dimension.start(defaults.get(name)) for name, dimension in space.items()}
+    return {name: dimension.initial_coordinate(defaults.get(name)) for name, dimension in space.items()}
 
 
 def _make_point(
@@ -187,7 +187,7 @@ def _make_point(
         settings: The point's hyperparameters.
     """
     final = Fit(fingerprint, recipe_with(settings), split)
-    inner_splits = final.protocol.grid_splits(inner_folds) if inner_folds else []
+    inner_splits = final.protocol.tuning_splits(inner_folds) if inner_folds else []
     trials = tuple(replace(final, split=inner_split) for inner_split in inner_splits)
     learning = tuple(replace(final, split=replace(split, builds=size)) for size in curve_sizes)
     return Point(settings, trials, final, learning)

@@ -10,11 +10,11 @@ from typing import Any, TypedDict
 
 from rnbench import registry
 from rnbench.data import Dataset
-from rnbench.fits.search_spaces import varied
+from rnbench.fits.search_spaces import searched_settings
 from rnbench.fits.suite import Suite, checked_suite
 from rnbench.models.adapters import learner_for
 from rnbench.registry import Model, Protocol
-from rnbench.utils.errors import InputError, unknown
+from rnbench.utils.errors import InputError, unknown_name_message
 
 
 class Overrides(TypedDict, total=False):
@@ -53,7 +53,7 @@ def apply_overrides(suites: Sequence[Suite], overrides: Overrides, plugin_models
     """
     for key in overrides:
         if key not in Overrides.__annotations__:
-            raise InputError(unknown("argument", key, Overrides.__annotations__))
+            raise InputError(unknown_name_message("argument", key, Overrides.__annotations__))
     chosen = _model_names(overrides.get("models"))
     entries = [entry for suite in suites for entry in suite.models]
     if overrides.get("trials") is not None and not any(entry.search for entry in entries):
@@ -136,5 +136,5 @@ def _remove_epochs(entry: dict[str, Any]) -> None:
         return
     for section in ("settings", "grid", "search"):
         entry[section].pop("epochs", None)
-    if not varied(entry["search"]):
+    if not searched_settings(entry["search"]):
         entry["search"] = {}

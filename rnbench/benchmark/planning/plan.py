@@ -115,7 +115,7 @@ def make_plan(suite: SuiteSource, **overrides: Unpack[Overrides]) -> Plan:
     """
     plugin_components = load_plugins(overrides.get("plugins", ()))
     plugin_models = [component.name for component in plugin_components if component.kind == "model"]
-    with registry.temporarily():
+    with registry.temporary_registrations():
         suite, overrides = replace_objects_by_names(suite, overrides)
         name, suites = load_suites(suite)
         suites = apply_overrides(suites, overrides, plugin_models)
@@ -152,7 +152,7 @@ def _load_suite_data(suite: Suite) -> Dataset:
 def _prepare_dataset(dataset: Dataset, suite: Suite, datasets: dict[str, Dataset]) -> Dataset:
     """Give a dataset the suite's frequency bands, and a name that none of the plan's other `datasets` has."""
     if suite.bands:
-        dataset = dataset.afresh(bands=suite.bands)
+        dataset = dataset.rebuild(bands=suite.bands)
     other_names = {other.name for fingerprint, other in datasets.items() if fingerprint != dataset.fingerprint}
     if dataset.name in other_names:
         return dataset.replace(name=f"{dataset.name}-{suite.name}")

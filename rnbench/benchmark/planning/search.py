@@ -17,8 +17,8 @@ from typing import Any
 
 from rnbench.fits.fit import Fit
 from rnbench.fits.search_spaces import Budget, Position, Space, first_positions
-from rnbench.registry.descriptions import described
-from rnbench.utils.digests import derive, digest
+from rnbench.registry.descriptions import describe_setting
+from rnbench.utils.digests import derive_seed, digest
 
 # Each finished fit's RMSE on its test rows, by the fit's key. It is NaN if the fit failed.
 FitErrors = Mapping[str, float]
@@ -115,7 +115,9 @@ class Search:
         return math.ceil(self.budget.trials / self.budget.per_round)
 
     def point_at(self, position: Position) -> Point:
-        settings = {name: dimension.value(dimension.tidied(position[name])) for name, dimension in self.space.items()}
+        settings = {
+            name: dimension.value(dimension.round_coordinate(position[name])) for name, dimension in self.space.items()
+        }
         return self.make_point(settings)
 
     def replay(self, errors: FitErrors, suggestions: Suggestions) -> tuple[list[Point], Request | None]:
@@ -149,14 +151,17 @@ class Search:
         """
         count = self.budget.trials - len(suggested)
         fractions = (1 - index / max(count - 1, 1) for index in range(count))
-        spread = ({name: dimension.at(fraction) for name, dimension in self.space.items()} for fraction in fractions)
-        seen = {repr(described(point.settings)) for point in suggested}
+        spread = (
+            {name: dimension.coordinate_at(fraction) for name, dimension in self.space.items()}
+            for fraction in fractions
+        )
+        seen = {repr(describe_setting(point.settings)) for point in suggested}
         points: list[Point] = []
         for position in chain(spread, first_positions(self.space, self.budget.trials)):
             if len(points) == count:
                 break
             point = self.point_at(position)
-            description = repr(described(point.settings))
+            description = repr(describe_setting(point.settings))
             if description not in seen:
                 seen.add(description)
                 points.append(point)
@@ -164,4 +169,4 @@ class Search:
 
     def _seed_after(self, point_count: int) -> int:
         """Return the searcher's 32-bit seed for the round that follows so many points."""
-        return derive(self.seed, "search", point_count) % 2**32
+        return derive_seed(self.seed, "search", point_count) % 2**32

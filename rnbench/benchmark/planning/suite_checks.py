@@ -9,7 +9,7 @@ import math
 
 from rnbench import registry
 from rnbench.data import Dataset
-from rnbench.fits.protocols import FEWEST_TRAINING_BUILDS
+from rnbench.fits.protocols import MIN_TRAINING_BUILDS
 from rnbench.fits.recipes import warn_of_overridden_settings
 from rnbench.fits.suite import Suite
 from rnbench.models.adapters import learner_for
@@ -91,7 +91,7 @@ def _possible_splits(suite: Suite, dataset: Dataset) -> dict[str, int]:
             "The protocol family is left out, although the data names %d families. It needs a family of several "
             "builds, a build whose parts occur in no other family, and %d builds to train on outside that family.",
             len(declared_families),
-            FEWEST_TRAINING_BUILDS,
+            MIN_TRAINING_BUILDS,
         )
     return {name: count for name, count in counts.items() if count}
 
@@ -99,7 +99,7 @@ def _possible_splits(suite: Suite, dataset: Dataset) -> dict[str, int]:
 def _with_possible_models(suite: Suite, dataset: Dataset) -> Suite:
     """Return the suite without the models that cannot run on the dataset, and with the reasons in its note."""
     names = dict.fromkeys(entry.model for entry in suite.models)
-    reasons = {name: learner_for(registry.get(registry.Model, name)).cannot_run_on(dataset) for name in names}
+    reasons = {name: learner_for(registry.get(registry.Model, name)).why_cannot_run_on(dataset) for name in names}
     if all(reasons.values()):
         name, reason = reasons.popitem()
         raise InputError(f"The model {name} cannot run on {dataset.name}: {reason}.")

@@ -12,7 +12,7 @@ import numpy as np
 
 from rnbench.benchmark.results.records import Record
 from rnbench.data import Array, Dataset
-from rnbench.data.covariates import nearest, set_points
+from rnbench.data.covariates import set_points, snap_to_nearest
 
 COLUMNS = ["by", "value", "rows", "rmse", "mean_rmse"]
 BY_TARGET = "target"
@@ -48,7 +48,7 @@ class Breakdown:
         labels: dict[str, list[Any]] = {BY_TARGET: [self.schema.targets[index].name for index in record.target]}
         covariates = self._covariates(record)
         for index in self.schema.conditions:
-            labels[self._column_name(index)] = self.schema.covariates[index].typed(covariates[:, index])
+            labels[self._column_name(index)] = self.schema.covariates[index].decode(covariates[:, index])
         return labels
 
     def errors(self, record: Record, build: Array | None) -> Iterator[tuple[tuple[Any, ...], dict[str, list[float]]]]:
@@ -82,9 +82,9 @@ class Breakdown:
             for index, target in enumerate(self.schema.targets):
                 yield BY_TARGET, target.name, record.target == index
         for index, (levels, prefix) in self.levels.items():
-            row_levels = nearest(self._covariates(record)[:, index], levels)
+            row_levels = snap_to_nearest(self._covariates(record)[:, index], levels)
             for level in levels:
-                value = prefix + self.schema.covariates[index].shown(level)
+                value = prefix + self.schema.covariates[index].format_value(level)
                 yield self._column_name(index), value, row_levels == level
 
     def _covariates(self, record: Record) -> Array:

@@ -19,9 +19,9 @@ import numpy as np
 import pandas as pd
 
 from rnbench import registry
-from rnbench.benchmark.results.tables import ENTRY, Tables
+from rnbench.benchmark.results.tables import ENTRY_COLUMNS, Tables
 from rnbench.data import Array
-from rnbench.registry import JUDGING, Protocol
+from rnbench.registry import RANKING_PROTOCOL, Protocol
 from rnbench.stats import builds, pairs
 from rnbench.stats.student import Estimate
 
@@ -101,9 +101,9 @@ class ComparisonGroup:
         return a, b
 
     @property
-    def tested(self) -> int:
+    def tested_unit_count(self) -> int:
         """The number of builds, or of families of builds, that the protocol can test."""
-        if self.protocol.name == JUDGING:
+        if self.protocol.name == RANKING_PROTOCOL:
             return self.results.provenance.datasets[self.dataset].builds
         return int(self._build_scores["build"].nunique())
 
@@ -125,7 +125,7 @@ class ComparisonGroup:
         if errors is None:
             estimate = pairs.estimate(self.scores(metric), *self._mean_build_counts)
         else:
-            estimate = builds.over_builds(errors, squared=metric.endswith("rmse"), fewest=self.protocol.fewest)
+            estimate = builds.over_builds(errors, squared=metric.endswith("rmse"), fewest=self.protocol.min_units)
         return replace(estimate, error=np.where(self._has_enough_data(metric), estimate.error, np.nan))
 
     def _verdicts(self, metric: str, margin: float) -> PairVerdicts:
@@ -135,7 +135,7 @@ class ComparisonGroup:
             return self._verdicts_from_splits(metric, margin)
         errors = np.where(self._has_enough_data(metric)[:, None], errors, np.nan)
         result = builds.by_build(
-            errors, margin, squared=metric == "rmse", pairs=self.pairs, fewest=self.protocol.fewest
+            errors, margin, squared=metric == "rmse", pairs=self.pairs, fewest=self.protocol.min_units
         )
         # A pair without a build in common has no verdict, but still shows the difference of its mean scores.
         a, b = self.pairs
@@ -158,8 +158,8 @@ class ComparisonGroup:
         Random folds need one whole round of cross-validation. The splits of other protocols differ too much to be
         treated as repeats, so they need errors by build.
         """
-        if self.protocol.name == JUDGING:
-            return self.scored_splits(metric) >= pairs.FEWEST_SPLITS
+        if self.protocol.name == RANKING_PROTOCOL:
+            return self.scored_splits(metric) >= pairs.MIN_SPLITS
         return np.full(self.model_count, metric in self._build_scores)
 
     def _errors_by_build(self, metric: str) -> Array | None:
@@ -186,7 +186,7 @@ class ComparisonGroup:
     @cached_property
     def _test_scores(self) -> pd.DataFrame:
         """A row of test scores for each model and split, including failed fits."""
-        rows = self.results.scores.query("part == 'test'").merge(self.entries, on=[*ENTRY, "protocol"])
+        rows = self.results.scores.query("part == 'test'").merge(self.entries, on=[*ENTRY_COLUMNS, "protocol"])
         # While a run is under way, the scores may still be those of an earlier plan with more splits.
         return rows[rows["split"] < rows["splits"]].drop_duplicates(["model_index", "split"])
 
@@ -204,7 +204,7 @@ class ComparisonGroup:
         return succeeded["train_builds"].mean(), succeeded["test_builds"].mean()
 
 
-def contests(results: Tables, protocol: str | None = None) -> dict[str, ComparisonGroup]:
+def comparison_groups_by_suite(results: Tables, protocol: str | None = None) -> dict[str, ComparisonGroup]:
     """Return each suite's comparison group, by the suite's name.
 
     Args:
@@ -236,7 +236,7 @@ def _entries_by_shared_splits(
         if planned.protocol != protocol_by_suite[planned.suite]:
             continue
         suite = suites[planned.suite]
-        entry = planned.model_dump(include={*ENTRY, "protocol", "splits"})
+        entry = planned.model_dump(include={*ENTRY_COLUMNS, "protocol", "splits"})
         definition = [planned.model, planned.settings, suite.rows.model_dump()]
         entry["identity"] = json.dumps(definition, sort_keys=True, default=str)
         entries[planned.dataset, planned.protocol, suite.seed, str(suite.inputs)].append(entry)
@@ -245,7 +245,7 @@ def _entries_by_shared_splits(
 
 def _protocol_to_compare(results: Tables, suite: str, wanted: str | None) -> str | None:
     """Return the name of a suite's first protocol that has no data leakage and is wanted. None wants any."""
-    for protocol in results.honest_protocols(suite):
+    for protocol in results.protocols_without_leakage(suite):
         if wanted is None or protocol.name == wanted:
             return protocol.name
     return None

@@ -14,20 +14,20 @@ import numpy as np
 import pandas as pd
 
 from rnbench.benchmark.results import parquet
-from rnbench.benchmark.results.comparison_groups import ComparisonGroup, contests
-from rnbench.benchmark.results.folder import COMPARISONS, check_replaceable
-from rnbench.benchmark.results.tables import ENTRY, Tables
+from rnbench.benchmark.results.comparison_groups import ComparisonGroup, comparison_groups_by_suite
+from rnbench.benchmark.results.folder import COMPARISONS_FILE, check_replaceable
+from rnbench.benchmark.results.tables import ENTRY_COLUMNS, Tables
 from rnbench.data import Array
 from rnbench.fits.suite import Suite
-from rnbench.registry import JUDGING, Protocol
-from rnbench.stats.builds import GROWTH
-from rnbench.stats.pairs import FEWEST_SPLITS
+from rnbench.registry import RANKING_PROTOCOL, Protocol
+from rnbench.stats.builds import CAMPAIGN_GROWTH_FACTORS
+from rnbench.stats.pairs import MIN_SPLITS
 from rnbench.stats.student import Estimate
-from rnbench.utils.errors import InputError, unknown
+from rnbench.utils.errors import InputError, unknown_name_message
 from rnbench.utils.names import model_label
 
 # The default margin in dB. A larger one calls more models equivalent, and a smaller one leaves more pairs undecided.
-DB_MARGIN = 0.25
+DEFAULT_MARGIN_DB = 0.25
 
 # The columns of comparisons.parquet, with their types.
 _COLUMNS = {
@@ -96,11 +96,11 @@ def compare(
         0    mean   ridge         0.9       b
     """
     results = Tables(folder)
-    if protocol is not None and not contests(results, protocol):
+    if protocol is not None and not comparison_groups_by_suite(results, protocol):
         raise InputError(f"{folder} has no verdicts under {protocol}: it was not run, or it leaks.")
     table = comparisons(results, metric, margin, protocol)
     if not force:
-        check_replaceable(results.folder / COMPARISONS)
+        check_replaceable(results.folder / COMPARISONS_FILE)
     write_comparisons(results)
     return table
 
@@ -120,7 +120,7 @@ def comparisons(
     metrics = _available_metrics(results) if metric is None else [metric]
     suites = {suite.name: suite for suite in results.provenance.suites}
     tables = []
-    for suite_name, group in contests(results, protocol).items():
+    for suite_name, group in comparison_groups_by_suite(results, protocol).items():
         for name in metrics:
             # The main metric is listed even if no model has a score yet.
             if name != (metric or "rmse") and not group.scored_splits(name).any():
@@ -135,7 +135,7 @@ def comparisons(
 
 def write_comparisons(results: Tables) -> None:
     """Update comparisons.parquet. It always has the suites' margins, so that it agrees with the study's report."""
-    path = results.folder / COMPARISONS
+    path = results.folder / COMPARISONS_FILE
     table = comparisons(results).astype(_COLUMNS)
     if not _file_matches(path, table):
         parquet.write(path, table)
@@ -156,12 +156,12 @@ def intervals(results: Tables, metric: str = "rmse", protocol: str | None = None
     _check_metric(results, metric)
     scale = results.provenance.metrics[metric]
     tables = []
-    for suite, group in contests(results, protocol).items():
+    for suite, group in comparison_groups_by_suite(results, protocol).items():
         estimate = group.estimate(metric)
         low, high = np.clip(estimate.interval(), scale.lowest, scale.highest)
         entries = group.entries_of(suite)
         models = entries["model_index"].to_numpy()
-        table = entries[ENTRY].assign(
+        table = entries[ENTRY_COLUMNS].assign(
             mean=estimate.mean[models],
             ci_low=low[models],
             ci_high=high[models],
@@ -171,29 +171,29 @@ def intervals(results: Tables, metric: str = "rmse", protocol: str | None = None
         )
         tables.append(table.sort_values("mean", ascending=not scale.higher_is_better, kind="stable"))
     if not tables:
-        return pd.DataFrame(columns=[*ENTRY, "mean", "ci_low", "ci_high", "splits", "planned", "failed"])
+        return pd.DataFrame(columns=[*ENTRY_COLUMNS, "mean", "ci_low", "ci_high", "splits", "planned", "failed"])
     return pd.concat(tables, ignore_index=True)
 
 
-def shortfall(protocol: Protocol, tested: int, splits: int) -> str:
+def too_little_data_reason(protocol: Protocol, tested: int, splits: int) -> str:
     """Explain why so few `tested` builds or scored `splits` allow no verdict. Return "" if they are enough."""
-    if tested < protocol.fewest:
-        return f"it takes at least {protocol.fewest} {protocol.units} to judge, and the splits test {tested}"
-    if protocol.name == JUDGING and splits < FEWEST_SPLITS:
-        return f"it takes at least {FEWEST_SPLITS} splits to judge, not {splits}"
+    if tested < protocol.min_units:
+        return f"it takes at least {protocol.min_units} {protocol.units} to judge, and the splits test {tested}"
+    if protocol.name == RANKING_PROTOCOL and splits < MIN_SPLITS:
+        return f"it takes at least {MIN_SPLITS} splits to judge, not {splits}"
     return ""
 
 
-def outlook(more_builds: float, protocol: Protocol, tested: int) -> str:
+def more_builds_remark(more_builds: float, protocol: Protocol, tested: int) -> str:
     """Say how many builds, beyond the `tested` ones, would decide an undecided pair. Return "" if that is not known."""
     if math.isnan(more_builds):
         return ""
     if math.isinf(more_builds):
-        return f"even {GROWTH[-1] * tested} {protocol.units} may not settle it"
+        return f"even {CAMPAIGN_GROWTH_FACTORS[-1] * tested} {protocol.units} may not settle it"
     return f"about {more_builds:.0f} more {protocol.units} would probably settle it"
 
 
-def unit(results: Tables, dataset: str, metric: str = "rmse") -> str:
+def metric_unit(results: Tables, dataset: str, metric: str = "rmse") -> str:
     """Return the unit of a metric and of its differences on a dataset, or "" if it has no known unit."""
     declared_unit = results.provenance.metrics[metric].unit
     if declared_unit != "target":
@@ -209,7 +209,7 @@ def _available_metrics(results: Tables) -> list[str]:
 def _check_metric(results: Tables, metric: str) -> None:
     available = _available_metrics(results)
     if metric not in available:
-        raise InputError(unknown("metric", metric, available))
+        raise InputError(unknown_name_message("metric", metric, available))
 
 
 def _file_matches(path: Path, table: pd.DataFrame) -> bool:
@@ -238,7 +238,7 @@ def _suite_margin(group: ComparisonGroup, suite: Suite, metric: str) -> float:
             return float(suite.margin)
     elif suite.margin and metric in suite.margin:
         return float(suite.margin[metric])
-    return DB_MARGIN if unit(group.results, group.dataset, metric) == "dB" else 0.0
+    return DEFAULT_MARGIN_DB if metric_unit(group.results, group.dataset, metric) == "dB" else 0.0
 
 
 def _pair_table(group: ComparisonGroup, suite: str, metric: str, margin: float) -> pd.DataFrame:
@@ -306,7 +306,7 @@ def _with_reasons(table: pd.DataFrame, group: ComparisonGroup, a: Array, b: Arra
         a: The model index of each pair's first model.
         b: The model index of each pair's second model.
     """
-    tested = group.tested
+    tested = group.tested_unit_count
     needed = ["splits", "verdict", "more_builds", "model_a", "variant_a", "model_b", "variant_b"]
     verdicts = []
     reasons = []
@@ -326,9 +326,9 @@ def _with_reasons(table: pd.DataFrame, group: ComparisonGroup, a: Array, b: Arra
             clauses.append(f"{label} failed on some splits, which may be its worst")
             verdict = "undecided"
         elif verdict == "undecided":
-            too_few = shortfall(group.protocol, tested, row["splits"])
+            too_few = too_little_data_reason(group.protocol, tested, row["splits"])
             clauses.append(too_few or f"{tested} {group.protocol.units} cannot tell them apart")
-            clauses.append(outlook(row["more_builds"], group.protocol, tested))
+            clauses.append(more_builds_remark(row["more_builds"], group.protocol, tested))
         verdicts.append(verdict)
         reasons.append("; ".join(clause for clause in clauses if clause))
     return table.assign(verdict=verdicts, reason=reasons)

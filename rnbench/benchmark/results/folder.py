@@ -22,14 +22,14 @@ from rnbench.benchmark.results import parquet, provenance
 from rnbench.data.files import load_dataset
 from rnbench.io import output_rules
 from rnbench.utils import atomic
-from rnbench.utils.digests import PATTERN
+from rnbench.utils.digests import DIGEST_GLOB
 from rnbench.utils.errors import InputError
 
-PAGE = "report.html"
-COMPARISONS = "comparisons.parquet"
+REPORT_FILE = "report.html"
+COMPARISONS_FILE = "comparisons.parquet"
 TABLES = ("scores", "predictions", "curves", "grid", "learning", "breakdown")
 # The files that a run replaces.
-RESULT_FILES = (provenance.FILE, PAGE, COMPARISONS, *(f"{name}.parquet" for name in TABLES))
+RESULT_FILES = (provenance.FILE, REPORT_FILE, COMPARISONS_FILE, *(f"{name}.parquet" for name in TABLES))
 
 _LOCK_FILE = ".lock"
 # rnbench's report has its title within this many bytes of the start.
@@ -38,10 +38,10 @@ _PAGE_HEAD_BYTES = 1000
 
 def check_usable(folder: Path, plan: Plan) -> None:
     """Refuse a folder that holds unrelated files, results for other data, or a user's file with a result's name."""
-    has_stored_files = any(any(folder.glob(f"{subfolder}/{PATTERN}.parquet")) for subfolder in ("fits", "data"))
+    has_stored_files = any(any(folder.glob(f"{subfolder}/{DIGEST_GLOB}.parquet")) for subfolder in ("fits", "data"))
     recorded = _recorded_datasets(folder)
     if not has_stored_files and recorded is None:
-        output_rules.check_empty(folder, ignored=[atomic.DRAFTS])
+        output_rules.check_empty(folder, ignored=[atomic.TEMPORARY_FILE_GLOB])
     check_replaceable(*(folder / name for name in RESULT_FILES))
     _check_same_data(folder, plan, recorded or {})
 
@@ -80,7 +80,7 @@ def lock_folder(folder: Path) -> Iterator[None]:
 def _remove_partial_files(folder: Path) -> None:
     """Remove the temporary files that a killed run was writing."""
     for subfolder in ("", "fits", "data", "checkpoints"):
-        for path in (folder / subfolder).glob(atomic.DRAFTS):
+        for path in (folder / subfolder).glob(atomic.TEMPORARY_FILE_GLOB):
             path.unlink(missing_ok=True)
 
 
@@ -91,7 +91,7 @@ def _has_content(path: Path) -> bool:
 def _is_rnbench_result(path: Path) -> bool:
     """Say whether rnbench wrote one of the `RESULT_FILES`. One that cannot be read counts as rnbench's, but damaged."""
     try:
-        if path.name == PAGE:
+        if path.name == REPORT_FILE:
             with path.open("rb") as file:
                 head = file.read(_PAGE_HEAD_BYTES).strip()
             is_untitled_page = head.startswith(b"<!doctype") and b"<title>" not in head
@@ -117,12 +117,12 @@ def _recorded_datasets(folder: Path) -> dict[str, provenance.DataRecord] | None:
 
 def _check_same_data(folder: Path, plan: Plan, recorded: dict[str, provenance.DataRecord]) -> None:
     """Refuse a plan that would replace a folder's datasets. It may add datasets, or describe them differently."""
-    copied = {path.stem for path in folder.glob(f"data/{PATTERN}.parquet")}
+    copied = {path.stem for path in folder.glob(f"data/{DIGEST_GLOB}.parquet")}
     measurements = {
         fingerprint: _measurements_hash(folder, fingerprint, recorded.get(fingerprint), plan)
         for fingerprint in copied | recorded.keys()
     }
-    planned = {dataset.measurements for dataset in plan.datasets.values()}
+    planned = {dataset.spectra_digest for dataset in plan.datasets.values()}
     # Without a provenance file, any of the copies may be in use.
     in_use = {measurements[fingerprint] for fingerprint in recorded or measurements}
     brings_nothing_new = planned <= set(measurements.values())
@@ -139,8 +139,8 @@ def _measurements_hash(folder: Path, fingerprint: str, record: provenance.DataRe
     # Format version 1 did not record this hash, and computed fingerprints differently.
     with suppress(InputError):
         dataset = plan.datasets.get(fingerprint) or load_dataset(folder / "data" / f"{fingerprint}.parquet")
-        return dataset.measurements
+        return dataset.spectra_digest
     by_old_fingerprint = {
-        provenance.version_1_hash(dataset): dataset.measurements for dataset in plan.datasets.values()
+        provenance.version_1_hash(dataset): dataset.spectra_digest for dataset in plan.datasets.values()
     }
     return by_old_fingerprint.get(fingerprint, fingerprint)

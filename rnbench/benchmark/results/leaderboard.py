@@ -13,9 +13,9 @@ from rnbench import registry
 from rnbench.benchmark.metrics import DESIGN_RMSE
 from rnbench.benchmark.results.comparisons import comparisons, intervals
 from rnbench.benchmark.results.pooling import design_errors, pooled_rmse, pooled_test_scores, with_skill
-from rnbench.benchmark.results.tables import ENTRY, Tables
+from rnbench.benchmark.results.tables import ENTRY_COLUMNS, Tables
 from rnbench.benchmark.results.undertraining import undertrained_networks
-from rnbench.stats.pairs import FEWEST_SPLITS
+from rnbench.stats.pairs import MIN_SPLITS
 from rnbench.utils.names import model_label
 
 # One row of a table, by column name.
@@ -58,24 +58,24 @@ class Results(Tables):
         """
         test = self.scores.query("part == 'test' and status == 'ok'").astype({"rmse": float, "mean_rmse": float})
         protocols = registry.registered(registry.Protocol)
-        board = self.plan[ENTRY].drop_duplicates().set_index(ENTRY)
+        board = self.plan[ENTRY_COLUMNS].drop_duplicates().set_index(ENTRY_COLUMNS)
         rmse_columns = []
         for protocol in protocols:
-            start = prefix(protocol)
+            start = column_prefix(protocol)
             pooled = pooled_test_scores(self, protocol.name)
             board[f"{start}rmse"] = pooled["rmse"]
-            board[f"{start}spread"] = test[test["protocol"] == protocol.name].groupby(ENTRY)["rmse"].std()
+            board[f"{start}spread"] = test[test["protocol"] == protocol.name].groupby(ENTRY_COLUMNS)["rmse"].std()
             board[f"{start}skill"] = pooled["skill"]
             rmse_columns.append(f"{start}rmse")
         board[DESIGN_RMSE] = design_errors(self)
-        board["fits"] = test.groupby(ENTRY).size().reindex(board.index, fill_value=0)
-        board["planned"] = self.plan.groupby(ENTRY)["splits"].sum()
+        board["fits"] = test.groupby(ENTRY_COLUMNS).size().reindex(board.index, fill_value=0)
+        board["planned"] = self.plan.groupby(ENTRY_COLUMNS)["splits"].sum()
 
-        verdicts = standings(self, protocol=registry.JUDGING)[[*ENTRY, "ci_low", "ci_high", "verdict"]]
+        verdicts = standings(self, protocol=registry.RANKING_PROTOCOL)[[*ENTRY_COLUMNS, "ci_low", "ci_high", "verdict"]]
         verdicts = verdicts.astype({"verdict": object})
-        board = board.reset_index().merge(verdicts, how="left", on=ENTRY).fillna({"verdict": ""})
-        undertrained = pd.MultiIndex.from_frame(undertrained_networks(self)[ENTRY])
-        board["undertrained"] = pd.MultiIndex.from_frame(board[ENTRY]).isin(undertrained)
+        board = board.reset_index().merge(verdicts, how="left", on=ENTRY_COLUMNS).fillna({"verdict": ""})
+        undertrained = pd.MultiIndex.from_frame(undertrained_networks(self)[ENTRY_COLUMNS])
+        board["undertrained"] = pd.MultiIndex.from_frame(board[ENTRY_COLUMNS]).isin(undertrained)
 
         suite_order, _ = pd.factorize(board["suite"])
         board = board.assign(suite_order=suite_order).sort_values(["suite_order", *rmse_columns])
@@ -97,9 +97,9 @@ class Results(Tables):
         return pooled_rmse(self, self.by_build("learning").query("status == 'ok'"), ["train_builds"], ["rmse"])
 
 
-def prefix(protocol: registry.Protocol) -> str:
+def column_prefix(protocol: registry.Protocol) -> str:
     """Return the text that the names of a protocol's columns in the leaderboard begin with."""
-    return "" if protocol.name == registry.JUDGING else f"{protocol.name}_"
+    return "" if protocol.name == registry.RANKING_PROTOCOL else f"{protocol.name}_"
 
 
 def standings(
@@ -121,7 +121,9 @@ def standings(
         best = leader(suite_board)
         if best is None:
             continue
-        rivals = against(pairs[pairs["suite"] == suite], best["model"], best["variant"], higher_is_better)
+        rivals = comparisons_with_rivals(
+            pairs[pairs["suite"] == suite], best["model"], best["variant"], higher_is_better
+        )
         for (model, variant), pair in rivals.items():
             verdicts[suite, model, variant] = _OPPOSITE_OUTCOME[pair["outcome"]]
         verdicts[suite, best["model"], best["variant"]] = LEADS
@@ -129,7 +131,7 @@ def standings(
     return board.assign(verdict=[verdicts.get(entry, "") for entry in entries])
 
 
-def by_model(errors: pd.DataFrame, figure: str = "rmse") -> pd.DataFrame:
+def pivot_by_model(errors: pd.DataFrame, figure: str = "rmse") -> pd.DataFrame:
     """Pivot one suite's `Results.errors_by` to a row for each target or condition, and a column for each model.
 
     `figure` names the column whose values fill the table.
@@ -138,7 +140,9 @@ def by_model(errors: pd.DataFrame, figure: str = "rmse") -> pd.DataFrame:
     return errors.assign(label=labels).pivot_table(values=figure, index=["by", "value"], columns="label", sort=False)
 
 
-def against(pairs: pd.DataFrame, model: str, variant: str, higher_is_better: bool) -> dict[tuple[str, str], Row]:
+def comparisons_with_rivals(
+    pairs: pd.DataFrame, model: str, variant: str, higher_is_better: bool
+) -> dict[tuple[str, str], Row]:
     """Restate the comparisons of one model from its point of view, whether it is model a or b of a pair.
 
     Args:
@@ -179,6 +183,6 @@ def leader(board: pd.DataFrame) -> Row | None:
     rows = board[board["splits"] > 0].to_dict("records")
     if not rows:
         return None
-    enough_splits = min(FEWEST_SPLITS, board["planned"].max())
+    enough_splits = min(MIN_SPLITS, board["planned"].max())
     # Among rows with equal keys, `min` returns the first.
     return min(rows, key=lambda row: (row["splits"] < enough_splits, row["failed"] > 0))

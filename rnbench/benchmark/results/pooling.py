@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from rnbench.benchmark.metrics import DESIGN_RMSE
-from rnbench.benchmark.results.comparison_groups import ComparisonGroup, contests
-from rnbench.benchmark.results.tables import ENTRY, Tables
-from rnbench.registry import JUDGING
+from rnbench.benchmark.results.comparison_groups import ComparisonGroup, comparison_groups_by_suite
+from rnbench.benchmark.results.tables import ENTRY_COLUMNS, Tables
+from rnbench.registry import RANKING_PROTOCOL
 
 
 def pooled_test_scores(results: Tables, protocol: str, metrics: Sequence[str] = ()) -> pd.DataFrame:
@@ -35,11 +35,13 @@ def pooled_test_scores(results: Tables, protocol: str, metrics: Sequence[str] = 
     names = [name for name in dict.fromkeys(["rmse", "mean_rmse", *metrics]) if name != "skill"]
     scores = results.scores
     rows = scores[(scores["protocol"] == protocol) & (scores["part"] == "test") & (scores["status"] == "ok")]
-    entries = pd.MultiIndex.from_frame(results.plan[ENTRY].drop_duplicates())
-    pooled = rows.set_index(ENTRY)[names].astype(float).groupby(level=ENTRY).mean().reindex(entries)
+    entries = pd.MultiIndex.from_frame(results.plan[ENTRY_COLUMNS].drop_duplicates())
+    pooled = rows.set_index(ENTRY_COLUMNS)[names].astype(float).groupby(level=ENTRY_COLUMNS).mean().reindex(entries)
     for group in _distinct_groups(results, protocol):
         estimates = np.column_stack([group.estimate(name).mean for name in names])
-        pooled.loc[pd.MultiIndex.from_frame(group.entries[ENTRY]), names] = estimates[group.entries["model_index"]]
+        pooled.loc[pd.MultiIndex.from_frame(group.entries[ENTRY_COLUMNS]), names] = estimates[
+            group.entries["model_index"]
+        ]
     return with_skill(pooled)
 
 
@@ -50,13 +52,17 @@ def design_errors(results: Tables, protocol: str | None = None) -> "pd.Series[fl
         results: The results folder. The values are NaN if its data does not have both parts and responses.
         protocol: The protocol to take them from. A suite that lacks it uses its first one without data leakage.
     """
-    errors = pd.Series(np.nan, pd.MultiIndex.from_frame(results.plan[ENTRY].drop_duplicates()), name=DESIGN_RMSE)
+    errors = pd.Series(
+        np.nan, pd.MultiIndex.from_frame(results.plan[ENTRY_COLUMNS].drop_duplicates()), name=DESIGN_RMSE
+    )
     if DESIGN_RMSE not in results.build_scores:
         return errors
-    groups = contests(results) | contests(results, protocol)
+    groups = comparison_groups_by_suite(results) | comparison_groups_by_suite(results, protocol)
     for suite, group in groups.items():
         entries = group.entries_of(suite)
-        errors.loc[pd.MultiIndex.from_frame(entries[ENTRY])] = group.estimate(DESIGN_RMSE).mean[entries["model_index"]]
+        errors.loc[pd.MultiIndex.from_frame(entries[ENTRY_COLUMNS])] = group.estimate(DESIGN_RMSE).mean[
+            entries["model_index"]
+        ]
     return errors
 
 
@@ -72,9 +78,9 @@ def pooled_rmse(results: Tables, rows: pd.DataFrame, keys: Sequence[str], column
     Returns:
         The suite, dataset, model, variant, `keys` and `columns`, in the order of `rows`.
     """
-    labels = [*ENTRY, *keys]
-    rows = rows[rows["protocol"] == JUDGING]
-    groups = _distinct_groups(results, JUDGING)
+    labels = [*ENTRY_COLUMNS, *keys]
+    rows = rows[rows["protocol"] == RANKING_PROTOCOL]
+    groups = _distinct_groups(results, RANKING_PROTOCOL)
     if rows.empty or not groups:
         return pd.DataFrame(columns=[*labels, *columns]).astype(dict.fromkeys(columns, float))
     pooled = pd.concat([_pool_within(group, rows, keys, columns) for group in groups])
@@ -87,7 +93,7 @@ def with_skill(errors: pd.DataFrame) -> pd.DataFrame:
 
 
 def _distinct_groups(results: Tables, protocol: str) -> list[ComparisonGroup]:
-    return list(dict.fromkeys(contests(results, protocol).values()))
+    return list(dict.fromkeys(comparison_groups_by_suite(results, protocol).values()))
 
 
 def _pool_within(
@@ -96,7 +102,7 @@ def _pool_within(
     """Pool the rows of one comparison group. A model that several suites list is pooled over the splits of them all."""
     names = list(columns)
     labels = ["model_index", *keys]
-    rows = rows.merge(group.entries[[*ENTRY, "model_index", "splits"]], on=ENTRY)
+    rows = rows.merge(group.entries[[*ENTRY_COLUMNS, "model_index", "splits"]], on=ENTRY_COLUMNS)
     rows = rows[rows["split"] < rows["splits"]].astype(dict.fromkeys(names, float))
     # Older tables have only the error of the whole split, which then stands for each build that the split tested.
     whole_splits = rows[rows["build"].isna()].drop(columns="build").merge(group.test_builds, how="left")
@@ -107,4 +113,4 @@ def _pool_within(
         squared_errors = rows.set_index([*labels, "build"])[names] ** 2
         by_build = squared_errors.groupby(level=[*labels, "build"]).mean()
         pooled = by_build.groupby(level=labels).mean() ** 0.5
-    return group.entries[[*ENTRY, "model_index"]].merge(pooled.reset_index()).drop(columns="model_index")
+    return group.entries[[*ENTRY_COLUMNS, "model_index"]].merge(pooled.reset_index()).drop(columns="model_index")

@@ -138,7 +138,7 @@ def rank(folders: Sequence[str | Path], metric: str = "rmse") -> Ranking:
 
 
 def _suite_scores(results: Tables, metric: str) -> Iterator[_SuiteScores]:
-    table = intervals(results, metric, registry.JUDGING)
+    table = intervals(results, metric, registry.RANKING_PROTOCOL)
     if table.empty:
         raise InputError(f"{results.folder} has no `grouped` results, and `paper` gives no ranking. Leave it out.")
     for suite in results.provenance.suites:

@@ -27,7 +27,7 @@ from rnbench.data import Dataset
 from rnbench.data.files import save_dataset
 from rnbench.datasets.simulator.campaign import VERSION as SIMULATOR_VERSION
 from rnbench.preprocessing import suitability
-from rnbench.registry.descriptions import described
+from rnbench.registry.descriptions import describe_setting
 from rnbench.training.settings import Settings
 from rnbench.utils import atomic
 
@@ -58,7 +58,7 @@ def write(folder: Path, plan: Plan, store: Store, environment: Environment | Non
         suites=plan.suites,
         plan=list(_planned_entries(plan)),
     )
-    text = json.dumps(described(content.model_dump()), indent=1)
+    text = json.dumps(describe_setting(content.model_dump()), indent=1)
     atomic.write(folder / provenance.FILE, text.encode() + b"\n")
 
 
@@ -102,7 +102,7 @@ def _recorded_environment(folder: Path) -> Environment:
 def _data_record(fingerprint: str, dataset: Dataset) -> DataRecord:
     return DataRecord(
         hash=fingerprint,
-        measurements=dataset.measurements,
+        measurements=dataset.spectra_digest,
         notes=suitability.notes(dataset),
         findings=suitability.findings(dataset),
         summary=repr(dataset),

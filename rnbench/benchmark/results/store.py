@@ -17,7 +17,7 @@ import pyarrow as pa
 from rnbench.benchmark.results import parquet
 from rnbench.benchmark.results.records import Record
 from rnbench.utils import atomic
-from rnbench.utils.digests import PATTERN, digest
+from rnbench.utils.digests import DIGEST_GLOB, digest
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ _CHECKPOINT_SUFFIX = ".safetensors"
 
 def stored_files(folder: Path, suffix: str = ".parquet") -> list[Path]:
     """Return the files in a folder that are named by a hash. Any other file there belongs to the user."""
-    return sorted(folder.glob(PATTERN + suffix))
+    return sorted(folder.glob(DIGEST_GLOB + suffix))
 
 
 class Store:
@@ -53,7 +53,7 @@ class Store:
         folder: The subfolder `fits/`.
         checkpoint_folder: The subfolder `checkpoints/`.
         records: Each fit's first success, or else its latest failure, by the fit's key.
-        settled: The keys of the fits that this run need not train: those that succeeded, and those that failed during
+        done_keys: The keys of the fits that this run need not train: those that succeeded, and those that failed during
             this run. A fit that failed in an earlier run is tried again.
         damaged: The files that could not be read.
     """
@@ -62,7 +62,7 @@ class Store:
         self.folder = folder / "fits"
         self.checkpoint_folder = folder / "checkpoints"
         self.records: dict[str, Record] = {}
-        self.settled: set[str] = set()
+        self.done_keys: set[str] = set()
         self.damaged: list[Path] = []
         for path in stored_files(self.folder):
             try:
@@ -78,14 +78,14 @@ class Store:
 
     def add(self, records: Sequence[Record]) -> None:
         """Save records in a new file, and delete their checkpoints. The record of a settled fit is never replaced."""
-        new_records = [record for record in records if record.fit_id not in self.settled]
+        new_records = [record for record in records if record.fit_id not in self.done_keys]
         if not new_records:
             return
         name = digest([(record.fit_id, record.finished_at) for record in new_records])
         table = pa.Table.from_pylist([_to_row(record) for record in new_records], _SCHEMA)
         parquet.write(self.folder / f"{name}.parquet", table)
         self.records |= {record.fit_id: record for record in new_records}
-        self.settled |= {record.fit_id for record in new_records}
+        self.done_keys |= {record.fit_id for record in new_records}
         for record in new_records:
             self._checkpoint_path(record.fit_id).unlink(missing_ok=True)
 
@@ -125,7 +125,7 @@ class Store:
             if known is None or _precedence(record) > _precedence(known):
                 self.records[record.fit_id] = record
             if record.ok:
-                self.settled.add(record.fit_id)
+                self.done_keys.add(record.fit_id)
 
 
 def _precedence(record: Record) -> tuple[bool, float]:

@@ -20,7 +20,7 @@ from rnbench.data import Dataset
 from rnbench.data.files import load_dataset
 
 # The columns that identify an entry.
-ENTRY = ["suite", "dataset", "model", "variant"]
+ENTRY_COLUMNS = ["suite", "dataset", "model", "variant"]
 BY_BUILD = "by_build"
 
 
@@ -116,30 +116,32 @@ class Tables:
         """Each fit's error by target and condition. It is empty if the folder was shared without that file."""
         if (self.folder / "breakdown.parquet").exists():
             return _without_by_build(self.stored("breakdown"))
-        return pd.DataFrame(columns=[*ENTRY, "protocol", "split", *breakdown.COLUMNS])
+        return pd.DataFrame(columns=[*ENTRY_COLUMNS, "protocol", "split", *breakdown.COLUMNS])
 
     @cached_property
     def plan(self) -> pd.DataFrame:
         """The number of `splits` that were planned for each entry under each protocol."""
-        return pd.DataFrame([row.model_dump(include={*ENTRY, "protocol", "splits"}) for row in self.provenance.plan])
+        return pd.DataFrame(
+            [row.model_dump(include={*ENTRY_COLUMNS, "protocol", "splits"}) for row in self.provenance.plan]
+        )
 
     @cached_property
     def failures(self) -> pd.DataFrame:
         """The fits that failed, including those of grids and learning curves, with the cause in `status`."""
-        columns = [*ENTRY, "protocol", "split", "fit_id", "status"]
+        columns = [*ENTRY_COLUMNS, "protocol", "split", "fit_id", "status"]
         tables = [self.scores]
         for name in ("grid", "learning"):
             if (self.folder / f"{name}.parquet").exists():  # A folder that was shared may hold only its scores.
                 tables.append(getattr(self, name))
         failed = pd.concat([table.loc[table["status"] != "ok", columns] for table in tables])
-        return failed.drop_duplicates([*ENTRY, "fit_id"], ignore_index=True)
+        return failed.drop_duplicates([*ENTRY_COLUMNS, "fit_id"], ignore_index=True)
 
     def protocols(self, suite: str | None = None) -> list[registry.Protocol]:
         """Return the protocols of one suite, or by default of all suites. The main protocol, `grouped`, is first."""
         used = {row.protocol for row in self.provenance.plan if suite in (None, row.suite)}
         return [protocol for protocol in registry.registered(registry.Protocol) if protocol.name in used]
 
-    def honest_protocols(self, suite: str | None = None) -> list[registry.Protocol]:
+    def protocols_without_leakage(self, suite: str | None = None) -> list[registry.Protocol]:
         """Return the protocols of one or all suites that have no data leakage, and so give verdicts."""
         return [protocol for protocol in self.protocols(suite) if not protocol.leaks]
 

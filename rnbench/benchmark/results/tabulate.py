@@ -24,7 +24,7 @@ from rnbench.benchmark.results.records import Record, build_numbers
 from rnbench.benchmark.results.store import Store
 from rnbench.benchmark.results.tables import BY_BUILD
 from rnbench.data import Array
-from rnbench.registry.descriptions import described
+from rnbench.registry.descriptions import describe_setting
 from rnbench.utils.errors import InputError
 
 # The columns that identify a cell.
@@ -139,7 +139,7 @@ def _grid_table(plan: Plan, store: Store) -> pd.DataFrame:
                 record = store.records.get(fit.key)
                 if record is None:
                     continue
-                settings = described(point.settings)
+                settings = describe_setting(point.settings)
                 rows.append(
                     {
                         **settings,

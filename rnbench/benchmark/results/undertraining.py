@@ -6,7 +6,7 @@ is one model in it, with a variant name and settings that take precedence over t
 
 import pandas as pd
 
-from rnbench.benchmark.results.tables import ENTRY, Tables
+from rnbench.benchmark.results.tables import ENTRY_COLUMNS, Tables
 
 
 def undertrained_networks(results: Tables) -> pd.DataFrame:
@@ -20,8 +20,8 @@ def undertrained_networks(results: Tables) -> pd.DataFrame:
     """
     rows = []
     # Only a network takes optimiser steps.
-    trained = results.scores.reindex(columns=[*ENTRY, "steps"]).query("steps > 0")
-    networks = set(trained[ENTRY].itertuples(index=False, name=None))
+    trained = results.scores.reindex(columns=[*ENTRY_COLUMNS, "steps"]).query("steps > 0")
+    networks = set(trained[ENTRY_COLUMNS].itertuples(index=False, name=None))
     planned = {(row.suite, row.model, row.variant): row for row in results.provenance.plan}
     for suite in results.provenance.suites:
         epochs = suite.settings.get("epochs")
@@ -32,4 +32,4 @@ def undertrained_networks(results: Tables) -> pd.DataFrame:
             label = (row.suite, row.dataset, row.model, row.variant)
             if label in networks and int(epochs) < row.default_epochs:
                 rows.append((*label, int(epochs), row.default_epochs))
-    return pd.DataFrame(rows, columns=[*ENTRY, "epochs", "default_epochs"])
+    return pd.DataFrame(rows, columns=[*ENTRY_COLUMNS, "epochs", "default_epochs"])

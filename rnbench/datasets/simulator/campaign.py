@@ -15,8 +15,8 @@ from rnbench.datasets.simulator import body, source, suspension
 from rnbench.datasets.simulator.presets import EAR, PRESETS
 from rnbench.datasets.simulator.source import Conditions
 from rnbench.datasets.simulator.vehicle import AXLES, PART_AXLE, PARTS, SIDES, Vehicle
-from rnbench.utils.digests import derive
-from rnbench.utils.errors import InputError, unknown
+from rnbench.utils.digests import derive_seed
+from rnbench.utils.errors import InputError, unknown_name_message
 
 VERSION = 1  # It is recorded with results. Raise it when the simulated values change.
 NOMINAL = Conditions()
@@ -45,7 +45,7 @@ class Campaign:
 
     def __init__(self, preset: str = "einn", seed: int = 0) -> None:
         if preset not in PRESETS:
-            raise InputError(unknown("preset", preset, PRESETS))
+            raise InputError(unknown_name_message("preset", preset, PRESETS))
         self.name = f"sim-{preset}"
         self.preset = PRESETS[preset]
         self.seed = seed
@@ -58,7 +58,7 @@ class Campaign:
 
     def scales(self, build: int) -> Array:
         """Return the scale factor on each part in a build. It is 1 for parts that the preset does not vary."""
-        rng = np.random.default_rng(derive(self.seed, "build", build))
+        rng = np.random.default_rng(derive_seed(self.seed, "build", build))
         factors = np.exp(rng.uniform(_LOG_SCALE_RANGE[0], _LOG_SCALE_RANGE[1], size=len(PARTS)))
         return np.where(np.isin(np.arange(len(PARTS)), self.preset.parts), factors, 1.0)
 
@@ -75,7 +75,7 @@ class Campaign:
         """Return the scale factors of all parts, after that of the named part is multiplied by a factor."""
         names = [candidate.name for candidate in PARTS]
         if part not in names:
-            raise InputError(unknown("part", part, names))
+            raise InputError(unknown_name_message("part", part, names))
         return np.asarray(scales * np.where(np.array(names) == part, factor, 1.0))
 
     def contributions(self, scales: Array) -> Array:
@@ -133,7 +133,7 @@ class Campaign:
 
     def run(self, build: int, run: int = 0) -> tuple[Array, Array]:
         """Return what `measure` gives for one run of a build, in which speed, road and tyres differ a little."""
-        rng = np.random.default_rng(derive(self.seed, "run", build, run))
+        rng = np.random.default_rng(derive_seed(self.seed, "run", build, run))
         return self.measure(self.scales(build), NOMINAL.scattered(rng), rng)
 
     def dataset(self, builds: Iterable[int], runs: int = 1, null: bool = False) -> Dataset:

@@ -66,7 +66,7 @@ def write_exports(
         raise InputError(f"Exports hold at most {_MAX_RUNS:,} runs. Ask for fewer builds or runs.")
     dataset = simulate(preset, builds=builds, runs=runs, seed=seed, null=null)
     files = run_files(dataset)
-    sensors = [channel for channel in dataset.described if not channel.is_design]
+    sensors = [channel for channel in dataset.all_channels if not channel.is_design]
     try:
         if not force:
             check_empty(folder)

@@ -15,7 +15,7 @@ from rnbench.datasets.simulator.campaign import DECIMALS, NOMINAL, Campaign, bui
 from rnbench.datasets.simulator.presets import EAR
 from rnbench.datasets.simulator.source import Conditions
 from rnbench.datasets.simulator.vehicle import AXES, AXLES, PART_AXLE
-from rnbench.utils.digests import derive
+from rnbench.utils.digests import derive_seed
 
 SEATS = ("driver's ear", "passenger's ear", "rear left ear", "rear right ear")
 SPEEDS = (40.0, 60.0, 80.0)  # km/h
@@ -63,14 +63,14 @@ class Programme(Campaign):
         self._seat_transfers = [self._noise_transfer]
         is_rear_part = AXLES.index("rear") == PART_AXLE
         for seat in SEATS[1:]:
-            shape = np.random.default_rng(derive(seed, seat)).normal(size=self.vehicle.cabin.shape.shape)
+            shape = np.random.default_rng(derive_seed(seed, seat)).normal(size=self.vehicle.cabin.shape.shape)
             vehicle = replace(self.vehicle, cabin=replace(self.vehicle.cabin, shape=shape))
             gain_by_part = np.where(is_rear_part == seat.startswith("rear"), 1.0, _FAR_AXLE_GAIN)
             self._seat_transfers.append(body.noise_transfer(vehicle, self._fine_freq) * gain_by_part[:, None, None])
 
     def drives(self, build: int) -> list[Drive]:
         """Return one drive for each road and speed, on the build's own tyres and in the weather of its test day."""
-        rng = np.random.default_rng(derive(self.seed, "tyres", build))
+        rng = np.random.default_rng(derive_seed(self.seed, "tyres", build))
         tyre = str(rng.choice(list(_TYRE_BRANDS)))
         pressure = rng.choice(_PRESSURES)
         day_temperature = rng.uniform(*_TEMPERATURE_RANGE)
@@ -94,7 +94,7 @@ class Programme(Campaign):
         names, builds, drives, X, Y = [], [], [], [], []
         for (build, scales, drive), run in product(plan, range(runs)):
             name = f"{build_name(build)}-{drive.road}-{drive.speed:g}-{run + 1}"
-            rng = np.random.default_rng(derive(self.seed, "run", name))
+            rng = np.random.default_rng(derive_seed(self.seed, "run", name))
             conditions = drive.conditions().scattered(rng)
             inputs, ears = self._measure_seats(self._seat_transfers, scales, conditions, rng)
             if null:
@@ -129,11 +129,11 @@ class Programme(Campaign):
 
 def with_gaps(dataset: Dataset, seed: int) -> Dataset:
     """Remove a triaxial accelerometer from two runs, a microphone from a third, and a part's table from one build."""
-    rng = np.random.default_rng(derive(seed, "gaps"))
+    rng = np.random.default_rng(derive_seed(seed, "gaps"))
     spectra = dataset.spectra  # [runs, inputs and then targets, lines]
     *runs_without_accelerometer, run_without_microphone = rng.permutation(len(dataset))[:3]
     spectra[runs_without_accelerometer, : len(AXES)] = np.nan
     spectra[run_without_microphone, -1] = np.nan
-    is_last_part = [channel.part == dataset.channels[-1].part for channel in dataset.described]
+    is_last_part = [channel.part == dataset.channels[-1].part for channel in dataset.all_channels]
     spectra[np.ix_(dataset.group == rng.choice(dataset.builds), is_last_part)] = np.nan
     return dataset.with_spectra(spectra)

@@ -18,8 +18,8 @@ from rnbench.datasets.simulator import body, source, suspension
 from rnbench.datasets.simulator.campaign import DECIMALS, NOMINAL, Campaign, unrelated_build
 from rnbench.datasets.simulator.source import Conditions
 from rnbench.datasets.simulator.vehicle import AXES, AXLES, PART_AXLE, PARTS, SIDES
-from rnbench.io.campaign.cross_power import of_signals
-from rnbench.utils.digests import derive
+from rnbench.io.campaign.cross_power import signal_cross_spectra
+from rnbench.utils.digests import derive_seed
 
 SAMPLE_RATE = 1024  # Hz
 _DURATION = 10  # s
@@ -98,15 +98,15 @@ class Recordings(Campaign):
         # The tables hold the stiffness that was ordered, and not that of the specimen that was fitted.
         tables = [np.abs(suspension.part_stiffness(self.scales(build), self.freq)) for build, _ in rows]
         X = np.hstack([knuckles, 20 * np.log10(tables).reshape(len(rows), -1, len(self.freq))])
-        cross = CrossSpectra.of(matrices, len(rows), np.arange(knuckles.shape[1]))
+        cross = CrossSpectra.from_matrices(matrices, len(rows), np.arange(knuckles.shape[1]))
         return self._as_dataset(rows, X.round(DECIMALS), ear.round(DECIMALS), null, cross)
 
     def _cross_spectral_matrix(self, signals: Array) -> Array:
         """Estimate the cross-power in each line by Welch's method, [lines, channels, channels]."""
-        return of_signals(list(signals), [SAMPLE_RATE] * len(signals), self.freq)
+        return signal_cross_spectra(list(signals), [SAMPLE_RATE] * len(signals), self.freq)
 
     def _assemble(self, build: int) -> _Assembly:
-        rng = np.random.default_rng(derive(self.seed, "assembly", build))
+        rng = np.random.default_rng(derive_seed(self.seed, "assembly", build))
         path_shape = (len(SIDES), len(PARTS), len(AXES), 1)
         stiffness = suspension.part_stiffness(self.scales(build), self._bins)
         stiffness = stiffness * rng.lognormal(0, _STIFFNESS_SCATTER, path_shape)
@@ -121,7 +121,7 @@ class Recordings(Campaign):
         return _Assembly(stiffness, noise_transfer, sensor_axes)
 
     def _drive(self, build: int, run: int) -> _RunSignals:
-        rng = np.random.default_rng(derive(self.seed, "run", build, run))
+        rng = np.random.default_rng(derive_seed(self.seed, "run", build, run))
         conditions = NOMINAL.scattered(rng)
         assembly = self._assemble(build)
         road = self._draw_road(conditions, rng)

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from rnbench.data import Array
-from rnbench.utils.digests import derive
+from rnbench.utils.digests import derive_seed
 
 AXES = ("x", "y", "z")
 AXLES = ("front", "rear")
@@ -116,7 +116,7 @@ class Vehicle:
     @classmethod
     def draw(cls, seed: int) -> Self:
         """Draw a vehicle at random. The order of the draws fixes every simulated dataset, so it must not change."""
-        rng = np.random.default_rng(derive(seed, "vehicle"))
+        rng = np.random.default_rng(derive_seed(seed, "vehicle"))
         path_shape = (len(PARTS), len(AXES))
 
         def perturbed(values: Array, fraction: float) -> Array:

@@ -17,18 +17,18 @@ from itertools import islice
 from pathlib import Path
 from unicodedata import normalize
 
-from rnbench.data.covariates import amount
+from rnbench.data.covariates import parse_number_and_unit
 from rnbench.io import patterns, size_limits
 from rnbench.io.campaign.sheet_layout import RESERVED_HEADINGS, header_texts, split_header_and_body
-from rnbench.io.cells import MARKS, NUMBER, Cell, Row, text, to_number
+from rnbench.io.cells import DECIMAL_MARKS, NUMBER, Cell, Row, text, to_number
 from rnbench.io.curves import SIMULATED
 from rnbench.io.formats import headings
 from rnbench.io.manifest import Sheet
-from rnbench.io.problems import placed
-from rnbench.io.records import DATE, FAMILY, Record, Written, name_key, split_heading
+from rnbench.io.problems import errors_located_at
+from rnbench.io.records import DATE, FAMILY, Record, RecordEntry, name_key, split_heading
 from rnbench.io.tables import RawTable, read_tables
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import key, listed
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import join_names, normalise_name
 
 # Matches "2,3 bar" and "1 250 kg".
 _NUMBER_WITH_UNIT = re.compile(rf"(?P<number>\d{{1,3}}(?: \d{{3}})+|{NUMBER})(?P<unit>.*)")
@@ -62,32 +62,32 @@ class BuildTable:
     def file_column(self) -> int | None:
         """The column of file names, if there is one."""
         for column, heading in enumerate(self.header):
-            if key(heading).replace(" ", "") in ("file", "filename"):
+            if normalise_name(heading).replace(" ", "") in ("file", "filename"):
                 return column
         return None
 
     @property
-    def lists_runs(self) -> bool:
+    def is_run_sheet(self) -> bool:
         """Whether this is a run sheet, which names files or else lists several runs of a build."""
         if self.file_column is not None:
             return True
-        builds = {key(self.build(row)) for row in self.rows}
-        return self.column_of("run") is not None and len(builds) < len(self.rows)
+        builds = {normalise_name(self.build(row)) for row in self.rows}
+        return self.column_with_role("run") is not None and len(builds) < len(self.rows)
 
     def column_named(self, name: str) -> int:
         """Return the column whose heading is this name, with or without a unit. There must be exactly one."""
         columns = []
         for column, heading in enumerate(self.header):
             name_without_unit, _ = headings.split_unit(heading)
-            if key(name) in (key(heading), key(name_without_unit), name_key(heading)):
+            if normalise_name(name) in (normalise_name(heading), normalise_name(name_without_unit), name_key(heading)):
                 columns.append(column)
         if not columns:
-            raise InputError(f"{self.path}: {unknown('column', name, filter(None, self.header))}")
+            raise InputError(f"{self.path}: {unknown_name_message('column', name, filter(None, self.header))}")
         if len(columns) > 1:
             raise InputError(f"{self.path}: It has {len(columns)} columns named {name!r}. Rename all but one.")
         return columns[0]
 
-    def column_of(self, role: str) -> int | None:
+    def column_with_role(self, role: str) -> int | None:
         """Return the first column with a role, which is "date", "family", "build", "run" or "channel", if any."""
         # Beside a column of files, only the plain heading Run counts. Otherwise "Run no." and "Repeat" do too.
         accepts_synonyms = role == "run" and self.file_column is None
@@ -113,21 +113,21 @@ class BuildTable:
             raise InputError(f"It is blank under {self.header[column]!r}. Fill it in.")
         return cell_text
 
-    def by_build(self) -> dict[str, Row]:
-        """Return each build's row, by the `key` of its name. Two different rows for one build are refused."""
+    def rows_by_build(self) -> dict[str, Row]:
+        """Return each build's row, by its normalised name. Two different rows for one build are refused."""
         rows_by_build: dict[str, Row] = {}
         for row in self.rows:
             row_number, cells = row
-            with placed(f"{self.path}, row {row_number}"):
+            with errors_located_at(f"{self.path}, row {row_number}"):
                 build = self.required_text(row, self.build_column)
-            first_number, first_cells = rows_by_build.setdefault(key(build), row)
+            first_number, first_cells = rows_by_build.setdefault(normalise_name(build), row)
             if list(map(text, first_cells)) != list(map(text, cells)):
                 raise InputError(
                     f"{self.path}: Rows {first_number} and {row_number} both describe build {build!r}. Keep one."
                 )
         return rows_by_build
 
-    def entries(self, column: int, rows: list[Row]) -> list[Written]:
+    def entries(self, column: int, rows: list[Row]) -> list[RecordEntry]:
         """Return the values that some rows have in a column, each with the unit of the heading.
 
         Numbers are rewritten with a decimal point. Only the whole column shows whether 1,250 is 1.25 or 1250.
@@ -137,14 +137,14 @@ class BuildTable:
         for (row_number, _), match in zip(rows, matches, strict=True):
             if match:
                 number_rows.append((row_number, [match["number"]]))
-        mark = MARKS.get(self.decimal or "") or self.table.decimal_mark(number_rows)
+        mark = DECIMAL_MARKS.get(self.decimal or "") or self.table.decimal_mark(number_rows)
 
         _, unit = split_heading(self.header[column])
         entries = []
         for (_, cells), match in zip(rows, matches, strict=True):
             number = to_number(match["number"], mark) if match else math.nan
             value = text(number) + match["unit"] if match and math.isfinite(number) else text(cells[column])
-            entries.append(Written(value, unit))
+            entries.append(RecordEntry(value, unit))
         return entries
 
     def records(self, names: Iterable[str], rows: list[Row]) -> list[Record]:
@@ -156,12 +156,12 @@ class BuildTable:
                 continue
             name_without_unit, _ = split_heading(name)
             column = self.column_named(name_without_unit)
-            with placed(f"{self.path}, column {self.header[column]!r}"):
+            with errors_located_at(f"{self.path}, column {self.header[column]!r}"):
                 entries_by_name[name_key(name)] = self.entries(column, rows)
         for role in (DATE, FAMILY):
-            role_column = self.column_of(role)
+            role_column = self.column_with_role(role)
             if role_column is not None:
-                entries_by_name[role] = [Written(text(cells[role_column])) for _, cells in rows]
+                entries_by_name[role] = [RecordEntry(text(cells[role_column])) for _, cells in rows]
 
         records: list[Record] = [{} for _ in rows]
         for name, entries in entries_by_name.items():
@@ -177,7 +177,7 @@ def _match_number(cell: Cell) -> re.Match[str] | None:
     match = _NUMBER_WITH_UNIT.fullmatch(normalize("NFKC", text(cell)))
     if not match or match["number"].isdigit():
         return None
-    has_known_unit_or_none = amount(f"1{match['unit']}")
+    has_known_unit_or_none = parse_number_and_unit(f"1{match['unit']}")
     return match if has_known_unit_or_none else None
 
 
@@ -198,11 +198,11 @@ def read_sheet(path: Path, sheet: str = "", column: str = "", encoding: str | No
         column: The heading of the column of builds. By default it is Build, Prototype or the like.
         encoding: The encoding of a text file. By default it is detected.
     """
-    with placed(path):
+    with errors_located_at(path):
         all_tables = read_tables(path, encoding)
-        tables = [table for table in all_tables if not sheet or key(table.sheet) == key(sheet)]
+        tables = [table for table in all_tables if not sheet or normalise_name(table.sheet) == normalise_name(sheet)]
         if all_tables and not tables:
-            raise InputError(unknown("sheet", sheet, [table.sheet for table in all_tables]))
+            raise InputError(unknown_name_message("sheet", sheet, [table.sheet for table in all_tables]))
         for table in tables:
             build_table = as_build_table(path, table, column)
             if build_table:
@@ -217,7 +217,7 @@ def _no_build_column_error(tables: list[RawTable], heading: str) -> InputError:
         return InputError("It is empty. Save it again.")
     fullest_row = max(rows, key=lambda cells: sum(bool(text(cell)) for cell in cells))
     names = [repr(text(cell)) for cell in fullest_row if text(cell)]
-    hint = f" Its columns are {listed(names)}." if names else ""
+    hint = f" Its columns are {join_names(names)}." if names else ""
     return InputError(
         f"No column is headed {heading!r}.{hint} "
         "Rename the column of builds, or state its heading as `column` in the manifest."
@@ -244,7 +244,9 @@ def _find_build_column(header: list[str], stated_heading: str) -> int | None:
         return None  # A lone word is a title.
     for column, heading in enumerate(header):
         names_builds = (
-            key(heading) == key(stated_heading) if stated_heading else headings.label_role(heading) == "build"
+            normalise_name(heading) == normalise_name(stated_heading)
+            if stated_heading
+            else headings.label_role(heading) == "build"
         )
         if names_builds:
             return column

@@ -13,8 +13,8 @@ from rnbench.io.campaign.runs import Run
 from rnbench.io.cells import Row
 from rnbench.io.manifest import Manifest
 from rnbench.io.problems import Problems
-from rnbench.io.records import joined, name_key
-from rnbench.utils.names import key, listed
+from rnbench.io.records import merge_records, name_key
+from rnbench.utils.names import join_names, normalise_name
 
 
 def join_build_sheet(
@@ -36,26 +36,26 @@ def join_build_sheet(
     if not manifest.build_sheet:
         return runs, []
     sheet = open_sheet(manifest.build_sheet, folder)
-    rows_by_build = sheet.by_build()
-    excluded_keys = {key(name) for name in manifest.exclude}
+    rows_by_build = sheet.rows_by_build()
+    excluded_keys = {normalise_name(name) for name in manifest.exclude}
     sheet_builds = [sheet.build(row) for build_key, row in rows_by_build.items() if build_key not in excluded_keys]
     if not manifest.runs:
         runs = [Run(name=build, build=build, path=sheet.path) for build in sheet_builds]
 
-    measured_builds = {key(run.build): run.build for run in runs}
+    measured_builds = {normalise_name(run.build): run.build for run in runs}
     builds_without_row = [build for build_key, build in measured_builds.items() if build_key not in rows_by_build]
     if builds_without_row:
         problems.add(
             sheet.path,
-            f"It lacks build {listed(builds_without_row)}, and has {listed(sheet_builds) or 'none'}. "
+            f"It lacks build {join_names(builds_without_row)}, and has {join_names(sheet_builds) or 'none'}. "
             "Add each, or `exclude` it.",
         )
-    builds_without_runs = [build for build in sheet_builds if key(build) not in measured_builds]
+    builds_without_runs = [build for build in sheet_builds if normalise_name(build) not in measured_builds]
     if builds_without_runs:
-        notes.append(f"These builds have no runs and were left out: {listed(builds_without_runs)}.")
+        notes.append(f"These builds have no runs and were left out: {join_names(builds_without_runs)}.")
 
-    runs_with_row = [run for run in runs if key(run.build) in rows_by_build]
-    rows = [rows_by_build[key(run.build)] for run in runs_with_row]
+    runs_with_row = [run for run in runs if normalise_name(run.build) in rows_by_build]
+    rows = [rows_by_build[normalise_name(run.build)] for run in runs_with_row]
     with problems.at():
         _extend_records(manifest, sheet, runs_with_row, rows, problems)
     return runs, _read_parts(manifest, sheet, rows, folder, problems, notes)
@@ -66,13 +66,13 @@ def _extend_records(
 ) -> None:
     """Add to each run's record what its row of the build sheet says."""
     condition_keys = {name_key(name) for name in manifest.conditions}
-    for run, build_record in zip(runs, sheet.records(manifest.recorded, rows), strict=True):
+    for run, build_record in zip(runs, sheet.records(manifest.covariate_labels, rows), strict=True):
         with problems.at(f"{sheet.path}, run {run.name}"):
             # A condition in the build sheet is only what was planned, so the run's own value replaces it.
             run_conditions = {
                 name: entry for name, entry in run.record.items() if name in condition_keys and entry.text
             }
-            run.record = joined(run.record, build_record | run_conditions)
+            run.record = merge_records(run.record, build_record | run_conditions)
 
 
 def _read_parts(

@@ -6,7 +6,8 @@ its `channels`, every other curve becomes an input, with two exceptions:
 - a quantity that has no level, such as a temperature;
 - a microphone, if a target is a microphone too. It hears nearly the same sound, and would give the target away.
 
-Channels are identified by the `key` of their names. `rnbench.io.campaign.runs` asks about each curve as it reads it.
+Channels are identified by the `normalise_name` of their names. `rnbench.io.campaign.runs` asks about each curve as it
+reads it.
 """
 
 from collections import defaultdict
@@ -18,7 +19,7 @@ from rnbench.io.campaign.conventions import curve_quantity
 from rnbench.io.curves import Curve
 from rnbench.io.manifest import ChannelEntry, Manifest, Runs
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key, natural
+from rnbench.utils.names import natural_sort_key, normalise_name
 
 
 class LeftOut(Enum):
@@ -58,7 +59,7 @@ class ChannelSelector:
 
     def __init__(self, manifest: Manifest) -> None:
         self._manifest = manifest
-        self._listed_entries = {key(entry.name): entry for entry in manifest.measured}
+        self._listed_entries = {normalise_name(entry.name): entry for entry in manifest.named_channels}
         self.entries = dict(self._listed_entries)
         self.left_out: dict[LeftOut, set[str]] = defaultdict(set)
         self.curve_keys: set[str] = set()
@@ -74,12 +75,12 @@ class ChannelSelector:
         if not listed_entry and self._manifest.channels is not None:
             self.left_out[LeftOut.NOT_LISTED].add(curve.name)
             return None
-        entry = listed_entry or self.entries.get(key(curve.name)) or ChannelEntry(name=curve.name)
+        entry = listed_entry or self.entries.get(normalise_name(curve.name)) or ChannelEntry(name=curve.name)
 
         # The more specific statement wins: the source, then the channel, then the channel within the source.
         stated = source.stated | entry.stated
         for source_entry in source.channels:
-            if source_entry.answers_to(entry.keys | curve_keys):
+            if source_entry.matches_any(entry.keys | curve_keys):
                 stated |= source_entry.stated
 
         quantity = curve_quantity(curve, stated)
@@ -91,18 +92,18 @@ class ChannelSelector:
             self.has_microphone_target = True
         is_unlisted_microphone = is_microphone and not listed_entry
         if is_unlisted_microphone:
-            self._unlisted_microphones.add(key(entry.name))
-        self.entries[key(entry.name)] = entry
+            self._unlisted_microphones.add(normalise_name(entry.name))
+        self.entries[normalise_name(entry.name)] = entry
         return Selection(entry, stated, is_unlisted_microphone)
 
     def _find_listed_entry(self, curve_name: str, curve_keys: set[str]) -> ChannelEntry | None:
         """Find a curve's entry in the manifest: by its name, or else by any exact alias, or else by a pattern."""
-        if key(curve_name) in self._listed_entries:
-            return self._listed_entries[key(curve_name)]
+        if normalise_name(curve_name) in self._listed_entries:
+            return self._listed_entries[normalise_name(curve_name)]
         for entry in self._listed_entries.values():
             if entry.keys & curve_keys:
                 return entry
-        matches = [entry for entry in self._listed_entries.values() if entry.answers_to(curve_keys)]
+        matches = [entry for entry in self._listed_entries.values() if entry.matches_any(curve_keys)]
         if len(matches) > 1:
             raise InputError(f"It fits the aliases of both {matches[0].name!r} and {matches[1].name!r}. Narrow one.")
         return matches[0] if matches else None
@@ -120,4 +121,4 @@ class ChannelSelector:
         """Return the channels' keys as the manifest lists them, or else sorted, so that file order does not matter."""
         if self._manifest.channels is not None:
             return list(self.entries)
-        return sorted(self.entries, key=natural)
+        return sorted(self.entries, key=natural_sort_key)

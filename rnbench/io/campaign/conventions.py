@@ -4,7 +4,8 @@ A convention is anything that is needed to turn numbers into levels: the unit, R
 window's correction and so on. A `Fact` is one statement of a convention, with its origin. A wrong convention shifts
 the levels without any visible symptom, so nothing is guessed: a contradiction or a missing convention is refused.
 
-The result is a dict by the names of the conventions. Its keys are those of `CHOICES`, as far as they are known, and:
+The result is a dict by the names of the conventions. Its keys are those of `CONVENTION_HINTS`, as far as they are
+known, and:
 
 - `decibel`: whether the numbers are in dB. This key is always present.
 - `quantity`: what is measured, such as "pressure".
@@ -24,7 +25,7 @@ from rnbench.io.manifest import declared_facts
 from rnbench.utils.errors import InputError
 
 # The conventions that a manifest may have to state, each with a hint for the user.
-CHOICES = {
+CONVENTION_HINTS = {
     "unit": "such as Pa, g, m/s2, N/mm or dB(A) re 20 uPa",
     "db_reference": "such as 20 uPa or 1e-6 m/s2",
     "calibration": "how much of the unit a full-scale sample stands for",
@@ -47,7 +48,7 @@ _TOLERANCE = 1e-4
 _BANDWIDTH_TOLERANCE = 0.01
 
 
-def settle(curve: Curve, stated: dict[str, Any]) -> dict[str, Any]:
+def resolve_conventions(curve: Curve, stated: dict[str, Any]) -> dict[str, Any]:
     """Combine the conventions in a curve's file with those that the manifest states.
 
     Args:
@@ -143,7 +144,7 @@ def curve_quantity(curve: Curve, stated: dict[str, Any]) -> str:
     return quantity_of([*declared_facts(stated), *curve.facts])
 
 
-def missing(curve: Curve, known: dict[str, Any], *, is_part: bool = False) -> list[str]:
+def missing_conventions(curve: Curve, known: dict[str, Any], *, is_part: bool = False) -> list[str]:
     """Return the names of the conventions that are needed to convert a curve, and are not among the `known` ones.
 
     The table of a part, such as a stiffness against frequency, is not a measured spectrum and needs only a unit.
@@ -184,15 +185,15 @@ def require_conventions(curve: Curve, stated: dict[str, Any], *, is_part: bool =
     Raises:
         InputError: If a convention is missing or contradicted, or if the quantity has no level.
     """
-    conventions = settle(curve, stated)
-    missing_names = missing(curve, conventions, is_part=is_part)
+    conventions = resolve_conventions(curve, stated)
+    missing_names = missing_conventions(curve, conventions, is_part=is_part)
     if missing_names:
         details = ""
         if "unit" in missing_names and curve.unit:
             details += f" (its unit reads {curve.unit!r})"
         if "rate" in missing_names and curve.declared.step:
             details += f" (its time step is rounded to {curve.declared.step:.6f} s)"
-        wanted = "; ".join(f"`{name}` ({CHOICES[name]})" for name in missing_names)
+        wanted = "; ".join(f"`{name}` ({CONVENTION_HINTS[name]})" for name in missing_names)
         raise InputError(f"The file does not say enough{details}. State in the manifest: {wanted}.")
     quantity = conventions["quantity"]
     if quantity not in REFERENCES:

@@ -4,7 +4,7 @@ Cross-spectra exist only between channels that were recorded together. Such a se
 here, and one recording is kept for each run. The size grows with the square of the number of channels. If it passes
 the limit, only the targets (the channels to predict) and the channels that load parts are kept, and after that none.
 
-Channels are identified by the `key` of their names. `rnbench.io.campaign.cross_power` computes the matrices.
+Channels are identified by the `normalise_name` of their names. `rnbench.io.campaign.cross_power` computes the matrices.
 """
 
 from collections import Counter
@@ -21,7 +21,7 @@ from rnbench.io.campaign.cross_power import ChannelCurve, cross_spectral_matrice
 from rnbench.io.curves import Curve
 from rnbench.io.manifest import Manifest
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key, listed
+from rnbench.utils.names import join_names, normalise_name
 
 
 class _Scope(Enum):
@@ -56,9 +56,9 @@ class CrossSpectraCollector:
         self.notes: dict[str, None] = {}
         self._freq = manifest.freq
         self._channels = channels
-        self._target_keys = [key(target.name) for target in manifest.target]
+        self._target_keys = [normalise_name(target.name) for target in manifest.target]
         self._part_loads = [name for part in manifest.parts for name in part.at]
-        self._scope = _Scope.ALL if manifest.keeps_phase else _Scope.NONE
+        self._scope = _Scope.ALL if manifest.keeps_cross_spectra else _Scope.NONE
         self._recordings: dict[str, _Recording] = {}  # by the name of the run
         self._value_count = 0  # in all recordings
         self._has_seen_signals = False
@@ -102,13 +102,13 @@ class CrossSpectraCollector:
         except InputError as error:
             self._note(f"Exported cross-spectra were left out, because {error}.")
             return
-        run_cross_spectra = CrossSpectra.of([matrices], 1, np.arange(len(channel_keys)))
+        run_cross_spectra = CrossSpectra.from_matrices([matrices], 1, np.arange(len(channel_keys)))
         self._recordings[run_name] = _Recording(channel_keys, run_cross_spectra)
         self._value_count += run_cross_spectra.size
 
     def _has_room_for(self, channel_count: int) -> bool:
-        added_values = cross_spectra.value_count(1, channel_count, 0, len(self._freq))
-        return self._value_count + added_values <= cross_spectra.MOST_VALUES
+        added_values = cross_spectra.coherency_count(1, channel_count, 0, len(self._freq))
+        return self._value_count + added_values <= cross_spectra.MAX_COHERENCIES
 
     def _in_scope(self, channel_keys: list[str]) -> list[str]:
         """Return those channels whose cross-spectra are still being kept."""
@@ -133,7 +133,7 @@ class CrossSpectraCollector:
                 "they were left out. Name fewer channels in the parts' `at` or in `channels`, or take a larger step."
             )
         self.notes.clear()
-        self._note(f"The cross-spectra would hold over {cross_spectra.MOST_VALUES:,} values, so {outcome}")
+        self._note(f"The cross-spectra would hold over {cross_spectra.MAX_COHERENCIES:,} values, so {outcome}")
         for run_name, recording in list(self._recordings.items()):
             kept_keys = self._in_scope(recording.channel_keys)
             kept_indices = np.flatnonzero(np.isin(recording.channel_keys, kept_keys))
@@ -160,17 +160,17 @@ class CrossSpectraCollector:
             return None
 
         # In the combined array, a run without a recording takes room too.
-        value_count = cross_spectra.value_count(
+        value_count = cross_spectra.coherency_count(
             len(run_names), len(input_indices), len(self._target_keys), len(self._freq)
         )
-        if value_count > cross_spectra.MOST_VALUES:
+        if value_count > cross_spectra.MAX_COHERENCIES:
             self._narrow_scope()
             return self.finish(run_names, input_keys)
 
         kept_input_keys = [input_key for input_key in input_keys if input_key in common_keys]
         self._note_what_is_kept(run_names, input_keys, kept_input_keys)
         matrices = self._release_matrices(run_names, [*kept_input_keys, *self._target_keys])
-        return CrossSpectra.of(matrices, len(run_names), input_indices)
+        return CrossSpectra.from_matrices(matrices, len(run_names), input_indices)
 
     def _recorded_keys(self, run_name: str) -> list[str]:
         return self._recordings[run_name].channel_keys if run_name in self._recordings else []
@@ -188,11 +188,11 @@ class CrossSpectraCollector:
             other_inputs = [self._channels[input_key].name for input_key in input_keys if input_key not in kept_keys]
             if other_inputs:
                 self._note(
-                    f"These were not recorded with the others, and have no cross-spectra: {listed(other_inputs)}."
+                    f"These were not recorded with the others, and have no cross-spectra: {join_names(other_inputs)}."
                 )
         runs_without = [run_name for run_name in run_names if not self._recorded_keys(run_name)]
         if runs_without:
-            self._note(f"These runs have no cross-spectra: {listed(runs_without)}.")
+            self._note(f"These runs have no cross-spectra: {join_names(runs_without)}.")
 
     def _release_matrices(self, run_names: Sequence[str], channel_keys: list[str]) -> Iterator[Array]:
         """Yield each run's matrices, [lines, channels, channels], with NaN for the channels that it lacks.
@@ -209,7 +209,7 @@ class CrossSpectraCollector:
                 }
                 destinations = np.flatnonzero([channel_key in source_by_key for channel_key in channel_keys])
                 sources = np.array([source_by_key[channel_keys[index]] for index in destinations], dtype=int)
-                matrices[:, destinations[:, None], destinations] = recording.cross_spectra.between(0, sources)
+                matrices[:, destinations[:, None], destinations] = recording.cross_spectra.coherency_matrix(0, sources)
             yield matrices
 
     def _note(self, sentence: str) -> None:

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnbench.data import Array, unit_labels
-from rnbench.data.cross_spectra import coherency, is_possible
-from rnbench.data.measurement_points import direction
+from rnbench.data.cross_spectra import coherency, is_valid_coherency
+from rnbench.data.measurement_points import parse_direction
 from rnbench.io.campaign import welch
 from rnbench.io.campaign.conventions import SQUARED_SPECTRA
 from rnbench.io.campaign.curve_checks import checked_axis, sample_rate
@@ -51,7 +51,7 @@ class ChannelCurve(NamedTuple):
         return sample_rate(self.curve, self.conventions.get("rate"))
 
 
-def of_signals(signals: Sequence[Array], rates: Sequence[float], freq: Array) -> Array:
+def signal_cross_spectra(signals: Sequence[Array], rates: Sequence[float], freq: Array) -> Array:
     """Estimate the cross-spectral matrices of simultaneous signals by Welch's method.
 
     The cross-spectral density is 2 mean_k(conj(X_ik) X_jk) / sqrt(r_i E_i r_j E_j), where X_ik is the transform of
@@ -147,8 +147,8 @@ def cross_spectral_matrices(group: Sequence[ChannelCurve], exported: Sequence[Cu
             matrices = _from_exported(group, exported, freq)
         else:
             signals = [channel.curve.y for channel in group]
-            matrices = of_signals(signals, [channel.rate for channel in group], freq)
-        directions = [direction(channel.curve.name) for channel in group]
+            matrices = signal_cross_spectra(signals, [channel.rate for channel in group], freq)
+        directions = [parse_direction(channel.curve.name) for channel in group]
         signs = np.array([sign for _, _, sign in directions])
         return np.asarray(matrices * signs * signs[:, None])
 
@@ -182,7 +182,7 @@ def _from_exported(autopowers: Sequence[ChannelCurve], exported: Sequence[Curve]
         first, second = (autopowers[index].curve.name for index in np.argwhere(~is_filled)[0])
         raise InputError(f"they are not complete, lacking that of {first} and {second}")
     has_power = (matrices.diagonal(axis1=1, axis2=2).real > 0).all(axis=0)
-    if not is_possible(coherency(matrices[:, has_power][:, :, has_power])):
+    if not is_valid_coherency(coherency(matrices[:, has_power][:, :, has_power])):
         raise InputError("they do not fit their autopowers, as if scaled otherwise or recorded at other times")
     return matrices
 

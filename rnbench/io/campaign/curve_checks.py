@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from rnbench.data import Array
-from rnbench.io.axes import is_even
+from rnbench.io.axes import is_evenly_spaced
 from rnbench.io.curves import Curve
 from rnbench.utils.errors import InputError
 
@@ -29,7 +29,7 @@ def check_finite(curve: Curve, values: Array) -> None:
     """Refuse a blank or a text among `values`, which has one entry for each point of the curve."""
     is_finite = np.isfinite(values)
     if not is_finite.all():
-        raise InputError(f"Its {curve.place(is_finite.argmin())} is blank or not a number. Mend it.")
+        raise InputError(f"Its {curve.location_of_point(is_finite.argmin())} is blank or not a number. Mend it.")
 
 
 def checked_axis(curve: Curve) -> Array:
@@ -40,7 +40,7 @@ def checked_axis(curve: Curve) -> Array:
     if not is_rising.all():
         point = is_rising.argmin() + 1
         raise InputError(
-            f"Its axis repeats or goes back at {curve.place(point)} ({curve.x[point]:g}). "
+            f"Its axis repeats or goes back at {curve.location_of_point(point)} ({curve.x[point]:g}). "
             "Keep one curve in each column, or add a `channel` or `run` column that tells them apart."
         )
     return curve.x
@@ -73,14 +73,14 @@ def _rate_from_times(curve: Curve, times: Array, stated_rate: float | None) -> f
     check_finite(curve, times)
     goes_back = times[1:] < times[:-1]
     if goes_back.any():
-        raise InputError(f"Its times go back at {curve.place(goes_back.argmax() + 1)}. Keep one recording.")
+        raise InputError(f"Its times go back at {curve.location_of_point(goes_back.argmax() + 1)}. Keep one recording.")
     duration = float(times[-1] - times[0])
     # With a stated rate, the times may be printed too coarsely to be even.
     may_be_uneven = stated_rate and duration > 0
-    if not may_be_uneven and (len(times) < 2 or not is_even(times, _TIME_TOLERANCE)):
+    if not may_be_uneven and (len(times) < 2 or not is_evenly_spaced(times, _TIME_TOLERANCE)):
         largest_jump = np.abs(np.diff(times, 2)).argmax() + 2 if len(times) > 2 else 0
         raise InputError(
-            f"Its times are not evenly spaced (see {curve.place(largest_jump)}). "
+            f"Its times are not evenly spaced (see {curve.location_of_point(largest_jump)}). "
             "Restore the missing samples or, if the times are only rounded, state `rate`."
         )
     rate = (len(times) - 1) / duration

@@ -22,13 +22,13 @@ from rnbench.io.campaign.part_tables import PartLevels
 from rnbench.io.campaign.runs import Measurements, Run, read_measurements
 from rnbench.io.dates import read_dates
 from rnbench.io.manifest import Manifest, read_manifest
-from rnbench.io.problems import Problems, placed
+from rnbench.io.problems import Problems, errors_located_at
 from rnbench.io.records import DATE, FAMILY, Record, covariate_column, entries_of, name_key
-from rnbench.preprocessing.imputation import check_mostly_there, without_dead
+from rnbench.preprocessing.imputation import check_channels_mostly_present, mask_dead_sensors
 from rnbench.preprocessing.quality import Quality, check_quality
 from rnbench.preprocessing.quality.signals import signal_findings
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import key
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import normalise_name
 
 
 @dataclass(frozen=True)
@@ -87,18 +87,18 @@ def import_campaign(manifest: str | Path) -> Imported:
     parts: list[PartLevels] = []
     with problems.at():
         measurements.runs, parts = join_build_sheet(campaign, measurements.runs, path.parent, problems, notes)
-    problems.raise_any()
+    problems.raise_if_any()
 
-    target_keys = [key(target.name) for target in campaign.target]
+    target_keys = [normalise_name(target.name) for target in campaign.target]
     input_keys = [channel_key for channel_key in measurements.channel_keys if channel_key not in target_keys]
     if not measurements.runs or not (input_keys or parts):
         lacking = "input channel" if measurements.runs else "run"
         raise InputError(" ".join([f"{path}: No {lacking} is left. Check `channels` and `exclude`.", *notes]))
-    with placed(path):
+    with errors_located_at(path):
         dataset = _assemble_dataset(campaign, path, measurements, parts, input_keys, target_keys, notes)
-        dataset = without_dead(dataset)
+        dataset = mask_dead_sensors(dataset)
         if target_keys:
-            check_mostly_there(dataset)
+            check_channels_mostly_present(dataset)
 
     quality = _quality_with_signal_faults(dataset, measurements, [*target_keys, *input_keys])
     dataset = dataset.replace(findings=(*dataset.findings, *quality.findings["message"]))
@@ -187,13 +187,13 @@ def _record_arguments(manifest: Manifest, records: list[Record], folder: Path, n
 
 def _check_covariates_exist(manifest: Manifest, records: list[Record], folder: Path) -> None:
     """Refuse a condition or factor that no run has in its record."""
-    for name in manifest.recorded:
+    for name in manifest.covariate_labels:
         if any(name_key(name) in record for record in records):
             continue
         headings: set[str] = set()
         for entry in manifest.sheets:
             headings.update(heading for heading in open_sheet(entry, folder).header if heading)
-        cause = unknown("column", name, headings) if headings else f"Nothing gives {name!r}."
+        cause = unknown_name_message("column", name, headings) if headings else f"Nothing gives {name!r}."
         raise InputError(f"{cause} A condition or factor is a column of a sheet, or a {{field}} in `files`.")
 
 

@@ -21,7 +21,7 @@ import numpy as np
 
 from rnbench.data import Array, spectra
 from rnbench.data.unit_labels import REFERENCES
-from rnbench.io.axes import BAND_NUMBERS, is_even, may_number_bands
+from rnbench.io.axes import BAND_NUMBERS_WARNING, is_evenly_spaced, may_be_band_numbers
 from rnbench.io.campaign.curve_checks import check_finite, checked_axis, sample_rate
 from rnbench.io.campaign.welch import segment_size, welch
 from rnbench.io.curves import Curve
@@ -79,7 +79,7 @@ def line_levels(curve: Curve, conventions: dict[str, Any], freq: Array) -> tuple
 
 
 def _range_error(source_freq: Array, freq: Array) -> InputError:
-    hint = f" {BAND_NUMBERS}" if may_number_bands(source_freq) else ""
+    hint = f" {BAND_NUMBERS_WARNING}" if may_be_band_numbers(source_freq) else ""
     return InputError(
         f"It covers {source_freq[0]:g} to {source_freq[-1]:g} Hz, but `frequencies` runs from {freq[0]:g} to "
         f"{freq[-1]:g} Hz. Narrow `frequencies`, or export a wider range.{hint}"
@@ -109,8 +109,8 @@ def _check_levels(levels: Array, power: Array, freq: Array) -> None:
 def _conversion_notes(curve: Curve, source_freq: Array, source_edges: Array, edges: Array) -> list[str]:
     """Return notes on how the curve's own lines fall short of the dataset's lines, which have these `edges`."""
     notes = []
-    if curve.kind == "spectrum" and may_number_bands(source_freq):
-        notes.append(f"{curve.name}: {BAND_NUMBERS}")
+    if curve.kind == "spectrum" and may_be_band_numbers(source_freq):
+        notes.append(f"{curve.name}: {BAND_NUMBERS_WARNING}")
     tolerance = _UNCOVERED_TOLERANCE * np.diff(edges).min()
     if edges[0] < source_edges[0] - tolerance or edges[-1] > source_edges[-1] + tolerance:
         notes.append("The files end inside the first or last line, which was filled at the level of its covered part.")
@@ -131,7 +131,7 @@ def line_edges(freq: Array) -> Array:
 @lru_cache(maxsize=4)  # The curves of a campaign nearly all have the same axis.
 def _cached_line_edges(freq_bytes: bytes) -> Array:
     freq = np.frombuffer(freq_bytes)
-    edges = spectra.line_edges(freq, even=is_even(freq))
+    edges = spectra.line_edges(freq, even=is_evenly_spaced(freq))
     edges.flags.writeable = False
     return edges
 
@@ -188,7 +188,7 @@ def _spectrum_density(curve: Curve, conventions: dict[str, Any], edges: Array) -
     if len(freq) < 2:
         raise InputError("It has one line only. Export the whole spectrum.")
     values = _values_in_range(curve, freq, edges)
-    if is_even(freq):
+    if is_evenly_spaced(freq):
         freq = np.linspace(freq[0], freq[-1], len(freq))  # This undoes the file's rounding.
     _check_spectrum_values(curve, values, conventions)
 
@@ -223,7 +223,7 @@ def _check_spectrum_values(curve: Curve, values: Array, conventions: dict[str, A
         raise InputError(f"It is an {spectrum}, which suits transients. Export a power spectrum or a PSD.")
     if not conventions["decibel"] and not np.iscomplexobj(values) and (values < 0).any():
         raise InputError(
-            f"Its {curve.place((values < 0).argmax())} is negative, so it is not a magnitude. "
+            f"Its {curve.location_of_point((values < 0).argmax())} is negative, so it is not a magnitude. "
             "If the values are in dB, state `unit: dB` with `db_reference` and `override: true`."
         )
 
@@ -243,8 +243,8 @@ def _line_widths(freq: Array, conventions: dict[str, Any]) -> Array | float:
     if "octave" not in stated_width:  # such as "0.5 hz"
         return float(stated_width.removesuffix("hz"))
 
-    if may_number_bands(freq):
-        raise InputError(BAND_NUMBERS)
+    if may_be_band_numbers(freq):
+        raise InputError(BAND_NUMBERS_WARNING)
     bands_per_octave = int(stated_width.split()[0].removeprefix("1/"))  # from "1/3 octave"
     octaves = 1 / bands_per_octave
     widths = freq * (2 ** (octaves / 2) - 2 ** (-octaves / 2))
@@ -255,7 +255,7 @@ def _line_widths(freq: Array, conventions: dict[str, Any]) -> Array | float:
 
 def _check_spacing_is_width(freq: Array, spacing: float, conventions: dict[str, Any]) -> None:
     """Refuse a spectrum whose lines may be wider or narrower than their spacing."""
-    if not is_even(freq):
+    if not is_evenly_spaced(freq):
         largest_jump = np.abs(np.diff(freq, 2)).argmax() + 1
         raise InputError(
             f"Its lines are not evenly spaced (see {freq[largest_jump]:g} Hz), so the band that each stands for is "

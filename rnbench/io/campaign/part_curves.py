@@ -21,9 +21,9 @@ from rnbench.io.campaign.curve_checks import check_finite, checked_axis
 from rnbench.io.campaign.levels import si_magnitudes
 from rnbench.io.curves import LEFT_OUT, Curve
 from rnbench.io.manifest import PartEntry
-from rnbench.io.problems import placed
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import key, listed
+from rnbench.io.problems import errors_located_at
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import join_names, normalise_name
 
 # The number of points of the midpoint rule over a quarter of a cycle. That is far finer than any damper's table.
 _QUADRATURE_POINTS = 500
@@ -47,15 +47,15 @@ def variant_levels(part: PartEntry, curves: list[Curve], freq: Array, notes: dic
     selected_ids = {id(curve) for curve in selected}
     unused_names = [curve.name for curve in curves if id(curve) not in selected_ids]
     if unused_names:
-        notes[f"Left out the columns {listed(unused_names)}"] = None
+        notes[f"Left out the columns {join_names(unused_names)}"] = None
 
     levels: dict[Channel, Array] = {}
     damping_coefficients = []
     for curve in selected:
         conventions = require_conventions(curve, part.stated, is_part=True)
         quantity = conventions["quantity"]
-        name = key(curve.name) or quantity
-        with placed(f"curve {curve.name!r}" if curve.name else ""), np.errstate(all="ignore"):
+        name = normalise_name(curve.name) or quantity
+        with errors_located_at(f"curve {curve.name!r}" if curve.name else ""), np.errstate(all="ignore"):
             check_finite(curve, curve.y)
             values = si_magnitudes(curve.y, conventions)
             if curve.kind == "force-velocity" and quantity == "force":
@@ -88,9 +88,9 @@ def _select_curves(part: PartEntry, curves: list[Curve]) -> list[Curve]:
         usable = [curve for curve in curves if curve.kind != LEFT_OUT] or curves
         return [curve for curve in usable if curve.quantity in (*PART_QUANTITIES, "force")] or usable
     for name in part.curves:
-        if not any(key(name) in curve.keys for curve in curves):
-            raise InputError(unknown("curve", name, [curve.name for curve in curves]))
-    wanted_keys = {key(name) for name in part.curves}
+        if not any(normalise_name(name) in curve.keys for curve in curves):
+            raise InputError(unknown_name_message("curve", name, [curve.name for curve in curves]))
+    wanted_keys = {normalise_name(name) for name in part.curves}
     return [curve for curve in curves if curve.keys & wanted_keys]
 
 

@@ -19,16 +19,16 @@ from rnbench.data.covariates import is_blank
 from rnbench.io import patterns
 from rnbench.io.campaign.build_sheets import BuildTable
 from rnbench.io.campaign.part_curves import variant_levels
-from rnbench.io.campaign.sources import labelled
-from rnbench.io.cells import MARKS, Cell, Row, text, to_number
+from rnbench.io.campaign.sources import label_curves
+from rnbench.io.cells import DECIMAL_MARKS, Cell, Row, text, to_number
 from rnbench.io.curves import Curve
 from rnbench.io.formats import headings
 from rnbench.io.manifest import PartEntry
-from rnbench.io.patterns import Found
-from rnbench.io.problems import Problems, placed
+from rnbench.io.patterns import FileMatch
+from rnbench.io.problems import Problems, errors_located_at
 from rnbench.io.readers import read_curves
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key, listed, natural
+from rnbench.utils.names import join_names, natural_sort_key, normalise_name
 
 
 @dataclass
@@ -120,15 +120,15 @@ class _Variants:
         """Return the levels in dB, [channels, lines], of the variant in one row of the build sheet."""
         cell = cells[self._column]
         variant = text(cell)
-        if key(variant) not in self._levels_by_variant:
-            self._levels_by_variant[key(variant)] = self._convert(cell)
-        levels = self._levels_by_variant[key(variant)]
+        if normalise_name(variant) not in self._levels_by_variant:
+            self._levels_by_variant[normalise_name(variant)] = self._convert(cell)
+        levels = self._levels_by_variant[normalise_name(variant)]
 
         if not self.channels:
-            self.channels = sorted(levels, key=lambda channel: natural(channel.name))
+            self.channels = sorted(levels, key=lambda channel: natural_sort_key(channel.name))
         if set(levels) != set(self.channels):
-            names = listed([channel.name for channel in levels])
-            expected_names = listed([channel.name for channel in self.channels])
+            names = join_names([channel.name for channel in levels])
+            expected_names = join_names([channel.name for channel in self.channels])
             raise InputError(
                 f"{self._part.name} {variant} has the curves {names}, but others have {expected_names}. "
                 "Choose common ones in `curves`."
@@ -145,7 +145,7 @@ class _Variants:
         else:
             origin = "its cell"
             curves = [self._curve_from_cell(cell)]
-        with placed(f"{origin}, {self._part.name} {variant}"):
+        with errors_located_at(f"{origin}, {self._part.name} {variant}"):
             levels = variant_levels(self._part, curves, self._freq, self.notes)
         self.simulated |= any(curve.simulated for curve in curves)
         return levels
@@ -153,7 +153,7 @@ class _Variants:
     def _curve_from_cell(self, cell: Cell) -> Curve:
         """Return a curve of one point, for a part whose value stands in the build sheet itself."""
         heading = self._sheet.header[self._column]
-        mark = MARKS.get(self._part.decimal or self._sheet.decimal or "")
+        mark = DECIMAL_MARKS.get(self._part.decimal or self._sheet.decimal or "")
         if not mark:
             whole_column = ((row_number, [cells[self._column]]) for row_number, cells in self._sheet.rows)
             mark = self._sheet.table.decimal_mark(whole_column)
@@ -186,14 +186,14 @@ class _PartFiles:
         for file in self._files:
             file_variant = file.fields.get("variant", "")
             available_names.add(file_variant)
-            if file_variant and key(file_variant) != key(variant):
+            if file_variant and normalise_name(file_variant) != normalise_name(variant):
                 continue
             for curve, labels in self._read(file):
                 names = [labels["variant"]] if "variant" in labels else [labels.get("sheet", ""), curve.name]
                 available_names.update(names)
-                if key(variant) not in map(key, names):
+                if normalise_name(variant) not in map(normalise_name, names):
                     continue
-                if key(curve.name) == key(variant):
+                if normalise_name(curve.name) == normalise_name(variant):
                     # A channel must have the same name in all variants.
                     curve = replace(curve, name="")
                 curves_by_path.setdefault(file.path, []).append(curve)
@@ -201,14 +201,15 @@ class _PartFiles:
         if not curves_by_path:
             raise _MissingVariant(
                 f"{self._part.files} has no {self._part.name} {variant!r}, "
-                f"only {listed(sorted(available_names - {''}, key=natural))}. Add its table, or mend the name."
+                f"only {join_names(sorted(available_names - {''}, key=natural_sort_key))}. "
+                "Add its table, or mend the name."
             )
         if len(curves_by_path) > 1:
-            raise InputError(f"{variant!r} has tables in {listed(list(map(str, curves_by_path)))}. Keep one.")
+            raise InputError(f"{variant!r} has tables in {join_names(list(map(str, curves_by_path)))}. Keep one.")
         return curves_by_path.popitem()
 
-    def _read(self, file: Found) -> list[tuple[Curve, dict[str, str]]]:
+    def _read(self, file: FileMatch) -> list[tuple[Curve, dict[str, str]]]:
         if file.path not in self._labelled_curves:
             curves = read_curves(file.path, self._part.decimal, self._part.encoding)
-            self._labelled_curves[file.path] = labelled(curves, file, self._part.sheet)
+            self._labelled_curves[file.path] = label_curves(curves, file, self._part.sheet)
         return self._labelled_curves[file.path]

@@ -4,7 +4,7 @@ A run is one recording of a build. It may be spread over several files, and one 
 file is in memory at a time. A fault in one file or curve is added to `problems`, and reading continues, so that one
 import reports all faults.
 
-Channels are identified by the `key` of their names. `read_measurements` is the entry point.
+Channels are identified by the `normalise_name` of their names. `read_measurements` is the entry point.
 """
 
 from collections import defaultdict
@@ -24,13 +24,13 @@ from rnbench.io.campaign.cross_power import ChannelCurve
 from rnbench.io.campaign.levels import line_levels
 from rnbench.io.curves import CROSS_SPECTRUM, Curve
 from rnbench.io.manifest import Manifest, Runs
-from rnbench.io.patterns import Found
-from rnbench.io.problems import Problems, placed
+from rnbench.io.patterns import FileMatch
+from rnbench.io.problems import Problems, errors_located_at
 from rnbench.io.readers import read_curves
-from rnbench.io.records import Record, joined
+from rnbench.io.records import Record, merge_records
 from rnbench.preprocessing.quality.signals import SignalFault, signal_faults
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import key, listed, natural
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import join_names, natural_sort_key, normalise_name
 
 # How many names a note or message lists. More would bury the rest of the output.
 _MAX_LISTED_NAMES = 20
@@ -127,7 +127,7 @@ class _CampaignReader:
         self._cross_spectra = CrossSpectraCollector(manifest, self._channels)
         self._runs: dict[str, Run] = {}  # by the key of the name
         self._build_spellings: dict[str, str] = {}  # the first spelling of each build, by key
-        self._excluded_keys = {key(name) for name in manifest.exclude}
+        self._excluded_keys = {normalise_name(name) for name in manifest.exclude}
         self._matched_exclusions: set[str] = set()
         self._notes: dict[str, None] = {}  # an ordered set
         self._simulated = False
@@ -136,7 +136,7 @@ class _CampaignReader:
     def read(self) -> Measurements:
         """Read all files, and check that the runs fit the manifest and each other."""
         unmatched_paths = self._read_all_sources()
-        runs = sorted(self._runs.values(), key=lambda run: natural(run.name))
+        runs = sorted(self._runs.values(), key=lambda run: natural_sort_key(run.name))
         if self._selector.has_microphone_target:
             self._selector.drop_unlisted_microphones()
         else:
@@ -148,7 +148,7 @@ class _CampaignReader:
         notes = list(self._notes)
         for reason, names in self._selector.left_out.items():
             if names:
-                notes.append(reason.value.format(listed(sorted(names, key=natural), _MAX_LISTED_NAMES)))
+                notes.append(reason.value.format(join_names(sorted(names, key=natural_sort_key), _MAX_LISTED_NAMES)))
         channel_keys = self._selector.ordered_keys()
         return Measurements(runs, self._channels, channel_keys, self._cross_spectra, notes, self._simulated)
 
@@ -158,7 +158,9 @@ class _CampaignReader:
         neighbouring_paths: set[Path] = set()
         for source in self._manifest.runs:
             with self._problems.at():
-                files, unmatched = sources.find_files(source, self._folder, self._problems, self._manifest.recorded)
+                files, unmatched = sources.find_files(
+                    source, self._folder, self._problems, self._manifest.covariate_labels
+                )
                 used_paths.update(file.path for file in files)
                 neighbouring_paths.update(unmatched)
                 for file in files:
@@ -167,7 +169,7 @@ class _CampaignReader:
                     self._check_size()
         return neighbouring_paths - used_paths
 
-    def _read_file(self, file: Found, source: Runs) -> None:
+    def _read_file(self, file: FileMatch, source: Runs) -> None:
         # If the file's name shows that it is excluded, it is not even opened.
         if "build" in file.fields and self._is_excluded(file.fields["build"], sources.run_name(file, file.fields)):
             return
@@ -176,33 +178,33 @@ class _CampaignReader:
             if self._is_excluded(build, run_name):
                 continue
             run = self._find_or_add_run(run_name, build, file.path)
-            with placed(f"{file.path} (run {run_name})"):
-                run.record = joined(run.record, content.records[run_name])
+            with errors_located_at(f"{file.path} (run {run_name})"):
+                run.record = merge_records(run.record, content.records[run_name])
             converted = self._add_curves(run, curves, file.path, source)
             kept = [channel for channel in converted if not self._selector.will_be_dropped(channel.channel_key)]
             self._cross_spectra.add(run.name, kept, content.cross_spectra)
 
     def _is_excluded(self, build: str, run_name: str) -> bool:
         """Return whether the manifest excludes a build or run, and remember which exclusions have matched."""
-        matches = {key(build), key(run_name)} & self._excluded_keys
+        matches = {normalise_name(build), normalise_name(run_name)} & self._excluded_keys
         self._matched_exclusions |= matches
         return bool(matches)
 
-    def _load_content(self, file: Found, source: Runs) -> _FileContent:
+    def _load_content(self, file: FileMatch, source: Runs) -> _FileContent:
         """Read a file, and sort its curves by run."""
         try:
             curves = read_curves(file.path, source.decimal, source.encoding)
-            labelled_curves = sources.labelled(curves, file, source.sheet)
+            labelled_curves = sources.label_curves(curves, file, source.sheet)
         except InputError:
             self._has_unreadable_file = True
             raise
 
         content = _FileContent()
         for curve, labels in labelled_curves:
-            if curve.kind == CROSS_SPECTRUM and len(curve.points) == 2 and self._manifest.keeps_phase:
+            if curve.kind == CROSS_SPECTRUM and len(curve.points) == 2 and self._manifest.keeps_cross_spectra:
                 content.cross_spectra.append(curve)
             elif not curve.is_measurement:
-                self._selector.left_out[LeftOut.NOT_A_MEASUREMENT].add(curve.described)
+                self._selector.left_out[LeftOut.NOT_A_MEASUREMENT].add(curve.description)
             elif "build" not in labels:
                 raise InputError(
                     f"{source.files or file.path}: Nothing says which build a file is of. "
@@ -215,15 +217,15 @@ class _CampaignReader:
                 run_name = sources.run_name(file, labels)
                 content.curves_by_run[labels["build"], run_name].append(curve)
                 if run_name not in content.records:
-                    content.records[run_name] = sources.record_of(file, labels)
+                    content.records[run_name] = sources.run_record(file, labels)
         if not content.curves_by_run:
-            others = listed([curve.described for curve, _ in labelled_curves])
+            others = join_names([curve.description for curve, _ in labelled_curves])
             raise InputError(f"{file.path}: It holds no {source.use or 'time signal or spectrum'}, only: {others}.")
         return content
 
     def _find_or_add_run(self, run_name: str, build: str, path: Path) -> Run:
-        build = self._build_spellings.setdefault(key(build), build)
-        run = self._runs.setdefault(key(run_name), Run(run_name, build, path))
+        build = self._build_spellings.setdefault(normalise_name(build), build)
+        run = self._runs.setdefault(normalise_name(run_name), Run(run_name, build, path))
         if run.build != build:
             raise InputError(f"{path}: Run {run_name!r} is of both build {run.build!r} and {build!r}.")
         return run
@@ -234,7 +236,7 @@ class _CampaignReader:
         for curve in curves:
             run.all_curve_names[curve.name] = None
             location = f"{path}, channel {curve.name!r}"
-            with placed(location):
+            with errors_located_at(location):
                 selection = self._selector.select(curve, source)
             if selection is None:
                 continue
@@ -246,7 +248,7 @@ class _CampaignReader:
     def _add_levels(self, run: Run, curve: Curve, selection: Selection) -> ChannelCurve:
         """Convert a curve to levels, and store them in the run with the faults of its signal."""
         entry = selection.entry
-        channel_key = key(entry.name)
+        channel_key = normalise_name(entry.name)
         if channel_key in run.levels:
             raise _duplicate_channel_error(entry.name, run.curve_name_by_channel[channel_key], curve.name)
         # If the conversion fails, this keeps the channel from also being reported as absent.
@@ -275,7 +277,7 @@ class _CampaignReader:
     def _check_size(self) -> None:
         channel_count = len(self._selector.entries)
         value_count = len(self._runs) * channel_count * len(self._freq)
-        with placed("The campaign"):
+        with errors_located_at("The campaign"):
             size_limits.check(
                 channel_count, size_limits.CHANNELS, "channels or more", "List those wanted in `channels`."
             )
@@ -289,15 +291,17 @@ class _CampaignReader:
         if self._problems or not self._manifest.runs:
             return
         for name in self._manifest.exclude:
-            if key(name) not in self._matched_exclusions:
-                self._problems.add("exclude", unknown("run or build", name, [run.name for run in runs]))
+            if normalise_name(name) not in self._matched_exclusions:
+                self._problems.add("exclude", unknown_name_message("run or build", name, [run.name for run in runs]))
                 return
         channel_keys = self._selector.entries.keys()
         for source in self._manifest.runs:
             for entry in source.channels:
-                if not entry.answers_to(self._selector.curve_keys | channel_keys):
-                    curve_keys = {key(name) for run in runs for name in run.all_curve_names}
-                    self._problems.add("runs.channels", unknown("channel", entry.name, curve_keys | channel_keys))
+                if not entry.matches_any(self._selector.curve_keys | channel_keys):
+                    curve_keys = {normalise_name(name) for run in runs for name in run.all_curve_names}
+                    self._problems.add(
+                        "runs.channels", unknown_name_message("channel", entry.name, curve_keys | channel_keys)
+                    )
                     return
 
     def _check_channels_are_in_most_runs(self, runs: list[Run]) -> None:
@@ -321,22 +325,24 @@ class _CampaignReader:
     def _report_absent_channel(self, name: str, runs_without: list[Run]) -> None:
         unusable_curves = self._selector.left_out[LeftOut.NOT_A_MEASUREMENT]  # such as "Hub (a phase)"
         advice = ""
-        if not any(key(description).startswith(f"{key(name)} (") for description in unusable_curves):
+        if not any(
+            normalise_name(description).startswith(f"{normalise_name(name)} (") for description in unusable_curves
+        ):
             advice += (
                 " Most runs lack it, so it may be misspelt."
                 " List the `channels` to use, with `aliases` for other spellings."
             )
         if unusable_curves:
-            advice += " " + LeftOut.NOT_A_MEASUREMENT.value.format(listed(sorted(unusable_curves)))
+            advice += " " + LeftOut.NOT_A_MEASUREMENT.value.format(join_names(sorted(unusable_curves)))
         for run in runs_without:
-            curve_names = listed(sorted(run.all_curve_names, key=natural), _MAX_LISTED_NAMES)
+            curve_names = join_names(sorted(run.all_curve_names, key=natural_sort_key), _MAX_LISTED_NAMES)
             self._problems.add(
                 f"{run.path} (run {run.name})", f"It has no channel {name!r}, only {curve_names}.{advice}"
             )
 
 
 def _duplicate_channel_error(channel_name: str, first_curve_name: str, second_curve_name: str) -> InputError:
-    if key(first_curve_name) != key(second_curve_name):
+    if normalise_name(first_curve_name) != normalise_name(second_curve_name):
         return InputError(f"Both it and {first_curve_name!r} answer to {channel_name!r}. Use a name that only one has.")
     return InputError(
         "Its run has this channel twice. Tell the runs apart with {run} and `conditions`, choose a `sheet`, "

@@ -13,12 +13,12 @@ People type these sheets by hand, so they may have a row of units, comments, tot
 import re
 
 from rnbench.data import unit_labels
-from rnbench.data.covariates import amount, split_label
+from rnbench.data.covariates import parse_number_and_unit, split_label
 from rnbench.io.cells import Cell, Row, is_comment, is_total, text, text_at
 from rnbench.io.records import DATE, FAMILY, split_heading
 from rnbench.io.tables import check_header_alignment
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import half_width, key
+from rnbench.utils.names import half_width, normalise_name
 
 # The headings of the two columns that are read without being named in the manifest, such as "test date", "date/time".
 RESERVED_HEADINGS = {
@@ -54,7 +54,7 @@ def split_header_and_body(header_row: Row, rows_below: list[Row], build_column: 
 
 def _is_known_unit(label: str) -> bool:
     """Return whether a label is the unit of a channel, such as N/mm, or of a condition, such as bar."""
-    return bool(label and (unit_labels.parse(label) or amount(f"1 {label}")))
+    return bool(label and (unit_labels.parse(label) or parse_number_and_unit(f"1 {label}")))
 
 
 def _with_ascii_brackets(heading: str) -> str:
@@ -76,7 +76,7 @@ def _units_in_row(cells: list[Cell], width: int, build_column: int) -> list[str]
 
 def _with_unit(heading: str, unit: str) -> str:
     """Add a unit to a heading. A date format is not a unit, and a heading's own unit must be the same."""
-    is_reserved = any(pattern.fullmatch(key(heading)) for pattern in RESERVED_HEADINGS.values())
+    is_reserved = any(pattern.fullmatch(normalise_name(heading)) for pattern in RESERVED_HEADINGS.values())
     if not unit or not heading or is_reserved:
         return heading
     _, heading_unit = split_heading(heading)

@@ -18,16 +18,16 @@ from rnbench.io.campaign.build_sheets import BuildTable, open_sheet
 from rnbench.io.cells import text
 from rnbench.io.curves import Curve
 from rnbench.io.manifest import LABELS, ROLES, RunFile, Runs, Sheet
-from rnbench.io.patterns import Found
+from rnbench.io.patterns import FileMatch
 from rnbench.io.problems import Problems
-from rnbench.io.records import DATE, Record, Written, entries_of, joined, name_key
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import key
+from rnbench.io.records import DATE, Record, RecordEntry, entries_of, merge_records, name_key
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import normalise_name
 
 
 def find_files(
     source: Runs, folder: Path, problems: Problems, recorded: Sequence[str] = ()
-) -> tuple[list[Found], list[Path]]:
+) -> tuple[list[FileMatch], list[Path]]:
     """Find the files of one source.
 
     Args:
@@ -51,29 +51,29 @@ def find_files(
     return _add_distinguishing_fields(files, covariate_keys), unmatched_paths
 
 
-def _listed_file(entry: RunFile, folder: Path, covariate_keys: list[str]) -> Found:
+def _listed_file(entry: RunFile, folder: Path, covariate_keys: list[str]) -> FileMatch:
     """Return the file that an entry of `file_list` describes."""
-    record = {name_key(name): Written(value) for name, value in entry.conditions.items()}
+    record = {name_key(name): RecordEntry(value) for name, value in entry.conditions.items()}
     for name in record:
         if name not in covariate_keys:
-            raise InputError(f"{unknown('condition', name, covariate_keys)} List it in `conditions`.")
+            raise InputError(f"{unknown_name_message('condition', name, covariate_keys)} List it in `conditions`.")
     fields = entry.model_dump(include=set(ROLES), exclude_none=True)
     return _find_named_file(folder, entry.file)._replace(fields=fields, record=record)
 
 
-def _find_named_file(folder: Path, name: str) -> Found:
+def _find_named_file(folder: Path, name: str) -> FileMatch:
     name_without_suffix = Path(name.replace("\\", "/")).with_suffix("").as_posix()
-    return Found(patterns.find_one(folder, name), {}, name_without_suffix)
+    return FileMatch(patterns.find_one(folder, name), {}, name_without_suffix)
 
 
 def _apply_run_sheet(
-    entry: Sheet, pattern_files: list[Found], folder: Path, problems: Problems, covariate_names: Sequence[str]
-) -> list[Found]:
+    entry: Sheet, pattern_files: list[FileMatch], folder: Path, problems: Problems, covariate_names: Sequence[str]
+) -> list[FileMatch]:
     """Combine a run sheet with the files that the source's pattern has found, which may be none."""
     sheet = open_sheet(entry, folder)
     role_columns = {}
     for role in ROLES:
-        column = sheet.column_of(role)
+        column = sheet.column_with_role(role)
         if column is not None:
             role_columns[role] = column
     role_columns["build"] = sheet.build_column
@@ -83,18 +83,18 @@ def _apply_run_sheet(
 
     rows = []
     for (_, cells), record in zip(sheet.rows, records, strict=True):
-        roles = {role: Written(text(cells[column])) for role, column in role_columns.items()}
+        roles = {role: RecordEntry(text(cells[column])) for role, column in role_columns.items()}
         rows.append(roles | record)
     return _join_by_fields(pattern_files, rows, entry.file)
 
 
 def _join_by_file_name(
-    pattern_files: list[Found],
+    pattern_files: list[FileMatch],
     sheet: BuildTable,
     role_columns: dict[str, int],
     records: list[Record],
     problems: Problems,
-) -> list[Found]:
+) -> list[FileMatch]:
     """Return the file of each row of a run sheet, followed by the pattern's files that no row names.
 
     Args:
@@ -108,10 +108,10 @@ def _join_by_file_name(
     unlisted_by_path = {file.path.resolve(): file for file in pattern_files}
     # A row may give just the name of one of the pattern's files, with or without its suffix, if names are unique.
     files_by_name = {}
-    if len({key(file.path.stem) for file in pattern_files}) == len(pattern_files):
+    if len({normalise_name(file.path.stem) for file in pattern_files}) == len(pattern_files):
         for file in pattern_files:
-            files_by_name[key(file.path.name)] = file
-            files_by_name[key(file.path.stem)] = file
+            files_by_name[normalise_name(file.path.name)] = file
+            files_by_name[normalise_name(file.path.stem)] = file
 
     files = []
     for row, record in zip(sheet.rows, records, strict=True):
@@ -119,15 +119,15 @@ def _join_by_file_name(
         with problems.at(f"{sheet.path}, row {row_number}"):
             name = sheet.required_text(row, file_column)
             row_fields = {role: sheet.required_text(row, column) for role, column in role_columns.items()}
-            file = files_by_name.get(key(name)) or _find_named_file(sheet.path.parent, name)
+            file = files_by_name.get(normalise_name(name)) or _find_named_file(sheet.path.parent, name)
             file = unlisted_by_path.pop(file.path.resolve(), file)
             # This call serves only to refuse a row that contradicts the name of its file.
-            joined(_as_record(file.fields), _as_record(row_fields) | record)
+            merge_records(_as_record(file.fields), _as_record(row_fields) | record)
             files.append(file._replace(fields=row_fields | file.fields, record=record))
     return [*files, *unlisted_by_path.values()]
 
 
-def _join_by_fields(files: list[Found], rows: list[Record], sheet_name: str) -> list[Found]:
+def _join_by_fields(files: list[FileMatch], rows: list[Record], sheet_name: str) -> list[FileMatch]:
     """Give each file the row of the run sheet that agrees with it in every column that is also one of its fields."""
     shared_names = [name for name in files[0].fields if rows and name in rows[0]]
     rows_by_values: dict[tuple[object, ...], Record] = {}
@@ -140,12 +140,12 @@ def _join_by_fields(files: list[Found], rows: list[Record], sheet_name: str) -> 
             )
     joined_files = []
     for file in files:
-        values = tuple(Written(file.fields[name]).value for name in shared_names)
+        values = tuple(RecordEntry(file.fields[name]).value for name in shared_names)
         joined_files.append(file._replace(record=rows_by_values.get(values)))
     return joined_files
 
 
-def _add_distinguishing_fields(files: list[Found], covariate_keys: list[str]) -> list[Found]:
+def _add_distinguishing_fields(files: list[FileMatch], covariate_keys: list[str]) -> list[FileMatch]:
     """Turn into fields those conditions that are needed to tell runs apart, so that they enter the runs' names.
 
     This matters where runs are numbered from 1 under each condition, such as run 1 at 50 km/h and run 1 at 80 km/h.
@@ -163,7 +163,7 @@ def _add_distinguishing_fields(files: list[Found], covariate_keys: list[str]) ->
     return files
 
 
-def _count_runs(files: list[Found]) -> int:
+def _count_runs(files: list[FileMatch]) -> int:
     """Return how many different runs the files' fields describe. Without a run or channel field, each file is a run."""
     runs = set()
     for file in files:
@@ -171,15 +171,15 @@ def _count_runs(files: list[Found]) -> int:
             values = [file.fields[name] for name in sorted(file.fields) if name != "channel"]
         else:
             values = [file.name]
-        runs.add(tuple(map(key, values)))
+        runs.add(tuple(map(normalise_name, values)))
     return len(runs)
 
 
 def _as_record(fields: dict[str, str]) -> Record:
-    return {name: Written(value) for name, value in fields.items()}
+    return {name: RecordEntry(value) for name, value in fields.items()}
 
 
-def labelled(curves: list[Curve], file: Found, sheet: str = "") -> list[tuple[Curve, dict[str, str]]]:
+def label_curves(curves: list[Curve], file: FileMatch, sheet: str = "") -> list[tuple[Curve, dict[str, str]]]:
     """Select the curves of a file by their worksheet, and return each with its labels.
 
     Args:
@@ -195,10 +195,10 @@ def labelled(curves: list[Curve], file: Found, sheet: str = "") -> list[tuple[Cu
             selected.append((curve, curve.labels | sheet_fields))
     if not selected:
         sheet_names = {name for curve in curves for name in _sheet_names(curve)}
-        raise InputError(f"{file.path}: {unknown('sheet', sheet, sheet_names)}")
+        raise InputError(f"{file.path}: {unknown_name_message('sheet', sheet, sheet_names)}")
 
     # A file that is named as one run may hold several. These are named by both, as "2-coast 1".
-    inner_runs = {key(labels["run"]) for _, labels in selected if "run" in labels}
+    inner_runs = {normalise_name(labels["run"]) for _, labels in selected if "run" in labels}
     has_runs_within_run = "run" in file.fields and len(inner_runs) > 1
     labelled_curves = []
     for curve, inner_labels in selected:
@@ -222,13 +222,13 @@ def _sheet_names(curve: Curve) -> list[str]:
     return [curve.labels[role] for role in ("dataset", "sheet") if role in curve.labels] or [""]
 
 
-def record_of(file: Found, labels: dict[str, str]) -> Record:
+def run_record(file: FileMatch, labels: dict[str, str]) -> Record:
     """Return the record of a curve's run, from its file's row and from the conditions and date among its labels."""
     covariates = {name: value for name, value in labels.items() if name not in LABELS}
-    return joined(file.record or {}, _as_record(covariates))
+    return merge_records(file.record or {}, _as_record(covariates))
 
 
-def run_name(file: Found, labels: dict[str, str]) -> str:
+def run_name(file: FileMatch, labels: dict[str, str]) -> str:
     """Return the name of a curve's run, such as "B1-50-2" for its build, speed and run. `labels` needs a build."""
     covariates = {name: labels[name] for name in sorted(labels) if name not in LABELS}
     if "run" in labels:

@@ -25,7 +25,7 @@ from rnbench.io.draft.yaml_lines import comment_line, list_item
 from rnbench.io.inspection import FileSurvey, survey
 from rnbench.io.manifest import BLANK
 from rnbench.io.records import DATE, entries_of
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 
 def draft_manifest(folder: str | Path, *, home: str | Path | None = None, files: list[FileSurvey] | None = None) -> str:
@@ -95,7 +95,7 @@ def _typed_dates(file_sets: list[FileSet], curves: list[AssignedCurve], build_sh
     run_dates = entries_of(DATE, [assigned.record for assigned in curves])
     dates = []
     for assigned, run_date in zip(curves, run_dates, strict=True):
-        build_date = build_sheet.dates.get(key(assigned.build), "")
+        build_date = build_sheet.dates.get(normalise_name(assigned.build), "")
         dates.append(build_date if is_blank(run_date.text) else run_date.text)
     if not file_sets or not all(file_set.knows_builds for file_set in file_sets):
         dates += build_sheet.dates.values()  # Any row of the build sheet may be used.

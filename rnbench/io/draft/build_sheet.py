@@ -16,7 +16,7 @@ from rnbench.io.draft.yaml_lines import comment_line, list_item, quoted, relativ
 from rnbench.io.manifest import BLANK, Sheet
 from rnbench.io.records import DATE, entries_of
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key, listed
+from rnbench.utils.names import join_names, normalise_name
 
 
 @dataclass
@@ -53,16 +53,18 @@ def draft_build_sheet(selection: Selection, base: Path, covariates: Covariates) 
         return BuildSheetDraft([comment] if selection.part_tables else [])
     table = file.sheet
     try:
-        rows_by_build = table.by_build()
+        rows_by_build = table.rows_by_build()
     except InputError as error:
         return BuildSheetDraft([comment_line(f"The build sheet and its parts are left out. {error}")])
 
     entry = Sheet(file=relative_path(file.path, base), encoding=file.encoding)
     builds = [assigned.build for assigned in curves_of(selection.file_sets)]
-    measured = {key(build): build for build in builds if build != BLANK}
+    measured = {normalise_name(build): build for build in builds if build != BLANK}
     unlisted = {build_key: build for build_key, build in measured.items() if build_key not in rows_by_build}
     if len(unlisted) > len(measured) / 2:
-        comment = comment_line(f"{entry.file} and its parts are left out, as it lacks {listed([*unlisted.values()])}.")
+        comment = comment_line(
+            f"{entry.file} and its parts are left out, as it lacks {join_names([*unlisted.values()])}."
+        )
         return BuildSheetDraft([comment])
     if measured and BLANK not in builds:
         rows_by_build = {build_key: row for build_key, row in rows_by_build.items() if build_key in measured}

@@ -12,7 +12,7 @@ from rnbench.io.campaign.levels import matches_resolution
 from rnbench.io.draft.channels import EXAMPLE_FILES, DraftChannel
 from rnbench.io.draft.trial_import import AssignedCurve
 from rnbench.io.draft.yaml_lines import comment_line, fill_in_line, key_line, list_item, quoted
-from rnbench.utils.names import listed
+from rnbench.utils.names import join_names
 
 # The next four limits keep a draft of several hundred channels short enough to read.
 _MAX_COMMENTS = 50
@@ -43,7 +43,7 @@ def target_and_input_lines(channels: list[DraftChannel], has_parts: bool) -> lis
         lines.append("target:  # the channels to predict: every microphone. Delete any that is not wanted")
         lines += _channel_items(microphones)
     else:
-        choices = listed(list(map(_yaml_value, microphones or usable)), _MAX_TARGET_CHOICES)
+        choices = join_names(list(map(_yaml_value, microphones or usable)), _MAX_TARGET_CHOICES)
         lines.append(fill_in_line("target", f"the channel to predict or a list of them, from {choices}"))
 
     needs_list = len(usable) < len(channels) or any(channel.alias for channel in usable)
@@ -53,7 +53,7 @@ def target_and_input_lines(channels: list[DraftChannel], has_parts: bool) -> lis
         lines.append("channels:  # the inputs. Another microphone would give the target away")
         lines += _channel_items(sensors) or ["  []"]
     else:
-        choices = listed(list(map(_yaml_value, usable)), _MAX_INPUT_CHOICES)
+        choices = join_names(list(map(_yaml_value, usable)), _MAX_INPUT_CHOICES)
         hint = f"a list of inputs, without the target or what gives it away, from {choices}"
         lines.append(fill_in_line("channels", hint))
     return lines
@@ -63,7 +63,9 @@ def _channel_comments(channels: list[DraftChannel]) -> list[str]:
     comments = [f"{channel.name} is left out: {channel.fault}." for channel in channels if channel.fault]
     for channel in channels:
         if channel.missing_in and not channel.fault:
-            comments.append(f"{channel.name} is kept as missing in {listed(list(channel.missing_in), EXAMPLE_FILES)}.")
+            comments.append(
+                f"{channel.name} is kept as missing in {join_names(list(channel.missing_in), EXAMPLE_FILES)}."
+            )
     if len(comments) > _MAX_COMMENTS:
         comments[_MAX_COMMENTS:] = [f"{len(comments) - _MAX_COMMENTS} more channels are left out or have gaps."]
     return list(map(comment_line, comments))
@@ -91,7 +93,7 @@ def convention_lines(curves: list[AssignedCurve], channels: list[DraftChannel]) 
     stated, missing = _conventions_by_channel(curves, usable)
     lines = []
     lines_by_channel = defaultdict(list)
-    for convention, choices in conventions.CHOICES.items():
+    for convention, choices in conventions.CONVENTION_HINTS.items():
         lacking = [name for name in missing if convention in missing[name]]
         other_values = {name: stated[name].get(convention) for name in missing if name not in lacking}
         is_asked_separately = convention in _UNIT_CONVENTIONS and 1 < len(lacking) <= _MAX_SEPARATE_UNITS
@@ -122,9 +124,9 @@ def _conventions_by_channel(
         for assigned in channel.curves:
             if id(assigned) not in curve_ids:
                 continue
-            known = conventions.settle(assigned.curve, {})
+            known = conventions.resolve_conventions(assigned.curve, {})
             stated[name] |= known
-            missing[name].update(conventions.missing(assigned.curve, known))
+            missing[name].update(conventions.missing_conventions(assigned.curve, known))
             if _needs_line_width(assigned, known):
                 missing[name].add("line_width")
     return stated, missing

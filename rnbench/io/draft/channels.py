@@ -12,7 +12,7 @@ from rnbench.io.campaign import conventions
 from rnbench.io.draft.trial_import import AssignedCurve
 from rnbench.io.manifest import ChannelEntry
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key, listed
+from rnbench.utils.names import join_names, normalise_name
 
 # How many files a comment names as examples, so that it stays on one line.
 EXAMPLE_FILES = 3
@@ -49,14 +49,14 @@ class DraftChannel:
 
 def find_channels(curves: list[AssignedCurve]) -> list[DraftChannel]:
     """Return the channels that the curves form, including those that cannot be used."""
-    file_by_run = {key(assigned.run): assigned.file.path.name for assigned in curves}
+    file_by_run = {normalise_name(assigned.run): assigned.file.path.name for assigned in curves}
     curves_by_name = defaultdict(list)
     for assigned in curves:
-        curves_by_name[key(assigned.channel)].append(assigned)
+        curves_by_name[normalise_name(assigned.channel)].append(assigned)
     channels = _pop_numbered_channels(curves_by_name, len(file_by_run))
     channels += [DraftChannel(group[0].channel, "", group) for group in curves_by_name.values()]
     for channel in channels:
-        working_runs = {key(assigned.run) for assigned in channel.curves if not assigned.extent.is_dead}
+        working_runs = {normalise_name(assigned.run) for assigned in channel.curves if not assigned.extent.is_dead}
         channel.missing_in = tuple(file for run, file in file_by_run.items() if run not in working_runs)
         channel.fault = _channel_fault(channel, len(file_by_run))
     return channels
@@ -77,12 +77,12 @@ def _pop_numbered_channels(curves_by_name: dict[str, list[AssignedCurve]], run_c
     channels = []
     for alias, names in names_by_alias.items():
         curves = [assigned for name in names for assigned in curves_by_name.get(name, [])]
-        is_once_in_every_run = len(curves) == run_count == len({key(assigned.run) for assigned in curves})
+        is_once_in_every_run = len(curves) == run_count == len({normalise_name(assigned.run) for assigned in curves})
         name_without_number = alias.replace("*", "").strip()
         if not is_once_in_every_run or not name_without_number:
             continue
         entry = ChannelEntry(name=name_without_number, aliases=[alias])
-        fits_no_other_name = sum(entry.answers_to({name}) for name in all_names) == len(names)
+        fits_no_other_name = sum(entry.matches_any({name}) for name in all_names) == len(names)
         if fits_no_other_name:
             channels.append(DraftChannel(name_without_number, alias, curves))
             for name in names:
@@ -93,21 +93,21 @@ def _pop_numbered_channels(curves_by_name: dict[str, list[AssignedCurve]], run_c
 def _channel_fault(channel: DraftChannel, run_count: int) -> str:
     """Return why the import would refuse a channel, or an empty string."""
     if len(channel.missing_in) > run_count / 2:
-        return f"it is missing or dead in {listed(list(channel.missing_in), EXAMPLE_FILES)}"
+        return f"it is missing or dead in {join_names(list(channel.missing_in), EXAMPLE_FILES)}"
     quantity = channel.quantity
     if quantity not in ("", *REFERENCES):
         return f"it measures {quantity}"
-    curves_per_run = Counter(key(assigned.run) for assigned in channel.curves)
+    curves_per_run = Counter(normalise_name(assigned.run) for assigned in channel.curves)
     for assigned in channel.curves:
         file = assigned.file.path.name
-        if curves_per_run[key(assigned.run)] > 1:
+        if curves_per_run[normalise_name(assigned.run)] > 1:
             return f"{file} has it twice"
         if assigned.extent.fault and not assigned.extent.is_dead:
             return f"it {assigned.extent.fault} in {file}"
         if assigned.curve.quantity not in ("", quantity):
             return f"it is {quantity} in some files, but {assigned.curve.quantity} in {file}"
         try:
-            known = conventions.settle(assigned.curve, {})
+            known = conventions.resolve_conventions(assigned.curve, {})
         except InputError as error:
             return f"{file} contradicts itself. {error}".rstrip(".")
         if known["decibel"] and assigned.curve.kind != "spectrum":

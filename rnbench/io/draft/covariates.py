@@ -8,15 +8,15 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from rnbench.data.covariates import Role, amount, is_blank
+from rnbench.data.covariates import Role, is_blank, parse_number_and_unit
 from rnbench.io.campaign.build_sheets import BuildTable
 from rnbench.io.cells import Row, text
 from rnbench.io.dates import AmbiguousDates, read_dates
 from rnbench.io.draft.yaml_lines import comment_line, fill_in_line, flow_list, key_line
 from rnbench.io.manifest import ROLES
-from rnbench.io.records import DATE, FAMILY, Written, covariate_column, name_key
+from rnbench.io.records import DATE, FAMILY, RecordEntry, covariate_column, name_key
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 # Headings whose last word shows that the column says nothing about the vehicle or how it was driven.
 _BOOKKEEPING_HEADING = re.compile(
@@ -74,8 +74,8 @@ class Covariates:
             rows: The rows of the sheet that the import will use.
             skipped_columns: The indices of columns that have another use, such as those of parts.
         """
-        reserved_names = [DATE, FAMILY, *ROLES] if sheet.lists_runs else [DATE, FAMILY]
-        reserved_columns = {sheet.build_column, sheet.file_column, *map(sheet.column_of, reserved_names)}
+        reserved_names = [DATE, FAMILY, *ROLES] if sheet.is_run_sheet else [DATE, FAMILY]
+        reserved_columns = {sheet.build_column, sheet.file_column, *map(sheet.column_with_role, reserved_names)}
         for column, heading in enumerate(sheet.header):
             if not heading or column in reserved_columns or column in skipped_columns:
                 continue
@@ -101,7 +101,7 @@ class Covariates:
         filled = [entry for entry in entries if not is_blank(entry.text)]
         if len(filled) <= len(entries) / 2:
             return "It is mostly blank."
-        is_numeric = all(amount(entry.text) for entry in filled)
+        is_numeric = all(parse_number_and_unit(entry.text) for entry in filled)
         # A category must recur for a model to learn its effect.
         allowed_categories = min(max(2, len(filled) / 2), _MAX_CATEGORIES)
         if not is_numeric and len({entry.value for entry in filled}) > allowed_categories:
@@ -123,15 +123,15 @@ class Covariates:
 
 def _role_of_column(sheet: BuildTable, rows: list[Row], column: int) -> Role:
     """Return "factor" for a column that has one value for each build, unless its heading is that of a condition."""
-    builds = [key(sheet.build(row)) for row in rows]
-    values = [key(text(cells[column])) for _, cells in rows]
+    builds = [normalise_name(sheet.build(row)) for row in rows]
+    values = [normalise_name(text(cells[column])) for _, cells in rows]
     has_one_value_per_build = len(set(zip(builds, values, strict=True))) == len(set(builds))
     if has_one_value_per_build and not _CONDITION_HEADING.fullmatch(name_key(sheet.header[column])):
         return "factor"
     return "condition"
 
 
-def reason_to_reject(label: str, role: Role, entries: list[Written]) -> str:
+def reason_to_reject(label: str, role: Role, entries: list[RecordEntry]) -> str:
     """Return why these values cannot be a condition or a factor, or an empty string."""
     try:
         covariate_column(label, role, entries)

@@ -28,7 +28,7 @@ from rnbench.io.inspection import FileSurvey
 from rnbench.io.manifest import BLANK, ROLES, RunFile
 from rnbench.io.records import split_heading
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 _PATTERN_HINT = (
     "for each blank write {build}, {run}, {channel}, a condition such as {gear} that you also list in `conditions`, "
@@ -103,8 +103,10 @@ def is_read_as_intended(pattern: Name, names: dict[Path, Name], base: Path) -> b
         intended = {}
         for pattern_word, word in zip(pattern, name, strict=True):
             if pattern_word.field:
-                intended[pattern_word.field] = key(word.value if word.field == pattern_word.field else word.text)
-        if intended != {field: key(value) for field, value in fields_by_path[path.resolve()].items()}:
+                intended[pattern_word.field] = normalise_name(
+                    word.value if word.field == pattern_word.field else word.text
+                )
+        if intended != {field: normalise_name(value) for field, value in fields_by_path[path.resolve()].items()}:
             return False
     return True
 
@@ -126,8 +128,8 @@ def _separates_channels(index: int, files: list[FileSurvey], names: dict[Path, N
     """Return whether files that differ only in this word hold different channels, as B1_mics and B1_hubs do."""
     channels_by_rest: dict[tuple[str, ...], set[str]] = defaultdict(set)
     for file in files:
-        rest = tuple(key(word.text) for position, word in enumerate(names[file.path]) if position != index)
-        channels = {key(curve.name) for curve in file.measurements}
+        rest = tuple(normalise_name(word.text) for position, word in enumerate(names[file.path]) if position != index)
+        channels = {normalise_name(curve.name) for curve in file.measurements}
         if channels & channels_by_rest[rest]:
             return False
         channels_by_rest[rest] |= channels

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from rnbench.data.measurement_points import point_name
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 _AXLE_WORDS = {
     "front": r"front|frt|fr?[lr]|[lr]f|v[lr]|vorne?|vorder\w*|avant",
@@ -34,13 +34,13 @@ def proposed_points(part: str, channels: Sequence[str]) -> list[str]:
     points = [point for point in points if _first_meaning(_AXLE_WORDS, point) == axle]
     if side:
         points = [point for point in points if _first_meaning(_SIDE_WORDS, point) in (side, "")]
-    knuckles = [point for point in points if re.search(_KNUCKLE_WORDS, key(point))]
+    knuckles = [point for point in points if re.search(_KNUCKLE_WORDS, normalise_name(point))]
     return knuckles or points
 
 
 def _first_meaning(words_by_meaning: dict[str, str], name: str) -> str:
     """Return the meaning of a name's first word that has one: a "front arm rear bush" is at the front."""
-    for word in re.findall(r"[^\W\d_]+", key(name)):
+    for word in re.findall(r"[^\W\d_]+", normalise_name(name)):
         for meaning, expression in words_by_meaning.items():
             if re.fullmatch(expression, word):
                 return meaning

@@ -23,11 +23,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from rnbench.data.covariates import amount
+from rnbench.data.covariates import parse_number_and_unit
 from rnbench.io.draft.yaml_lines import relative_path
 from rnbench.io.inspection import FileSurvey
 from rnbench.io.manifest import BLANK, ROLES
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 _SEPARATOR = re.compile(r"([ _/-]+)")
 # The most words that one build, channel or road may span. A larger value only takes more time.
@@ -100,7 +100,7 @@ def read_file_names(files: list[FileSurvey], folder: Path, base: Path, listed_bu
         files: The measurement files.
         folder: The inspected folder. The path that leads to it is fixed text.
         base: The manifest's folder, from which the paths start.
-        listed_builds: The `key` of every build that the build sheet or the run sheet lists.
+        listed_builds: The `normalise_name` of every build that the build sheet or the run sheet lists.
 
     Returns:
         The name of each file, by its path.
@@ -112,7 +112,7 @@ def read_file_names(files: list[FileSurvey], folder: Path, base: Path, listed_bu
     names = []
     for file, stem in zip(files, stems, strict=True):
         channels = [curve.name for curve in file.measurements]
-        only_channel = key(channels[0]) if len(channels) == 1 else ""
+        only_channel = normalise_name(channels[0]) if len(channels) == 1 else ""
         # In a pattern, {build} would override the builds that the file's rows give.
         *words, last_word = _split(stem, set() if file.has_build_column else builds, only_channel)
         names.append([*leading_words, *words, last_word._replace(separator=file.path.suffix)])
@@ -126,7 +126,7 @@ def read_worksheet_names(texts: Sequence[str]) -> list[Name]:
 
 def _typical_builds(stems: list[str]) -> set[str]:
     """Return the keys of words such as B01. There are none if they are spelt in two ways: B1 might be Build1."""
-    builds = {key(word) for stem in stems for word in _TYPICAL_BUILD.findall(stem)}
+    builds = {normalise_name(word) for stem in stems for word in _TYPICAL_BUILD.findall(stem)}
     spellings = {build.rstrip("0123456789") for build in builds}
     return builds if len(spellings) == 1 else set()
 
@@ -148,11 +148,11 @@ def _split(text: str, builds: set[str], channel: str) -> Name:
 
 def _recognise(phrase: str, builds: set[str], channel: str) -> Word:
     """Return the phrase with its meaning, if it has one. `builds` and `channel` are keys."""
-    if "/" in phrase or not key(phrase):
+    if "/" in phrase or not normalise_name(phrase):
         return Word(phrase)
-    if key(phrase) in builds:
+    if normalise_name(phrase) in builds:
         return Word(phrase, field="build", value=phrase)
-    if key(phrase) == channel:
+    if normalise_name(phrase) == channel:
         return Word(phrase, field="channel", value=phrase)
     return _recognise_run_or_condition(phrase)
 
@@ -166,7 +166,7 @@ def _recognise_run_or_condition(phrase: str) -> Word:
         return Word(phrase, field="road", value=phrase)
     quantity = _NUMBER_WITH_UNIT.fullmatch(phrase)
     if quantity:
-        _, unit = amount("1" + _SEPARATOR.sub("", quantity["unit"])) or (None, "")
+        _, unit = parse_number_and_unit("1" + _SEPARATOR.sub("", quantity["unit"])) or (None, "")
         if unit in _CONDITION_BY_UNIT:
             return Word(phrase, field=_CONDITION_BY_UNIT[unit], value=quantity["number"], unit=unit)
     return Word(phrase)
@@ -182,7 +182,7 @@ def _without_contradictions(names: list[Name]) -> list[Name]:
     for name in names:
         values = defaultdict(set)
         for word in name:
-            values[word.field].add(key(word.value))
+            values[word.field].add(normalise_name(word.value))
         unclear_fields = {field for field in values if len(values[field]) > 1 or len(units[field]) > 1}
         checked_names.append([word.as_fixed_text() if word.field in unclear_fields else word for word in name])
     return checked_names
@@ -236,9 +236,13 @@ def condition_labels(pattern: Name) -> list[str]:
 def varying_conditions(names: Collection[Name]) -> dict[str, str]:
     """Return the label of each condition that differs between the names, by its field."""
     labels = {word.field: word.label for name in names for word in name if word.is_condition}
-    return {field: label for field, label in labels.items() if len({key(value_of(name, field)) for name in names}) > 1}
+    return {
+        field: label
+        for field, label in labels.items()
+        if len({normalise_name(value_of(name, field)) for name in names}) > 1
+    }
 
 
 def unexplained_words(name: Name) -> list[str]:
     """Return the keys of the words that do not say what they are."""
-    return [key(word.text) for word in name if not word.field]
+    return [normalise_name(word.text) for word in name if not word.field]

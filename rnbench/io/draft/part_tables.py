@@ -31,7 +31,7 @@ from rnbench.io.inspection import FileSurvey
 from rnbench.io.manifest import PartEntry
 from rnbench.io.problems import Problems
 from rnbench.io.records import DATE, FAMILY
-from rnbench.utils.names import key, listed
+from rnbench.utils.names import join_names, normalise_name
 
 # Any lines serve for a trial, because the import extends a table beyond its ends.
 _TRIAL_LINES_HZ = np.array([20.0, 300.0])
@@ -68,14 +68,14 @@ def part_lines(
     Returns:
         The lines, and the indices of the sheet's columns that name parts, whether these are usable or not.
     """
-    reserved_columns = {sheet.build_column, sheet.column_of(DATE), sheet.column_of(FAMILY)}
+    reserved_columns = {sheet.build_column, sheet.column_with_role(DATE), sheet.column_with_role(FAMILY)}
     part_columns = set()
     comments = []
     items = []
     for column, heading in enumerate(sheet.header):
         if not heading or column in reserved_columns:
             continue
-        variants = {key(text(cells[column])) for _, cells in rows} - {""}
+        variants = {normalise_name(text(cells[column])) for _, cells in rows} - {""}
         trials = [_try_part(keys, sheet, rows, base) for keys in _possible_entries(heading, variants, tables, base)]
         if not trials:
             continue
@@ -110,13 +110,17 @@ def _table_patterns(part: str, variants: set[str], tables: list[FileSurvey], bas
     names_by_pattern: dict[str, set[str]] = defaultdict(set)
     for table in tables:
         path = relative_path(table.path, base)
-        names_by_pattern[path] = {key(name) for curve in table.curves for name in (curve.name, *curve.labels.values())}
+        names_by_pattern[path] = {
+            normalise_name(name) for curve in table.curves for name in (curve.name, *curve.labels.values())
+        }
         for variant in variants:
             pattern = _with_variant_field(path, variant)
             if pattern:
                 names_by_pattern[pattern].add(variant)
     fitting = [pattern for pattern, names in names_by_pattern.items() if len(variants & names) > len(variants) / 2]
-    named_after_part = [pattern for pattern in fitting if key(part) in key(pattern.replace("-", " "))]
+    named_after_part = [
+        pattern for pattern in fitting if normalise_name(part) in normalise_name(pattern.replace("-", " "))
+    ]
     return named_after_part or fitting
 
 
@@ -145,7 +149,9 @@ def _entry_lines(accepted: list[_PartTrial], sensors: list[str]) -> list[str]:
     keys = accepted[0].keys
     lines = {name: key_line(name, quoted(value)) for name, value in keys.items()}
     if len(accepted) > 1:
-        lines["files"] = fill_in_line("files", f"one of {listed([quoted(trial.keys['files']) for trial in accepted])}")
+        lines["files"] = fill_in_line(
+            "files", f"one of {join_names([quoted(trial.keys['files']) for trial in accepted])}"
+        )
     points = proposed_points(keys["name"], sensors)
     if points:
         lines["at"] = key_line("at", flow_list(points), "what loads it, guessed from the names")

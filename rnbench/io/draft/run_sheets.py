@@ -77,7 +77,7 @@ def run_sheet_set(
     as_list = list_set(files_with_rows, base)
     comments = as_list.covariates.comments
     comments += covariates.comments
-    if table.column_of(DATE) is not None:
+    if table.column_with_role(DATE) is not None:
         comments.append(f"The dates of {run_sheet.path.name} are left out, as it does not fit the files.")
     return as_list if as_list.is_importable else None
 

@@ -16,7 +16,7 @@ from rnbench.io.draft.run_sheets import run_sheet_set
 from rnbench.io.draft.trial_import import FileSet, curves_of
 from rnbench.io.draft.yaml_lines import comment_line, relative_path
 from rnbench.io.inspection import FileSurvey
-from rnbench.utils.names import key, listed
+from rnbench.utils.names import join_names, normalise_name
 
 # The most names of unused curves in one comment, so that it stays readable.
 _MAX_LISTED_CURVES = 20
@@ -41,8 +41,8 @@ class Selection:
 
 def select_files(files: list[FileSurvey], folder: Path, base: Path) -> Selection:
     """Sort the surveyed files of a folder by their use. `base` is the manifest's folder, from which paths start."""
-    run_sheets = [file for file in files if file.sheet and file.sheet.lists_runs]
-    build_sheets = [file for file in files if file.sheet and not file.sheet.lists_runs]
+    run_sheets = [file for file in files if file.sheet and file.sheet.is_run_sheet]
+    build_sheets = [file for file in files if file.sheet and not file.sheet.is_run_sheet]
     run_sheet = next(iter(run_sheets), None)
     build_sheet = next(iter(build_sheets), None)
     listed_builds = _listed_builds(run_sheet) | _listed_builds(build_sheet)
@@ -73,7 +73,7 @@ def _listed_builds(file: FileSurvey | None) -> set[str]:
     """Return the keys of the builds in a build sheet or a run sheet."""
     if file is None or file.sheet is None:
         return set()
-    return {key(file.sheet.build(row)) for row in file.sheet.rows}
+    return {normalise_name(file.sheet.build(row)) for row in file.sheet.rows}
 
 
 def _find_runs(
@@ -93,8 +93,8 @@ def _unusable_files(files: list[FileSurvey]) -> dict[Path, str]:
     reasons = {}
     channels_by_stem: dict[str, set[str]] = defaultdict(set)  # One run may be exported in several formats.
     for file in files:
-        channels = {key(curve.name) for curve in file.measurements}
-        earlier_channels = channels_by_stem[key(str(file.path.with_suffix("")))]
+        channels = {normalise_name(curve.name) for curve in file.measurements}
+        earlier_channels = channels_by_stem[normalise_name(str(file.path.with_suffix("")))]
         reason = _reason_to_skip(file)
         if reason:
             reasons[file.path] = reason
@@ -135,8 +135,8 @@ def _files_lacking_channels(file_sets: list[FileSet]) -> set[Path]:
     paths_by_run = defaultdict(set)
     for channel in channels:
         for assigned in channel.curves:
-            channels_by_run[key(assigned.run)].add(channel.name)
-            paths_by_run[key(assigned.run)].add(assigned.file.path)
+            channels_by_run[normalise_name(assigned.run)].add(channel.name)
+            paths_by_run[normalise_name(assigned.run)].add(assigned.file.path)
     counts = Counter(map(frozenset, channels_by_run.values()))
     usual_channels = max(counts, key=lambda names: (counts[names], len(names)), default=frozenset())
     usual_microphones = usual_channels & {channel.name for channel in channels if channel.is_microphone}
@@ -154,9 +154,9 @@ def _left_out_comments(reasons: dict[Path, str], recordings: list[FileSurvey], b
     paths_by_reason = defaultdict(list)
     for path, reason in reasons.items():
         paths_by_reason[reason].append(relative_path(path, base))
-    comments = [comment_line(f"Left out {listed(paths)}: {reason}") for reason, paths in paths_by_reason.items()]
-    other_curves = [curve.described for file in recordings for curve in file.curves if not curve.is_measurement]
+    comments = [comment_line(f"Left out {join_names(paths)}: {reason}") for reason, paths in paths_by_reason.items()]
+    other_curves = [curve.description for file in recordings for curve in file.curves if not curve.is_measurement]
     if other_curves:
-        descriptions = listed(list(dict.fromkeys(other_curves)), _MAX_LISTED_CURVES)
+        descriptions = join_names(list(dict.fromkeys(other_curves)), _MAX_LISTED_CURVES)
         comments.append(comment_line(f"Left out, as they are not signals or spectra: {descriptions}."))
     return comments

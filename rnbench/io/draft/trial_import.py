@@ -18,11 +18,11 @@ from rnbench.io.draft.yaml_lines import fill_in_line, key_line, quoted
 from rnbench.io.extents import Extent
 from rnbench.io.inspection import FileSurvey
 from rnbench.io.manifest import BLANK, Runs
-from rnbench.io.patterns import Found
+from rnbench.io.patterns import FileMatch
 from rnbench.io.problems import Problems
 from rnbench.io.records import Record, entries_of, name_key
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 _KEY_COMMENTS = {
     "sheet": "what the name of each sheet stands for",
@@ -68,7 +68,7 @@ class FileSet:
         """Whether the import accepts the set, and no two files give one run the same channel."""
         paths = defaultdict(set)
         for assigned in self.curves:
-            paths[key(assigned.run), key(assigned.channel)].add(assigned.file.path)
+            paths[normalise_name(assigned.run), normalise_name(assigned.channel)].add(assigned.file.path)
         return max(map(len, paths.values()), default=0) == 1
 
     @property
@@ -86,7 +86,7 @@ class FileSet:
 def curves_of(file_sets: list[FileSet], excluded_builds: Collection[str] = ()) -> list[AssignedCurve]:
     """Return the curves of all sets, without those of the builds that have these keys."""
     curves = [assigned for file_set in file_sets for assigned in file_set.curves]
-    return [assigned for assigned in curves if key(assigned.build) not in excluded_builds]
+    return [assigned for assigned in curves if normalise_name(assigned.build) not in excluded_builds]
 
 
 def try_file_set(surveys: list[FileSurvey], base: Path, covariates: Covariates, **finding_keys: object) -> FileSet:
@@ -133,8 +133,8 @@ def kind_to_use(files: list[FileSurvey]) -> str | None:
         "spectrum" if there are more spectra than signals, or else "time". None if no file has a channel as both.
     """
     for file in files:
-        signals = {key(curve.name) for curve in file.curves if sources.is_used(curve, "time")}
-        spectra = {key(curve.name) for curve in file.curves if sources.is_used(curve, "spectrum")}
+        signals = {normalise_name(curve.name) for curve in file.curves if sources.is_used(curve, "time")}
+        spectra = {normalise_name(curve.name) for curve in file.curves if sources.is_used(curve, "spectrum")}
         if signals & spectra:
             return "spectrum" if len(spectra) > len(signals) else "time"
     return None
@@ -145,7 +145,7 @@ def has_runs_on_worksheets(files: list[FileSurvey]) -> bool:
     for file in files:
         worksheets = defaultdict(set)
         for curve in file.measurements:
-            channel = (key(curve.name), curve.kind, curve.labels.get("build"), curve.labels.get("run"))
+            channel = (normalise_name(curve.name), curve.kind, curve.labels.get("build"), curve.labels.get("run"))
             worksheets[channel].add(curve.labels.get("sheet"))
         if any(len(names) > 1 for names in worksheets.values()):
             return True
@@ -190,16 +190,16 @@ def _assign_curves(source: Runs, files: list[FileSurvey], base: Path, labels: li
     return [] if problems else curves
 
 
-def _assign_curves_of_file(file: FileSurvey, match: Found, source: Runs) -> list[AssignedCurve]:
+def _assign_curves_of_file(file: FileSurvey, match: FileMatch, source: Runs) -> list[AssignedCurve]:
     extents = {id(curve): extent for curve, extent in zip(file.curves, file.extents, strict=True)}
     curves = []
-    for curve, labels in sources.labelled(file.curves, match, source.sheet):
+    for curve, labels in sources.label_curves(file.curves, match, source.sheet):
         if not sources.is_used(curve, source.use):
             continue
         if "build" not in labels:
             raise InputError("Nothing says which build it is of.")
         run = sources.run_name(match, labels)
         channel = labels.get("channel", curve.name)
-        record = sources.record_of(match, labels)
+        record = sources.run_record(match, labels)
         curves.append(AssignedCurve(file, labels["build"], run, channel, curve, extents[id(curve)], record))
     return curves

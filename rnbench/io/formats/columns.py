@@ -18,10 +18,10 @@ import numpy as np
 
 from rnbench.data import Array, unit_labels
 from rnbench.data.unit_labels import LinearUnit
-from rnbench.io.axes import counts_rows, is_ordered, is_ramp
+from rnbench.io.axes import is_ordered, is_ramp, is_row_index
 from rnbench.io.formats.headings import AxisEvidence, Heading
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 # Matches the heading of an index in lower case, such as "#", "no" or pandas' "unnamed: 0".
 _INDEX_HEADING = re.compile(r"#|i|n|nr|no|num(ber)?|id|idx|index|line|row|bin|point|sample|unnamed: \d+|序号")
@@ -83,11 +83,11 @@ def is_index(heading: Heading, values: Array, is_before_axis: bool) -> bool:
 
     Levels can also rise by one in each row, but they have a unit or a name.
     """
-    if unit_labels.parse(heading.unit) and not _INDEX_HEADING.fullmatch(key(heading.text)):
+    if unit_labels.parse(heading.unit) and not _INDEX_HEADING.fullmatch(normalise_name(heading.text)):
         return False
-    is_headed_like_index = not heading.name or _INDEX_HEADING.fullmatch(key(heading.name))
+    is_headed_like_index = not heading.name or _INDEX_HEADING.fullmatch(normalise_name(heading.name))
     may_be_index = bool(is_headed_like_index or is_before_axis or values[0] in (0, 1))
-    return may_be_index and counts_rows(values)
+    return may_be_index and is_row_index(values)
 
 
 def _find_axes(headings: dict[int, Heading], values: Array) -> ColumnRoles:

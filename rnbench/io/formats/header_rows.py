@@ -18,7 +18,7 @@ from rnbench.data import unit_labels
 from rnbench.io.curves import Fact, unit_facts
 from rnbench.io.formats import properties
 from rnbench.io.formats.headings import Heading, axis_unit, is_generic, label_role, split_unit
-from rnbench.utils.names import half_width, key
+from rnbench.utils.names import half_width, normalise_name
 
 HeaderRow: TypeAlias = tuple[int, list[str]]  # the row's number in the file, and the text of its cells
 
@@ -121,7 +121,11 @@ def _is_property_row(cells: list[str]) -> bool:
     """Return whether a row starts with the name of a known property, as `Unit, Pa, g` does."""
     _, name = _property_name(cells)
     role = label_role(name)
-    if role not in ("channel", "unit") and not _X_UNIT_NAME.fullmatch(key(name)) and not properties.is_known(name):
+    if (
+        role not in ("channel", "unit")
+        and not _X_UNIT_NAME.fullmatch(normalise_name(name))
+        and not properties.is_known(name)
+    ):
         return False
     # The header of a long table, such as `Channel, Frequency, Value`, starts in the same way but names an axis.
     if role == "channel":
@@ -139,7 +143,7 @@ def _read_property_row(cells: list[str], row_number: int, headings: list[Heading
     name_column, name = _property_name(cells)
     name_cell = cells[name_column]
     role = label_role(name)
-    is_x_unit = _X_UNIT_NAME.fullmatch(key(name))
+    is_x_unit = _X_UNIT_NAME.fullmatch(normalise_name(name))
     for column in range(name_column + 1, len(cells)):
         value = cells[column]
         if value in ("", name_cell):

@@ -14,9 +14,9 @@ from enum import IntEnum
 from rnbench.data import unit_labels
 from rnbench.data.unit_labels import LinearUnit
 from rnbench.io.curves import Fact
-from rnbench.utils.names import half_width, key
+from rnbench.utils.names import half_width, normalise_name
 
-# These patterns match names in the form that `key` gives: lower case, with single spaces.
+# These patterns match names in the form that `normalise_name` gives: lower case, with single spaces.
 # The names of an axis, by its quantity. Examples: "freq.", "centre frequency", "zeit".
 _AXIS_NAMES = {
     "frequency": re.compile(r"f|fr[eé]q\w*\.?|frecuencia|(cent(er|re)|band) frequency|hz|频率|周波数|주파수"),
@@ -86,7 +86,7 @@ class Heading:
 
         A unit that has a level overrules the name, so "Test phase [Pa]" is an ordinary curve.
         """
-        name = key(self.name)
+        name = normalise_name(self.name)
         if name == "phase":
             return "a phase"
         unit = unit_labels.unit_of(self.unit)
@@ -100,7 +100,7 @@ class Heading:
     @property
     def axis_evidence(self) -> AxisEvidence:
         """How clearly the heading announces an axis. This is meaningful only if it has an `axis_unit`."""
-        name = key(self.name)
+        name = normalise_name(self.name)
         if len(name) == 1 and not self.unit:
             return AxisEvidence.BARE_LETTER
         names_an_axis = any(_axis_quantity(word) for word in (name, *_WORD.findall(name)))
@@ -149,7 +149,7 @@ def axis_unit(text: str) -> LinearUnit | None:
     """
     name, unit_label = split_unit(text)
     if not unit_label:
-        quantity = _axis_quantity(key(name))
+        quantity = _axis_quantity(normalise_name(name))
         return LinearUnit(quantity, 1.0) if quantity else None
     unit = unit_labels.unit_of(unit_label)
     is_value = name[:1].isdigit()  # such as "2 Hz"
@@ -171,14 +171,14 @@ def label_role(text: str) -> str | None:
     The roles are "channel", "direction", "build", "run", "variant" and "unit".
     """
     for role, pattern in _LABEL_NAMES.items():
-        if pattern.fullmatch(key(text)):
+        if pattern.fullmatch(normalise_name(text)):
             return role
     return None
 
 
 def is_generic(name: str) -> bool:
     """Return whether a name, such as "Y" or "Amplitude", could stand above any channel."""
-    return bool(_GENERIC_NAME.fullmatch(key(name)))
+    return bool(_GENERIC_NAME.fullmatch(normalise_name(name)))
 
 
 def si_factor(unit_label: str) -> float:

@@ -30,11 +30,11 @@ import numpy as np
 from rnbench.data import Array
 from rnbench.io import size_limits, truncation
 from rnbench.io.axes import DeclaredAxis
-from rnbench.io.curves import KINDS, Curve, left_out
-from rnbench.io.problems import blaming_the_file
+from rnbench.io.curves import KIND_BY_AXIS_QUANTITY, Curve, left_out_curve
+from rnbench.io.problems import errors_as_damaged_file
 from rnbench.io.tables import split_lines
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 from rnbench.utils.text import decode
 
 # Finds the position at which a row such as "Channels<tab>2" starts.
@@ -73,7 +73,7 @@ def read_lvm(path: Path, encoding: str | None = None) -> list[Curve]:
         raise InputError("It is not a LabVIEW measurement file with a header for its channels. Export it with one.")
 
     pieces_by_curve: dict[tuple[object, ...], list[Curve]] = {}
-    with blaming_the_file("a LabVIEW measurement file"):
+    with errors_as_damaged_file("a LabVIEW measurement file"):
         for segment_index, (start, end) in enumerate(pairwise([*segment_starts, len(content)])):
             header, values = _load_segment(content, start, end, separator, mark)
             for channel_index, piece in enumerate(_segment_curves(header, values)):
@@ -167,14 +167,14 @@ def _segment_curves(header: dict[str, Any], values: Array) -> Iterator[Curve]:
         if len(y) < declared_samples:
             raise InputError(f"It is cut short: {name!r} declares {declared_samples:,} samples and holds {len(y):,}.")
         dimension = _header_value(header, "X_Dimension", header_column).strip() or "Time"
-        if key(dimension) not in ("time", "frequency"):
-            yield left_out(name, f"a function of {dimension}", y)
+        if normalise_name(dimension) not in ("time", "frequency"):
+            yield left_out_curve(name, f"a function of {dimension}", y)
             continue
 
         unit = _header_value(header, "Y_Unit_Label", header_column)
         start = _header_value(header, "X0", header_column, default=0.0)
         step = _header_value(header, "Delta_X", header_column, default=math.nan)
-        curve = Curve(name or f"column {column + 1}", KINDS[key(dimension)], y, unit=unit)
+        curve = Curve(name or f"column {column + 1}", KIND_BY_AXIS_QUANTITY[normalise_name(dimension)], y, unit=unit)
         _set_axis(curve, x, start, step)
         yield curve
 

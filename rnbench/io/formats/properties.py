@@ -12,11 +12,11 @@ from rnbench.data import unit_labels
 from rnbench.io.axes import DeclaredAxis
 from rnbench.io.cells import NUMBER, Cell, to_number
 from rnbench.io.curves import Fact
-from rnbench.utils.names import half_width, key
+from rnbench.utils.names import half_width, normalise_name
 
 
 class _Convention(NamedTuple):
-    """How a header states one convention. The patterns match text in the lower-case form that `key` gives."""
+    """How a header states one convention. The patterns match the lower-case text that `normalise_name` gives."""
 
     name_pattern: str
     meanings: dict[str, str]  # the convention's value, by the pattern of the words that stand for it
@@ -66,14 +66,18 @@ _COUNT = re.compile(r"\d{1,12}")
 
 def is_known(name: str) -> bool:
     """Return whether a property of this name states a convention or describes the axis."""
-    if describes_axis(name) or _DB_REFERENCE_NAME.fullmatch(key(name)) or _RATE_NAME.fullmatch(key(name)):
+    if (
+        describes_axis(name)
+        or _DB_REFERENCE_NAME.fullmatch(normalise_name(name))
+        or _RATE_NAME.fullmatch(normalise_name(name))
+    ):
         return True
-    return any(re.fullmatch(convention.name_pattern, key(name)) for convention in _CONVENTIONS.values())
+    return any(re.fullmatch(convention.name_pattern, normalise_name(name)) for convention in _CONVENTIONS.values())
 
 
 def describes_axis(name: str) -> bool:
     """Return whether a property of this name gives the start, step, size or resolution of the axis."""
-    name = key(name).rstrip(" :")
+    name = normalise_name(name).rstrip(" :")
     return any(pattern.fullmatch(name) for pattern in _AXIS_PROPERTY_NAMES.values())
 
 
@@ -83,10 +87,10 @@ def parse_property(name: str, value: str, row_number: int) -> list[Fact]:
     A fact about the axis keeps its value as text. `split_off_axis` converts it, once the unit of the axis is known.
     """
     origin = f"its row {row_number}"
-    name = key(name).rstrip(" :")
+    name = normalise_name(name).rstrip(" :")
     value = half_width(value)
     if _DB_REFERENCE_NAME.fullmatch(name):
-        return [Fact(fact_name, meaning, origin) for fact_name, meaning in unit_labels.reference(value).items()]
+        return [Fact(fact_name, meaning, origin) for fact_name, meaning in unit_labels.parse_reference(value).items()]
     if _RATE_NAME.fullmatch(name):
         rate = _RATE_VALUE.fullmatch(value)
         return [Fact("rate", float(rate["number"].replace(",", ".")), origin)] if rate else []
@@ -96,7 +100,11 @@ def parse_property(name: str, value: str, row_number: int) -> list[Fact]:
     for fact_name, convention in _CONVENTIONS.items():
         if re.fullmatch(convention.name_pattern, name):
             meanings = convention.meanings.items()
-            return [Fact(fact_name, meaning, origin) for words, meaning in meanings if re.fullmatch(words, key(value))]
+            return [
+                Fact(fact_name, meaning, origin)
+                for words, meaning in meanings
+                if re.fullmatch(words, normalise_name(value))
+            ]
     return []
 
 

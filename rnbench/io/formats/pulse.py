@@ -26,15 +26,15 @@ import numpy as np
 
 from rnbench.data import Array
 from rnbench.io import size_limits
-from rnbench.io.axes import counts_rows
+from rnbench.io.axes import is_row_index
 from rnbench.io.cells import Cell, Row, read_numbers, text
-from rnbench.io.curves import Curve, Fact, kind_of, left_out, tell_apart
+from rnbench.io.curves import Curve, Fact, curve_kind, left_out_curve, make_names_unique
 from rnbench.io.formats import properties
 from rnbench.io.formats.headings import si_factor
 from rnbench.io.formats.table_layout import starts_with_number
 from rnbench.io.tables import RawTable
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 # A table is a PULSE export if two of these names start rows near its top.
 _SIGNATURE_NAMES = {"header size:", "pulse version:", "x-axis size:"}
@@ -50,7 +50,7 @@ class _Header:
     """The `Name: value` rows above one function. `header[name]` is the value, or an empty string.
 
     Attributes:
-        rows: The row number and the value of each property, by the `key` of its name.
+        rows: The row number and the value of each property, by the `normalise_name` of its name.
     """
 
     def __init__(self, rows: list[Row]) -> None:
@@ -58,10 +58,10 @@ class _Header:
         for row_number, cells in rows:
             name, *values = _filled_texts(cells)
             # The footer of the previous function comes first, so the later of two rows with one name counts.
-            self.rows[key(name).rstrip(" :")] = (row_number, values[0] if values else "")
+            self.rows[normalise_name(name).rstrip(" :")] = (row_number, values[0] if values else "")
 
     def __getitem__(self, name: str) -> str:
-        _, value = self.rows.get(key(name), (0, ""))
+        _, value = self.rows.get(normalise_name(name), (0, ""))
         return value
 
     def number(self, name: str) -> float:
@@ -72,7 +72,7 @@ class _Header:
 def is_pulse(table: RawTable) -> bool:
     """Return whether a table starts as PULSE's exports do."""
     first_cells = [next(filter(text, cells)) for _, cells in table.head[:_SIGNATURE_ROWS]]
-    row_names = {key(text(cell)) for cell in first_cells}
+    row_names = {normalise_name(text(cell)) for cell in first_cells}
     return len(_SIGNATURE_NAMES & row_names) >= 2
 
 
@@ -89,7 +89,7 @@ def pulse_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
         size_limits.check(len(curves), size_limits.CURVES, "curves or more")
     if header["Header Size"]:
         raise InputError("It is cut short: its last header has no values. Export it again.")
-    tell_apart(curves)
+    make_names_unique(curves)
     return curves
 
 
@@ -108,7 +108,7 @@ def _read_function(header: _Header, rows: Iterator[Row], mark: str | None) -> Cu
             )
     spectrum_count = header.number("Z-Axis size")
     if 1 < spectrum_count < math.inf:
-        return left_out(header["Signal"], f"a series of {spectrum_count:g} spectra")
+        return left_out_curve(header["Signal"], f"a series of {spectrum_count:g} spectra")
     row_numbers, x, y = _read_points(header, rows, mark)
     return _make_curve(header, row_numbers, x, y)
 
@@ -117,7 +117,7 @@ def _read_points(header: _Header, rows: Iterator[Row], mark: str | None) -> tupl
     """Return the row numbers, the axis and the values of one function, each [points]."""
     first_row = next(rows)
     first_row_number, first_cells = first_row
-    is_complex = key(header["Data Type"]) == "complex"
+    is_complex = normalise_name(header["Data Type"]) == "complex"
     expected_count = 4 if is_complex else 3
     count = len(_filled_texts(first_cells))
     if count != expected_count:
@@ -131,7 +131,7 @@ def _read_points(header: _Header, rows: Iterator[Row], mark: str | None) -> tupl
         mark = "," if header["Decimal Symbol"] == "," else "."
     row_numbers, values = read_numbers(chain([first_row], rows), first_column + expected_count, mark)
     index, x, real, *imaginary = values[:, first_column:].T
-    if len(index) > 1 and not counts_rows(index):
+    if len(index) > 1 and not is_row_index(index):
         first_jump = (np.diff(index) != 1).argmax() + 1
         raise InputError(f"Its index jumps at row {row_numbers[first_jump]}. Export it again.")
     y = real + 1j * imaginary[0] if is_complex else real
@@ -139,14 +139,14 @@ def _read_points(header: _Header, rows: Iterator[Row], mark: str | None) -> tupl
 
 
 def _make_curve(header: _Header, row_numbers: Array, x: Array, y: Array) -> Curve:
-    kind = kind_of(header["Function"], header["X-Axis unit"])
+    kind = curve_kind(header["Function"], header["X-Axis unit"])
     x_factor = si_factor(header["X-Axis unit"])
     declared_axis, _ = properties.split_off_axis(properties.parse_properties(header.rows), x_factor)
-    has_octave_bands = key(header["X-Axis type"]).startswith("log")
+    has_octave_bands = normalise_name(header["X-Axis type"]).startswith("log")
     if has_octave_bands:
         declared_axis = replace(declared_axis, step=None)
 
-    is_power = kind == "spectrum" and key(header["Power"]) == "true"
+    is_power = kind == "spectrum" and normalise_name(header["Power"]) == "true"
     amplitude_unit = header["AmplitudeUnit"] or header["SignalUnit"]
     name = header["Signal"] or header["Function"]
     aliases = [header["Title"], f"{name} {header['Function']}"]
@@ -171,7 +171,7 @@ def _spectrum_conventions(header: _Header, is_power: bool) -> dict[str, object]:
     """Return the conventions that the header states for any spectrum. The manifest must state the others."""
     conventions: dict[str, object] = {}
     if is_power:
-        conventions["spectrum"] = "psd" if key(header["PowerUnit"]).endswith("/hz") else "power"
+        conventions["spectrum"] = "psd" if normalise_name(header["PowerUnit"]).endswith("/hz") else "power"
         conventions["scaling"] = "rms"
     if header.number("Weight") == 0:
         conventions["weighting"] = "none"

@@ -27,7 +27,7 @@ import numpy as np
 from rnbench.data import Array
 from rnbench.io import size_limits
 from rnbench.io.cells import Row, is_number, is_total, numeric_rows, text, text_at
-from rnbench.io.curves import KINDS, SIMULATED, Curve, left_out
+from rnbench.io.curves import KIND_BY_AXIS_QUANTITY, SIMULATED, Curve, left_out_curve
 from rnbench.io.formats import properties
 from rnbench.io.formats.columns import assign_roles, curve_points, is_index
 from rnbench.io.formats.header_rows import HeaderRow, read_headings
@@ -35,7 +35,7 @@ from rnbench.io.formats.headings import Heading, label_role, split_unit
 from rnbench.io.formats.table_layout import first_data_row, header_texts, with_axis_down
 from rnbench.io.tables import RawTable, check_header_alignment
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 # How many rows of data are looked at to see how wide the table is, and which columns are filled.
 _SAMPLED_ROWS = 20
@@ -132,7 +132,7 @@ def _read_body(rows: Iterator[Row], width: int, mark: str, label_columns: list[i
     for row_number, cells, row_values in numeric_rows(rows, width, mark):
         if label_columns:
             labels = tuple(text_at(cells, column) for column in label_columns)
-            labels = first_spellings.setdefault(tuple(map(key, labels)), labels)
+            labels = first_spellings.setdefault(tuple(map(normalise_name, labels)), labels)
             groups[labels].append(len(row_numbers))
             size_limits.check(len(groups), size_limits.CURVES, "curves or more")
         elif row_values[0] == math.inf and is_total(text(cells[0])):
@@ -214,7 +214,7 @@ def _curves_of_group(
             x_factor = 1.0
             x = None
         else:
-            kind = KINDS[roles.axes[axis_column].quantity]
+            kind = KIND_BY_AXIS_QUANTITY[roles.axes[axis_column].quantity]
             x_factor = roles.axes[axis_column].factor
             x = values[:, axis_column] * x_factor
         x, y, point_rows = curve_points(x, values[:, column], row_numbers, kind)
@@ -242,7 +242,7 @@ def _curves_of_group(
         curves.append(curve)
 
     for column, reason in sorted(roles.left_out.items()):
-        curves.append(left_out(column_names[column], reason, values[:, column]))
+        curves.append(left_out_curve(column_names[column], reason, values[:, column]))
     for curve in curves:
         curve.labels = {role: labels[role] for role in ("build", "run", "variant") if role in labels}
     return curves

@@ -23,9 +23,9 @@ import numpy as np
 
 from rnbench.data import Array
 from rnbench.io import size_limits
-from rnbench.io.curves import Curve, kind_of, left_out
+from rnbench.io.curves import Curve, curve_kind, left_out_curve
 from rnbench.io.formats import headings, vectors
-from rnbench.io.problems import blaming_the_file
+from rnbench.io.problems import errors_as_damaged_file
 from rnbench.utils.errors import InputError
 
 # Matches the name of a property such as "NI_Scale[0]_Scale_Type".
@@ -58,7 +58,7 @@ def read_tdms(path: Path) -> list[Curve]:
     # The library warns of truncated files and unsupported scales, which are reported here with their channel.
     log_manager.set_level(logging.ERROR)
     # Given a path, the library would trust an index file beside it, which may be stale.
-    with path.open("rb") as file, blaming_the_file("a TDMS file"):
+    with path.open("rb") as file, errors_as_damaged_file("a TDMS file"):
         metadata = TdmsFile.read_metadata(file)
         file.seek(0)
         faults_by_path = check_segments(file) | _unsupported_scales(metadata)
@@ -111,9 +111,9 @@ def _group_curves(group: Any, faults_by_path: dict[str, str]) -> list[Curve]:
         if not len(channel):
             continue
         if channel.path in faults_by_path:
-            curves.append(left_out(channel.name, faults_by_path[channel.path]))
+            curves.append(left_out_curve(channel.name, faults_by_path[channel.path]))
         elif channel.dtype.kind not in "fiuc":  # floating-point, integer, unsigned or complex
-            curves.append(left_out(channel.name, "not numbers"))
+            curves.append(left_out_curve(channel.name, "not numbers"))
         elif _is_waveform(channel.properties):
             curves.append(_waveform_curve(channel))
         else:
@@ -173,7 +173,7 @@ def _waveform_curve(channel: Any) -> Curve:
     step = float(properties["wf_increment"]) * x_factor
     if not 0 < step < np.inf:
         raise InputError(f"The points of {channel.name!r} are {step:g} apart. Export it again.")
-    kind = kind_of("", x_unit)
+    kind = curve_kind("", x_unit)
     if kind == "time":
         started = f"{properties.get('wf_start_time')} {start:g}"
         return Curve(channel.name, kind, y, rate=1 / step, unit=_unit(channel), started=started)

@@ -24,15 +24,15 @@ import numpy as np
 
 from rnbench.data import Array, unit_labels
 from rnbench.io import size_limits
-from rnbench.io.axes import DeclaredAxis, counts_rows
+from rnbench.io.axes import DeclaredAxis, is_row_index
 from rnbench.io.cells import NUMBER, Cell, Row, is_number, read_numbers, text, text_at
-from rnbench.io.curves import Curve, Fact, kind_of, left_out, tell_apart, unit_facts
+from rnbench.io.curves import Curve, Fact, curve_kind, left_out_curve, make_names_unique, unit_facts
 from rnbench.io.formats import properties
 from rnbench.io.formats.columns import curve_points
 from rnbench.io.formats.headings import si_factor
 from rnbench.io.tables import RawTable
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 # Finds the name of the property that gives the unit, as in "Standard\All\Y axis unit".
 _UNIT_PROPERTY_NAME = re.compile(r"(^|\\)\s*y axis unit\s*$", re.IGNORECASE)
@@ -48,7 +48,7 @@ class _ColumnHeader:
     """What the header says about one column of values. `header[name]` is a property's value, or an empty string.
 
     Attributes:
-        rows: The row number and the value of each property, by the `key` of its name.
+        rows: The row number and the value of each property, by the `normalise_name` of its name.
         x_unit: The label of the axis's unit.
         unit: The label of the values' unit.
         display: How the values were displayed, such as "dB" or "Log (RMS)".
@@ -69,7 +69,7 @@ class _ColumnHeader:
         for _, cells in reversed(header_rows):
             above_axis = text_at(cells, axis_column)
             above_values = text_at(cells, column)
-            if key(above_axis) in _AXIS_DISPLAYS:
+            if normalise_name(above_axis) in _AXIS_DISPLAYS:
                 self.display = f"{above_values} {self.display}".strip()
             elif above_axis == self.x_unit or unit_labels.unit_of(above_axis):
                 self.x_unit = above_axis
@@ -115,17 +115,17 @@ def testlab_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
         y = values[:, column]
         if header["y axis unit"] or header["dof id"] or header["point id"]:
             curves.append(_make_curve(header, values[:, axis_column], y, row_numbers))
-        elif np.isfinite(y).any() and not counts_rows(y):
+        elif np.isfinite(y).any() and not is_row_index(y):
             _check_column_is_headed(header, column)
-            curves.append(left_out(f"column {column + 1}", header.display or header.unit, y))
+            curves.append(left_out_curve(f"column {column + 1}", header.display or header.unit, y))
     _label_datasets_as_runs(curves)
-    tell_apart(curves)
+    make_names_unique(curves)
     return curves
 
 
 def _property_name(cell: Cell) -> str:
-    r"""Return the `key` of a property's name, without the groups before it, as in `Standard\All\DOF id`."""
-    return key(text(cell).rpartition("\\")[2])
+    r"""Return the `normalise_name` of a property's name, without the groups before it, as in `Standard\All\DOF id`."""
+    return normalise_name(text(cell).rpartition("\\")[2])
 
 
 def _axis_columns(table: RawTable) -> list[int]:
@@ -184,9 +184,9 @@ def _label_datasets_as_runs(curves: list[Curve]) -> None:
 def _make_curve(header: _ColumnHeader, x: Array, y: Array, row_numbers: Array) -> Curve:
     """Return the curve of one column, given the whole columns of its axis, values and row numbers, each [rows]."""
     name, *aliases = _names(header)
-    kind = kind_of(header["function class"], header.x_unit)
+    kind = curve_kind(header["function class"], header.x_unit)
     if kind in ("spectrum", "time") and not _has_usable_display(header):
-        return left_out(name, f"displayed as {header.display}", y)
+        return left_out_curve(name, f"displayed as {header.display}", y)
 
     x_factor = si_factor(header.x_unit)
     declared_axis, facts = _read_properties(header, x_factor)
@@ -195,7 +195,7 @@ def _make_curve(header: _ColumnHeader, x: Array, y: Array, row_numbers: Array) -
         facts += [fact for fact in unit_facts(header.unit) if fact.name != "decibel"]
     else:
         unit = header.unit
-        display = _LINEAR_DISPLAY.fullmatch(key(header.display))
+        display = _LINEAR_DISPLAY.fullmatch(normalise_name(header.display))
         if display and display["scaling"] and kind == "spectrum":
             facts.append(Fact("scaling", display["scaling"], f"its display {header.display!r}"))
         if "spectrum" not in unit_labels.parse(unit):
@@ -216,7 +216,7 @@ def _make_curve(header: _ColumnHeader, x: Array, y: Array, row_numbers: Array) -
         rows=point_rows,
         declared=declared_axis,
     )
-    if key(header["function class"]) == "psd":
+    if normalise_name(header["function class"]) == "psd":
         curve.mark_as_density("its function class")
     return curve
 
@@ -225,7 +225,7 @@ def _names(header: _ColumnHeader) -> list[str]:
     """Return the names of a curve, with the most specific one first."""
     point = header["point id"]
     direction = header["point direction"].replace(" ", "")
-    has_direction = key(direction) not in ("", "none", "s")  # S stands for a scalar, such as a pressure.
+    has_direction = normalise_name(direction) not in ("", "none", "s")  # S stands for a scalar, such as a pressure.
     directed_point = f"{point}:{direction}" if point and has_direction else point
     names = [header["dof id"], directed_point, point, header["name"], header["label"], header["channel name"]]
     return [name for name in names if name] or ["curve"]
@@ -235,9 +235,9 @@ def _has_usable_display(header: _ColumnHeader) -> bool:
     """Return whether the display keeps the magnitude of the values, which a phase or an imaginary part does not."""
     if header.is_in_db:
         return True
-    display = key(header.display)
+    display = normalise_name(header.display)
     # The real part of a time signal or of an autopower is all of it, but that of a complex spectrum is not.
-    if display.startswith("real") and "spectrum" in key(header["function class"]):
+    if display.startswith("real") and "spectrum" in normalise_name(header["function class"]):
         return False
     return bool(_LINEAR_DISPLAY.fullmatch(display))
 
@@ -255,7 +255,7 @@ def _read_properties(header: _ColumnHeader, x_factor: float) -> tuple[DeclaredAx
 
     facts = [fact for fact in properties.parse_properties(rows) if fact.name != "rate"]
     declared_axis, facts = properties.split_off_axis(facts, x_factor)
-    if "octave" in key(header["function class"]):
+    if "octave" in normalise_name(header["function class"]):
         declared_axis = replace(declared_axis, step=None)
     return declared_axis, facts
 

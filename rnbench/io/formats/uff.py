@@ -33,7 +33,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rnbench.data import Array, unit_labels
-from rnbench.io.curves import CROSS_SPECTRUM, SIMULATED, Curve, Fact, tell_apart
+from rnbench.io.curves import CROSS_SPECTRUM, SIMULATED, Curve, Fact, make_names_unique
 from rnbench.io.formats.headings import si_factor
 from rnbench.io.formats.uff_numbers import parse_integer
 from rnbench.io.formats.uff_sets import HEADER_LINES, Qualifiers, RawFunction, UnitSystem, locating_errors, read_sets
@@ -272,7 +272,7 @@ def _names(title: str, point: _Point) -> list[str]:
 
 def _make_names_unique(curves: list[Curve], second_id_lines: list[str]) -> None:
     """Give each curve a name of its own. Where its point is not enough, add its quantity or its second ID line."""
-    ambiguous_ids = {id(curve) for curve in tell_apart(curves)}
+    ambiguous_ids = {id(curve) for curve in make_names_unique(curves)}
     if not ambiguous_ids:
         return
     for curve, second_id_line in zip(curves, second_id_lines, strict=True):
@@ -282,4 +282,4 @@ def _make_names_unique(curves: list[Curve], second_id_lines: list[str]) -> None:
         for suffix in (curve.quantity, second_id_line):
             if suffix:
                 curve.aliases += tuple(f"{name} {suffix}" for name in names)
-    tell_apart(curves)
+    make_names_unique(curves)

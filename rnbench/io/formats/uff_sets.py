@@ -19,7 +19,7 @@ from rnbench.io.curves import Fact
 from rnbench.io.formats import uff_numbers
 from rnbench.io.formats.uff_numbers import DataLayout, parse_floats, parse_integer
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import listed
+from rnbench.utils.names import join_names
 
 HEADER_LINES = 11  # in a set 58
 
@@ -119,7 +119,7 @@ def read_sets(content: bytes) -> tuple[list[RawFunction], list[Qualifiers]]:
     if not _TRAILING_PADDING.match(content, offset):
         raise InputError(f"It is cut short or damaged after its set number {len(set_numbers)}. Export it again.")
     if not functions:
-        distinct_numbers = listed([str(number) for number in dict.fromkeys(set_numbers)])
+        distinct_numbers = join_names([str(number) for number in dict.fromkeys(set_numbers)])
         raise InputError(
             f"It holds no measurements (set 58), only sets {distinct_numbers}, such as geometry and units."
         )

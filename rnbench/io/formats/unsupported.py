@@ -43,7 +43,7 @@ _FORMATS = (
 SUFFIXES = tuple(suffix for file_format in _FORMATS for suffix in file_format.suffixes)
 
 
-def refuse_known(suffix: str, first_bytes: bytes) -> None:
+def refuse_unsupported_format(suffix: str, first_bytes: bytes) -> None:
     """Raise an `InputError` if a file's lower-case suffix or its first bytes show a format that is not read."""
     for file_format in _FORMATS:
         has_signature = file_format.signature and re.match(file_format.signature, first_bytes)

@@ -10,7 +10,7 @@ from rnbench.data import Array
 from rnbench.data.unit_labels import LinearUnit
 from rnbench.io import size_limits
 from rnbench.io.axes import is_ordered, is_ramp, times_in_seconds
-from rnbench.io.curves import KINDS, Curve, left_out
+from rnbench.io.curves import KIND_BY_AXIS_QUANTITY, Curve, left_out_curve
 from rnbench.io.formats.columns import is_index
 from rnbench.io.formats.headings import AxisEvidence, Heading, parse_heading
 from rnbench.utils.errors import InputError
@@ -62,7 +62,7 @@ def find_axis(arrays: dict[str, Array], rate: float | None = None) -> Axis:
     x = chosen.unit.factor * chosen.values.astype(float)
     if chosen.unit.quantity == "time" and not chosen.heading.unit:
         x = times_in_seconds(x, rate)
-    return Axis(KINDS[chosen.unit.quantity], x, rate, chosen.heading.text)
+    return Axis(KIND_BY_AXIS_QUANTITY[chosen.unit.quantity], x, rate, chosen.heading.text)
 
 
 def _axis_candidates(arrays: dict[str, Array]) -> list[_Candidate]:
@@ -97,18 +97,18 @@ def curves_along(axis: Axis, name: str, array: Array, unit: str = "") -> list[Cu
     points = max(array.shape) if axis.x is None else len(axis.x)
     size_limits.check(points, size_limits.POINTS, "points")
     if array.ndim > 2:
-        return [left_out(name, f"an array of {array.ndim} dimensions")]
+        return [left_out_curve(name, f"an array of {array.ndim} dimensions")]
     if points not in array.shape:
-        return [left_out(name, f"not as long as {axis.name}")]
+        return [left_out_curve(name, f"not as long as {axis.name}")]
     phase_or_coherence = Heading(name=name, text=name, unit=unit).phase_or_coherence
     if phase_or_coherence and axis.kind == "spectrum":
-        return [left_out(name, phase_or_coherence)]
+        return [left_out_curve(name, phase_or_coherence)]
 
     vectors = array.reshape(points, -1).T if len(array) == points else array  # [curves, points]
     curves = []
     for curve_name, y in zip(numbered_names(name, len(vectors)), vectors, strict=True):
         if not unit and y.dtype.kind != "c" and _is_like_an_axis(name, y, axis):
-            curves.append(left_out(curve_name, "it rises like an axis or an index", y))
+            curves.append(left_out_curve(curve_name, "it rises like an axis or an index", y))
         else:
             curves.append(Curve(curve_name, axis.kind, y, axis.x, axis.rate, unit))
     return curves

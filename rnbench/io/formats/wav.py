@@ -21,7 +21,7 @@ import numpy as np
 from rnbench.data import Array
 from rnbench.io import size_limits
 from rnbench.io.curves import FULL_SCALE, Curve
-from rnbench.io.problems import blaming_the_file
+from rnbench.io.problems import errors_as_damaged_file
 from rnbench.utils.errors import InputError
 
 
@@ -29,7 +29,7 @@ def read_wav(path: Path) -> list[Curve]:
     """Return a time signal for each channel, named `channel 1`, `channel 2` and so on."""
     from scipy.io import wavfile
 
-    with warnings.catch_warnings(record=True) as caught_warnings, blaming_the_file("an uncompressed WAV file"):
+    with warnings.catch_warnings(record=True) as caught_warnings, errors_as_damaged_file("an uncompressed WAV file"):
         warnings.simplefilter("always")
         rate, samples = wavfile.read(_source_for_scipy(path))
         ends_early = any("prematurely" in str(warning.message) for warning in caught_warnings)

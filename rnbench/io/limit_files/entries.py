@@ -22,9 +22,9 @@ from rnbench.io.limit_files.spelling import (
     Statements,
     combine,
 )
-from rnbench.io.problems import placed
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import find, key, listed
+from rnbench.io.problems import errors_located_at
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import find_name, join_names, normalise_name
 
 # These patterns never set a value. They only refuse a table that leaves unsaid what a remark beside it mentions.
 _MENTIONS_WEIGHTING = re.compile(
@@ -71,12 +71,12 @@ class LimitEntry:
             raise InputError("Its band has only one edge. Give both `Low [Hz]` and `High [Hz]`.")
         if self.low is not None and self.high is not None and self.low >= self.high:
             raise InputError(f"Its band runs from {self.low:g} to {self.high:g} Hz. Give the lower edge first.")
-        if self.band and not has_edges and find(self.band, bands) is None:
+        if self.band and not has_edges and find_name(self.band, bands) is None:
             raise InputError(
-                f"{unknown('band', self.band, bands)} Or give edges such as `30-46 Hz`. "
+                f"{unknown_name_message('band', self.band, bands)} Or give edges such as `30-46 Hz`. "
                 "Centre frequencies need the heading `Third octave [Hz]` or `Octave [Hz]`."
             )
-        if self.weighting is None and find(self.band, bands) is None and _MENTIONS_WEIGHTING.search(self.band):
+        if self.weighting is None and find_name(self.band, bands) is None and _MENTIONS_WEIGHTING.search(self.band):
             raise InputError(f"The name {self.band!r} mentions a weighting. State it in a unit such as dB(A).")
         if self.resolution == 0:
             raise InputError("Its resolution is 0 Hz. Give the width of a spectral line, such as 2 Hz.")
@@ -95,7 +95,7 @@ def read_entries(sheets: list[Sheet], schema: Schema, notices: list[str]) -> lis
     limit_sheets = []
     for sheet in sheets:
         sheet_name = sheet.raw.sheet if len(sheets) > 1 else ""
-        with placed(f"Sheet {sheet_name!r}" if sheet_name else ""):
+        with errors_located_at(f"Sheet {sheet_name!r}" if sheet_name else ""):
             table = find_table(sheet, spelling)
             if table is None:
                 _refuse_sheet_without_header(sheet, spelling, is_only_sheet=len(sheets) == 1)
@@ -105,8 +105,8 @@ def read_entries(sheets: list[Sheet], schema: Schema, notices: list[str]) -> lis
             entries += _read_table(sheet, table, sheet_name, schema, notices)
     if len(limit_sheets) > 1 and any(spelling.scope(name) is None for name in limit_sheets):
         raise InputError(
-            f"The sheets {listed(limit_sheets)} all hold limits. "
-            f"Keep one, or name them after their targets: {listed(spelling.targets, 20)}."
+            f"The sheets {join_names(limit_sheets)} all hold limits. "
+            f"Keep one, or name them after their targets: {join_names(spelling.targets, 20)}."
         )
     if not entries:
         raise InputError(f"No rows of limits were found below a header. {ACCEPTED_HEADER}")
@@ -128,7 +128,7 @@ def _read_table(sheet: Sheet, table: Table, sheet_name: str, schema: Schema, not
     sheet_scope = spelling.scope(sheet.raw.sheet)
     settings = sheet_scope or {}
     for column, cell in table.settings:
-        with placed(f"Row {cell.row}"):
+        with errors_located_at(f"Row {cell.row}"):
             settings = combine(settings, spelling.cell(column, cell.text))
     settings.pop("has_unit", None)
 
@@ -149,14 +149,17 @@ def _read_table(sheet: Sheet, table: Table, sheet_name: str, schema: Schema, not
     remarks = [*table.remarks, *sheet.number_formats]
     if sheet_scope is None:
         remarks.append(Remark("The name of the sheet", sheet.raw.sheet))
-        if any(key(target) in key(sheet.raw.sheet) for target in spelling.targets) and len(spelling.targets) > 1:
+        if (
+            any(normalise_name(target) in normalise_name(sheet.raw.sheet) for target in spelling.targets)
+            and len(spelling.targets) > 1
+        ):
             notices.append(f"The sheet name {sheet.raw.sheet!r} is not exactly a target's name, so it selects none.")
     for column_entries in entries_by_column.values():
         filled_entries = [entry for entry in column_entries if not math.isnan(entry.level)]
         _refuse_partly_stated_units(filled_entries)
         _refuse_conflicting_remarks(remarks, filled_entries)
     if table.remarks:
-        quoted = listed([f"{remark.location.lower()} ({remark.text[:60]!r})" for remark in table.remarks])
+        quoted = join_names([f"{remark.location.lower()} ({remark.text[:60]!r})" for remark in table.remarks])
         notices.append(f"Titles and remarks do not affect the limit. These are ignored: {quoted}.")
     return [entry for column_entries in entries_by_column.values() for entry in column_entries]
 
@@ -183,9 +186,9 @@ def _columns(table: Table, spelling: Spelling) -> list[Column]:
         if not heading.text:
             columns.append(_column_without_heading(cells, is_first=index == 0))
             continue
-        with placed(f"Row {heading.row}"):
+        with errors_located_at(f"Row {heading.row}"):
             # A target may itself be called "Target" or "Seat".
-            if column is None or (holds_numbers and find(heading.text, spelling.targets) is not None):
+            if column is None or (holds_numbers and find_name(heading.text, spelling.targets) is not None):
                 column = spelling.level_column(heading.text, has_band_headings)
             roles = [(other.role, other.condition) for other in columns if other.role not in ("level", "comment")]
             if (column.role, column.condition) in roles:
@@ -215,7 +218,7 @@ def _read_row(
     shared = settings
     for column, cell in zip(columns, row, strict=True):
         if column.role != "level":
-            with placed(f"Row {cell.row}"):
+            with errors_located_at(f"Row {cell.row}"):
                 shared = combine(shared, spelling.cell(column, cell.text))
     # A row that has only a comment states nothing. Text in the first column may be a whole row with another separator.
     if not row[0].text and all(
@@ -225,7 +228,7 @@ def _read_row(
     entries = {}
     for index, (column, cell) in enumerate(zip(columns, row, strict=True)):
         if column.role == "level":
-            with placed(f"Row {cell.row}"):
+            with errors_located_at(f"Row {cell.row}"):
                 statements = combine(shared, column.statements, spelling.cell(column, cell.text))
                 fields = {name: value for name, value in statements.items() if isinstance(name, str)}
                 conditions = sorted((name, value) for name, value in statements.items() if isinstance(name, int))
@@ -236,7 +239,9 @@ def _read_row(
 
 def _refuse_partly_stated_units(entries: list[LimitEntry]) -> None:
     """Refuse a column in which only some rows state a unit, because that unit may be meant for all of them."""
-    entries = [entry for entry in entries if key(entry.band) != OVERALL]  # It always states its own weighting.
+    entries = [
+        entry for entry in entries if normalise_name(entry.band) != OVERALL
+    ]  # It always states its own weighting.
     for name in ("weighting", "density", "reference", "resolution"):
         stated = [entry for entry in entries if getattr(entry, name) not in (None, False, "none")]
         unstated = [entry for entry in entries if not getattr(entry, name)]

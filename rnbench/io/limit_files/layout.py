@@ -18,7 +18,7 @@ from rnbench.io.limit_files.spelling import (
     Spelling,
 )
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import find
+from rnbench.utils.names import find_name
 
 ACCEPTED_HEADER = (
     "Head one column `Frequency [Hz]`, `Narrow band [Hz]`, `Third octave [Hz]`, `Octave [Hz]` or `Band`, and another "
@@ -126,7 +126,7 @@ def _setting(row: list[Cell], spelling: Spelling) -> tuple[Column, Cell] | None:
 def _is_footnote(row: list[Cell], spelling: Spelling) -> bool:
     """Return whether a row at the end of a table is one cell of text that cannot be a limit."""
     text, *others = filled(row)
-    is_name = spelling.is_band(text) or find(text, spelling.targets) is not None
+    is_name = spelling.is_band(text) or find_name(text, spelling.targets) is not None
     return not (others or is_name or re.search(r"\d|^#", text) or _setting(row, spelling))
 
 

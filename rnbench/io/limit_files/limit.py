@@ -17,9 +17,9 @@ from rnbench.data.bands import BandWeights, band_levels, weight_matrix
 from rnbench.io.limit_files.entries import LimitEntry, read_entries
 from rnbench.io.limit_files.points import LimitPoint, PointBuilder, conflict, may_measure
 from rnbench.io.limit_files.sources import LimitSource, read_sheets
-from rnbench.io.problems import placed
+from rnbench.io.problems import errors_located_at
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import listed, printable
+from rnbench.utils.names import join_names, printable
 
 __all__ = ["Limit", "LimitSource", "read_limit"]
 
@@ -89,7 +89,9 @@ class Limit:
             names_by_weighting[adjective][name] = None
         phrases = list(names_by_weighting)
         if len(phrases) > 1:
-            phrases = [f"{weighting} for {listed(list(names), 3)}" for weighting, names in names_by_weighting.items()]
+            phrases = [
+                f"{weighting} for {join_names(list(names), 3)}" for weighting, names in names_by_weighting.items()
+            ]
         return f"The levels that are compared with the limit are {'; '.join(phrases)}."
 
 
@@ -122,18 +124,18 @@ def read_limit(source: LimitSource, schema: Schema) -> Limit:
     """
     notices: list[str] = []
     left_out: list[str] = []
-    with placed(source if isinstance(source, str | Path) else "The limit"):
+    with errors_located_at(source if isinstance(source, str | Path) else "The limit"):
         entries = read_entries(read_sheets(source), schema, notices)
         points = _points_by_target(entries, schema, notices, left_out)
         lines = f"The model's {len(schema.freq):,} lines from {schema.freq[0]:g} to {schema.freq[-1]:g} Hz"
-        not_covered = f"{lines} cannot give {listed(list(dict.fromkeys(left_out)), 12)}"
+        not_covered = f"{lines} cannot give {join_names(list(dict.fromkeys(left_out)), 12)}"
         if not points:
             raise InputError(f"{not_covered}, so nothing is left." if left_out else "All of its levels are blank.")
     if left_out:
         notices.append(f"{not_covered}. That is left out of the limit.")
     blank_rows = [entry.location for entry in entries if math.isnan(entry.level)]
     if blank_rows:
-        notices.append(f"Blank levels set no limit, and are skipped: {listed(list(dict.fromkeys(blank_rows)))}.")
+        notices.append(f"Blank levels set no limit, and are skipped: {join_names(list(dict.fromkeys(blank_rows)))}.")
     for message in dict.fromkeys(notices):
         log.warning(printable(message))
     return _assemble(points, schema)
@@ -163,13 +165,13 @@ def _targets(entry: LimitEntry, schema: Schema, notices: list[str]) -> list[int]
     candidates = range(len(schema.targets)) if entry.target is None else [entry.target]
     in_decibels = [index for index in candidates if schema.targets[index].in_db]
     if not in_decibels:
-        names = listed([schema.targets[index].name for index in candidates])
+        names = join_names([schema.targets[index].name for index in candidates])
         raise InputError(f"{names} is not in dB, so it cannot be compared with a limit.")
     quantity = entry.reference.quantity if entry.reference else "pressure"
     chosen = [index for index in in_decibels if may_measure(schema.of_target(index), quantity)] or in_decibels
     others = [schema.targets[index].name for index in candidates if index not in chosen]
     if others:
-        notices.append(f"Limits that name no target are not applied to {listed(others)}, which has another unit.")
+        notices.append(f"Limits that name no target are not applied to {join_names(others)}, which has another unit.")
     return chosen
 
 

@@ -21,13 +21,13 @@ from rnbench.data.bands import (
     third_octave_centre,
 )
 from rnbench.data.spectra import line_edges
-from rnbench.io.axes import is_even
+from rnbench.io.axes import is_evenly_spaced
 from rnbench.io.campaign.levels import rebin
 from rnbench.io.limit_files.entries import LimitEntry
 from rnbench.io.limit_files.spelling import NARROW_BAND, OCTAVE, THIRD_OCTAVE
-from rnbench.io.problems import placed
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import find
+from rnbench.io.problems import errors_located_at
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import find_name
 
 _CENTRE_TOLERANCE = 0.021  # Relative. It admits 31 Hz for the exact centre of 31.6 Hz.
 _DB_ABOVE_RMS = {"rms": 0.0, "peak": 10 * math.log10(2), "peak-to-peak": 10 * math.log10(8)}  # For a sine wave.
@@ -67,7 +67,7 @@ class PointBuilder:
         self.freq = schema.freq
         self.edges = line_edges(schema.freq)
         self.widths = np.diff(self.edges)
-        self.has_even_lines = len(self.freq) > 1 and is_even(self.freq)
+        self.has_even_lines = len(self.freq) > 1 and is_evenly_spaced(self.freq)
 
     def points(self, entries: list[LimitEntry]) -> Iterator[LimitPoint]:
         """Yield the points of entries that share their target, conditions and unit."""
@@ -75,7 +75,7 @@ class PointBuilder:
         curve = [entry for entry in filled_entries if entry.frequency is not None]
         kind = self._curve_kind([entry for entry in entries if entry.frequency is not None]) if curve else ""
         for entry in filled_entries:
-            with placed(entry.location):
+            with errors_located_at(entry.location):
                 if entry.low is not None and entry.high is not None:
                     name = entry.band or f"{entry.low:g} to {entry.high:g} Hz"
                     freq = (entry.low, (entry.low + entry.high) / 2, entry.high)
@@ -86,7 +86,7 @@ class PointBuilder:
                     yield from self._octave_band(entry, kind)
         if kind == NARROW_BAND:
             frequencies, levels = _sorted_corners(curve)
-            with placed(curve[0].location):
+            with errors_located_at(curve[0].location):
                 yield from self._narrow_band_curve(curve[0], frequencies, levels)
 
     def _curve_kind(self, entries: list[LimitEntry]) -> str:
@@ -151,12 +151,14 @@ class PointBuilder:
     def _named_band(self, entry: LimitEntry) -> Iterator[LimitPoint]:
         bands = self.schema.bands
         names = [OVERALL if band.name.startswith(f"{OVERALL} dB") else band.name for band in bands]
-        index = find(entry.band, names)
+        index = find_name(entry.band, names)
         if index is None:
             standard_bands = [band_of(name, *edges, self.freq) for name, edges in ROAD_NOISE_BANDS.items()]
             unresolved = [band.name for band in standard_bands if not is_resolved(band, self.freq)]
-            if find(entry.band, unresolved) is None:
-                raise InputError(f"{unknown('band', entry.band, [band.name for band in bands])} Or give its edges.")
+            if find_name(entry.band, unresolved) is None:
+                raise InputError(
+                    f"{unknown_name_message('band', entry.band, [band.name for band in bands])} Or give its edges."
+                )
             self.left_out.append(entry.band)
             return
         band = bands[index]
@@ -287,7 +289,7 @@ def conflict(name: str, first: LimitEntry, second: LimitEntry) -> InputError:
 
 
 def _is_spectrum(frequencies: Array) -> bool:
-    return len(frequencies) >= _MIN_SPECTRUM_POINTS and is_even(frequencies)
+    return len(frequencies) >= _MIN_SPECTRUM_POINTS and is_evenly_spaced(frequencies)
 
 
 def _third_octave_numbers(frequencies: Array) -> tuple[Array, Array]:

@@ -13,8 +13,8 @@ import openpyxl
 import pandas as pd
 from python_calamine import CalamineWorkbook, CellError
 
-from rnbench.io.cells import is_grouped, text
-from rnbench.io.problems import blaming_the_file
+from rnbench.io.cells import may_have_thousands_separator, text
+from rnbench.io.problems import errors_as_damaged_file
 from rnbench.io.tables import RawTable, read_tables
 from rnbench.utils.errors import InputError
 
@@ -55,7 +55,7 @@ def read_sheets(source: LimitSource) -> list[Sheet]:
     sheets = [_sheet(table) for table in read_tables(path)]
     worksheets = {sheet.raw.sheet: sheet for sheet in sheets if sheet.raw.sheet}
     if worksheets:
-        with blaming_the_file("an Excel workbook"):
+        with errors_as_damaged_file("an Excel workbook"):
             _refuse_error_cells(path, list(worksheets))
             if path.suffix.lower() in (".xlsx", ".xlsm"):
                 _inspect_formulas_and_formats(path, worksheets)
@@ -95,7 +95,7 @@ def _cell_text(value: str | float) -> str:
     if isinstance(value, str):
         return text(unicodedata.normalize("NFKC", value))
     # A fourth decimal keeps a stored number such as 100.125 from looking like grouped thousands.
-    return text(value) + "0" if is_grouped(text(value)) else text(value)
+    return text(value) + "0" if may_have_thousands_separator(text(value)) else text(value)
 
 
 def _refuse_error_cells(path: Path, sheet_names: list[str]) -> None:

@@ -7,12 +7,12 @@ from typing import Any
 
 from rnbench.data import Schema, unit_labels
 from rnbench.data.bands import OVERALL, ROAD_NOISE_BANDS
-from rnbench.data.covariates import amount, is_blank
+from rnbench.data.covariates import is_blank, parse_number_and_unit
 from rnbench.data.units import HIGHEST_LEVEL, parse_unit
 from rnbench.io.cells import NUMBER, to_number
 from rnbench.io.records import split_heading
-from rnbench.utils.errors import InputError, unknown
-from rnbench.utils.names import find, key, listed
+from rnbench.utils.errors import InputError, unknown_name_message
+from rnbench.utils.names import find_name, join_names, normalise_name
 
 # The keys are fields of `LimitEntry`, or the index of a condition among the covariates.
 Statements = dict[str | int, Any]
@@ -100,15 +100,17 @@ class Spelling:
         self.targets = [target.name for target in schema.targets]
         self.conditions = {index: schema.covariates[index] for index in schema.conditions}
         model_bands = [band.name for band in schema.all_bands if not band.name.startswith(f"{OVERALL} dB")]
-        self.bands = list({key(name): name for name in (OVERALL, *ROAD_NOISE_BANDS, *model_bands)}.values())
+        self.bands = list({normalise_name(name): name for name in (OVERALL, *ROAD_NOISE_BANDS, *model_bands)}.values())
 
     def named_column(self, heading: str) -> Column | None:
         """Parse a heading that is a fixed word or the name of a condition. Return None for any other."""
         name, unit = split_heading(heading)
         for index, condition in self.conditions.items():
-            if key(condition.name) in (key(heading), key(name)):
-                return Column("condition", unit if key(condition.name) == key(name) else "", index)
-        role = _ROLES.get(key(name).replace("-", " "))
+            if normalise_name(condition.name) in (normalise_name(heading), normalise_name(name)):
+                return Column(
+                    "condition", unit if normalise_name(condition.name) == normalise_name(name) else "", index
+                )
+        role = _ROLES.get(normalise_name(name).replace("-", " "))
         if role is None or (role == "seat" and unit):
             return None
         return Column(role, unit)
@@ -123,15 +125,16 @@ class Spelling:
             names = self.bands if has_band else ["Limit", *self.targets]
             conditions = [condition.name for condition in self.conditions.values()]
             raise InputError(
-                f"The heading {heading!r} is not known. Head a column of levels with one of {listed(names, 20)}, "
+                f"The heading {heading!r} is not known. Head a column of levels with one of {join_names(names, 20)}, "
                 f"followed by a unit such as [dB] or [dB(A)]. Other columns may be headed "
-                f"{listed(['Seat', *conditions, 'Unit', 'Weighting', 'Resolution'], 20)} or Comment, which is ignored."
+                f"{join_names(['Seat', *conditions, 'Unit', 'Weighting', 'Resolution'], 20)} "
+                "or Comment, which is ignored."
             )
         return Column("level", statements=scope | parse_level_unit(unit))
 
     def scope(self, text: str) -> Statements | None:
         """Parse a heading such as "Limit", "Driver" or "Rear 80 km/h". Return None if it has any other word."""
-        index = find(text, self.targets)
+        index = find_name(text, self.targets)
         if index is not None:
             return {"target": index}
         words = text.replace("_", " ").split()
@@ -146,21 +149,21 @@ class Spelling:
 
     def _meanings(self, phrase: str) -> list[Statements]:
         """List the targets and the values of conditions that a part of a heading can stand for."""
-        target = find(phrase, self.targets)
+        target = find_name(phrase, self.targets)
         meanings: list[Statements] = [] if target is None else [{"target": target}]
-        quantity = amount(phrase)
+        quantity = parse_number_and_unit(phrase)
         for index, condition in self.conditions.items():
-            category = find(phrase, condition.categories)
+            category = find_name(phrase, condition.categories)
             if category is not None:
                 meanings.append({index: float(category)})
             elif quantity and condition.unit and quantity[1] == condition.unit:
                 meanings.append({index: quantity[0]})
-        return [{}] if not meanings and key(phrase) == "limit" else meanings
+        return [{}] if not meanings and normalise_name(phrase) == "limit" else meanings
 
     def is_band(self, text: str) -> bool:
         """Return whether a text is a band's name or edges, with or without a unit in dB."""
         names = (text, split_decibel_unit(text)[0])
-        return any(find(name, self.bands) is not None or _EDGES.fullmatch(name) for name in names)
+        return any(find_name(name, self.bands) is not None or _EDGES.fullmatch(name) for name in names)
 
     def cell(self, column: Column, text: str) -> Statements:
         """Parse a cell of a column, or the value of a setting above the table."""
@@ -177,7 +180,7 @@ class Spelling:
         if column.role == "unit":
             return parse_level_unit(text) | {"has_unit": True}
         if column.role == "weighting":
-            letter = re.sub(r"^db ?\(?(\w)\)?$", r"\1", key(text))
+            letter = re.sub(r"^db ?\(?(\w)\)?$", r"\1", normalise_name(text))
             if letter not in _WEIGHTINGS:
                 raise InputError(f"The weighting {text!r} is not known. Write A, B, C or Z (unweighted).")
             return {"weighting": _WEIGHTINGS[letter]}
@@ -198,35 +201,37 @@ class Spelling:
         if not match or not 0 <= to_number(match[1], self.decimal_mark) < math.inf:
             raise InputError(f"{text!r} is not a frequency. Write a number of Hz, such as 31.5.")
         unit = match[2] or heading_unit or "Hz"
-        if key(unit) not in _HERTZ:
+        if normalise_name(unit) not in _HERTZ:
             raise InputError(f"The frequency {match[1]} has the unit {unit!r}. Write Hz or kHz.")
-        return to_number(match[1], self.decimal_mark) * _HERTZ[key(unit)]
+        return to_number(match[1], self.decimal_mark) * _HERTZ[normalise_name(unit)]
 
     def _band(self, text: str) -> Statements:
-        name, unit = (text, "") if find(text, self.bands) is not None else split_decibel_unit(text)
+        name, unit = (text, "") if find_name(text, self.bands) is not None else split_decibel_unit(text)
         edges = _EDGES.fullmatch(name)
         if edges:
             return parse_level_unit(unit) | {"low": self._frequency(edges[1]), "high": self._frequency(edges[2])}
         return parse_level_unit(unit) | {"band": name}
 
     def _target(self, text: str) -> Statements:
-        index = find(text, self.targets)
+        index = find_name(text, self.targets)
         if index is not None:
             return {"target": index}
-        if is_empty(text) or key(text) == "all":
+        if is_empty(text) or normalise_name(text) == "all":
             return {}
-        raise InputError(f"{unknown('seat or target', text, [*self.targets, 'all'])} Head a column of levels `Limit`.")
+        raise InputError(
+            f"{unknown_name_message('seat or target', text, [*self.targets, 'all'])} Head a column of levels `Limit`."
+        )
 
     def _condition(self, column: Column, text: str) -> Statements:
         condition = self.conditions[column.condition]
-        category = find(text, condition.categories)
+        category = find_name(text, condition.categories)
         if category is not None:
             return {column.condition: float(category)}
-        if is_empty(text) or key(text) == "all":
+        if is_empty(text) or normalise_name(text) == "all":
             return {}
         if condition.categories:
-            raise InputError(unknown(condition.name, text, [*condition.categories, "all"]))
-        quantity = amount(text)
+            raise InputError(unknown_name_message(condition.name, text, [*condition.categories, "all"]))
+        quantity = parse_number_and_unit(text)
         if quantity is None or (condition.unit and (quantity[1] or column.unit) not in ("", condition.unit)):
             typed = f"{text} {column.unit}".strip()
             raise InputError(f"{condition.label} cannot be {typed!r}. Write one number in that unit, or `all`.")

@@ -10,16 +10,16 @@ from typing import cast
 
 import torch
 
-from rnbench.models.contract import Place, Task
+from rnbench.models.contract import Placement, Task
 from rnbench.preprocessing.scaling import ScalingMode
-from rnbench.training.averaging import LocalSgdTrainer, shard_for_worker
+from rnbench.training.kernel_validation import make_gpu_trainer
+from rnbench.training.local_sgd import LocalSgdTrainer, shard_for_worker
 from rnbench.training.networks import ScaledNetwork, build
-from rnbench.training.proof import make_gpu_trainer
 from rnbench.training.trainer import FitSetup, Trainer
 
 
 def make_trainer(
-    tasks: Sequence[Task], place: Place, trainer_factory: Callable[..., Trainer] | None = None
+    tasks: Sequence[Task], place: Placement, trainer_factory: Callable[..., Trainer] | None = None
 ) -> tuple[Trainer, list[ScaledNetwork]]:
     """Build the untrained networks of some tasks, and their trainer.
 
@@ -44,11 +44,11 @@ def _set_up_fit(task: Task) -> FitSetup:
     recipe = task.recipe
     module = build(recipe.learner.model, recipe.options, task.train.schema, task.seed)
     scaling = cast(ScalingMode, recipe.settings.scaling)  # in a recipe, "suited" has been replaced by a real mode
-    network = ScaledNetwork.around(module, task.scaled_on, scaling)
-    return FitSetup(network, task.train, recipe.settings, task.seed, task.stopping)
+    network = ScaledNetwork.with_fitted_scalers(module, task.scaled_on, scaling)
+    return FitSetup(network, task.train, recipe.settings, task.seed, task.validation)
 
 
-def _default_trainer_factory(place: Place) -> Callable[..., Trainer]:
+def _default_trainer_factory(place: Placement) -> Callable[..., Trainer]:
     if place.device == "cuda":
         return make_gpu_trainer
     if place.workers > 1:

@@ -14,7 +14,7 @@ import numpy as np
 
 from rnbench.data import Array, Dataset
 from rnbench.data.cross_spectra import CrossSpectra
-from rnbench.models.paths.layout import NO_RUNS, usable
+from rnbench.models.paths.layout import NO_CROSS_SPECTRA_MESSAGE, usable_rows_and_sensors
 from rnbench.utils.errors import ModelError
 from rnbench.utils.states import as_real, from_real
 
@@ -42,11 +42,11 @@ class CrossSpectralMatrices:
         Raises:
             ModelError: If no row has usable cross-spectra.
         """
-        rows, sensors = usable(train)
+        rows, sensors = usable_rows_and_sensors(train)
         if train.cross is None or not len(sensors):
-            raise ModelError(NO_RUNS)
+            raise ModelError(NO_CROSS_SPECTRA_MESSAGE)
         sensors = np.sort(sensors)
-        return cls(sensors, train.cross.usual(rows, sensors)), rows
+        return cls(sensors, train.cross.mean_coherency(rows, sensors)), rows
 
     def transform(self, dataset: Dataset) -> Array:
         """Return the complex matrices [rows, n, n, lines] of the sensors, followed by the target if it is known."""
@@ -61,9 +61,11 @@ class CrossSpectralMatrices:
         size = levels.shape[1]
         matrices = np.ones((rows, lines, size, size), dtype=complex)  # the target's coherency with itself stays 1
         for row, matrix in enumerate(matrices):
-            matrix[:, :sensor_count, :sensor_count] = coherencies.between(row, self.sensors, self.mean_coherencies)
+            matrix[:, :sensor_count, :sensor_count] = coherencies.coherency_matrix(
+                row, self.sensors, self.mean_coherencies
+            )
             if dataset.has_target:
-                with_target = coherencies.to_target(row, self.sensors)
+                with_target = coherencies.target_coherency(row, self.sensors)
                 matrix[:, :sensor_count, -1] = with_target
                 matrix[:, -1, :sensor_count] = with_target.conj()
             matrix *= amplitudes[row, :, :, None] * amplitudes[row, :, None, :]

@@ -11,7 +11,7 @@ from typing import Any
 
 from rnbench.data import Schema
 from rnbench.models.adapters.plugin_estimator import PluginEstimator
-from rnbench.models.contract import CORE_FLOPS, Cost, Learner, Place, Recipe, Task, Trained, Training
+from rnbench.models.contract import CORE_FLOPS, Cost, Learner, Placement, Recipe, Task, Training, TrainingResult
 from rnbench.models.predictors import Predictor, State
 
 # The rough cost model of a baseline, which is a kernel regression that tunes itself by cross-validation. It is used
@@ -33,14 +33,14 @@ class _SequentialLearner(Learner):
     def _fit_one(self, task: Task, device: str) -> Predictor:
         """Train the model on one task."""
 
-    def _fit(self, tasks: Sequence[Task], place: Place, checkpoint: bytes | None) -> Training:
+    def _fit(self, tasks: Sequence[Task], place: Placement, checkpoint: bytes | None) -> Training:
         yield from ()  # makes this a generator, although it has no progress to report
         return [self._fit_and_time(task, place.device) for task in tasks]
 
-    def _fit_and_time(self, task: Task, device: str) -> Trained:
+    def _fit_and_time(self, task: Task, device: str) -> TrainingResult:
         started = time.perf_counter()
         predictor = self._fit_one(task, device)
-        return Trained(predictor, seconds=time.perf_counter() - started)
+        return TrainingResult(predictor, seconds=time.perf_counter() - started)
 
     def _cost(self, recipe: Recipe, schema: Schema, rows: int) -> Cost:
         gram_products = rows**2 * len(schema.channels) * len(schema.freq)
@@ -65,9 +65,9 @@ class ClassicalLearner(_SequentialLearner):
         return predictor
 
     def _restore(self, state: State, options: Mapping[str, Any], schema: Schema, seed: int) -> Predictor:
-        from rnbench.models.restoring import restored
+        from rnbench.models.restoring import restore_classical_model
 
-        return restored(state)
+        return restore_classical_model(state)
 
 
 class EstimatorLearner(_SequentialLearner):

@@ -1,7 +1,7 @@
 """The conformance checks that `rnbench check` runs on a user's PyTorch network.
 
-Each check takes a task, which holds the model's settings and a small training set. It raises `Failure` with advice for
-the user, or it passes and may return a remark.
+Each check takes a task, which holds the model's settings and a small training set. It raises `ConformanceFailure` with
+advice for the user, or it passes and may return a remark.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import nn
 
 from rnbench.models.adapters.batched_training import make_trainer
 from rnbench.models.adapters.network_costs import why_not_vmappable
-from rnbench.models.contract import Check, Failure, Place, Task
+from rnbench.models.contract import Check, ConformanceFailure, Placement, Task
 from rnbench.training.fit_batch import match_layers
 from rnbench.training.networks import build, count_parameters
 
@@ -36,7 +36,7 @@ def _check_shapes(task: Task) -> str:
         shape = tuple(module(_random_inputs(task, rows)).shape)
         expected = (rows, task.train.Y[0].size)
         if shape != expected:
-            raise Failure(
+            raise ConformanceFailure(
                 f"A batch of {rows} gives shape {shape}, not {expected}. Name the axis in squeeze(), as in squeeze(-1)."
             )
     return f"{count_parameters(module):,} parameters"
@@ -49,12 +49,16 @@ def _check_independence(task: Task) -> None:
     inputs = _random_inputs(task, 3)
     prediction = module(inputs)
     if not prediction.isfinite().all():
-        raise Failure("The untrained network gives NaN or infinity for inputs in [0, 1].")
+        raise ConformanceFailure("The untrained network gives NaN or infinity for inputs in [0, 1].")
     if not torch.equal(prediction, module(inputs)):
-        raise Failure("Two predictions from the same input differ. Use nn.Dropout, or pass training=self.training.")
+        raise ConformanceFailure(
+            "Two predictions from the same input differ. Use nn.Dropout, or pass training=self.training."
+        )
     last_row_alone = module(inputs[-1:])
     if not torch.allclose(prediction[-1:], last_row_alone, rtol=_RELATIVE_TOLERANCE, atol=_ABSOLUTE_TOLERANCE):
-        raise Failure("A sample's prediction depends on the others in its batch. Is batch_first=True missing?")
+        raise ConformanceFailure(
+            "A sample's prediction depends on the others in its batch. Is batch_first=True missing?"
+        )
 
 
 def _check_gradients(task: Task) -> None:
@@ -62,16 +66,18 @@ def _check_gradients(task: Task) -> None:
     module = _untrained_module(task)
     loss = module(_random_inputs(task, 3)).sub(0.5).square().mean()
     if not loss.requires_grad:
-        raise Failure("No gradient reaches any weight. Look for detach(), no_grad() or a trip through NumPy.")
+        raise ConformanceFailure(
+            "No gradient reaches any weight. Look for detach(), no_grad() or a trip through NumPy."
+        )
     loss.backward()
     for name, weight in module.named_parameters():
         if weight.requires_grad and weight.grad is None:
-            raise Failure(f"No gradient reaches {name}. Use it in forward(), or remove or freeze it.")
+            raise ConformanceFailure(f"No gradient reaches {name}. Use it in forward(), or remove or freeze it.")
         if weight.grad is not None and not weight.grad.isfinite().all():
-            raise Failure(f"The gradient of {name} is not finite. Look for a root or logarithm of zero.")
+            raise ConformanceFailure(f"The gradient of {name} is not finite. Look for a root or logarithm of zero.")
     attribute = _attribute_with_unregistered_layers(module)
     if attribute is not None:
-        raise Failure(f"The layers in `{attribute}` would never be trained. Put them in an nn.ModuleList.")
+        raise ConformanceFailure(f"The layers in `{attribute}` would never be trained. Put them in an nn.ModuleList.")
 
 
 def _attribute_with_unregistered_layers(module: nn.Module) -> str | None:
@@ -94,11 +100,11 @@ def _check_batched_training(task: Task) -> str:
         if reason:
             return f"trains one fit at a time: {reason}"
         return "trains in stacks on a GPU, and one fit at a time on a CPU"
-    trainer, (network,) = make_trainer([task], Place())
+    trainer, (network,) = make_trainer([task], Placement())
     batched_prediction = network.y_scaler.invert(trainer.evaluate(trainer.all_rows)[0].numpy())
     tolerance = _RELATIVE_TOLERANCE * np.ptp(task.train.y)
     if not np.allclose(batched_prediction, network.predict(task.train), rtol=0, atol=tolerance):
-        raise Failure("The stacked network differs from the plain one. Wrap it in an nn.Module of your own.")
+        raise ConformanceFailure("The stacked network differs from the plain one. Wrap it in an nn.Module of your own.")
     return "trains in stacks"
 
 

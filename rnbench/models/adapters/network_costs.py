@@ -14,11 +14,11 @@ from torch import nn
 
 from rnbench.data import Schema
 from rnbench.models.contract import CORE_FLOPS, Cost, Recipe
+from rnbench.training.batched_layers import BatchedDense, BatchedLSTM
 from rnbench.training.fit_batch import LayerMatch, match_layers
 from rnbench.training.generic_modules import find_vmap_problem
 from rnbench.training.networks import build, call_factory, count_parameters
-from rnbench.training.stages import LSTM, Dense
-from rnbench.utils.errors import InputError, describe
+from rnbench.utils.errors import InputError, describe_error
 
 # A multiply-add is two operations, and training does three for each one of the forward pass: that one, one for the
 # input's gradient, and one for the weight's.
@@ -83,8 +83,8 @@ def network_cost(recipe: Recipe, schema: Schema, rows: int) -> Cost:
     return Cost(
         seconds=arithmetic_seconds + update_seconds + _SETUP_SECONDS,
         memory=2 * hot_memory + _BYTES_PER_STEP * steps,  # the factor allows for copies and temporary arrays
-        hot_memory=hot_memory,
-        stackable=size.has_known_layers,
+        working_set_bytes=hot_memory,
+        batchable=size.has_known_layers,
     )
 
 
@@ -116,7 +116,7 @@ def _network_size(recipe: Recipe, schema: Schema) -> _NetworkSize:
     except Exception as error:
         if model.built_in:
             raise InputError(
-                f"{model.name} cannot be built with {dict(recipe.options)}: {describe(error)}. "
+                f"{model.name} cannot be built with {dict(recipe.options)}: {describe_error(error)}. "
                 "Change its settings, or leave it out with --models."
             ) from error
         # A plugin's error happens again in training. There it is stored with its fits, and the other models still run.
@@ -139,9 +139,9 @@ def _size_of_known_layers(sequence: Any, matches: Sequence[LayerMatch]) -> _Netw
         layer = sequence[match.last_index]
         lines = match.input_shape[-1]
         # A dense layer uses each weight once for a sample. Any other layer uses it at every line.
-        uses_per_weight = 1 if issubclass(match.batched_type, Dense) else lines
+        uses_per_weight = 1 if issubclass(match.batched_type, BatchedDense) else lines
         multiply_adds += count_parameters(layer) * uses_per_weight
         activations += match.input_shape.numel()
-        if match.batched_type is LSTM:
+        if match.batched_type is BatchedLSTM:
             activations += 4 * layer.lstm.hidden_size * lines  # its four gates
     return _NetworkSize(count_parameters(sequence), multiply_adds, activations, has_known_layers=True)

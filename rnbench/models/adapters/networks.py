@@ -18,12 +18,12 @@ from rnbench.models.contract import (
     Check,
     Cost,
     Learner,
-    Place,
+    Placement,
     Progress,
     Recipe,
     Task,
-    Trained,
     Training,
+    TrainingResult,
     seed_global_generators,
 )
 from rnbench.models.predictors import Predictor, State
@@ -45,14 +45,14 @@ class NetworkLearner(Learner):
         return "targets" in self.model.parameters
 
     @property
-    def uses(self) -> set[Capability]:
-        return super().uses | {"workers"}
+    def capabilities(self) -> set[Capability]:
+        return super().capabilities | {"workers"}
 
-    def inherits(self, suite_settings: Mapping[str, Any], pooled: bool) -> Mapping[str, Any]:
+    def inherited_settings(self, suite_settings: Mapping[str, Any], pooled: bool) -> Mapping[str, Any]:
         """Return all of the suite's settings, because they are meant for networks."""
         return suite_settings
 
-    def _fit(self, tasks: Sequence[Task], place: Place, checkpoint: bytes | None) -> Training:
+    def _fit(self, tasks: Sequence[Task], place: Placement, checkpoint: bytes | None) -> Training:
         from rnbench.models.adapters.batched_training import make_trainer, one_core
         from rnbench.training import checkpoints
         from rnbench.training.networks import count_parameters
@@ -77,7 +77,7 @@ class NetworkLearner(Learner):
 
         steps_per_epoch = int(trainer.context.step) // trainer.epoch
         return [
-            Trained(
+            TrainingResult(
                 predictor=network,
                 seconds=seconds_per_fit,
                 parameters=count_parameters(network.module),
@@ -110,7 +110,7 @@ class NetworkLearner(Learner):
 
         step_seconds = []
         with one_core():
-            trainer, _ = make_trainer(tasks, Place())
+            trainer, _ = make_trainer(tasks, Placement())
             total_steps = trainer.settings.steps(trainer.rows)
             minibatch = trainer.split_into_minibatches(trainer.all_rows)[0]
             for _ in range(min(_TIMED_STEPS, total_steps)):

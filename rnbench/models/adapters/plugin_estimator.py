@@ -21,7 +21,7 @@ from rnbench.models.adapters.cross_spectra import CrossSpectralMatrices
 from rnbench.models.adapters.numeric_attributes import get_numeric_attributes, set_numeric_attributes
 from rnbench.models.adapters.regressors import fit_on_flat_rows
 from rnbench.models.contract import seed_global_generators
-from rnbench.models.predictors import State, agree, predictions
+from rnbench.models.predictors import State, predictions, predictions_agree
 from rnbench.registry import Model
 from rnbench.registry.regressor_factory import Template
 from rnbench.utils.errors import InputError
@@ -92,7 +92,7 @@ class PluginEstimator:
                 return attributes_state
 
         training_state = _training_set_state(self.train) | matrices_state
-        if not agree(predictions(self.restored(training_state), test_rows), expected):
+        if not predictions_agree(predictions(self.restored(training_state), test_rows), expected):
             raise InputError(
                 f"{self.model.name} cannot be saved: it keeps more than NumPy arrays, and a second fit predicts "
                 "differently. Give its factory a `seed` argument and use that, or keep its state in arrays."

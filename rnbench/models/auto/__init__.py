@@ -13,13 +13,13 @@ method and its accuracy.
 import numpy as np
 
 from rnbench.data import Array, Dataset
-from rnbench.models.auto.blending import MIN_BUILDS, Candidate, Folds, cross_validation_folds, weights
+from rnbench.models.auto.blending import MIN_BUILDS, Candidate, Folds, blend_shares, cross_validation_folds
 from rnbench.models.auto.kernel import kernel_ridge
 from rnbench.models.auto.power import path_factors
 from rnbench.models.auto.smooth import smooth_regression
 from rnbench.models.auto.with_paths import BlendWithPaths, blend_with_paths
-from rnbench.models.terms import Fitted, Term
-from rnbench.preprocessing.scaling import negligible, without_rounding_noise
+from rnbench.models.terms import AdditiveModel, Term
+from rnbench.preprocessing.scaling import training_resolution, without_rounding_noise
 
 # The distances over which the coefficients of the smooth regressions stay similar. A longer one averages out more
 # noise, and a shorter one follows narrower resonances. The blend chooses among them.
@@ -30,7 +30,7 @@ _LONG_CORRELATION_LINES = 30.0
 _RBF_WIDTHS = (0.2, 0.7, 2.5, 10.0)
 
 
-def auto(train: Dataset) -> Fitted | BlendWithPaths:
+def auto(train: Dataset) -> AdditiveModel | BlendWithPaths:
     """Fit all candidates and blend them. If their shares add up to less than one, the rest goes to the training mean.
 
     Args:
@@ -41,7 +41,7 @@ def auto(train: Dataset) -> Fitted | BlendWithPaths:
     input_varies = without_rounding_noise(train.X.std(axis=0), input_mean) > 0
     target_varies = without_rounding_noise(train.y.std(axis=0), target_mean) > 0
     if train.block_count < MIN_BUILDS or not input_varies.any() or not target_varies.any():
-        return Fitted(input_mean, input_varies, target_mean)
+        return AdditiveModel(input_mean, input_varies, target_mean)
 
     folds = cross_validation_folds(train)
     inputs = (train.X - input_mean) * input_varies
@@ -49,13 +49,13 @@ def auto(train: Dataset) -> Fitted | BlendWithPaths:
     candidates = _fit_candidates(train, inputs, response, folds)
     errors = [response - candidate.held_out_predictions for candidate in candidates]
     errors.append(_held_out_errors_of_mean(response, folds))
-    shares = weights(np.stack(errors), folds)
+    shares = blend_shares(np.stack(errors), folds)
 
     terms: list[tuple[float, Term]] = []
     for share, candidate in zip(shares, candidates, strict=True):
         if share:
             terms += [(share, term) for term in candidate.terms]
-    blend = Fitted(input_mean, input_varies, target_mean, tuple(terms))
+    blend = AdditiveModel(input_mean, input_varies, target_mean, tuple(terms))
     if not train.cross:
         return blend
     blend_errors = np.tensordot([*shares, 1 - shares.sum()], errors, 1)
@@ -64,7 +64,7 @@ def auto(train: Dataset) -> Fitted | BlendWithPaths:
 
 def _fit_candidates(train: Dataset, inputs: Array, response: Array, folds: Folds) -> list[Candidate]:
     """Fit the six candidates to the centred `inputs` [rows, channels, lines] and `response` [rows, lines]."""
-    resolution = negligible(train)
+    resolution = training_resolution(train)
     factors = path_factors(train.channels)
     return [
         smooth_regression(inputs, response, folds, resolution, _MEDIUM_CORRELATION_LINES, power_sum_factors=factors),

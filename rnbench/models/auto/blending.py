@@ -45,7 +45,7 @@ def cross_validation_folds(train: Dataset) -> Folds:
     return [grouped_split(train.block, fold, seed=0, folds=count) for fold in range(count)]
 
 
-def weights(errors: Array, folds: Folds) -> Array:
+def blend_shares(errors: Array, folds: Folds) -> Array:
     """Return the candidates' shares, which minimise the held-out squared error of the blend.
 
     Args:

@@ -10,10 +10,10 @@ from typing import Annotated
 import numpy as np
 
 from rnbench.data import Array, Dataset
-from rnbench.models.auto.blending import MIN_BUILDS, cross_validation_folds, weights
+from rnbench.models.auto.blending import MIN_BUILDS, blend_shares, cross_validation_folds
 from rnbench.models.paths.estimation import TransferEstimator
 from rnbench.models.paths.transfers import TransferPaths
-from rnbench.models.terms import Fitted
+from rnbench.models.terms import AdditiveModel
 from rnbench.utils.states import Storable, Stored
 
 # The fraction of the target's power that the paths must explain. Unrelated signals seem to share up to 0.04.
@@ -32,7 +32,7 @@ class BlendWithPaths(Storable):
         path_share: The weight of the path model, from 0 to 1, as a scalar array. The level model has the rest.
     """
 
-    level_model: Annotated[Fitted, Stored("levels")]
+    level_model: Annotated[AdditiveModel, Stored("levels")]
     path_model: Annotated[TransferPaths, Stored("paths")]
     path_share: Annotated[Array, Stored("share")]
 
@@ -41,13 +41,13 @@ class BlendWithPaths(Storable):
         prediction = self.level_model.predict(samples)
         if not samples.cross or not self.path_share:
             return prediction
-        rows = samples.cross.complete(self.path_model.layout.sensors)
+        rows = samples.cross.complete_rows(self.path_model.layout.sensors)
         if len(rows):
             prediction[rows] += self.path_share * (self.path_model.predict(samples.take(rows)) - prediction[rows])
         return prediction
 
 
-def blend_with_paths(train: Dataset, level_model: Fitted, level_errors: Array) -> Fitted | BlendWithPaths:
+def blend_with_paths(train: Dataset, level_model: AdditiveModel, level_errors: Array) -> AdditiveModel | BlendWithPaths:
     """Fit the transfer path model, and give it a share as far as it beats the level model on held-out builds.
 
     Args:
@@ -69,5 +69,5 @@ def blend_with_paths(train: Dataset, level_model: Fitted, level_errors: Array) -
     for _, test_rows in folds:
         fold_model = estimator.model(excluded_rows=estimator.rows[test_rows])
         held_out_predictions[test_rows] = fold_model.predict(path_runs.take(test_rows))
-    (path_share,) = weights(np.stack([path_runs.y - held_out_predictions, level_errors[estimator.rows]]), folds)
+    (path_share,) = blend_shares(np.stack([path_runs.y - held_out_predictions, level_errors[estimator.rows]]), folds)
     return BlendWithPaths(level_model, estimator.model(), np.array(path_share))

@@ -18,8 +18,8 @@ from rnbench.data import Array, Dataset, Schema
 from rnbench.data.cross_spectra import CrossSpectra
 from rnbench.models.design_only.impedance import ImpedanceModel
 from rnbench.preprocessing.condition_effects import ConditionFeatures, ConditionRegression
-from rnbench.preprocessing.imputation import filled
-from rnbench.preprocessing.preparation import covariate_columns, covariate_values
+from rnbench.preprocessing.imputation import impute_missing
+from rnbench.preprocessing.preparation import covariate_values, fit_covariate_encoding
 from rnbench.utils.linear_algebra import RidgePath
 from rnbench.utils.states import Storable, Stored
 
@@ -40,13 +40,13 @@ _MAX_COHERENCY_RUNS = 64
 _MIN_RECORDED_FRACTION = 0.5
 
 
-def responses_of(schema: Schema) -> Array:
+def indices_of_responses(schema: Schema) -> Array:
     """Return the indices of the responses among the inputs."""
     return np.flatnonzero([not channel.is_design for channel in schema.channels])
 
 
 @dataclass(frozen=True)
-class Responses(Storable):
+class ResponseModel(Storable):
     """The fitted model of the responses. Call it on a dataset to replace the responses with predictions.
 
     Attributes:
@@ -55,7 +55,7 @@ class Responses(Storable):
         condition_features: The features of the driving conditions.
         condition_feature_mean: The `feature_mean` of the `ConditionRegression` on those features.
         condition_coefficients: Its `coefficients`, [1 + condition features, responses, lines].
-        factor_columns: The encoding of the design factors, in the form of `covariate_columns`.
+        factor_columns: The encoding of the design factors, in the form of `fit_covariate_encoding`.
         design_mean: The training mean of the design features, [springs + factor columns].
         design_coefficients: The ridge coefficients, [springs + factor columns, responses, lines].
         mean_cross_spectra: One row with the sensors' mean coherencies. It has no channels if training had none.
@@ -72,11 +72,11 @@ class Responses(Storable):
     mean_cross_spectra: Annotated[CrossSpectra, Stored("phase", write=CrossSpectra.arrays, read=CrossSpectra.restored)]
 
     @classmethod
-    def of(cls, measured: Dataset) -> Self:
+    def fit(cls, measured: Dataset) -> Self:
         """Fit the model to measured runs, which may have gaps. Of very many builds, a random subset is used."""
-        representatives = measured.representatives()
-        train = filled(representatives, representatives)
-        response_indices = responses_of(measured.schema)
+        representatives = measured.subsample()
+        train = impute_missing(representatives, representatives)
+        response_indices = indices_of_responses(measured.schema)
         responses = train.X[:, response_indices]
         condition_features = ConditionFeatures.select(train)
         conditions = condition_features.evaluate(train)
@@ -89,7 +89,7 @@ class Responses(Storable):
         residuals = responses.copy()
         residuals[:, is_in_db] -= impedance_model.levels(builds.X)[build_of_row]
 
-        columns = covariate_columns(train)
+        columns = fit_covariate_encoding(train)
         factor_columns = columns[np.isin(columns[:, 0], train.schema.factors)]
         design = _design_features(builds, impedance_model, factor_columns)
         design_mean = design.mean(axis=0)
@@ -117,7 +117,9 @@ class Responses(Storable):
         design = _design_features(dataset, self.impedance_model, self.factor_columns) - self.design_mean
         impedance_levels = self.impedance_model.levels(dataset.X)
 
-        dataset.X[:, responses_of(dataset.schema)] = condition_means + np.tensordot(design, self.design_coefficients, 1)
+        dataset.X[:, indices_of_responses(dataset.schema)] = condition_means + np.tensordot(
+            design, self.design_coefficients, 1
+        )
         dataset.X[:, self.impedance_model.springs.sensors] += impedance_levels
         if not len(self.mean_cross_spectra.channels):
             return dataset
@@ -184,8 +186,8 @@ def _mean_cross_spectra(train: Dataset) -> CrossSpectra:
     if not train.cross:
         return nothing
     sensors = train.cross.channels[train.cross.recorded.mean(axis=0) >= _MIN_RECORDED_FRACTION]
-    rows = train.cross.complete(sensors)
+    rows = train.cross.complete_rows(sensors)
     if not len(sensors) or not len(rows):
         return nothing
     row_step = 1 + len(rows) // _MAX_COHERENCY_RUNS
-    return CrossSpectra.of([train.cross.usual(rows[::row_step], sensors)], 1, sensors)
+    return CrossSpectra.from_matrices([train.cross.mean_coherency(rows[::row_step], sensors)], 1, sensors)

@@ -19,7 +19,7 @@ training runs together. `docs/paths.md` describes the method and its accuracy.
 
 from rnbench.data import Dataset
 from rnbench.models.paths.estimation import TransferEstimator
-from rnbench.models.paths.layout import NO_RUNS
+from rnbench.models.paths.layout import NO_CROSS_SPECTRA_MESSAGE
 from rnbench.models.paths.transfers import TransferPaths
 from rnbench.utils.errors import ModelError
 
@@ -32,5 +32,5 @@ def paths(train: Dataset) -> TransferPaths:
     """
     estimator = TransferEstimator.fit(train)
     if estimator is None:
-        raise ModelError(NO_RUNS)
+        raise ModelError(NO_CROSS_SPECTRA_MESSAGE)
     return estimator.model()

@@ -13,12 +13,12 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from rnbench.data import Array, Dataset
-from rnbench.data.covariates import combinations
+from rnbench.data.covariates import label_combinations
 from rnbench.data.splits import grouped_split
 from rnbench.models.paths.estimation import TransferEstimator
-from rnbench.models.paths.layout import usable
+from rnbench.models.paths.layout import usable_rows_and_sensors
 from rnbench.models.paths.transfers import RESOLUTION_BIAS_SOURCE, TransferPaths, output_power, path_powers
-from rnbench.preprocessing.imputation import filled, with_known_parts
+from rnbench.preprocessing.imputation import drop_cross_spectra_without_tables, impute_missing
 from rnbench.utils.linear_algebra import solve_ridge
 from rnbench.utils.states import Stored
 
@@ -84,11 +84,11 @@ def contributions(dataset: Dataset) -> dict[int, Contributions]:
     """
     if not dataset.cross or not dataset.has_target:
         return {}
-    complete = filled(with_known_parts(dataset), dataset.representatives())
+    complete = impute_missing(drop_cross_spectra_without_tables(dataset), dataset.subsample())
     by_target = {}
     for target in range(len(dataset.targets)):
         runs = complete.of_target(target)
-        rows, _ = usable(runs)
+        rows, _ = usable_rows_and_sensors(runs)
         if len(np.unique(runs.block[rows])) < 2:
             continue
         estimator = TransferEstimator.fit(runs)
@@ -121,8 +121,8 @@ class _Cell:
         motions = []
         target_powers = []
         for row in rows:
-            sensor_coherency = dataset.cross.between(row, layout.sensors)
-            target_coherency = dataset.cross.to_target(row, layout.sensors)
+            sensor_coherency = dataset.cross.coherency_matrix(row, layout.sensors)
+            target_coherency = dataset.cross.target_coherency(row, layout.sensors)
             total = 10 ** ((dataset.y[row] - model.reference_level) / 10)
             coherent = total * _multiple_coherence(sensor_coherency, target_coherency)
 
@@ -171,7 +171,7 @@ def _target_contributions(dataset: Dataset, rows: Array, estimator: TransferEsti
     paths_of_parts = model.layout.owner == owners[:, None]  # [parts, paths]
 
     build_of_row = np.searchsorted(dataset.builds, dataset.group)
-    cell_labels = combinations([build_of_row[rows], dataset.setting[rows]], len(rows))
+    cell_labels = label_combinations([build_of_row[rows], dataset.setting[rows]], len(rows))
     rows_by_cell = [rows[cell_labels == label] for label in range(cell_labels.max() + 1)]
 
     column_count = len(dataset.freq) + len(dataset.schema.bands)

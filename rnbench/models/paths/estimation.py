@@ -20,11 +20,11 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from rnbench.data import Array, Dataset
-from rnbench.data.builds import alike_rows
-from rnbench.data.covariates import combinations
+from rnbench.data.builds import label_equal_rows
+from rnbench.data.covariates import label_combinations
 from rnbench.data.cross_spectra import CrossSpectra
 from rnbench.models.autoregression import AutoregressivePrior, Posterior
-from rnbench.models.paths.layout import Layout, usable
+from rnbench.models.paths.layout import Layout, usable_rows_and_sensors
 from rnbench.models.paths.prior import expected_power_shares, initial_prior, updated_prior
 from rnbench.models.paths.residuals import RESIDUAL_SMOOTHING_WIDTH_LINES, fit_bias_correction, fit_residual_weights
 from rnbench.models.paths.transfers import (
@@ -95,14 +95,14 @@ class TransferEstimator:
         reference_level = target_levels.mean(axis=0)
         target_to_sensor_db = reference_level - inputs[:, layout.sensors].mean(axis=0)
         sensor_gain = gaussian_filter1d(target_to_sensor_db, _GAIN_SMOOTHING_WIDTH_LINES) - reference_level
-        mean_coherency = train.cross.usual(self.rows, layout.sensors)
+        mean_coherency = train.cross.mean_coherency(self.rows, layout.sensors)
         self._unfitted = TransferPaths.unfitted(layout, reference_level, sensor_gain, mean_coherency)
         self._stiffness = layout.relative_stiffness(inputs)
         self._target_power = 10 ** ((target_levels - reference_level) / 10)
 
         # Runs count as one build if they have the same build name and the same stiffness.
         _, name_labels = np.unique(train.group[self.rows], return_inverse=True)
-        self._build_of_row = combinations([name_labels, alike_rows(self._stiffness)], len(self.rows))
+        self._build_of_row = label_combinations([name_labels, label_equal_rows(self._stiffness)], len(self.rows))
         _, first_rows = np.unique(self._build_of_row, return_index=True)
         self._build_stiffness = self._stiffness[first_rows]
 
@@ -112,7 +112,7 @@ class TransferEstimator:
     @classmethod
     def fit(cls, train: Dataset) -> Self | None:
         """Fit to complete training runs with one target. Return None if no run has cross-spectra with the target."""
-        rows, sensors = usable(train)
+        rows, sensors = usable_rows_and_sensors(train)
         if not len(sensors):
             return None
         return cls(train, rows, Layout.within_limits(train, sensors))
@@ -160,7 +160,7 @@ class TransferEstimator:
         denoised = np.empty(shape, dtype=np.complex64)
         amplitudes = self._unfitted.amplitudes(inputs)
         for index, row in enumerate(self.rows):
-            coherency = np.dstack([cross.between(row, sensors), cross.to_target(row, sensors)])
+            coherency = np.dstack([cross.coherency_matrix(row, sensors), cross.target_coherency(row, sensors)])
             column_amplitudes = np.column_stack([amplitudes[index], np.sqrt(self._target_power[index])])
             scale = amplitudes[index][..., None] * column_amplitudes[:, None]
             weak_part = _WEAK_POWER_FRACTION * solve_ridge(coherency[..., :-1], coherency, _WEAK_POWER_FRACTION)

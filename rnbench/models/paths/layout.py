@@ -14,10 +14,10 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from rnbench.data import Array, Channel, Dataset
-from rnbench.data.measurement_points import direction, is_at, point_name
+from rnbench.data.measurement_points import is_at, parse_direction, point_name
 from rnbench.utils.states import Stored
 
-NO_RUNS = "no training run has cross-spectra with the target"
+NO_CROSS_SPECTRA_MESSAGE = "no training run has cross-spectra with the target"
 # The owner of the path without a part, for a sensor that does load parts.
 OTHER_PATHS_OWNER = -1
 
@@ -154,7 +154,7 @@ def owner_name(channel: Channel) -> str:
     return channel.name if channel.is_design else point_name(channel.name)
 
 
-def usable(train: Dataset) -> tuple[Array, Array]:
+def usable_rows_and_sensors(train: Dataset) -> tuple[Array, Array]:
     """Choose the training rows and the sensors, so that every chosen row has the cross-spectra of every chosen sensor.
 
     A sensor that loads a part is worth the loss of rows, as long as half of them remain. Any other sensor is not.
@@ -238,7 +238,7 @@ def _paths_without_parts(train: Dataset, sensors: Array, loading_sensors: set[in
 
 def _axis(channel: Channel) -> str:
     """Return the axis in the channel's name: "x", "y", "z", or "" if it has none."""
-    return direction(channel.name)[1]
+    return parse_direction(channel.name)[1]
 
 
 def _tables_in_db(inputs: Array, is_linear_table: Array) -> Array:

@@ -16,7 +16,7 @@ from rnbench.models.paths.contributions import Contributions
 from rnbench.models.paths.layout import OTHER_PATHS_OWNER, owner_name
 
 # If the paths leave more than this fraction of the power unexplained, the ranking of the parts is not to be trusted.
-MUCH_UNEXPLAINED = 0.3
+MAX_TRUSTED_UNEXPLAINED_FRACTION = 0.3
 _OTHER_PATHS_NAME = "other paths at these sensors"
 # Half the width of a 90 % interval of the normal distribution, in standard errors.
 _INTERVAL_STANDARD_ERRORS = ndtri(0.95)

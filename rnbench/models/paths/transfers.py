@@ -77,7 +77,7 @@ class TransferPaths(Storable):
         condition_effect = target_condition_effect(samples)
         levels = np.empty(condition_effect.shape)
         for row in range(len(samples)):
-            coherency = cross.between(row, self.layout.sensors, self.mean_coherency)
+            coherency = cross.coherency_matrix(row, self.layout.sensors, self.mean_coherency)
             levels[row] = self._predict_run(inputs[row], coherency, condition_effect[row])
         return np.asarray(levels - condition_effect)
 

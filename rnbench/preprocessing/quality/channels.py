@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rnbench.data import Array, Channel
 from rnbench.data.spectra import line_edges, power_sum
 from rnbench.preprocessing.quality.finding import DEAD_DB, EQUAL_DB, Finding, describe_lines, deviating_range
-from rnbench.utils.names import listed
+from rnbench.utils.names import join_names
 
 # The lowest and highest plausible overall level of each quantity in a vehicle, in dB.
 _PLAUSIBLE_LEVELS = {"pressure": (0.0, 130.0), "acceleration": (40.0, 190.0)}
@@ -75,7 +75,7 @@ def channel_findings(levels_by_channel: dict[Channel, Array], freq: Array) -> It
             if distortion:
                 names_by_distortion[distortion].append(channel.name)
     for distortion, names in names_by_distortion.items():
-        yield Finding("shape", f"In most runs of {listed(names, 4)}, {distortion}")
+        yield Finding("shape", f"In most runs of {join_names(names, 4)}, {distortion}")
 
 
 def _level_finding(channel: Channel, spectrum: Array, peers: list[Array]) -> Finding | None:
@@ -179,7 +179,7 @@ def duplicate_findings(levels_by_channel: dict[Channel, Array], runs: list[str])
         for pair in _duplicate_pairs(spectra_of_run):
             runs_by_channel_pair[pair].append(run)
     for (first, second), affected_runs in runs_by_channel_pair.items():
-        message = f"{names[first]} and {names[second]} hold the same spectrum in {listed(affected_runs, 4)}."
+        message = f"{names[first]} and {names[second]} hold the same spectrum in {join_names(affected_runs, 4)}."
         yield Finding("duplicate", message)
 
     channels_by_run_pair = defaultdict(list)
@@ -187,7 +187,9 @@ def duplicate_findings(levels_by_channel: dict[Channel, Array], runs: list[str])
         for pair in _duplicate_pairs(levels):
             channels_by_run_pair[pair].append(channel.name)
     for (first, second), affected_channels in channels_by_run_pair.items():
-        message = f"Runs {runs[first]} and {runs[second]} hold the same spectrum for {listed(affected_channels, 4)}."
+        message = (
+            f"Runs {runs[first]} and {runs[second]} hold the same spectrum for {join_names(affected_channels, 4)}."
+        )
         yield Finding("duplicate", message)
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from rnbench.data import Array
 from rnbench.preprocessing.quality.finding import DEAD_DB, Finding, describe_lines
 from rnbench.preprocessing.quality.outliers import Outlier
-from rnbench.utils.names import listed
+from rnbench.utils.names import join_names
 
 # The size in dB of common scaling mistakes.
 _SCALING_MISTAKES = {
@@ -73,7 +73,7 @@ def _fault_kind(outlier: Outlier, line_count: int) -> str:
 def _subject(outlier: Outlier) -> str:
     """Return the subject of a sentence about an outlier, such as "Build B3" or "Runs 4 and 5"."""
     plural = "s" if len(outlier.names) > 1 else ""
-    return f"{outlier.kind.capitalize()}{plural} {listed(list(outlier.names), 3, ' and ')}"
+    return f"{outlier.kind.capitalize()}{plural} {join_names(list(outlier.names), 3, ' and ')}"
 
 
 def _median_size(channels: list[Outlier]) -> float:
@@ -86,7 +86,7 @@ def _message(check: str, channels: list[Outlier], freq: Array) -> str:
     size = _median_size(channels)
     verb = "are" if len(first.names) > 1 else "is"
     direction = "above" if first.size > 0 else "below"
-    names = listed([outlier.channel for outlier in channels], 4)
+    names = join_names([outlier.channel for outlier in channels], 4)
     message = f"{_subject(first)} {verb} {size:.1f} dB {direction} {first.peers} in {names}"
     if check == "dead":
         return f"{message}. Check the sensor and its unit."
@@ -107,6 +107,6 @@ def _merged_message(check: str, members: list[list[Outlier]], freq: Array) -> st
     names = dict.fromkeys(name for channels in members for name in channels[0].names)
     extent, advice = _CAUSES[check]
     return (
-        f"{len(names)} {largest[0].kind}s differ from their peers {extent}: {listed(list(names), 4)}. {advice} "
+        f"{len(names)} {largest[0].kind}s differ from their peers {extent}: {join_names(list(names), 4)}. {advice} "
         f"The largest difference: {_message(check, largest, freq)} The quality page lists the others."
     )

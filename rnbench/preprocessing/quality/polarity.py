@@ -17,7 +17,7 @@ from dataclasses import replace
 import numpy as np
 
 from rnbench.data import Array, Dataset
-from rnbench.utils.names import listed
+from rnbench.utils.names import join_names
 
 # Both thresholds are checked by benchmarks/paths/polarity.py.
 _MIN_CORRELATION = 0.5
@@ -28,7 +28,7 @@ _MIN_CONSISTENT_SHARE = 0.8
 _MIN_BUILDS = 3  # With fewer, there is no majority.
 _ALIGNMENT_STEPS = 3  # The runs' signs and their sum are refined in turn. More rounds cost more time.
 
-ReversedSensors = dict[int, list[int]]  # For each affected row, the sensors' indices in `Dataset.described`.
+ReversedSensors = dict[int, list[int]]  # For each affected row, the sensors' indices in `Dataset.all_channels`.
 
 
 def reversed_against_reference(dataset: Dataset, sensors: Array, reference: Array) -> ReversedSensors:
@@ -42,10 +42,10 @@ def reversed_against_reference(dataset: Dataset, sensors: Array, reference: Arra
     if dataset.cross is None:
         return {}
     reversed_sensors = {}
-    for row, is_recorded in enumerate(dataset.cross.has(sensors)):
+    for row, is_recorded in enumerate(dataset.cross.recorded_mask(sensors)):
         present = np.flatnonzero(is_recorded)
         first, second = np.tril_indices(len(present), -1)
-        coherencies = dataset.cross.between(row, sensors[present])[:, first, second]
+        coherencies = dataset.cross.coherency_matrix(row, sensors[present])[:, first, second]
         evidence = _evidence(coherencies, reference[:, present[first], present[second]])
         reversed_positions = present[_reversed_sensors(evidence, first, second)]
         reversed_sensors[row] = sensors[reversed_positions].tolist()
@@ -87,10 +87,10 @@ def describe_reversed(dataset: Dataset, reversed_sensors: Mapping[int, Sequence[
     for row, indices in sorted(reversed_sensors.items()):
         runs_by_sensors[tuple(sorted(indices))].append(str(dataset.sample[row]))
     for sensors, runs in runs_by_sensors.items():
-        names = listed([dataset.described[index].name for index in sensors], 4)
+        names = join_names([dataset.all_channels[index].name for index in sensors], 4)
         yield (
             f"The polarity of {names} is reversed relative to the other sensors in {len(runs)} of {len(dataset)} runs "
-            f"({listed(runs, 4)}), compared with {reference}. Check the mounting direction and the wiring."
+            f"({join_names(runs, 4)}), compared with {reference}. Check the mounting direction and the wiring."
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Array, Dataset
-from rnbench.data.covariates import combinations
+from rnbench.data.covariates import label_combinations
 
 # A logged condition that varies less than this between repeats, in its own unit, is constant apart from rounding.
 _MIN_VARIATION = 1e-9
@@ -17,7 +17,7 @@ _MIN_VARIATION = 1e-9
 def repeat_labels(dataset: Dataset) -> Array:
     """Return an integer label for every row, shared by the runs of one build at the same set conditions."""
     _, build_of_run = np.unique(dataset.group, return_inverse=True)
-    return combinations([build_of_run, dataset.setting], len(dataset))
+    return label_combinations([build_of_run, dataset.setting], len(dataset))
 
 
 def repeatability_sd(dataset: Dataset) -> Array:

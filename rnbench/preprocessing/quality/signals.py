@@ -11,7 +11,7 @@ import numpy as np
 
 from rnbench.data import Array
 from rnbench.preprocessing.quality.finding import Finding
-from rnbench.utils.names import listed
+from rnbench.utils.names import join_names
 
 # The smallest share of the samples that is reported. Clipping this share of normal noise adds distortion at -42 dB.
 _SMALLEST_SHARE = 0.001
@@ -120,4 +120,4 @@ def signal_findings(faults: Sequence[tuple[str, str, SignalFault]]) -> Iterator[
                 detail = f" ({fault.detail})" if fault.detail else ""
                 locations.append(f"{channel} in run {run}{detail}")
         if locations:
-            yield Finding(check, f"{title}: {listed(locations, 6, '; ')}. {advice}")
+            yield Finding(check, f"{title}: {join_names(locations, 6, '; ')}. {advice}")

@@ -1,6 +1,6 @@
 """Prints the held-out errors of the model that `rnbench fit` has trained."""
 
-from rnbench.reporting.console import print_table, say
+from rnbench.reporting.console import print_table, print_text
 from rnbench.surrogate.fitted_model import SPECTRUM, FittedModel
 
 _HARDLY_BETTER = 0.95  # A model is called hardly better if its RMSE is above this fraction of the training mean's.
@@ -10,7 +10,7 @@ def print_fit(fitted: FittedModel) -> None:
     """Print the model's errors beside those of the training mean, and the notes and findings about its data."""
     target = fitted.schema.target
     unit = "dB" if target.in_db else target.unit or "in the unit of the target"
-    say(f"{fitted}\n\nRMSE on held-out builds, {unit}")
+    print_text(f"{fitted}\n\nRMSE on held-out builds, {unit}")
     errors = fitted.errors.reset_index()
     label_count = fitted.errors.index.nlevels  # The labels are the band and, if there are several, the target.
     titled = errors.assign(band=errors["band"].replace({band.name: str(band) for band in fitted.schema.all_bands}))
@@ -18,8 +18,10 @@ def print_fit(fitted: FittedModel) -> None:
     print_table([*[""] * label_count, fitted.about.model, "training mean"], rows, text_columns=label_count)
     whole_spectra = errors[errors["band"] == SPECTRUM]
     if whole_spectra["rmse"].mean() > _HARDLY_BETTER * whole_spectra["mean_rmse"].mean():
-        say("This is hardly better than the training mean, if at all, so its predictions say little about a build.")
+        print_text(
+            "This is hardly better than the training mean, if at all, so its predictions say little about a build."
+        )
     for note in fitted.about.notes:
-        say(note)
+        print_text(note)
     for finding in fitted.about.findings:
-        say(f"Check: {finding}")
+        print_text(f"Check: {finding}")

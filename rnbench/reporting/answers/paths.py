@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from rnbench.data import Dataset
-from rnbench.models.paths.tables import MUCH_UNEXPLAINED, PathTables
-from rnbench.reporting.console import print_table, say
+from rnbench.models.paths.tables import MAX_TRUSTED_UNEXPLAINED_FRACTION, PathTables
+from rnbench.reporting.console import print_table, print_text
 from rnbench.surrogate.fitted_model import FittedModel
 
 
@@ -19,27 +19,27 @@ def print_paths(source: FittedModel | Dataset, tables: PathTables, build: str | 
         build: The build that they are for, or None for the average.
         at: The conditions that they are for, as the user typed them.
     """
-    say(f"From {source.about.data if isinstance(source, FittedModel) else source}")
-    say(f"Contributions in dB (90 % interval) in {build or 'the average build'}")
+    print_text(f"From {source.about.data if isinstance(source, FittedModel) else source}")
+    print_text(f"Contributions in dB (90 % interval) in {build or 'the average build'}")
     if source.schema.conditions:
         conditions = ", ".join(f"{name} {value}" for name, value in at.items())
-        say(f"At {conditions}" if at else "Averaged over the tested conditions")
+        print_text(f"At {conditions}" if at else "Averaged over the tested conditions")
     for total in tables.band_totals.to_dict("records"):
         is_this_band = (tables.bands["target"] == total["target"]) & (tables.bands["band"] == total["band"])
         rows = list(map(_contribution_row, tables.bands[is_this_band].to_dict("records")))
         title = f"{total['target']}, {total['band']} {total['freq_low']:g} to {total['freq_high']:g} Hz"
-        say()
+        print_text()
         print_table([title, "level", ""], rows, text_columns=3)
-        say(
+        print_text(
             f"Measured {total['measured']:.1f} dB. Multiple coherence {total['coherence']:.2f}. "
             f"No measured path explains {total['unexplained']:.0%}."
         )
-    say("\nParts add with their phases, so one can be louder than the total. Softening it may then not help.")
-    if tables.band_totals["unexplained"].max() > MUCH_UNEXPLAINED:
-        say("Where much is unexplained, paths without sensors or wind matter, and the ranking may be wrong.")
+    print_text("\nParts add with their phases, so one can be louder than the total. Softening it may then not help.")
+    if tables.band_totals["unexplained"].max() > MAX_TRUSTED_UNEXPLAINED_FRACTION:
+        print_text("Where much is unexplained, paths without sensors or wind matter, and the ranking may be wrong.")
     channels = source.schema.channels
     if any(channel.is_design for channel in channels) and not any(channel.at for channel in channels):
-        say("No part says what loads it. Give each its `at`, for a sharper answer.")
+        print_text("No part says what loads it. Give each its `at`, for a sharper answer.")
 
 
 def _contribution_row(row: Mapping[Any, Any]) -> list[str]:

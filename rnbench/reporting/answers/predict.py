@@ -1,7 +1,7 @@
 """Prints the band levels that `rnbench predict` has predicted."""
 
 from rnbench.reporting import predictions
-from rnbench.reporting.console import print_table, say
+from rnbench.reporting.console import print_table, print_text
 from rnbench.surrogate.prediction import Prediction
 
 _MAX_ROWS = 40  # about one screen; `--out` writes them all
@@ -9,13 +9,13 @@ _MAX_ROWS = 40  # about one screen; `--out` writes them all
 
 def print_prediction(prediction: Prediction) -> None:
     """Print a row of band levels for each sample and target, and how many measured levels miss their intervals."""
-    say(f"{prediction.title}\n")
+    print_text(f"{prediction.title}\n")
     if prediction.levels.empty:
-        say("The target is not in dB, so there are no band levels.")
+        print_text("The target is not in dB, so there are no band levels.")
     else:
         _print_levels(prediction)
     if prediction.coverage.measured:
-        say(str(prediction.coverage))
+        print_text(str(prediction.coverage))
 
 
 def _print_levels(prediction: Prediction) -> None:
@@ -23,11 +23,11 @@ def _print_levels(prediction: Prediction) -> None:
     names = levels["name"].unique()
     cells_by_label: dict[str, dict[str, str]] = {}
     for row in levels[levels["name"].isin(names[:_MAX_ROWS])].to_dict("records"):
-        cell_by_band = cells_by_label.setdefault(row["name"] + predictions.remarks(row), {})
+        cell_by_band = cells_by_label.setdefault(row["name"] + predictions.sample_remark(row), {})
         cell_by_band[row["band"]] = f"{row['predicted']:.1f} ± {row['high'] - row['predicted']:.1f}"
     bands = list(levels["band"].unique())
     rows = [[label, *(cells.get(band, "") for band in bands)] for label, cells in cells_by_label.items()]
     print_table(["sample", *bands], rows)
-    say(f"\nLevels in dB: {', '.join(map(str, prediction.bands))}. ± is the 90 % interval for one measured run.")
+    print_text(f"\nLevels in dB: {', '.join(map(str, prediction.bands))}. ± is the 90 % interval for one measured run.")
     if len(names) > _MAX_ROWS:
-        say(f"These are the first {_MAX_ROWS} of {len(names):,} rows.")
+        print_text(f"These are the first {_MAX_ROWS} of {len(names):,} rows.")

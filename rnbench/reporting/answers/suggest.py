@@ -4,7 +4,7 @@ import pandas as pd
 
 from rnbench.decisions.combination_search import NO_IMPROVEMENT, CombinationSearch, band_columns
 from rnbench.reporting.answers.formatting import DECIBEL_CHANGE, MARGIN, PROBABILITY, effect_with_interval, number
-from rnbench.reporting.console import print_table, say
+from rnbench.reporting.console import print_table, print_text
 
 
 def print_suggestions(search: CombinationSearch, goal: str, best: pd.DataFrame, best_by_size: pd.DataFrame) -> None:
@@ -17,9 +17,9 @@ def print_suggestions(search: CombinationSearch, goal: str, best: pd.DataFrame, 
         question.test_order,
         search.passing.limit.describe_weighting() if search.passing else "",
     ]
-    say("\n".join(filter(None, heading)))
+    print_text("\n".join(filter(None, heading)))
     if best.empty:
-        say(f"\n{NO_IMPROVEMENT} To plan builds that would show more, use --goal learn.")
+        print_text(f"\n{NO_IMPROVEMENT} To plan builds that would show more, use --goal learn.")
         return
     if goal == "learn":
         title = "The builds that would teach the most"
@@ -31,7 +31,9 @@ def print_suggestions(search: CombinationSearch, goal: str, best: pd.DataFrame, 
     if len(best_by_size) > 1:
         _print_combinations("The best for each number of changes", best_by_size, search)
     _print_effects_on_all_bands(best, search)
-    say("\nEffects are in dB, with 90 % intervals. They know nothing of ride and handling: see --hold and --bound.")
+    print_text(
+        "\nEffects are in dB, with 90 % intervals. They know nothing of ride and handling: see --hold and --bound."
+    )
 
 
 def _print_combinations(title: str, table: pd.DataFrame, search: CombinationSearch) -> None:
@@ -49,7 +51,7 @@ def _print_combinations(title: str, table: pd.DataFrame, search: CombinationSear
             further_lines.append(f"({row['note']})")
         rows.append([str(rank), first_line, *results])
         rows += [["", line, *[""] * len(results)] for line in further_lines]
-    say(f"\n{title}")
+    print_text(f"\n{title}")
     print_table(header, rows, text_columns=2)
 
 
@@ -58,5 +60,5 @@ def _print_effects_on_all_bands(table: pd.DataFrame, search: CombinationSearch) 
     for band in band_columns(search.fitted):
         rows.append([band, *(number(effect, DECIBEL_CHANGE) for effect in table[band])])
     ranks = map(str, range(1, len(table) + 1))
-    say()
+    print_text()
     print_table(["what each does to", *ranks], rows)

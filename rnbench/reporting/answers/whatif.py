@@ -10,15 +10,15 @@ from rnbench.decisions.doubts import BEYOND
 from rnbench.decisions.whatif import RANKING_FACTORS, Variant
 from rnbench.io.limit_files.limit import Limit
 from rnbench.reporting.answers.formatting import MARGIN, PROBABILITY, effect_with_interval, number
-from rnbench.reporting.console import print_table, say
+from rnbench.reporting.console import print_table, print_text
 
 
 def print_effects(variant: Variant, effects: pd.DataFrame) -> None:
     """Print the table of `Variant.effects`, under a heading that says what the changes start from."""
-    say(f"From {variant.fitted.about.data}\nChange in dB (90 % interval), starting from {variant.start_name}")
+    print_text(f"From {variant.fitted.about.data}\nChange in dB (90 % interval), starting from {variant.start_name}")
     if variant.conditions:
-        say(variant.conditions)
-    say(variant.test_order)
+        print_text(variant.conditions)
+    print_text(variant.test_order)
 
     schema = variant.fitted.schema
     band_titles = effects["band"].map({band.name: str(band) for band in schema.all_bands})
@@ -26,22 +26,22 @@ def print_effects(variant: Variant, effects: pd.DataFrame) -> None:
         band_titles = effects["target"] + ", " + band_titles
     effects = effects.assign(band=band_titles)
     if variant.changes:
-        say("\n" + ", ".join(variant.changes))
+        print_text("\n" + ", ".join(variant.changes))
         rows = [[row["band"], _effect_cell(row)] for row in effects.to_dict("records")]
         print_table(["band", "change"], rows, text_columns=2)
     else:
         for band, ranking in effects.groupby("band", sort=False):
             _print_ranking(str(band), ranking)
-    say("\nA part that is not yet shown to matter has wider intervals, which allow for the number of answers.")
+    print_text("\nA part that is not yet shown to matter has wider intervals, which allow for the number of answers.")
     if (effects["note"] == BEYOND).any():
-        say("* No build had that part so soft or so stiff, or that factor so far, so this is an extrapolation.")
+        print_text("* No build had that part so soft or so stiff, or that factor so far, so this is an extrapolation.")
 
 
 def _print_ranking(band: str, ranking: pd.DataFrame) -> None:
     """Print one band's effects, with a row for each part and a column for each scale factor."""
     cells = {(row["part"], row["factor"]): _effect_cell(row) for row in ranking.to_dict("records")}
     rows = [[part, *(cells[part, factor] for factor in RANKING_FACTORS)] for part in ranking["part"].unique()]
-    say()
+    print_text()
     print_table([band, *(f"x {factor:g}" for factor in RANKING_FACTORS)], rows, text_columns=3)
 
 
@@ -66,6 +66,6 @@ def print_limit_comparison(variant: Variant, limit: Limit, comparison: pd.DataFr
     if variant.changes:
         columns["before: passes"] = [number(value, PROBABILITY) for value in comparison["start_probability"]]
         columns["before: margin, dB"] = [number(value, MARGIN) for value in comparison["start_margin"]]
-    say("\nAgainst the limit: the chance that one run passes, and how far the predicted level stays under it")
+    print_text("\nAgainst the limit: the chance that one run passes, and how far the predicted level stays under it")
     print_table(list(map(str, columns)), zip(*columns.values(), strict=True), text_columns=len(label_names) + 1)
-    say(limit.describe_weighting())
+    print_text(limit.describe_weighting())

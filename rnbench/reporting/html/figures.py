@@ -65,7 +65,7 @@ def figure_files(plots: Mapping[str, tuple[Plot, str]]) -> dict[str, bytes]:
     return files
 
 
-def sheet(plots: Sequence[Plot], heading: Sequence[str]) -> bytes:
+def png_sheet(plots: Sequence[Plot], heading: Sequence[str]) -> bytes:
     """Return a PNG picture with the plots in a grid, below the lines of text in `heading`."""
     column_count = math.ceil(math.sqrt(len(plots) / _SHEET_ROWS_PER_COLUMN))
     row_count = math.ceil(len(plots) / column_count)

@@ -17,7 +17,7 @@ from rnbench.reporting.export import FORMATS
 from rnbench.reporting.html import library
 from rnbench.reporting.html.blocks import Section
 from rnbench.reporting.html.plot import THEME
-from rnbench.reporting.table import Table, grouped
+from rnbench.reporting.table import Table, group_columns
 from rnbench.utils.names import printable
 
 # A table on a page is cut after this many rows. More rows make the file larger and slower to open.
@@ -37,7 +37,7 @@ def render_page(package: str, template: str, sections: Sequence[Section], **vari
     """
     environment = _jinja_environment(package)
     page_script = "".join(environment.get_template(name).render() for name in _SCRIPT_TEMPLATES)
-    library_script = library.script().result()
+    library_script = library.load_script().result()
     # The page's Content Security Policy allows only the scripts whose digests it lists.
     digest_by_script = {Markup(script): library.digest(script) for script in (library_script, page_script)}
     return environment.get_template(template).render(sections=sections, digest_by_script=digest_by_script, **variables)
@@ -56,7 +56,7 @@ def _jinja_environment(package: str) -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False, "ensure_ascii": False}
     environment.filters |= {"backticks_to_code": _backticks_to_code, "download_urls": _download_urls}
-    environment.globals |= {"theme": THEME, "max_table_rows": MAX_TABLE_ROWS, "group_columns": grouped}
+    environment.globals |= {"theme": THEME, "max_table_rows": MAX_TABLE_ROWS, "group_columns": group_columns}
     return environment
 
 

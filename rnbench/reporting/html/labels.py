@@ -10,7 +10,7 @@ from itertools import accumulate
 import pandas as pd
 
 from rnbench.data import Channel, Dataset
-from rnbench.utils.names import natural, printable
+from rnbench.utils.names import natural_sort_key, printable
 
 SIMULATED = "Simulated data."
 # An estimate of the mean width of a character in a chart's 12-pixel font, in pixels.
@@ -29,7 +29,7 @@ def max_pixel_width(names: Iterable[str]) -> int:
     return round(PIXELS_PER_CHARACTER * max(sum(_character_widths(name)) for name in names))
 
 
-def short(name: object, max_width: int = 36) -> str:
+def shorten(name: object, max_width: int = 36) -> str:
     """Shorten a name to `max_width` characters. The middle is cut out, because long names mostly differ at the ends."""
     text = printable(name)
     widths = _character_widths(text)
@@ -48,12 +48,12 @@ def block_title(subject: str, source: str, simulated: bool) -> str:
 
 def with_unit(name: str, unit: str) -> str:
     """Return a label such as "RMSE, dB", or only the name if there is no unit."""
-    return f"{name}, {short(unit, _MAX_UNIT_WIDTH)}" if unit else name
+    return f"{name}, {shorten(unit, _MAX_UNIT_WIDTH)}" if unit else name
 
 
 def level_label(channel: Channel) -> str:
     """Return the axis label for a channel's values, such as "Pressure, dB re 20 µPa"."""
-    name = short(channel.quantity, _MAX_QUANTITY_WIDTH).capitalize()
+    name = shorten(channel.quantity, _MAX_QUANTITY_WIDTH).capitalize()
     if not name:
         name = "Level" if channel.in_db else "Value"
     return with_unit(name, channel.unit) if channel.unit else f"{name} (no unit given)"
@@ -75,7 +75,7 @@ def condition_labels(dataset: Dataset) -> list[str]:
     for index, set_points in dataset.set_conditions.items():
         condition = dataset.schema.covariates[index]
         for values, set_point in zip(values_by_run, set_points, strict=True):
-            values.append(condition.shown(set_point))
+            values.append(condition.format_value(set_point))
     return [", ".join(values) for values in values_by_run]
 
 
@@ -89,6 +89,6 @@ def sort_by_names(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     """Sort a table by columns of names in natural order, which puts "run 2" before "run 10"."""
 
     def sort_key(name: str) -> tuple[str, ...]:
-        return tuple(natural(name))
+        return tuple(natural_sort_key(name))
 
     return table.sort_values(columns, key=lambda names: names.map(sort_key))

@@ -23,7 +23,7 @@ _PRINT_BUNDLE = "import sys, vl_convert; sys.stdout.buffer.write(vl_convert.java
 
 
 @cache
-def script() -> Future[str]:
+def load_script() -> Future[str]:
     """Start loading the library in the background, and return a future for its source code.
 
     Call this before the slow work on a page. Later calls return the same future.

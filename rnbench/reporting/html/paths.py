@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Band, Schema
-from rnbench.models.paths.tables import MUCH_UNEXPLAINED, PathTables
+from rnbench.models.paths.tables import MAX_TRUSTED_UNEXPLAINED_FRACTION, PathTables
 from rnbench.reporting.html.blocks import Block, ChartBlock, Fold, Note, TableBlock, open_first
-from rnbench.reporting.html.charts import Axis, LegendEntry, Trace, bar_plot, spectra, spectral_map
-from rnbench.reporting.html.labels import SIMULATED, block_title, decibel_unit, level_label, short
+from rnbench.reporting.html.charts import Axis, LegendEntry, Trace, bar_plot, spectral_map, spectrum_plot
+from rnbench.reporting.html.labels import SIMULATED, block_title, decibel_unit, level_label, shorten
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.styles import DASHED, Style
 from rnbench.reporting.table import Column, Table
-from rnbench.utils.names import listed
+from rnbench.utils.names import join_names
 
 INTRODUCTION = (
     "What each part alone makes at the target, from the phase between the sensors and the target. Parts add with "
@@ -128,7 +128,7 @@ class _TargetPaths:
         return ChartBlock(f"{self.name}-{name}", self.title(subject), plots, caption, caveat)
 
     def _with_target_in_title(self, plot: Plot) -> Plot:
-        target = short(self.schema.target.name, 24)
+        target = shorten(self.schema.target.name, 24)
         return replace(plot, title=", ".join(text for text in (target, plot.title) if text))
 
     def _table(self, subject: str, columns: list[Column], caption: str) -> Table:
@@ -176,20 +176,22 @@ class _TargetPaths:
         rows = self.tables.bands[self.tables.bands["note"] != ""]
         phrases = []
         for (part, note), part_rows in rows.groupby(["part", "note"], sort=False):
-            phrases.append(f"{part} {note} in {listed(list(part_rows['band']))}")
+            phrases.append(f"{part} {note} in {join_names(list(part_rows['band']))}")
         if phrases:
             yield Note(
-                f"* {listed(phrases, separator='; ')}. They changed together, or never changed, so either may carry "
+                f"* {join_names(phrases, separator='; ')}. "
+                "They changed together, or never changed, so either may carry "
                 "what both do."
             )
 
     def _unexplained_power_note(self) -> Iterator[Note]:
         """Yield a note if the measured paths leave much of the power in some bands unexplained."""
         totals = self.tables.band_totals
-        bands = list(totals["band"][totals["unexplained"] > MUCH_UNEXPLAINED])
+        bands = list(totals["band"][totals["unexplained"] > MAX_TRUSTED_UNEXPLAINED_FRACTION])
         if bands:
             yield Note(
-                f"Over {100 * MUCH_UNEXPLAINED:g} % of the power is unexplained in {listed(bands)}. Wind or paths "
+                f"Over {100 * MAX_TRUSTED_UNEXPLAINED_FRACTION:g} % of the power is unexplained "
+                f"in {join_names(bands)}. Wind or paths "
                 "without a sensor matter there, so do not trust the ranking."
             )
 
@@ -199,7 +201,7 @@ class _TargetPaths:
             Trace("multiple coherence", _COHERENCE_STYLE, totals["coherence"].to_numpy()),
             Trace("unexplained", _UNEXPLAINED_STYLE, totals["unexplained"].to_numpy()),
         ]
-        return spectra(self.schema.freq, Axis("Share of the power", span=(0, 1)), traces)
+        return spectrum_plot(self.schema.freq, Axis("Share of the power", span=(0, 1)), traces)
 
     def _coherence_table(self) -> Table:
         totals = self.tables.band_totals

@@ -16,9 +16,9 @@ import pandas as pd
 
 from rnbench.data import Array
 from rnbench.data.bands import Band
-from rnbench.reporting.export import FORMULA
+from rnbench.reporting.export import FORMULA_START
 from rnbench.reporting.html.charts import Axis, LegendEntry, Trace, line_plot
-from rnbench.reporting.html.labels import short
+from rnbench.reporting.html.labels import shorten
 from rnbench.reporting.html.plot import Plot, json_numbers
 from rnbench.reporting.html.weightings import View
 from rnbench.utils.names import printable
@@ -112,7 +112,7 @@ class Viewer:
         case = self.cases[self.initial_case]
         traces = [self.legend[index].trace(case.curves[index]) for index in sorted(self.ticked)]
         panels = self._panels(self.views[0], traces, cursor=False)
-        panels[0] = replace(panels[0], title=", ".join(short(name, 24) for name in case.path))
+        panels[0] = replace(panels[0], title=", ".join(shorten(name, 24) for name in case.path))
         return panels
 
     def script_data(self) -> dict[str, Any]:
@@ -124,7 +124,7 @@ class Viewer:
             "decimals": self.decimals,
             "labels": [printable(entry.label) for entry in self.legend],
             # Matches text that a spreadsheet would run as a formula, which a CSV download must escape.
-            "formula": FORMULA.pattern,
+            "formula": FORMULA_START.pattern,
             "views": [self._view_data(view) for view in self.views],
             "cases": [_case_data(case) for case in self.cases],
         }

@@ -65,7 +65,7 @@ class _ThirdOctave(NamedTuple):
     shares: Array
 
 
-def alike(channels: Sequence[Channel]) -> list[list[int]]:
+def group_by_unit(channels: Sequence[Channel]) -> list[list[int]]:
     """Group the indices of channels that have the same quantity and unit, and so can share their views."""
     indices_by_kind = defaultdict(list)
     for index, channel in enumerate(channels):
@@ -73,7 +73,7 @@ def alike(channels: Sequence[Channel]) -> list[list[int]]:
     return list(indices_by_kind.values())
 
 
-def as_measured(freq: Array, label: str) -> View:
+def measured_view_of(freq: Array, label: str) -> View:
     """Return the view that shows the lines at `freq` unchanged, with `label` as the title of the level axis."""
     axis = frequency_axis(freq)
     name = "As measured" if axis.log else "Narrow band"
@@ -82,7 +82,7 @@ def as_measured(freq: Array, label: str) -> View:
 
 def views_of(channel: Channel, freq: Array) -> list[View]:
     """Return all views that a channel's unit and lines allow, beginning with the spectrum as measured."""
-    measured_view = as_measured(freq, level_label(channel))
+    measured_view = measured_view_of(freq, level_label(channel))
     views = [measured_view]
     if not channel.in_db:
         return views

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from rnbench.reporting.wandb.publisher import GRACE_SECONDS
 from rnbench.runtime import processes
-from rnbench.utils.errors import InputError, describe
+from rnbench.utils.errors import InputError, describe_error
 
 # Lowers this process's priority while it follows a study, so that training gets the CPU first. The range is 0 to 19.
 _FOLLOWER_NICENESS = 10
@@ -25,7 +25,7 @@ def _stop_with_parent(from_parent: BinaryIO, stop: threading.Event) -> None:
     from_parent.read(1)
     stop.set()
     time.sleep(GRACE_SECONDS)
-    processes.end(os.getpid())
+    processes.kill_tree(os.getpid())
 
 
 def _perform(request: dict[str, Any], stop: threading.Event) -> str:
@@ -56,12 +56,12 @@ def main() -> None:
     except InputError as error:
         reply = ("refused", str(error))
     except Exception as error:
-        reply = ("failed", describe(error))
+        reply = ("failed", describe_error(error))
     try:
         to_parent.write(json.dumps(reply).encode() + b"\n")
         to_parent.flush()
     finally:
-        processes.end(os.getpid())  # On a normal exit, wandb's exit hook would wait for an unreachable server.
+        processes.kill_tree(os.getpid())  # On a normal exit, wandb's exit hook would wait for an unreachable server.
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from rnbench import registry
 from rnbench.benchmark.results.leaderboard import Results
 from rnbench.benchmark.results.pooling import pooled_test_scores
-from rnbench.benchmark.results.tables import ENTRY
+from rnbench.benchmark.results.tables import ENTRY_COLUMNS
 from rnbench.reporting.wandb.keys import short_hash
 from rnbench.utils.names import model_label
 
@@ -60,7 +60,7 @@ class Series:
         return f"{name} [{protocol.name}, leaks]" if protocol.leaks else name
 
 
-class Shared(Results):
+class PublishableResults(Results):
     """A study as it may be published: without the causes of failures, which may quote paths, host names or data."""
 
     @cached_property
@@ -99,7 +99,7 @@ class Shared(Results):
                 "failed": rows["split"].nunique() - len(splits),
                 "planned": planned_splits[label],
             }
-            entry = tuple(config[column] for column in ENTRY)
+            entry = tuple(config[column] for column in ENTRY_COLUMNS)
             pooled_scores = pooled_by_protocol[config["protocol"]].loc[entry].dropna()
             summary = {str(name): float(mean) for name, mean in splits.drop(columns="fit_id").mean().items()}
             summary |= {f"test/{name}": float(pooled_scores[name]) for name in metrics if name in pooled_scores}

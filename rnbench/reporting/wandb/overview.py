@@ -14,17 +14,17 @@ import wandb
 from rnbench.benchmark.metrics import DESIGN_RMSE
 from rnbench.benchmark.results import parquet
 from rnbench.benchmark.results.comparisons import comparisons
-from rnbench.benchmark.results.tables import ENTRY
-from rnbench.registry import JUDGING
+from rnbench.benchmark.results.tables import ENTRY_COLUMNS
+from rnbench.registry import RANKING_PROTOCOL
 from rnbench.reporting.wandb.client import Client
-from rnbench.reporting.wandb.contents import Shared
+from rnbench.reporting.wandb.contents import PublishableResults
 from rnbench.reporting.wandb.keys import short_hash
 
 # The wait for an artifact's result. It can be short, because closing the run has already waited for the upload.
 _ARTIFACT_TIMEOUT_SECONDS = 10
 
 
-def log_overview(client: Client, study: Shared, spectra: bool) -> None:
+def log_overview(client: Client, study: PublishableResults, spectra: bool) -> None:
     """Create or update the overview run. The measured and predicted spectra are sent only if `spectra` is true."""
     pairs = comparisons(study)
     tables = {"leaderboard": _leaderboard(study), "comparisons": pairs[pairs["metric"] == "rmse"]}
@@ -49,7 +49,7 @@ def log_overview(client: Client, study: Shared, spectra: bool) -> None:
             artifact.wait(timeout=_ARTIFACT_TIMEOUT_SECONDS)
 
 
-def _write_score_files(study: Shared, pairs: pd.DataFrame, folder: Path) -> list[Path]:
+def _write_score_files(study: PublishableResults, pairs: pd.DataFrame, folder: Path) -> list[Path]:
     """Write copies of the study's tables that lack the causes of failures, and return their paths."""
     for name in ("scores", "curves", "learning"):
         if study.has_table(name):
@@ -65,17 +65,17 @@ def _log_tables_if_changed(run: wandb.Run, tables: dict[str, pd.DataFrame]) -> N
         run.log(wandb_tables | {"tables_digest": tables_hash})
 
 
-def _leaderboard(study: Shared) -> pd.DataFrame:
+def _leaderboard(study: PublishableResults) -> pd.DataFrame:
     """Select the leaderboard's main columns, and name each RMSE by its protocol, with a warning of data leakage."""
     leaderboard = study.leaderboard()
-    columns = [*ENTRY, "rmse", "ci_low", "ci_high", "skill", "verdict"]
+    columns = [*ENTRY_COLUMNS, "rmse", "ci_low", "ci_high", "skill", "verdict"]
     if leaderboard["undertrained"].any():
         columns.append("undertrained")
     if leaderboard[DESIGN_RMSE].notna().any():
         columns.append(DESIGN_RMSE)
-    new_names = {"rmse": f"{JUDGING}_rmse"}
+    new_names = {"rmse": f"{RANKING_PROTOCOL}_rmse"}
     for protocol in study.protocols():
-        if protocol.name != JUDGING:
+        if protocol.name != RANKING_PROTOCOL:
             columns.append(f"{protocol.name}_rmse")
             if protocol.leaks:
                 new_names[f"{protocol.name}_rmse"] = f"{protocol.name}_rmse_leaks"

@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from rnbench.runtime import processes
-from rnbench.utils.errors import InputError, describe
+from rnbench.utils.errors import InputError, describe_error
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ class Publisher:
                 child = self._child_process("follow", folder=str(folder), known_mtime=scores_mtime(Path(folder)))
                 follower = cleanup.enter_context(child)
             except OSError as error:
-                log.warning("W&B will get the fits at the end only: %s", describe(error))
+                log.warning("W&B will get the fits at the end only: %s", describe_error(error))
             yield
             if follower:
                 with suppress(subprocess.TimeoutExpired):
@@ -154,7 +154,7 @@ class Publisher:
         with (
             # The parent owns the child's temporary folder, because a killed process cannot clean up.
             tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary_folder,
-            processes.start(
+            processes.start_module(
                 __package__,
                 [request],
                 _child_environment() | {"TMPDIR": temporary_folder},
@@ -167,7 +167,9 @@ class Publisher:
                 yield process
             finally:
                 if process.poll() is None:
-                    processes.end(process.pid)  # This includes wandb's service process, which would go on retrying.
+                    processes.kill_tree(
+                        process.pid
+                    )  # This includes wandb's service process, which would go on retrying.
 
 
 def publish(folder: str | Path, project: str, *, spectra: bool = False) -> str:

@@ -9,10 +9,10 @@ from urllib.parse import quote
 
 import wandb_workspaces.reports.v2 as wr
 
-from rnbench.benchmark.results.comparisons import unit
-from rnbench.reporting.verdicts import answer
+from rnbench.benchmark.results.comparisons import metric_unit
+from rnbench.reporting.verdicts import conclusion_sentences
 from rnbench.reporting.wandb.client import Client
-from rnbench.reporting.wandb.contents import Series, Shared
+from rnbench.reporting.wandb.contents import PublishableResults, Series
 
 # Sizes in the cells of W&B's panel grid, whose width is fixed. Charts stand two in a row, and Tables one.
 _GRID_WIDTH = 24
@@ -22,7 +22,7 @@ _CHART_HEIGHT = 10
 _TABLE_HEIGHT = 14
 
 
-def save_report(client: Client, study: Shared) -> str:
+def save_report(client: Client, study: PublishableResults) -> str:
     """Save the study's Report in place of any earlier one, and return its URL."""
     marker = f"study {study.id}"  # The earlier Report is recognised by this text in its description.
     report = wr.Report(
@@ -45,9 +45,9 @@ def _existing_report_id(client: Client, marker: str) -> str:
     return ""
 
 
-def _report_blocks(client: Client, study: Shared) -> Iterator[Any]:
+def _report_blocks(client: Client, study: PublishableResults) -> Iterator[Any]:
     yield wr.TableOfContents()
-    for suite, sentences in answer(study).items():
+    for suite, sentences in conclusion_sentences(study).items():
         yield from _suite_blocks(client, study, suite, sentences)
     yield wr.H1("Tables")
     yield wr.P(
@@ -57,7 +57,7 @@ def _report_blocks(client: Client, study: Shared) -> Iterator[Any]:
     yield _table_grid(client, study)
 
 
-def _suite_blocks(client: Client, study: Shared, suite: str, sentences: list[str]) -> Iterator[Any]:
+def _suite_blocks(client: Client, study: PublishableResults, suite: str, sentences: list[str]) -> Iterator[Any]:
     """Yield a suite's section: its conclusions, and then the charts for each protocol."""
     dataset = study.plan.loc[study.plan["suite"] == suite, "dataset"].iloc[0]
     headline, *details = sentences
@@ -72,11 +72,11 @@ def _suite_blocks(client: Client, study: Shared, suite: str, sentences: list[str
         if protocol_series:
             yield wr.H2(f"{protocol.title}: {protocol.label}")
             yield wr.P(f"This protocol {protocol.summary}. {'Do not judge' if protocol.leaks else 'Judge'} by it.")
-            rmse_label = f"RMSE, {unit(study, dataset)}".removesuffix(", ")
+            rmse_label = f"RMSE, {metric_unit(study, dataset)}".removesuffix(", ")
             yield _chart_grid(client, study, protocol_series, rmse_label)
 
 
-def _chart_grid(client: Client, study: Shared, all_series: Sequence[Series], rmse_label: str) -> Any:
+def _chart_grid(client: Client, study: PublishableResults, all_series: Sequence[Series], rmse_label: str) -> Any:
     """Return charts that compare the runs of these series, each of which is one model's fits."""
     all_runs = {"max_runs_to_show": len(all_series)}  # By default W&B draws ten.
     all_bars = all_runs | {"max_bars_to_show": len(all_series)}
@@ -100,7 +100,7 @@ def _chart_grid(client: Client, study: Shared, all_series: Sequence[Series], rms
     return wr.PanelGrid(runsets=[run_set], panels=charts)
 
 
-def _table_grid(client: Client, study: Shared) -> Any:
+def _table_grid(client: Client, study: PublishableResults) -> Any:
     """Return the panels that show the Tables of the overview run."""
     names = ["leaderboard", "comparisons"]
     if len(study.errors_by()):

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from rnbench.reporting.wandb.client import Client
-from rnbench.reporting.wandb.contents import Shared
+from rnbench.reporting.wandb.contents import PublishableResults
 from rnbench.reporting.wandb.overview import log_overview
 from rnbench.reporting.wandb.publisher import scores_mtime
 from rnbench.reporting.wandb.runs import log_runs
@@ -52,7 +52,7 @@ def _log_changed_series(
     client: Client, folder: Path, logged_counts: dict[str, dict[str, int]]
 ) -> dict[str, dict[str, int]]:
     """Log every series whose counts of fits differ from `logged_counts`, and return the new counts by its id."""
-    study = Shared(folder)
+    study = PublishableResults(folder)
     # A run's id is derived from the fit of split 0, so a series has to wait for that one.
     ready = [series for series in study.series if 0 in series.splits.index]
     changed = [series for series in ready if logged_counts.get(series.id) != series.counts]
@@ -66,7 +66,7 @@ def publish(client: Client, folder: Path, spectra: bool) -> str:
     """Send a results folder's runs, its overview and, if online, its Report. Return the message for the user."""
     if client.disabled:
         return "W&B is disabled (WANDB_MODE), so nothing was published."
-    study = Shared(folder)
+    study = PublishableResults(folder)
     if study.scores.empty:
         raise InputError(f"{folder} holds no finished fit yet. Publish it when `rnbench run` has made some.")
     if spectra and not study.has_table("predictions"):

@@ -16,7 +16,7 @@ from benchmarks.faults.faults import Study, survive, until
 from benchmarks.faults.nodes import loopback_cluster
 from rnbench.benchmark.execution import capacity
 from rnbench.runtime import connecting
-from rnbench.runtime.session import joined_ray
+from rnbench.runtime.session import cluster_session
 from tests.runtime.test_local_ray import is_loopback
 from tests.studies import held_out, write_suite
 
@@ -68,7 +68,7 @@ def test_missing_gpus_are_refused_or_awaited_for_a_bounded_time(nodes, caplog, m
     assert "Waiting up to 1 s more for 9 nodes" in caplog.text
     caplog.clear()
 
-    with connecting.joined(nodes.address):  # in this process, where the autoscaler can be stood in for
+    with connecting.cluster_connection(nodes.address):  # in this process, where the autoscaler can be stood in for
         with pytest.raises(rnbench.InputError, match="Asked for 5 GPUs, but the cluster has 4 and cannot grow"):
             ask(gpus=5)
         assert not caplog.text
@@ -104,7 +104,7 @@ def test_on_the_callers_ray_tunes_callbacks_see_what_each_trial_is_and_scores(no
 
     suite = write_suite(tmp_path, models=["mean", "knn"], protocols={"grouped": 3, "paper": 2})
     before = dict(os.environ)
-    with connecting.joined(nodes.address):
+    with connecting.cluster_connection(nodes.address):
         here = rnbench.Resources(cpus=1, gpus=0)
         results = rnbench.run(suite, data=small, out=tmp_path / "out", resources=here, callbacks=[Watcher()])
         assert ray.is_initialized()
@@ -134,4 +134,4 @@ def test_an_address_where_nothing_answers_is_refused(monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(rnbench.InputError, match="No Ray cluster answers"):
-            joined_ray(f"127.0.0.1:{closed.getsockname()[1]}").__enter__()
+            cluster_session(f"127.0.0.1:{closed.getsockname()[1]}").__enter__()

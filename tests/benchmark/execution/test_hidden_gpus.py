@@ -48,25 +48,25 @@ def machine(tmp_path, monkeypatch):
 def test_a_hidden_gpu_is_refused_when_asked_for_and_else_reported(machine, caplog, state, cause, remedy):
     machine(**state)
     with pytest.raises(InputError, match=cause) as refusal:
-        Resources(gpus=1).local_cards()
+        Resources(gpus=1).local_gpu_memory()
     assert remedy in str(refusal.value) and "fewer" not in str(refusal.value)
-    assert Resources(gpus=0).local_cards() == [] and not caplog.text
-    assert Resources().local_cards() == []
+    assert Resources(gpus=0).local_gpu_memory() == [] and not caplog.text
+    assert Resources().local_gpu_memory() == []
     assert all(words in caplog.text for words in (cause, remedy, "Training on the CPUs"))
 
 
 @pytest.mark.parametrize("capability", [(7, 5), (8, 9), (13, 0)])
 def test_a_card_that_the_kernels_run_on_is_used(machine, capability):
     machine(capability=capability)
-    assert Resources().local_cards() == [16]
+    assert Resources().local_gpu_memory() == [16]
 
 
 def test_nothing_is_said_without_an_nvidia_card(machine, caplog):
     machine(vendor="0x8086")
-    assert Resources().local_cards() == [] and not caplog.text
+    assert Resources().local_gpu_memory() == [] and not caplog.text
 
 
 def test_nothing_is_said_of_cards_that_the_user_has_hidden(machine, caplog, monkeypatch):
     machine(smi="echo 'L4, 580.65'")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert Resources().local_cards() == [] and not caplog.text
+    assert Resources().local_gpu_memory() == [] and not caplog.text

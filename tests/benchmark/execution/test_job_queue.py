@@ -24,8 +24,8 @@ def drain(jobs, kills):
     queue = JobQueue(jobs, lambda job, update: records.extend(update.records))
     while job := queue.take("trial", gpus=0, cpus=1):
         queue.report("trial", Update([]))
-        for start in range(0, len(job.fits), job.width):
-            stack = job.fits[start : start + job.width]
+        for start in range(0, len(job.fits), job.fit_batch_size):
+            stack = job.fits[start : start + job.fit_batch_size]
             if kills(stack):
                 deaths += 1
                 break

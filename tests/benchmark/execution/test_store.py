@@ -115,8 +115,8 @@ def test_provenance_says_what_trained_and_names_no_host(small, tmp_path, monkeyp
 
 def test_sigterm_waits_for_a_step_that_must_not_be_cut_short():
     handler, steps = signal.getsignal(signal.SIGTERM), []
-    with pytest.raises(KeyboardInterrupt), interrupts.raised():
-        with interrupts.deferred():
+    with pytest.raises(KeyboardInterrupt), interrupts.raising_on_signals():
+        with interrupts.deferring_signals():
             signal.raise_signal(signal.SIGTERM)
             steps.append("finished")
         steps.append("went on")

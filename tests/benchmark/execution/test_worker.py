@@ -15,7 +15,7 @@ def job_of(small, tmp_path):
     def make(model):
         plan = make_plan(write_suite(tmp_path, models=[model]), data=small, epochs=4)
         (job,) = make_jobs(plan.first_fits(), plan.datasets)
-        return replace(job, width=5)
+        return replace(job, fit_batch_size=5)
 
     return make
 
@@ -53,7 +53,7 @@ def test_a_checkpoint_that_is_not_right_is_ignored(job_of, small, epochs, harm):
         content = content[:-100] + bytes([content[-100] ^ 1]) + content[-99:]
     fits = job.fits[:3] if harm == "of a wider stack" else job.fits
     epochs.clear()
-    assert scores(worker.run_job(job.part(fits, {key: content}), small)) == pytest.approx(scores(whole)[: len(fits)])
+    assert scores(worker.run_job(job.subset(fits, {key: content}), small)) == pytest.approx(scores(whole)[: len(fits)])
     assert epochs == [0, 1, 2, 3]
 
 

@@ -55,7 +55,7 @@ def test_a_test_builds_gaps_and_covariates_change_nothing_that_was_trained(seed,
     speeds, roads, tyres, pressures = map(np.array, (*data.conditions.values(), *data.factors.values()))
     altered = without(
         data.with_spectra(data.spectra + 9 * rows[:, None, None]), np.flatnonzero(rows), sorted(gaps)
-    ).afresh(
+    ).rebuild(
         conditions={"speed [km/h]": np.where(rows, 133, speeds), "road": np.where(rows, "asphalt", roads)},
         factors={"Tyre": np.where(rows, "AA", tyres), "Pressure [bar]": np.where(rows, np.nan, pressures)},
     )

@@ -72,7 +72,7 @@ def test_baselines_do_not_depend_on_the_networks_settings():
 def test_a_resume_keeps_its_stacks():
     plan = make_plan("einn", models="lstm,cnn")
     jobs = make_jobs(plan.first_fits(), plan.datasets)
-    assert min(job.width for job in jobs) > 1
+    assert min(job.fit_batch_size for job in jobs) > 1
     done = {fit.key for job in jobs[::2] for fit in job.fits}
     assert make_jobs(plan.first_fits(), plan.datasets, done=done) == jobs[1::2]
 

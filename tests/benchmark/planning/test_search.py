@@ -39,7 +39,7 @@ def test_an_interrupted_search_resumes_to_the_same_choice(small, tmp_path, monke
     whole, rng, interruptions = run(tmp_path, small, "whole", models=CNN, **TWO_SPLITS), random.Random(0), 0
 
     def a_few_in_any_order(jobs, datasets, listener):
-        singles = [job.part([fit], {}) for job in jobs for fit in job.fits]
+        singles = [job.subset([fit], {}) for job in jobs for fit in job.fits]
         worker.run_in_process(rng.sample(singles, min(5, len(singles))), datasets, listener)
         if len(singles) > 5:
             raise KeyboardInterrupt
@@ -91,7 +91,9 @@ def test_a_rounds_trials_stack_across_points_and_splits(small, tmp_path):
     space = {"lr": SPACE["lr"], "weight_decay": {"log": [1e-4, 1]}, "optimizer": ["adam", "adamw"]}
     suite = TINY | TWO_SPLITS | {"models": [{"model": "cnn", "search": space}]}
     plan = study._Run(make_plan(suite, data=small), tmp_path, None).plan
-    assert [len(stack) for job in make_jobs(plan.first_fits(), plan.datasets) for stack in job.stacks] == [4 * 2 * 2]
+    assert [len(stack) for job in make_jobs(plan.first_fits(), plan.datasets) for stack in job.fit_batches] == [
+        4 * 2 * 2
+    ]
 
 
 def test_a_point_whose_trials_fail_is_shown_and_passed_over(small, tmp_path):

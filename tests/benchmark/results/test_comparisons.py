@@ -6,7 +6,7 @@ import pytest
 import rnbench
 from rnbench import InputError, Results, stats
 from rnbench.benchmark.results.comparisons import compare, comparisons, intervals, write_comparisons
-from rnbench.reporting.verdicts import answer
+from rnbench.reporting.verdicts import conclusion_sentences
 from tests.messy import campaign, without
 from tests.scored import FAILS, MISSING, scored
 from tests.studies import HERE, held_out, run, write_suite
@@ -162,7 +162,7 @@ def test_a_pair_has_one_verdict_on_one_dataset(tmp_path):
     ]
     assert (side["verdict"], main["verdict"]) == ("a", "b")
     assert results.leaderboard().groupby("model")["rmse"].nunique().tolist() == [1, 1, 1]
-    sentences = answer(results)
+    sentences = conclusion_sentences(results)
     assert sentences["main"][0].startswith("ridge ") and sentences["side"][0].startswith(
         "Among the 2 models of this side"
     )
@@ -172,7 +172,7 @@ def test_a_pair_has_one_verdict_on_one_dataset(tmp_path):
 def test_families_and_dates_get_figures_and_sentences_of_their_own(tmp_path, cli):
     data = campaign(drift=6)
     build = np.array([int(name.partition("-")[2]) for name in data.group])
-    data = data.afresh(
+    data = data.rebuild(
         y=data.Y + 4 * (build % 4)[:, None, None], family=build % 4, date=np.datetime64("2026-01-01") + build
     )
     results = rnbench.run(
@@ -180,7 +180,7 @@ def test_families_and_dates_get_figures_and_sentences_of_their_own(tmp_path, cli
     )
     board = results.leaderboard().set_index("model")
     assert board.loc["mean", "family_rmse"] > 1.1 * board.loc["mean", "rmse"]
-    text = " ".join(answer(results)["standard"])
+    text = " ".join(conclusion_sentences(results)["standard"])
     for phrase in ("unseen builds of the same families and from the same period", "of a new family", "measured later"):
         assert f"RMSE on {phrase}" in text or f"RMSE on builds {phrase}" in text
     assert set(results.comparisons["protocol"]) == {"grouped"}

@@ -15,7 +15,7 @@ import rnbench
 from rnbench.benchmark.planning.plan import make_plan
 from rnbench.benchmark.results import parquet
 from rnbench.reporting.html.report.views import StudyView
-from rnbench.reporting.wandb.contents import Shared
+from rnbench.reporting.wandb.contents import PublishableResults
 from tests.messy import campaign
 from tests.studies import HERE, run, write_suite
 
@@ -25,8 +25,8 @@ SUITE = {"models": ["mean", "ridge"], "protocols": {"grouped": 7, "family": 4}, 
 @pytest.fixture(scope="module")
 def data():
     whole = campaign(builds=12)
-    whole = whole.afresh(family=np.arange(4).repeat(12))
-    return whole.take(np.setdiff1d(np.arange(48), [0, 1, 2, 5, 10, 11])).afresh()
+    whole = whole.rebuild(family=np.arange(4).repeat(12))
+    return whole.take(np.setdiff1d(np.arange(48), [0, 1, 2, 5, 10, 11])).rebuild()
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_errors_by_target_and_condition(results):
 
 
 def test_the_learning_curve(small, tmp_path):
-    data = small.take(np.arange(3, 18)).afresh()  # Eight builds, of which the first has a single run.
+    data = small.take(np.arange(3, 18)).rebuild()  # Eight builds, of which the first has a single run.
     fields = {"models": ["mean"], "protocols": {"grouped": 7}, "learning_curve": ["mean"]}
     results = run(tmp_path, data, **fields)
     errors = []
@@ -77,13 +77,15 @@ def test_the_error_by_frequency(results):
     suite = StudyView(results).suites[0]
     rank = suite.ranked.index("ridge")
     ridge = predictions_of(results, "ridge")
-    assert np.sqrt(np.mean(suite.tested.overall_rmse_by_line[rank] ** 2)) == pytest.approx(rmse_over_builds(ridge))
+    assert np.sqrt(np.mean(suite.prediction_summary.overall_rmse_by_line[rank] ** 2)) == pytest.approx(
+        rmse_over_builds(ridge)
+    )
     at_rear = rmse_over_builds(ridge.query("target == 'rear'"))
-    assert np.sqrt(np.mean(suite.tested.rmse_by_line[1, rank] ** 2)) == pytest.approx(at_rear)
+    assert np.sqrt(np.mean(suite.prediction_summary.rmse_by_line[1, rank] ** 2)) == pytest.approx(at_rear)
 
 
 def test_the_summary_for_wandb(results):
-    scores = {series.label[2:4]: series.scores for series in Shared(results.folder).series}
+    scores = {series.label[2:4]: series.scores for series in PublishableResults(results.folder).series}
     ridge, mean = (rmse_over_builds(predictions_of(results, model)) for model in ("ridge", "mean"))
     assert scores["grouped", "ridge"]["test/rmse"] == pytest.approx(ridge)
     assert scores["grouped", "ridge"]["test/skill"] == pytest.approx(1 - ridge / mean)

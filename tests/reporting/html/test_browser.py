@@ -253,7 +253,7 @@ def test_every_section_is_drawn_and_names_stay_text(visit, full, hostile_name):
 
 
 def test_the_quality_page_shows_any_builds_repeats_by_name(visit, car, tmp_path):
-    rnbench.write_quality_page(car.afresh(sample=["=1+1", *car.sample[1:]]), tmp_path / "quality.html")
+    rnbench.write_quality_page(car.rebuild(sample=["=1+1", *car.sample[1:]]), tmp_path / "quality.html")
     page = visit(tmp_path / "quality.html")
     viewer = shown(page.locator(".viewer"))
     assert viewer.get_by_label("Build").input_value() == rows_of(page.locator("#repeats .scroll"))[0][0] == "B7"
@@ -270,7 +270,7 @@ def test_the_quality_page_shows_any_builds_repeats_by_name(visit, car, tmp_path)
 def test_a_run_without_a_repeat_shows_no_deviation(visit, car, tmp_path):
     y = car.y.copy()
     y[22] = np.nan
-    rnbench.write_quality_page(car.afresh(y=y), tmp_path / "quality.html")
+    rnbench.write_quality_page(car.rebuild(y=y), tmp_path / "quality.html")
     viewer = shown(visit(tmp_path / "quality.html").locator(".viewer"))
     viewer.get_by_label("Build").select_option("B12")
     cells = viewer.locator("tbody tr", has_text="B12-2").locator("td")
@@ -282,7 +282,7 @@ def test_the_colours_of_the_levels_agree_with_their_numbers(visit, car, tmp_path
     y[0], y[2] = car.y.mean(axis=0) - 1, car.y.mean(axis=0) + 3
     y[0, 5] += 40  # the loudest run, though nearly all its lines are quiet
     y[2, 10:20] -= 25  # and a quiet one, though most of its lines are loud
-    rnbench.write_quality_page(car.afresh(y=y), tmp_path / "quality.html")
+    rnbench.write_quality_page(car.rebuild(y=y), tmp_path / "quality.html")
     cells = visit(tmp_path / "quality.html").locator("#levels tbody td:nth-child(2)")
     levels = np.array(cells.all_inner_texts(), dtype=float)[1:]
     colours = cells.evaluate_all("all => all.map(each => getComputedStyle(each).backgroundColor)")[1:]

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from rnbench.reporting.html.charts import Axis, Trace, spectra
-from rnbench.reporting.html.figures import figure_files, sheet, warn_of_missing_letters
+from rnbench.reporting.html.charts import Axis, Trace, spectrum_plot
+from rnbench.reporting.html.figures import figure_files, png_sheet, warn_of_missing_letters
 from rnbench.reporting.html.report.page import Report
 from rnbench.reporting.html.styles import Style
 
@@ -52,8 +52,8 @@ def test_figures_are_valid_and_names_stay_text_and_measured_data_is_not_called_s
 def test_a_sheet_has_each_plot_in_a_place_of_its_own(hostile_name):
     colours = [(255, 0, 0), (0, 255, 0), (0, 0, 255)]
     curves = [Trace("", Style(f"rgb{colour}", width=4), np.arange(9.0)) for colour in colours]
-    plots = [spectra(np.arange(9.0), Axis(""), [curve], hostile_name) for curve in curves]
-    pixels = np.array(Image.open(io.BytesIO(sheet(plots, [hostile_name]))).convert("RGB"))
+    plots = [spectrum_plot(np.arange(9.0), Axis(""), [curve], hostile_name) for curve in curves]
+    pixels = np.array(Image.open(io.BytesIO(png_sheet(plots, [hostile_name]))).convert("RGB"))
     places = [np.argwhere((pixels == colour).all(axis=2)).mean(axis=0) * 2 // pixels.shape[:2] for colour in colours]
     assert np.array_equal(places, [[0, 0], [0, 1], [1, 0]])
 

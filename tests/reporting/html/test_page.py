@@ -13,7 +13,7 @@ from rnbench.benchmark.results.comparisons import intervals
 from rnbench.reporting.conclusions import report, report_tables
 from rnbench.reporting.html import viewer
 from rnbench.reporting.html.charts import Axis, LegendEntry, dot_plot, peak_preserving_indices
-from rnbench.reporting.html.labels import short
+from rnbench.reporting.html.labels import shorten
 from rnbench.reporting.html.report import predictions
 from rnbench.reporting.html.styles import Style, model_styles
 from rnbench.reporting.html.weightings import views_of
@@ -251,7 +251,7 @@ def test_a_long_axis_keeps_its_peaks():
 
 
 def test_long_names_keep_the_ends_that_tell_them_apart():
-    assert short("前悬架下控制臂后衬套加硬方案B07", 20) == "前悬架下…硬方案B07"
+    assert shorten("前悬架下控制臂后衬套加硬方案B07", 20) == "前悬架下…硬方案B07"
 
 
 def test_a_model_that_blew_up_leaves_the_others_room():

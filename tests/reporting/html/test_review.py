@@ -85,7 +85,7 @@ def test_on_a_phone_with_paths_twins_and_hostile_names(show, hostile_name):
     data = Rig(top=70, seconds=4, tied=True).dataset(range(10), speeds=(1.0, 2.0))
     channels = [replace(own, part=hostile_name) if own.part == "rear arm" else own for own in data.channels]
     target, builds = replace(data.targets[0], name=f"={hostile_name}"), np.char.add(data.group, hostile_name)
-    model = rnbench.fit(data.afresh(channels=channels, target=target, group=builds, simulated=True), "paths")
+    model = rnbench.fit(data.rebuild(channels=channels, target=target, group=builds, simulated=True), "paths")
     asked = {"build": builds[0], "at": {"speed": 120}}
     limit = pd.DataFrame({"Band": [hostile_name], "Low [Hz]": [30], "High [Hz]": [50], "Limit [dB]": [65]})
     page = show(rnbench.Variant(model, {"front arm": 0.8}, **asked).page(limit), **PHONE)

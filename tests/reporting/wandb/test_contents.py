@@ -14,9 +14,9 @@ import pytest
 
 from rnbench.benchmark.results import parquet
 from rnbench.benchmark.results.leaderboard import Results
-from rnbench.reporting.verdicts import answer
+from rnbench.reporting.verdicts import conclusion_sentences
 from rnbench.reporting.wandb import Publisher
-from rnbench.reporting.wandb.contents import Shared
+from rnbench.reporting.wandb.contents import PublishableResults
 from tests.messy import campaign, without
 from tests.reporting.wandb.server import ENTITY, Server
 from tests.studies import run
@@ -69,7 +69,7 @@ def table(server, name):
 
 
 def test_errors_by_target_and_condition_are_published_but_not_the_findings(tmp_path, monkeypatch):
-    results = run(tmp_path, without(campaign(), [0], [3]).afresh(findings=["V0-1 hums."]), models=["mean"])
+    results = run(tmp_path, without(campaign(), [0], [3]).rebuild(findings=["V0-1 hums."]), models=["mean"])
     with Server() as server:
         server.connect(monkeypatch)
         Publisher("road-noise").publish(results.folder)
@@ -107,9 +107,9 @@ def test_training_curves(published):
 
 
 def test_curves_from_before_the_fits_are_not_theirs(folder):
-    assert Shared(folder).training_curves
+    assert PublishableResults(folder).training_curves
     os.utime(folder / "curves.parquet", (1e9, 1e9))
-    assert not Shared(folder).training_curves
+    assert not PublishableResults(folder).training_curves
 
 
 def test_tables(published):
@@ -133,7 +133,7 @@ def test_the_artifact_holds_the_scores(published):
 
 def test_the_report_gives_the_verdicts(published):
     text = json.dumps(report_blocks(published.server), ensure_ascii=False)
-    sentences = answer(Results(published.folder))["trial"]
+    sentences = conclusion_sentences(Results(published.folder))["trial"]
     assert len(sentences) > 1
     assert all(sentence.replace(CAUSE, "cause withheld") in text for sentence in sentences)
     assert published.message.startswith(f"W&B Report: {published.server.url}/{ENTITY}/road-noise/reports/")

@@ -15,7 +15,7 @@ from rnbench import InputError
 from rnbench.benchmark.results import parquet
 from rnbench.benchmark.results.leaderboard import Results
 from rnbench.reporting.wandb import Publisher
-from rnbench.reporting.wandb.contents import Shared
+from rnbench.reporting.wandb.contents import PublishableResults
 
 EVERY_SPLIT = {
     f"{model}{label}": list(range(splits))
@@ -97,7 +97,7 @@ def test_the_reference_study_gets_through_200_requests_a_minute(server, tmp_path
     sent = {id: [row["split"] for row in rows if "epoch" not in row] for id, rows in histories.items()}
     epochs = [[row["epoch"] for row in rows if "epoch" in row] for rows in histories.values()]
     assert any(epochs) and all(own == sorted(set(own)) for own in epochs)
-    assert sent == {one.id: list(one.splits.index) for one in Shared(folder).series}
+    assert sent == {one.id: list(one.splits.index) for one in PublishableResults(folder).series}
     assert len(server.runs) == len(sent) + 1
     assert all(run.finished for run in server.runs.values())
     assert len(server.reports) == len(server.versions("scores")) == 1

@@ -13,10 +13,10 @@ Each of these modules shows the layout that it reads. `read_mat` returns all the
 from pathlib import Path
 
 from rnbench.io import size_limits
-from rnbench.io.curves import Curve, left_out, tell_apart
+from rnbench.io.curves import Curve, left_out_curve, make_names_unique
 from rnbench.io.formats.mat import artemis, dewesoft, plain, pulse, testlab, version4, version5, version73
 from rnbench.io.formats.mat.structs import Struct, inner_structs
-from rnbench.io.problems import blaming_the_file
+from rnbench.io.problems import errors_as_damaged_file
 from rnbench.utils.errors import InputError
 
 _VENDORS = (testlab, artemis, pulse, dewesoft)
@@ -28,17 +28,19 @@ _VERSION_73_MARKS = (b"\x00\x02IM", b"\x02\x00MI")
 
 def read_mat(path: Path) -> list[Curve]:
     """Return every curve in a MAT file of version 4 to 7.3."""
-    with blaming_the_file("a MAT file"):
+    with errors_as_damaged_file("a MAT file"):
         variables = _load_variables(path)
         vendor_curves = _take_vendor_curves("signal", variables)
         plain_curves = plain.read_curves(variables)
     if vendor_curves:
         # Beside a vendor's signals, loose vectors are settings or markers.
-        plain_curves = [left_out(curve.name, "not one of the exported signals", curve.y) for curve in plain_curves]
+        plain_curves = [
+            left_out_curve(curve.name, "not one of the exported signals", curve.y) for curve in plain_curves
+        ]
     curves = vendor_curves + plain_curves
     if not curves:
         raise InputError("It holds no vectors of numbers. Save the signals as arrays.")
-    tell_apart(curves)
+    make_names_unique(curves)
     return curves
 
 

@@ -14,7 +14,7 @@ The export is one struct:
 import numpy as np
 
 from rnbench.io import size_limits
-from rnbench.io.curves import Curve, kind_of, left_out
+from rnbench.io.curves import Curve, curve_kind, left_out_curve
 from rnbench.io.formats.headings import si_factor
 from rnbench.io.formats.mat.structs import Struct, as_list, text_field
 from rnbench.utils.errors import InputError
@@ -32,7 +32,7 @@ def take_curves(name: str, struct: Struct) -> list[Curve]:
 
     names = [text_field(channel, "szName") or f"channel {number}" for number, channel in enumerate(channels, 1)]
     if len(axes) > 1:
-        return [left_out(channel_name, "a map over two axes") for channel_name in names]
+        return [left_out_curve(channel_name, "a map over two axes") for channel_name in names]
     size_limits.check(len(x), size_limits.POINTS, "points")
     expected_shape = (len(channels), len(x))
     if values.shape != expected_shape:
@@ -45,6 +45,6 @@ def take_curves(name: str, struct: Struct) -> list[Curve]:
     x_unit = text_field(axes[0], "szUnit")
     x = x * si_factor(x_unit)
     return [
-        Curve(channel_name, kind_of("", x_unit), y, x, unit=text_field(channel, "szUnit"))
+        Curve(channel_name, curve_kind("", x_unit), y, x, unit=text_field(channel, "szUnit"))
         for channel_name, channel, y in zip(names, channels, values, strict=True)
     ]

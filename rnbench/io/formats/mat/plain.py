@@ -14,11 +14,11 @@ They run along a vector that is named like an axis (`f`, `t`), or are sampled at
 from numbers import Real
 
 from rnbench.io import size_limits
-from rnbench.io.curves import Curve, left_out
+from rnbench.io.curves import Curve, left_out_curve
 from rnbench.io.formats.mat.structs import Struct, inner_structs, is_numeric_array, named_items, text_field
 from rnbench.io.formats.mat.version73 import MatlabObject
 from rnbench.io.formats.vectors import Axis, curves_along, find_axis
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 _RATE_NAMES = ("fs", "rate", "samplerate", "sample rate", "samplingrate", "sampling rate")
 # An array with one of these names is called after the struct that holds it.
@@ -46,13 +46,13 @@ def read_curves(
         axis = outer_axis
         allowed_lengths = outer_lengths
 
-    curves = [left_out(name, "a MATLAB object") for name, value in fields.items() if _is_matlab_object(value)]
+    curves = [left_out_curve(name, "a MATLAB object") for name, value in fields.items() if _is_matlab_object(value)]
     for name, array in arrays.items():
         if allowed_lengths and set(allowed_lengths).isdisjoint(array.shape):
-            curves.append(left_out(name, "not as long as the signals"))
+            curves.append(left_out_curve(name, "not as long as the signals"))
         elif path and len(arrays) == 1:
             # The other fields of a struct with one array describe that array.
-            default_name = path[-1] if key(name) in _GENERIC_NAMES else name
+            default_name = path[-1] if normalise_name(name) in _GENERIC_NAMES else name
             unit = text_field(struct, "unit") or text_field(struct, "units")
             curves += curves_along(axis, text_field(struct, "name") or default_name, array, unit)
         else:
@@ -71,7 +71,7 @@ def read_curves(
 def _sample_rate(struct: Struct) -> float | None:
     """Return the sample rate in Hz that a struct holds under one of the usual names."""
     for name, value in struct.items():
-        if key(name) in _RATE_NAMES and isinstance(value, Real):
+        if normalise_name(name) in _RATE_NAMES and isinstance(value, Real):
             return float(value)
     return None
 

@@ -22,7 +22,7 @@ from rnbench.io.curves import Curve
 from rnbench.io.formats.mat.structs import Struct, text_field
 from rnbench.io.formats.properties import header_number
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import natural
+from rnbench.utils.names import natural_sort_key
 
 # Matches "Channel_1_Data".
 _DATA_VARIABLE = re.compile(r"Channel_\d+_Data")
@@ -30,7 +30,7 @@ _DATA_VARIABLE = re.compile(r"Channel_\d+_Data")
 
 def take_curves(name: str, struct: Struct) -> list[Curve]:
     """Return a signal for each channel, and remove its fields from the struct. Another layout gives no curves."""
-    data_variables = sorted(filter(_DATA_VARIABLE.fullmatch, struct), key=natural)
+    data_variables = sorted(filter(_DATA_VARIABLE.fullmatch, struct), key=natural_sort_key)
     if not data_variables or not isinstance(struct.get("File_Header"), dict):
         return []
     file_header = struct.pop("File_Header")

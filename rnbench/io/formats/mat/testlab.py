@@ -21,12 +21,12 @@ import numpy as np
 
 from rnbench.data import Array, unit_labels
 from rnbench.io import size_limits
-from rnbench.io.curves import Curve, Fact, kind_of
+from rnbench.io.curves import Curve, Fact, curve_kind
 from rnbench.io.formats.headings import si_factor
 from rnbench.io.formats.mat.structs import Struct, as_list, text_field
 from rnbench.io.formats.vectors import numbered_names
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import key
+from rnbench.utils.names import normalise_name
 
 # The relative difference up to which two conversion factors are the same. It covers 9.81 for 9.80665.
 _FACTOR_TOLERANCE = 1e-3
@@ -50,8 +50,8 @@ def take_curves(name: str, struct: Struct) -> list[Curve]:
 
     function_types = as_list(function_records[0].get("type", ""))
     function_type = str(function_types[0]).strip()
-    is_density = key(function_type) == "psd"
-    kind = kind_of(function_type, text_field(x_values.get("quantity", {}), "label"))
+    is_density = normalise_name(function_type) == "psd"
+    kind = curve_kind(function_type, text_field(x_values.get("quantity", {}), "label"))
     x = _read_axis(x_values, point_count)
     y_quantity = y_values.get("quantity", {})
     unit = text_field(y_quantity, "label")

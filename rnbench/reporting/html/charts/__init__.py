@@ -12,7 +12,7 @@ these names:
 
 from rnbench.reporting.html.charts.axes import Axis, error_axis, frequency_axis
 from rnbench.reporting.html.charts.heat_maps import matrix_plot, spectral_map
-from rnbench.reporting.html.charts.lines import line_plot, spectra
+from rnbench.reporting.html.charts.lines import line_plot, spectrum_plot
 from rnbench.reporting.html.charts.points import bar_plot, dot_plot, scatter_plot
 from rnbench.reporting.html.charts.series import LegendEntry, Trace
 from rnbench.reporting.html.charts.thinning import MAX_LINE_POINTS, evenly_spaced_indices, peak_preserving_indices
@@ -31,6 +31,6 @@ __all__ = [
     "matrix_plot",
     "peak_preserving_indices",
     "scatter_plot",
-    "spectra",
     "spectral_map",
+    "spectrum_plot",
 ]

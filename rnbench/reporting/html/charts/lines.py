@@ -15,12 +15,12 @@ from rnbench.data.bands import Band
 from rnbench.reporting.html.charts.axes import Axis, frequency_axis
 from rnbench.reporting.html.charts.series import Trace, legend_labels, style_encodings, without_validation
 from rnbench.reporting.html.charts.thinning import peak_preserving_indices
-from rnbench.reporting.html.labels import short
+from rnbench.reporting.html.labels import shorten
 from rnbench.reporting.html.plot import Plot, Records, chart_of, json_numbers
 from rnbench.reporting.html.styles import GREY, INK
 
 
-def spectra(freq: Array, y_axis: Axis, traces: Sequence[Trace], title: str = "") -> Plot:
+def spectrum_plot(freq: Array, y_axis: Axis, traces: Sequence[Trace], title: str = "") -> Plot:
     """Plot curves over frequency in Hz. Long spectra are thinned to the lines that keep the last trace's peaks."""
     last_curve = np.atleast_2d(traces[-1].values)[0]
     kept_lines = peak_preserving_indices(last_curve)
@@ -107,7 +107,7 @@ def _tables(traces: Sequence[Trace], bands: Sequence[Band]) -> dict[str, Records
     return {
         "curves": curves,
         "ranges": ranges,
-        "bands": [{"name": short(band.name, 12), "x": band.low, "to": band.high} for band in bands],
+        "bands": [{"name": shorten(band.name, 12), "x": band.low, "to": band.high} for band in bands],
         # The cursor needs one row to be drawn. Its position comes from the parameters.
         "cursor": [{}],
     }

@@ -11,7 +11,7 @@ import altair as alt
 from altair.utils.schemapi import debug_mode
 
 from rnbench.data import Array
-from rnbench.reporting.html.labels import max_pixel_width, short
+from rnbench.reporting.html.labels import max_pixel_width, shorten
 from rnbench.reporting.html.styles import Style
 
 # Decorates the functions that build charts. Altair checks each part of a chart against the Vega-Lite schema, which is
@@ -67,7 +67,7 @@ class LegendEntry(NamedTuple):
 
 def short_names(names: Iterable[str]) -> list[str]:
     """Shorten names to fit a legend or an axis."""
-    return [short(name, _MAX_NAME_WIDTH) for name in names]
+    return [shorten(name, _MAX_NAME_WIDTH) for name in names]
 
 
 def legend_labels(series: Sequence[LegendEntry | Trace]) -> list[str]:

@@ -13,7 +13,7 @@ from rnbench.reporting.html import library
 from rnbench.reporting.html.frame import render_page
 from rnbench.reporting.html.quality.repeats import repeats_section
 from rnbench.reporting.html.quality.sections import levels_section, outliers_section, targets_section
-from rnbench.reporting.measurements import recorded_sentences, repeatability_sentence, things_to_check
+from rnbench.reporting.measurements import covariate_sentences, data_warnings, repeatability_sentence
 from rnbench.utils import atomic
 
 
@@ -48,7 +48,7 @@ def write_quality_page(
 
 def quality_page(dataset: Dataset, quality: Quality, notes: Sequence[str]) -> bytes:
     """Return the page of `write_quality_page` as UTF-8. Sections that have nothing to show are left out."""
-    library.script()  # Starts loading the chart library in the background.
+    library.load_script()  # Starts loading the chart library in the background.
     sections = [repeats_section(dataset), targets_section(dataset, quality)] if dataset.has_target else []
     sections += [outliers_section(dataset, quality), levels_section(dataset, quality)]
     page = render_page(
@@ -57,8 +57,8 @@ def quality_page(dataset: Dataset, quality: Quality, notes: Sequence[str]) -> by
         [section for section in sections if section.blocks],
         dataset=dataset,
         repeatability=repeatability_sentence(dataset, quality),
-        findings=things_to_check(dataset, quality),
-        recorded=recorded_sentences(dataset),
+        findings=data_warnings(dataset, quality),
+        recorded=covariate_sentences(dataset),
         notes=notes,
     )
     return page.encode()

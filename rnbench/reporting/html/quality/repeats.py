@@ -23,9 +23,9 @@ from rnbench.reporting.html.labels import (
 )
 from rnbench.reporting.html.styles import DASHED, INK, Style, nth_style
 from rnbench.reporting.html.viewer import Case, Viewer, link_rows_to_cases, max_cases
-from rnbench.reporting.html.weightings import alike, views_of
+from rnbench.reporting.html.weightings import group_by_unit, views_of
 from rnbench.reporting.table import Column, Table
-from rnbench.utils.names import listed
+from rnbench.utils.names import join_names
 
 # The number of runs that are overlaid. More would make the viewer unreadable.
 _MAX_RUNS = 24
@@ -40,7 +40,7 @@ def repeats_section(dataset: Dataset) -> Section:
         "that agree worst. A build's name in the table opens its runs."
     )
     blocks: list[Block] = []
-    for target_indices in alike(dataset.targets):
+    for target_indices in group_by_unit(dataset.targets):
         blocks += _repeat_blocks(dataset, target_indices)
     return Section("repeats", "Repeats", introduction, blocks)
 
@@ -61,7 +61,7 @@ def _repeat_blocks(dataset: Dataset, target_indices: list[int]) -> Iterator[Bloc
     columns = [
         *(Column(name, worst_sets[name]) for name in selectors),
         Column(with_unit("Scatter", unit), worst_sets["scatter"], "#.3g"),
-        Column("Runs", [listed(dataset.sample[runs].tolist()) for runs in worst_sets["runs"]]),
+        Column("Runs", [join_names(dataset.sample[runs].tolist()) for runs in worst_sets["runs"]]),
     ]
     title = block_title("The repeats that agree worst", dataset.name, dataset.simulated)
     table = Table(title, columns, "The scatter is the standard deviation between the runs, over all lines.")

@@ -9,13 +9,20 @@ import pandas as pd
 from rnbench.data import Array, Channel, Dataset
 from rnbench.preprocessing.quality import Quality
 from rnbench.reporting.html.blocks import ChartBlock, Section, TableBlock
-from rnbench.reporting.html.charts import MAX_LINE_POINTS, Axis, Trace, evenly_spaced_indices, spectra
+from rnbench.reporting.html.charts import MAX_LINE_POINTS, Axis, Trace, evenly_spaced_indices, spectrum_plot
 from rnbench.reporting.html.frame import MAX_TABLE_ROWS
-from rnbench.reporting.html.labels import block_title, condition_labels, difference_unit, level_label, short, with_unit
+from rnbench.reporting.html.labels import (
+    block_title,
+    condition_labels,
+    difference_unit,
+    level_label,
+    shorten,
+    with_unit,
+)
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.styles import FAINT, INK, Style
 from rnbench.reporting.table import Column, Table
-from rnbench.utils.names import natural
+from rnbench.utils.names import natural_sort_key
 
 # These limits trade completeness for a page that is small and quick to open.
 # The number of targets that get a chart.
@@ -45,8 +52,8 @@ def targets_section(dataset: Dataset, quality: Quality) -> Section:
         if not np.isnan(standard_deviation).all():
             axis = Axis(with_unit("Standard deviation", difference_unit(target)), include_zero=True)
             trace = Trace("pooled over builds", Style(INK), standard_deviation)
-            plots.append(spectra(dataset.freq, axis, [trace], "Between repeats"))
-        title = block_title(short(target.name, 60), dataset.name, dataset.simulated)
+            plots.append(spectrum_plot(dataset.freq, axis, [trace], "Between repeats"))
+        title = block_title(shorten(target.name, 60), dataset.name, dataset.simulated)
         charts.append(ChartBlock(f"target-{index + 1}", title, plots))
 
     introduction = "How the runs differ, and how much of that a repeat of the same run would show too."
@@ -63,7 +70,7 @@ def _runs_plot(freq: Array, target: Channel, run_spectra: Array, max_runs: int) 
         Trace(label, Style(FAINT, width=0.6), run_spectra[drawn_runs]),
         Trace("median of all runs", Style(INK), np.median(run_spectra, axis=0)),
     ]
-    return spectra(freq, Axis(level_label(target)), traces, "All builds")
+    return spectrum_plot(freq, Axis(level_label(target)), traces, "All builds")
 
 
 def outliers_section(dataset: Dataset, quality: Quality) -> Section:
@@ -105,7 +112,7 @@ def _level_tables(dataset: Dataset, quality: Quality) -> list[TableBlock]:
     runs_within_budget = _MAX_LEVEL_CELLS // len(levels.columns) // by_conditions.ngroups
     # One row of each table holds the median.
     max_runs = min(MAX_TABLE_ROWS - 1, max(_MIN_LEVEL_RUNS, runs_within_budget))
-    sorted_groups = sorted(by_conditions, key=lambda group: natural(str(group[0])))
+    sorted_groups = sorted(by_conditions, key=lambda group: natural_sort_key(str(group[0])))
     tables = []
     for number, (conditions, group_levels) in enumerate(sorted_groups, start=1):
         subject = f"Runs at {conditions}" if conditions else "Every run"

@@ -16,7 +16,7 @@ from rnbench.reporting.html.charts import LegendEntry, matrix_plot
 from rnbench.reporting.html.report.views import MAX_CHART_MODELS, PEAK_METRIC, StudyView, SuiteView
 from rnbench.reporting.html.styles import Style
 from rnbench.reporting.table import Column, Table
-from rnbench.stats.builds import GROWTH
+from rnbench.stats.builds import CAMPAIGN_GROWTH_FACTORS
 
 # The first character of a label is also the symbol in the matrix. `templates/page.css` has the same colours.
 _LEGEND_BY_OUTCOME = {
@@ -106,9 +106,8 @@ def _pair_table(suite: SuiteView, subject: str, pairs: Sequence[tuple[str, str]]
     if additional_builds.notna().any():
         texts = [_describe_build_count(count) for count in additional_builds]
         columns.append(Column(f"more {suite.protocol.units}", texts, group=rmse_columns[0].group))
-        caption += (
-            f" With that many more, a pair would probably be settled. Many: {GROWTH[-1]} times as many may not do."
-        )
+        caption += f" With that many more, a pair would probably be settled. Many: {CAMPAIGN_GROWTH_FACTORS[-1]} times
+        as many may not do."
 
     peak_error = comparison_rows(suite, pairs, PEAK_METRIC)
     if peak_error["difference"].notna().any():

@@ -25,12 +25,12 @@ from rnbench.reporting.html.charts import (
     matrix_plot,
     scatter_plot,
 )
-from rnbench.reporting.html.labels import short
+from rnbench.reporting.html.labels import shorten
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.report.views import MAX_CHART_MODELS, StudyView, SuiteView
 from rnbench.reporting.html.styles import FAINT, INK, Style
 from rnbench.reporting.table import Column
-from rnbench.utils.names import model_label, natural
+from rnbench.utils.names import model_label, natural_sort_key
 
 # The following limits keep the charts readable.
 # A grid with more points gets only a table.
@@ -197,7 +197,9 @@ def _setting_plots(suite: SuiteView, trials: pd.DataFrame) -> list[Plot]:
     not_chosen = not_chosen.iloc[evenly_spaced_indices(len(not_chosen), _MAX_PLOTTED_TRIALS)]
     trials = pd.concat([not_chosen, trials[trials["chosen"]]])
     rmse_title = suite.with_error_unit("RMSE")
-    return [_setting_plot(short(name), values, trials, rmse_title) for name, values in _parse_settings(trials).items()]
+    return [
+        _setting_plot(shorten(name), values, trials, rmse_title) for name, values in _parse_settings(trials).items()
+    ]
 
 
 def _setting_plot(name: str, values: "pd.Series[Any]", trials: pd.DataFrame, rmse_title: str) -> Plot:
@@ -213,7 +215,7 @@ def _setting_plot(name: str, values: "pd.Series[Any]", trials: pd.DataFrame, rms
         plot = scatter_plot(x_axis, error_axis(rmse_title, trials["rmse"]), _TRIAL_LEGEND, points)
     else:
         texts = values.map(_format_setting)
-        row_names = sorted(set(texts), key=float if is_numerical else natural)
+        row_names = sorted(set(texts), key=float if is_numerical else natural_sort_key)
         points = pd.DataFrame({"row": texts.map(row_names.index), "key": series_indices, "x": trials["rmse"]})
         plot = dot_plot(Axis(rmse_title, include_zero=True), row_names, _TRIAL_LEGEND, points, legend=True)
     return replace(plot, title=name)

@@ -14,10 +14,10 @@ import pandas as pd
 from rnbench import registry
 from rnbench.data import Array, Channel, Dataset
 from rnbench.preprocessing.augmentation import Augmenter
-from rnbench.preprocessing.imputation import filled
+from rnbench.preprocessing.imputation import impute_missing
 from rnbench.reporting.html.blocks import Block, ChartBlock, Note, TableBlock
-from rnbench.reporting.html.charts import Axis, Trace, evenly_spaced_indices, spectra
-from rnbench.reporting.html.labels import SIMULATED, level_label, short
+from rnbench.reporting.html.charts import Axis, Trace, evenly_spaced_indices, spectrum_plot
+from rnbench.reporting.html.labels import SIMULATED, level_label, shorten
 from rnbench.reporting.html.report.views import StudyView, SuiteView
 from rnbench.reporting.html.styles import DOTTED, FAINT, INK, Style
 from rnbench.reporting.table import Column, Table
@@ -53,7 +53,7 @@ def _example_dataset(dataset: Dataset) -> Dataset:
     """Return what the charts draw: the first target, in the runs that measured it, with missing inputs imputed."""
     first_target = dataset.of_target(0)
     measured_runs = first_target.take(first_target.measured_targets[0])
-    return filled(measured_runs, first_target.representatives()).afresh()
+    return impute_missing(measured_runs, first_target.subsample()).rebuild()
 
 
 def _input_role(channel: Channel) -> str:
@@ -91,10 +91,12 @@ def _typical_spectra_chart(suite: SuiteView, dataset: Dataset) -> ChartBlock:
         other_channels = [index for index in channels if index != most_variable]
         traces = [_background_trace("other channels", mean_spectra[other_channels])] if other_channels else []
         traces.append(_mean_and_range_trace(dataset.X[:, most_variable]))
-        title = f"{role}: {short(dataset.channels[most_variable].name, 40)}"
-        plots.append(spectra(dataset.freq, Axis(axis_label), traces, title))
-    title = f"Target: {short(dataset.target.name, 40)}"
-    plots.append(spectra(dataset.freq, Axis(level_label(dataset.target)), [_mean_and_range_trace(dataset.y)], title))
+        title = f"{role}: {shorten(dataset.channels[most_variable].name, 40)}"
+        plots.append(spectrum_plot(dataset.freq, Axis(axis_label), traces, title))
+    title = f"Target: {shorten(dataset.target.name, 40)}"
+    plots.append(
+        spectrum_plot(dataset.freq, Axis(level_label(dataset.target)), [_mean_and_range_trace(dataset.y)], title)
+    )
 
     caption = (
         f"{suite.dataset_info.summary}. Of each kind of input, the channel that varies most is drawn with its range "
@@ -110,7 +112,7 @@ def _typical_spectra_chart(suite: SuiteView, dataset: Dataset) -> ChartBlock:
 def _channel_table(suite: SuiteView) -> TableBlock:
     """Return a table of all inputs and targets. A description that no channel has gets no column."""
     dataset = suite.dataset
-    channels = pd.DataFrame(dataset.described)
+    channels = pd.DataFrame(dataset.all_channels)
     roles = [_input_role(channel) for channel in dataset.channels] + ["Target"] * len(dataset.targets)
     columns = [Column("Channel", channels["name"]), Column("Role", roles)]
     for field in ("part", "quantity", "unit"):
@@ -153,9 +155,9 @@ def _augmentation_chart(
     original_traces = [_background_trace("others", measured.y), parents_trace]
     augmented_traces = [_background_trace("others", blends.y), parents_trace, blend_trace]
     plots = [
-        spectra(measured.freq, axis, original_traces, "Original"),
-        spectra(measured.freq, axis, augmented_traces, f"Augmented by {augmentation_name}"),
+        spectrum_plot(measured.freq, axis, original_traces, "Original"),
+        spectrum_plot(measured.freq, axis, augmented_traces, f"Augmented by {augmentation_name}"),
     ]
-    names = " and ".join(short(name) for name in dataset.sample[blends.parents[highlighted]])
+    names = " and ".join(shorten(name) for name in dataset.sample[blends.parents[highlighted]])
     caption = f"A blend stays between its parents, here {names}. Under `grouped`, baselines train without blends."
     return suite.chart("augmentation", "Original and augmented spectra", plots, caption)

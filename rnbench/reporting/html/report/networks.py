@@ -14,7 +14,7 @@ from rnbench.reporting.html.charts import Axis, LegendEntry, dot_plot
 from rnbench.reporting.html.report.views import StudyView, SuiteView
 from rnbench.reporting.html.styles import INK, Style, nth_style
 from rnbench.reporting.table import Column, Table
-from rnbench.utils.names import listed, model_label
+from rnbench.utils.names import join_names, model_label
 
 IMPROVED_VARIANTS = ("centred", "searched")
 _BASELINE_MODELS = ("ridge", "auto")
@@ -108,7 +108,7 @@ def _version_table(suites: list[SuiteView], versions: pd.DataFrame) -> TableBloc
         *verdict_columns,
     ]
     used_suites = [suite for suite in suites if suite.name in set(versions["suite"])]
-    caption = f"Errors on {first_suite.protocol.next_build}, from {listed([suite.name for suite in used_suites])}."
+    caption = f"Errors on {first_suite.protocol.applies_to}, from {join_names([suite.name for suite in used_suites])}."
     warnings = [warning for suite in used_suites for warning in suite.warnings]
     title = first_suite.study.title("Networks", first_suite.dataset_name)
     table = Table(title, columns, caption, [*warnings, first_suite.caveat()])
@@ -122,7 +122,7 @@ def _version_chart(suite: SuiteView, versions: pd.DataFrame) -> ChartBlock:
     series = [LegendEntry(name, _STYLE_BY_VERSION[name]) for name in version_names]
     points = pd.DataFrame({"row": versions["row"], "key": version_indices, "x": versions["rmse"]})
     ridge_rmse = versions.loc[versions["model"] == "ridge", "rmse"].max()  # NaN without ridge.
-    axis = Axis(suite.with_error_unit(f"RMSE on {suite.protocol.next_build}"), include_zero=True)
+    axis = Axis(suite.with_error_unit(f"RMSE on {suite.protocol.applies_to}"), include_zero=True)
     plot = dot_plot(axis, list(versions["model"].unique()), series, points, reference=ridge_rmse, legend=True)
     title = suite.study.title("RMSE", suite.dataset_name)
     return ChartBlock(f"{suite.dataset_name}-networks", title, [plot], caveat=suite.caveat(), width="narrow")

@@ -13,7 +13,7 @@ from rnbench.reporting.html.report.sections import SECTIONS
 from rnbench.reporting.html.report.views import StudyView
 from rnbench.reporting.html.viewer import Viewer
 from rnbench.reporting.table import Table
-from rnbench.reporting.verdicts import answer
+from rnbench.reporting.verdicts import conclusion_sentences
 
 # A block's name becomes a file name, so it is cut to its last so many characters. The end says what the block shows.
 _MAX_NAME_LENGTH = 60
@@ -46,7 +46,7 @@ class Report:
 
     def page(self) -> str:
         """Return the HTML of the report."""
-        answers = answer(self.study.results)
+        answers = conclusion_sentences(self.study.results)
         return render_page(
             __package__, "report.html", self.sections, study=self.study, answers=answers, missing=self.missing
         )

@@ -10,7 +10,7 @@ from rnbench.reporting.html.charts import Axis, dot_plot
 from rnbench.reporting.html.report.spectra import legend_with_solid_best
 from rnbench.reporting.html.report.views import MAX_CHART_MODELS, StudyView, SuiteView
 from rnbench.reporting.html.viewer import Case, Viewer
-from rnbench.reporting.html.weightings import as_measured
+from rnbench.reporting.html.weightings import measured_view_of
 from rnbench.reporting.table import Column
 
 # The mean and the largest relative error at the peaks of a spectrum.
@@ -30,7 +30,7 @@ def frequency_error_blocks(study: StudyView) -> Iterator[Block]:
             legend=legend_with_solid_best(suite, suite.charted),
             ticked=[suite.charted.index(label) for label in suite.featured],
             cases=cases,
-            views=[as_measured(suite.dataset.freq, suite.with_error_unit("RMSE"))],
+            views=[measured_view_of(suite.dataset.freq, suite.with_error_unit("RMSE"))],
             selectors=["Target"] if len(cases) > 1 else [],
             decimals=suite.notation.decimals,
             include_zero=True,
@@ -44,12 +44,12 @@ def _rmse_cases(suite: SuiteView) -> list[Case]:
     """Return the charted models' RMSE by line for each tested target. Several are preceded by all targets together."""
     ranks = [suite.ranked.index(label) for label in suite.charted]
     cases = []
-    for target, rmse in zip(suite.dataset.targets, suite.tested.rmse_by_line[:, ranks], strict=True):
+    for target, rmse in zip(suite.dataset.targets, suite.prediction_summary.rmse_by_line[:, ranks], strict=True):
         if np.isfinite(rmse).any():
             cases.append(Case([target.name], rmse))
     if len(cases) <= 1:
         return [case._replace(path=[]) for case in cases]
-    return [Case(["All targets"], suite.tested.overall_rmse_by_line[ranks]), *cases[:_MAX_TARGETS]]
+    return [Case(["All targets"], suite.prediction_summary.overall_rmse_by_line[ranks]), *cases[:_MAX_TARGETS]]
 
 
 def _other_metrics_table(suite: SuiteView) -> TableBlock:
@@ -78,7 +78,9 @@ def peak_error_blocks(study: StudyView) -> Iterator[Block]:
     """Yield a table and a chart of the 5th, 50th and 95th percentiles of the errors at the peaks, for each suite."""
     heading = "Predicted less measured"
     for suite in study.predicted_suites:
-        low, median, high = np.array([np.percentile(errors, (5, 50, 95)) for errors in suite.tested.peak_errors]).T
+        low, median, high = np.array(
+            [np.percentile(errors, (5, 50, 95)) for errors in suite.prediction_summary.peak_errors]
+        ).T
         scores = suite.mean_scores().loc[suite.ranked]
         columns = [
             Column("Model", suite.ranked),

@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rnbench.benchmark.results.parquet import DamagedFile
-from rnbench.benchmark.results.tables import ENTRY
+from rnbench.benchmark.results.tables import ENTRY_COLUMNS
 from rnbench.data import Array
 from rnbench.data.spectra import peak_mask
 
 # The columns that say which prediction a row holds. `group` is the name of the sample's build.
-_KEY_COLUMNS = [*ENTRY, "protocol", "split", "sample", "group", "target"]
+_KEY_COLUMNS = [*ENTRY_COLUMNS, "protocol", "split", "sample", "group", "target"]
 # The size of a chunk: in rows when only those columns are read, and in spectral values of one column otherwise.
 # Larger chunks are faster, and need more memory.
 _CHUNK_ROWS = 100_000

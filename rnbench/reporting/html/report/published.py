@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from rnbench.registry import Protocol
 from rnbench.reporting.html.blocks import Block, TableBlock
 from rnbench.reporting.html.report.views import StudyView, SuiteView
-from rnbench.reporting.published import AFW, EINN, WITH_MIXUP, WITHOUT_MIXUP, Paper
+from rnbench.reporting.published import AFW, EINN, EINN_MRE_WITH_MIXUP, EINN_MRE_WITHOUT_MIXUP, Paper
 from rnbench.reporting.table import Column, Table
 from rnbench.utils.names import model_label
 
@@ -94,8 +94,8 @@ def _mixup_table(suite: SuiteView) -> TableBlock:
     sources = _source_names(protocols)
     columns = [Column("Model", ["einn"] * len(sources)), Column("Source", sources)]
     for augmentation, heading, published_mre_by_part in (
-        ("mixup", "With Mixup", {"train": EINN.scores["einn"]["train"][0], "test": WITH_MIXUP}),
-        ("none", "Without Mixup", {"train": math.nan, "test": WITHOUT_MIXUP}),
+        ("mixup", "With Mixup", {"train": EINN.scores["einn"]["train"][0], "test": EINN_MRE_WITH_MIXUP}),
+        ("none", "Without Mixup", {"train": math.nan, "test": EINN_MRE_WITHOUT_MIXUP}),
     ):
         label = labels.get(augmentation)
         for part, published_mre in published_mre_by_part.items():

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from rnbench import registry
-from rnbench.benchmark.results.leaderboard import by_model, standings
-from rnbench.registry import JUDGING, Protocol
+from rnbench.benchmark.results.leaderboard import pivot_by_model, standings
+from rnbench.registry import RANKING_PROTOCOL, Protocol
 from rnbench.reporting.html.blocks import Block, ChartBlock, Note, TableBlock, Width
 from rnbench.reporting.html.charts import Axis, LegendEntry, dot_plot
 from rnbench.reporting.html.report.views import MAX_CHART_MODELS, POOLED_CAPTION, StudyView, SuiteView
@@ -43,7 +43,7 @@ def _leaderboard_table(suite: SuiteView, protocol: Protocol, ranking: pd.DataFra
     labels = list(ranking["label"])
     design_only_rmse = suite.design_only_rmse.reindex(labels)
     # The error from design parameters only is measured under the standard protocol alone.
-    has_design_only_rmse = protocol.name == JUDGING and design_only_rmse.notna().any()
+    has_design_only_rmse = protocol.name == RANKING_PROTOCOL and design_only_rmse.notna().any()
     verdict_column = Column("Against the leader", ranking["verdict"])
     columns = [
         Column("Model", labels),
@@ -51,7 +51,7 @@ def _leaderboard_table(suite: SuiteView, protocol: Protocol, ranking: pd.DataFra
         *suite.interval_columns(ranking["ci_low"], ranking["ci_high"]),
         verdict_column,
     ]
-    caption = f"Errors on {protocol.next_build}. Skill is the share of the training mean's error that a model removes."
+    caption = f"Errors on {protocol.applies_to}. Skill is the share of the training mean's error that a model removes."
     if suite.undertrained:
         columns.append(Column("Training", [UNDERTRAINED if label in suite.undertrained else "" for label in labels]))
     if has_design_only_rmse:
@@ -71,7 +71,7 @@ def _leaderboard_chart(suite: SuiteView, protocol: Protocol, ranking: pd.DataFra
     training_mean_rmse = suite.mean_scores(protocol).loc[list(ranking["label"]), "mean_rmse"].median()
     points = ranking.rename(columns={"mean": "x", "ci_low": "low", "ci_high": "high"})[:MAX_CHART_MODELS]
     labels = list(points["label"])
-    axis = Axis(suite.with_error_unit(f"RMSE on {protocol.next_build}"), include_zero=True)
+    axis = Axis(suite.with_error_unit(f"RMSE on {protocol.applies_to}"), include_zero=True)
     plot = dot_plot(axis, labels, suite.legend(labels), points, reference=training_mean_rmse)
     caption = "With 95 % intervals. The dashed line is the training mean's error."
     return ChartBlock(name, suite.title("RMSE", protocol), [plot], caption, suite.caveat(protocol), width="narrow")
@@ -83,7 +83,7 @@ def next_build_blocks(study: StudyView) -> Iterator[Block]:
     Each such protocol tests another kind of unseen build, such as one from a new family or one measured later.
     """
     for suite in study.suites:
-        protocols = study.results.honest_protocols(suite.name)
+        protocols = study.results.protocols_without_leakage(suite.name)
         if len(protocols) < 2:
             continue
         heading = suite.with_error_unit("RMSE")
@@ -107,7 +107,7 @@ def breakdown_blocks(study: StudyView) -> Iterator[Block]:
     errors = study.results.errors_by()
     for suite in study.scored_suites:
         # The index has two levels, such as "speed" and 80, and there is a column for each model.
-        rmse = by_model(errors[errors["suite"] == suite.name]).reindex(columns=suite.ranked)
+        rmse = pivot_by_model(errors[errors["suite"] == suite.name]).reindex(columns=suite.ranked)
         heading = suite.with_error_unit("RMSE")
         for variable in dict.fromkeys(variable for variable, _ in rmse.index):
             error_columns = [
@@ -123,7 +123,7 @@ def leakage_blocks(study: StudyView) -> Iterator[Block]:
     """Yield the scores under each protocol that leaks, beside those under a protocol that does not."""
     for suite in study.suites:
         # If the suite ran no protocol without leakage, the standard one is shown with empty columns.
-        leak_free_protocol = registry.get(Protocol, JUDGING) if suite.protocol.leaks else suite.protocol
+        leak_free_protocol = registry.get(Protocol, RANKING_PROTOCOL) if suite.protocol.leaks else suite.protocol
         leaking_protocols = [protocol for protocol in suite.protocols if protocol.leaks]
         for leaking_protocol in leaking_protocols:
             columns = [Column("Model", suite.labels)]

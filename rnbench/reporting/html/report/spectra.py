@@ -14,11 +14,11 @@ from rnbench.data import Array, Channel
 from rnbench.data.spectra import peak_mask
 from rnbench.reporting.html.blocks import Block, Note, TableBlock
 from rnbench.reporting.html.charts import LegendEntry, evenly_spaced_indices
-from rnbench.reporting.html.labels import difference_unit, run_labels, short, sort_by_names, with_unit
+from rnbench.reporting.html.labels import difference_unit, run_labels, shorten, sort_by_names, with_unit
 from rnbench.reporting.html.report.views import StudyView, SuiteView
 from rnbench.reporting.html.styles import INK, SOLID, Style
 from rnbench.reporting.html.viewer import Case, Viewer, link_rows_to_cases, max_cases
-from rnbench.reporting.html.weightings import alike, views_of
+from rnbench.reporting.html.weightings import group_by_unit, views_of
 from rnbench.reporting.table import Column
 
 # A viewer has at least this many spectra, even if that exceeds the page's size budget.
@@ -34,10 +34,12 @@ def predicted_spectra_blocks(study: StudyView) -> Iterator[Block]:
         if suite not in study.predicted_suites:
             yield Note(f"This folder holds no predictions of {suite.source}. Run the suite again to get them.")
     for suite in study.predicted_suites:
-        all_rows = suite.tested.rows.assign(mse=np.mean(_best_model_errors(suite.tested.curves) ** 2, axis=1))
-        _, curve_count, line_count = suite.tested.curves.shape
+        all_rows = suite.prediction_summary.rows.assign(
+            mse=np.mean(_best_model_errors(suite.prediction_summary.curves) ** 2, axis=1)
+        )
+        _, curve_count, line_count = suite.prediction_summary.curves.shape
         suite_capacity = max_cases(curve_count, line_count, budget_fraction=1 / len(study.predicted_suites))
-        for target_indices in alike(suite.dataset.targets):
+        for target_indices in group_by_unit(suite.dataset.targets):
             rows = all_rows[all_rows["target_index"].isin(target_indices)]
             if rows.empty:
                 continue
@@ -86,7 +88,7 @@ def _viewer(suite: SuiteView, target: Channel, rows: pd.DataFrame, total_count: 
     for index, build, sample, target_index in rows[["group", "sample", "target_index"]].itertuples():
         # A blend of two samples is not in the dataset, and keeps its name.
         path = (build, label_by_sample.get(sample, sample), dataset.targets[target_index].name)
-        cases.append(Case(path[: len(selectors)], suite.tested.curves[index]))
+        cases.append(Case(path[: len(selectors)], suite.prediction_summary.curves[index]))
     # NaN sorts last, and is not counted.
     median_case = np.argsort(rows["mse"].to_numpy(), kind="stable")[(rows["mse"].count() - 1) // 2]
 
@@ -133,7 +135,7 @@ def _worst_build_tables(suite: SuiteView, rows: pd.DataFrame, viewer_index: "pd.
     short_columns = [
         Column(column.name, column.values[:_WORST_BUILD_COUNT], column.spec, column.group) for column in columns
     ]
-    table = suite.table(f"The builds that {short(suite.ranked[0])} predicts worst", short_columns, caption)
+    table = suite.table(f"The builds that {shorten(suite.ranked[0])} predicts worst", short_columns, caption)
     yield TableBlock(suite.block_name("worst-builds"), table, case_by_row=case_by_row)
     if len(builds) > _WORST_BUILD_COUNT:
         table = suite.table(f"All {len(builds):,} builds, the worst first", columns, caption)
@@ -142,7 +144,7 @@ def _worst_build_tables(suite: SuiteView, rows: pd.DataFrame, viewer_index: "pd.
 
 def _build_columns(suite: SuiteView, builds: pd.DataFrame) -> list[Column]:
     """Return the columns on each build as a whole and on its worst spectrum, from `_worst_spectrum_per_build`."""
-    errors = _best_model_errors(suite.tested.curves[builds.index])
+    errors = _best_model_errors(suite.prediction_summary.curves[builds.index])
     median_mse = builds["build_mse"].median() or np.nan
     has_several_spectra = builds["spectrum_count"].max() > 1
     heading = "Its worst spectrum" if has_several_spectra else ""

@@ -22,7 +22,7 @@ from rnbench.reporting.html.charts import (
     line_plot,
     scatter_plot,
 )
-from rnbench.reporting.html.labels import short
+from rnbench.reporting.html.labels import shorten
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.report.views import MAX_CHART_MODELS, POOLED_CAPTION, StudyView, SuiteView
 from rnbench.reporting.html.styles import DASHED, DOTTED, SOLID
@@ -61,7 +61,7 @@ def _loss_term_traces(suite: SuiteView, prefix: str) -> list[Trace]:
     for term, (term_label, dash) in _LOSS_TERMS.items():
         for label, values in suite.mean_curves(f"{prefix}_{term}").items():
             style = replace(suite.study.styles[label], dash=dash)
-            traces.append(Trace(f"{short(label, 20)} {term_label}", style, values))
+            traces.append(Trace(f"{shorten(label, 20)} {term_label}", style, values))
     return traces
 
 
@@ -152,7 +152,7 @@ def learning_curve_blocks(study: StudyView) -> Iterator[Block]:
         yield TableBlock(suite.block_name("learning"), table, suite.colours(labels), width="half")
 
         x_axis = Axis("Training builds", ticks=[float(size) for size in rmse.columns])
-        y_axis = error_axis(suite.with_error_unit(f"RMSE on {suite.protocol.next_build}"), rmse.max(axis=1))
+        y_axis = error_axis(suite.with_error_unit(f"RMSE on {suite.protocol.applies_to}"), rmse.max(axis=1))
         traces = [entry.trace(rmse.loc[entry.label].to_numpy()) for entry in suite.legend(labels[:MAX_CHART_MODELS])]
         plot = line_plot(x_axis, y_axis, rmse.columns.to_numpy(), traces, markers=True)
         yield suite.chart("learning", "Error against builds", [plot], width="half")

@@ -16,14 +16,14 @@ from typing import Any
 import pandas as pd
 
 from rnbench.benchmark.metrics import DESIGN_RMSE
-from rnbench.benchmark.results.comparisons import comparisons, unit
+from rnbench.benchmark.results.comparisons import comparisons, metric_unit
 from rnbench.benchmark.results.leaderboard import Results, Row, standings
 from rnbench.benchmark.results.pooling import pooled_test_scores
 from rnbench.data import Array, Dataset
 from rnbench.fits.protocols import Split
 from rnbench.fits.suite import Suite
 from rnbench.preprocessing.augmentation import Augmenter
-from rnbench.registry import JUDGING, Protocol
+from rnbench.registry import RANKING_PROTOCOL, Protocol
 from rnbench.reporting.html.blocks import Block, ChartBlock, Fold, Width
 from rnbench.reporting.html.charts import LegendEntry
 from rnbench.reporting.html.labels import SIMULATED, block_title, with_unit
@@ -37,9 +37,9 @@ from rnbench.reporting.html.report.predictions import (
 from rnbench.reporting.html.styles import Style, model_styles
 from rnbench.reporting.html.viewer import max_cases
 from rnbench.reporting.table import Column, Table
-from rnbench.reporting.verdicts import Notation, side_studies, undertraining_notes
+from rnbench.reporting.verdicts import MetricFormat, side_studies, undertraining_notes
 from rnbench.training.settings import Choice, Settings
-from rnbench.utils.names import listed, model_label
+from rnbench.utils.names import join_names, model_label
 
 # The number of models in one chart. More would make it unreadable. Tables list all models.
 MAX_CHART_MODELS = 20
@@ -173,7 +173,7 @@ class SuiteView:
         rmse = self.mean_scores()["rmse"].sort_values(kind="stable")
         self.labels = list(rmse.index)
         self.ranked: list[str] = list(rmse.dropna().index)
-        self.notation = Notation.of(results, self.dataset_name, "rmse", rmse)
+        self.notation = MetricFormat.of(results, self.dataset_name, "rmse", rmse)
 
     @property
     def is_side_study(self) -> bool:
@@ -334,7 +334,7 @@ class SuiteView:
         return samples.map(dict(zip(self.dataset.sample.tolist(), builds, strict=True)))
 
     @cached_property
-    def tested(self) -> PredictionSummary:
+    def prediction_summary(self) -> PredictionSummary:
         """The test predictions of `viewer_models`, and the errors by frequency and at the peaks of all models."""
         kept_ranks = [self.ranked.index(label) for label in self.viewer_models]
         _, target_count, line_count = self.dataset.Y.shape
@@ -353,7 +353,7 @@ class SuiteView:
         """Return a block's title. It names the protocol unless that is the standard one, which splits by build."""
         protocol = protocol or self.protocol
         title = f"{subject}: {self.source}"
-        if protocol.name == JUDGING:
+        if protocol.name == RANKING_PROTOCOL:
             return title
         leakage = " (leaks)" if protocol.leaks else ""
         return f"{title}, {protocol.name} protocol{leakage}"
@@ -379,7 +379,7 @@ class SuiteView:
         failed_labels = list(self.select_rows(self.study.results.failures)["label"].unique())
         warnings = []
         if failed_labels:
-            warnings.append(f"Some fits of {listed(failed_labels)} failed, so their figures rest on the others.")
+            warnings.append(f"Some fits of {join_names(failed_labels)} failed, so their figures rest on the others.")
         warnings += undertraining_notes(self.study.results, self.name)
         return [*warnings, *self.dataset_info.notes, self.spec.note]
 
@@ -433,6 +433,6 @@ class SuiteView:
     def metric_column(self, metric: str, values: Any, group: str = "") -> Column:
         """Return a column of a metric's values with its label and unit, optionally under the common heading `group`."""
         metric_info = self.study.results.provenance.metrics[metric]
-        heading = with_unit(metric_info.label, unit(self.study.results, self.dataset_name, metric))
+        heading = with_unit(metric_info.label, metric_unit(self.study.results, self.dataset_name, metric))
         spec = self.error_format() if metric_info.unit == "target" else metric_info.format
         return Column(heading, values, spec, group)

@@ -11,7 +11,7 @@ from rnbench.decisions.doubts import BEYOND
 from rnbench.reporting.html.paths import UNTESTED
 from rnbench.reporting.html.review.combinations import BestCombinations
 from rnbench.reporting.html.review.review import Review, condition_names
-from rnbench.utils.names import listed
+from rnbench.utils.names import join_names
 
 # The number of targets that a sentence names before it only counts the rest, to keep it short.
 _MAX_NAMED_TARGETS = 4
@@ -89,7 +89,7 @@ def _overall_verdict(review: Review) -> Iterator[str]:
     for verdict in ("quieter", "louder"):
         targets = list(effects["target"][effects["verdict"] == verdict])
         if targets:
-            clauses.append(f"{verdict} at {listed(targets, _MAX_NAMED_TARGETS, ' and ')}")
+            clauses.append(f"{verdict} at {join_names(targets, _MAX_NAMED_TARGETS, ' and ')}")
     if clauses:
         yield f"Overall, the changes make it {', and '.join(clauses)}."
     else:

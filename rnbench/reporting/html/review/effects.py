@@ -19,7 +19,7 @@ from rnbench.reporting.html.review.review import Review, effect_columns
 from rnbench.reporting.html.styles import Style
 from rnbench.reporting.table import Column, Table
 from rnbench.utils.errors import InputError
-from rnbench.utils.names import listed
+from rnbench.utils.names import join_names
 
 _SOFTER_STYLE = Style("#56a5d8")
 _STIFFER_STYLE = Style("#f3c07a")
@@ -51,7 +51,7 @@ def _target_ranking_blocks(review: Review, target_index: int) -> Iterator[Block]
     if is_estimable.any():
         yield _ranking_chart(review, target_index, effects[is_estimable])
     for note, rows in effects[~is_estimable].groupby("note"):
-        yield Note(f"The builds cannot tell the effect of {listed(list(rows['part'].unique()))}: {note}.")
+        yield Note(f"The builds cannot tell the effect of {join_names(list(rows['part'].unique()))}: {note}.")
     columns = [
         _band_column(effects),
         Column("Part", effects["part"]),
@@ -107,7 +107,7 @@ def transfer_path_blocks(review: Review) -> list[Block]:
     conditions = {}
     for index, value in question.variants.at.items():
         covariate = fitted.schema.covariates[index]
-        conditions[covariate.name] = covariate.typed(np.array([value]))[0]
+        conditions[covariate.name] = covariate.decode(np.array([value]))[0]
     # The start can also be the average of all builds.
     build = question.start_name if question.start_name in fitted.about.builds else None
     try:

@@ -21,7 +21,7 @@ from rnbench.reporting.html.charts import (
     frequency_axis,
     line_plot,
     peak_preserving_indices,
-    spectra,
+    spectrum_plot,
 )
 from rnbench.reporting.html.labels import decibel_unit, level_label
 from rnbench.reporting.html.plot import Plot
@@ -53,7 +53,7 @@ def predicted_spectra_blocks(review: Review) -> Iterator[Block]:
     plots = []
     for target in schema.targets[: len(review.charted_targets)]:
         traces = _prediction_traces(review, review.spectra[review.spectra["target"] == target.name])
-        plots.append(spectra(schema.freq, Axis(level_label(target)), traces, target.name))
+        plots.append(spectrum_plot(schema.freq, Axis(level_label(target)), traces, target.name))
     caption = "The shade is a 90 % interval, without the scatter of any one run. `--spectra` writes the numbers."
     caption += review.averaging_caption + review.omitted_targets_caption
     yield review.chart("spectra", "Predicted spectra", plots, caption)
@@ -114,7 +114,9 @@ def _worst_setting(passing: Passing, design: Designs, target_index: int) -> tupl
 def _describe_setting(review: Review, setting: Array) -> list[str]:
     """Return the operating conditions in words, such as "speed 80 km/h". Other covariates are NaN, and left out."""
     covariates = zip(review.question.fitted.schema.covariates, setting, strict=True)
-    return [f"{covariate.name} {covariate.shown(value)}" for covariate, value in covariates if not np.isnan(value)]
+    return [
+        f"{covariate.name} {covariate.format_value(value)}" for covariate, value in covariates if not np.isnan(value)
+    ]
 
 
 def _limit_points(passing: Passing, design: Designs, setting: Array, margins: Array) -> pd.DataFrame:

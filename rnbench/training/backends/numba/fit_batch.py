@@ -15,10 +15,10 @@ from rnbench.training.backends.numba.einn import einn_terms
 from rnbench.training.backends.numba.gru import FusedGru
 from rnbench.training.backends.numba.layers import NUMBA_LAYER_TYPES, BufferPool
 from rnbench.training.backends.numba.optimizer import update_weight
+from rnbench.training.batched_layers import TrainingContext
 from rnbench.training.fit_batch import FitBatch, LayerMatch
 from rnbench.training.generic_modules import SingleModule
 from rnbench.training.optimizer import Optimizer
-from rnbench.training.stages import TrainingContext
 
 
 class NumbaFitBatch(FitBatch):
@@ -30,10 +30,10 @@ class NumbaFitBatch(FitBatch):
     def __init__(self, modules: Sequence[Any], matches: Sequence[LayerMatch], context: TrainingContext) -> None:
         super().__init__(modules, matches, context)
         # Backpropagation stops at the first layer that has weights.
-        self.first_trainable = next(layer.index for layer in self.stages if layer.weights)
+        self.first_trainable = next(layer.index for layer in self.batched_layers if layer.weights)
         self.numba_layers = [
             NUMBA_LAYER_TYPES[type(layer)](layer, needs_input_gradient=layer.index > self.first_trainable)
-            for layer in self.stages
+            for layer in self.batched_layers
         ]
         self.buffer = BufferPool()
 

@@ -19,22 +19,22 @@ from rnbench.training import dropout_masks
 from rnbench.training.backends.numba import conv, dense, lstm, pointwise
 from rnbench.training.backends.numba.optimizer import update_weight
 from rnbench.training.backends.numba.simd import LANES
-from rnbench.training.optimizer import Optimizer
-from rnbench.training.stages import (
-    LSTM,
+from rnbench.training.batched_layers import (
     BatchedConv,
     BatchedConv1d,
+    BatchedDense,
     BatchedDiagonalGate,
     BatchedDropout,
     BatchedFlattenDense,
     BatchedGate,
     BatchedLayer,
+    BatchedLSTM,
     BatchedMultiReadout,
     BatchedReadout,
     BatchedRelu,
     BatchedReluPool,
-    Dense,
 )
+from rnbench.training.optimizer import Optimizer
 
 
 def _flat(array: Array) -> Array:
@@ -342,12 +342,12 @@ NUMBA_LAYER_TYPES: dict[type[BatchedLayer], type[NumbaLayer]] = {
     BatchedConv1d: _Conv,
     BatchedGate: _Gate,
     BatchedDiagonalGate: _DiagonalGate,
-    LSTM: _LSTM,
+    BatchedLSTM: _LSTM,
     BatchedReadout: _Readout,
     BatchedMultiReadout: _MultiReadout,
     BatchedReluPool: _ReluPool,
     BatchedRelu: _Relu,
     BatchedDropout: _Dropout,
-    Dense: _Dense,
+    BatchedDense: _Dense,
     BatchedFlattenDense: _Dense,
 }

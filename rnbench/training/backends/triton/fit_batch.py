@@ -9,12 +9,12 @@ from typing import ClassVar
 from torch import Tensor
 
 from rnbench.training.backends.triton import einn, lstm, pointwise
+from rnbench.training.batched_layers import BatchedDropout, BatchedLSTM
 from rnbench.training.fit_batch import FitBatch
 from rnbench.training.optimizer import Optimizer
-from rnbench.training.stages import LSTM, BatchedDropout
 
 
-class _TritonLSTM(LSTM):
+class _TritonLSTM(BatchedLSTM):
     def run_recurrence(self, input_projections: Tensor, recurrent_weight: Tensor) -> Tensor:
         hidden = recurrent_weight.shape[1]
         if hidden > lstm.MAX_HIDDEN:
@@ -33,7 +33,7 @@ class TritonFitBatch(FitBatch):
     """A fit batch that uses the Triton kernels."""
 
     path = "triton"
-    layer_overrides: ClassVar = {LSTM: _TritonLSTM, BatchedDropout: _TritonDropout}
+    layer_overrides: ClassVar = {BatchedLSTM: _TritonLSTM, BatchedDropout: _TritonDropout}
     einn_kernel = staticmethod(einn.einn_terms)
 
     def update_weights(self, optimizer: Optimizer) -> None:

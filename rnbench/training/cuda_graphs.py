@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from rnbench.utils.errors import describe
+from rnbench.utils.errors import describe_error
 
 # The number of ordinary steps before the capture. They do the one-off work, such as compiling, that a graph must omit.
 WARM_UP_STEPS = 3
@@ -87,6 +87,6 @@ class GraphedStep:
 
 def short_description(error: BaseException) -> str:
     """Return the type and the first sentence of an error. The messages of CUDA and of compilers can fill pages."""
-    first_line = describe(error).splitlines()[0]
+    first_line = describe_error(error).splitlines()[0]
     first_sentence = first_line.split(". ")[0]
     return first_sentence[:_MAX_DESCRIPTION_LENGTH]

@@ -15,10 +15,10 @@ from torch import Tensor, distributed
 
 from rnbench.training.early_stopping import EarlyStopping
 from rnbench.training.trainer import FitSetup, Trainer
-from rnbench.utils.digests import derive
+from rnbench.utils.digests import derive_seed
 
 # The number of steps between two averagings. A longer interval communicates less, but lets the workers drift apart.
-AVERAGE_EVERY = 16
+AVERAGING_INTERVAL_STEPS = 16
 
 
 class LocalSgdTrainer(Trainer):
@@ -27,7 +27,7 @@ class LocalSgdTrainer(Trainer):
     def step(self, minibatch: Tensor) -> None:
         super().step(minibatch)
         steps_taken = int(self.context.step)
-        if steps_taken % AVERAGE_EVERY == 0 or steps_taken == self.settings.steps(self.rows):
+        if steps_taken % AVERAGING_INTERVAL_STEPS == 0 or steps_taken == self.settings.steps(self.rows):
             self._average_weights()
 
     def _validation_errors(self, early_stopping: EarlyStopping) -> Tensor:
@@ -62,4 +62,4 @@ def shard_for_worker(fit: FitSetup, rank: int, workers: int) -> FitSetup:
     order = np.random.default_rng(fit.seed).permutation(len(fit.train))
     shard_size = math.ceil(len(order) / workers)
     rows = np.resize(order, (shard_size, workers))[:, rank]  # `np.resize` fills up by starting again
-    return replace(fit, train=fit.train.take(rows), seed=derive(fit.seed, rank))
+    return replace(fit, train=fit.train.take(rows), seed=derive_seed(fit.seed, rank))

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from rnbench.registry import Component
+from rnbench.training.cuda_graphs import short_description
 from rnbench.training.fit_batch import FitBatch, match_layers
-from rnbench.training.graphs import short_description
 from rnbench.training.trainer import FitSetup, Trainer
 
 # Two results may differ by this fraction of the change that the step made. A kernel that is 1 % wrong must fail.
@@ -29,7 +29,7 @@ _TEST_SETTINGS = {"lr": 1e-3, "epochs": 3}
 _problems_by_configuration: dict[str, str] = {}
 
 
-class FusedTrainer(Trainer):
+class TritonTrainer(Trainer):
     """A trainer that uses the Triton kernels without testing them. Use `make_gpu_trainer` for real results."""
 
     def _fit_batch_class(self, use_numba: bool) -> type[FitBatch]:
@@ -48,7 +48,7 @@ def make_gpu_trainer(fits: Sequence[FitSetup], loss: Component, device: str) -> 
         return Trainer(fits, loss, device, compiled=False)
     problem = _cached_kernel_problem(fits, loss, device)
     if not problem:
-        return FusedTrainer(fits, loss, device)
+        return TritonTrainer(fits, loss, device)
     trainer = Trainer(fits, loss, device, compiled=False)
     trainer.kernel_problem = problem
     return trainer
@@ -92,7 +92,7 @@ def _find_kernel_problem(fits: Sequence[FitSetup], loss: Component, device: str)
         cases.append((minibatch, before, reference.state_dict()))
 
     try:
-        candidate = FusedTrainer(fits, loss, device)
+        candidate = TritonTrainer(fits, loss, device)
         for minibatch, before, expected in cases:
             candidate.load_state_dict(before)
             candidate.step(minibatch)

@@ -192,7 +192,7 @@ class BatchedMultiReadout(BatchedLayer):
         return _convolve(x, *self.weights).mT.flatten(2)
 
 
-class LSTM(BatchedLayer):
+class BatchedLSTM(BatchedLayer):
     """A single-layer LSTM whose sequence is the lines, from the lowest frequency to the highest."""
 
     replaces = (layers.LSTM,)
@@ -278,7 +278,7 @@ class BatchedDropout(BatchedLayer):
         return torch.mul(x, (kept / (1 - self.rate)).view(x.shape))
 
 
-class Dense(BatchedLayer):
+class BatchedDense(BatchedLayer):
     """A fully connected layer on flat inputs. Its weight is [fits, inputs, outputs]."""
 
     replaces: LayerTypes = (nn.Linear,)
@@ -298,7 +298,7 @@ class Dense(BatchedLayer):
         return torch.baddbmm(bias[:, None], x.flatten(2), weight.flatten(1, -2))
 
 
-class BatchedFlattenDense(Dense):
+class BatchedFlattenDense(BatchedDense):
     """Flattening followed by a fully connected layer. Its weight is [fits, lines, channels, outputs]."""
 
     replaces = (nn.Flatten, nn.Linear)
@@ -317,10 +317,10 @@ BATCHED_LAYER_TYPES: tuple[type[BatchedLayer], ...] = (
     BatchedDiagonalGate,
     BatchedReadout,
     BatchedMultiReadout,
-    LSTM,
+    BatchedLSTM,
     BatchedReluPool,
     BatchedRelu,
     BatchedDropout,
-    Dense,
+    BatchedDense,
     BatchedFlattenDense,
 )
