@@ -58,8 +58,9 @@ def mask_dead_sensors(samples: Dataset, known: Dataset | None = None) -> Dataset
         f"{join_names(names[is_dead[row]].tolist(), 4)} in run {samples.sample[row]}"
         for row in np.flatnonzero(is_dead.any(axis=1))
     ]
-    finding = f"Over {_DEAD_THRESHOLD_DB:g} dB below the other runs, and so taken as dead: {join_names(descriptions, 6,
-    '; ')}." return samples.with_spectra(spectra).replace(findings=(*samples.findings, finding))
+    dead_spectra = join_names(descriptions, 6, "; ")
+    finding = f"Over {_DEAD_THRESHOLD_DB:g} dB below the other runs, and so taken as dead: {dead_spectra}."
+    return samples.with_spectra(spectra).replace(findings=(*samples.findings, finding))
 
 
 def _find_dead(dataset: Dataset, reference: Dataset) -> Array:
@@ -143,8 +144,8 @@ def gap_findings(dataset: Dataset) -> Iterator[str]:
         if is_missing.any():
             names_by_runs[tuple(dataset.sample[is_missing].tolist())].append(name)
     for runs, absent in names_by_runs.items():
-        yield f"Missing from {len(runs)} of {len(dataset)} runs: {join_names(absent, 4)}, in {join_names(list(runs),
-        4)}."
+        run_names = join_names(list(runs), 4)
+        yield f"Missing from {len(runs)} of {len(dataset)} runs: {join_names(absent, 4)}, in {run_names}."
 
 
 def drop_cross_spectra_without_tables(dataset: Dataset) -> Dataset:

@@ -106,8 +106,8 @@ def _pair_table(suite: SuiteView, subject: str, pairs: Sequence[tuple[str, str]]
     if additional_builds.notna().any():
         texts = [_describe_build_count(count) for count in additional_builds]
         columns.append(Column(f"more {suite.protocol.units}", texts, group=rmse_columns[0].group))
-        caption += f" With that many more, a pair would probably be settled. Many: {CAMPAIGN_GROWTH_FACTORS[-1]} times
-        as many may not do."
+        caption += " With that many more, a pair would probably be settled."
+        caption += f" Many: {CAMPAIGN_GROWTH_FACTORS[-1]} times as many may not do."
 
     peak_error = comparison_rows(suite, pairs, PEAK_METRIC)
     if peak_error["difference"].notna().any():
