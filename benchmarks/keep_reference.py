@@ -1,6 +1,8 @@
-"""Copies what `rnbench report` needs to write a study's whole page: python benchmarks/keep_reference.py FROM TO
+"""Make a small copy of a results folder, from which `rnbench report` can still write the whole page.
 
-Of the predictions and the curves, which are large, it keeps those that the page draws.
+The predictions and the training curves are large, so only those that the page draws are kept.
+
+    python benchmarks/keep_reference.py FROM TO
 """
 
 import shutil
@@ -13,19 +15,31 @@ from rnbench import Results
 from rnbench.benchmark.results import parquet
 from rnbench.reporting.html.report.views import StudyView
 
-WHOLE = ("provenance.json", *(f"{name}.parquet" for name in ("scores", "comparisons", "grid", "learning", "breakdown")))
+COPIED_FILES = (
+    "provenance.json",
+    "scores.parquet",
+    "comparisons.parquet",
+    "grid.parquet",
+    "learning.parquet",
+    "breakdown.parquet",
+)
+FILTERED_TABLES = ("predictions", "curves")
 
 
-def main(source: Path, target: Path) -> None:
+def main(source: Path, destination: Path) -> None:
+    """Copy what the report needs from one results folder to another."""
     results = Results(source)
+    (destination / "data").mkdir(parents=True, exist_ok=True)
+    dataset_files = [f"data/{dataset.hash}.parquet" for dataset in results.provenance.datasets.values()]
+    for name in (*COPIED_FILES, *dataset_files):
+        shutil.copyfile(source / name, destination / name)
+
     drawn = {(suite.name, suite.protocol.name) for suite in StudyView(results).main_suites}
-    (target / "data").mkdir(parents=True, exist_ok=True)
-    for name in (*WHOLE, *(f"data/{about.hash}.parquet" for about in results.provenance.datasets.values())):
-        shutil.copyfile(source / name, target / name)
-    for name in ("predictions", "curves"):
+    for name in FILTERED_TABLES:
         table = results.stored(name)
-        places = zip(table["suite"].to_pylist(), table["protocol"].to_pylist(), strict=True)
-        parquet.write(target / f"{name}.parquet", table.filter(pa.array([place in drawn for place in places])))
+        suites_and_protocols = zip(table["suite"].to_pylist(), table["protocol"].to_pylist(), strict=True)
+        is_drawn = pa.array([pair in drawn for pair in suites_and_protocols])
+        parquet.write(destination / f"{name}.parquet", table.filter(is_drawn))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
-"""Estimators for tests to register."""
+"""A minimal estimator with scikit-learn's interface, which tests register as a user's model."""
 
 import numpy as np
 
 
 class Mean:
+    """Predicts the mean of the training spectra, whatever the inputs."""
+
     def fit(self, X, y):
         self.level = y.mean(axis=0)
 
@@ -11,7 +13,7 @@ class Mean:
         return np.tile(self.level, (len(X), 1))
 
 
-# For plugin files, which workers load without this package.
+# The estimator as source text for plugin files, because Ray's workers cannot import the tests.
 MEAN_SOURCE = """
 class Mean:
     def fit(self, X, y):

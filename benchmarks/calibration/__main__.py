@@ -1,9 +1,17 @@
-"""Measures the verdicts against the truth: `python -m benchmarks.calibration [STUDY]...`"""
+"""Measure how often rnbench's verdicts on pairs of models are wrong.
+
+Each study generates many made-up (made_up.py) or simulated campaigns. On each, it measures the models' held-out errors
+and their true errors on further builds (measuring.py). It then checks the verdicts of several decision rules against
+the truth (rules.py), and prints the error rates in per cent.
+
+    python -m benchmarks.calibration [STUDY]...
+"""
 
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import numpy as np
@@ -18,66 +26,107 @@ from rnbench import stats
 from rnbench.benchmark.results.comparisons import DEFAULT_MARGIN_DB
 from rnbench.stats.builds import CAMPAIGN_GROWTH_FACTORS
 
-# The rules were chosen on seeds under 300.
-FIRST_SEED = 1000
+FIRST_SEED = 1000  # the rules were chosen on seeds under 300
 BASELINES = ("mean", "knn", "ridge", "ridge-per-line", "pls", "gp")
+# Twelve models that see different channels, and two networks: as many as the default suites compare.
+WITH_NETWORKS = (
+    *BASELINES,
+    *("ridge@hub", "gp@hub", "knn@hub", "ridge-per-line@hub"),
+    *("ridge@part", "gp@part"),
+    *("cnn", "lstm"),
+)
+# Fourteen models for the simulator's channels.
+ON_SIMULATOR = (
+    *BASELINES,
+    *("ridge@knuckle", "gp@knuckle", "knn@knuckle", "ridge-per-line@knuckle"),
+    *("ridge@front", "gp@front"),
+    *("knn@rear", "gp@rear"),
+)
 
 
-def _fourteen(responses: str, some: str, others: str) -> tuple[str, ...]:
-    """As many models as the default suites compare: the baselines, and some of them on a part of the channels."""
-    seeing = {responses: ("ridge", "gp", "knn", "ridge-per-line"), some: ("ridge", "gp"), others: ("knn", "gp")}
-    return (*BASELINES, *(f"{model}@{word}" for word, models in seeing.items() for model in models))
+class Study(NamedTuple):
+    """A set of designs, and the number of campaigns that are generated for each."""
+
+    campaigns: int
+    designs: list[Design]
 
 
-# Each study's number of campaigns, and its designs.
 STUDIES = {
-    "kinds": (400, [Design(kind) for kind in KINDS]),
-    "8-builds": (200, [Design(kind, builds=8) for kind in KINDS]),
-    "24-builds": (200, [Design(kind, builds=24) for kind in KINDS]),
-    "200-splits": (200, [Design(kind, splits=200) for kind in KINDS]),
-    "family": (200, [Design("families", n, 5, "family", families) for n, families in ((16, 4), (24, 4), (24, 8))]),
-    "forward": (200, [Design("drift", builds, 5, "forward") for builds in (16, 24)]),
-    "networks": (64, [Design(ALL_KINDS, splits=10, models=(*_fourteen("hub", "part", "1")[:12], "cnn", "lstm"))]),
-    "simulator": (40, [Design(SIMULATOR, models=_fourteen("knuckle", "front", "rear"))]),
-    "more-builds": (32, [Design(SIMULATOR, splits=5, models=BASELINES), Design(ALL_KINDS, splits=5)]),
+    "kinds": Study(400, [Design(kind) for kind in KINDS]),
+    "8-builds": Study(200, [Design(kind, builds=8) for kind in KINDS]),
+    "24-builds": Study(200, [Design(kind, builds=24) for kind in KINDS]),
+    "200-splits": Study(200, [Design(kind, splits=200) for kind in KINDS]),
+    "family": Study(
+        200,
+        [
+            Design("families", builds=16, splits=5, protocol="family", families=4),
+            Design("families", builds=24, splits=5, protocol="family", families=4),
+            Design("families", builds=24, splits=5, protocol="family", families=8),
+        ],
+    ),
+    "forward": Study(200, [Design("drift", builds, splits=5, protocol="forward") for builds in (16, 24)]),
+    "networks": Study(64, [Design(ALL_KINDS, splits=10, models=WITH_NETWORKS)]),
+    "simulator": Study(40, [Design(SIMULATOR, models=ON_SIMULATOR)]),
+    "more-builds": Study(32, [Design(SIMULATOR, splits=5, models=BASELINES), Design(ALL_KINDS, splits=5)]),
 }
 
 
-def _views(design: Design) -> Iterator[tuple[rules.Rule, str, int]]:
-    """The rules to try, each on a metric and the first so many splits."""
-    for splits in (5, 10, 20) if design.splits <= 20 else (design.splits,):
+def _analyses(design: Design) -> Iterator[tuple[rules.Rule, str, int]]:
+    """Yield the combinations of rule, metric and number of splits to assess."""
+    split_counts = (5, 10, 20) if design.splits <= 20 else (design.splits,)
+    for splits in split_counts:
         if splits <= design.splits:
             yield rules.by_build, "rmse", splits
     if design.models:
-        yield from ((rules.by_build, metric, design.splits) for metric in METRICS[1:])
+        for metric in METRICS[1:]:
+            yield rules.by_build, metric, design.splits
     if design.protocol == "grouped":
-        yield from ((rule, "rmse", design.splits) for rule in (rules.by_split, rules.paired_t))
+        yield rules.by_split, "rmse", design.splits
+        yield rules.paired_t, "rmse", design.splits
 
 
-def _verdicts(design: Design, campaigns: list[Measured]) -> pd.DataFrame:
-    rows = {
-        (rule.__name__, metric, splits): rules.assess(
-            rule, [rules.first_splits(own, metric, splits) for own in campaigns], design, metric
-        )
-        for rule, metric, splits in _views(design)
-    }
+def _error_rates(design: Design, campaigns: list[Measured]) -> pd.DataFrame:
+    rows = {}
+    for rule, metric, splits in _analyses(design):
+        selected = [rules.first_splits(measured, metric, splits) for measured in campaigns]
+        rows[rule.__name__, metric, splits] = rules.assess(rule, selected, design, metric)
     return pd.DataFrame(rows).T
 
 
-def _more_builds(design: Design, seeds: range, cache: Path) -> pd.DataFrame:
-    """Makes the builds that undecided pairs ask for. Each row is one estimate, and each column a number made."""
-    made, rows = [int(np.ceil(design.builds * (growth - 1))) for growth in CAMPAIGN_GROWTH_FACTORS], []
+def _settled_by_more_builds(design: Design, seeds: range, cache: Path) -> pd.DataFrame:
+    """Check rnbench's estimate of how many more builds would decide a pair, by adding builds.
+
+    Returns:
+        The percentage of pairs that are decided. A row is one estimate, and a column the number of builds added.
+    """
+
+    def compare_pairs(seed: int, added_builds: int):
+        measured = measure(replace(design, builds=design.builds + added_builds), seed, cache)
+        errors = rules.held_out(rules.first_splits(measured, "rmse", design.splits), "rmse")
+        return stats.by_build(errors, DEFAULT_MARGIN_DB)
+
+    additions = [int(np.ceil(design.builds * (growth - 1))) for growth in CAMPAIGN_GROWTH_FACTORS]
+    tables = []
     for seed in track(seeds, "more builds", transient=True):
-        grown = (measure(replace(design, builds=design.builds + more), seed, cache) for more in (0, *made))
-        errors = (rules.held_out(rules.first_splits(own, "rmse", design.splits), "rmse") for own in grown)
-        first, *later = (stats.by_build(own, DEFAULT_MARGIN_DB) for own in errors)
-        rows.append(
-            pd.DataFrame(
-                {more: own.verdict != "undecided" for more, own in zip(made, later, strict=True)}, first.more_builds
-            )
-        )
-    pairs = pd.concat(rows).rename_axis("estimate").groupby("estimate")
-    return (100 * pairs.mean()).assign(pairs=pairs.size())
+        estimates = compare_pairs(seed, 0).more_builds
+        is_decided = {added: compare_pairs(seed, added).verdict != "undecided" for added in additions}
+        tables.append(pd.DataFrame(is_decided, index=estimates))
+    by_estimate = pd.concat(tables).rename_axis("estimate").groupby("estimate")
+    return (100 * by_estimate.mean()).assign(pairs=by_estimate.size())
+
+
+def _run_study(name: str, seeds: range, cache: Path) -> pd.DataFrame:
+    tables = {}
+    for design in STUDIES[name].designs:
+        label = f"{design.kind}, {design.builds} builds"
+        if name == "family":
+            label += f" in {design.families}"
+        if name == "more-builds":
+            tables[label] = _settled_by_more_builds(design, seeds, cache)
+        else:
+            campaigns = [measure(design, seed, cache) for seed in track(seeds, label, transient=True)]
+            tables[label] = _error_rates(design, campaigns)
+    return pd.concat(tables)
 
 
 @click.command(help=f"Measure verdicts against the truth. Studies: {', '.join(STUDIES)}.")
@@ -86,21 +135,13 @@ def _more_builds(design: Design, seeds: range, cache: Path) -> pd.DataFrame:
 @click.option("--first-seed", default=FIRST_SEED, show_default=True)
 @click.option("--cache", type=click.Path(path_type=Path), default=Path(tempfile.gettempdir(), "rnbench-calibration"))
 def main(studies: tuple[str, ...], campaigns: int | None, first_seed: int, cache: Path) -> None:
+    """Run the chosen studies and print a table for each."""
     for name in studies or ["kinds"]:
-        count, designs = STUDIES[name]
-        seeds, tables = range(first_seed, first_seed + (campaigns or count)), {}
+        seeds = range(first_seed, first_seed + (campaigns or STUDIES[name].campaigns))
         with threadpool_limits(1):
-            for design in designs:
-                label = f"{design.kind}, {design.builds} builds" + (
-                    f" in {design.families}" if name == "family" else ""
-                )
-                if name == "more-builds":
-                    tables[label] = _more_builds(design, seeds, cache)
-                else:
-                    measured = [measure(design, seed, cache) for seed in track(seeds, label, transient=True)]
-                    tables[label] = _verdicts(design, measured)
+            table = _run_study(name, seeds, cache)
         click.echo(f"{name}: {len(seeds)} made-up or simulated campaigns of each. Percentages; gaps in dB.")
-        click.echo(pd.concat(tables).to_string(float_format="{:.1f}".format, na_rep="-") + "\n")
+        click.echo(table.to_string(float_format="{:.1f}".format, na_rep="-") + "\n")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,13 @@
-"""How often `predict`'s 90 % intervals cover unflagged samples: `python -m benchmarks.calibration.bands`."""
+"""Measure how often the 90 % prediction intervals of `rnbench predict` contain the measured value.
+
+A model is fitted on a made-up campaign of 16 builds, and predicts 80 further builds. Coverage is counted for spectral
+lines and for band levels, leaving out the runs that `predict` flags as outside the tested range.
+
+    python -m benchmarks.calibration.bands
+"""
 
 import logging
+from typing import NamedTuple
 
 import click
 import pandas as pd
@@ -8,28 +15,40 @@ import pandas as pd
 import rnbench
 from benchmarks.calibration.made_up import Vehicle
 
-# The kind of campaign, which further builds are predicted, and the columns that the user leaves out.
+FURTHER_BUILDS = 80
+
+
+class Case(NamedTuple):
+    """A kind of campaign, and how the predicted builds differ from the measured ones."""
+
+    kind: str  # one of `made_up.KINDS`
+    new_families: bool = False
+    later: bool = False
+    undeclared: tuple[str, ...] = ()  # the dataset's columns that the user leaves out
+
+
 CASES = {
-    "no families, no drift": ("plain", {}, ()),
-    "the same families": ("families", {}, ()),
-    "new families": ("families", {"new_families": True}, ()),
-    "new families, never declared": ("families", {"new_families": True}, ("family",)),
-    "later, under drift": ("drift", {"later": True}, ()),
-    "the same, without dates": ("drift", {"later": True}, ("date",)),
+    "no families, no drift": Case("plain"),
+    "the same families": Case("families"),
+    "new families": Case("families", new_families=True),
+    "new families, never declared": Case("families", new_families=True, undeclared=("family",)),
+    "later, under drift": Case("drift", later=True),
+    "the same, without dates": Case("drift", later=True, undeclared=("date",)),
 }
 
 
-def coverage(model: str, seed: int, kind: str, which: dict[str, bool], left_out: tuple[str, ...]) -> dict[str, float]:
-    vehicle = Vehicle(kind, seed)
-    measured, further = (
-        own.rebuild(**dict.fromkeys(left_out)) for own in (vehicle.measured(), vehicle.further(80, **which))
-    )
-    prediction = rnbench.predict(rnbench.fit(measured, model), further)
-    found = {"flagged": prediction.levels["outside_range"].mean()}
+def coverage(model: str, seed: int, case: Case) -> dict[str, float]:
+    """Return the fraction of flagged predictions on one campaign, and the coverage of the others."""
+    vehicle = Vehicle(case.kind, seed)
+    removed_columns = dict.fromkeys(case.undeclared)
+    train = vehicle.measured().rebuild(**removed_columns)
+    test = vehicle.further(FURTHER_BUILDS, case.new_families, case.later).rebuild(**removed_columns)
+    prediction = rnbench.predict(rnbench.fit(train, model), test)
+    fractions = {"flagged": prediction.levels["outside_range"].mean()}
     for name, table in (("lines", prediction.spectra), ("levels", prediction.levels)):
-        rows = table[~table["outside_range"]]
-        found[name] = rows["measured"].between(rows["low"], rows["high"]).mean()
-    return found
+        unflagged = table[~table["outside_range"]]
+        fractions[name] = unflagged["measured"].between(unflagged["low"], unflagged["high"]).mean()
+    return fractions
 
 
 @click.command(help=__doc__)
@@ -37,9 +56,12 @@ def coverage(model: str, seed: int, kind: str, which: dict[str, bool], left_out:
 @click.option("--first-seed", default=1000, show_default=True)
 @click.option("--campaigns", default=60, show_default=True)
 def main(model: str, first_seed: int, campaigns: int) -> None:
+    """Print the mean coverage in each case."""
     logging.disable(logging.WARNING)
     seeds = range(first_seed, first_seed + campaigns)
-    rows = {name: pd.DataFrame(coverage(model, seed, *case) for seed in seeds).mean() for name, case in CASES.items()}
+    rows = {}
+    for name, case in CASES.items():
+        rows[name] = pd.DataFrame(coverage(model, seed, case) for seed in seeds).mean()
     click.echo(f"{model} on {campaigns} made-up campaigns of 16 builds. Percentages.")
     click.echo((100 * pd.DataFrame(rows).T).round(1).to_string())
 

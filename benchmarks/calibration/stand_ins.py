@@ -1,6 +1,15 @@
-"""Fourteen cheap models that fit all splits at once, so that thousands of campaigns take minutes.
+"""Cheap models that stand in for rnbench's, so that thousands of campaigns can be evaluated in minutes.
 
-Each predicts a weighted sum of the training rows' targets, and gives those weights as `[splits, points, rows]`.
+Every stand-in is a linear smoother: its prediction is `weights @ y`, a weighted sum of the training rows' spectra. It
+fits all train/test splits at once. "Rows" are the measured runs. "Points" are the rows followed by the further builds
+of made_up.py, on which the true error is measured.
+
+Every stand-in takes:
+    X: The inputs, [points, channels, lines].
+    y: The microphone's spectra, [rows, lines].
+    is_train: Which rows each split trains on, [splits, rows].
+
+It returns the weights, [splits, points, rows]. Some also take `seen`, slices of the channels and lines that they use.
 """
 
 from collections.abc import Callable
@@ -11,66 +20,108 @@ import numpy as np
 from benchmarks.calibration.made_up import PARTS
 from rnbench.data import Array
 
-# Takes inputs [points, channels, lines] that begin with the measured rows, those rows' targets, and which of them
-# train in each split, [splits, rows].
 StandIn = Callable[[Array, Array, Array], Array]
-_PENALTIES = np.logspace(-3, 2, 8)
+_PENALTIES = np.logspace(-3, 2, 8)  # candidate ridge penalties, for feature vectors of about unit length
 
 
 def _features(X: Array, rows: int, seen: tuple[slice, ...]) -> Array:
-    """Scaled as the further builds vary. A scale from the measured ones would have seen the test builds."""
-    Z = X[:, *seen] - X[rows:, *seen].mean(axis=0)
-    Z = (Z / np.sqrt(np.mean(Z[rows:] ** 2, axis=(0, 2), keepdims=True))).reshape(len(Z), -1)
-    return Z / np.sqrt(Z.shape[1])
+    """Standardise each channel and flatten to vectors of about unit length, [points, features].
+
+    The mean and scale come from the further builds. Taking them from the measured rows would leak the test builds.
+    """
+    centred = X[:, *seen] - X[rows:, *seen].mean(axis=0)
+    channel_scale = np.sqrt(np.mean(centred[rows:] ** 2, axis=(0, 2), keepdims=True))
+    features = (centred / channel_scale).reshape(len(centred), -1)
+    return features / np.sqrt(features.shape[1])
 
 
-def _distances(Z: Array, rows: int) -> Array:
-    squares = np.sum(Z**2, axis=1)
-    return squares[:, None] + squares[:rows] - 2 * Z @ Z[:rows].T
+def _squared_distances(features: Array, rows: int) -> Array:
+    """Return the squared Euclidean distances, [points, rows]."""
+    squares = np.sum(features**2, axis=1)
+    return squares[:, None] + squares[:rows] - 2 * features @ features[:rows].T
 
 
-def mean(X: Array, y: Array, trains: Array) -> Array:
-    return (trains / trains.sum(axis=1, keepdims=True))[:, None].repeat(len(X), axis=1)
+def mean(X: Array, y: Array, is_train: Array) -> Array:
+    """Return the weights that predict the training mean."""
+    weights = is_train / is_train.sum(axis=1, keepdims=True)
+    return weights[:, None].repeat(len(X), axis=1)
 
 
-def neighbours(X: Array, y: Array, trains: Array, count: int, seen: tuple[slice, ...]) -> Array:
-    order = np.argsort(_distances(_features(X, len(y), seen), len(y)), axis=1)
-    allowed = trains[:, order]
-    chosen = allowed & (np.cumsum(allowed, axis=2, dtype=np.int8) <= count)
-    return chosen[:, np.arange(len(X))[:, None], np.argsort(order, axis=1)] / count
+def neighbours(X: Array, y: Array, is_train: Array, count: int, seen: tuple[slice, ...]) -> Array:
+    """Return the weights of k-nearest-neighbours regression, with k = `count`."""
+    rows = len(y)
+    nearest_first = np.argsort(_squared_distances(_features(X, rows, seen), rows), axis=1)
+    is_candidate = is_train[:, nearest_first]
+    is_chosen = is_candidate & (np.cumsum(is_candidate, axis=2, dtype=np.int8) <= count)
+    row_order = np.argsort(nearest_first, axis=1)
+    return is_chosen[:, np.arange(len(X))[:, None], row_order] / count
 
 
 def kernel(
-    X: Array, y: Array, trains: Array, seen: tuple[slice, ...], width: float = 0, penalty: float = 0, rank: int = 0
+    X: Array, y: Array, is_train: Array, seen: tuple[slice, ...], width: float = 0, penalty: float = 0, rank: int = 0
 ) -> Array:
-    """Ridge, or with a `width` an RBF kernel. With no `penalty` or `rank`, leaving rows out chooses the penalty."""
-    rows, Z = len(y), _features(X, len(y), seen)
-    K = np.exp(-_distances(Z, rows) / width) if width else Z @ Z[:rows].T
-    share = trains / trains.sum(axis=1, keepdims=True)
-    centring = trains[..., None] * (np.eye(rows) - share[:, None])
-    variance, axes = np.linalg.eigh(centring @ K[:rows] @ centring)
-    variance, axes = variance.clip(0), centring @ axes
+    """Return the weights of kernel ridge regression with an unpenalised intercept.
+
+    With K the centred kernel matrix of the training rows, the dual coefficients are (K + penalty I)^-1 y.
+
+    Args:
+        X: The inputs, [points, channels, lines].
+        y: The spectra, [rows, lines].
+        is_train: Which rows each split trains on, [splits, rows].
+        seen: The channels and lines to use.
+        width: If given, the kernel is exp(-squared distance / width). Otherwise it is linear.
+        penalty: The L2 penalty. Without it and without `rank`, leave-one-out cross-validation chooses the penalty.
+        rank: If given, do principal component regression with so many components instead.
+    """
+    rows = len(y)
+    features = _features(X, rows, seen)
+    gram = np.exp(-_squared_distances(features, rows) / width) if width else features @ features[:rows].T
+    mean_weights = is_train / is_train.sum(axis=1, keepdims=True)
+    # For each split, this matrix subtracts the training mean and sets the test rows to zero.
+    centring = is_train[..., None] * (np.eye(rows) - mean_weights[:, None])
+    eigenvalues, eigenvectors = np.linalg.eigh(centring @ gram[:rows] @ centring)
+    eigenvalues = eigenvalues.clip(0)
+    eigenvectors = centring @ eigenvectors
+
     if rank:
-        gains = (np.arange(rows) >= rows - rank) / (variance + 1e-9)
+        is_leading = np.arange(rows) >= rows - rank
+        inverse_eigenvalues = is_leading / (eigenvalues + 1e-9)
     elif penalty:
-        gains = 1 / (variance + penalty)
+        inverse_eigenvalues = 1 / (eigenvalues + penalty)
     else:
-        kept = _PENALTIES[:, None, None] / (variance + _PENALTIES[:, None, None])
-        residuals = (axes * kept[..., None, :]) @ (axes.mT @ y)
-        leverage = np.sum(axes**2 * kept[..., None, :], axis=-1)
-        left_out = np.sum(np.sum(residuals**2, axis=-1) / (leverage**2 + ~trains), axis=-1)
-        gains = 1 / (variance + _PENALTIES[np.argmin(left_out, axis=0), None])
-    solved = (axes * gains[:, None]) @ axes.mT
-    return K @ solved + (share[:, None] - (share @ K[:rows])[:, None] @ solved)
+        penalties = _leave_one_out_penalties(eigenvalues, eigenvectors, y, is_train)
+        inverse_eigenvalues = 1 / (eigenvalues + penalties[:, None])
+    inverse = (eigenvectors * inverse_eigenvalues[:, None]) @ eigenvectors.mT
+    intercept_weights = mean_weights[:, None] - (mean_weights @ gram[:rows])[:, None] @ inverse
+    return gram @ inverse + intercept_weights
 
 
-_ALL, _PARTS, _HUBS, _FRONT = ((own,) for own in np.s_[:, :PARTS, PARTS:, PARTS : PARTS + 2])
+def _leave_one_out_penalties(eigenvalues: Array, eigenvectors: Array, y: Array, is_train: Array) -> Array:
+    """Choose each split's penalty by the closed form of the leave-one-out residual: residual / (1 - leverage)."""
+    candidates = _PENALTIES[:, None, None]
+    unexplained = (candidates / (eigenvalues + candidates))[..., None, :]  # [penalties, splits, 1, components]
+    residuals = (eigenvectors * unexplained) @ (eigenvectors.mT @ y)
+    one_minus_leverage = np.sum(eigenvectors**2 * unexplained, axis=-1)
+    denominators = one_minus_leverage**2 + ~is_train  # avoids 0 / 0 in the test rows
+    squared_errors = np.sum(np.sum(residuals**2, axis=-1) / denominators, axis=-1)
+    return _PENALTIES[np.argmin(squared_errors, axis=0)]
+
+
+_ALL = (slice(None),)
+_PARTS = (slice(None, PARTS),)
+_HUBS = (slice(PARTS, None),)
+_TWO_HUBS = (slice(PARTS, PARTS + 2),)
+
+# Fourteen models of clearly different accuracy: as many as the default suites compare.
 VARIED: list[StandIn] = [
     mean,
     partial(neighbours, count=1, seen=_ALL),
     partial(neighbours, count=3, seen=_ALL),
     partial(neighbours, count=3, seen=_PARTS),
-    *(partial(kernel, seen=seen) for seen in (_ALL, _PARTS, _HUBS, _FRONT)),
+    partial(kernel, seen=_ALL),
+    partial(kernel, seen=_PARTS),
+    partial(kernel, seen=_HUBS),
+    partial(kernel, seen=_TWO_HUBS),
     partial(kernel, seen=_ALL, penalty=1e-3),
     partial(kernel, seen=_ALL, penalty=3.0),
     partial(kernel, seen=_ALL, rank=3),
@@ -78,7 +129,7 @@ VARIED: list[StandIn] = [
     partial(kernel, seen=_ALL, width=10.0),
     partial(kernel, seen=_HUBS, width=4.0),
 ]
-# Each sees other lines of the same channels, so they differ on every build, and hardly at all on average.
+# Fourteen models that see different lines of the same channels. They differ on every build, but hardly on average.
 NEARLY_TIED: list[StandIn] = [
-    partial(kernel, seen=np.s_[PARTS:, first::7], width=width) for first in range(7) for width in (0, 30.0)
+    partial(kernel, seen=np.s_[PARTS:, first_line::7], width=width) for first_line in range(7) for width in (0, 30.0)
 ]

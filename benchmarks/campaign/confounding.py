@@ -1,6 +1,12 @@
-"""`whatif` on simulated campaigns in which a part that does nothing changed together with something that does."""
+"""Measure whether `rnbench whatif` is misled by confounding, on simulated campaigns of 16 builds.
 
-from collections.abc import Callable
+Each campaign gets an extra, idle part, which has no effect on the noise. In most test plans its setting is correlated
+with something that has an effect: the speed, the tyre brand, or a drift over time. The answers of `whatif` are compared
+with the simulator's true effects. A "drive" is the operating condition and the tyre of one measurement.
+
+    python benchmarks/campaign/confounding.py [--vehicles 20]
+"""
+
 from dataclasses import replace
 
 import click
@@ -13,71 +19,112 @@ from rnbench.data import Array
 from rnbench.datasets.simulator.programme import Drive, Programme
 from rnbench.decisions.whatif import CANNOT_TELL
 
-BUILDS, IDLE = 16, "idle damper"
-USUAL = Drive()
+BUILDS = 16
+RUNS_PER_DRIVE = 2
+IDLE_PART = "idle damper"
+USUAL_DRIVE = Drive()
+DRIFT_DB = 1.5  # from the first build to the last
+LARGE_EFFECT_DB = 0.5  # true effects above this should be detected
+TRUTH_DRIVES = 6  # true effects are averaged over at most so many drives, to save time
 
-# From a build's idle setting (-1 to 1), the drives that the preset gives it, and a generator: its drives here.
-Plan = Callable[[float, list[Drive], np.random.Generator], list[Drive]]
-CONFOUNDED: dict[str, Plan] = {
-    "speed, in step": lambda idle, *_: [replace(USUAL, speed=80.0 if idle > 0 else 40.0)],
-    "speed, closely": lambda idle, *_: [replace(USUAL, speed=80.0 if idle > 0 else 40.0)],
-    "speed, loosely": lambda idle, _, rng: [replace(USUAL, speed=round(60 + 12 * idle + rng.normal(0, 5)))],
-    "speed, overlapping": lambda idle, *_: [replace(USUAL, speed=each + 20 * (idle > 0)) for each in (40.0, 60.0)],
-    "tyre, in step": lambda idle, *_: [replace(USUAL, tyre="B" if idle > 0 else "C")],
-    "tyre, closely": lambda idle, *_: [replace(USUAL, tyre="B" if idle > 0 else "C")],
-    "tyre, loosely": lambda idle, _, rng: [replace(USUAL, tyre="B" if idle + rng.normal(0, 0.5) > 0 else "C")],
-    "drift": lambda *_: [USUAL],
-}
-UNCONFOUNDED: dict[str, Plan] = {
-    "one condition, one tyre": lambda *_: [USUAL],
-    "random speeds": lambda _, __, rng: [replace(USUAL, speed=float(rng.choice([40, 60, 80])))],
-    "random tyres": lambda _, own, __: [replace(USUAL, tyre=own[0].tyre)],
-    "the whole preset": lambda _, own, __: own,
-}
+# "In step" plans have only a soft and a stiff idle part. In the others its setting is continuous.
+CONFOUNDED_PLANS = (
+    "speed, in step",
+    "speed, closely",
+    "speed, loosely",
+    "speed, overlapping",
+    "tyre, in step",
+    "tyre, closely",
+    "tyre, loosely",
+    "drift",
+)
+UNCONFOUNDED_PLANS = ("one condition, one tyre", "random speeds", "random tyres", "the whole preset")
 
 
-def campaign(programme: Programme, name: str) -> tuple[Dataset, list[Drive]]:
+def idle_settings(plan: str, rng: np.random.Generator) -> Array:
+    """Return the idle part's setting in each build, from -1 (soft) to 1 (stiff)."""
+    evenly_spaced = np.linspace(-1, 1, BUILDS)
+    if plan == "drift":
+        return np.sign(evenly_spaced)  # changed once, half-way through the campaign
+    shuffled = rng.permutation(evenly_spaced)
+    return np.sign(shuffled) if plan.endswith("in step") else shuffled
+
+
+def drives_of_build(plan: str, setting: float, preset_drives: list[Drive], rng: np.random.Generator) -> list[Drive]:
+    """Choose a build's drives, given its idle part's setting and the drives that the simulator's preset gives it."""
+    is_stiff = setting > 0
+    match plan:
+        case "speed, in step" | "speed, closely":
+            return [replace(USUAL_DRIVE, speed=80.0 if is_stiff else 40.0)]
+        case "speed, loosely":
+            return [replace(USUAL_DRIVE, speed=round(60 + 12 * setting + rng.normal(0, 5)))]
+        case "speed, overlapping":
+            speeds = (60.0, 80.0) if is_stiff else (40.0, 60.0)
+            return [replace(USUAL_DRIVE, speed=speed) for speed in speeds]
+        case "tyre, in step" | "tyre, closely":
+            return [replace(USUAL_DRIVE, tyre="B" if is_stiff else "C")]
+        case "tyre, loosely":
+            return [replace(USUAL_DRIVE, tyre="B" if setting + rng.normal(0, 0.5) > 0 else "C")]
+        case "drift" | "one condition, one tyre":
+            return [USUAL_DRIVE]
+        case "random speeds":
+            return [replace(USUAL_DRIVE, speed=float(rng.choice([40, 60, 80])))]
+        case "random tyres":
+            return [replace(USUAL_DRIVE, tyre=preset_drives[0].tyre)]
+        case "the whole preset":
+            return preset_drives
+    raise ValueError(f"Unknown plan: {plan}")
+
+
+def campaign(programme: Programme, plan: str) -> tuple[Dataset, list[Drive]]:
+    """Simulate one test plan on one vehicle. Return the dataset, with the idle part added, and all of its drives."""
     rng = np.random.default_rng(programme.seed)
-    idle = np.sign(np.arange(BUILDS) - 7.5) if name == "drift" else rng.permutation(np.linspace(-1, 1, BUILDS))
-    if name.endswith("in step"):  # only a soft and a stiff variant
-        idle = np.sign(idle)
-    drives = [(CONFOUNDED | UNCONFOUNDED)[name](idle[build], programme.drives(build), rng) for build in range(BUILDS)]
-    data = programme.measure_plan(
-        [(build, programme.scales(build), each) for build, own in enumerate(drives) for each in own], 2
-    )
-    build = np.searchsorted(data.builds, data.group)
-    table = np.broadcast_to(60 + 4 * idle[build, None, None], (len(data), 1, len(data.freq)))
-    drift = 1.5 * build[:, None, None] / (BUILDS - 1) if name == "drift" else 0.0
-    channels = [*data.channels, Channel(IDLE, "damping", "dB re 1 N s/m", IDLE)]
-    return data.rebuild(X=np.hstack([data.X, table]), y=data.Y + drift, channels=channels), [
-        each for own in drives for each in own
-    ]
+    settings = idle_settings(plan, rng)
+    measurements = []
+    for build in range(BUILDS):
+        for drive in drives_of_build(plan, settings[build], programme.drives(build), rng):
+            measurements.append((build, programme.scales(build), drive))
+    dataset = programme.measure_plan(measurements, RUNS_PER_DRIVE)
+
+    build_of_run = np.searchsorted(dataset.builds, dataset.group)
+    idle_levels = np.broadcast_to(60 + 4 * settings[build_of_run, None, None], (len(dataset), 1, len(dataset.freq)))
+    drift = DRIFT_DB * build_of_run[:, None, None] / (BUILDS - 1) if plan == "drift" else 0.0
+    channels = [*dataset.channels, Channel(IDLE_PART, "damping", "dB re 1 N s/m", IDLE_PART)]
+    dataset = dataset.rebuild(X=np.hstack([dataset.X, idle_levels]), y=dataset.Y + drift, channels=channels)
+    return dataset, [drive for _, _, drive in measurements]
 
 
-def true_effects(programme: Programme, data: Dataset, drives: list[Drive], table: pd.DataFrame) -> Array:
-    """From the average build, averaged over some of the drives."""
-    start = np.exp(np.log([programme.scales(build) for build in range(BUILDS)]).mean(axis=0))
-    tried = list(dict.fromkeys(drives[index] for index in np.random.default_rng(0).permutation(len(drives))))[:6]
+def true_effects(programme: Programme, dataset: Dataset, drives: list[Drive], answers: pd.DataFrame) -> Array:
+    """Return the true effect in dB for each row of `whatif`'s answers, as a change from the average build."""
+    average_build = np.exp(np.log([programme.scales(build) for build in range(BUILDS)]).mean(axis=0))
+    shuffled_drives = [drives[index] for index in np.random.default_rng(0).permutation(len(drives))]
+    sampled_drives = list(dict.fromkeys(shuffled_drives))[:TRUTH_DRIVES]
 
-    def levels(scales: Array) -> Array:
-        return data.schema.all_levels(np.array([programme.truths(scales, drive) for drive in tried])).mean(axis=0)
+    def mean_band_levels(scales: Array) -> Array:
+        spectra = np.array([programme.truths(scales, drive) for drive in sampled_drives])
+        return dataset.schema.all_levels(spectra).mean(axis=0)
 
-    names = [(data.targets[index].name, band.name) for index, band in data.schema.target_bands]
-    true, before = np.zeros(len(table)), levels(start)
-    for (part, factor), rows in table[table["part"] != IDLE].groupby(["part", "factor"]):
-        effects = dict(zip(names, levels(programme.scaled(start, part, factor)) - before, strict=True))
-        true[rows.index] = [effects[each] for each in zip(rows["target"], rows["band"], strict=True)]
-    return true
+    seats_and_bands = [(dataset.targets[index].name, band.name) for index, band in dataset.schema.target_bands]
+    levels_before = mean_band_levels(average_build)
+    effects = np.zeros(len(answers))  # the idle part's stay zero
+    for (part, factor), rows in answers[answers["part"] != IDLE_PART].groupby(["part", "factor"]):
+        changes = mean_band_levels(programme.scaled(average_build, part, factor)) - levels_before
+        change_at = dict(zip(seats_and_bands, changes, strict=True))
+        effects[rows.index] = [change_at[seat, band] for seat, band in zip(rows["target"], rows["band"], strict=True)]
+    return effects
 
 
-def judged(table: pd.DataFrame) -> pd.Series:
-    certain, idle = table["verdict"] != CANNOT_TELL, table["part"] == IDLE
+def summarise(answers: pd.DataFrame) -> pd.Series:
+    """Return the fractions of answers that are false alarms, warnings of confounding, detections and right in sign."""
+    is_decided = answers["verdict"] != CANNOT_TELL
+    is_idle = answers["part"] == IDLE_PART
+    has_right_sign = answers["effect"] * answers["true"] > 0
     return pd.Series(
         {
-            "idle part called": certain[idle].mean(),
-            "said to be confounded": table["note"].str.startswith("changed together")[idle].mean(),
-            "real effects found": certain[table["true"].abs() > 0.5].mean(),
-            "right sign": (table["effect"] * table["true"] > 0)[certain & ~idle].mean(),
+            "idle part called": is_decided[is_idle].mean(),
+            "said to be confounded": answers["note"].str.startswith("changed together")[is_idle].mean(),
+            "real effects found": is_decided[answers["true"].abs() > LARGE_EFFECT_DB].mean(),
+            "right sign": has_right_sign[is_decided & ~is_idle].mean(),
         }
     )
 
@@ -86,13 +133,17 @@ def judged(table: pd.DataFrame) -> pd.Series:
 @click.option("--first-seed", default=1000)
 @click.option("--vehicles", default=20)
 def main(first_seed: int, vehicles: int) -> None:
+    """Print a row for each test plan, pooled over the vehicles."""
     tables = []
-    for programme in map(Programme, range(first_seed, first_seed + vehicles)):
-        for name in CONFOUNDED | UNCONFOUNDED:
-            data, drives = campaign(programme, name)
-            table = rnbench.whatif(rnbench.fit(data, "mean"))  # so the answers come from the levels alone
-            tables.append(table.assign(true=true_effects(programme, data, drives, table), plan=name))
-    print(pd.concat(tables).groupby("plan", sort=False).apply(judged, include_groups=False).round(3).to_string())
+    for seed in range(first_seed, first_seed + vehicles):
+        programme = Programme(seed)
+        for plan in CONFOUNDED_PLANS + UNCONFOUNDED_PLANS:
+            dataset, drives = campaign(programme, plan)
+            # With the model `mean`, the answers come from the measured levels alone.
+            answers = rnbench.whatif(rnbench.fit(dataset, "mean"))
+            tables.append(answers.assign(true=true_effects(programme, dataset, drives, answers), plan=plan))
+    summary = pd.concat(tables).groupby("plan", sort=False).apply(summarise, include_groups=False)
+    print(summary.round(3).to_string())
 
 
 if __name__ == "__main__":

@@ -1,71 +1,86 @@
-"""Times `rnbench inspect` and `rnbench import` on the exports of the preset `campaign`.
+"""Measure the time and peak memory of `rnbench inspect` and `rnbench import` on a campaign of exported spectra.
 
-python benchmarks/campaign/importing.py [--builds 16 160] [--channels 42]
+The files are those that the simulator writes for its preset `campaign`. Sixteen builds make 192 runs. The preset has 32
+inputs, so accelerometers are added to reach `--channels`.
 
-Sixteen builds make 192 runs. The preset imports as 32 inputs, so accelerometers are added to reach `--channels`.
+    python benchmarks/campaign/importing.py [--builds 16 160] [--channels 42]
 """
 
 import argparse
-import os
 import re
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).parents[2]))
+from benchmarks.command_cost import command_cost
+
 PRESET_INPUTS = 32
+# What a user would write into the blanks of the manifest that `inspect` drafts.
 ANSWERS = {"spectrum": "linear", "weighting": "none", "window_correction": "amplitude"}
 
 
 def write_campaign(folder: Path, builds: int, channels: int) -> None:
+    """Write the preset's files, and add noisy copies of its accelerometers to each run."""
     import numpy as np
 
     from rnbench import Channel, Dataset
     from rnbench.datasets.simulator.exports import run_files, write_exports
     from rnbench.datasets.simulator.uff_writer import write_run
 
-    data, count = write_exports(folder, "campaign", builds=builds), channels - PRESET_INPUTS
+    dataset = write_exports(folder, "campaign", builds=builds)
+    count = channels - PRESET_INPUTS
     if count <= 0:
         return
-    added = [Channel(f"body {index}", "acceleration", data.channels[0].unit) for index in range(count)]
-    levels = data.X[:, 3 + np.arange(count) % 9] - 10
+    added = [Channel(f"body {index}", "acceleration", dataset.channels[0].unit) for index in range(count)]
+    copied_channels = 3 + np.arange(count) % 9
+    levels = dataset.X[:, copied_channels] - 10
     levels += np.random.default_rng(0).normal(0, 0.7, levels.shape)
-    inputs, described = np.hstack([data.X, levels]), {"channels": [*data.channels, *added], "target": data.targets}
-    wider = Dataset(inputs, data.Y, data.freq, data.group, **described)
-    for row, file in enumerate(run_files(data)):
+    wider = Dataset(
+        np.hstack([dataset.X, levels]),
+        dataset.Y,
+        dataset.freq,
+        dataset.group,
+        channels=[*dataset.channels, *added],
+        target=dataset.targets,
+    )
+    for row, file in enumerate(run_files(dataset)):
         write_run(folder / file, wider.take(np.array([row])))
 
 
-def timed(*arguments: object) -> str:
-    command = [sys.executable, "-m", "rnbench", *map(str, arguments)]
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    started = time.perf_counter()
-    _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ, file_actions=quiet), 0)
-    if status:
-        raise SystemExit(f"{arguments[0]} failed.")
-    seconds, cpu = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
-    return f"{arguments[0]}: {seconds:.1f} s, {cpu:.1f} s of CPU, {usage.ru_maxrss / 1024:.0f} MiB at most"
+def fill_in_blanks(manifest: Path) -> None:
+    """Complete a drafted manifest with the `ANSWERS`."""
+    draft = manifest.read_text(encoding="utf-8")
+    filled = re.sub(r"(\w+): FILL_IN", lambda blank: f"{blank[1]}: {ANSWERS[blank[1]]}", draft)
+    manifest.write_text(filled, encoding="utf-8")
 
 
 def measure(builds: int, channels: int) -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder, manifest = Path(name, "campaign"), Path(name, "campaign.yaml")
-        # A command's peak memory starts from that of this process, so another one writes the files.
+    """Print the cost of both commands on a campaign of one size."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "campaign")
+        manifest = Path(scratch, "campaign.yaml")
+        # A command's peak memory starts from that of this process, so another process writes the files.
         with ProcessPoolExecutor(1) as writer:
             writer.submit(write_campaign, folder, builds, channels).result()
-        size = f"{len(list(folder.glob('runs/*')))} runs"
-        print(size, timed("inspect", folder, "--manifest", manifest), flush=True)
-        draft = manifest.read_text(encoding="utf-8")
-        filled = re.sub(r"(\w+): FILL_IN", lambda blank: f"{blank[1]}: {ANSWERS[blank[1]]}", draft)
-        manifest.write_text(filled, encoding="utf-8")
-        print(size, timed("import", manifest, "--out", manifest.with_suffix(".parquet")), flush=True)
+        run_count = len(list(folder.glob("runs/*")))
+        cost = command_cost("inspect", folder, "--manifest", manifest)
+        print(f"{run_count} runs inspect: {cost}", flush=True)
+        fill_in_blanks(manifest)
+        cost = command_cost("import", manifest, "--out", manifest.with_suffix(".parquet"))
+        print(f"{run_count} runs import: {cost}", flush=True)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def main() -> None:
+    """Measure each number of builds."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--builds", type=int, nargs="+", default=[16, 160])
     parser.add_argument("--channels", type=int, default=42)
     options = parser.parse_args()
-    for count in options.builds:
-        measure(count, options.channels)
+    for builds in options.builds:
+        measure(builds, options.channels)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,9 +1,17 @@
-"""Unbuilt variants against the simulator's truth: `python -m benchmarks.decisions.unbuilt [STUDY]...`"""
+"""Measure rnbench's answers about designs that have not been built, against the simulator's truth.
+
+Each study fits `auto` on some builds of a simulated vehicle (workshop.py), asks `predict`, `whatif` or `suggest` about
+other designs, and scores the answers. A design is one scale factor for each part. The tables are means over vehicles.
+
+    python -m benchmarks.decisions.unbuilt [STUDY]...
+
+A study is a function that yields rows for one vehicle. Its name and docstring are printed with its table. Rows are
+grouped by their text columns and by "builds".
+"""
 
 import logging
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import click
@@ -11,182 +19,269 @@ import numpy as np
 import pandas as pd
 
 import rnbench
-from benchmarks.decisions.workshop import FURTHER, NAMES, Workshop
+from benchmarks.decisions.workshop import PART_NAMES, TEST_BUILDS, Workshop, with_nominal_parts
 from rnbench.benchmark.metrics import rmse
 from rnbench.data import Array
+from rnbench.decisions.whatif import CANNOT_TELL
 from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.utils.digests import digest
 
 Row = dict[str, object]
 PRESETS = ("paths", "einn")  # with time signals, and with levels alone
-THIRD_OCTAVES = (31.5, 40, 50, 63, 80, 100, 125, 160, 200, 250)
-ROUNDS, BEYOND = 6, 0.25
-RANGE = np.array([0.55, 1.8])  # of the factors on the simulator's random builds
+FIRST_BUILD = "B01"
+THIRD_OCTAVES = (31.5, 40, 50, 63, 80, 100, 125, 160, 200, 250)  # centre frequencies in Hz
+SCALE_RANGE = np.array([0.55, 1.8])  # of the scale factors in the simulator's random builds
+LARGE_EFFECT_DB = 0.5  # true effects above this should be detected
+# For the studies that add suggested builds to random ones.
+INITIAL_BUILDS = 6
+ADDED_BUILDS = 6
+EXTRAPOLATION = 0.25  # how far a suggestion may lie outside the tested range, as a fraction of that range
 
 
-@dataclass
-class Team:
-    """Fits `auto` on builds of one vehicle. No model is fitted twice: delete the `cache` after changing `fit`."""
+class Experiment:
+    """Fits `auto` on chosen designs of one simulated vehicle, and queries the fitted models.
 
-    preset: str
-    seed: int
-    cache: Path
+    Args:
+        preset: The simulator's preset.
+        seed: Selects the vehicle.
+        cache: The folder that keeps every fitted model. Delete it after changing how models are fitted.
+    """
 
-    def __post_init__(self) -> None:
-        self.workshop = Workshop(self.preset, self.seed)
+    def __init__(self, preset: str, seed: int, cache: Path) -> None:
+        self.preset = preset
+        self.seed = seed
+        self.cache = cache
+        self.workshop = Workshop(preset, seed)
 
-    def fit(self, sets: Array, idle: tuple[int, ...] = (), drift: float = 0) -> FittedModel:
-        if not (path := self.cache / digest(self.preset, self.seed, sets.round(6).tolist(), idle, drift)).exists():
-            rnbench.fit(self.workshop.build(sets, idle, drift)).save(path)
+    def first_designs(self, count: int) -> Array:
+        """Return the designs of the simulator's first random builds, [count, parts]."""
+        return self.workshop.random_designs(range(count))
+
+    def fit(self, designs: Array, idle_parts: tuple[int, ...] = (), drift: float = 0) -> FittedModel:
+        """Return `auto`, fitted on the dataset that `Workshop.build` gives for these arguments."""
+        path = self.cache / digest(self.preset, self.seed, designs.round(6).tolist(), idle_parts, drift)
+        if not path.exists():
+            rnbench.fit(self.workshop.build(designs, idle_parts, drift)).save(path)
         return rnbench.load_model(path)
 
-    def suggested(self, sets: Array, **asked: object) -> Array:
-        """From the first build, and without any that has been built. If that leaves none, the first build again."""
-        bounds = dict(zip(NAMES, RANGE / sets[0, :, None], strict=True))  # never past where random builds may lie
-        table = rnbench.suggest(self.fit(sets), build="B01", bounds=bounds, **asked)
-        new = table.loc[[not note.startswith("the parts of") for note in table["note"]], NAMES]
-        return sets[0] * new.to_numpy() if len(new) else sets[:1]
+    def suggest(self, built: Array, **options: object) -> Array:
+        """Return the new designs that `rnbench.suggest` proposes as changes to the first build, best first.
 
-    def gain(self, start: Array, sets: Array) -> Array:
-        return self.workshop.levels(sets)[:, -1] - self.workshop.levels(start[None])[0, -1]
+        Designs that are already built are left out. If none remain, the first build's design is returned.
+        """
+        first = built[0]
+        bounds = dict(zip(PART_NAMES, SCALE_RANGE / first[:, None], strict=True))  # where random builds may lie
+        suggestions = rnbench.suggest(self.fit(built), build=FIRST_BUILD, bounds=bounds, **options)
+        is_new = [not note.startswith("the parts of") for note in suggestions["note"]]
+        if not any(is_new):
+            return built[:1]
+        return first * suggestions.loc[is_new, PART_NAMES].to_numpy()
 
-    def variants(self, model: FittedModel) -> Iterator[rnbench.Variant]:
-        """The further builds, as changes to the first."""
-        for own in self.workshop.random(FURTHER) / self.workshop.random(range(1)):
-            yield rnbench.Variant(model, dict(zip(NAMES, own, strict=True)), build="B01")
+    def test_variants(self, model: FittedModel) -> Iterator[rnbench.Variant]:
+        """Yield the designs of the test builds, as changes to the first build."""
+        for factors in self.workshop.random_designs(TEST_BUILDS) / self.first_designs(1):
+            yield rnbench.Variant(model, dict(zip(PART_NAMES, factors, strict=True)), build=FIRST_BUILD)
 
-    def error(self, model: FittedModel) -> float:
-        parts = _parts_alone(self.workshop.further)
-        predicted = rnbench.predict(model, parts).spectra["predicted"].to_numpy().reshape(parts.y.shape)
-        return rmse(self.workshop.truth(self.workshop.random(FURTHER)), predicted)
+    def true_test_spectra(self) -> Array:
+        """Return the test builds' spectra without scatter, in dB, [builds, lines]."""
+        return self.workshop.true_spectra(self.workshop.random_designs(TEST_BUILDS))
+
+    def test_rmse(self, model: FittedModel) -> float:
+        """Return the RMSE in dB of the test builds' spectra, predicted from design parameters only."""
+        test = _design_channels_only(self.workshop.test_runs)
+        predicted = rnbench.predict(model, test).spectra["predicted"].to_numpy().reshape(test.y.shape)
+        return rmse(self.true_test_spectra(), predicted)
 
 
-def _parts_alone(data: rnbench.Dataset) -> rnbench.Dataset:
-    kept = [each.is_design for each in data.channels]
+def _design_channels_only(dataset: rnbench.Dataset) -> rnbench.Dataset:
+    """Remove the accelerations and cross-spectra, and the parts' references to measurement points."""
+    is_design = [channel.is_design for channel in dataset.channels]
     channels = [
-        rnbench.Channel(each.name, each.quantity, each.unit, each.part) for each in data.channels if each.is_design
+        rnbench.Channel(channel.name, channel.quantity, channel.unit, channel.part)
+        for channel in dataset.channels
+        if channel.is_design
     ]
-    return data.rebuild(X=data.X[:, kept], channels=channels, cross_spectra=None)
+    return dataset.rebuild(X=dataset.X[:, is_design], channels=channels, cross_spectra=None)
 
 
-def spectra(team: Team) -> Iterator[Row]:
+def _average_design(designs: Array) -> Array:
+    """Return the geometric mean of each part's scale factors."""
+    return np.exp(np.log(designs).mean(axis=0))
+
+
+def _true_effects(workshop: Workshop, start: Array, answers: pd.DataFrame) -> "pd.Series[float]":
+    """Return the true effect in dB for each row of `whatif`'s answers, as a change from the design `start`."""
+    is_changed = np.array(PART_NAMES) == answers[["part"]].to_numpy()  # [answers, parts]
+    designs = start * np.where(is_changed, answers[["factor"]], 1)
+    level_changes = workshop.true_levels(designs) - workshop.true_levels(start[None])  # [answers, bands]
+    band_index, _ = pd.factorize(answers["band"])  # the answers list the bands in the schema's order
+    return pd.Series(level_changes[np.arange(len(answers)), band_index])
+
+
+def spectra(experiment: Experiment) -> Iterator[Row]:
     """RMSE in dB, beside `auto` trained on the parts alone; how often intervals hold the truth, and a run."""
-    workshop = team.workshop
-    truth, further = workshop.truth(workshop.random(FURTHER)), _parts_alone(workshop.further)
+    truth = experiment.true_test_spectra()
+    test = _design_channels_only(experiment.workshop.test_runs)
     for builds in (8, 16):
-        model = team.fit(sets := workshop.random(range(builds)))
-        alone = rnbench.fit(_parts_alone(workshop.build(sets))).spectra(further)[:, 0]
-        table = pd.concat(each.spectra() for each in team.variants(model))
-        covers_truth = (table["low"] <= truth.ravel()) & (truth.ravel() <= table["high"])
-        runs = rnbench.predict(model, further).spectra
+        designs = experiment.first_designs(builds)
+        model = experiment.fit(designs)
+        design_only_model = rnbench.fit(_design_channels_only(experiment.workshop.build(designs)))
+        lines = pd.concat(variant.spectra() for variant in experiment.test_variants(model))
+        is_answered = lines["predicted"].notna().to_numpy()
+        covers_truth = (lines["low"] <= truth.ravel()) & (truth.ravel() <= lines["high"])
+        runs = rnbench.predict(model, test).spectra
         yield {
             "builds": builds,
-            "rmse": team.error(model),
-            "parts alone": rmse(truth, alone),
-            "answered": table["predicted"].notna().mean(),
-            "covers truth": covers_truth[table["predicted"].notna().to_numpy()].mean(),
+            "rmse": experiment.test_rmse(model),
+            "parts alone": rmse(truth, design_only_model.spectra(test)[:, 0]),
+            "answered": is_answered.mean(),
+            "covers truth": covers_truth[is_answered].mean(),
             "covers run": runs["measured"].between(runs["low"], runs["high"]).mean(),
         }
 
 
-def idle(team: Team) -> Iterator[Row]:
+def _one_at_a_time_designs(rng: np.random.Generator) -> Array:
+    """Return the nominal design, then each part softer and stiffer in random order, with the last of those left out."""
+    part_count = len(PART_NAMES)
+    single_changes = np.vstack([1 + (factor - 1) * np.eye(part_count) for factor in (0.6, 1.6)])
+    return np.vstack([np.ones(part_count), rng.permutation(single_changes)[:-1]])
+
+
+def idle(experiment: Experiment) -> Iterator[Row]:
     """Tables from 16 builds, of which half of the parts do nothing."""
-    rng, workshop = np.random.default_rng(team.seed), team.workshop
-    unused = tuple(rng.permutation(len(NAMES))[: len(NAMES) // 2].tolist())
-    singly = np.vstack([1 + (factor - 1) * np.eye(len(NAMES)) for factor in (0.6, 1.6)])
-    singly = np.vstack([np.ones(len(NAMES)), rng.permutation(singly)[:-1]])
-    at_random, stiffening = workshop.random(range(16)), workshop.random(range(16))
-    stiffening[:, unused[0]] = np.exp(np.linspace(-0.4, 0.4, 16) + rng.normal(0, 0.2, 16))
-    plans = {"at random": (at_random, 0), "one at a time": (singly, 0), "along with 1.5 dB of drift": (stiffening, 1.5)}
-    for name, (sets, drift) in plans.items():
-        table = rnbench.whatif(team.fit(sets, unused, drift))
-        start = np.where(np.isin(range(len(NAMES)), unused), 1, np.exp(np.log(sets).mean(axis=0)))
-        is_idle, said = table["part"].isin([NAMES[part] for part in unused]), table["verdict"] != "cannot tell"
-        true = _true_effects(workshop, start, table).where(~is_idle, 0)
+    rng = np.random.default_rng(experiment.seed)
+    idle_parts = tuple(rng.permutation(len(PART_NAMES))[: len(PART_NAMES) // 2].tolist())
+    one_at_a_time = _one_at_a_time_designs(rng)
+    # One idle part gets stiffer over the campaign, so it is confounded with a drift.
+    stiffening = experiment.first_designs(16)
+    stiffening[:, idle_parts[0]] = np.exp(np.linspace(-0.4, 0.4, 16) + rng.normal(0, 0.2, 16))
+    plans = {
+        "at random": (experiment.first_designs(16), 0),
+        "one at a time": (one_at_a_time, 0),
+        "along with 1.5 dB of drift": (stiffening, 1.5),
+    }
+    for name, (designs, drift) in plans.items():
+        answers = rnbench.whatif(experiment.fit(designs, idle_parts, drift))
+        is_idle = answers["part"].isin([PART_NAMES[part] for part in idle_parts])
+        is_decided = answers["verdict"] != CANNOT_TELL
+        start = with_nominal_parts(_average_design(designs), idle_parts)
+        true_effects = _true_effects(experiment.workshop, start, answers).where(~is_idle, 0)
+        is_detected = is_decided & (answers["effect"] * true_effects > 0)
         yield {
             "parts changed": name,
-            "blames one": (said & is_idle).any(),
-            "found over 0.5 dB": (said & (table["effect"] * true > 0))[true.abs() > 0.5].mean(),
+            "blames one": (is_decided & is_idle).any(),
+            "found over 0.5 dB": is_detected[true_effects.abs() > LARGE_EFFECT_DB].mean(),
         }
 
 
-def effects(team: Team) -> Iterator[Row]:
+def effects(experiment: Experiment) -> Iterator[Row]:
     """The ranking from 20 builds, from the average build and from the first."""
-    model = team.fit(sets := team.workshop.random(range(20)))
-    for build, start in ((None, np.exp(np.log(sets).mean(axis=0))), ("B01", sets[0])):
-        table = rnbench.whatif(model, build=build)
-        for band, own in table.assign(true=_true_effects(team.workshop, start, table)).groupby("band", sort=False):
-            certain = own["verdict"] != "cannot tell"
+    designs = experiment.first_designs(20)
+    model = experiment.fit(designs)
+    for build, start in ((None, _average_design(designs)), (FIRST_BUILD, designs[0])):
+        answers = rnbench.whatif(model, build=build)
+        answers = answers.assign(true=_true_effects(experiment.workshop, start, answers))
+        for band, rows in answers.groupby("band", sort=False):
+            is_decided = rows["verdict"] != CANNOT_TELL
+            best_two_parts = rows.groupby("part")["true"].min().nsmallest(2).index
             yield {
                 "from": build or "average",
                 "band": band,
-                "right sign if certain": (own["effect"] * own["true"] > 0)[certain].mean(),
-                "certain if over 0.5 dB": certain[own["true"].abs() > 0.5].mean(),
-                "first choice in best two": own["part"].iloc[0] in own.groupby("part")["true"].min().nsmallest(2),
-                "interval covers": own["true"].between(own["low"], own["high"]).mean(),
+                "right sign if certain": (rows["effect"] * rows["true"] > 0)[is_decided].mean(),
+                "certain if over 0.5 dB": is_decided[rows["true"].abs() > LARGE_EFFECT_DB].mean(),
+                "first choice in best two": rows["part"].iloc[0] in best_two_parts,
+                "interval covers": rows["true"].between(rows["low"], rows["high"]).mean(),
             }
 
 
-def _true_effects(workshop: Workshop, start: Array, table: pd.DataFrame) -> "pd.Series[float]":
-    changed = start * np.where(np.array(NAMES) == table[["part"]].to_numpy(), table[["factor"]], 1)
-    true = workshop.levels(changed) - workshop.levels(start[None])
-    return pd.Series(true[np.arange(len(table)), pd.factorize(table["band"])[0]])
-
-
-def quiet(team: Team) -> Iterator[Row]:
+def quiet(experiment: Experiment) -> Iterator[Row]:
     """The overall level of the first suggestion from 12 builds, if two parts may change, beside the best there is."""
-    sets = team.workshop.random(range(12))
-    gain, best = team.gain(sets[0], team.suggested(sets, change=2)[:1])[0], team.workshop.best_gain(sets[0], sets, 2)
-    yield {"gain": gain, "best": min(gain, best), "share": gain / min(gain, best)}
+    designs = experiment.first_designs(12)
+    suggestion = experiment.suggest(designs, change=2)[:1]
+    (achieved,) = experiment.workshop.overall_changes(designs[0], suggestion)
+    best_on_grid = experiment.workshop.best_overall_change(designs[0], designs, changed_parts=2)
+    best = min(achieved, best_on_grid)  # the suggestion can beat the coarse grid
+    yield {"gain": achieved, "best": best, "share": achieved / best}
 
 
-def passing(team: Team) -> Iterator[Row]:
+def _random_limits(model: FittedModel, rng: np.random.Generator) -> dict[str, object]:
+    """Draw three kinds of limit curve, each a little above the mean spectrum of the model's training builds."""
+    schema = model.schema
+    mean_spectra = model.known.Y.mean(axis=0)
+    third_octaves = pd.DataFrame({"Third octave [Hz]": THIRD_OCTAVES, "Limit [dB(A)]": 0.0})
+    mean_third_octaves = rnbench.read_limit(third_octaves, schema).levels(mean_spectra)
+    third_octaves["Limit [dB(A)]"] = mean_third_octaves + rng.uniform(1.5, 4)
+    bands = dict(zip(model.bands, schema.levels(mean_spectra)[0] + rng.uniform(0, 2), strict=True))
+    lines = pd.DataFrame({"Frequency [Hz]": schema.freq, "Limit [dB]": mean_spectra[0] + rng.uniform(3, 6)})
+    sources = {"bands": bands, "third octaves": third_octaves, "lines": lines}
+    return {name: rnbench.read_limit(source, schema) for name, source in sources.items()}
+
+
+def passing(experiment: Experiment) -> Iterator[Row]:
     """Further builds against limits that lie a little above the training builds' mean, from 12 builds."""
-    model, rng = team.fit(team.workshop.random(range(12))), np.random.default_rng(team.seed)
-    usual, measured = model.known.Y.mean(axis=0), team.workshop.further.Y
-    thirds = pd.DataFrame({"Third octave [Hz]": THIRD_OCTAVES, "Limit [dB(A)]": 0.0})
-    thirds["Limit [dB(A)]"] = rnbench.read_limit(thirds, model.schema).levels(usual) + rng.uniform(1.5, 4)
-    limits = {
-        "bands": dict(zip(model.bands, model.schema.levels(usual)[0] + rng.uniform(0, 2), strict=True)),
-        "third octaves": thirds,
-        "lines": pd.DataFrame({"Frequency [Hz]": model.schema.freq, "Limit [dB]": usual[0] + rng.uniform(3, 6)}),
-    }
-    limits = {name: rnbench.read_limit(own, model.schema) for name, own in limits.items()}
-    for variant, run in zip(team.variants(model), measured, strict=True):
+    model = experiment.fit(experiment.first_designs(12))
+    limits = _random_limits(model, np.random.default_rng(experiment.seed))
+    for variant, measured in zip(experiment.test_variants(model), experiment.workshop.test_runs.Y, strict=True):
         for name, limit in limits.items():
-            (said,) = variant.against(limit)["probability"]
-            if np.isnan(said):
+            (probability,) = variant.against(limit)["probability"]
+            if np.isnan(probability):
                 continue
-            passed = (limit.levels(run) <= limit.level).all()
-            yield {"limit": name, "said up to": f"{min(said // 0.25 + 1, 4) / 4:.2f}", "said": said, "passed": passed}
+            # Four bins of the predicted probability make a reliability table.
+            upper_bin_edge = min(probability // 0.25 + 1, 4) / 4
+            yield {
+                "limit": name,
+                "said up to": f"{upper_bin_edge:.2f}",
+                "said": probability,
+                "passed": (limit.levels(measured) <= limit.level).all(),
+            }
 
 
-def loop(team: Team) -> Iterator[Row]:
+def loop(experiment: Experiment) -> Iterator[Row]:
     """The overall level of the quietest car found within three changes of the first build, relative to that."""
-    first = team.workshop.random(range(1))[0]
-    for beyond in (0, BEYOND):
-        sets, way = team.workshop.random(range(6)), f"6 random, then suggested, beyond {beyond}"
-        for _ in range(ROUNDS):
-            sets = np.vstack([sets, team.suggested(sets, change=3, count=2 * ROUNDS, beyond=beyond)[:1]])
-            yield {"way": way, "builds": f"{len(sets):2}", "gain": team.gain(first, sets[6:]).min()}
+    (first,) = experiment.first_designs(1)
+    for beyond in (0, EXTRAPOLATION):
+        way = f"{INITIAL_BUILDS} random, then suggested, beyond {beyond}"
+        designs = experiment.first_designs(INITIAL_BUILDS)
+        for _ in range(ADDED_BUILDS):
+            # Ask for many suggestions, because those that are already built are dropped.
+            suggestions = experiment.suggest(designs, change=3, count=2 * ADDED_BUILDS, beyond=beyond)
+            designs = np.vstack([designs, suggestions[:1]])
+            changes = experiment.workshop.overall_changes(first, designs[INITIAL_BUILDS:])
+            yield {"way": way, "builds": f"{len(designs):2}", "gain": changes.min()}
     for builds in (6, 12, 24):
-        best = team.suggested(team.workshop.random(range(builds)), change=3)[:1]
-        yield {"way": "random, then one suggested", "builds": f"{builds + 1:2}", "gain": team.gain(first, best)[0]}
+        suggestions = experiment.suggest(experiment.first_designs(builds), change=3)
+        (change,) = experiment.workshop.overall_changes(first, suggestions[:1])
+        yield {"way": "random, then one suggested", "builds": f"{builds + 1:2}", "gain": change}
 
 
-def learn(team: Team) -> Iterator[Row]:
+def learn(experiment: Experiment) -> Iterator[Row]:
     """The RMSE of unbuilt spectra in dB, after 6 random builds and some more."""
-    first = team.workshop.random(range(6))
-    chosen = team.suggested(first, goal="learn", count=ROUNDS)
-    for more in (2, ROUNDS):
-        own, random = (
-            team.error(team.fit(sets))
-            for sets in (np.vstack([first, chosen[:more]]), team.workshop.random(range(6 + more)))
-        )
-        yield {"builds": 6 + more, "suggested": own, "random": random, "better": own < random}
+    initial = experiment.first_designs(INITIAL_BUILDS)
+    suggestions = experiment.suggest(initial, goal="learn", count=ADDED_BUILDS)
+    for added in (2, ADDED_BUILDS):
+        builds = INITIAL_BUILDS + added
+        suggested_rmse = experiment.test_rmse(experiment.fit(np.vstack([initial, suggestions[:added]])))
+        random_rmse = experiment.test_rmse(experiment.fit(experiment.first_designs(builds)))
+        yield {
+            "builds": builds,
+            "suggested": suggested_rmse,
+            "random": random_rmse,
+            "better": suggested_rmse < random_rmse,
+        }
 
 
 STUDIES = {study.__name__: study for study in (spectra, idle, effects, quiet, passing, loop, learn)}
+
+
+def run_study(name: str, experiments: list[Experiment]) -> pd.DataFrame:
+    """Run a study on every vehicle, and average the rows of each group."""
+    rows = []
+    for experiment in experiments:
+        rows += [{"preset": experiment.preset} | row for row in STUDIES[name](experiment)]
+    table = pd.DataFrame(rows)
+    group_columns = [column for column in table if column == "builds" or isinstance(table[column].iloc[0], str)]
+    groups = table.groupby(group_columns)
+    return groups.mean().assign(cases=groups.size())
 
 
 @click.command(help="\n\n".join(f"{name}: {study.__doc__}" for name, study in STUDIES.items()))
@@ -196,13 +291,14 @@ STUDIES = {study.__name__: study for study in (spectra, idle, effects, quiet, pa
 @click.option("--vehicles", default=20)
 @click.option("--cache", type=click.Path(path_type=Path), default=Path(tempfile.gettempdir(), "rnbench-unbuilt"))
 def main(studies: tuple[str, ...], presets: tuple[str, ...], first_seed: int, vehicles: int, cache: Path) -> None:
+    """Print a table for each chosen study."""
     logging.disable(logging.WARNING)
-    teams = [Team(preset, seed, cache) for preset in presets for seed in range(first_seed, first_seed + vehicles)]
+    seeds = range(first_seed, first_seed + vehicles)
+    experiments = [Experiment(preset, seed, cache) for preset in presets for seed in seeds]
     for name in studies or STUDIES:
-        table = pd.DataFrame({"preset": team.preset} | row for team in teams for row in STUDIES[name](team))
-        by = table.groupby([column for column in table if column == "builds" or isinstance(table[column].iloc[0], str)])
+        table = run_study(name, experiments)
         click.echo(f"{name}: means over {vehicles} simulated vehicles. {STUDIES[name].__doc__}")
-        click.echo(by.mean().assign(cases=by.size()).round(3).to_string() + "\n")
+        click.echo(table.round(3).to_string() + "\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""A simulated vehicle that can be built with any parts, and whose truth is known."""
+"""A simulated vehicle that can be built with any parts, and whose true spectra are known. unbuilt.py uses it.
+
+A design is one scale factor for each part, relative to the nominal part. Arrays of designs are [designs, parts].
+"""
 
 from functools import cached_property
 from itertools import combinations, product
@@ -12,58 +15,98 @@ from rnbench.datasets.simulator.presets import PRESETS
 from rnbench.datasets.simulator.recordings import Recordings
 from rnbench.datasets.simulator.vehicle import PARTS
 
-NAMES = [part.name for part in PARTS]
-FURTHER = range(1000, 1020)  # the numbers of builds that no model is fitted on
+PART_NAMES = [part.name for part in PARTS]
+TEST_BUILDS = range(1000, 1020)  # the numbers of builds that no model is fitted on
 
 
 class Workshop:
-    """Sets of parts are factors on the nominal ones, `[..., parts]`."""
+    """Builds and measures designs of one simulated vehicle.
+
+    Args:
+        preset: The simulator's preset.
+        seed: Selects the vehicle.
+    """
 
     def __init__(self, preset: str, seed: int) -> None:
-        self.campaign = (Recordings if PRESETS[preset].signals else Campaign)(preset, seed)
-        self._drawn, self._ordered = self.campaign.scales, {}
-        self.campaign.scales = lambda build: self._ordered.get(build, self._drawn(build))
+        simulator_class = Recordings if PRESETS[preset].signals else Campaign
+        self.simulator = simulator_class(preset, seed)
+        # The simulator asks `scales` for each build's design. Replacing that method lets `build` choose them.
+        self._random_design = self.simulator.scales
+        self._chosen_designs: dict[int, Array] = {}
+        self.simulator.scales = lambda build: self._chosen_designs.get(build, self._random_design(build))
 
-    def random(self, builds: range) -> Array:
-        return np.array(list(map(self._drawn, builds)))
+    def random_designs(self, builds: range) -> Array:
+        """Return the random designs that the simulator gives these builds."""
+        return np.array([self._random_design(build) for build in builds])
 
-    def build(self, sets: Array, idle: tuple[int, ...] = (), drift: float = 0) -> Dataset:
-        """Of `idle` parts only the tables change. The ear's level rises by the `drift` in dB from first to last."""
-        self._ordered = dict(enumerate(np.where(np.isin(np.arange(len(NAMES)), idle), 1.0, sets)))
-        data = self.campaign.dataset(range(len(sets)))
-        for part in idle:
-            data.X[:, [each.part == NAMES[part] for each in data.channels]] += 20 * np.log10(sets[:, part, None, None])
-        return data.rebuild(y=data.y + np.linspace(0, drift, len(sets))[:, None])
+    def build(self, designs: Array, idle_parts: tuple[int, ...] = (), drift: float = 0) -> Dataset:
+        """Build each design, and measure it once.
+
+        Args:
+            designs: The scale factors, [designs, parts].
+            idle_parts: The indices of parts that should have no effect. Their input channels follow the designs, but
+                the vehicle keeps the nominal parts.
+            drift: The rise of the microphone's level from the first build to the last, in dB.
+        """
+        self._chosen_designs = dict(enumerate(with_nominal_parts(designs, idle_parts)))
+        dataset = self.simulator.dataset(range(len(designs)))
+        for part in idle_parts:
+            is_of_part = [channel.part == PART_NAMES[part] for channel in dataset.channels]
+            dataset.X[:, is_of_part] += 20 * np.log10(designs[:, part, None, None])
+        return dataset.rebuild(y=dataset.y + np.linspace(0, drift, len(designs))[:, None])
 
     @cached_property
-    def further(self) -> Dataset:
-        return self.campaign.dataset(FURTHER)
+    def test_runs(self) -> Dataset:
+        """One measured run of each of the `TEST_BUILDS`."""
+        return self.simulator.dataset(TEST_BUILDS)
 
-    def truth(self, sets: Array) -> Array:
-        """The spectra without scatter. For time signals, with the smearing that Welch's method shows on other runs."""
-        return self._exact(sets) + self._smearing
+    def true_spectra(self, designs: Array) -> Array:
+        """Return the spectra in dB that measurements would give without random scatter, [designs, lines]."""
+        return self._exact_spectra(designs) + self._resolution_bias
 
-    def levels(self, sets: Array) -> Array:
-        return self._schema.levels(self._exact(sets))
+    def true_levels(self, designs: Array) -> Array:
+        """Return the exact band levels in dB, [designs, bands]. The last band is the overall level."""
+        return self._schema.levels(self._exact_spectra(designs))
 
-    def best_gain(self, start: Array, built: Array, changes: int, steps: int = 5) -> float:
-        """The lowest change of the overall level that so many parts can give within the range that was built."""
-        grid, tried = np.geomspace(built.min(axis=0), built.max(axis=0), steps), []
-        for parts, rungs in product(combinations(range(len(start)), changes), product(range(steps), repeat=changes)):
-            tried.append(start.copy())
-            tried[-1][list(parts)] = grid[list(rungs), list(parts)]
-        return float(self.levels(np.array(tried))[:, -1].min() - self.levels(start[None])[0, -1])
+    def overall_changes(self, start: Array, designs: Array) -> Array:
+        """Return each design's true overall level minus that of the design `start`, in dB. Negative is quieter."""
+        return self.true_levels(designs)[:, -1] - self.true_levels(start[None])[0, -1]
 
-    def _exact(self, sets: Array) -> Array:
-        return np.array(list(map(self.campaign.truth, sets)))
+    def best_overall_change(self, start: Array, built: Array, changed_parts: int, steps: int = 5) -> float:
+        """Find the lowest of the `overall_changes` by grid search.
+
+        Args:
+            start: The design to change.
+            built: The designs that were built. Each part stays within their range.
+            changed_parts: How many parts are changed at once.
+            steps: The number of scale factors that are tried for a part.
+        """
+        grid = np.geomspace(built.min(axis=0), built.max(axis=0), steps)  # [steps, parts]
+        candidates = []
+        for parts in combinations(range(len(start)), changed_parts):
+            for grid_rows in product(range(steps), repeat=changed_parts):
+                design = start.copy()
+                design[list(parts)] = grid[list(grid_rows), list(parts)]
+                candidates.append(design)
+        return float(self.overall_changes(start, np.array(candidates)).min())
+
+    def _exact_spectra(self, designs: Array) -> Array:
+        return np.array([self.simulator.truth(design) for design in designs])
 
     @cached_property
     def _schema(self):
-        return self.campaign.dataset([FURTHER[0]]).schema
+        return self.simulator.dataset([TEST_BUILDS[0]]).schema
 
     @cached_property
-    def _smearing(self) -> Array:
-        if not self.campaign.preset.signals:
-            return np.zeros(len(self.campaign.freq))
-        missed = self.further.y - self._exact(self.random(FURTHER))
-        return np.mean(missed - np.median(missed, axis=1, keepdims=True), axis=0)
+    def _resolution_bias(self) -> Array:
+        """The dB by which Welch's method smears each line, as seen on the test runs. Zero without time signals."""
+        if not self.simulator.preset.signals:
+            return np.zeros(len(self.simulator.freq))
+        residuals = self.test_runs.y - self._exact_spectra(self.random_designs(TEST_BUILDS))
+        run_offsets = np.median(residuals, axis=1, keepdims=True)
+        return np.mean(residuals - run_offsets, axis=0)
+
+
+def with_nominal_parts(designs: Array, parts: tuple[int, ...]) -> Array:
+    """Return a copy of the designs in which the parts with these indices have a scale factor of one."""
+    return np.where(np.isin(np.arange(len(PART_NAMES)), parts), 1.0, designs)

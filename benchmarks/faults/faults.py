@@ -1,6 +1,10 @@
-"""Strikes `rnbench run` with seeded faults at random moments, and compares its scores with an undisturbed run's.
+"""Inject faults into `rnbench run` at random moments, and check that its results equal an undisturbed run's.
 
-python -m benchmarks.faults.faults [--studies 6] [--first-seed 0]
+Each study is a small one on random data, slowed down by the plugin paced.py. It suffers four seeded faults: a worker or
+a cluster node is killed, or the command gets Ctrl-C, SIGTERM or SIGKILL and is started again. No fit may be lost,
+stored twice or trained again. The script also times how long the command takes to stop. Ray stays on loopback.
+
+    python -m benchmarks.faults.faults [--studies 6] [--first-seed 0]
 """
 
 import argparse
@@ -24,11 +28,15 @@ import psutil
 import yaml
 
 import rnbench
-from benchmarks.faults.nodes import loopback_cluster
+from benchmarks.faults.nodes import loopback_cluster, raylet_pid
 from rnbench.benchmark.results.store import Store
 
+# The faults that stop the command. The others are "worker" and "node".
 SIGNALS = {"ctrl-c": signal.SIGINT, "sigterm": signal.SIGTERM, "sigkill": signal.SIGKILL}
-STOP_SECONDS, PATIENCE = 10, 300
+INTERRUPTED_STATUS = 130  # rnbench's exit status after Ctrl-C or SIGTERM
+MAX_STOP_SECONDS = 10  # allowed for stopping after Ctrl-C or SIGTERM
+TIMEOUT_SECONDS = 300  # a longer wait counts as a hang
+MAX_RELATIVE_DIFFERENCE = 1e-3  # of an RMSE from the undisturbed run's
 SUITE = {
     "data": "data.npz",
     "protocols": {"grouped": 20},
@@ -39,21 +47,37 @@ SUITE = {
 
 
 def until(condition, pause=0.05):
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
+    """Call `condition` every `pause` seconds until its value is true, and return that value."""
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while True:
+        value = condition()
+        if value:
+            return value
         assert time.monotonic() < deadline, "it hangs"
         time.sleep(pause)
-    return value
 
 
 class Study:
-    """A small study in `folder`, run by the real command with `options`."""
+    """A small study that the real command runs. Leaving its `with` block kills the processes that it started.
+
+    Args:
+        folder: Where the data, the suite, the plugin and all output are written.
+        *options: Options of `rnbench run`.
+        **suite: Keys that replace those of `SUITE`.
+
+    Attributes:
+        out: The results folder.
+        mark: A unique value in the environment of the command and its descendants, by which they are found.
+        process: The command that was started last.
+    """
 
     def __init__(self, folder, *options, **suite):
-        self.folder, self.options, self.out = folder, options, folder / "out"
-        self.mark, self.process = uuid.uuid4().hex, None
-        rng = np.random.default_rng(0)
-        X = rng.normal(size=(10, 3, 17))
+        self.folder = folder
+        self.options = options
+        self.out = folder / "out"
+        self.mark = uuid.uuid4().hex
+        self.process = None
+        X = np.random.default_rng(0).normal(size=(10, 3, 17))
         np.savez(folder / "data.npz", X=X, y=60 + X[:, 0], freq=np.arange(20, 37), group=np.arange(10))
         (folder / "suite.yaml").write_text(yaml.safe_dump(SUITE | suite))
         shutil.copy(Path(__file__).with_name("paced.py"), folder)
@@ -67,6 +91,7 @@ class Study:
                 process.kill()
 
     def start(self):
+        """Start or resume the study, in a new process group."""
         command = [sys.executable, "-m", "rnbench", "run", "suite.yaml", "--plugin=paced.py", "--out=out"]
         with (self.folder / "output").open("w") as output:
             self.process = subprocess.Popen(
@@ -79,100 +104,163 @@ class Study:
             )
 
     def wait(self):
-        return self.process.wait(PATIENCE)
+        """Wait for the command to end, and return its exit status."""
+        return self.process.wait(TIMEOUT_SECONDS)
+
+    def is_running(self):
+        return self.process.poll() is None
+
+    def holds_lock(self):
+        """Tell whether the command has locked its results folder."""
+        open_files = psutil.Process(self.process.pid).open_files()
+        return any(file.path.endswith("out/.lock") for file in open_files)
 
     def output(self):
+        """Return all that the latest command has printed."""
         return (self.folder / "output").read_text()
 
     def processes(self):
-        """The command, and all that it has started, orphans too."""
-        found = []
+        """Return the command's process and all that it has started, including orphans."""
+        marked = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                found += [process] if process.environ().get("STUDY_MARK") == self.mark else []
-        return found
+                if process.environ().get("STUDY_MARK") == self.mark:
+                    marked.append(process)
+        return marked
 
     def events(self):
+        """Return the events that paced.py has logged: one whenever a worker begins some fits or an epoch."""
         log = self.folder / "events.jsonl"
-        return [json.loads(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
+        if not log.exists():
+            return []
+        complete_lines = log.read_text().split("\n")[:-1]
+        return [json.loads(line) for line in complete_lines]
 
     def await_events(self, count):
-        """Until workers have begun so many more fits or epochs."""
-        seen = len(self.events())
-        until(lambda: len(self.events()) >= seen + count or self.process.poll() is not None)
-        assert self.process.poll() is None, f"the run ended too early:\n{self.output()}"
+        """Wait until so many more events have been logged."""
+        wanted = len(self.events()) + count
+        until(lambda: len(self.events()) >= wanted or not self.is_running())
+        assert self.is_running(), f"the run ended too early:\n{self.output()}"
 
     def undisturbed(self):
-        here = rnbench.Resources(gpus=0, in_process=True)
-        suite, plugins = self.folder / "suite.yaml", [self.folder / "paced.py"]
+        """Run the same study in this process, and return its results."""
         with mock.patch.dict(rnbench.registry._components):  # the next study registers the same names
-            return rnbench.run(suite, plugins=plugins, out=self.folder / "undisturbed", resources=here, progress=False)
+            return rnbench.run(
+                self.folder / "suite.yaml",
+                plugins=[self.folder / "paced.py"],
+                out=self.folder / "undisturbed",
+                resources=rnbench.Resources(gpus=0, in_process=True),
+                progress=False,
+            )
 
 
-def strike(study, fault, rng, nodes):
-    """Returns the seconds that the run took to stop, if the fault was one that stops it."""
-    if fault in SIGNALS and rng.random() < 0.3:  # perhaps while Ray starts
-        until(lambda: any(file.path.endswith("out/.lock") for file in psutil.Process(study.process.pid).open_files()))
+def wait_for_random_moment(study, fault, rng):
+    """Wait until training is under way. Three signals in ten come earlier, perhaps while Ray starts."""
+    if fault in SIGNALS and rng.random() < 0.3:
+        until(study.holds_lock)
         time.sleep(rng.uniform(0, 4))
     else:
         study.await_events(rng.randint(1, 5))
         time.sleep(rng.uniform(0, 0.3))
-    assert study.process.poll() is None, f"the run ended before the fault:\n{study.output()}"
-    if fault not in SIGNALS:
-        victim = psutil.Process(study.events()[-1]["pid"])
-        if fault == "worker":
-            victim.kill()
-        else:
-            raylets = {node.all_processes["raylet"][0].process.pid: node for node in nodes.cluster.worker_nodes}
-            nodes.kill(raylets[victim.ppid()])
-            nodes.add(cpus=1)
-        return None
-    began = time.monotonic()
-    # A terminal sends Ctrl-C, and `timeout` SIGTERM, to the whole process group.
-    (os.kill if fault == "sigkill" else os.killpg)(study.process.pid, SIGNALS[fault])
+    assert study.is_running(), f"the run ended before the fault:\n{study.output()}"
+
+
+def kill_worker_or_node(study, fault, nodes):
+    """Kill the worker that logged the latest event, or its whole node, which a new node then replaces."""
+    worker = psutil.Process(study.events()[-1]["pid"])
+    if fault == "worker":
+        worker.kill()
+        return
+    nodes_by_raylet = {raylet_pid(node): node for node in nodes.cluster.worker_nodes}
+    nodes.kill(nodes_by_raylet[worker.ppid()])
+    nodes.add(cpus=1)
+
+
+def stop_by_signal(study, fault):
+    """Send a signal, check that the command stops cleanly, and return the seconds until all its processes are gone."""
+    started = time.monotonic()
+    if fault == "sigkill":
+        os.kill(study.process.pid, SIGNALS[fault])
+        expected_status = -signal.SIGKILL
+    else:
+        # A terminal sends Ctrl-C, and `timeout` sends SIGTERM, to the whole process group.
+        os.killpg(study.process.pid, SIGNALS[fault])
+        expected_status = INTERRUPTED_STATUS
     status = study.wait()
     until(lambda: not study.processes())
-    seconds = time.monotonic() - began
-    assert status == (-signal.SIGKILL if fault == "sigkill" else 130), study.output()
+    seconds = time.monotonic() - started
+    assert status == expected_status, study.output()
     assert "Traceback" not in study.output(), study.output()
     return seconds
 
 
+def check_nothing_retrained(study, stored_at):
+    """Check that no fit began after the time at which it was seen in the store. `stored_at` maps keys to times."""
+    for event in study.events():
+        for key in event.get("fits", ()):
+            if key in stored_at:
+                assert event["time"] <= stored_at[key], "a finished fit was trained again"
+
+
+def compare_with_undisturbed(study):
+    """Check the results against an undisturbed run's, and return the largest relative difference in RMSE."""
+    scores = rnbench.Results(study.out).scores
+    expected = study.undisturbed().scores
+    stored_ids = pd.read_parquet(study.out / "fits", columns=["fit_id"])["fit_id"]
+    assert sorted(stored_ids) == sorted(set(expected["fit_id"])), "a fit was lost or doubled"
+    exact_columns = ["fit_id", "part", "status", "steps"]
+    pd.testing.assert_frame_equal(scores[exact_columns], expected[exact_columns])
+    leftover_files = [*study.out.rglob("*.part"), *study.out.rglob("*.safetensors")]
+    assert not leftover_files
+    difference = (scores["rmse"] / expected["rmse"] - 1).abs().max()
+    assert difference < MAX_RELATIVE_DIFFERENCE
+    return difference
+
+
 def survive(study, faults, seed, nodes=None):
-    """Checks the outcome. Returns the largest relative difference in a score, and each stop's seconds."""
-    rng, stops, stored_by = random.Random(seed), [], {}
+    """Run a study to its end through a series of faults, and check the outcome.
+
+    Args:
+        study: A study that has not been started.
+        faults: The faults in order, each "worker", "node" or a key of `SIGNALS`.
+        seed: Selects the moments of the faults.
+        nodes: The cluster, if a node is to be killed.
+
+    Returns:
+        The largest relative difference in RMSE from an undisturbed run, and (fault, seconds to stop) for each signal.
+    """
+    rng = random.Random(seed)
+    stops = []
+    stored_at = {}
     study.start()
     for fault in faults:
-        seconds = strike(study, fault, rng, nodes)
-        stored_by = dict.fromkeys(Store(study.out).done_keys, time.time()) | stored_by
-        if seconds is not None:
-            stops.append((fault, seconds))
+        wait_for_random_moment(study, fault, rng)
+        if fault in SIGNALS:
+            stops.append((fault, stop_by_signal(study, fault)))
+        else:
+            kill_worker_or_node(study, fault, nodes)
+        stored_keys = Store(study.out).done_keys
+        now = time.time()
+        for key in stored_keys:
+            stored_at.setdefault(key, now)
+        if fault in SIGNALS:
             study.start()
     assert study.wait() == 0, study.output()
-    assert "raylet" not in study.output(), study.output()
-
-    begun = [(key, event["time"]) for event in study.events() for key in event.get("fits", ())]
-    assert not [key for key, at in begun if at > stored_by.get(key, at)], "a finished fit was trained again"
-    scores, expected = rnbench.Results(study.out).scores, study.undisturbed().scores
-    stored = pd.read_parquet(study.out / "fits", columns=["fit_id"])["fit_id"]
-    assert sorted(stored) == sorted(set(expected["fit_id"])), "a fit was lost or doubled"
-    exact = ["fit_id", "part", "status", "steps"]
-    pd.testing.assert_frame_equal(scores[exact], expected[exact])
-    assert not [*study.out.rglob("*.part"), *study.out.rglob("*.safetensors")]
-    difference = (scores["rmse"] / expected["rmse"] - 1).abs().max()
-    assert difference < 1e-3
-    return difference, stops
+    assert "raylet" not in study.output(), study.output()  # Ray's internal messages must not reach the user
+    check_nothing_retrained(study, stored_at)
+    return compare_with_undisturbed(study), stops
 
 
-def one_study(seed):
-    """Every third runs on a cluster, where nodes can die too."""
+def run_seed(seed):
+    """Draw four faults, and return them with the outcome of `survive`. Every third seed runs on a cluster."""
     rng = random.Random(f"faults {seed}")
     with tempfile.TemporaryDirectory() as folder:
         if seed % 3 == 2:
             faults = rng.sample(["node", "node", "worker", rng.choice(list(SIGNALS))], 4)
             with loopback_cluster() as nodes:
-                for cpus in (0, 1, 1):
-                    nodes.add(cpus)
+                nodes.add(cpus=0)  # the head, which trains nothing and so is never killed
+                nodes.add(cpus=1)
+                nodes.add(cpus=1)
                 with Study(Path(folder), f"--address={nodes.address}") as study:
                     return faults, *survive(study, faults, seed, nodes)
         faults = rng.sample(["worker", "sigkill", "ctrl-c", rng.choice(["worker", "sigterm"])], 4)
@@ -180,16 +268,22 @@ def one_study(seed):
             return faults, *survive(study, faults, seed)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def main():
+    """Print a line for each study. Fail if any stop was too slow."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--studies", type=int, default=6)
     parser.add_argument("--first-seed", type=int, default=0)
-    given = parser.parse_args()
-    slowest = 0
-    for seed in range(given.first_seed, given.first_seed + given.studies):
-        faults, difference, stops = one_study(seed)
-        timed = ", ".join(f"{fault} {seconds:.1f} s" for fault, seconds in stops)
-        print(f"seed {seed}: {', '.join(faults)}; scores differ by {difference:.1e}; stopped in: {timed}", flush=True)
-        slowest = max([slowest, *(seconds for fault, seconds in stops if fault != "sigkill")])
-    print(f"The slowest stop on Ctrl-C or SIGTERM took {slowest:.1f} s, of {STOP_SECONDS} s allowed.")
-    sys.exit(slowest > STOP_SECONDS)
+    options = parser.parse_args()
+    graceful_stop_seconds = []
+    for seed in range(options.first_seed, options.first_seed + options.studies):
+        faults, difference, stops = run_seed(seed)
+        times = ", ".join(f"{fault} {seconds:.1f} s" for fault, seconds in stops)
+        print(f"seed {seed}: {', '.join(faults)}; scores differ by {difference:.1e}; stopped in: {times}", flush=True)
+        graceful_stop_seconds += [seconds for fault, seconds in stops if fault != "sigkill"]
+    slowest = max(graceful_stop_seconds, default=0)
+    print(f"The slowest stop on Ctrl-C or SIGTERM took {slowest:.1f} s, of {MAX_STOP_SECONDS} s allowed.")
+    sys.exit(slowest > MAX_STOP_SECONDS)
+
+
+if __name__ == "__main__":
+    main()

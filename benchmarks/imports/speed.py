@@ -1,16 +1,14 @@
-"""Times `rnbench import` on recordings of 13 channels, each of 10 s at 6,400 Hz.
+"""Measure the time and peak memory of `rnbench import` on time signals in several file formats.
 
-python benchmarks/imports/speed.py [--runs 60 600] [--formats uff csv mat mat73 tdms lvm]
+A run is white noise in 13 channels, 10 s long at 6,400 Hz. It takes 3.3 MB in the temporary folder, or 8 MB as text.
+The files have just been written, so they are read from the page cache.
 
-A run takes 3.3 MB in the temporary folder, or 8 MB as text. The files have just been written, so they come from the
-page cache.
+    python benchmarks/imports/speed.py [--runs 60 600] [--formats uff csv mat mat73 tdms lvm]
 """
 
 import argparse
-import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import hdf5storage
@@ -18,7 +16,13 @@ import numpy as np
 from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat
 
-CHANNELS, RATE, SECONDS, REPEATS = 13, 6400, 10, 3
+sys.path.append(str(Path(__file__).parents[2]))
+from benchmarks.command_cost import command_cost
+
+CHANNELS = 13  # one microphone, then accelerometers
+RATE = 6400  # samples per second
+SECONDS = 10
+RUNS_PER_BUILD = 3
 NAMES = [f"P{channel}" for channel in range(CHANNELS)]
 MANIFEST = """\
 frequencies: {start: 1, stop: 300, step: 1}
@@ -27,82 +31,100 @@ target: P0
 """
 
 
-def function(channel: int, signal: np.ndarray) -> bytes:
-    quantity = (12, "m/s2") if channel else (15, "Pa")
+def uff_axis(quantity_code: int, unit: str) -> str:
+    """Format the header line that describes one axis of a UFF record."""
+    return f"{quantity_code:10}{0:5}{0:5}{0:5} {'NONE':20} {unit}"
+
+
+def uff_record(channel: int, signal: np.ndarray) -> bytes:
+    """Encode one channel as a Universal File Format record of type 58b: 11 header lines, then binary float32."""
+    is_microphone = channel == 0
     header = [
         "    -1",
-        f"    58b{1:6}{2:6}{11:12}{signal.nbytes:12}{0:6}{0:6}{0:12}{0:12}",
-        *["NONE"] * 5,
-        f"{1:5}{0:10}{0:5}{0:10} P{channel:<9}{channel:10}{0:4} {'NONE':10}{0:10}{0:4}",
-        f"{2:10}{len(signal):10}{1:10}{0:13.5E}{1 / RATE:13.5E}{0:13.5E}",
-        *(f"{code:10}{f'{0:5}' * 3} {'NONE':20} {unit}" for code, unit in [(17, "s"), quantity, *[(0, "NONE")] * 2]),
+        f"    58b{1:6}{2:6}{11:12}{signal.nbytes:12}{0:6}{0:6}{0:12}{0:12}",  # little-endian IEEE 754
+        *["NONE"] * 5,  # free text
+        f"{1:5}{0:10}{0:5}{0:10} P{channel:<9}{channel:10}{0:4} {'NONE':10}{0:10}{0:4}",  # a time signal, and its point
+        f"{2:10}{len(signal):10}{1:10}{0:13.5E}{1 / RATE:13.5E}{0:13.5E}",  # real, evenly sampled
+        uff_axis(17, "s"),
+        uff_axis(15, "Pa") if is_microphone else uff_axis(12, "m/s2"),
+        uff_axis(0, "NONE"),
+        uff_axis(0, "NONE"),
     ]
     return "\n".join([*header, ""]).encode() + signal.tobytes() + b"    -1\n"
 
 
-def write_uff(path: Path, signals: np.ndarray) -> None:
-    path.write_bytes(b"".join(function(*each) for each in enumerate(signals)))
+def _write_uff(path: Path, signals: np.ndarray) -> None:
+    path.write_bytes(b"".join(uff_record(channel, signal) for channel, signal in enumerate(signals)))
 
 
-def write_csv(path: Path, signals: np.ndarray) -> None:
+def _write_csv(path: Path, signals: np.ndarray) -> None:
     np.savetxt(path, signals.T, "%.6f", ",", header=",".join(NAMES), comments="")
 
 
-def write_mat(path: Path, signals: np.ndarray) -> None:
+def _write_mat(path: Path, signals: np.ndarray) -> None:
     savemat(path, dict(zip(NAMES, signals, strict=True)), do_compression=True)
 
 
-def write_mat73(path: Path, signals: np.ndarray) -> None:
+def _write_mat73(path: Path, signals: np.ndarray) -> None:
     hdf5storage.savemat(str(path), dict(zip(NAMES, signals, strict=True)), store_python_metadata=False)
 
 
-def write_tdms(path: Path, signals: np.ndarray) -> None:
+def _write_tdms(path: Path, signals: np.ndarray) -> None:
+    channels = [
+        ChannelObject("Road", name, signal, {"wf_increment": 1 / RATE})
+        for name, signal in zip(NAMES, signals, strict=True)
+    ]
     with TdmsWriter(path) as writer:
-        named = zip(NAMES, signals, strict=True)
-        writer.write_segment([ChannelObject("Road", *each, {"wf_increment": 1 / RATE}) for each in named])
+        writer.write_segment(channels)
 
 
-def write_lvm(path: Path, signals: np.ndarray) -> None:
-    rows = [["LabVIEW Measurement"], [], ["Channels", CHANNELS, *[""] * CHANNELS], ["Delta_X", *[1 / RATE] * CHANNELS]]
-    header = "\n".join("\t".join(map(str, row)) for row in [*rows, ["X_Value", *NAMES]])
+def _write_lvm(path: Path, signals: np.ndarray) -> None:
+    header_rows = [
+        ["LabVIEW Measurement"],
+        [],
+        ["Channels", CHANNELS, *[""] * CHANNELS],
+        ["Delta_X", *[1 / RATE] * CHANNELS],
+        ["X_Value", *NAMES],
+    ]
+    header = "\n".join("\t".join(map(str, row)) for row in header_rows)
     np.savetxt(path, signals.T, "\t%.6f" * CHANNELS, header=header, comments="")
 
 
+# Each takes a path and the signals of one run, [channels, samples].
 WRITERS = {
-    "uff": write_uff,
-    "csv": write_csv,
-    "mat": write_mat,
-    "mat73": write_mat73,
-    "tdms": write_tdms,
-    "lvm": write_lvm,
+    "uff": _write_uff,
+    "csv": _write_csv,
+    "mat": _write_mat,
+    "mat73": _write_mat73,
+    "tdms": _write_tdms,
+    "lvm": _write_lvm,
 }
 
 
-def measure(runs: int, form: str) -> str:
-    """The time and memory that importing this many runs of one format takes."""
+def import_cost(runs: int, file_format: str) -> str:
+    """Write so many runs in one format, and describe the time and memory that importing them takes."""
     rng = np.random.default_rng(0)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for run in range(runs):
+    extension = file_format.removesuffix("73")
+    with tempfile.TemporaryDirectory() as folder:
+        for index in range(runs):
+            build, run = divmod(index, RUNS_PER_BUILD)
             signals = rng.random((CHANNELS, RATE * SECONDS), dtype=np.float32) - 0.5
-            WRITERS[form](folder / f"B{run // REPEATS}_run{run % REPEATS}.{form.removesuffix('73')}", signals)
-        (folder / "campaign.yaml").write_text(MANIFEST)
-        command = [sys.executable, "-m", "rnbench", "import", f"{name}/campaign.yaml", "--out", f"{name}/out.parquet"]
-        quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-        started = time.perf_counter()
-        _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ, file_actions=quiet), 0)
-        seconds = time.perf_counter() - started
-    if status:
-        raise SystemExit("The import failed.")
-    cpu = usage.ru_utime + usage.ru_stime
-    return f"{form}, {runs} runs: {seconds:.1f} s, {cpu:.1f} s of CPU, {usage.ru_maxrss / 1024:.0f} MiB at most"
+            WRITERS[file_format](Path(folder, f"B{build}_run{run}.{extension}"), signals)
+        manifest = Path(folder, "campaign.yaml")
+        manifest.write_text(MANIFEST)
+        return command_cost("import", manifest, "--out", Path(folder, "out.parquet"))
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def main() -> None:
+    """Print a line for each format and number of runs."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, nargs="+", default=[60, 600])
     parser.add_argument("--formats", nargs="+", choices=WRITERS, default=["uff"])
     options = parser.parse_args()
-    for form in options.formats:
-        for count in options.runs:
-            print(measure(count, form), flush=True)
+    for file_format in options.formats:
+        for runs in options.runs:
+            print(f"{file_format}, {runs} runs: {import_cost(runs, file_format)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

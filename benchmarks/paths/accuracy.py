@@ -1,9 +1,13 @@
-"""RMSE in dB on 16 unseen builds, of models with and without cross-spectra.
+"""Measure how much cross-spectra improve the prediction of unseen builds, as RMSE in dB.
 
-python benchmarks/paths/accuracy.py [--settings paths hostile null rig] [--first-seed 2000] [--vehicles 10]
-python benchmarks/paths/accuracy.py --gearbox FOLDER
+Each model is trained on 8 and on 16 builds of a vehicle, and tested on 16 others. The model "levels" is `auto` without
+the cross-spectra. The settings `paths`, `hostile` and `null` are simulated; in `null` the inputs say nothing about the
+microphone. `rig` is the made-up machine of tests/rig.py.
 
-`rig` is the made-up machine of tests/rig.py. FOLDER holds the gearbox's signals, such as h30hz0.csv.
+    python benchmarks/paths/accuracy.py [--settings paths hostile null rig] [--first-seed 2000] [--vehicles 10]
+    python benchmarks/paths/accuracy.py --gearbox FOLDER
+
+The second form uses measurements of a gearbox instead. FOLDER holds their signals, such as h30hz0.csv.
 """
 
 import argparse
@@ -26,45 +30,67 @@ from rnbench.models.paths import paths
 sys.path.append(str(Path(__file__).parents[2]))
 from tests.rig import Rig
 
+BUILDS = 32  # the first half is for training, and the second for testing
+GEARBOX_LOADS = 10
+# Each fits a model to a training set.
 MODELS = {"levels": lambda train: auto(train.without_cross_spectra()), "auto": auto, "paths": paths, "otpa": otpa}
+# Each makes one vehicle's dataset, with one run of each build.
 SETTINGS = {
-    "paths": lambda seed: rnbench.simulate("paths", builds=32, seed=seed),
-    "hostile": lambda seed: rnbench.simulate("hostile", builds=32, seed=seed),
-    "null": lambda seed: rnbench.simulate("paths", builds=32, seed=seed, null=True),
-    "rig": lambda seed: Rig(seed).dataset(range(32)),
+    "paths": lambda seed: rnbench.simulate("paths", builds=BUILDS, seed=seed),
+    "hostile": lambda seed: rnbench.simulate("hostile", builds=BUILDS, seed=seed),
+    "null": lambda seed: rnbench.simulate("paths", builds=BUILDS, seed=seed, null=True),
+    "rig": lambda seed: Rig(seed).dataset(range(BUILDS)),
 }
 
 
-def errors(train: rnbench.Dataset, test: rnbench.Dataset) -> dict[str, float]:
-    """`levels` is `auto` without the cross-spectra."""
-    found = {name: rmse(test.y, model(train).predict(test.without_target())) for name, model in MODELS.items()}
-    return found | {"auto / levels": found["auto"] / found["levels"]}
+def model_errors(train: rnbench.Dataset, test: rnbench.Dataset) -> dict[str, float]:
+    """Return each model's test RMSE in dB, and the ratio of `auto`'s with and without cross-spectra."""
+    errors = {}
+    for name, fit_model in MODELS.items():
+        errors[name] = rmse(test.y, fit_model(train).predict(test.without_target()))
+    errors["auto / levels"] = errors["auto"] / errors["levels"]
+    return errors
 
 
-def vehicle(data: rnbench.Dataset) -> dict[tuple[object, str], float]:
-    test = data.take(np.arange(16, 32))
-    row = {(n, name): own for n in (8, 16) for name, own in errors(data.take(np.arange(n)), test).items()}
-    return row | {("", "auto 8 / levels 16"): row[8, "auto"] / row[16, "levels"]}
+def vehicle_errors(dataset: rnbench.Dataset) -> dict[tuple[object, str], float]:
+    """Return the errors on one vehicle, by number of training builds and model."""
+    test = dataset.take(np.arange(BUILDS // 2, BUILDS))
+    errors = {}
+    for builds in (8, 16):
+        train = dataset.take(np.arange(builds))
+        for name, error in model_errors(train, test).items():
+            errors[builds, name] = error
+    errors["", "auto 8 / levels 16"] = errors[8, "auto"] / errors[16, "levels"]
+    return errors
 
 
-def gearbox(signals: Path) -> list[dict[str, float]]:
-    """Leaves out each load in turn. The units and the rate are nominal."""
-    runs = {"files": f"{signals.resolve()}/{{run}}30hz{{build}}.csv", "unit": "m/s2", "rate": 1024}
+def gearbox_errors(signal_folder: Path) -> list[dict[str, float]]:
+    """Return the errors on the gearbox, leaving out each load in turn. The units and the sample rate are nominal."""
+    manifest = {
+        "frequencies": {"start": 2, "stop": 400, "step": 2},
+        "target": "a1",
+        "runs": {"files": f"{signal_folder.resolve()}/{{run}}30hz{{build}}.csv", "unit": "m/s2", "rate": 1024},
+    }
     with tempfile.TemporaryDirectory() as folder:
-        manifest = Path(folder, "gearbox.yaml")
-        manifest.write_text(
-            json.dumps({"frequencies": {"start": 2, "stop": 400, "step": 2}, "target": "a1", "runs": runs})
-        )
-        data = rnbench.import_campaign(manifest).dataset
-    return [errors(*map(data.take, grouped_split(data.block, fold, seed=0, folds=10))) for fold in range(10)]
+        path = Path(folder, "gearbox.yaml")
+        path.write_text(json.dumps(manifest))
+        dataset = rnbench.import_campaign(path).dataset
+    errors = []
+    for fold in range(GEARBOX_LOADS):
+        train_rows, test_rows = grouped_split(dataset.block, fold, seed=0, folds=GEARBOX_LOADS)
+        errors.append(model_errors(dataset.take(train_rows), dataset.take(test_rows)))
+    return errors
 
 
-def show(title: str, table: pd.DataFrame) -> None:
-    print(title, pd.concat([table, table.agg(["mean", "max"])]).round(3).to_string(), "", sep="\n", flush=True)
+def print_table(title: str, table: pd.DataFrame) -> None:
+    """Print a table, followed by the mean and the maximum of each column."""
+    with_summary = pd.concat([table, table.agg(["mean", "max"])])
+    print(f"{title}\n{with_summary.round(3).to_string()}\n", flush=True)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def main() -> None:
+    """Print a table for each setting, or one for the gearbox."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     parser.add_argument("--first-seed", type=int, default=2000)
     parser.add_argument("--vehicles", type=int, default=10)
@@ -73,6 +99,12 @@ if __name__ == "__main__":
     seeds = range(options.first_seed, options.first_seed + options.vehicles)
     with threadpool_limits(1):
         if options.gearbox:
-            show("gearbox", pd.DataFrame(gearbox(options.gearbox)))
-        for setting in [] if options.gearbox else options.settings:
-            show(setting, pd.DataFrame({seed: vehicle(SETTINGS[setting](seed)) for seed in seeds}).T)
+            print_table("gearbox", pd.DataFrame(gearbox_errors(options.gearbox)))
+            return
+        for setting in options.settings:
+            errors_by_seed = {seed: vehicle_errors(SETTINGS[setting](seed)) for seed in seeds}
+            print_table(setting, pd.DataFrame(errors_by_seed).T)
+
+
+if __name__ == "__main__":
+    main()

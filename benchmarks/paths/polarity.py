@@ -1,8 +1,12 @@
-"""Detections and false alarms of the check for reversed sensors.
+"""Count the detections and false alarms of the checks for sensors with reversed polarity.
+
+`rnbench import` compares each run with the majority of runs, and `rnbench predict` compares it with the model's
+training data. Both checks are tried on fault-free data, and with one sensor reversed in a third of the builds. The data
+comes from the simulator and from the made-up machine of tests/rig.py. The results are counts of runs.
 
     python benchmarks/paths/polarity.py [--datasets FILE ...]
 
-A FILE is a dataset with cross-spectra, or its manifest. The results are counts of runs.
+A FILE is a further dataset with cross-spectra, or its manifest.
 """
 
 import argparse
@@ -29,27 +33,28 @@ SETTINGS = {
 }
 
 
-def count_alarms(data: rnbench.Dataset) -> Counter[str]:
+def count_alarms(dataset: rnbench.Dataset) -> Counter[str]:
     """Reverse each input in turn in a third of the builds. The other builds stand for a model's training data."""
-    is_new = np.isin(data.group, data.builds[::3])
+    is_new = np.isin(dataset.group, dataset.builds[::3])
     new_rows = np.flatnonzero(is_new)
-    sensors = data.cross.channels
-    reference = data.cross.mean_coherency(np.flatnonzero(~is_new), sensors)
+    sensors = dataset.cross.channels
+    reference = dataset.cross.mean_coherency(np.flatnonzero(~is_new), sensors)
     counts: Counter[str] = Counter()
-    counts["clean runs"] = len(data)
-    counts["import: false alarms"] = len(reversed_against_majority(data))
+    counts["clean runs"] = len(dataset)
+    counts["import: false alarms"] = len(reversed_against_majority(dataset))
     counts["clean new runs"] = len(new_rows)
-    counts["predict: false alarms"] = len(reversed_against_reference(data.take(new_rows), sensors, reference))
+    counts["predict: false alarms"] = len(reversed_against_reference(dataset.take(new_rows), sensors, reference))
     for sensor in sensors:
-        faulty = with_reversed_sensors(data, new_rows, [sensor])
+        faulty = with_reversed_sensors(dataset, new_rows, [sensor])
         counts["faulty runs"] += len(new_rows)
         counts["import: detected"] += int(is_new[list(reversed_against_majority(faulty))].sum())
         counts["predict: detected"] += len(reversed_against_reference(faulty.take(new_rows), sensors, reference))
     return counts
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def main() -> None:
+    """Print the counts, with a column for each source of data."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--first-seed", type=int, default=3000)
     parser.add_argument("--vehicles", type=int, default=10)
     parser.add_argument("--datasets", nargs="+", type=Path, default=[])
@@ -63,3 +68,7 @@ if __name__ == "__main__":
         for path in options.datasets:
             results[path.stem] = count_alarms(load_data(path))
     print(pd.DataFrame(results).to_string())
+
+
+if __name__ == "__main__":
+    main()

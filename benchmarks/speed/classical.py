@@ -1,4 +1,7 @@
-"""Seconds of one core for a fit of ridge and `gp`, by number of builds: `python -m benchmarks.speed.classical`."""
+"""Time one fit of `ridge` and of `gp` on 20, 200 and 2,000 simulated builds, in processor seconds on one core.
+
+Run it with `python -m benchmarks.speed.classical`.
+"""
 
 import time
 import timeit
@@ -10,13 +13,21 @@ from threadpoolctl import threadpool_limits
 import rnbench
 from rnbench.models.baselines import gaussian_process, ridge
 
-if __name__ == "__main__":
+MODELS = {"ridge": ridge, "gp": gaussian_process}
+
+
+def main():
+    """Print the seconds, with a row for each model and a column for each number of builds."""
     seconds = {}
     for builds in (20, 200, 2000):
-        data = rnbench.simulate(builds=builds)
+        dataset = rnbench.simulate(builds=builds)
         with threadpool_limits(1):
             seconds[builds] = {
-                name: timeit.timeit(partial(model, data), number=1, timer=time.process_time)
-                for name, model in {"ridge": ridge, "gp": gaussian_process}.items()
+                name: timeit.timeit(partial(fit_model, dataset), number=1, timer=time.process_time)
+                for name, fit_model in MODELS.items()
             }
     print(pd.DataFrame(seconds).round(3))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,7 +1,12 @@
-"""Time and peak memory of every command, at the usual size and at ten times the builds, lines and splits.
+"""Measure the wall-clock time and peak memory of rnbench's commands on simulated data. It needs Linux.
 
-`python -m benchmarks.speed.commands [--python] [--campaign]`. With `--python` it times the functions behind them,
-already imported. `--campaign` takes 192 and 1,920 runs of 42 channels and 4 targets, with conditions and gaps.
+The commands run one after another in an empty folder: at the usual size, and with ten times the builds, the spectral
+lines or the train/test splits.
+
+    python -m benchmarks.speed.commands [--python] [--campaign]
+
+`--python` times the functions behind the commands instead, with their imports already done. `--campaign` uses 192 and
+1,920 runs of 42 channels and 4 microphones, with operating conditions and missing data.
 """
 
 import argparse
@@ -12,6 +17,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,9 +25,27 @@ from scipy.interpolate import make_interp_spline
 
 import rnbench
 
-# Builds, lines and splits.
-SIZES = {"usual": (20, 141, 2), "10x builds": (200, 141, 2), "10x lines": (20, 1410, 2), "10x splits": (20, 141, 20)}
-CAMPAIGNS = {"campaign": (16, None, 2), "10x campaign": (160, None, 2)}
+
+class Size(NamedTuple):
+    """The size of a dataset, and of the study on it."""
+
+    preset: str  # of the simulator
+    builds: int
+    splits: int
+    lines: int | None = None  # only for the preset "einn"
+
+
+SIZES = {
+    "usual": Size("einn", builds=20, splits=2, lines=141),
+    "10x builds": Size("einn", builds=200, splits=2, lines=141),
+    "10x lines": Size("einn", builds=20, splits=2, lines=1410),
+    "10x splits": Size("einn", builds=20, splits=20, lines=141),
+}
+CAMPAIGN_SIZES = {
+    "campaign": Size("campaign", builds=16, splits=2),
+    "10x campaign": Size("campaign", builds=160, splits=2),
+}
+CAMPAIGN_CHANNELS = 42
 MODELS = "mean,ridge,ridge-per-line,auto,lstm,einn"
 PLUGIN = """
 import rnbench
@@ -30,16 +54,16 @@ rnbench.model(__name__)(lambda channels: nn.Sequential(nn.Conv1d(channels, 1, 1)
 """
 
 
-def jobs(builds, splits, preset):
-    """Each command, and the same thing in Python."""
-    study = {"data": "data.parquet", "models": MODELS, "splits": splits, "epochs": 5, "out": "out"}
+def steps(size):
+    """Map each step's name to its command line and to the equivalent Python call, if any, in the order to run them."""
+    study = {"data": "data.parquet", "models": MODELS, "splits": size.splits, "epochs": 5, "out": "out"}
     run = "run standard " + " ".join(f"--{name} {value}" for name, value in study.items())
     return {
         "--help": ("--help", None),
         "list": ("list", rnbench.components),
         "simulate": (
-            f"simulate --preset {preset} --builds {builds} --out made.parquet",
-            lambda: rnbench.simulate(preset, builds=builds),
+            f"simulate --preset {size.preset} --builds {size.builds} --out made.parquet",
+            lambda: rnbench.simulate(size.preset, builds=size.builds),
         ),
         "inspect": ("inspect data.parquet", lambda: rnbench.inspect("data.parquet")),
         "check": ("check mine.py --data data.parquet", lambda: rnbench.check("mine.py", "data.parquet")),
@@ -57,63 +81,80 @@ def jobs(builds, splits, preset):
     }
 
 
-def write_inputs(builds, lines):
-    data = rnbench.simulate(builds=builds, seed=50)
-    freq = np.linspace(data.freq[0], data.freq[-1], lines)
-    X, y = (make_interp_spline(data.freq, values, k=1, axis=-1)(freq) for values in (data.X, data.y))
-    rnbench.save_dataset(
-        rnbench.Dataset(X, y, freq, data.group, channels=data.channels, simulated=True), "data.parquet"
-    )
+def interpolated_dataset(builds, lines):
+    """Simulate the default preset, and interpolate it linearly to so many lines."""
+    dataset = rnbench.simulate(builds=builds, seed=50)
+    freq = np.linspace(dataset.freq[0], dataset.freq[-1], lines)
+    X = make_interp_spline(dataset.freq, dataset.X, k=1, axis=-1)(freq)
+    y = make_interp_spline(dataset.freq, dataset.y, k=1, axis=-1)(freq)
+    return rnbench.Dataset(X, y, freq, dataset.group, channels=dataset.channels, simulated=True)
 
 
-def write_campaign(builds):
-    """The preset, with accelerometers added up to 42 channels."""
-    data = rnbench.simulate("campaign", builds=builds, seed=50)
-    added = [
-        rnbench.Channel(f"body {index}", "acceleration", data.channels[0].unit)
-        for index in range(42 - len(data.channels))
-    ]
-    levels = data.X[:, 3 : 3 + len(added)]
-    X = np.hstack([data.X, levels + np.random.default_rng(0).normal(-10, 0.7, levels.shape)])
-    rnbench.save_dataset(data.rebuild(X=X, channels=[*data.channels, *added]), "data.parquet")
+def campaign_dataset(builds):
+    """Simulate the preset `campaign`, and add noisy copies of its accelerometers up to `CAMPAIGN_CHANNELS`."""
+    dataset = rnbench.simulate("campaign", builds=builds, seed=50)
+    count = CAMPAIGN_CHANNELS - len(dataset.channels)
+    added = [rnbench.Channel(f"body {index}", "acceleration", dataset.channels[0].unit) for index in range(count)]
+    copied = dataset.X[:, 3 : 3 + count]
+    levels = copied + np.random.default_rng(0).normal(-10, 0.7, copied.shape)
+    return dataset.rebuild(X=np.hstack([dataset.X, levels]), channels=[*dataset.channels, *added])
 
 
 def run_command(command):
-    """Returns the peak memory of its process, in MiB."""
+    """Run an rnbench command, and return the peak memory of its process in MiB."""
     process = subprocess.Popen([sys.executable, "-m", "rnbench", *shlex.split(command)], stdout=subprocess.DEVNULL)
-    peak = 0
+    peak_mib = 0
     while process.poll() is None:
-        # The kernel's own figure for a child starts from that of this process.
+        # A child's `ru_maxrss` starts from this process's, so its high-water mark is polled instead.
         with contextlib.suppress(OSError, IndexError):
-            peak = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak_kib = int(status.split("VmHWM:")[1].split()[0])
+            peak_mib = peak_kib // 1024
         time.sleep(0.01)
     if process.returncode:
         sys.exit(f"rnbench {command} failed")
-    return peak
+    return peak_mib
 
 
-def measure(builds, lines, splits, in_python):
+def write_inputs(size):
+    """Write the dataset and the plugin file into the current folder."""
+    if size.preset == "campaign":
+        dataset = campaign_dataset(size.builds)
+    else:
+        dataset = interpolated_dataset(size.builds, size.lines)
+    rnbench.save_dataset(dataset, "data.parquet")
+    Path("mine.py").write_text(PLUGIN)
+
+
+def measure(size, in_python):
+    """Return each step's time, and its memory if it ran as a command, as text."""
+    costs = {}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        write_inputs(builds, lines) if lines else write_campaign(builds)
-        Path("mine.py").write_text(PLUGIN)
-        for name, (command, function) in jobs(builds, splits, "einn" if lines else "campaign").items():
+        write_inputs(size)
+        for name, (command, function) in steps(size).items():
             if name == "report":
-                Path("out/report.html").unlink()
+                Path("out/report.html").unlink()  # or else the page that `run` wrote would be reused
             started = time.perf_counter()
             if not in_python:
-                peak = run_command(command)
-                yield name, f"{time.perf_counter() - started:.1f} s, {peak} MiB"
+                peak_mib = run_command(command)
+                costs[name] = f"{time.perf_counter() - started:.1f} s, {peak_mib} MiB"
             elif function:
                 function()
-                yield name, f"{time.perf_counter() - started:.2f} s"
+                costs[name] = f"{time.perf_counter() - started:.2f} s"
+    return costs
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def main():
+    """Print a table with a row for each step and a column for each size."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--python", action="store_true")
     parser.add_argument("--campaign", action="store_true")
     options = parser.parse_args()
-    in_python, sizes = options.python, CAMPAIGNS if options.campaign else SIZES
+    sizes = CAMPAIGN_SIZES if options.campaign else SIZES
     for name in rnbench.__all__:
-        getattr(rnbench, name)
-    print(pd.DataFrame({name: dict(measure(*size, in_python)) for name, size in sizes.items()}).to_string())
+        getattr(rnbench, name)  # does the lazy imports before anything is timed
+    print(pd.DataFrame({name: measure(size, options.python) for name, size in sizes.items()}).to_string())
+
+
+if __name__ == "__main__":
+    main()

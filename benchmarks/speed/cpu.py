@@ -1,4 +1,11 @@
-"""rnbench beside plain PyTorch on one core: `python -m benchmarks.speed.cpu [CASE...] [--data FILE]`."""
+"""Time one training epoch of each network on one CPU core, in rnbench and in plain PyTorch.
+
+Each case is a variation of the suite `einn`, on simulated or random data. rnbench trains several fits of a network at
+once, so its time is divided by their number. The "floor" is the time that the epoch's matrix products alone would take
+at the core's peak rate. All times are processor time, in milliseconds for one fit.
+
+    python -m benchmarks.speed.cpu [CASE...] [--data FILE]
+"""
 
 import argparse
 import tempfile
@@ -25,63 +32,78 @@ from rnbench.training.batched_layers import BatchedDense, BatchedLSTM
 
 @rnbench.model("plugin-sequence")
 def sequence(channels, lines):
-    """Stock layers in a sequence, which is stacked."""
+    """Build a user's network of stock layers in an `nn.Sequential`, which allows batched training."""
     return nn.Sequential(
-        *(nn.Conv1d(channels, 128, 5, padding=2), nn.ReLU(), nn.MaxPool1d(2)),
-        *(nn.Flatten(), nn.Linear(128 * (lines // 2), 256), nn.ReLU(), nn.Linear(256, lines)),
+        nn.Conv1d(channels, 128, 5, padding=2),
+        nn.ReLU(),
+        nn.MaxPool1d(2),
+        nn.Flatten(),
+        nn.Linear(128 * (lines // 2), 256),
+        nn.ReLU(),
+        nn.Linear(256, lines),
     )
 
 
 @rnbench.model("plugin-gru")
 class Gru(nn.Module):
-    """Stock layers in a class, which is trained one fit at a time."""
+    """A user's network of stock layers in a class, which rnbench trains one fit at a time."""
 
     def __init__(self, channels):
         super().__init__()
-        self.gru, self.head = nn.GRU(channels, 64, batch_first=True), nn.Linear(64, 1)
+        self.gru = nn.GRU(channels, 64, batch_first=True)
+        self.head = nn.Linear(64, 1)
 
     def forward(self, x):
         return self.head(self.gru(x.mT)[0]).squeeze(-1)
 
 
 class GruLayer(nn.GRU):
+    """A GRU along frequency that takes and returns [rows, channels, lines], for use in an `nn.Sequential`."""
+
     def forward(self, x):
         return super().forward(x.mT)[0].mT
 
 
 @rnbench.model("plugin-gru-sequence")
 def gru_sequence(channels):
-    """The built-in `lstm` with a GRU in its place."""
+    """Build the built-in `lstm` with a GRU in place of the LSTM."""
     return nn.Sequential(GruLayer(channels, 64, batch_first=True), nn.Dropout(0.4), Readout(64))
 
 
 @rnbench.model("plugin-tiny")
 def tiny(channels):
-    """So little arithmetic that only the training loop's own overhead is left."""
+    """Build a network so small that only the overhead of the training loop is left."""
     return nn.Sequential(nn.Conv1d(channels, 4, 1), nn.Tanh(), nn.Conv1d(4, 1, 1), nn.Flatten())
 
 
 @rnbench.dataset("wide")
 def wide():
+    """Make random data with 64 channels and 801 lines."""
     rng = np.random.default_rng(0)
-    return rnbench.Dataset(rng.random((20, 64, 801)), rng.random((20, 801)), np.arange(801), np.arange(20))
+    X = rng.random((20, 64, 801))
+    y = rng.random((20, 801))
+    return rnbench.Dataset(X, y, np.arange(801), np.arange(20))
 
 
 @rnbench.dataset("four-targets")
 def four_targets():
-    """Of the size of `einn`'s data."""
+    """Make random data of the size of `einn`'s, but with four microphones."""
     rng = np.random.default_rng(0)
-    X, y = rng.random((20, 30, 141)), rng.random((20, 4, 141))
+    X = rng.random((20, 30, 141))
+    y = rng.random((20, 4, 141))
     return rnbench.Dataset(X, y, np.arange(141), np.arange(20), target=list("abcd"))
 
 
-ODD = [{"model": name, "settings": {"hidden": 100} if "lstm" in name else {}} for name in SIX]
+BASE_SUITE = {"extends": "einn", "models": list(SIX), "protocols": {"grouped": 10}}
+# A hidden size that is not a power of two.
+ODD_SIZED_MODELS = [{"model": name, "settings": {"hidden": 100} if "lstm" in name else {}} for name in SIX]
+# The keys of the base suite that each case replaces.
 CASES = {
     "afw": {"extends": "afw"},
     "einn": {},
     "wide": {"data": "wide", "rows": {"train": 80}},
     "targets": {"data": "four-targets"},
-    "odd": {"models": ODD, "settings": {"batch": 7}},
+    "odd": {"models": ODD_SIZED_MODELS, "settings": {"batch": 7}},
     "single": {"protocols": {"grouped": 1}},
     "plugins": {
         "models": ["plugin-sequence", "plugin-gru", "plugin-gru-sequence", "plugin-tiny"],
@@ -91,57 +113,93 @@ CASES = {
 
 
 def peak_flops():
-    """What this core reaches on a product whose operands stay in its first cache."""
-    c, a, b = (torch.zeros(shape).numpy() for shape in ((384, 64), (384, 64), (64, 64)))
-    return 2 * 384 * 64 * 64 / min(timeit.repeat(lambda: add_product(c, a, b), number=1, repeat=2000))
+    """Measure the core's floating-point operations per second, on a matrix product that stays in its cache."""
+    rows = 384
+    width = 64
+    product = torch.zeros((rows, width)).numpy()
+    left = torch.zeros((rows, width)).numpy()
+    right = torch.zeros((width, width)).numpy()
+    fastest = min(timeit.repeat(lambda: add_product(product, left, right), number=1, repeat=2000))
+    return 2 * rows * width * width / fastest
 
 
 def epoch_flops(trainer):
-    """The matrix products of one fit's epoch: forward, the weights' gradients, and the inputs' where needed."""
-    total, passes = 0, 2
+    """Count the floating-point operations in the matrix products of one fit's epoch, or NaN if they are unknown.
+
+    A weight costs a multiplication and an addition each time it is used, in each of three passes: forward, the weights'
+    gradient, and the inputs' gradient. The first layer with weights needs no gradient of its inputs.
+    """
+    flops_per_row = 0
+    is_first_layer = True
     for stage in getattr(trainer.network, "batched_layers", []):
-        for index, weight in enumerate(stage.weights[: 2 if isinstance(stage, BatchedLSTM) else 1]):
-            uses = 1 if isinstance(stage, BatchedDense) else stage.shape[-1]
-            total += 2 * weight[0].numel() * uses * (3 if index else passes)
-        passes = 3 if stage.weights else passes
-    return total * trainer.rows or np.nan
+        matrices = stage.weights[:2] if isinstance(stage, BatchedLSTM) else stage.weights[:1]
+        for index, matrix in enumerate(matrices):
+            uses = 1 if isinstance(stage, BatchedDense) else stage.shape[-1]  # other layers apply it at every line
+            is_recurrent = index > 0
+            passes = 2 if is_first_layer and not is_recurrent else 3
+            flops_per_row += 2 * matrix[0].numel() * uses * passes
+        if stage.weights:
+            is_first_layer = False
+    return flops_per_row * trainer.rows or np.nan
 
 
-def epochs_in_turn(plain, trainer, epochs=3):
-    """Each side's median processor time after a warm-up. They take turns, so a change in the machine meets both."""
-    times = []
+def time_epochs_alternately(plain_trainer, rnbench_trainer, epochs=3):
+    """Return each trainer's median processor seconds for an epoch, after one epoch to warm up.
+
+    The trainers take turns, so that a change in the machine's load affects both.
+    """
+    plain_seconds = []
+    rnbench_seconds = []
     for _ in range(1 + epochs):
-        times.append([timeit.timeit(plain.train_epoch, number=1, timer=time.process_time)])
+        plain_seconds.append(timeit.timeit(plain_trainer.train_epoch, number=1, timer=time.process_time))
         with one_core():
-            times[-1].append(timeit.timeit(trainer.train_epoch, number=1, timer=time.process_time))
-    return np.median(times[1:], axis=0)
+            rnbench_seconds.append(timeit.timeit(rnbench_trainer.train_epoch, number=1, timer=time.process_time))
+    return np.median(plain_seconds[1:]), np.median(rnbench_seconds[1:])
 
 
-def measure(suite):
+def plan_case(case):
+    """Plan the study of the base suite with a case's changes."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "case.yaml")
-        path.write_text(yaml.safe_dump({"extends": "einn", "models": list(SIX), "protocols": {"grouped": 10}} | suite))
-        plan = make_plan(path)
-    seconds, peak = defaultdict(list), peak_flops()
-    for fits, dataset in sides.stacks(plan):
-        trainer, _ = sides.stacked(fits, dataset)
-        theirs, ours = epochs_in_turn(sides.plain(fits[0], dataset)[0], trainer) / [1, len(fits)]
-        seconds[fits[0].recipe.name] += [(theirs, ours, epoch_flops(trainer) / peak)] * len(fits)
-    columns = ["plain ms", "rnbench ms", "floor ms"]
-    table = pd.DataFrame({name: 1e3 * np.mean(rows, axis=0) for name, rows in sorted(seconds.items())}, columns).T
+        path.write_text(yaml.safe_dump(BASE_SUITE | case))
+        return make_plan(path)
+
+
+def measure(case):
+    """Return a table of the milliseconds for one epoch of one fit, with a row for each model and for their sum."""
+    plan = plan_case(case)
+    peak = peak_flops()
+    seconds_by_model = defaultdict(list)
+    for fits, dataset in sides.fit_batches(plan):
+        rnbench_trainer, _networks = sides.rnbench_trainer(fits, dataset)
+        plain_trainer = sides.plain_trainer(fits[0], dataset)[0]
+        plain_seconds, fit_batch_seconds = time_epochs_alternately(plain_trainer, rnbench_trainer)
+        seconds_per_fit = (plain_seconds, fit_batch_seconds / len(fits), epoch_flops(rnbench_trainer) / peak)
+        # One entry for each fit, so that the mean weights a fit batch by its size.
+        seconds_by_model[fits[0].recipe.name] += [seconds_per_fit] * len(fits)
+
+    milliseconds = {model: 1e3 * np.mean(seconds, axis=0) for model, seconds in sorted(seconds_by_model.items())}
+    table = pd.DataFrame(milliseconds, index=["plain ms", "rnbench ms", "floor ms"]).T
     table.loc["together"] = table.sum(skipna=False)
-    return table.assign(ratio=table["plain ms"] / table["rnbench ms"], of_floor=table["rnbench ms"] / table["floor ms"])
+    table["ratio"] = table["plain ms"] / table["rnbench ms"]
+    table["of_floor"] = table["rnbench ms"] / table["floor ms"]
+    return table
+
+
+def main():
+    """Print a table for each chosen case."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; by default all")
+    parser.add_argument("--data", type=Path, help="also time einn's settings on this dataset")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    cases = {name: CASES[name] for name in options.cases or CASES}
+    if options.data:
+        cases[options.data.stem] = {"data": str(options.data.resolve())}
+    print(f"One epoch of one fit, on one core that peaks at {peak_flops() / 1e9:.0f} GFLOP/s")
+    for name, case in cases.items():
+        print(f"\n{name}\n{measure(case).round(2)}", flush=True)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; by default all")
-    parser.add_argument("--data", type=Path, help="also time einn's settings on this dataset")
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    chosen = {name: CASES[name] for name in arguments.cases or CASES}
-    if arguments.data:
-        chosen[arguments.data.stem] = {"data": str(arguments.data.resolve())}
-    print(f"One epoch of one fit, on one core that peaks at {peak_flops() / 1e9:.0f} GFLOP/s")
-    for name, suite in chosen.items():
-        print(f"\n{name}\n{measure(suite).round(2)}", flush=True)
+    main()

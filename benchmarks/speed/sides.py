@@ -1,4 +1,8 @@
-"""The two sides of every comparison, set up for the same planned fits."""
+"""Set up the two sides of a speed comparison for the same fits: rnbench's trainer, and plain PyTorch (baseline.py).
+
+A fit is one model on one train/test split. rnbench trains a fit batch, which is several fits of one network, at once.
+Plain PyTorch trains one fit at a time. Both trainers have a method `train_epoch`.
+"""
 
 import statistics
 import time
@@ -12,42 +16,58 @@ from rnbench.models.contract import Placement
 from rnbench.training.networks import ScaledNetwork, build
 
 
-def stacks(plan, fits=None, cards=()):
-    """The networks' fits, stacked as a run would stack them, each stack with its dataset."""
-    for job in make_jobs(fits or plan.first_fits(), plan.datasets, cards=cards):
-        if "epochs" in job.fits[0].recipe.resolved:
-            for stack in job.fit_batches:
-                yield stack, plan.datasets[job.fits[0].dataset_fingerprint]
+def fit_batches(plan, fits=None, gpu_memory=()):
+    """Yield the networks' fit batches as `rnbench run` would form them, each with its dataset.
+
+    Args:
+        plan: The planned study.
+        fits: The fits to group. By default, the plan's first fits.
+        gpu_memory: The bytes of memory of each GPU. Empty for the CPU.
+    """
+    for job in make_jobs(fits or plan.first_fits(), plan.datasets, cards=gpu_memory):
+        first_fit = job.fits[0]
+        is_network = "epochs" in first_fit.recipe.resolved
+        if is_network:
+            for fit_batch in job.fit_batches:
+                yield fit_batch, plan.datasets[first_fit.dataset_fingerprint]
 
 
-def stacked(fits, dataset, device="cpu", kind=None):
-    """The product's trainer, and the networks that it trains."""
-    return make_trainer([fit.task(dataset) for fit in fits], Placement(device), kind)
+def rnbench_trainer(fits, dataset, device="cpu", trainer_class=None):
+    """Return rnbench's trainer for a fit batch, and the networks that it trains."""
+    return make_trainer([fit.task(dataset) for fit in fits], Placement(device), trainer_class)
 
 
-def plain(fit, dataset, device="cpu"):
-    """The baseline on the rows that the product would train on, and the scalers of those rows."""
-    task, recipe = fit.task(dataset), fit.recipe
-    module = build(recipe.learner.model, recipe.options, dataset.schema, fit.seed)
+def plain_trainer(fit, dataset, device="cpu"):
+    """Set up plain PyTorch with the initial weights and the scaled rows that rnbench would use for a fit.
+
+    Returns:
+        The trainer, and its network wrapped in the scalers, which predicts in the dataset's units.
+    """
+    task = fit.task(dataset)
+    recipe = fit.recipe
     name = recipe.name.removesuffix("-fixed")
+    module = build(recipe.learner.model, recipe.options, dataset.schema, fit.seed)
     if recipe.learner.model.built_in:
-        stock = baseline.network(name, *dataset.X.shape[1:], len(dataset.targets), **recipe.options)
-        for theirs, ours in zip(stock.parameters(), module.parameters(), strict=True):
-            theirs.data.copy_(ours)
-        module = stock
+        _, channels, lines = dataset.X.shape
+        plain_module = baseline.network(name, channels, lines, len(dataset.targets), **recipe.options)
+        for plain_weights, weights in zip(plain_module.parameters(), module.parameters(), strict=True):
+            plain_weights.data.copy_(weights)
+        module = plain_module
     network = ScaledNetwork.with_fitted_scalers(module, task.scaled_on, recipe.settings.scaling)
-    X, y = network.x_scaler.apply(task.train.X), network.y_scaler.apply(task.train.Y.reshape(len(task.train), -1))
-    X, y = (torch.from_numpy(array).to(device) for array in (X, y))
+    scaled_inputs = network.x_scaler.apply(task.train.X)
+    scaled_responses = network.y_scaler.apply(task.train.Y.reshape(len(task.train), -1))
+    X = torch.from_numpy(scaled_inputs).to(device)
+    y = torch.from_numpy(scaled_responses).to(device)
     return baseline.Fit(name, module, X, y, recipe.settings.batch), network
 
 
-def epoch_seconds(side, device="cpu", epochs=3):
-    """The steady state: the median epoch after one to warm up."""
-    times = []
+def epoch_seconds(trainer, device="cpu", epochs=3):
+    """Return the median wall-clock time of an epoch, after one epoch to warm up."""
+    seconds = []
     for _ in range(1 + epochs):
         started = time.perf_counter()
-        side.train_epoch()
+        trainer.train_epoch()
         if device == "cuda":
             torch.cuda.synchronize()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times[1:])
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds[1:])

@@ -1,29 +1,35 @@
-"""Loaded by every process of a test cluster. Its logical GPUs have no CUDA behind them, and this stands in for it."""
+"""Imitate GPUs on the CPU, in a test cluster whose GPUs exist only in Ray's bookkeeping.
+
+nodes.py puts this folder on PYTHONPATH, so Python imports this file at the start of every process of the cluster. The
+variable LOGICAL_GPUS gives the node's number of GPUs. Without it, nothing is imitated.
+"""
 
 import os
 import sys
 from functools import partial
 from pathlib import Path
 
-# Ahead of the copy that Ray ships, whose kernels would have to be compiled first.
+# Import rnbench from the checkout. The copy that Ray ships would have to compile its kernels first.
 sys.path.insert(0, str(Path(__file__).parents[3]))
 
 from rnbench.benchmark.execution import devices
 
-NAME = "logical GPU, without CUDA"
+DEVICE_NAME = "logical GPU, without CUDA"
+DEVICE_BYTES = 2**30
 
 
 def logical_gpus():
-    """They train on the CPU, with the PyTorch operations that a GPU runs."""
+    """List this process's imitated GPUs. They train on the CPU, with the PyTorch operations that a GPU would run."""
     import ray
 
-    if "rnbench.benchmark.execution.worker" in sys.modules:
+    is_worker = "rnbench.benchmark.execution.worker" in sys.modules
+    if is_worker:
         from rnbench.models.adapters import batched_training
 
         batched_training.Trainer = partial(batched_training.Trainer, compiled=False)
-    node = ray.get_runtime_context().get_node_id()
-    cards = ray.get_gpu_ids() or range(int(os.environ["LOGICAL_GPUS"]))
-    return [devices.Device("cpu", NAME, 2**30, f"{node[:8]}/{card}") for card in cards]
+    node_id = ray.get_runtime_context().get_node_id()
+    gpu_ids = ray.get_gpu_ids() or range(int(os.environ["LOGICAL_GPUS"]))
+    return [devices.Device("cpu", DEVICE_NAME, DEVICE_BYTES, f"{node_id[:8]}/{gpu_id}") for gpu_id in gpu_ids]
 
 
 if "LOGICAL_GPUS" in os.environ:
