@@ -1,12 +1,15 @@
 """Frequency bands: their edges, the spectral lines that they contain, and their levels.
 
-The level of a band is a weighted sum of the power in the spectral lines:
+A spectral line is one frequency of a spectrum, and `freq` always holds the lines' centres in Hz, [lines]. The level of
+a band is a weighted sum of the power in the lines:
 
     level[band] = 10 log10(sum over lines of weights[band, line] * 10^(spectrum[line] / 10))
 
 The weight matrix describes any such sum. A weight is the product of the share of the line that lies in the band, a
 frequency weighting such as A, and any conversion of units. The matrix is sparse, because a narrow-band limit curve has
 as many bands as lines. `weight_matrix` builds it and `band_levels` applies it.
+
+A limit curve gives the highest permitted level in each of its bands. A gain is a weight in dB: 10 log10(weight).
 """
 
 from collections.abc import Mapping, Sequence
@@ -64,7 +67,7 @@ class Band:
     weighting: str = "none"
 
     def __str__(self) -> str:
-        # This text is part of a dataset's fingerprint, which identifies stored fits.
+        # This text is part of a dataset's hash. Changing it makes all stored results out of date.
         return f"{self.name} {self.low:g} to {self.high:g} Hz"
 
 
@@ -80,6 +83,7 @@ def is_resolved(band: Band, freq: Array) -> bool:
 
     Coarse lines, such as third octaves, may straddle its edges.
     """
+    # These are the lower edge of the band's first line and the upper edge of its last line, in Hz.
     lines_low, lines_high = line_edges(freq)[list(band.lines)]
     # How far the lines extend beyond each edge, as a share of the band's width. It is negative where they stop short.
     overhang = np.array([band.low - lines_low, lines_high - band.high]) / (band.high - band.low)
@@ -171,12 +175,13 @@ def band_levels(weights: BandWeights, spectra: Array) -> Array:
     Returns:
         The levels of the bands in dB, [..., bands].
     """
-    # There is one term for every stored weight, and the terms of a band are adjacent.
+    # There is one term for every stored weight, [..., terms], and the terms of a band are adjacent. In the sparse (CSR)
+    # matrix, `data` holds the weights, `indices` their lines, and `indptr` the position at which each band starts.
     terms = np.take(np.asarray(spectra, dtype=float), weights.indices, axis=-1)
     terms += 10 * np.log10(weights.data)
     first_terms = weights.indptr[:-1]
     term_counts = np.diff(weights.indptr)
-    if (term_counts == 1).all():
+    if (term_counts == 1).all():  # Every band is a single line, so there is nothing to add.
         return np.asarray(terms)
     largest_terms = np.maximum.reduceat(terms, first_terms, axis=-1)
     # These steps work in place, because there may be thousands of spectra with thousands of lines.

@@ -1,7 +1,7 @@
 """Decides which rows belong to the same build: by their names, by their parts, or because one is a copy of another.
 
 A build is one configuration of a vehicle. If one build were treated as two, it could be in both the training and the
-test set, and this data leakage would make every model look better than it is.
+test set, and this data leakage would make every model look better than it is. A row is one measurement of a build.
 """
 
 import logging
@@ -59,13 +59,14 @@ def label_equal_rows(values: Array) -> Array:
     weights = np.random.default_rng(0).dirichlet(np.ones(len(probe_tolerances)))
     projections = probes @ (weights / probe_tolerances)
     order = np.argsort(projections)
+    # In sorted order, a row's window holds the following rows whose projection is at most one larger.
     window_ends = np.searchsorted(projections[order], projections[order] + 1, side="right")
     has_candidates = window_ends > np.arange(len(rows)) + 1
 
     labels = np.arange(len(rows))
     for position in np.flatnonzero(has_candidates):
         row = order[position]
-        if labels[row] != row:
+        if labels[row] != row:  # An earlier row already represents it.
             continue
         candidates = order[position + 1 : window_ends[position]]
         is_unlabelled = labels[candidates] == candidates
@@ -78,7 +79,10 @@ def label_equal_rows(values: Array) -> Array:
 
 
 def _rounding_error(probes: Array) -> float:
-    """Return half the coarsest decimal step to which some row of `probes` was rounded, or zero if none was."""
+    """Return half the coarsest decimal step to which some row of `probes` was rounded, or zero if none was.
+
+    The result is the largest error that this rounding can have caused, in the unit of `probes`, [rows, probes].
+    """
     spread = np.sqrt(probes.var(axis=0).mean())
     for step in _DECIMAL_STEPS:
         in_steps = probes / step
@@ -110,7 +114,7 @@ def merge_builds(group: Array, label: Array) -> Array:
 
 
 def _group_minimum(values: Array, labels: Array) -> Array:
-    """Replace every value by the smallest one that has the same label. Both are integers below their length."""
+    """Replace every value by the smallest one that has the same label. Both hold integers from 0 to rows - 1."""
     minima = np.full(len(values), len(values))
     np.minimum.at(minima, labels, values)
     return np.asarray(minima[labels])

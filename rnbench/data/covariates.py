@@ -3,6 +3,9 @@
 A condition says how a run was driven, as the speed or the road does. A design factor is a property of a build, such as
 its tyre brand. Either is numeric or categorical. This module parses them from users' text, and finds the set points of
 a condition: the few values that it was meant to have.
+
+A build is one configuration of a vehicle, and a run or row is one measurement of it. A controlled condition has set
+points. A logged condition, such as the temperature, was only recorded and has none.
 """
 
 import re
@@ -107,6 +110,7 @@ def parse_covariate(label: str, role: Role, values: Iterable[Any]) -> tuple[Cova
             units.add(unit)
 
     if words:
+        # A few words among many numbers are more likely to be mistakes than categories.
         if len(words) < len(distinct_texts) / 2:
             raise InputError(
                 f"The {role} {name!r} holds numbers, but also {join_names(words, 4)}. Give numbers or names."
@@ -122,6 +126,7 @@ def parse_covariate(label: str, role: Role, values: Iterable[Any]) -> tuple[Cova
 
 def _encode_categories(texts: Sequence[str]) -> tuple[tuple[str, ...], Array]:
     """Return the sorted categories, each in its first spelling, and the index of every text's category or NaN."""
+    # In reverse order, the first spelling is written last and so is the one that remains.
     first_spellings = {normalise_name(text): text for text in reversed(texts) if text}
     sorted_keys = sorted(first_spellings, key=natural_sort_key)
     categories = tuple(first_spellings[category_key] for category_key in sorted_keys)
@@ -157,7 +162,7 @@ def parse_number_and_unit(text: str) -> tuple[float, str] | None:
     unit = _standard_unit(suffix)
     if suffix and not unit:
         return None
-    return float(number.replace(",", ".")), unit
+    return float(number.replace(",", ".")), unit  # A comma is a decimal separator.
 
 
 def set_points(covariate: Covariate, values: Array, build: Array) -> Array:
@@ -181,7 +186,8 @@ def set_points(covariate: Covariate, values: Array, build: Array) -> Array:
         return distinct
 
     gaps = np.diff(distinct)
-    # First every distinct value is a cluster. If that fails, only the larger gaps separate clusters.
+    # First every distinct value is a cluster. If that fails, only the gaps above a quarter of the largest separate
+    # clusters. A smaller fraction would separate closer set points, but would more often split the scatter around one.
     for max_gap_within in (0.0, gaps.max() / 4):
         is_boundary = gaps > max_gap_within
         cluster_minima = distinct[np.r_[True, is_boundary]]
@@ -190,13 +196,17 @@ def set_points(covariate: Covariate, values: Array, build: Array) -> Array:
             continue
         clusters = [values[cluster_of_row == index] for index in range(len(cluster_minima))]
         widest_cluster = max(np.ptp(cluster) for cluster in clusters)
+        # The clusters are tight if each is less than half as wide as the narrowest gap between two of them.
         if widest_cluster < gaps[is_boundary].min() / 2:
             return np.array([np.median(cluster) for cluster in clusters])
     return distinct[:0]
 
 
 def _are_shared_by_builds(cluster_of_row: Array, cluster_count: int, build: Array) -> bool:
-    """Return whether the average cluster contains two builds or, if there are many clusters, half of all builds."""
+    """Return whether the average cluster contains two builds or, if there are many clusters, half of all builds.
+
+    `cluster_of_row` and `build` are both [rows]. Set points recur from build to build, whereas logged values do not.
+    """
     build_count = len(np.unique(build))
     required_builds = min(2, build_count) if cluster_count <= _FEW_SET_POINTS else max(2, build_count / 2)
     cluster_build_pairs = set(zip(cluster_of_row.tolist(), build.tolist(), strict=True))
@@ -237,5 +247,6 @@ def label_combinations(columns: Sequence[Array], rows: int) -> Array:
     """
     if not len(columns):
         return np.zeros(rows, dtype=int)
+    # NaN is replaced by infinity below, because `np.unique` treats rows with NaN as all different.
     table = np.reshape(columns, (len(columns), rows)).T
     return np.unique(np.nan_to_num(table, nan=np.inf), axis=0, return_inverse=True)[1]

@@ -4,7 +4,8 @@ A cross-spectrum S_ab is stored as its complex coherency, S_ab / sqrt(S_aa S_bb)
 of the dataset, so a change of unit, weighting or calibration does not affect what is stored here.
 
 As in `scipy.signal.csd`, S_ab is the mean of conj(a) * b. The matrix of all channels is Hermitian with a diagonal of
-ones, so only the entries below the diagonal are stored. A row is one run, and a target is a response channel.
+ones, so only the entries below the diagonal are stored. A row is one measurement of a vehicle, a line is one frequency,
+and a target is a response channel to predict, such as a microphone. The other channels are the inputs.
 """
 
 import hashlib
@@ -47,8 +48,8 @@ class CrossSpectra:
         recorded: Whether each of them was recorded with the others, [rows, channels]. It is false for a channel that
             was dead, absent or recorded separately, whose coherencies in that row are meaningless.
         pairs: The coherencies between them, [rows, lines, pairs], in the order of `numpy.tril_indices(channels, -1)`.
-        heard: Whether each target was recorded with them, [rows, targets].
-        with_targets: Their coherencies with the targets, [rows, targets, lines, channels].
+        heard: The same as `recorded` for the targets: whether each was recorded with the inputs, [rows, targets].
+        with_targets: The coherencies S_ab of every input a with every target b, [rows, targets, lines, channels].
     """
 
     channels: Array
@@ -199,6 +200,8 @@ class CrossSpectra:
         measured = self._matrix(row, channels[is_recorded])
         if is_recorded.all():
             return measured
+        # In the formula above, `measured` is C, `expected` is U_rr and `coefficients` is B,
+        # [lines, recorded, channels].
         expected = usual[:, is_recorded][:, :, is_recorded]
         regularised = expected + _REGULARISATION * np.eye(measured.shape[1])
         coefficients = np.linalg.solve(regularised, usual[:, is_recorded])
@@ -233,6 +236,8 @@ def _matrix_entries(pairs: Array, first: Array, second: Array) -> Array:
     """Return the off-diagonal entries [first, second] of Hermitian matrices, from lower triangles [..., pairs]."""
     larger = np.maximum(first, second)
     smaller = np.minimum(first, second)
+    # Row i of a lower triangle starts after i (i - 1) / 2 entries. An entry above the diagonal is the conjugate of its
+    # mirror image.
     entries = pairs[..., larger * (larger - 1) // 2 + smaller]
     return np.conjugate(entries, out=entries, where=first < second)
 
@@ -260,6 +265,7 @@ def is_valid_coherency(matrices: Array) -> bool:
     if asymmetry > _ROUNDING_TOLERANCE:
         return False
     smallest_eigenvalue = np.linalg.eigvalsh(matrices).min(initial=0)
+    # An error in every entry can move an eigenvalue by that error times the number of channels.
     return bool(smallest_eigenvalue > -_ROUNDING_TOLERANCE * matrices.shape[1])
 
 
@@ -286,6 +292,7 @@ def parse_cross_spectra(values: ArrayLike, rows: int, inputs: Array, targets: in
         raise InputError(
             f"cross_spectra has {count:,} distinct values, and the limit is {MAX_COHERENCIES:,}. Give fewer."
         )
+    # Each row becomes [lines, inputs + targets, inputs + targets].
     matrices = list(np.moveaxis(array, 3, 1))
     for row, matrix in enumerate(matrices):
         coherencies = coherency(matrix)

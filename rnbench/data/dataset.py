@@ -1,6 +1,10 @@
 """The `Dataset`, which carries measurements from their import to training and prediction.
 
 A build is one configuration of a vehicle, and a run is one measurement of it. Every run is a row, also called a sample.
+A line is one frequency of a spectrum, and a target is a response channel to predict, such as a microphone. An input is
+either measured while driving, or is a table of a part: the stiffness or damping of a component, such as a bush, at
+every line. A table's `Channel` has `is_design` set.
+
 The rows are grouped in three ways:
 
 - `group` names the build of every row.
@@ -59,7 +63,7 @@ class Dataset:
         date: When every sample was measured, as dates or ISO 8601 texts.
         family: What every sample's build shares with other builds, such as a donor car.
         bands: Frequency bands in Hz, as in `{"drum": (30, 45)}`. They replace the bands boom, rumble and cavity.
-        findings: Known problems of the measurements. Every study of this data reports them.
+        findings: Known problems of the measurements. They are reported with all results from this data.
         name: What reports call the data.
         simulated: Whether to mark all results from this data as simulated.
 
@@ -67,12 +71,12 @@ class Dataset:
         schema: The channels, targets, lines, bands and covariates.
         covariates: The values of the conditions and factors, [samples, covariates]. A category is given by its index,
             and an unknown value is NaN.
-        parents: The indices of the two measured samples that every row was made from by augmentation, [samples, 2].
-            A measured row is both of its own parents.
+        parents: The indices of the two measured samples that every row was made from, [samples, 2]. Augmentation makes
+            synthetic training rows by blending two samples. A measured row is both of its own parents.
         user_bands: The edges in Hz of the bands that were given as `bands`.
         cross: The cross-spectra, or None if there are none.
-        X_shift: The effect of the conditions that preprocessing has subtracted from `X`, or None. A physical model
-            adds it again.
+        X_shift: The effect of the conditions that preprocessing has subtracted from `X`, in the shape of `X`, or None.
+            A model of the physical transfer paths adds it again, because it needs the measured levels.
         Y_shift: The effect of the conditions that preprocessing has subtracted from `Y`, or None.
 
     Raises:
@@ -240,6 +244,7 @@ class Dataset:
     @property
     def missing(self) -> Array:
         """A mask of the `spectra` that are missing, [rows, channels + targets]."""
+        # A spectrum is complete or all NaN, so its first line tells which.
         return np.hstack([np.isnan(spectra[..., 0]) for spectra in (self.X, self._Y) if spectra is not None])
 
     @property
@@ -248,7 +253,10 @@ class Dataset:
         return np.nonzero(~np.isnan(self.Y[..., 0]))
 
     def holds_levels(self, index: int) -> bool:
-        """Return whether the input with this index is in dB, judged by its unit or, if it has none, by its values."""
+        """Return whether the input with this index is in dB, judged by its unit or, if it has none, by its values.
+
+        An input without a unit that is missing from every row counts as being in dB.
+        """
         channel = self.channels[index]
         if channel.unit:
             return channel.in_db
@@ -303,6 +311,7 @@ class Dataset:
         is_part = [channel.is_design for channel in self.channels]
         if not any(is_part):
             return self.group
+        # A missing table becomes zeros, so it equals only another missing table.
         parts_label = label_equal_rows(np.nan_to_num(self.X[:, is_part]))
         factor_columns = self.covariates.T[self.schema.factors]
         design_label = label_combinations([parts_label, *factor_columns], len(self))
@@ -310,7 +319,7 @@ class Dataset:
 
     @property
     def splits_by_design(self) -> bool:
-        """Whether the tables of parts give enough distinct designs to cross-validate by design."""
+        """Whether the tables of parts give at least one distinct design for each fold of cross-validation."""
         return any(channel.is_design for channel in self.channels) and len(np.unique(self.design)) >= FOLDS
 
     @cached_property
@@ -330,7 +339,7 @@ class Dataset:
         """Return a name for every row, such as "B1 + B4" for a blend, given the `names` of the measured samples."""
         return [" + ".join(dict.fromkeys(parent_names)) for parent_names in names[self.parents].tolist()]
 
-    # Hashes.
+    # Hashes. A digest is a shortened SHA-256 hash, by which stored results are matched with their data.
 
     @cached_property
     def spectra_digest(self) -> str:
@@ -438,10 +447,12 @@ class Dataset:
         It has at most 200 blocks. Rows that were made by augmentation are left out, unless too few others remain.
         """
         is_measured = self.parents[:, 0] == self.parents[:, 1]
+        # The subsample may be cross-validated, so it should keep enough rows and blocks for `FOLDS` folds.
         rows = np.flatnonzero(is_measured) if is_measured.sum() >= FOLDS else np.arange(len(self))
         blocks, block_of_row = np.unique(self.block[rows], return_inverse=True)
         blocks_within_row_limit = _MAX_SUBSAMPLE_ROWS * len(blocks) // len(rows)
         kept_count = min(_MAX_SUBSAMPLE_BLOCKS, max(FOLDS, blocks_within_row_limit))
+        # The blocks get a random order, [blocks], and the first `kept_count` of them are kept.
         random_ranks = np.random.default_rng(0).permutation(len(blocks))
         rows = rows[random_ranks[block_of_row] < kept_count]
         levels_only = self.without_cross_spectra()
@@ -521,12 +532,15 @@ class Dataset:
 
     def _checked_cross_spectra(self, cross: ArrayLike | CrossSpectra) -> CrossSpectra:
         """Convert the argument `cross_spectra`, and check that it fits the rows, channels, lines and units."""
+        # Only measured signals have cross-spectra, and the tables of parts do not.
         sensors = np.flatnonzero([not channel.is_design for channel in self.channels])
         targets = self.targets if self.has_target else ()
         if not isinstance(cross, CrossSpectra):
             cross = parse_cross_spectra(cross, len(self), sensors, len(targets), len(self.freq))
         if not targets:
             cross = cross.of_targets([])
+        # `cross.with_targets` is [rows, targets, lines, inputs], and `cross.channels` holds the indices of those
+        # inputs.
         expected_shape = (len(self), len(targets), len(self.freq))
         if cross.with_targets.shape[:3] != expected_shape or not np.isin(cross.channels, sensors).all():
             raise InputError("The cross-spectra are of other samples, channels or lines. Give theirs, or none.")
@@ -569,6 +583,7 @@ def _target_channels(target: Channel | str | Sequence[Channel | str], count: int
         target: One description or name, or one for every target.
         count: The number of targets in `y`, or None if there is no `y`.
     """
+    # The default describes one target, so several targets are numbered.
     if isinstance(target, Channel) and target == UNNAMED_TARGET and count is not None and count > 1:
         target = [f"target {index}" for index in range(count)]
     items = [target] if isinstance(target, Channel | str) else target

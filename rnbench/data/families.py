@@ -1,7 +1,9 @@
 """Families: groups of vehicle builds that resemble each other more than chance would explain.
 
-Testing on a whole unseen family is harder than testing on an unseen build, and the `family` protocol does so. Users may
-declare the families, for example by donor car. Otherwise they are inferred, if the stiffness and damping of the builds'
+A build is one configuration of a vehicle, and a row of a dataset is one measurement of it. Testing a model on a whole
+unseen family is harder than testing it on an unseen build, and cross-validation by family does so.
+
+Users may declare families, such as donor cars. Otherwise they are inferred, if the stiffness and damping of the builds'
 parts form clear clusters. A block is a set of builds with the same parts (see `Dataset.block`).
 """
 
@@ -40,12 +42,13 @@ class _Clustering(NamedTuple):
     calinski_harabasz: float
 
 
-@lru_cache(maxsize=1)  # Every fit of a study asks about the same dataset.
+@lru_cache(maxsize=1)  # This is asked about the same dataset for every model that is trained.
 def families(dataset: Dataset) -> Array:
     """Return a label for every row that is shared within a family. A build without a family forms one by itself."""
     is_declared = dataset.family != ""
     if is_declared.any():
         _, family_index = np.unique(dataset.family, return_inverse=True)
+        # A row without a family gets a label of its own, above all others. Then the labels are renumbered from zero.
         unshared_labels = len(dataset) + np.arange(len(dataset))
         _, labels = np.unique(np.where(is_declared, family_index, unshared_labels), return_inverse=True)
         # A build that is listed under two families, such as two test days, merges them.
@@ -67,6 +70,7 @@ def _standardised_part_levels(dataset: Dataset, block_of_row: Array) -> Array:
     if not part_channels(dataset.schema):
         return np.empty((block_of_row.max() + 1, 0))
     levels = pd.DataFrame(part_levels(dataset.schema, dataset.X)).groupby(block_of_row).mean()
+    # `levels` holds the mean stiffness or damping in dB, [blocks, parts].
     changed = levels.loc[:, levels.std() > _MIN_PART_SD]
     z_scores = (changed - changed.mean()) / changed.std()
     return z_scores.fillna(0).to_numpy()
@@ -107,14 +111,15 @@ def _ward_clustering(features: Array) -> _Clustering:
 
     block_count = len(features)
     tree = ward(features)
-    # Entry k - 2 is proportional to the sum of squares that merging k clusters into k - 1 adds.
+    # Column 2 of the tree holds the distance of each merge, the last merge at the end. So entry k - 2 of the costs is
+    # proportional to the sum of squares that merging k clusters into k - 1 adds.
     merge_costs = tree[::-1, 2] ** 2 + _TINY
-    counts = np.arange(2, block_count // _MIN_MEAN_CLUSTER_SIZE + 1)
-    explained_shares = np.cumsum(merge_costs)[counts - 2] / merge_costs.sum()
+    cluster_counts = np.arange(2, block_count // _MIN_MEAN_CLUSTER_SIZE + 1)
+    explained_shares = np.cumsum(merge_costs)[cluster_counts - 2] / merge_costs.sum()
     explains_enough = explained_shares >= _MIN_EXPLAINED_VARIANCE
-    best = int(np.argmax(explains_enough * merge_costs[counts - 2] / merge_costs[counts - 1]))
+    best = int(np.argmax(explains_enough * merge_costs[cluster_counts - 2] / merge_costs[cluster_counts - 1]))
 
-    count = counts[best]
+    cluster_count = cluster_counts[best]
     explained = float(explained_shares[best])
-    index = explained * (block_count - count) / ((1 - explained + _TINY) * (count - 1))
-    return _Clustering(fcluster(tree, count, "maxclust") - 1, explained, index)
+    calinski_harabasz = explained * (block_count - cluster_count) / ((1 - explained + _TINY) * (cluster_count - 1))
+    return _Clustering(fcluster(tree, cluster_count, "maxclust") - 1, explained, calinski_harabasz)

@@ -7,6 +7,11 @@ Both formats hold the same things:
 - The input spectra `X`, the target spectra `y` if there are any, and the arrays of any cross-spectra.
 
 A user may also write an `.npz` file with NumPy. It needs no header, and only the arrays `X`, `y`, `freq` and `group`.
+
+A sample is one measurement of a build, which is one configuration of a vehicle and is named in `group`. A family is a
+group of similar builds. Conditions, such as the speed, and design factors, such as the tyre brand, are together called
+covariates. `X` is [samples, channels, lines], and `y` is [samples, lines] or [samples, targets, lines]. `dataset.cross`
+holds the cross-spectra, or is None. `Dataset` describes the other arguments that are read here.
 """
 
 import io
@@ -68,6 +73,7 @@ def load_dataset(path: str | Path) -> Dataset:
     read_arguments = _read_parquet if _is_parquet(path) else _read_npz
     try:
         arguments = read_arguments(path)
+        # A file without targets holds data that is only to be predicted for.
         arguments.setdefault("y", None)
         return Dataset(**arguments, name=path.stem)
     except InputError as error:
@@ -263,6 +269,7 @@ def _read_npz(path: Path) -> dict[str, Any]:
         arrays = {name: _read_npz_array(archive, name) for name in archive if _is_known_array(name)}
 
     # The arrays take precedence over the header, because a user may have edited them.
+    # The array "channels" holds only names. A name that the header also has gets its unit and quantity from there.
     descriptions = {channel.name: channel for channel in arguments.pop("channels", [])}
     arguments |= _cross_spectra_arguments(header, arrays)
     arguments |= {name: arrays[name] for name in ("X", "y", "freq", "cross_spectra") if name in arrays}
@@ -320,6 +327,7 @@ def _header_arguments(header: Mapping[str, Any]) -> dict[str, Any]:
 def _cross_spectra_arguments(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:
     if header.get("cross") is None:
         return {}
+    # The header lists the indices of the inputs that the cross-spectra cover.
     fields = {"channels": np.array(header["cross"], dtype=int)}
     for name, array in arrays.items():
         if name.startswith(_CROSS_PREFIX):

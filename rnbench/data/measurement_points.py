@@ -2,6 +2,9 @@
 
 A point is a place on the vehicle. A triaxial accelerometer at the point "FL" gives channels such as "FL_x", "FL_y" and
 "FL_z". The stiffness table of a part lists, in `Channel.at`, the points or channels whose motion loads that part.
+
+A part is a component such as a bush, and its table is an input channel that gives its stiffness at every frequency. A
+table has `is_design` set. All other channels are measured.
 """
 
 import re
@@ -30,6 +33,7 @@ def parse_direction(name: str) -> tuple[str, str, int]:
     if not match:
         return normalised, "", 1
     # In "Hub-Z" the hyphen may only join two words. It is a minus sign after a separator, or at the start of the name.
+    # A name with a leading sign ends in that sign and the axis, so the third character from the end precedes the sign.
     character_before_sign = normalised[-3:-2]
     has_leading_minus = match["sign_before"] == "-" and character_before_sign in ("", " ", ":", ".")
     is_reversed = has_leading_minus or match["sign_after"] == "-"

@@ -1,6 +1,9 @@
 """Unit conversion for the stiffness and damping tables of parts. Models learn from these tables in dB.
 
 A table gives a part's stiffness or damping at every spectral line, and is one input channel of a dataset.
+
+A part is a component such as a bush. Its tables are the channels that have `is_design` set, and their values are in
+`dataset.X`, [rows, channels, lines]. A parsed unit's `size` is what a value of 1, or a level of 0 dB, is in SI units.
 """
 
 from collections.abc import Mapping
@@ -16,7 +19,7 @@ from rnbench.utils.errors import InputError
 
 
 def with_parts_in_decibels(dataset: Dataset) -> Dataset:
-    """Convert every table that is in a linear unit to dB, as an import does.
+    """Convert every table that is in a linear unit to dB, as `rnbench import` does.
 
     A table is left as it is if any value is not positive, or if it has no unit and its values could be levels.
     """
@@ -43,6 +46,8 @@ def with_parts_in_units_of(dataset: Dataset, wanted: Mapping[int, Channel], line
         unit = channels[index].parsed_unit
         model_unit = model_channel.parsed_unit
         original = linear_units.get(model_channel.name)
+        # The table is in the linear unit of the training data, or has no unit. Otherwise it can be converted only if
+        # both units are known and measure the same quantity.
         if original is not None and not unit.decibel and unit.agrees_with(parse_unit(original)):
             channels[index] = replace(channels[index], unit=original)
             units[index] = model_channel.unit
@@ -55,6 +60,7 @@ def with_parts_in_units_of(dataset: Dataset, wanted: Mapping[int, Channel], line
 def _decibel_unit(channel: Channel) -> str:
     """Return the label of the unit in dB to which a table in a linear unit is converted."""
     quantity = channel.parsed_unit.quantity
+    # A unit that is not recognised cannot be converted to SI, so it becomes its own dB reference.
     if quantity not in PART_QUANTITIES:
         return f"dB re 1 {channel.unit}".strip()
     _, label = REFERENCES[quantity]

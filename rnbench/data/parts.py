@@ -1,7 +1,8 @@
 """The parts of a vehicle, such as bushes and struts: which channels describe each, and how stiff it is in every run.
 
 A part is described by tables of its stiffness or damping against frequency, usually one for each axis. Every table is
-an input channel of the dataset.
+an input channel of the dataset. Such a channel has `is_design` set, names its `part`, and `measures` either "stiffness"
+or "damping". A table that names no part is a part by itself.
 """
 
 from collections import Counter, defaultdict
@@ -47,6 +48,7 @@ def part_levels(schema: Schema, X: Array) -> Array:
     columns = []
     for indices in part_channels(schema).values():
         tables = [X[:, index] if schema.channels[index].in_db else _to_decibels(X[:, index]) for index in indices]
+        # `tables` is [tables, rows, lines].
         columns.append(np.mean(tables, axis=(0, 2)))
     return np.column_stack(columns)
 

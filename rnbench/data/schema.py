@@ -2,6 +2,16 @@
 
 A channel is one spectrum of a run. A target is a response channel that is to be predicted, such as a microphone.
 A covariate is one value for each run, such as the speed. A fitted model keeps the `Schema` of its training data.
+
+A build is one configuration of a vehicle, and a run is one measurement of it. A dataset has a row for each run. It
+holds the input spectra in `X`, [rows, channels, lines], and the target spectra in `Y`, [rows, targets, lines]. A line
+is one frequency of a spectrum.
+
+An input is either measured while driving, or is a table of a part: the stiffness or damping of a component such as a
+bush, along one axis, at every line.
+
+The level of a band is a weighted sum of the power in its lines. A gain is a correction in dB that is added to a line's
+level before that sum. A weight is the same correction as a factor on the power: weight = 10^(gain / 10).
 """
 
 from collections.abc import Sequence
@@ -72,7 +82,7 @@ class Channel:
 
     @property
     def parsed_unit(self) -> Unit:
-        """The meaning of its `unit`."""
+        """Its `unit` as facts that can be compared, such as whether it is in dB, weighted, or a density per hertz."""
         return parse_unit(self.unit)
 
     @property
@@ -93,6 +103,7 @@ class Channel:
     @property
     def may_be_sound(self) -> bool:
         """Whether it may be sound, because neither its quantity nor its unit names anything else."""
+        # A stated quantity is free text, such as "seat vibration", so the words are searched for inside it.
         description = f"{self.measures} {self.parsed_unit.quantity}"
         return not any(quantity in description for quantity in _QUANTITIES_OTHER_THAN_SOUND)
 
@@ -124,12 +135,13 @@ class Schema:
     `target`, `bands`, `band_weights`, `gains` and `levels` refer to the first target. Use `of_target` for another.
 
     Attributes:
-        channels: The inputs, in the order of the second axis of `X`.
-        targets: The response channels, in the order of the second axis of `Y`.
+        channels: The inputs, in the order of the second axis of a dataset's `X`.
+        targets: The response channels, in the order of the second axis of a dataset's `Y`.
         freq: The centres of the spectral lines in Hz, [lines].
         bands_by_target: The frequency bands of every target. The last one is its overall level. A target that is not in
             dB has no bands.
-        covariates: The conditions of the runs and the design factors of the builds.
+        covariates: The conditions of the runs, such as the speed, and the design factors of the builds, such as the
+            tyre brand.
 
     Examples:
         >>> import numpy as np
@@ -187,6 +199,7 @@ class Schema:
     @property
     def band_weights(self) -> BandWeights:
         """The weight of every line's power in every band of the first target, as a sparse matrix, [bands, lines]."""
+        # A row of the matrix is given by the index of the band's first line, and the gains from that line on.
         rows = [(band.lines[0], self._gains_inside(band)) for band in self.bands]
         return weight_matrix(rows, len(self.freq))
 
@@ -195,7 +208,7 @@ class Schema:
         return replace(self, targets=(self.targets[index],), bands_by_target=(self.bands_by_target[index],))
 
     def gains(self, band: Band) -> Array:
-        """Return the weights of one band in dB, [lines]. They are minus infinity outside the band."""
+        """Return one band's row of `band_weights` as gains in dB, [lines]. They are minus infinity outside the band."""
         gains = np.full(len(self.freq), -np.inf)
         gains[slice(*band.lines)] = self._gains_inside(band)
         return gains
@@ -209,6 +222,7 @@ class Schema:
         return np.hstack([self.of_target(index).levels(Y[:, index]) for index in range(len(self.targets))])
 
     def _gains_inside(self, band: Band) -> Array:
+        """Return the gains in dB of a band's lines. `band.lines` is their range of indices, as (start, stop)."""
         return self.target.gains(self.freq, band.weighting)[slice(*band.lines)]
 
 
@@ -217,11 +231,16 @@ def infer_unit_and_bands(
 ) -> tuple[Channel, tuple[Band, ...]]:
     """Check the default unit of a target against its values, and choose its bands.
 
+    A band is summed from whole lines, so it is kept only if the lines resolve it. This means that the lines whose
+    centres lie in the band cover nearly the same frequencies as the band (see `bands.is_resolved`). Lines that are too
+    coarse, or a spectrum that ends inside the band, do not.
+
     Args:
         target: The target as the user described it.
         spectra: Its values, [rows, lines], with NaN in the rows where it is missing. None if it was not measured.
         freq: The centres of the lines in Hz, [lines].
-        user_bands: The bands that the user defined. If there are none, sound gets the usual road-noise bands.
+        user_bands: The edges in Hz of the bands that the user defined, by name. If there are none, sound gets the usual
+            road-noise bands: boom, rumble and cavity.
 
     Returns:
         The target, which loses a bare unit "dB" if its values cannot be levels, and its bands. Those are the bands that
@@ -231,6 +250,7 @@ def infer_unit_and_bands(
     if spectra is not None and not np.isnan(spectra).all():
         measured = spectra[~np.isnan(spectra[:, 0])]
 
+    # A target that was given by its name alone gets the unit "dB". That is only a guess, so its values may overrule it.
     has_default_unit = target == Channel(target.name, unit="dB")
     if has_default_unit and measured is not None and not could_be_levels(measured):
         target = Channel(target.name)
@@ -249,5 +269,6 @@ def _resolved_bands(edges: BandEdges, freq: Array) -> Sequence[Band]:
 
 
 def _overall_band(freq: Array, is_sound: bool) -> Band:
+    """Return the band of all lines, which is A-weighted for sound."""
     band = Band(OVERALL, float(freq[0]), float(freq[-1]), lines=(0, len(freq)))
     return replace(band, name=OVERALL_A, weighting="A") if is_sound else band

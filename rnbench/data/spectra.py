@@ -12,7 +12,7 @@ from rnbench.utils.arrays import Array
 # The natural logarithm of the power ratio of 1 dB, so that 10^(level / 10) = exp(level * LOG_POWER_PER_DB).
 LOG_POWER_PER_DB = math.log(10) / 10
 
-# The number of peaks in a spectrum that the peak metrics and the peak loss use. Changing it changes their results.
+# The number of peaks in a spectrum at which peak errors are scored and trained. Changing it changes results.
 _PEAK_COUNT = 5
 # The smallest distance between two peaks, in lines. It prevents ripples on one resonance from counting as several.
 _MIN_PEAK_DISTANCE = 5
@@ -32,22 +32,24 @@ _EVEN_SPACING_TOLERANCE = 0.01
 
 def a_weighting(freq: Array) -> Array:
     """Return the A-weighting of IEC 61672-1 in dB, [lines]."""
-    f2 = np.maximum(freq, _LOWEST_FREQUENCY) ** 2
-    middle_poles = np.sqrt((f2 + _A_POLES[0] ** 2) * (f2 + _A_POLES[1] ** 2))
-    denominator = (f2 + _LOW_POLE**2) * middle_poles * (f2 + _HIGH_POLE**2)
-    return np.asarray(20 * np.log10(_HIGH_POLE**2 * f2**2 / denominator) + _GAIN_AT_1_KHZ["A"])
+    freq_squared = np.maximum(freq, _LOWEST_FREQUENCY) ** 2
+    middle_poles = np.sqrt((freq_squared + _A_POLES[0] ** 2) * (freq_squared + _A_POLES[1] ** 2))
+    denominator = (freq_squared + _LOW_POLE**2) * middle_poles * (freq_squared + _HIGH_POLE**2)
+    return np.asarray(20 * np.log10(_HIGH_POLE**2 * freq_squared**2 / denominator) + _GAIN_AT_1_KHZ["A"])
 
 
 def weighting(name: str, freq: Array) -> Array:
     """Return the frequency weighting "A", "B" or "C" in dB, [lines]. Any other name gives zeros."""
     if name == "A":
         return a_weighting(freq)
-    f2 = np.maximum(freq, _LOWEST_FREQUENCY) ** 2
+    freq_squared = np.maximum(freq, _LOWEST_FREQUENCY) ** 2
     if name not in ("B", "C"):
-        return np.zeros_like(f2)
-    gains = 20 * np.log10(_HIGH_POLE**2 * f2 / ((f2 + _LOW_POLE**2) * (f2 + _HIGH_POLE**2)))
+        return np.zeros_like(freq_squared)
+    gains = 20 * np.log10(
+        _HIGH_POLE**2 * freq_squared / ((freq_squared + _LOW_POLE**2) * (freq_squared + _HIGH_POLE**2))
+    )
     if name == "B":
-        gains = gains + 10 * np.log10(f2 / (f2 + _B_POLE**2))
+        gains = gains + 10 * np.log10(freq_squared / (freq_squared + _B_POLE**2))
     return np.asarray(gains + _GAIN_AT_1_KHZ[name])
 
 
@@ -103,6 +105,7 @@ def peak_mask(spectra: Array, width: int = 0) -> Array:
     for _ in range(_PEAK_COUNT):
         highest_candidate = np.where(is_candidate, spectra, -np.inf).argmax(axis=1)
         distance = np.abs(lines - highest_candidate[:, None])
+        # A spectrum that has no candidate left gets no further peak.
         mask |= (distance <= width) & is_candidate.any(axis=1, keepdims=True)
         is_candidate &= distance >= _MIN_PEAK_DISTANCE
     return mask
@@ -110,6 +113,7 @@ def peak_mask(spectra: Array, width: int = 0) -> Array:
 
 def _local_maxima(spectra: Array) -> Array:
     """Mark the lines, [rows, lines], where a spectrum has risen and next falls. A flat top counts at its first line."""
+    # `slope` is 1, 0 or -1 for every step from one line to the next, [rows, lines - 1].
     slope = np.sign(np.diff(spectra, axis=1))
     steps = np.arange(slope.shape[1])
     # For every step between two lines, find the first step from there on that is not flat, or else the last step.

@@ -1,6 +1,7 @@
 """Divides the rows of a dataset into training and test sets.
 
-A split depends only on a seed and on its number, so every model in a study is tested on the same rows.
+A row is one measurement of a build, which is one configuration of a vehicle. A split depends only on a seed and on its
+number, so all models that are compared are tested on the same rows.
 """
 
 from collections.abc import Mapping
@@ -31,6 +32,8 @@ def grouped_split(group: Array, split: int, seed: int, folds: int = FOLDS) -> tu
     groups, group_of_row = np.unique(group, return_inverse=True)
     folds = min(folds, len(groups))
     repetition, fold = divmod(split, folds)
+    # The word in the seed only keeps these random numbers apart from those for other purposes. Changing it would change
+    # every split.
     shuffled_groups = np.random.default_rng(derive_seed(seed, "grouped", repetition)).permutation(len(groups))
     is_test = np.isin(group_of_row, shuffled_groups[fold::folds])
     return np.flatnonzero(~is_test), np.flatnonzero(is_test)
@@ -50,6 +53,8 @@ def subset_sizes(rows: int, ratio: Mapping[str, int]) -> dict[str, int]:
 
 def random_split(rows: int, ratio: Mapping[str, int], split: int, seed: int) -> dict[str, Array]:
     """Assign rows to subsets at random, regardless of their builds, as the papers that rnbench reproduces do.
+
+    Rows of one build may then be in both the training and the test set, which is data leakage.
 
     Args:
         rows: The number of rows.

@@ -159,6 +159,8 @@ def unit_of(label: str) -> LinearUnit | None:
 def parse_reference(label: str, unit: LinearUnit | None = None) -> Facts:
     """Parse a dB reference such as "20 µPa" or "1 g²/Hz".
 
+    A reference of a power, such as g², is converted to the amplitude that has this power.
+
     Args:
         label: A number, a unit, or both.
         unit: The unit of a label that is only a number.
@@ -175,6 +177,7 @@ def parse_reference(label: str, unit: LinearUnit | None = None) -> Facts:
         unclosed_brackets = unit_text.count("(") - unit_text.count(")")
         facts = _parse_linear_label(unit_text + ")" * unclosed_brackets) or _parse_linear_label(unit_text.rstrip(")"))
     number = float((match["number"] or "1").replace(",", "."))
+    # The bounds refuse zero and overflow, and are far outside any real reference.
     if not facts or not 1e-30 < number < 1e30:
         return {}
 
@@ -221,6 +224,7 @@ def _parse_linear_label(label: str) -> Facts:
 
 def _parse_decibel_label(match: re.Match[str]) -> Facts:
     """Return the facts of a label that matches `_DECIBEL_LABEL`, or nothing if it names an unknown unit."""
+    # SPL means sound pressure level, which implies the reference 20 µPa. LIN, L and Z all mean no frequency weighting.
     marks: list[str] = re.findall(r"SPL|LIN|[ABCZL]", match["marks"].upper())
     is_sound_pressure_level = "SPL" in marks or match["unit"].upper() == "SPL"
     unit_text = match["unit_after"] or match["unit"]

@@ -56,7 +56,11 @@ class Unit:
 
 @lru_cache(maxsize=1024)
 def parse_unit(label: str) -> Unit:
-    """Parse a label such as "N/mm", "dBA" or "dB re 20 uPa". An unknown label equals only its own spelling."""
+    """Parse a label such as "N/mm", "dBA" or "dB re 20 uPa". An unknown label equals only its own spelling.
+
+    `unit_labels.parse` lists the keys of the facts that are read here. A linear unit has a `quantity`, and its size in
+    SI units as `factor`.
+    """
     spelling = "".join(unicodedata.normalize("NFKC", label).replace("μ", "u").split())
     facts = unit_labels.parse(label)
     if not facts:
@@ -65,6 +69,7 @@ def parse_unit(label: str) -> Unit:
     spectrum = facts.get("spectrum", "")
     linear_unit = facts.get("db_reference") or facts.get("unit")
     if linear_unit:
+        # Five digits make two spellings of one reference equal despite rounding. Amplitudes are RMS unless stated.
         reference = f"{linear_unit.factor:.5g} {linear_unit.quantity} {spectrum} {facts.get('scaling', 'rms')}"
     else:
         reference = re.sub(r"^\D*", "", spelling)  # Keep an unknown reference as it is, such as "1V" in "dB re 1 V".
@@ -73,7 +78,7 @@ def parse_unit(label: str) -> Unit:
         decibel=facts["decibel"],
         quantity=linear_unit.quantity if linear_unit else "",
         weighting=facts.get("weighting", "none"),
-        per_hertz=spectrum in ("psd", "asd"),
+        per_hertz=spectrum in ("psd", "asd"),  # A power or an amplitude spectral density.
         reference=reference,
         size=linear_unit.factor if linear_unit else 1.0,
     )

@@ -1,6 +1,9 @@
 """Converts the arguments of `Dataset` to arrays, or raises an `InputError` that says what is wrong with them.
 
 In every function, `argument` is the name of the argument that is being checked, for the error message.
+
+A sample is one measurement of a build, which is one configuration of a vehicle. `X` holds the input spectra,
+[samples, channels, lines], and `y` the spectra of the targets, which are the response channels to predict.
 """
 
 from collections import Counter
@@ -22,6 +25,7 @@ _LARGEST_UTC_OFFSET = timedelta(hours=14)
 def as_numbers(argument: str, values: ArrayLike, axes: tuple[str, ...]) -> Array:
     """Convert real numbers to a contiguous float64 array that is not empty and has the named `axes`."""
     array = np.asarray(values)
+    # These kinds are floats, and signed and unsigned integers.
     if array.dtype.kind not in "fiu":
         raise InputError(
             f"{argument} holds {array.dtype.name} values. It must hold real numbers, such as levels in dB."
@@ -55,7 +59,7 @@ def as_names(argument: str, values: ArrayLike, may_be_blank: bool = False) -> Ar
 def as_dates(values: ArrayLike) -> Array:
     """Convert dates or ISO 8601 texts to `datetime64[s]`. Blanks become NaT, and UTC offsets are applied."""
     array = np.asarray(values)
-    if array.dtype.kind == "M" and array.ndim == 1:
+    if array.dtype.kind == "M" and array.ndim == 1:  # They are NumPy dates already.
         return array.astype("datetime64[s]")
     texts = as_names("date", values, may_be_blank=True).tolist()
     if array.dtype.kind in "iuf":
@@ -146,6 +150,7 @@ def complete_or_missing(
     is_invalid = ~is_finite & ~is_missing
     if is_invalid.any():
         row, channel, line = map(int, np.unravel_index(is_invalid.argmax(), is_invalid.shape))
+        # A single target is usually given as [samples, lines], so the message leaves out the axis of the targets.
         index = [row, line] if argument == "y" and len(channels) == 1 else [row, channel, line]
         raise InputError(
             f"{argument}{index} is {spectra[row, channel, line]}: sample {sample_names.item(row)!r}, channel "

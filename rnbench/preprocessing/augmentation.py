@@ -3,6 +3,10 @@
 A mixer is a function that makes one row from two. The built-in mixers are here, and plugins can register others.
 `Augmenter` chooses the parents and applies a mixer. The two papers that rnbench reproduces, on EINN and on AFW-LSTM,
 both enlarge their few measurements in this way.
+
+A row is one measurement of a build, which is one configuration of a vehicle. It has input spectra, and the spectra of
+the targets, which are the response channels to predict. A line is one frequency of a spectrum. A covariate is one value
+for each row, such as the speed or the road.
 """
 
 from collections.abc import Callable
@@ -19,7 +23,7 @@ Mixer = Callable[[Row, Row, np.random.Generator], Row]
 
 
 def none(a: Row, b: Row, rng: np.random.Generator) -> Row:
-    """Return the first row unchanged. This stands for no augmentation, so a plan asks it for no extra rows."""
+    """Return the first row unchanged. This stands for no augmentation, so no extra rows are made with it."""
     return a
 
 
@@ -87,8 +91,12 @@ class Augmenter:
         augmented = _with_copies_of_first_parents(rows, parents)
 
         channel_count = len(rows.channels)
+        # Every numeric covariate becomes a constant spectrum, [rows, numeric covariates, lines]. After mixing, its mean
+        # over the lines is the new value.
         covariate_channels = rows.covariates[:, is_numeric, None].repeat(len(rows.freq), axis=2)
         inputs = np.concatenate([rows.X, covariate_channels], axis=1)
+        # A missing spectrum is NaN at all lines. The mixer gets zeros for it, and the result is marked as missing
+        # again.
         input_is_missing = np.isnan(inputs[..., 0])
         target_is_missing = np.isnan(rows.y[..., 0])
         inputs = np.nan_to_num(inputs)
@@ -111,6 +119,7 @@ def _draw_parents(labels: Array, count: int, rng: np.random.Generator) -> Array:
     rows_by_label = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
     pairs = []
     for _ in range(count):
+        # Drawing the label of a random row chooses each label in proportion to its rows.
         label = rng.choice(labels) if len(rows_by_label) > 1 else 0
         rows = rows_by_label[label]
         pairs.append(rows[rng.choice(len(rows), size=2, replace=len(rows) < 2)])
@@ -121,7 +130,9 @@ def _with_copies_of_first_parents(measured: Dataset, parents: Array) -> Dataset:
     """Append a copy of the first row of each pair in `parents`, marked as synthetic and without cross-spectra."""
     measured_count = len(measured)
     augmented = measured.take(np.concatenate([np.arange(measured_count), parents[:, 0]]))
+    # `measured` may be a subset. Column 0 of its `parents` holds each row's index in the whole dataset.
     augmented.parents[measured_count:] = measured.parents[parents, 0]
+    # These masks say which inputs (`recorded`) and targets (`heard`) of a row have cross-spectra.
     if augmented.cross:
         augmented.cross.recorded[measured_count:] = False
         augmented.cross.heard[measured_count:] = False

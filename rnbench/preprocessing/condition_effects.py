@@ -1,10 +1,15 @@
 """Estimates the mean spectrum under given driving conditions, such as the speed and the road.
 
-Conditions often change a spectrum more than parts do. The classical models therefore learn only the difference from
-this mean, and gaps are filled around it. It is also what the model `mean` predicts, so skill is measured against it.
+Conditions often change a spectrum more than parts do. The classical (not neural) models therefore learn only the
+difference from this mean, and gaps are filled around it. It is also what the model `mean` predicts, and the metric
+`skill` compares other models with it.
 
 The method is linear regression on basis functions of the conditions. `ConditionFeatures` chooses and evaluates the
 basis functions, and `ConditionRegression` holds the coefficients.
+
+A row is one measurement of a build, which is one configuration of a vehicle. A dataset's `covariates`,
+[rows, covariates], include the conditions, and its `Y` holds the spectra to predict, [rows, targets, lines]. Its
+`block` labels the builds that stay on one side of every split. `Stored` gives the key of a field in model files.
 """
 
 from collections.abc import Mapping
@@ -88,6 +93,7 @@ class ConditionFeatures:
         for first, second in self.terms.tolist():
             basis = self._basis(dataset, first)
             if first != second:
+                # This is [rows, knots of the first condition, knots of the second].
                 products = basis[:, :, None] * self._basis(dataset, second)[:, None]
                 basis = products.reshape(len(dataset), -1)
             columns.append(basis)
@@ -131,6 +137,7 @@ class ConditionRegression:
         penalties = np.array([_INTERCEPT_PENALTY_ROWS] + [_PENALTY_ROWS] * len(feature_mean))
         coefficients = np.zeros((design.shape[1], *spectra.shape[1:]))
         # Channels that are present in the same rows share one solution.
+        # A pattern is a mask of the rows that have a channel. `patterns` is [rows, distinct patterns].
         patterns, pattern_of_channel = np.unique(~np.isnan(spectra[..., 0]), axis=1, return_inverse=True)
         for pattern, rows in enumerate(patterns.T):
             channels = pattern_of_channel == pattern
@@ -152,7 +159,10 @@ def expected_targets(train: Dataset, *others: Dataset) -> list[Array]:
 
 
 def _knots(train: Dataset, index: int) -> Array:
-    """Return a condition's set points. For one that was only logged, such as a temperature, return quantiles."""
+    """Return a condition's set points. For one that was only logged, such as a temperature, return quantiles.
+
+    The set points are the few values that a controlled condition was meant to have, such as 50 and 80 km/h.
+    """
     values = train.covariates[:, index]
     points = set_points(train.schema.covariates[index], values, train.block)
     if len(points) or np.isnan(values).all():

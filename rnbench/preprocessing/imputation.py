@@ -3,6 +3,10 @@
 A spectrum is one channel in one run. It is either complete, or NaN at every line. A design channel is a table of a
 part's stiffness or damping, and any other channel is measured while driving. A finding is a sentence about a problem in
 the data, which reports show to the user.
+
+A run or row is one measurement of a vehicle, and a line is one frequency. A dataset's `spectra` are its inputs followed
+by any targets, which are the response channels to predict, [rows, channels + targets, lines]. `all_channels` describes
+them. A set condition, such as the speed, is controlled, and its set points are the values that it was meant to have.
 """
 
 from collections import defaultdict
@@ -75,6 +79,7 @@ def _find_dead(dataset: Dataset, reference: Dataset) -> Array:
     offsets = np.full(spectra.shape[:2], np.nan)  # dB above the peers, at the median line
     thresholds = np.full(spectra.shape[:2], _DEAD_THRESHOLD_DB)
     has_other_conditions = np.zeros(spectra.shape[:2], dtype=bool)
+    # If the reference has no targets, only the inputs are checked.
     for index, channel in enumerate(dataset.all_channels[: len(reference.all_channels)]):
         is_measured = ~np.isnan(reference_spectra[:, index, 0])
         if not is_measured.any() or not _is_sensor_level(channel, reference_spectra[is_measured, index]):
@@ -87,11 +92,14 @@ def _find_dead(dataset: Dataset, reference: Dataset) -> Array:
                 is_peer = is_measured
             peers = reference_spectra[is_peer, index]
             typical = np.median(peers, axis=0)
+            # This is the median absolute deviation of the peers' own offsets, in dB.
             scatter = np.median(np.abs(np.median(peers - typical, axis=1)))
             # Values without a unit that repeat exactly are a table, whose variants may lie far apart.
             if scatter or channel.in_db:
                 offsets[rows, index] = np.median(spectra[rows, index] - typical, axis=1)
                 thresholds[rows, index] = max(_DEAD_THRESHOLD_DB, _DEAD_THRESHOLD_DEVIATIONS * scatter)
+    # The drop that all channels of a run share is that of its least affected channel, [rows, 1]. A drop that is too
+    # large for any condition is not forgiven, since then all sensors may be dead.
     common_offset = np.fmax.reduce(offsets, axis=1, keepdims=True)
     is_plausible = common_offset > -_MAX_CONDITION_EFFECT_DB
     offsets -= np.where(has_other_conditions & is_plausible, np.minimum(common_offset, 0), 0)
@@ -118,6 +126,7 @@ def _shared_settings(dataset: Dataset, reference: Dataset) -> tuple[Array, Array
             tolerance = _SET_POINT_TOLERANCE_FRACTION * abs(points[0])
         values = dataset.covariates[:, index]
         closest = snap_to_nearest(values, points)
+        # A value that is far from every set point is kept, so its run shares a label with no reference run.
         rounded = np.where(np.abs(values - closest) > tolerance, values, closest)
         columns.append(np.concatenate([rounded, reference_values]))
     labels = label_combinations(columns, len(dataset) + len(reference))
@@ -149,7 +158,10 @@ def gap_findings(dataset: Dataset) -> Iterator[str]:
 
 
 def drop_cross_spectra_without_tables(dataset: Dataset) -> Dataset:
-    """Drop the cross-spectra of runs that lack a part's table. An imputed table is too rough for transfer paths."""
+    """Mark the cross-spectra of runs that lack a part's table as not recorded.
+
+    Transfer path models combine the tables with the cross-spectra, and an imputed table is too rough for that.
+    """
     if not dataset.cross:
         return dataset
     is_design = [channel.is_design for channel in dataset.channels]
@@ -173,11 +185,12 @@ def impute_missing(dataset: Dataset, reference: Dataset) -> Dataset:
     reference_spectra = reference.spectra[:, : spectra.shape[1]]
     features = ConditionFeatures.select(reference)
     regression = ConditionRegression.fit(features.evaluate(reference), reference_spectra)
-    # The table of a part does not depend on the conditions.
+    # The table of a part does not depend on the conditions. Row 0 is the intercept, so this clears only the slopes.
     regression.coefficients[1:, [channel.is_design for channel in dataset.all_channels]] = 0
     expected = regression.predict(features.evaluate(dataset))
 
     reference_residuals = np.nan_to_num(reference_spectra - regression.predict(features.evaluate(reference)))
+    # This is the RMS residual of each channel, [channels, 1]. The addend prevents a division by zero.
     spread = np.sqrt(np.mean(reference_residuals**2, axis=(0, 2)))[:, None] + 1e-300
     reference_residuals = reference_residuals / spread
     residuals = (spectra - expected) / spread
@@ -189,6 +202,7 @@ def impute_missing(dataset: Dataset, reference: Dataset) -> Dataset:
         rows = np.flatnonzero((missing == is_missing).all(axis=1))
         predictors = _best_predictors(similarity, is_missing)
         coefficients = _coefficients_by_line(reference_residuals[:, predictors], reference_residuals[:, is_missing])
+        # The axes are r for rows, p for predictors, m for missing channels and l for lines.
         imputed_residuals = np.einsum("rpl,lpm->rml", residuals[np.ix_(rows, predictors)], coefficients)
         gaps = np.ix_(rows, is_missing)
         spectra[gaps] = expected[gaps] + imputed_residuals * spread[is_missing]

@@ -9,6 +9,11 @@ the tyre brand. The preprocessing is learnt from training rows alone, and has th
 3. Covariates become further input channels, which are constant over the lines. Categories are one-hot encoded.
 
 The result is called a plain dataset: it is complete, and has no covariates.
+
+A run or row is one measurement of a vehicle, and a line is one frequency. A dataset's `X` holds the input spectra, and
+its `Y` those of the targets, which are the response channels to predict. Its `spectra` are both together,
+[rows, channels + targets, lines]. A state is the flat mapping of arrays in which a model file stores an object, and
+`Stored` gives the prefix of a field's keys in it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -30,7 +35,7 @@ class Preprocessor:
 
     Attributes:
         reference_runs: Some of the training runs, from which gaps are imputed.
-        columns: The channels that encode the covariates, as `fit_covariate_encoding` returns them.
+        columns: The channels that encode the covariates, [columns, 3], as `fit_covariate_encoding` returns them.
         condition_features: The features of the conditions. They have no terms if nothing is subtracted.
         condition_effects: What the conditions add to each input and target, relative to the average conditions.
     """
@@ -46,14 +51,16 @@ class Preprocessor:
 
         Args:
             train: The training runs.
-            scaled_on: The runs that set the encoding of the covariates. Usually these are the training runs.
+            scaled_on: The runs that set the encoding of the covariates. These are the training runs, except in an
+                evaluation that deliberately reproduces data leakage.
             centred: Whether to subtract the effect of the conditions from the spectra.
         """
         features = ConditionFeatures.select(train) if centred else ConditionFeatures.none()
         effects = ConditionRegression(np.empty(0), np.empty(0))
         if len(features.terms):
             effects = ConditionRegression.fit(features.evaluate(train), train.spectra)
-            # The spectra keep their mean, and the table of a part does not depend on the conditions.
+            # Row 0 is the intercept. It is cleared so that the spectra keep their mean. The stiffness or damping table
+            # of a part (`is_design`) does not depend on the conditions.
             effects.coefficients[0] = 0
             effects.coefficients[:, [channel.is_design for channel in train.all_channels]] = 0
         return cls(train.subsample(), fit_covariate_encoding(scaled_on), features, effects)
@@ -105,22 +112,28 @@ class Preprocessor:
 
 
 def stored_reference_runs(state: Mapping[str, Array], schema: Schema) -> Dataset:
-    """Return the reference runs of the `Preprocessor` in a predictor's state, without rebuilding the predictor."""
+    """Return the reference runs of the `Preprocessor` in a trained model's state, without rebuilding the model."""
     return Dataset.from_arrays(section("preparation/known", state), schema)
 
 
 def plain_schema(schema: Schema, columns: Array) -> Schema:
-    """Return the schema with one channel for each of the `fit_covariate_encoding`, in place of the covariates."""
+    """Return the schema with a channel for each column from `fit_covariate_encoding`, in place of the covariates."""
     added_channels = []
     for index, category, _ in columns:
         covariate = schema.covariates[int(index)]
         name = covariate.name if np.isnan(category) else f"{covariate.name} = {covariate.format_value(category)}"
+        # The arguments are the name, quantity, unit and part. The unit "1" prevents the values from being taken for
+        # levels in dB.
         added_channels.append(Channel(name, covariate.role, covariate.unit or "1", covariate.name))
     return replace(schema, channels=(*schema.channels, *added_channels), covariates=())
 
 
 def fit_covariate_encoding(train: Dataset) -> Array:
     """Learn the encoding of the covariates: one column for each number, and one for each category in these rows.
+
+    A categorical covariate gets no columns if most runs have a category that occurs in only one block, because its
+    effect could not be told from that of the blocks. A block is a set of vehicle builds that stay together in every
+    split.
 
     Returns:
         An array [columns, 3]. For each column it holds the index of the covariate, the category or NaN for a number,
@@ -146,5 +159,6 @@ def covariate_values(dataset: Dataset, columns: Array) -> Array:
         is_of_covariate = covariate_indices == index
         codes = values[:, is_of_covariate]
         known_codes = categories[is_of_covariate]
+        # All columns of this covariate hold the row's category so far. This turns them into a one-hot code.
         values[:, is_of_covariate] = np.where(np.isin(codes, known_codes), codes == known_codes, np.nan)
     return np.where(np.isnan(values), training_means, values)

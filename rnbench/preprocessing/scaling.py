@@ -4,6 +4,9 @@ Plain standardisation gives every channel the same spread. A part that was never
 would then fill the whole range, and its first real change would lie hundreds of ranges away. So each input has a
 resolution: the smallest standard deviation that counts as a real difference between builds. An input that varies less
 is scaled down, or ignored.
+
+A build is one configuration of a vehicle, and a row is one measurement of it. A part's table is an input channel that
+holds the stiffness or damping of a component at every line, which is one frequency of a spectrum.
 """
 
 from dataclasses import dataclass
@@ -57,6 +60,7 @@ class Scaler:
         """
         if mode == "centred":
             mean = values.mean(axis=0)
+            # There is one spread for each channel, [channels, 1], around the mean of each line.
             spread = np.sqrt(np.mean((values - mean) ** 2, axis=(0, -1), keepdims=True)[0])
             spread = without_rounding_noise(spread, mean)
             if resolution is not None:
@@ -94,6 +98,8 @@ def resolution(schema: Schema, centre: Array) -> Array:
     units = [channel.parsed_unit for channel in schema.channels]
     is_in_db = np.array([[unit.decibel] for unit in units])
     has_unit = np.array([[unit.stated] for unit in units])
+    # The masks of the units are [channels, 1]. No level in dB reaches `HIGHEST_LEVEL`, so a larger value is an
+    # amplitude.
     may_be_in_db = ~has_unit & (np.abs(centre) < HIGHEST_LEVEL)
     as_amplitude = _RESOLUTION_FRACTION * np.abs(centre)
     return np.select([is_in_db, may_be_in_db], [_RESOLUTION_DB, np.minimum(as_amplitude, _RESOLUTION_DB)], as_amplitude)
@@ -106,12 +112,16 @@ def training_resolution(train: Dataset) -> Array:
     ignored.
     """
     nominal = resolution(train.schema, train.X.mean(axis=0))
+    # This is one ratio for each channel, from the means over the lines. The addend prevents a division by zero.
     spread_to_resolution = train.X.std(axis=0).mean(axis=1) / (nominal.mean(axis=1) + 1e-300)
     return np.asarray(nominal * min(1.0, spread_to_resolution.max() / _MIN_LARGEST_SPREAD_TO_RESOLUTION))
 
 
 def regularised_spread(spread: Array, resolution: Array) -> Array:
     """Return what to divide an input by, so that it fades out as its spread falls below its resolution.
+
+    After the division, an input whose spread is below its resolution has the spread (spread / resolution)^2 instead of
+    1.
 
     Args:
         spread: The standard deviation or range of the inputs, [channels, lines or 1].

@@ -2,6 +2,9 @@
 
 Unlike the checks in `quality`, which only report suspicious measurements, `check_trainable` refuses the data.
 A build is one configuration of a vehicle, and a target is a response channel that is to be predicted.
+
+A sample or row is one measurement of a build, which `dataset.group` names. A finding is a sentence about a problem in
+the data. `FOLDS` is the number of folds in cross-validation, each of which needs a build to test.
 """
 
 import re
@@ -20,6 +23,7 @@ from rnbench.utils.errors import InputError
 # Two target spectra with fewer lines than this may be equal by chance, so their inputs are compared as well.
 _MIN_LINES_TO_IDENTIFY_COPY = 8
 # The part of a finding about one outlier that says what the run or build was compared with.
+# Stored datasets keep the findings of the version that imported them, and "what the build's" is an older wording.
 _COMPARISON = re.compile(r"(?:Runs?|Build) .* dB (?:above|below) (the other runs|the other builds|what the build's) ")
 # The quality checks write at most this many separate findings for one comparison.
 _MAX_SIMILAR_FINDINGS = 6
@@ -42,6 +46,7 @@ def check_trainable(dataset: Dataset) -> None:
     for index, target in enumerate(dataset.targets):
         measured = dataset.take(np.flatnonzero(is_measured[:, index])).of_target(index)
         _check_no_copies(measured)
+        # A bare "dB" may be only the default. A unit with a reference, such as "dB re 20 µPa", was stated by the user.
         if target.in_db and target.parsed_unit.reference and not could_be_levels(measured.y):
             raise InputError(
                 f"The target {target.name!r} is said to be in {target.unit}, but values of {measured.y.min():.3g} to "
@@ -51,6 +56,7 @@ def check_trainable(dataset: Dataset) -> None:
 
 def _check_no_copies(dataset: Dataset) -> None:
     """Refuse a measurement that is listed under two builds, which would leak from the training set to the test set."""
+    # For every row, this is the index of the row that represents all rows with the same target spectrum.
     equal_row = label_equal_rows(dataset.y)
     is_target_constant = len(np.unique(equal_row)) == 1
     if len(dataset.freq) < _MIN_LINES_TO_IDENTIFY_COPY or is_target_constant:
@@ -88,6 +94,7 @@ def notes(dataset: Dataset) -> list[str]:
     """List what rnbench inferred about the data. The sentences name no build or channel, so they may be published."""
     sentences = []
     build_count = len(dataset.builds)
+    # Builds that have the same parts and design factors share one design.
     design_count = len(np.unique(dataset.design))
     if design_count < build_count:
         sentences.append(_shared_parts_note(build_count, design_count))

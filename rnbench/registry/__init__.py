@@ -1,11 +1,16 @@
 """The registry, which maps names to the built-in components and to those that users add.
 
 A component is something that a user chooses by name: a dataset, protocol, augmentation, model, loss or metric.
+A protocol is a rule for splitting the rows of a dataset into training and test sets.
 A plugin is a user's file or package that registers components with the decorators of this package.
 
 - `components` defines the record that describes each kind of component.
 - `catalogue` lists the built-in components.
 - `plugins` loads plugins. It relies on `user_code` and `descriptions` to detect when a user's code has changed.
+
+In the decorators' descriptions, a row or sample is one measurement of a vehicle, a line is one frequency of a spectrum,
+and the target is the response channel to predict. A suite is a YAML file that lists the models to compare and their
+settings. A fit is one model trained on one split.
 """
 
 import sys
@@ -43,7 +48,8 @@ __all__ = [
 Kind = TypeVar("Kind", bound=Component)
 Factory = TypeVar("Factory", bound=Any)
 
-# The name of the protocol that every ranking and verdict comes from: cross-validation that holds out whole builds.
+# The name of the protocol by which models are ranked. It is cross-validation that holds out whole builds, where a build
+# is one configuration of a vehicle.
 RANKING_PROTOCOL = "grouped"
 
 # All components, by their kind and name.
@@ -91,7 +97,11 @@ def temporary_registrations() -> Iterator[None]:
 
 
 def _decorator(kind: type[Component], name: str, **fields: Any) -> Callable[[Factory], Factory]:
-    """Return a decorator that registers its argument as a component with these further `fields`."""
+    """Return a decorator that registers its argument as a component with these further `fields`.
+
+    The argument is called a factory: the class or function that does the component's work, or makes the object that
+    does.
+    """
     if not isinstance(name, str) or not name or "," in name:
         raise InputError(f'Give the {kind.kind} a name without commas, as in @rnbench.{kind.kind}("my-{kind.kind}").')
 
@@ -100,7 +110,7 @@ def _decorator(kind: type[Component], name: str, **fields: Any) -> Callable[[Fac
         # The origin is the module that applies the decorator. The factory's module may be a library.
         origin = sys._getframe(1).f_globals.get("__name__", "")
         add(kind(name, summary, as_factory(factory), origin=origin, **fields))
-        # Read and remember the module's source now, before the user can edit the file.
+        # This call remembers the module's source now, before the user can edit the file. Its result is not needed.
         user_code.with_imported_sources({}, [origin])
         return factory
 

@@ -3,7 +3,12 @@
 Every entry gives the address of its code as "module:name", so importing this file imports no model. When a change to
 a component alters its results, raise its `version`, so that stored fits are trained again.
 
-AFW and EINN are the networks of the two papers that rnbench reproduces, which the README names.
+AFW-LSTM and EINN are the networks of the two papers that rnbench reproduces, which the README names. `Component` and
+its subclasses in `components.py` explain the fields of the entries.
+
+A build is one configuration of a vehicle, and a row or sample is one measurement of it. A line is one frequency of a
+spectrum, and a target is a response channel to predict. A protocol is a rule for splitting the rows into training and
+test sets, and a fit is one model that was trained on one split.
 """
 
 from pathlib import Path
@@ -17,26 +22,32 @@ ENGINE_VERSION = 3
 
 
 def _network(name: str, summary: str, address: str, **published_settings: Any) -> Model:
+    """Describe a neural network. Its `address` is relative to `models.networks`, and the keywords are its defaults."""
     address = f"models.networks.{address}"
     return Model(name, summary, address, adapter="network", defaults=published_settings, gpu=True)
 
 
 def _classical(name: str, summary: str, address: str, **fields: Any) -> Model:
+    """Describe a model that is not a neural network. Its `address` is relative to `models`."""
     return Model(name, summary, f"models.{address}", adapter="classical", **fields)
 
 
 def _metric(name: str, summary: str, label: str, **scale_fields: Any) -> Metric:
+    """Describe a metric. Each has a function of its own name, except that all errors of band levels share one."""
     function = "band_error" if "band" in scale_fields else name
     return Metric(name, summary, f"benchmark.metrics:{function}", scale=Scale(label, **scale_fields))
 
 
 # The default settings of the networks. docs/methods.md says which are from the papers, and which are ours.
+# `hidden` is the size of the LSTM's state, `filters` the number of convolution filters, and `kernel` their length in
+# lines. `gate` selects the form of the layer that weights the inputs.
 _LSTM = {"hidden": 64, "dropout": 0.4}
 _SHORT_FILTERS = {"filters": 12, "kernel": 2}
 _AFW_CNN = {**_SHORT_FILTERS, "dropout": 0.4, "gate": "full", "optimizer": "sgd"}
 _CNN = {"filters": 48, "kernel": 3, "lr_decay": 0.9}
 
 # The fields of `Scale` for an error in the target's unit, a relative error, and a score whose best value is 1.
+# The "z" in a format prints a value that rounds to zero without a minus sign.
 _ERROR = {"unit": "target", "lowest": 0}
 _PERCENT = {"unit": "%", "lowest": 0, "format": "z.2f"}
 _SCORE = {"higher_is_better": True, "highest": 1}

@@ -2,6 +2,9 @@
 
 A component's factory is the class or function that does its work or makes the object that does. A build is one
 configuration of a vehicle, and a target is a response channel, such as a microphone, whose spectrum is predicted.
+
+A row is one measurement of a build, and a fit is one model that was trained on one split of the rows. A verdict is the
+outcome of a statistical comparison of two models: one is better, they are equivalent, or it is undecided.
 """
 
 import inspect
@@ -19,7 +22,7 @@ class Component:
         kind: The word for this kind of component in messages, such as "model".
         name: The name by which users choose it.
         summary: One line for `rnbench list`.
-        target: The factory. A built-in component gives its address within rnbench instead, as in
+        target: The factory, and not a response channel. A built-in one gives its address within rnbench instead, as in
             "models.baselines:ridge", so that listing it imports nothing.
         version: The version of a built-in component's code. Stored fits of another version are trained again.
         origin: The name of the module that registered it.
@@ -92,8 +95,10 @@ class Protocol(Component):
     Attributes:
         title: Its heading in reports.
         applies_to: What its errors apply to. It completes a phrase such as "the RMSE on ...".
-        needs: What a dataset must contain for this protocol, as a phrase for messages.
-        units: The plural name of the independent units that are tested, such as "builds" or "families".
+        needs: What a dataset must contain for this protocol, as a phrase for messages. It is empty if any dataset will
+            do.
+        units: The plural name of the independent units that are tested, such as "builds" or "families". A family is a
+            group of similar builds, such as those of one donor car.
         min_units: The smallest number of tested units from which a verdict on two models is given.
         leaks: Whether it has data leakage between training and test sets. Its results are shown, but give no verdict.
     """
@@ -116,15 +121,16 @@ class Protocol(Component):
 class Model(Component):
     """A model that predicts spectra.
 
-    Only `rnbench.models.contract` and its adapters may read `adapter` and `gpu`. They give every kind of model the same
-    interface, so that no other code depends on the kind.
+    Only `rnbench.models.contract` and its adapters may read `adapter` and `gpu`. An adapter wraps one kind of model in
+    the interface that all models share, so that no other code depends on the kind.
 
     Attributes:
-        adapter: The kind of model: a PyTorch network, a built-in classical model, or a user's estimator.
+        adapter: The kind of model: a PyTorch network, a built-in classical (not neural) model such as ridge regression,
+            or a user's estimator, which has its own `fit` and `predict`.
         defaults: Its default settings.
         gpu: Whether it can use a GPU.
-        cross_spectra: "used" if it gets cross-spectra whenever the data has them, "needed" if it cannot run without
-            them, and empty if it never gets them.
+        cross_spectra: Whether it gets the cross-spectra, which hold the phase between channels. It is "used" if it gets
+            them whenever the data has them, "needed" if it cannot run without them, and empty if it never gets them.
     """
 
     kind = "model"

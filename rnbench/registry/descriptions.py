@@ -1,9 +1,11 @@
 """Describes users' settings, functions and classes as JSON values that are the same in every process.
 
-A stored fit is reused only if its key, a hash of everything that determines it, is unchanged. A user's object cannot
-be hashed by its `repr`, which may contain a memory address. Nor is its source file enough: a notebook has none, and a
-script may take its constants from the command line. So an object is described by what it contains and refers to.
-The descriptions are also recorded in the provenance of results.
+A fit is one trained model, and its key is a hash of everything that determines it.
+
+A stored fit is reused only if its key is unchanged. A user's object cannot be hashed by its `repr`, which may contain a
+memory address. Nor is its source file enough: a notebook has none, and a script may take its constants from the command
+line. So an object is described by what it contains and refers to. The descriptions are also recorded with the results,
+to show how those were made.
 """
 
 import dis
@@ -21,7 +23,7 @@ _JSON_SCALARS = (bool, int, float, str, type(None))
 
 
 def is_json_scalar(value: Any) -> bool:
-    """Return whether a value is a Boolean, a number, a text or None, which a suite's YAML file can state directly."""
+    """Return whether a value is a Boolean, a number, a text or None, which a YAML file can state directly."""
     return isinstance(value, _JSON_SCALARS)
 
 
@@ -71,6 +73,7 @@ class Describer:
         self.modules.add(module)
         if module not in self._followed_modules:
             return f"{module}.{code.__qualname__}"
+        # Code is described in full only once, so that functions that refer to each other do not recurse for ever.
         if id(code) in self._visited_ids:
             return code.__qualname__
         self._visited_ids.add(id(code))
@@ -105,6 +108,8 @@ def _function_references(function: FunctionType) -> list[Any]:
     for instruction in _instructions(function):
         if instruction.opname == "LOAD_GLOBAL":
             variables[instruction.argval] = function.__globals__.get(instruction.argval)
+    # A cell holds a variable of an enclosing function. It is empty if that variable has no value, and then cannot be
+    # read.
     empty_cell = CellType()
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         if cell != empty_cell:

@@ -3,8 +3,11 @@
 A plugin is a user's Python file, or an installed package with an entry point, that registers components such as
 models. The code of a component matters in two ways:
 
-- It is part of a fit's key, the hash that decides whether a stored fit can be reused.
-- The driver, which is the process that plans a study, sends it to worker processes that may run on other machines.
+- It is part of a fit's key, the hash that decides whether a stored fit (one trained model) can be reused.
+- The driver, which is the process that plans the fits, sends it to worker processes that may run on other machines.
+
+A component's `origin` is the name of the module that registered it, and its `factory` is the registered class or
+function. `Sources` maps the names of modules to the path and the bytes of their files.
 """
 
 import importlib
@@ -58,7 +61,10 @@ def load_plugins(files: Iterable[str | Path] = ()) -> list[Component]:
 
 
 def component_rows(plugins: Iterable[str | Path] = ()) -> list[tuple[str, str, str]]:
-    """Return the kind, name and summary of every suite and component, after loading the `plugins` files."""
+    """Return the kind, name and summary of every suite and component, after loading the `plugins` files.
+
+    A suite is a built-in YAML file that lists the data and the models to compare.
+    """
     from rnbench.utils import yamlfile
 
     load_plugins(plugins)
@@ -122,6 +128,7 @@ def _load_file(path: Path) -> list[Component]:
 
 def _add_to_search_path(folder: str) -> None:
     """Let a plugin import its neighbours. Its folder is searched after the libraries, but before other plugins'."""
+    # A folder that the user put on `sys.path` keeps its place.
     is_on_users_path = folder in sys.path and folder not in _plugin_folders
     if not is_on_users_path:
         _plugin_folders[:] = [folder, *(other for other in _plugin_folders if other != folder)]
@@ -162,6 +169,7 @@ def code_of(*components: Component) -> Code:
     A built-in component is identified by its version number. A user's is identified by the bytes of its source files
     and by the constants that it reads.
     """
+    # `ENGINE_VERSION` stands for the code that all fits share, such as the training loop.
     versions: list[object] = [ENGINE_VERSION]
     sources: dict[str, Source] = {}
     used_modules: set[str] = set()
@@ -171,6 +179,8 @@ def code_of(*components: Component) -> Code:
             continue
         describer = Describer(component.origin)
         description = describer.describe(component.factory)
+        # Only plugin files are listed there. For a component from a script or a notebook, the sources are collected
+        # now.
         user_sources = _loaded_sources.get(component.origin)
         if not user_sources:
             user_sources = user_code.with_imported_sources({}, [component.origin, *describer.modules])
@@ -182,6 +192,7 @@ def code_of(*components: Component) -> Code:
         for source in hashed_sources.values():
             used_modules.update(user_code.imported_modules(source.code))
     search_path = tuple(str(Path(entry).resolve()) for entry in sys.path)
+    # The empty name stands for code whose module is not known.
     libraries = set(map(user_code.top_level, used_modules)) - sources.keys() - sys.stdlib_module_names - {""}
     return Code(digest(versions), sources, search_path, frozenset(libraries))
 

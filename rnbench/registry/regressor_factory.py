@@ -10,7 +10,8 @@ from typing import Any
 class Template:
     """A factory that makes unfitted copies of a regressor.
 
-    The module and the name of this class are part of the keys of stored fits. Changing either makes them stale.
+    The module and the name of this class are part of a fit's key, the hash under which a trained model is stored.
+    Changing either makes those models train again.
     """
 
     def __init__(self, regressor: Any) -> None:
@@ -30,7 +31,7 @@ class Template:
 
     @property
     def __signature__(self) -> inspect.Signature:
-        """The regressor's parameters as keyword arguments, which tells a suite what settings it may vary."""
+        """The regressor's parameters as keyword arguments, which tells rnbench what settings a user may vary."""
         parameters = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value)
             for name, value in self.regressor.get_params().items()

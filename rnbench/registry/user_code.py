@@ -1,6 +1,6 @@
 """Reads users' Python files once, and imports modules from the bytes that were read.
 
-Stored fits are identified by a hash of the user's code, and a user may edit a file while a study runs. Importing from
+Trained models are stored under a hash of the user's code, and a user may edit a file during training. Importing from
 the recorded bytes ensures that the code which runs is the code which was hashed, also on machines without the files.
 
 A user's module is one that its user may edit. A library is a module that is installed or compiled. Libraries are
@@ -119,7 +119,10 @@ def _read_source(name: str, file: Path) -> Source:
 
 
 def unload(module_names: Iterable[str]) -> None:
-    """Make the next import of these modules run them again."""
+    """Make the next import of these modules run them again.
+
+    The running script, `__main__`, is left loaded.
+    """
     for name in set(module_names) - {"__main__"}:
         sys.modules.pop(name, None)
 
@@ -156,6 +159,7 @@ class _Importer(MetaPathFinder, Loader):
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         """Return how to import a recorded module, or None to leave it to Python's usual importers."""
+        # Python gives the folders of the parent package as `path`. A top-level module has no parent.
         is_top_level = path is None
         if self.record_others and is_top_level and name not in self.sources:
             for module_name, source in _user_package_sources(name).items():
@@ -211,6 +215,7 @@ def _existing_paths(paths: Iterable[str | None]) -> list[Path]:
 
 
 def _is_installed(package: str, location: Path) -> bool:
+    """Return whether a module lies among the installed libraries, or beside the metadata that pip writes for it."""
     if _INSTALLATION_FOLDERS.intersection(location.parts) or location.is_relative_to(_STANDARD_LIBRARY_FOLDER):
         return True
     return any(location.parent.glob(f"{package}-*.dist-info"))

@@ -5,6 +5,10 @@ Every build counts the same, so repeating the cross-validation cannot make a dif
 
 This file gives the estimates and the public functions. `evidence.py` holds the tests, and `pairs.decide` the rule that
 turns them into verdicts. benchmarks/calibration measures how often those are right.
+
+A verdict says that one model of a pair is better, that the two are equivalent, or that this is undecided. A campaign is
+the set of all measured builds. An `Estimate` holds a `mean`, its standard `error` and its degrees of freedom `df`, and
+its `p` is the two-sided p-value against a mean of zero.
 """
 
 from dataclasses import dataclass, replace
@@ -115,6 +119,7 @@ def by_build(
     log_ratio = sample_mean(exponent * _log_ratios(errors_a, errors_b))
     evidence = PairEvidence(difference, log_ratio, exponent * _median_coefficient_of_variation(errors))
 
+    # The maximum ensures that a winner's confidence interval also excludes zero.
     p_holm = np.maximum(holm(evidence.p_value), difference.p)
     verdict = decide(evidence.difference_for_equivalence, p_holm, margin)
     needs_more_builds = (verdict == "undecided") & ~np.isnan(p_holm)
@@ -189,6 +194,8 @@ def _linearised(errors: Array, squared: bool) -> Array:
 
     Near the mean squared error, sqrt(e) is about (RMSE + e / RMSE) / 2. The mean of these terms is exactly the RMSE,
     and their scatter gives its standard error. Errors that are not `squared` are returned as they are.
+
+    A row is a model, or one side of a pair of models.
     """
     if not squared:
         return errors

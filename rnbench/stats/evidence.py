@@ -3,6 +3,10 @@
 A build is one physical configuration of the vehicle. A campaign is the set of builds that were measured. The constants
 are empirical: `python -m benchmarks.calibration` measures how often the resulting verdicts are right, and
 docs/statistics.md reports it. Run that again after changing one.
+
+A verdict on the models a and b is that one is better (the winner), that they are equivalent (their difference is within
+a margin), or that this is undecided. An `Estimate` holds a `mean`, its standard `error` and its degrees of freedom
+`df`, which are builds - 1 here. Its `p` is the two-sided p-value against a mean of zero.
 """
 
 from collections.abc import Sequence
@@ -26,7 +30,8 @@ _VARIATION_WEIGHT = 0.2
 # Above this coefficient of variation, two models that agree so far may differ on a harder build than any measured.
 _USUAL_VARIATION = 0.5
 
-# Models become more alike as they learn. Their differences are assumed to scatter in proportion to 1 + this / builds.
+# Models become more alike as they train on more builds. Their differences are assumed to scatter in proportion to
+# 1 + this / builds.
 _LEARNING_BUILDS = 16
 # The intervals are conservative: real outcomes scatter with about this fraction of the inflated variance.
 _OUTCOME_VARIANCE_FRACTION = 0.5
@@ -100,6 +105,7 @@ class PairEvidence:
         return replace(
             self,
             difference=project(self.difference, _OUTCOME_VARIANCE_FRACTION),
+            # Unlike that of the difference, this variance is not yet inflated.
             log_ratio=project(self.log_ratio, _OUTCOME_VARIANCE_FRACTION * VARIANCE_INFLATION),
         )
 
@@ -120,8 +126,10 @@ def additional_builds_needed(evidence: PairEvidence, verdict: Array, margin: flo
     """
     build_count = evidence.difference.df + 1
     pair_count = len(verdict)
+    # Holm's method divides the significance level by the number of tests that are not yet rejected.
     winner_alpha = ALPHA / max(1, np.sum(verdict == "undecided"))
-    # At least 2, because the two-sided interval must also lie within the margin.
+    # Every pair is counted for equivalence. The divisor is at least 2, because the two-sided interval must also lie
+    # within the margin.
     equivalence_alpha = ALPHA / max(2, pair_count)
 
     additional_builds = np.full(pair_count, np.inf)

@@ -5,6 +5,9 @@ configuration of the vehicle. `builds.py` handles the other metrics, with the sa
 
 A verdict on the models a and b is "a" or "b" (that model is better), "equivalent" or "undecided". The margin is the
 largest difference that does not matter to the user.
+
+A split is one division of the builds into a training set and a test set. An `Estimate` holds a `mean`, its standard
+`error` and its degrees of freedom `df`, and its `p` is the two-sided p-value against a mean of zero.
 """
 
 from dataclasses import dataclass, replace
@@ -121,6 +124,7 @@ def decide(difference: Estimate, p: Array, margin: float, higher_is_better: bool
     """
     low, high = difference.interval()
     is_within_margin = (low >= -margin) & (high <= margin)
+    # These are the p-values against a true difference below -margin, and against one above +margin.
     p_below, _, p_above = difference.probabilities(margin)
     p_equivalence = holm(np.maximum(p_below, p_above))
     is_equivalent = is_within_margin & (p_equivalence < ALPHA)

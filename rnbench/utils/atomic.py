@@ -28,7 +28,7 @@ def write(path: Path, content: bytes) -> None:
     A file that already has this content is left untouched.
 
     Raises:
-        InUse: If another program keeps the file open.
+        FileInUseError: If another program keeps the file open.
         InputError: If the file cannot be written for any other reason.
     """
     try:

@@ -2,6 +2,8 @@
 
 A digest is a shortened SHA-256 hash. Digests name stored fits and datasets, so a change to how they are computed makes
 all stored results out of date.
+
+A fit is one model that was trained on one split of a dataset. It is stored so that it need not be trained again.
 """
 
 import hashlib
@@ -23,10 +25,11 @@ def digest(*parts: object) -> str:
 
 
 def derive_seed(*parts: object) -> int:
-    """Return a 63-bit random seed for one purpose, such as `(study seed, "grouped", round number)`.
+    """Return a 63-bit random seed for one purpose, which the `parts` name, as in `(user's seed, "grouped", 3)`.
 
     Different `parts` give independent seeds, so drawing more numbers for one purpose does not affect any other.
     """
+    # A hexadecimal digit holds 4 bits.
     surplus_bits = 4 * DIGEST_LENGTH - _SEED_BITS
     return int(digest(*parts), 16) >> surplus_bits
 

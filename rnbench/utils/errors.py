@@ -20,8 +20,8 @@ class ModelError(ValueError):
 def reported_as_input_error(what_failed: str, runs_user_code: bool) -> Iterator[None]:
     """Turn failures that the user can fix into an `InputError` that starts with `what_failed`.
 
-    These are a `ModelError`, and any exception from a block that runs the user's code or options. Any other exception
-    is a fault in rnbench, and keeps its traceback.
+    These are a `ModelError`, and with `runs_user_code` any exception from the block, which then runs the user's code or
+    options. Any other exception is a fault in rnbench, and keeps its traceback.
     """
     try:
         yield

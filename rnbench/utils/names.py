@@ -2,6 +2,8 @@
 
 The same name is often typed differently in different files, as with `B01` and `b1`. So names are compared in a
 normalised form, and shown as they were typed.
+
+A build is one configuration of a vehicle, and a run is one measurement of it.
 """
 
 import re
@@ -20,6 +22,7 @@ _SORTED_DIGITS = 20
 
 # The distance in Unicode from an ASCII character to its full-width form.
 _FULL_WIDTH_OFFSET = 0xFEE0
+# The codes 0x21 to 0x7E are the visible ASCII characters.
 _TO_HALF_WIDTH = {code + _FULL_WIDTH_OFFSET: code for code in range(0x21, 0x7F)} | str.maketrans("【】", "()")
 
 
@@ -38,6 +41,7 @@ def normalise_name(name: str) -> str:
     It ignores letter case, spacing, underscores, a final full stop, and the leading zeros that spreadsheets drop.
     """
     text = unicodedata.normalize("NFKC", name).casefold()
+    # U+2019 is the curly apostrophe that word processors insert.
     text = text.replace("_", " ").replace("\u2019", "'")
     text = " ".join(text.split())
     return _LEADING_ZEROS.sub("", text).removesuffix(".")
@@ -77,5 +81,5 @@ def join_names(names: list[str], most: int = 8, separator: str = ", ") -> str:
 
 
 def model_label(model: object, variant: object) -> str:
-    """Return a model's name, followed by the name of its settings in brackets if it has one."""
+    """Return a model's name, and in brackets any `variant`, which is a user's label for its settings."""
     return f"{model} ({variant})" if variant else str(model)

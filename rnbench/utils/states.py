@@ -32,7 +32,8 @@ class Stored:
     Attributes:
         key: The field's key, or the prefix of its keys. By default, the field's name. With "", the keys of a nested
             value get no prefix.
-        is_complex: Whether the arrays are complex. Files have no complex type, so those are stored as [..., 2].
+        is_complex: Whether the arrays are complex. Files have no complex type, so they are stored as real and
+            imaginary parts, [..., 2].
         write: For a value with a format of its own, the function that converts it to a state.
         read: The inverse of `write`.
     """
@@ -44,7 +45,7 @@ class Stored:
 
 
 class Storable:
-    """A base class that gives a dataclass the `state` method that predictors need, and its inverse."""
+    """A base class that gives a dataclass the `state` method by which a trained model is saved, and its inverse."""
 
     def state(self) -> dict[str, Array]:
         """Return all fields as a flat mapping of real arrays."""
@@ -118,7 +119,10 @@ def _stored_fields(kind: Any) -> Iterator[tuple[str, str, Any, Stored]]:
 
 
 def _write(value: Any, key: str, annotation: Any, stored: Stored) -> dict[str, Array]:
-    """Return the entries that store one value under `key`."""
+    """Return the entries that store one value under `key`.
+
+    `annotation` is the value's declared type. Its `get_args` are (V, None) for `V | None`, and (K, V) for a mapping.
+    """
     if stored.write:
         return prefixed(key, stored.write(value))
     if _is_optional(annotation):

@@ -1,4 +1,7 @@
-"""Decodes the text files that Windows, spreadsheets and acquisition systems write."""
+"""Decodes the text files that Windows, spreadsheets and acquisition systems write.
+
+The error message mentions the manifest, which is the YAML file in which a user describes the files to import.
+"""
 
 import disarm
 

@@ -1,7 +1,10 @@
 """Reads the YAML 1.2 files that users write, and validates their content with pydantic.
 
-Suites and manifests are read in two steps: `read` gives plain dictionaries and lists, and `validate` turns those into
-a pydantic model. Both raise an `InputError` that says where the problem is and how to fix it.
+Users write two kinds: a suite lists the data and the machine-learning models to compare, and a manifest describes the
+measurement files to import.
+
+Both are read in two steps: `read` gives plain dictionaries and lists, and `validate` turns those into a pydantic model.
+Both steps raise an `InputError` that says where the problem is and how to fix it.
 """
 
 import io
@@ -22,8 +25,9 @@ MAX_BYTES = 1_000_000
 # The largest number of values after aliases are expanded. Nested aliases can make a small file exponentially large.
 MAX_VALUES = 200_000
 
+# The parser gives every value a tag that decides its type, such as "tag:yaml.org,2002:bool".
 _TAG_PREFIX = "tag:yaml.org,2002:"
-# The value of one of these keys is a name or a sentence, even if it looks like a number or a Boolean.
+# In a suite, the value of one of these keys is a name or a sentence, even if it looks like a number or a Boolean.
 _TEXT_KEYS = ("name", "variant", "model", "description", "note", "data", "extends")
 # YAML 1.2 reads these words as text, but people who write them mean true or false.
 _BOOLEAN_WORDS = ("yes", "no", "on", "off")
@@ -83,7 +87,7 @@ def read(path: Path, *, as_text: bool = False) -> Any:
     Args:
         path: The file.
         as_text: Whether all values stay text, so that a name such as `no` or `1.10` is kept as it was typed. This
-            suits a pydantic model that states the type of every value. It does not suit a suite, whose settings are
+            suits a pydantic model that states the type of every value. It is wrong for a suite, whose settings are
             passed to users' functions and so must get their types from YAML.
 
     Returns:
@@ -93,6 +97,7 @@ def read(path: Path, *, as_text: bool = False) -> Any:
         stream = io.StringIO(_read_text(path))
         stream.name = path.name  # The parser names the stream in its messages.
         yaml = YAML(typ="safe", pure=True)
+        # The file is parsed to a tree of nodes first, so that their types can be changed before they become values.
         root = yaml.compose(stream)
         if root is None:
             return None
@@ -105,7 +110,10 @@ def read(path: Path, *, as_text: bool = False) -> Any:
 
 
 def _read_text(path: Path) -> str:
-    """Decode a file, without trailing white space and with ordinary spaces in place of no-break spaces."""
+    """Decode a file, without trailing white space and with ordinary spaces in place of no-break spaces.
+
+    No-break spaces come with text that is copied from web pages, and YAML does not accept them as indentation.
+    """
     from rnbench.utils.text import decode
 
     with path.open("rb") as file:
@@ -125,7 +133,11 @@ def _explain_parser_error(error: Exception) -> str:
 
 
 def _set_scalar_types(root: Any, as_text: bool) -> None:
-    """Change the tags in a tree of YAML nodes, so that names and dates stay text and `yes` and `no` are Booleans."""
+    """Change the tags in a tree of YAML nodes, so that names and dates stay text and `yes` and `no` are Booleans.
+
+    A node's `value` holds the (key, value) pairs of a mapping, the items of a sequence, or the text of a scalar. Quoted
+    scalars are text already, and null values stay None, so neither is changed.
+    """
     queue = [(root, as_text)]  # It grows during the loop, which therefore visits the tree breadth first.
     for node, is_text in queue:
         if len(queue) > MAX_VALUES:

@@ -9,6 +9,9 @@ findings: messages for the user, labelled with the kind of fault.
 - `confounding` finds parts whose effects cannot be estimated.
 - `repeats` estimates the repeatability.
 - `signals` checks time signals. It runs during the import, because a dataset holds only spectra.
+
+A target is a response channel to predict, such as a microphone, and a line is one frequency of a spectrum. A set point
+is the value that a controlled condition was meant to have, such as a speed of 50 km/h.
 """
 
 from dataclasses import dataclass
@@ -101,7 +104,10 @@ def check_quality(dataset: Dataset) -> Quality:
 
 
 def _measured_levels(dataset: Dataset) -> dict[Channel, Array]:
-    """Return the spectra, [runs, lines], of the targets and then the inputs that were measured and are in dB."""
+    """Return the spectra, [runs, lines], of the targets and then the inputs that were measured and are in dB.
+
+    The stiffness and damping tables of parts (`is_design`) are left out, and so is a channel that no run has.
+    """
     spectra_by_channel: dict[Channel, Array] = {}
     if dataset.has_target:
         spectra_by_channel.update(zip(dataset.targets, dataset.Y.swapaxes(0, 1), strict=True))
@@ -115,10 +121,11 @@ def _measured_levels(dataset: Dataset) -> dict[Channel, Array]:
 
 def _level_table(dataset: Dataset, levels_by_channel: dict[Channel, Array]) -> pd.DataFrame:
     """Return the table `Quality.levels`."""
-    setting = dataset.setting
+    setting = dataset.setting  # A label for every run, shared by the runs at the same set points.
     runs = list(zip(dataset.sample.tolist(), dataset.group.tolist(), strict=True))
     rows = []
     for channel, levels in levels_by_channel.items():
+        # The gains, in dB for each line, remove the channel's own frequency weighting and convert a density to power.
         overall = power_sum(levels + channel.gains(dataset.freq))
         overall_a = np.full(len(levels), np.nan)
         if channel.may_be_sound:

@@ -4,6 +4,10 @@ Comparing runs with each other cannot reveal a fault that they all share. So the
 compared with what is physically plausible, and with its peers: the other channels that have the same unit.
 
 Unless their comments say otherwise, the thresholds trade missed faults against false alarms on real resonances.
+
+A run is one measurement of a vehicle, and a line is one frequency of a spectrum. Every `spectrum` below is a channel's
+median over the runs in dB, [lines], and `peers` is a list of such spectra. A channel's `measures` is its quantity, such
+as "pressure", or empty if that is unknown.
 """
 
 from collections import defaultdict
@@ -17,7 +21,8 @@ from rnbench.data.spectra import line_edges, power_sum
 from rnbench.preprocessing.quality.finding import DEAD_DB, EQUAL_DB, Finding, describe_lines, deviating_range
 from rnbench.utils.names import join_names
 
-# The lowest and highest plausible overall level of each quantity in a vehicle, in dB.
+# The lowest and highest plausible overall level of each quantity in a vehicle, in dB. They assume the
+# references of imported data: 20 µPa and 1 µm/s².
 _PLAUSIBLE_LEVELS = {"pressure": (0.0, 130.0), "acceleration": (40.0, 190.0)}
 
 # The number of lines on either side that a tone or a step is measured against.
@@ -66,6 +71,7 @@ def channel_findings(levels_by_channel: dict[Channel, Array], freq: Array) -> It
         finding = _level_finding(channel, spectrum, peers)
         if finding:
             yield finding
+        # The tests of the shape need lines on both sides of a fault. Only the first distortion is reported.
         elif len(freq) > 2 * _SIDE_LINES:
             distortion = (
                 _describe_hum(spectrum, freq)
@@ -102,6 +108,7 @@ def _describe_hum(spectrum: Array, freq: Array) -> str:
     for mains in _MAINS_FREQUENCIES:
         # These are the lines that the tone may be in. A tone on the edge between two lines is shared by both.
         first, last = np.searchsorted(edges, [mains * (1 - _MAINS_DRIFT), mains * (1 + _MAINS_DRIFT)]) - 1
+        # The background is measured from the second line on either side, so those lines must exist.
         has_lines_around = first >= 2 and last < len(freq) - 2
         if not has_lines_around or edges[first + 1] - edges[first] > _MAX_RELATIVE_LINE_WIDTH * mains:
             continue
@@ -123,7 +130,7 @@ def _describe_step(spectrum: Array, freq: Array) -> str:
     # Every window has a possible jump in its middle. `lines` holds the first line after that jump.
     windows = sliding_window_view(spectrum, 2 * _SIDE_LINES)
     lines = np.arange(len(windows)) + _SIDE_LINES
-    slopes = np.diff(windows, axis=1)
+    slopes = np.diff(windows, axis=1)  # In dB per line, [windows, 2 * _SIDE_LINES - 1].
     jumps = slopes[:, _SIDE_LINES - 1]
     other_slopes = np.delete(slopes, _SIDE_LINES - 1, axis=1)
 
@@ -131,9 +138,10 @@ def _describe_step(spectrum: Array, freq: Array) -> str:
     is_step = sizes > _MIN_STEP_DB
     is_step &= np.abs(jumps) > _MIN_STEP_RATIO * np.abs(other_slopes).max(axis=1)
     # The flank of a tone or a resonance is steep too, but the lines on one side of it go back by about as much.
-    change_by_side = other_slopes.reshape(len(windows), 2, -1).sum(axis=2)
+    change_by_side = other_slopes.reshape(len(windows), 2, -1).sum(axis=2)  # Below and above the jump, [windows, 2].
     reversal_by_side = -np.sign(jumps)[:, None] * change_by_side
     is_step &= reversal_by_side.max(axis=1) < _MAX_REVERSED_SHARE * np.abs(jumps)
+    # More than half of the jump must remain between the two ends of the window.
     lasting_change = windows[:, -1] - windows[:, 0]
     is_step &= np.sign(jumps) * lasting_change > np.abs(jumps) / 2
     is_step &= np.diff(freq)[lines - 1] <= _MAX_RELATIVE_LINE_WIDTH * freq[lines]
@@ -155,6 +163,7 @@ def _describe_attenuation(spectrum: Array, peers: list[Array], freq: Array) -> s
     above_quietest_peer = spectrum - np.min(peers, axis=0)
     # A channel that is quieter at all lines is not attenuated in any one range.
     overall_offset = min(np.median(above_quietest_peer), 0)
+    # Find the lines that are nearer to `DEAD_DB` below the quietest peer than to that peer.
     start, stop = deviating_range(above_quietest_peer - overall_offset, -DEAD_DB)
     is_too_narrow = stop - start < max(_SIDE_LINES, len(freq) / 10)
     if is_too_narrow or above_quietest_peer[start:stop].mean() > -_MIN_ATTENUATION_DB:
@@ -203,6 +212,7 @@ def _duplicate_pairs(spectra: Array) -> Iterator[tuple[int, int]]:
     tilts = spectra[:, 0] - spectra[:, -1]
     # Two spectra whose difference has a standard deviation under `EQUAL_DB` cannot differ in tilt by more than this.
     max_tilt_difference = EQUAL_DB * np.sqrt(2 * spectra.shape[1])
+    # In order of spread, a spectrum's candidates are those that follow it with a spread within `EQUAL_DB` of its own.
     order = np.argsort(spreads, kind="stable")
     sorted_spreads = spreads[order]
     window_ends = np.searchsorted(sorted_spreads, sorted_spreads + EQUAL_DB)

@@ -3,6 +3,9 @@
 A build is one configuration of a vehicle. Its parts are described by tables of stiffness or damping, and its design
 factors are other properties, such as the tyre brand. An effect cannot be estimated if the part never changes, or if it
 is confounded: it always changes together with another.
+
+A table is an input channel with `is_design` set. It gives the values of one part along one axis, at every frequency
+(line). A design is one combination of parts and factors, and several builds may have the same design.
 """
 
 from collections import defaultdict
@@ -21,7 +24,9 @@ _COLLINEAR_CORRELATION = 0.98  # This correlation inflates the variance of an es
 
 def confounding_findings(dataset: Dataset) -> Iterator[Finding]:
     """Find the parts and factors that never vary, and the groups that are confounded."""
+    # `group` names every run's build. Parts and factors belong to the build, so its first run stands for it.
     first_runs = np.unique(dataset.group, return_index=True)[1]
+    # Data without a target (a measured response) is only predicted for, so no effects are learnt from it.
     if len(first_runs) < 2 or not dataset.has_target:
         return
     # Every part has a table for each of its axes, [builds, lines].
@@ -38,7 +43,8 @@ def confounding_findings(dataset: Dataset) -> Iterator[Finding]:
     for name in constant:
         yield Finding("parts", f"{name} is the same in every build, so no model can learn what it does.")
 
-    # A part is represented by the mean level of the axis that varies most.
+    # A part is represented by the mean level of the axis that varies most, [builds]. It is rounded to 0.001 dB, so that
+    # builds with the same part get exactly the same value.
     columns = {}
     for part, axes in tables.items():
         mean_levels = [axis.mean(axis=1) for axis in axes]
@@ -84,6 +90,7 @@ def _are_confounded(pairs: Array, design_count: int, are_numbers: bool) -> bool:
         return False
     if are_numbers and abs(np.corrcoef(pairs.T)[0, 1]) > _COLLINEAR_CORRELATION:
         return True
+    # A variant is a distinct pair of values. The last line requires that each occurs twice on average.
     variant_count = len(np.unique(pairs, axis=0))
     is_one_to_one = all(len(np.unique(column)) == variant_count for column in pairs.T)
     independent_count = min(design_count, len(pairs)) if are_numbers else len(pairs)

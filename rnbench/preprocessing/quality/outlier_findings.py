@@ -2,6 +2,11 @@
 
 An outlier is one channel of a member: a run, a set of repeated runs, or a build. One message covers all channels of a
 member that deviate in the same way.
+
+A build is one configuration of a vehicle, and a run is one measurement of it. An `Outlier` has the `kind` "run" or
+"build", the `names` of those, and a phrase for the `peers` that it was compared with. Its signed `size` in dB applies
+to the spectral lines `start:stop`, whose frequencies in Hz are in `freq`. A `check` is the kind of fault that
+`_fault_kind` returns.
 """
 
 from collections import defaultdict
@@ -15,7 +20,7 @@ from rnbench.preprocessing.quality.finding import DEAD_DB, Finding, describe_lin
 from rnbench.preprocessing.quality.outliers import Outlier
 from rnbench.utils.names import join_names
 
-# The size in dB of common scaling mistakes.
+# The size in dB of common scaling mistakes: 20 log10 of sqrt(2), 2, 2 sqrt(2), 9.81 and 1000.
 _SCALING_MISTAKES = {
     3.01: "peak taken for RMS, or every other line",
     6.02: "a doubled gain",
@@ -50,6 +55,7 @@ def outlier_table(outliers: Sequence[Outlier], freq: Array) -> pd.DataFrame:
 
 def outlier_findings(outliers: Sequence[Outlier], freq: Array) -> Iterator[Finding]:
     """Write a finding for each outlying run or build, or a single one for many that deviate in the same way."""
+    # The outliers are grouped by the kind of fault and the peers, and within that by the member and the sign.
     by_cause: dict[tuple[str, str], dict[object, list[Outlier]]] = defaultdict(lambda: defaultdict(list))
     for outlier in sorted(outliers, key=lambda outlier: outlier.names):
         cause = (_fault_kind(outlier, len(freq)), outlier.peers)

@@ -7,6 +7,9 @@ configuration of a vehicle, and repeats are its runs at the same set conditions,
 
 The bands are every single spectral line, overlapping eighths of the spectrum, and the whole spectrum. The value of a
 band is the mean of its levels in dB.
+
+A run is one measurement of a build, and the campaign is all builds. In a dataset, `group` names every run's build, and
+`setting` is an integer label that runs at the same set conditions share. A set is one group of repeats.
 """
 
 from collections.abc import Iterator
@@ -87,6 +90,7 @@ def find_outliers(dataset: Dataset, levels_by_channel: dict[Channel, Array]) -> 
     """Yield the outliers at all levels of the design, given every channel's spectra in dB, [runs, lines]."""
     setting = dataset.setting
     repeats, conditions, builds = _comparisons(dataset)
+    # `repeats.group` gives the set of every run, and `conditions.group` gives the build of every set.
     build_of_run = conditions.group[repeats.group]
     # The effect of a condition that few builds were tested in cannot be separated from the effect of those builds.
     setting_of_set = setting[np.unique(repeats.group, return_index=True)[1]]
@@ -95,11 +99,13 @@ def find_outliers(dataset: Dataset, levels_by_channel: dict[Channel, Array]) -> 
     weights = _averaging_weights(line_count)
 
     for channel, levels in levels_by_channel.items():
+        # The arrays of values below are in dB, [members, bands]. The bands are the lines, the eighths and the whole.
         line_values = condition_residuals(levels, setting)
         run_values = np.hstack([line_values, line_values @ weights])
         build_medians = _group_medians(run_values, build_of_run, _MIN_FOR_MEDIAN)
 
-        # The members of each level are the references of the level below, so one fault is reported only once.
+        # A reference is the typical value of a group. The references of one level are the members of the next, so one
+        # fault is reported only once.
         set_values = _references(run_values, repeats.group, expected=build_medians[build_of_run])
         yield from _outliers_among(repeats, run_values - set_values[repeats.group], channel, line_count)
 
@@ -133,6 +139,7 @@ def _comparisons(dataset: Dataset) -> tuple[Comparison, Comparison, Comparison]:
     builds = [[name] for name in build_names.tolist()]
     other_runs = "the other runs of its build" + (" under its conditions" if dataset.setting.any() else "")
     other_conditions = "the level expected from the build's other conditions"
+    # One build may be the median itself and give no residual, so one more than `_MIN_RESIDUALS` is needed.
     build_minimum = _BUILD_MINIMUM if len(builds) > _MIN_RESIDUALS else _GROSS_BUILD_MINIMUM
     return (
         Comparison("run", other_runs, runs, repeats, _RUN_MINIMUM),
@@ -151,7 +158,10 @@ def _averaging_weights(line_count: int) -> Array:
 
 
 def _minimum_sizes(whole: float, line_count: int, band_count: int) -> Array:
-    """Return the smallest deviation in dB that is reported in each line, each eighth and the whole spectrum."""
+    """Return the smallest deviation in dB that is reported in each line, each eighth and the whole spectrum.
+
+    `whole` is the minimum for the whole spectrum, and `band_count` counts the eighths and the whole spectrum.
+    """
     lines = np.full(line_count, max(_LINE_MINIMUM, 2 * whole))
     eighths = np.full(band_count - 1, whole + _EIGHTH_MARGIN)
     return np.concatenate([lines, eighths, [whole]])
@@ -164,8 +174,13 @@ def _group_medians(values: Array, group: Array, fewest: int = 1) -> Array:
 
 
 def _references(values: Array, group: Array, expected: Array | float) -> Array:
-    """Return each group's median, [groups, bands]. Of only two members, take the one that is nearer to `expected`."""
+    """Return each group's median, [groups, bands]. Of only two members, take the one that is nearer to `expected`.
+
+    The median of two members would share one's fault between both. `values` is [members, bands], `group` is [members],
+    and `expected` broadcasts to `values`.
+    """
     distances = np.mean((values - expected) ** 2, axis=1)
+    # Sort by group, and within a group by distance, so that each group starts with its nearest member.
     order = np.lexsort((distances, group))
     _, group_starts = np.unique(group[order], return_index=True)
     nearest = values[order[group_starts]]

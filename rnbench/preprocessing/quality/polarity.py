@@ -8,6 +8,10 @@ coherency c of every pair of sensors is correlated over the spectral lines with 
 If the sign of d is random, z is approximately standard normal. Only pairs with a large correlation and a large z count
 as evidence. Several sensors may be reversed together, such as two axes of a triaxial sensor, so the signs of all
 sensors are estimated jointly, from the leading eigenvector of the evidence (spectral synchronisation).
+
+The coherency is the cross-spectrum of two sensors, normalised to a magnitude of at most 1. A build is one configuration
+of a vehicle, and a run or row is one measurement of it. The sensors are a dataset's measured inputs and its targets,
+which are the response channels to predict. `dataset.cross` holds their coherencies, or is None.
 """
 
 from collections import defaultdict
@@ -62,8 +66,9 @@ def reversed_against_majority(dataset: Dataset) -> ReversedSensors:
         return {}
     reversed_sensors: ReversedSensors = {}
     unchecked = np.ones(len(dataset), dtype=bool)
-    settings = dataset.setting
+    settings = dataset.setting  # A label for every run, shared by the runs at the same set conditions.
     comparisons = [settings == setting for setting in np.unique(settings)]
+    # Each mask selects runs to compare. The last has all runs, and decides only for those that are still unchecked.
     for is_compared in [*comparisons, np.ones(len(dataset), dtype=bool)]:
         if unchecked[is_compared].any() and len(np.unique(dataset.group[is_compared])) >= _MIN_BUILDS:
             result = _reversed_among(dataset, np.flatnonzero(is_compared))
@@ -104,9 +109,12 @@ def _reversed_among(dataset: Dataset, rows: Array) -> ReversedSensors:
     """Compare each of these rows with those of the other builds among them."""
     cross = dataset.cross
     assert cross is not None
+    # Here the sensors are numbered with the inputs that have cross-spectra first, and then the targets.
+    # `channel_indices` converts those numbers to indices in `Dataset.all_channels`.
     input_count = len(cross.channels)
     target_count = cross.heard.shape[1]
     channel_indices = np.concatenate([cross.channels, len(dataset.channels) + np.arange(target_count)])
+    # `recorded` marks the inputs that each run has cross-spectra for, and `heard` marks the targets.
     is_recorded = np.hstack([cross.recorded, cross.heard])[rows]
     first, second = np.tril_indices(len(channel_indices), -1)
     is_stored = second < input_count  # Pairs of targets are not stored.
@@ -116,6 +124,7 @@ def _reversed_among(dataset: Dataset, rows: Array) -> ReversedSensors:
 
     evidence = np.zeros((len(rows), len(first)))
     for pair, (one, other) in enumerate(zip(first, second, strict=True)):
+        # The pairs of two inputs come first, in the order in which they are stored. The result is [rows, lines].
         if one < input_count:
             coherencies = cross.pairs[rows, :, pair]
         else:
@@ -142,6 +151,7 @@ def _majority_references(coherencies: Array, builds: Array) -> Array:
     Returns:
         A reference for each run, [runs, lines].
     """
+    # The run with the strongest coherency is the first estimate of the sum.
     total = coherencies[np.linalg.norm(coherencies, axis=1).argmax()]
     for _ in range(_ALIGNMENT_STEPS):
         signs = np.where((coherencies @ total.conj()).real < 0, -1, 1).astype(np.float32)
@@ -172,6 +182,9 @@ def _reversed_sensors(evidence: Array, first: Array, second: Array) -> Array:
     """Return the indices of the sensors whose reversal explains the evidence of the pairs (`first`, `second`).
 
     Only relative polarity can be measured. In every group of coherent sensors, the smaller side counts as reversed.
+
+    All three arguments are [pairs]. Positive evidence says that the two sensors have their usual relative polarity, and
+    negative evidence that one of them is reversed. In every pair, `first` is the larger index.
     """
     if not (evidence < 0).any():
         return np.arange(0)
@@ -184,12 +197,14 @@ def _reversed_sensors(evidence: Array, first: Array, second: Array) -> Array:
     group_count, groups = connected_components(matrix != 0, directed=False)
     for group in range(group_count):
         members = np.flatnonzero(groups == group)
-        block = matrix[np.ix_(members, members)]
-        _, eigenvectors = np.linalg.eigh(block)
+        group_evidence = matrix[np.ix_(members, members)]
+        _, eigenvectors = np.linalg.eigh(group_evidence)
+        # The signs of the leading eigenvector divide the sensors into two sides. Its overall sign is arbitrary, so each
+        # is compared with that of the first sensor.
         side = (eigenvectors[:, -1] > 0) != (eigenvectors[0, -1] > 0)
         if 2 * side.sum() > len(side):
             side = ~side
-        between_sides = block[np.ix_(side, ~side)]
+        between_sides = group_evidence[np.ix_(side, ~side)]
         if -between_sides.clip(max=0).sum() > _MIN_CONSISTENT_SHARE * np.abs(between_sides).sum():
             is_reversed[members[side]] = True
     return np.flatnonzero(is_reversed)

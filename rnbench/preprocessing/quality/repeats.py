@@ -2,6 +2,10 @@
 
 Such runs are called repeats. A set condition, such as the speed, is controlled. A logged condition, such as the
 temperature, is only recorded, and so varies between repeats.
+
+A build is one configuration of a vehicle, and a run or row is one measurement of it. In a dataset, `group` names every
+run's build, and `setting` is a label that runs at the same set conditions share. `Y` holds the spectra of the targets,
+which are the response channels to predict, [runs, targets, lines].
 """
 
 import numpy as np
@@ -34,6 +38,7 @@ def repeatability_sd(dataset: Dataset) -> Array:
     if not dataset.has_target:
         return sd
     repeats = repeat_labels(dataset)
+    # Both sets hold indices of columns in `dataset.covariates`, [runs, covariates].
     logged_indices = sorted(set(dataset.schema.conditions) - dataset.set_conditions.keys())
     logged_conditions = dataset.covariates[:, logged_indices]
     for index, levels in enumerate(dataset.Y.swapaxes(0, 1)):

@@ -63,6 +63,7 @@ def signal_faults(signal: Array, rate: float) -> Iterator[SignalFault]:
         yield SignalFault("clipping", f"{100 * clipped_share:.1f} % of the samples")
 
     starts, lengths = _long_plateaus(signal)
+    # A plateau at a clipped value is part of the clipping.
     is_dropout = ~clipped[starts]
     lost = lengths[is_dropout].sum()
     if lost >= _SMALLEST_SHARE * len(signal):
@@ -87,6 +88,7 @@ def _clipped_samples(signal: Array) -> Array:
         # Zeros are a dropout, even in a signal whose offset makes zero its extreme.
         if count < _MIN_CLIPPED_SAMPLES or extreme == 0:
             continue
+        # The count at the extreme is compared with the count at the next value that occurs.
         distances = np.abs(signal[~at_extreme] - extreme)
         if count > _PILE_UP_RATIO * np.count_nonzero(distances <= distances.min() + tolerance):
             clipped |= at_extreme
@@ -97,6 +99,7 @@ def _long_plateaus(signal: Array) -> tuple[Array, Array]:
     """Return the starts and lengths of the stretches of equal samples that are far longer than those around them."""
     changes = signal[1:] != signal[:-1]
     repeated_count = len(changes) - np.count_nonzero(changes)
+    # With so few repeated samples no plateau can be long enough to report, so the search is skipped.
     if repeated_count < max(_PLATEAU_RATIO, _SMALLEST_SHARE * len(signal)) - 1:
         return np.empty(0, dtype=int), np.empty(0, dtype=int)
     from scipy.ndimage import maximum_filter1d
