@@ -7,6 +7,11 @@ A build sheet says which variant of each part is in each build. A run sheet says
 
 Both have a column of builds, and both are read into a `BuildTable`. Their other columns can give conditions (how a
 run was driven), factors (properties of a build that are not parts), dates, and families (groups of related builds).
+
+A build is one prototype vehicle, a run is one recording of it, and a variant is one version of a part. The manifest is
+the YAML file that describes a test campaign. A `Record` holds the values of one row by name, each as a `RecordEntry` of
+its text and its unit. Names are compared by `normalise_name`, which ignores case and spacing, or by `name_key`, which
+also drops a unit.
 """
 
 import math
@@ -177,6 +182,7 @@ def _match_number(cell: Cell) -> re.Match[str] | None:
     match = _NUMBER_WITH_UNIT.fullmatch(normalize("NFKC", text(cell)))
     if not match or match["number"].isdigit():
         return None
+    # The 1 is a stand-in for the number, so that only the text after it is tested.
     has_known_unit_or_none = parse_number_and_unit(f"1{match['unit']}")
     return match if has_known_unit_or_none else None
 
@@ -230,9 +236,11 @@ def as_build_table(path: Path, table: RawTable, column: str = "") -> BuildTable 
         build_column = _find_build_column(header_texts(cells), column)
         if build_column is None:
             continue
+        # One row more than the limit is enough to show that the limit is exceeded.
         rows = list(islice(table.rows(), size_limits.FILES + 1))
         size_limits.check(len(rows), size_limits.FILES, "rows or more", "List each build or file once.")
         header, body = split_header_and_body(rows[header_index], rows[header_index + 1 :], build_column)
+        # rnbench's simulator writes the words `SIMULATED` above the header.
         cells_above = [cell for _, row_cells in rows[:header_index] for cell in row_cells]
         simulated = any(SIMULATED in text(cell) for cell in cells_above)
         return BuildTable(path, table, header, body, build_column, simulated)

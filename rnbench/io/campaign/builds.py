@@ -2,6 +2,11 @@
 
 The build sheet has a row for each build. From that row, each run gets the levels of its parts, and further entries
 for its record: its factors (such as the tyre brand), planned conditions (such as the speed), date and family.
+
+A build is one prototype vehicle, and a run is one recording of it. The levels of a part are its stiffness or damping in
+dB at each frequency. The manifest is the YAML file that describes a test campaign. Its `runs` lists the sets of
+measurement files, and its `covariate_labels` name the conditions and factors. A key is a name without differences of
+case or spacing. `with problems.at():` records an `InputError` from its block, and continues after the block.
 """
 
 from collections import defaultdict
@@ -64,7 +69,7 @@ def join_build_sheet(
 def _extend_records(
     manifest: Manifest, sheet: BuildTable, runs: list[Run], rows: list[Row], problems: Problems
 ) -> None:
-    """Add to each run's record what its row of the build sheet says."""
+    """Add to each run's record what its row of the build sheet says. `rows` has one row for each run."""
     condition_keys = {name_key(name) for name in manifest.conditions}
     for run, build_record in zip(runs, sheet.records(manifest.covariate_labels, rows), strict=True):
         with problems.at(f"{sheet.path}, run {run.name}"):
@@ -72,6 +77,7 @@ def _extend_records(
             run_conditions = {
                 name: entry for name, entry in run.record.items() if name in condition_keys and entry.text
             }
+            # Any other value that the run and the sheet both give must agree, except the date, where the run's is kept.
             run.record = merge_records(run.record, build_record | run_conditions)
 
 
@@ -86,6 +92,7 @@ def _read_parts(
             part = part_levels(entry, sheet, rows, manifest.freq, folder, problems)
             part.simulated |= sheet.simulated
             parts.append(part)
+            # The gaps are sentences on the builds whose variant of this part is unknown.
             notes += part.gaps
             for note in part.notes:
                 part_names_by_note[note].append(entry.name)

@@ -6,8 +6,12 @@ its `channels`, every other curve becomes an input, with two exceptions:
 - a quantity that has no level, such as a temperature;
 - a microphone, if a target is a microphone too. It hears nearly the same sound, and would give the target away.
 
-Channels are identified by the `normalise_name` of their names. `rnbench.io.campaign.runs` asks about each curve as it
-reads it.
+The manifest is the YAML file that describes a test campaign. A target is a channel that models predict, and the inputs
+are those that they predict it from. A curve is one signal or spectrum in one file. Its conventions say what its numbers
+mean, such as their unit and weighting.
+
+A key is the `normalise_name` of a name, which ignores case and spacing. The `keys` of a curve or an entry are those of
+its name and its aliases. `rnbench.io.campaign.runs` asks about each curve as it reads it.
 """
 
 from collections import defaultdict
@@ -55,6 +59,7 @@ class ChannelSelector:
         entries: The entry of each channel so far, by key. It starts with those that the manifest names.
         left_out: The names of what was left out, by the reason.
         curve_keys: The keys of all names and aliases of the curves so far.
+        has_microphone_target: Whether any target so far is a sound pressure.
     """
 
     def __init__(self, manifest: Manifest) -> None:
@@ -68,7 +73,11 @@ class ChannelSelector:
         self.has_microphone_target = False
 
     def select(self, curve: Curve, source: Runs) -> Selection | None:
-        """Return the channel of a curve from a source (an entry of `runs`), or None if the curve is left out."""
+        """Return the channel of a curve, or None if the curve is left out.
+
+        `source` is the entry under the manifest's `runs` that names the curve's file. It and each channel's entry may
+        state conventions, which their `stated` holds by name.
+        """
         curve_keys = curve.keys
         self.curve_keys |= curve_keys
         listed_entry = self._find_listed_entry(curve.name, curve_keys)
@@ -84,6 +93,7 @@ class ChannelSelector:
                 stated |= source_entry.stated
 
         quantity = curve_quantity(curve, stated)
+        # `REFERENCES` has the quantities that have a dB reference. A listed channel without one is refused later.
         if not listed_entry and quantity and quantity not in REFERENCES:
             self.left_out[LeftOut.NOT_A_MEASUREMENT].add(f"{curve.name} ({quantity})")
             return None

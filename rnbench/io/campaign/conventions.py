@@ -14,6 +14,9 @@ known, and:
 - `factor_if_squared`: a factor that applies only if the numbers are squares.
 
 The values of `unit` and `db_reference` are each a `LinearUnit`: a quantity, and a size in SI units.
+
+The manifest is the YAML file that describes a test campaign. A line is one frequency of a spectrum. A `spectrum` is
+"linear" (amplitudes), "power" (their squares), "psd" (power per Hz) or "asd" (the square root of that).
 """
 
 import math
@@ -67,9 +70,11 @@ def resolve_conventions(curve: Curve, stated: dict[str, Any]) -> dict[str, Any]:
     if "db_reference" in stated and not any(fact.name in ("decibel", "unit") for fact in facts):
         is_in_db = True
     if not is_in_db:
+        # A header may give a dB reference beside linear values. It then says nothing about them.
         facts = [fact for fact in facts if fact.name != "db_reference"]
     facts += _implied_facts(facts)
 
+    # Every later statement of a convention must agree with the first, which is the manifest's if it has one.
     first_facts: dict[str, Fact] = {}
     for fact in facts:
         if is_in_db and fact.name == "spectrum":
@@ -90,6 +95,7 @@ def _facts_in_force(curve: Curve, stated: dict[str, Any]) -> list[Fact]:
     overridden: set[str] = set()
     if stated.get("override"):
         overridden = {fact.name for fact in manifest_facts}
+        # What the file derived from a replaced unit or window must go too, or it would contradict the replacement.
         if "unit" in stated:
             overridden |= {"unit", "quantity", "decibel", "db_reference"}
         if overridden & {"window", "window_correction"}:
@@ -151,24 +157,29 @@ def missing_conventions(curve: Curve, known: dict[str, Any], *, is_part: bool = 
     """
     needed = ["db_reference" if known["decibel"] else "unit"]
     if curve.unit == FULL_SCALE:
+        # The numbers are fractions of the recorder's range, as in a WAV file.
         needed.append("calibration")
     if not is_part:
         if curve.kind == "spectrum":
             needed += _needed_for_spectrum(known)
         elif curve.kind in ("values", "time") and curve.x is None:
+            # A column without an axis (the kind "values") is taken for a time signal.
             needed.append("rate")
     return [name for name in needed if name not in known]
 
 
 def _needed_for_spectrum(conventions: dict[str, Any]) -> list[str]:
+    """Return the names of the conventions that a measured spectrum needs, which depend on those already known."""
     needed = ["spectrum", "weighting"]
     # A density is always an RMS value with the window's bandwidth divided out.
     if conventions.get("spectrum") in ("psd", "asd"):
         return needed
     needed.append("scaling")
+    # Octave bands hold the whole power of their band, and without a window there is nothing to correct.
     if "octave" in conventions.get("line_width", "") or conventions.get("window") == "none":
         return needed
     needed.append("window_correction")
+    # Amplitude-corrected lines must be divided by the window's noise bandwidth. Energy-corrected lines need not be.
     if conventions.get("window_correction") != "energy" and "noise_bandwidth" not in conventions:
         needed.append("window")
     return needed
@@ -196,6 +207,7 @@ def require_conventions(curve: Curve, stated: dict[str, Any], *, is_part: bool =
         wanted = "; ".join(f"`{name}` ({CONVENTION_HINTS[name]})" for name in missing_names)
         raise InputError(f"The file does not say enough{details}. State in the manifest: {wanted}.")
     quantity = conventions["quantity"]
+    # `REFERENCES` has the dB reference of each quantity that can be given as a level.
     if quantity not in REFERENCES:
         raise InputError(f"It measures {quantity}, which has no level. Leave it out by listing `channels`.")
     return conventions

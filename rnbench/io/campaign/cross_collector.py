@@ -4,7 +4,12 @@ Cross-spectra exist only between channels that were recorded together. Such a se
 here, and one recording is kept for each run. The size grows with the square of the number of channels. If it passes
 the limit, only the targets (the channels to predict) and the channels that load parts are kept, and after that none.
 
-Channels are identified by the `normalise_name` of their names. `rnbench.io.campaign.cross_power` computes the matrices.
+A run is one measurement of a vehicle, and a line is one frequency. The inputs are the measured channels that are not
+targets. The manifest is the YAML file that describes the campaign. There, the `at` of a part (such as a mount) names
+the channels whose motion loads it.
+
+A channel's key is its `normalise_name`, which ignores case and spacing. `rnbench.io.campaign.cross_power` computes the
+matrices. `CrossSpectra` stores them as complex coherencies, S_ab / sqrt(S_aa S_bb), and its `size` counts these.
 """
 
 from collections import Counter
@@ -70,6 +75,7 @@ class CrossSpectraCollector:
         for group in simultaneous_groups(channels, self._freq):
             are_signals = group[0].curve.kind != "spectrum"
             self._has_seen_signals |= are_signals
+            # The spectrum of a single channel gives no relative phase, so spectra need exported cross-spectra.
             has_phase = are_signals or bool(exported)
             channel_keys = [channel.channel_key for channel in group]
             if has_phase and len(group) >= 2 and self._beats_kept_recording(run_name, channel_keys):
@@ -91,6 +97,7 @@ class CrossSpectraCollector:
         if run_name in self._recordings:
             self._value_count -= self._recordings.pop(run_name).cross_spectra.size
         channel_keys = [channel.channel_key for channel in group]
+        # This ends at the latest with the scope NONE, which needs no room.
         while not self._has_room_for(len(self._in_scope(channel_keys))):
             self._narrow_scope()
         channel_keys = self._in_scope(channel_keys)
@@ -102,11 +109,13 @@ class CrossSpectraCollector:
         except InputError as error:
             self._note(f"Exported cross-spectra were left out, because {error}.")
             return
+        # The matrices are [lines, channels, channels]. They are stored as one run, in which all channels are inputs.
         run_cross_spectra = CrossSpectra.from_matrices([matrices], 1, np.arange(len(channel_keys)))
         self._recordings[run_name] = _Recording(channel_keys, run_cross_spectra)
         self._value_count += run_cross_spectra.size
 
     def _has_room_for(self, channel_count: int) -> bool:
+        # A recording counts as 1 run with 0 targets, as it is stored.
         added_values = cross_spectra.coherency_count(1, channel_count, 0, len(self._freq))
         return self._value_count + added_values <= cross_spectra.MAX_COHERENCIES
 
@@ -132,6 +141,7 @@ class CrossSpectraCollector:
             outcome = (
                 "they were left out. Name fewer channels in the parts' `at` or in `channels`, or take a larger step."
             )
+        # Earlier notes, such as that of the previous scope, may no longer be true.
         self.notes.clear()
         self._note(f"The cross-spectra would hold over {cross_spectra.MAX_COHERENCIES:,} values, so {outcome}")
         for run_name, recording in list(self._recordings.items()):
@@ -203,6 +213,8 @@ class CrossSpectraCollector:
             matrices = np.full((len(self._freq), len(channel_keys), len(channel_keys)), np.nan, dtype=complex)
             recording = self._recordings.pop(run_name, None)
             if recording:
+                # Index 0 is the recording's only run. `sources` are positions in the recording, and `destinations` are
+                # the positions of the same channels in `channel_keys`, each [shared channels].
                 is_recorded = recording.cross_spectra.recorded[0]  # It is False for a dead channel.
                 source_by_key = {
                     channel_key: index for index, channel_key in enumerate(recording.channel_keys) if is_recorded[index]

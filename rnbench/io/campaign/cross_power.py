@@ -5,6 +5,9 @@ the autopowers, and the rest holds the relative phases that levels alone have lo
 that were recorded together, or from the cross-spectra that an acquisition system has exported.
 
 `rnbench.io.campaign.cross_collector` decides which of these matrices are kept.
+
+A line is one frequency band of the dataset, given by its centre. A curve is one signal or spectrum as its file holds
+it, with its values `y` and its axis `x`. A run is one measurement of a vehicle.
 """
 
 import re
@@ -24,7 +27,8 @@ from rnbench.io.campaign.levels import line_edges, overlapping_pieces, rebin
 from rnbench.io.curves import Curve
 from rnbench.utils.errors import InputError
 
-# How many complex values, of all channels together, are held at once. A larger block takes more memory.
+# How many complex values, of all channels together, are held at once: 32 MiB in each array. A larger block takes more
+# memory, and a smaller one more calls.
 _BLOCK_VALUES = 2**21
 # Times in seconds are compared to this many decimals, so that rounding in the files does not separate signals.
 _TIME_DECIMALS = 4
@@ -36,7 +40,7 @@ class ChannelCurve(NamedTuple):
     """A curve that has become a channel of the dataset.
 
     Attributes:
-        channel_key: The `key` of the channel's name.
+        channel_key: The `normalise_name` of the channel's name, which ignores case and spacing.
         curve: The curve as its file holds it.
         conventions: What its numbers mean, as `rnbench.io.campaign.conventions` describes.
     """
@@ -67,7 +71,10 @@ def signal_cross_spectra(signals: Sequence[Array], rates: Sequence[float], freq:
     """
     edges = line_edges(freq)
     sizes = [welch.segment_size(rate, np.diff(edges).min()) for rate in rates]
+    # Segments that last equally long have the same FFT frequencies, up to half of the lowest rate.
     fft_freq = np.fft.rfftfreq(min(sizes), 1 / min(rates))
+    # A piece is the overlap of one FFT line with one of the dataset's lines. `fft_lines` and `piece_widths` give the
+    # FFT line and the width in Hz of each piece, [pieces], and `first_pieces` the first piece of each line, [lines].
     fft_lines, piece_widths, first_pieces = overlapping_pieces(line_edges(fft_freq), edges)
     segments_by_signal = [welch.split_into_segments(signal, size) for signal, size in zip(signals, sizes, strict=True)]
     segment_count = len(segments_by_signal[0])
@@ -82,12 +89,13 @@ def signal_cross_spectra(signals: Sequence[Array], rates: Sequence[float], freq:
         # With each piece weighted by the root of its width, one product sums over segments and integrates the line.
         spectra = np.ascontiguousarray(spectra * np.sqrt(piece_widths)[:, None, None])
         for line, line_spectra in enumerate(np.split(spectra, first_pieces[1:])):
-            rows = line_spectra.reshape(-1, len(signals))
+            rows = line_spectra.reshape(-1, len(signals))  # [the line's pieces * segments, signals]
             power[line] += rows.conj().T @ rows
 
     density_scales = [
         2 / (segment_count * rate * welch.window_energy(size)) for rate, size in zip(rates, sizes, strict=True)
     ]
+    # Entry [i, j] is scaled by gains[i] * gains[j], which gives the denominator in the formula above.
     gains = np.sqrt(density_scales)
     return np.asarray(power * gains * gains[:, None])
 
@@ -102,6 +110,7 @@ def simultaneous_groups(channels: Sequence[ChannelCurve], freq: Array) -> list[l
     line_width = np.diff(line_edges(freq)).min()
     for channel in channels:
         curve = channel.curve
+        # The "sheet" is a worksheet or a TDMS group, and the "dataset" is a named recording in a Testlab export.
         worksheet = (curve.labels.get("sheet"), curve.labels.get("dataset"))
         if curve.kind == "spectrum":
             groups[worksheet, _axis_summary(curve)].append(channel)
@@ -123,6 +132,7 @@ def _segment_timing(channel: ChannelCurve, line_width: float) -> tuple[object, .
 
 
 def _axis_summary(curve: Curve) -> tuple[float, ...]:
+    """Return the length and the two ends of an axis, by which the axes of two spectra are compared."""
     assert curve.x is not None
     return len(curve.x), float(curve.x[0]), float(curve.x[-1])
 
@@ -149,6 +159,7 @@ def cross_spectral_matrices(group: Sequence[ChannelCurve], exported: Sequence[Cu
             signals = [channel.curve.y for channel in group]
             matrices = signal_cross_spectra(signals, [channel.rate for channel in group], freq)
         directions = [parse_direction(channel.curve.name) for channel in group]
+        # Reversing a channel (sign -1) negates its row and its column, and leaves its autopower unchanged.
         signs = np.array([sign for _, _, sign in directions])
         return np.asarray(matrices * signs * signs[:, None])
 
@@ -158,6 +169,7 @@ def _from_exported(autopowers: Sequence[ChannelCurve], exported: Sequence[Curve]
     source_edges = line_edges(checked_axis(autopowers[0].curve))
     edges = line_edges(freq)
     matrices = np.zeros((len(freq), len(autopowers), len(autopowers)), dtype=complex)
+    # An autopower's `points` holds its measurement point. A cross-spectrum's holds its response and its reference.
     index_by_point = {}
     for index, channel in enumerate(autopowers):
         matrices[:, index, index] = rebin(source_edges, _as_power(channel), edges)
@@ -181,6 +193,8 @@ def _from_exported(autopowers: Sequence[ChannelCurve], exported: Sequence[Curve]
     if not is_filled.all():
         first, second = (autopowers[index].curve.name for index in np.argwhere(~is_filled)[0])
         raise InputError(f"they are not complete, lacking that of {first} and {second}")
+    # This mask, [channels], leaves out dead channels, which have no coherency. For real signals, the matrix of the
+    # others is positive semidefinite at every line.
     has_power = (matrices.diagonal(axis1=1, axis2=2).real > 0).all(axis=0)
     if not is_valid_coherency(coherency(matrices[:, has_power][:, :, has_power])):
         raise InputError("they do not fit their autopowers, as if scaled otherwise or recorded at other times")
@@ -203,6 +217,7 @@ def _check_same_conventions(cross_spectrum: Curve, autopowers: list[ChannelCurve
     for name, value in stated.items():
         for autopower in autopowers:
             autopower_value = autopower.conventions.get(name, value)
+            # An amplitude spectrum is squared before use, so "linear" fits "power", and "asd" fits "psd".
             if SQUARED_SPECTRA.get(autopower_value, autopower_value) != value:
                 raise InputError(f"their {name} is not that of their autopowers")
     units = {unit_labels.unit_of(label) for label in _UNIT_SEPARATOR.split(cross_spectrum.unit)} - {None}

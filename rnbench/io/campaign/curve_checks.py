@@ -1,6 +1,10 @@
 """Checks that a curve from a file is complete and has a usable axis, before it is converted to levels.
 
 Each check raises an `InputError` that names the faulty row or point.
+
+A curve has its values `y`, and its axis `x` in s or Hz (or m/s for a damper), if the file gives one.
+`curve.declared.step` is the step according to the file's header. The manifest is the YAML file that describes a test
+campaign.
 """
 
 import math
@@ -12,7 +16,8 @@ from rnbench.io.axes import is_evenly_spaced
 from rnbench.io.curves import Curve
 from rnbench.utils.errors import InputError
 
-# As a fraction of a step. It lets rounded times pass, but not a missing sample, which is an error of half a step.
+# How far a time may lie from an even grid, as a fraction of a step. It lets rounded times pass, but not a missing
+# sample, which puts some time about half a step or more from the grid.
 _TIME_TOLERANCE = 0.35
 # The relative difference allowed between a stated rate and the rate that the times give. It covers rounded times.
 _RATE_TOLERANCE = 5e-3
@@ -78,6 +83,7 @@ def _rate_from_times(curve: Curve, times: Array, stated_rate: float | None) -> f
     # With a stated rate, the times may be printed too coarsely to be even.
     may_be_uneven = stated_rate and duration > 0
     if not may_be_uneven and (len(times) < 2 or not is_evenly_spaced(times, _TIME_TOLERANCE)):
+        # The second difference is largest where the step changes most. Its entry i ends at the time i + 2.
         largest_jump = np.abs(np.diff(times, 2)).argmax() + 2 if len(times) > 2 else 0
         raise InputError(
             f"Its times are not evenly spaced (see {curve.location_of_point(largest_jump)}). "

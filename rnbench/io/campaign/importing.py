@@ -2,6 +2,11 @@
 
 The dataset has a row for each run. Its inputs are the measured channels, followed by the channels of the parts (such
 as a mount's stiffness). Its targets are the channels to predict, usually microphones. All are levels in dB.
+
+A campaign is a series of tests of several builds (prototype vehicles), and a run is one recording of a build. The
+manifest is the YAML file that describes the campaign. A run's record holds its conditions (such as the speed), design
+factors (such as the tyre brand), date and family (a group of related builds). A line is one frequency, and a channel's
+key is its name without differences of case or spacing.
 """
 
 from dataclasses import dataclass, replace
@@ -85,6 +90,7 @@ def import_campaign(manifest: str | Path) -> Imported:
         measurements = read_measurements(campaign, path.parent, problems)
     notes = list(measurements.notes)
     parts: list[PartLevels] = []
+    # `problems` collects the errors of both steps, so that they are reported together.
     with problems.at():
         measurements.runs, parts = join_build_sheet(campaign, measurements.runs, path.parent, problems, notes)
     problems.raise_if_any()
@@ -98,6 +104,7 @@ def import_campaign(manifest: str | Path) -> Imported:
         dataset = _assemble_dataset(campaign, path, measurements, parts, input_keys, target_keys, notes)
         dataset = mask_dead_sensors(dataset)
         if target_keys:
+            # Data without a target serves only for prediction, which can do without a channel that is mostly dead.
             check_channels_mostly_present(dataset)
 
     quality = _quality_with_signal_faults(dataset, measurements, [*target_keys, *input_keys])
@@ -126,6 +133,7 @@ def _assemble_dataset(
     size_limits.check(len(runs) * len(channels) * line_count, size_limits.VALUES, "values", "Take a larger step.")
     input_levels = np.empty((len(runs), len(channels), line_count))
     for index, run in enumerate(runs):
+        # `part.levels[index]` is [the part's channels, lines]. The two lists of spectra are joined, not added.
         part_spectra = [spectrum for part in parts for spectrum in part.levels[index]]
         input_levels[index] = _measured_levels(run, input_keys, line_count) + part_spectra
     target_levels = None
@@ -178,6 +186,7 @@ def _record_arguments(manifest: Manifest, records: list[Record], folder: Path, n
     try:
         arguments[DATE] = read_dates([entry.text for entry in entries_of(DATE, records)], manifest.dates)
     except InputError as error:
+        # A manifest that states its version, or uses keys of version 2, was written knowing that dates are read.
         if manifest.needs_version_2 or "version" in manifest.model_fields_set:
             raise
         # The manifest may have been written for version 1, so faulty dates must not stop the import.
@@ -203,7 +212,7 @@ def _covariate_columns(names: list[str], role: Role, records: list[Record]) -> d
 
 
 def _quality_with_signal_faults(dataset: Dataset, measurements: Measurements, channel_keys: list[str]) -> Quality:
-    """Check a dataset's quality. The faults of its time signals, which levels cannot show, come first."""
+    """Check a dataset's quality. Faults of its time signals that levels cannot show, such as clipping, come first."""
     faults = []
     for run in measurements.runs:
         for channel_key in channel_keys:

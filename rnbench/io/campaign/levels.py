@@ -10,7 +10,12 @@ where P is the unweighted mean square within the line, in SI units. The conversi
 2. Any A, B or C weighting is removed.
 3. The PSD is integrated over each of the dataset's lines ("rebinning"), which conserves power.
 
-The argument `conventions` is the dict that `rnbench.io.campaign.conventions` describes.
+A curve has its values `y` and, if the file gives one, its axis `x`. Names that start with `source_` refer to the
+curve's own lines. The dataset's lines are the `frequencies` of the manifest, the YAML file that describes the campaign.
+
+The argument `conventions` is the dict that `rnbench.io.campaign.conventions` describes. Its `spectrum` is "linear"
+(amplitudes), "power" (their squares), "psd" or "asd" (the square root of a PSD). Its `unit` and `db_reference` each
+have a `factor`, which is their size in SI units.
 """
 
 import math
@@ -27,7 +32,7 @@ from rnbench.io.campaign.welch import segment_size, welch
 from rnbench.io.curves import Curve
 from rnbench.utils.errors import InputError
 
-# The mean square of a sine whose amplitude reads 1 in each scaling.
+# The mean square of a sine whose amplitude reads 1 in each scaling. "half-peak" reads half of the peak value.
 _MEAN_SQUARES = {"rms": 1.0, "peak": 1 / 2, "peak-to-peak": 1 / 8, "half-peak": 2.0}
 # In samples. A shorter segment gives no line between 0 Hz and half the rate.
 _MIN_SEGMENT_SIZE = 4
@@ -66,6 +71,7 @@ def line_levels(curve: Curve, conventions: dict[str, Any], freq: Array) -> tuple
         else:
             source_freq, density = _signal_density(curve, conventions, np.diff(edges).min())
         source_edges = line_edges(source_freq)
+        # The curve must cover the centres of the first and last line. Their outer halves may be filled in, with a note.
         if freq[0] < source_edges[0] or freq[-1] > source_edges[-1]:
             raise _range_error(source_freq, freq)
         weighting_db = _weighting_db(conventions.get("weighting", "none"), source_freq)
@@ -79,6 +85,7 @@ def line_levels(curve: Curve, conventions: dict[str, Any], freq: Array) -> tuple
 
 
 def _range_error(source_freq: Array, freq: Array) -> InputError:
+    # An axis such as 1, 2, 3 may count octave bands instead of giving their frequencies.
     hint = f" {BAND_NUMBERS_WARNING}" if may_be_band_numbers(source_freq) else ""
     return InputError(
         f"It covers {source_freq[0]:g} to {source_freq[-1]:g} Hz, but `frequencies` runs from {freq[0]:g} to "
@@ -169,7 +176,10 @@ def overlapping_pieces(source_edges: Array, edges: Array) -> tuple[Array, Array,
 
 
 def si_magnitudes(values: Array, conventions: dict[str, Any]) -> Array:
-    """Return the magnitude of each amplitude in SI units, whether the file has it in dB or in a linear unit."""
+    """Return the magnitude of each amplitude in SI units, whether the file has it in dB or in a linear unit.
+
+    A `calibration` is the user's factor from the file's numbers to the unit, as a WAV file needs.
+    """
     if conventions["decibel"]:
         magnitudes = 10 ** (values / 20)
         unit = conventions["db_reference"]
@@ -195,12 +205,15 @@ def _spectrum_density(curve: Curve, conventions: dict[str, Any], edges: Array) -
     spectrum = conventions["spectrum"]
     amplitudes = values
     if spectrum in ("power", "psd") and not conventions["decibel"]:
+        # A reader sets `factor_if_squared` where it has applied a unit's factor once, not knowing that the values are
+        # squares. Values in dB need no root, because an amplitude and its square have the same level.
         amplitudes = np.sqrt(np.abs(values) * conventions.get("factor_if_squared", 1.0))
     mean_squares = si_magnitudes(amplitudes, conventions) ** 2 * _MEAN_SQUARES[conventions.get("scaling", "rms")]
     if spectrum in ("psd", "asd"):
         return freq, mean_squares
     has_octave_bands = "octave" in conventions.get("line_width", "")
     if conventions.get("window_correction") == "amplitude" and not has_octave_bands:
+        # An amplitude-corrected line holds the power of a band that is `noise_bandwidth` lines wide.
         mean_squares /= conventions["noise_bandwidth"]
     return freq, mean_squares / _line_widths(freq, conventions)
 
@@ -210,6 +223,7 @@ def _values_in_range(curve: Curve, freq: Array, edges: Array) -> Array:
     lowest = edges[0] * (1 + _EDGE_MARGIN)
     highest = edges[-1] * (1 - _EDGE_MARGIN)
     first_edge, last_edge = np.searchsorted(line_edges(freq), [lowest, highest])
+    # `searchsorted` gives the edge above each frequency, and line i lies between the edges i and i + 1.
     used = slice(max(first_edge - 1, 0), last_edge)
     values = np.zeros(len(freq), dtype=complex if np.iscomplexobj(curve.y) else float)
     values[used] = curve.y[used]
@@ -247,6 +261,7 @@ def _line_widths(freq: Array, conventions: dict[str, Any]) -> Array | float:
         raise InputError(BAND_NUMBERS_WARNING)
     bands_per_octave = int(stated_width.split()[0].removeprefix("1/"))  # from "1/3 octave"
     octaves = 1 / bands_per_octave
+    # A band reaches half of its width in octaves to each side of its centre.
     widths = freq * (2 ** (octaves / 2) - 2 ** (-octaves / 2))
     # Adjacent bands keep their power exactly, although their nominal centres are rounded.
     are_adjacent = abs(np.median(widths / spacings) - 1) < _ADJACENT_BAND_TOLERANCE
@@ -270,6 +285,7 @@ def _check_spacing_is_width(freq: Array, spacing: float, conventions: dict[str, 
 
 def _signal_density(curve: Curve, conventions: dict[str, Any], line_width: float) -> tuple[Array, Array]:
     """Return the frequencies in Hz and the PSD in SI units of a time signal, in lines at most `line_width` Hz wide."""
+    # A unit such as g² or g²/Hz shows that the values are not samples. Its fact has an origin like "its unit 'g²'".
     has_unit_of_spectrum = any(fact.name == "spectrum" and "unit" in fact.origin for fact in curve.facts)
     if conventions["decibel"] or has_unit_of_spectrum or np.iscomplexobj(curve.y):
         raise InputError("It holds levels, powers or complex numbers, but has no frequency axis. Export a spectrum.")

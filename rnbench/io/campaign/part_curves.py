@@ -9,6 +9,11 @@ of curve are converted:
 
 Each becomes a channel whose level is 20 log10 of its value in SI units: N/m for stiffness, and N s/m for damping.
 `rnbench.io.campaign.part_tables` finds the curves.
+
+`part` is the part's entry in the manifest, the YAML file that describes the campaign. Its `stated` holds what the user
+says about the numbers, such as their unit. Its `curves` names the columns to use, and its `velocity` is the amplitude
+in m/s at which a damper is evaluated. A line is one frequency of the dataset. `PART_QUANTITIES` are stiffness and
+damping.
 """
 
 import numpy as np
@@ -61,6 +66,7 @@ def variant_levels(part: PartEntry, curves: list[Curve], freq: Array, notes: dic
             if curve.kind == "force-velocity" and quantity == "force":
                 damping_coefficients += _equivalent_viscous_damping(checked_axis(curve), values, part.velocity)
             elif curve.kind == "spectrum" and quantity in PART_QUANTITIES:
+                # Any curve against frequency has the kind "spectrum".
                 table_freq = checked_axis(curve)
                 _add_channel(levels, part, name, quantity, _interpolate_log_log(table_freq, values, freq), freq)
                 _note_extrapolation(table_freq, freq, notes)
@@ -73,6 +79,8 @@ def variant_levels(part: PartEntry, curves: list[Curve], freq: Array, notes: dic
                 )
 
     if damping_coefficients:
+        # Rebound and compression each take half of a cycle, so their mean absorbs the energy of the whole cycle. If
+        # there are several curves of force, all are averaged into this one channel.
         mean_coefficient = sum(damping_coefficients) / len(damping_coefficients)
         _add_channel(levels, part, f"rate at {part.velocity:g} m/s", "damping", mean_coefficient, freq)
         notes[f"Reduced to the viscous rate that absorbs the same energy in a cycle of {part.velocity:g} m/s"] = None
@@ -85,6 +93,7 @@ def _select_curves(part: PartEntry, curves: list[Curve]) -> list[Curve]:
     The default leaves out loss angles and the like, unless no curve has a unit that identifies it.
     """
     if not part.curves:
+        # If the reader has left out every column, they are passed on, so that the conversion reports an error.
         usable = [curve for curve in curves if curve.kind != LEFT_OUT] or curves
         return [curve for curve in usable if curve.quantity in (*PART_QUANTITIES, "force")] or usable
     for name in part.curves:

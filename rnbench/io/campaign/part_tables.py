@@ -7,6 +7,11 @@ sheet has a column for each part. A cell either names a variant, which the part'
     B1,    soft,  1200                                          10,             310
 
 `rnbench.io.campaign.part_curves` converts the curves of one variant to levels in dB.
+
+A build is one prototype vehicle, and a line is one frequency of the dataset. A part's levels are its stiffness or
+damping in dB. `part` is its entry in the manifest, the YAML file that describes the campaign. Its `files` and `sheet`
+are patterns such as "mounts/{variant}.csv", and a file's `fields` hold the text that matched the braces. A `Row` is a
+row's number in the file, and its cells.
 """
 
 from dataclasses import dataclass, field, replace
@@ -60,7 +65,7 @@ def part_levels(
     """Return a part's levels in each of some builds.
 
     The levels are NaN for a build whose variant is blank or has no table. That is a problem only if it applies to
-    more than half of the rows.
+    more than half of the rows, because a few missing values can be imputed later.
 
     Args:
         part: The part's entry in the manifest.
@@ -74,6 +79,7 @@ def part_levels(
     result = PartLevels()
     levels_by_row: dict[int, Array] = {}
     missing_variants = []
+    # The dict keeps each row once, however many runs its build has.
     for row_number, cells in dict(builds).items():
         location = f"{sheet.path}, row {row_number}"
         with problems.at(location):
@@ -155,6 +161,7 @@ class _Variants:
         heading = self._sheet.header[self._column]
         mark = DECIMAL_MARKS.get(self._part.decimal or self._sheet.decimal or "")
         if not mark:
+            # One cell, such as 1,250, may not show which mark separates the decimals.
             whole_column = ((row_number, [cells[self._column]]) for row_number, cells in self._sheet.rows)
             mark = self._sheet.table.decimal_mark(whole_column)
         value = to_number(cell, mark)
@@ -189,6 +196,8 @@ class _PartFiles:
             if file_variant and normalise_name(file_variant) != normalise_name(variant):
                 continue
             for curve, labels in self._read(file):
+                # The label "variant" comes from the pattern or from a column. Without it, the worksheet or the curve's
+                # heading must be the name.
                 names = [labels["variant"]] if "variant" in labels else [labels.get("sheet", ""), curve.name]
                 available_names.update(names)
                 if normalise_name(variant) not in map(normalise_name, names):

@@ -4,7 +4,13 @@ A run is one recording of a build. It may be spread over several files, and one 
 file is in memory at a time. A fault in one file or curve is added to `problems`, and reading continues, so that one
 import reports all faults.
 
-Channels are identified by the `normalise_name` of their names. `read_measurements` is the entry point.
+A build is one prototype vehicle, a curve is one signal or spectrum in a file, and a line is one frequency of the
+dataset. The targets are the channels to predict, and the inputs are the others. The manifest is the YAML file that
+describes the campaign. Each entry under its `runs` is a source (of the class `Runs`): a set of files that are read in
+the same way. A file's `fields`, such as its build, come from its path or from a run sheet. A curve's labels are those
+fields, together with what the file itself says.
+
+A key is the `normalise_name` of a name, which ignores case and spacing. `read_measurements` is the entry point.
 """
 
 from collections import defaultdict
@@ -64,6 +70,7 @@ class Run:
     def is_dead(self, channel_key: str) -> bool:
         """Return whether the run has this channel, and it holds only zeros or blanks."""
         levels = self.levels.get(channel_key)
+        # The levels are either all finite or all NaN, so the first line tells.
         return levels is not None and bool(np.isnan(levels[0]))
 
     def has_live_channel(self) -> bool:
@@ -120,7 +127,8 @@ class _CampaignReader:
         self._folder = folder
         self._freq = manifest.freq
         self._problems = problems
-        # The problems of unlisted microphones count only if those turn out to be inputs.
+        # Microphones that the manifest does not list are left out if a target is a microphone, which may only be known
+        # after the last file. So their problems are kept apart, and count only if they turn out to be inputs.
         self._microphone_problems = Problems()
         self._selector = ChannelSelector(manifest)
         self._channels: dict[str, Channel] = {}
@@ -201,6 +209,7 @@ class _CampaignReader:
 
         content = _FileContent()
         for curve, labels in labelled_curves:
+            # A cross-spectrum is usable only if it names both of its measurement points.
             if curve.kind == CROSS_SPECTRUM and len(curve.points) == 2 and self._manifest.keeps_cross_spectra:
                 content.cross_spectra.append(curve)
             elif not curve.is_measurement:
@@ -212,6 +221,8 @@ class _CampaignReader:
                 )
             elif sources.is_used(curve, source.use):
                 if "channel" in labels:
+                    # A channel's name from the file's path, its worksheet or a run sheet replaces the curve's own
+                    # names.
                     curve.name = labels["channel"]
                     curve.aliases = ()
                 run_name = sources.run_name(file, labels)
@@ -269,6 +280,7 @@ class _CampaignReader:
         if run.is_dead(channel_key):
             run.faults[channel_key] = [SignalFault("dead")]
         elif curve.kind != "spectrum":
+            # Faults such as clipping show only in a time signal.
             run.faults[channel_key] = list(signal_faults(curve.y, channel_curve.rate))
         self._notes |= dict.fromkeys(notes)
         self._simulated |= curve.simulated
@@ -325,6 +337,7 @@ class _CampaignReader:
     def _report_absent_channel(self, name: str, runs_without: list[Run]) -> None:
         unusable_curves = self._selector.left_out[LeftOut.NOT_A_MEASUREMENT]  # such as "Hub (a phase)"
         advice = ""
+        # If the channel was found but is unusable, its spelling is not the cause.
         if not any(
             normalise_name(description).startswith(f"{normalise_name(name)} (") for description in unusable_curves
         ):

@@ -8,6 +8,10 @@ People type these sheets by hand, so they may have a row of units, comments, tot
     # B2 was cancelled
 
 `rnbench.io.campaign.build_sheets` finds the header row, and calls this module to tidy the table.
+
+A build sheet has a row for each build (prototype vehicle), and a run sheet has one for each recording. A `Row` is a
+row's number in the file, and its cells. A family is a group of related builds. The manifest is the YAML file that
+describes a test campaign.
 """
 
 import re
@@ -54,6 +58,7 @@ def split_header_and_body(header_row: Row, rows_below: list[Row], build_column: 
 
 def _is_known_unit(label: str) -> bool:
     """Return whether a label is the unit of a channel, such as N/mm, or of a condition, such as bar."""
+    # The 1 is a stand-in, because the second parser expects a number before the unit.
     return bool(label and (unit_labels.parse(label) or parse_number_and_unit(f"1 {label}")))
 
 
@@ -70,6 +75,7 @@ def _units_in_row(cells: list[Cell], width: int, build_column: int) -> list[str]
     """Return the unit of each column if the row under the header holds only units. Otherwise return an empty list."""
     units = [text_at(cells, column).strip("-[]() ") for column in range(width)]
     has_known_unit = any(map(_is_known_unit, units))
+    # A cell that starts with a digit is a value, unless it is a unit such as "1/min". A row of data also names a build.
     has_value = any(unit[:1].isdigit() and not unit_labels.parse(unit) for unit in units)
     return units if has_known_unit and not has_value and not units[build_column] else []
 
@@ -93,6 +99,7 @@ def _data_rows(rows: list[Row], header: list[str]) -> list[Row]:
     width = len(header)
     filled_headings = [heading for heading in header if heading]
     long_row_count = sum(len(cells) > width for _, cells in rows)
+    # If most rows are longer than the header, they probably just end with a separator, and their length shows nothing.
     long_rows_are_rare = long_row_count < len(rows) / 2
     data_rows: list[Row] = []
     for row_number, cells in rows:
@@ -105,7 +112,7 @@ def _data_rows(rows: list[Row], header: list[str]) -> list[Row]:
         may_be_shifted = has_gap and len(cells) > width and long_rows_are_rare
         if may_be_shifted or any(texts[width:]):
             raise InputError(f"Row {row_number} has more cells than the header. Look for a stray separator.")
-        # A lone cell is a remark, or a build that is only planned.
+        # A lone cell is a remark, or a build that is only planned. A repeated header is skipped too.
         if len(filled_texts) > 1 and filled_texts != filled_headings:
             padded_cells = [*cells, *[""] * width]
             data_rows.append((row_number, padded_cells[:width]))

@@ -1,13 +1,20 @@
 """Finds the measurement files of a campaign, and tells which build, run and channel each of their curves belongs to.
 
-Each entry under the manifest's `runs` is a source. It names its files in one of three ways: by a pattern such as
-`runs/{build}_{speed}_r{run}.uff`, by a run sheet (a table with a row for each file), or by a `file_list`.
+A build is one prototype vehicle, a run is one recording of it, and a curve is one signal or spectrum in a file. The
+manifest is the YAML file that describes the campaign. Each entry under its `runs` is a source, of the class `Runs`. It
+names its files in one of three ways: by a pattern such as `runs/{build}_{speed}_r{run}.uff`, by a run sheet (a table
+with a row for each file), or by a `file_list`.
 
 Three kinds of information describe a curve:
 
 - The fields of a file are the values that its pattern or row gives: {"build": "B1", "speed": "50", "run": "2"}.
 - The labels of a curve are those fields, together with what the file itself says, such as the worksheet's name.
 - The record of a run holds its conditions (such as the speed), factors, date and family, as they were typed.
+
+The covariates are the conditions and the design factors (such as the tyre brand). A family is a group of related
+builds. `ROLES` are "build", "run" and "channel". `LABELS` adds "sheet", "dataset" and "variant" to these, so any other
+label is a covariate or the date. A `FileMatch` has a file's `path`, `fields` and `record`, and a `name`: the part of
+its path that the pattern's wildcards cover, without the suffix.
 """
 
 from collections.abc import Sequence
@@ -78,6 +85,7 @@ def _apply_run_sheet(
             role_columns[role] = column
     role_columns["build"] = sheet.build_column
     records = sheet.records(covariate_names, sheet.rows)
+    # A sheet that names files is joined by those names. Any other is joined by the fields in the files' paths.
     if not pattern_files or sheet.file_column is not None:
         return _join_by_file_name(pattern_files, sheet, role_columns, records, problems)
 
@@ -132,6 +140,7 @@ def _join_by_fields(files: list[FileMatch], rows: list[Record], sheet_name: str)
     shared_names = [name for name in files[0].fields if rows and name in rows[0]]
     rows_by_values: dict[tuple[object, ...], Record] = {}
     for row in rows:
+        # An entry's `value` is its number or its normalised text, so that 50 and 50.0 agree.
         values = tuple(row[name].value for name in shared_names)
         if rows_by_values.setdefault(values, row) != row:
             run = ", ".join(f"{name} {row[name].text}" for name in shared_names) or "the same run"
@@ -168,6 +177,7 @@ def _count_runs(files: list[FileMatch]) -> int:
     runs = set()
     for file in files:
         if "run" in file.fields or "channel" in file.fields:
+            # Files that differ only in their channel belong to one run.
             values = [file.fields[name] for name in sorted(file.fields) if name != "channel"]
         else:
             values = [file.name]
@@ -202,6 +212,7 @@ def label_curves(curves: list[Curve], file: FileMatch, sheet: str = "") -> list[
     has_runs_within_run = "run" in file.fields and len(inner_runs) > 1
     labelled_curves = []
     for curve, inner_labels in selected:
+        # Where both give a label, the field wins over the file's content.
         labels = inner_labels | file.fields
         if has_runs_within_run:
             labels["run"] = f"{file.fields['run']}-{inner_labels.get('run', '')}"
@@ -242,5 +253,6 @@ def run_name(file: FileMatch, labels: dict[str, str]) -> str:
 
 def is_used(curve: Curve, use: str | None) -> bool:
     """Return whether a curve is a measurement of the kind that a source's `use` asks for: "time", "spectrum" or any."""
+    # A column without an axis counts as a time signal.
     kind = "spectrum" if curve.kind == "spectrum" else "time"
     return curve.is_measurement and use in (None, kind)

@@ -17,7 +17,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rnbench.data import Array
 
-# How many samples are transformed at once. A larger block takes more memory, and a smaller one more calls.
+# How many samples are transformed at once (2 MiB). A larger block takes more memory, and a smaller one more calls.
 _BLOCK_SAMPLES = 2**18
 # In samples. It is longer than any signal, and keeps the size finite for an absurd rate.
 _MAX_SEGMENT_SIZE = 1e12
@@ -45,9 +45,10 @@ def welch(signal: Array, rate: float, size: int) -> tuple[Array, Array]:
     for start in range(0, len(segments), segments_at_once):
         spectra = segment_spectra(segments[start : start + segments_at_once])
         # Summing the squares of the real and imaginary parts, which alternate in this view, needs no temporary array.
-        components = spectra.view(float)
+        components = spectra.view(float)  # [segments, 2 * frequencies]
         sums_of_squares = np.einsum("ij,ij->j", components, components)
         power += sums_of_squares.reshape(-1, 2).sum(axis=1)
+    # This adds the negative frequencies. 0 Hz has no mirror image, nor has half the rate, which only an even size has.
     power[1 : (size + 1) // 2] *= 2
     return np.fft.rfftfreq(size, 1 / rate), power / (len(segments) * rate * window_energy(size))
 
@@ -85,4 +86,5 @@ def window_energy(size: int) -> float:
 
 @lru_cache(maxsize=4)  # The signals of a campaign nearly all have the same rate.
 def _hann_window(size: int) -> Array:
+    """Return the periodic Hann window, [size], which divides by `size` and not by `size - 1`."""
     return 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size)

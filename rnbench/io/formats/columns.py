@@ -8,6 +8,11 @@ A column is one of four things:
 - left out, such as a phase. The reason is kept for the user.
 
 `rnbench.io.formats.table` calls this module once it has read the headings and the numbers.
+
+A `Heading` describes one column. For "Ear [Pa]", its `text` is all of that, its `name` is "Ear" and its `unit` is "Pa".
+Its `axis_unit` is set only if it announces frequencies or times, and its `axis_evidence` then ranks how clearly: a bare
+letter ("F") is weakest, then a unit alone ("Engine [Hz]"), then a name ("Time"). A `LinearUnit` has a `quantity`, such
+as "frequency", and a `factor` that converts to SI units.
 """
 
 import re
@@ -49,7 +54,7 @@ def assign_roles(headings: dict[int, Heading], values: Array) -> ColumnRoles:
 
     Args:
         headings: The heading of each column to consider, by column number.
-        values: The numbers of the table, [rows, columns].
+        values: The numbers of the table, [rows, columns]. A blank cell is NaN, and a cell of text is infinity.
 
     Raises:
         InputError: If two different columns could be the axis of a curve.
@@ -63,10 +68,13 @@ def assign_roles(headings: dict[int, Heading], values: Array) -> ColumnRoles:
         if not is_index(headings[column], values[:, column], is_before_axis=column < first_axis)
     ]
 
-    has_spectra = any(unit.quantity != "time" for unit in roles.axes.values())
+    # Along frequencies or damper velocities, true values may rise evenly, so only the heading can rule a column out.
+    # In any other table the curves are time signals, which never rise evenly. A column that does is taken for times,
+    # unless it has a unit or is the only column.
+    has_frequency_or_velocity_axis = any(unit.quantity != "time" for unit in roles.axes.values())
     for column in candidates:
         heading = headings[column]
-        if has_spectra:
+        if has_frequency_or_velocity_axis:
             if heading.phase_or_coherence:
                 roles.left_out[column] = heading.phase_or_coherence
         elif not heading.unit and len(headings) > 1 and is_ramp(values[:, column]):
@@ -81,8 +89,16 @@ def assign_roles(headings: dict[int, Heading], values: Array) -> ColumnRoles:
 def is_index(heading: Heading, values: Array, is_before_axis: bool) -> bool:
     """Return whether a column only numbers the rows.
 
-    Levels can also rise by one in each row, but they have a unit or a name.
+    An index holds consecutive whole numbers, but levels such as 61, 62, 63 may do so too. So a column with a known unit
+    is not an index. A column with only a name is one if the name is typical of an index, if it stands before the axis,
+    or if it counts from 0 or 1. The last two rules find indexes with unknown names, such as the German "Zeile".
+
+    Args:
+        heading: The column's heading.
+        values: Its numbers, [rows].
+        is_before_axis: Whether no axis stands to its left. That is true of every column in a table without an axis.
     """
+    # The whole text is tested because the heading "N" may mean a row number, although it reads as the unit newton.
     if unit_labels.parse(heading.unit) and not _INDEX_HEADING.fullmatch(normalise_name(heading.text)):
         return False
     is_headed_like_index = not heading.name or _INDEX_HEADING.fullmatch(normalise_name(heading.name))
@@ -109,10 +125,15 @@ def _find_axes(headings: dict[int, Heading], values: Array) -> ColumnRoles:
             if has_clearer_rival or not in_order[column]:
                 continue  # It is a curve, such as a force named F.
         has_main_quantity = unit.quantity == units[main_axis].quantity
+        # Columns that are headed as clearly as the main axis are axes in their own right, as in X/Y pairs, where each
+        # curve may have different frequencies. So their values are not compared here. `_pair_with_axes` compares them
+        # where a curve could belong to either. The main axis itself also takes this branch.
         if evidence[column] == evidence[main_axis] and (has_main_quantity or in_order[column]):
             # An axis that is out of order is sorted later, or refused with the number of the faulty row.
             roles.axes[column] = unit
         elif has_main_quantity and in_order[column] and _is_between_curves(column, headings):
+            # This column is headed less clearly, but stands where an axis would. It could also be a measured value,
+            # such as an engine's frequency, so it is accepted only as an exact copy of the main axis.
             x = values[:, column] * unit.factor
             main_x = values[:, main_axis] * units[main_axis].factor
             if not np.array_equal(x, main_x, equal_nan=True):
@@ -197,11 +218,13 @@ def curve_points(x: Array | None, y: Array, row_numbers: Array, kind: str) -> tu
         x: The axis column, [rows], or None. A blank cell is NaN, and a cell of text is infinity.
         y: The column of values, [rows], marked in the same way.
         row_numbers: The number of each row in the file, [rows].
-        kind: The kind of the curve. The points are sorted by `x`, unless this is "time".
+        kind: The kind of the curve, such as "spectrum". The points are sorted by `x`, unless this is "time": times that
+            go back are a fault, which must stay visible.
 
     Returns:
         The axis, the values and the row numbers, each [points].
     """
+    # Text beside a valid x counts as a point, so that it is refused later instead of being taken for a footer.
     is_point = np.isfinite(y) if x is None else np.isfinite(x) & ~np.isnan(y)
     point_rows = np.flatnonzero(is_point)
     end = point_rows[-1] + 1 if len(point_rows) else 0
@@ -209,6 +232,7 @@ def curve_points(x: Array | None, y: Array, row_numbers: Array, kind: str) -> tu
         return None, y[:end], row_numbers[:end]
 
     is_blank = np.isnan(x) & np.isnan(y)
+    # `argmin` finds the first row that is not blank.
     used = slice(is_blank.argmin(), end)
     x = x[used]
     y = y[used]

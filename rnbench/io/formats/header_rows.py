@@ -8,6 +8,11 @@ A header can hold three kinds of rows:
     ,                Pa,     g          and the units
 
 `rnbench.io.formats.table` calls `read_headings`. `rnbench.io.formats.properties` knows what the properties mean.
+
+A `Heading` has the column's `name` ("Ear"), the whole `text` of the cell that gives it ("Ear [Pa]"), its `unit`, an
+`axis_unit` if it holds frequencies or times, and its `facts`: the conventions that the header states, such as the
+weighting. `label_role` recognises words such as "Channel", "Build" and "Unit". In a table of X/Y pairs, each curve (Y)
+has an axis column (X) of its own.
 """
 
 import re
@@ -65,6 +70,7 @@ def _read_properties(
         if shared_property:
             shared_facts += properties.parse_property(*shared_property, row_number)
         elif is_last and not has_property_rows and not _is_unit_row(cells):
+            # The last row of an ordinary header names the columns, even if its first name is also that of a property.
             title_rows.append(cells)
         elif not _stands_above_pairs(cells, has_data) and _is_property_row(cells):
             _read_property_row(cells, row_number, headings)
@@ -73,6 +79,7 @@ def _read_properties(
                 has_property_rows = True
         else:
             title_rows.append(cells)
+    # A header that has known properties probably has unknown ones too, whose values must not become names.
     if has_property_rows:
         title_rows = [cells for cells in title_rows if not _is_unknown_property_row(cells)]
     return title_rows, shared_facts
@@ -90,12 +97,14 @@ def _shared_property(filled_cells: list[str], is_last_row: bool) -> tuple[str, s
         pieces = _NAME_VALUE_SEPARATOR.split(half_width(filled_cells[0]), maxsplit=1)
         if len(pieces) == 2 and pieces[1]:
             return pieces[0], pieces[1]
+    # Two cells could also be the property of a single column, so only a property of the axis counts as shared.
     if len(filled_cells) == 2 and not is_last_row and properties.describes_axis(filled_cells[0]):
         return filled_cells[0], filled_cells[1]
     return None
 
 
 def _is_unit_row(cells: list[str]) -> bool:
+    """Return whether a row has a cell such as "Unit", and none such as "Channel" or "Build"."""
     roles = set(map(label_role, cells)) - {None}
     return roles == {"unit"}
 
@@ -105,6 +114,7 @@ def _stands_above_pairs(cells: list[str], has_data: list[bool]) -> bool:
     columns = [column for column, cell in enumerate(cells) if cell]
     if len(columns) < 2 or any(right - left != 2 for left, right in pairwise(columns)):
         return False
+    # The same word above each pair would be the name of a property. The last pair needs a Y column with data.
     has_different_names = cells[columns[0]] != cells[columns[1]]
     return has_different_names and any(has_data[columns[-1] + 1 :])
 
@@ -112,7 +122,7 @@ def _stands_above_pairs(cells: list[str], has_data: list[bool]) -> bool:
 def _property_name(cells: list[str]) -> tuple[int, str]:
     """Return the column of a row's first filled cell, and the name of the property in that cell."""
     column = next(column for column, cell in enumerate(cells) if cell)
-    # A group may stand before the name, separated by a backslash.
+    # A group may stand before the name, as in "Standard\All\Weighting".
     name = cells[column].rpartition("\\")[2]
     return column, name.rstrip(": ")
 
@@ -130,6 +140,7 @@ def _is_property_row(cells: list[str]) -> bool:
     # The header of a long table, such as `Channel, Frequency, Value`, starts in the same way but names an axis.
     if role == "channel":
         return not any(map(axis_unit, cells))
+    # A row that starts with "Unit" may have a bare "Hz" among its values, so only an axis with a name rules it out.
     return not (role and any(map(_is_named_axis, cells)))
 
 
@@ -150,6 +161,7 @@ def _read_property_row(cells: list[str], row_number: int, headings: list[Heading
             continue
         heading = headings[column]
         if is_x_unit and cells[column - 1] == name_cell:
+            # In `X unit, Hz`, the name stands above the X column, and its value above the Y column to the right.
             headings[column - 1].axis_unit = axis_unit(value)
         elif role == "unit":
             heading.unit = value
@@ -172,6 +184,7 @@ def _is_unknown_property_row(cells: list[str]) -> bool:
 def _spans_table(cells: list[str], has_data: list[bool]) -> bool:
     """Return whether a row has a word above nearly every column, unlike a caption."""
     data_columns = sum(has_data)
+    # In a table this narrow, one word is enough if it stands above the last column, where a caption would not.
     if data_columns <= 2 and cells[-1]:
         return True
     # An index and an axis may lack a word.
@@ -180,6 +193,7 @@ def _spans_table(cells: list[str], has_data: list[bool]) -> bool:
 
 def _read_titles(cells: list[str], heading: Heading) -> None:
     """Complete a heading from the title cells above its column, read upwards: first its units, then its name."""
+    # A name such as "Amplitude" does not identify a channel, so it is used only if no better one stands above it.
     generic_name = ""
     units = [heading.unit] if heading.unit else []
     for cell in reversed(cells[-_MAX_TITLE_ROWS:]):

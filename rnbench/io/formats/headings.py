@@ -5,6 +5,9 @@ column, whose cells say which channel, build or run each row belongs to.
 
 `rnbench.io.formats.header_rows` combines several rows of headings. The names of vectors in MAT and TDMS files are
 interpreted as headings too.
+
+`unit_labels.parse` returns a dict of what a unit's label states, which is empty if the text is no known unit.
+`unit_labels.unit_of` returns only its `LinearUnit`: a quantity, such as "frequency", and the factor to SI units.
 """
 
 import re
@@ -67,8 +70,8 @@ class Heading:
     """What is known of one column before its numbers are read.
 
     Attributes:
-        name: The name without its unit.
-        text: The name with its unit, as it stands in the file.
+        name: The name without its unit, such as "Ear".
+        text: The whole cell that gives the name, as it stands in the file, such as "Ear [Pa]".
         unit: The label of the unit, such as "Pa" or "dB(A)".
         axis_unit: The unit of frequency or time, if the column is headed like an axis.
         facts: The conventions that the header states for the column, such as its window.
@@ -84,7 +87,8 @@ class Heading:
     def phase_or_coherence(self) -> str:
         """The words "a phase" or "a coherence" if the column is one, and otherwise an empty string.
 
-        A unit that has a level overrules the name, so "Test phase [Pa]" is an ordinary curve.
+        A unit in dB, or of a quantity that can be given in dB (a key of `REFERENCES`), overrules the name. So
+        "Test phase [Pa]" is an ordinary curve. Only the bare name "Phase" is a phase whatever its unit.
         """
         name = normalise_name(self.name)
         if name == "phase":
@@ -104,6 +108,7 @@ class Heading:
         if len(name) == 1 and not self.unit:
             return AxisEvidence.BARE_LETTER
         names_an_axis = any(_axis_quantity(word) for word in (name, *_WORD.findall(name)))
+        # In "[Hz]", "X [Hz]" and "Hz", no name suggests a measured channel, so the unit is evidence enough.
         if names_an_axis or not name or is_generic(self.name) or unit_labels.parse(self.name):
             return AxisEvidence.EXPLICIT
         return AxisEvidence.UNIT_ONLY
@@ -129,6 +134,7 @@ def split_unit(typed: str) -> tuple[str, str]:
             return typed[: gap.start()], heading[gap.end() :]
         return typed[: bracketed.end("name")], bracketed["unit"].strip()
 
+    # The whole heading may be a unit. "SPL dB" is one too, but it is split below, so that SPL becomes the name.
     if unit_labels.parse(heading) and not heading.upper().startswith("SPL"):
         return "", typed
 
@@ -169,6 +175,8 @@ def label_role(text: str) -> str | None:
     """Return what a label column with this heading tells about each row, or None if it is no label column.
 
     The roles are "channel", "direction", "build", "run", "variant" and "unit".
+
+    A build is one prototype vehicle, a run is one recording of it, and a variant is one version of a part.
     """
     for role, pattern in _LABEL_NAMES.items():
         if pattern.fullmatch(normalise_name(text)):

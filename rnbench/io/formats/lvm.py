@@ -16,6 +16,9 @@ A file has a header, and then one or more segments. Each segment has a header of
     0.000         0.12    0.031
 
 The X column may be blank, or be repeated before each channel. `read_lvm` returns a curve for each channel.
+
+The manifest is the YAML file in which the user states what the measurement files do not. A curve's `declared` axis is
+what its header says, against which its numbers are checked.
 """
 
 import math
@@ -77,12 +80,14 @@ def read_lvm(path: Path, encoding: str | None = None) -> list[Curve]:
         for segment_index, (start, end) in enumerate(pairwise([*segment_starts, len(content)])):
             header, values = _load_segment(content, start, end, separator, mark)
             for channel_index, piece in enumerate(_segment_curves(header, values)):
+                # Pieces with the same identity are joined into one curve.
                 identity: tuple[object, ...] = (channel_index, piece.name, piece.unit, piece.declared.step)
                 # A time signal continues in the next segment, but a spectrum does not.
                 identity += (0,) if piece.kind == "time" else (segment_index,)
                 pieces_by_curve.setdefault(identity, []).append(piece)
             size_limits.check(len(pieces_by_curve), size_limits.CURVES, "curves or more")
 
+    # A complete file ends with a line break. Without one, the last number must be shown to have all its digits.
     last_rows = [line.split(separator) for line in truncation.unterminated_lines(content)]
     truncation.check_last_number(truncation.last_column(last_rows), require_proof=True)
     return [_join_pieces(pieces) for pieces in pieces_by_curve.values()]
@@ -142,10 +147,11 @@ def _header_value(header: dict[str, Any], name: str, column: int, default: Any =
 
 
 def _segment_curves(header: dict[str, Any], values: Array) -> Iterator[Curve]:
-    """Yield a curve for each channel that has values in one segment."""
+    """Yield a curve for each channel that has values in one segment, given the results of `_load_segment`."""
     names = [name.strip() for name in header["Channel names"]]
     if names[-1] == "Comment":
         names.pop()
+    # The column after the channels holds comments. A number in every row of it shows that the columns are shifted.
     if np.isfinite(values[:, len(names)]).all():
         raise InputError(_TOO_MANY_COLUMNS)
     has_several_x_columns = names.count("X_Value") > 1
@@ -180,7 +186,14 @@ def _segment_curves(header: dict[str, Any], values: Array) -> Iterator[Curve]:
 
 
 def _set_axis(curve: Curve, x: Array, start: float, step: float) -> None:
-    """Give a curve the axis in its X column or, if that is blank, the axis that its header describes."""
+    """Give a curve the axis in its X column or, if that is blank, the axis that its header describes.
+
+    Args:
+        curve: The curve, which is changed in place.
+        x: Its X column in s or Hz, [points]. A blank is NaN.
+        start: The header's `X0`, the first value of the axis.
+        step: The header's `Delta_X`, or NaN if there is none.
+    """
     if not np.isnan(x).all():
         curve.x = x
         if step > 0:
@@ -197,6 +210,7 @@ def _set_axis(curve: Curve, x: Array, start: float, step: float) -> None:
 
 def _is_exact_time_step(step: float) -> bool:
     """Return whether a step in seconds is printed in full, or is exactly that of a whole number of hertz."""
+    # A step with more than six decimals has not been rounded to six.
     if round(step, _ROUNDED_STEP_DECIMALS) != step:
         return True
     return step >= _SHORTEST_TRUSTED_STEP and math.isclose(1 / step, round(1 / step))

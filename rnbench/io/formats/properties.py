@@ -2,6 +2,9 @@
 
 A property has a name and a value. It becomes a `Fact`: a convention, its value, and the row that states it.
 Properties that are not known here are ignored. The readers of text files and workbooks share this module.
+
+A convention is anything that is needed to turn the numbers into levels in dB, such as their weighting or window. The
+"declared axis" is the start, step and number of points that the header gives, against which a curve is checked.
 """
 
 import math
@@ -43,7 +46,7 @@ _CONVENTIONS = {
     ),
 }
 # The names of the properties that describe the axis. Examples: "x-axis first value", "delta f", "number of points".
-# The resolution is the width of a line. It equals the step, unless lines were dropped.
+# The resolution is the width of a spectral line. It equals the step, unless lines were dropped.
 _AXIS_PROPERTY_NAMES = {
     "start": re.compile(r"x[- ]axis (first value|start)|x0"),
     "step": re.compile(r"x[- ]axis (delta|increment|step)|delta ?[xft]|(frequency|time) (step|increment)"),
@@ -86,6 +89,7 @@ def parse_property(name: str, value: str, row_number: int) -> list[Fact]:
 
     A fact about the axis keeps its value as text. `split_off_axis` converts it, once the unit of the axis is known.
     """
+    # Messages quote the origin, as in "according to its row 3".
     origin = f"its row {row_number}"
     name = normalise_name(name).rstrip(" :")
     value = half_width(value)
@@ -149,7 +153,10 @@ def _count(value: str) -> int | None:
 
 
 def _si_value(value: str, default_factor: float) -> float | None:
-    """Convert a value such as "2 kHz" to SI units. Return None if it is no number, or has an unknown unit."""
+    """Convert a value such as "2 kHz" to SI units. Return None if it is no number, or has an unknown unit.
+
+    A number without a unit is multiplied by `default_factor`.
+    """
     match = _NUMBER_WITH_UNIT.fullmatch(value)
     if not match:
         return None

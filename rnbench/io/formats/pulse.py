@@ -15,6 +15,10 @@ rows, then rows of index, axis and value, and then a footer. Complex values take
     TagsBegin:
 
 `pulse_curves` returns a curve for each function, with the conventions that its header states.
+
+A convention is anything that is needed to turn the numbers into levels in dB, such as their weighting. Each is stored
+as a `Fact`, with its origin. The manifest is the YAML file in which the user states what the measurement files do not.
+A `Row` is a row's number in the file, and its cells.
 """
 
 import math
@@ -40,7 +44,8 @@ from rnbench.utils.names import normalise_name
 _SIGNATURE_NAMES = {"header size:", "pulse version:", "x-axis size:"}
 _SIGNATURE_ROWS = 40
 _REQUIRED_PROPERTIES = ("X-Axis size", "X-Axis unit", "Function")
-# In lines. The common windows have noise bandwidths from 1 to about 4, so a larger `NBW` is not trusted.
+# In spectral lines. `NBW` is the window's equivalent noise bandwidth. That of the common windows is from 1 to about 4,
+# so a larger value is not trusted.
 _MAX_NOISE_BANDWIDTH = 10
 # As a fraction of a band. The steps between nominal centres, such as 100, 125 and 160 Hz, are not exactly equal.
 _BAND_STEP_TOLERANCE = 0.15
@@ -87,6 +92,7 @@ def pulse_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
         else:
             header = _Header(list(rows))
         size_limits.check(len(curves), size_limits.CURVES, "curves or more")
+    # The rows after the last numbers should be only a footer, which has no such property.
     if header["Header Size"]:
         raise InputError("It is cut short: its last header has no values. Export it again.")
     make_names_unique(curves)
@@ -106,6 +112,7 @@ def _read_function(header: _Header, rows: Iterator[Row], mark: str | None) -> Cu
                 f"Row {row_number} has no PULSE header with {name!r} above it, or the row before it is faulty. "
                 "Export it again."
             )
+    # The Z axis counts the spectra of a series, such as a waterfall. A missing row gives NaN, which fails the test.
     spectrum_count = header.number("Z-Axis size")
     if 1 < spectrum_count < math.inf:
         return left_out_curve(header["Signal"], f"a series of {spectrum_count:g} spectra")
@@ -141,9 +148,11 @@ def _read_points(header: _Header, rows: Iterator[Row], mark: str | None) -> tupl
 def _make_curve(header: _Header, row_numbers: Array, x: Array, y: Array) -> Curve:
     kind = curve_kind(header["Function"], header["X-Axis unit"])
     x_factor = si_factor(header["X-Axis unit"])
+    # The declared axis is the start, step and number of points according to the header, to check the curve against.
     declared_axis, _ = properties.split_off_axis(properties.parse_properties(header.rows), x_factor)
     has_octave_bands = normalise_name(header["X-Axis type"]).startswith("log")
     if has_octave_bands:
+        # Octave bands have no constant step in Hz.
         declared_axis = replace(declared_axis, step=None)
 
     is_power = kind == "spectrum" and normalise_name(header["Power"]) == "true"
@@ -173,6 +182,7 @@ def _spectrum_conventions(header: _Header, is_power: bool) -> dict[str, object]:
     if is_power:
         conventions["spectrum"] = "psd" if normalise_name(header["PowerUnit"]).endswith("/hz") else "power"
         conventions["scaling"] = "rms"
+    # Only the code for no weighting is interpreted. For any other, the manifest must state the weighting.
     if header.number("Weight") == 0:
         conventions["weighting"] = "none"
     return conventions

@@ -12,6 +12,11 @@ read like a wide table. `table_curves` returns a curve for each column of values
 
 The steps are: find the start of the numbers (`table_layout`), read the header (`header_rows`), read the numbers, and
 decide which columns are axes and which are curves (`columns`).
+
+A build is one prototype vehicle, a run is one recording of it, and a variant is one version of a part. A `Heading` has
+a column's `name` ("Ear"), its whole `text` ("Ear [Pa]"), its `unit`, an `axis_unit` if it holds frequencies or times,
+and its `facts`: the conventions that the header states. `table.head` holds the first rows of a table, each as its
+number in the file and its cells.
 """
 
 import math
@@ -84,6 +89,7 @@ def table_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
     _check_columns_are_named(headings, body, header)
 
     curves = _curves_of_all_groups(body, headings, label_roles)
+    # rnbench's simulator writes the words `SIMULATED` into its files, so that they cannot pass for measurements.
     is_simulated = any(SIMULATED in cell for _, cells in header for cell in cells)
     for curve in curves:
         curve.simulated = is_simulated
@@ -115,6 +121,7 @@ def _label_columns(headings: list[Heading], has_data: list[bool], first_rows: li
 
 
 def _holds_measured_values(column: int, first_rows: list[Row]) -> bool:
+    """Return whether a column has too many different numbers to be a column of labels, which repeat."""
     distinct_cells = {text_at(cells, column) for _, cells in first_rows}
     distinct_numbers = [cell for cell in distinct_cells if is_number(cell)]
     are_integers = all(number.isdigit() for number in distinct_numbers)
@@ -132,9 +139,11 @@ def _read_body(rows: Iterator[Row], width: int, mark: str, label_columns: list[i
     for row_number, cells, row_values in numeric_rows(rows, width, mark):
         if label_columns:
             labels = tuple(text_at(cells, column) for column in label_columns)
+            # Labels that differ only in spelling, such as "Ear" and "ear", form one group under the first spelling.
             labels = first_spellings.setdefault(tuple(map(normalise_name, labels)), labels)
             groups[labels].append(len(row_numbers))
             size_limits.check(len(groups), size_limits.CURVES, "curves or more")
+        # Infinity marks a cell of text. A row that starts with "Total" or "Sum" is not a point.
         elif row_values[0] == math.inf and is_total(text(cells[0])):
             continue
         row_numbers.append(row_number)
@@ -157,6 +166,7 @@ def _check_columns_are_named(headings: list[Heading], body: _Body, header: list[
 
 
 def _curves_of_all_groups(body: _Body, headings: list[Heading], label_roles: dict[int, str]) -> list[Curve]:
+    """Return the curves of every group of rows. `label_roles` gives the role of each label column, by its number."""
     numeric_headings = {}
     for column, heading in enumerate(headings):
         if column in label_roles:
@@ -169,6 +179,7 @@ def _curves_of_all_groups(body: _Body, headings: list[Heading], label_roles: dic
 
     curves = []
     for label_cells, row_indices in body.groups.items():
+        # A single row with a label such as "Total" sums up the others, and is not a curve.
         if len(row_indices) == 1 and any(map(is_total, label_cells)):
             continue
         labels = dict(zip(label_roles.values(), label_cells, strict=True))
@@ -201,6 +212,7 @@ def _curves_of_group(
         if heading.axis_unit or np.isfinite(values[:, column]).any()
     }
     roles = assign_roles(filled_headings, values)
+    # A named column without numbers is reported as left out, but only if the group has curves at all.
     if roles.curves:
         for column, heading in headings.items():
             if heading.name and column not in filled_headings:
@@ -210,6 +222,7 @@ def _curves_of_group(
     curves = []
     for column, axis_column in roles.curves.items():
         if axis_column is None:
+            # Without an axis, this can still become a time signal, once the header or the user gives a sample rate.
             kind = "values"
             x_factor = 1.0
             x = None
@@ -223,6 +236,7 @@ def _curves_of_group(
             continue
 
         heading = headings[column]
+        # The declared axis is the start, step and number of points according to the header, to check the curve against.
         declared_axis, facts = properties.split_off_axis(heading.facts, x_factor)
         if labels and declared_axis.size == total_rows:
             # The header counts the rows of all curves together.

@@ -2,6 +2,9 @@
 
 These are the first two steps of `rnbench.io.formats.table`. They look only at the first rows of the table (its
 `head`). Empty rows have been dropped before, so every row has at least one filled cell.
+
+A row is a pair: its number in the file, and its cells. A label column, such as Channel or Build, says which curve each
+row belongs to. `headings.label_role` recognises one by its heading.
 """
 
 from collections.abc import Iterator
@@ -36,11 +39,13 @@ def first_data_row(head: list[Row]) -> int | None:
     for index, (cells, cells_below) in enumerate(pairwise(rows)):
         if _is_header_above_data(cells, cells_below):
             return index + 1
+        # Comments between the two rows are skipped.
         later_rows = (row for row in rows[index + 1 :] if not is_comment(row))
         if starts_with_number(cells) and starts_with_number(next(later_rows, cells_below)):
             return index
 
-    # Otherwise the first column may hold text, such as the time of day.
+    # Otherwise the first column may hold text, such as the time of day. A row of data then has at least three cells
+    # (that text, an axis and a value), and the row above it has a name for each.
     for index, cells in enumerate(rows[1:-1], 1):
         names_above = header_texts(rows[index - 1])
         if any(map(is_number, cells)) and any(map(_names_an_axis, names_above)) and len(names_above) >= len(cells) > 2:
@@ -53,6 +58,8 @@ def _is_header_above_data(cells: list[Cell], cells_below: list[Cell]) -> bool:
     names = header_texts(cells)
     axis_columns = [column for column, name in enumerate(names[: len(cells_below)]) if _names_an_axis(name)]
     has_label_columns = any(headings.label_role(name) not in (None, "unit") for name in names)
+    # With label columns, the axis may stand anywhere. Without them it must come first, and only the cells after it are
+    # tested, so that a faulty first value is reported later instead of being skipped as part of the header.
     if has_label_columns:
         return any(is_number(cells_below[column]) for column in axis_columns)
     has_values_below = len(cells_below) > 1 and all(map(is_number, cells_below[1:]))
@@ -84,6 +91,7 @@ def with_axis_down(table: RawTable) -> RawTable:
             continue
         rows_below = [row for _, row in table.head[index + 1 :] if len(row) > first_value_column]
         data_rows = [row for row in rows_below if is_number(row[first_value_column])]
+        # The rows below must have names, not numbers, in the column of channels.
         if data_rows and not any(is_number(row[channel_column]) for row in data_rows):
             return _as_long_table(table, index, channel_column, first_value_column)
     return table
@@ -100,6 +108,7 @@ def _channel_column(leading_cells: list[Cell]) -> int | None:
 
 
 def _as_long_table(table: RawTable, header_index: int, channel_column: int, first_value_column: int) -> RawTable:
+    """Return the table with a row for each point. Its axis is in `table.head[header_index]`, in Hz by default."""
     header_row_number, header_cells = table.head[header_index]
     x_cells = [cell for cell in header_cells[first_value_column:] if text(cell)]
     names = header_texts(header_cells[:first_value_column])

@@ -12,6 +12,10 @@ of its group that is named like an axis.
 
 `read_tdms` returns a curve for each channel. Its group is its "sheet" label, so a manifest chooses a group as it
 chooses a worksheet.
+
+The manifest is the YAML file in which the user states what the measurement files do not. A "left out" curve is a
+placeholder, which tells the user why some numbers were not used. A scale is a TDMS rule that converts a channel's raw
+numbers to its unit.
 """
 
 import logging
@@ -135,6 +139,7 @@ def _plain_curves(channels: list[Any]) -> list[Curve]:
     names_and_units = {}
     for channel in channels:
         unit = _unit(channel)
+        # `find_axis` sees only the names, so the unit is added as in a column's heading: "Frequency [kHz]".
         heading = f"{channel.name} [{unit}]" if unit else channel.name
         arrays[heading] = channel[:]
         names_and_units[heading] = (channel.name, unit) if unit else headings.split_unit(channel.name)
@@ -175,6 +180,7 @@ def _waveform_curve(channel: Any) -> Curve:
         raise InputError(f"The points of {channel.name!r} are {step:g} apart. Export it again.")
     kind = curve_kind("", x_unit)
     if kind == "time":
+        # This text is only compared between channels, to tell whether they were recorded together.
         started = f"{properties.get('wf_start_time')} {start:g}"
         return Curve(channel.name, kind, y, rate=1 / step, unit=_unit(channel), started=started)
     return Curve(channel.name, kind, y, x=start + step * np.arange(len(y)), unit=_unit(channel))

@@ -51,9 +51,11 @@ class _SegmentReader(TdmsReader):  # type: ignore[misc]
         self.is_incomplete = segment.segment_incomplete
         for path, properties in (properties_by_path or {}).items():
             channel = self.object_metadata.get(path)
+            # A property that is set before the channel's first sample is not a change.
             if channel is None or not channel.num_values:
                 continue
             for name, value in properties:
+                # A property that appears for the first time counts as unchanged.
                 previous = channel.properties.get(name, value)
                 if name.startswith(_ESSENTIAL_PROPERTIES) and not _is_same(previous, value):
                     description = f"{name} changes from {previous} to {value}"

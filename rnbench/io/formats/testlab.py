@@ -13,6 +13,10 @@ The names of the properties stand in the column of the axis. The curves share on
 The values follow the display, so the first curve above is in dB. "DOF" is a degree of freedom: a point and direction.
 
 `testlab_curves` returns a curve for each column of values.
+
+A `Fact` is one convention that the file states, such as its weighting, with the place that states it. The manifest is
+the YAML file in which the user states what the measurement files do not. `table.head` holds the first rows of a table,
+each as its number in the file and its cells.
 """
 
 import re
@@ -116,6 +120,7 @@ def testlab_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
         if header["y axis unit"] or header["dof id"] or header["point id"]:
             curves.append(_make_curve(header, values[:, axis_column], y, row_numbers))
         elif np.isfinite(y).any() and not is_row_index(y):
+            # Numbers without a point or a unit among their properties become a placeholder, which the user is told of.
             _check_column_is_headed(header, column)
             curves.append(left_out_curve(f"column {column + 1}", header.display or header.unit, y))
     _label_datasets_as_runs(curves)
@@ -192,12 +197,14 @@ def _make_curve(header: _ColumnHeader, x: Array, y: Array, row_numbers: Array) -
     declared_axis, facts = _read_properties(header, x_factor)
     if header.is_in_db:
         unit = _db_unit(header)
+        # The unit, such as Pa, still says what is measured, but its claim that the numbers are not in dB is dropped.
         facts += [fact for fact in unit_facts(header.unit) if fact.name != "decibel"]
     else:
         unit = header.unit
         display = _LINEAR_DISPLAY.fullmatch(normalise_name(header.display))
         if display and display["scaling"] and kind == "spectrum":
             facts.append(Fact("scaling", display["scaling"], f"its display {header.display!r}"))
+        # A unit states a "spectrum" if it is squared or a density, such as g² or g/√Hz.
         if "spectrum" not in unit_labels.parse(unit):
             # A power under an unsquared unit may have been displayed as its root. The manifest must say which.
             facts = [fact for fact in facts if (fact.name, fact.value) != ("spectrum", "power")]
@@ -243,7 +250,10 @@ def _has_usable_display(header: _ColumnHeader) -> bool:
 
 
 def _read_properties(header: _ColumnHeader, x_factor: float) -> tuple[DeclaredAxis, list[Fact]]:
-    """Return what the properties declare about the axis, and the conventions that they state."""
+    """Return what the properties declare about the axis, and the conventions that they state.
+
+    `x_factor` is the size of the axis's unit in s or Hz.
+    """
     # Give Testlab's properties of the axis the names that `properties` knows.
     rows = dict(header.rows)
     if "number of lines" in rows:
@@ -256,6 +266,7 @@ def _read_properties(header: _ColumnHeader, x_factor: float) -> tuple[DeclaredAx
     facts = [fact for fact in properties.parse_properties(rows) if fact.name != "rate"]
     declared_axis, facts = properties.split_off_axis(facts, x_factor)
     if "octave" in normalise_name(header["function class"]):
+        # Octave bands have no constant step in Hz.
         declared_axis = replace(declared_axis, step=None)
     return declared_axis, facts
 

@@ -22,6 +22,9 @@ A set 58 has a header of eleven records (lines) with fields of fixed width. In o
 
 `uff_sets` splits the file and reads the numbers. This module interprets the headers, and `read_uff` returns a curve
 for each function.
+
+A `Fact` is one convention that the file states, such as its weighting, with the place that states it. A curve's `kind`
+is "time", "spectrum", or a description such as "FRF" for a function that cannot become a channel of levels.
 """
 
 import codecs
@@ -74,7 +77,7 @@ _KINDS_BY_FUNCTION_TYPE = {
     4: "FRF",
     6: "coherence",
     _PSD_FUNCTION: "spectrum",
-    12: "spectrum",
+    12: "spectrum",  # a spectrum that is not further specified
 }
 _DIRECTIONS = ("X", "Y", "Z", "RX", "RY", "RZ")
 
@@ -97,7 +100,8 @@ _VALUE_QUANTITIES = {
 _POINT_FIELDS = re.compile(r"(?P<name>.{0,11})(?=.{9}\d.{3}\d) *(?P<node>-?\d+) +(?P<direction>-?[0-6])(?!\d)")
 # In record 6, the reference point stands this many columns after the response point, in the same layout.
 _REFERENCE_POINT_OFFSET = 25
-# A point's name has a field of ten bytes. One of this many bytes or more may have been cut off.
+# A point's name has a field of ten bytes. One of this many bytes or more may have been cut off: a cut name has only
+# nine if its tenth byte was a space.
 _POSSIBLY_CUT_NAME_BYTES = 9
 
 
@@ -134,6 +138,8 @@ def _apply_qualifiers(curves: list[Curve], qualifiers: list[Qualifiers]) -> None
     """Add the facts of each set 1858 to its function. The set should come first, but some programs write it after."""
     if not qualifiers:
         return
+    # If no function follows the last set 1858, these sets come after their functions. If the first of them also has no
+    # function before it, they come first after all, and the last function is missing.
     follow_their_functions = qualifiers[-1].functions_before == len(curves)
     if follow_their_functions and qualifiers[0].functions_before == 0:
         raise InputError("It is cut short: its last set 1858 has no function. Export it again.")
@@ -155,6 +161,7 @@ def _make_curve(function: RawFunction, header: list[str]) -> Curve:
 
     points = [response_point]
     if kind == CROSS_SPECTRUM:
+        # Without a readable reference point, the cross-spectrum is left out later, and the other curves stay usable.
         with suppress(ValueError):
             points.append(_parse_point(points_record[_REFERENCE_POINT_OFFSET:]))
     curve = Curve(
@@ -166,6 +173,8 @@ def _make_curve(function: RawFunction, header: list[str]) -> Curve:
         unit=y_axis.unit,
         aliases=tuple(aliases),
         simulated=any(SIMULATED in line for line in id_lines),
+        # These two are only compared between curves. `started` shows which signals were recorded together, and `points`
+        # links a cross-spectrum to the autospectra of its two channels.
         started=f"{_field_text(id_lines[2])} {function.x_start:g}",
         points=tuple(repr(tuple(point)) for point in points),
     )
@@ -209,7 +218,7 @@ def _field_text(field: str) -> str:
 
 
 def _parse_point(record: str) -> _Point:
-    """Return the response point of record 6, whose name, node and direction stand in columns 30 to 55."""
+    """Return the response point of record 6, whose name, node (number) and direction stand in columns 30 to 55."""
     record = record.ljust(55)
     # Some programs pad a name to its width in bytes, not in characters, which shifts the numbers after it.
     match = _POINT_FIELDS.match(record, 30)
@@ -235,6 +244,7 @@ def _quantity_facts(y_axis: _AxisDescription, unit_system: UnitSystem | None) ->
     quantity = _VALUE_QUANTITIES[y_axis.quantity_code]
     facts = [Fact("quantity", quantity.name, "its quantity code")]
     if unit_system and _unit_system_applies(unit_system, y_axis.unit):
+        # A set 164 gives the file's units per SI unit, so the negative exponents give the factor to SI units.
         factor = unit_system.length**-quantity.length_exponent * unit_system.force**-quantity.force_exponent
         facts.append(Fact("unit", unit_labels.LinearUnit(quantity.name, factor), "its set 164"))
     return facts
@@ -272,6 +282,7 @@ def _names(title: str, point: _Point) -> list[str]:
 
 def _make_names_unique(curves: list[Curve], second_id_lines: list[str]) -> None:
     """Give each curve a name of its own. Where its point is not enough, add its quantity or its second ID line."""
+    # `make_names_unique` renames a curve to the first alias that no other has, and returns those that have none.
     ambiguous_ids = {id(curve) for curve in make_names_unique(curves)}
     if not ambiguous_ids:
         return

@@ -6,6 +6,9 @@ Fortran writes fields of fixed width, so a row can look like this:
 
 A `ValueError` from this module holds a clause that completes the sentence "It is damaged: ...". The caller adds the
 set and its line. See `rnbench.io.formats.uff` for the layout of the file.
+
+A set is one block of the file. A set 58 holds one function (a signal or spectrum) as text, and a set 58b holds it in
+binary. A record is one line of a set's header.
 """
 
 import re
@@ -150,6 +153,7 @@ def read_ascii_points(body: bytes, layout: DataLayout) -> tuple[Array | None, Ar
         raise InputError(
             f"It declares {layout.point_count:,} points but holds {available_points:,}. Export the file again."
         )
+    # Each row holds the x value if the axis is uneven, then the real part, then the imaginary part if there is one.
     points = numbers[:expected_count].reshape(layout.point_count, numbers_per_point)
     x = None if layout.is_even else points[:, 0]
     y = points[:, -2] + 1j * points[:, -1] if is_complex else points[:, -1]

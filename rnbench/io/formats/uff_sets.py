@@ -3,6 +3,10 @@
 This is the first step of `rnbench.io.formats.uff`, which shows the layout. It works on bytes, because a file can mix
 text with binary numbers. Each function (set 58) is read by the counts in its header, so one that is padded, short or
 unterminated cannot pass unnoticed.
+
+A set is one numbered block of the file, and a record is one of its lines. A set 58 holds a function (a signal or
+spectrum), a set 164 holds the system of units, and a set 1858 holds the qualifiers of a function: conventions such as
+its weighting. Each convention is returned as a `Fact`, with its origin for messages.
 """
 
 import codecs
@@ -139,6 +143,7 @@ def locating_errors(opening: re.Match[bytes]) -> Iterator[None]:
 
 def _rest_of_set(content: bytes, start: int) -> tuple[bytes, int]:
     """Return the text of a set from the offset `start` on, and the offset at which the set ends."""
+    # The pattern starts with a line break, which in an empty set is the byte before `start`.
     end_line = _SET_END.search(content, start - 1)
     if not end_line:
         return content[start:], len(content)
@@ -180,6 +185,7 @@ def _read_function(content: bytes, opening: re.Match[bytes], unit_system: UnitSy
     else:
         body, end = _rest_of_set(content, header.end())
         lacks_end_line = header.end() + len(body) == len(content)
+        # The last set may lack its closing line. If it also lacks a final line break, its last number may be cut off.
         if lacks_end_line and not body[-1:].isspace():
             _check_last_number(body[-_CHECKED_TAIL_BYTES:])
         x, y = uff_numbers.read_ascii_points(body, layout)

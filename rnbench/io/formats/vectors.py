@@ -2,6 +2,10 @@
 
 Given the arrays `f`, `ear` and `hub`, `find_axis` recognises `f` as the frequencies by its name. `curves_along` then
 makes a spectrum of each of the other two. A matrix gives a curve for each of its rows or columns.
+
+The name of an array is interpreted like a column's `Heading`. For "f_Hz", its `text` is the whole name, its `unit` is
+"Hz", and its `axis_unit` holds the quantity (frequency) and the factor to SI units. A "left out" curve is a
+placeholder, which tells the user why some numbers were not used.
 """
 
 from typing import NamedTuple
@@ -55,12 +59,14 @@ def find_axis(arrays: dict[str, Array], rate: float | None = None) -> Axis:
         return Axis("time" if rate else "values", None, rate)
     chosen, *rivals = candidates
     for rival in rivals:
+        # A rival of another length cannot be the axis of the same curves, so it causes no ambiguity.
         if rival.unit.quantity != chosen.unit.quantity and len(rival.values) == len(chosen.values):
             raise InputError(
                 f"Both {chosen.heading.text!r} and {rival.heading.text!r} could be its axis. Save only one."
             )
     x = chosen.unit.factor * chosen.values.astype(float)
     if chosen.unit.quantity == "time" and not chosen.heading.unit:
+        # Times without a unit may be MATLAB day numbers.
         x = times_in_seconds(x, rate)
     return Axis(KIND_BY_AXIS_QUANTITY[chosen.unit.quantity], x, rate, chosen.heading.text)
 
@@ -94,6 +100,7 @@ def numbered_names(name: str, count: int) -> list[str]:
 
 def curves_along(axis: Axis, name: str, array: Array, unit: str = "") -> list[Curve]:
     """Return a curve for a vector, or for each row or column of a matrix. What does not fit the axis is left out."""
+    # Without an axis vector, the longer dimension of a matrix is taken to run along the curves.
     points = max(array.shape) if axis.x is None else len(axis.x)
     size_limits.check(points, size_limits.POINTS, "points")
     if array.ndim > 2:
@@ -104,6 +111,7 @@ def curves_along(axis: Axis, name: str, array: Array, unit: str = "") -> list[Cu
     if phase_or_coherence and axis.kind == "spectrum":
         return [left_out_curve(name, phase_or_coherence)]
 
+    # If both dimensions fit the axis, the columns are the curves.
     vectors = array.reshape(points, -1).T if len(array) == points else array  # [curves, points]
     curves = []
     for curve_name, y in zip(numbered_names(name, len(vectors)), vectors, strict=True):

@@ -7,7 +7,7 @@ After an opening of 12 bytes, a file is a sequence of chunks. Each has a name an
     data <size> the samples
 
 `read_wav` returns a time signal for each channel. Its values are fractions of the recorder's full scale, so the
-manifest must give a unit and a calibration.
+manifest (the YAML file in which the user describes the measurements) must give a unit and a calibration.
 """
 
 import io
@@ -32,6 +32,7 @@ def read_wav(path: Path) -> list[Curve]:
     with warnings.catch_warnings(record=True) as caught_warnings, errors_as_damaged_file("an uncompressed WAV file"):
         warnings.simplefilter("always")
         rate, samples = wavfile.read(_source_for_scipy(path))
+        # SciPy only warns of a file that is shorter than its header says.
         ends_early = any("prematurely" in str(warning.message) for warning in caught_warnings)
         lacks_samples = ends_early and not _holds_all_samples(path)
         if lacks_samples or not samples.size or not rate:
@@ -50,6 +51,7 @@ def _as_fractions_of_full_scale(samples: Array) -> Array:
     """Scale integer samples to the range from -1 to 1. Floating-point samples are already in that scale."""
     if samples.dtype.kind == "f":
         return samples
+    # SciPy puts 24-bit samples into the upper bytes of 32-bit integers, so the size of the type gives the full scale.
     bits = 8 * samples.itemsize
     full_scale = np.float32(2.0 ** (bits - 1))
     fractions: Array = np.divide(samples, full_scale, dtype=np.float32)

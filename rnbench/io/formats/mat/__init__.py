@@ -30,10 +30,12 @@ def read_mat(path: Path) -> list[Curve]:
     """Return every curve in a MAT file of version 4 to 7.3."""
     with errors_as_damaged_file("a MAT file"):
         variables = _load_variables(path)
+        # The file's top level is treated as a struct. It has no name, so "signal" stands in for one.
         vendor_curves = _take_vendor_curves("signal", variables)
         plain_curves = plain.read_curves(variables)
     if vendor_curves:
-        # Beside a vendor's signals, loose vectors are settings or markers.
+        # Beside a vendor's signals, loose vectors are settings or markers. Each becomes a placeholder that tells the
+        # user why it was not used.
         plain_curves = [
             left_out_curve(curve.name, "not one of the exported signals", curve.y) for curve in plain_curves
         ]
@@ -49,7 +51,7 @@ def _load_variables(path: Path) -> Struct:
         header = file.read(version5.HEADER_BYTES)
     if header.startswith(_FOREIGN_SIGNATURES):
         raise InputError("It is in a format of Octave or plain HDF5, which is not read. Save it with `save -v7`.")
-    # Version 4 starts with a small 32-bit number, and later versions start with text.
+    # Version 4 starts with a small 32-bit number, which has a zero byte. Later versions start with text.
     if 0 in header[:4]:
         return version4.load(path)
     if header[version5.HEADER_BYTES - 4 :] in _VERSION_73_MARKS:

@@ -21,7 +21,10 @@ from rnbench.utils.errors import InputError
 
 
 def take_curves(name: str, struct: Struct) -> list[Curve]:
-    """Return the curves of the struct called `name`, and empty it. A struct of another layout gives no curves."""
+    """Return the curves of the struct called `name`, and empty it. A struct of another layout gives no curves.
+
+    Emptying the struct keeps the reader of plain arrays from reading the same numbers again.
+    """
     if not {"Data", "Absc1Data", "Absc", "Chn"} <= struct.keys():
         return []
     x = np.atleast_1d(struct["Absc1Data"])
@@ -45,6 +48,7 @@ def take_curves(name: str, struct: Struct) -> list[Curve]:
     x_unit = text_field(axes[0], "szUnit")
     x = x * si_factor(x_unit)
     return [
+        # The export names no type of function, so the unit of the axis alone tells a time signal from a spectrum.
         Curve(channel_name, curve_kind("", x_unit), y, x, unit=text_field(channel, "szUnit"))
         for channel_name, channel, y in zip(names, channels, values, strict=True)
     ]

@@ -7,6 +7,8 @@ Each channel has a vector of values and a vector of times:
     Data1_time_Ear  the times, [samples], in seconds or as MATLAB day numbers
 
 `take_curves` returns a time signal for each channel. The file gives no units, so the manifest must state them.
+
+The manifest is the YAML file in which the user states what the measurement files do not.
 """
 
 import re
@@ -22,7 +24,11 @@ _TIMES_VARIABLE = re.compile(r"(?P<prefix>Data\d+_)time_(?P<channel>.+)")
 
 
 def take_curves(name: str, struct: Struct) -> list[Curve]:
-    """Return a signal for each channel, and remove its vectors from the struct. Another layout gives no curves."""
+    """Return a signal for each channel, and remove its vectors from the struct. Another layout gives no curves.
+
+    Removing the vectors keeps the reader of plain arrays from reading them again. The struct's `name` is not used here,
+    but the readers of all vendors are called alike.
+    """
     stated_rate = struct.get("Sample_rate")
     rate = float(stated_rate) if isinstance(stated_rate, Real) else None
     curves = []
@@ -37,6 +43,7 @@ def take_curves(name: str, struct: Struct) -> list[Curve]:
         times = struct.pop(times_variable).astype(float, copy=False).ravel()
         axis = Axis("time", x=times_in_seconds(times, rate), name=times_variable)
         for curve in curves_along(axis, values_variable, struct.pop(values_variable)):
+            # This lets the manifest call "Data1_Ear" simply "Ear".
             curve.aliases = (curve.name.removeprefix(match["prefix"]),)
             curves.append(curve)
     return curves

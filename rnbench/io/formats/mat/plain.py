@@ -9,6 +9,8 @@ They run along a vector that is named like an axis (`f`, `t`), or are sampled at
     seat.unit   "g"                     a struct with one array may give its `unit` and its `name`
 
 `read_curves` returns these curves, from any depth of structs.
+
+A "left out" curve is a placeholder, which tells the user why some numbers were not used.
 """
 
 from numbers import Real
@@ -42,6 +44,7 @@ def read_curves(
     axis = find_axis(arrays, _sample_rate(struct))
     arrays.pop(axis.name, None)
     allowed_lengths: tuple[int, ...] = ()
+    # The kind "values" means that this struct has neither an axis vector nor a sample rate.
     if outer_axis and axis.kind == "values":
         axis = outer_axis
         allowed_lengths = outer_lengths
@@ -59,6 +62,7 @@ def read_curves(
             curves += curves_along(axis, name, array)
     if path:
         for curve in curves:
+            # An alias such as "front.ear" tells apart the arrays that have the same name in different structs.
             curve.aliases = (".".join([*path, curve.name]),)
 
     lengths = tuple({len(curve.y) for curve in curves if curve.is_measurement}) or allowed_lengths

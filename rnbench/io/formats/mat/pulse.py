@@ -29,7 +29,11 @@ _DATA_VARIABLE = re.compile(r"Channel_\d+_Data")
 
 
 def take_curves(name: str, struct: Struct) -> list[Curve]:
-    """Return a signal for each channel, and remove its fields from the struct. Another layout gives no curves."""
+    """Return a signal for each channel, and remove its fields from the struct. Another layout gives no curves.
+
+    Removing the fields keeps the reader of plain arrays from reading them again. The struct's `name` is not used here,
+    but the readers of all vendors are called alike.
+    """
     data_variables = sorted(filter(_DATA_VARIABLE.fullmatch, struct), key=natural_sort_key)
     if not data_variables or not isinstance(struct.get("File_Header"), dict):
         return []
@@ -38,6 +42,7 @@ def take_curves(name: str, struct: Struct) -> list[Curve]:
     sample_count = _number_field(file_header, "NumberOfSamplesPerChannel")
     if rate is None or rate <= 0:
         raise InputError("Its File_Header gives no SampleFrequency. Export it again.")
+    # Each signal's length is later checked against this number from the header.
     declared_axis = DeclaredAxis(size=None if sample_count is None else int(sample_count))
 
     curves = []

@@ -17,6 +17,7 @@ def as_list(value: Any) -> list[Any]:
     if isinstance(value, list):
         return [item for element in value for item in as_list(element)]
     if isinstance(value, np.ndarray):
+        # In NumPy, the kind "O" is Python objects and "U" is text. An array with named fields stays one item.
         holds_objects_or_text = value.dtype.kind in "OU" and not value.dtype.names
         if holds_objects_or_text:
             # An empty text is loaded as an empty array.

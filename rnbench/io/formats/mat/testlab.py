@@ -13,6 +13,9 @@ Each struct holds one or more curves on a common axis:
 
 The stored numbers are in SI units, whatever the label says. The factor converts them to the unit of the label.
 `take_curves` returns a curve for each column of values, in the unit of the label.
+
+A `Fact` is one convention that the file states, such as its weighting, with the place that states it. The manifest is
+the YAML file in which the user states what the measurement files do not.
 """
 
 import math
@@ -33,7 +36,10 @@ _FACTOR_TOLERANCE = 1e-3
 
 
 def take_curves(name: str, struct: Struct) -> list[Curve]:
-    """Return the curves of the struct called `name`, and empty it. A struct of another layout gives no curves."""
+    """Return the curves of the struct called `name`, and empty it. A struct of another layout gives no curves.
+
+    Emptying the struct keeps the reader of plain arrays from reading the same numbers again.
+    """
     if "x_values" not in struct or not isinstance(struct.get("y_values"), dict):
         return []
     x_values = struct["x_values"]
@@ -91,16 +97,19 @@ def _factor_to_labelled_unit(quantity: Struct, is_density: bool) -> tuple[float,
     factor = float(quantity.get("unit_transformation", {}).get("factor", 1))
     label_conventions = unit_labels.parse(text_field(quantity, "label"))
     unit = label_conventions.get("unit")
+    # `unit.factor` is the size of the label's unsquared unit in SI units, such as 9.81 for both g and g². A factor for
+    # amplitudes is its reciprocal. An amplitude spectral density ("asd") holds no squares.
     is_for_amplitudes = unit is None or math.isclose(factor * unit.factor, 1, rel_tol=_FACTOR_TOLERANCE)
     if not is_for_amplitudes or label_conventions.get("spectrum") == "asd":
         return factor, []
+    # Here, a label that states a "spectrum" is a squared unit, such as g² or g²/Hz.
     if is_density or "spectrum" in label_conventions:
         return factor**2, []
     return factor, [Fact("factor_if_squared", factor, "its unit transformation")]
 
 
 def _names(struct_name: str, function_records: list[Struct], curve_count: int) -> list[tuple[str, ...]]:
-    """Return the names of each curve: its point and its title, as far as the file has one for every curve."""
+    """Return the names of each curve: its measurement point and its title, if the file has one for every curve."""
     points = []
     titles = []
     for record in function_records:

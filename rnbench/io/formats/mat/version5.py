@@ -89,6 +89,7 @@ def _check_elements(content: memoryview, byte_order: str, is_matrix_body: bool =
             element_type &= 0xFFFF
             body_start = offset + 4
         body_end = body_start + size
+        # Compression is allowed only at the top level of the file, where it has already been undone.
         is_allowed = element_type <= _LAST_TYPE and element_type not in (*_RESERVED_TYPES, _COMPRESSED_TYPE)
         if not is_allowed or body_end > len(content):
             raise ValueError("an element is broken")
@@ -113,6 +114,7 @@ def _check_matrix(element_types: list[int], bodies: list[memoryview], byte_order
     """
     flags, _ = struct.unpack(f"{byte_order}II", bodies[0])
     matrix_class = flags & _CLASS_MASK
+    # Function handles and the classes after them have other layouts, which are not checked.
     if matrix_class >= _FUNCTION_CLASS:
         return
     shape = np.frombuffer(bodies[1], f"{byte_order}i4")
@@ -121,6 +123,7 @@ def _check_matrix(element_types: list[int], bodies: list[memoryview], byte_order
     if size % 8 or len(shape) < 2 or (shape < 0).any() or has_too_many_items:
         raise ValueError("the shape of an array is broken")
 
+    # Text and numbers have a fixed number of elements. Cells, structs and objects hold any number of inner matrices.
     if matrix_class >= _TEXT_CLASS:
         expected_elements = 4  # the flags, shape, name and real values
         if matrix_class == _SPARSE_CLASS:

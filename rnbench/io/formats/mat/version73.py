@@ -57,6 +57,7 @@ class _Loader:
         self._node_count += 1
         size_limits.check(self._node_count, _MAX_NODES, "arrays or more")
         matlab_class = np.bytes_(node.attrs.get("MATLAB_class", b"")).decode()
+        # MATLAB marks an empty array with this attribute, and the node then holds no values of the array.
         if "MATLAB_empty" in node.attrs:
             return "" if matlab_class == "char" else np.empty(0)
         if matlab_class == "struct":
@@ -72,6 +73,7 @@ class _Loader:
         if matlab_class == "char":
             lines = [codes.astype("<u2").tobytes().decode("utf-16-le") for codes in np.atleast_2d(values)]
             return lines[0] if len(lines) == 1 else lines
+        # Complex numbers are stored as records of two fields.
         if values.dtype.names:
             values = values["real"] + 1j * values["imag"]
         return values.item() if values.size == 1 else values.squeeze()
