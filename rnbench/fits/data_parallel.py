@@ -3,6 +3,9 @@
 All workers train the same network, each on its share of the rows. The work passes through three kinds of process:
 `train_in_parallel` runs in the user's, `train_in_driver` in Ray's driver (see `runtime/session.py`), and
 `_train_in_worker` in every worker that Ray Train starts.
+
+A fit is one model with its settings (its `recipe`) on one set of training rows. A plugin is a user's own model, loss or
+augmentation, whose source code travels with the fits.
 """
 
 import os
@@ -77,6 +80,7 @@ def train_in_driver(folder: str, payload: bytes, workers: int) -> list[State]:
     cpus = ray.cluster_resources().get("CPU", 0)
     if cpus < workers:
         raise InputError(f"Asked for {workers} workers, but the running Ray has {cpus:g} CPUs. Ask for fewer.")
+    # The workers must stay on this node, because they meet through a local file and communicate on loopback.
     this_node = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
     trainer = _local_trainer_class()(
         _train_in_worker,

@@ -1,7 +1,8 @@
 """Loads the dataset that a suite or the option `--data` names, and prepares it for training.
 
 A source is a `Dataset`, a dataset file, a manifest (the YAML file that describes measurement files to import), or the
-name of a registered dataset such as the simulator. A `Choice` is such a name together with options.
+name of a registered dataset such as the simulator. A `Choice` is such a name together with options. A suite is the
+file that lists the data and the models to compare.
 """
 
 import logging
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 def load_data(source: str | Path | Choice | Dataset) -> Dataset:
     """Return a validated dataset from any kind of source. A registered name takes precedence over a file."""
     if isinstance(source, Dataset):
-        return source.rebuild()
+        return source.rebuild()  # This validates it again, because its arrays may have been changed in place.
     choice = source if isinstance(source, Choice) else Choice(name=str(source))
     registered_names = [component.name for component in registry.registered(registry.DataSource)]
     if choice.name not in registered_names:
@@ -41,7 +42,7 @@ def load_data(source: str | Path | Choice | Dataset) -> Dataset:
 
 
 def _import_manifest(path: str) -> Dataset:
-    """Import a manifest's measurements, and log the notes that `rnbench import` prints. Its findings stay with them."""
+    """Import a manifest's measurements, and log the notes that `rnbench import` prints."""
     from rnbench.io.campaign.importing import import_campaign
 
     imported = import_campaign(path)
@@ -54,6 +55,7 @@ def _make_registered_dataset(choice: Choice) -> Dataset:
     """Call a registered dataset's function with the options. The registry refuses an unknown name."""
     component = registry.get(registry.DataSource, choice.name)
     options = checked_options(component, choice.options)
+    # If a built-in dataset fails with its default options, the error is a bug in rnbench, and not bad input.
     may_be_users_fault = not component.built_in or bool(options)
     with reported_as_input_error(f"The dataset {choice.name!r} could not be made", may_be_users_fault):
         dataset = component.call(options=options)
@@ -77,8 +79,9 @@ def load_training_data(source: str | Path | Choice | Dataset) -> Dataset:
 def prepare_for_training(dataset: Dataset) -> Dataset:
     """Prepare a dataset for training, or refuse it if it cannot be learnt from.
 
-    The parts' tables are converted to dB. Dead sensors are marked as missing, and so are the cross-spectra of runs
-    with a reversed sensor. The findings, which are the warnings of the quality checks, are attached to the result.
+    The inputs that give a part's stiffness or damping against frequency are converted to dB. Dead sensors are marked as
+    missing, and so are the cross-spectra of runs in which a sensor has the opposite polarity to that in most runs. The
+    findings, which are the warnings of the quality checks, are attached to the result.
     """
     prepared = mask_dead_sensors(with_parts_in_decibels(dataset))
     check_trainable(prepared)

@@ -1,8 +1,11 @@
 """Holds out some of a fit's training builds as the validation set for early stopping.
 
-Their rows are called the stopping set, because "validation" already names a part of the papers' protocol that is only
+Their rows are called the stopping set, because "validation" already names rows of the protocol `paper` that are only
 scored. `Fit.protocol` wraps a protocol in `WithEarlyStopping` when the model's settings ask for early stopping.
-`protocols.py` defines builds, blocks and the pool.
+
+A protocol is a rule that divides a dataset's rows into training and test rows. A block labels the builds (prototype
+vehicles) that have the same name or parts, and so must stay on one side of a split. The protocol `paper`
+(`AugmentFirst`) adds its synthetic rows before it splits, and the rows that it then splits are called the pool.
 """
 
 from dataclasses import dataclass
@@ -59,6 +62,7 @@ class WithEarlyStopping(ByBuild):
         return DivisionWithStopping(parts, train, measured, stopping=measured.take(stopping_rows))
 
     def training_size(self, dataset: Dataset) -> tuple[int, int]:
+        """Return the numbers of training rows and of the input columns that encode covariates, such as the road."""
         if isinstance(self.base, AugmentFirst):
             division = self._divide_pool(dataset)
             return len(division.parts["train"]), len(fit_covariate_encoding(division.scaled_on))
@@ -74,6 +78,7 @@ class WithEarlyStopping(ByBuild):
         # An augmented row's parents are the measured rows that it was made from.
         parent_blocks = dataset.block[candidates.parents]  # [rows, parents]
         first_parent_blocks = parent_blocks[:, 0]
+        # The stopping builds are drawn among the first parents, because each row needs a single block for the draw.
         _, held_out_rows = self._split_off_stopping_rows(first_parent_blocks)
         is_stopping = np.isin(parent_blocks, first_parent_blocks[held_out_rows]).any(axis=1)
 

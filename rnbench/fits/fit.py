@@ -2,6 +2,9 @@
 
 A `Fit` only describes that work, so it is cheap to create and to send to a worker. Its results are stored under its
 `key`, which is how a repeated or interrupted run finds the fits that are already done.
+
+A protocol is the rule that divides a dataset's rows into training and test rows, and a split is one such division.
+Augmentation adds synthetic training rows. `recipe.learner` is the model, behind the interface that all models share.
 """
 
 from dataclasses import dataclass
@@ -64,6 +67,7 @@ class Fit:
     def task_from(self, division: Division) -> Task:
         """Return the training task for a result of `divide`, for callers that also need its test rows."""
         stopping = division.stopping if isinstance(division, DivisionWithStopping) else None
+        # `scaled_on` holds the rows from which the scaling of inputs and targets is computed.
         return Task(self.key, self.recipe, division.parts["train"], division.scaled_on, self.seed, stopping)
 
     def _augmenter(self) -> Augmenter:

@@ -3,6 +3,10 @@
 A fit is one model on one split. Fits with the same architecture and size can be trained at the same time, as one
 computation. That is batched training, and such a group is a fit batch. A job is a sequence of fit batches that one
 worker process trains, and is the unit that Ray Tune schedules. All times and sizes here are estimates.
+
+A fit's `recipe` is its model with all settings resolved. In that, `learner.model` is the registered model, which is
+built in or comes from a user's plugin. The `learner` wraps it in the interface that all models share, and estimates its
+cost. A fit's `protocol` is the rule that divides the dataset's rows into training and test rows.
 """
 
 import heapq
@@ -22,7 +26,8 @@ from rnbench.registry.plugins import Code
 from rnbench.runtime.machine import available_memory
 from rnbench.utils.errors import InputError
 
-# On a CPU, a larger fit batch shares Python's overhead among more fits, but is slower once it exceeds the cache.
+# On a CPU, a larger fit batch shares Python's overhead among more fits, but is slower once it exceeds the cache. These
+# two limits are a fixed compromise between those effects. The size of this machine's cache is not looked up.
 _CPU_CACHE_BYTES = 14 * 2**20
 _MAX_CPU_FIT_BATCH = 16
 # Scheduling a job takes about 30 ms, so short fit batches are grouped into jobs of about this duration.
@@ -41,9 +46,11 @@ _MAX_LOAD_DIVISIONS = 8
 
 # The memory of an idle worker process with its libraries. Too low a value would start more workers than fit.
 _WORKER_BYTES = 700 * 2**20
-# The memory for each value of a fit's rows, with the copies that scaling and training make.
+# The memory for each value of a fit's rows, with the copies that scaling and training make. It is a rough allowance,
+# equal to four 64-bit numbers. A higher value starts fewer workers, and a lower one risks running out of memory.
 _BYTES_PER_VALUE = 32
-# Spectra that are counted for each row besides its inputs and its further targets: the first target, and an allowance.
+# Spectra that are counted for each row besides its inputs and its further targets: the first target, and a margin of
+# three that does not stand for particular arrays. It has the same trade-off as `_BYTES_PER_VALUE`.
 _EXTRA_SPECTRA_PER_ROW = 4
 
 
@@ -54,9 +61,10 @@ class Job:
     Attributes:
         fits: The fits, in training order.
         fit_batch_size: The number of fits in a fit batch. The last one may have fewer.
-        cost: The estimated time and memory of one fit.
+        cost: The estimated seconds and bytes of one fit. There is only one estimate of memory. For a GPU job it is
+            counted against both the GPU's memory and the host's.
         on_gpu: Whether the job needs a GPU.
-        checkpoints: The saved states of interrupted fit batches, by the key of each one's first fit.
+        checkpoints: The saved states of interrupted fit batches, by the key (a hash) of each one's first fit.
     """
 
     fits: tuple[Fit, ...]
@@ -100,8 +108,9 @@ def make_jobs(
 
     Args:
         fits: All the fits, including those that are done.
-        datasets: Their datasets, by fingerprint.
-        done: The keys of finished fits. They are removed after grouping, so a resumed run keeps the same jobs.
+        datasets: Their datasets, by fingerprint, which is a hash of a dataset's content.
+        done: The keys of finished fits. They are removed only after the fit batches are formed, so a resumed run keeps
+            the same fit batches, and their checkpoints still apply.
         cards: The memory of each GPU in bytes. Models that can use a GPU get GPU jobs, unless this is empty.
 
     Returns:
@@ -112,6 +121,8 @@ def make_jobs(
     for group, train_row_count in _batchable_groups(fits, datasets):
         recipe = group[0].recipe
         dataset = datasets[group[0].dataset_fingerprint]
+        # GPU groups are balanced against each other, so even a finished one affects the others' fit batches. A CPU
+        # group gets its fit batches independently, so a finished one can be skipped.
         if cards and "gpu" in recipe.learner.capabilities:
             gpu_groups.append((group, _fit_cost(recipe, dataset, train_row_count, on_gpu=True)))
         elif any(fit.key not in done for fit in group):
@@ -131,6 +142,8 @@ def _batchable_groups(fits: Iterable[Fit], datasets: Mapping[str, Dataset]) -> l
     """Group the fits that have one dataset, architecture and size. Return each group with its training row count."""
     groups: dict[tuple[str, str, int, int], list[Fit]] = defaultdict(list)
     for fit in fits:
+        # Each category of a covariate, such as each road surface in the training rows, becomes an input of the model.
+        # Cross-spectra do not affect these counts, and are dropped because they are costly to copy.
         row_count, category_count = fit.protocol.training_size(
             datasets[fit.dataset_fingerprint].without_cross_spectra()
         )
@@ -139,9 +152,11 @@ def _batchable_groups(fits: Iterable[Fit], datasets: Mapping[str, Dataset]) -> l
 
 
 def _fit_cost(recipe: Recipe, dataset: Dataset, train_row_count: int, on_gpu: bool = False) -> Cost:
-    """Return the model's estimate for one fit, with the memory of the measured, training and test rows added."""
+    """Return the model's estimate for one fit, with the memory of its data added."""
     model_cost = recipe.learner.cost(recipe, dataset, train_row_count, on_gpu)
-    measured_row_count, channel_count, line_count = dataset.X.shape
+    measured_row_count, channel_count, line_count = dataset.X.shape  # `X` holds the input spectra.
+    # A worker holds the whole dataset, and also the fit's own training and test rows, which may be synthetic. For the
+    # test rows, the number in the recipe stands in for the actual number.
     row_count = train_row_count + measured_row_count + recipe.rows["test"]
     further_targets = len(dataset.targets) - 1
     spectra_per_row = channel_count + further_targets + _EXTRA_SPECTRA_PER_ROW
@@ -155,22 +170,26 @@ def _chunks(fits: Sequence[Fit], size: int) -> list[tuple[Fit, ...]]:
 
 def _cpu_jobs(fits: list[Fit], cost: Cost) -> list[Job]:
     """Divide a group into jobs that are long enough to schedule, with fit batches that fit the CPU's cache."""
-    width = 1
+    fit_batch_size = 1
     if cost.batchable:
+        # The working set is the memory that every training step of one fit touches.
         fits_in_cache = _CPU_CACHE_BYTES // cost.working_set_bytes
-        width = max(1, min(_MAX_CPU_FIT_BATCH, fits_in_cache))
-    fit_batches_per_job = math.ceil(_MIN_JOB_SECONDS / (width * cost.seconds))
-    fits_per_job = width * fit_batches_per_job
+        fit_batch_size = max(1, min(_MAX_CPU_FIT_BATCH, fits_in_cache))
+    fit_batches_per_job = math.ceil(_MIN_JOB_SECONDS / (fit_batch_size * cost.seconds))
+    fits_per_job = fit_batch_size * fit_batches_per_job
     is_plugin = not fits[0].recipe.learner.model.built_in
     if is_plugin and not cost.batchable:
         fits_per_job = min(fits_per_job, math.ceil(len(fits) / _MIN_PLUGIN_JOBS))
-    return [Job(chunk, width, cost) for chunk in _chunks(fits, fits_per_job)]
+    return [Job(chunk, fit_batch_size, cost) for chunk in _chunks(fits, fits_per_job)]
 
 
 def _merge_short_jobs(jobs: Iterable[Job]) -> list[Job]:
     """Merge short jobs of one built-in model that differ only in training size, as those of a learning curve do.
 
     This applies only to models without batched training, whose fits need not have one size.
+
+    A learning curve trains one model on several numbers of builds. A merged job keeps the cost of the part that needs
+    more memory.
     """
     merged_jobs: list[Job] = []
     latest_index: dict[tuple[str, str], int] = {}  # Of `merged_jobs`, for each dataset and architecture.
@@ -192,7 +211,8 @@ def _merge_short_jobs(jobs: Iterable[Job]) -> list[Job]:
 def _balanced_gpu_jobs(groups: Sequence[tuple[list[Fit], Cost]], gpu_memories: Sequence[int]) -> list[Job]:
     """Return jobs with the largest fit batches that still load all GPUs evenly.
 
-    Large is better, because a GPU trains a large fit batch nearly as fast as a small one.
+    Large is better, because a GPU trains a large fit batch nearly as fast as a small one. Each of the `groups` holds
+    fits that may be batched together, and the cost of one of them. `gpu_memories` are in bytes.
     """
     gpu_count = len(gpu_memories)
     mean_load_seconds = sum(len(fits) * cost.seconds for fits, cost in groups) / gpu_count
@@ -207,11 +227,11 @@ def _balanced_gpu_jobs(groups: Sequence[tuple[list[Fit], Cost]], gpu_memories: S
 
 def _gpu_jobs(fits: list[Fit], cost: Cost, gpu_bytes: int, max_seconds: float) -> list[Job]:
     """Divide a group into nearly equal jobs of one fit batch each, within the GPU's memory and about `max_seconds`."""
-    max_width = 1
+    max_fit_batch_size = 1
     if cost.batchable:
         fits_in_memory = int(_GPU_MEMORY_FRACTION * gpu_bytes) // cost.memory
-        max_width = max(1, min(_MAX_GPU_FIT_BATCH, fits_in_memory))
-    jobs_for_memory = len(fits) / max_width
+        max_fit_batch_size = max(1, min(_MAX_GPU_FIT_BATCH, fits_in_memory))
+    jobs_for_memory = len(fits) / max_fit_batch_size
     jobs_for_time = min(len(fits), len(fits) * cost.seconds / max_seconds)
     job_count = math.ceil(max(jobs_for_memory, jobs_for_time))
     edges = [len(fits) * index // job_count for index in range(job_count + 1)]

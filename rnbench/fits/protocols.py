@@ -10,6 +10,10 @@
 A row of a dataset is one run. A build is one physical configuration of the vehicle, and may have several runs. Builds
 with the same parts form a block (`Dataset.block`), which stays on one side of a split and counts as one build here.
 Augmentation adds synthetic rows that are blends of measured ones. Which builds train and test never depends on a model.
+
+A target is a response channel to predict, usually a microphone. A covariate is a condition of a run, such as its road
+surface, or a property of a build, such as its tyre brand. A round is one repetition of cross-validation with `FOLDS`
+folds.
 """
 
 from collections.abc import Mapping
@@ -35,7 +39,7 @@ class Split:
     Attributes:
         protocol: The protocol's name.
         number: The split's index, from 0. In repeated k-fold cross-validation it is round * k + fold.
-        seed: The suite's random seed.
+        seed: The random seed of the whole comparison, from which each split derives its own.
         inner: For nested cross-validation, (fold, number of folds): a split of this split's training builds.
         builds: For a learning curve, the number of training builds to use. None uses all.
         inputs: "measured" if the model gets the test rows' measured inputs, such as accelerations. "design" if those
@@ -64,10 +68,11 @@ class Division:
     """The rows of one fit.
 
     Attributes:
-        parts: The rows under "train" and "test", and in the paper protocol perhaps "validation".
+        parts: The subsets "train" and "test", and in the paper protocol perhaps "validation". They are not the parts of
+            a vehicle.
         scaled_on: The rows from which the input and output scaling is computed.
-        baseline_rows: The rows whose mean spectrum is the baseline prediction, against which the metric skill is
-            measured.
+        baseline_rows: The rows whose mean spectrum is the baseline prediction, against which the metric `skill`
+            compares a model.
     """
 
     parts: Mapping[str, Dataset]
@@ -84,7 +89,7 @@ class ByBuild:
     Attributes:
         split: The split to make.
         augmenter: Adds the synthetic rows.
-        rows: The wanted number of rows in each part. The training rows are augmented up to `rows["train"]`.
+        rows: The wanted number of rows in each subset. The training rows are augmented up to `rows["train"]`.
     """
 
     split: Split
@@ -178,6 +183,7 @@ class ByFamily(ByBuild):
         if not folds:
             # A shuffle may leave no usable fold. The round that `possible_splits` checked always has one.
             folds = _family_folds(dataset, round_number=0, seed=0)
+        # Folds may have been left out, so the index wraps around.
         return folds[fold % len(folds)]
 
 
@@ -192,8 +198,8 @@ def _family_folds(dataset: Dataset, round_number: int, seed: int) -> list[tuple[
     for fold in range(fold_count):
         train_rows, held_out_rows = grouped_split(family_of_row, round_number * fold_count + fold, seed)
         train_blocks = dataset.block[train_rows]
-        has_trained_parts = np.isin(dataset.block[held_out_rows], train_blocks)
-        test_rows = held_out_rows[~has_trained_parts]
+        shares_block_with_training = np.isin(dataset.block[held_out_rows], train_blocks)
+        test_rows = held_out_rows[~shares_block_with_training]
         if len(test_rows) and len(np.unique(train_blocks)) >= MIN_TRAINING_BUILDS:
             folds.append((train_rows, test_rows))
     return folds
@@ -228,6 +234,7 @@ def _test_periods(dataset: Dataset) -> list[Array]:
     if 2 * len(known_dates) < build_count or len(known_dates) <= MIN_TRAINING_BUILDS:
         return []
 
+    # The earlier half of the builds only trains. Builds of one date stay together, so the periods are made of dates.
     untested_count = max(MIN_TRAINING_BUILDS, len(known_dates) // 2)
     last_untested_date = known_dates[untested_count - 1]
     test_dates = np.unique(known_dates[known_dates > last_untested_date])
@@ -266,11 +273,15 @@ class AugmentFirst(ByBuild):
 
 
 def _rows_with_a_target(dataset: Dataset) -> Array:
-    rows, _ = dataset.measured_targets
+    rows, _ = dataset.measured_targets  # The row and the target of each spectrum that is not missing.
     return np.unique(rows)
 
 
 def _category_count(dataset: Dataset, rows: Array) -> int:
-    """Count the categories, such as road surfaces, that a model can learn from these rows, over all covariates."""
-    categorical_columns = dataset.covariates[rows].T[dataset.schema.categorical]
+    """Count the categories, such as road surfaces, that a model can learn from these rows, over all covariates.
+
+    A covariate adds none if most rows have a category that only one build has, because its effect then cannot be told
+    from those of the builds.
+    """
+    categorical_columns = dataset.covariates[rows].T[dataset.schema.categorical]  # [categorical covariates, rows]
     return sum(len(shared_categories(column, dataset.block[rows])) for column in categorical_columns)

@@ -3,6 +3,10 @@
 There are two kinds of setting. Training settings, such as `epochs`, are the fields of `Settings`. Options are arguments
 of a component's factory, which is the function or class that was registered. A component is a registered model, loss,
 augmentation or dataset. It is either built in, or comes from a user's plugin.
+
+A suite is the file that lists the models to compare, with settings that all its networks share. A protocol is a rule
+for splitting the data. A learner wraps a registered model in the interface that all models share, and its
+`training_settings` are the fields of `Settings` that apply to that model.
 """
 
 import inspect
@@ -53,6 +57,7 @@ def make_recipe(
     """
     model = registry.get(Model, model) if isinstance(model, str) else model
     learner = learner_for(model)
+    # This only checks the suite's settings, so that a mistake is reported even if this model does not inherit them.
     yamlfile.validate(Settings, dict(suite.settings), f"suite {suite.name}: settings")
     overrides = yamlfile.with_known_keys(overrides, [*learner.training_settings, *model.defaults])
     from_suite = learner.inherited_settings(suite.settings, registry.get(Protocol, protocol).leaks)
@@ -122,6 +127,7 @@ def _plugin_defaults(model: Model) -> dict[str, Any]:
     """
     if model.built_in:
         return {}
+    # A default that cannot be stored as a plain JSON value is not recorded.
     supplied = {*_SUPPLIED_ARGUMENTS["model"], "device"}
     defaults = {}
     for name, parameter in model.parameters.items():
@@ -151,6 +157,7 @@ def checked_options(
     Raises:
         InputError: An option is unknown, or is text where its default is a number.
     """
+    # A built-in model lists its options in the registry. Any other component has them in its factory's signature.
     if isinstance(component, Model) and component.built_in:
         defaults = component.defaults
     elif not options or _takes_any_keyword(component):

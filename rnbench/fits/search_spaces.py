@@ -5,6 +5,8 @@
 Here `trials` belongs to the budget, and `lr` and `hidden` are the dimensions of the space. Search algorithms work with
 numbers only. So a point of the space is a position: a coordinate for each dimension, which is the value itself for a
 range, and an index for a list of choices.
+
+A suite is the YAML file that lists the models to compare, and an entry is one model in that list.
 """
 
 import math
@@ -64,7 +66,7 @@ class Dimension:
 
     @property
     def coordinates(self) -> Sequence[float]:
-        """The distinct coordinates that a search can try, in increasing order. A wide `log` range has more."""
+        """The distinct coordinates of a search, in increasing order. A wide `log` range has more than these."""
         if self.kind in ("int", "choice"):
             return range(int(self.low), int(self.high) + 1)
         return _scanned_coordinates(self)
@@ -93,6 +95,7 @@ class Dimension:
         That is the model's `default` value if the dimension includes it, and otherwise the first choice or the middle.
         """
         if self.kind == "choice":
+            # `describe_setting` gives a value in the plain form in which a suite's file would write it.
             descriptions = [describe_setting(choice) for choice in self.choices]
             return descriptions.index(default) if default in descriptions else 0
         if _is_finite_number(default) and self.low <= default <= self.high:
@@ -142,7 +145,10 @@ def point_count(space: Space) -> int:
 
 
 def first_positions(space: Space, count: int) -> Iterator[Position]:
-    """Yield at least `count` distinct points of a search space, or all of them if it has fewer."""
+    """Yield at least `count` distinct points of a search space, or all of them if it has fewer.
+
+    They combine the lowest coordinates of each dimension. A search falls back on them when its suggestions repeat.
+    """
     for coordinates in product(*(dimension.coordinates[:count] for dimension in space.values())):
         yield dict(zip(space, coordinates, strict=True))
 

@@ -3,6 +3,9 @@
 The pydantic classes are the file's schema, so their field names are what users type and what results folders store.
 Two more keys are resolved while a file is loaded: `extends` inherits another suite's keys, and `include` makes the file
 a collection of other suites. A protocol is a rule for splitting the data (`protocols.py`).
+
+The registry is the list of known models, protocols and metrics, including those that users' plugins add. A build is one
+prototype vehicle, and a row is one measurement of it. Augmentation adds synthetic rows.
 """
 
 from collections.abc import Mapping
@@ -171,6 +174,7 @@ def checked_suite(fields: Any, source: object) -> Suite:
     if isinstance(margin, dict):
         margin = _with_registered_names(registry.Metric, margin)
     protocols = _with_registered_names(registry.Protocol, suite.protocols)
+    # `leaks` marks a protocol whose test rows come from training builds, so it never tests a build that is unmeasured.
     if suite.inputs == "design" and any(registry.get(registry.Protocol, name).leaks for name in protocols):
         raise InputError(f"{source}: A protocol that leaks has no unbuilt variants. Leave it out, or `inputs: design`.")
     optional = list(_with_registered_names(registry.Protocol, dict.fromkeys(suite.optional)))

@@ -1,6 +1,8 @@
 """Tests whether numbers can be the time or frequency axis of a curve, and whether they agree with a file's header.
 
 The readers of formats use these tests to tell axes, row numbers and measurements apart.
+
+A curve is one signal, spectrum or column of a file.
 """
 
 from dataclasses import dataclass
@@ -86,6 +88,7 @@ def times_in_seconds(times: Array, rate: float | None = None) -> Array:
     # A day number resolves only 10 microseconds, so the even steps of a fast signal must be restored.
     resolution = np.spacing(times[0]) * _SECONDS_PER_DAY
     mean_step = (seconds[-1] - seconds[0]) / (len(seconds) - 1)
+    # Each time, including the first, is rounded by up to half the resolution. The factor 1.5 leaves a margin on that.
     for step in (1 / rate, mean_step) if rate else (mean_step,):
         even_seconds: Array = seconds[0] + step * np.arange(len(seconds))
         if np.abs(even_seconds - seconds).max() <= 1.5 * resolution:
@@ -107,6 +110,7 @@ def is_ramp(values: Array) -> bool:
         return False
     # The first values rule out most signals, without a pass over all samples.
     starts_rising = bool(values[0] <= values[1] <= values[2] <= values[3])
+    # Multiplying by 1.0 converts integer samples to floats, whose differences cannot overflow.
     return starts_rising and is_evenly_spaced(values * 1.0, _RAMP_TOLERANCE)
 
 

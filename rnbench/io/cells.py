@@ -21,9 +21,10 @@ from rnbench.utils.errors import InputError
 Cell: TypeAlias = str | float
 Row: TypeAlias = tuple[int, list[Cell]]  # its number in the file, and its cells
 
-# The decimal mark for each value of the manifest's `decimal`.
+# The decimal mark for each value of the option `decimal`, by which users state it.
 DECIMAL_MARKS = {"point": ".", "comma": ","}
-# A regular expression for a number with either decimal mark.
+# A regular expression for a number with either decimal mark. \u2212 is the minus sign. Thousands may also be grouped by
+# apostrophes (' and \u2019) or by no-break spaces (\xa0 and \u202f).
 NUMBER = r"[-+\u2212]?(?:\d[\d.,'\u2019\xa0\u202f]*\d|\d|[.,]\d+)\.?(?:[eEdD][-+]?\d+)?"
 # Whether a number could have its thousands grouped, as 1,234 could.
 may_have_thousands_separator = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*").fullmatch
@@ -42,6 +43,7 @@ _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 def text(cell: Cell) -> str:
     """Return the cell as text, with single spaces and without invisible characters that would make one name two."""
     if not isinstance(cell, str):
+        # A 64-bit float holds 15 decimal digits exactly, so this shows no rounding noise, and writes 3.0 as 3.
         return f"{cell:.15g}"
     visible = cell if cell.isprintable() else _INVISIBLE.sub("", cell)
     return " ".join(normalize("NFC", visible).split())
@@ -86,6 +88,7 @@ def to_number(cell: Cell, mark: str) -> float:
     """
     if not isinstance(cell, str):
         return cell
+    # With a decimal comma, a point may group thousands, and `float` would misread it.
     if mark == "." or "." not in cell:
         try:
             return float(cell.replace(mark, "."))
@@ -153,6 +156,7 @@ def numeric_rows(rows: Iterable[Row], width: int, mark: str) -> Iterator[tuple[i
     for count, (row_number, cells) in enumerate(rows, 1):
         values = _to_numbers(cells, mark)
         starts_with_text = values[0] == math.inf
+        # In a table of one column, a line of text cannot be told from a faulty value, so it is kept as infinity.
         if starts_with_text and (is_comment(cells) or (width > 1 and not any(map(math.isfinite, values)))):
             continue
         if len(values) != width:

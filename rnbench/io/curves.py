@@ -2,6 +2,8 @@
 
 A curve's numbers are not yet converted. It carries its file's conventions: what the numbers mean, such as their unit,
 scaling, weighting and window. The import adds the manifest's conventions, and converts the curve to levels in dB.
+
+The manifest is the YAML file in which the user describes the files to import.
 """
 
 import re
@@ -26,7 +28,8 @@ CROSS_SPECTRUM = "cross spectrum"
 
 # The kind of a curve, by the quantity of its axis.
 KIND_BY_AXIS_QUANTITY = {"frequency": "spectrum", "time": "time", "velocity": "force-velocity"}
-# Vendors' names for functions of one channel, and for each kind of function of two.
+# Vendors' names for functions of one channel, and for each kind of function of two. An FRF is a frequency response
+# function. The first expression also matches an empty name.
 _ONE_CHANNEL_FUNCTION = re.compile(r"auto.*|psd|(fourier |frequency |octave |power )?spectrum|octave.*|time.*|signal|")
 _TWO_CHANNEL_FUNCTIONS = {
     "FRF": r"frf.*|.*frequency response.*",
@@ -63,13 +66,15 @@ class Curve:
         unit: The label of its unit, as the file writes it.
         facts: The conventions that its file states. Those that follow from `unit` are added.
         aliases: Other names by which a manifest may call it.
-        labels: Its "sheet", "dataset", "build", "run" and "variant", as far as the file gives them.
+        labels: Its "sheet", "dataset", "build", "run" and "variant", as far as the file gives them. These are its
+            worksheet or group, its Testlab dataset, the prototype vehicle, the measurement, and the version of a part.
         rows: The number of the table's row that holds each point, [points], for messages.
         declared: What the file's header says about the axis.
         remark: Why it is left out, if it is.
         simulated: Whether its file says that rnbench simulated it.
         started: When its recording began, in whatever form the file gives that.
-        points: The name of its measurement point. A cross-spectrum has two: the response and the reference.
+        points: The name of its measurement point. A cross-spectrum has two: the response and the reference. These are
+            places on the vehicle, unlike the data points that [points] counts above.
     """
 
     name: str
@@ -117,6 +122,7 @@ class Curve:
 
     def mark_as_density(self, origin: str) -> None:
         """Record that it is a power spectral density, although its label may leave out the "/Hz"."""
+        # An amplitude spectral density ("asd") is already a density, and its label says more than "psd" would.
         if all((fact.name, fact.value) != ("spectrum", "asd") for fact in self.facts):
             self.facts = [fact for fact in self.facts if fact.name != "spectrum"]
             self.facts.append(Fact("spectrum", "psd", origin))
@@ -131,6 +137,7 @@ def quantity_of(facts: list[Fact]) -> str:
     """Return the quantity of the first unit among the facts, or else the first that is stated, or an empty string."""
     for name, value, _ in facts:
         if name in ("unit", "db_reference"):
+            # The value of these two facts is a parsed unit, not a text.
             return str(value.quantity)
     return next((str(value) for name, value, _ in facts if name == "quantity"), "")
 

@@ -13,7 +13,9 @@ from rnbench.utils.errors import InputError
 
 # For each order, the fields that the first two numbers of a date such as 02/03/26 stand for.
 _ORDERS = {"day-first": ("day", "month"), "month-first": ("month", "day"), "year-first": ("year", "month")}
+# Three numbers that do not begin with a four-digit year, such as 02/03/26 or 2.3.2026. It captures the first two.
 _SHORT_NUMERIC_DATE = re.compile(r"(?<![\d:./-])(\d\d?)[-/. ]+(\d\d?)[-/. ]+\d\d(?:\d\d)?(?![\d:])")
+# What any other date must have: a first number of four digits (or eight, as in 20260302), or a word of three letters.
 _FULL_YEAR_OR_MONTH_NAME = re.compile(r"^\D*(?:\d{4}\D|\d{8})|[^\W\d]{3}")
 _TIME_OF_DAY = re.compile(r"\d:\d\d|\d ?[ap]\.?m|\d{8}[T ]?\d{4}", re.IGNORECASE)
 # dateutil takes missing fields from a default date, so a date is complete if two defaults give the same result.
@@ -92,7 +94,12 @@ def read_dates(texts: Sequence[str], order: str | None = None) -> list[str]:
 def _without_unlikely_orders(
     possible: dict[str, dict[str, datetime]], texts: list[str]
 ) -> dict[str, dict[str, datetime]]:
-    """Drop month-first for dates with dots, and drop year-first unless it brings the dates closer together."""
+    """Drop month-first for dates with dots, and drop year-first unless it brings the dates closer together.
+
+    Dates with dots are customarily written day first. The tests of one campaign lie close together in time, whereas
+    reading their days as years usually spreads them over many years. `possible` holds, for each order, the date that
+    each of the `texts` stands for.
+    """
     spans = {}
     for name, dates in possible.items():
         days = [date.date() for date in dates.values()]
@@ -107,6 +114,8 @@ def _without_unlikely_orders(
 def _normalised(text: str) -> str:
     """Rewrite the spellings that dateutil rejects or misreads."""
     text = unicodedata.normalize("NFKC", text)
+    # Underscores, and the Chinese, Japanese and Korean signs for year, month and day, become spaces. Then typographic
+    # dashes become hyphens, and "2. 3. 2026." becomes "2.3.2026".
     text = re.sub(r"[_年月日년월일]", " ", text)
     text = re.sub(r"[\u2010-\u2015\u2212]", "-", text)
     text = re.sub(r"(\d+)\. ?(\d+)\. ?(\d+)\.?", r"\1.\2.\3", text)

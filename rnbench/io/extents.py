@@ -2,6 +2,9 @@
 
 The survey of a folder drops each file's numbers to save memory. It keeps the extents, from which a draft chooses the
 manifest's `frequencies` and learns which curves the import would refuse.
+
+A curve is one signal or spectrum of a file, with its axis in `x` and its values in `y`. A draft is a proposed manifest,
+the YAML file that describes an import. A blank is a missing value (NaN).
 """
 
 from dataclasses import dataclass
@@ -90,6 +93,7 @@ def _spectrum_extent(curve: Curve) -> Extent:
         return Extent(fault="has an axis that repeats")
     # Zeros and negative numbers are valid as levels in dB, but not as amplitudes.
     is_linear = any((fact.name, fact.value) == ("decibel", False) for fact in curve.facts)
+    # Only zeros mean a dead sensor if the file gives a linear unit. Without one, the curve is reported as mostly zero.
     is_all_zero = not curve.y.any()
     if is_all_zero and (is_linear or any(fact.name == "unit" for fact in curve.facts)):
         return Extent(fault="is zero", is_dead=True)
@@ -97,6 +101,8 @@ def _spectrum_extent(curve: Curve) -> Extent:
     if is_linear or is_all_zero:
         has_level &= np.abs(curve.y) > 0 if np.iscomplexobj(curve.y) else curve.y > 0
     usable = freq[_longest_true_slice(has_level)]
+    # The quarter is a compromise: a higher share would reject more curves, and a lower one would let a short usable
+    # range narrow the frequencies of all channels.
     if len(usable) < max(2, len(freq) / 4):
         return Extent(fault="is mostly blank, zero or negative")
     if is_evenly_spaced(freq):

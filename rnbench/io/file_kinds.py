@@ -68,6 +68,7 @@ def check_kind(path: str | Path, expected: str, *accepted: FileKind) -> None:
 
 
 def _is_model(path: Path) -> bool:
+    """Return whether a file is a saved model: a safetensors file with rnbench's entry in its metadata."""
     with path.open("rb") as file:
         length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
         if length > min(_MAX_HEADER_BYTES, path.stat().st_size):
@@ -77,6 +78,7 @@ def _is_model(path: Path) -> bool:
 
 
 def _is_results_folder(folder: Path) -> bool:
+    """Return whether a folder has the record of a benchmark run and the table of its scores."""
     return (folder / "provenance.json").is_file() and (folder / "scores.parquet").is_file()
 
 

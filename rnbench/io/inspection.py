@@ -2,6 +2,10 @@
 
 A survey is what is kept of a folder after each file has been read once: the description of every curve (a signal,
 spectrum or column), without its numbers. `rnbench.io.draft` drafts a manifest from it.
+
+A build is one prototype vehicle, and a run is one measurement of it. A build sheet is a table with a row for each
+build, and a run sheet has one for each run. A condition, such as the speed, describes a run, and a design factor, such
+as the tyre brand, describes a build. A target is a channel to predict. A curve's `x` is its axis and `y` its values.
 """
 
 from collections.abc import Iterator
@@ -154,6 +158,7 @@ def _survey_file(path: Path, decimal: str | None, encoding: str | None) -> FileS
     for curve in file.curves:
         file.summaries.append(_curve_summary(curve))
         file.extents.append(extent_of(curve))
+        # The numbers are dropped to save memory. The sample rate is kept first, because it may follow from the axis.
         curve.rate = sample_rate(curve)
         curve.y = np.empty(0)
         curve.x = None
@@ -163,6 +168,7 @@ def _survey_file(path: Path, decimal: str | None, encoding: str | None) -> FileS
 
 def _as_sheet(file: FileSurvey) -> BuildTable | None:
     """Return the file's table if it is a build sheet or a run sheet. Its curves must still have their axes."""
+    # Curves with an axis are measurements, unless their table has a column of builds, which a sheet has too.
     has_axis = any(curve.x is not None for curve in file.curves)
     if file.path.suffix.lower() not in TABLE_SUFFIXES or (has_axis and "build" not in file.curves[0].labels):
         return None
@@ -178,6 +184,7 @@ def _as_sheet(file: FileSurvey) -> BuildTable | None:
 
 def _curve_summary(curve: Curve) -> dict[str, Any]:
     with np.errstate(all="ignore"):
+        # Multiplying by 1.0 converts integers to floats. The absolute value of the lowest integer would overflow.
         magnitudes = np.abs(curve.y * 1.0)
     is_filled = np.isfinite(magnitudes)
     axis = _finite_axis(curve)
@@ -235,6 +242,7 @@ def folder_table(folder: Path, files: list[FileSurvey]) -> pd.DataFrame:
 def _dataset_table(dataset: Dataset) -> pd.DataFrame:
     """Return a row for each target, input, condition and factor. The table's `attrs` hold a summary and remarks."""
     rows = []
+    # `Y` holds the targets' levels, [runs, targets, lines], and `X` the inputs', [runs, channels, lines].
     if dataset.has_target:
         rows += [_channel_row(target, "target", dataset.Y[:, index]) for index, target in enumerate(dataset.targets)]
     rows += [_channel_row(channel, "input", dataset.X[:, index]) for index, channel in enumerate(dataset.channels)]
@@ -269,6 +277,7 @@ def _dataset_remarks(dataset: Dataset) -> list[str]:
     if dataset.cross:
         names = [dataset.channels[index].name for index in dataset.cross.channels]
         remarks.append(f"Cross-spectra of: {join_names(names, _MAX_CROSS_CHANNELS)}.")
+    # A part's `at` names the measurement points whose motion loads it.
     points_by_part = {channel.part or channel.name: channel.at for channel in dataset.channels if channel.at}
     for part, points in points_by_part.items():
         remarks.append(f"{part} is loaded at {join_names(list(points), _MAX_LOAD_POINTS)}.")
@@ -285,6 +294,7 @@ def covariate_rows(dataset: Dataset) -> Iterator[dict[str, Any]]:
     Yields:
         A row with the keys "name", "role", "unit", "values" (as text) and "missing" (the number of runs without one).
     """
+    # For each set condition, by its index, every run's value rounded to the nearest planned one, [runs].
     set_conditions = dataset.set_conditions
     for index, covariate in enumerate(dataset.schema.covariates):
         values = set_conditions.get(index, dataset.covariates[:, index])

@@ -2,6 +2,10 @@
 
 The pydantic models here validate it, and their fields are its keys, which docs/manifest.md describes for users.
 `rnbench.io.draft` drafts a manifest, and `rnbench.io.campaign` follows one to make a dataset.
+
+A campaign is a series of road tests. A build is one prototype vehicle with one set of parts, and a run is one
+measurement of it. A variant is one version of a part. A curve is one signal, spectrum or column of a file. A family
+names related builds, such as those of one donor car. A pattern is a path whose fields in braces stand for any text.
 """
 
 import codecs
@@ -53,6 +57,7 @@ def _standard_weighting(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     word = value.strip().lower()
+    # "Z" is the standard letter for zero weighting.
     return "none" if word in ("none", "no", "z", "linear") else word.upper()
 
 
@@ -132,7 +137,10 @@ class Conventions(yamlfile.StrictModel):
 
 
 def declared_facts(stated: dict[str, Any]) -> list[Fact]:
-    """Return the conventions that a manifest states as facts, with all that their unit and dB reference imply."""
+    """Return the conventions that a manifest states as facts, with all that their unit and dB reference imply.
+
+    A fact is one convention with its value and its origin. `stated` is as in `Conventions.stated`.
+    """
     conventions = [(name, value) for name, value in stated.items() if name not in ("unit", "db_reference")]
     conventions += unit_labels.parse(stated.get("unit", "")).items()
     if "db_reference" in stated:
@@ -284,7 +292,7 @@ class Manifest(yamlfile.StrictModel):
         parts: The parts whose variants differ between builds.
         conditions: The labels of what describes how a run was driven, such as "speed [km/h]".
         factors: The labels of the properties of a build that are not parts, such as "Tyre".
-        bands: The lower and upper edge in Hz of each band, in place of boom, rumble and cavity.
+        bands: The lower and upper edge in Hz of each band, in place of the default bands boom, rumble and cavity.
         dates: The order of day, month and year where the dates do not show it, or "ignore".
         cross_spectra: Whether to keep cross-spectra.
         simulated: Whether to mark the data as simulated.
@@ -370,8 +378,8 @@ class Manifest(yamlfile.StrictModel):
     @property
     def needs_version_2(self) -> bool:
         """Whether the manifest uses anything that version 1 of the format lacks."""
-        has_loads = any(part.at for part in self.parts)
-        return bool(self.covariate_labels or self.bands or self.dates or len(self.target) > 1 or has_loads)
+        has_load_points = any(part.at for part in self.parts)
+        return bool(self.covariate_labels or self.bands or self.dates or len(self.target) > 1 or has_load_points)
 
 
 def read_manifest(path: Path) -> Manifest:

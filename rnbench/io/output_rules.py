@@ -40,7 +40,7 @@ class Outputs:
 
     Attributes:
         command: The name of the command, such as "import".
-        sources: What the files are made from: paths, or names such as that of a preset.
+        sources: What the files are made from: paths, or names such as that of a simulated dataset.
         force: Whether to replace any file.
         log_folder: The folder that keeps the log. By default, each file's folder.
     """
@@ -70,6 +70,7 @@ class Outputs:
         history = [entry for entry in self._read_log(path) if entry["file"] == expected_entry["file"]]
         if expected_entry in history or (content is not None and digest == hashlib.sha256(content).hexdigest()):
             return
+        # The file is refused from here on. The log only decides which reason is given.
         for entry in reversed(history):
             if entry["sha256"] == digest:
                 source = f" from {entry['source']}" if entry["source"] else ""

@@ -1,6 +1,7 @@
 """Adds locations to error messages, and collects the messages so that one import reports every problem at once.
 
-A location is whatever tells the user where to look: a file, a row, a channel or a key of the manifest.
+A location is whatever tells the user where to look: a file, a row, a channel or a key of the manifest, which
+is the YAML file that describes an import.
 """
 
 from collections import defaultdict
@@ -10,7 +11,7 @@ from contextlib import contextmanager
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import join_names
 
-# These keep the report on a badly broken campaign short enough to read.
+# These keep the report on a badly broken import short enough to read.
 _MAX_MESSAGES = 40
 _MAX_LOCATIONS_PER_MESSAGE = 3
 

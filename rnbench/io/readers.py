@@ -1,6 +1,9 @@
 """Reads the curves of any measurement file, by choosing the reader in `rnbench.io.formats` that fits it.
 
 A curve is one signal, spectrum or column, as its file holds it. A new format's reader is registered here.
+
+A build sheet is a table with a row for each prototype vehicle, and a run sheet has one for each measurement. Neither
+holds curves. PULSE and Testlab are the measurement programs of Brüel & Kjær and of Siemens.
 """
 
 from pathlib import Path
@@ -48,6 +51,7 @@ def read_curves(path: Path, decimal: str | None = None, encoding: str | None = N
         if not curves:
             raise InputError(_NO_NUMBERS)
         for curve in curves:
+            # This refuses a curve whose length or axis contradicts its file's header.
             curve.declared.check(curve.x, len(curve.y))
     return curves
 
@@ -79,6 +83,7 @@ def _explain_missing_numbers(path: Path, table: RawTable) -> str:
     """Say why a table holds no curves. A faulty row of a build sheet or run sheet is refused with its number."""
     if as_build_table(path, table):
         return f"{_NO_NUMBERS} It has a column of builds, so it may be a `build_sheet` or a `run_sheet`."
+    # `head` holds the first rows, each as (number, cells). A row with a single filled cell is taken for a title.
     rows = [row for row in table.head if sum(bool(text(cell)) for cell in row[1]) > 1]
     if len(table.head) == 1 and rows and all(text(cell).isprintable() for cell in rows[0][1]):
         return f"{_NO_NUMBERS} It has only one row. Export it again."
@@ -101,6 +106,8 @@ def _read_table(table: RawTable, mark: str | None) -> list[Curve]:
     """Read a table with its vendor's reader, which trusts the header, or else with the general reader."""
     with errors_located_at(f"sheet {table.sheet!r}" if table.sheet else ""):
         is_pulse = pulse.is_pulse(table)
+        # PULSE ends its last row with a line break, so a file without one is refused unless its last number is clearly
+        # whole.
         truncation.check_last_number(table.unterminated_column, require_proof=is_pulse)
         if is_pulse:
             curves = pulse.pulse_curves(table, mark)

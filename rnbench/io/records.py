@@ -3,6 +3,9 @@
 A condition says how a run was driven, such as its speed. A design factor is a property of a build, such as its tyre
 brand. A family names related builds, such as those of one donor car. The values come from file names, run sheets and
 build sheets, and stay text until the import has merged all of these.
+
+A build is one prototype vehicle, and a run is one measurement of it. A sheet is a table with a row for each of either.
+The manifest is the YAML file that describes an import.
 """
 
 import re
@@ -46,6 +49,7 @@ def split_heading(heading: str) -> tuple[str, str]:
     match = _NAME_AND_LAST_WORD.fullmatch(heading)
     if match:
         name, last_word = match.groups()
+        # The last word is a unit if it parses as one after a number.
         _, unit = parse_number_and_unit(f"1 {last_word}") or (None, "")
         if unit:
             return name, unit
@@ -92,7 +96,7 @@ def covariate_column(label: str, role: Role, entries: Iterable[RecordEntry]) -> 
         raise InputError(f"The {role} {name!r} is given in {' and '.join(sorted(units))}. Use one unit.")
     full_label = f"{name} [{units.pop()}]" if units else name
     texts = [entry.text for entry in entries]
-    parse_covariate(full_label, role, texts)
+    parse_covariate(full_label, role, texts)  # Called only for its checks.
     return full_label, texts
 
 

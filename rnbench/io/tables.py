@@ -1,7 +1,7 @@
 """Reads text files and Excel workbooks as rows of cells, whatever their separator or encoding.
 
-Nothing here knows what the cells mean. The readers of measurement tables, build sheets and limit files start from the
-`RawTable`s that `read_tables` returns.
+Nothing here knows what the cells mean. The readers of measurement tables, build sheets (lists of prototype vehicles)
+and limit curves start from the `RawTable`s that `read_tables` returns.
 """
 
 import csv
@@ -49,6 +49,7 @@ class RawTable:
         sheet: The name of the worksheet. It is empty for a text file.
         separator: The character between the cells of a text file.
         unterminated_column: The last cells of the column in which a text file ends, if it has no final line break.
+            They show whether the file was cut short inside its last number.
     """
 
     rows: Callable[[], Iterator[Row]]
@@ -101,6 +102,7 @@ def read_tables(path: Path, encoding: str | None = None) -> list[RawTable]:
 
 def _text_table(content: str) -> RawTable:
     separator = _detect_separator(content)
+    # Spaces also pad columns, so their number says little about the number of cells.
     separator_count = 0 if separator == " " else content.count(separator)
     size_limits.check(separator_count + content.count("\n"), size_limits.CELLS, "cells")
     last_lines = truncation.unterminated_lines(content)
@@ -132,6 +134,7 @@ def check_header_alignment(header: Row, body: list[Row]) -> None:
     number, names = header
     named_columns = [column for column, name in enumerate(names) if text(name)]
     filled_columns = {column for _, cells in body for column, cell in enumerate(cells) if text(cell)}
+    # Only a header with exactly one name for each filled column can be recognised as shifted.
     if len(named_columns) < 2 or len(named_columns) != len(filled_columns):
         return
     is_longer_than_body = all(len(cells) < len(names) for _, cells in body)

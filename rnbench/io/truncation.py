@@ -38,6 +38,7 @@ def check_last_number(column: Sequence[str], *, require_proof: bool = False) -> 
             for the files of a program that always ends its last row with a line break.
     """
     last = _digit_counts(column[-1]) if column else None
+    # A space after the number shows that it is complete.
     if last is None or column[-1][-1].isspace():
         return
     reference: list[_DigitCounts] = []
@@ -50,6 +51,7 @@ def check_last_number(column: Sequence[str], *, require_proof: bool = False) -> 
     exponents = {counts.exponent for counts in reference}
     is_truncated = require_proof
     if len(reference) >= _FEWEST_REFERENCE_NUMBERS:
+        # Two formats show a cut: every number has an exponent, or all have the same number of decimals and no exponent.
         if min(exponents) > 0:
             is_truncated = last.exponent < min(exponents)
         elif exponents == {0} and len(decimals) == 1 and decimals != {0}:

@@ -17,7 +17,8 @@ from ray._private.services import canonicalize_bootstrap_address
 
 from rnbench.utils.errors import InputError, describe_error
 
-# Ray's resources. Without this, Ray on a machine with TPUs would ask a cloud metadata address for their type.
+# A value for Ray's `resources`. Without it, Ray on a machine with TPUs would ask a cloud metadata address for their
+# type.
 NO_TPUS = {"TPU": 0.0}
 # The methods of Ray's `Node` that a private instance replaces with ones that do nothing.
 _DISABLED_NODE_METHODS = (

@@ -62,6 +62,7 @@ def _serve_requests(link: Link, session: Session) -> None:
     import_module("ray")  # The import is slow, so it is done now, while the parent is still planning.
     while True:
         try:
+            # `session_method` names a method of `Session`, and `function` is the "module:function" that it is to call.
             session_method, function, arguments, needs_proxy = link.receive()
             if needs_proxy:
                 arguments = (*arguments, _ParentObjectProxy(link))

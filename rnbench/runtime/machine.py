@@ -18,6 +18,7 @@ def available_memory() -> int:
     """Return the bytes that can still be allocated, within the machine's memory and all cgroup limits."""
     available = int(psutil.virtual_memory().available)
     for group in _control_groups("memory"):
+        # The first two files are the hard limit and the throttling limit of version 2. The third is that of version 1.
         limits = _read_integers(group, "memory.max", "memory.high", "memory.limit_in_bytes")
         if limits:
             available = min(available, min(limits) - _used_memory(group))
@@ -30,6 +31,8 @@ def usable_cpus() -> int:
 
     count = int(joblib.cpu_count())  # This respects the affinity, but only the quota of the outermost group.
     for group in _control_groups("cpu"):
+        # A group may use `quota` microseconds of CPU time in each `period`. Version 2 has both numbers in one file, and
+        # version 1 in two. Without a limit, only the period is a number, so the case does not match.
         match _read_integers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
             case [quota, period] if quota and period:
                 count = min(count, math.ceil(quota / period))
@@ -41,6 +44,7 @@ def _control_groups(controller: str) -> Iterator[Path]:
 
     Some of them may not exist, because a container sees its group as the root of the mount.
     """
+    # A line reads "hierarchy:controllers:path". If the file cannot be read, the root group of version 2 is assumed.
     for line in _read_text(CGROUP_MEMBERSHIP).splitlines() or ["0::/"]:
         _, controllers, name = line.split(":", 2)
         if not controllers:  # Version 2 has one hierarchy for all controllers.

@@ -1,7 +1,7 @@
 """Keeps the traffic between Ray's processes on this machine away from the user's proxy.
 
 Ray's processes send their metrics to a loopback port over gRPC, and gRPC follows the proxy variables even for loopback
-addresses. The variables themselves are kept, because plugins and Tune callbacks may need the proxy for other hosts.
+addresses. The variables themselves are kept, because users' code may need the proxy for other hosts.
 """
 
 from collections.abc import Mapping

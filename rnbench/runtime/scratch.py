@@ -17,7 +17,8 @@ import filelock
 
 from rnbench.utils.errors import InputError
 
-# Ray adds up to 78 bytes to the folder to name a socket, and a socket's path may have 103 bytes on macOS, 107 on Linux.
+# The longest path of the folder in which a private folder is made. A socket's path may have 103 bytes on macOS and 107
+# on Linux. That leaves 78 bytes for both the private folder's own name (11 with its slash) and what Ray appends.
 _MAX_PARENT_BYTES = 25
 # Ray encodes socket paths as ASCII, and PyTorch does not decode the escaped characters of a file:// address.
 _PLAIN_PATH = re.compile(rb"[A-Za-z0-9_./-]+")
@@ -67,5 +68,6 @@ def _remove_abandoned_folders(parent: Path) -> None:
     for folder in parent.glob(f"{_FOLDER_PREFIX}*"):
         with suppress(OSError):  # The folder is in use, or belongs to another user.
             if (folder / _MARKER_FILE).exists():
+                # A lock that is still held raises `filelock.Timeout`, which is an OSError.
                 with filelock.FileLock(folder / _LOCK_FILE, blocking=False):
                     shutil.rmtree(folder)

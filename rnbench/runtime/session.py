@@ -143,6 +143,7 @@ class _ChildSession(Session):
 
     def _stop(self, grace_seconds: float) -> None:
         with interrupts.deferring_signals():
+            # Kill first, because the child's descendants can no longer be found once it has exited.
             if not grace_seconds:
                 processes.kill_tree(self._process.pid)
             self._link.close()  # This asks the child to exit.
@@ -161,6 +162,7 @@ def local_session() -> AbstractContextManager[Session]:
     environment = without_forced_proxy(os.environ) | _PRIVATE_ENVIRONMENT
     # A token for this run alone keeps the machine's other users out, and leaves nothing in the home folder.
     environment["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+    # A private instance has no cluster to disconnect from, so it is killed without a grace period.
     return _open_session(environment, grace_seconds=0)
 
 

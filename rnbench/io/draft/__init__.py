@@ -9,6 +9,10 @@ One rule reads the names of files: a word of a name is filled in only if it says
 
 `selection` chooses the files, `names` applies the rule, and `file_sets` and `run_sheets` write the manifest's `runs`.
 Most other modules write one further key of the manifest each.
+
+A build is one prototype vehicle, and a run is one measurement of it. The build sheet is a table with a row for each
+build. A file set is one item of `runs`: files that are found and read in the same way. Covariates are the conditions of
+runs, such as the speed, and the design factors of builds, such as the tyre brand.
 """
 
 from pathlib import Path
@@ -91,7 +95,7 @@ def _measurement_lines(file_sets: list[FileSet], channels: list[DraftChannel], h
 
 
 def _typed_dates(file_sets: list[FileSet], curves: list[AssignedCurve], build_sheet: BuildSheetDraft) -> list[str]:
-    """Return the dates that the import will read, as they were typed. A run's date comes before its build's."""
+    """Return the dates that the import will read, as they were typed. A run without one takes its build's."""
     run_dates = entries_of(DATE, [assigned.record for assigned in curves])
     dates = []
     for assigned, run_date in zip(curves, run_dates, strict=True):

@@ -1,6 +1,10 @@
 """Drafts the keys of a manifest that come from the build sheet: `build_sheet`, `parts` and `exclude`.
 
 The build sheet has a row for each build, and columns for the variant of each part and for the design factors.
+
+A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. A blank
+is a value that the user must supply, and is written FILL_IN (`BLANK`). A build is one prototype vehicle. A key of a
+name is its `normalise_name`, which ignores letter case, spacing, underscores and leading zeros.
 """
 
 from dataclasses import dataclass, field
@@ -61,11 +65,14 @@ def draft_build_sheet(selection: Selection, base: Path, covariates: Covariates) 
     builds = [assigned.build for assigned in curves_of(selection.file_sets)]
     measured = {normalise_name(build): build for build in builds if build != BLANK}
     unlisted = {build_key: build for build_key, build in measured.items() if build_key not in rows_by_build}
+    # Keeping the sheet means excluding the builds that it lacks. If those are the majority, the sheet is dropped
+    # instead.
     if len(unlisted) > len(measured) / 2:
         comment = comment_line(
             f"{entry.file} and its parts are left out, as it lacks {join_names([*unlisted.values()])}."
         )
         return BuildSheetDraft([comment])
+    # While a run's build is blank, it may turn out to be any row, so all rows are kept.
     if measured and BLANK not in builds:
         rows_by_build = {build_key: row for build_key, row in rows_by_build.items() if build_key in measured}
     rows = list(rows_by_build.values())
@@ -83,7 +90,10 @@ def draft_build_sheet(selection: Selection, base: Path, covariates: Covariates) 
 
 
 def _sensors_with_phase(curves: list[AssignedCurve]) -> list[str]:
-    """Return the usable channels, other than microphones, that have time signals or exported cross-spectra."""
+    """Return the usable channels, other than microphones, that have time signals or exported cross-spectra.
+
+    Only these have a phase, which the transfer path analysis of a part needs. The first run stands for all.
+    """
     sensors = []
     for channel in find_channels(curves):
         first = channel.curves[0]

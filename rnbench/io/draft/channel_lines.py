@@ -2,6 +2,11 @@
 
 The target is the channel to predict, usually a microphone, and `channels` are the inputs. A convention says what a
 curve's numbers mean: their unit, scaling, weighting, window and so on.
+
+A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. A blank
+is a value that the user must supply, and is written FILL_IN (`BLANK`). A curve is one signal or spectrum in one file,
+and a file set is a group of files that are read in the same way. A channel's `fault` says why it cannot be used, and
+its `alias` is a pattern for its names if they differ between files.
 """
 
 from collections import defaultdict
@@ -24,7 +29,10 @@ _UNIT_CONVENTIONS = ("unit", "db_reference", "calibration")
 
 
 def target_and_input_lines(channels: list[DraftChannel], has_parts: bool) -> list[str]:
-    """Write `target` and `channels`, with comments on the channels that are left out or sometimes missing."""
+    """Write `target` and `channels`, with comments on the channels that are left out or sometimes missing.
+
+    `has_parts` says whether the manifest has the stiffness or damping of parts. These are inputs too.
+    """
     usable = [channel for channel in channels if not channel.fault]
     lines = _channel_comments(channels)
     if not usable:
@@ -46,9 +54,11 @@ def target_and_input_lines(channels: list[DraftChannel], has_parts: bool) -> lis
         choices = join_names(list(map(_yaml_value, microphones or usable)), _MAX_TARGET_CHOICES)
         lines.append(fill_in_line("target", f"the channel to predict or a list of them, from {choices}"))
 
+    # By default the import takes every channel under its own name, so leaving one out or giving an alias needs a list.
     needs_list = len(usable) < len(channels) or any(channel.alias for channel in usable)
     if has_inputs and not needs_list:
         lines.append(comment_line("The inputs are all other channels, without the microphones if a target is one."))
+    # A channel of unknown quantity might be another microphone. If there is one, the user chooses the inputs.
     elif has_inputs and microphones and all(channel.quantity for channel in sensors):
         lines.append("channels:  # the inputs. Another microphone would give the target away")
         lines += _channel_items(sensors) or ["  []"]
@@ -133,7 +143,11 @@ def _conventions_by_channel(
 
 
 def _needs_line_width(assigned: AssignedCurve, known: dict[str, Any]) -> bool:
-    """Return whether the bandwidth of a spectrum's lines is needed, and does not follow from their spacing."""
+    """Return whether the bandwidth of a spectrum's lines is needed, and does not follow from their spacing.
+
+    A density is already per hertz, so it needs none. The spacing does not serve if it is uneven, which an extent gives
+    as zero, or if it differs from the resolution that the file states.
+    """
     is_density = known.get("spectrum") in ("psd", "asd")
     if assigned.extent.is_dead or assigned.curve.kind != "spectrum" or is_density or "line_width" in known:
         return False

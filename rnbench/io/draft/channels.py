@@ -1,6 +1,10 @@
 """Groups the curves of all runs into channels, and finds the channels that the import would refuse.
 
 A curve is one signal or spectrum in one file. A channel is one sensor, which has a curve in every run.
+
+A run is one measurement of a vehicle. An `AssignedCurve` is a curve with its file, run and channel. Its `extent.fault`
+says why it has no usable levels, if so. `extent.is_dead` marks the faults of a dead sensor, which the import keeps as
+missing instead of refusing them.
 """
 
 import re
@@ -70,6 +74,8 @@ def _pop_numbered_channels(curves_by_name: dict[str, list[AssignedCurve]], run_c
     names_by_alias = defaultdict(list)
     for name_key, curves in curves_by_name.items():
         name = curves[0].channel
+        # A name that every run has needs no alias. Only plain characters are allowed, as the alias is written without
+        # escapes.
         if len(curves) < run_count and re.fullmatch(r"[\w :+.-]+", name):
             for number in re.finditer(r"\d+", name):
                 names_by_alias[f"{name[: number.start()]}*{name[number.end() :]}"].append(name_key)
@@ -95,6 +101,7 @@ def _channel_fault(channel: DraftChannel, run_count: int) -> str:
     if len(channel.missing_in) > run_count / 2:
         return f"it is missing or dead in {join_names(list(channel.missing_in), EXAMPLE_FILES)}"
     quantity = channel.quantity
+    # `REFERENCES` has the quantities that can be converted to levels in dB, such as pressure and acceleration.
     if quantity not in ("", *REFERENCES):
         return f"it measures {quantity}"
     curves_per_run = Counter(normalise_name(assigned.run) for assigned in channel.curves)
@@ -107,6 +114,8 @@ def _channel_fault(channel: DraftChannel, run_count: int) -> str:
         if assigned.curve.quantity not in ("", quantity):
             return f"it is {quantity} in some files, but {assigned.curve.quantity} in {file}"
         try:
+            # Conventions say what a curve's numbers mean. With `{}` for the manifest's, only the file's own are
+            # compared.
             known = conventions.resolve_conventions(assigned.curve, {})
         except InputError as error:
             return f"{file} contradicts itself. {error}".rstrip(".")

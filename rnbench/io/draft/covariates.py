@@ -2,6 +2,11 @@
 
 A condition says how a run was driven, such as its speed. A design factor is a property of a build that is not a part,
 such as its tyre brand. Both are covariates. The manifest lists each by a label: its name, and perhaps a unit.
+
+A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. A build
+is one prototype vehicle, and a run is one measurement of it. A build sheet or run sheet is a table with a row for each
+of these. Its columns of builds, runs and channels (`ROLES`), of dates, and of families of related builds have their own
+use, and are not covariates.
 """
 
 import re
@@ -105,6 +110,7 @@ class Covariates:
         # A category must recur for a model to learn its effect.
         allowed_categories = min(max(2, len(filled) / 2), _MAX_CATEGORIES)
         if not is_numeric and len({entry.value for entry in filled}) > allowed_categories:
+            # Such a column probably names the variants of a part, for which no supplier's table was found.
             if role == "factor":
                 return "No table has its variants, and they hardly recur."
             return "Its values hardly recur."

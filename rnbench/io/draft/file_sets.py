@@ -2,6 +2,12 @@
 
 A file set is one item of the manifest's `runs`. The draft gives one pattern if the importer reads every name with it
 as `names` does, and otherwise lists the files. Either way, a word that does not say what it is leaves a blank.
+
+A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. A blank
+is a value that the user must supply, and is written FILL_IN (`BLANK`). A build is one prototype vehicle, a run is one
+measurement of it, and a run sheet is a table of runs. A `Name` is a file's path as a list of words. Each word has its
+`text`, the `separator` after it and, if it is recognised, a `field` such as "run" and a `value`. A pattern, such as
+`{build}_run{run}.csv`, is a `Name` too. `base` is the manifest's folder.
 """
 
 from collections import defaultdict
@@ -61,6 +67,8 @@ def draft_file_sets(files: list[FileSurvey], names: dict[Path, Name], base: Path
 
 def _pattern_set(pattern: Name, files: list[FileSurvey], names: dict[Path, Name], base: Path) -> FileSet | None:
     """Return the set that finds the files by this pattern, or None if the import would misread or refuse it."""
+    # If the rows of every file name their builds, no unexplained word is needed as the build. If only some files' rows
+    # do, no single pattern suits both kinds.
     if all(file.has_build_column for file in files):
         pattern = with_stars(pattern, [BLANK])
     elif any(file.has_build_column for file in files):
@@ -81,7 +89,10 @@ def _pattern_set(pattern: Name, files: list[FileSurvey], names: dict[Path, Name]
 
 
 def _ways_to_fill(pattern: Name) -> Iterator[Name]:
-    """Yield the pattern with * in its blanks and, if it lacks a build, with {build} in each blank in turn."""
+    """Yield the pattern with * in its blanks and, if it lacks a build, with {build} in each blank in turn.
+
+    These are the ways in which a user is likely to fill it in. A pattern is offered only if all of them work.
+    """
     yield with_stars(pattern, [BLANK])
     if not has_field(pattern, "build"):
         for index, word in enumerate(pattern):
@@ -103,6 +114,8 @@ def is_read_as_intended(pattern: Name, names: dict[Path, Name], base: Path) -> b
         intended = {}
         for pattern_word, word in zip(pattern, name, strict=True):
             if pattern_word.field:
+                # A field should give the word's value, such as the 2 of run2. A blank that was filled in gives the
+                # whole word.
                 intended[pattern_word.field] = normalise_name(
                     word.value if word.field == pattern_word.field else word.text
                 )
@@ -135,6 +148,7 @@ def _separates_channels(index: int, files: list[FileSurvey], names: dict[Path, N
         channels_by_rest[rest] |= channels
     # Channels that no other run has, such as X097_DE and X118_DE, are more likely one channel with two names.
     combinations = {frozenset(channels) for channels in channels_by_rest.values()}
+    # So two runs must have the same channels, and some run must consist of several files.
     return len(combinations) < len(channels_by_rest) < len(files)
 
 
@@ -154,8 +168,8 @@ def _list_rows(files: list[FileSurvey], names: dict[Path, Name], base: Path) -> 
         is_explained = shared_words.issuperset(unexplained_words(name))
         build = value_of(name, "build") if is_explained else ""
         # Without a `run`, each file is one run, unless its contents name runs, which may clash with other files'.
-        names_runs = any({"build", "run"} & curve.labels.keys() for curve in file.curves)
-        needs_run = has_field(name, "channel") or names_runs or has_runs_on_worksheets([file])
+        contents_name_runs = any({"build", "run"} & curve.labels.keys() for curve in file.curves)
+        needs_run = has_field(name, "channel") or contents_name_runs or has_runs_on_worksheets([file])
         rows.append(
             RunFile(
                 file=relative_path(file.path, base),

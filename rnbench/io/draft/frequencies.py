@@ -1,4 +1,10 @@
-"""Drafts a manifest's `frequencies`: the range of road noise, as far as every usable channel covers it."""
+"""Drafts a manifest's `frequencies`: the range of road noise, as far as every usable channel covers it.
+
+A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. Its
+`frequencies` are the centres of the dataset's spectral lines. An `Extent` describes one signal or spectrum, in Hz: it
+spans `start` to `stop`, and has no missing values (blanks) from `usable_start` to `usable_stop`. Its `finest_step` is
+one over a signal's duration. Only a spectrum in bands, such as third octaves, has `band_centres`.
+"""
 
 import math
 
@@ -28,11 +34,13 @@ def frequencies_line(channels: list[DraftChannel]) -> str:
     if len(centres) > 1:
         return key_line("frequencies", str(centres), _cut_off_comment(centres[0], centres[-1], extents))
 
+    # The step is a whole number of hertz, and no finer than the shortest signal can resolve.
     step = max([_DEFAULT_STEP_HZ, *(math.ceil(extent.finest_step - _ROUNDING_ERROR_HZ) for extent in extents)])
     lowest, highest = _shared_range(extents, step)
     start = max(_DEFAULT_START_HZ, math.ceil(lowest))
     stop = math.floor(min(_DEFAULT_STOP_HZ, highest))
     if stop - start < step:
+        # The files hardly overlap the default range, so their own range is used.
         start = max(step, math.ceil(lowest))
         stop = math.floor(min(highest, lowest + _MAX_STEPS * step))
     if stop - start < step:
@@ -74,6 +82,7 @@ def _shared_range(extents: list[Extent], step: float) -> tuple[float, float]:
 def _cut_off_comment(start: float, stop: float, extents: list[Extent]) -> str:
     lowest = min((extent.start for extent in extents), default=start)
     highest = max((extent.stop for extent in extents), default=stop)
+    # An infinite `stop` means that a signal's sample rate is not known.
     if highest == math.inf:
         return "Hz. Only this range is kept, and it must lie below half the sample rate"
     if lowest < start or highest > stop:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from rnbench.data.measurement_points import point_name
 from rnbench.utils.names import normalise_name
 
+# Regular expressions for single words. The German abbreviations use v (front) and h (rear), as in VL and HR.
 _AXLE_WORDS = {
     "front": r"front|frt|fr?[lr]|[lr]f|v[lr]|vorne?|vorder\w*|avant",
     "rear": r"rear|rr?[lr]|lr|h[lr]|hinten|hinter\w*|arrière",
@@ -34,6 +35,7 @@ def proposed_points(part: str, channels: Sequence[str]) -> list[str]:
     points = [point for point in points if _first_meaning(_AXLE_WORDS, point) == axle]
     if side:
         points = [point for point in points if _first_meaning(_SIDE_WORDS, point) in (side, "")]
+    # The knuckle is the wheel carrier, through which the road excites the suspension's parts.
     knuckles = [point for point in points if re.search(_KNUCKLE_WORDS, normalise_name(point))]
     return knuckles or points
 

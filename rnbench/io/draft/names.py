@@ -14,6 +14,10 @@ test set, and the measured errors would be too optimistic.
 
 A name is a list of `Word`s. So is a pattern, such as `{build}_{FILL_IN}_r{run}.csv`, whose words are fixed text,
 fields (in braces) and blanks.
+
+A build is one prototype vehicle, and a run is one measurement of it. A condition, such as the speed, says how a run was
+driven. The patterns go into a manifest, the YAML file that describes an import. A key of a name is its
+`normalise_name`, which ignores letter case, spacing, underscores and leading zeros.
 """
 
 import re
@@ -32,6 +36,7 @@ from rnbench.utils.names import normalise_name
 _SEPARATOR = re.compile(r"([ _/-]+)")
 # The most words that one build, channel or road may span. A larger value only takes more time.
 _LONGEST_PHRASE = 6
+# A whole word such as B01 or Proto3: before and after it there is a separator, or nothing.
 _TYPICAL_BUILD = re.compile(r"(?<![^ _/-])(?:b|(?:build|proto|prototype)[ _-]?)\d{1,3}(?![^ _/-])", re.IGNORECASE)
 _RUN = re.compile(r"(?:run|r|rep|repeat|take|lauf)[ _-]?(?P<number>\d+)", re.IGNORECASE)
 _SURFACES = (
@@ -137,6 +142,7 @@ def _split(text: str, builds: set[str], channel: str) -> Name:
     name = []
     start = 0
     while start < len(pieces):
+        # `pieces[start:end]` is a phrase, and `pieces[end]` the separator after it. The last try is the single word.
         for end in reversed(range(start + 1, min(start + 2 * _LONGEST_PHRASE, len(pieces)), 2)):
             word = _recognise("".join(pieces[start:end]), builds, channel)
             if word.field:
@@ -201,6 +207,7 @@ def _common_word(words: Sequence[Word]) -> Word:
     first = words[0]
     is_constant = len({word.text.lower() for word in words}) == 1
     is_one_field = len({word.in_pattern.lower() for word in words}) == 1
+    # A build stays a field even if it never changes, because the import needs the build of every run.
     if is_constant and not (is_one_field and first.field == "build"):
         return first.as_fixed_text()
     if is_one_field:

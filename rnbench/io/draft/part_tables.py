@@ -2,6 +2,11 @@
 
 A column is a part if it holds a stiffness or a damping itself, or if it names variants (such as part numbers) most of
 which the tables describe. Each part is tried with the importer's function before it is drafted.
+
+A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. The
+build sheet has a row for each build, which is one prototype vehicle. A supplier's table gives the stiffness or damping
+of a part's variants against frequency, or a damper's force against velocity. `base` is the manifest's folder. A key of
+a name is its `normalise_name`, which ignores letter case, spacing, underscores and leading zeros.
 """
 
 import re
@@ -33,7 +38,7 @@ from rnbench.io.problems import Problems
 from rnbench.io.records import DATE, FAMILY
 from rnbench.utils.names import join_names, normalise_name
 
-# Any lines serve for a trial, because the import extends a table beyond its ends.
+# Any frequencies serve for a trial, because the import extends a table beyond its ends.
 _TRIAL_LINES_HZ = np.array([20.0, 300.0])
 
 
@@ -110,6 +115,8 @@ def _table_patterns(part: str, variants: set[str], tables: list[FileSurvey], bas
     names_by_pattern: dict[str, set[str]] = defaultdict(set)
     for table in tables:
         path = relative_path(table.path, base)
+        # One table may hold many variants, named by its columns or worksheets. Or each variant has a file named after
+        # it.
         names_by_pattern[path] = {
             normalise_name(name) for curve in table.curves for name in (curve.name, *curve.labels.values())
         }
@@ -129,6 +136,7 @@ def _with_variant_field(path: str, variant: str) -> str:
     # A key has spaces for underscores, and has lost its leading zeros.
     expression = "".join("[ _]" if letter == " " else re.escape(letter) for letter in variant)
     expression = re.sub(r"(?<![\d.])(?=\d)", "0*", expression)
+    # The mention must be a whole word, with no letter or digit next to it.
     mentions = list(re.finditer(rf"(?<![^\W_]){expression}(?![^\W_])", path, re.IGNORECASE))
     if not mentions:
         return ""
@@ -139,6 +147,7 @@ def _try_part(keys: dict[str, str], sheet: BuildTable, rows: list[Row], base: Pa
     part = PartEntry.model_validate(keys)
     problems = Problems()
     gaps = []
+    # This records an `InputError` in `problems` instead of raising it.
     with problems.at():
         gaps = part_levels(part, sheet, rows, _TRIAL_LINES_HZ, base, problems).gaps
     return _PartTrial(keys, next(iter(problems.lines()), ""), gaps)

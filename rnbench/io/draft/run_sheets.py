@@ -2,6 +2,11 @@
 
 A run sheet either names its files in a column File, or is matched with them by the fields of a pattern. The draft
 takes the first of these that the import accepts: the sheet alone, the sheet with a pattern, or a list of its rows.
+
+A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. A file
+set is one item of its `runs`, and a run is one measurement of a vehicle. A pattern is a path such as
+`{build}_{speed}kmh.csv`, whose fields are in braces. A word of it that the user must still explain is a blank
+(`BLANK`). Covariates are the conditions of a run, such as its speed, and the design factors of its vehicle.
 """
 
 from pathlib import Path
@@ -47,6 +52,7 @@ def run_sheet_set(
     covariates.add_columns(table, table.rows)
     sheet_fields = set(map(name_key, covariates.labels))
     name_conditions = varying_conditions(names.values())
+    # Conditions that only the names of the files give. The sheet alone would lose them.
     further_conditions = {field: label for field, label in name_conditions.items() if field not in sheet_fields}
     entry = Sheet(file=relative_path(run_sheet.path, base), encoding=run_sheet.encoding)
     run_sheet_lines = sheet_lines("run_sheet", entry)
@@ -67,6 +73,7 @@ def run_sheet_set(
             files_line = key_line("files", quoted(pattern_text(pattern)), f"{len(files)} files")
             return with_pattern.starting_with([files_line, *run_sheet_lines])
 
+    # The last way copies the sheet's rows into the manifest, which needs the name of each row's file.
     if table.file_column is None:
         return None
     files_with_rows = _usable_rows(entry, files, base, covariates.labels)

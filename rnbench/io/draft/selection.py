@@ -2,6 +2,11 @@
 
 A build sheet has a row for each build, and a run sheet a row for each run. A part table gives a supplier's stiffness
 or damping. Any other file is a measurement file, if it holds usable time signals or spectra.
+
+A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. A build
+is one prototype vehicle, and a run is one measurement of it. A file set is a group of measurement files that are found
+and read in the same way. A `Name` is a file's path as a list of words, each with the `field` that it stands for, such
+as "run". A key of a name is its `normalise_name`, which ignores letter case, spacing, underscores and leading zeros.
 """
 
 from collections import Counter, defaultdict
@@ -54,6 +59,7 @@ def select_files(files: list[FileSurvey], folder: Path, base: Path) -> Selection
     file_sets, uses_run_sheet = _find_runs(recordings, names, run_sheet, base)
 
     stray_paths = _files_that_are_not_runs(file_sets, names)
+    # A stray file may have kept the names from fitting one pattern, so they are read again without it.
     if stray_paths:
         reasons |= {path: "It lacks channels that other runs have." for path in names if path in stray_paths}
         recordings = [file for file in recordings if file.path not in stray_paths]
@@ -112,6 +118,8 @@ def _reason_to_skip(file: FileSurvey) -> str:
     ]
     if not measured:
         return file.problem or "It holds no time signal or spectrum."
+    # An extent's `fault` says why a curve has no levels. `is_dead` marks the faults of a dead sensor, which the import
+    # keeps as missing, whereas it refuses the others. In a file without microphones, all curves are tested.
     microphones = [(curve, extent) for curve, extent in measured if curve.quantity == "pressure"] or measured
     are_microphones_corrupt = all(extent.fault and not extent.is_dead for _, extent in microphones)
     if are_microphones_corrupt or all(extent.fault for _, extent in measured):
@@ -123,6 +131,7 @@ def _reason_to_skip(file: FileSurvey) -> str:
 def _files_that_are_not_runs(file_sets: list[FileSet], names: dict[Path, Name]) -> set[Path]:
     """Return files such as a calibration, which lack the usual channels and are not named as the runs are."""
     incomplete_paths = _files_lacking_channels(file_sets)
+    # The form of a name is its sequence of fields and separators, which B01_run1 and B02_run3 share.
     forms = {path: tuple((word.field, word.separator.lower()) for word in name) for path, name in names.items()}
     run_forms = {forms[path] for path in names if path not in incomplete_paths and has_field(names[path], "build")}
     return {path for path in incomplete_paths if forms[path] not in run_forms}
@@ -138,6 +147,7 @@ def _files_lacking_channels(file_sets: list[FileSet]) -> set[Path]:
             channels_by_run[normalise_name(assigned.run)].add(channel.name)
             paths_by_run[normalise_name(assigned.run)].add(assigned.file.path)
     counts = Counter(map(frozenset, channels_by_run.values()))
+    # The usual channels are the combination that most runs have. The larger combination wins a tie.
     usual_channels = max(counts, key=lambda names: (counts[names], len(names)), default=frozenset())
     usual_microphones = usual_channels & {channel.name for channel in channels if channel.is_microphone}
     paths: set[Path] = set()

@@ -2,6 +2,11 @@
 
 A file set is one item of the manifest's `runs`. It says how its files are found, which the caller decides, and how
 they are read, which is decided here. The trial works on the survey of the folder, so no file is read again.
+
+A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. A blank
+is a value that the user must supply, and is written FILL_IN (`BLANK`). A survey describes each file's curves (signals
+or spectra) without their numbers. A build is one prototype vehicle, and a run is one measurement of it. A key of a name
+is its `normalise_name`, which ignores letter case, spacing, underscores and leading zeros.
 """
 
 from collections import defaultdict
@@ -38,7 +43,7 @@ class AssignedCurve(NamedTuple):
     run: str
     channel: str
     curve: Curve
-    extent: Extent
+    extent: Extent  # the frequencies at which it has usable levels
     record: Record  # the conditions, factors and date of its run
 
 
@@ -69,6 +74,7 @@ class FileSet:
         paths = defaultdict(set)
         for assigned in self.curves:
             paths[normalise_name(assigned.run), normalise_name(assigned.channel)].add(assigned.file.path)
+        # The maximum is 0 for a set that the import refuses, because such a set has no curves.
         return max(map(len, paths.values()), default=0) == 1
 
     @property
@@ -101,6 +107,7 @@ def try_file_set(surveys: list[FileSurvey], base: Path, covariates: Covariates, 
     Returns:
         The set. Its lines say how the files are read, and the caller adds how they are found.
     """
+    # The decimal mark and the encoding are options of the whole survey, so the first file has those of all.
     reading_keys = {"use": kind_to_use(surveys), "decimal": surveys[0].decimal, "encoding": surveys[0].encoding}
     lines = [
         key_line(name, quoted(value), _KEY_COMMENTS.get(name, "")) for name, value in reading_keys.items() if value
@@ -167,6 +174,7 @@ def _worksheet_pattern(files: list[FileSurvey], covariates: Covariates) -> str:
     if not pattern or has_field(pattern, BLANK):
         return ""
     labels = condition_labels(pattern)
+    # If the files already give one of these conditions, the user must say what the worksheets' names mean.
     if set(map(name_key, labels)) & set(map(name_key, covariates.labels)):
         return ""
     covariates.conditions += labels
@@ -174,7 +182,10 @@ def _worksheet_pattern(files: list[FileSurvey], covariates: Covariates) -> str:
 
 
 def _assign_curves(source: Runs, files: list[FileSurvey], base: Path, labels: list[str]) -> list[AssignedCurve]:
-    """Return the curves that the import would take. There are none if it would refuse, or read other files too."""
+    """Return the curves that the import would take. There are none if it would refuse, or read other files too.
+
+    `source` is the item of `runs` to try, and `labels` are those of the conditions and factors that it may give.
+    """
     files_by_path = {file.path.resolve(): file for file in files}
     problems = Problems()
     curves = []

@@ -1,4 +1,8 @@
-"""Writes the lines of YAML that a draft is made of. They are written as text so that they can carry comments."""
+"""Writes the lines of YAML that a draft is made of. They are written as text so that they can carry comments.
+
+A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. A
+`Sheet` says where its table of prototype vehicles (`build_sheet`) or of measurements (`run_sheet`) is.
+"""
 
 import json
 import os

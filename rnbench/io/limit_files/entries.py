@@ -1,6 +1,11 @@
 """Combines what a table's settings, headings and cells state about every level, and validates the result.
 
 A setting is a row above the table, such as `Weighting: A`. A remark is any other text outside the table.
+
+The table holds a limit curve: the highest allowed levels of a spectrum. A target is a response channel, such as the
+microphone at one seat. The schema lists a model's targets, bands and covariates, which include conditions such as the
+speed. `Spelling` parses a heading or a cell into `Statements`, which are values for the fields of `LimitEntry`. Its
+`scope` gives the target and conditions that a name selects, or None if the name has any other word.
 """
 
 import math
@@ -51,8 +56,8 @@ class LimitEntry:
     target: int | None = None  # An index among the targets. None means every suitable target.
     conditions: tuple[tuple[int, float], ...] = ()  # Pairs of an index among the covariates and a value.
     weighting: str | None = None  # "A", "B", "C" or "none". None means that it is not stated.
-    density: bool = False
-    reference: Unit | None = None
+    density: bool = False  # Whether the level is per hertz.
+    reference: Unit | None = None  # The unit, if it says what 0 dB stands for.
     scaling: str | None = None  # "rms", "peak" or "peak-to-peak".
     has_unit: bool = False  # Whether a unit stands beside the level, and not only in its heading.
 
@@ -130,6 +135,7 @@ def _read_table(sheet: Sheet, table: Table, sheet_name: str, schema: Schema, not
     for column, cell in table.settings:
         with errors_located_at(f"Row {cell.row}"):
             settings = combine(settings, spelling.cell(column, cell.text))
+    # `has_unit` is only for a unit in a level's own row, and a setting stands above the table.
     settings.pop("has_unit", None)
 
     entries_by_column: dict[int, list[LimitEntry]] = {}
@@ -137,6 +143,8 @@ def _read_table(sheet: Sheet, table: Table, sheet_name: str, schema: Schema, not
         try:
             row_entries = _read_row(row, columns, settings, sheet_name, spelling)
         except InputError as error:
+            # A row with only its first cell filled is probably a remark or has another separator, so it gets other
+            # advice.
             if filled(row[1:]):
                 raise
             raise InputError(
@@ -177,6 +185,7 @@ def _decimal_mark(sheet: Sheet, table: Table) -> str:
 def _columns(table: Table, spelling: Spelling) -> list[Column]:
     """Parse the header. Every column gets a role, and only levels and comments may have several columns."""
     named_columns = [spelling.named_column(cell.text) for cell in table.header]
+    # A position is a frequency, a band or a band's edge. Without such a column, the bands may be the headings.
     has_positions = any(column and column.role in POSITION_ROLES for column in named_columns)
     has_band_headings = not has_positions and any(spelling.is_band(cell.text) for cell in table.header)
     columns: list[Column] = []
@@ -230,6 +239,7 @@ def _read_row(
         if column.role == "level":
             with errors_located_at(f"Row {cell.row}"):
                 statements = combine(shared, column.statements, spelling.cell(column, cell.text))
+                # A text key is a field of the entry, and an integer key is the index of a condition.
                 fields = {name: value for name, value in statements.items() if isinstance(name, str)}
                 conditions = sorted((name, value) for name, value in statements.items() if isinstance(name, int))
                 entries[index] = LimitEntry(cell.row, sheet_name, conditions=tuple(conditions), **fields)
@@ -239,13 +249,13 @@ def _read_row(
 
 def _refuse_partly_stated_units(entries: list[LimitEntry]) -> None:
     """Refuse a column in which only some rows state a unit, because that unit may be meant for all of them."""
-    entries = [
-        entry for entry in entries if normalise_name(entry.band) != OVERALL
-    ]  # It always states its own weighting.
+    # The overall level always states its own weighting, which says nothing about the other rows.
+    entries = [entry for entry in entries if normalise_name(entry.band) != OVERALL]
     for name in ("weighting", "density", "reference", "resolution"):
         stated = [entry for entry in entries if getattr(entry, name) not in (None, False, "none")]
         unstated = [entry for entry in entries if not getattr(entry, name)]
         if name == "resolution":
+            # Bands and densities do not depend on the width of a spectral line, so they need no resolution.
             unstated = [entry for entry in unstated if entry.frequency is not None and not entry.density]
         else:
             # A unit in a band's name, as in "boom dB(A)", says nothing about the other bands.

@@ -2,6 +2,10 @@
 
 A setting is a row above the header that applies to the whole table, such as `Speed: 80 km/h`. A remark is a title,
 comment or footnote, which never changes the meaning of the table.
+
+The sheet holds a limit curve: the highest allowed levels of a spectrum. `Spelling` recognises headings, bands and
+targets (response channels, such as the microphone at one seat). It gives a heading a role, such as "frequency". The
+position roles say where in the spectrum a level applies.
 """
 
 import re
@@ -57,11 +61,13 @@ def find_table(sheet: Sheet, spelling: Spelling) -> Table | None:
             raise InputError(f"{location}: {text!r} may be a limit. Move it below the header, or start it with #.")
         else:
             table.remarks.append(as_remark(row))
+    # A repeat of the header is skipped.
     body = [row for row in rows[header_index + 1 :] if filled(row) != filled(table.header)]
     while body and _is_footnote(body[-1], spelling):
         table.remarks.append(as_remark(body.pop()))
     table.rows = [_fit_to_header(row, table.header, spelling) for row in body]
     if _has_frequencies_along_row(table.header, spelling):
+        # Transpose the table, and drop its empty columns.
         columns = [list(column) for column in zip(table.header, *table.rows, strict=True) if filled(list(column))]
         table.header, *table.rows = columns
     return table
@@ -86,6 +92,7 @@ def may_be_limit(row: list[Cell], spelling: Spelling) -> bool:
     cells = filled(row)
     has_error = any(map(_EXCEL_ERROR.fullmatch, cells))  # An error may hide either the band or the level.
     signs = [any(map(spelling.is_band, cells)), any(map(is_number, cells)), has_error]
+    # A band's name or a number alone may be a title, so two of the signs are needed.
     return sum(signs) > 1 or bool(_LEVEL_WITH_UNIT.search(text))
 
 
@@ -149,7 +156,9 @@ def _fit_to_header(row: list[Cell], header: list[Cell], spelling: Spelling) -> l
 
 
 def _has_frequencies_along_row(header: list[Cell], spelling: Spelling) -> bool:
+    """Return whether the header is a row of frequencies, such as `Hz, 31.5, 40, 50`."""
     first, *others = filled(header)
+    # A heading that `scope` accepts names a target or a condition, even if it looks like a number.
     if _role(first, spelling) not in FREQUENCY_ROLES or spelling.scope(others[0]) is not None:
         return False
     return bool(NUMBER_AND_UNIT.fullmatch(others[0]) and _FREQUENCY.fullmatch(others[0]))

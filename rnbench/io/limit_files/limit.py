@@ -2,6 +2,9 @@
 
 A limit consists of points. Every point bounds the level of one spectral line or one band of one target, which is a
 response channel such as a microphone.
+
+A schema describes a model's data: its spectral lines (`freq`), its targets, and its covariates, which include
+conditions such as the speed. An entry is one level as the file states it.
 """
 
 import logging
@@ -145,6 +148,7 @@ def _points_by_target(
     entries: list[LimitEntry], schema: Schema, notices: list[str], left_out: list[str]
 ) -> list[tuple[int, LimitPoint]]:
     """Return every point once, with the index of its target, in the order of the targets."""
+    # Only entries that agree in target, conditions, kind and unit can be the corners of one curve.
     groups: dict[tuple[object, ...], list[LimitEntry]] = defaultdict(list)
     for entry in entries:
         unit = (entry.weighting or "none", entry.density, entry.reference, entry.scaling, entry.resolution)
@@ -153,6 +157,8 @@ def _points_by_target(
     for group in groups.values():
         for target in _targets(group[0], schema, notices):
             for point in PointBuilder(schema.of_target(target), notices, left_out).points(group):
+                # `group[0].target` is the target that the file names, or None. So a general limit and one for this
+                # target do not conflict, and both apply.
                 identity = (target, group[0].target, group[0].conditions, point.name, point.freq, point.weighting)
                 _, first = points.setdefault(identity, (target, point))
                 if first is not point and (first.level != point.level or not np.allclose(first.gains, point.gains)):
@@ -168,6 +174,7 @@ def _targets(entry: LimitEntry, schema: Schema, notices: list[str]) -> list[int]
         names = join_names([schema.targets[index].name for index in candidates])
         raise InputError(f"{names} is not in dB, so it cannot be compared with a limit.")
     quantity = entry.reference.quantity if entry.reference else "pressure"
+    # If none measures that quantity, all are kept. `PointBuilder` then refuses a reference that does not suit them.
     chosen = [index for index in in_decibels if may_measure(schema.of_target(index), quantity)] or in_decibels
     others = [schema.targets[index].name for index in candidates if index not in chosen]
     if others:
@@ -182,6 +189,7 @@ def _assemble(points_by_target: list[tuple[int, LimitPoint]], schema: Schema) ->
         for index, value in point.entry.conditions:
             row[index] = value
     line_count = len(schema.freq)
+    # The targets' spectra are laid end to end, so each target's lines start at `target * line_count`.
     weight_rows = [(target * line_count + point.first_line, point.gains) for target, point in points_by_target]
     return Limit(
         name=[point.name for point in points],

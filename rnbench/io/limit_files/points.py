@@ -2,6 +2,9 @@
 
 An entry is one level as the file states it. A point is an upper bound on the power in some of the model's lines. The
 entry of a band gives one point, and the entries of a narrow-band curve together give one point for every line.
+
+A schema describes the model's data: the centres of its lines in Hz (`freq`), its named bands, and its target with the
+unit. A narrow-band curve is given either by a few corners, which are joined by straight lines, or as a whole spectrum.
 """
 
 import math
@@ -44,11 +47,11 @@ class LimitPoint(NamedTuple):
 
     name: str
     freq: tuple[float, float, float]  # The low edge, centre and high edge in Hz.
-    level: float
-    weighting: str
+    level: float  # In dB.
+    weighting: str  # "A", "B", "C" or "none".
     first_line: int
-    gains: Array
-    entry: LimitEntry
+    gains: Array  # One for each line that is summed.
+    entry: LimitEntry  # The level in the file that it comes from.
 
 
 class PointBuilder:
@@ -65,14 +68,15 @@ class PointBuilder:
         self.notices = notices
         self.left_out = left_out
         self.freq = schema.freq
-        self.edges = line_edges(schema.freq)
-        self.widths = np.diff(self.edges)
+        self.edges = line_edges(schema.freq)  # In Hz, [lines + 1].
+        self.widths = np.diff(self.edges)  # In Hz, [lines].
         self.has_even_lines = len(self.freq) > 1 and is_evenly_spaced(self.freq)
 
     def points(self, entries: list[LimitEntry]) -> Iterator[LimitPoint]:
         """Yield the points of entries that share their target, conditions and unit."""
         filled_entries = [entry for entry in entries if not math.isnan(entry.level)]
         curve = [entry for entry in filled_entries if entry.frequency is not None]
+        # Rows with a blank level count here, so that they leave no gap in a series of band centres.
         kind = self._curve_kind([entry for entry in entries if entry.frequency is not None]) if curve else ""
         for entry in filled_entries:
             with errors_located_at(entry.location):
@@ -100,8 +104,10 @@ class PointBuilder:
         states_line_width = first.resolution is not None or first.density
         is_series = is_centre.all() and len(frequencies) > 2
         are_thirds = is_series and (steps == 1).all()
+        # Every third of the third-octave centres is an octave's centre, namely those whose number divides by 3.
         are_octaves = is_series and (steps == 3).all() and numbers[0] % 3 == 0
         if are_thirds or are_octaves:
+            # Band centres together with a line width are contradictory, and fall through to the error.
             if not states_line_width:
                 kind = THIRD_OCTAVE if are_thirds else OCTAVE
                 self.notices.append(f"The limit is read as {kind} levels, because its frequencies are their centres.")
@@ -133,6 +139,8 @@ class PointBuilder:
             if not may_measure(self.schema, reference.quantity):
                 raise InputError(f"It limits {reference.quantity}, which {target.name} is not. Check its unit.")
             if "db_reference" in target_facts:
+                # `size` is the amplitude of 0 dB in SI units. A target that states no reference is taken to have the
+                # limit's.
                 gains += 20 * math.log10(target.parsed_unit.size / reference.size)
         elif reference and target.parsed_unit.reference not in ("", reference.reference):
             raise InputError(f"Its dB reference cannot be converted to that of {target.name}. Use {target.unit}.")
@@ -150,9 +158,12 @@ class PointBuilder:
 
     def _named_band(self, entry: LimitEntry) -> Iterator[LimitPoint]:
         bands = self.schema.bands
+        # The model's overall band has its weighting in its name, but an entry has it in its unit.
         names = [OVERALL if band.name.startswith(f"{OVERALL} dB") else band.name for band in bands]
         index = find_name(entry.band, names)
         if index is None:
+            # A standard band, such as boom, is missing if the model's lines cannot resolve it. That is not the user's
+            # mistake.
             standard_bands = [band_of(name, *edges, self.freq) for name, edges in ROAD_NOISE_BANDS.items()]
             unresolved = [band.name for band in standard_bands if not is_resolved(band, self.freq)]
             if find_name(entry.band, unresolved) is None:
@@ -182,10 +193,15 @@ class PointBuilder:
     def _band_between_edges(
         self, entry: LimitEntry, name: str, freq: tuple[float, float, float], prefer_whole_lines: bool
     ) -> Iterator[LimitPoint]:
-        """Sum whole lines, or count the lines on the edges by their share if the band is at least two lines wide."""
+        """Sum whole lines, or count the lines on the edges by their share if the band is at least two lines wide.
+
+        `freq` is the band's low edge, centre and high edge in Hz. Whole lines are those whose centres lie in the band,
+        and serve only if they cover nearly the same range (`is_resolved`). `prefer_whole_lines` decides if both ways
+        are possible. If neither is, the band is left out.
+        """
         low, _, high = freq
         band = band_of(name, low, high, self.freq)
-        shares = line_shares(self.edges, low, high)
+        shares = line_shares(self.edges, low, high)  # The share of each line's width that is in the band, [lines].
         lines = np.flatnonzero(shares > 0)
         is_covered = shares @ self.widths > _MIN_COVERED_SHARE * (high - low)
         can_share = is_covered and high - low >= 2 * self.widths[lines].max()
@@ -198,10 +214,13 @@ class PointBuilder:
             self.left_out.append(name)
 
     def _narrow_band_curve(self, entry: LimitEntry, frequencies: Array, levels: Array) -> Iterator[LimitPoint]:
+        """Yield a point for each line within a curve, from its rising `frequencies` in Hz and its `levels` in dB."""
         weighting = self._weighting(entry)
+        # The power of broadband noise is proportional to bandwidth, so each line is scaled to the limit's line width.
         gains = self._gains(entry, weighting) + 10 * np.log10(self._line_width(entry, frequencies) / self.widths)
         if _is_spectrum(frequencies) and frequencies[1] - frequencies[0] < 0.95 * self.widths.min():
-            # A spectrum that is finer than the model's is averaged in power over every line.
+            # A spectrum that is finer than the model's is averaged in power over every line. The 0.95 keeps
+            # rounded frequencies with the model's own spacing from counting as finer.
             power = rebin(line_edges(frequencies, even=True), 10 ** (levels / 10), self.edges)
             line_levels = 10 * np.log10(power / self.widths)
         else:
@@ -237,6 +256,8 @@ class PointBuilder:
         model_width = float(self.widths.mean())
         steps = np.diff(frequencies)
         step = float(np.median(steps))
+        # Points that are nearly all evenly spaced are probably an exported spectrum, whose levels refer to that
+        # spacing. The tolerances allow for rounded frequencies and a few missing rows.
         is_mostly_even = len(frequencies) >= _MIN_SPECTRUM_POINTS and np.mean(np.abs(steps - step) <= 0.1 * step) > 0.8
         if is_mostly_even and not math.isclose(step, model_width, rel_tol=0.05):
             raise InputError(
@@ -257,6 +278,8 @@ def may_measure(schema: Schema, quantity: str) -> bool:
     target = schema.target
     if target.parsed_unit.quantity:
         return quantity == target.parsed_unit.quantity
+    # The unit does not say. Pressure then suits a target that may be sound, and any other quantity suits one that is
+    # not. A target whose quantity is not stated at all (`measures` is empty) suits both.
     return target.may_be_sound == (quantity == "pressure") or not target.measures
 
 
@@ -265,14 +288,18 @@ def _sorted_corners(entries: list[LimitEntry]) -> tuple[Array, Array]:
     frequencies = np.array([entry.frequency for entry in entries], dtype=float)
     if np.ptp(frequencies) == 0:
         raise InputError(f"{entries[0].location}: One frequency makes no curve. Add another, or give a band's edges.")
+    # The two rows of a step keep their order along the curve, which is reversed if the file lists falling frequencies.
     direction = -1 if (np.diff(frequencies) <= 0).all() else 1
     order = np.lexsort((direction * np.arange(len(entries)), frequencies))
     frequencies = frequencies[order]
     levels = np.array([entries[index].level for index in order])
+    # These masks have an item for each pair of neighbours, [entries - 1].
     is_repeat = np.diff(frequencies) == 0
     is_step = is_repeat & (np.diff(levels) != 0)
     is_third_row = np.r_[False, is_repeat[:-1]]
     every_frequency_repeats = 2 * is_repeat.sum() >= len(frequencies)
+    # Two levels at one frequency are not a step if their rows are apart in the file, if there is a third row at that
+    # frequency, or if all frequencies repeat, as they do when two curves are interleaved.
     conflicts = np.flatnonzero(is_step & ((np.abs(np.diff(order)) > 1) | is_third_row | every_frequency_repeats))
     if len(conflicts):
         first, second = (entries[index] for index in order[conflicts[0] : conflicts[0] + 2])
@@ -294,6 +321,7 @@ def _is_spectrum(frequencies: Array) -> bool:
 
 def _third_octave_numbers(frequencies: Array) -> tuple[Array, Array]:
     """Return the number of the nearest third octave (30 at 1 kHz), and whether the frequency is its centre."""
+    # Third octave n has its exact centre at 10^(n/10) Hz. The lower bound avoids the logarithm of 0 Hz.
     numbers = np.round(10 * np.log10(np.maximum(frequencies, 1e-3))).astype(int)
     return numbers, np.abs(frequencies / 10 ** (numbers / 10) - 1) < _CENTRE_TOLERANCE
 
@@ -305,6 +333,8 @@ def _may_be_centres(frequencies: Array) -> bool:
     is_unlike_corners = (frequencies % 10 != 0).any() or (np.diff(numbers) == 1).any() or len(frequencies) > 4
     if is_centre.all() and is_unlike_corners:
         return True
+    # Band centres of any width have a constant ratio. This heuristic needs six or more frequencies, and most ratios
+    # alike. Evenly spaced frequencies fail its last test, because their first ratio is much larger than their last.
     log_steps = np.diff(np.log(frequencies[frequencies > 0]))
     if len(log_steps) <= 4:
         return False

@@ -1,4 +1,8 @@
-"""Turns a text file, a workbook, a DataFrame or a mapping into numbered rows of text."""
+"""Turns a text file, a workbook, a DataFrame or a mapping into numbered rows of text.
+
+The source holds a limit curve: the highest allowed levels of a spectrum. Excel's number formats are collected because
+one can show a unit, such as dB(A), that the cell's value lacks.
+"""
 
 import re
 import unicodedata
@@ -20,7 +24,7 @@ from rnbench.utils.errors import InputError
 
 LimitSource = str | Path | pd.DataFrame | Mapping[str, float]  # A mapping is {band name: level}.
 
-_MAX_CELLS = 500_000  # Enough for 20,000 lines at 24 targets.
+_MAX_CELLS = 500_000  # Enough for 20,000 spectral lines at 24 microphones.
 
 
 class Cell(NamedTuple):
@@ -67,12 +71,14 @@ def _rows_in_memory(source: pd.DataFrame | Mapping[str, float]) -> list[list[Any
         return [["Band", "Limit"], *map(list, source.items())]
     if not isinstance(source, pd.DataFrame):
         raise InputError(f"It is a {type(source).__name__}. Give a file, a DataFrame, or levels by band name.")
+    # An index that has a name or holds text is a column of the table. Any other only numbers the rows.
     if any(source.index.names) or not pd.api.types.is_numeric_dtype(source.index):
         source = source.reset_index(names=[name or "Band" for name in source.index.names], allow_duplicates=True)
     return [list(source.columns), *source.astype(object).to_numpy().tolist()]
 
 
 def _python_value(value: Any) -> str | float:
+    # For a cell that holds a list, `isna` returns an array, which has no truth value.
     if pd.isna(value) is True:
         return ""
     return value if isinstance(value, float) else str(value)

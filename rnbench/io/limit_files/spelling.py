@@ -1,4 +1,9 @@
-"""The accepted spellings of headings and cells. Every parser returns what its text states, or refuses the text."""
+"""The accepted spellings of headings and cells. Every parser returns what its text states, or refuses the text.
+
+The table holds a limit curve: the highest allowed levels of a spectrum. The schema lists a model's bands, its targets
+and its covariates. A target is a response channel, usually the microphone at one seat, so its column has the role
+"seat". A condition is a covariate that says how the car is driven, such as its speed or the road.
+"""
 
 import math
 import re
@@ -14,7 +19,8 @@ from rnbench.io.records import split_heading
 from rnbench.utils.errors import InputError, unknown_name_message
 from rnbench.utils.names import find_name, join_names, normalise_name
 
-# The keys are fields of `LimitEntry`, or the index of a condition among the covariates.
+# The keys are fields of `LimitEntry`, or the index of a condition among the covariates. The value of a condition is
+# its number or, for one such as the road, the index of its category.
 Statements = dict[str | int, Any]
 
 NARROW_BAND = "narrow band"
@@ -24,6 +30,7 @@ OCTAVE = "octave"
 FREQUENCY_ROLES = ("frequency", NARROW_BAND, THIRD_OCTAVE, OCTAVE)
 POSITION_ROLES = (*FREQUENCY_ROLES, "band", "low", "high")
 SETTING_ROLES = ("resolution", "weighting", "unit", "seat", "condition")  # These may also be a row above the table.
+# It captures a number, which may be written as in "1 000", and any unit after it.
 NUMBER_AND_UNIT = re.compile(rf"(\d{{1,2}} \d{{3}}|{NUMBER}) ?([^\W\d].*)?")
 
 _ROLES = {role: role for role in (*POSITION_ROLES, "resolution", "weighting", "unit", "seat")}
@@ -32,6 +39,7 @@ _ROLES |= dict.fromkeys(("comment", "comments", "note", "notes", "remark", "rema
 _HERTZ = {"hz": 1.0, "khz": 1000.0}
 _WEIGHTINGS = {"a": "A", "b": "B", "c": "C", "z": "none", "none": "none"}
 _EDGES = re.compile(r"(\d[\d.,]*) ?(?:Hz)? ?[-\u2013] ?(\d[\d.,]*) ?Hz", re.IGNORECASE)
+# A name followed by a unit in dB: in square brackets, in round brackets, or after a space or an underscore.
 _DECIBEL_SUFFIXES = (r"(.*?) ?\[ ?(dB.*)\]", r"(.*?) ?\( ?(dB.*)\)", r"(|.*?[ _])(dB.*)")
 
 
@@ -41,7 +49,7 @@ class Column:
 
     role: str
     unit: str = ""
-    condition: int = -1
+    condition: int = -1  # For the role "condition", its index among the covariates.
     statements: Statements = field(default_factory=dict)
 
 
@@ -79,6 +87,7 @@ def parse_level_unit(label: str) -> Statements:
     if not label:
         return {}
     facts = unit_labels.parse(label)
+    # A label that names a linear unit, such as g, must also give the reference that 0 dB stands for.
     if not facts.get("decibel") or ("unit" in facts and "db_reference" not in facts):
         raise InputError(
             f"The unit {label!r} is not accepted. Write dB, dB(A), dB(B), dB(C), dB(Z), dB/Hz or dB re 1 g."
@@ -111,12 +120,13 @@ class Spelling:
                     "condition", unit if normalise_name(condition.name) == normalise_name(name) else "", index
                 )
         role = _ROLES.get(normalise_name(name).replace("-", " "))
+        # With a unit, as in `Target [dB]`, the heading stands above levels and not above names of seats.
         if role is None or (role == "seat" and unit):
             return None
         return Column(role, unit)
 
     def level_column(self, heading: str, has_band: bool) -> Column:
-        """Parse the heading of a column of levels. It names a band if `has_band`, and otherwise whom it is for."""
+        """Parse the heading of a column of levels. It names a band if `has_band`, and otherwise a `scope`."""
         name, unit = (heading, "") if self.scope(heading) is not None else split_decibel_unit(heading)
         if has_band and self.is_band(heading):
             return Column("level", statements=self._band(heading))
@@ -133,7 +143,11 @@ class Spelling:
         return Column("level", statements=scope | parse_level_unit(unit))
 
     def scope(self, text: str) -> Statements | None:
-        """Parse a heading such as "Limit", "Driver" or "Rear 80 km/h". Return None if it has any other word."""
+        """Parse a heading such as "Limit", "Driver" or "Rear 80 km/h". Return None if it has any other word.
+
+        The result is the heading's scope: the target and the conditions that it selects. It is empty for "Limit". The
+        longest phrase that has exactly one meaning is taken first.
+        """
         index = find_name(text, self.targets)
         if index is not None:
             return {"target": index}
