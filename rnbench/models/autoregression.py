@@ -13,6 +13,9 @@ links only neighbouring lines, so the posterior of all lines is one banded linea
 
 Each feature has a separate variance, which is learnt by maximising the evidence (automatic relevance determination).
 
+A line is one frequency, and a build is one tested vehicle configuration. The evidence is the marginal likelihood, and
+^H is the conjugate transpose.
+
 References:
     D. J. C. MacKay, "Bayesian Interpolation", 1992, and M. E. Tipping, "Sparse Bayesian Learning and the Relevance
     Vector Machine", 2001. `sklearn.linear_model.BayesianRidge` applies their updates without the autoregression.
@@ -48,6 +51,7 @@ class AutoregressivePrior:
             The diagonal [lines, features], and the entries below it [lines - 1, features].
         """
         diagonal, below = self._whitening()
+        # The precision is W^H W / variance, for the bidiagonal whitening matrix W. Its last column has no entry below.
         squares_below = np.pad(np.abs(below) ** 2, ((0, 1), (0, 0)))
         return (diagonal**2 + squares_below) / self.variance, diagonal[1:] * below / self.variance
 
@@ -69,6 +73,7 @@ class AutoregressivePrior:
         """Return the diagonal and the entries below it of the matrix that converts coefficients to innovations."""
         innovation_size = np.sqrt(1 - np.abs(self.correlation) ** 2)
         scale = self.scale[:, None]
+        # The first line has no predecessor, so its innovation is its whole coefficient, with a size of 1.
         diagonal = 1 / (np.pad(innovation_size, ((1, 0), (0, 0)), constant_values=1) * scale)
         below = -self.correlation / (innovation_size * scale[:-1])
         return diagonal, below
@@ -103,6 +108,7 @@ class Posterior:
         for feature in range(features):
             band[:, feature, : features - feature] = gram[:, feature:, feature]
         band[:, :, 0] += prior_diagonal
+        # The same feature at the next line is `features` unknowns further on.
         band[:-1, :, features] = prior_below
         band = band.reshape(-1, features + 1).T
         self._cholesky = cholesky_banded(band, overwrite_ab=True, lower=True, check_finite=False)
@@ -137,6 +143,7 @@ class Posterior:
             covariance[l, l] = P[l] - covariance[l, l + 1] G^H
         """
         prior_diagonal, prior_below = self.prior.precision()
+        # It starts as P, [lines, features, features], and the loop turns it into each line's covariance, in place.
         covariance = self._conditional_covariances()
         gains = covariance[:-1] * prior_below.conj()[:, None, :]
         gains_adjoint = gains.conj().mT
@@ -147,6 +154,7 @@ class Posterior:
             covariance_with_next[line] = between_lines.diagonal()
         determined_by_prior = prior_diagonal * covariance.diagonal(axis1=1, axis2=2).real
         from_neighbour = (prior_below * covariance_with_next).real
+        # The entry between two lines adds to the diagonal at both of them.
         determined_by_prior[:-1] += from_neighbour
         determined_by_prior[1:] += from_neighbour
         return np.asarray(1 - determined_by_prior)

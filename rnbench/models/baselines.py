@@ -6,6 +6,11 @@ that repeated runs never lie on both sides of a split.
 
 In this file, `inputs` are standardised spectra [rows, channels, lines], and `response` is the centred target
 [rows, lines].
+
+A row is one run (measurement) of a build, which is a vehicle with one set of parts. A line is one frequency, and the
+target is the channel to predict, usually a microphone. A dataset's `X` holds the inputs, and its `y` the target. An
+`AdditiveModel(centre, gain, level, terms)` predicts level + sum of weight * term((X - centre) * gain), where a term is
+one fitted regression.
 """
 
 import warnings
@@ -65,6 +70,7 @@ def ridge_per_line(train: Dataset) -> AdditiveModel:
 
 def gaussian_process(train: Dataset) -> AdditiveModel:
     """Fit a Gaussian process with one RBF kernel for all lines. The marginal likelihood chooses its width and noise."""
+    # A constant target has no finite log likelihood to maximise.
     if not np.ptp(train.y, axis=0).any():
         return mean(train)
     return _fit_standardised(train, lambda inputs, response, block: fit_gaussian_process(inputs, response))
@@ -80,6 +86,8 @@ def _fit_standardised(train: Dataset, fit_term: _FitTerm, scale_each_line: bool 
     centred = train.X - input_mean
     averaged_axes = (0,) if scale_each_line else (0, 2)
     spread = np.sqrt(np.mean(centred**2, axis=averaged_axes, keepdims=True)[0])
+    # The gain is 1 / spread, [channels, lines or 1]. It is smaller for an input that varies by less than its resolution
+    # (the smallest real difference), and zero for one that varies by far less.
     gain = reciprocal(regularised_spread(without_rounding_noise(spread, input_mean), training_resolution(train)))
     term = fit_term(centred * gain, train.y - target_mean, train.block)
     return AdditiveModel(input_mean, gain, target_mean, ((1.0, term),))
@@ -130,6 +138,8 @@ def _neighbour_predictions(features: Array, response: Array, new_features: Array
 def _fit_linear_map(predict_grid: _PredictGrid, inputs: Array, response: Array, block: Array) -> Term:
     """Tune and fit a linear method in the span of the training rows, which is smaller than the space of the inputs."""
     coordinates, basis = _row_space(inputs)
+    # Each standardised input has a variance of about 1, so this scales the summed variance to about 1, as the penalties
+    # assume.
     typical_norm = np.sqrt(inputs[0].size)
     features = coordinates / typical_norm
     best = _best_grid_index(predict_grid, features, response, block)
@@ -191,6 +201,7 @@ def _pls_predictions(features: Array, response: Array, new_features: Array) -> I
     from sklearn.cross_decomposition import PLSRegression
 
     rank = min(_MAX_PLS_COMPONENTS, int(np.linalg.matrix_rank(features)))
+    # With constant inputs or a constant target there is nothing to fit, and the centred prediction is zero.
     if not rank or not response.any():
         return (np.zeros((len(new_features), response.shape[1])) for _ in range(_MAX_PLS_COMPONENTS))
     response_scale = np.abs(response).max()  # scikit-learn's tolerances are absolute
@@ -203,6 +214,8 @@ def _pls_predictions(features: Array, response: Array, new_features: Array) -> I
 def _fit_ridge_per_line(inputs: Array, response: Array, block: Array) -> Term:
     channels = inputs.shape[1]
     best = _best_grid_index(_per_line_predictions, inputs, response, block)
+    # At one line, the summed variance of the standardised inputs is the number of channels. The coefficients are
+    # [lines, channels, 1].
     coefficients = _per_line_path(inputs, response).coefficients(_PENALTIES[best] * channels)
     return PerLine(coefficients[..., 0].T)
 

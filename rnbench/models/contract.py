@@ -1,7 +1,7 @@
 """The interface between the rest of rnbench and every kind of model.
 
 `run`, `fit` and `check` all train a model in the same way: they pass `Task`s to `Learner.fit`, and get a
-`TrainingResult` result with a predictor for each. `Learner` does the preprocessing that all models share. Its
+`TrainingResult` with a predictor for each. `Learner` does the preprocessing that all models share. Its
 subclasses in `adapters/` do what is special to neural networks, to the built-in classical models and to users'
 estimators.
 
@@ -14,6 +14,11 @@ Terms used here:
 - A *prepared* dataset has no missing values, and has its covariates (conditions and design factors) as input channels.
 - A *submodel* is one copy of a model. A model that can predict only one target has a submodel for each target, and
   any other model has a single submodel.
+- A *suite* is a file that lists the data and the models to compare. A *protocol* is a rule for splitting the rows into
+  training and test sets.
+- A model's *factory* is the registered function that makes it. A *plugin* is a user's model, loss or augmentation.
+- A dataset's `X` holds its input spectra [rows, channels, lines], and its `Y` those of its targets
+  [rows, targets, lines], where a line is one frequency. Its *schema* describes the channels, targets and lines.
 """
 
 import random
@@ -250,12 +255,16 @@ class Learner(ABC):
 
         The reason names no build or channel.
         """
+        # The other values are "used", for a model that can do without them, and "" for one that never gets them.
         if self.model.cross_spectra != "needed":
             return ""
         if not dataset.cross or not dataset.has_target:
             return "it needs cross-spectra, which come from time signals that were recorded together"
+        # `recorded` [rows, channels] and `heard` [rows, targets] say which inputs and targets have cross-spectra.
         has_any_input = dataset.cross.recorded.any(axis=1, keepdims=True)
         is_usable = dataset.cross.heard & has_any_input  # [rows, targets]
+        # `block` labels each row's build, where builds with the same parts may count as one. Each of the `FOLDS` folds
+        # of a cross-validation needs one.
         build_counts = [len(np.unique(dataset.block[usable_rows])) for usable_rows in is_usable.T]
         if min(build_counts) < FOLDS:
             return f"it needs the cross-spectra of each target in at least {FOLDS} builds"
@@ -324,6 +333,7 @@ class Learner(ABC):
             seed: The seed of its task.
         """
         preparation = Preprocessor.restored(section("preparation", state), schema)
+        # `plain_schema` gives the schema of the prepared data, with an input channel for each encoded covariate.
         schemas = self._submodel_schemas(plain_schema(schema, preparation.columns))
         submodels = [
             self._restore(section(str(index), state), options, submodel_schema, seed)
@@ -414,6 +424,7 @@ class Learner(ABC):
         prepared = replace(task, train=train, scaled_on=scaled_on, validation=validation)
         if len(self._submodel_schemas(train.schema)) == 1:
             return preparation, [prepared]
+        # A missing spectrum is NaN at every line, so its first line is enough to test.
         is_measured = ~np.isnan(task.train.Y[..., 0])
         return preparation, self._split_by_target(prepared, is_measured)
 

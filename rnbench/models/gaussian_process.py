@@ -7,6 +7,9 @@ Each width needs one decomposition of the kernel matrix K, after which every noi
 tridiagonal, and not diagonal, because a fit on 2,000 builds takes twice as long with `numpy.linalg.eigh`. SciPy offers
 that decomposition only through LAPACK.
 
+A row is one run, a line is one frequency, and the target is the channel to predict. The kernel is exp(-|a - b|^2 /
+width), for two rows a and b of flattened input spectra.
+
 References:
     C. E. Rasmussen and C. K. I. Williams, "Gaussian Processes for Machine Learning", 2006, algorithm 2.1, which
     `sklearn.gaussian_process.GaussianProcessRegressor` implements too.
@@ -52,6 +55,8 @@ def fit_gaussian_process(inputs: Array, response: Array) -> Kernel:
                 best = (width, decomposition, rotated_weights)
     width, decomposition, rotated_weights = best
     weights = decomposition.multiply_by_q(rotated_weights, "N")
+    # The result predicts kernel(row, training rows) @ weights - offset. The offset makes its training mean zero, like
+    # that of the response. The inputs are standardised already, so their gain is 1.
     offset = (np.exp(distances / -width) @ weights).mean(axis=0)
     return Kernel(np.ones(1), rows, np.array(width), weights, offset)
 
@@ -75,6 +80,7 @@ class _Tridiagonalisation:
         )
         if status:
             raise np.linalg.LinAlgError(f"LAPACK's dsytrd failed with status {status}")
+        # Index 0 belongs to the border, and is dropped.
         self._reflections = np.asfortranarray(packed[1:, :-1])
         self.diagonal: Array = diagonal[1:]
         self.off_diagonal: Array = off_diagonal[1:]
@@ -106,6 +112,8 @@ def _fits_by_noise(decomposition: _Tridiagonalisation, response: Array) -> Itera
     off_diagonal[0] = 0
     rotated_response[0] = 0
     for noise in _NOISE_RATIOS * kernel_variance:
+        # The solver factorises the matrix as L D L.T. The pivots are the diagonal of D, and their product is the
+        # determinant.
         pivots, _, rotated_weights, status = lapack.dptsv(diagonal + noise, off_diagonal, rotated_response)
         if status:  # rounding left the matrix indefinite, so this noise level is too small to use
             continue

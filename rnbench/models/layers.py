@@ -1,7 +1,7 @@
 """Layers of the built-in networks that `torch.nn` does not have. Users may build their own networks from them too.
 
 Like `nn.Conv1d`, every layer takes [batch, channels, lines], where a line is one frequency of a spectrum. The trainer
-recognises these layers, so an `nn.Sequential` of them gets batched training, in which many fits train at once.
+recognises these layers, so an `nn.Sequential` of them gets batched training, in which many copies train at once.
 
 The names of their attributes are the keys of the weights in saved models, and must not change.
 

@@ -8,6 +8,12 @@ cross-spectral matrix and s their cross-spectra with the target, both summed ove
 The pseudo-inverse S^+ drops the small singular values of S, which are mostly noise. The result is a `TransferPaths`
 model in which no path runs through a part.
 
+A row is one run (measurement) of a build, which is a vehicle with one set of parts. A line is one frequency, and the
+target is the channel to predict, usually a microphone. A sensor is an input channel that measures motion. A coherency
+is a cross-spectrum divided by the amplitudes of its two channels. Preprocessing has subtracted the effect of the
+driving conditions, such as the speed, from the levels. This physical model adds it again before it fits. ^H is the
+conjugate transpose.
+
 References:
     D. de Klerk and A. Ossipov, "Operational transfer path analysis: Theory, guidelines and tire noise application",
     Mechanical Systems and Signal Processing, 2010.
@@ -55,6 +61,8 @@ def otpa(train: Dataset) -> TransferPaths:
     sums = runs.summed_spectra(rows)
     best = np.argmin(_held_out_errors(runs, sums, rows, train.block))
     transfers, residual_powers = _solve_for_all_cutoffs(sums)
+    # The model has four sources of residual power, [sources, lines]. OTPA uses only the noise that changes with the
+    # conditions as the target does.
     residual_weights = np.zeros_like(runs.unfitted.residual_weights)
     residual_weights[PROPORTIONAL_NOISE_SOURCE] = residual_powers[best] / runs.condition_factor[rows].sum(axis=0)
     return replace(runs.unfitted, transfer=transfers[best], residual_weights=residual_weights)
@@ -91,6 +99,7 @@ class _ScaledRuns:
         target_levels = train.y + condition_effect
         reference_level = target_levels[rows].mean(axis=0)
         # The singular values must compare like with like, so all sensors of one quantity share one scale.
+        # `measures` is a channel's quantity, such as "acceleration". The gain is in dB, and is added to the levels.
         quantities = np.array([train.channels[index].measures for index in sensors])
         sensor_gain = np.empty((len(sensors), len(train.freq)))
         for quantity in np.unique(quantities):
@@ -135,6 +144,7 @@ def _held_out_errors(runs: _ScaledRuns, sums: _SummedSpectra, rows: Array, block
     if build_count < 2:
         return errors
     for fold in range(min(FOLDS, build_count)):
+        # These index `rows`, and not the whole dataset.
         train_indices, test_indices = grouped_split(block[rows], fold, seed=0)
         test_sums = runs.summed_spectra(rows[test_indices])
         train_sums = _SummedSpectra(*(total - held_out for total, held_out in zip(sums, test_sums, strict=True)))
@@ -158,6 +168,7 @@ def _solve_for_all_cutoffs(sums: _SummedSpectra) -> tuple[Array, Array]:
     transfers = []
     residual_powers = []
     for cutoff in 10 ** (-_CUTOFFS_DB / 10):
+        # The eigenvalues are [lines, sensors] in ascending order, so the last is each line's largest.
         is_kept = eigenvalues > cutoff * eigenvalues[:, -1:]
         rotated_transfer = np.divide(projected, eigenvalues, out=np.zeros_like(projected), where=is_kept)
         transfers.append((eigenvectors @ rotated_transfer[..., None])[..., 0])

@@ -2,6 +2,9 @@
 
 A predictor maps a dataset's input spectra to the spectra of its targets (the response channels, usually microphones).
 Always call it through `predictions`, which hides the true targets from it and checks the shape of its result.
+
+A row is one run, and a line is one frequency. A covariate is a condition of a run, such as its speed, or a design
+factor, such as the tyre brand.
 """
 
 from collections.abc import Mapping, Sequence
@@ -80,6 +83,7 @@ def predictions(predictor: Predictor, dataset: Dataset) -> Array:
     lines = len(dataset.freq)
     if rows == 0:
         return np.empty((0, targets, lines))
+    # A model that has diverged shows that by its NaNs, and not by NumPy's warnings.
     with np.errstate(all="ignore"):
         spectra = np.asarray(predictor.predict(dataset.without_target()), dtype=float)
     if spectra.shape != (rows, targets * lines):

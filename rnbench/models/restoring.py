@@ -13,6 +13,7 @@ def restore_classical_model(state: Mapping[str, Array]) -> AdditiveModel | Trans
 
     Existing files do not name the predictor's class, so it is recognised by a key that only that class stores.
     """
+    # The key "share" holds the path model's weight in a blend, and "transfer" holds the paths' transfer functions.
     if "share" in state:
         return BlendWithPaths.restored(state)
     if "transfer" in state:

@@ -5,6 +5,9 @@ spectrum. In the shapes below, a row is one run, a channel is one input spectrum
 
 Model files store each term under its class name and its field names. So the way of fitting may change freely, but a
 term must keep its names and go on computing what it does now. To compute something else, add a term.
+
+The target is the channel to predict, usually a microphone. `Stored` says how model files hold a field, and `to_state`
+and `from_state` convert a dataclass to and from named arrays.
 """
 
 from collections.abc import Mapping
@@ -127,6 +130,7 @@ class Smooth(Term):
     coefficients: Array
 
     def __call__(self, inputs: Array) -> Array:
+        # The features are [lines, rows, features], so the product gives [lines, rows] before it is transposed.
         features = line_features(self.mixing @ (inputs * self.gain), self.rippling) - self.centre
         return np.asarray(self.level + (features @ self.coefficients[..., None])[..., 0].T)
 
@@ -259,4 +263,5 @@ def powers_of_mean_levels(levels: Array, averaging: Array) -> Array:
 
 def total_power(weights: Array, part_powers: Array, response_powers: Array) -> Array:
     """Return the sum over the paths of a `PowerSum`, [lines, rows], from the results of `powers_of_mean_levels`."""
+    # Here l is the line, p the part and r the row. The matrix product has already summed over the responses.
     return np.asarray(np.einsum("lpr,lpr->lr", weights @ response_powers, part_powers))

@@ -11,5 +11,7 @@ Terms used in this package:
 - A *row* is one training sample: a spectrum for each input *channel*, and one for each *target* (microphone).
 - A *line* is a spectral line, that is, one frequency of a spectrum.
 
+A dataset's `X` holds the input spectra [rows, channels, lines], and its `Y` the target spectra [rows, targets, lines].
+
 Start reading at `trainer.py`. The package runs without Ray or wandb, and touches no files.
 """

@@ -7,6 +7,9 @@ the faster kernels in `backends/`. `fit_batch.py` builds a network from batched 
 The ordinary ("plain") layers take `[batch, channels, lines]`. Batched layers put the channels last: they map
 `[fits, batch, lines, channels]` to the same layout, or to `[fits, batch, values]` once the axis of spectral lines has
 been flattened or read out.
+
+`batch` counts the samples of a minibatch. A target is a spectrum to predict, usually that of a microphone. A tap is one
+position of a convolution's filter.
 """
 
 from collections.abc import Sequence
@@ -59,6 +62,7 @@ class BatchedLayer:
         self.index = index
         self.context = context
         self.weights: list[Tensor] = []
+        # Each layer lists the same parameters in the same order, so `zip` groups each parameter over the fits.
         views_by_fit = [self.weight_views(layer) for layer in plain_layers]
         for views in zip(*views_by_fit, strict=True):
             weight = torch.stack(views).detach().contiguous().to(context.step.device)
@@ -115,6 +119,7 @@ class BatchedConv(BatchedLayer):
     replaces: LayerTypes = (layers.Conv,)
 
     def weight_views(self, layer: Any) -> list[Tensor]:
+        # PyTorch holds the weight as [filters, channels, taps].
         return [layer.conv.weight.permute(2, 1, 0), layer.conv.bias]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -129,6 +134,7 @@ class BatchedConv1d(BatchedConv):
     @staticmethod
     def supports(candidates: Sequence[Any], shape: torch.Size) -> bool:
         (conv,) = candidates
+        # For an even kernel this padding is no integer, so only "same" matches.
         keeps_lines = conv.padding == "same" or conv.padding == ((conv.kernel_size[0] - 1) / 2,)
         has_defaults = (conv.stride, conv.dilation, conv.groups, conv.padding_mode) == ((1,), (1,), 1, "zeros")
         return keeps_lines and has_defaults and conv.bias is not None and len(shape) == 2
@@ -155,6 +161,7 @@ class BatchedDiagonalGate(BatchedLayer):
     replaces = (layers.DiagonalGate,)
 
     def weight_views(self, layer: Any) -> list[Tensor]:
+        # `own` is a convolution with one tap and one group for each channel, so its weight is [channels, 1, 1].
         return [layer.own.weight[:, 0, 0], layer.own.bias]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -199,6 +206,7 @@ class BatchedLSTM(BatchedLayer):
 
     def weight_views(self, layer: Any) -> list[Tensor]:
         lstm = layer.lstm
+        # These are the input weight as one tap [1, channels, 4 * hidden], the recurrent weight, and their two biases.
         return [lstm.weight_ih_l0.T[None], lstm.weight_hh_l0.T, lstm.bias_ih_l0, lstm.bias_hh_l0]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -264,6 +272,7 @@ class BatchedDropout(BatchedLayer):
     @staticmethod
     def supports(candidates: Sequence[Any], shape: torch.Size) -> bool:
         (dropout,) = candidates
+        # With a rate of 1, `forward` would divide by zero.
         return bool(dropout.p < 1)
 
     @property
@@ -274,6 +283,7 @@ class BatchedDropout(BatchedLayer):
     def forward(self, x: Tensor) -> Tensor:
         keys = dropout_masks.stream_keys(self.context.seeds, self.context.step, self.index)
         positions = torch.arange(x[0].numel(), device=x.device)
+        # The mask is [fits, values of one fit].
         kept = dropout_masks.is_kept(keys[:, None], positions, dropout_masks.drop_threshold(self.rate))
         return torch.mul(x, (kept / (1 - self.rate)).view(x.shape))
 

@@ -25,10 +25,11 @@ def save(trainer: Trainer, fit_keys: Sequence[str], seconds: float) -> bytes:
 
     Args:
         trainer: A trainer between two epochs.
-        fit_keys: The identifier of each of its fits.
+        fit_keys: The identifier of each of its fits: a hash of the fit's data, settings, seed and code.
         seconds: The training time so far.
     """
     state = trainer.state_dict() | {_SECONDS_ENTRY: torch.tensor([seconds])}
+    # The checksum is computed first, so it covers every entry but itself.
     return safetensors.torch.save(state | {_CHECKSUM_ENTRY: _checksum(state, trainer, fit_keys)})
 
 

@@ -2,6 +2,8 @@
 
 The networks are so small that launching a step's GPU operations from Python can take longer than computing them. A CUDA
 graph records ("captures") those operations once, and then replays all of them with a single launch.
+
+A minibatch is a tensor of row indices [fits, batch], where a fit is one of the networks that train together.
 """
 
 import gc
@@ -38,6 +40,7 @@ class GraphedStep:
         self.graph: torch.cuda.CUDAGraph | None = None
         self.failure = ""
         self._calls = 0
+        # A stream is a queue of GPU operations. CUDA cannot capture the default stream, so this is a separate one.
         self._side_stream = torch.cuda.Stream()
 
     def __call__(self, step: Callable[[Tensor], None], minibatch: Tensor) -> None:

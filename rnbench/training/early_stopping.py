@@ -3,6 +3,9 @@
 A fit cannot leave its group, so all fits train until the last one has run out of patience. Each fit keeps a copy of its
 best weights, which no longer changes once its own patience has run out. Its result is therefore the same as if it had
 trained alone.
+
+A dataset's `Y` holds the spectra to predict, [rows, targets, lines], where a target is usually a microphone and a line
+is one frequency. The networks predict scaled values, (Y - low) / span, with the `low` and `span` of the fit's scaler.
 """
 
 from collections.abc import Sequence
@@ -26,7 +29,7 @@ class EarlyStopping:
 
     Attributes:
         padded_sets: The validation sets, with rows repeated so that all have the same length.
-        all_rows: The indices of all padded rows, [fits, rows].
+        all_rows: The indices of all padded rows, [fits, rows]. They count through the rows of all fits in turn.
         best_epochs: For each fit, the epoch with the lowest error so far, counted from 1.
     """
 
@@ -53,6 +56,8 @@ class EarlyStopping:
         spans = np.stack([scaler.span for scaler in target_scalers])
 
         self.all_rows = torch.arange(fits * rows, device=device).view(fits, rows)
+        # The weights are [fits, rows]. The targets minus `low` are [fits, rows, targets * lines], and the spans are
+        # [fits, 1, targets * lines].
         self.row_weights = torch.tensor(np.stack(row_weights), device=device)
         self.offset_targets = torch.tensor(np.stack(offset_targets), device=device)
         self.spans = torch.tensor(spans[:, None], device=device)

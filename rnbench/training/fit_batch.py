@@ -4,6 +4,9 @@ A fit is one network trained on one training set. A batched layer computes the s
 `match_layers` finds out whether an ordinary `nn.Sequential` can be expressed in batched layers, and `FitBatch` then
 runs it. Any other network is run by `generic_modules.py`. Both implement `TrainableNetworks`, which is all that the
 training loop knows of them.
+
+In the shapes, a row is one training sample, and `batch` counts the rows of a minibatch. A line is one frequency of a
+spectrum, and a target is a spectrum to predict, usually that of a microphone.
 """
 
 from abc import ABC, abstractmethod
@@ -41,6 +44,7 @@ def match_layers(module: nn.Module, channels: int, lines: int) -> list[LayerMatc
         channels: The number of input channels.
         lines: The number of spectral lines of each channel.
     """
+    # Types are compared exactly, because a subclass may compute something else.
     if type(module) is not nn.Sequential or _has_custom_behaviour(module):
         return None
     plain_layers = list(module)
@@ -60,7 +64,11 @@ def match_layers(module: nn.Module, channels: int, lines: int) -> list[LayerMatc
 
 
 def _match_first_layers(plain_layers: Sequence[nn.Module], input_shape: torch.Size) -> type[BatchedLayer] | None:
-    """Return the batched layer that stands for the start of a sequence of layers, if there is one."""
+    """Return the batched layer that stands for the start of a sequence of layers, if there is one.
+
+    A batched type's `replaces` lists the types of the plain layers that it stands for, and its `supports` checks their
+    settings.
+    """
     for batched_type in BATCHED_LAYER_TYPES:
         candidates = plain_layers[: len(batched_type.replaces)]
         candidate_types = tuple(type(layer) for layer in candidates)
@@ -70,7 +78,10 @@ def _match_first_layers(plain_layers: Sequence[nn.Module], input_shape: torch.Si
 
 
 def _has_custom_behaviour(module: nn.Module) -> bool:
-    """Return whether a network does more than its layers' types say: it has hooks, or tied, frozen or other weights."""
+    """Return whether a network does more than its layers' types say, so that batched layers cannot replace it.
+
+    That is so if it has hooks or a replaced `forward`, or weights that are tied, frozen or not float32.
+    """
     for layer in module.modules():
         has_hooks = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
         if has_hooks or "forward" in vars(layer):
@@ -90,7 +101,7 @@ class TrainableNetworks(ABC):
     Attributes:
         path: The name of the implementation, which is stored with the results.
         capturable: Whether a training step can be recorded as a CUDA graph.
-        einn_kernel: A fused kernel for the EINN loss, if the implementation has one.
+        einn_kernel: A compiled kernel for the EINN loss (see `losses.py`), if the implementation has one.
         weights: The tensors that the optimiser updates.
     """
 

@@ -3,6 +3,10 @@
 Such a module runs its own `forward` method. `SingleModule` trains one fit (one network on one training set) at a time.
 `VmappedModules` trains many fits together through `torch.func.vmap`. That is correct only for some modules, and
 `find_vmap_problem` tests whether it is.
+
+In the shapes, `batch` counts the rows of a minibatch, a line is one frequency of a spectrum, and a target is a spectrum
+to predict. The `TrainingContext` holds each fit's dropout seed, the count of optimiser steps, and whether dropout is
+on. `path` names an implementation in the results.
 """
 
 import warnings
@@ -153,6 +157,7 @@ def find_vmap_problem(build_module: Callable[[int], nn.Module], channels: int, l
                 separate_traces.append(_trace_training(single, X[[fit]]))
     except Exception as error:
         return f"torch.func cannot map it ({short_description(error)})"
+    # Each separate trace holds tensors [1, ...], which are joined for comparison with the vmapped [fits, ...].
     for actual, *expected_by_fit in zip(vmapped_trace, *separate_traces, strict=True):
         expected = torch.cat(expected_by_fit)
         agrees = (actual - expected).norm() <= _VMAP_TOLERANCE * expected.norm()  # false for NaN
@@ -178,6 +183,7 @@ def _trace_training(network: SingleModule, X: Tensor) -> list[Tensor]:
     trace = []
     for _ in range(_TEST_STEPS):
         prediction = network.forward(X)
+        # Any constant would serve as the target. This one is the middle of the range of the inputs.
         losses = (prediction - 0.5).square().flatten(1).mean(1)
         losses.sum().backward()
         gradients = [weight.grad.reshape(fits, -1) for weight in network.weights if weight.grad is not None]

@@ -3,6 +3,9 @@
 The kernels are compiled on the user's machine, for a GPU on which they may never have run. So two training steps are
 first taken both with the kernels and with plain PyTorch operations. If the results differ, or the kernels cannot run,
 training falls back to PyTorch and records why.
+
+A fit is one of the networks that train together, and a `FitSetup` holds its network, data and settings. `loss` is the
+registry's record of the loss function. A `Trainer` with `compiled=False` uses PyTorch operations only.
 """
 
 from collections.abc import Sequence
@@ -44,6 +47,7 @@ def make_gpu_trainer(fits: Sequence[FitSetup], loss: Component, device: str) -> 
     If the kernels failed the test, the trainer's `fallback` says how.
     """
     _, channels, lines = fits[0].train.X.shape
+    # The kernels apply only to a sequence of known layers, which is what `match_layers` looks for.
     if not find_spec("triton") or not match_layers(fits[0].network.module, channels, lines):
         return Trainer(fits, loss, device, compiled=False)
     problem = _cached_kernel_problem(fits, loss, device)
@@ -65,6 +69,7 @@ def _cached_kernel_problem(fits: Sequence[FitSetup], loss: Component, device: st
         (gpu_name, first.network.module, first.train.X.shape, shared_settings, sorted(fits_with_decay))
     )
     if configuration not in _problems_by_configuration:
+        # Two fits are the fewest that exercise the indexing by fit.
         test_fits = [*fits[:2], *fits_with_decay.values()]
         _problems_by_configuration[configuration] = _find_kernel_problem(test_fits, loss, device)
     return _problems_by_configuration[configuration]
@@ -79,9 +84,11 @@ def _find_kernel_problem(fits: Sequence[FitSetup], loss: Component, device: str)
     fits = [replace(fit, settings=fit.settings.model_copy(update=_TEST_SETTINGS), validation=None) for fit in fits]
     reference = Trainer(fits, loss, device, compiled=False)
     minibatches = reference.split_into_minibatches(reference.all_rows)
+    # This first step is not compared. It gives the optimiser moments that are not zero.
     reference.step(minibatches[0])
     # Adam divides by the root of its second moment. If that is near zero, a gradient that is only a rounding error
-    # becomes a full step. Adding the mean second moment prevents this. For SGD, the slice is empty.
+    # becomes a full step. Adding the mean second moment prevents this. The moments are [fits, 1 or 2, values].
+    # SGD has only the first, so its slice is empty.
     for moments in reference.optimizer.moments.values():
         moments[:, 1:] += moments[:, 1:].mean(2, keepdim=True)
 

@@ -4,6 +4,9 @@ Each worker takes ordinary optimiser steps, and the workers average their weight
 at every step would take longer than the step itself, and the CPU kernels fuse the backward pass with the update.
 
 The caller must have set up a `torch.distributed` process group.
+
+A `FitSetup` holds one network with its training set, settings and seed. The base class `Trainer` counts its steps in
+`context.step`, and `settings.steps(rows)` is their total over all epochs.
 """
 
 import math

@@ -5,6 +5,9 @@ are those that the network sees. "Unscaled" values are in the unit of the data, 
 
 EINN is the empirical-informed neural network of "A Novel Empirical-Informed Neural Network Method for Vehicle Tire
 Noise Prediction". `docs/methods.md` lists the choices that we made where that paper leaves gaps.
+
+A row is one training sample, and `batch` counts the rows of a minibatch. A target is a spectrum to predict, usually
+that of a microphone, and a line is one of its frequencies.
 """
 
 from collections.abc import Callable
@@ -82,7 +85,7 @@ class BatchedLoss:
     Attributes:
         diagnostic_names: The names of further values that it returns beside the loss, to be recorded for each epoch.
         needs_initial_predictions: Whether `initialise` must be called before training.
-        capturable: Whether it can be recorded in a CUDA graph.
+        capturable: Whether it can be recorded in a CUDA graph, which replays GPU operations without running Python.
     """
 
     diagnostic_names: tuple[str, ...] = ()
@@ -145,6 +148,7 @@ class PluginLoss(BatchedLoss):
     The function gets scaled spectra [batch * targets, lines], so each target's spectrum is a sample.
     """
 
+    # A CUDA graph would freeze whatever the user's Python code decides at each step.
     capturable = False
 
     def __init__(self, targets: TrainingTargets, function: Callable[[Tensor, Tensor], Tensor]) -> None:
@@ -201,6 +205,7 @@ class Einn(BatchedLoss):
         if correlation:
             self.term_names.append("correlation")
         # The included terms among the kernel's three. Unlike a list of indices, a slice needs no copy to the device.
+        # The slice selects 0, 1 and 2 with all terms, 0 and 2 without the peaks, and 0 and 1 without the correlation.
         self.included = slice(0, 3 if correlation else 2, 1 if peak else 2)
         self.diagnostic_names = tuple(f"{kind}_{name}" for kind in ("term", "weight") for name in self.term_names)
 
@@ -208,6 +213,7 @@ class Einn(BatchedLoss):
         spectra = targets.unscaled.reshape(fits, rows, targets.target_count, -1)
         lines = spectra.shape[3]
 
+        # This marks up to five of each spectrum's highest peaks, and one line on either side of each.
         near_peak = peak_mask(spectra.reshape(-1, lines), width=1).reshape(spectra.shape)
         peak_line_counts = near_peak.sum(axis=3, keepdims=True)
         peak_weights = near_peak / peak_line_counts
@@ -254,6 +260,7 @@ class Einn(BatchedLoss):
         self.kernel(terms, term_gradients, prediction.float().contiguous(), references, self.low, self.span)
         values = self._loss_and_diagnostics(terms[:, :, self.included])
         # The loss is a weighted sum of means over the spectra, so its gradient is the same sum of the terms' gradients.
+        # The weights are the last columns of `values`. They are shaped [fits, 1, terms, 1] to multiply the gradients.
         weights = values[:, None, -len(self.term_names) :, None]
         spectrum_count = references.shape[1]
         gradient = (weights / spectrum_count * term_gradients[:, :, self.included]).sum(2)
@@ -279,6 +286,7 @@ def _normalised_scaling(targets: TrainingTargets, norms: Array) -> tuple[Tensor,
     shape = (len(norms), 1, targets.target_count, -1)
     low = targets.low.reshape(shape)
     span = targets.span.reshape(shape)
+    # A target's size is its largest norm over the rows, or 1 if all its spectra are flat.
     size = np.where(norms.any(axis=1, keepdims=True), norms.max(axis=1, keepdims=True), 1.0)
     normalised_low = targets.to_tensor((low - low.mean(axis=3, keepdims=True)) / size)
     normalised_span = targets.to_tensor(span / size)
@@ -295,6 +303,7 @@ class AdaptiveEinn(Einn):
     needs_initial_predictions = True
 
     def initialise(self, prediction: Tensor, minibatch: Tensor) -> None:
+        # Both are taken over the spectra, and are [fits, terms].
         self.variance, self.mean = torch.var_mean(self.terms(prediction, minibatch), dim=1, correction=0)
 
     def next_term_weights(self, terms: Tensor) -> Tensor:
@@ -312,6 +321,7 @@ def make_loss(
     component: Component, options: dict[str, Any], targets: TrainingTargets, einn_kernel: EinnKernel | None
 ) -> BatchedLoss:
     """Build a registered loss with the user's options. An EINN loss gets the backend's kernel, if there is one."""
+    # A user's factory is the loss function itself, and a built-in one makes a `BatchedLoss`.
     if not component.built_in:
         return PluginLoss(targets, partial(component.factory, **options))
     loss: BatchedLoss = component.factory(targets, **options)

@@ -2,6 +2,10 @@
 
 `build` calls a registered model's factory. `ScaledNetwork` joins the resulting PyTorch module with the scalers of its
 inputs and targets, so that it predicts spectra in the unit of the data.
+
+A factory is the function that makes a model. A `Schema` describes the data: its input `channels`, its `targets` (the
+spectra to predict, usually microphones) and the frequencies `freq` of its lines in Hz. A dataset's `X` is
+[rows, channels, lines], and its `Y` is [rows, targets, lines]. A `Scaler` computes (values - low) / span.
 """
 
 from collections.abc import Iterator, Mapping
@@ -40,6 +44,7 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
 
 def call_factory(model: Model, options: Mapping[str, Any], schema: Schema) -> Any:
     """Call a model's factory with its options and the sizes of the data, and return the result unchecked."""
+    # The factory gets all options, but only those of the other arguments that its signature names.
     return model.call(
         options=options,
         channels=len(schema.channels),
@@ -66,6 +71,7 @@ def build(model: Model, options: Mapping[str, Any], schema: Schema, seed: int) -
         ValueError: If the module's output has another shape.
     """
     lines = len(schema.freq)
+    # The test uses a minibatch of two rows.
     input_shape = (2, len(schema.channels), lines)
     expected_shape = (2, len(schema.targets) * lines)
     with seeded(seed):
@@ -106,11 +112,13 @@ class ScaledNetwork:
     def with_fitted_scalers(cls, module: nn.Module, rows: Dataset, scaling: ScalingMode) -> Self:
         """Fit the scalers to a dataset, usually the training set, and join them with a module."""
         target_scaler = Scaler.fit(rows.Y, scaling)
+        # The network's output is flat, so the scaler is expanded to one `low` and `span` for each target and line.
         targets_and_lines = rows.Y.shape[1:]
         y_scaler = Scaler(
             np.broadcast_to(target_scaler.low, targets_and_lines).ravel(),
             np.broadcast_to(target_scaler.span, targets_and_lines).ravel(),
         )
+        # The resolution is the smallest spread of an input that is a real difference. Less than that is not magnified.
         x_scaler = Scaler.fit(rows.X, scaling, training_resolution(rows))
         return cls(module, x_scaler, y_scaler)
 

@@ -13,7 +13,8 @@ gradient g, one step is:
                   v = BETA2 * v + (1 - BETA2) * g^2
                   w = w - step_size * m / (moment_factor * sqrt(v) + EPSILON)
 
-`_coefficient_schedule` defines the four coefficients. The kernels in `backends/` compute the same equations.
+m and v are the first and the second moment. `_coefficient_schedule` defines the four coefficients, which change from
+step to step. The kernels in `backends/` compute the same equations.
 """
 
 from collections.abc import Sequence
@@ -89,6 +90,7 @@ class Optimizer:
     def update(self, weights: Sequence[Tensor]) -> None:
         """Take one step on each of these weights that has a gradient, and clear that gradient."""
         coefficients = self.schedule.index_select(0, self.step)[0]
+        # Each is [fits, 1], and multiplies gradients and moments of the shape [fits, values].
         step_size, moment_factor, l2_penalty, decoupled_decay = coefficients.split(1, dim=1)
         for weight in weights:
             if weight.grad is None:
@@ -105,6 +107,7 @@ class Optimizer:
                 change = first_moment * step_size
             else:
                 second_moment = moments[:, 1]
+                # The conjugate gives |g|^2 if a user's network has complex weights.
                 second_moment.mul_(BETA2).addcmul_(gradient, gradient.conj(), value=1 - BETA2)
                 first_moment.lerp_(gradient, 1 - BETA1)
                 denominator = second_moment.sqrt().mul_(moment_factor).add_(EPSILON)

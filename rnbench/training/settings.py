@@ -1,6 +1,9 @@
 """The training settings that a user can give in a suite file, on the command line or in Python.
 
 This module does not import PyTorch, so that a study can be planned without that slow import.
+
+A suite file is the YAML file that lists the data and the models to compare, and a study is one run of it. A fit is one
+model trained on one training set. A `StrictModel` is a frozen pydantic model that refuses unknown keys.
 """
 
 import math
@@ -40,6 +43,7 @@ class Choice(StrictModel):
         if not isinstance(value, dict | Choice):
             return handler({"name": value})
         if isinstance(value, dict) and "options" not in value:
+            # This copies the mapping, and accepts the key "name" in any letter case.
             options = with_known_keys(value, ["name"])
             name = options.pop("name", None)
             return handler({"name": name, "options": options})
@@ -70,9 +74,11 @@ class Settings(StrictModel):
         early_stopping: The patience: training stops after this many epochs without a lower validation error.
             Zero turns early stopping off.
         loss: The loss function.
-        scaling: How inputs and targets are scaled. "suited" asks for the mode that suits the network, and is
-            replaced by that mode before training.
-        augmentation: How additional training rows are made from the measured ones.
+        scaling: How inputs and targets are scaled. "line" maps each frequency of each channel to [0, 1], and "channel"
+            does so for each channel as a whole. "centred" subtracts the mean spectrum and divides by each channel's
+            standard deviation. "suited" is replaced before training: by "centred" for a built-in network, and by the
+            registered or default scaling for a user's.
+        augmentation: How additional training rows are made from the measured ones. "mixup" blends pairs of rows.
     """
 
     epochs: PositiveInt = 200

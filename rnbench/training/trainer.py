@@ -6,6 +6,11 @@ rows, so each fit visits its own rows in its own order.
 
 The trainer picks the fastest way to run the networks. A sequence of known layers becomes a `FitBatch`, and any other
 module is run by `generic_modules.py`. On a CPU, the numba kernels in `backends/numba/` are used by default.
+
+A dataset's `X` holds the input spectra [rows, channels, lines], where a line is one frequency. Its `Y` holds the
+spectra to predict [rows, targets, lines], where a target is usually a microphone. `context` is the state that the
+layers share: the dropout seeds, the count of steps, and whether dropout is on. A network or loss is `capturable` if its
+step can be recorded as a CUDA graph, which replays all its GPU operations with one launch.
 """
 
 from collections.abc import Sequence
@@ -142,6 +147,7 @@ class Trainer:
         self.network.backward(prediction, loss_gradient)
         self.network.update_weights(self.optimizer)
         self.context.step += 1
+        # Each minibatch counts by its share of the rows, so the sum over an epoch is the mean.
         self.epoch_means.add_(values, alpha=minibatch.shape[1] / self.rows)
 
     def train_epoch(self) -> None:
@@ -211,6 +217,7 @@ class Trainer:
         """Continue from the result of another trainer's `state_dict`."""
         for index, tensor in enumerate(self._state_tensors()):
             tensor.copy_(state[str(index)])
+        # The epoch is not stored, since it follows from the number of steps taken.
         self.epoch = int(self.context.step) * self.settings.epochs // self.settings.steps(self.rows)
 
     def _state_tensors(self) -> list[Tensor]:
@@ -228,6 +235,7 @@ class Trainer:
     def _shuffled_minibatches(self) -> Sequence[Tensor]:
         order = torch.from_numpy(np.stack([epoch_row_order(seed, self.epoch, self.rows) for seed in self.seeds]))
         if self.device.type == "cuda":
+            # From pinned memory, the copy to the GPU does not make the CPU wait.
             order = order.pin_memory().to(self.device, non_blocking=True)
         return self.split_into_minibatches(self.all_rows.gather(1, order))
 
@@ -243,6 +251,7 @@ class Trainer:
         if matches:
             return self._fit_batch_class(use_numba)(modules, matches, self.context)
         if len(modules) > 1:
+            # The caller has already tested that this network trains correctly under `torch.func.vmap`.
             return VmappedModules(modules, self.context)
         if use_numba:
             from rnbench.training.backends.numba.fit_batch import NumbaSingleModule

@@ -2,6 +2,9 @@
 
 There are three kinds: PyTorch networks, the built-in classical models, and users' estimators with `fit` and `predict`.
 Only the adapters and `Learner` itself ask what kind a model is. All other code calls `learner_for`.
+
+A registered `Model` holds a model's name and the factory that makes it, and its `adapter` names its kind. A learner
+wraps that record, and can train the model, restore it from a file and estimate its cost.
 """
 
 from rnbench.models.adapters.estimators import ClassicalLearner, EstimatorLearner

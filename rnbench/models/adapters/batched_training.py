@@ -2,6 +2,10 @@
 
 A task describes one fit, that is, one network to be trained on one training set. The network adapter imports this
 module only when it trains, because PyTorch is slow to import.
+
+A task's `recipe` is the model with all its settings: `options` are the arguments of the model's factory, and `settings`
+are those of training. Its `scaled_on` holds the rows that the scalers are fitted to, which are usually the training
+rows.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -26,13 +30,14 @@ def make_trainer(
     Args:
         tasks: Tasks that can be trained together, with preprocessed data.
         place: The device, and this process's rank if several train together.
-        trainer_factory: A trainer class to use instead of the one that suits `place`, as benchmarks do.
+        trainer_factory: A trainer class to use instead of the one that suits `place`, as speed measurements do.
 
     Returns:
         The trainer, and the network of each task. The networks get their trained weights from `Trainer.unstack`.
     """
     fits = [_set_up_fit(task) for task in tasks]
     if place.workers > 1:
+        # Several processes train each network together, each on its own share of the rows.
         fits = [shard_for_worker(fit, place.rank, place.workers) for fit in fits]
     if trainer_factory is None:
         trainer_factory = _default_trainer_factory(place)

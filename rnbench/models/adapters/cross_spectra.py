@@ -4,6 +4,9 @@ A dataset stores its cross-spectra as coherencies: each is divided by the amplit
 may lack some channels. An estimator gets complete matrices instead, in the units that the levels in dB refer to:
 
     matrix[a, b] = coherency[a, b] * amplitude[a] * amplitude[b],  where amplitude = 10^(level / 20)
+
+A row is one run, and a line is one frequency. A sensor is an input channel that measures motion, and the target is the
+channel to predict. A dataset's `X` and `Y` hold their levels, and its `cross` holds the coherencies, or None.
 """
 
 from collections.abc import Mapping
@@ -49,10 +52,14 @@ class CrossSpectralMatrices:
         return cls(sensors, train.cross.mean_coherency(rows, sensors)), rows
 
     def transform(self, dataset: Dataset) -> Array:
-        """Return the complex matrices [rows, n, n, lines] of the sensors, followed by the target if it is known."""
+        """Return the complex matrices [rows, n, n, lines] of the sensors, followed by the target if it is known.
+
+        n is the number of sensors, plus one if the dataset has the target.
+        """
         rows = len(dataset)
         lines = len(dataset.freq)
         sensor_count = len(self.sensors)
+        # Without any cross-spectra, every row gets the mean coherencies of the training set.
         coherencies = dataset.cross or CrossSpectra.absent(rows, lines)
         levels = dataset.X[:, self.sensors]
         if dataset.has_target:
@@ -73,6 +80,8 @@ class CrossSpectralMatrices:
 
     def state(self) -> dict[str, Array]:
         """Return the attributes as real arrays, which a model file stores."""
+        # Model files hold the mean coherencies under the key "usual", with a last axis for the real and imaginary
+        # parts.
         return {"sensors": self.sensors, "usual": as_real(self.mean_coherencies)}
 
     @classmethod

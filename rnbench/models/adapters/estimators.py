@@ -2,6 +2,10 @@
 
 They implement the `Learner` interface of `rnbench.models.contract`. Each fit (one model on one training set) is
 trained in a single call, so there is no progress to report and no checkpoint.
+
+A `Task` holds a fit's training set, its seed and its `recipe`, which is the model with all its settings. A `Schema`
+lists the input channels and the frequencies `freq`. `CORE_FLOPS` is the assumed speed of one core, in operations per
+second.
 """
 
 import time
@@ -43,6 +47,7 @@ class _SequentialLearner(Learner):
         return TrainingResult(predictor, seconds=time.perf_counter() - started)
 
     def _cost(self, recipe: Recipe, schema: Schema, rows: int) -> Cost:
+        # The Gram matrix holds the inner product of every pair of rows.
         gram_products = rows**2 * len(schema.channels) * len(schema.freq)
         products = gram_products + _DECOMPOSITION_PRODUCTS * rows**3
         baseline_seconds = _OVERHEAD_SECONDS + _OPERATIONS_PER_PRODUCT * products / CORE_FLOPS
@@ -58,6 +63,7 @@ class _SequentialLearner(Learner):
 class ClassicalLearner(_SequentialLearner):
     """The adapter for a built-in classical model, whose factory is a function from a training set to a predictor."""
 
+    # The model learns only how each spectrum differs from the mean at the same conditions, such as speed and road.
     removes_condition_means = True
 
     def _fit_one(self, task: Task, device: str) -> Predictor:

@@ -2,6 +2,10 @@
 
 Each check takes a task, which holds the model's settings and a small training set. It raises `ConformanceFailure` with
 advice for the user, or it passes and may return a remark.
+
+The task's `recipe` holds the model and the `options` of its factory. Its training set has the inputs `X`
+[rows, channels, lines] and the spectra to predict `Y` [rows, targets, lines], where a line is one frequency. A fit is
+one network on one training set. The messages say "stacks" for batched training, in which many fits train at once.
 """
 
 import numpy as np
@@ -64,6 +68,7 @@ def _check_independence(task: Task) -> None:
 def _check_gradients(task: Task) -> None:
     """Check that every layer would be trained, with finite gradients."""
     module = _untrained_module(task)
+    # Any loss would serve. This one is the squared distance from the middle of the scaled range.
     loss = module(_random_inputs(task, 3)).sub(0.5).square().mean()
     if not loss.requires_grad:
         raise ConformanceFailure(
@@ -96,11 +101,13 @@ def _check_batched_training(task: Task) -> str:
     """Say whether many fits can train at once. If batched layers replace the network's, check that they match it."""
     _, channels, lines = task.train.X.shape
     if match_layers(_untrained_module(task), channels, lines) is None:
+        # The layers are not all known, but a GPU may still train many copies through `torch.func.vmap`.
         reason = why_not_vmappable(task.recipe, task.train.schema)
         if reason:
             return f"trains one fit at a time: {reason}"
         return "trains in stacks on a GPU, and one fit at a time on a CPU"
     trainer, (network,) = make_trainer([task], Placement())
+    # The untrained network predicts the training rows in both forms. Index 0 selects the only fit.
     batched_prediction = network.y_scaler.invert(trainer.evaluate(trainer.all_rows)[0].numpy())
     tolerance = _RELATIVE_TOLERANCE * np.ptp(task.train.y)
     if not np.allclose(batched_prediction, network.predict(task.train), rtol=0, atol=tolerance):

@@ -2,6 +2,10 @@
 
 The scheduler uses the estimates to balance its jobs, to decide how many fits train together in a fit batch, and to
 refuse a fit that would not fit in memory. They are rough: the duration that users are told is scaled by a measurement.
+
+A fit is one network trained on one training set, and a job is the work that one worker is given. A `Recipe` is a model
+with all its settings. `CORE_FLOPS` is the assumed speed of one core, in operations per second. A `LayerMatch` describes
+one known layer: its batched class, its position in the `nn.Sequential`, and the shape of one sample of its input.
 """
 
 from collections.abc import Sequence
@@ -79,11 +83,11 @@ def network_cost(recipe: Recipe, schema: Schema, rows: int) -> Cost:
 
     # A step touches the weights and Adam's two moments, and the minibatch's activations and their gradients.
     minibatch_rows = min(settings.batch, rows)
-    hot_memory = _FLOAT32_BYTES * (3 * size.weights + 2 * minibatch_rows * size.activations)
+    working_set = _FLOAT32_BYTES * (3 * size.weights + 2 * minibatch_rows * size.activations)
     return Cost(
         seconds=arithmetic_seconds + update_seconds + _SETUP_SECONDS,
-        memory=2 * hot_memory + _BYTES_PER_STEP * steps,  # the factor allows for copies and temporary arrays
-        working_set_bytes=hot_memory,
+        memory=2 * working_set + _BYTES_PER_STEP * steps,  # the factor allows for copies and temporary arrays
+        working_set_bytes=working_set,
         batchable=size.has_known_layers,
     )
 
@@ -110,6 +114,7 @@ def _network_size(recipe: Recipe, schema: Schema) -> _NetworkSize:
             with torch.device("meta"):  # allocates no memory, so even a huge network can be counted
                 module = call_factory(model, recipe.options, schema)
             weights = count_parameters(module)
+            # `match_layers` passes a sample through the layers, so it needs real weights.
             if type(module) is nn.Sequential and weights < _MAX_INSPECTED_WEIGHTS:
                 module = call_factory(model, recipe.options, schema)
                 matches = match_layers(module, len(schema.channels), lines)
@@ -127,6 +132,7 @@ def _network_size(recipe: Recipe, schema: Schema) -> _NetworkSize:
 
 
 def _guessed_size(weights: int, lines: int) -> _NetworkSize:
+    # The shared weights are used at every line, and all weights once more, as in a dense layer.
     multiply_adds = min(weights, _GUESSED_MAX_SHARED_WEIGHTS) * lines + weights
     return _NetworkSize(weights, multiply_adds, _GUESSED_ACTIVATIONS_PER_LINE * lines, has_known_layers=False)
 

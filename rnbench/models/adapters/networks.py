@@ -5,6 +5,9 @@ of one call are trained at the same time, as a fit batch.
 
 PyTorch is slow to import, so each method imports what it needs. Planning a study whose fits are all stored then never
 imports it.
+
+A task is one fit: a model with its settings (the recipe), a training set and a seed. `Learner` has already preprocessed
+its data. A target is a spectrum to predict, and a suite is the file that lists the data and the models of a study.
 """
 
 import statistics
@@ -36,7 +39,9 @@ _TIMED_STEPS = 12
 class NetworkLearner(Learner):
     """The adapter for a model whose factory returns a `torch.nn.Module`."""
 
+    # Every training setting applies to a network.
     training_settings = frozenset(Settings.model_fields)
+    # A row that lacks a target is trained on an estimate of it, because the fits of a batch need equal numbers of rows.
     imputes_targets = True
 
     @property
@@ -46,6 +51,7 @@ class NetworkLearner(Learner):
 
     @property
     def capabilities(self) -> set[Capability]:
+        # "workers" means that several processes can train one network together.
         return super().capabilities | {"workers"}
 
     def inherited_settings(self, suite_settings: Mapping[str, Any], pooled: bool) -> Mapping[str, Any]:
@@ -117,6 +123,7 @@ class NetworkLearner(Learner):
                 started = time.perf_counter()
                 trainer.step(minibatch)
                 step_seconds.append(time.perf_counter() - started)
+        # Each step trains all tasks at once, and the result is the time for one of them.
         return statistics.median(step_seconds) * total_steps / len(tasks)
 
     def _checks(self) -> Mapping[str, Check]:

@@ -39,6 +39,7 @@ def get_numeric_attributes(owner: object, prefix: str = "") -> dict[str, Array]:
             elif array.dtype.kind == "c":
                 arrays[path + _COMPLEX_SUFFIX] = as_real(array).reshape(*array.shape, 2)
         elif isinstance(value, list):
+            # Only the attributes of a list's items are searched. A number or array that is itself an item is skipped.
             for index, item in enumerate(value):
                 arrays |= get_numeric_attributes(item, f"{path}.{index}.")
         else:
@@ -54,4 +55,5 @@ def set_numeric_attributes(root: Any, arrays: Mapping[str, Array]) -> None:
         owner = root
         for parent in parents:
             owner = owner[int(parent)] if isinstance(owner, list) else vars(owner)[parent]
+        # A single number was saved as an array without axes, and becomes a Python number again.
         vars(owner)[name] = array if array.ndim else array.item()

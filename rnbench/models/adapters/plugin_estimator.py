@@ -5,6 +5,10 @@ always given copies, because it may work in place.
 
 Model files contain no pickles, so an estimator is saved in one of two ways. If its numeric attributes are enough to
 reproduce its predictions, those are saved. Otherwise its training set is saved, and it is trained again when loaded.
+
+A row is one run of a build, which is a vehicle with one set of parts, and a line is one frequency. A dataset's `block`
+labels the rows that must stay in one fold: the runs of a build, and of builds with the same parts. A state is a mapping
+from names to arrays. `prefixed` puts "prefix/" before its names, and `section` selects those names again.
 """
 
 import inspect
@@ -102,6 +106,7 @@ class PluginEstimator:
     def restored(self, state: State) -> Self:
         """Rebuild the trained estimator from a result of `state`."""
         untrained = self
+        # A trained object that tests its own state has the matrices already. One that is being loaded does not.
         if self.model.cross_spectra and not self.cross_matrices:
             untrained = replace(self, cross_matrices=CrossSpectralMatrices.restored(section(_MATRICES_PREFIX, state)))
         if all(key in state for key in _TRAINING_SET_KEYS):
@@ -125,6 +130,7 @@ class PluginEstimator:
             unfitted.fit(X.copy(), y.copy(), **groups_argument, **self._cross_spectra_argument(train))
             return unfitted
 
+        # A `Template` is the factory that rnbench makes when a user registers a scikit-learn regressor itself.
         is_known_regressor = isinstance(self.model.factory, Template)
         if is_known_regressor:
             return fit_on_flat_rows(estimator, train.X, train.y, call_fit)

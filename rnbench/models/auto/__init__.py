@@ -8,6 +8,11 @@ method and its accuracy.
     kernel.py      Candidates: kernel ridge regression on whole spectra
     blending.py    The folds, and the candidates' shares
     with_paths.py  A second blend, with the transfer path model, for data that has cross-spectra
+
+A row is one run (measurement) of a build, which is a vehicle with one set of parts. A line is one frequency, and the
+target is the channel to predict, usually a microphone. `train.X` holds the input spectra [rows, channels, lines], and
+`train.y` those of the target [rows, lines]. `train.block_count` is the number of builds, where builds with the same
+parts may count as one.
 """
 
 import numpy as np
@@ -38,9 +43,12 @@ def auto(train: Dataset) -> AdditiveModel | BlendWithPaths:
     """
     input_mean = train.X.mean(axis=0)
     target_mean = train.y.mean(axis=0)
+    # These masks are false where a value is constant apart from rounding. They are [channels, lines] and [lines].
     input_varies = without_rounding_noise(train.X.std(axis=0), input_mean) > 0
     target_varies = without_rounding_noise(train.y.std(axis=0), target_mean) > 0
     if train.block_count < MIN_BUILDS or not input_varies.any() or not target_varies.any():
+        # The model predicts target_mean plus a weighted sum of terms of (X - input_mean) * input_varies. Here it has
+        # none.
         return AdditiveModel(input_mean, input_varies, target_mean)
 
     folds = cross_validation_folds(train)
@@ -56,14 +64,17 @@ def auto(train: Dataset) -> AdditiveModel | BlendWithPaths:
         if share:
             terms += [(share, term) for term in candidate.terms]
     blend = AdditiveModel(input_mean, input_varies, target_mean, tuple(terms))
+    # The second blend needs cross-spectra, which hold the phase between the channels.
     if not train.cross:
         return blend
+    # The last of the errors are those of the mean, which has the remaining share. The result is [rows, lines].
     blend_errors = np.tensordot([*shares, 1 - shares.sum()], errors, 1)
     return blend_with_paths(train, blend, blend_errors)
 
 
 def _fit_candidates(train: Dataset, inputs: Array, response: Array, folds: Folds) -> list[Candidate]:
     """Fit the six candidates to the centred `inputs` [rows, channels, lines] and `response` [rows, lines]."""
+    # The resolution is the smallest standard deviation of each input that is a real difference, [channels, lines].
     resolution = training_resolution(train)
     factors = path_factors(train.channels)
     return [

@@ -1,6 +1,10 @@
 """Stacked regression: finds the share of each candidate model in a blend, from its errors on held-out builds.
 
 The blend also contains a baseline, such as the training mean, which gets whatever share the candidates leave.
+
+A row is one run (measurement) of a build, which is a vehicle with one set of parts. A line is one frequency, and the
+target is the channel to predict, usually a microphone. A dataset's `block` labels the rows that must stay in one fold:
+the runs of a build, and of builds with the same parts. `block_count` is the number of such labels.
 """
 
 from collections.abc import Sequence
@@ -56,6 +60,7 @@ def blend_shares(errors: Array, folds: Folds) -> Array:
         The shares, [candidates]. They are at least zero and add up to at most one. The rest belongs to the baseline.
     """
     errors = _downweight_outlying_rows(errors)
+    # With the baseline's errors at a norm of 1, the result does not depend on the unit of the target.
     errors /= np.linalg.norm(errors[-1])
     shares = _best_convex_combination(errors)
     shrinkage = _significance_factor(np.tensordot(shares, errors, 1), errors[-1], folds)
@@ -64,6 +69,8 @@ def blend_shares(errors: Array, folds: Folds) -> Array:
 
 def _downweight_outlying_rows(errors: Array) -> Array:
     """Scale a row that most models miss widely down to a typical row. Otherwise it alone would set the shares."""
+    # Each row's error is the norm over the lines, and then the median over the models, [rows]. All rows are divided by
+    # their error or by the median error, whichever is larger.
     row_error = np.median(np.linalg.norm(errors, axis=2), axis=0)
     return np.asarray(errors * reciprocal(np.maximum(row_error, np.median(row_error)))[:, None])
 

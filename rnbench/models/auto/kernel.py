@@ -7,6 +7,10 @@ each row gets the features
 
 Ordinary ridge regression on these features is kernel ridge regression. It is exact when all rows are landmarks.
 
+`auto` blends several regressions, its candidates, by their held-out errors. A row is one run, a line is one frequency,
+and the target is the channel to predict. The RBF kernel is K(a, b) = exp(-|a - b|^2 / width). `RidgePath` solves one
+ridge regression for many penalties.
+
 References:
     C. K. I. Williams and M. Seeger, "Using the Nystroem method to speed up kernel machines", 2001, as implemented by
     `sklearn.kernel_approximation.Nystroem`.
@@ -56,13 +60,19 @@ def kernel_ridge(inputs: Array, response: Array, folds: Folds, resolution: Array
             lowest_error = validation.squared_error
             feature_mean = features.mean(axis=0)
             coefficients = RidgePath(features - feature_mean, response).coefficients(validation.penalty)
+            # The term predicts K(row, landmarks) @ weights - offset. So the whitening goes into its weights, and the
+            # centring of the features into its offset.
             term = Kernel(gain, landmarks, np.array(width), whitening @ coefficients, feature_mean @ coefficients)
             best = Candidate([term], validation.held_out_predictions())
     return best
 
 
 def _input_gain(inputs: Array, resolution: Array) -> Array:
-    """Return factors [channels, 1] that give all channels the same variance, and the rows a mean squared norm of 1."""
+    """Return factors [channels, 1] that give all channels the same variance, and the rows a mean squared norm of 1.
+
+    `regularised_spread` raises a spread that is below the resolution, so that mere scatter is not magnified, and sets a
+    far smaller one to zero. Such a channel gets a factor of zero.
+    """
     spread = regularised_spread(np.sqrt(inputs.var(axis=0).mean(axis=1, keepdims=True)), resolution)
     varying_inputs = np.count_nonzero(spread) * inputs.shape[2]
     return reciprocal(spread * np.sqrt(varying_inputs))

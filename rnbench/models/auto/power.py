@@ -6,6 +6,9 @@ stiffness. Every pair of a response and a part is taken as a path, and the paths
     power at the target = sum over parts p and responses r of weights[p, r] stiffness[p]^2 power[r]
 
 This needs levels only. The model in `rnbench.models.paths` uses the phase too.
+
+`auto` blends several regressions, its candidates. A row is one run, a line is one frequency, and the target is the
+channel to predict. The levels are centred, so each stiffness and power is a ratio to that of the mean training row.
 """
 
 from collections.abc import Sequence
@@ -43,7 +46,11 @@ class PathFactors(NamedTuple):
 
 
 def path_factors(channels: Sequence[Channel]) -> PathFactors:
-    """Sort the channels into parts and responses. Only channels in dB or without a unit take part."""
+    """Sort the channels into parts and responses. Only channels in dB or without a unit take part.
+
+    A channel `is_design` if it holds a part's stiffness or damping. The channels of one part, such as its three axes,
+    share its name in `part`. A channel without that name is a part by itself.
+    """
     is_level = np.array([channel.in_db or not channel.unit for channel in channels])
     is_design = np.array([channel.is_design for channel in channels])
     part_names = np.array([channel.part or channel.name for channel in channels])
@@ -70,6 +77,7 @@ def fit_power_sum(inputs: Array, target: Array, factors: PathFactors) -> PowerSu
         factors: The result of `path_factors`.
     """
     rows = np.random.default_rng(0).permutation(len(target))[:_MAX_ROWS]
+    # These are [lines, 1 + parts, rows] and [lines, 1 + responses, rows]. The first entry of each is a constant 1.
     part_powers = powers_of_mean_levels(inputs[rows], factors.parts)
     response_powers = powers_of_mean_levels(inputs[rows], factors.responses)
     response_powers_by_row = np.ascontiguousarray(response_powers.mT)  # products are a fifth faster than with a view
@@ -80,10 +88,12 @@ def fit_power_sum(inputs: Array, target: Array, factors: PathFactors) -> PowerSu
         sums = weights * ((part_powers * (values / total)[:, None]) @ response_powers_by_row)
         return np.asarray(gaussian_filter1d(sums, _SMOOTHING_WIDTH_LINES, axis=0))
 
+    # There is one weight for each line and path, [lines, 1 + parts, 1 + responses].
     weights = np.ones((len(log_target), len(factors.parts), len(factors.responses)))
     for _ in range(_ITERATIONS):
         total = total_power(weights, part_powers, response_powers)
         errors = log_target - np.log(total)
+        # The errors are [lines, rows]. Each line's mean is left to the intercept of the regression that follows.
         errors -= errors.mean(axis=1, keepdims=True)
         log_step = _STEP_SIZE * share_weighted_sum(errors, weights, total) / share_weighted_sum(1.0, weights, total)
         weights *= np.exp(np.clip(log_step, -_MAX_LOG_STEP, _MAX_LOG_STEP))

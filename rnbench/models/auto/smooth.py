@@ -7,6 +7,10 @@ variances of the coefficients and of the noise.
 
 A channel gives two features: its value, and its ripple, which is its difference from the neighbouring lines. The ripple
 is mostly the random scatter of one recording. The target shares that scatter if both were recorded together.
+
+`auto` blends several regressions, its candidates, by their held-out errors. A row is one run, a line is one frequency,
+and the target is the channel to predict. The evidence is the marginal likelihood, which MacKay's fixed-point updates
+raise. A power sum models the target as a sum of powers over transfer paths (see `power.py`).
 """
 
 from dataclasses import replace
@@ -31,7 +35,7 @@ _DUPLICATE_CORRELATION = 0.999
 _NOISE_SMOOTHING_WIDTH_LINES = 1.5
 # The coefficients of a ripple stay similar over this many times the distance of those of a value.
 _RIPPLE_CORRELATION_LENGTH_RATIO = 3.0
-# A ripple is a feature only if it has this fraction of its channel's variance. A smooth stiffness table has less.
+# A ripple is a feature only if it has this fraction of its channel's variance. A part's smooth stiffness has less.
 _MIN_RIPPLE_VARIANCE_FRACTION = 0.02
 # First guesses of what the features together explain and of the noise, as fractions of the response's variance.
 _INITIAL_EXPLAINED_VARIANCE = 0.5
@@ -60,11 +64,14 @@ def smooth_regression(
         scale_each_line: Whether to standardise each line separately, instead of with one scale for each channel.
         power_sum_factors: If given, a power sum is fitted first, and the regression explains its residuals.
     """
+    # The gain standardises the inputs. It is smaller for an input that varies by less than its resolution, and zero for
+    # one that varies by far less.
     gain = reciprocal(regularised_spread(_standard_deviation(inputs, scale_each_line), resolution))
     response_scale = _standard_deviation(response, scale_each_line)
     mixing = _channel_reduction(inputs * gain)
     components = mixing @ (inputs * gain)
     has_ripple = ripple(components).var(axis=(0, 2)) > _MIN_RIPPLE_VARIANCE_FRACTION * components.var(axis=(0, 2))
+    # The features are [lines, rows, features]: all components, and then the ripples of those that have one.
     features = line_features(components, has_ripple)
 
     ripple_length_lines = _RIPPLE_CORRELATION_LENGTH_RATIO * correlation_length_lines
@@ -109,6 +116,7 @@ def _channel_reduction(inputs: Array) -> Array:
 
     If too many channels would remain, it projects onto the leading principal components instead.
     """
+    # The sum runs over the rows and the lines, which leaves [channels, channels].
     covariance = np.tensordot(inputs, inputs, axes=((0, 2), (0, 2)))
     inverse_norm = reciprocal(np.sqrt(np.diag(covariance)))
     correlation = covariance * inverse_norm * inverse_norm[:, None]
@@ -151,6 +159,8 @@ class _LineRegression:
         one for the intercept, minus the effective number of parameters.
         """
         posterior = self.posterior(features, response)
+        # This says how far the data determine each coefficient, [lines, features]. `squares` measures how much each
+        # feature's coefficients change along the lines, [features].
         effective_parameters = posterior.effective_parameters()
         squares = self.prior.innovation_squares(posterior.mean)
         variance = update_variance(squares, effective_parameters.sum(axis=0), self.initial_variance)

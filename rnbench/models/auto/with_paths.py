@@ -2,6 +2,11 @@
 
 The first stage predicts from levels alone. Cross-spectra also hold the phase between the sensors and the target, which
 the model in `rnbench.models.paths` needs.
+
+A row is one run (measurement) of a build, which is a vehicle with one set of parts. A line is one frequency, and the
+target is the channel to predict, usually a microphone. A dataset's `cross` holds its cross-spectra, or None, and its
+`block_count` is the number of builds that cross-validation can separate. `Stored` gives the key under which model files
+hold a field.
 """
 
 from dataclasses import dataclass
@@ -16,7 +21,7 @@ from rnbench.models.paths.transfers import TransferPaths
 from rnbench.models.terms import AdditiveModel
 from rnbench.utils.states import Storable, Stored
 
-# The fraction of the target's power that the paths must explain. Unrelated signals seem to share up to 0.04.
+# The fraction of the target's power that the paths must explain. By chance, unrelated signals explain up to 0.04.
 _MIN_EXPLAINED_FRACTION = 0.1
 
 
@@ -61,6 +66,7 @@ def blend_with_paths(train: Dataset, level_model: AdditiveModel, level_errors: A
     estimator = TransferEstimator.fit(train)
     if estimator is None or estimator.explained_fraction < _MIN_EXPLAINED_FRACTION:
         return level_model
+    # `estimator.rows` are the indices of the training rows that the path model learnt from.
     path_runs = train.take(estimator.rows)
     if path_runs.block_count < MIN_BUILDS:
         return level_model
@@ -69,5 +75,6 @@ def blend_with_paths(train: Dataset, level_model: AdditiveModel, level_errors: A
     for _, test_rows in folds:
         fold_model = estimator.model(excluded_rows=estimator.rows[test_rows])
         held_out_predictions[test_rows] = fold_model.predict(path_runs.take(test_rows))
+    # The level model comes last, as the baseline. It keeps the whole share unless the paths are significantly better.
     (path_share,) = blend_shares(np.stack([path_runs.y - held_out_predictions, level_errors[estimator.rows]]), folds)
     return BlendWithPaths(level_model, estimator.model(), np.array(path_share))

@@ -9,6 +9,11 @@ exciting force is taken not to depend on the parts. So, with the mass scaled to 
 The force cancels when builds are compared, which leaves only the spring weights to fit. These few numbers serve all
 spectral lines. A few builds are therefore enough to locate a resonance that moves with the parts, which no linear
 regression on the parts can do.
+
+A build is a vehicle with one set of parts, and the mean build has the average parts of the training set. A table is an
+input channel that holds a part's stiffness or damping against frequency. A sensor loads a part if its motion deforms
+that part. A `Layout` lists paths: one for each pair of a sensor and a part that it loads, and one without a part for
+each sensor, which serves as the fixed spring here. `Stored` gives the key under which model files hold a field.
 """
 
 from dataclasses import dataclass, replace
@@ -87,13 +92,16 @@ class ImpedanceModel:
         # A layout needs a sensor. Without any, the first input stands in, since the springs are still of use.
         layout = Layout.for_sensors(builds, sensors if len(sensors) else np.arange(1))
         layout = replace(layout, sensors=sensors)
+        # `table_weights` [paths, inputs] says which tables each path uses. Paths with the same tables are one spring.
         _, first_paths, spring_of_path = np.unique(layout.table_weights, axis=0, return_index=True, return_inverse=True)
         springs = layout.take_paths(first_paths)
 
         freq = np.maximum(builds.freq, builds.freq[-1] / _MAX_FREQUENCY_RATIO)
+        # This is 1 at the geometric middle of the frequency range, so weights that add up to 1 put the resonance there.
         inertia = freq**2 / (freq[0] * freq[-1])
         stiffness_shape = _stiffness_shapes(springs, freq)
         lines = slice(None, None, 1 + len(freq) // _MAX_LINES)
+        # Each spring's stiffness is a ratio to that in the mean build, [springs, builds, lines].
         relative_stiffness = springs.relative_stiffness(builds.X[:_MAX_BUILDS]).transpose(2, 0, 1)
         stiffness = (relative_stiffness * stiffness_shape[:, None])[..., lines]  # [springs, builds, lines]
         if len(sensors):
@@ -104,6 +112,7 @@ class ImpedanceModel:
         spring_weights = np.zeros((len(sensors), len(first_paths)))
         shrinkage = np.zeros(len(sensors))
         for sensor in range(len(sensors)):
+            # These are the indices of the springs that hold this sensor.
             attached = spring_of_path[layout.path_sensor == sensor]
             if not springs.has_part[attached].any():
                 continue
@@ -120,6 +129,7 @@ class ImpedanceModel:
         Args:
             inputs: The input spectra, of which only the parts' tables matter, [rows, inputs, lines].
         """
+        # The stiffness is [rows, springs, lines].
         stiffness = self.springs.relative_stiffness(inputs).mT * self.stiffness_shape
         dynamic_stiffness = self.spring_weights @ stiffness - self.inertia
         return np.asarray(-_DB_PER_NEPER * np.log(np.abs(dynamic_stiffness)) * self.shrinkage[:, None])
@@ -131,6 +141,7 @@ def _stiffness_shapes(springs: Layout, freq: Array) -> Array:
     A table has no phase, so the phase is taken as 90 degrees times the slope of log stiffness against log frequency. An
     ideal spring has the slope 0, and a viscous damper has the slope 1.
     """
+    # A part of stiffness k, in series with a body of stiffness k / q, has the stiffness k / (1 + q).
     level = springs.mean_table_level - _DB_PER_NEPER * np.log1p(springs.part_to_body_stiffness)
     level = gaussian_filter1d(level, _TABLE_SMOOTHING_WIDTH_LINES, mode="nearest")
     slope = np.zeros_like(level)
@@ -216,6 +227,8 @@ class _SensorProblem:
         """
         spring_count = len(log_weights)
         dynamic_stiffness = self._dynamic_stiffness(log_weights)
+        # This is the derivative of the level by each log weight, [springs, builds, lines]. Like the level, it is then
+        # centred over the builds.
         jacobian = -_DB_PER_NEPER * (self.stiffness / dynamic_stiffness).real * np.exp(log_weights)[:, None, None]
         jacobian = (jacobian - jacobian.mean(axis=1, keepdims=True)).reshape(spring_count, -1)
         residuals = (self.measured - _level_changes(dynamic_stiffness)).ravel()

@@ -6,6 +6,12 @@ parts' tables and the design factors, such as the tyre brand. Each response is p
 1. its mean under the run's driving conditions;
 2. for a response in dB, the change that the mass-on-springs model in `impedance.py` predicts;
 3. a ridge regression on the design parameters, for what that model leaves.
+
+A build is a vehicle with one set of parts, a run (row) is one measurement of it, and a variant is a build that may not
+exist yet. A table is an input channel that holds a part's stiffness or damping at each line (frequency). Such a channel
+`is_design`. A dataset's `X` holds all inputs [rows, inputs, lines], and its `group` names each row's build. A spring is
+a set of tables in the mass-on-springs model. A coherency is a cross-spectrum divided by the amplitudes of its two
+channels. `Stored` gives the key under which model files hold a field.
 """
 
 from dataclasses import dataclass
@@ -30,7 +36,8 @@ _SMOOTHING_WIDTH_LINES = 2.0
 # A design feature is scaled as if it varied by at least this, so that a table that only scatters is not magnified. In
 # the natural logarithm of a stiffness, it is a quarter of a decibel.
 _MIN_FEATURE_SPREAD = 0.03
-# More features than this are scaled down to this summed variance, so that the penalties suit any number of features.
+# Each scaled feature has a variance of up to 1. Many are scaled down further, so that their summed variance is at most
+# this, and the penalties suit any number of features.
 _MAX_TOTAL_FEATURE_VARIANCE = 4
 # Prevents division by zero for a build that alone determines its fitted value.
 _MIN_ONE_MINUS_LEVERAGE = 1e-9
@@ -74,6 +81,7 @@ class ResponseModel(Storable):
     @classmethod
     def fit(cls, measured: Dataset) -> Self:
         """Fit the model to measured runs, which may have gaps. Of very many builds, a random subset is used."""
+        # Missing spectra are estimated from the other rows of the subset.
         representatives = measured.subsample()
         train = impute_missing(representatives, representatives)
         response_indices = indices_of_responses(measured.schema)
@@ -89,6 +97,8 @@ class ResponseModel(Storable):
         residuals = responses.copy()
         residuals[:, is_in_db] -= impedance_model.levels(builds.X)[build_of_row]
 
+        # Each row of `columns` describes one numeric or one-hot column, and starts with the index of its covariate.
+        # `schema.factors` lists the covariates that are design factors, and not driving conditions.
         columns = fit_covariate_encoding(train)
         factor_columns = columns[np.isin(columns[:, 0], train.schema.factors)]
         design = _design_features(builds, impedance_model, factor_columns)
@@ -123,6 +133,7 @@ class ResponseModel(Storable):
         dataset.X[:, self.impedance_model.springs.sensors] += impedance_levels
         if not len(self.mean_cross_spectra.channels):
             return dataset
+        # Every row gets a copy of the single row of mean coherencies.
         return dataset.replace(cross=self.mean_cross_spectra.take(np.zeros(len(dataset), int)))
 
 
@@ -138,6 +149,7 @@ def _build_effects(spectra: Array, conditions: Array, build_of_row: Array) -> Ar
         The mean residuals, [builds, responses, lines].
     """
     residuals = spectra - ConditionRegression.fit(conditions, spectra).predict(conditions)
+    # The mask is [builds, rows].
     is_of_build = build_of_row == np.arange(build_of_row.max() + 1)[:, None]
     return np.tensordot(is_of_build / is_of_build.sum(axis=1, keepdims=True), residuals, 1)
 
@@ -175,6 +187,7 @@ def _fit_ridge(design: Array, effects: Array) -> Array:
         held_out = fitted.reshape(effects.shape) - leverage * smoothed
         held_out /= np.maximum(1 - leverage, _MIN_ONE_MINUS_LEVERAGE)
         squared_errors.append(np.sum((effects - held_out) ** 2, axis=(0, 2)))
+    # The errors are [penalties, responses], so each response gets one penalty, which serves all its lines.
     best_penalties = _PENALTIES_BUILDS[np.argmin(squared_errors, axis=0)]
     coefficients = gain[:, None] * path.coefficients(best_penalties.repeat(line_count))
     return np.asarray(coefficients.reshape(feature_count, response_count, line_count))
@@ -185,6 +198,7 @@ def _mean_cross_spectra(train: Dataset) -> CrossSpectra:
     nothing = CrossSpectra.absent(1, len(train.freq))
     if not train.cross:
         return nothing
+    # `recorded` [rows, channels] says which of the inputs `cross.channels` have cross-spectra in each row.
     sensors = train.cross.channels[train.cross.recorded.mean(axis=0) >= _MIN_RECORDED_FRACTION]
     rows = train.cross.complete_rows(sensors)
     if not len(sensors) or not len(rows):

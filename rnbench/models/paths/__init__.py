@@ -15,6 +15,9 @@ training runs together. `docs/paths.md` describes the method and its accuracy.
     residuals.py      Fits the power that the paths leave unexplained
     contributions.py  The power that each part contributes, and its uncertainty
     tables.py         The contributions as tables for the user
+
+A build is a vehicle with one set of parts, and a run is one measurement of it. The target is the channel to predict,
+usually a microphone. A sensor loads a part if its motion deforms that part.
 """
 
 from rnbench.data import Dataset

@@ -1,10 +1,17 @@
 """Computes the power that each part contributes to a target, in each build and condition, with its uncertainty.
 
 A part's contribution is the power that its paths alone would make at the target. Parts add with their phases, so their
-contributions do not add up to the total. Here "part" stands for any owner of paths (see `layout.py`).
+contributions do not add up to the total. A path is one sensor together with one part that its motion deforms. Here
+"part" stands for any owner of paths: a real part, a measurement point without parts, or all remaining paths together.
 
 Results are kept by cell and by column. A cell is the runs of one build at one set of conditions. The columns are the
 spectral lines, followed by the bands. `tables.py` averages the cells that the user asks for.
+
+A build is a vehicle with one set of parts, and the target is the channel to predict. A table holds a part's stiffness
+against frequency. A coherency is a cross-spectrum divided by the amplitudes of its two channels. The step power is the
+power that the paths would make if each transfer were replaced by its step to the neighbouring line. A transfer changes
+within the width of a line, so a fraction of that power is carried by the paths although it looks incoherent. ^H is the
+conjugate transpose.
 """
 
 from dataclasses import dataclass
@@ -84,11 +91,13 @@ def contributions(dataset: Dataset) -> dict[int, Contributions]:
     """
     if not dataset.cross or not dataset.has_target:
         return {}
+    # A run that lacks a part's table loses its cross-spectra, because an imputed table is too rough for this model.
     complete = impute_missing(drop_cross_spectra_without_tables(dataset), dataset.subsample())
     by_target = {}
     for target in range(len(dataset.targets)):
         runs = complete.of_target(target)
         rows, _ = usable_rows_and_sensors(runs)
+        # `block` labels the builds. The jackknife must be able to leave one out.
         if len(np.unique(runs.block[rows])) < 2:
             continue
         estimator = TransferEstimator.fit(runs)
@@ -117,6 +126,7 @@ class _Cell:
         assert dataset.cross is not None
         layout = model.layout
         stiffness = layout.relative_stiffness(dataset.X[rows].mean(axis=0))
+        # Each sensor's total transfer h is the sum over its paths, [lines, sensors].
         sensor_transfer = (stiffness * model.transfer) @ layout.sum_by_sensor
         motions = []
         target_powers = []
@@ -129,6 +139,8 @@ class _Cell:
             motion = model.motion(dataset.X[row], sensor_coherency)
             with_target = target_coherency * model.amplitudes(dataset.X[row]) * np.sqrt(total)[:, None]
             path_power, step_power = path_powers(model.transfer, stiffness, layout.sum_by_sensor, motion)
+            # This is the power of the target's signal minus the paths' sum: total - 2 Re(h^H s) + h^H S h, where S is
+            # `motion` and s is `with_target`.
             residual = total - 2 * np.vecdot(sensor_transfer, with_target).real + path_power
             unexplained = (residual - _step_power_fraction(model) * step_power).clip(0, total)
             target_powers.append([total, coherent, unexplained])
@@ -142,6 +154,7 @@ class _Columns:
     def __init__(self, dataset: Dataset, model: TransferPaths) -> None:
         schema = dataset.schema
         self.reference_power = 10 ** (model.reference_level / 10)
+        # The weight of each line's power in each band is [lines, bands].
         self._band_weights = schema.band_weights.toarray().T
 
     def from_lines(self, relative_power: Array) -> Array:
@@ -170,6 +183,8 @@ def _target_contributions(dataset: Dataset, rows: Array, estimator: TransferEsti
     owners = np.array(list(dict.fromkeys(model.layout.owner.tolist())))
     paths_of_parts = model.layout.owner == owners[:, None]  # [parts, paths]
 
+    # `group` names each row's build, and `builds` holds the sorted names. `setting` is a label that runs share if they
+    # were driven at the same set conditions, such as speed and road.
     build_of_row = np.searchsorted(dataset.builds, dataset.group)
     cell_labels = label_combinations([build_of_row[rows], dataset.setting[rows]], len(rows))
     rows_by_cell = [rows[cell_labels == label] for label in range(cell_labels.max() + 1)]
@@ -186,6 +201,7 @@ def _target_contributions(dataset: Dataset, rows: Array, estimator: TransferEsti
     reproducible = _reproducible_fraction(estimator.gram, model.transfer, paths_of_parts)
     inseparable = _find_inseparable(reproducible, power, columns)
     # An inseparable part may carry anything from nothing to the power of both parts.
+    # In the sum, n is the cell, p the part, q the other part and c the column.
     ambiguous_power = inseparable.any(axis=1) * power + np.einsum("pqc,nqc->npc", inseparable, power)
     variance = np.maximum(variance, ambiguous_power)
 
@@ -214,12 +230,14 @@ def _cell_contributions(
     fold_count = len(samples.jackknife)
     other_transfers = np.concatenate([samples.jackknife, samples.posterior])
     by_part = [_part_powers(model, cell, is_of_part, other_transfers) for is_of_part in paths_of_parts]
+    # The powers are [parts, versions, columns], with the versions in the order of `_part_powers`.
     powers = columns.from_lines(np.array(by_part))
     power = powers[:, 0]
     body_power = powers[:, 1]
     jackknife_amplitudes = np.sqrt(powers[:, 2 : 2 + fold_count])
     posterior_amplitudes = np.sqrt(powers[:, 2 + fold_count :])
 
+    # The refits share most of their data, so the jackknife multiplies their variance by the number of folds minus 1.
     jackknife_variance = (fold_count - 1) * jackknife_amplitudes.var(axis=1)
     posterior_variance = np.mean((posterior_amplitudes - np.sqrt(power)[:, None]) ** 2, axis=1)
     variance = (
@@ -254,6 +272,7 @@ def _part_powers(model: TransferPaths, cell: _Cell, is_of_part: Array, other_tra
     incoherent_power = _step_power_fraction(model) * step_power
 
     part_to_body = layout.part_to_body_stiffness[is_of_part].T
+    # The part and the body are springs in series, which share the deflection in inverse proportion to their stiffness.
     body_fraction = part_to_body / (1 + part_to_body)
     varied_transfers = np.concatenate([[transfer * body_fraction], other_transfers[..., is_of_part]])
     varied_powers = output_power((stiffness * varied_transfers) @ sum_by_sensor, motion)
@@ -292,6 +311,7 @@ def _reproducible_fraction(gram: Array, transfer: Array, paths_of_parts: Array) 
     """
     products = [gram[..., is_of_part] @ transfer[:, is_of_part, None] for is_of_part in paths_of_parts]
     gram_times_transfer = np.stack(products)[..., 0]  # [parts, lines, paths]
+    # The power is [parts, lines]. The tiny constants here and below only prevent a division by zero.
     signal_power = np.vecdot(transfer * paths_of_parts[:, None], gram_times_transfer).real + 1e-300
     fractions = []
     for is_of_second in paths_of_parts:
@@ -314,6 +334,7 @@ def _find_inseparable(reproducible: Array, power: Array, columns: _Columns) -> A
         columns: The conversion from lines to columns.
     """
     lines = reproducible.shape[-1]
+    # The mean over the cells is [parts, 1, lines], relative to the reference again. The constant keeps it positive.
     mean_power = power.mean(axis=0, dtype=float)[:, None, :lines] / columns.reference_power + 1e-30
     reproduced_power = columns.from_lines(reproducible * mean_power)
     return np.asarray(reproduced_power > _INSEPARABLE_FRACTION * columns.from_lines(mean_power))

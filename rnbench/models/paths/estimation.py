@@ -11,6 +11,13 @@ the same operations, so they are kept in one augmented matrix [S | s] of the sha
 
 The noise and the prior (see `prior.py`) depend on the transfers, so all three are updated in turn. Each build's part of
 the normal equations is kept, so that a fit without some builds, for cross-validation, needs only a subtraction.
+
+A row is one run (measurement) of a build, which is a vehicle with one set of parts. A line is one frequency, and the
+target is the channel to predict, usually a microphone. A path is one sensor together with one part that its motion
+deforms, and its transfer leads from there to the target. Its relative stiffness is the ratio to that in the mean
+training build. A coherency is a cross-spectrum divided by the amplitudes of its two channels. The step power is the
+power of the paths with each transfer replaced by its step to the next line, and shows how much power only looks
+incoherent. ^H is the conjugate transpose.
 """
 
 from dataclasses import replace
@@ -38,7 +45,8 @@ from rnbench.utils.linear_algebra import solve_ridge
 
 # The number of updates of the noise and the prior. More come closer to convergence, and take longer.
 _ITERATIONS = 3
-# The number of independent averages that a run's cross-spectra are taken to have: ten seconds, with lines 2 Hz apart.
+# The number of independent averages that a run's cross-spectra are taken to have. It is of the order that ten seconds
+# give with lines 2 Hz apart. A higher number gives the data more weight against the prior.
 _AVERAGES_PER_RUN = 50
 # A combination of sensors with less than this fraction of one sensor's power is mostly noise, and counts for less.
 _WEAK_POWER_FRACTION = 0.3
@@ -89,14 +97,19 @@ class TransferEstimator:
         self.layout = layout
         self.rows = np.sort(np.random.default_rng(0).permutation(usable_rows)[:max_rows])
 
+        # Preprocessing subtracted the effect of the driving conditions, such as the speed. A physical model needs the
+        # levels as they were measured, so the effect is added again.
         inputs = measured_inputs(train)[self.rows]
         self._condition_effect = target_condition_effect(train)[self.rows]
         target_levels = train.y[self.rows] + self._condition_effect
         reference_level = target_levels.mean(axis=0)
+        # The gain in dB [sensors, lines] brings each sensor's mean level near 0 dB, as subtracting the reference level
+        # [lines] does for the target.
         target_to_sensor_db = reference_level - inputs[:, layout.sensors].mean(axis=0)
         sensor_gain = gaussian_filter1d(target_to_sensor_db, _GAIN_SMOOTHING_WIDTH_LINES) - reference_level
         mean_coherency = train.cross.mean_coherency(self.rows, layout.sensors)
         self._unfitted = TransferPaths.unfitted(layout, reference_level, sensor_gain, mean_coherency)
+        # The stiffness is [rows, lines, paths], and the target's power is [rows, lines].
         self._stiffness = layout.relative_stiffness(inputs)
         self._target_power = 10 ** ((target_levels - reference_level) / 10)
 
@@ -139,11 +152,14 @@ class TransferEstimator:
         kept = np.random.default_rng(0).permutation(kept)[:_MAX_RESIDUAL_ROWS]
 
         powers = self._run_powers(transfer, kept)
+        # The residual is modelled as a weighted sum of the step power and three kinds of noise, [sources, rows, lines].
         sources = residual_sources(powers.step, self._condition_effect[kept])
         residual_weights = fit_residual_weights(sources, powers.residual)
         model = replace(self._unfitted, transfer=transfer, residual_weights=residual_weights)
 
         total_power = powers.coherent + np.sum(residual_weights[:, None] * sources, axis=0)
+        # The error in dB that remains is regressed on the slope effect, which is the bias from the finite width of a
+        # line.
         slope_effect = model.slope_effect(self._stiffness[kept], self._cross_spectra[kept][..., :-1], total_power)
         errors_db = 10 * np.log10(self._target_power[kept] / total_power)
         return replace(model, bias_correction=fit_bias_correction(slope_effect, errors_db))
@@ -163,6 +179,7 @@ class TransferEstimator:
             coherency = np.dstack([cross.coherency_matrix(row, sensors), cross.target_coherency(row, sensors)])
             column_amplitudes = np.column_stack([amplitudes[index], np.sqrt(self._target_power[index])])
             scale = amplitudes[index][..., None] * column_amplitudes[:, None]
+            # With the sensors' coherency matrix C and the fraction f, this is f (C + f I)^-1 times the coherencies.
             weak_part = _WEAK_POWER_FRACTION * solve_ridge(coherency[..., :-1], coherency, _WEAK_POWER_FRACTION)
             measured[index] = coherency * scale
             denoised[index] = (coherency - weak_part) * scale
@@ -211,6 +228,8 @@ class TransferEstimator:
             rows = self._build_of_row == build
             pooled[build] = np.sum(denoised[rows] * run_weights[rows], axis=0)
 
+        # This is the prior variance of stiffness times transfer, [builds, lines, paths]. Summed by sensor, and times
+        # the relative variance of reassembly, it is the diagonal of V.
         path_variance = (self._build_stiffness * prior.scale[:, None]) ** 2 * prior.variance
         sensor_variance = path_variance @ self.layout.sum_by_sensor
         reassembly_term = pooled[..., :-1] * _REASSEMBLY_RELATIVE_VARIANCE * sensor_variance[..., None, :]
@@ -225,6 +244,7 @@ class TransferEstimator:
         gram = np.empty((len(stiffness), len(path_sensor), len(path_sensor)), dtype=complex)
         for sensor in range(len(self.layout.sensors)):
             is_of_sensor = path_sensor == sensor
+            # This is the sensor's row of [S | s], as [lines, builds, sensors + 1].
             sensor_row = self._build_cross_spectra[builds, :, sensor].swapaxes(0, 1)
             row_times_stiffness = np.ascontiguousarray(sensor_row[..., path_sensor] * stiffness)
             # The stiffness is real, so a real product on the interleaved real and imaginary parts is enough.

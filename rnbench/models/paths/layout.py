@@ -5,6 +5,12 @@ against frequency. A sensor loads a part if its motion deforms that part, which 
 
 Each pair of a sensor and a part that it loads is a path. Each sensor also has one path without a part, for whatever
 follows its motion by other routes. The owner of a path is what its contribution is reported under.
+
+A row is one run (measurement) of a build, which is a vehicle with one set of parts. A line is one frequency, and the
+target is the channel to predict, usually a microphone. The mean build has the average tables of the training rows.
+`train.X` holds the inputs [rows, inputs, lines]. A channel `is_design` if it is a table, and its `measures` is its
+quantity, such as "stiffness". `train.holds_levels(index)` says whether an input is in dB. A measurement point is the
+place that the axes of one accelerometer share. `Stored` gives the key under which model files hold a field.
 """
 
 from collections.abc import Iterator
@@ -29,7 +35,8 @@ _MIN_PART_TO_BODY_STIFFNESS = 0.1
 _MAX_PART_TO_BODY_STIFFNESS = 1.0
 # A table's difference from the mean build is clipped to this, which keeps the stiffness finite.
 _MAX_STIFFNESS_CHANGE_DB = 60
-# Limits on the number of sensors, which bound the time: if no part names its sensors, and beside the named sensors.
+# Limits on the number of sensors, which bound the time. The first applies if no table's `at` names any of them.
+# Otherwise the named sensors are used, together with at most the second number of others.
 _MAX_SENSORS = 24
 _MAX_UNNAMED_SENSORS = 6
 # The limit on lines x paths x paths. The normal equations hold this many complex numbers, which is 64 MB.
@@ -102,6 +109,7 @@ class Layout:
     @classmethod
     def within_limits(cls, train: Dataset, sensors: Array) -> Self:
         """List the paths of as many sensors as time and memory allow. The `sensors` must be ordered best first."""
+        # Entry n is the number of paths of the first n + 1 sensors. Both limits below count sensors.
         cumulative_paths = np.bincount(cls.for_sensors(train, sensors).path_sensor).cumsum()
         memory_limit = max(1, np.count_nonzero(cumulative_paths**2 * len(train.freq) <= _MAX_GRAM_ENTRIES))
         points = _points_that_load_parts(train)
@@ -167,6 +175,8 @@ def usable_rows_and_sensors(train: Dataset) -> tuple[Array, Array]:
     nothing = (np.empty(0, dtype=int), np.empty(0, dtype=int))
     if cross is None:
         return nothing
+    # `heard` [rows, targets] says whether the target has cross-spectra in a row, and `recorded` [rows, channels] says
+    # so for each of the inputs `cross.channels`.
     rows = np.flatnonzero(cross.heard[:, 0] & cross.recorded.any(axis=1))
     if not len(rows):
         return nothing
@@ -174,7 +184,7 @@ def usable_rows_and_sensors(train: Dataset) -> tuple[Array, Array]:
     is_recorded = cross.recorded[rows]
     points = _points_that_load_parts(train)
     loads_part = np.array([is_at(train.channels[index], points) for index in cross.channels])
-    if not loads_part.any():  # then any sensor may
+    if not loads_part.any():  # if no table names any of these sensors, each of them may load a part
         loads_part[:] = True
     is_row_kept = np.ones(len(rows), dtype=bool)
     most_recorded_first = np.argsort(-is_recorded.sum(axis=0), kind="stable")
@@ -183,7 +193,9 @@ def usable_rows_and_sensors(train: Dataset) -> tuple[Array, Array]:
         if loads_part[sensor] and 2 * remaining.sum() >= len(rows):
             is_row_kept = remaining
 
+    # `with_targets` holds the complex coherencies [rows, targets, lines, channels]. The mean is over rows and lines.
     coherence = np.mean(np.abs(cross.with_targets[rows[is_row_kept], 0]) ** 2, axis=(0, 1))
+    # `lexsort` sorts by its last key first.
     best_first = np.lexsort((-coherence, ~loads_part))
     is_in_every_row = np.all(is_recorded[is_row_kept], axis=0)
     return rows[is_row_kept], cross.channels[best_first[is_in_every_row[best_first]]]
@@ -214,7 +226,8 @@ def _paths_through_parts(train: Dataset, sensors: Array) -> Iterator[_Path]:
 def _tables_by_part(train: Dataset) -> dict[tuple[int, str], list[int]]:
     """Group the tables that are in dB or positive, by their owner and their quantity.
 
-    A part's stiffness and its damping act in parallel, so they make separate paths.
+    Any other table has no level in dB, and is left out. The owner is the input index of the part's first table. A
+    part's stiffness and its damping act in parallel, so they make separate paths.
     """
     first_table_of_part: dict[str, int] = {}
     tables: dict[tuple[int, str], list[int]] = {}
@@ -244,6 +257,7 @@ def _axis(channel: Channel) -> str:
 def _tables_in_db(inputs: Array, is_linear_table: Array) -> Array:
     """Return a copy of `inputs` [..., inputs, lines], with the linear tables converted to dB."""
     levels = inputs.copy()
+    # The lower limit keeps the logarithm finite if a new build has a value of zero.
     levels[..., is_linear_table, :] = 20 * np.log10(inputs[..., is_linear_table, :].clip(1e-300))
     return levels
 
@@ -256,6 +270,7 @@ def _part_to_body_stiffness(table: Channel, level: Array, freq: Array) -> Array:
     unit = table.parsed_unit
     if unit.quantity != table.measures:
         return np.full_like(level, _MIN_PART_TO_BODY_STIFFNESS)
+    # `size` is what a level of 0 dB, or a linear value of 1, is in SI units.
     stiffness = unit.size * 10 ** (level / 20)
     if unit.quantity == "damping":
         stiffness = stiffness * (2 * np.pi * freq)

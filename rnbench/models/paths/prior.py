@@ -7,6 +7,10 @@ three fields of that prior have physical meanings here:
     scale        The resonances of the body, which all paths share.
     correlation  How similar neighbouring lines are. It is complex, because sound takes time to arrive, so that its
                  phase falls with frequency.
+
+A path is one sensor together with one part that its motion deforms, and its transfer leads from there to the target,
+which is usually a microphone. A line is one frequency. Each sensor also has a path without a part. If the sensor has
+parts too, that path has the owner `OTHER_PATHS_OWNER`, and stands for the routes that bypass them.
 """
 
 import numpy as np
@@ -49,6 +53,8 @@ def expected_power_shares(layout: Layout, sensor_gain: Array) -> Array:
     has_part = layout.has_part
     if has_part.any():
         stiffness_db = 20 * np.log10(layout.part_to_body_stiffness[has_part])
+        # The force is stiffness times motion, and minus the gain is the sensor's mean level. The mean is over the
+        # lines.
         force_db = np.mean(stiffness_db - sensor_gain[layout.path_sensor[has_part]], axis=1)
         difference_db = (force_db - np.median(force_db)).clip(-_MAX_EXPECTED_DIFFERENCE_DB, _MAX_EXPECTED_DIFFERENCE_DB)
         powers[has_part] = 10 ** (difference_db / 10)
@@ -72,6 +78,8 @@ def updated_prior(posterior: Posterior, expected_shares: Array) -> Autoregressiv
         posterior: The posterior of the transfers.
         expected_shares: The result of `expected_power_shares`, towards which the variances shrink, [paths].
     """
+    # The deviations from the posterior mean are [draws, lines, paths]. The effective parameters [paths] count the lines
+    # of each path that the data determine. `squares` [paths] measures how much each transfer changes along the lines.
     deviations = posterior.draw_deviations(_POSTERIOR_DRAWS)
     effective_parameters = np.maximum(posterior.estimate_effective_parameters(deviations), _MIN_EFFECTIVE_PARAMETERS)
     squares = posterior.prior.innovation_squares(posterior.mean)
@@ -85,6 +93,7 @@ def updated_prior(posterior: Posterior, expected_shares: Array) -> Autoregressiv
     smoothed_energy = gaussian_filter1d(energy, _SCALE_SMOOTHING_WIDTH_LINES)
     scale = np.sqrt(smoothed_energy / smoothed_energy.mean())
     correlation = np.sum(draws[:, 1:] * draws[:, :-1].conj(), axis=(0, 2)) / np.sqrt(energy[1:] * energy[:-1])
+    # A spectrum of one line has no neighbours, and so no correlation to smooth.
     if len(correlation):
         correlation = gaussian_filter1d(correlation, _CORRELATION_SMOOTHING_WIDTH_LINES)
     return AutoregressivePrior(variance, scale, _MAX_CORRELATION * correlation[:, None])

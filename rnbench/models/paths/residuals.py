@@ -2,6 +2,10 @@
 
 The residual power is the target's power that the coherent paths do not explain. The bias correction removes what error
 in dB then remains. `transfers.py` shows how both enter a prediction.
+
+A row is one run, a line is one frequency, and the target is the channel to predict. The sources are four possible
+causes of the residual power: the finite width of a line, and three kinds of noise. The slope effect, between -1 and 1,
+says how far the motion within a line lies on the side where the transfer is larger.
 """
 
 import numpy as np
@@ -37,6 +41,7 @@ def fit_residual_weights(sources: Array, residual_power: Array) -> Array:
         The weights, [sources, lines].
     """
     sources = sources + _TINY_POWER
+    # At the start, every source explains an equal part of each line's mean residual.
     weights = residual_power.mean(axis=0) / sources.mean(axis=1) / len(sources)
     for _ in range(_ITERATIONS):
         weighted_sources = weights[:, None] * sources
@@ -62,6 +67,7 @@ def fit_bias_correction(slope_effect: Array, errors: Array) -> Array:
     centred_effect = slope_effect - mean_effect
     coefficient = np.sum(centred_effect * errors) / (np.sum(centred_effect**2) + _SLOPE_PENALTY)
     offset = gaussian_filter1d(errors.mean(axis=0), RESIDUAL_SMOOTHING_WIDTH_LINES) - coefficient * mean_effect
+    # The coefficient is repeated for every line, so that both fit in one array.
     return np.array([offset, np.full_like(offset, coefficient)])
 
 

@@ -2,6 +2,11 @@
 
 The contributions come from `contributions.py`, either directly or by way of a model file. They hold powers for each
 cell, which is one build at one set of conditions. Their columns are the spectral lines, followed by the bands.
+
+A build is a vehicle with one set of parts, and a target is a response channel, usually a microphone. A part's
+contribution is the power that its transfer paths alone would make there. A `Contributions` holds `power` and
+`amplitude_variance` as [cells, parts, columns], and the target's `total`, `coherent` and `unexplained` power as
+[cells, columns].
 """
 
 from collections.abc import Mapping
@@ -76,6 +81,7 @@ def _target_tables(contributions: Contributions, schema: Schema, cells: Array | 
     totals = _totals(contributions, cells)
 
     def part_table(label_name: str, labels: Array, columns: slice) -> pd.DataFrame:
+        # The order is [columns, parts], so the table lists all parts of one line or band before those of the next.
         loudest_first = np.argsort(-part_values["level"][:, columns].T, kind="stable")
         table = {
             "target": schema.target.name,
@@ -105,6 +111,7 @@ def _target_tables(contributions: Contributions, schema: Schema, cells: Array | 
 
 
 def _part_name(owner: int, schema: Schema) -> str:
+    """Name a part by its `owner`: the index of its first input channel, or the code for the remaining paths."""
     return _OTHER_PATHS_NAME if owner == OTHER_PATHS_OWNER else owner_name(schema.channels[owner])
 
 
@@ -117,6 +124,7 @@ def _part_values(contributions: Contributions, cells: Array | slice, part_names:
     with np.errstate(divide="ignore"):
         level, low, high = 20 * np.log10([amplitude, (amplitude - margin).clip(0), amplitude + margin])
     notes = []
+    # Each part has a mask [other parts, columns] of those whose paths can reproduce its contribution.
     for inseparable in contributions.inseparable:
         notes.append([_inseparable_note(part_names[is_inseparable]) for is_inseparable in inseparable.T])
     return {"level": level, "low": low, "high": high, "note": np.array(notes)}

@@ -12,6 +12,13 @@ that the paths carry looks incoherent, which `path_powers` measures. And the lev
 the motion is stronger, which `TransferPaths.slope_effect` measures.
 
 Model files hold this very form, so it must go on computing what it does now.
+
+A row is one run (measurement) of a build, which is a vehicle with one set of parts. A line is one frequency, and the
+target is the channel to predict, usually a microphone. A path is one sensor together with one part that its motion
+deforms. Its relative stiffness is the ratio to that in the mean training build. `layout.sensors` holds the sensors'
+indices among the inputs, and the matrix `layout.sum_by_sensor` [paths, sensors] adds up the paths of each sensor. The
+conditions are how a run was driven, such as its speed. ^H is the conjugate transpose. `Stored` gives the key under
+which model files hold a field.
 """
 
 from dataclasses import dataclass
@@ -127,6 +134,7 @@ class TransferPaths(Storable):
         next_to_this_reference = 10 ** (np.diff(self.reference_level) / 10)
         all_but_last = slice(None, -1)
         all_but_first = slice(1, None)
+        # The first statement below adds the term with S[l + 1], and the second subtracts the term with S[l - 1].
         effect = np.zeros_like(total_power)
         effect[..., all_but_last] += next_to_this_reference * product(all_but_last, all_but_first)
         effect[..., all_but_first] -= 1 / next_to_this_reference * product(all_but_first, all_but_last)
@@ -144,12 +152,16 @@ class TransferPaths(Storable):
 
 
 def measured_inputs(dataset: Dataset) -> Array:
-    """Return the inputs [rows, inputs, lines], with the effect of the conditions that preprocessing subtracted."""
+    """Return the inputs [rows, inputs, lines] as they were measured.
+
+    Preprocessing may have subtracted the effect of the conditions from `X`. It then keeps that effect in `X_shift`.
+    """
     return dataset.X if dataset.X_shift is None else dataset.X + dataset.X_shift
 
 
 def target_condition_effect(dataset: Dataset) -> Array:
     """Return what preprocessing subtracted from the target for each run's conditions, in dB, [rows, lines]."""
+    # `Y_shift` is [rows, targets, lines], and this model has one target.
     return np.zeros((len(dataset), len(dataset.freq))) if dataset.Y_shift is None else dataset.Y_shift[:, 0]
 
 

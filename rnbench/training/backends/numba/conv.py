@@ -4,6 +4,15 @@
 
 Each tap is one matrix product of shifted lines. The padding is never stored: a tap skips the lines that would read it.
 `d_name` is the gradient of the loss with respect to `name`.
+
+In the shapes, `batch` counts the samples of a minibatch, and a line is one frequency of a spectrum. `@kernel` compiles
+a function with numba. `add_product(c, a, b)` computes c += a @ b, and `set_product(c, a, b, bias)` computes c = a @ b +
+bias.
+
+A SIMD vector holds `LANES` float32 values, which the CPU processes at once. `load(array, index, count)` reads one along
+the last axis, from `array[index]` on, and `store(array, index, count, vector)` writes one. `count` is the number of
+values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load fills any other lanes with
+zeros.
 """
 
 from rnbench.data import Array

@@ -2,7 +2,16 @@
 
 A dense layer computes out = x @ weight + bias. Its weight is large and the minibatch is small, so its speed is limited
 by memory traffic. A readout layer maps the channels of each spectral line to one value, with a small shared weight.
-`d_name` is the gradient of the loss with respect to `name`.
+`d_name` is the gradient of the loss with respect to `name`. No kernel here computes the gradient of a bias. That is a
+plain sum of `d_out`, which the callers in `layers.py` take with NumPy.
+
+In the shapes, `batch` counts the samples of a minibatch, and a line is one frequency of a spectrum. `@kernel` compiles
+a function with numba. `set_product(c, a, b, bias)` computes c = a @ b + bias.
+
+A SIMD vector holds `LANES` float32 values, which the CPU processes at once. `load(array, index, count)` reads one along
+the last axis, from `array[index]` on, and `store(array, index, count, vector)` writes one. `count` is the number of
+values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load fills any other lanes with
+zeros.
 """
 
 from typing import Any
@@ -12,8 +21,8 @@ from rnbench.training.backends.numba.matmul import set_product
 from rnbench.training.backends.numba.optimizer import update_rows
 from rnbench.training.backends.numba.simd import LANES, inlined, kernel, load, store, sum_lanes, zero
 
-# The number of rows of a dense weight that the backward pass handles at a time. It is two tiles of `matmul.py`. A
-# larger block has less overhead, but must still fit in the cache together with its gradient.
+# The number of rows of a dense weight that the backward pass handles at a time. It is twice the six rows that
+# `matmul.py` usually computes at once. A larger block has less overhead, but must fit in the cache with its gradient.
 BLOCK_ROWS = 12
 
 
@@ -59,6 +68,7 @@ def _input_gradient(d_x: Array, d_out: Array, weight: Array, start: int, stop: i
             sample3 = min(sample0 + 3, batch - 1)
             sums0 = sums1 = (zero(), zero(), zero(), zero())
             for column in range(0, outputs, LANES):
+                # The caller has padded the rows of `d_out` with zeros, so whole vectors can be read.
                 gradients = (
                     load(d_out, (sample0, column), LANES),
                     load(d_out, (sample1, column), LANES),
@@ -88,14 +98,18 @@ def backward_and_update(
         d_out: [fits, batch, outputs], with the last axis padded with zeros to a multiple of `LANES`.
         x: The input of the forward pass, [fits, batch, inputs].
         weight: Updated in place, [fits, inputs, outputs].
-        d_block: Scratch space for one block of d_weight, [BLOCK_ROWS + 1, outputs]. Its last row must be zero.
-        moments: The optimiser's moments, updated in place, [fits, 1 or 2, inputs * outputs].
-        coefficients: The optimiser's coefficients for this step, [fits, 4].
+        d_block: Scratch space for one block of d_weight, [BLOCK_ROWS + 1, outputs]. Its last row must be zero:
+            `set_product` always adds a bias, and this row serves as a dummy one.
+        moments: The optimiser's moments, updated in place, [fits, 1 or 2, inputs * outputs]. SGD has one moment, and
+            Adam and AdamW have two. The length of that axis tells `update_rows` which method to use.
+        coefficients: The optimiser's coefficients for this step, [fits, 4]. They are the step size, SGD's momentum or
+            Adam's bias correction of its second moment, the L2 penalty, and AdamW's decoupled weight decay.
     """
     fits, inputs, _ = weight.shape
     for fit in range(fits):
         for start in range(0, inputs, BLOCK_ROWS):
             stop = min(start + BLOCK_ROWS, inputs)
+            # This must come first, because it needs the weight as it was in the forward pass.
             _input_gradient(d_x[fit], d_out[fit], weight[fit], start, stop)
             set_product(d_block[: stop - start], x[fit, :, start:stop].T, d_out[fit], d_block[BLOCK_ROWS])
             update_rows(weight[fit], d_block, moments[fit], start, stop, coefficients[fit])

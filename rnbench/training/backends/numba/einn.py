@@ -1,5 +1,8 @@
 """The CPU kernel for the three terms of the EINN loss and their gradients.
 
+EINN (empirical-informed neural network) is a published loss that adds terms for the peaks and the shape of a spectrum
+to the mean squared error.
+
 `losses.Einn` defines the loss and the reference vectors of a true spectrum: its scaled values y, its peak weights p,
 and its centred unit vector u. For one scaled prediction x, the kernel computes:
 
@@ -12,6 +15,10 @@ and its centred unit vector u. For one scaled prediction x, the kernel computes:
     mean(e^2)                                 2 e / lines
     sum(p e^2)                                2 p e
     1 / k + (k - r) / CORRELATION_KNEE^2      span * (r c / |c| - u) / (|c| k^2)
+
+p averages over the lines (frequencies) at the true spectrum's peaks. `low + span * x` undoes the network's scaling,
+apart from a constant offset and factor, which do not change r. The third term is 1 / r, continued along its tangent
+below `CORRELATION_KNEE` to avoid the pole at zero. `SQUARED_NORM_FLOOR` keeps r finite for a flat prediction.
 """
 
 import math
@@ -63,6 +70,12 @@ def _one_spectrum(terms: Array, gradients: Array, predicted: Array, references: 
 
 @kernel
 def _all_spectra(terms: Array, gradients: Array, prediction: Array, references: Array, low: Array, span: Array) -> None:
+    """Call `_one_spectrum` for each target (microphone) of each sample of each fit (network).
+
+    `terms` is [fits, spectra, 3], where spectra = batch * targets. `gradients` and `references` are
+    [fits, spectra, 3, lines], `prediction` is [fits, batch, targets * lines], and `low` and `span` are
+    [fits, 1, targets * lines].
+    """
     fits, spectra, _, lines = gradients.shape
     targets = low.shape[2] // lines
     for fit in range(fits):

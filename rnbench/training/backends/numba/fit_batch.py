@@ -2,6 +2,10 @@
 
 `NumbaFitBatch` trains many fits (networks) that are sequences of known layers, entirely in kernels. `NumbaSingleModule`
 trains one arbitrary PyTorch module, and uses kernels where it can.
+
+A batched layer holds the same layer of every fit, and a `LayerMatch` says which layers of the user's network it
+replaces. The trainer calls the object, then `backward`, then `update_weights`. `path` names the implementation in the
+results, and `einn_kernel` computes the EINN loss, which `losses.py` defines.
 """
 
 from collections.abc import Sequence
@@ -38,6 +42,7 @@ class NumbaFitBatch(FitBatch):
         self.buffer = BufferPool()
 
     def __call__(self, X: Tensor, minibatch: Tensor) -> Tensor:
+        # X is [fits, rows, lines, channels], and `minibatch` [fits, batch] indexes its `fits * rows` rows.
         sample_shape = X.shape[2:]
         all_samples = X.numpy().reshape(-1, *sample_shape)
         x = self.buffer("x", *minibatch.shape, *sample_shape)
@@ -69,6 +74,7 @@ class NumbaSingleModule(SingleModule):
     def forward(self, x: Tensor) -> Tensor:
         """Run the module with PyTorch's own dropout, which is reproducible as no other fit shares the generator."""
         with FusedGru() if self.has_gru else nullcontext():
+            # x is [fits, batch, channels, lines] with a single fit, and the module does not take that axis.
             prediction: Tensor = self.module(x[0])
         return prediction[None]
 
@@ -77,6 +83,8 @@ class NumbaSingleModule(SingleModule):
             if weight.grad is None:
                 continue
             if weight.dtype == torch.float32 and weight.is_contiguous():
+                # The kernel takes [fits, values] and writes in place. Only a contiguous weight can be viewed in that
+                # shape.
                 flat_weight = weight.detach().reshape(1, -1).numpy()
                 flat_gradient = weight.grad.detach().reshape(1, -1).contiguous().numpy()
                 update_weight(flat_weight, flat_gradient, *optimizer.kernel_arguments(weight))

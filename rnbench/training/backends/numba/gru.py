@@ -13,6 +13,15 @@ usually a spectral line. With the previous state h, it computes:
 
 [0], [1] and [2] are thirds of the last axis, in the order of `torch.nn`. `d_name` is the gradient of the loss with
 respect to `name`.
+
+In the shapes, `batch` counts the samples of a minibatch, and a line is one frequency of a spectrum. `@kernel` compiles
+a function with numba. `add_product(c, a, b)` computes c += a @ b, and `set_product(c, a, b, bias)` computes c = a @ b +
+bias.
+
+A SIMD vector holds `LANES` float32 values, which the CPU processes at once. `load(array, index, count)` reads one along
+the last axis, from `array[index]` on, and `store(array, index, count, vector)` writes one. `count` is the number of
+values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load fills any other lanes with
+zeros.
 """
 
 from collections.abc import Callable, Sequence
@@ -94,10 +103,14 @@ def _backward(
                 d_candidate = d_state * (1.0 - update) * (1.0 - candidate * candidate)
                 d_update = d_state * (load(states, (line, sample, unit), count) - candidate) * update * (1.0 - update)
                 d_reset = d_candidate * recurrent_part * reset * (1.0 - reset)
+                # The two projections share their gradients, except that the candidate (gate 2) multiplies its recurrent
+                # projection by `reset`.
                 for gate, gradient in enumerate((d_reset, d_update, d_candidate)):
                     at_gate = (line, sample, gate * hidden + unit)
                     store(d_input, at_gate, count, gradient)
                     store(d_recurrent, at_gate, count, gradient * reset if gate == 2 else gradient)
+                # The previous state acts directly, which is stored here, and through the recurrent projection, which
+                # `add_product` adds below.
                 store(d_carried, (sample, unit), count, d_state * update)
         add_product(d_carried, d_recurrent[line], weight)
 
@@ -126,6 +139,7 @@ class _Recurrence(torch.autograd.Function):
     @once_differentiable
     def backward(context: Any, d_states: Tensor) -> tuple[Tensor, ...]:
         states, gates, weight = context.saved_tensors
+        # Each is [lines, batch, 3 * hidden].
         d_input, d_recurrent = gates.new_empty(2, *gates.shape[:2], len(weight))
         d_initial_state = torch.zeros_like(states[0])
         _backward(*_as_arrays(d_input, d_recurrent, d_initial_state, d_states, states, gates, weight))
@@ -170,6 +184,7 @@ def _gru(
     weights_per_direction = 4 if has_biases else 2
     final_states = []
     for layer in range(layer_count):
+        # As in `nn.GRU`, dropout acts only between layers.
         x = torch.dropout(x, dropout, training and layer > 0)
         outputs = []
         for direction in range(directions):

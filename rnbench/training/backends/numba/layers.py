@@ -6,6 +6,12 @@ a third to the time of a step.
 
 Activations are float32 arrays [fits, batch, lines, channels], or [fits, batch, values] after a readout or dense layer.
 `d_name` is the gradient of the loss with respect to `name`.
+
+In the shapes, `batch` counts the samples of a minibatch, and a line is one frequency of a spectrum. A target is a
+spectrum to predict, usually that of a microphone. A tap is one position of a convolution's filter. The kernels work on
+SIMD vectors of `LANES` values, and write their results into their first arguments.
+
+`optimizer.kernel_arguments(weight)` returns that weight's running moments, and the coefficients of the current step.
 """
 
 import math
@@ -54,7 +60,7 @@ def _pad_to_vectors(length: int) -> int:
 
 def _pad_to_odd_vectors(length: int) -> int:
     """Round a length up to an odd number of SIMD vectors. Rows of such a length spread over all sets of the cache."""
-    return _pad_to_vectors(length) | LANES  # LANES is a power of two
+    return _pad_to_vectors(length) | LANES  # LANES is a power of two, so this adds one vector to an even number
 
 
 class BufferPool:
@@ -125,6 +131,7 @@ class _Conv(NumbaLayer):
         bias = self.weights[1]
         _, taps, _, filters = weight.shape
         out = self.buffer("convolved", *x.shape[:3], filters)
+        # The last argument is the number of taps that read lower lines. An even filter has its extra tap above.
         conv.convolve(out, x, weight, bias, (taps - 1) // 2)
         return out
 
@@ -146,6 +153,7 @@ class _Conv(NumbaLayer):
         d_x = self.buffer("d_x", *self.x.shape)
         transposed = self.buffer("transposed", fits, taps, filters, channels)
         transposed[:] = weight[:, ::-1].mT
+        # Reversing the taps swaps the numbers that read lower and higher lines. This convolution has no bias.
         conv.convolve(d_x, d_out, transposed, np.zeros((fits, channels), np.float32), taps // 2)
         return d_x, d_weight, d_bias
 
@@ -174,6 +182,7 @@ class _DiagonalGate(_Gate):
 
     def convolution_weight(self) -> Array:
         diagonal = self.weights[0]
+        # From [fits, channels] to [fits, 1 tap, channels, channels].
         return diagonal[:, None, None] * np.eye(diagonal.shape[1], dtype=np.float32)
 
     def gradients(self, d_out: Array) -> tuple[Array | None, Array, Array]:
@@ -189,8 +198,10 @@ class _LSTM(NumbaLayer):
         input_weight, recurrent_weight, input_bias, recurrent_bias = self.weights
         fits, batch, lines, channels = x.shape
         hidden = recurrent_weight.shape[1]
+        # One matrix product serves the previous state, the inputs and a constant 1 for the bias, joined in this order.
         joined_length = hidden + channels + 1
 
+        # Each of the four gates has `hidden` columns.
         self.joined_weight = self.buffer("weight", fits, joined_length, _pad_to_odd_vectors(4 * hidden))
         parts = [recurrent_weight, input_weight[:, 0], (input_bias + recurrent_bias)[:, None]]
         np.concatenate(parts, axis=1, out=self.joined_weight[..., : 4 * hidden])
@@ -215,6 +226,7 @@ class _LSTM(NumbaLayer):
         lstm.transpose_weight(transposed, self.joined_weight, gradient_length)
         d_x = self.buffer("d_x", fits, batch, lines, gradient_channels)
         d_weight = self.buffer("d_weight", fits, joined_length, 4 * hidden)
+        # It holds one line's gradients of [state, inputs] and of the cells, and then one row of zeros.
         scratch = self.buffer("scratch", 2 * batch + 1, _pad_to_vectors(gradient_length))
         lstm.backward(d_x, d_weight, d_out, transposed, scratch, *self.saved)
 
@@ -294,6 +306,8 @@ class _Dropout(NumbaLayer):
     def forward(self, x: Array) -> Array:
         context = self.batched_layer.context
         rate = self.batched_layer.rate
+        # The mask is a hash of each fit's key and each value's position. A hash below the threshold drops the value,
+        # and the gain on the kept values preserves the mean.
         self.keys = dropout_masks.stream_keys(context.seeds.numpy(), int(context.step), self.batched_layer.index)
         self.threshold = dropout_masks.drop_threshold(rate)
         self.gain = 1 / (1 - rate)
@@ -318,6 +332,8 @@ class _Dense(NumbaLayer):
         outputs = bias.shape[1]
         self.input_shape = x.shape
         self.x = x.reshape(fits, batch, -1)
+        # After a flattening layer, the weight is [fits, lines, channels, outputs]. This is a view, so updating it
+        # updates the weight.
         self.matrix = weight.reshape(fits, -1, outputs)
         out = self.buffer("out", fits, batch, outputs)
         dense.forward(out, self.x, self.matrix, bias)
@@ -327,6 +343,8 @@ class _Dense(NumbaLayer):
         weight_tensor, bias_tensor = self.batched_layer.weights
         fits, batch, outputs = d_out.shape
         d_x = self.buffer("d_x", *self.x.shape)
+        # The kernel reads whole vectors, and needs a zero row after `d_block`. Buffers start as zeros, and nothing
+        # writes to the padding or to that row.
         padded_d_out = self.buffer("d_out", fits, batch, _pad_to_vectors(outputs))
         padded_d_out[..., :outputs] = d_out
         d_block = self.buffer("d_block", dense.BLOCK_ROWS + 1, outputs)

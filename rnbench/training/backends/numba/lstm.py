@@ -19,6 +19,15 @@ backward pass. Their row `line * batch + sample` belongs to that line and sample
 
 The rows of these arrays and of the weights may be padded to a greater length. `d_name` is the gradient of the loss with
 respect to `name`.
+
+In the shapes, `batch` counts the samples of a minibatch, and a line is one frequency of a spectrum. `@kernel` compiles
+a function with numba. `add_product(c, a, b)` computes c += a @ b, and `set_product(c, a, b, bias)` computes c = a @ b +
+bias.
+
+A SIMD vector holds `LANES` float32 values, which the CPU processes at once. `load(array, index, count)` reads one along
+the last axis, from `array[index]` on, and `store(array, index, count, vector)` writes one. `count` is the number of
+values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load fills any other lanes with
+zeros.
 """
 
 from rnbench.data import Array
@@ -28,6 +37,7 @@ from rnbench.training.backends.numba.simd import LANES, inlined, kernel, load, s
 
 @inlined
 def _copy(destination: Array, destination_start: int, source: Array, source_start: int, count: int) -> None:
+    """Copy `count` values between two one-dimensional arrays."""
     for offset in range(0, count, LANES):
         values = load(source, (source_start + offset,), count - offset)
         store(destination, (destination_start + offset,), count - offset, values)
@@ -148,10 +158,13 @@ def backward(
                     d_output = d_state * tanh_cell * output_gate * (1.0 - output_gate)
                     store(fit_gates, (row, 3 * hidden + unit), count, d_output)
                     store(d_cells, (sample, unit), count, d_cell * forget_gate)
+            # This gives the gradient of [h, x] for this line. The product has no bias, so it gets a row of zeros.
             set_product(d_joined, fit_gates[start:stop, : 4 * hidden], transposed_weight[fit], zeros)
             for sample in range(batch):
                 _copy(d_x[fit, sample, line], 0, d_joined[sample], hidden, channels)
             # d_weight = joined.T @ d_z is summed a few lines at a time, while those are still in the cache.
+            # `PASS_DEPTH` is the number of rows that `add_product` sums in one pass. The sum is taken when another line
+            # would exceed it, and at line 0, where the loop ends.
             if pending_stop - start + batch > PASS_DEPTH or not line:
                 pending_joined = joined[fit, start:pending_stop, : d_weight.shape[1]]
                 add_product(d_weight[fit], pending_joined.T, fit_gates[start:pending_stop])

@@ -6,6 +6,10 @@ This code reads the operands where they are. `add_product` and `set_product` are
 c is [rows, columns], a is [rows, depth] and b is [depth, columns]. The result is computed in tiles of a few rows and a
 few SIMD vectors of columns. A tile's sums stay in registers while the loop runs along the depth. numba cannot express
 that, so `_emit_tile` writes the unrolled loop as LLVM code, once for every possible size of tile.
+
+A SIMD vector holds `LANES` float32 values in one of the CPU's `simd.REGISTERS` vector registers. `@kernel` compiles a
+function with numba, and `@inlined` copies it into each kernel that calls it. An `@intrinsic` runs at compile time: it
+returns its signature, and a function that writes its instructions through llvmlite's `builder`.
 """
 
 from itertools import product
@@ -61,6 +65,7 @@ def _emit_tile(builder: Any, rows: int, vectors: int, tile: _TileArguments) -> N
     """
 
     def advance(pointer: Any, stride: Any, count: Any) -> Any:
+        # This is pointer + stride * count. The element type of 8 bits makes LLVM count in bytes.
         return builder.gep(pointer, [builder.mul(stride, count)], source_etype=ir.IntType(8))
 
     def vector_pointer(matrix: Any, row_stride: Any, row: Any, vector: int) -> Any:
@@ -103,6 +108,7 @@ def _compute_tile(typing_context: Any, arguments: Any) -> Any:
         tile = _TileArguments(*cgutils.unpack_tuple(builder, values[0]))
         vector_count = builder.sdiv(builder.add(tile.columns, _INT64(LANES - 1)), _INT64(LANES))
         end = builder.append_basic_block()
+        # Each size of tile gets a different integer, from its numbers of rows and of vectors.
         size_code = builder.add(builder.mul(tile.rows, _INT64(_TILE_VECTORS)), vector_count)
         switch = builder.switch(size_code, end)
         for rows, vectors in product(range(1, _MAX_TILE_ROWS + 1), range(1, _TILE_VECTORS + 1)):
@@ -140,6 +146,7 @@ def _multiply(shape: tuple[int, int, int], c: Any, a: Any, b: Any, initial: Any)
     # All passes are equally deep. An excess of less than a quarter of a pass is not worth another one.
     passes = max(1, (depth + PASS_DEPTH * 3 // 4) // PASS_DEPTH)
     pass_depth = max(1, (depth + passes - 1) // passes)
+    # A depth of zero still needs one pass, which copies `initial` to c.
     for pass_start in range(0, max(depth, 1), pass_depth):
         # Later passes add to the result of the earlier ones.
         source_address, source_row_stride, _ = c if pass_start else initial
@@ -186,7 +193,10 @@ def add_product(c: Array, a: Array, b: Array) -> None:
 
 @inlined
 def set_product(c: Array, a: Array, b: Array, bias: Array) -> None:
-    """Compute c = a @ b + bias, with one bias for each column. The matrices follow the rules of `add_product`."""
+    """Compute c = a @ b + bias, with one bias for each column. The matrices follow the rules of `add_product`.
+
+    The bias must be contiguous. For a plain product, pass zeros.
+    """
     # A row stride of zero repeats the bias in every row. To numba, a bare 0 would be a type of its own, for which it
     # would compile `_multiply` again.
     initial = (types.int64(bias.ctypes.data), types.int64(0), bias.strides[0])

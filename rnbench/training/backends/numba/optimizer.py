@@ -1,6 +1,17 @@
 """CPU kernels for one step of SGD, Adam or AdamW, in a single pass over each weight.
 
-`rnbench.training.optimizer` gives the equations, and defines the moments and the four coefficients of a step.
+The moments are running averages of the gradient and, for Adam and AdamW, of its square. SGD has one and the others have
+two, so their number selects the method. `rnbench.training.optimizer` derives the four coefficients of a step:
+
+    step_size        The learning rate, with Adam's bias correction of the first moment
+    moment_factor    SGD's momentum, or Adam's bias correction of the root of the second moment
+    l2_penalty       The weight decay of SGD and Adam, which is added to the gradient
+    decoupled_decay  The fraction by which AdamW shrinks the weight in this step
+
+A SIMD vector holds `LANES` float32 values, which the CPU processes at once. `load(array, index, count)` reads one along
+the last axis, from `array[index]` on, and `store(array, index, count, vector)` writes one. `count` is the number of
+values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load fills any other lanes with
+zeros. `prefetch` asks the CPU to bring a value into its cache, and its index may be out of bounds.
 """
 
 from rnbench.data import Array
@@ -68,4 +79,5 @@ def update_weight(weight: Array, gradient: Array, moments: Array, coefficients: 
         coefficients: [fits, 4].
     """
     for fit in range(len(weight)):
+        # Each fit's values are passed as a matrix of one row.
         update_rows(weight[fit : fit + 1], gradient[fit : fit + 1], moments[fit], 0, 1, coefficients[fit])

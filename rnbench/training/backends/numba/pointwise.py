@@ -2,6 +2,15 @@
 
 Unless a docstring says otherwise, every array is [fits, values]: all of one network's values for a minibatch are one
 row. `d_name` is the gradient of the loss with respect to `name`.
+
+In the shapes, `batch` counts the samples of a minibatch, and a line is one frequency of a spectrum. `@kernel` compiles
+a function with numba.
+
+A SIMD vector holds `LANES` float32 values, which the CPU processes at once. `load(array, index, count)` reads one along
+the last axis, from `array[index]` on, and `store(array, index, count, vector)` writes one. `count` is the number of
+values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load fills any other lanes with
+zeros. `where_positive(condition, value)` keeps `value` in the lanes where `condition` is positive, and gives zero in
+the others.
 """
 
 import numpy as np
@@ -17,8 +26,9 @@ _is_kept = inlined(dropout_masks.is_kept)
 def dropout(out: Array, x: Array, keys: Array, threshold: int, gain: float) -> None:
     """Compute out = gain * x where the mask keeps a value, and zero elsewhere.
 
-    `keys` [fits] and `threshold` define the mask, as in `dropout_masks.py`. The backward pass calls this kernel on the
-    gradient, because hashing the mask again is faster than storing it.
+    A value is kept if a hash of its position and of its fit's entry in `keys` [fits] reaches `threshold`. `gain` is
+    1 / (1 - dropout rate). The backward pass calls this kernel on the gradient, because hashing the mask again is
+    faster than storing it.
     """
     scale = np.float32(gain)
     for fit in range(len(out)):

@@ -7,6 +7,9 @@ in registers. So the kernels use vectors explicitly. They support `+`, `-`, `*` 
         count = size - index
         store(out, (index,), count, 2.0 * load(x, (index,), count))
 
+A lane is one position in a vector. `count` is the number of values that remain, and may exceed `LANES`. It has an
+effect only at the end of a row, where fewer values remain than fill a vector.
+
 There are three kinds of function here:
 
 - `emit_*` functions run at compile time. They add LLVM instructions through llvmlite's `builder`.
@@ -39,7 +42,7 @@ def _vector_registers() -> tuple[int, int]:
         return 8, 16
     if "+neon" in cpu_features:
         return 4, 32
-    return 4, 16
+    return 4, 16  # as with SSE, which every x86-64 CPU has
 
 
 LANES, REGISTERS = _vector_registers()
@@ -72,6 +75,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     compiled = numba.njit(
         function,
         nogil=True,
+        # A division by zero gives infinity or NaN, and does not raise.
         error_model="numpy",
         # Allow fused multiply-adds only. Full fastmath would assume that no value is NaN, and hide divergence.
         fastmath={"contract"},
@@ -136,6 +140,8 @@ def emit_load(builder: Any, pointer: Any, count: Any) -> Any:
             vector_pointer = builder.bitcast(pointer, FLOAT_VECTOR.as_pointer())
             builder.store(builder.load(vector_pointer, align=FLOAT_BYTES), result)
         with if_partial:
+            # LLVM takes the address, its alignment in bytes, the mask, and the values for the lanes that are masked
+            # out.
             arguments = (pointer, _INT(FLOAT_BYTES), _emit_lane_mask(builder, count), FLOAT_VECTOR(None))
             builder.store(_emit_call(builder, f"llvm.masked.load.v{LANES}f32.p0", FLOAT_VECTOR, *arguments), result)
     return builder.load(result)
@@ -273,6 +279,7 @@ def sum_lanes(typing_context: Any, x_type: Any) -> Any:
     """Return the sum of the lanes of a vector, as a float32."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # The sum starts from -0.0, the only value whose addition changes no floating-point number.
         result = _emit_call(builder, f"llvm.vector.reduce.fadd.v{LANES}f32", FLOAT, FLOAT(-0.0), *values)
         result.fastmath.add("reassoc")  # allows adding the lanes pairwise instead of one after another
         return result

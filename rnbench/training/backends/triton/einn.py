@@ -1,5 +1,8 @@
 """The GPU kernel for the three terms of the EINN loss and their gradients.
 
+EINN (empirical-informed neural network) is a published loss that adds terms for the peaks and the shape of a spectrum
+to the mean squared error.
+
 `losses.Einn` defines the loss and the reference vectors of a true spectrum: its scaled values y, its peak weights p,
 and its centred unit vector u. For one scaled prediction x, the kernel computes:
 
@@ -12,6 +15,13 @@ and its centred unit vector u. For one scaled prediction x, the kernel computes:
     mean(e^2)                                 2 e / lines
     sum(p e^2)                                2 p e
     1 / k + (k - r) / CORRELATION_KNEE^2      -span * (u - r c / |c|) / (|c| k^2)
+
+p averages over the lines (frequencies) at the true spectrum's peaks. `low + span * x` undoes the network's scaling,
+apart from a constant offset and factor, which do not change r. The third term is 1 / r, continued along its tangent
+below `CORRELATION_KNEE` to avoid the pole at zero. `SQUARED_NORM_FLOOR` keeps r finite for a flat prediction.
+
+A Triton launch runs a grid of programs in parallel. A tensor argument arrives as a pointer to its first value, and
+`tl.load(pointers, mask, 0.0)` gives zero wherever the mask is false.
 """
 
 import triton
@@ -44,6 +54,7 @@ def _einn_kernel(
     in_bounds = lines < LINES
     # `references` and `gradients` have three rows for each spectrum. These offsets are those of the first row.
     offsets = spectrum * 3 * LINES + lines
+    # `low` and `span` have one row for each fit and target, which all samples share.
     scaling_offsets = (fit * TARGETS + spectrum % TARGETS) * LINES + lines
 
     predicted = tl.load(prediction + spectrum * LINES + lines, in_bounds, 0.0)
@@ -70,7 +81,16 @@ def _einn_kernel(
 def einn_terms(
     terms: Tensor, gradients: Tensor, prediction: Tensor, references: Tensor, low: Tensor, span: Tensor
 ) -> None:
-    """Compute the terms and gradients of all spectra. `losses.EinnKernel` gives the shapes of the six tensors."""
+    """Compute the terms and gradients of all spectra: one for each target (microphone) of each sample of a minibatch.
+
+    Args:
+        terms: Output, [fits, spectra, 3], where a fit is one network and spectra = batch * targets.
+        gradients: Output, [fits, spectra, 3, lines].
+        prediction: The scaled predictions x, [fits, batch, targets * lines].
+        references: The vectors y, p and u, [fits, spectra, 3, lines].
+        low: The offset of the scaling, [fits, 1, targets * lines].
+        span: The factor of the scaling, [fits, 1, targets * lines].
+    """
     fits, spectra, _, lines = gradients.shape
     targets = low.shape[2] // lines
     padded_lines = triton.next_power_of_2(lines)

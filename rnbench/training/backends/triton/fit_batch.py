@@ -2,6 +2,9 @@
 
 A fit batch is a group of networks that train together. This one uses fused kernels for the LSTM recurrence, dropout,
 the EINN loss and the optimiser step. Matrix products, the other layers and autograd stay with PyTorch.
+
+`path` names this implementation in the results. `layer_overrides` maps the PyTorch version of a layer to the subclass
+that replaces it, and `einn_kernel` computes the EINN loss, which `losses.py` defines.
 """
 
 from typing import ClassVar
@@ -15,6 +18,8 @@ from rnbench.training.optimizer import Optimizer
 
 
 class _TritonLSTM(BatchedLSTM):
+    """An LSTM whose recurrence runs in one kernel, unless its weight [fits, hidden, 4 * hidden] is too large."""
+
     def run_recurrence(self, input_projections: Tensor, recurrent_weight: Tensor) -> Tensor:
         hidden = recurrent_weight.shape[1]
         if hidden > lstm.MAX_HIDDEN:
@@ -23,6 +28,8 @@ class _TritonLSTM(BatchedLSTM):
 
 
 class _TritonDropout(BatchedDropout):
+    """Dropout whose mask is a hash of each fit's seed, the step and the layer's index. Evaluation has a rate of 0."""
+
     def forward(self, x: Tensor) -> Tensor:
         if self.rate == 0:
             return x

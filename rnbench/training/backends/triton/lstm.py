@@ -17,6 +17,12 @@ Input projections and gates are [fits, batch, lines, 4 * hidden]. `d_name` is th
 Each program of the grid [batch, fits] runs one sample of one fit (network), and keeps that fit's four recurrent
 matrices in registers. It multiplies elementwise and sums, because `tl.dot` would need a padded minibatch. No buffer is
 both read and written, so the program's warps cannot race.
+
+In the shapes, `batch` counts the samples of a minibatch, and a line is one frequency of a spectrum. The input
+projection is the line's inputs times the input weight, plus the biases. PyTorch computes it beforehand.
+
+A Triton launch runs a grid of programs in parallel. A tensor argument arrives as a pointer to its first value, and
+`tl.load(pointers, mask, 0.0)` gives zero wherever the mask is false. A warp is a group of 32 of a program's threads.
 """
 
 from collections.abc import Callable
@@ -151,6 +157,7 @@ def _backward_kernel(
         d_output = d_state * tanh_cell * output_gate * (1 - output_gate)
         gradient_pointers = d_projections + line * 4 * HIDDEN + units
         _store_four(gradient_pointers, HIDDEN, in_bounds, d_input, d_forget, d_candidate, d_output)
+        # This and `d_cell` are what the previous line receives from this one.
         d_state = tl.sum(
             matrices[0] * d_input[None, :]
             + matrices[1] * d_forget[None, :]
@@ -187,6 +194,7 @@ class _Recurrence(torch.autograd.Function):
     def backward(context: Any, d_states: Tensor) -> tuple[Tensor, Tensor]:
         states, cells, gates, weight = context.saved_tensors
         d_projections = torch.empty_like(gates)
+        # From [fits, state unit, 4 * gate unit] to [fits, 4, state unit, gate unit].
         weight_by_gate = weight.unflatten(2, (4, -1)).transpose(1, 2).contiguous()
         _launch(_backward_kernel, states.shape, d_projections, d_states.contiguous(), cells, gates, weight_by_gate)
         previous_states = functional.pad(states[:, :, :-1], (0, 0, 1, 0))  # shifted by a line, starting with zeros

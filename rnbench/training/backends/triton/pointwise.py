@@ -3,6 +3,10 @@
 Both see a tensor as [fits, SIZE], where a fit is one of the networks that train together. Each program of the grid
 [blocks, fits] handles one block of one fit's values. Both read the step count from a tensor, so that a CUDA graph
 stays valid from one step to the next.
+
+A Triton launch runs a grid of programs in parallel. A tensor argument arrives as a pointer to its first value, and
+`tl.load(pointers, mask, 0.0)` gives zero wherever the mask is false. A CUDA graph is a recording of a step's launches,
+which is replayed with the same arguments.
 """
 
 from collections.abc import Callable
@@ -64,7 +68,11 @@ def _dropout_kernel(
     GAIN: tl.constexpr,
     SIZE: tl.constexpr,
 ) -> None:
-    """Compute out = GAIN * x where the mask of `dropout_masks.py` keeps a value, and zero elsewhere."""
+    """Compute out = GAIN * x where the mask of `dropout_masks.py` keeps a value, and zero elsewhere.
+
+    A value is kept if a hash of its position, its fit's entry in `seeds` [fits], the step and the layer reaches
+    THRESHOLD. GAIN is 1 / (1 - dropout rate), which preserves the mean.
+    """
     fit, positions, in_bounds = _program_block(SIZE)
     key = _stream_keys(tl.load(seeds + fit), tl.load(step), LAYER_INDEX)
     kept = _is_kept(key, positions, THRESHOLD)
@@ -107,7 +115,9 @@ def _update_kernel(
 ) -> None:
     """Take one step of SGD (one moment) or of Adam or AdamW (two), by the equations in `rnbench.training.optimizer`.
 
-    `moments` is [fits, MOMENT_COUNT, SIZE], and `schedule` holds the coefficients [steps, fits, 4].
+    `moments` is [fits, MOMENT_COUNT, SIZE], and `schedule` holds the coefficients [steps, fits, 4]. They are the step
+    size, SGD's momentum or Adam's bias correction of the root of its second moment, the L2 penalty of SGD and Adam, and
+    the fraction by which AdamW shrinks the weight.
     """
     fit, positions, in_bounds = _program_block(SIZE)
     coefficients = schedule + 4 * (tl.load(step) * tl.num_programs(1) + fit)
