@@ -2,7 +2,9 @@
 
 A plugin is a Python file that registers components: models, losses, augmentations, metrics or data sources. Each kind
 of component has a list of checks. Those that train go through the same code as a benchmark: they make a fit (one
-training on one split) and run it as a job (the unit of work of a worker).
+training on one split) and run it as a job (the unit of work of a worker). An augmentation makes a synthetic training
+row from two measured ones. A recipe is a model with all its settings resolved, and its learner is the object that
+trains it. A task holds the training rows, settings and seed of one fit.
 """
 
 import traceback
@@ -68,6 +70,8 @@ def check(file: str | Path, data: str | Path | Dataset | None = None) -> pd.Data
         raise InputError(f'{file} registers nothing. Decorate a factory, as in @rnbench.model("my-model").')
     if data is None:
         needs_cross_spectra = any(isinstance(component, Model) and component.cross_spectra for component in components)
+        # Both are presets of the simulator. "einn" gives spectra like those of a source paper, and "paths" also gives
+        # cross-spectra.
         data = simulate("paths" if needs_cross_spectra else "einn", builds=10)
     dataset = load_training_data(data)
     rows = []
@@ -121,20 +125,23 @@ def _checks_for(component: Component, dataset: Dataset) -> dict[str, _Check]:
 
 def _short_fit(component: Component, dataset: Dataset) -> Fit:
     """Return a short fit that uses a component. A loss or an augmentation is used to train the model `cnn`."""
+    # A suite describes a benchmark. This one only supplies the number of rows and epochs to the recipe.
     suite = Suite(name="check", rows=RowCounts(train=_TRAINING_ROWS), settings={"epochs": _EPOCHS})
     if isinstance(component, Model):
         recipe = make_recipe(suite, component.name, {})
     else:
+        # `cnn` is the built-in convolutional network. The kind, "loss" or "augmentation", is also the setting's name.
         recipe = make_recipe(suite, "cnn", {component.kind: component.name})
     return Fit(dataset.fingerprint, recipe, Split(RANKING_PROTOCOL, 0, seed=0))
 
 
 def _check_model(model_check: Callable[[Task], str | None], fit: Fit, dataset: Dataset) -> str | None:
-    """Run one of the checks that a model's adapter provides for its kind of model."""
+    """Run one of the checks that a model's learner provides for its kind of model."""
     return model_check(fit.task(dataset))
 
 
 def _train_and_predict(job: Job, dataset: Dataset) -> Array:
+    """Run a job of one fit, and return its predicted test spectra as one flat array."""
     (record,) = [record for update in run_job(job, dataset) for record in update.records]
     if not record.ok:
         raise ConformanceFailure(f"A short fit failed: {record.status}")
@@ -160,6 +167,8 @@ def _check_determinism(job: Job, dataset: Dataset) -> None:
 
 def _check_augmentation_shapes(augmentation: Augmentation, dataset: Dataset) -> None:
     """Check that mixing two samples gives inputs and a target with the shapes of one sample."""
+    # `X` holds the input spectra, [samples, channels, lines], and `y` the spectra to predict. A missing spectrum is
+    # NaN, and is replaced by zeros because only the shapes matter.
     first = (np.nan_to_num(dataset.X[0]), np.nan_to_num(dataset.y[0]))
     second = (np.nan_to_num(dataset.X[1]), np.nan_to_num(dataset.y[1]))
     inputs, target = augmentation.factory(first, second, np.random.default_rng(0))
@@ -171,8 +180,11 @@ def _check_augmentation_shapes(augmentation: Augmentation, dataset: Dataset) -> 
 
 def _check_metric_direction(metric: Metric, dataset: Dataset) -> None:
     """Check that a metric does not prefer noisy, biased predictions to exact ones."""
+    # `Y` holds the response spectra, [samples, targets, lines]. `measured_targets` has the sample indices and the
+    # target indices of those that are not missing, so `y_true` is [rows, lines].
     y_true = dataset.Y[dataset.measured_targets]
     _, target = dataset.measured_targets
+    # The bias and the standard deviation of the noise both equal the standard deviation of the data.
     noise = np.random.default_rng(0).normal(1, 1, y_true.shape) * y_true.std()
     exact = score([metric], y_true, y_true, dataset.schema, target=target)[metric.name]
     noisy = score([metric], y_true, y_true + noise, dataset.schema, target=target)[metric.name]

@@ -3,6 +3,10 @@
 `y_true` and `y_pred` are spectra, [rows, lines], in the unit of the target (the response channel), usually dB. There is
 a row for each sample and measured target. A build is one configuration of the vehicle, and usually has several rows.
 A result of NaN means that a metric does not apply. `registry.catalogue` refers to the metrics here by name.
+
+A sample is one measurement of a build, and a line is one frequency of a spectrum. The training mean is the baseline
+prediction: the mean spectrum of the training rows, adjusted to each row's operating conditions, such as its speed. The
+peaks of a spectrum are its five highest local maxima that are at least five lines apart.
 """
 
 from collections.abc import Iterable
@@ -16,13 +20,15 @@ from rnbench.data.spectra import peak_mask, power_sum
 from rnbench.registry import Metric, Scale
 from rnbench.utils.errors import InputError, describe_error
 
-# The column that holds a fit's RMSE on its test rows when they are predicted from design parameters only.
+# The column that holds a fit's RMSE on its test rows when they are predicted from design parameters only,
+# such as the stiffness of parts, without measured inputs such as accelerations.
 DESIGN_RMSE = "design_rmse"
 
 
 def metrics_for(schemas: Iterable[Schema]) -> list[Metric]:
     """Return the registered metrics, and a band error for each further frequency band that the datasets define."""
     metrics = {metric.name: metric for metric in registry.registered(Metric)}
+    # `metric.scale` says how to read a metric's values. Its `band` is the band that is scored, or empty for none.
     covered_bands = {OVERALL, *(metric.scale.band for metric in metrics.values())}
     for schema in schemas:
         for band in schema.all_bands:
@@ -30,6 +36,7 @@ def metrics_for(schemas: Iterable[Schema]) -> list[Metric]:
                 continue
             name = f"{band.name}_error"
             label = band.name[:1].upper() + band.name[1:]
+            # The unit "target" stands for the unit of the response channel.
             scale = Scale(label, "target", lowest=0, band=band.name)
             metric = Metric(name, f"Error in the level of {band}", "benchmark.metrics:band_error", scale=scale)
             metrics.setdefault(name, metric)
@@ -172,6 +179,7 @@ def _band_errors(y_true: Array, y_pred: Array, schema: Schema, band_name: str, t
         rows = np.broadcast_to(target == index, len(y_true))
         for band in bands:
             if band.name == band_name:
+                # The band's weight of each line in dB, [lines]. It is minus infinity outside the band.
                 gains = schema.of_target(index).gains(band)
                 errors[rows] = np.abs(power_sum(y_pred[rows] + gains) - power_sum(y_true[rows] + gains))
     return errors

@@ -3,6 +3,11 @@
 A suite describes a benchmark: the data, the models and the splits. A study is one or more suites with one results
 folder. A fit is one model with fixed settings, trained on one split, and a job is a group of fits for one worker.
 Each finished fit is saved in the folder's store at once, so running the same study again resumes it.
+
+The plan lists the fits. It has a cell for each model and split, and a cell has a point for each combination of
+hyperparameters that it tries. A search gets its points from a searcher, such as Optuna, in rounds of a few points.
+Replaying a search rebuilds its state from the stored errors and suggestions. After the last round come the refits, in
+which the best point of each cell is trained on the cell's whole training set.
 """
 
 import time
@@ -40,6 +45,7 @@ if TYPE_CHECKING:
 REFRESH_SECONDS = 3.0
 # The largest fraction of this process's time that rewriting it may take. A large study refreshes less often.
 REFRESH_TIME_FRACTION = 0.05
+# The default resources: all CPUs and GPUs of this machine.
 WHOLE_MACHINE = Resources()
 
 
@@ -94,6 +100,7 @@ def run(
         with _Study(plan, folder, publisher) as study:
             if not force:
                 study.at_risk.refuse_loss()
+            # If nothing is left to train, the tables are still rewritten when the `with` block ends.
             if study.finished:
                 study.begin_writing()
             elif resources.cluster is not None:
@@ -101,7 +108,7 @@ def run(
             else:
                 study.train(resources, callbacks, progress)
             study.store.clear_checkpoints()
-        write_conclusions(Results(folder))
+        write_conclusions(Results(folder))  # Writes comparisons.parquet and the report.
     return Results(folder)
 
 
@@ -187,6 +194,7 @@ def _results_folder(plan: Plan, out: str | Path | None) -> Path:
 def _expected_fits(plan: Plan, store: Store) -> list[Fit]:
     """Return all fits of a plan, with placeholders for hyperparameters that are not yet suggested or chosen."""
     plan = plan.with_placeholders()
+    # The best points are known only after the last round. Given None, `Plan.fits` uses each cell's middle point.
     rounds_are_done = all(
         fit.key in store.done_keys for number in range(plan.rounds) for fit in plan.round_fits(number)
     )
@@ -205,6 +213,7 @@ class _Study(ExitStack):
         suggestions: The points that hyperparameter searchers have suggested.
         at_risk: The earlier results in the folder that could not be rebuilt once they are replaced.
         environment: The software and hardware that train, or None if this run trains nothing.
+        scores_are_outdated: Whether fits have finished since scores.parquet was last written.
     """
 
     def __init__(self, plan: Plan, folder: Path, publisher: "Publisher | None") -> None:
@@ -232,6 +241,7 @@ class _Study(ExitStack):
 
     def train(self, resources: Resources, callbacks: Sequence[object], progress: bool) -> None:
         """Train the missing fits on this machine or on a running Ray cluster, one round of the searches at a time."""
+        # `gpu_memory` has the memory in bytes of each GPU to use, and `session` is the connection to Ray.
         with resources.connect() as (gpu_memory, session):
             all_jobs = self._make_jobs(_expected_fits(self.plan, self.store), gpu_memory)
             cpus = resources.worker_count(all_jobs, len(gpu_memory)) if resources.is_local else resources.cpus
@@ -261,6 +271,7 @@ class _Study(ExitStack):
                 if has_new_fits:
                     self._refresh_scores()
             planned = self.plan.fits(self.store.fit_errors())
+            # A search that still needs suggestions, or a fit without a result, means that the remote run ended early.
             if self.plan.requests or any(fit.key not in self.store.records for fit in planned):
                 raise remote.unfinished_error()
             self.environment = remote.environment()
@@ -282,7 +293,7 @@ class _Study(ExitStack):
         if not jobs:
             return
         run_jobs(jobs, self.plan.datasets, self._on_update)
-        if self.plan.rounds > 1:
+        if self.plan.rounds > 1:  # With a single round, all points were known before training began.
             self._advance_searches()
             self._save_suggestions()
             self.progress_bar.set_remaining_jobs(self._make_jobs(_expected_fits(self.plan, self.store), gpu_memory))
@@ -309,6 +320,7 @@ class _Study(ExitStack):
         return [job.subset(job.fits, checkpoints) for job in jobs]
 
     def _on_update(self, job: Job, update: Update) -> None:
+        """Store the results and checkpoints that a running job has sent, and show its progress."""
         self.store.add(update.records)
         self.store.save_checkpoints(update.checkpoints)
         self.progress_bar.advance(job, len(update.records), update.under_way)

@@ -1,6 +1,7 @@
 """Writes the bundle: a folder with all that a cluster's head node needs to run a study.
 
-A study is a set of suites (descriptions of benchmarks) with one results folder. `launcher` uploads the bundle:
+A study is a set of suites (descriptions of benchmarks) with one results folder. Its plan holds those suites, with the
+overrides (changes) from the command line applied, and lists the fits (single trainings). `launcher` uploads the bundle:
 
     code/rnbench/  This copy of the package.
     study/         The suites with all overrides applied, and their datasets.
@@ -21,6 +22,7 @@ from rnbench.registry.plugins import loaded_sources, module_name
 from rnbench.utils import atomic
 
 # Detaches the run and returns. While the run holds the lock, starting it again does nothing.
+# The lock is on file descriptor 9, which run.sh inherits. The link makes the run store its fits in the outbox.
 _START_SCRIPT = """\
 cd "$(dirname "$0")" || exit
 exec 9>lock
@@ -33,6 +35,7 @@ setsid --fork nohup sh run.sh >>outbox/log 2>&1 </dev/null
 sleep 1  # until it is out of this terminal's reach
 """
 # `outbox/beat` is a heartbeat: it changes for as long as the run lives. `outbox/exit` gets the exit status.
+# `9>&-` closes the lock in the child processes, so that one that outlives the run cannot block the next start.
 _RUN_SCRIPT = """\
 while kill -0 $$ 2>/dev/null; do date >outbox/beat; sleep 5; done 9>&- &
 PYTHONPATH="$PWD/code" python -m rnbench {arguments} >/dev/null 9>&-
@@ -64,13 +67,14 @@ def write_bundle(folder: Path, plan: Plan, plugins: Sequence[str | Path], option
 
 
 def _package_files() -> dict[str, bytes]:
-    package = Path(__file__).parents[2]
+    package = Path(__file__).parents[2]  # The folder rnbench/.
     files = [file for file in package.rglob("*") if file.is_file() and "__pycache__" not in file.parts]
     return {f"code/rnbench/{file.relative_to(package)}": file.read_bytes() for file in files}
 
 
 def _suite_files(plan: Plan) -> dict[str, str]:
     """Return suite files, by their path, from which the head node plans exactly the same fits."""
+    # A cell is one model on one split. Its fingerprint is the hash that names the file of its dataset.
     fingerprint_by_suite = {cell.label.suite: cell.fingerprint for cell in plan.cells}
     suites = {}
     for index, suite in enumerate(plan.suites):
@@ -78,7 +82,7 @@ def _suite_files(plan: Plan) -> dict[str, str]:
         possible_curves = [entry.model for entry in suite.models] if RANKING_PROTOCOL in suite.protocols else []
         suites[f"{index}.yaml"] = suite.model_dump(mode="json") | {
             "data": f"{fingerprint_by_suite[suite.name]}.parquet",
-            "add_plugins": False,
+            "add_plugins": False,  # The plugins' models are already listed in the suite.
             "learning_curve": [name for name in suite.learning_curve if name in possible_curves],
         }
     files = suites | {"study.yaml": {"include": list(suites)}}

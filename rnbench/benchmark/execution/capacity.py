@@ -1,6 +1,8 @@
 """Waits until a running Ray cluster has the CPUs, GPUs and nodes that a study asks for, and inspects its GPUs.
 
-This runs in Ray's driver process. `Resources.connect` calls `reserve` there by name.
+This runs in Ray's driver process. `Resources.connect` calls `reserve` there by name. The driver is the process that is
+connected to the cluster and submits its work. A study is one run of a benchmark, and a job is a group of its trainings
+for one worker.
 """
 
 import time
@@ -37,6 +39,7 @@ def reserve(
         The memory in bytes of each GPU to use.
     """
     wanted = {"CPU": cpus or 0, "GPU": gpus or 0, "node": nodes or 0}
+    # A bundle is Ray's term for resources that must be on one node. Bundles of one may be spread over any nodes.
     bundles = [{"CPU": 1}] * wanted["CPU"] + [{"GPU": 1}] * wanted["GPU"]
     if bundles:
         # An autoscaler would otherwise release nodes between jobs, and never start the missing ones.
@@ -79,6 +82,7 @@ def _wait_for_resources(wanted: dict[str, int], timeout: float, always_wait: boo
 
 
 # A task that asks for no GPU sees all GPUs of its node, and need not wait for one to be free.
+# `max_calls=1` ends its process afterwards, which frees what CUDA has allocated.
 @ray.remote(num_cpus=0, max_calls=1)
 def _inspect_gpus() -> tuple[list[int], str]:
     """Return the memory in bytes of each usable GPU of a node, and the reason if there is none."""
@@ -100,7 +104,10 @@ def _inspect_nodes(nodes: list[dict[str, Any]], timeout: float) -> list[tuple[li
 
 
 def _gpu_memory(wanted: int | None, timeout: float) -> list[int]:
-    """Return the memory in bytes of each GPU to use. Any job may get any GPU, so each counts as the smallest."""
+    """Return the memory in bytes of each GPU to use. Any job may get any GPU, so each counts as the smallest.
+
+    `wanted` is the number of GPUs to use, or None for all. `timeout` limits their inspection, in seconds.
+    """
     if wanted == 0:
         return []
     nodes = [node for node in _live_nodes() if node["Resources"].get("GPU")]

@@ -68,10 +68,10 @@ def run_options(resources: Resources, config: dict[str, Any]) -> list[str]:
         gpus = declared_gpus
     permanent_workers = sum(node_type.get("min_workers", 0) for node_type in config["available_node_types"].values())
     options = {
-        "address": "auto",
+        "address": "auto",  # Connects to the Ray cluster that is running on the head node.
         "cpus": resources.cpus,
         "gpus": gpus,
-        "nodes": resources.nodes or 1 + permanent_workers,
+        "nodes": resources.nodes or 1 + permanent_workers,  # The 1 is the head node.
         "wait": resources.timeout,
     }
     return [f"--{name}={value}" for name, value in options.items() if value is not None]
@@ -83,7 +83,7 @@ def _declared_gpus(config: dict[str, Any]) -> int:
     for name, node_type in config["available_node_types"].items():
         nodes = min(node_type.get("max_workers", 0), config["max_workers"])
         if name == config["head_node_type"]:
-            nodes += 1
+            nodes += 1  # `max_workers` does not count the head node.
         gpus += nodes * node_type.get("resources", {}).get("GPU", 0)
     return gpus
 

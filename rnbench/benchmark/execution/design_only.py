@@ -11,8 +11,8 @@ from rnbench.models.design_only.responses import ResponseModel
 
 # The most response models that a worker keeps. More would use more memory, and fewer would mean more refitting.
 _CACHE_SIZE = 32
-# All models of a study have the same splits, so they share response models. The key is the dataset's fingerprint, the
-# training rows, and whether those have cross-spectra.
+# All models of a benchmark have the same splits, so they share response models. The key is the dataset's fingerprint
+# (content hash), the training rows, and whether those have cross-spectra.
 _response_models: dict[tuple[str, bytes, bool], ResponseModel] = {}
 
 
@@ -23,6 +23,7 @@ def design_only_test_rows(division: Division, dataset: Dataset) -> Dataset:
         division: The training and test rows of the split.
         dataset: The whole dataset, which identifies the split in the cache.
     """
+    # These are the measured training rows, without synthetic ones. `parents` holds their indices in the dataset.
     train = division.baseline_rows
     key = (dataset.fingerprint, train.parents.tobytes(), train.cross is not None)
     if key not in _response_models:

@@ -1,7 +1,8 @@
 """Decides which job becomes the next Ray Tune trial, and receives the trial's results. This module needs no Ray.
 
 A job is a group of fits (single trainings) for one worker, and each Tune trial runs one job. The dispatcher lives in
-the user's process, and `tuning` calls its methods from Ray's driver process.
+the user's process, and `tuning` calls its methods from Ray's driver process. An update is a message from a running job,
+with its progress and the results of the fits that have finished.
 """
 
 import pickle
@@ -40,7 +41,9 @@ class Dispatcher:
         return self.queue.finished
 
     def take(self, trial_id: str, cpus: int, gpus: int) -> tuple[dict[str, Any], bytes] | None:
-        """Assign the next job to a trial, if a worker is free. A waiting trial would keep its job from other workers.
+        """Assign the next job to a trial, if a worker is free.
+
+        No job is assigned in advance, because a trial that waits for a worker would keep its job from other workers.
 
         Args:
             trial_id: Tune's name for the new trial.
@@ -53,6 +56,7 @@ class Dispatcher:
         interrupts.raise_if_interrupted()
         cpus = min(cpus, self.max_cpus or cpus)
         gpus = min(gpus, self.max_gpus)
+        # The time limit runs only while there is work left and no worker is training.
         if self.queue.finished or any(attempt.started for attempt in self.queue.running.values()):
             self.deadline.restart()
         self.deadline.check(
@@ -79,6 +83,7 @@ class Dispatcher:
 
 def _trial_config(job: Job) -> dict[str, Any]:
     """Describe a job to Tune's callbacks by what all of its fits have in common."""
+    # Each item holds all settings of one fit's model, by name.
     first, *others = [fit.recipe.resolved for fit in job.fits]
     shared_settings = {
         name: value for name, value in first.items() if all(other.get(name) == value for other in others)

@@ -1,7 +1,9 @@
 """Estimates training times on this machine for a dry run, by timing a small part of the work.
 
 A job is a group of fits (single trainings) of one model. Each job has a cost: a rough prediction of the seconds that
-one of its fits takes. Here one job of each model is timed, and the costs of the others are scaled to match.
+one of its fits takes. Here one job of each model is timed, and the costs of the others are scaled to match. A fit batch
+is a set of fits that train at the same time. A recipe is a model with all its settings, and its learner is the object
+that trains and times it. A dataset's fingerprint is a hash of its content.
 """
 
 from collections import defaultdict
@@ -22,7 +24,7 @@ def estimate_fit_seconds(jobs: Sequence[Job], datasets: Mapping[str, Dataset]) -
         jobs_by_model[job.fits[0].dataset_fingerprint, job.fits[0].recipe.name].append(job)
     seconds: dict[str, float] = {}
     for (fingerprint, _), model_jobs in jobs_by_model.items():
-        # The longest job of the main protocol is timed, if the model has one.
+        # The longest job of the main protocol (the rule for splitting the data) is timed, if the model has one.
         timed_job = max(model_jobs, key=lambda job: (job.fits[0].split.protocol == RANKING_PROTOCOL, job.seconds))
         scale = _measure_seconds_per_fit(timed_job, datasets[fingerprint]) / timed_job.cost.seconds
         seconds |= {fit.key: scale * job.cost.seconds for job in model_jobs for fit in job.fits}
@@ -30,10 +32,12 @@ def estimate_fit_seconds(jobs: Sequence[Job], datasets: Mapping[str, Dataset]) -
 
 
 def _measure_seconds_per_fit(job: Job, dataset: Dataset) -> float:
+    """Time one fit of a job on the CPU, or return its predicted cost if the job may not be timed."""
     recipe = job.fits[0].recipe
     # Users look at a plan before they trust it, so a dry run does not run their code.
     built_in = all(component.built_in for component in (recipe.learner.model, recipe.loss, recipe.augmentation))
     if job.memory > LARGEST_TIMED_BYTES or not built_in:
         return job.cost.seconds
+    # Timing uses the CPU, so the size of a fit batch that was chosen for a GPU does not apply.
     fit_count = 1 if job.on_gpu else job.fit_batch_size
     return recipe.learner.time([fit.task(dataset) for fit in job.fits[:fit_count]], job.cost)

@@ -25,6 +25,7 @@ def unsupported_gpu_message() -> str:
     for index in range(torch.cuda.device_count()):
         gpu = torch.cuda.get_device_properties(index)
         if not any(_runs_on(architecture, gpu.major, gpu.minor) for architecture in architectures):
+            # An older GPU is sent to the build for CUDA 12.6, and a newer one to that for CUDA 13.0.
             command = _install_command("126" if gpu.major < 10 else "130")
             return (
                 f"PyTorch {torch.__version__} has no kernels for the {gpu.name} (compute capability "
@@ -42,7 +43,7 @@ def diagnose() -> str:
     if unsupported:
         return unsupported
     gpu_name, _, driver = _query_first_gpu().rpartition(", ")
-    if driver[:1].isdecimal():
+    if driver[:1].isdecimal():  # `nvidia-smi` has answered with a version number.
         return _diagnose_driver(gpu_name, driver)
     if _has_nvidia_gpu_on_pci_bus():
         return (
@@ -78,6 +79,7 @@ def _runs_on(architecture: str, major: int, minor: int) -> bool:
 
     Kernels for `sm_` run on the same or a later GPU of one generation. Those for `compute_` run on any later GPU.
     """
+    # A suffix, as in "sm_90a", is ignored. The number is 10 * major + minor.
     kind, _, number = architecture.rstrip("af").partition("_")
     capability = int(number)
     if capability > 10 * major + minor:

@@ -2,6 +2,9 @@
 
 A job is a group of fits (single trainings) for one worker. A recipe is a model with its settings, which many fits
 share. A job whose worker keeps dying is halved again and again, until the fit at fault is alone. Only that fit fails.
+
+A running job sends updates. They hold a record (the result) of each fit that has finished, and checkpoints from which
+unfinished fits can resume. Fits and recipes are identified by their keys, which are hashes.
 """
 
 import logging
@@ -24,6 +27,7 @@ DEATHS_TO_FAIL = 3
 # start of a new worker.
 FATAL_FITS_TO_ABANDON = 4
 # The run ends when this many workers in a row, plus one for each running job, have died before they began a job.
+# A higher limit tolerates more passing faults, but takes longer to report a cluster that cannot start workers.
 MAX_FAILED_STARTS = 10
 
 
@@ -65,7 +69,10 @@ class JobQueue:
         return not self.running and not any(self.waiting.values())
 
     def take(self, trial_id: str, gpus: int, cpus: int) -> Job | None:
-        """Start the next job as a trial. Return None if no job waits for a free one of so many GPU and CPU workers."""
+        """Assign the next job to a Ray Tune trial, or return None if no waiting job has a free worker.
+
+        `gpus` and `cpus` are the total numbers of GPU and CPU workers, including the busy ones.
+        """
         for on_gpu, workers in ((True, gpus), (False, cpus)):
             busy = sum(attempt.job.on_gpu == on_gpu for attempt in self.running.values())
             while self.waiting[on_gpu] and busy < workers:
@@ -114,6 +121,7 @@ class JobQueue:
             log.warning("A worker died while training %s (%s). Trying again.", job.fits[0].recipe.name, cause)
         should_halve = attempt.started and deaths >= DEATHS_TO_HALVE and len(job.fits) > 1
         retries = _halve(job) if should_halve else [job]
+        # Retries go to the front of the queue. A half keeps the count of deaths, so one more death halves it again.
         for retry in reversed(retries):
             self.waiting[job.on_gpu].appendleft(Attempt(retry, deaths))
 

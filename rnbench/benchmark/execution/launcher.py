@@ -3,6 +3,9 @@
 The study is uploaded to the head node as a bundle (see `bundle`), and runs there detached, so it survives a lost
 connection. This machine only watches: it repeatedly downloads the head node's `outbox` folder, which holds the finished
 fits (single trainings), the `log`, the heartbeat file `beat` and, at the end, the `exit` status.
+
+A study is one run of a benchmark, and its plan lists the fits to train. The bundle is a folder with the code, the data
+and the scripts that start the run. Plugins are the user's Python files that add models or other components.
 """
 
 import logging
@@ -36,7 +39,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 8.0
 # Watching ends when the heartbeat has not changed for this long. Longer tolerates longer network outages.
 SILENCE_SECONDS = 300.0
-# A shell command that exits with status 1 if Ray is not running.
+# A shell command that exits with status 1 if Ray is not running. `gcs_server` is Ray's process on a head node.
 _FIND_RAY = 'pgrep -u "$(id -u)" -x gcs_server'
 # The exit statuses of a `rnbench run` that reached its end: without and with failed fits.
 _COMPLETED_STATUSES = ("0", "1")
@@ -101,7 +104,7 @@ class RemoteRun:
             if self._download_outbox():
                 yield self.outbox / "fits"
                 shown_lines = self._show_log(after=shown_lines)
-                if exit_status:
+                if exit_status:  # It was read after the previous download, so this one was the last.
                     break
                 exit_status = self._read_outbox("exit").strip()
                 if exit_status:
@@ -210,6 +213,8 @@ def _check_programs_are_installed() -> None:
 
 def _plan_digest(plan: Plan) -> str:
     """Return a hash of a plan that does not depend on how far its hyperparameter searches have come."""
+    # Replaying with no results resets every search to its start. Placeholders stand for the hyperparameters that it has
+    # yet to try, and its first request to the search algorithm adds its ranges and its seed to the hash.
     unstarted = plan.replayed({}, {})
     keys = [fit.key for fit in unstarted.with_placeholders().fits()]
     keys += [request.key for request in unstarted.requests]

@@ -1,7 +1,7 @@
 """Describes where a study trains, and starts the workers there.
 
 A worker is a process that runs one job at a time, on one CPU or one GPU. A job is a group of fits (single trainings).
-A session is the connection to the process that runs Ray's driver.
+A study is one run of a benchmark. A session is the connection to Ray's driver, the process that submits work to Ray.
 """
 
 import logging
@@ -99,7 +99,7 @@ class Resources:
 
         The number is reduced if the memory does not allow every worker to run the largest of the `jobs`.
         """
-        wanted = self.cpus or max(1, usable_cpus() - gpus)
+        wanted = self.cpus or max(1, usable_cpus() - gpus)  # One CPU is left for each GPU worker.
         if self.in_process:
             wanted = 1
         return int(min(wanted, max_workers_for_memory(jobs, gpus, in_process=self.in_process)))
@@ -118,6 +118,7 @@ class Resources:
                 yield self.local_gpu_memory(), session
         else:
             with cluster_session(self.address) as session:
+                # A user who gives `wait` may expect nodes to join, even if the cluster cannot start them itself.
                 always_wait = self.wait is not None
                 arguments = (self.cpus, self.gpus, self.nodes, self.timeout, always_wait)
                 gpu_memory = session.call_and_enter("rnbench.benchmark.execution.capacity:reserve", *arguments)
@@ -139,6 +140,7 @@ class Resources:
 
         def run(jobs: Sequence[Job], datasets: Mapping[str, Dataset], listener: Listener) -> None:
             dispatcher = Dispatcher(jobs, listener, cpus, gpus, self.timeout)
+            # `here` keeps the dispatcher in this process. A driver in a child process calls it through a proxy.
             session.call("rnbench.benchmark.execution.tuning:run", session.folder, datasets, callbacks, here=dispatcher)
 
         return run

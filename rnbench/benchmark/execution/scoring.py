@@ -3,7 +3,12 @@
 A fit is one model with fixed settings, trained on one split. Its division holds the rows of each part of the split:
 "train", "test" and perhaps "validation". A build is one configuration of the vehicle, and a target is a response
 channel, such as a microphone. Only the spectra that were measured are scored. The baseline is the prediction of the
-training mean, whose error is stored as `mean_rmse`.
+training mean, adjusted to each row's operating conditions. Its error is stored as `mean_rmse`.
+
+A sample is one measurement, and `Dataset.Y` holds the targets' spectra, [samples, targets, lines]. `measured_targets`
+has the sample indices and the target indices of the spectra that are not missing. Augmentation makes synthetic rows by
+blending two samples. `parents`, [rows, 2], holds the indices of those two, and a measured row is both of its parents. A
+protocol is a rule for splitting the data.
 """
 
 from dataclasses import replace
@@ -38,9 +43,11 @@ def score_fit(fit: Fit, division: Division, trained: TrainingResult, dataset: Da
     if not len(division.parts["test"]):
         return Record(fit.key, status="none of this split's test builds has a measured target")
     inputs = dict(division.parts)
+    # The test rows' measured inputs, such as accelerations, are replaced by predictions from the design parameters.
     if fit.split.inputs == "design":
         inputs["test"] = design_only_test_rows(division, dataset)
     predicted = {part: predictions(trained.predictor, rows) for part, rows in inputs.items()}
+    # Named arrays to store: the curves of the training, such as its loss, and any values for each input channel.
     curves = {**trained.curves, **trained.by_channel(inputs["test"])}
     record = _training_record(fit, division, trained, dataset)
     if not all(np.isfinite(values).all() for values in (*predicted.values(), *curves.values())):
@@ -55,7 +62,7 @@ def score_fit(fit: Fit, division: Division, trained: TrainingResult, dataset: Da
         for part, rows in division.parts.items()
     }
     record = replace(record, scores=scores)
-    if fit.split.inner:
+    if fit.split.inner:  # A fold of the inner cross-validation that chooses hyperparameters.
         return record
 
     # From here on, there is one row for each test sample and measured target.
@@ -66,9 +73,10 @@ def score_fit(fit: Fit, division: Division, trained: TrainingResult, dataset: Da
     y_true = test.Y[measured]
     y_pred = predicted["test"][measured]
     y_baseline = baseline["test"][measured]
-    # A row that blends two builds gets the number of the first. Its protocol has data leakage, so that is not stored.
+    # The number of each row's build, [rows]. A blend of two builds gets the number of the first. Blends are tested only
+    # under a protocol with data leakage, for which these numbers are not stored.
     build = build_numbers(fit, dataset)[rows.parents[:, 0]]
-    if fit.split.builds:
+    if fit.split.builds:  # A fit of a learning curve, which trains on only this many builds.
         errors = {"build": np.unique(build).tolist(), "rmse": rmse_by_build(y_true, y_pred, build).tolist()}
         return replace(record, by_build=errors)
 
@@ -77,6 +85,7 @@ def score_fit(fit: Fit, division: Division, trained: TrainingResult, dataset: Da
         by_build = score_by_build(
             metrics, y_true, y_pred, build, dataset.schema, training_mean=y_baseline, target=target
         )
+        # The same trained model is also scored as if the test builds had not been measured yet.
         if fit.split.inputs == "measured" and _has_design_and_response_channels(dataset):
             y_design = predictions(trained.predictor, design_only_test_rows(division, dataset))[measured]
             scores["test"][DESIGN_RMSE] = rmse(y_true, y_design)
@@ -98,6 +107,7 @@ def score_fit(fit: Fit, division: Division, trained: TrainingResult, dataset: Da
 
 def _training_record(fit: Fit, division: Division, trained: TrainingResult, dataset: Dataset) -> Record:
     """Return a record that describes the training, and has no scores yet."""
+    # Builds are counted by `dataset.block`, in which builds with the same parts have the same label.
     train = division.parts["train"]
     test = division.parts["test"]
     return Record(
@@ -127,4 +137,5 @@ def _score_part(
 
 
 def _has_design_and_response_channels(dataset: Dataset) -> bool:
+    """Say whether the inputs include both design parameters, such as stiffness, and measured responses."""
     return {channel.is_design for channel in dataset.channels} == {True, False}

@@ -1,7 +1,9 @@
 """Asks Ray Tune's search algorithms for the next round of a hyperparameter search. They need no running Ray.
 
 A position is one combination of hyperparameters, with a number for each dimension of the search space.
-`planning.search` makes the requests, and turns the suggested positions into fits.
+`planning.search` makes the requests, and turns the suggested positions into fits. A round is a set of `per_round`
+positions that are suggested together. A request holds the search space, the positions tried so far, and their errors
+(RMSE).
 """
 
 import logging
@@ -25,6 +27,7 @@ _ATTEMPTS = 10
 def suggest(request: Request) -> list[Position]:
     """Return the untried positions that fill up a round, or fewer if the space has no more."""
     positions = list(request.tried)
+    # The first round already has one position, from the model's own settings. Later rounds begin empty.
     missing = request.per_round - len(positions) % request.per_round
     with _quiet_optuna():
         suggestions = _suggestions(request)
@@ -44,10 +47,10 @@ def _suggestions(request: Request) -> Iterator[Position]:
     searcher.set_search_properties("rmse", "min", domains)
     # A searcher ignores failures, and would go on suggesting them, so they get an error above that of any success.
     largest_error = max(filter(math.isfinite, request.errors), default=1.0)
-    failure_error = 2 * largest_error or 1.0
+    failure_error = 2 * largest_error or 1.0  # 1.0 applies if all errors are zero.
     for trial in range(len(request.tried)):
         searcher.suggest(str(trial))  # Its first suggestions are the tried positions, in order.
-        if request.errors:
+        if request.errors:  # There are none in the first round. A failure has an infinite error.
             searcher.on_trial_complete(str(trial), {"rmse": min(request.errors[trial], failure_error)})
     for trial in count(len(request.tried)):
         suggestion = searcher.suggest(str(trial))
@@ -64,6 +67,7 @@ def _make_searcher(request: Request) -> Searcher:
         options = {"sampler": optuna.samplers.RandomSampler(request.seed)}
     else:
         options = {"sampler": optuna.samplers.TPESampler(n_startup_trials=request.per_round, seed=request.seed)}
+    # Optuna provides both the random search and the default, the tree-structured Parzen estimator (TPE).
     library = "hyperopt" if request.searcher == "hyperopt" else "optuna"
     tried = [dict(position) for position in request.tried]
     searcher: Searcher = tune.create_searcher(library, points_to_evaluate=tried, **options)

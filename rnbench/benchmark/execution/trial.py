@@ -1,6 +1,8 @@
 """The work of one Ray Tune trial on its worker: it unpickles a job, runs it, and turns its updates into Tune results.
 
-A job is a group of fits (single trainings). An update carries the records of those that have just finished.
+A job is a group of fits (single trainings). An update carries the records of those that have just finished. A record is
+the result of one fit, or the cause of its failure. The dispatcher is the object in the user's process that hands out
+the jobs.
 """
 
 import pickle
@@ -21,10 +23,11 @@ def run_trial(packed: bytes, datasets: Mapping[str, Dataset]) -> Iterator[dict[s
 
     Args:
         packed: The job, as `Dispatcher.take` has pickled it.
-        datasets: The study's datasets, by fingerprint.
+        datasets: The benchmark's datasets, by fingerprint (content hash).
     """
     # An empty update says that the worker has started. If it dies from now on, the job is held responsible.
     yield from _tune_results([Update([])], {})
+    # The keys identify the job's fits. `codes` is the users' source code, which is needed to unpickle the job.
     fit_keys, codes, pickled_job = pickle.loads(packed)
     try:
         job = unpickle_with_code(codes, pickled_job)
@@ -39,7 +42,8 @@ def run_trial(packed: bytes, datasets: Mapping[str, Dataset]) -> Iterator[dict[s
 def _tune_results(updates: Iterable[Update], protocol_by_fit: Mapping[str, str]) -> Iterator[dict[str, Any]]:
     """Yield each update, pickled for the dispatcher, with running totals for the user's Tune callbacks.
 
-    Each protocol has a separate mean RMSE, because some protocols have data leakage between training and test sets.
+    Each protocol (rule for splitting the data) has a separate mean RMSE, because some protocols have data leakage
+    between training and test sets. `protocol_by_fit` gives the protocol's name for each fit's key.
     """
     errors_by_protocol: dict[str, list[float]] = defaultdict(list)
     succeeded = 0

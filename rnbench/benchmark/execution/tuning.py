@@ -3,6 +3,9 @@
 A job is a group of fits (single trainings) for one worker. Tune is used here as a task queue, and does not choose
 hyperparameters. A custom searcher asks the `Dispatcher` for the next job, and a custom scheduler passes each trial's
 results back to it. Finished fits are saved in rnbench's store, so Tune's own saved state is never used.
+
+The driver is the process that submits work to Ray. The dispatcher lives in the user's process, and holds the queue of
+jobs. An update is a pickled message from a running job, with its progress and the results of its finished fits.
 """
 
 import math
@@ -37,7 +40,7 @@ def run(
 
     Args:
         folder: A temporary folder for Tune's files.
-        datasets: The study's datasets, by fingerprint.
+        datasets: The benchmark's datasets, by fingerprint (content hash).
         callbacks: The user's Tune callbacks.
         dispatcher: Hands out the jobs and receives their results.
     """
@@ -143,6 +146,7 @@ class _ReportingScheduler(_PickledWithoutState, FIFOScheduler):
 
     @_abort_on_error()
     def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
+        # The text is shown only if the job still has unfinished fits.
         self.dispatcher.end(trial.trial_id, "it exited")
 
     @_abort_on_error()

@@ -2,7 +2,8 @@
 
 A fit is one model with fixed settings, trained on one split. A job is a group of fits for one worker. It is divided
 into fit batches, whose fits are trained at the same time (batched training). Each finished fit, successful or not,
-gives one record, which `scoring` makes.
+gives one record, which `scoring` makes. A fit's key is the hash that identifies it. Its recipe is the model with all
+its settings, and the recipe's learner is the object that trains it. A dataset's fingerprint is a hash of its content.
 """
 
 import time
@@ -67,9 +68,10 @@ def run_job(job: Job, dataset: Dataset) -> Iterator[Update]:
         return
     node = devices.node_id()
     libraries = library_versions(job.plugin_code)
-    fits_are_slow = job.cost.seconds > SLOW_FIT_SECONDS
+    fits_are_slow = job.cost.seconds > SLOW_FIT_SECONDS  # The cost is the estimate for one fit.
     unsent: list[Record] = []
     sent_at = time.monotonic()
+    # Users' code is imported from the copy in the job, so editing a file during a run changes nothing.
     with using_recorded_code(job.plugin_code):
         for fit_batch in job.fit_batches:
             for update in _run_fit_batch(fit_batch, dataset, device, job.checkpoints):
@@ -92,6 +94,7 @@ def _run_fit_batch(
     """Train fits together. If that fails, try each half, which finds the fit at fault or a size that fits in memory."""
     try:
         records = yield from _train_and_score(fits, dataset, device.kind, checkpoints.get(fits[0].key))
+    # `SystemExit` is caught too, so that a call of `sys.exit` in a user's model fails only its fit.
     except (Exception, SystemExit) as error:
         records = [Record(fits[0].key, status=describe_error(error))] if len(fits) == 1 else []
     # The retry is outside the `except` block, where the traceback would keep the failed attempt's memory in use.
@@ -108,6 +111,7 @@ def _train_and_score(
     fits: Sequence[Fit], dataset: Dataset, device: str, checkpoint: bytes | None
 ) -> Generator[Update, None, list[Record]]:
     """Train a fit batch, resuming from its checkpoint if it has one. Yield progress, and return the records."""
+    # A division holds a fit's training and test rows. A task holds only what training may see.
     divisions = [fit.divide(dataset) for fit in fits]
     tasks = [fit.task_from(division) for fit, division in zip(fits, divisions, strict=True)]
     # This generator yields its progress, and returns the trained models.
@@ -120,10 +124,12 @@ def _train_and_score(
             trained_models = end.value
             break
         checkpoints = {}
+        # `progress.share` is the fraction of the training that is done. Finished training needs no checkpoint.
         if time.monotonic() - saved_at > CHECKPOINT_SECONDS and progress.share < 1:
             checkpoints = {fits[0].key: progress.checkpoint()}
             saved_at = time.monotonic()
         yield Update([], len(fits) * progress.share, checkpoints)
+    # Each worker has one CPU, so numerical libraries are kept to one thread.
     with threadpool_limits(1):
         return [
             score_fit(fit, division, trained, dataset)

@@ -4,6 +4,11 @@ A suite describes a benchmark. An entry is one model in it, and the entry's vari
 from other entries of that model. A cell is one entry on one train/test split of one protocol. A cell has a point for
 each combination of hyperparameters that it tries, and a point has fits: single trainings with fixed settings. A recipe
 is a model with all its settings resolved.
+
+A protocol is a rule for splitting the data. The main one, `RANKING_PROTOCOL`, is cross-validation in `FOLDS` folds that
+holds out whole builds (configurations of the vehicle). A learning curve shows how the error under that protocol depends
+on the number of training builds. A grid tries all combinations of the listed values. A search gets its points in rounds
+from a searcher, such as Optuna, which sees each as a position: one number for each hyperparameter.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -100,6 +105,7 @@ class Cell:
 
 def cells_of(suite: Suite, entry: Entry, dataset: Dataset) -> Iterator[Cell]:
     """Yield an entry's cell for each protocol and split of its suite."""
+    # An entry without a grid gets one empty combination.
     grid = [dict(zip(entry.grid, values, strict=True)) for values in product(*entry.grid.values())]
     curve_sizes = _learning_curve_sizes(dataset)
     inner_folds = suite.inner_splits if len(grid) > 1 or entry.search else 0
@@ -109,6 +115,7 @@ def cells_of(suite: Suite, entry: Entry, dataset: Dataset) -> Iterator[Cell]:
         has_curve = entry.model in suite.learning_curve and protocol == RANKING_PROTOCOL
         if entry.search:
             space, budget = parse_search(entry.search, suite.trials, entry.model)
+            # `budget.trials` is the number of points to try, and a small space may have fewer distinct points.
             budget = budget.model_copy(update={"trials": min(budget.trials, point_count(space))})
             start = _start_position(space, recipe_with)
         for number in range(split_count):
@@ -117,6 +124,7 @@ def cells_of(suite: Suite, entry: Entry, dataset: Dataset) -> Iterator[Cell]:
             make_point = partial(_make_point, dataset.fingerprint, split, inner_folds, sizes, recipe_with)
             if entry.search:
                 search = Search(space, budget, suite.seed, start, make_point)
+                # Only the first point is known yet. `Cell.replayed` adds the others.
                 yield Cell(label, number, (search.point_at(start),), search)
             else:
                 yield Cell(label, number, tuple(make_point(settings) for settings in grid))
@@ -124,6 +132,7 @@ def cells_of(suite: Suite, entry: Entry, dataset: Dataset) -> Iterator[Cell]:
 
 def _learning_curve_sizes(dataset: Dataset) -> list[int]:
     """Return evenly spaced numbers of training builds, up to the number that every fold trains on."""
+    # Builds with the same parts form one block, which is never divided by a split and so counts as one build.
     largest = dataset.block_count * (FOLDS - 1) // FOLDS
     sizes = np.linspace(MIN_TRAINING_BUILDS, largest, LEARNING_CURVE_SIZES).round()
     return [int(size) for size in np.unique(sizes)]
@@ -156,8 +165,10 @@ def _start_position(space: Space, recipe_with: _RecipeFactory) -> Position:
         InputError: The space holds values that the model cannot take.
     """
     recipe = recipe_with({})
+    # The model's settings, with their names spelled as in the search space.
     defaults = with_known_keys(recipe.resolved, space)
     for name, dimension in space.items():
+        # A list is checked at each of its values, and a range at both ends.
         for value in dimension.choices or (dimension.low, dimension.high):
             recipe_with({name: value})  # Making a recipe validates its settings.
         # A user's model may well take a fraction where its default is a whole number.
@@ -188,6 +199,7 @@ def _make_point(
     """
     final = Fit(fingerprint, recipe_with(settings), split)
     inner_splits = final.protocol.tuning_splits(inner_folds) if inner_folds else []
+    # These fits score the point. Under the protocol `paper`, the only one is the final fit itself.
     trials = tuple(replace(final, split=inner_split) for inner_split in inner_splits)
     learning = tuple(replace(final, split=replace(split, builds=size)) for size in curve_sizes)
     return Point(settings, trials, final, learning)

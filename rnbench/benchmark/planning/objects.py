@@ -46,6 +46,7 @@ def replace_objects_by_names(suite: SuiteSource, overrides: Overrides) -> tuple[
             suite["models"] = [with_name(entry) for entry in _as_list(suite["models"])]
         if isinstance(suite.get("data"), Dataset):
             dataset = suite.pop("data")
+            # The argument `data` takes precedence over the suite's data.
             overrides["data"] = overrides.get("data") or dataset
     return suite, overrides
 
@@ -72,5 +73,6 @@ def _register(regressor: Any) -> str:
     while name in taken:
         number += 1
         name = f"{class_name}-{number}"
+    # The description is empty. The adapter "estimator" trains a model through its `fit` and `predict` methods.
     registry.add(registry.Model(name, "", as_factory(regressor), adapter="estimator", origin=_ORIGIN))
     return name

@@ -1,7 +1,9 @@
 """Applies overrides to suites: the changes that the command line, or the caller of `rnbench.run`, asks for.
 
 A suite describes a benchmark: its data, its entries (models with their settings), and its protocols (ways to split the
-data), each with a number of splits. A suite is changed as a dict of its fields, and is then validated again.
+data), each with a number of splits. A suite is changed as a dict of its fields, and is then validated again. A study
+runs one or more suites. An entry may tune its hyperparameters with a `grid` of values, or with a `search`, whose
+`trials` is the number of points (combinations of values) to try.
 """
 
 from collections.abc import Sequence
@@ -24,7 +26,8 @@ class Overrides(TypedDict, total=False):
         data: The dataset to use in every suite.
         models: The models to run: names, as a list or separated by commas, and scikit-learn regressors.
         protocol: The only protocol to run.
-        inputs: What a model sees of the test rows: "measured" inputs, or "design" parameters only.
+        inputs: What a model sees of the test rows: "measured" inputs, or "design" parameters only. The first include
+            accelerations, for example, and the second are values such as the stiffness of parts.
         splits: The number of splits of every protocol.
         epochs: The number of epochs of every network.
         trials: The number of points that every hyperparameter search tries.
@@ -104,8 +107,11 @@ def _splits_by_protocol(suite: Suite, overrides: Overrides, is_only_suite: bool)
         # A single suite runs the protocol even if it does not list it. Among several, such a suite is left out.
         if protocol not in counts and not is_only_suite:
             return {}
+        # A protocol that the suite does not list gets the suite's largest number of splits.
         counts = {protocol: counts.get(protocol, max(counts.values()))}
     elif overrides.get("inputs") == "design":
+        # A protocol with data leakage tests on blends of the vehicles that it trains on, so it cannot test a new
+        # design.
         counts = {name: count for name, count in counts.items() if not registry.get(Protocol, name).leaks}
     splits = overrides.get("splits")
     return counts if splits is None else dict.fromkeys(counts, splits)
@@ -126,15 +132,17 @@ def _override_settings(fields: dict[str, Any], overrides: Overrides) -> None:
     if overrides.get("trials") is not None:
         fields["trials"] = overrides["trials"]
         for entry in fields["models"]:
-            entry["search"].pop("trials", None)
+            entry["search"].pop("trials", None)  # An entry's own number would take precedence over the suite's.
 
 
 def _remove_epochs(entry: dict[str, Any]) -> None:
     """Remove `epochs` from a network's entry, in place, so that the suite's value applies."""
+    # A learner is the object that trains a model. For a model that is not a network, `epochs` is left alone.
     learner = learner_for(registry.get(Model, entry["model"]))
     if "epochs" not in learner.training_settings:
         return
     for section in ("settings", "grid", "search"):
         entry[section].pop("epochs", None)
+    # A search that varied only `epochs` has nothing left to vary.
     if not searched_settings(entry["search"]):
         entry["search"] = {}

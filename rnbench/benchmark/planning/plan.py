@@ -6,6 +6,10 @@ with fixed settings, and is identified by its key.
 
 Fits are trained in stages. Each round of the searches waits for the round before it. Then come the refits: the best
 point of each cell is trained on the cell's whole training set, as in nested cross-validation.
+
+A search tries a few points in each round, and sends a request to a searcher, such as Optuna, for the next ones. A
+point's `trials` are the fits that score it. Its `reported_fits` are needed only if it is chosen. `FitErrors` maps the
+key of each finished fit to its test RMSE.
 """
 
 from collections.abc import Iterable
@@ -86,6 +90,8 @@ class Plan:
         """
         fits: list[Fit] = []
         for cell in self.cells:
+            # Without inner cross-validation, the rounds have already trained the final fit. Either the cell has one
+            # point, or its protocol (`paper`) scores each point by its final fit.
             if not any(fit.split.inner for fit in cell.points[0].trials):
                 continue
             point = cell.points[len(cell.points) // 2] if errors is None else cell.best_point(errors)
@@ -108,13 +114,14 @@ def make_plan(suite: SuiteSource, **overrides: Unpack[Overrides]) -> Plan:
 
     Args:
         suite: A built-in suite's name, a YAML file, or a dict with the keys of one. It may include other suites.
-        **overrides: Changes to the suite. See `Overrides`.
+        **overrides: Changes to the suite, such as `data` and `models`. See `Overrides`.
 
     Raises:
         InputError: The suite, the overrides or the data are not valid, or do not fit together.
     """
     plugin_components = load_plugins(overrides.get("plugins", ()))
     plugin_models = [component.name for component in plugin_components if component.kind == "model"]
+    # A model that was given as a Python object is registered under a name only until planning ends.
     with registry.temporary_registrations():
         suite, overrides = replace_objects_by_names(suite, overrides)
         name, suites = load_suites(suite)
@@ -132,7 +139,7 @@ def _plan_suites(name: str, suites: list[Suite], given_dataset: Dataset | None) 
     cells: list[Cell] = []
     for suite in suites:
         dataset = _prepare_dataset(given_dataset or _load_suite_data(suite), suite, datasets)
-        dataset = datasets.setdefault(dataset.fingerprint, dataset)
+        dataset = datasets.setdefault(dataset.fingerprint, dataset)  # Suites with equal data share one object.
         planned_suite = restrict_to_dataset(suite, dataset)
         planned_suites.append(planned_suite)
         for entry in planned_suite.models:

@@ -5,7 +5,8 @@ each round from the errors of the earlier rounds alone. A search therefore needs
 from the stored errors and suggestions, which is how an interrupted study resumes.
 
 A fit is one model with fixed settings, trained on one split. A position is a point as the searcher sees it: one number
-for each dimension of the search space.
+for each dimension of the search space. A trial is a fit that scores a point, usually on one fold of an inner
+cross-validation. In `Budget.trials`, however, the word counts points.
 """
 
 import math
@@ -37,7 +38,8 @@ class Point:
         settings: The values of the hyperparameters that the grid or search varies.
         trials: The fits whose mean error scores this point. It is empty if there is no other point to choose.
         final: The fit that is reported if this point is chosen.
-        learning: The final fit repeated on growing numbers of training builds, for a learning curve.
+        learning: The final fit repeated on growing numbers of training builds (vehicle configurations), for a learning
+            curve.
     """
 
     settings: dict[str, Any]
@@ -72,7 +74,7 @@ class Request:
         searcher: The name of the search algorithm.
         per_round: The number of points in a round.
         seed: The searcher's random seed.
-        tried: The positions so far, beginning with the search's start.
+        tried: The positions so far, beginning with the one nearest to the model's own settings.
         errors: The score of each tried position. It is empty for the first round, when nothing has been trained.
     """
 
@@ -94,13 +96,13 @@ class Request:
 class Search:
     """One model's hyperparameter search within one split.
 
-    All splits have the same first round, so the trials of that round can use batched training.
+    All splits have the same first round, so the trials of that round can be trained together (batched training).
 
     Attributes:
         space: The range of each hyperparameter.
         budget: The search algorithm, and the number of points in total and in a round.
         seed: The suite's random seed.
-        start: The first position to try.
+        start: The first position to try, which is the one nearest to the model's own settings.
         make_point: Builds a point, with its fits, from the values of the hyperparameters.
     """
 
@@ -115,6 +117,7 @@ class Search:
         return math.ceil(self.budget.trials / self.budget.per_round)
 
     def point_at(self, position: Position) -> Point:
+        """Return the point at a position, after rounding it. For a list of choices, the position holds an index."""
         settings = {
             name: dimension.value(dimension.round_coordinate(position[name])) for name, dimension in self.space.items()
         }
@@ -127,6 +130,7 @@ class Search:
             The points so far, and the request for the next round. The request is None if the search has ended, or
             must first wait for fits to finish.
         """
+        # The start is part of the first round, so the first request does not wait for its error.
         request = Request(self.space, self.budget.searcher, self.budget.per_round, self._seed_after(0), (self.start,))
         points = [self.point_at(self.start)]
         while len(points) < self.budget.trials:
@@ -150,6 +154,7 @@ class Search:
         They are spread between the two ends of every range, and repeat none of the `suggested` points.
         """
         count = self.budget.trials - len(suggested)
+        # From 1, the upper end of every range, down to 0, the lower end.
         fractions = (1 - index / max(count - 1, 1) for index in range(count))
         spread = (
             {name: dimension.coordinate_at(fraction) for name, dimension in self.space.items()}
@@ -157,6 +162,7 @@ class Search:
         )
         seen = {repr(describe_setting(point.settings)) for point in suggested}
         points: list[Point] = []
+        # Rounding can make spread positions equal. A systematic list of the space's positions then supplies the rest.
         for position in chain(spread, first_positions(self.space, self.budget.trials)):
             if len(points) == count:
                 break

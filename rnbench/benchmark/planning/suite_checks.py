@@ -1,7 +1,9 @@
 """Checks suites while a study is planned, before anything is trained.
 
 A suite describes a benchmark: its entries (models with their settings), and its protocols (ways to split the data),
-each with a number of splits. A fit is one training of one entry on one split.
+each with a number of splits. A fit is one training of one entry on one split. An entry may try several points
+(combinations of hyperparameters), from a grid or a search, and an inner cross-validation then scores each point. A
+build is one configuration of the vehicle. A family is a set of related builds, such as those of one donor car.
 """
 
 import logging
@@ -22,7 +24,10 @@ MAX_FITS = 200_000
 
 
 def check_size(suites: list[Suite]) -> None:
-    """Raise an `InputError` if the suites ask for more than `MAX_FITS` fits."""
+    """Raise an `InputError` if the suites ask for more than `MAX_FITS` fits.
+
+    The count is approximate. It leaves out learning curves, and the final fit of each chosen point.
+    """
     fits = 0
     for suite in suites:
         splits = sum(suite.protocols.values())
@@ -66,6 +71,8 @@ def restrict_to_dataset(suite: Suite, dataset: Dataset) -> Suite:
 
 
 def _check_design_inputs(suite: Suite, dataset: Dataset) -> None:
+    """Refuse a suite that predicts from design parameters only, if the dataset has none."""
+    # A factor is a property such as the tyre brand. A design channel holds a part's stiffness or damping.
     has_design_inputs = dataset.schema.factors or any(channel.is_design for channel in dataset.channels)
     if suite.inputs == "design" and not has_design_inputs:
         raise InputError(
@@ -82,9 +89,11 @@ def _possible_splits(suite: Suite, dataset: Dataset) -> dict[str, int]:
         for protocol in protocols
     }
     for protocol in protocols:
+        # An optional protocol is skipped only if another protocol can run.
         may_be_skipped = protocol.name in suite.optional and any(counts.values())
         if not counts[protocol.name] and not may_be_skipped:
             raise InputError(f"The protocol {protocol.name} cannot run on {dataset.name}: it needs {protocol.needs}.")
+    # A user who has named families expects that protocol to run, and is told why it does not. "" means no family.
     declared_families = set(dataset.family.tolist()) - {""}
     if counts.get("family") == 0 and len(declared_families) > 1:
         log.warning(
@@ -99,6 +108,7 @@ def _possible_splits(suite: Suite, dataset: Dataset) -> dict[str, int]:
 def _with_possible_models(suite: Suite, dataset: Dataset) -> Suite:
     """Return the suite without the models that cannot run on the dataset, and with the reasons in its note."""
     names = dict.fromkeys(entry.model for entry in suite.models)
+    # A learner is the object that trains a model. It gives an empty reason if the model can run.
     reasons = {name: learner_for(registry.get(registry.Model, name)).why_cannot_run_on(dataset) for name in names}
     if all(reasons.values()):
         name, reason = reasons.popitem()

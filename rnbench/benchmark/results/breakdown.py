@@ -2,7 +2,9 @@
 
 A fit is one model trained on one split, and its record holds a row for each test sample and target. A target is a
 response channel, such as a microphone. A condition is a covariate such as speed or road. A build is one configuration
-of the vehicle. `mean_rmse` is the error of predicting the training mean.
+of the vehicle. `mean_rmse` is the error of predicting the training mean. A sample is one measurement of a build.
+`Dataset.covariates`, [samples, covariates], holds each sample's conditions and design factors as numbers, and
+`Dataset.group` holds the name of its build.
 """
 
 from collections.abc import Iterator
@@ -14,6 +16,7 @@ from rnbench.benchmark.results.records import Record
 from rnbench.data import Array, Dataset
 from rnbench.data.covariates import set_points, snap_to_nearest
 
+# `by` is "target" or a condition's name, `value` is the target's name or the level, and `rows` counts the test rows.
 COLUMNS = ["by", "value", "rows", "rmse", "mean_rmse"]
 BY_TARGET = "target"
 
@@ -27,8 +30,9 @@ _RESERVED_NAMES |= {"y_true", "y_pred"}
 class Breakdown:
     """Groups the test rows of the fits on one dataset.
 
-    A row belongs to the nearest level of each condition. The levels are the condition's set points. A condition that
-    was only logged has no set points, and is divided roughly into thirds.
+    A row belongs to the nearest level of each condition. The levels are the condition's set points: the values that it
+    was set to, such as 50 and 80 km/h. A condition that was only logged, such as the temperature, has no set points,
+    and is divided roughly into thirds.
     """
 
     def __init__(self, dataset: Dataset) -> None:
@@ -52,7 +56,9 @@ class Breakdown:
         return labels
 
     def errors(self, record: Record, build: Array | None) -> Iterator[tuple[tuple[Any, ...], dict[str, list[float]]]]:
-        """Yield a fit's errors for each target and each level of a condition. A single one is not broken down.
+        """Yield a fit's errors for each target and each level of a condition.
+
+        There is no row for a dataset's only target, or for a condition with only one set point.
 
         Args:
             record: A successful fit.
@@ -61,6 +67,7 @@ class Breakdown:
         Yields:
             The values of `COLUMNS`, and the lists `build`, `rmse` and `mean_rmse` of the builds among those rows.
         """
+        # The record stores its spectra as flat arrays. This is [rows, lines], and each value of `row_mse` is [rows].
         squared_errors = ((record.y_pred - record.y_true) ** 2).reshape(len(record.target), -1)
         row_mse = {"rmse": squared_errors.mean(axis=1), "mean_rmse": record.mean_mse}
         for by, value, in_group in self._groups(record):

@@ -7,6 +7,10 @@ multiple comparisons covers the whole group, so a pair of models has the same ve
 
 A build is one configuration of the vehicle. The tests use each build's held-out error if the metric has one, and the
 scores of whole splits otherwise. `rnbench.stats` implements them.
+
+The kind of inputs says whether a model sees a test build's measurements, or only its design parameters. The main
+protocol, `RANKING_PROTOCOL`, is repeated cross-validation over random builds. Others hold out families of related
+builds, or later builds. A protocol's `min_units` is the fewest tested builds or families that allow a verdict.
 """
 
 import json
@@ -56,6 +60,9 @@ class ComparisonGroup:
         protocol: The protocol that made the splits.
         entries: A row for each entry, with its suite, dataset, model, variant, protocol, planned number of `splits`,
             and `model_index`. Identical entries share an index, and that model is compared on the splits of them all.
+        scores: `_scores`, with its results cached.
+        estimate: `_estimate`, with its results cached.
+        verdicts: `_verdicts`, with its results cached.
     """
 
     def __init__(self, results: Tables, dataset: str, protocol: Protocol, entries: pd.DataFrame) -> None:
@@ -125,6 +132,7 @@ class ComparisonGroup:
         if errors is None:
             estimate = pairs.estimate(self.scores(metric), *self._mean_build_counts)
         else:
+            # `squared` says that the errors are mean squares, as they are for `rmse`, `mean_rmse` and `design_rmse`.
             estimate = builds.over_builds(errors, squared=metric.endswith("rmse"), fewest=self.protocol.min_units)
         return replace(estimate, error=np.where(self._has_enough_data(metric), estimate.error, np.nan))
 
@@ -133,6 +141,7 @@ class ComparisonGroup:
         errors = self._errors_by_build(metric)
         if errors is None:
             return self._verdicts_from_splits(metric, margin)
+        # A model with too little data loses all its errors, [models, builds], so that its pairs get no verdict.
         errors = np.where(self._has_enough_data(metric)[:, None], errors, np.nan)
         result = builds.by_build(
             errors, margin, squared=metric == "rmse", pairs=self.pairs, fewest=self.protocol.min_units
@@ -146,7 +155,9 @@ class ComparisonGroup:
         )
 
     def _verdicts_from_splits(self, metric: str, margin: float) -> PairVerdicts:
+        """Compare all `pairs` by the scores of whole splits, for a metric that has no errors by build."""
         higher_is_better = self.results.provenance.metrics[metric].higher_is_better
+        # The test allows for the overlap of the splits' training sets, for which it needs the numbers of builds.
         train_builds, test_builds = self._mean_build_counts if self._has_enough_data(metric).any() else _TOO_FEW_BUILDS
         result = pairs.pairwise(self.scores(metric), train_builds, test_builds, margin, higher_is_better, self.pairs)
         more_builds = np.full(len(result.verdict), np.nan)
@@ -237,6 +248,7 @@ def _entries_by_shared_splits(
             continue
         suite = suites[planned.suite]
         entry = planned.model_dump(include={*ENTRY_COLUMNS, "protocol", "splits"})
+        # `suite.rows` has the numbers of rows after augmentation, which affect training but are not among the settings.
         definition = [planned.model, planned.settings, suite.rows.model_dump()]
         entry["identity"] = json.dumps(definition, sort_keys=True, default=str)
         entries[planned.dataset, planned.protocol, suite.seed, str(suite.inputs)].append(entry)

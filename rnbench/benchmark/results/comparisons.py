@@ -3,7 +3,11 @@
 A suite describes a benchmark. Each of its entries is a model, with a variant name that tells its settings apart. A
 protocol is a way to split the data, and only those without data leakage give verdicts. A build is one configuration of
 the vehicle. The margin is the largest difference in a metric that does not matter in practice. The statistics come from
-the suite's comparison group (see `comparison_groups`).
+the suite's comparison group: the models of all suites that share its splits (see `comparison_groups`).
+
+The main protocol, `RANKING_PROTOCOL`, holds out random builds. A protocol's `units` are what it tests independently:
+builds, or families of related builds. A metric whose unit is "target" has the unit of the response channel.
+`results.provenance` describes what was run: the suites, the datasets and the metrics.
 """
 
 import math
@@ -125,6 +129,7 @@ def comparisons(
             # The main metric is listed even if no model has a score yet.
             if name != (metric or "rmse") and not group.scored_splits(name).any():
                 continue
+            # A given margin applies to the named metric, or else to all metrics in the unit of the response.
             if margin is not None and (metric or results.provenance.metrics[name].unit == "target"):
                 metric_margin = margin
             else:
@@ -158,6 +163,7 @@ def intervals(results: Tables, metric: str = "rmse", protocol: str | None = None
     tables = []
     for suite, group in comparison_groups_by_suite(results, protocol).items():
         estimate = group.estimate(metric)
+        # The interval is cut to the metric's possible values. All these arrays are [models of the group].
         low, high = np.clip(estimate.interval(), scale.lowest, scale.highest)
         entries = group.entries_of(suite)
         models = entries["model_index"].to_numpy()
@@ -189,6 +195,7 @@ def more_builds_remark(more_builds: float, protocol: Protocol, tested: int) -> s
     if math.isnan(more_builds):
         return ""
     if math.isinf(more_builds):
+        # Infinity means that even the largest multiple of the builds that was considered would not be enough.
         return f"even {CAMPAIGN_GROWTH_FACTORS[-1] * tested} {protocol.units} may not settle it"
     return f"about {more_builds:.0f} more {protocol.units} would probably settle it"
 
@@ -218,6 +225,7 @@ def _file_matches(path: Path, table: pd.DataFrame) -> bool:
         stored = parquet.read(path).to_pandas()
     except InputError:
         return False
+    # The tolerances below accept differences from floating-point rounding, so that these do not rewrite the file.
     numbers = table.select_dtypes("number")
     texts = table.select_dtypes(exclude="number")
     return (
@@ -244,6 +252,7 @@ def _suite_margin(group: ComparisonGroup, suite: Suite, metric: str) -> float:
 def _pair_table(group: ComparisonGroup, suite: str, metric: str, margin: float) -> pd.DataFrame:
     """Return the rows of comparisons.parquet for one suite and metric."""
     entries = group.entries_of(suite)
+    # For each pair, `rows_a` and `rows_b` index the suite's entries, and `a` and `b` index the group's models.
     rows_a, rows_b = np.triu_indices(len(entries), 1)
     models = entries["model"].to_numpy()
     variants = entries["variant"].to_numpy()
@@ -260,9 +269,10 @@ def _pair_table(group: ComparisonGroup, suite: str, metric: str, margin: float) 
     verdict = np.select([swapped & (verdict == "a"), swapped & (verdict == "b")], ["b", "a"], verdict)
 
     ci_low, ci_high = difference.interval()
+    # The probabilities that the true difference is below -margin, within the margin, and above +margin.
     p_below, p_within, p_above = difference.probabilities(margin)
     higher_is_better = group.results.provenance.metrics[metric].higher_is_better
-    has_score = ~np.isnan(group.scores(metric))
+    has_score = ~np.isnan(group.scores(metric))  # [models, splits]
     table = pd.DataFrame(
         {
             "suite": suite,

@@ -3,8 +3,11 @@
 rnbench recognises its files by their content, and never replaces or deletes any other. A results folder holds the
 `RESULT_FILES`, the finished fits in `fits/`, copies of the datasets in `data/`, and `checkpoints/`.
 
-A dataset has two hashes. Its fingerprint covers everything, and names its copy. Its `measurements` hash covers only the
-measured values, so it stays the same when the data is merely described differently.
+A dataset has two hashes. Its fingerprint covers everything, and names its copy. Its `measurements` hash, which is
+`Dataset.spectra_digest`, covers only the measured values, so it stays the same when the data is described differently.
+
+A fit is one training of a model, and a plan lists the fits and the datasets of a run. The provenance is the file that
+records what the folder's last run did, and on which datasets.
 """
 
 import json
@@ -40,6 +43,7 @@ def check_usable(folder: Path, plan: Plan) -> None:
     """Refuse a folder that holds unrelated files, results for other data, or a user's file with a result's name."""
     has_stored_files = any(any(folder.glob(f"{subfolder}/{DIGEST_GLOB}.parquet")) for subfolder in ("fits", "data"))
     recorded = _recorded_datasets(folder)
+    # Nothing shows that rnbench has used this folder, so it must be empty.
     if not has_stored_files and recorded is None:
         output_rules.check_empty(folder, ignored=[atomic.TEMPORARY_FILE_GLOB])
     check_replaceable(*(folder / name for name in RESULT_FILES))
@@ -94,6 +98,7 @@ def _is_rnbench_result(path: Path) -> bool:
         if path.name == REPORT_FILE:
             with path.open("rb") as file:
                 head = file.read(_PAGE_HEAD_BYTES).strip()
+            # A page without a title is accepted too, as it could be a report that was cut short.
             is_untitled_page = head.startswith(b"<!doctype") and b"<title>" not in head
             return b"<title>rnbench report" in head or is_untitled_page
         if path.name == provenance.FILE:
@@ -125,6 +130,7 @@ def _check_same_data(folder: Path, plan: Plan, recorded: dict[str, provenance.Da
     planned = {dataset.spectra_digest for dataset in plan.datasets.values()}
     # Without a provenance file, any of the copies may be in use.
     in_use = {measurements[fingerprint] for fingerprint in recorded or measurements}
+    # Using only some of the folder's data is allowed, and so is adding data. Doing both would replace data.
     brings_nothing_new = planned <= set(measurements.values())
     drops_nothing = in_use <= planned
     if not brings_nothing_new and not drops_nothing:

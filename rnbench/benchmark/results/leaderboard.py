@@ -3,6 +3,10 @@
 A suite describes a benchmark. Each of its entries is a model, with a variant name that tells its settings apart. A
 protocol is a way to split the data. The main one is `grouped`, which tests on builds (vehicle configurations) that
 were not used for training. A suite's leader is its best model, and the other models are its rivals.
+
+A fit is one training of a model on one split. `mean_rmse` is the RMSE of predicting the training mean, and `skill` is
+1 - rmse / mean_rmse. An error that is pooled over builds gives every build the same weight. `intervals` gives each
+model's mean score with its confidence interval, and `comparisons` gives a verdict on each pair of models a and b.
 """
 
 from typing import Any
@@ -52,21 +56,21 @@ class Results(Tables):
         Returns:
             `rmse`, its 95 % interval `ci_low` to `ci_high`, its standard deviation between splits (`spread`), `skill`
             and the `verdict` against the leader, all under the protocol `grouped`. The columns of another protocol
-            begin with its name, as in `paper_rmse`. `design_rmse` is the RMSE from design parameters only, if the data
-            has both parts and responses. `fits` of the `planned` fits succeeded. `undertrained` is true for a network
-            that the suite or `epochs` trained for fewer epochs than its default.
+            begin with its name, as in `paper_rmse`. `design_rmse` is the RMSE from design parameters only, if the
+            inputs include both these and measured responses. `fits` of the `planned` fits succeeded. `undertrained` is
+            true for a network that the suite or `epochs` trained for fewer epochs than its default.
         """
         test = self.scores.query("part == 'test' and status == 'ok'").astype({"rmse": float, "mean_rmse": float})
         protocols = registry.registered(registry.Protocol)
         board = self.plan[ENTRY_COLUMNS].drop_duplicates().set_index(ENTRY_COLUMNS)
         rmse_columns = []
         for protocol in protocols:
-            start = column_prefix(protocol)
+            prefix = column_prefix(protocol)
             pooled = pooled_test_scores(self, protocol.name)
-            board[f"{start}rmse"] = pooled["rmse"]
-            board[f"{start}spread"] = test[test["protocol"] == protocol.name].groupby(ENTRY_COLUMNS)["rmse"].std()
-            board[f"{start}skill"] = pooled["skill"]
-            rmse_columns.append(f"{start}rmse")
+            board[f"{prefix}rmse"] = pooled["rmse"]
+            board[f"{prefix}spread"] = test[test["protocol"] == protocol.name].groupby(ENTRY_COLUMNS)["rmse"].std()
+            board[f"{prefix}skill"] = pooled["skill"]
+            rmse_columns.append(f"{prefix}rmse")
         board[DESIGN_RMSE] = design_errors(self)
         board["fits"] = test.groupby(ENTRY_COLUMNS).size().reindex(board.index, fill_value=0)
         board["planned"] = self.plan.groupby(ENTRY_COLUMNS)["splits"].sum()
@@ -77,6 +81,7 @@ class Results(Tables):
         undertrained = pd.MultiIndex.from_frame(undertrained_networks(self)[ENTRY_COLUMNS])
         board["undertrained"] = pd.MultiIndex.from_frame(board[ENTRY_COLUMNS]).isin(undertrained)
 
+        # The suites keep their order. Within each, the RMSE under `grouped` sorts first, as that protocol comes first.
         suite_order, _ = pd.factorize(board["suite"])
         board = board.assign(suite_order=suite_order).sort_values(["suite_order", *rmse_columns])
         return board.drop(columns="suite_order").reset_index(drop=True)
@@ -125,6 +130,7 @@ def standings(
             pairs[pairs["suite"] == suite], best["model"], best["variant"], higher_is_better
         )
         for (model, variant), pair in rivals.items():
+            # `outcome` is stated for the leader, and the table needs it for the rival.
             verdicts[suite, model, variant] = _OPPOSITE_OUTCOME[pair["outcome"]]
         verdicts[suite, best["model"], best["variant"]] = LEADS
     entries = zip(board["suite"], board["model"], board["variant"], strict=True)
@@ -158,7 +164,7 @@ def comparisons_with_rivals(
     """
     rivals = {}
     for side, rival_side in (("a", "b"), ("b", "a")):
-        # `difference` is a minus b.
+        # `difference` is a minus b. The sign turns it into a lead that is positive if this model is better.
         sign = 1 if higher_is_better == (side == "a") else -1
         outcomes = {side: "better", rival_side: "worse"}
         is_on_side = (pairs[f"model_{side}"] == model) & (pairs[f"variant_{side}"] == variant)
@@ -183,6 +189,7 @@ def leader(board: pd.DataFrame) -> Row | None:
     rows = board[board["splits"] > 0].to_dict("records")
     if not rows:
         return None
+    # An interval needs `MIN_SPLITS` splits. If the suite planned fewer, having all of them is enough.
     enough_splits = min(MIN_SPLITS, board["planned"].max())
     # Among rows with equal keys, `min` returns the first.
     return min(rows, key=lambda row: (row["splits"] < enough_splits, row["failed"] > 0))

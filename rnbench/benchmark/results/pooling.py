@@ -1,10 +1,12 @@
 """Scores pooled over test builds. Every output takes its values from here, so that all agree with the leaderboard.
 
 A build's squared error is averaged over the splits that tested it, and an RMSE is the root of the mean over builds.
-Every build therefore has the same weight, whatever its number of runs and the size of its fold.
+Every build therefore has the same weight, whatever its number of measurements and the size of its fold.
 
 A build is one configuration of the vehicle. A suite describes a benchmark, and a variant names a model's settings in
-it. A comparison group holds the models that share their splits (see `comparison_groups`).
+it. A comparison group holds the models that share their splits (see `comparison_groups`). A protocol is a rule for
+splitting the data, and the main one, `grouped`, holds out random builds. `mean_rmse` is the RMSE of predicting the
+training mean. A group's `entries` list each suite's models, with a `model_index` that identical models share.
 """
 
 from collections.abc import Sequence
@@ -36,9 +38,10 @@ def pooled_test_scores(results: Tables, protocol: str, metrics: Sequence[str] = 
     scores = results.scores
     rows = scores[(scores["protocol"] == protocol) & (scores["part"] == "test") & (scores["status"] == "ok")]
     entries = pd.MultiIndex.from_frame(results.plan[ENTRY_COLUMNS].drop_duplicates())
+    # Start from the means over splits. The loop replaces them for the models that are in a comparison group.
     pooled = rows.set_index(ENTRY_COLUMNS)[names].astype(float).groupby(level=ENTRY_COLUMNS).mean().reindex(entries)
     for group in _distinct_groups(results, protocol):
-        estimates = np.column_stack([group.estimate(name).mean for name in names])
+        estimates = np.column_stack([group.estimate(name).mean for name in names])  # [models, names]
         pooled.loc[pd.MultiIndex.from_frame(group.entries[ENTRY_COLUMNS]), names] = estimates[
             group.entries["model_index"]
         ]
@@ -49,7 +52,8 @@ def design_errors(results: Tables, protocol: str | None = None) -> "pd.Series[fl
     """Return every model's RMSE from design parameters only, indexed by suite, dataset, model and variant.
 
     Args:
-        results: The results folder. The values are NaN if its data does not have both parts and responses.
+        results: The results folder. The values are NaN unless its inputs include both design parameters, such as the
+            stiffness of parts, and measured responses, such as accelerations.
         protocol: The protocol to take them from. A suite that lacks it uses its first one without data leakage.
     """
     errors = pd.Series(
@@ -57,6 +61,7 @@ def design_errors(results: Tables, protocol: str | None = None) -> "pd.Series[fl
     )
     if DESIGN_RMSE not in results.build_scores:
         return errors
+    # Each suite's default group is replaced by its group under `protocol`, if it has one.
     groups = comparison_groups_by_suite(results) | comparison_groups_by_suite(results, protocol)
     for suite, group in groups.items():
         entries = group.entries_of(suite)
@@ -71,7 +76,8 @@ def pooled_rmse(results: Tables, rows: pd.DataFrame, keys: Sequence[str], column
 
     Args:
         results: The results folder.
-        rows: What `Tables.by_build` returns. Only the rows of the protocol `grouped` are used.
+        rows: A table from `Tables.by_build`, with a row for each model, split, test build and value of `keys`. Only the
+            rows of the protocol `grouped` are used.
         keys: The columns whose values are kept apart, such as the number of training builds.
         columns: The columns to pool, each of which holds an RMSE.
 
@@ -103,6 +109,7 @@ def _pool_within(
     names = list(columns)
     labels = ["model_index", *keys]
     rows = rows.merge(group.entries[[*ENTRY_COLUMNS, "model_index", "splits"]], on=ENTRY_COLUMNS)
+    # `splits` is the planned number. A table may still hold further splits from an earlier run.
     rows = rows[rows["split"] < rows["splits"]].astype(dict.fromkeys(names, float))
     # Older tables have only the error of the whole split, which then stands for each build that the split tested.
     whole_splits = rows[rows["build"].isna()].drop(columns="build").merge(group.test_builds, how="left")

@@ -3,7 +3,9 @@
 A run rewrites the tables of its folder from `fits/`. That loses nothing as long as `fits/` holds every fit of the old
 tables and this release of rnbench made them, because the earlier command then restores them without training.
 
-A fit is one model trained on one split. A plan lists the fits of a run, and the store is the content of `fits/`.
+A fit is one model trained on one split. A plan lists the fits of a run, and the store is the content of `fits/`. A fit
+is identified by its key, the column `fit_id`. The provenance is the file that says what a folder's last run did, and
+with which release of rnbench.
 """
 
 import logging
@@ -56,6 +58,7 @@ class ResultsAtRisk:
         candidates = (self.folder / EARLIER / str(number) for number in count(1))
         destination = next(path for path in candidates if not path.exists())
         record = _provenance_or_none(self.folder)
+        # The provenance names the copies of the datasets that belong to these tables.
         datasets = record.datasets.values() if record else ()
         for name in (*RESULT_FILES, *(f"data/{dataset.hash}.parquet" for dataset in datasets)):
             source = self.folder / name
@@ -74,12 +77,13 @@ def results_at_risk(folder: Path, plan: Plan, store: Store) -> ResultsAtRisk:
 
     Args:
         folder: The results folder, which need not exist.
-        plan: The plan, with its searches replayed as far as the store allows.
+        plan: The plan, with its hyperparameter searches advanced as far as the stored fits allow.
         store: The fits that are stored in the folder.
     """
     fits_by_table = {name: _successful_fits(folder / f"{name}.parquet") for name in _TABLES_WITH_FIT_IDS}
     tabulated = {key for keys in fits_by_table.values() for key in keys or ()}
     stored = {key for key, record in store.records.items() if record.ok}
+    # A cell is one model on one split, and a point is one combination of hyperparameters that it tries.
     points = (point for cell in plan.cells for point in cell.points)
     planned = {fit.key for point in points for fit in point.all_fits}
     has_other_tables = any((folder / f"{name}.parquet").is_file() for name in TABLES if name != "scores")
@@ -89,6 +93,7 @@ def results_at_risk(folder: Path, plan: Plan, store: Store) -> ResultsAtRisk:
         reason = "some of their fits are not stored"
     elif fits_by_table["scores"] is None and has_other_tables:
         reason = "it is not known without scores.parquet whether their fits are stored"
+    # These fits are stored but leave the tables. Another release may give them other keys, and so not find them.
     elif tabulated - planned and not _made_by_this_release(folder):
         reason = "another release of rnbench made them, and this one may not reproduce them"
     return ResultsAtRisk(folder, len(tabulated - stored - planned), reason)

@@ -1,7 +1,8 @@
 """Defines and reads provenance.json, which says what a study ran, on which data, and with which code.
 
 `recording` writes the file, and the field names here are its keys. A suite describes a benchmark, and an entry is one
-model with its settings in a suite. A fit is one training on one split.
+model with its settings in a suite. A fit is one training on one split. A study is one run of one or more suites. A
+build is one configuration of the vehicle.
 """
 
 import hashlib
@@ -73,7 +74,7 @@ class DataRecord(BaseModel):
     """The description of one dataset of a study.
 
     Attributes:
-        hash: The dataset's fingerprint, which also names its copy in `data/`.
+        hash: The dataset's fingerprint (a hash of its content), which also names its copy in `data/`.
         measurements: A hash of the measured values alone. Format version 1 has none.
         notes: Remarks on how well the data suits a benchmark.
         findings: Remarks that name builds and channels, and so are never published.
@@ -132,8 +133,8 @@ class Provenance(BaseModel):
         libraries: How many fits each version of each library trained, as `libraries[name][version]`.
         datasets: The datasets, by name.
         metrics: The unit and direction of each metric, by name.
-        suites: The suites, with all overrides applied.
-        plan: What was planned for each entry and protocol.
+        suites: The suites, with all changes from the command line or the caller applied.
+        plan: What was planned for each entry and protocol (way of splitting the data).
     """
 
     format: str = "results"
@@ -192,6 +193,8 @@ def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
 
 def version_1_hash(dataset: Dataset) -> str:
     """Return the fingerprint that format version 1 gave a dataset. Old folders depend on every detail of it."""
+    # `X` holds the input spectra and `y` the response spectra. `group` and `sample` name each row's build and
+    # measurement.
     channel_roles = [
         (channel.quantity in ("stiffness", "damping"), _unit_is_db(channel), channel.part)
         for channel in dataset.channels

@@ -50,7 +50,7 @@ class _SuiteScores:
         name: The folder, and the suite's name if the folder has several.
         results: The results folder.
         suite: The suite.
-        table: The suite's rows of `intervals`.
+        table: The suite's rows of `intervals`: each model's `mean` score, and its scored `splits` and `planned` splits.
     """
 
     name: str
@@ -78,18 +78,23 @@ class _SuiteScores:
         possible_sources = {self.dataset_name, self.dataset_name.removesuffix(f"-{self.suite.name}")}
         simulators = {source.name for source in registry.registered(registry.DataSource) if source.built_in}
         used_simulators = simulators & possible_sources
+        # The built-in data sources are all simulations, in which the seed (0 by default) determines the vehicle.
         if self.data_record.simulated and used_simulators:
             data = self.suite.data
             options = data.options if data and data.name in used_simulators else {}
             yield "are one simulated vehicle, drawn by the same seed", options.get("seed", 0)
+        # A folder that was shared may lack its copies of the datasets.
         if (self.results.folder / "data").is_dir():
             dataset = self.results.dataset(self.dataset_name)
+            # Every measured spectrum of a response channel, each [lines].
             for spectrum in dataset.Y[dataset.measured_targets]:
                 yield "share measurements", spectrum.tobytes()
 
 
 def rank(folders: Sequence[str | Path], metric: str = "rmse") -> Ranking:
     """Rank the models that finished every split of the protocol `grouped` in all of these results folders.
+
+    That protocol is cross-validation that holds out whole builds (configurations of the vehicle).
 
     Args:
         folders: Results folders. Together they must hold at least two suites.
@@ -115,6 +120,7 @@ def rank(folders: Sequence[str | Path], metric: str = "rmse") -> Ranking:
     suites = [suite for folder in folders for suite in _suite_scores(Tables(folder), metric)]
     if len(suites) < 2:
         raise InputError("Ranking across datasets needs at least two. Give more results folders.")
+    # A row for each model, and a column for each dataset.
     means = pd.concat([suite.complete_means() for suite in suites], axis=1, keys=[suite.name for suite in suites])
     scores = means.dropna()
     if len(scores) < 2:
@@ -139,6 +145,7 @@ def rank(folders: Sequence[str | Path], metric: str = "rmse") -> Ranking:
 
 def _suite_scores(results: Tables, metric: str) -> Iterator[_SuiteScores]:
     table = intervals(results, metric, registry.RANKING_PROTOCOL)
+    # The message names `paper`, the protocol of the source papers, which has data leakage and so gives no ranking.
     if table.empty:
         raise InputError(f"{results.folder} has no `grouped` results, and `paper` gives no ranking. Leave it out.")
     for suite in results.provenance.suites:

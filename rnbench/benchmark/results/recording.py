@@ -1,7 +1,9 @@
 """Writes a study's provenance.json, and its copies of the datasets.
 
 `provenance` defines that file, and reads it. A study's plan has a cell for each entry (a model with its settings) and
-split. A fit is one training, and its record says on which device and with which libraries it ran.
+split. A fit is one training, and its record says on which device and with which libraries it ran. A study is one run of
+a benchmark. A protocol is a rule for splitting the data. A cell has a point for each combination of hyperparameters
+that it tries, and a recipe is a model with all its settings resolved.
 """
 
 import importlib.metadata
@@ -77,7 +79,7 @@ def current_environment() -> Environment:
 
 def git_commit() -> str | None:
     """Return the commit of the checkout that rnbench runs from, or of the git URL that it was installed from."""
-    checkout = Path(__file__).parents[3]
+    checkout = Path(__file__).parents[3]  # The folder that holds the package rnbench.
     if (checkout / ".git").exists() and shutil.which("git"):
         command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=40"]
         return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() or None
@@ -106,7 +108,7 @@ def _data_record(fingerprint: str, dataset: Dataset) -> DataRecord:
         notes=suitability.notes(dataset),
         findings=suitability.findings(dataset),
         summary=repr(dataset),
-        builds=dataset.block_count,
+        builds=dataset.block_count,  # Vehicle configurations with the same parts count as one.
         simulated=dataset.simulated,
         target=dataset.target,
         bands=dataset.schema.all_bands,
@@ -123,10 +125,13 @@ def _planned_entries(plan: Plan) -> Iterator[Planned]:
         entry = entries[label.suite, label.model, label.variant]
         first_point = cells[0].points[0]
         recipe = first_point.final.recipe
+        # A setting that is tuned is recorded with all its values or its range, instead of the first point's value.
         settings = recipe.resolved | entry.grid
         search = cells[0].search
         if search:
             settings |= {name: entry.search[name] for name in search.space}
+            # A point has one trial (a fit that scores it) for each fold, and the first point is where the search
+            # starts.
             details = {"folds": len(first_point.trials), "start": first_point.settings}
             settings["search"] = search.budget.model_dump() | details
         default_epochs = recipe.learner.model.defaults.get("epochs", Settings().epochs)
@@ -134,6 +139,7 @@ def _planned_entries(plan: Plan) -> Iterator[Planned]:
 
 
 def _device_uses(records: list[Record]) -> Iterator[DeviceUse]:
+    """Count the GPUs, machines and fits for each model of CPU or GPU. `card` and `node` are their hashes."""
     for device in sorted({record.device for record in records}):
         device_records = [record for record in records if record.device == device]
         gpus = {record.card for record in device_records if record.card}
@@ -142,6 +148,7 @@ def _device_uses(records: list[Record]) -> Iterator[DeviceUse]:
 
 
 def _path_uses(records: list[Record]) -> Iterator[PathUse]:
+    """Count the fits of each `path`, the implementation that trained a network. Other models have none."""
     counts = Counter((record.device, record.path, record.fallback) for record in records if record.path)
     for (device, path, fallback), fits in sorted(counts.items()):
         yield PathUse(device=device, path=path, fallback=fallback, fits=fits)

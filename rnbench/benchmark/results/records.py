@@ -1,7 +1,9 @@
 """The record of a fit: all that is stored of one model that was trained on one split.
 
 A worker makes the record, and `store` saves it, using the field names as column names. A build is one configuration of
-the vehicle, and a target is a response channel, such as a microphone.
+the vehicle, and a target is a response channel, such as a microphone. A sample is one measurement of a build, and a
+line is one frequency of a spectrum. Covariates are a sample's operating conditions and design factors, such as its
+speed and its tyre brand.
 """
 
 import importlib.metadata
@@ -30,10 +32,10 @@ class Record:
     The fields from `sample` to `y_pred` have one row for each test sample and measured target.
 
     Attributes:
-        fit_id: The fit's key.
+        fit_id: The fit's key, which is a hash of its data, split, settings and code.
         status: "ok", or the cause of the failure.
         parameters: The number of the model's parameters.
-        train_rows: The number of training rows, after augmentation.
+        train_rows: The number of training rows, including the synthetic ones that augmentation adds.
         train_builds: The number of builds that the training rows come from.
         test_builds: The number of builds that the test rows come from.
         steps: The number of optimiser steps. It is 0 for a model that is not a network.
@@ -97,7 +99,7 @@ def build_numbers(fit: Fit, dataset: Dataset) -> Array:
     """Number the builds from 0, as `Record.by_build` does, and return the number of each sample, [samples].
 
     Scores may be published, and the names of builds may not, so records use numbers. Builds that the fit's protocol
-    treats as one unit, such as a family, share a number.
+    (its rule for splitting the data) treats as one unit share a number, such as a family of builds from one donor car.
     """
     _, numbers = np.unique(fit.protocol.units(dataset), return_inverse=True)
     return numbers

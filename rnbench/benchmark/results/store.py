@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _JSON_FIELDS = ("scores", "by_build", "libraries")
 # The fields that are read back as NumPy arrays.
 _ARRAY_FIELDS = ("target", "covariates", "mean_mse", "y_true", "y_pred")
+# The columns of a stored file. They are the fields of `Record`, which describes them.
 _SCHEMA = pa.schema(
     {
         **dict.fromkeys(("fit_id", "status", "device", "card", "node", "libraries", "scores"), pa.string()),
@@ -77,7 +78,7 @@ class Store:
             path.replace(path.with_suffix(".damaged"))
 
     def add(self, records: Sequence[Record]) -> None:
-        """Save records in a new file, and delete their checkpoints. The record of a settled fit is never replaced."""
+        """Save records in a new file, and delete their checkpoints. A fit in `done_keys` keeps its first record."""
         new_records = [record for record in records if record.fit_id not in self.done_keys]
         if not new_records:
             return
@@ -144,6 +145,7 @@ def _to_row(record: Record) -> dict[str, Any]:
 
 def _read_records(path: Path) -> Iterator[Record]:
     table = parquet.read(path)
+    # A file in an older format lacks some columns, whose fields then keep their defaults.
     array_fields = [name for name in _ARRAY_FIELDS if name in table.column_names]
     # Arrays are converted directly to NumPy, since going through Python lists would be slow.
     for index, fields in enumerate(table.drop_columns([*array_fields, "curves"]).to_pylist()):

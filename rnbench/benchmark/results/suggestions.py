@@ -1,7 +1,8 @@
 """Saves and loads the hyperparameter values that search algorithms have suggested.
 
 Each request to a searcher has one JSON file beside the stored fits, named by the request's key. With these files, a
-search can be replayed without running the searcher again (see `planning.search`).
+search can be replayed without running the searcher again (see `planning.search`). A request asks a searcher (search
+algorithm) for the next values to try. Its key is a hash of the search's ranges and of its results so far.
 """
 
 import json

@@ -3,6 +3,9 @@
 A suite describes a benchmark. An entry is one model in a suite, with a variant name that tells its settings apart. A
 protocol is a way to split the data, and a fit is one training on one split. A build is one configuration of the
 vehicle. Some files have a nested column `by_build`, which holds a list of values for each metric, one for each build.
+
+A target is a response channel, such as a microphone, and a condition is an operating condition, such as the speed.
+`grid` holds the fits that chose hyperparameters, and `learning` those of learning curves, which use fewer builds.
 """
 
 from functools import cached_property
@@ -41,10 +44,11 @@ def _expand_by_build(table: pa.Table) -> pd.DataFrame:
     has_builds = table[BY_BUILD].is_valid()
     structs = table[BY_BUILD].filter(has_builds).combine_chunks()
     lists = {field.name: pc.struct_field(structs, field.name) for field in structs.type}
+    # For each build of the flattened lists, the index of its row in `structs`.
     row_of_value = pc.list_parent_indices(lists["build"])
     columns = {}
     for name, values in lists.items():
-        # A list is null for a band that only another dataset has.
+        # A list is null if its fit lacks that metric, such as the error in a band that only another dataset has.
         is_known = values.is_valid().take(row_of_value).to_numpy(zero_copy_only=False)
         columns[name] = np.full(len(row_of_value), np.nan)
         columns[name][is_known] = pc.list_flatten(values).to_numpy(zero_copy_only=False)
@@ -57,8 +61,8 @@ class Tables:
 
     Attributes:
         folder: The results folder.
-        provenance: The content of provenance.json.
-        group_cache: The comparison groups that `comparison_groups` has made, which remember their verdicts.
+        provenance: The content of provenance.json, which says what was run and on which data.
+        group_cache: The sets of comparable models that `comparison_groups` has made, which remember their verdicts.
     """
 
     comparisons = _lazy_table("comparisons")

@@ -3,6 +3,11 @@
 A cell of the plan is one model on one split. It has a point for each combination of hyperparameters that it tries, and
 the tables report the final fit (training) of its best point. A record is the stored result of a fit. A build is one
 configuration of the vehicle.
+
+A point's `trials` are the fits that score it, and its `learning` fits use fewer training builds, for a learning curve.
+A protocol is a rule for splitting the data. A sample is one measurement of a build, and a target is a response channel,
+such as a microphone. The column `group` names a sample's build. `mean_rmse` is the error of predicting the training
+mean, and `DESIGN_RMSE` is the error from design parameters only.
 """
 
 import json
@@ -67,6 +72,7 @@ def write_scores(folder: Path, plan: Plan, store: Store) -> None:
         scores_by_part = record.scores or {"train": {}, "test": {}}  # A failed fit gets rows without scores.
         for part, scores in scores_by_part.items():
             plugin_scores = _plugin_scores(plan, cell, record) if part == "test" and record.ok else {}
+            # Users' metrics come first, so that one named like a built-in column cannot replace that column.
             rows.append({**plugin_scores, **description, "part": part, **scores})
             by_build.append(record.by_build if part == "test" else {})
     metrics = [metric.name for metric in metrics_for(dataset.schema for dataset in plan.datasets.values())]
@@ -146,6 +152,7 @@ def _grid_table(plan: Plan, store: Store) -> pd.DataFrame:
                         **_cell_values(cell),
                         "point": point_number,
                         "inner_split": inner_split,
+                        # The protocol `paper` has no inner cross-validation, and chooses on the test rows.
                         "selection": "inner splits" if fit.split.inner else "test rows (leaks)",
                         "fit_id": fit.key,
                         "status": record.status,

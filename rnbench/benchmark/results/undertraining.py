@@ -22,6 +22,7 @@ def undertrained_networks(results: Tables) -> pd.DataFrame:
     # Only a network takes optimiser steps.
     trained = results.scores.reindex(columns=[*ENTRY_COLUMNS, "steps"]).query("steps > 0")
     networks = set(trained[ENTRY_COLUMNS].itertuples(index=False, name=None))
+    # The provenance records what was run. A row of its plan has the entry's dataset and its model's default epochs.
     planned = {(row.suite, row.model, row.variant): row for row in results.provenance.plan}
     for suite in results.provenance.suites:
         epochs = suite.settings.get("epochs")
