@@ -1,6 +1,9 @@
 """Writes the caveats that follow a suite's conclusions in `verdicts.py`: what went wrong, and what limits the results.
 
 A suite is a list of models to compare on one dataset. A fit is the training of one model on one split.
+
+A protocol is a rule for making the splits, and a variant is a named set of a model's settings. `results.provenance`
+records what was run, on which data and with which software.
 """
 
 from collections.abc import Iterator
@@ -13,7 +16,10 @@ from rnbench.utils.names import model_label
 
 
 def caveat_sentences(results: Results, suite: Suite) -> Iterator[str]:
-    """Yield the caveats about a suite's fits under all protocols, its data and the software, and then its `note`."""
+    """Yield the caveats about a suite's fits under all protocols, its data and the software, and then its `note`.
+
+    The `note` is a remark that the suite's author wrote in its file.
+    """
     dataset_info = results.provenance.datasets[results.dataset_of(suite.name)]
     yield from _failed_fits(results, suite.name)
     yield from _missing_fits(results, suite.name)
@@ -29,6 +35,7 @@ def caveat_sentences(results: Results, suite: Suite) -> Iterator[str]:
 def _failed_fits(results: Results, suite: str) -> Iterator[str]:
     failures = results.failures[results.failures["suite"] == suite]
     for (model, variant), rows in failures.groupby(["model", "variant"], sort=False):
+        # The status of a failed fit is its error message.
         cause = rows["status"].iloc[0]
         if rows["status"].nunique() != 1:
             cause = f"first cause: {cause}"
@@ -39,6 +46,7 @@ def _missing_fits(results: Results, suite: str) -> Iterator[str]:
     """Name the models whose planned fits have neither finished nor failed."""
     keys = [*ENTRY_COLUMNS, "protocol"]
     planned_counts = results.plan[results.plan["suite"] == suite].set_index(keys)["splits"]
+    # A fit has a row for each part of its split, so counting the test rows counts every stored fit once.
     test_scores = results.scores[results.scores["part"] == "test"]
     stored_counts = test_scores.groupby(keys).size().reindex(planned_counts.index, fill_value=0)
     missing_counts = planned_counts - stored_counts
@@ -57,7 +65,11 @@ def _mixed_library_versions(results: Results) -> Iterator[str]:
 
 
 def _slower_training_paths(results: Results) -> Iterator[str]:
-    """Say where the fastest implementation of training could not be used."""
+    """Say where the fastest implementation of training could not be used.
+
+    A training path is one such implementation on one kind of device. Its `fallback` says why a faster one was not used,
+    and is empty otherwise.
+    """
     for path in results.provenance.training_paths:
         if path.fallback:
             fits = format_fit_count(path.fits)

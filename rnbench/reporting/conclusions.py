@@ -4,6 +4,9 @@ The derived files are `comparisons.parquet`, with the verdict on each pair of mo
 
 The page needs only the scores, but shows more if the folder has its detail files, such as the predictions. A user may
 pass a folder on without those, so a complete page is never replaced by one that would show less.
+
+A results folder is what one benchmark run writes. A suite is a list of models to compare on one dataset, a protocol is
+a rule for splitting that dataset, and a fit is the training of one model on one split.
 """
 
 import hashlib
@@ -152,7 +155,11 @@ def _export(content_by_name: dict[str, bytes], folder: Path, force: bool) -> Non
 
 
 def _detail_files(results: Results) -> list[str]:
-    """Return the names of the files that the page uses but can do without."""
+    """Return the names of the files that the page uses but can do without.
+
+    They hold the predicted spectra, the training curves, the scores from hyperparameter tuning, the errors by number of
+    training builds, and a copy of each dataset.
+    """
     names = ["predictions", "curves", "grid", "learning"]
     names += [f"data/{dataset.hash}" for dataset in results.provenance.datasets.values()]
     return [f"{name}.parquet" for name in names]
@@ -174,6 +181,7 @@ def _missing_details(results: Results) -> list[str]:
 
 
 def _distinct_fits(table: pd.DataFrame) -> set[tuple[object, ...]]:
+    """Return the (suite, protocol, model, variant, split) of each fit. A variant names a model's settings."""
     labels = table[["suite", "protocol", "model", "variant", "split"]].drop_duplicates()
     return set(labels.itertuples(index=False))
 
@@ -185,6 +193,7 @@ def _inputs_lost_since(old_page: bytes, folder: Path, missing_details: list[str]
     lost_inputs = []
     if _SCORES_ONLY_MARK not in old_page:
         lost_inputs += missing_details
+    # This file is not among the detail files, because only one section needs it. So it is checked separately.
     if _BREAKDOWN_SECTION in old_page and not (folder / "breakdown.parquet").exists():
         lost_inputs.append("breakdown.parquet")
     return lost_inputs

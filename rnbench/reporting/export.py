@@ -23,7 +23,11 @@ _BYTE_ORDER_MARK = "\ufeff"
 
 
 def as_csv(table: Table) -> str:
-    """Format a table as CSV. Numbers keep all their digits, and a missing one is an empty cell."""
+    """Format a table as CSV. Numbers keep all their digits, and a missing one is an empty cell.
+
+    A column's `heading` is its name, preceded by any heading that it shares with its neighbours. Its `values` are
+    unformatted, whereas its `cells`, which Markdown uses, are rounded texts.
+    """
     columns = []
     for column in table.columns:
         to_cell = _blank_if_nan if column.is_numeric else _escape_formula
@@ -46,6 +50,7 @@ def as_markdown(table: Table) -> str:
     lines = [f"**{title}**", ""]
     lines += [f"| {' | '.join(row)} |" for row in rows]
     if table.notes:
+        # Backticks mark code for the HTML pages. Here they would be escaped and printed, so they are removed.
         notes = _escape_markdown(table.notes.replace("`", ""))
         lines += ["", f"Note: {notes}"]
     return "\n".join(lines) + "\n"

@@ -1,6 +1,10 @@
 """Holds the public function `inspect`, which describes any file or folder that rnbench can read.
 
 Saved models and results folders are described here. Measurements and datasets are passed on to `io/inspection.py`.
+
+A build is one prototype of the vehicle, and a build sheet is a table with a row for each. A target is a channel that a
+model predicts, usually a microphone. A manifest is the YAML file that tells `import` how to read measurement files. A
+model's `about` holds its metadata, such as the names of its channels and builds.
 """
 
 from pathlib import Path
@@ -49,7 +53,7 @@ def inspect(path: str | Path, *, decimal: str | None = None, encoding: str | Non
 
 
 def _describe_model(path: Path) -> pd.DataFrame:
-    """Describe a model from its file alone, so that a plugin's code is not needed."""
+    """Describe a model from its file alone, so that the Python file of a user's own model (a plugin) is not needed."""
     from rnbench.surrogate.fitted_model import load_model
 
     model = load_model(path)
@@ -80,6 +84,7 @@ def _channel_rows(model: "FittedModel") -> list[dict[str, object]]:
 def _covariate_rows(model: "FittedModel") -> list[dict[str, object]]:
     """Return a row for each operating condition and design factor, with the values that occurred in training."""
     rows: list[dict[str, object]] = []
+    # `training.covariates` holds the lowest and the highest value of each, [2, covariates].
     for covariate, (lowest, highest) in zip(model.about.covariates, model.training.covariates.T, strict=True):
         if covariate.categories:
             values = join_names(list(covariate.categories), _MAX_NAMES)
@@ -108,6 +113,8 @@ def _model_remarks(model: "FittedModel") -> list[str]:
         remarks.append(f"Parts: {join_names(metadata.parts, _MAX_NAMES)}.")
     if model.schema.all_bands:
         remarks.append(f"Bands: {', '.join(map(str, model.schema.all_bands))}.")
+    # Each target has a row for each band, and one named `SPECTRUM` for all lines together. `mean_rmse` is the RMSE of
+    # predicting the training mean.
     spectrum_errors = model.errors.reset_index().query(f"band == '{SPECTRUM}'")
     errors_by_target = spectrum_errors[["rmse", "mean_rmse"]].to_numpy()
     for target, (rmse, baseline_rmse) in zip(metadata.targets, errors_by_target, strict=True):
@@ -124,6 +131,7 @@ def _model_remarks(model: "FittedModel") -> list[str]:
 
 
 def _describe_results(folder: Path) -> pd.DataFrame:
+    """Return a row for each planned model and protocol, which is a rule for splitting the data."""
     from rnbench.benchmark.results import provenance
 
     record = provenance.read(folder)

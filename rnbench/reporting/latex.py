@@ -2,6 +2,9 @@
 
 Text wraps where it must. A table that is still too wide or too long is split into several floats, which repeat the row
 and column names. All widths are in points, and are estimated by `latex_text.py`.
+
+A column's `name` is its own heading, and its `group` is a heading above that, which it shares with its neighbours. Its
+`heading` joins the two, and its `cells` are its values as formatted text.
 """
 
 from collections.abc import Iterator, Sequence
@@ -37,6 +40,7 @@ _Layout = dict[Column, float]
 
 def as_latex(table: Table) -> str:
     """Format a table as one or more LaTeX floats, which share one table number."""
+    # Backticks mark code for the HTML pages, and have no use here.
     notes = table.notes.replace("`", "")
     # The caption has a larger font, so its lines count twice.
     free_lines = _PAGE_LINES - line_count(notes, _PAGE_WIDTH) - 2 * line_count(table.title, _PAGE_WIDTH)
@@ -95,6 +99,7 @@ def _fits_page(columns: list[Column]) -> bool:
 def _row_name_columns(columns: Sequence[Column]) -> list[Column]:
     """Return the columns that identify a row: the first, and a second of text if the first has duplicates."""
     has_duplicates = len(set(columns[0].values)) < len(columns[0].values)
+    # At least one column must remain for the values.
     if has_duplicates and len(columns) > 2 and not columns[1].is_numeric:
         return list(columns[:2])
     return list(columns[:1])
@@ -129,6 +134,7 @@ def _layout(columns: list[Column]) -> _Layout:
     preferred_widths = np.array([_preferred_width(column) for column in columns])
     is_numeric = np.array([column.is_numeric for column in columns])
     for is_served in (~is_numeric, is_numeric):
+        # Each served column gets the same fraction of the width that it lacks. The last column needs no gap.
         shortfalls = np.where(is_served, preferred_widths - widths, 0).clip(min=0)
         spare_width = max(0, _PAGE_WIDTH + _COLUMN_GAP - (widths + _COLUMN_GAP).sum())
         if shortfalls.any():
@@ -196,6 +202,7 @@ def _opening_lines(layout: _Layout) -> list[str]:
 
 def _tabulars(layout: _Layout, max_lines: int) -> list[list[str]]:
     """Split the rows into tabulars of at most `max_lines` printed lines, and return the source lines of each."""
+    # This estimate wraps the group and the name together, and adds one line because they are on separate rows.
     heading_lines = max(line_count(column.heading, width) for column, width in layout.items()) + 1
     max_body_lines = max_lines - heading_lines
     bodies: list[list[str]] = [[]]

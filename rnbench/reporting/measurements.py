@@ -2,6 +2,9 @@
 
 A build is one physical configuration of the vehicle, and a run is one measurement of it. A target is a channel that
 models predict, usually a microphone. A manifest is the YAML file that tells `import` how to read measurement files.
+
+An operating condition, such as the speed, belongs to a run. A design factor, such as the tyre brand, belongs to a
+build. A family is a group of builds that share something, such as a donor car.
 """
 
 import json
@@ -53,10 +56,11 @@ def print_contents(table: pd.DataFrame) -> None:
     headers = []
     for name in table.columns:
         has_content = table[name].dropna().astype(bool).any()
-        if has_content or name in ("start", "points"):  # In these two, zero is a value.
+        if has_content or name in ("start", "points"):  # A curve's first x value and its length may be zero.
             headers.append(name)
     values = _non_finite_to_none(table.loc[:, headers].to_numpy(dtype=object).tolist())
     rows = [[_format_cell(value) for value in row] for row in values]
+    # In the tables of `inspect`, the text columns come before `points`, and the numbers from there on.
     print_table(headers, rows, text_columns=headers.index("points"))
     for remark in table.attrs.get("remarks", ()):
         print_text(remark)
@@ -66,7 +70,8 @@ def print_folder(table: pd.DataFrame, draft: str, manifest: Path | None) -> None
     """Print the result of `inspect` for a folder, followed by its draft manifest.
 
     Args:
-        table: A row for each file.
+        table: A row for each `file`, with what it `holds` in words, a list of its `curves`, and the `problem` that
+            kept it from being read, which is usually empty.
         draft: The text of the draft manifest.
         manifest: The file to which the draft was written, if any. It is then named instead of printed.
     """
@@ -92,12 +97,14 @@ def print_folder(table: pd.DataFrame, draft: str, manifest: Path | None) -> None
 
 def repeatability_sentence(dataset: Dataset, quality: Quality) -> str:
     """Say how much repeated runs of one build differ, which is a lower limit for a model's error."""
+    # `setting` numbers each run's combination of set points from 0, so it is all zero if the conditions never vary.
     has_conditions = dataset.setting.any()
     same_conditions = " under the same conditions" if has_conditions else ""
     if math.isnan(quality.repeatability):
         return f"No build has two runs of a target{same_conditions}, so the repeatability is unknown."
     targets = "target"
     if len(dataset.targets) > 1:
+        # `scatter` is the standard deviation between repeats, [targets, lines], with NaN for a target without repeats.
         rms_by_target = np.sqrt(np.mean(quality.scatter**2, axis=1))  # In dB, over the spectral lines.
         target_values = [
             f"{target.name} {rms:.2f}"
@@ -123,7 +130,11 @@ def data_warnings(dataset: Dataset, quality: Quality) -> list[str]:
 
 
 def _print_overall_levels(dataset: Dataset, levels: pd.DataFrame) -> None:
-    """Print each run's overall level at the targets, or at the first channel if there is no target."""
+    """Print each run's overall level at the targets, or at the first channel if there is no target.
+
+    `levels` has a row for each `run` and `channel`, with the unweighted level `overall` and the A-weighted level
+    `overall_a` in dB. The latter is NaN for a channel that is not sound.
+    """
     levels_by_channel = {str(name): rows for name, rows in levels.groupby("channel", sort=False)}
     names = [target.name for target in dataset.targets if target.name in levels_by_channel]
     if not names:

@@ -18,5 +18,5 @@ def join_with_and(names: Iterable[str]) -> str:
 
 
 def format_fit_count(count: int) -> str:
-    """Return "1 fit", or for example "1,200 fits"."""
+    """Return "1 fit", or for example "1,200 fits". A fit is the training of one model on one split."""
     return "1 fit" if count == 1 else f"{count:,} fits"

@@ -2,6 +2,10 @@
 
 A sample is one predicted run, and a target is a predicted channel, usually a microphone. The functions return the
 files' contents, and the commands write them.
+
+A prediction has two tables: `spectra` has a row for each sample, target and frequency, and `levels` has one for each
+sample, target and band. Both have the `predicted` value, its interval from `low` to `high`, and the `measured` value if
+there is one.
 """
 
 from collections.abc import Mapping
@@ -31,6 +35,7 @@ def table_file(frame: pd.DataFrame, path: Path) -> bytes:
         raise InputError(f"{path} is not the name of a table. It must end in .csv or .parquet.")
     columns = []
     for name, values in frame.items():
+        # `Column` treats its values as numbers if it has a format, and otherwise as text. CSV keeps all their digits.
         number_format = "g" if values.dtype.kind == "f" else ""
         columns.append(Column(str(name), values, number_format))
     return as_csv(Table("", columns)).encode()
@@ -39,6 +44,7 @@ def table_file(frame: pd.DataFrame, path: Path) -> bytes:
 def prediction_files(prediction: Prediction, out: Path) -> dict[Path, bytes]:
     """Return the content of each output file: the spectra at `out`, with the band levels and the plot beside it."""
     files = {out: table_file(prediction.spectra, out)}
+    # A target that is not in dB has no band levels.
     if len(prediction.levels):
         files[out.with_stem(f"{out.stem}-levels")] = table_file(prediction.levels, out)
     files[out.with_name(f"{out.stem}-plot.png")] = _spectra_png(prediction)

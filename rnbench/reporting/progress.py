@@ -2,6 +2,8 @@
 
 A fit is the training of one model on one split, and a job is a group of fits for one worker. Fits differ greatly in
 cost. So progress is measured as work, which is the fits' estimated training time in seconds.
+
+A job's `cost.seconds` is the estimate for one of its fits on one core, and its `seconds` is that for all of them.
 """
 
 import logging
@@ -79,7 +81,7 @@ class ProgressBar(ExitStack):
         return self
 
     def set_remaining_jobs(self, jobs: Sequence[Job]) -> None:
-        """Set the jobs that remain. They change because a search's trials are only estimated until it proposes them."""
+        """Set the jobs that remain. Until a hyperparameter search proposes its trials, they are only estimated."""
         self._total_fits = self._finished_fits + sum(len(job.fits) for job in jobs)
         self._total_work = self._finished_work + sum(job.seconds for job in jobs)
         self._bar.update(self._task_id, total=self._total_work)
@@ -94,6 +96,7 @@ class ProgressBar(ExitStack):
         """
         self._finished_fits += finished
         self._finished_work += finished * job.cost.seconds
+        # The key of a job's last fit identifies the job.
         self._partial_work_by_job[job.fits[-1].key] = under_way * job.cost.seconds
         work_done = min(self._total_work, self._finished_work + sum(self._partial_work_by_job.values()))
         now = time.monotonic()

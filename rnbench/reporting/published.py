@@ -2,6 +2,8 @@
 
 The report shows them beside rnbench's results, for reference. The papers' data is private, so rnbench's results come
 from other data and are not expected to match.
+
+AFW stands for adaptive feature weighting, and EINN for empirical-informed neural network.
 """
 
 from collections.abc import Mapping
@@ -15,7 +17,7 @@ class Paper:
     Attributes:
         name: A short name for headings.
         title: The paper's full title.
-        suite: The built-in suite that repeats its experiment.
+        suite: The name of the built-in benchmark definition that repeats its experiment.
         metrics: The names of its metrics in rnbench.
         scores: The values of `metrics` in that order, by model and then by "train", "test" or "validation".
         remark: A caveat that is shown with the scores.
@@ -47,6 +49,7 @@ EINN = Paper(
     name="EINN paper",
     title="A Novel Empirical-Informed Neural Network Method for Vehicle Tire Noise Prediction",
     suite="einn",
+    # Relative errors in percent: the mean and each sample's largest, first over all lines and then at the peaks.
     metrics=("mre", "max_re", "mpe", "max_pe"),
     scores={
         "cnn": {"train": (3.0, 7.5, 5.8, 5.9), "test": (3.4, 6.8, 5.9, 6.4)},

@@ -1,6 +1,9 @@
 """Writes the conclusions from ranking models across several datasets, for `rnbench compare` with several folders.
 
 The tests are in `stats/ranks.py`. `verdicts.py` writes the conclusions for a single dataset.
+
+A ranking's `scores` have a column for each dataset and a row for each (model, variant), best first. A variant is a
+named set of a model's settings. Its `dependence` says in words how two datasets are related, if any are.
 """
 
 from rnbench.benchmark.results.ranking import Ranking

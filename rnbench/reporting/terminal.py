@@ -2,6 +2,10 @@
 
 A suite is a list of models to compare on one dataset, and a protocol is a rule for splitting that dataset. A suite's
 leaderboard has a row for each model, best first. It is judged by one protocol, and shows the RMSE under the others.
+
+A fit is the training of one model on one split, and a variant is a named set of a model's settings. The default
+protocol, `RANKING_PROTOCOL`, tests on builds (prototypes) that were not trained on. A protocol `leaks` if it has data
+leakage between training and test sets, and then gives no verdict. Skill is 1 - RMSE / the RMSE of the training mean.
 """
 
 import pandas as pd
@@ -51,16 +55,18 @@ def print_results(
     Args:
         results: The results folder.
         metric: The metric by which the models are ranked.
-        margin: The largest difference that does not matter. By default the suite's.
+        margin: The largest difference that does not matter, in the metric's unit. By default the suite's.
         protocol: The protocol to judge by. By default each suite's first without data leakage.
         matrix: Whether to print the verdict on every pair of models too.
     """
+    # The standings hold each model's `mean` of `metric`, its interval, and its verdict against the suite's best model.
     all_standings = standings(results, metric, margin, protocol)
     all_pairs = comparisons(results, metric, margin, protocol)
     sentences_by_suite = conclusion_sentences(results, metric, margin, protocol)
     judging_protocols = {
         suite: comparison.protocol for suite, comparison in comparison_groups_by_suite(results, protocol).items()
     }
+    # The RMSE from design parameters only is replaced by that under the chosen protocol.
     all_leaderboards = (
         results.leaderboard().drop(columns=DESIGN_RMSE).join(design_errors(results, protocol), on=ENTRY_COLUMNS)
     )
@@ -76,6 +82,7 @@ def print_results(
                 leaderboard, on=ENTRY_COLUMNS, suffixes=("", "_of_rmse")
             )
 
+        # This is None if the suite did not run the chosen protocol, or has only protocols that leak.
         judging_protocol = judging_protocols.get(suite)
         labels = list(map(model_label, leaderboard["model"], leaderboard["variant"]))
         columns = {"model": labels}
@@ -137,6 +144,7 @@ def _print_verdict_matrix(ranked: pd.DataFrame, pairs: pd.DataFrame, notation: M
     rows = []
     for rank, entry in enumerate(entries, start=1):
         rivals = comparisons_with_rivals(pairs, *entry, notation.higher_is_better)
+        # A model is not compared with itself, so the diagonal gets dots.
         signs = [_SIGN_BY_OUTCOME[rivals[other]["outcome"]] if other in rivals else "." for other in entries]
         rows.append([f"{rank:2} {model_label(*entry)}", "  ".join(signs)])
     column_numbers = " ".join(f"{rank:2}" for rank in range(1, len(entries) + 1))
@@ -156,6 +164,7 @@ def _print_breakdown(results: Results, suite: str, dataset: str, ranked_labels: 
     shown_labels = ranked_labels[:_MAX_BREAKDOWN_MODELS]
     if BASELINE_MODEL in ranked_labels[_MAX_BREAKDOWN_MODELS:]:
         shown_labels.append(BASELINE_MODEL)
+    # The index has two levels, such as "speed" and 80, and there is a column for each model.
     rmse = pivot_by_model(errors).reindex(columns=shown_labels)
     rows = [[*names, *map(notation.number, values)] for names, values in zip(rmse.index, rmse.to_numpy(), strict=True)]
     print_text()
@@ -197,7 +206,11 @@ def print_ranking(ranking: Ranking) -> None:
 
 
 def print_plan(plan: pd.DataFrame) -> None:
-    """Print the result of `dry_run`: the fits that a run would train, and their estimated time."""
+    """Print the result of `dry_run`: the fits that a run would train, and their estimated time.
+
+    A job is a group of fits for one worker. `plan.attrs` holds the results `folder` and the numbers of `jobs`, CPU
+    `workers` and `gpus`. There are no workers if every fit is already stored.
+    """
     rows = [
         [suite, data, protocol, model_label(model, variant), str(fits), str(to_train), format_duration(seconds)]
         for suite, data, protocol, model, variant, fits, to_train, seconds in plan.itertuples(index=False)

@@ -3,10 +3,14 @@
 The statistics are computed in `benchmark/results/`. This file only chooses the words. It uses these terms:
 
 - Suite: a list of models to compare on one dataset.
+- Build: one prototype of the vehicle. A family is a group of builds that share something, such as a donor car.
+- Variant: a named set of a model's settings. An entry is the pair (model, variant), and a label is its printed name.
+- Fit: the training of one model on one split.
 - Protocol: a rule for splitting the dataset. The default is `RANKING_PROTOCOL`, cross-validation over builds.
 - Leader: the model with the best score, among those whose fits are complete if there are any.
-- Rival: another model, as a row from `leaderboard.against`. Its `outcome` is "better" if the leader is the better one,
-  "worse", "equivalent" or "undecided". Its `lead` is the leader's advantage, with the interval `low` to `high`.
+- Rival: another model, as a row from `comparisons_with_rivals`. Its `outcome` is "better" if the leader is the better
+  one, "worse", "equivalent" or "undecided". Its `lead` is the leader's advantage, with the interval `low` to `high`.
+- Margin: the largest difference that does not matter. Models that are shown to differ by less are equivalent.
 - Side study: a suite that shares its dataset with another suite, which holds the best model for that dataset.
 """
 
@@ -76,6 +80,7 @@ class MetricFormat:
 
         metric_info = results.provenance.metrics[metric]
         name = metric_info.label
+        # A metric of one band's level gets the band's frequency range added to its name.
         for band in results.provenance.datasets[dataset].bands:
             if band.name == metric_info.band:
                 name += f" error from {band.low:g} to {band.high:g} Hz"
@@ -105,10 +110,11 @@ class _ProtocolResults:
     """One suite's results under one protocol.
 
     Attributes:
-        protocol: The protocol.
+        protocol: The protocol. Its `units` are the plural name of what it tests on, such as "builds".
         test_set: A phrase for what it tests on, such as "unseen builds".
         tested_count: The number of builds, or of families, that it tested.
-        scores: Each model's score and confidence interval, best first.
+        scores: A row for each model, best first, with its `mean` score, its interval `ci_low` to `ci_high`, and the
+            numbers of `splits` that have a score and that were `planned`.
         pairs: The verdict on each pair of models.
         notation: Formats the metric's values.
     """
@@ -169,6 +175,7 @@ def conclusion_sentences(
         if is_side_study:
             compared = join_with_and(model_label(entry.model, entry.variant) for entry in suite.models)
             main_suite = main_suite_of[suite.name]
+            # This goes directly after the headline.
             sentences.insert(
                 1, f"This side study compares only {compared}. The suite {main_suite} has the answer for this data."
             )
@@ -231,6 +238,7 @@ def _describe_test_set(results: Results, suite: Suite, protocol: Protocol) -> st
         if assumptions:
             phrase += " " + " and ".join(assumptions)
     if suite.inputs == "design":
+        # The models know only a test build's design parameters, and none of its measured accelerations.
         phrase += " from design inputs alone"
     return phrase
 
@@ -240,6 +248,7 @@ def _conclusions(
 ) -> Iterator[str]:
     """Yield the conclusions under the first of `suite_results` in full, and under the others briefly."""
     if not suite_results:
+        # `paper` is the only protocol with data leakage: it augments the data before it splits them.
         yield "No verdict: only the paper protocol was run, and it leaks. Run the grouped one to compare models."
         return
     main, *others = suite_results
@@ -279,6 +288,7 @@ def _main_conclusions(result: _ProtocolResults, is_side_study: bool) -> Iterator
     if is_side_study:
         yield f"Among the {len(entries)} models of this side study, {name} has {best_score}."
     elif baseline_rivals and not _with_outcome("worse", baseline_rivals):
+        # These outcomes are the baseline's, so "worse" would mean that some model beats it.
         yield "No model is shown to beat the training mean, which ignores its inputs."
         yield f"{name} has {best_score}."
     elif all(rival["outcome"] == "better" for rival in rivals):
@@ -307,6 +317,7 @@ def _decided_comparisons(rivals: list[Row], notation: MetricFormat) -> Iterator[
     if equivalent:
         margin = f"{equivalent[0]['margin']:g} {notation.unit}".strip()
         yield f"It is equivalent to {_rival_names(equivalent)}: any difference is within {margin}."
+    # A pair is compared on the splits that both models have finished, so a rival can beat the leader there.
     winners = _with_outcome("worse", rivals)
     if winners:
         yield f"On what both have finished, it is beaten by {_rival_names(winners)}."
@@ -318,6 +329,7 @@ def _undecided_comparisons(rivals: list[Row], result: _ProtocolResults, planned_
     lacking_data = []
     lacking_fits = []
     for rival in _with_outcome("undecided", rivals):
+        # A rival's `splits` counts those on which both models have a score.
         if rival["splits"] < min(planned_splits, planned_by_label[rival["label"]]):
             lacking_fits.append(rival)
         else:
@@ -341,12 +353,14 @@ def _ways_to_decide(rivals: list[Row], result: _ProtocolResults, planned_splits:
     if example["low"] > 0:  # The interval excludes zero, but it is not corrected for multiple comparisons.
         text += ", which could still be chance among so many pairs"
     text += "."
+    # `more_builds` is the estimated number of additional builds that would decide the comparison.
     more_builds = more_builds_remark(example["more_builds"], protocol, result.tested_count)
     if more_builds:
         text += f" {more_builds.capitalize()}."
     yield text
     if protocol.name == RANKING_PROTOCOL and planned_splits < _SUFFICIENT_SPLITS:
         yield f"With --splits {_SUFFICIENT_SPLITS}, a few more real differences would be found."
+    # With a margin of zero, no two models can be equivalent.
     if not example["margin"]:
         yield f"To find models equivalent, give the suite a margin: the largest gap in {notation.name} to ignore."
 
@@ -390,7 +404,7 @@ def _required_inputs(results: Results, suite: Suite, result: _ProtocolResults) -
     labels = list(map(model_label, rows["model"], rows["variant"]))
     design_rmse = pd.Series(rows[DESIGN_RMSE].to_numpy(float), labels)
     name = _label(best)
-    if math.isnan(design_rmse[name]):
+    if math.isnan(design_rmse[name]):  # The leader has no score from design parameters only.
         return
     notation = MetricFormat.of(results, results.dataset_of(suite.name), "rmse", design_rmse)
     errors = f"{name} has an RMSE of {notation.with_unit(design_rmse[name])}"

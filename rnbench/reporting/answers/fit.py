@@ -1,4 +1,8 @@
-"""Prints the held-out errors of the model that `rnbench fit` has trained."""
+"""Prints the held-out errors of the model that `rnbench fit` has trained.
+
+The errors are on builds (prototypes) that were held out of training. A target is a predicted channel, usually a
+microphone, and `schema.target` is the first of them.
+"""
 
 from rnbench.reporting.console import print_table, print_text
 from rnbench.surrogate.fitted_model import SPECTRUM, FittedModel
@@ -11,6 +15,8 @@ def print_fit(fitted: FittedModel) -> None:
     target = fitted.schema.target
     unit = "dB" if target.in_db else target.unit or "in the unit of the target"
     print_text(f"{fitted}\n\nRMSE on held-out builds, {unit}")
+    # Each target has a row for each band, and one named `SPECTRUM` for all lines together. `mean_rmse` is the RMSE of
+    # predicting the training mean.
     errors = fitted.errors.reset_index()
     label_count = fitted.errors.index.nlevels  # The labels are the band and, if there are several, the target.
     titled = errors.assign(band=errors["band"].replace({band.name: str(band) for band in fitted.schema.all_bands}))

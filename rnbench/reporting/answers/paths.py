@@ -1,4 +1,8 @@
-"""Prints the result of `rnbench paths`: how much each part contributes to each band."""
+"""Prints the result of `rnbench paths`: how much each part contributes to each band.
+
+A part's contribution is the level that it alone would produce at a target, which is usually a microphone. A build is
+one prototype of the vehicle.
+"""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +19,8 @@ def print_paths(source: FittedModel | Dataset, tables: PathTables, build: str | 
 
     Args:
         source: The model or dataset that the contributions come from.
-        tables: The contributions.
+        tables: The contributions. `bands` has a row for each target, band and part. `band_totals` has one for each
+            target and band, with the measured level and the fraction of its power that is `unexplained`.
         build: The build that they are for, or None for the average.
         at: The conditions that they are for, as the user typed them.
     """
@@ -38,10 +43,13 @@ def print_paths(source: FittedModel | Dataset, tables: PathTables, build: str | 
     if tables.band_totals["unexplained"].max() > MAX_TRUSTED_UNEXPLAINED_FRACTION:
         print_text("Where much is unexplained, paths without sensors or wind matter, and the ranking may be wrong.")
     channels = source.schema.channels
+    # A design channel is a part's stiffness or damping. Its `at` names the sensors whose motion loads that part, and is
+    # unrelated to the argument `at`.
     if any(channel.is_design for channel in channels) and not any(channel.at for channel in channels):
         print_text("No part says what loads it. Give each its `at`, for a sharper answer.")
 
 
 def _contribution_row(row: Mapping[Any, Any]) -> list[str]:
+    """Format a part's level. `low` is minus infinity if it may carry nothing, and `note` names inseparable parts."""
     interval = f"{row['low']:.1f} to {row['high']:.1f}" if math.isfinite(row["low"]) else f"at most {row['high']:.1f}"
     return [row["part"], f"{row['level']:.1f} ({interval})", row["note"]]

@@ -1,10 +1,14 @@
-"""Prints the band levels that `rnbench predict` has predicted."""
+"""Prints the band levels that `rnbench predict` has predicted.
+
+A sample is one predicted run, and a target is a predicted channel, usually a microphone. `prediction.levels` has a row
+for each sample, target and band, with the `predicted` level in dB and its interval from `low` to `high`.
+"""
 
 from rnbench.reporting import predictions
 from rnbench.reporting.console import print_table, print_text
 from rnbench.surrogate.prediction import Prediction
 
-_MAX_ROWS = 40  # about one screen; `--out` writes them all
+_MAX_ROWS = 40  # About one screen. The option `--out` writes them all to a file.
 
 
 def print_prediction(prediction: Prediction) -> None:
@@ -14,7 +18,7 @@ def print_prediction(prediction: Prediction) -> None:
         print_text("The target is not in dB, so there are no band levels.")
     else:
         _print_levels(prediction)
-    if prediction.coverage.measured:
+    if prediction.coverage.measured:  # The number of measured values, which is zero if the data has no target.
         print_text(str(prediction.coverage))
 
 

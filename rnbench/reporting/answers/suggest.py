@@ -1,4 +1,9 @@
-"""Prints the combinations of part changes that `rnbench suggest` recommends."""
+"""Prints the combinations of part changes that `rnbench suggest` recommends.
+
+The changes apply to a start, which is one build (prototype) or the average build. An effect is the change in a band's
+level in dB. `search.passing` is None unless the user gave a limit curve. With one, each row also has the `probability`
+of meeting it and the `margin`, which is the limit minus the predicted level at the worst point, in dB.
+"""
 
 import pandas as pd
 
@@ -8,8 +13,17 @@ from rnbench.reporting.console import print_table, print_text
 
 
 def print_suggestions(search: CombinationSearch, goal: str, best: pd.DataFrame, best_by_size: pd.DataFrame) -> None:
-    """Print the two tables of `search.suggestions` for a goal, and what each suggestion does to every band."""
+    """Print the two tables of `search.suggestions` for a goal, and what each suggestion does to every band.
+
+    Args:
+        search: The search. Its `band` names the bands to minimise, and its `objective` adds their microphones.
+        goal: "quiet" to minimise the noise, or "learn" to choose the builds that would improve the model most.
+        best: A row for each combination, best first. It is empty if no change is an improvement.
+        best_by_size: The best combination for each number of changed parts.
+    """
     question = search.question
+    # `conditions` and `test_order` are sentences on the operating conditions and on the order in which the builds were
+    # tested. The first is empty if the data has no conditions.
     heading = [
         f"From {question.fitted.about.data}",
         f"Starting from {question.start_name}",

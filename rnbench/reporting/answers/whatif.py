@@ -1,4 +1,8 @@
-"""Prints what `rnbench whatif` has found: the effect on each band, and the comparison with a limit curve."""
+"""Prints what `rnbench whatif` has found: the effect on each band, and the comparison with a limit curve.
+
+A `Variant` is a start, which is one build (prototype) or the average build, with some changes to it. An effect is the
+change in a band's level from the start, in dB. A target is a predicted channel, usually a microphone.
+"""
 
 import math
 from collections.abc import Mapping
@@ -14,10 +18,15 @@ from rnbench.reporting.console import print_table, print_text
 
 
 def print_effects(variant: Variant, effects: pd.DataFrame) -> None:
-    """Print the table of `Variant.effects`, under a heading that says what the changes start from."""
+    """Print the table of `Variant.effects`, under a heading that says what the changes start from.
+
+    If the variant has no changes, the table instead ranks the parts: it has the effect of scaling each part's stiffness
+    or damping alone, by each `factor` in `RANKING_FACTORS`.
+    """
     print_text(f"From {variant.fitted.about.data}\nChange in dB (90 % interval), starting from {variant.start_name}")
     if variant.conditions:
         print_text(variant.conditions)
+    # This sentence says where the order in which the builds were tested came from, or that it is not known.
     print_text(variant.test_order)
 
     schema = variant.fitted.schema
@@ -46,6 +55,7 @@ def _print_ranking(band: str, ranking: pd.DataFrame) -> None:
 
 
 def _effect_cell(row: Mapping[Any, Any]) -> str:
+    """Format an effect. Its `note` says why it is NaN, or else that it is an extrapolation, which gets a star."""
     if math.isnan(row["effect"]):
         return f"{row['verdict']}: {row['note']}"
     cell = f"{effect_with_interval(row)} {row['verdict']}"
@@ -53,7 +63,11 @@ def _effect_cell(row: Mapping[Any, Any]) -> str:
 
 
 def print_limit_comparison(variant: Variant, limit: Limit, comparison: pd.DataFrame) -> None:
-    """Print the table of `Variant.against`."""
+    """Print the table of `Variant.against`.
+
+    Each row has the `probability` that one run meets the limit curve. Its `margin` is the limit minus the predicted
+    level in dB, at the point that `worst` names. The columns that begin with `start_` hold both without the changes.
+    """
     # The columns before `probability` name the target and the conditions.
     label_names = list(comparison)[: list(comparison).index("probability")]
     columns = {}

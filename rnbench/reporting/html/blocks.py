@@ -26,7 +26,8 @@ class TableBlock:
         row_colours: For each row, the colour of a dot before its name.
         verdict_columns: The columns whose words, such as "better" and "worse", get a coloured background.
         tints: By column, the background of each cell, from -1 for full blue to 1 for full red.
-        case_by_row: Makes a row's name a link, which opens this case of the last `Viewer` before the table.
+        case_by_row: By row index, the index of a set of curves in the last `Viewer` before the table. The row's name
+            becomes a link that shows those curves.
         lookup: Whether the first column becomes a drop-down list, which shows the rows of one value at a time.
             Such a table is neither printed nor exported.
         folded: Whether the table is hidden until the reader clicks its title.

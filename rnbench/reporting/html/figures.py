@@ -67,6 +67,7 @@ def figure_files(plots: Mapping[str, tuple[Plot, str]]) -> dict[str, bytes]:
 
 def png_sheet(plots: Sequence[Plot], heading: Sequence[str]) -> bytes:
     """Return a PNG picture with the plots in a grid, below the lines of text in `heading`."""
+    # This gives a grid with about `_SHEET_ROWS_PER_COLUMN` times as many rows as columns.
     column_count = math.ceil(math.sqrt(len(plots) / _SHEET_ROWS_PER_COLUMN))
     row_count = math.ceil(len(plots) / column_count)
     panel_width = max(_SHEET_WIDTH // column_count, _MIN_PANEL_WIDTH)
@@ -113,6 +114,7 @@ def _draw_figure(plot: Plot, caveat: str) -> str:
     """Return the SVG of a plot, with its title and the caveat above it."""
     height = round(plot.height * _FIGURE_HEIGHT_RATIO)
     spec = replace(plot, height=height).spec(_FIGURE_WIDTH_PIXELS)
+    # The title may span the whole figure, including its axes, and is cut just short of that width.
     title_layout = {"frame": "bounds", "limit": _FIGURE_WIDTH_PIXELS - 12}
     if plot.title:
         spec["title"] = title_layout | {"text": plot.title, "subtitle": caveat}

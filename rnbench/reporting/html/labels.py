@@ -1,6 +1,8 @@
 """Titles, axis labels and names for pages and charts, shortened to the space that a chart has.
 
 Text widths are counted in Latin characters. A wide character, such as a Chinese one, counts as two.
+
+A run is one measurement, and `dataset.sample` holds the runs' names.
 """
 
 import unicodedata
@@ -35,6 +37,7 @@ def shorten(name: object, max_width: int = 36) -> str:
     widths = _character_widths(text)
     if sum(widths) <= max_width:
         return text
+    # Each end keeps as many characters as fit into just under half the width, which leaves room for the ellipsis.
     head_length = sum(width < max_width / 2 for width in accumulate(widths))
     tail_length = sum(width < max_width / 2 for width in accumulate(reversed(widths)))
     return f"{text[:head_length]}…{text[len(text) - tail_length :]}"
@@ -72,6 +75,8 @@ def decibel_unit(weighting: str) -> str:
 def condition_labels(dataset: Dataset) -> list[str]:
     """Return each run's nominal operating conditions, as in "80 km/h, rough". They are empty if none are recorded."""
     values_by_run: list[list[str]] = [[] for _ in dataset.sample]
+    # These are the conditions that were set to a few values, such as the speed, each with its set points, [runs].
+    # Conditions that were only logged, such as the temperature, are not among them.
     for index, set_points in dataset.set_conditions.items():
         condition = dataset.schema.covariates[index]
         for values, set_point in zip(values_by_run, set_points, strict=True):

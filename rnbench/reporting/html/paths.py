@@ -2,6 +2,13 @@
 
 A part's contribution is the level that it alone would produce at a target, which is a microphone or another response
 channel. `rnbench.models.paths` estimates the contributions, and this module presents its tables.
+
+A `Schema` describes a dataset's channels, frequencies and bands. `PathTables` holds four tables:
+
+- `bands` and `lines` have each part's `level` in dB, by band and by spectral line, with its interval `low` to `high`.
+  `low` is minus infinity if the part may carry nothing. `note` names the parts that the sensors cannot tell from it.
+- `band_totals` and `line_totals` have the target's `measured` level in dB, its multiple `coherence` with the sensors,
+  and the fraction of its power that is `unexplained` by the paths.
 """
 
 import math
@@ -60,6 +67,7 @@ def path_blocks(
     has_several_targets = len(schema.targets) > 1
     folds = []
     for index, target in enumerate(schema.targets):
+        # Keep only this target's rows in each of the four tables.
         target_tables = PathTables(*(table[table["target"] == target.name] for table in vars(tables).values()))
         if target_tables.bands.empty:
             continue
@@ -141,10 +149,11 @@ class _TargetPaths:
 
     def _contribution_map(self) -> Plot:
         """Plot the measured spectrum and the spectra of the loudest parts as a colour map."""
-        overall_band = self.schema.bands[-1]
+        overall_band = self.schema.bands[-1]  # A target's last band is always its overall level.
         overall_rows = self.tables.bands[self.tables.bands["band"] == overall_band.name]
         parts = list(overall_rows["part"].unique()[:MAX_PARTS])
         part_spectra = self.tables.lines.pivot_table(values="level", index="part", columns="freq", aggfunc="max")
+        # In dB, [1 + parts, lines].
         levels = np.vstack([self.tables.line_totals["measured"], part_spectra.loc[parts]])
         top = _SCALE_STEP_DB * math.ceil(levels.max() / _SCALE_STEP_DB)
         # Unlike `math.floor`, `np.floor` accepts minus infinity.

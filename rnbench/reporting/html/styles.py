@@ -1,7 +1,7 @@
 """The colours, dash patterns and markers of curves and points.
 
-Each built-in model has the same style in every study. A reader cannot tell fourteen colours apart, so each model also
-has its own combination of dash pattern and marker.
+Each built-in model has the same style in every benchmark report. A reader cannot tell fourteen colours apart, so each
+model also has its own combination of dash pattern and marker.
 """
 
 import cmath
@@ -97,13 +97,14 @@ def nth_style(index: int) -> Style:
     The first curves are solid. Each time the colours are used up, they repeat with the next dash pattern.
     """
     repetition, colour_index = divmod(index, len(_SERIES_COLOURS))
+    # The first repetition takes the last dash pattern, which is solid.
     dash = _DASHES[(repetition - 1) % len(_DASHES)]
     marker = ("circle", *_MARKERS)[colour_index]
     return Style(_SERIES_COLOURS[colour_index], dash, marker)
 
 
 def model_styles(entries: Iterable[tuple[str, str]]) -> dict[str, Style]:
-    """Assign a style to each model of a study.
+    """Assign a style to each model of a benchmark.
 
     Args:
         entries: Pairs of a model's name and its variant, which names a set of settings and may be empty.

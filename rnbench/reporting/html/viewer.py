@@ -4,6 +4,8 @@ This module prepares the data, and `templates/viewer.js` runs the viewer in the 
 
 - A case is one set of curves that the reader can choose, such as the measured and predicted spectra of one run.
 - A view is one way to show a case, such as narrow band or A-weighted third octaves. See `weightings`.
+
+A run is one measurement of a build, which is one prototype of the vehicle.
 """
 
 import base64
@@ -133,12 +135,16 @@ class Viewer:
         """Describe a view. Its charts are empty, because the script fills in the curves and their frequencies."""
         empty_traces = [entry.trace(np.empty(0)) for entry in self.legend]
         specs = []
+        # The lower panel is optional, so there may be fewer panels than heights.
         for panel, height in zip(self._panels(view, empty_traces, cursor=True), _PANEL_HEIGHTS, strict=False):
+            # The parameter `along` holds the frequencies of a line chart.
             parameters = {**panel.parameters, "along": []}
             specs.append(replace(panel, height=height, parameters=parameters).spec())
         return {
             "label": view.label,
             "freq": json_numbers(view.freq, digits=7),
+            # Each point of the view is the power sum of neighbouring lines, from the line `first` on, after adding
+            # `gains` in dB. None shows the lines unchanged.
             "sums": [[first, gains.round(3).tolist()] for first, gains in view.sums] or None,
             "specs": specs,
         }
@@ -175,6 +181,7 @@ def _encode_curve(curve: Array) -> list[Any] | None:
     """
     if not np.isfinite(curve).all():
         return None
+    # Both numbers are rounded to keep the page small. A code may then fall just outside its range, and is clipped.
     minimum = float(f"{curve.min():.8g}")
     step = float(f"{np.ptp(curve) / (_MAX_CODE - 1):.5g}")
     # The step of a constant curve is zero.

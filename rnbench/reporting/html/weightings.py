@@ -1,6 +1,9 @@
 """The views of a spectrum that a page offers: line by line or in third octaves, as measured or frequency-weighted.
 
 A page stores every spectrum once. Each view carries the weights from which the browser computes what it shows.
+
+A weight is a factor on a line's power, and a gain is the same factor in dB. The frequency weighting of a channel as it
+was measured, such as "none" or "A", is its `parsed_unit.weighting`.
 """
 
 from collections import defaultdict
@@ -52,6 +55,7 @@ class View:
         """The weights as the page's script needs them: every point's first line, and the gains in dB from there on."""
         if self.weights is None:
             return []
+        # The weights are a sparse matrix in CSR format, and the lines of each point are neighbours.
         gains = 10 * np.log10(self.weights.data)
         lines = self.weights.indices
         return [(int(lines[start]), gains[start:stop]) for start, stop in pairwise(self.weights.indptr)]
@@ -76,6 +80,7 @@ def group_by_unit(channels: Sequence[Channel]) -> list[list[int]]:
 def measured_view_of(freq: Array, label: str) -> View:
     """Return the view that shows the lines at `freq` unchanged, with `label` as the title of the level axis."""
     axis = frequency_axis(freq)
+    # A logarithmic axis means that the lines are spaced like octave bands. If there are few, each has a tick.
     name = "As measured" if axis.log else "Narrow band"
     return View(name, label, freq, axis, steps=axis.ticks is not None)
 
@@ -116,6 +121,7 @@ def _reweighted_view(measured_view: View, channel: Channel, weighting_name: str)
 
 
 def _third_octave_view(bands: Sequence[_ThirdOctave], channel: Channel, freq: Array, weighting_name: str) -> View:
+    # These gains, [lines], replace the channel's own weighting, and turn a spectral density into the power of a line.
     gains = channel.gains(freq, weighting_name)
     rows = [(band.lines[0], gains[band.lines] + 10 * np.log10(band.shares)) for band in bands]
     centres = [band.centre for band in bands]

@@ -2,6 +2,9 @@
 
 Its only argument is a request in JSON, whose `task` is "check", "follow" or "publish". It answers with one line of
 JSON, [outcome, message]. The outcome is "done", "refused" if the user must fix something, or "failed".
+
+"check" tests the user's settings and API key. "follow" logs results while a benchmark is still training, and "publish"
+sends a whole results folder.
 """
 
 import json
@@ -41,6 +44,7 @@ def _perform(request: dict[str, Any], stop: threading.Event) -> str:
 
     folder = Path(request["folder"]).absolute()
     if request["task"] == "follow":
+        # `known_mtime` is when the folder's scores last changed before the benchmark started.
         tasks.follow(client, folder, request["known_mtime"], stop)
         return ""
     return tasks.publish(client, folder, request["spectra"])

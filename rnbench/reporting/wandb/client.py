@@ -3,6 +3,8 @@
 Callers identify a run in Weights & Biases (W&B) by a key, which is a hash that stays the same each time a results
 folder is published. Online, the run's id is that key with a random suffix, because W&B refuses to reuse the id of a
 deleted run. Offline, the id is the key.
+
+A study is the content of one results folder, and each of its runs has the study's id in its config.
 """
 
 import os
@@ -122,6 +124,7 @@ class Client:
             yield
 
     def _look_up_runs(self, study_id: str) -> None:
+        # The interface caches its answers, which would hide the runs that were created since the last look-up.
         self.api.flush()  # type: ignore[no-untyped-call]
         runs = self.api.runs(f"{self.entity}/{self.project}", {"config.study": study_id}, per_page=100, lazy=False)
         try:

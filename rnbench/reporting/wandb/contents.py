@@ -2,6 +2,9 @@
 
 Anything that might reveal a path, a host name or measured data is withheld. A study is the content of one results
 folder. A fit is the training of one model on one split, and a series is all the fits of one model under one protocol.
+
+A suite compares some models on one dataset, a protocol is a rule for splitting that dataset, and a variant is a named
+set of a model's settings. A run is one logged experiment in W&B, and its key is a hash by which it is found again.
 """
 
 from collections.abc import Iterator
@@ -22,6 +25,7 @@ from rnbench.utils.names import model_label
 
 # The columns that identify a series. Their values are its label.
 _LABEL_COLUMNS = ["suite", "dataset", "protocol", "model", "variant"]
+# The number of trainable weights, the number of optimiser steps, and the training time.
 _COST_COLUMNS = ["parameters", "steps", "train_seconds"]
 # The largest difference that is tolerated between the clocks of a cluster's nodes or of a file server.
 _CLOCK_SKEW_SECONDS = 60
@@ -102,6 +106,8 @@ class PublishableResults(Results):
             entry = tuple(config[column] for column in ENTRY_COLUMNS)
             pooled_scores = pooled_by_protocol[config["protocol"]].loc[entry].dropna()
             summary = {str(name): float(mean) for name, mean in splits.drop(columns="fit_id").mean().items()}
+            # The leaderboard pools the test errors over builds (prototypes). Those values replace the means over
+            # splits.
             summary |= {f"test/{name}": float(pooled_scores[name]) for name in metrics if name in pooled_scores}
             all_series.append(Series(short_hash(self.id, label, first_fit_id), config, splits, counts, summary))
         return all_series
@@ -118,7 +124,8 @@ class PublishableResults(Results):
         file_mtime = (self.folder / "curves.parquet").stat().st_mtime
         written_at = pd.Timestamp(file_mtime + _CLOCK_SKEW_SECONDS, unit="s", tz="UTC")
         covered_fits = self.scores[(self.scores["part"] == "test") & (self.scores["finished_at"] < written_at)]
-        curves = self.curves[self.curves["name"] != "gate"]  # A gate has a weight for each channel, not each epoch.
+        # The curve "gate" holds a network's weight for each input channel, and not a value for each epoch.
+        curves = self.curves[self.curves["name"] != "gate"]
         curves = curves.merge(covered_fits[[*_LABEL_COLUMNS, "split"]])
         is_first_split = curves["split"] == curves.groupby(_LABEL_COLUMNS)["split"].transform("min")
 
@@ -131,7 +138,7 @@ class PublishableResults(Results):
     def _run_config(self, label: dict[str, Any]) -> dict[str, Any]:
         suite = next(suite for suite in self.provenance.suites if suite.name == label["suite"])
         planned = next(row for row in self.provenance.plan if row.model_dump(include=set(_LABEL_COLUMNS)) == label)
-        settings = planned.settings | {"rows": suite.rows.model_dump()}
+        settings = planned.settings | {"rows": suite.rows.model_dump()}  # The numbers of rows after augmentation.
         simulated = self.provenance.datasets[label["dataset"]].simulated
         return dict(_flattened(settings)) | label | {"study": self.id, "seed": suite.seed, "simulated": simulated}
 
@@ -145,7 +152,7 @@ class PublishableResults(Results):
 
 
 def _table_by_split(score_rows: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
-    """Pivot scores by split and part ("train" or "test") to a row for each split, with columns like `test/rmse`."""
+    """Pivot scores by split and part (such as "test") to a row for each split, with columns like `test/rmse`."""
     scores = score_rows.pivot(index="split", columns="part", values=metrics).astype(float)
     scores = scores.dropna(axis=1, how="all")
     scores.columns = scores.columns.map(lambda metric_and_part: f"{metric_and_part[1]}/{metric_and_part[0]}")

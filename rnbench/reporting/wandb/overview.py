@@ -2,6 +2,9 @@
 
 The run holds the leaderboard and the comparisons as W&B Tables, which the Report shows. It also holds the Parquet files
 as artifacts, which are W&B's versioned files.
+
+A protocol is a rule for splitting the data. The default, `RANKING_PROTOCOL`, tests on builds (prototypes) that were not
+trained on.
 """
 
 import math
@@ -28,6 +31,7 @@ def log_overview(client: Client, study: PublishableResults, spectra: bool) -> No
     """Create or update the overview run. The measured and predicted spectra are sent only if `spectra` is true."""
     pairs = comparisons(study)
     tables = {"leaderboard": _leaderboard(study), "comparisons": pairs[pairs["metric"] == "rmse"]}
+    # These are the errors for each microphone and each operating condition.
     breakdown = study.errors_by()
     if len(breakdown):
         tables["errors_by"] = breakdown
@@ -59,6 +63,7 @@ def _write_score_files(study: PublishableResults, pairs: pd.DataFrame, folder: P
 
 
 def _log_tables_if_changed(run: wandb.Run, tables: dict[str, pd.DataFrame]) -> None:
+    """Log the tables unless the hash in the run's summary shows that it already has them."""
     tables_hash = short_hash([table.to_csv() for table in tables.values()])
     if dict(run.summary.items()).get("tables_digest") != tables_hash:
         wandb_tables = {name: _wandb_table(table) for name, table in tables.items()}
@@ -66,7 +71,11 @@ def _log_tables_if_changed(run: wandb.Run, tables: dict[str, pd.DataFrame]) -> N
 
 
 def _leaderboard(study: PublishableResults) -> pd.DataFrame:
-    """Select the leaderboard's main columns, and name each RMSE by its protocol, with a warning of data leakage."""
+    """Select the leaderboard's main columns, and name each RMSE by its protocol, with a warning of data leakage.
+
+    The RMSE from design parameters only, `DESIGN_RMSE`, is included if the study has it. So is `undertrained`, which
+    marks the networks that trained for fewer epochs than their default.
+    """
     leaderboard = study.leaderboard()
     columns = [*ENTRY_COLUMNS, "rmse", "ci_low", "ci_high", "skill", "verdict"]
     if leaderboard["undertrained"].any():

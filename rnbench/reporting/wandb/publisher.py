@@ -2,6 +2,8 @@
 
 The wandb library runs in a child process for three reasons. The child can be killed at any moment. It does not hold up
 training. And it does not disturb the caller's signal handlers, or a W&B run that the caller has open.
+
+A study is one benchmark run, which writes a results folder. A fit is the training of one model on one split.
 """
 
 import json
@@ -167,9 +169,8 @@ class Publisher:
                 yield process
             finally:
                 if process.poll() is None:
-                    processes.kill_tree(
-                        process.pid
-                    )  # This includes wandb's service process, which would go on retrying.
+                    # This includes wandb's service process, which would go on retrying.
+                    processes.kill_tree(process.pid)
 
 
 def publish(folder: str | Path, project: str, *, spectra: bool = False) -> str:

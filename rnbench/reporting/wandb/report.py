@@ -1,6 +1,9 @@
 """Builds a study's Report, which is a page in Weights & Biases (W&B). A study is the content of one results folder.
 
 The Report shows each suite's conclusions with charts of its runs (`runs.py`), and then the Tables (`overview.py`).
+
+A suite compares some models on one dataset, and a protocol is a rule for splitting that dataset. A series is all the
+results of one model under one protocol, and is logged as one W&B run.
 """
 
 from collections.abc import Iterator, Sequence
@@ -71,6 +74,7 @@ def _suite_blocks(client: Client, study: PublishableResults, suite: str, sentenc
         protocol_series = [series for series in suite_series if series.config["protocol"] == protocol.name]
         if protocol_series:
             yield wr.H2(f"{protocol.title}: {protocol.label}")
+            # `summary` is a phrase such as "tests on builds that the model never saw". `leaks` means data leakage.
             yield wr.P(f"This protocol {protocol.summary}. {'Do not judge' if protocol.leaks else 'Judge'} by it.")
             rmse_label = f"RMSE, {metric_unit(study, dataset)}".removesuffix(", ")
             yield _chart_grid(client, study, protocol_series, rmse_label)
@@ -114,5 +118,6 @@ def _table_grid(client: Client, study: PublishableResults) -> Any:
 
 def _run_set(client: Client, keys: list[str], **options: Any) -> Any:
     """Select runs by their ids, which leaves out the runs of settings that the study no longer has."""
+    # A key is the stable hash of a series or a study. Online, the run's id also has a random suffix.
     run_ids = [client.run_id(key) for key in keys]
     return wr.Runset(name="Models", filters=f"Metric('ID') in {run_ids}", **options)

@@ -6,6 +6,9 @@ so nothing may be logged twice. Three values in a run's summary record what it a
 - `step_ids` lists the ids of its steps in order. It is written before the steps are.
 - `steps_logged` counts the steps that have arrived, so that an interrupted upload can continue where it stopped.
 - `means_digest` is a hash of the scores and counts in the summary.
+
+A fit is the training of one model on one split, and a protocol is a rule for making the splits. A suite is the list of
+models that are compared on one dataset.
 """
 
 from collections.abc import Mapping, Sequence
@@ -77,6 +80,7 @@ def _log_run(client: Client, series: Series, curves: pd.DataFrame | None) -> Non
 
         logged_ids = _logged_step_ids(dict(run.summary.items()))
         for step_id in logged_ids:
+            # This leaves only the steps that the run lacks.
             steps.pop(step_id, None)
         run.summary.update(summary | {"means_digest": summary_hash, "step_ids": " ".join([*logged_ids, *steps])})
         for count, step in enumerate(steps.values(), start=len(logged_ids) + 1):

@@ -1,6 +1,9 @@
 """The two tasks of the child process that talks to Weights & Biases (W&B).
 
 `follow` logs fits while a study is still training. `publish` sends a whole results folder, and skips what W&B has.
+
+A study is one benchmark run, and a fit is the training of one model on one split. A series is all the fits of one model
+under one rule for splitting the data, and is logged as one W&B run.
 """
 
 import shlex
@@ -63,7 +66,10 @@ def _log_changed_series(
 
 
 def publish(client: Client, folder: Path, spectra: bool) -> str:
-    """Send a results folder's runs, its overview and, if online, its Report. Return the message for the user."""
+    """Send a results folder's runs, its overview and, if online, its Report. Return the message for the user.
+
+    The measured and predicted spectra are sent only if `spectra` is true.
+    """
     if client.disabled:
         return "W&B is disabled (WANDB_MODE), so nothing was published."
     study = PublishableResults(folder)

@@ -1,4 +1,7 @@
-"""The axes of charts, and their translation to Vega-Lite encodings."""
+"""The axes of charts, and their translation to Vega-Lite encodings.
+
+In Vega expressions, the parameter `room` is the width of the whole chart in pixels.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -67,6 +70,7 @@ class Axis:
         else:
             axis["values"] = json_numbers(self.ticks)
         if self.integer_labels:
+            # The label is empty if the value has a fractional part.
             axis["labelExpr"] = "datum.value % 1 ? '' : datum.label"
         return {"scale": scale, "axis": axis}
 

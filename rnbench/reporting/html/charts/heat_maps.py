@@ -1,4 +1,8 @@
-"""Charts that show values as colours: a matrix of labelled cells, and a colour map of spectra."""
+"""Charts that show values as colours: a matrix of labelled cells, and a colour map of spectra.
+
+The Vega expressions here read parameters of the `Plot`: `room` is the chart's width in pixels, and `rows`, `columns`
+and `names` hold the labels of the rows, columns and legend entries. The data refers to those labels by index.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -102,8 +106,8 @@ def spectral_map(
         colour_span: The levels at the ends of the colour scale, in dB.
     """
     first_lines = np.array([lines[0] for lines in contiguous_bins(len(freq), _MAX_FREQUENCY_CELLS)])
-    cell_levels = np.fmax.reduceat(levels, first_lines, axis=1)
-    cell_edges = line_edges(freq)[[*first_lines, len(freq)]]
+    cell_levels = np.fmax.reduceat(levels, first_lines, axis=1)  # [rows, cells]
+    cell_edges = line_edges(freq)[[*first_lines, len(freq)]]  # In Hz, [cells + 1].
     if cell_edges[0] <= 0:
         # An edge at or below 0 Hz has no meaning, and cannot be drawn on a logarithmic axis.
         cell_edges[0] = freq[0]

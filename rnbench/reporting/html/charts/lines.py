@@ -2,6 +2,8 @@
 
 All curves of a chart share their horizontal coordinates. To keep a page small, these are stored once, in the parameter
 `along`, and each curve is one row of data with a list of vertical coordinates. Vega expands the rows into points.
+
+A row's field `key` is the index of its trace, which selects its style and its label in the parameter `names`.
 """
 
 from collections.abc import Sequence
@@ -66,6 +68,7 @@ def line_plot(
     y = y_axis.encode_y()
     clip = y_axis.span is not None
     has_markers = markers or len(x_values) == 1
+    # The legend shows each colour together with one more visual property, which Vega-Lite calls a channel.
     if cursor:
         legend_channel = ""
     elif has_markers:
@@ -89,7 +92,7 @@ def line_plot(
     parameters = {
         "along": json_numbers(x_values, digits=7),
         "names": legend_labels(traces),
-        "pointer": None,
+        "pointer": None,  # This and `anchor` place the cursor. See `_cursor_layers`.
         "anchor": None,
     }
     return Plot(alt.layer(*layers), _tables(traces, bands), parameters)

@@ -1,4 +1,8 @@
-"""Charts of single values: dot plots and bar charts with named rows, and scatter plots."""
+"""Charts of single values: dot plots and bar charts with named rows, and scatter plots.
+
+The data refers to rows and series by index. Their labels are in the parameters `rows` and `names` of the `Plot`. The
+table `mark` holds the position of the reference line.
+"""
 
 from collections.abc import Sequence
 
@@ -80,6 +84,7 @@ def dot_plot(
         .mark_text(fontSize=18)
         .encode(x=x, text=alt.Text("arrow:N"), tooltip=alt.Tooltip("tip:N"))
     )
+    # The comparison is false for NaN, and for a reference that would lie off the axis.
     reference_rows = [{"x": json_value(reference)}] if abs(reference) <= axis_limit else []
     return Plot(
         alt.layer(reference_line, intervals, dots, outlier_arrows),
@@ -147,6 +152,7 @@ def bar_plot(
     y = alt.Y(**category_encoding("row", "rows", len(row_names), labelPadding=8))
     base = chart_of("bars").encode(y=y, tooltip=alt.Tooltip("tip:N"))
 
+    # A bar is drawn as a thick line from the baseline to its value.
     bar_marks = base.mark_rule(strokeWidth=thickness, yOffset=offset).encode(x=x, x2=alt.X2("base"), **colours)
     intervals = base.mark_rule(color=INK, strokeWidth=1.3, yOffset=offset).encode(
         x=x_axis.encode_x("low"), x2=alt.X2("high")

@@ -122,6 +122,7 @@ def _legend(series: Sequence[LegendEntry | Trace], legend_channel: str, left_mar
         "title": None,
         "labelExpr": "names[datum.value]",
         "symbolOpacity": 1,
+        # The parameter `room` is the width of the whole chart in pixels.
         "columns": {"expr": f"max(1, floor((room - {left_margin}) / {entry_width}))"},
     }
     if shows_lines:

@@ -2,6 +2,9 @@
 
 `rnbench.preprocessing.quality` runs the checks. The page lists their findings, overlays repeated runs, and shows the
 overall level of each channel in each run.
+
+A run is one measurement of a build, which is one prototype of the vehicle. A target is a channel that models predict,
+usually a microphone. A dataset that is only to be predicted for has none.
 """
 
 from collections.abc import Sequence

@@ -2,6 +2,10 @@
 
 A repeat set is all runs of one build under the same operating conditions, at one target. A target is a microphone or
 another response channel. A set's scatter is the standard deviation between its runs, pooled over the spectral lines.
+
+A run is one measurement of a build, which is one prototype of the vehicle. `dataset.sample` names the runs, and
+`dataset.group` names their builds. `dataset.Y` holds the targets' spectra, [runs, targets, lines]. In a viewer, a case
+is one set of curves that the reader can choose.
 """
 
 from collections.abc import Iterator
@@ -49,6 +53,7 @@ def _repeat_blocks(dataset: Dataset, target_indices: list[int]) -> Iterator[Bloc
     repeat_sets = _find_repeat_sets(dataset, target_indices)
     if repeat_sets.empty:
         return
+    # These columns name a set, and each becomes a drop-down list of the viewer.
     selectors = ["Build", *(name for name in ("Conditions", "Target") if repeat_sets[name].nunique() > 1)]
     viewer, viewer_index = _viewer(dataset, target_indices, repeat_sets, selectors)
     yield viewer
@@ -76,10 +81,12 @@ def _find_repeat_sets(dataset: Dataset, target_indices: list[int]) -> pd.DataFra
     single run has a `scatter` of NaN.
     """
     conditions = condition_labels(dataset)
+    # Runs share a label if they have the same build and the same set points of all conditions.
     runs_by_label = pd.Series(dataset.sample).groupby(repeat_labels(dataset)).indices
     rows = []
     for repeated_runs in map(np.asarray, runs_by_label.values()):
         for target_index in target_indices:
+            # A missing spectrum is NaN at every line, so its first line is enough to tell.
             is_measured = ~np.isnan(dataset.Y[repeated_runs, target_index, 0])
             runs = repeated_runs[is_measured]
             if len(runs) == 0:
@@ -106,6 +113,7 @@ def _viewer(
     largest_set_size = int(repeat_sets["runs"].map(len).max())
     run_count = min(largest_set_size, _MAX_RUNS)
     curve_count = 1 + run_count  # The mean and the runs.
+    # The viewers share the page's size limit in proportion to their numbers of targets.
     budget_fraction = len(target_indices) / len(dataset.targets)
     capacity = max(1, max_cases(curve_count, len(dataset.freq), budget_fraction))
     chosen_sets = _choose_sets(repeat_sets, capacity)
@@ -140,6 +148,7 @@ def _viewer(
 
 def _choose_sets(repeat_sets: pd.DataFrame, capacity: int) -> pd.DataFrame:
     """Choose each build's worst set and then the worst of the others, and sort them by build, conditions and target."""
+    # The sets are sorted from the largest scatter down, so the first set of a build is its worst.
     has_worse_set_in_build = repeat_sets["Build"].duplicated()
     priority_order = has_worse_set_in_build.sort_values(kind="stable").index
     chosen = repeat_sets.loc[priority_order[:capacity]].sort_values("target_index")
@@ -148,7 +157,7 @@ def _choose_sets(repeat_sets: pd.DataFrame, capacity: int) -> pd.DataFrame:
 
 def _case(dataset: Dataset, path: list[str], runs: Array, target_index: int) -> Case:
     """Return the mean of a repeat set and its runs. Of a large set, the runs farthest from the mean are kept."""
-    spectra = dataset.Y[runs, target_index]
+    spectra = dataset.Y[runs, target_index]  # [runs, lines]
     mean = spectra.mean(axis=0)
     mean_squared_deviations = np.mean((spectra - mean) ** 2, axis=1)
     kept = np.sort(np.argsort(-mean_squared_deviations, kind="stable")[:_MAX_RUNS])

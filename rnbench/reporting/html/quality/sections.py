@@ -1,6 +1,9 @@
 """The quality page's sections on the spectra of each target, on outliers, and on overall levels.
 
 A target is a microphone or another response channel. The section on repeated runs is in `repeats`.
+
+A run is one measurement of a build, which is one prototype of the vehicle. `dataset.sample` names the runs, and
+`dataset.Y` holds the targets' spectra, [runs, targets, lines].
 """
 
 import numpy as np
@@ -43,12 +46,13 @@ def targets_section(dataset: Dataset, quality: Quality) -> Section:
     points_per_run = min(len(dataset.freq), MAX_LINE_POINTS)
     charts = []
     for index, target in enumerate(targets):
+        # A missing spectrum is NaN at every line, so its first line is enough to tell.
         is_measured = ~np.isnan(dataset.Y[:, index, 0])
         if not is_measured.any():
             continue
         max_runs = _MAX_BACKGROUND_POINTS // len(targets) // points_per_run
         plots = [_runs_plot(dataset.freq, target, dataset.Y[is_measured, index], max_runs)]
-        standard_deviation = quality.scatter[index]
+        standard_deviation = quality.scatter[index]  # [lines], with NaN if the target has no repeats.
         if not np.isnan(standard_deviation).all():
             axis = Axis(with_unit("Standard deviation", difference_unit(target)), include_zero=True)
             trace = Trace("pooled over builds", Style(INK), standard_deviation)
@@ -106,6 +110,7 @@ def levels_section(dataset: Dataset, quality: Quality) -> Section:
 
 
 def _level_tables(dataset: Dataset, quality: Quality) -> list[TableBlock]:
+    # `overall` is the unweighted overall level in dB.
     levels = quality.levels.pivot_table(values="overall", index="run", columns=["channel", "unit"], sort=False)
     levels = levels.reindex(dataset.sample)
     by_conditions = levels.groupby(np.array(condition_labels(dataset)), sort=False)
@@ -122,7 +127,7 @@ def _level_tables(dataset: Dataset, quality: Quality) -> list[TableBlock]:
 
 
 def _level_table(name: str, title: str, levels: pd.DataFrame, max_runs: int) -> TableBlock:
-    """Return a table of levels below their median, tinted by their difference from it.
+    """Return a table with the median level in its first row, and each run's levels tinted by their difference from it.
 
     Args:
         name: The name of the block.

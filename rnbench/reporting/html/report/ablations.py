@@ -1,6 +1,10 @@
 """The report's section on ablations: how a model's error changes when one thing about it is changed.
 
 An ablation is either a variant of a model, or a built-in model that equals another with one feature removed.
+
+A variant is a named set of a model's settings, and is compared with the same model without a variant. A label names
+both, as in "cnn (wide)". A suite compares some models on one dataset. The main suites are those that the report shows
+in depth.
 """
 
 from collections.abc import Iterator
@@ -14,7 +18,8 @@ from rnbench.reporting.html.report.networks import IMPROVED_VARIANTS
 from rnbench.reporting.html.report.views import MAX_CHART_MODELS, StudyView, SuiteView
 from rnbench.reporting.table import Column
 
-# The reduced model, the full model, and the name of the change.
+# The reduced model, the full model, and the name of the change. `afw-lstm` is `lstm` with a gate on its inputs. `einn`
+# is `cnn` with two more loss terms and adaptive weights for them, and `einn-fixed` gives those terms equal weights.
 _BUILT_IN_ABLATIONS = (
     ("lstm", "afw-lstm", "no-gate (lstm)"),
     ("cnn", "einn", "mse-only (cnn)"),
@@ -41,6 +46,7 @@ def _ablation_variants(suite: SuiteView) -> pd.DataFrame:
 
 def _find_ablations(suite: SuiteView) -> pd.DataFrame:
     """Return the labels of the `changed` and the `full` model, and the `change`, for each pair that the suite has."""
+    # A model's `grid` and `search` say which of its hyperparameters are tuned.
     setup_by_model = {
         entry.model: (entry.settings, entry.grid, entry.search) for entry in suite.spec.models if not entry.variant
     }
@@ -58,6 +64,7 @@ def _find_ablations(suite: SuiteView) -> pd.DataFrame:
 def _suite_blocks(suite: SuiteView, ablations: pd.DataFrame) -> Iterator[Block]:
     full_models = list(ablations["full"])
     rmse = suite.mean_scores()["rmse"]
+    # Each `difference` is the changed model's RMSE minus the full model's, with its interval from `low` to `high`.
     comparisons = comparison_rows(suite, list(zip(ablations["changed"], full_models, strict=True)))
     verdict_column = Column("Verdict", comparisons["outcome"])
     columns = [

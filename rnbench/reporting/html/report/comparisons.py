@@ -2,6 +2,10 @@
 
 The statistics come from `rnbench.benchmark.results.comparisons`. A pair is written as (model, other model), and its
 difference and verdict are those of the first.
+
+A suite compares some models on one dataset, and its `labels` name them from the lowest RMSE up. A side study is a suite
+that lacks the best model for its dataset. The margin is the largest difference that does not matter: models that are
+shown to differ by less are equivalent. A build is one prototype of the vehicle.
 """
 
 import math
@@ -43,6 +47,7 @@ _FAILURE_REASON = r"(?:^|; )([^;]* failed on some splits[^;]*)"
 def pairwise_blocks(study: StudyView) -> Iterator[Block]:
     """Yield a matrix of verdicts and two tables of differences for each suite whose models were compared."""
     for suite in study.suites_with_side_studies_last:
+        # A suite has no comparisons if all its splits have data leakage.
         if len(suite.labels) < 2 or not suite.comparisons_of(suite.labels[0]):
             continue
         labels = suite.labels[:MAX_CHART_MODELS]
@@ -61,7 +66,12 @@ def pairwise_blocks(study: StudyView) -> Iterator[Block]:
 
 
 def comparison_rows(suite: SuiteView, pairs: Sequence[tuple[str, str]], metric: str = "rmse") -> pd.DataFrame:
-    """Return a row for each pair of labels, with the columns that `SuiteView.comparisons_of` describes."""
+    """Return a row for each pair of labels.
+
+    It has the first model's `outcome`, and its score minus the other's as `difference`, with the interval `low` to
+    `high`. `splits` counts the splits on which both have a score. `more_builds` estimates how many additional builds
+    would decide the comparison, and `reason` says why it is undecided or has fewer splits than planned.
+    """
     return pd.DataFrame([suite.comparisons_of(label, metric).get(other, _NO_COMPARISON) for label, other in pairs])
 
 
@@ -128,6 +138,7 @@ def _pair_table(suite: SuiteView, subject: str, pairs: Sequence[tuple[str, str]]
 
 def _difference_columns(suite: SuiteView, metric: str, comparisons: pd.DataFrame) -> list[Column]:
     """Return the columns of the verdict, the difference and the two ends of its interval, under one heading."""
+    # This empty column only supplies the metric's heading and number format.
     metric_column = suite.metric_column(metric, [])
     heading = f"Peak error ({metric_column.name})" if metric == PEAK_METRIC else metric_column.name
     signed_format = "+z" + metric_column.spec.lstrip("z")

@@ -3,6 +3,11 @@
 Both are made from the study's table `grid`. A point is one combination of settings, stored as JSON in the column
 `settings`. Each outer split tunes on its own, and the table has a row for every inner split on which it scored a
 point. In a search, the column `point` counts the trials from 0, and the first trial has the starting settings.
+
+A study is one benchmark run, and a suite compares some models on one dataset. A protocol is the rule that makes the
+outer splits, and it `leaks` if it has data leakage between training and test sets. A grid tries every combination of
+some values, whereas a search proposes one trial after another. The column `label` names the model, and `chosen` marks
+the point that an outer split selected.
 """
 
 import json
@@ -113,6 +118,7 @@ def _format_setting(value: Any) -> str:
 
 def _summarise_grid(scores: pd.DataFrame) -> pd.DataFrame:
     """Return a row for each point of one model's grid: its mean `rmse`, `failure_count` and `times_chosen`."""
+    # A split has several rows for one point, so the distinct splits that chose it are counted, and not the rows.
     choosing_split = scores["split"].where(scores["chosen"] & ~scores["failed"])
     points = scores.assign(choosing_split=choosing_split).groupby("settings", sort=False)
     return points.agg(
@@ -165,6 +171,7 @@ def _successful_trials(scores: pd.DataFrame) -> pd.DataFrame:
 def _progress_plot(suite: SuiteView, trials: pd.DataFrame) -> Plot:
     """Plot each model's lowest RMSE so far against the number of trials, averaged over the splits."""
     rmse = trials.pivot_table(values="rmse", index=["label", "split"], columns="point", sort=False).sort_index(axis=1)
+    # There is a column for each trial. A failed trial is NaN, and keeps the best value so far.
     best_by_split = rmse.cummin(axis=1).ffill(axis=1)
     best = best_by_split.groupby("label", sort=False).mean()[:MAX_CHART_MODELS]
     traces = [entry.trace(best.loc[entry.label].to_numpy()) for entry in suite.legend(list(best.index))]

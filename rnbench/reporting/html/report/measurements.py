@@ -2,6 +2,10 @@
 
 In a road-noise dataset, the inputs are properties of parts and accelerations at the wheel knuckles. The targets are
 the response channels that the models predict, such as the sound pressure at the driver's ear.
+
+A dataset's `X` holds its input spectra, [samples, channels, lines]. With a single target, its `y` holds that target's
+spectra, [samples, lines]. A sample is one measured run. A suite compares some models on one dataset, and may augment
+its training data with blends, which are new samples made from two measured ones, their parents.
 """
 
 from collections.abc import Callable, Iterator
@@ -52,11 +56,14 @@ def dataset_blocks(study: StudyView) -> Iterator[Block]:
 def _example_dataset(dataset: Dataset) -> Dataset:
     """Return what the charts draw: the first target, in the runs that measured it, with missing inputs imputed."""
     first_target = dataset.of_target(0)
+    # `measured_targets` holds the row indices and the target indices of the spectra that are not missing.
     measured_runs = first_target.take(first_target.measured_targets[0])
+    # The imputation is learnt from a subsample, which keeps it quick.
     return impute_missing(measured_runs, first_target.subsample()).rebuild()
 
 
 def _input_role(channel: Channel) -> str:
+    """Name the kind of an input for titles and tables. A design channel is a part's stiffness or damping."""
     if channel.is_design:
         return "Parts"
     return "Knuckles" if "knuckle" in f"{channel.part} {channel.name}".lower() else "Inputs"
@@ -118,6 +125,7 @@ def _channel_table(suite: SuiteView) -> TableBlock:
     for field in ("part", "quantity", "unit"):
         if any(channels[field]):
             columns.append(Column(field.title(), channels[field]))
+    # `spectra` holds the inputs and then the targets, [samples, channels + targets, lines].
     standard_deviations = np.nanstd(dataset.spectra, axis=0).mean(axis=1)
     columns.append(Column("Spread between samples", standard_deviations, "#.3g"))
     caption = "The spread is a standard deviation in the channel's unit, averaged over the lines."
@@ -127,7 +135,7 @@ def _channel_table(suite: SuiteView) -> TableBlock:
 
 def _augmentation_blocks(suite: SuiteView, dataset: Dataset) -> Iterator[Block]:
     """Yield a chart of the suite's data augmentation if it has one, or a note if that comes from a plugin."""
-    augmentation = suite.augmentation({})
+    augmentation = suite.augmentation({})  # The suite's own, without the overrides of any model.
     built_in = {entry.name: entry for entry in registry.registered(registry.Augmentation) if entry.built_in}
     if augmentation.name not in built_in:
         yield Note(f"Spectra from the augmentation {augmentation.name} are not drawn, because a report runs no plugin.")
@@ -145,7 +153,7 @@ def _augmentation_chart(
     augmented = Augmenter(blend_function).augment(measured, 2 * len(measured), seed=0)
     blends = augmented.take(len(measured) + np.arange(len(measured)))
     parent_spectra = dataset.y[blends.parents]  # [blends, 2, lines]
-    distances_to_parents = np.abs(parent_spectra - blends.y[:, None]).mean(axis=2)
+    distances_to_parents = np.abs(parent_spectra - blends.y[:, None]).mean(axis=2)  # [blends, 2]
     # The blend that lies farthest from its nearer parent is the easiest to see.
     highlighted = int(distances_to_parents.min(axis=1).argmax())
 

@@ -2,6 +2,9 @@
 
 An improved version is a variant named "centred", whose data is centred as for the baselines, or "searched", whose
 hyperparameters were tuned. The plain version is the same model without a variant.
+
+A variant is a named set of a model's settings. A suite compares some models on one dataset, and a protocol is a rule
+for splitting that dataset. A side study is a suite that lacks the best model for its dataset.
 """
 
 from collections.abc import Iterator
@@ -17,8 +20,10 @@ from rnbench.reporting.table import Column, Table
 from rnbench.utils.names import join_names, model_label
 
 IMPROVED_VARIANTS = ("centred", "searched")
+# Ridge regression, and rnbench's own blend of regressions.
 _BASELINE_MODELS = ("ridge", "auto")
-# The value of the setting `scaling` that the papers use. A plain network counts as published only if it has this.
+# The value of the setting `scaling` that the papers use: min-max scaling of each channel over all its lines. A plain
+# network counts as published only if it has this.
 _PUBLISHED_SCALING = "channel"
 
 # The names of the versions that are not variants.
@@ -58,6 +63,7 @@ def _comparable_suites(study: StudyView, dataset_name: str) -> list[SuiteView]:
 
 def _network_rows(suite: SuiteView) -> Iterator[dict[str, Any]]:
     """Yield the rows of the plain and the improved version, for each improved variant whose suite has both."""
+    # The plan records each model's settings as they were used.
     plan = suite.study.results.provenance.plan
     entries = {(entry.model, entry.variant): entry for entry in plan if entry.suite == suite.name}
     for model, variant in entries:
@@ -88,6 +94,7 @@ def _version_row(suite: SuiteView, model: str, variant: str, version: str) -> di
         "rmse": standing["mean"],
         "low": standing["ci_low"],
         "high": standing["ci_high"],
+        # The plain version's label is just the model's name. A model has no outcome against itself.
         "against_plain": outcomes.get(model, ""),
         "against_ridge": outcomes.get("ridge", ""),
     }

@@ -1,4 +1,8 @@
-"""Assemble the report of a benchmark study, as an HTML page and as separate tables and figures for export."""
+"""Assemble the report of a benchmark study, as an HTML page and as separate tables and figures for export.
+
+A study is one benchmark run. Each section of its report is a list of blocks, such as tables and charts. A `Fold` is a
+block that hides other blocks until the reader clicks it, and a `Viewer` is an interactive chart of spectra.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -54,6 +58,7 @@ class Report:
     def tables(self) -> dict[str, Table]:
         """Return the tables to export, by file name without suffix."""
         table_blocks = [block for block in self._blocks() if isinstance(block, TableBlock)]
+        # A lookup table is meant to be browsed with a drop-down list, so it is not exported.
         return {block.name: block.table for block in table_blocks if not block.lookup}
 
     def figures(self) -> dict[str, tuple[Plot, str]]:

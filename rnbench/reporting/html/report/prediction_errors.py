@@ -1,4 +1,9 @@
-"""The report's sections on where in the spectrum the errors lie: by frequency, by band, and at the peaks."""
+"""The report's sections on where in the spectrum the errors lie: by frequency, by band, and at the peaks.
+
+A suite compares some models on one dataset, and a target is a predicted channel, usually a microphone. A suite's
+`ranked` lists the labels of its models that have scores, best first. `charted` is the part of that list that charts
+draw, and `featured` is the few that a viewer shows at first. A case is one set of curves that a viewer can show.
+"""
 
 from collections.abc import Iterator
 
@@ -44,10 +49,12 @@ def _rmse_cases(suite: SuiteView) -> list[Case]:
     """Return the charted models' RMSE by line for each tested target. Several are preceded by all targets together."""
     ranks = [suite.ranked.index(label) for label in suite.charted]
     cases = []
+    # `rmse_by_line` is [targets, models by rank, lines]. It is NaN for a target that was never tested.
     for target, rmse in zip(suite.dataset.targets, suite.prediction_summary.rmse_by_line[:, ranks], strict=True):
         if np.isfinite(rmse).any():
             cases.append(Case([target.name], rmse))
     if len(cases) <= 1:
+        # A case's path holds its names in the viewer's drop-down lists. A single case needs no list.
         return [case._replace(path=[]) for case in cases]
     return [Case(["All targets"], suite.prediction_summary.overall_rmse_by_line[ranks]), *cases[:_MAX_TARGETS]]
 
@@ -60,6 +67,7 @@ def _other_metrics_table(suite: SuiteView) -> TableBlock:
     for metric, metric_info in suite.study.results.provenance.metrics.items():
         if scores[metric].isna().all():
             continue
+        # A metric names a band if it scores that band's level.
         if metric_info.band:
             band_columns.append(suite.metric_column(metric, scores[metric], "Error in level"))
         elif metric not in _METRICS_IN_OTHER_TABLES:
@@ -78,6 +86,7 @@ def peak_error_blocks(study: StudyView) -> Iterator[Block]:
     """Yield a table and a chart of the 5th, 50th and 95th percentiles of the errors at the peaks, for each suite."""
     heading = "Predicted less measured"
     for suite in study.predicted_suites:
+        # `peak_errors` has an array for each model: predicted minus measured, at every peak of every test spectrum.
         low, median, high = np.array(
             [np.percentile(errors, (5, 50, 95)) for errors in suite.prediction_summary.peak_errors]
         ).T

@@ -2,6 +2,10 @@
 
 `predictions.parquet` has one row for each model, split, test sample and target, with the measured and the predicted
 spectrum. It can be large, so the spectra are read in chunks, in one pass, and never held in memory all at once.
+
+A study is one benchmark run, and a suite compares some models on one dataset. A sample is one measured run of a build,
+which is one prototype of the vehicle. A target is a predicted channel, usually a microphone. A model's rank is its
+position by test RMSE, where 0 is the best.
 """
 
 from collections.abc import Iterator, Sequence
@@ -75,7 +79,7 @@ def summarise_predictions(
     Args:
         folder: The results folder.
         rows: Some of `predicted_rows` in their order, with each model's `rank`, each target's `target_index` and each
-            sample's `build`.
+            sample's `build`. That is the unit of pooling, so unlike `group` it may stand for a family of builds.
         kept_ranks: The ranks of the models whose predicted spectra are returned, in the order wanted.
         target_count: The number of targets.
         line_count: The number of spectral lines.
@@ -95,6 +99,7 @@ def summarise_predictions(
         rmse_by_target.add(chunk, errors)
         overall_rmse.add(chunk, errors)
 
+        # The mask marks the five highest separate peaks of each spectrum, [rows in the chunk, lines].
         peak_rows, peak_lines = np.nonzero(peak_mask(measured))
         peak_error_chunks.append(errors[peak_rows, peak_lines])
         peak_rank_chunks.append(ranks[chunk][peak_rows])

@@ -1,4 +1,8 @@
-"""The report's sections on how the study ran: which fits failed, and the code, hardware, data and settings used."""
+"""The report's sections on how the study ran: which fits failed, and the code, hardware, data and settings used.
+
+A study is one benchmark run, and a suite compares some models on one dataset. A protocol is a rule for splitting that
+dataset, a variant is a named set of a model's settings, and a fit is the training of one model on one split.
+"""
 
 import json
 from collections.abc import Iterator
@@ -45,6 +49,7 @@ def provenance_blocks(study: StudyView) -> Iterator[Block]:
         Column("Suite", [suite.name for suite in suites]),
         Column("Data", [suite.dataset_name for suite in suites]),
         Column("Seed", [suite.spec.seed for suite in suites]),
+        # `protocols` holds the number of splits for each protocol, and `rows` the numbers of rows after augmentation.
         Column("Splits", [_describe_mapping(suite.spec.protocols) for suite in suites]),
         Column("Rows", [_describe_mapping(suite.spec.rows.model_dump()) for suite in suites]),
         Column("Settings", [_describe_mapping(suite.spec.settings) for suite in suites]),
@@ -56,6 +61,7 @@ def provenance_blocks(study: StudyView) -> Iterator[Block]:
 def _study_facts(results: Results) -> dict[str, str]:
     """Return the rows of the table on the study's environment, as texts by their headings."""
     provenance = results.provenance
+    # The scores have a row for each part of a fit's split, such as "train" and "test".
     fits = results.scores.drop_duplicates("fit_id")
     libraries = [f"{name} {' and '.join(versions)}" for name, versions in provenance.libraries.items()]
     machines = [_describe_mapping(machine.model_dump()) for machine in provenance.trained_on]

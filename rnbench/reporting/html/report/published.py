@@ -3,6 +3,10 @@
 The papers introduce the models `einn` and `afw-lstm`, and `rnbench.reporting.published` holds their tables. They used
 private data, so their values cannot be compared with ours directly. Mixup is their data augmentation, which blends
 pairs of samples.
+
+A study is one benchmark run, and a suite compares some models on one dataset. A suite's `ranked` lists its models that
+have scores. A protocol is a rule for splitting the data. That of the papers augments before it splits, so it has data
+leakage (`leaks`).
 """
 
 import math
@@ -29,6 +33,7 @@ def published_result_blocks(study: StudyView) -> Iterator[Block]:
             yield _paper_table(paper, suite)
     mixup_suites = [suite for suite in study.suites if _einn_labels_by_augmentation(suite)]
     if mixup_suites:
+        # A suite that has `einn` both with and without Mixup is preferred.
         yield _mixup_table(max(mixup_suites, key=lambda suite: len(_einn_labels_by_augmentation(suite))))
 
 
@@ -78,7 +83,7 @@ def _einn_labels_by_augmentation(suite: SuiteView) -> dict[str, str]:
     Only entries that change no other setting count. If there are several, the first is used.
     """
     labels = {}
-    for entry in reversed(suite.spec.models):
+    for entry in reversed(suite.spec.models):  # In reverse, so that an earlier entry overwrites a later one.
         has_other_changes = entry.grid or entry.search or entry.settings.keys() - {"augmentation"}
         if entry.model == "einn" and not has_other_changes:
             augmentation = suite.augmentation(entry.settings).name
@@ -107,6 +112,7 @@ def _mixup_table(suite: SuiteView) -> TableBlock:
         caption = "Without Mixup, `paper` has no blends to leak through, and the same epochs hold fewer steps."
     else:
         caption = "The suite `ablations` has both."
+    # The shortest label is usually that of the model without a variant, which is a named set of settings.
     plainest_label = min(labels.values(), key=len)
     row_colours = suite.colours([plainest_label] * len(sources))
     return TableBlock("published-mixup", Table(title, columns, caption, suite.warnings), row_colours)

@@ -1,6 +1,11 @@
 """The report's sections that rank the models: overall, by target and condition, and under each protocol.
 
 A protocol is a way to split the data into training and test sets. Only protocols without data leakage give a ranking.
+
+A suite compares some models on one dataset, and its `protocol` is the one that it is judged by. The standard protocol,
+`RANKING_PROTOCOL`, tests on builds (prototypes) that were not trained on. A side study is a suite that lacks the best
+model for its dataset. A suite's `labels` name all its models, best first, and `ranked` names those that have scores. A
+target is a predicted channel, usually a microphone.
 """
 
 from collections.abc import Iterator, Sequence
@@ -32,7 +37,11 @@ def leaderboard_blocks(study: StudyView) -> Iterator[Block]:
 
 
 def _leaderboard(suite: SuiteView, protocol: Protocol, ranking: pd.DataFrame, name: str) -> list[Block]:
-    """Return the table and, if any model has a score, the chart of a `ranking`: the suite's rows of `standings`."""
+    """Return the table and, if any model has a score, the chart of a `ranking`: the suite's rows of `standings`.
+
+    Each row has a model's `label`, its RMSE as `mean` with the interval `ci_low` to `ci_high`, its `verdict` against
+    the best model, and the numbers of `splits` that have a score and that were `planned`.
+    """
     blocks: list[Block] = [_leaderboard_table(suite, protocol, ranking, name)]
     if ranking["mean"].notna().any():
         blocks.append(_leaderboard_chart(suite, protocol, ranking, name))
@@ -68,6 +77,8 @@ def _leaderboard_table(suite: SuiteView, protocol: Protocol, ranking: pd.DataFra
 
 
 def _leaderboard_chart(suite: SuiteView, protocol: Protocol, ranking: pd.DataFrame, name: str) -> ChartBlock:
+    # `mean_rmse` is the RMSE of predicting the training mean on a model's splits. The models' values differ if some
+    # lack splits, so the median is drawn.
     training_mean_rmse = suite.mean_scores(protocol).loc[list(ranking["label"]), "mean_rmse"].median()
     points = ranking.rename(columns={"mean": "x", "ci_low": "low", "ci_high": "high"})[:MAX_CHART_MODELS]
     labels = list(points["label"])

@@ -1,4 +1,10 @@
-"""The outline of the report: its sections in order, each with its fixed texts and the function that fills it."""
+"""The outline of the report: its sections in order, each with its fixed texts and the function that fills it.
+
+A study is one benchmark run, and a block is one element of the page, such as a table or a chart. The texts use the
+field's words: a build is one prototype of the vehicle, and a target is a predicted channel, usually a microphone. AFW
+(adaptive feature weighting) and EINN (empirical-informed neural network) are the models of the two papers that rnbench
+reproduces. `grouped` and `paper` are protocols, which are rules for splitting the data.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple

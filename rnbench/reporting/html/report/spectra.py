@@ -2,6 +2,11 @@
 
 The tables here have one row for each tested spectrum, as in `PredictionSummary.rows`, and their index points into
 `PredictionSummary.curves`. The column `group` names the build, and `mse` is the best model's mean squared error.
+
+A suite compares some models on one dataset, and its `ranked` lists their labels, best first. A sample is one measured
+run of a build, which is one prototype of the vehicle. A target is a predicted channel, usually a microphone. The curves
+are [spectra, 1 + models, lines]: the measurement, and then the predictions of `suite.viewer_models`, best first. Each
+spectrum is one case of the viewer, which the reader chooses from drop-down lists.
 """
 
 from collections.abc import Iterator, Sequence
@@ -38,6 +43,7 @@ def predicted_spectra_blocks(study: StudyView) -> Iterator[Block]:
             mse=np.mean(_best_model_errors(suite.prediction_summary.curves) ** 2, axis=1)
         )
         _, curve_count, line_count = suite.prediction_summary.curves.shape
+        # The suites share the page's size limit equally. A suite's viewers share its part by their numbers of spectra.
         suite_capacity = max_cases(curve_count, line_count, budget_fraction=1 / len(study.predicted_suites))
         for target_indices in group_by_unit(suite.dataset.targets):
             rows = all_rows[all_rows["target_index"].isin(target_indices)]
@@ -86,7 +92,7 @@ def _viewer(suite: SuiteView, target: Channel, rows: pd.DataFrame, total_count: 
     label_by_sample = dict(zip(dataset.sample.tolist(), run_labels(dataset), strict=True))
     cases = []
     for index, build, sample, target_index in rows[["group", "sample", "target_index"]].itertuples():
-        # A blend of two samples is not in the dataset, and keeps its name.
+        # Data augmentation can blend two samples into a new one, which is not in the dataset and keeps its name.
         path = (build, label_by_sample.get(sample, sample), dataset.targets[target_index].name)
         cases.append(Case(path[: len(selectors)], suite.prediction_summary.curves[index]))
     # NaN sorts last, and is not counted.
@@ -105,6 +111,7 @@ def _viewer(suite: SuiteView, target: Channel, rows: pd.DataFrame, total_count: 
         name=suite.block_name("spectra"),
         title=suite.title("Predicted and measured"),
         legend=[LegendEntry("measured", Style(INK, width=1.8)), *legend_with_solid_best(suite, models)],
+        # The measurement and a few featured models are drawn when the page opens.
         ticked=[0, *(1 + models.index(label) for label in suite.featured)],
         cases=cases,
         views=views_of(target, dataset.freq),
@@ -145,7 +152,7 @@ def _worst_build_tables(suite: SuiteView, rows: pd.DataFrame, viewer_index: "pd.
 def _build_columns(suite: SuiteView, builds: pd.DataFrame) -> list[Column]:
     """Return the columns on each build as a whole and on its worst spectrum, from `_worst_spectrum_per_build`."""
     errors = _best_model_errors(suite.prediction_summary.curves[builds.index])
-    median_mse = builds["build_mse"].median() or np.nan
+    median_mse = builds["build_mse"].median() or np.nan  # NaN avoids a division by zero.
     has_several_spectra = builds["spectrum_count"].max() > 1
     heading = "Its worst spectrum" if has_several_spectra else ""
     columns = [

@@ -2,6 +2,13 @@
 
 Two kinds of network record more than their loss. EINN's loss is a weighted sum of three terms, whose weights can
 change in training. An AFW (adaptive feature weighting) network scales each input channel by a gate between 0 and 1.
+
+EINN is the empirical-informed neural network. Its terms are the MSE, the MSE at the measured spectrum's peaks, and 1/r,
+where r is the correlation between the predicted and the measured spectrum.
+
+A suite compares some models on one dataset, and a build is one prototype of the vehicle. A suite's `ranked` lists the
+labels of its models that have scores, best first, and `charted` is the part of that list that charts draw.
+`mean_curves` returns a curve that was recorded in training, averaged over the splits, for each label that has it.
 """
 
 from collections.abc import Iterator
@@ -51,6 +58,7 @@ def training_curve_blocks(study: StudyView) -> Iterator[Block]:
             plots.append(_epoch_plot("EINN's terms", Axis("Term before weighting"), term_traces))
         weight_traces = _loss_term_traces(suite, "weight")
         if weight_traces:
+            # The three weights sum to 3.
             plots.append(_epoch_plot("EINN's weights", Axis("Weight", span=(-0.05, 3.05)), weight_traces))
         yield suite.chart("curves", "Training curves", plots)
 
@@ -91,7 +99,11 @@ def gate_blocks(study: StudyView) -> Iterator[Block]:
 
 
 def _gate_chart(suite: SuiteView, gates_by_label: dict[str, Array]) -> ChartBlock:
-    """Draw each channel's gate as a dot in the row of the channel's part."""
+    """Draw each channel's gate as a dot in the row of the channel's part.
+
+    `gates_by_label` holds each model's mean gates, [channels]. A channel that belongs to no part of the vehicle gets a
+    row of its own.
+    """
     part_names = np.array([channel.part or channel.name for channel in suite.dataset.channels])
     part_by_channel, parts = pd.factorize(part_names)
     shown_channels = np.flatnonzero(part_by_channel < _MAX_GATE_PARTS)[:_MAX_GATE_CHANNELS]
@@ -122,6 +134,7 @@ def cost_blocks(study: StudyView) -> Iterator[Block]:
             Column("Model", suite.ranked),
             suite.error_column("RMSE", scores["rmse"]),
             Column("One fit, s", scores["train_seconds"], ".3f"),
+            # `parameters` counts a network's trainable weights. A zero is shown as a missing value.
             Column("Weights", scores["parameters"].replace(0, np.nan), ",.0f"),
         ]
         table = suite.table("Cost", columns)

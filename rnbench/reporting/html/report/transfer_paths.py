@@ -2,6 +2,9 @@
 
 The analysis runs while the report is made. To keep that quick, a large dataset is reduced to some of its runs and
 targets, and the page says so.
+
+A run is one measurement of a build, which is one prototype of the vehicle. A target is a microphone or another response
+channel, and a part's contribution is the level that it alone would produce there.
 """
 
 from collections.abc import Iterator
@@ -32,7 +35,8 @@ def transfer_path_blocks(study: StudyView) -> Iterator[Block]:
 def _dataset_blocks(dataset: Dataset, name: str, simulated: bool) -> Iterator[Block]:
     if dataset.cross is None:
         return
-    # Whether a run has cross-spectra of a target and at least one sensor, [runs, targets].
+    # `heard` says which targets were recorded together with the sensors, [runs, targets], and `recorded` says the same
+    # of each sensor, [runs, sensors]. A run is usable for a target if it has that target and at least one sensor.
     is_usable = dataset.cross.heard & dataset.cross.recorded.any(axis=1, keepdims=True)
     usable_targets = np.flatnonzero(is_usable.any(axis=0)).tolist()
     if not usable_targets:
@@ -83,6 +87,7 @@ def balanced_runs(dataset: Dataset, runs: Array, max_count: int) -> Array:
     Returns:
         Up to `max_count` of `runs`, in ascending order.
     """
+    # `group` names each run's build, and `setting` numbers its combination of operating conditions.
     build_names, builds = np.unique(dataset.group[runs], return_inverse=True)
     distinct_conditions, conditions = np.unique(dataset.setting[runs], return_inverse=True)
     # The builds are shuffled, so that a round that is cut short does not favour the first names.

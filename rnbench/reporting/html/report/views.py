@@ -3,6 +3,10 @@
 The terms that the sections share:
 
 - A study is one benchmark run. It consists of suites, and a suite compares some models on one dataset.
+- A build is one prototype of the vehicle, and a sample is one measured run of it. A family is a group of related
+  builds, such as those of one donor car.
+- A fit is the training of one model on one split. The plan lists how many splits each model should have.
+- A block is one element of the page, such as a table or a chart. A fold hides blocks until the reader clicks it.
 - A protocol is a way to split a dataset into training and test sets. It "leaks" if it has data leakage between them.
 - A variant is a named set of settings of a model. A label names both, as in "cnn (wide)", or just "cnn" without one.
 - If several suites use one dataset, the first that has the best model gives the answer. The others are side studies.
@@ -53,11 +57,11 @@ class StudyView:
 
     Attributes:
         results: The results folder.
-        styles: The style of each model, by label.
-        standings: The ranking of the models of every suite, with intervals and verdicts against the leader.
+        styles: The colour, dash pattern and marker of each model, by label.
+        standings: The ranking of the models of every suite, with intervals and verdicts against its best model.
         side_studies: For each side study, the name of the suite that gives the answer for its dataset.
         comparisons: By suite, metric and label, the result of `SuiteView.comparisons_of`.
-        test_scores: By protocol, each model's test scores, pooled over the test builds.
+        test_scores: By protocol, each model's test scores, pooled so that every test build has the same weight.
         suites: A view of each suite.
     """
 
@@ -225,6 +229,7 @@ class SuiteView:
         # `mean_rmse` is the error of predicting the training mean.
         metrics = [*self.study.results.provenance.metrics, "mean_rmse"]
         means = rows[[*metrics, "train_seconds", "parameters"]].astype(float).groupby(rows["label"]).mean()
+        # The protocol is absent if the study did not run it. Skill is 1 - RMSE / `mean_rmse`.
         if part == "test" and protocol in self.study.test_scores:
             pooled = self.select_rows(self.study.test_scores[protocol]).set_index("label")
             means = means.assign(**{metric: pooled[metric][means.index] for metric in [*metrics, "skill"]})
@@ -277,11 +282,12 @@ class SuiteView:
 
         The runner-up is the best network among the other models, or the second-best model if there is none.
         """
+        # `parameters` counts a network's trainable weights.
         networks = self.mean_scores().query("parameters > 0").index
         other_models = self.ranked[1:]
         other_networks = [label for label in other_models if label in networks]
         runners_up = other_networks or other_models
-        wanted = [*self.ranked[:1], *runners_up[:1], "mean"]
+        wanted = [*self.ranked[:1], *runners_up[:1], "mean"]  # The model "mean" predicts the training mean.
         return [label for label in self.ranked if label in wanted]
 
     @cached_property
@@ -297,6 +303,7 @@ class SuiteView:
         fit into the page, but the featured ones are always kept.
         """
         spectrum_count = len(first_tests(self.predicted_rows))
+        # The suites share the page's size limit equally. `max_cases` tells how many spectra fit into this share.
         budget_fraction = 1 / len(self.study.predicted_suites)
         kept = [*self.featured, *(label for label in self.charted if label not in self.featured)]
         while len(kept) > len(self.featured):
@@ -329,6 +336,7 @@ class SuiteView:
         """
         if self.protocol.leaks:
             return samples
+        # The split is a placeholder. Only the protocol's `units` are needed, which give each sample's build or family.
         protocol = self.protocol.factory(Split(self.protocol.name, 0, self.spec.seed), Augmenter(None), {})
         builds = protocol.units(self.dataset).tolist()
         return samples.map(dict(zip(self.dataset.sample.tolist(), builds, strict=True)))
@@ -337,6 +345,7 @@ class SuiteView:
     def prediction_summary(self) -> PredictionSummary:
         """The test predictions of `viewer_models`, and the errors by frequency and at the peaks of all models."""
         kept_ranks = [self.ranked.index(label) for label in self.viewer_models]
+        # `Y` holds the measured spectra of the targets, [samples, targets, lines].
         _, target_count, line_count = self.dataset.Y.shape
         folder = self.study.results.folder
         return summarise_predictions(folder, self.predicted_rows, kept_ranks, target_count, line_count)
@@ -381,6 +390,7 @@ class SuiteView:
         if failed_labels:
             warnings.append(f"Some fits of {join_names(failed_labels)} failed, so their figures rest on the others.")
         warnings += undertraining_notes(self.study.results, self.name)
+        # The dataset's notes say how well it suits a benchmark. The suite's note is a remark by its author, if any.
         return [*warnings, *self.dataset_info.notes, self.spec.note]
 
     # Tables and charts
@@ -434,5 +444,6 @@ class SuiteView:
         """Return a column of a metric's values with its label and unit, optionally under the common heading `group`."""
         metric_info = self.study.results.provenance.metrics[metric]
         heading = with_unit(metric_info.label, metric_unit(self.study.results, self.dataset_name, metric))
+        # The unit "target" stands for the unit of the target's errors, which is usually dB.
         spec = self.error_format() if metric_info.unit == "target" else metric_info.format
         return Column(heading, values, spec, group)

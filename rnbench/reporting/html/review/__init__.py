@@ -2,6 +2,10 @@
 
 `rnbench.decisions.whatif` collects the predictions in a `Review` and calls `review_page`. Every number is computed in
 Python, and the browser only draws them.
+
+The changes apply to a start, which is one build (prototype) or the average build. A target is a predicted channel,
+usually a microphone. `review.question.fitted` is the fitted model, and its `about` holds the names of its data,
+channels and builds.
 """
 
 from threadpoolctl import threadpool_limits

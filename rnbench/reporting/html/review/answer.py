@@ -1,4 +1,10 @@
-"""The sentences at the top of the design review page, which summarise it. `review` defines the terms."""
+"""The sentences at the top of the design review page, which summarise it.
+
+The changes apply to a start, which is one build (prototype) or the average build. A target is a predicted channel,
+usually a microphone. An effect is the change in a band's level from the start, and a margin is a limit curve minus the
+predicted level, both in dB. `review.passing` and `review.against` are None unless there is a limit curve. The first
+computes the probability of meeting it, and the second has a row for each target and operating condition.
+"""
 
 import math
 from collections.abc import Iterator
@@ -54,7 +60,7 @@ def _limit_sentences(review: Review) -> Iterator[str]:
         return
     probability = _format_probability(review.passing.probability(review.design))
     scope = " everywhere" if len(review.against) > 1 else ""
-    if review.draws_changes:
+    if review.draws_changes:  # There are changes, and their effect can be estimated.
         start_probability = _format_probability(review.passing.probability(review.question.start))
         yield (
             f"With the changes, the chance of passing the limit{scope} is {probability}. "
@@ -68,6 +74,7 @@ def _limit_sentences(review: Review) -> Iterator[str]:
     worst_row = review.against.sort_values("margin").to_dict("records")[0]
     side = "under" if worst_row["margin"] >= 0 else "over"
     conditions = [_format_condition(name, worst_row[name]) for name in condition_names(review.against)]
+    # `worst` names the point of the limit curve that has the smallest margin, such as "62 Hz" or "boom".
     location = ", ".join([worst_row["target"], *conditions, worst_row["worst"]])
     yield f"At its worst it is {abs(worst_row['margin']):.1f} dB {side} the limit: {location}."
     yield review.passing.limit.describe_weighting()
@@ -122,6 +129,7 @@ def _cautions(review: Review) -> Iterator[str]:
         yield "No build had a part or factor so far out, so this is an extrapolation."
     if review.changes and review.spectra is not None and not review.draws_changes:
         yield "The builds cannot estimate the effect of the changes, so the charts show the starting build only."
+    # This sentence says where the order in which the builds were tested came from, or that it is not known.
     yield review.question.test_order
     if review.question.fitted.about.by_paths:
         yield f"The predictions come through transfer paths. {UNTESTED}"

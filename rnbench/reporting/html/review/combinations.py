@@ -1,6 +1,10 @@
-"""The design review's section on the best combinations of a few changes to parts. `review` defines the terms.
+"""The design review's section on the best combinations of a few changes to parts.
 
 The search is that of `rnbench.suggest`. It begins at the review's start, and ignores the changes under review.
+
+The start is one build (prototype) or the average build. An effect is the change in a band's level from the start, in
+dB. `review.passing` is None unless there is a limit curve. With one, each combination also has the `probability` of
+meeting it and a `margin`, which is the limit minus the predicted level at the worst point, in dB.
 """
 
 from collections.abc import Iterator
@@ -40,7 +44,7 @@ class BestCombinations:
         self.search = CombinationSearch(review.question, limit=limit, change=MAX_CHANGES)
         try:
             self.best, self.best_by_count = self.search.suggestions("quiet", _COMBINATION_COUNT)
-        except InputError:
+        except InputError:  # No part can change, as when each is the same in all builds.
             self.best = pd.DataFrame()
             self.best_by_count = pd.DataFrame()
 
@@ -71,7 +75,7 @@ class BestCombinations:
     def _band_effect_table(self) -> TableBlock:
         """Return the effect of each combination on every band, which shows what it makes louder elsewhere."""
         bands = band_columns(self.search.fitted)
-        # The bands are the last columns. They are taken by position, because a part may have the same name.
+        # The last columns hold the effect on each band, in dB.
         effects = self.best.iloc[:, -len(bands) :].to_numpy(dtype=float)  # [combinations, bands]
         columns = [Column(str(number), values, "+z.2f", "Set") for number, values in enumerate(effects, start=1)]
         full_tint_db = max(_MIN_FULL_TINT_DB, np.nanmax(np.abs(effects)))

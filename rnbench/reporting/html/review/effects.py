@@ -1,7 +1,11 @@
 """The design review's sections on the effect of the changes, the effect of each part, and the transfer paths.
 
-`review` defines the terms. A row of effects has a `note` if it is an extrapolation, or if the effect cannot be
-estimated, and is then NaN. Its `factor` is the scale factor of a part's stiffness.
+An effect is the change in a band's level in dB from the start, which is one build (prototype) or the average build. A
+target is a predicted channel, usually a microphone. `review.effects` holds the effects of all changes together, and
+`review.ranking` those of each part alone.
+
+A row of effects has a `note` if it is an extrapolation, or if the effect cannot be estimated, and is then NaN. Its
+`factor` is the scale factor of a part's stiffness or damping.
 """
 
 from collections.abc import Iterator
@@ -102,9 +106,11 @@ def transfer_path_blocks(review: Review) -> list[Block]:
     """Return the parts' contributions to the noise of the start, if the model has them."""
     question = review.question
     fitted = question.fitted
+    # A contribution is the level that a part alone would produce. Estimating it needs cross-spectra.
     if not fitted.contributions:
         return []
     conditions = {}
+    # `at` holds the chosen operating conditions by index, with each category as a number. `paths` takes their names.
     for index, value in question.variants.at.items():
         covariate = fitted.schema.covariates[index]
         conditions[covariate.name] = covariate.decode(np.array([value]))[0]

@@ -2,7 +2,7 @@
 
 The terms that the sections share:
 
-- The start is the build that the changes are applied to, or the average build.
+- A build is one prototype of the vehicle. The start is the build that the changes are applied to, or the average build.
 - A target is a microphone or another response channel.
 - An effect is the change in a band's level from the start, in dB. A negative effect is quieter.
 - A margin is a limit curve minus the predicted level, in dB. A positive margin meets the limit.
@@ -31,8 +31,9 @@ class Review:
     """A design variant, with the tables that the methods of `rnbench.Variant` returned for it.
 
     Attributes:
-        question: The fitted model, the start and the chosen operating conditions.
-        design: The design to draw.
+        question: The `fitted` model, the start and the chosen operating conditions. `variants.at` holds those
+            conditions by their index among the model's covariates, and is empty if none were chosen.
+        design: The design to draw: each part's stiffness or damping in dB, and the design factors, such as the tyre.
         changes: The changes in words, such as "mount x 0.7".
         draws_changes: Whether there are changes whose effect can be estimated. If not, `design`, `spectra` and
             `against` are those of the start.
@@ -69,6 +70,7 @@ class Review:
         """The name of the start, and the operating conditions if any were chosen, as in "V2, at speed 80 km/h"."""
         if not self.question.variants.at:
             return self.question.start_name
+        # `conditions` is a phrase such as "At speed 80 km/h".
         return f"{self.question.start_name}, at{self.question.conditions.removeprefix('At')}"
 
     @property

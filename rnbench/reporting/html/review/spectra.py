@@ -1,7 +1,12 @@
 """The design review's sections on the predicted spectra before and after the changes, and on the limit curve.
 
-`review` defines the terms. A limit curve consists of points, and each point limits the level of one spectral line,
-octave band, third-octave band or named band, at one target.
+The changes apply to a start, which is one build (prototype) or the average build. A target is a predicted channel,
+usually a microphone. `review.draws_changes` is false if there are no changes or their effect cannot be estimated.
+
+A limit curve consists of points, and each point limits the level of one spectral line, octave band, third-octave band
+or named band, at one target. A margin is the limit minus the predicted level, in dB. A setting is one tested
+combination of operating conditions. `Passing` compares a design with the limit in every setting, and `against` is the
+result, with a row for each target and setting.
 """
 
 from collections.abc import Iterator
@@ -105,6 +110,7 @@ def _worst_setting(passing: Passing, design: Designs, target_index: int) -> tupl
         The setting, which is the value of each condition, [covariates], and the margins there in dB, [points]. A margin
         is infinite if the point belongs to another target or does not apply in this setting.
     """
+    # `Designs` can hold many designs along a first axis. Here it holds one.
     all_margins = passing.margins(design)[0]  # [settings, points]
     margins = np.where(passing.limit.target == target_index, all_margins, np.inf)
     worst = margins.min(axis=1).argmin()
@@ -127,11 +133,13 @@ def _limit_points(passing: Passing, design: Designs, setting: Array, margins: Ar
     """
     question = passing.question
     limit = passing.limit
+    # `spectra_under` returns [designs, settings, targets, lines], and there is one design and one setting.
     start_spectra = question.variants.spectra_under(question.start, setting[None])[0, 0]  # [targets, lines]
     predicted_spectra = question.variants.spectra_under(design, setting[None])[0, 0]
     simulated_runs = predicted_spectra + passing.run_errors(design)  # [draws, targets, lines]
+    # `limit.levels` reduces the spectra to the level at each point, [draws, points].
     low, high = np.quantile(limit.levels(simulated_runs), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
-    centre_frequencies = limit.freq[:, 1]
+    centre_frequencies = limit.freq[:, 1]  # The columns are the lower edge, the centre and the upper edge, in Hz.
     points = pd.DataFrame(
         {
             "name": limit.name,
