@@ -31,6 +31,8 @@ from rnbench.utils.names import printable
 
 _USAGE_ERROR_STATUS = 2  # Click uses the same exit status for its own errors.
 _INTERRUPTED_STATUS = 130  # Shells report 128 plus the number of the signal, which is 2 for Ctrl-C.
+# A manifest is a YAML file that says how to import measurement files as a dataset. A suite is a YAML file that lists
+# the data and the models to compare. `rnbench run` stores its results in a results folder.
 _DATA = ("a dataset or its manifest", FileKind.DATASET, FileKind.YAML)
 _MODEL = ("a saved model", FileKind.MODEL)
 _RESULTS = ("a results folder", FileKind.RESULTS, FileKind.FOLDER)
@@ -54,6 +56,8 @@ def _check_arguments(name: str, command: click.Command, parent: click.Context, a
     """Refuse mistakes that Click lets pass, before the command starts."""
     context = click.Context(command, parent, info_name=name)
     try:
+        # The parser gives each parameter's raw text by name, and the parameters once for each time that they were
+        # typed.
         values, _, given = command.make_parser(context).parse_args(list(args))
     except click.UsageError as error:
         error.ctx = error.ctx or context  # Without a context, Click shows no usage line.
@@ -80,7 +84,10 @@ def _check_input_kinds(command_name: str, values: dict[str, Any]) -> None:
 
 
 def _may_be_registered(text: str) -> bool:
-    """Whether a value may name a registered suite or dataset, even if a folder has the same name."""
+    """Whether a value is a bare name such as "quick", which may be a built-in suite or dataset or a plugin's.
+
+    Such a value is not checked as a file, because a folder may happen to have the same name.
+    """
     return Path(text).name == text and not Path(text).suffix
 
 
@@ -92,7 +99,7 @@ class _CommandGroup(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
-        if name is not None and command is not None and not ctx.resilient_parsing:
+        if name is not None and command is not None and not ctx.resilient_parsing:  # Resilient: shell completion.
             _check_arguments(name, command, ctx, rest)
         return name, command, rest
 
@@ -103,8 +110,8 @@ class _CommandGroup(click.Group):
             click.echo("\n".join(map(printable, f"Error: {error}".split("\n"))), err=True)
             ctx.exit(_USAGE_ERROR_STATUS)
         except KeyboardInterrupt:
-            resumes = "What had finished is kept; the same command carries on."
-            click.echo(f"Interrupted. {resumes}" if ctx.invoked_subcommand == "run" else "Interrupted.", err=True)
+            resume_hint = "What had finished is kept; the same command carries on."
+            click.echo(f"Interrupted. {resume_hint}" if ctx.invoked_subcommand == "run" else "Interrupted.", err=True)
             ctx.exit(_INTERRUPTED_STATUS)
 
 

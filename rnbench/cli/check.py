@@ -1,4 +1,9 @@
-"""The command `rnbench check`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench check`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+A plugin is a user's Python file that registers components, such as models, losses or metrics. The checks run on each
+component, and the exit status is 1 if any fails. In the help, stacking means training several copies of a network at
+once (batched training).
+"""
 
 from pathlib import Path
 
@@ -15,7 +20,7 @@ def check(file: Path, data: str | None) -> None:
     from rnbench.benchmark import conformance
     from rnbench.reporting.console import print_text
 
-    table = conformance.check(file, data)
+    table = conformance.check(file, data)  # one row for each check of each component
     for (kind, name), checks in table.groupby(["kind", "name"], sort=False):
         print_text(f"{kind} {name}")
         for row in checks.to_dict("records"):

@@ -1,4 +1,11 @@
-"""The command `rnbench compare`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench compare`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+Each DIR is a results folder of `rnbench run`, made from a suite: a file that lists the data and the models to compare.
+A verdict says whether one model is better than another, or equivalent to it within the margin, or that the results
+cannot tell. A protocol is a rule for splitting the builds (prototypes) into training and test sets. The usual one,
+`grouped`, holds out random builds. `family` holds out groups of related builds, such as those of one donor car, and
+`forward` holds out the builds that were tested later.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,8 @@
-"""The command `rnbench fit`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench fit`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+It cross-validates one model by build (prototype), trains it on all builds, and saves it for `predict`, `whatif`,
+`suggest` and `paths`. A manifest is a YAML file that says how to import measurement files as a dataset.
+"""
 
 import json
 from pathlib import Path
@@ -53,7 +57,10 @@ def fit(
 
 
 def _parse_setting(assignment: str) -> tuple[str, Any]:
-    """Split KEY=VALUE. The value is read as JSON, such as a number or a truth value, or else kept as text."""
+    """Split KEY=VALUE. The value is read as JSON, such as a number or a truth value, or else kept as text.
+
+    JSON spells truth values in lower case, so Python's spellings `True` and `False` are converted first.
+    """
     name, equals_sign, value = map(str.strip, assignment.partition("="))
     if not equals_sign:
         raise InputError(f"--set {assignment} has no value. Write KEY=VALUE, as in lr=0.01.")

@@ -1,4 +1,8 @@
-"""The command `rnbench import`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench import`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+A manifest is a YAML file that says which measurement files to read, and what their channels and builds (prototypes)
+are. The command writes the dataset, and beside it a page with the results of the quality checks.
+"""
 
 from pathlib import Path
 
@@ -25,5 +29,6 @@ def import_(manifest: Path, out: Path | None, force: bool) -> None:
     page = out.parent / f"{out.stem}.quality.html"
     dataset = imported.dataset.replace(name=out.stem)
     files = {out: dataset_bytes(dataset, out), page: quality_page(dataset, imported.quality, imported.notes)}
+    # Without --force, this replaces only files that the same command wrote from the same manifest.
     Outputs("import", [manifest], force).write(files)
     measurements.print_import(dataset, imported.quality, imported.notes, out, page)

@@ -1,4 +1,8 @@
-"""The command `rnbench inspect`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench inspect`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+A file, or a results folder of `rnbench run`, is described in one table. Any other folder is taken to hold measurement
+files. They are listed, and a manifest is drafted: the YAML file that tells `rnbench import` how to read them.
+"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -43,6 +47,7 @@ def inspect(
         return
     files = inspection.survey(path, decimal, encoding)
     table = inspection.folder_table(path, files)
+    # The paths in the draft are relative to `home`, the folder that will hold the manifest.
     draft_text = draft.draft_manifest(path, home=manifest.parent if manifest else None, files=files)
     if manifest:
         Outputs("inspect", [path], force).write({manifest: draft_text.encode()})
@@ -53,6 +58,7 @@ def inspect(
 
 
 def _print_results(table: "pd.DataFrame") -> None:
+    """Print the table of a results folder, with the sentences that its `attrs` hold before and after it."""
     from rnbench.reporting.console import print_table, print_text
 
     print_text(table.attrs["summary"])

@@ -1,4 +1,8 @@
-"""The command `rnbench list`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench list`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+A component is anything that a user can choose by name, whether it is built in or registered by a plugin (a user's
+Python file). A suite lists the data and the models to compare, and a protocol is a rule for train/test splits.
+"""
 
 from pathlib import Path
 
@@ -6,6 +10,7 @@ import click
 
 from rnbench.cli import options
 
+# The order in which the sections are printed.
 _KIND_ORDER = ["suite", "dataset", "protocol", "model", "augmentation", "loss", "metric"]
 
 
@@ -22,5 +27,5 @@ def list_(plugins: tuple[Path, ...]) -> None:
             (name, summary[:1].upper() + summary[1:]) for of_kind, name, summary in components if of_kind == kind
         ]
         with page.section("Losses" if kind == "loss" else f"{kind.title()}s"):
-            page.write_dl(entries)
+            page.write_dl(entries)  # a definition list: names beside their summaries
     click.echo(page.getvalue(), nl=False)

@@ -1,4 +1,8 @@
-"""The options that several commands share, and the parsing of their values."""
+"""The options that several commands share, and the parsing of their values.
+
+A plugin is a user's Python file that registers models or other components. A condition says how a measurement was
+driven, such as its speed. A limit is the highest allowed level, as a curve or by band.
+"""
 
 from pathlib import Path
 
@@ -32,6 +36,7 @@ def parse_assignments(option: str, form: str, pairs: tuple[str, ...]) -> dict[st
     """
     values = {}
     for pair in pairs:
+        # The last = is the separator, so a name may contain one.
         name, _, value = map(str.strip, pair.rpartition("="))
         if not name or not value:
             raise InputError(f"{option} {pair} is not {form}. Join a name and its value with =.")
@@ -42,7 +47,7 @@ def parse_assignments(option: str, form: str, pairs: tuple[str, ...]) -> dict[st
 
 
 def parse_scale_factor(option: str, part: str, text: str) -> float:
-    """Parse the scale factor that an option gives a part. It may have a decimal comma."""
+    """Parse the multiplier that an option puts on a part's stiffness or damping. It may have a decimal comma."""
     if text.strip().startswith(("+", "-")):
         raise InputError(
             f"{option} gives {part} {text}, which looks like a change. Give the factor itself: a number above 0 "

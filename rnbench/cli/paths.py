@@ -1,4 +1,11 @@
-"""The command `rnbench paths`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench paths`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+It runs a transfer path analysis, which splits the level at each microphone into the contributions of the suspension
+parts. A build is one prototype, and a condition says how a run was driven, such as its speed.
+
+With `--out paths.csv`, the contributions by band go to paths.csv and those by spectral line to paths-lines.csv.
+paths-coherence.csv says how much of the measured level the paths explain.
+"""
 
 from pathlib import Path
 
@@ -32,9 +39,11 @@ def paths(
     tables = analysis.paths(source, build=build, at=conditions)
     files = {}
     if out:
+        # Bands and spectral lines share this table. The rows of the lines have no band name.
         totals = pd.concat([tables.band_totals, tables.line_totals], ignore_index=True).fillna({"band": ""})
         for ending, table in {"": tables.bands, "-lines": tables.lines, "-coherence": totals}.items():
             files[out.with_stem(out.stem + ending)] = table_file(table, out)
+        # Without --force, this replaces only files that the same command wrote from the same model.
         Outputs("paths", [model], force).write(files)
     print_paths(source, tables, build, conditions)
     if files:

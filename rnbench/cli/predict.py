@@ -1,4 +1,8 @@
-"""The command `rnbench predict`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench predict`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+MODEL is a file from `rnbench fit`. The data is a dataset, or a manifest: a YAML file that says how to import one from
+measurement files. It needs the model's inputs, but no target, which is the channel that is predicted.
+"""
 
 from pathlib import Path
 
@@ -25,6 +29,7 @@ def predict(model: Path, data: str, out: Path | None, plugins: tuple[Path, ...],
 
     result = prediction.predict(model, data, plugins=plugins)
     files = prediction_files(result, out) if out else {}
+    # Without --force, this replaces only files that the same command wrote from the same model and data.
     Outputs("predict", [model, source_name(data)], force).write(files)
     print_prediction(result)
     print_text(f"Written: {', '.join(map(str, files))}" if files else "For the spectra and a plot, add --out FILE.csv.")

@@ -1,4 +1,8 @@
-"""The command `rnbench publish`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench publish`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+It uploads a results folder of `rnbench run` to Weights & Biases (W&B), a service that tracks experiments. A run and a
+Report are W&B's terms here, and a run is not a measurement.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,7 @@
-"""The command `rnbench report`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench report`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+DIR is a results folder, in which `rnbench run` has stored the test errors of the models that it compared.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,10 @@
-"""The command `rnbench run`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench run`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+A suite is a file that lists the data and the models to compare. The command trains each model on each train/test split,
+which is one fit, and stores the results in a folder. A protocol is a rule for making those splits. Ray shares the fits
+out among cores and machines. With `--inputs design`, models are tested without measured accelerations. The exit status
+is 1 if any fit failed.
+"""
 
 import dataclasses
 from pathlib import Path
@@ -45,12 +51,14 @@ def run(suite: str, wandb: str | None, wandb_spectra: bool, out: Path | None, dr
 
     # The options that say where to train are the fields of `Resources`. The others go to `study` as they are.
     resources = Resources(**{field.name: arguments.pop(field.name) for field in dataclasses.fields(Resources)})
+    # --models may be repeated, and each value may be a list with commas. They are joined into one such list.
     arguments["models"] = ",".join(arguments["models"]) if arguments["models"] else None
     if wandb_spectra and wandb is None:
         raise click.UsageError("--wandb-spectra needs --wandb PROJECT.")
     if dry_run:
         terminal.print_plan(study.dry_run(suite, out=out, resources=resources, **arguments))
         return
+    # It logs to Weights & Biases (W&B) during training, and makes the Report afterwards.
     publisher = None if wandb is None else Publisher(wandb, wandb_spectra)
     results = study.run(suite, out=out, resources=resources, publisher=publisher, **arguments)
     terminal.print_results(results)

@@ -1,4 +1,8 @@
-"""The command `rnbench simulate`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench simulate`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+A build is one prototype, and a run is one measurement of it. `--out` writes a dataset that is ready to use. `--exports`
+writes the same campaign as raw measurement files and spreadsheets.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -8,6 +12,8 @@ import click
 from rnbench.cli import options
 from rnbench.cli.options import COUNT, PATH
 
+# The measurement set-ups, which `datasets/simulator/presets.py` defines. "afw" and "einn" imitate two published
+# studies. "campaign" adds seats, speeds and roads. "paths" has time signals, and "hostile" is a harder version of it.
 _PRESETS = ["afw", "einn", "campaign", "paths", "hostile"]
 
 
@@ -24,6 +30,7 @@ def simulate(out: Path | None, exports: Path | None, force: bool, **campaign: An
     """Write a simulated road-noise dataset."""
     if not out and not exports:
         raise click.UsageError("Give --out FILE, --exports DIR or both.")
+    # `campaign` holds the remaining options: preset, builds, runs, seed and null.
     from rnbench.data.files import dataset_bytes
     from rnbench.datasets import simulator
     from rnbench.io.output_rules import Outputs
@@ -33,6 +40,7 @@ def simulate(out: Path | None, exports: Path | None, force: bool, **campaign: An
     if out:
         dataset = simulator.simulate(**campaign)
         files[out] = dataset_bytes(dataset, out)
+        # Refuse a file that may not be replaced now, so that no exports are left behind by a failed command.
         outputs.check(out, files[out])
     if exports:
         from rnbench.datasets.simulator.exports import write_exports

@@ -1,4 +1,9 @@
-"""The command `rnbench suggest`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench suggest`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+MODEL is a file from `rnbench fit`. Starting from one build (prototype), the command searches for scale factors on the
+stiffness or damping of the suspension parts. The goal `quiet` lowers the level, or meets the `--limit`. The goal
+`learn` chooses the builds that would improve the model most. A target is a response channel, usually a microphone.
+"""
 
 from pathlib import Path
 
@@ -58,8 +63,10 @@ def suggest(
         hold, {part: _parse_bounds(part, text) for part, text in typed_bounds.items()}, beyond
     )
     conditions = parse_assignments("--at", "CONDITION=VALUE", at)
+    # The question holds the model, the build to start from, and the conditions to answer for.
     question = question_from_real_build(load_model(model, plugins), build, conditions)
     search = CombinationSearch(question, band=band, target=target, limit=limit, change=change, constraints=constraints)
+    # The second table has the best combination for each number of changed parts.
     best, best_by_size = search.suggestions(goal, count)
     if out:
         Outputs("suggest", [model], force).write({out: table_file(best, out)})
@@ -69,6 +76,7 @@ def suggest(
 
 
 def _parse_bounds(part: str, text: str) -> list[float]:
+    """Parse LOW:HIGH, the lowest and the highest scale factor that a part may get."""
     ends = text.split(":")
     if len(ends) != 2:
         raise InputError(f'--bound {part}={text} is not PART=LOW:HIGH. For 20 % either way, write "PART=0.8:1.2".')

@@ -1,4 +1,16 @@
-"""The command `rnbench whatif`. Its docstring is its help text, and it imports what it needs only when it runs."""
+"""The command `rnbench whatif`. Its docstring is its help text, and it imports what it needs only when it runs.
+
+MODEL is a file from `rnbench fit`. The command predicts how the level of each band changes, in dB, when one build
+(prototype) is changed. FACTOR has two meanings in its options. In `--scale PART=FACTOR` it is a multiplier on the
+stiffness or damping of a suspension part. In `--set FACTOR=VALUE` it is the name of a design factor, which is another
+property of a build, such as its tyre brand. `--at` selects how the car is driven, such as its speed.
+
+Without any change, each part in turn is made 30 % softer and 30 % stiffer. Within each band, these changes are ranked
+by their effect, with the largest reduction first.
+
+`--limit` also compares the changed build with a limit curve. That table has other columns than the effects, so `--out
+effects.csv` writes it to a second file, effects-limit.csv. An HTML page holds both in one file.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -67,11 +79,13 @@ def whatif(
         files[out] = table_file(effects, out)
         if limit_out and comparison is not None:
             files[limit_out] = table_file(comparison, out)
+    # Without --force, this replaces only files that the same command wrote from the same model.
     Outputs("whatif", [model], force).write(files)
 
     print_effects(variant, effects)
     if limit_curve is not None and comparison is not None:
         print_limit_comparison(variant, limit_curve, comparison)
+    # An effect is NaN if the measured builds cannot separate that change from others, or never had it.
     if variant.changes and (spectra or limit) and effects["effect"].isna().any():
         print_text("\nWhere the builds cannot estimate this change, no spectrum or probability is given for it.")
     if files:

@@ -3,6 +3,9 @@
 A combination is a vector with one change in dB for each part, which is zero where the part stays as it is. Its size is
 the number of parts that change. Trying all combinations takes exponential time, so this is a beam search: the best few
 combinations of one size are extended by one more change, and then the levels of their changes are refined one by one.
+
+A part is a suspension component, and its change is one of stiffness or damping. The caller supplies the cost, such as
+the predicted change of a noise level.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -17,8 +20,8 @@ Cost = Callable[[Array], Array]
 
 # The search is wide for the small combinations that engineers usually ask for. For larger ones it is greedy, so that
 # its time grows only linearly with the number of parts.
-_BEAM_WIDTH = 4
-_MAX_WIDE_SIZE = 3
+_BEAM_WIDTH = 4  # combinations that are kept at each size
+_MAX_WIDE_SIZE = 3  # the largest size that is searched with that width
 _MAX_GREEDY_PARTS = 12  # parts tried in each greedy step
 # Checking that every change is worthwhile takes one evaluation for each change. These limit that work, for each size.
 _MAX_CHECKED_COMBINATIONS = 20
@@ -41,6 +44,7 @@ def best_changes(cost: Cost, allowed: Sequence[Array], max_size: int, min_gain: 
     search = _Search(cost, allowed)
     no_change = np.zeros(len(allowed))
     search.try_moves((no_change, part) for part in range(len(allowed)))
+    # The parts that may change, ordered by the cost of their best single change.
     parts_by_promise = [_changed_parts(single.changes)[0] for single in search.best_of_size(1)]
     for size in range(2, min(max_size, len(parts_by_promise)) + 1):
         is_greedy = size > _MAX_WIDE_SIZE
@@ -59,6 +63,7 @@ def best_changes(cost: Cost, allowed: Sequence[Array], max_size: int, min_gain: 
         search.try_moves(refinements)
 
         gain = search.best_of_size(size - 1)[0].cost - search.best_of_size(size)[0].cost
+        # The small sizes are always searched. After them, stop once one more change no longer pays.
         if min_gain and is_greedy and gain < min_gain:
             break
     combinations = np.array([candidate.changes for candidate in _by_cost(search.best.values())])
@@ -96,13 +101,18 @@ class _Search:
 
 
 def _without_needless_changes(combinations: Array, cost: Cost, min_gain: float) -> Array:
-    """Keep the leading combinations of each size in which undoing any one change would cost at least `min_gain`."""
+    """Keep the leading combinations of each size in which undoing any one change would cost at least `min_gain`.
+
+    The `combinations`, [combinations, parts], come by rising cost, so the leading ones are the best. Single changes are
+    kept without that test.
+    """
     sizes = np.count_nonzero(combinations, axis=1)
     rank_within_size = np.array([np.sum(sizes[:row] == size) for row, size in enumerate(sizes)])
     is_leading = rank_within_size < np.clip(_MAX_CHECKED_CHANGES // sizes, 1, _MAX_CHECKED_COMBINATIONS)
     combinations = combinations[is_leading]
 
     has_several_changes = sizes[is_leading] > 1
+    # Each pair of a row and a part is one change to test. `with_one_undone` is [those changes, parts].
     rows, parts = np.nonzero(combinations * has_several_changes[:, None])
     with_one_undone = combinations[rows]
     with_one_undone[np.arange(len(rows)), parts] = 0

@@ -1,7 +1,13 @@
 """Chooses and tabulates the combinations of part changes that `suggest` and the review page recommend.
 
-A combination is a vector with one change in dB for each part, relative to the starting build. A target is a response
-channel, usually a microphone. A change is estimable if the measured builds can separate its effect from other causes.
+A combination is a vector with one change of stiffness or damping in dB for each part, relative to the starting build
+(prototype). Its size is the number of parts that change. A design is the starting build after a combination. A target
+is a response channel, usually a microphone, and the schema's `target_bands` lists every band of every target as pairs
+of the target's index and the band.
+
+A change is estimable if the measured builds can separate its effect from other causes. `Question.notes` gives a text
+for each design and band, [designs, target_bands]. It is empty, or marks an extrapolation, or says why the change is not
+estimable. A limit curve consists of points, each with a highest allowed level at one line or band of a target.
 """
 
 from collections.abc import Iterable, Mapping
@@ -93,7 +99,11 @@ class CombinationSearch:
         return table[:count], table.drop_duplicates("changes").sort_values("changes", ignore_index=True)
 
     def in_words(self, table: pd.DataFrame) -> list[list[str]]:
-        """Describe the changes in each row of a table of suggestions, such as "front strut x 0.70, as in B04"."""
+        """Describe the changes in each row of a table of suggestions, such as "front strut x 0.70, as in B04".
+
+        A part that comes in a few fixed variants, such as a soft and a hard bushing, also names a build that had the
+        suggested variant.
+        """
         scale_factors = table.iloc[:, : len(self.fitted.about.parts)].to_numpy()
         return [
             [self._describe_change(part, factor) for part, factor in enumerate(row) if factor != 1]
@@ -124,8 +134,10 @@ class CombinationSearch:
         """Return the combinations that would reduce the model's uncertainty most, [count, parts]."""
         tested = self._tested_levels
         complete_builds = tested[~np.isnan(tested).any(axis=1)]
-        # The first of a band's metrics is a diagonal matrix of each part's squared slope on that band.
+        # `metrics` is [target_bands, matrices, parts, parts]. A band's first matrix is diagonal, and holds the squared
+        # slope of the band's lines against each part's level. So `relevance`, [parts], says how much each part matters.
         relevance = self.fitted.history.metrics[self.objective_bands, 0].sum(axis=0).diagonal()
+        # This picks one build at a time, to minimise the mean predictive variance over the allowed designs.
         return most_telling(complete_builds, allowed, relevance, self._max_size, count)
 
     def _improvements(self, allowed: list[Array], count: int) -> pd.DataFrame:
@@ -135,12 +147,14 @@ class CombinationSearch:
         leading = np.arange(len(candidates))[: 2 * count]
         _, best_of_each_size = np.unique(np.count_nonzero(candidates, axis=1), return_index=True)
         candidates = candidates[np.union1d(best_of_each_size, leading)]
+        # Row 0 of the table is the start itself, against which the gains are measured.
         no_change = np.zeros(len(allowed))
         table = self._table(np.vstack([no_change, candidates]))
         if not self.passing:
             return table[table["effect"] <= -_MIN_GAIN_DB].sort_values(["effect"], ignore_index=True)
         margin_gain = table["margin"] - table["margin"][0]
         probability_gain = table["probability"] - table["probability"][0]
+        # A larger margin below the limit also counts, because a probability near 0 or 1 hardly moves.
         gains_margin = (margin_gain >= _MIN_GAIN_DB) & (probability_gain >= 0)
         improvements: pd.DataFrame = table[(probability_gain >= _MIN_PROBABILITY_GAIN) | gains_margin]
         return improvements.sort_values(["probability", "margin"], ascending=False, ignore_index=True)
@@ -152,6 +166,7 @@ class CombinationSearch:
         if self._is_estimable(candidates).all():
             return candidates
         # A confounded part can crowd the others out of the search, so those that are estimable alone get a second one.
+        # Each row of the identity matrix changes one part by 1 dB.
         estimable_alone = self._is_estimable(np.eye(len(allowed)))
         remaining = [levels if alone else levels[:0] for levels, alone in zip(allowed, estimable_alone, strict=True)]
         if any(map(len, remaining)):
@@ -160,6 +175,7 @@ class CombinationSearch:
         if not len(candidates):
             return candidates
         candidates = candidates[np.argsort(cost(candidates), kind="stable")]
+        # Both searches may have found a combination of the same parts. The first, which is the best, is kept.
         _, best_for_each_choice_of_parts = np.unique(candidates != 0, axis=0, return_index=True)
         return candidates[np.sort(best_for_each_choice_of_parts)]
 
@@ -170,11 +186,17 @@ class CombinationSearch:
     def _level_change(self, combinations: Array) -> Array:
         """Return the change in dB of the objective bands, averaged over the targets, [combinations]."""
         designs = self._start.changed(combinations)
+        # `effect` returns the change and its standard deviation. It looks at one band alone, which is faster than the
+        # full answer in `_table`, and nearly the same.
         effects = [self.question.variants.effect(band, self._start, designs)[0] for band in self.objective_bands]
         return np.asarray(np.mean(effects, axis=0))
 
     def _excess_over_limit(self, combinations: Array) -> Array:
-        """Return a soft maximum of the excess e over the limit's points, s log(sum(exp(e / s))), in dB."""
+        """Return a soft maximum of the excess e over the limit's points, s log(sum(exp(e / s))), in dB.
+
+        The result is [combinations], and s is `_SOFT_MAXIMUM_DB`. `Passing.margins` gives the distance in dB below the
+        limit, [designs, sets of conditions, points], so the excess is its negative.
+        """
         assert self.passing is not None
         start_margins = self.passing.margins(self._start)[0].min(axis=1)
         worst_conditions = np.argsort(start_margins)[:_SEARCHED_CONDITIONS]
@@ -185,6 +207,8 @@ class CombinationSearch:
     def _table(self, combinations: Array) -> pd.DataFrame:
         """Evaluate the combinations, and return the columns that `suggest` documents."""
         designs = self._start.changed(combinations)
+        # Each array is [designs, target_bands]. Here `margin` is half the width of an effect's interval, and not the
+        # distance below a limit. With `separately`, each design gets the interval that `whatif` would give it alone.
         answers = self.question.answers(designs, separately=True)
         effect = answers.effect[:, self.objective_bands].mean(axis=1)
         half_width = answers.margin[:, self.objective_bands].mean(axis=1)
@@ -193,6 +217,7 @@ class CombinationSearch:
         if self.passing:
             estimable = is_estimable(notes).all(axis=1)
             probabilities = [self.passing.probability(designs.take([row])) for row in range(len(designs))]
+            # The smallest distance below the limit in any set of conditions, [designs, points].
             margin_by_point = self.passing.margins(designs).min(axis=1)
             results["probability"] = np.where(estimable, probabilities, np.nan)
             results["margin"] = np.where(estimable, margin_by_point.min(axis=1), np.nan)
@@ -204,7 +229,7 @@ class CombinationSearch:
 
         scale_factors = {}
         for name, changes in zip(self.fitted.about.parts, combinations.T, strict=True):
-            column = f"part {name}" if name in results else name
+            column = f"part {name}" if name in results else name  # A part may be named like another column.
             scale_factors[column] = 10 ** (changes / 20)
         return pd.DataFrame(scale_factors | results)
 
@@ -246,7 +271,12 @@ def band_columns(fitted: FittedModel) -> list[str]:
 
 
 def question_from_real_build(fitted: FittedModel, build: str | None, at: Mapping[str, Any] | None) -> Question:
-    """Choose the start of a search. An average of fixed variants cannot be bought, so the nearest build replaces it."""
+    """Return the model, the starting build and the conditions `at` of a search.
+
+    Without a `build`, the start is the average of the builds. If a part comes in a few fixed variants, such as a soft
+    and a hard bushing, their average cannot be bought. The start is then the build nearest to the average, among those
+    whose parts are all known. A model with an empty `history` cannot answer at all, and `Question` refuses it.
+    """
     levels = fitted.history.settings  # [builds, parts], in dB relative to the average build
     if not build and len(fitted.history.build) and any(len(discrete_variants(part)) for part in levels.T):
         build = fitted.about.builds[np.nanargmin(np.sum(levels**2, axis=1))]

@@ -1,7 +1,8 @@
 """The values that `suggest` may give to each part.
 
-A part's level is the mean of its stiffness or damping tables in dB, so a change of 20 log10(f) dB scales it by f. Here
-all levels are relative to the starting build.
+A part, such as a bushing, is described by tables of its stiffness or damping against frequency. Its level is their mean
+in dB, so a change of 20 log10(f) dB scales it by f. Here all levels are relative to the starting build, which is the
+prototype that the suggested changes apply to.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,14 +17,15 @@ from rnbench.utils.errors import InputError
 SAME_LEVEL_DB = 0.25  # Parts that differ by less than this 3 % count as the same hardware.
 _MAX_DISCRETE_VARIANTS = 12  # A part with more distinct levels is treated as continuously adjustable.
 _CONTINUOUS_STEPS = 7  # The search time grows in proportion to this number of levels for each part.
-_UNTESTED_RANGE_DB = 3.0  # How far either way `learn` may change a part that is the same in all builds.
-_ROUNDING_DB = 1e-9
+_UNTESTED_RANGE_DB = 3.0  # The goal "learn" may change a part that is the same in all builds by this much either way.
+_ROUNDING_DB = 1e-9  # A level that equals a bound must not be lost to floating-point error.
 
 
 def discrete_variants(levels: Array) -> Array:
     """Find the fixed variants of a part, such as a soft and a hard bushing.
 
-    A part has fixed variants if its levels fall into a few tight clusters, with two builds in each on average.
+    A part has fixed variants if its levels fall into a few tight clusters, with at least two builds in each on
+    average. Two clusters are accepted however few builds there are.
 
     Args:
         levels: The part's level in each build in dB, or NaN where it is not known, [builds].
@@ -73,6 +75,7 @@ class PartConstraints:
             if not len(changes):
                 low, high = self._range(levels, include_untested)
                 changes = np.linspace(max(low, lowest), min(high, highest), _CONTINUOUS_STEPS)
+            # A change of less than `SAME_LEVEL_DB` is dropped too, because it would fit the same hardware again.
             is_within_bounds = (changes >= lowest - _ROUNDING_DB) & (changes <= highest + _ROUNDING_DB)
             allowed.append(changes[is_within_bounds & (np.abs(changes) > SAME_LEVEL_DB)])
         if not any(map(len, allowed)):

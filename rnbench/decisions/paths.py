@@ -1,4 +1,9 @@
-"""Transfer path analysis for the user: which part carries the noise, in one build and condition or on average."""
+"""Transfer path analysis for the user: which part carries the noise, in one build and condition or on average.
+
+A build is one prototype, a run is one measurement of it, and a condition says how that was driven, such as its speed.
+The analysis needs the cross-spectra between the accelerometers and the microphones, and each part's table of stiffness
+or damping against frequency.
+"""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -24,6 +29,7 @@ from rnbench.utils.names import printable
 
 log = logging.getLogger(__name__)
 
+# Dataset files, and manifests, which say how to import a dataset. A file with any other suffix is read as a model.
 _DATA_SUFFIXES = (".parquet", ".npz", ".yaml", ".yml")
 
 
@@ -55,7 +61,7 @@ def paths(
     """
     source = load_model_or_dataset(model, plugins)
     if isinstance(source, FittedModel):
-        contributions_by_target = source.contributions
+        contributions_by_target = source.contributions  # `fit` has computed and stored them.
         builds = source.about.builds
         name = "The model's data"
     else:
@@ -88,7 +94,11 @@ def paths(
 def load_model_or_dataset(
     source: str | Path | FittedModel | Dataset, plugins: Iterable[str | Path] = ()
 ) -> FittedModel | Dataset:
-    """Load what `paths` was given. Dead sensors and runs with reversed sensors are removed from a dataset."""
+    """Load what `paths` was given, and clean a dataset as `fit` would.
+
+    The spectra of dead sensors are marked as missing. A run in which a sensor has the opposite polarity to that in
+    most runs loses its cross-spectra, because their phase is wrong. That leaves it out of the analysis.
+    """
     if isinstance(source, FittedModel):
         return load_model(source, plugins)
     if not isinstance(source, Dataset) and Path(source).suffix.lower() not in _DATA_SUFFIXES:

@@ -1,7 +1,9 @@
 """Checks the parts, design factors and conditions that a user names, and turns them into indices and numbers.
 
-A covariate is either a design factor, which belongs to a build (its tyre brand), or a condition, which belongs to a
-run (its speed). A category is held as its index among the covariate's categories.
+A build is one prototype, and a run is one measurement of it. A covariate is either a design factor, which belongs to a
+build (its tyre brand), or a condition, which belongs to a run (its speed). Their `role` is "factor" or "condition", and
+the model's `Schema` lists them. A category is held as its index among the covariate's categories. A scale factor is
+something else: a multiplier on a part's stiffness or damping.
 """
 
 import math
@@ -38,7 +40,8 @@ def scale_factors(scale: Mapping[str, float], parts: Sequence[str], tested: Arra
     Args:
         scale: The scale factors, by the parts' names.
         parts: The model's parts.
-        tested: The parts of each build in dB relative to the start, [builds, parts].
+        tested: The stiffness or damping of each measured build's parts in dB, [builds, parts]. It is relative to the
+            build that the changes start from, to which the scale factors also refer. NaN means unknown.
     """
     indices = {part: index_of("part", part, parts) for part in scale}
     for part, factor in scale.items():
@@ -47,6 +50,7 @@ def scale_factors(scale: Mapping[str, float], parts: Sequence[str], tested: Arra
         tested_factors = 10 ** (tested[:, indices[part]] / 20)
         lowest = np.nanmin(tested_factors)
         highest = np.nanmax(tested_factors)
+        # Any factor from 1/4 to 4 is accepted, and a more extreme one only if the builds cover it.
         if not min(lowest, 1 / _LARGEST_UNTESTED_FACTOR) <= factor <= max(highest, _LARGEST_UNTESTED_FACTOR):
             raise InputError(
                 f"The factor on {part} is {factor:g}, but the builds cover only factors of {lowest:.2f} to "
@@ -56,6 +60,7 @@ def scale_factors(scale: Mapping[str, float], parts: Sequence[str], tested: Arra
 
 
 def _likely_meaning(factor: float) -> str:
+    """Return a hint on what the user may have meant by a scale factor that was refused."""
     if factor < 1:
         return f"For {100 * factor:g} % softer write {1 - factor:g}, and for that much stiffer {1 + factor:g}."
     if factor <= 100 * _LARGEST_UNTESTED_FACTOR:
@@ -90,17 +95,28 @@ def design_factor_values(given: Mapping[str, Any], schema: Schema, tested: Array
 
 
 def _check_plausible(factor: Covariate, value: float, typed: str, tested: Array) -> None:
-    """Refuse a value that is likely to be a change rather than the new value, or to be in another unit."""
+    """Refuse a value that is likely to be a change rather than the new value, or to be in another unit.
+
+    Args:
+        factor: A numeric design factor.
+        value: The requested value.
+        typed: That value as the user wrote it, with any sign.
+        tested: The design factor's value in each training run, [runs].
+    """
     low = np.nanmin(tested)
     high = np.nanmax(tested)
     builds_had = f"the builds had {factor.format_value(low)} to {factor.format_value(high)}"
     has_needless_sign = low >= 0 and typed.startswith(("+", "-"))
+    # For tyres that were tested at 2.2 to 2.6 bar, 0.2 probably means 0.2 bar more. A value is refused only if it is
+    # both under half of the lowest one and more than one tested range below it. The first test spares a modest step
+    # below a narrow range. The second spares any positive value if the range is wide.
     is_far_too_small = low > 0 and value < min(low / 2, low - (high - low))
     if has_needless_sign or is_far_too_small:
         raise InputError(
             f"{factor.name} cannot be {typed}: {builds_had}. If you mean a change by that much, give the new value "
             "itself instead. Otherwise check the unit, and write it without a sign."
         )
+    # A design factor that never varied has no range to measure by, so it is not checked here.
     if 0 < _MAX_RANGES_OUTSIDE * (high - low) < max(low - value, value - high):
         raise InputError(
             f"{factor.name} cannot be {factor.format_value(value)}: {builds_had}, and cannot answer for that. "
@@ -110,6 +126,10 @@ def _check_plausible(factor: Covariate, value: float, typed: str, tested: Array)
 
 def runs_at(at: Mapping[str, Any], schema: Schema, covariates: Array, build: Array) -> Array:
     """Select the runs that were driven at the requested conditions, and refuse conditions that were never tested.
+
+    A condition can be selected only if it was set: its values form a few tight clusters that several builds share, such
+    as 50 and 80 km/h. Their medians are its set points. A condition that was only logged, such as the air temperature,
+    has none. The request and each run are assigned to their nearest set points.
 
     Args:
         at: Values of conditions by name, such as `{"speed": 80}`.

@@ -1,4 +1,8 @@
-"""The public function `suggest`, which recommends the builds to make next."""
+"""The public function `suggest`, which recommends the builds to make next.
+
+A build is one prototype. A suggestion is a starting build with scale factors on the stiffness or damping of some of its
+parts. A target is a response channel, usually a microphone.
+"""
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,13 @@
 """Predicts what changing parts and design factors would do to band levels, spectra and meeting a limit curve.
 
-A target is a response channel, usually a microphone. A design holds the parts' levels in dB and the design factors'
-values. `Question`, the base class of `Variant`, holds the model, the starting design and the conditions.
+A build is one prototype, and a target is a response channel, usually a microphone. A design factor is a property of a
+build, such as its tyre brand. A condition says how a run was driven, such as its speed. A design holds the level of
+each part's stiffness or damping in dB, and the design factors' values.
+
+`Variant` inherits the following from `Question`. `fitted` is the model, and `start` is the design that the changes
+start from. `variants` predicts the spectra of designs under the requested conditions. `answers` gives each design's
+effect on each band, and `notes` gives only the remark that goes with it. A change is estimable if the measured builds
+can separate its effect from other causes. If they cannot, its note gives the reason.
 """
 
 import copy
@@ -70,6 +76,8 @@ def whatif(
     """
     variant = Variant(model, scale, build=build, set=set, at=at, plugins=plugins)
     effects = variant.effects()
+    # Such a note says that a change is confounded with the order in which the builds were tested. That order is
+    # inferred from dates or names, so the user is told where it came from.
     if effects["note"].str.endswith(ORDER).any():
         log.warning(variant.test_order)
     return effects
@@ -107,7 +115,9 @@ class Variant(Question):
     ) -> None:
         fitted = load_model(model, plugins)
         super().__init__(fitted, build, at)
+        # Each measured build's part levels in dB relative to the starting design, [builds, parts].
         tested_levels = fitted.history.settings - self.start.parts
+        # The keys of these two are the indices of the parts and of the covariates (conditions and design factors).
         self._scale_by_part = scale_factors(scale or {}, fitted.about.parts, tested_levels)
         self._value_by_factor = design_factor_values(set or {}, fitted.schema, fitted.history.covariates)
         self.design = self._scaled_designs([self._scale_by_part])
@@ -141,6 +151,7 @@ class Variant(Question):
             designs = self.design
             names = [" + ".join([parts[part] for part in self._scale_by_part] + self._factor_changes)]
         with threadpool_limits(1):
+            # Each array is [designs, bands of all targets]. Its `margin` is half the width of the effect's interval.
             answers = self.answers(designs)
 
         tables = []
@@ -175,6 +186,7 @@ class Variant(Question):
         with threadpool_limits(1):
             start = self.variants.spectra(self.start).ravel()
             predicted = self.variants.spectra(self.design).ravel()
+            # `samples` writes the design as the model's input channels, and a margin here is half an interval's width.
             half_width = variant_margins(self.fitted, self.variants.samples(self.design)).ravel()
         table = self.fitted.line_table().assign(
             start=start, predicted=predicted, low=predicted - half_width, high=predicted + half_width
@@ -195,6 +207,7 @@ class Variant(Question):
         """
         with threadpool_limits(1):
             passing = Passing(self, limit)
+            # `Passing` simulates runs from the held-out errors, and counts how many of them meet the limit.
             before = passing.table(self.start)
             after = passing.table(self.design)
         table = after.assign(start_probability=before["probability"], start_margin=before["margin"])
@@ -214,6 +227,7 @@ class Variant(Question):
         has_spectra = self.fitted.unbuilt is not None  # A model of format version 1 has only band levels.
         passing = Passing(self, limit) if has_spectra and limit is not None else None
         is_estimable_everywhere = is_estimable(np.array(list(self._note_by_target.values()))).all()
+        # A change that is not estimable for every target has no spectrum to draw, so the page draws the start.
         drawn = self if is_estimable_everywhere else self._without_changes()
         review = Review(
             self,
@@ -237,6 +251,7 @@ class Variant(Question):
 
     @property
     def _note_by_target(self) -> dict[str, str]:
+        """The note on this variant for each target's name. All bands of one target have the same note."""
         targets = self.fitted.band_table()["target"]
         notes = self.notes(self.design)[0] if self.changes else [""] * len(targets)
         return dict(zip(targets, notes, strict=True))
@@ -249,6 +264,7 @@ class Variant(Question):
 
     @property
     def _factor_changes(self) -> list[str]:
+        """The changes of design factors in words, such as "Tyre = B"."""
         factors = self.fitted.schema.covariates
         return [
             f"{factors[index].name} = {factors[index].format_value(value)}"

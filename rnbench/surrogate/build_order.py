@@ -1,4 +1,8 @@
-"""The order in which builds were tested, and independence from names that say nothing about that order."""
+"""The order in which builds were tested, and independence from names that say nothing about that order.
+
+A build is one prototype. The order matters because a drift during a campaign can be mistaken for the effect of a part.
+A dataset's `group` has the build of each run, and its `builds` has the distinct names in sorted order.
+"""
 
 import re
 from collections.abc import Sequence
@@ -13,6 +17,7 @@ from rnbench.utils.names import normalise_name
 _ORDER_FACTOR = "test order"
 # Builds get cancelled, so running numbers have gaps. Values in names, as in "strut 480", leave far more unused.
 _LARGEST_UNUSED_SHARE = 1 / 3
+# New names have no digits, or they would pass for running numbers.
 _DIGITS_AS_LETTERS = str.maketrans("0123456789", "abcdefghij")
 
 
@@ -37,7 +42,7 @@ def running_numbers(names: Sequence[str]) -> Array | None:
 def build_times(dataset: Dataset) -> tuple[Array, bool]:
     """Return when each of the dataset's `builds` was tested, and whether those times are dates.
 
-    The times are in seconds if most builds have a date. Otherwise they are the ranks of the running numbers. Without
+    The times are in seconds if at least half of the builds have a date and those differ, with NaN for the rest. Otherwise they are the ranks of the running numbers. Without
     those, or if the user states the order as a design factor, all times are zero.
     """
     seconds = np.where(np.isnat(dataset.date), np.nan, dataset.date.astype(float))

@@ -1,4 +1,8 @@
-"""Compares measured levels with their prediction intervals."""
+"""Compares measured levels with their prediction intervals.
+
+A sample is one measurement of a build (prototype). Its levels are those of its bands or spectral lines. The intervals
+should hold the fraction `CONFIDENCE`, 90 %, of the levels of new builds.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +15,7 @@ from rnbench.surrogate.intervals import CONFIDENCE
 
 # The levels of one build share most of their error, so they count as no more than this many independent values.
 _INDEPENDENT_LEVELS_PER_BUILD = 2
-_SIGNIFICANCE = 0.02
+_SIGNIFICANCE = 0.02  # of the binomial test. A higher value would warn sooner, and more often by chance.
 # Intervals from a few builds are themselves uncertain, so a smaller share outside them is not reported.
 _MIN_SHARE_OUTSIDE = 0.3
 
@@ -42,6 +46,7 @@ class Coverage:
             return False
         trials = min(self.measured, _INDEPENDENT_LEVELS_PER_BUILD * self.builds)
         misses = self.outside * trials // self.measured
+        # `bdtrc(k - 1, n, p)` is the probability of at least k misses in n trials.
         return bool(bdtrc(misses - 1, trials, 1 - CONFIDENCE) < _SIGNIFICANCE)
 
     def __str__(self) -> str:

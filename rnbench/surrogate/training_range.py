@@ -1,4 +1,11 @@
-"""Finds inputs that lie outside the range of the training data, where a model has to extrapolate."""
+"""Finds inputs that lie outside the range of the training data, where a model has to extrapolate.
+
+A sample is one measurement, and `X` has its input spectra, [samples, channels, lines]. Some channels are tables of a
+part's stiffness or damping against frequency, and have `is_design` set. A covariate is a condition, such as the speed,
+or a design factor, such as the tyre brand. `fitted.training` has the lowest, mean and highest training input, each
+[channels, lines]. An input's `resolution` is the smallest difference that counts as real, which is 0.3 dB for a level.
+It is the least width of a range, so that an input that hardly varied does not give a huge excess.
+"""
 
 import logging
 
@@ -20,7 +27,7 @@ _BAND_TOLERANCE = 1.0
 _BAND_HALF_WIDTH = 2 ** (1 / 6)  # as a frequency ratio, so that a band is a third of an octave
 _MIN_BAND_DEPARTURE = 10.0  # times an input's resolution, which makes 3 dB for a level
 _SHAPE_TOLERANCE_DB = 1.5  # A supplier's tolerance of 15 % is 1.2 dB.
-_MAX_WARNINGS = 10
+_MAX_WARNINGS = 10  # Further samples are only counted.
 
 
 def mean_excess(fitted: FittedModel, dataset: Dataset) -> Array:
@@ -31,7 +38,11 @@ def mean_excess(fitted: FittedModel, dataset: Dataset) -> Array:
 
 
 def covariate_excess(fitted: FittedModel, dataset: Dataset) -> Array:
-    """Return the same for conditions and factors, [samples, covariates]. It is 1 for a new category."""
+    """Return how far each covariate exceeds its training range, in widths of it, [samples, covariates].
+
+    A range counts as at least a tenth of its highest value wide. A category that is new to the model has an excess
+    of 1, and a known one has 0.
+    """
     lowest, highest = fitted.training.covariates
     excess = _relative_excess(dataset.covariates, lowest, highest, _MEAN_TOLERANCE * np.abs(highest))
     return np.where(fitted.schema.categorical, dataset.covariates == NEW_CATEGORY, excess)
@@ -53,6 +64,7 @@ def outside_training_range(fitted: FittedModel, dataset: Dataset) -> pd.DataFram
     locations = np.full(excess.shape, "", dtype=object)
     for channel in range(len(schema.channels)):
         band_excess = _band_excess(fitted, dataset, channel)
+        # A channel that is outside on average keeps that excess. The others report their worst band.
         for row in np.flatnonzero(band_excess.any(axis=1) & ~is_outside[:, channel]):
             line = band_excess[row].argmax()
             is_outside[row, channel] = True
@@ -67,7 +79,11 @@ def outside_training_range(fitted: FittedModel, dataset: Dataset) -> pd.DataFram
 
 
 def _band_excess(fitted: FittedModel, dataset: Dataset, channel: int) -> Array:
-    """Return one channel's departure in the band around each line, [samples, lines], or zero where it is small."""
+    """Return one channel's distance from its training range in the band around each line, [samples, lines].
+
+    It is in widths of that range, and zero where it is within the tolerance. The addend 1e-300 here and below only
+    prevents a division by zero or the logarithm of zero.
+    """
     training = fitted.training
     values = dataset.X[:, channel]
     low, high = training.low[channel], training.high[channel]
@@ -90,7 +106,7 @@ def _shape_excess(fitted: FittedModel, dataset: Dataset, channel: int) -> Array:
     part leaves it unchanged. A table has no noise to average out, so each line is judged by itself.
     """
     training = fitted.training
-    holds_levels = fitted.known.holds_levels(channel)
+    holds_levels = fitted.known.holds_levels(channel)  # whether the channel is already in dB
 
     def in_db(values: Array) -> Array:
         return values if holds_levels else 20 * np.log10(np.abs(values) + 1e-300)
@@ -99,6 +115,7 @@ def _shape_excess(fitted: FittedModel, dataset: Dataset, channel: int) -> Array:
         differences = in_db(curves) - in_db(training.mean[channel])
         return np.asarray(differences - np.median(differences, axis=1, keepdims=True))
 
+    # `known` has the training runs that the model keeps in full. `fmin` and `fmax` skip their missing tables.
     known_shapes = shapes(fitted.known.X[:, channel])
     low, high = np.fmin.reduce(known_shapes), np.fmax.reduce(known_shapes)
     departure = _distance_from_range(shapes(dataset.X[:, channel]), low, high)
@@ -110,6 +127,7 @@ def _shape_excess(fitted: FittedModel, dataset: Dataset, channel: int) -> Array:
 def _band_means(values: Array, freq: Array) -> Array:
     """Average `values[..., lines]` over the third-octave band around each line."""
     lines = np.arange(len(freq))
+    # A band has the lines from `first` up to but not including `end`, and always its own line.
     first = np.minimum(np.searchsorted(freq, freq / _BAND_HALF_WIDTH), lines)
     end = np.maximum(np.searchsorted(freq, freq * _BAND_HALF_WIDTH, side="right"), lines + 1)
     sums = np.insert(np.cumsum(values, axis=-1), 0, 0, axis=-1)

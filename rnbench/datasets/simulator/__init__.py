@@ -3,6 +3,10 @@
 The road and the tyre are the `source`, the `suspension` is the path, and the `body` leads to the receiver. A `vehicle`
 holds their parameters, and a `campaign` measures several builds of it. The levels are calibrated to be plausible, but
 the model has not been validated against a real car.
+
+A build is one prototype, with its own stiffness for each suspension part, and a run is one measurement of it. The
+inputs of a dataset are the parts' stiffnesses and the accelerations of the knuckles, which carry the wheels. Its
+targets are the microphones.
 """
 
 from functools import partial
@@ -32,9 +36,10 @@ def simulate(
     """Simulate a measurement campaign on several builds (prototypes) of one vehicle.
 
     Args:
-        preset: The channels, spectral lines and default counts. "einn" and "afw" follow the two source papers.
-            "campaign" has four seats, and drives each build under six conditions. "paths" and "hostile" are recorded
-            as time signals, and so have cross-spectra.
+        preset: The channels, spectral lines and default counts. "einn" and "afw" follow the papers that published the
+            networks EINN and AFW-LSTM. "campaign" has four seats, and drives each build under six conditions. "paths"
+            and "hostile" are recorded as time signals, and so have cross-spectra. "hostile" adds nonlinear parts, loud
+            wind and a side without sensors.
         builds: The number of builds. By default, the preset's.
         runs: The number of runs of each build under each condition. By default, the preset's.
         seed: Draws the vehicle, its builds and their runs. Asking for more builds leaves the first ones unchanged.
@@ -54,7 +59,7 @@ def simulate(
     runs = campaign.preset.runs if runs is None else runs
     max_runs = _MAX_RUNS_WITH_SIGNALS if campaign.preset.signals else _MAX_RUNS
     if isinstance(campaign, Programme):
-        max_runs //= len(campaign.drives(0))
+        max_runs //= len(campaign.drives(0))  # `runs` is repeated under each of these conditions.
     if min(builds, runs) < 1 or builds * runs > max_runs:
         raise InputError(f"Asked for {builds} builds of {runs} runs. Ask for 1 to {max_runs:,} runs in all.")
     dataset = campaign.dataset(range(builds), runs, null)

@@ -1,4 +1,8 @@
-"""The receiver side of the simulator: from forces on the car's body to sound pressure at the driver's ear."""
+"""The receiver side of the simulator: from forces on the car's body to sound pressure at the driver's ear.
+
+A path is the force that one suspension part, on one side of the car, puts on the body along one axis. `freq` always has
+the spectral lines in Hz.
+"""
 
 import numpy as np
 
@@ -22,13 +26,16 @@ def noise_transfer(vehicle: Vehicle, freq: Array) -> Array:
 
 
 def _modal_sum(vehicle: Vehicle, freq: Array) -> Array:
+    """Return the noise transfer functions in an arbitrary scale, [sides, parts, axes, lines]."""
+    # Both factors are [structural modes, lines]. The leaks act on the pressure as a first-order high-pass filter.
     modal_velocity = vehicle.structure.receptance(freq) * (freq / vehicle.structure.freq[:, None])
     pressure_by_mode = vehicle.cabin.response(freq) * 1j * freq / (1j * freq + _LEAK_CORNER_HZ)
+    # `structure.shape` holds the mode shapes, [sides, parts, axes, structural modes].
     return np.asarray(vehicle.structure.shape @ (modal_velocity * pressure_by_mode))
 
 
 def floor_psd(freq: Array) -> Array:
-    """Return the power spectral density of airborne and wind noise in Pa²/Hz.
+    """Return the power spectral density of airborne and wind noise in Pa²/Hz: a floor that no part can lower.
 
     It is 33 dB re (20 µPa)²/Hz at 100 Hz, and falls by 6 dB for each octave above a corner at 30 Hz.
     """

@@ -1,7 +1,9 @@
 """Simulates spectra for several builds (prototypes) of one vehicle, and gives the truth behind them.
 
 A build is the vehicle with a scale factor on the stiffness of each part; `scales` always means those factors, [parts].
-A run is one drive of a build.
+A run is one drive of a build. The inputs are the accelerations of the knuckles, which carry the wheels, and each part's
+stiffness against frequency. The target is the sound pressure at the driver's ear. A line is one frequency of the
+spectra, and the fine grid divides each line into steps of 0.5 Hz.
 """
 
 from collections.abc import Iterable, Sequence
@@ -19,7 +21,7 @@ from rnbench.utils.digests import derive_seed
 from rnbench.utils.errors import InputError, unknown_name_message
 
 VERSION = 1  # It is recorded with results. Raise it when the simulated values change.
-NOMINAL = Conditions()
+NOMINAL = Conditions()  # 60 km/h on a smooth road, with wind noise
 _LOG_SCALE_RANGE = np.log([0.55, 1.8])  # A build's scale factors are log-uniform within this range.
 _POINTS_PER_HZ = 2  # A line is integrated over its width on this finer grid, or narrow peaks would fall between lines.
 _REFERENCE_ACCELERATION = 1e-6  # m/s²
@@ -30,7 +32,9 @@ class Campaign:
     """One simulated vehicle under one measurement set-up.
 
     Args:
-        preset: The set-up, such as "einn" or "afw".
+        preset: The name of the set-up, which fixes the channels and the lines. "einn" and "afw" follow the papers that
+            published the networks EINN and AFW-LSTM. "einn" measures the left side from 20 to 300 Hz in steps of 2 Hz,
+            and "afw" both sides from 1 to 300 Hz in steps of 1 Hz.
         seed: Draws the vehicle, then each build, and then each run.
 
     Examples:
@@ -54,6 +58,7 @@ class Campaign:
         points_per_line = _POINTS_PER_HZ * self.preset.lines.step
         offsets = (np.arange(points_per_line) - (points_per_line - 1) / 2) / _POINTS_PER_HZ
         self._fine_freq = (self.freq[:, None] + offsets).ravel()
+        # The pressure at the ear for each newton on the body, complex, [sides, parts, axes, fine grid].
         self._noise_transfer = body.noise_transfer(self.vehicle, self._fine_freq)
 
     def scales(self, build: int) -> Array:
@@ -88,7 +93,8 @@ class Campaign:
     ) -> tuple[Array, Array]:
         """Return the levels in dB of the inputs, [channels, lines], and of the driver's ear, [lines].
 
-        With `rng`, they scatter as averages over a recording of 10 s do.
+        With `rng`, they scatter as a spectrum does that is estimated from a recording of 10 s. The duration enters only
+        through the preset's `averages`, the number of independent estimates that such a recording gives for a line.
         """
         inputs, (ear,) = self._measure_seats([self._noise_transfer], scales, conditions, rng)
         return inputs, ear
@@ -104,29 +110,39 @@ class Campaign:
         the accelerometers share those random factors, because they hear the same sources.
         """
         displacement, forces = self._respond(scales, conditions)
+        # Each seat's transfer functions are [sides, parts, axes, fine grid]. The sum is over the axes x, y and z.
         pressure_by_part = (np.array(seats) * forces).sum(axis=3)  # [seats, sides, parts, fine grid]
+        # The pressure through all parts of one axle, each [seats, sides, fine grid].
         front, rear = (pressure_by_part[:, :, axle == PART_AXLE].sum(axis=2) for axle in range(len(AXLES)))
         road = source.road_psd(self._fine_freq, conditions)
+        # The rear wheel meets nearly the same road as the front wheel, but later. The complex coherency has that delay
+        # as its phase. Its squared magnitude is the fraction of the rear road's power that the front road explains.
         coherency = source.rear_coherence(self._fine_freq, conditions)
         coherent = np.abs(coherency) ** 2
         incoherent = 1 - coherent
 
-        # The power at each sensor for a unit of power from each source.
+        # The power at each sensor for a unit of power from each of one side's two sources. `source_to_ear` is
+        # [seats, sides, sources, fine grid]. `source_to_axle` is the road under each axle, [axles, sources, fine grid].
         source_to_ear = np.stack([np.abs(front + coherency * rear) ** 2, incoherent * np.abs(rear) ** 2], axis=2)
         source_to_axle = np.array([[np.ones_like(coherent), np.zeros_like(coherent)], [coherent, incoherent]])
-        acceleration = np.abs(displacement * (2 * np.pi * self._fine_freq) ** 2) ** 2
+        acceleration = np.abs(displacement * (2 * np.pi * self._fine_freq) ** 2) ** 2  # [axles, axes, fine grid]
+        # Both sides are alike until they scatter, so this has no axis for them: [axles, axes, sources, lines].
         knuckle_by_source = self._power_in_lines(road * acceleration[:, :, None] * source_to_axle[:, None])
 
-        # The first axis of the scatter has each side's sources, and then the wind.
+        # The random factors are [sides + 1, sources, lines]. A side has one source for each axle, hence len(AXLES).
+        # The extra row is for the wind and airborne noise, which uses only its first source.
         shape = (len(SIDES) + 1, len(AXLES), len(self.freq))
         averages = self.preset.averages
         scatter = rng.gamma(averages, 1 / averages, shape) if rng else np.ones(shape)
         ears = (self._power_in_lines(road * source_to_ear) * scatter[:-1]).sum(axis=(1, 2))
+        # That noise is the floor under the road noise. `conditions.floor` is a truth value that switches it on.
         ears += conditions.floor * self._power_in_lines(body.floor_psd(self._fine_freq)) * scatter[-1, 0]
         measured_sides = len(self.preset.sides)
+        # The sum over the sources leaves [measured sides, axles, axes, lines].
         knuckles = (knuckle_by_source * scatter[:measured_sides, None, None]).sum(axis=3) / _REFERENCE_ACCELERATION**2
 
         squared_stiffness = np.abs(suspension.part_stiffness(scales, self.freq)[list(self.preset.parts)]) ** 2
+        # A preset lists the parts' stiffnesses either once or for each side, and has a name prefix for each copy.
         groups = [knuckles] + [squared_stiffness] * len(self.preset.table_prefixes)
         inputs = np.concatenate([power.reshape(-1, len(self.freq)) for power in groups])
         return 10 * np.log10(inputs), 10 * np.log10(ears / body.REFERENCE_PRESSURE**2)
@@ -168,7 +184,10 @@ class Campaign:
         )
 
     def _respond(self, scales: Array, conditions: Conditions) -> tuple[Array, Array]:
-        """Return the knuckles' displacements and the forces on the body for each metre of road height."""
+        """Return the knuckles' displacements and the forces on the body for each metre of road height.
+
+        They are complex, [axles, axes, fine grid] and [parts, axes, fine grid], and the same on both sides of the car.
+        """
         force = source.blocked_force(self.vehicle, self._fine_freq, conditions)
         stiffness = suspension.part_stiffness(scales, self._fine_freq)
         return suspension.respond(self.vehicle, stiffness, force, self._fine_freq)

@@ -2,6 +2,9 @@
 
 The folder gets a UFF file for each run, a build sheet that names the parts in each build, and a supplier's table of
 stiffness or damper force for each part. The files use the mixed units and layouts of real ones.
+
+UFF is the Universal File Format of acquisition systems. A build is one prototype, and a run is one measurement of it.
+Each file is labelled with the text `SIMULATED`, so that it is not taken for a measurement.
 """
 
 import re
@@ -24,7 +27,7 @@ _MAX_RUNS = 2_000  # Each run is a file.
 _BUSHING_TEST_FREQUENCIES = np.array([10.0, 20, 30, 50, 75, 100, 150, 200, 250])  # Hz
 _DAMPER_TEST_VELOCITIES = np.array([-0.52, -0.26, -0.13, -0.05, 0.05, 0.13, 0.26, 0.52])  # m/s
 _FIRST_PART_NUMBER = 101
-_RUNS_PER_DRIVER = 48
+_RUNS_PER_DRIVER = 48  # Two drivers take turns after this many runs.
 
 
 def write_exports(
@@ -66,6 +69,7 @@ def write_exports(
         raise InputError(f"Exports hold at most {_MAX_RUNS:,} runs. Ask for fewer builds or runs.")
     dataset = simulate(preset, builds=builds, runs=runs, seed=seed, null=null)
     files = run_files(dataset)
+    # The design channels, which are the parts' stiffnesses, go into the suppliers' tables instead.
     sensors = [channel for channel in dataset.all_channels if not channel.is_design]
     try:
         if not force:
@@ -74,12 +78,14 @@ def write_exports(
             (folder / name).mkdir(parents=True, exist_ok=True)
         for row, file in enumerate(files):
             if isinstance(campaign, Recordings):
+                # The dataset holds only spectra, so the same seed draws the time signals of this row again.
                 build, run = divmod(row, runs_per_condition)
                 write_signals(folder / file, sensors, campaign.signals(build, run, null))
             else:
                 write_run(folder / file, dataset.take(np.array([row])))
         if dataset.conditions:
             _write_run_sheet(folder / "runs.csv", dataset, files)
+        # `group` has the name of each run's build.
         _, first_runs = np.unique(dataset.group, return_index=True)
         _write_builds(folder, campaign, dataset.take(np.sort(first_runs)))
     except OSError as error:
@@ -109,6 +115,7 @@ def _write_run_sheet(path: Path, dataset: Dataset, files: list[str]) -> None:
 def _write_builds(folder: Path, campaign: Campaign, builds: Dataset) -> None:
     """Write the build sheet and the suppliers' tables, given one run of each build. No two builds share a part."""
     scales = np.array([campaign.scales(build) for build in range(len(builds))])
+    # Only the preset "campaign" has design factors (its tyres), dates and families (donor cars).
     columns: dict[str, list[Any]] = builds.factors
     if columns:
         columns |= {"Date": builds.date.astype("datetime64[D]").tolist(), "Family": builds.family.tolist()}
@@ -118,6 +125,7 @@ def _write_builds(folder: Path, campaign: Campaign, builds: Dataset) -> None:
         part_numbers = np.array([f"{initials}-{_FIRST_PART_NUMBER + build}" for build in range(len(builds))])
         columns[part.name] = part_numbers.tolist()
         is_this_part = [channel.part == part.name for channel in builds.channels]
+        # A build whose stiffness is missing from the dataset keeps its part number, but the supplier lists no values.
         has_table = ~np.isnan(builds.X[:, is_this_part, 0]).any(axis=1)
         write_table = _write_damper_table if part.damping else _write_bushing_table
         stem = folder / "suppliers" / part.name.replace(" ", "-")
@@ -128,7 +136,7 @@ def _write_builds(folder: Path, campaign: Campaign, builds: Dataset) -> None:
 
 def _write_damper_table(stem: Path, part: Part, part_numbers: list[str], scales: Array) -> None:
     """Write force against velocity as a workbook, with a column for each part number."""
-    forces = 1e3 * part.damping * _DAMPER_TEST_VELOCITIES[:, None] * scales
+    forces = 1e3 * part.damping * _DAMPER_TEST_VELOCITIES[:, None] * scales  # N, [velocities, part numbers]
     header = ["Velocity [m/s]", *(f"{number} [N]" for number in part_numbers)]
     rows = np.column_stack([_DAMPER_TEST_VELOCITIES, forces.round(2)]).tolist()
     _write_workbook(stem.with_suffix(".xlsx"), [header, *rows])

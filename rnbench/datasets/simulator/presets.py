@@ -1,6 +1,12 @@
 """The measurement set-ups that the simulator offers.
 
-"afw" and "einn" follow the two source papers. Those list no channels, so the channels are inferred from their counts.
+"afw" and "einn" follow the two papers that published the networks AFW-LSTM and EINN, which the README cites. Those list
+no channels, so the channels are inferred from their counts. "campaign" has several seats, speeds and roads (see
+`programme`). "paths" is recorded as time signals for transfer path analysis, and "hostile" is a harder version of it
+(see `recordings`).
+
+A build is one prototype, and a run is one measurement of it. A knuckle carries a wheel. A part's table is its stiffness
+against frequency, which makes one input channel for each axis.
 """
 
 from dataclasses import dataclass, replace
@@ -11,6 +17,7 @@ import numpy as np
 from rnbench.data import Array, Channel
 from rnbench.datasets.simulator.vehicle import AXES, AXLES, PARTS, SIDES
 
+# The arguments of a channel are its name, its quantity, its unit and the part of the car that it belongs to.
 EAR = Channel("driver's ear", "pressure", "dB re 20 µPa", "cabin")
 
 
@@ -24,6 +31,7 @@ class Preset:
         sides: The sides of the car whose knuckles carry accelerometers.
         parts: The parts that vary between builds and whose stiffness is an input, as indices into `PARTS`.
         averages: The number of independent averages in one line of a 10 s recording, which sets its scatter.
+            It grows with the width of a line, so lines of 2 Hz have about twice as many as lines of 1 Hz.
         runs: The default number of runs of each build under each condition.
         one_table: Whether a part has its channels once, instead of once for each side.
         signals: Whether runs are simulated as time signals. Each part then names the knuckle that loads it.
@@ -44,7 +52,10 @@ class Preset:
 
     @property
     def table_prefixes(self) -> list[str]:
-        """The beginning of the channels' names, for each copy of a part's table."""
+        """The beginning of the channels' names, such as "left ", for each copy of a part's table.
+
+        Both sides carry the same parts, so the copies hold the same values.
+        """
         return [""] if self.one_table else [f"{side} " for side in self.sides]
 
     @property

@@ -1,6 +1,10 @@
 """Simulates a whole test programme: several speeds and roads, four seats, tyres, weather, and a few missing spectra.
 
 This is the preset "campaign". Its values are engineering judgement.
+
+A build is one prototype, and `scales` has its scale factor on the stiffness of each part, [parts]. A drive is a speed,
+a road, a temperature and a set of tyres, and a run is one measurement of a build on a drive. The targets are the
+microphones at the seats.
 """
 
 from collections.abc import Iterable, Sequence
@@ -32,7 +36,7 @@ _DB_PER_DEGREE = -0.05
 _FAR_AXLE_GAIN = 0.7  # A seat hears the paths of the more distant axle with this factor on their pressure.
 _FIRST_DAY = np.datetime64("2026-03-02T08:00:00")
 _DAYS_PER_BUILD = 3
-_BUILDS_PER_DONOR_CAR = 4
+_BUILDS_PER_DONOR_CAR = 4  # Builds that are made from the same car form a family in the dataset.
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Drive:
         tuning, level = _TYRE_BRANDS[self.tyre]
         extra_pressure = self.pressure - _USUAL_PRESSURE
         level += _DB_PER_BAR * extra_pressure + _DB_PER_DEGREE * (self.temperature - _USUAL_TEMPERATURE)
+        # The tyre's force is proportional to the road's height, so a change of its level is applied to the road.
         roughness = NOMINAL.roughness * ROADS[self.road] * 10 ** (level / 10)
         return Conditions(self.speed, roughness, tuning * (1 + _TUNING_PER_BAR * extra_pressure))
 
@@ -60,9 +65,12 @@ class Programme(Campaign):
     def __init__(self, seed: int = 0) -> None:
         super().__init__("campaign", seed)
         self.targets = [replace(EAR, name=seat) for seat in SEATS]
+        # For each seat, the pressure for each newton on the body, [sides, parts, axes, frequencies]. The base class has
+        # computed that of the driver.
         self._seat_transfers = [self._noise_transfer]
-        is_rear_part = AXLES.index("rear") == PART_AXLE
+        is_rear_part = AXLES.index("rear") == PART_AXLE  # [parts]
         for seat in SEATS[1:]:
+            # `cabin.shape` is the array of the cabin's mode shapes, which is drawn anew for each seat.
             shape = np.random.default_rng(derive_seed(seed, seat)).normal(size=self.vehicle.cabin.shape.shape)
             vehicle = replace(self.vehicle, cabin=replace(self.vehicle.cabin, shape=shape))
             gain_by_part = np.where(is_rear_part == seat.startswith("rear"), 1.0, _FAR_AXLE_GAIN)
@@ -90,7 +98,11 @@ class Programme(Campaign):
         return self.measure_plan(plan, runs, null)
 
     def measure_plan(self, plan: Sequence[tuple[int, Array, Drive]], runs: int = 1, null: bool = False) -> Dataset:
-        """Measure so many runs of each entry of a plan, which is a build's number, its scale factors and a drive."""
+        """Measure so many runs of each entry of a plan, which is a build's number, its scale factors and a drive.
+
+        With `null`, the targets are those of a build that is in no dataset, so the parts say nothing about them.
+        """
+        # One entry for each run. In dB, X has the inputs, [channels, lines], and Y has the seats, [seats, lines].
         names, builds, drives, X, Y = [], [], [], [], []
         for (build, scales, drive), run in product(plan, range(runs)):
             name = f"{build_name(build)}-{drive.road}-{drive.speed:g}-{run + 1}"
@@ -128,7 +140,11 @@ class Programme(Campaign):
 
 
 def with_gaps(dataset: Dataset, seed: int) -> Dataset:
-    """Remove a triaxial accelerometer from two runs, a microphone from a third, and a part's table from one build."""
+    """Remove a triaxial accelerometer from two runs, a microphone from a third, and a part's table from one build.
+
+    A part's table is its stiffness channels. The first three channels are the axes of one accelerometer, and what is
+    removed becomes NaN.
+    """
     rng = np.random.default_rng(derive_seed(seed, "gaps"))
     spectra = dataset.spectra  # [runs, inputs and then targets, lines]
     *runs_without_accelerometer, run_without_microphone = rng.permutation(len(dataset))[:3]

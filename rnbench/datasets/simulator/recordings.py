@@ -2,6 +2,10 @@
 
 This gives the presets "paths" and "hostile". A signal is drawn in the frequency domain, as a complex Gaussian amplitude
 in each FFT bin, and then transformed to time. The tolerances are engineering judgement.
+
+A build is one prototype, and a run is one drive of it. A knuckle carries a wheel, and each part joins a knuckle to the
+body. The bins are the excited frequencies of an FFT over the whole run. The lines are the coarser frequencies of the
+dataset's spectra.
 """
 
 from collections.abc import Iterable
@@ -41,7 +45,10 @@ _WIND_SCATTER_DB = 1.5  # from run to run
 
 
 class _Assembly(NamedTuple):
-    """What one build is really like. The first two arrays are complex, [sides, parts, axes, bins]."""
+    """What one build is really like. The first two arrays are complex, [sides, parts, axes, bins].
+
+    The stiffness is in N/m. The noise transfer function is the pressure at the ear for a force on the body, in Pa/N.
+    """
 
     stiffness: Array
     noise_transfer: Array
@@ -69,6 +76,7 @@ class Recordings(Campaign):
         self._bins = all_bins[self._is_excited]  # Hz
         self._wind_psd = body.floor_psd(self._bins)
         if self.is_hostile:
+            # Scale the wind so that, at the median line, it has the power of the nominal car's noise without wind.
             structure_borne = 10 ** (self.truth(np.ones(len(PARTS)), replace(NOMINAL, floor=False)) / 10)
             usual_wind = self._power_in_lines(body.floor_psd(self._fine_freq)) / body.REFERENCE_PRESSURE**2
             self._wind_psd = self._wind_psd * np.median(structure_borne / usual_wind)
@@ -92,10 +100,11 @@ class Recordings(Campaign):
         """Record so many runs of each build, and reduce them to levels and cross-spectra as an import would."""
         rows = list(product(builds, range(runs)))
         matrices = [self._cross_spectral_matrix(self.signals(build, run, null)) for build, run in rows]
-        levels = 10 * np.log10([_auto_powers(matrix) for matrix in matrices])
+        levels = 10 * np.log10([_auto_powers(matrix) for matrix in matrices])  # [runs, accelerometers + 1, lines]
         knuckles = levels[:, :-1] - 20 * np.log10(REFERENCES["acceleration"][0])
         ear = levels[:, -1] - 20 * np.log10(body.REFERENCE_PRESSURE)
-        # The tables hold the stiffness that was ordered, and not that of the specimen that was fitted.
+        # A part's table is its stiffness against frequency, [parts, axes, lines] for each run. It holds the stiffness
+        # that was ordered, and not that of the specimen that was fitted.
         tables = [np.abs(suspension.part_stiffness(self.scales(build), self.freq)) for build, _ in rows]
         X = np.hstack([knuckles, 20 * np.log10(tables).reshape(len(rows), -1, len(self.freq))])
         cross = CrossSpectra.from_matrices(matrices, len(rows), np.arange(knuckles.shape[1]))
@@ -106,6 +115,7 @@ class Recordings(Campaign):
         return signal_cross_spectra(list(signals), [SAMPLE_RATE] * len(signals), self.freq)
 
     def _assemble(self, build: int) -> _Assembly:
+        """Draw the tolerances of one build, which are the same in all its runs."""
         rng = np.random.default_rng(derive_seed(self.seed, "assembly", build))
         path_shape = (len(SIDES), len(PARTS), len(AXES), 1)
         stiffness = suspension.part_stiffness(self.scales(build), self._bins)
@@ -126,6 +136,8 @@ class Recordings(Campaign):
         assembly = self._assemble(build)
         road = self._draw_road(conditions, rng)
         tyre_force = source.blocked_force(self.vehicle, self._bins, conditions)
+        # Each side's response to a metre of road height is multiplied by its road. This gives the knuckles'
+        # displacement, [sides, axles, axes, bins], and the forces on the body, [sides, parts, axes, bins].
         by_side = [suspension.respond(self.vehicle, side, tyre_force, self._bins) for side in assembly.stiffness]
         displacement = np.array([motion for motion, _ in by_side]) * road[:, :, None]
         forces = np.array([force for _, force in by_side]) * road[:, PART_AXLE, None]
@@ -136,11 +148,13 @@ class Recordings(Campaign):
         accelerations = assembly.sensor_axes @ displacement * -((2 * np.pi * self._bins) ** 2)
         accelerations = accelerations[: len(self.preset.sides)].reshape(-1, len(self._bins))
         accelerations += _SENSOR_NOISE * np.abs(accelerations) * _complex_gaussian(rng, accelerations.shape)
-        pressure_by_part = (assembly.noise_transfer * forces).sum(axis=(0, 2))
+        pressure_by_part = (assembly.noise_transfer * forces).sum(axis=(0, 2))  # over the sides and the axes
         return _RunSignals(self._to_time(accelerations), self._to_time(pressure_by_part), self._to_time(wind))
 
     def _draw_road(self, conditions: Conditions, rng: np.random.Generator) -> Array:
         """Draw the complex amplitudes of the road's height under each wheel, [sides, axles, bins]."""
+        # There are two independent sources on each side, as many as axles: the road under the front wheel, and the part
+        # of the road under the rear wheel that is not coherent with it.
         front, independent = _complex_gaussian(rng, (len(AXLES), len(SIDES), len(self._bins)))
         coherency = source.rear_coherence(self._bins, conditions)
         rear = coherency * front + np.sqrt(1 - np.abs(coherency) ** 2) * independent
@@ -161,15 +175,18 @@ class Recordings(Campaign):
         nominal_stiffness = suspension.part_stiffness(np.ones(len(PARTS)), self._bins)
         tyre_force = source.blocked_force(self.vehicle, self._bins, NOMINAL)
         nominal_response, _ = suspension.respond(self.vehicle, nominal_stiffness, tyre_force, self._bins)
+        # The integral of the power spectral density, [axles, axes]. A bin is 1 / _DURATION Hz wide.
         nominal_mean_square = np.abs(nominal_response) ** 2 @ source.road_psd(self._bins, NOMINAL) / _DURATION
         window = round(_SOFTENING_WINDOW * SAMPLE_RATE)
         mean_square = uniform_filter1d(self._to_time(displacement) ** 2, window, mode="wrap")
+        # The exponent is halved because it applies to the RMS, and these are mean squares.
         return np.asarray((mean_square / nominal_mean_square[..., None]) ** (_SOFTENING_EXPONENT / 2))
 
     def _to_time(self, amplitudes: Array) -> Array:
         """Return signals whose power spectral density is the squared magnitude of the `amplitudes`, [..., bins]."""
         spectrum = np.zeros((*amplitudes.shape[:-1], len(self._is_excited)), dtype=complex)
         spectrum[..., self._is_excited] = amplitudes
+        # A one-sided density of 1 up to the Nyquist frequency has a variance of SAMPLE_RATE / 2.
         return np.asarray(np.fft.irfft(spectrum, norm="ortho") * np.sqrt(SAMPLE_RATE / 2))
 
     def _to_bins(self, signals: Array) -> Array:

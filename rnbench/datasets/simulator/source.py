@@ -1,6 +1,8 @@
 """The source side of the simulator: road roughness, and the force that a rolling tyre makes of it.
 
 The values are engineering judgement, chosen to give plausible levels.
+
+`freq` always has the spectral lines in Hz. The cavity mode is the resonance of the air inside the tyre.
 """
 
 from dataclasses import dataclass, replace
@@ -52,8 +54,9 @@ class Conditions:
 def road_psd(freq: Array, conditions: Conditions) -> Array:
     """Return the power spectral density of the road's height under the tyre in m²/Hz, [lines].
 
-    At the speed v it is G0 (n / n0)^-2 / v with the wavenumber n = f / v, as in ISO 8608. An empirical tilt for the
-    road's texture raises it between 67 and 200 Hz, and with speed.
+    At the speed v it is G0 (n / n0)^-2 / v, as in ISO 8608. G0 is the `roughness` at the reference wavenumber n0, and
+    the wavenumber is n = f / v. An empirical tilt for the road's texture raises it between 67 and 200 Hz, and with
+    speed.
     """
     speed = conditions.speed / _KMH_PER_METRE_PER_SECOND
     profile = conditions.roughness * (freq / speed / _REFERENCE_WAVENUMBER) ** -2.0 / speed
@@ -69,16 +72,19 @@ def blocked_force(vehicle: Vehicle, freq: Array, conditions: Conditions) -> Arra
     tyre = replace(vehicle.tyre, freq=vehicle.tyre.freq * conditions.tyre_tuning)
     split = _CAVITY_SPLIT_HZ * conditions.speed / _REFERENCE_SPEED * np.array([-1.0, 1.0])
     cavity = replace(tyre, freq=vehicle.cavity_freq + split, damping=np.full(2, _CAVITY_DAMPING))
+    # `tyre.shape` holds the mode shapes, [axes, modes], and `receptance` is each mode's amplification, [modes, lines].
     power = tyre.shape**2 @ np.abs(tyre.receptance(freq)) ** 2
     power += _CAVITY_SHAPE**2 * np.sum(np.abs(cavity.receptance(freq)) ** 2, axis=0)
     power += (_TREAD_SHAPE * freq / 200) ** 2
+    # The road's height compresses the tyre vertically, so the vertical stiffness scales the force along every axis.
     return np.asarray(TYRE_STIFFNESS[2] * np.sqrt(power))
 
 
 def rear_coherence(freq: Array, conditions: Conditions) -> Array:
     """Return the complex coherency of the road under the rear wheel with that under the front wheel, [lines].
 
-    Its phase is the delay of one wheelbase. Its squared magnitude starts at 0.8, and decays for short wavelengths.
+    The coherency is the cross-spectrum divided by the root of both powers. Its squared magnitude is the coherence.
+    Its phase is the delay of one wheelbase. The coherence starts at 0.8, and decays for short wavelengths.
     """
     wavenumber = freq / (conditions.speed / _KMH_PER_METRE_PER_SECOND)  # cycles per metre
     return np.asarray(np.sqrt(0.8 * np.exp(-wavenumber / 4)) * np.exp(-2j * np.pi * wavenumber * WHEELBASE))

@@ -26,12 +26,14 @@ def _in_series(*stiffnesses: Array | float) -> Array:
 def part_stiffness(scales: Array, freq: Array) -> Array:
     """Return the complex dynamic stiffness in N/m, [parts, axes, lines], given each part's scale factor, [parts].
 
-    Along the vertical axis, a damper is its valve, its oil column and its rubber mount in series.
+    `freq` has the spectral lines in Hz. Along the vertical axis, a damper is its valve, its oil column and its rubber
+    mount in series. The valve is a viscous damper, in parallel with a spring that stands for friction.
     """
-    at_100_hz = 1e6 * np.array([part.stiffness for part in PARTS])
+    at_100_hz = 1e6 * np.array([part.stiffness for part in PARTS])  # from kN/mm to N/m, [parts, axes]
     stiffness = at_100_hz[..., None] * (1j * freq / 100) ** _RUBBER_EXPONENT
     for index, part in enumerate(PARTS):
         if part.damping:
+            # The factor 1e3 converts kN s/m to N s/m.
             valve = 2j * np.pi * freq * 1e3 * part.damping + _DAMPER_FRICTION_STIFFNESS
             stiffness[index, _VERTICAL] = _in_series(valve, _DAMPER_OIL_STIFFNESS, stiffness[index, _VERTICAL])
     return np.asarray(stiffness * scales[:, None, None])
@@ -46,18 +48,21 @@ def respond(vehicle: Vehicle, stiffness: Array, force: Array, freq: Array) -> tu
     Args:
         vehicle: The vehicle.
         stiffness: The parts' dynamic stiffness in N/m, [parts, axes, lines].
-        force: The tyre's blocked force, [axes, lines].
+        force: The tyre's blocked force, which it would put on a hub that cannot move, [axes, lines].
         freq: The lines in Hz.
 
     Returns:
         The displacement, [axles, axes, lines], and the force on the body, [parts, axes, lines]. Both are complex.
     """
+    # The subframe's resonances soften the attachments. Both stiffnesses are [parts, axes, lines], and `direction` is
+    # the fraction of the knuckle's motion that loads each part along each axis.
     attachment = _ATTACHMENT_STIFFNESS / (1 + vehicle.subframe.response(freq))
     path_stiffness = _in_series(stiffness, attachment) * vehicle.direction[..., None]
     axle_stiffness = np.stack([path_stiffness[axle == PART_AXLE].sum(axis=0) for axle in range(len(AXLES))])
     inertia = _KNUCKLE_MASS[:, None, None] * (2 * np.pi * freq) ** 2
     rigid_receptance = 1 / (TYRE_STIFFNESS[:, None] * _TYRE_LOSS + axle_stiffness - inertia)
     modal_stiffness = np.repeat(_KNUCKLE_MASS, 2) * (2 * np.pi * vehicle.knuckle.freq) ** 2  # two modes for each axle
+    # `knuckle.shape` holds the mode shapes, [axles, axes, modes], and `receptance` is [modes, lines].
     flexible_receptance = vehicle.knuckle.shape / modal_stiffness @ vehicle.knuckle.receptance(freq)
     displacement = force * (rigid_receptance + flexible_receptance)
     return displacement, path_stiffness * displacement[PART_AXLE]

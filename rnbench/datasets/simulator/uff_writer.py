@@ -27,6 +27,7 @@ _UNWEIGHTED = 0
 _A_WEIGHTED = 1
 _HANN_WINDOW = 1
 _PEAK_AMPLITUDE = 2
+# Every field of a dataset 1858, with zero for those that have no value.
 _BLANK_QUALIFIERS = {name: value or 0 for name, value in pyuff.prepare_1858(return_full_dict=True).items()}
 _BLANK_QUALIFIERS |= dict.fromkeys(("response_direction", "reference_direction"), "NONE")
 # A peak amplitude is sqrt(2) times the RMS, and an amplitude-corrected Hann window gathers the power of 1.5 lines.
@@ -37,6 +38,9 @@ def write_run(path: Path, run: Dataset) -> None:
     """Write a dataset of one run as peak amplitude spectra, with accelerations in g and the microphones A-weighted.
 
     A missing accelerometer is left out of the file, and a missing microphone is written as zeros.
+
+    `run.X` has the levels of the inputs and `run.Y` those of the microphones, in dB, [1, channels, lines]. The design
+    channels, which are the parts' stiffnesses, are not measured in a run and are not written.
     """
     spectra = list(zip(run.targets, run.Y[0] + a_weighting(run.freq), strict=True))
     for channel, levels in zip(run.channels, run.X[0], strict=True):
@@ -52,6 +56,7 @@ def write_run(path: Path, run: Dataset) -> None:
             "window_type": _HANN_WINDOW,
             "amplitude_units": _PEAK_AMPLITUDE,
         }
+        # UFF numbers the measurement points, which it calls nodes. Each channel gets its own, from 1.
         node = (*run.targets, *run.channels).index(channel) + 1
         sets.append(_BLANK_QUALIFIERS | qualifiers)
         sets.append(_function(channel, node, "Hz", run.freq, rms * _PEAK_OVER_RMS_IN_A_LINE))

@@ -1,6 +1,9 @@
 """The parameters of a simulated vehicle: its suspension parts and its modes of vibration.
 
 The values are engineering judgement, and a seed varies them between vehicles.
+
+A knuckle carries a wheel. A path is the route of vibration through one part along one axis, from a knuckle to the body.
+A build is a prototype of the vehicle, and builds differ only in the stiffness of their parts.
 """
 
 from dataclasses import dataclass
@@ -51,7 +54,7 @@ PARTS = (
 PART_AXLE = np.array([AXLES.index(part.axle) for part in PARTS])  # each part's index into AXLES
 
 _TYRE_MODES_HZ = np.array([42.0, 52.0, 78.0, 85.0, 115.0, 142.0, 172.0])
-# How strongly each tyre mode drives the hub along x, y and z.
+# How strongly each tyre mode drives the hub along x, y and z, [modes, axes].
 _TYRE_SHAPES = np.array(
     [
         [0.12, 0.02, 0.05],
@@ -72,7 +75,7 @@ class Modes:
     Attributes:
         freq: The natural frequencies in Hz, [modes].
         damping: The damping ratios, [modes].
-        shape: How much each mode takes part in each response, [..., modes].
+        shape: The mode shapes: how much each mode takes part in each response, [..., modes].
     """
 
     freq: Array
@@ -80,7 +83,10 @@ class Modes:
     shape: Array
 
     def receptance(self, freq: Array) -> Array:
-        """Return each mode's dynamic amplification 1 / (1 - r² + 2 i damping r), where r = f / freq, [modes, lines]."""
+        """Return each mode's dynamic amplification 1 / (1 - r² + 2 i damping r), [modes, lines].
+
+        Here r is the ratio of the spectral lines `freq`, in Hz, to the mode's natural frequency.
+        """
         ratio = freq / self.freq[:, None]
         return np.asarray(1 / (1 - ratio**2 + 2j * self.damping[:, None] * ratio))
 
@@ -100,7 +106,8 @@ class Vehicle:
         knuckle: The knuckles' flexible modes, [axles, axes].
         subframe: The modes that soften the parts' attachments, [parts, axes].
         structure: The body's structural modes, [sides, parts, axes].
-        cabin: The cabin's acoustic modes, [structural modes].
+        cabin: The cabin's acoustic modes, [structural modes]. A response is the pressure at the ear that one structural
+            mode causes.
         sensitivity: The RMS sound pressure for 1 N on each path, in dB re 20 µPa, [parts, axes].
     """
 
@@ -135,7 +142,7 @@ class Vehicle:
         )
         cavity_freq = perturbed(np.array(212.0), 0.03).item()
         # Of the four modes of the knuckles and of the subframes, two belong to each axle.
-        is_mode_of_axle = np.repeat(np.eye(len(AXLES)), 2, axis=1)
+        is_mode_of_axle = np.repeat(np.eye(len(AXLES)), 2, axis=1)  # [axles, modes]
         knuckle = Modes(
             freq=perturbed(np.array([130.0, 235.0, 165.0, 275.0]), 0.05),
             damping=np.full(4, 0.04),
