@@ -1,7 +1,8 @@
 """Decision rules that turn held-out errors into verdicts, and their error rates against the truth.
 
 For each pair of models a and b, the verdict is "a" or "b" (that model has the lower error), "equivalent" (they differ
-by less than `DEFAULT_MARGIN_DB`) or "undecided". The errors come from measuring.py. A rule's name is printed in the results.
+by less than `DEFAULT_MARGIN_DB`) or "undecided". The errors come from measuring.py. A rule's name is printed in the
+results.
 """
 
 from collections.abc import Callable, Sequence

@@ -371,7 +371,7 @@ class Dataset:
         changed = copy.copy(self)
         attributes = vars(changed)
         # `block` is kept, so that a subset or a preprocessed copy is split in the same way as the whole dataset.
-        for cached_name in ("fingerprint", "measurements", "design"):
+        for cached_name in ("fingerprint", "spectra_digest", "design"):
             attributes.pop(cached_name, None)
         for name, value in changes.items():
             attributes["_Y" if name == "Y" else name] = value

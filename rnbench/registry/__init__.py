@@ -24,7 +24,7 @@ from rnbench.registry.regressor_factory import as_factory
 from rnbench.utils.errors import InputError, unknown_name_message
 
 __all__ = [
-    "JUDGING",
+    "RANKING_PROTOCOL",
     "Augmentation",
     "Component",
     "DataSource",

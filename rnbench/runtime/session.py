@@ -89,8 +89,8 @@ class Session(ExitStack):
 class _ChildSession(Session):
     """A session that runs its functions in a child process. Killing that and its descendants stops a private Ray.
 
-    The parent first sends its `sys.path`. Each request after that is ("call" or "hold", function, arguments, whether
-    to append a proxy for `here`). The child answers with these messages:
+    The parent first sends its `sys.path`. Each request after that is ("call" or "call_and_enter", function,
+    arguments, whether to append a proxy for `here`). The child answers with these messages:
 
     - ("returned", result) or ("raised", exception), which end the request.
     - ("warning", text), to be logged.
@@ -114,7 +114,7 @@ class _ChildSession(Session):
         return self._wait_for_result(here)
 
     def call_and_enter(self, function: str, *arguments: Any) -> Any:
-        self._link.send("hold", function, arguments, False)
+        self._link.send("call_and_enter", function, arguments, False)
         return self._wait_for_result(None)
 
     def _wait_for_result(self, callback_target: object) -> Any:

@@ -42,8 +42,9 @@ def running_numbers(names: Sequence[str]) -> Array | None:
 def build_times(dataset: Dataset) -> tuple[Array, bool]:
     """Return when each of the dataset's `builds` was tested, and whether those times are dates.
 
-    The times are in seconds if at least half of the builds have a date and those differ, with NaN for the rest. Otherwise they are the ranks of the running numbers. Without
-    those, or if the user states the order as a design factor, all times are zero.
+    The times are in seconds if at least half of the builds have a date and those differ, with NaN for the rest.
+    Otherwise they are the ranks of the running numbers. Without those, or if the user states the order as a design
+    factor, all times are zero.
     """
     seconds = np.where(np.isnat(dataset.date), np.nan, dataset.date.astype(float))
     times = pd.Series(seconds).groupby(dataset.group).mean().to_numpy()

@@ -44,9 +44,9 @@ def read(path: str | Path) -> tuple[dict[str, Any], dict[str, Array]]:
     except safetensors.SafetensorError as error:
         raise ValueError(str(error)) from error
     version = header["version"]
-    description = header["about"]
     if version > FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}, from a newer rnbench. Upgrade rnbench.")
+    description = header["about"]
     if header["checksum"] != _checksum(description, arrays):
         raise ValueError("its checksum is wrong")
     if version == 1:

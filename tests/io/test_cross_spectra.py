@@ -127,6 +127,17 @@ def test_other_exported_cross_spectra_are_left_out_with_the_reason(tmp_path, con
     assert result.dataset.cross is None and any(reason in note for note in result.notes)
 
 
+@pytest.mark.parametrize("signals_first", [True, False])
+def test_unusable_exported_cross_spectra_do_not_displace_a_recording(tmp_path, signals_first):
+    write(tmp_path / "signals" / "B1_1.uff", recording([0, 3]))
+    autopowers = b"".join(function(name, np.ones(len(FREQ))) for name in ("b", "c", "seat"))
+    incomplete = function("b", np.full(len(FREQ), 0.1j), function=3, reference="c", unit="NONE")
+    write(tmp_path / "powers" / "B1_1.uff", autopowers + incomplete)
+    runs = [{"files": "signals/{build}_{run}.uff"}, POWERS["runs"] | {"files": "powers/{build}_{run}.uff"}]
+    result = imported(tmp_path, runs=runs if signals_first else runs[::-1], target=["mic", "seat"])
+    assert [result.dataset.channels[index].name for index in result.dataset.cross.channels] == ["a"]
+
+
 @pytest.mark.parametrize(("limit", "kept"), [(18, [0, 1, 2]), (17, [0, 2]), (8, None)])
 def test_past_the_limit_they_are_reduced_and_then_left_out(tmp_path, monkeypatch, limit, kept):
     monkeypatch.setattr(cross_spectra, "MAX_COHERENCIES", limit * len(FREQ))

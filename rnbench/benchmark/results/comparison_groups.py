@@ -132,8 +132,7 @@ class ComparisonGroup:
         if errors is None:
             estimate = pairs.estimate(self.scores(metric), *self._mean_build_counts)
         else:
-            # `squared` says that the errors are mean squares, as they are for `rmse`, `mean_rmse` and `design_rmse`.
-            estimate = builds.over_builds(errors, squared=metric.endswith("rmse"), fewest=self.protocol.min_units)
+            estimate = builds.over_builds(errors, squared=_is_root_mean_square(metric), fewest=self.protocol.min_units)
         return replace(estimate, error=np.where(self._has_enough_data(metric), estimate.error, np.nan))
 
     def _verdicts(self, metric: str, margin: float) -> PairVerdicts:
@@ -144,7 +143,7 @@ class ComparisonGroup:
         # A model with too little data loses all its errors, [models, builds], so that its pairs get no verdict.
         errors = np.where(self._has_enough_data(metric)[:, None], errors, np.nan)
         result = builds.by_build(
-            errors, margin, squared=metric == "rmse", pairs=self.pairs, fewest=self.protocol.min_units
+            errors, margin, squared=_is_root_mean_square(metric), pairs=self.pairs, fewest=self.protocol.min_units
         )
         # A pair without a build in common has no verdict, but still shows the difference of its mean scores.
         a, b = self.pairs
@@ -183,7 +182,7 @@ class ComparisonGroup:
         if metric not in rows:
             return None
         errors = rows[metric].to_numpy(float)
-        if metric.endswith("rmse"):
+        if _is_root_mean_square(metric):
             errors = errors**2
         is_finite = np.isfinite(errors)
         build_labels, build_index = np.unique(rows["build"], return_inverse=True)
@@ -269,3 +268,8 @@ def _with_model_index(entries: pd.DataFrame) -> pd.DataFrame:
     occurrence = entries.groupby(["suite", "identity"]).cumcount().astype(str)
     model_index, _ = pd.factorize(entries["identity"] + occurrence)
     return entries.drop(columns="identity").assign(model_index=model_index)
+
+
+def _is_root_mean_square(metric: str) -> bool:
+    """Return whether a metric is pooled over builds as a mean square, as `rmse`, `mean_rmse` and `design_rmse` are."""
+    return metric.endswith("rmse")

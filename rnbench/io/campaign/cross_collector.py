@@ -94,11 +94,9 @@ class CrossSpectraCollector:
 
     def _keep(self, run_name: str, group: list[ChannelCurve], exported: Sequence[Curve]) -> None:
         """Replace a run's recording by this group of curves, and narrow the scope if there is no room for it."""
-        if run_name in self._recordings:
-            self._value_count -= self._recordings.pop(run_name).cross_spectra.size
         channel_keys = [channel.channel_key for channel in group]
         # This ends at the latest with the scope NONE, which needs no room.
-        while not self._has_room_for(len(self._in_scope(channel_keys))):
+        while not self._has_room_for(run_name, len(self._in_scope(channel_keys))):
             self._narrow_scope()
         channel_keys = self._in_scope(channel_keys)
         if len(channel_keys) < 2:
@@ -111,13 +109,17 @@ class CrossSpectraCollector:
             return
         # The matrices are [lines, channels, channels]. They are stored as one run, in which all channels are inputs.
         run_cross_spectra = CrossSpectra.from_matrices([matrices], 1, np.arange(len(channel_keys)))
+        self._value_count += run_cross_spectra.size - self._kept_size(run_name)
         self._recordings[run_name] = _Recording(channel_keys, run_cross_spectra)
-        self._value_count += run_cross_spectra.size
 
-    def _has_room_for(self, channel_count: int) -> bool:
+    def _kept_size(self, run_name: str) -> int:
+        return self._recordings[run_name].cross_spectra.size if run_name in self._recordings else 0
+
+    def _has_room_for(self, run_name: str, channel_count: int) -> bool:
+        """Return whether a recording of so many channels may replace the one that is kept for this run."""
         # A recording counts as 1 run with 0 targets, as it is stored.
         added_values = cross_spectra.coherency_count(1, channel_count, 0, len(self._freq))
-        return self._value_count + added_values <= cross_spectra.MAX_COHERENCIES
+        return self._value_count - self._kept_size(run_name) + added_values <= cross_spectra.MAX_COHERENCIES
 
     def _in_scope(self, channel_keys: list[str]) -> list[str]:
         """Return those channels whose cross-spectra are still being kept."""

@@ -90,7 +90,7 @@ def test_a_larger_budget_carries_on_and_a_finished_search_needs_no_searcher(smal
 def test_a_rounds_trials_stack_across_points_and_splits(small, tmp_path):
     space = {"lr": SPACE["lr"], "weight_decay": {"log": [1e-4, 1]}, "optimizer": ["adam", "adamw"]}
     suite = TINY | TWO_SPLITS | {"models": [{"model": "cnn", "search": space}]}
-    plan = study._Run(make_plan(suite, data=small), tmp_path, None).plan
+    plan = study._Study(make_plan(suite, data=small), tmp_path, None).plan
     assert [len(stack) for job in make_jobs(plan.first_fits(), plan.datasets) for stack in job.fit_batches] == [
         4 * 2 * 2
     ]

@@ -29,9 +29,11 @@ def frequency_error_blocks(study: StudyView) -> Iterator[Block]:
     """Yield a viewer of the RMSE by frequency, and a table of further metrics, for each suite with predictions."""
     for suite in study.predicted_suites:
         cases = _rmse_cases(suite)
+        has_more_targets = len(suite.dataset.targets) > _MAX_TARGETS
         yield Viewer(
             name=suite.block_name("frequency"),
             title=suite.title("Error by frequency"),
+            caption=f"At most {_MAX_TARGETS} channels are shown singly." if has_more_targets else "",
             legend=legend_with_solid_best(suite, suite.charted),
             ticked=[suite.charted.index(label) for label in suite.featured],
             cases=cases,

@@ -42,16 +42,18 @@ class BestCombinations:
         self.review = review
         limit = review.passing.limit if review.passing else None
         self.search = CombinationSearch(review.question, limit=limit, change=MAX_CHANGES)
+        self._reason_for_none = NO_IMPROVEMENT
         try:
             self.best, self.best_by_count = self.search.suggestions("quiet", _COMBINATION_COUNT)
         except InputError:  # No part can change, as when each is the same in all builds.
+            self._reason_for_none = "No part has a different value in any other build."
             self.best = pd.DataFrame()
             self.best_by_count = pd.DataFrame()
 
     def blocks(self) -> Iterator[Block]:
         """Yield the tables of the section, or a note if there is nothing to suggest."""
         if self.best.empty:
-            yield Note(f"There is no set to suggest. {NO_IMPROVEMENT}")
+            yield Note(f"There is no set to suggest. {self._reason_for_none}")
             return
         subject = "Most likely to pass" if self.review.passing else "Most likely to be quietest"
         yield self._combination_table("sets", subject, self.best, Column("Set", range(1, len(self.best) + 1)))
