@@ -11,7 +11,8 @@ Terms:
     cell: One entry on one train/test split of one protocol.
     point: One combination of hyperparameters in a cell's grid or search.
     round: The points of a search that are suggested together, before any of their errors is known.
-    fit: One model with fixed settings, trained on one split. Its key is a hash of all that affects its result.
+    fit: One model with fixed settings, trained on one train/test split. Its key is a hash of all that affects its
+        result.
     record: The stored result of a fit. The store holds the records of one results folder.
     job: The fits that are sent to a worker together.
     fit batch: Fits of one job that are trained at the same time (batched training).

@@ -2,9 +2,9 @@
 
 A plugin is a Python file that registers components: models, losses, augmentations, metrics or data sources. Each kind
 of component has a list of checks. Those that train go through the same code as a benchmark: they make a fit (one
-training on one split) and run it as a job (the unit of work of a worker). An augmentation makes a synthetic training
-row from two measured ones. A recipe is a model with all its settings resolved, and its learner is the object that
-trains it. A task holds the training rows, settings and seed of one fit.
+training on one train/test split) and run it as a job (the unit of work of a worker). An augmentation makes a synthetic
+training row from two measured ones. A recipe is a model with all its settings resolved, and its learner is the object
+that trains it. A task holds the training rows, settings and seed of one fit.
 """
 
 import traceback

@@ -1,7 +1,8 @@
 """The command `rnbench paths`. Its docstring is its help text, and it imports what it needs only when it runs.
 
 It runs a transfer path analysis, which splits the level at each microphone into the contributions of the suspension
-parts. A build is one prototype, and a condition says how a run was driven, such as its speed.
+parts. A build is one prototype, and a condition says how a run was driven, such as its speed. A band is a named
+frequency range, such as boom or rumble.
 
 With `--out paths.csv`, the contributions by band go to paths.csv and those by spectral line to paths-lines.csv.
 paths-coherence.csv says how much of the measured level the paths explain.

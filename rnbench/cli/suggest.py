@@ -3,6 +3,11 @@
 MODEL is a file from `rnbench fit`. Starting from one build (prototype), the command searches for scale factors on the
 stiffness or damping of the suspension parts. The goal `quiet` lowers the level, or meets the `--limit`. The goal
 `learn` chooses the builds that would improve the model most. A target is a response channel, usually a microphone.
+
+A band is a named frequency range, such as boom or rumble. The file of `--limit` holds a limit curve: the highest
+allowed levels. `--at` selects conditions, which say how the car is driven, such as its speed. Scale factors, including
+those of `--bound`, are relative to the starting build. `--beyond` extends a part's tested range at each end, by a
+fraction of that range in dB.
 """
 
 from pathlib import Path
@@ -63,7 +68,8 @@ def suggest(
         hold, {part: _parse_bounds(part, text) for part, text in typed_bounds.items()}, beyond
     )
     conditions = parse_assignments("--at", "CONDITION=VALUE", at)
-    # The question holds the model, the build to start from, and the conditions to answer for.
+    # The question holds the model, the build to start from, and the conditions to answer for. Without `--build`,
+    # the start is the average build, or the real build nearest to it if a part comes only in a few fixed variants.
     question = question_from_real_build(load_model(model, plugins), build, conditions)
     search = CombinationSearch(question, band=band, target=target, limit=limit, change=change, constraints=constraints)
     # The second table has the best combination for each number of changed parts.

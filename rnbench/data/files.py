@@ -10,8 +10,10 @@ A user may also write an `.npz` file with NumPy. It needs no header, and only th
 
 A sample is one measurement of a build, which is one configuration of a vehicle and is named in `group`. A family is a
 group of similar builds. Conditions, such as the speed, and design factors, such as the tyre brand, are together called
-covariates. `X` is [samples, channels, lines], and `y` is [samples, lines] or [samples, targets, lines]. `dataset.cross`
-holds the cross-spectra, or is None. `Dataset` describes the other arguments that are read here.
+covariates. `X` is [samples, channels, lines], and `y` is [samples, lines] or [samples, targets, lines]. Both are
+usually levels in dB, and a line is one frequency of `freq`, in Hz. The inputs are, for example, accelerations and the
+stiffness of parts, and a target is a response channel, such as a microphone. `dataset.cross` holds the cross-spectra,
+or is None. `Dataset` describes the other arguments that are read here.
 """
 
 import io
@@ -37,7 +39,8 @@ from rnbench.utils.errors import InputError
 FORMAT_VERSION = 2
 
 _HEADER_KEY = "rnbench"
-# The arrays that an `.npz` file may hold, apart from the columns.
+# The arrays that an `.npz` file may hold, apart from the columns. "cross_spectra" is one complex array that a user
+# supplies, [samples, n, n, lines]. rnbench itself writes cross-spectra as several arrays, named with `_CROSS_PREFIX`.
 _NPZ_ARRAYS = ("X", "y", "freq", "channels", "targets", "cross_spectra")
 _LABEL_COLUMNS = ("sample", "group", "date", "family")
 # The column of a covariate has a name such as "condition: speed [km/h]".
@@ -161,8 +164,8 @@ def _header(dataset: Dataset) -> str:
         "freq": dataset.freq.tolist(),
         "channels": [channel.stored_fields for channel in dataset.channels],
         "targets": [target.stored_fields for target in dataset.targets],
-        "bands": dataset.user_bands,
-        "findings": dataset.findings,
+        "bands": dataset.user_bands,  # The edges in Hz of the frequency bands that the user has named.
+        "findings": dataset.findings,  # Messages on known problems of the measurements.
         "simulated": dataset.simulated,
     }
     if dataset.cross:

@@ -2,10 +2,10 @@
 
 A combination is a vector with one change in dB for each part, which is zero where the part stays as it is. Its size is
 the number of parts that change. Trying all combinations takes exponential time, so this is a beam search: the best few
-combinations of one size are extended by one more change, and then the levels of their changes are refined one by one.
+combinations of one size are extended by one more change, and then the amounts of their changes are refined one by one.
 
-A part is a suspension component, and its change is one of stiffness or damping. The caller supplies the cost, such as
-the predicted change of a noise level.
+A part is a suspension component, and its change is one of stiffness or damping: a scale factor f is a change of 20
+log10(f) dB. The caller supplies the cost, such as the predicted change of a noise level.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -34,9 +34,10 @@ def best_changes(cost: Cost, allowed: Sequence[Array], max_size: int, min_gain: 
 
     Args:
         cost: The function to minimise.
-        allowed: For each part, the changes in dB that it may have.
+        allowed: For each part, the changes in dB that it may have, without zero. It is empty if the part must stay.
         max_size: The largest number of parts that may change together.
-        min_gain: How much every change in a combination must lower its cost. Single changes are always returned.
+        min_gain: How much every change in a combination of several must lower its cost, in the unit of the cost.
+            Unless it is zero, at most `_MAX_CHECKED_COMBINATIONS` combinations of each size are returned.
 
     Returns:
         The best combination for each choice of parts that was tried, [combinations, parts], by rising cost.
@@ -87,9 +88,9 @@ class _Search:
         """For each pair of a combination and a part, try every allowed change of that part in that combination."""
         combinations = []
         for changes, part in moves:
-            for level in self.allowed[part]:
+            for change_db in self.allowed[part]:
                 combination = changes.copy()
-                combination[part] = level
+                combination[part] = change_db
                 combinations.append(combination)
         for cost, changes in zip(_evaluate(self.cost, np.array(combinations)), combinations, strict=True):
             parts = _changed_parts(changes)

@@ -1,7 +1,7 @@
 """Groups fits into jobs, and estimates how many workers the memory can hold.
 
-A fit is one model on one split. Fits with the same architecture and size can be trained at the same time, as one
-computation. That is batched training, and such a group is a fit batch. A job is a sequence of fit batches that one
+A fit is one model on one train/test split. Fits with the same architecture and size can be trained at the same time, as
+one computation. That is batched training, and such a group is a fit batch. A job is a sequence of fit batches that one
 worker process trains, and is the unit that Ray Tune schedules. All times and sizes here are estimates.
 
 A fit's `recipe` is its model with all settings resolved. In that, `learner.model` is the registered model, which is

@@ -1,12 +1,14 @@
 """Data augmentation: makes synthetic training rows, each from two measured rows, which are called its parents.
 
 A mixer is a function that makes one row from two. The built-in mixers are here, and plugins can register others.
-`Augmenter` chooses the parents and applies a mixer. The two papers that rnbench reproduces, on EINN and on AFW-LSTM,
-both enlarge their few measurements in this way.
+`Augmenter` chooses the parents and applies a mixer. The two papers that rnbench reproduces, on the empirical-informed
+neural network (EINN) and on the LSTM with adaptive feature weighting (AFW-LSTM), both enlarge their few measurements in
+this way.
 
-A row is one measurement of a build, which is one configuration of a vehicle. It has input spectra, and the spectra of
-the targets, which are the response channels to predict. A line is one frequency of a spectrum. A covariate is one value
-for each row, such as the speed or the road.
+A row is one measurement of a build, which is one configuration of a vehicle. It has input spectra, such as
+accelerations and the stiffness of parts, and the spectra of the targets, which are the response channels to predict. A
+line is one frequency of a spectrum. A covariate is one value for each row, such as the speed or the road. Spectra are
+usually levels in dB, and the built-in mixers blend these levels, not the powers.
 """
 
 from collections.abc import Callable
@@ -77,9 +79,9 @@ class Augmenter:
         """Return the measured `rows`, followed by enough synthetic rows to make `total`.
 
         Only rows that agree in all categorical covariates, such as the road, are mixed. Numeric covariates, such as the
-        speed, are mixed as if they were further channels. A synthetic row takes its names and its build from its first
-        parent, and lacks any spectrum that either parent lacks. It has no cross-spectra, because a blend of levels has
-        no phase.
+        speed, are mixed as if they were further channels. A synthetic row takes its sample name, build, family and
+        date from its first parent, and lacks any spectrum that either parent lacks. It has no cross-spectra, because a
+        blend of levels has no phase.
         """
         measured_count = len(rows)
         if self.mix is None or total <= measured_count:
@@ -130,7 +132,8 @@ def _with_copies_of_first_parents(measured: Dataset, parents: Array) -> Dataset:
     """Append a copy of the first row of each pair in `parents`, marked as synthetic and without cross-spectra."""
     measured_count = len(measured)
     augmented = measured.take(np.concatenate([np.arange(measured_count), parents[:, 0]]))
-    # `measured` may be a subset. Column 0 of its `parents` holds each row's index in the whole dataset.
+    # `Dataset.parents` is [rows, 2], and a measured row is both of its own parents. So column 0 holds each row's index
+    # in the whole dataset, of which `measured` may be a subset.
     augmented.parents[measured_count:] = measured.parents[parents, 0]
     # These masks say which inputs (`recorded`) and targets (`heard`) of a row have cross-spectra.
     if augmented.cross:

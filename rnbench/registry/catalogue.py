@@ -3,8 +3,9 @@
 Every entry gives the address of its code as "module:name", so importing this file imports no model. When a change to
 a component alters its results, raise its `version`, so that stored fits are trained again.
 
-AFW-LSTM and EINN are the networks of the two papers that rnbench reproduces, which the README names. `Component` and
-its subclasses in `components.py` explain the fields of the entries.
+AFW-LSTM (an LSTM with adaptive feature weighting) and EINN (the empirical-informed neural network) are the networks of
+the two papers that rnbench reproduces, which the README names. `Component` and its subclasses in `components.py`
+explain the fields of the entries.
 
 A build is one configuration of a vehicle, and a row or sample is one measurement of it. A line is one frequency of a
 spectrum, and a target is a response channel to predict. A protocol is a rule for splitting the rows into training and

@@ -3,8 +3,9 @@
 Saved models and results folders are described here. Measurements and datasets are passed on to `io/inspection.py`.
 
 A build is one prototype of the vehicle, and a build sheet is a table with a row for each. A target is a channel that a
-model predicts, usually a microphone. A manifest is the YAML file that tells `import` how to read measurement files. A
-model's `about` holds its metadata, such as the names of its channels and builds.
+model predicts, usually a microphone. A band is a named frequency range, such as boom or rumble. A manifest is the YAML
+file that tells `import` how to read measurement files. A model's `about` holds its metadata, such as the names of its
+channels and builds.
 """
 
 from pathlib import Path

@@ -1,7 +1,7 @@
 """Makes the output files of `rnbench predict`: its tables and a plot. `table_file` also serves the other commands.
 
-A sample is one predicted run, and a target is a predicted channel, usually a microphone. The functions return the
-files' contents, and the commands write them.
+A sample is one predicted run, and a target is a predicted channel, usually a microphone. A band is a named frequency
+range, such as boom or rumble. The functions return the files' contents, and the commands write them.
 
 A prediction has two tables: `spectra` has a row for each sample, target and frequency, and `levels` has one for each
 sample, target and band. Both have the `predicted` value, its interval from `low` to `high`, and the `measured` value if

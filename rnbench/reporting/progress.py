@@ -1,7 +1,7 @@
 """Shows the progress of a benchmark run, with an estimate of the time left.
 
-A fit is the training of one model on one split, and a job is a group of fits for one worker. Fits differ greatly in
-cost. So progress is measured as work, which is the fits' estimated training time in seconds.
+A fit is the training of one model on one train/test split, and a job is a group of fits for one worker. Fits differ
+greatly in cost. So progress is measured as work, which is the fits' estimated training time in seconds.
 
 A job's `cost.seconds` is the estimate for one of its fits on one core, and its `seconds` is that for all of them.
 """

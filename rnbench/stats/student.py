@@ -54,7 +54,8 @@ class Estimate:
         """Return the probabilities that the true mean is below -margin, within ±margin, and above +margin.
 
         This reads the t distribution as a posterior. The first and last values are also the p-values of the one-sided
-        tests against -margin and +margin.
+        tests against -margin and +margin. The margin is the largest difference that does not matter, in the unit of
+        `mean`.
         """
         below = stdtr(self.df, self._in_standard_errors(-margin - self.mean))
         above = stdtr(self.df, self._in_standard_errors(self.mean - margin))
@@ -81,8 +82,8 @@ def corrected_t(differences: ArrayLike, n_train: float, n_test: float) -> Estima
 
     Args:
         differences: One model's score minus another's, [..., splits]. NaN marks a missing split.
-        n_train: The size of a split's training set.
-        n_test: The size of a split's test set, counted in the same way.
+        n_train: The size of a split's training set. rnbench counts builds (prototype vehicles), not rows.
+        n_test: The size of a split's test set, counted in the same way. Only the ratio of the two matters.
 
     Returns:
         The mean over the last axis, with its corrected standard error. That is NaN with fewer than two splits.

@@ -2,6 +2,9 @@
 
 The file holds no code and no pickle. The header has the format version, a SHA-256 checksum, and the model's description
 under the key `about`. docs/deciding.md lists the arrays.
+
+The model is a `FittedModel`: the trained predictor that `rnbench fit` saves. Its description is a `Description` as a
+dict, with what is not stored as arrays, such as its settings and the names of its channels.
 """
 
 import hashlib

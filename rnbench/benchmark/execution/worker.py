@@ -1,9 +1,10 @@
 """Trains the fits of one job, and reports progress, checkpoints and results. This module needs no Ray.
 
-A fit is one model with fixed settings, trained on one split. A job is a group of fits for one worker. It is divided
-into fit batches, whose fits are trained at the same time (batched training). Each finished fit, successful or not,
-gives one record, which `scoring` makes. A fit's key is the hash that identifies it. Its recipe is the model with all
-its settings, and the recipe's learner is the object that trains it. A dataset's fingerprint is a hash of its content.
+A fit is one model with fixed settings, trained on one train/test split. A job is a group of fits for one worker. It is
+divided into fit batches, whose fits are trained at the same time (batched training). Each finished fit, successful or
+not, gives one record, which `scoring` makes. A fit's key is the hash that identifies it. Its recipe is the model with
+all its settings, and the recipe's learner is the object that trains it. A dataset's fingerprint is a hash of its
+content.
 """
 
 import time

@@ -1,8 +1,8 @@
 """Makes the plan of a study: every cell of its results, and the fits that fill them.
 
 A study runs one or more suites. A suite describes a benchmark, and each of its entries is a model with settings. A cell
-is one entry on one split. It has a point for each combination of hyperparameters that it tries. A fit is one training
-with fixed settings, and is identified by its key.
+is one entry on one train/test split. It has a point for each combination of hyperparameters that it tries. A fit is one
+training with fixed settings, and is identified by its key.
 
 Fits are trained in stages. Each round of the searches waits for the round before it. Then come the refits: the best
 point of each cell is trained on the cell's whole training set, as in nested cross-validation.

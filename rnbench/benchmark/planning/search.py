@@ -2,10 +2,11 @@
 
 A search tries points (combinations of hyperparameters) in rounds. A searcher, such as Optuna, suggests the points of
 each round from the errors of the earlier rounds alone. A search therefore needs no state: `Search.replay` rebuilds it
-from the stored errors and suggestions, which is how an interrupted study resumes.
+from the stored errors and suggestions, which is how an interrupted study resumes. A study is a benchmark with one
+results folder.
 
-A fit is one model with fixed settings, trained on one split. A position is a point as the searcher sees it: one number
-for each dimension of the search space. A trial is a fit that scores a point, usually on one fold of an inner
+A fit is one model with fixed settings, trained on one train/test split. A position is a point as the searcher sees it:
+one number for each dimension of the search space. A trial is a fit that scores a point, usually on one fold of an inner
 cross-validation. In `Budget.trials`, however, the word counts points.
 """
 

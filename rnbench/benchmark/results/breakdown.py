@@ -1,9 +1,9 @@
 """Breaks a fit's test error down by target and by operating condition, for breakdown.parquet.
 
-A fit is one model trained on one split, and its record holds a row for each test sample and target. A target is a
-response channel, such as a microphone. A condition is a covariate such as speed or road. A build is one configuration
-of the vehicle. `mean_rmse` is the error of predicting the training mean. A sample is one measurement of a build.
-`Dataset.covariates`, [samples, covariates], holds each sample's conditions and design factors as numbers, and
+A fit is one model trained on one train/test split, and its record holds a row for each test sample and target. A target
+is a response channel, such as a microphone. A condition is a covariate such as speed or road. A build is one
+configuration of the vehicle. `mean_rmse` is the error of predicting the training mean. A sample is one measurement of a
+build. `Dataset.covariates`, [samples, covariates], holds each sample's conditions and design factors as numbers, and
 `Dataset.group` holds the name of its build.
 """
 

@@ -3,9 +3,9 @@
 A run rewrites the tables of its folder from `fits/`. That loses nothing as long as `fits/` holds every fit of the old
 tables and this release of rnbench made them, because the earlier command then restores them without training.
 
-A fit is one model trained on one split. A plan lists the fits of a run, and the store is the content of `fits/`. A fit
-is identified by its key, the column `fit_id`. The provenance is the file that says what a folder's last run did, and
-with which release of rnbench.
+A fit is one model trained on one train/test split. A plan lists the fits of a run, and the store is the content of
+`fits/`. A fit is identified by its key, the column `fit_id`. The provenance is the file that says what a folder's last
+run did, and with which release of rnbench.
 """
 
 import logging

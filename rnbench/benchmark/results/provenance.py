@@ -1,8 +1,8 @@
 """Defines and reads provenance.json, which says what a study ran, on which data, and with which code.
 
 `recording` writes the file, and the field names here are its keys. A suite describes a benchmark, and an entry is one
-model with its settings in a suite. A fit is one training on one split. A study is one run of one or more suites. A
-build is one configuration of the vehicle.
+model with its settings in a suite. A fit is one training on one train/test split. A study is one run of one or more
+suites. A build is one configuration of the vehicle.
 """
 
 import hashlib

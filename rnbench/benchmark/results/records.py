@@ -1,4 +1,4 @@
-"""The record of a fit: all that is stored of one model that was trained on one split.
+"""The record of a fit: all that is stored of one model that was trained on one train/test split.
 
 A worker makes the record, and `store` saves it, using the field names as column names. A build is one configuration of
 the vehicle, and a target is a response channel, such as a microphone. A sample is one measurement of a build, and a

@@ -1,8 +1,12 @@
 """Saves and loads the finished fits of a results folder, which is what lets a study resume.
 
-A fit is one model with fixed settings, trained on one split, and its key identifies it. Its result is a record. Records
-that arrive together are written once to a small Parquet file in `fits/`, which is named by a hash. A fit batch (fits
-that train at the same time) that is still training may have a checkpoint in `checkpoints/`.
+A fit is one model with fixed settings, trained on one train/test split. Its key, `Record.fit_id`, is a hash of its
+data, split, settings and code. Its result is a record. Records that arrive together are written once to a small Parquet
+file in `fits/`, which is named by a hash. A fit batch (fits that train at the same time) that is still training may
+have a checkpoint in `checkpoints/`.
+
+A study is a benchmark with one results folder, and its plan lists the fits that it needs. It may be run several times,
+for example after an interruption or with other models.
 """
 
 import json
@@ -114,7 +118,7 @@ class Store:
             self.checkpoint_folder.rmdir()
 
     def fit_errors(self) -> dict[str, float]:
-        """Return each stored fit's test RMSE by its key, with NaN for a failure."""
+        """Return each stored fit's test RMSE in the target's unit (usually dB) by its key, with NaN for a failure."""
         return {key: record.test_rmse for key, record in self.records.items()}
 
     def _checkpoint_path(self, key: str) -> Path:

@@ -1,8 +1,8 @@
 """Writes the tables of a results folder from a study's plan and its stored fits. docs/formats.md lists the columns.
 
-A cell of the plan is one model on one split. It has a point for each combination of hyperparameters that it tries, and
-the tables report the final fit (training) of its best point. A record is the stored result of a fit. A build is one
-configuration of the vehicle.
+A study is a benchmark, and its plan lists the fits that it needs. A cell of the plan is one model on one split. It has
+a point for each combination of hyperparameters that it tries, and the tables report the final fit (training) of its
+best point. A record is the stored result of a fit. A build is one configuration of the vehicle.
 
 A point's `trials` are the fits that score it, and its `learning` fits use fewer training builds, for a learning curve.
 A protocol is a rule for splitting the data. A sample is one measurement of a build, and a target is a response channel,

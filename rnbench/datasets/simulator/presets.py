@@ -6,7 +6,8 @@ no channels, so the channels are inferred from their counts. "campaign" has seve
 (see `recordings`).
 
 A build is one prototype, and a run is one measurement of it. A knuckle carries a wheel. A part's table is its stiffness
-against frequency, which makes one input channel for each axis.
+against frequency, which makes one input channel for each axis. AFW stands for adaptive feature weighting, and EINN for
+empirical-informed neural network.
 """
 
 from dataclasses import dataclass, replace

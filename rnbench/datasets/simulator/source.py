@@ -12,7 +12,7 @@ import numpy as np
 from rnbench.data import Array
 from rnbench.datasets.simulator.vehicle import WHEELBASE, Vehicle
 
-TYRE_STIFFNESS = np.array([300e3, 130e3, 230e3])  # N/m along x, y and z
+TYRE_STIFFNESS = np.array([300e3, 130e3, 230e3])  # N/m along x (longitudinal), y (lateral) and z (vertical)
 _REFERENCE_SPEED = 60.0  # km/h
 _KMH_PER_METRE_PER_SECOND = 3.6
 _REFERENCE_WAVENUMBER = 0.1  # cycles per metre, at which ISO 8608 states the roughness

@@ -2,8 +2,10 @@
 
 The values are engineering judgement, and a seed varies them between vehicles.
 
-A knuckle carries a wheel. A path is the route of vibration through one part along one axis, from a knuckle to the body.
-A build is a prototype of the vehicle, and builds differ only in the stiffness of their parts.
+A knuckle carries a wheel on its hub, and the simulator treats knuckle and hub as one point. A bushing is a rubber
+joint, and a subframe is the frame by which parts are attached to the body. A path is the route of vibration through one
+part along one axis, from a knuckle to the body. A build is a prototype of the vehicle, and builds differ only in the
+stiffness of their parts.
 """
 
 from dataclasses import dataclass
@@ -14,7 +16,7 @@ import numpy as np
 from rnbench.data import Array
 from rnbench.utils.digests import derive_seed
 
-AXES = ("x", "y", "z")
+AXES = ("x", "y", "z")  # longitudinal, lateral and vertical
 AXLES = ("front", "rear")
 SIDES = ("left", "right")
 WHEELBASE = 2.8  # m
@@ -75,7 +77,7 @@ class Modes:
     Attributes:
         freq: The natural frequencies in Hz, [modes].
         damping: The damping ratios, [modes].
-        shape: The mode shapes: how much each mode takes part in each response, [..., modes].
+        shape: The mode shapes: how much each mode takes part in each response, without a unit, [..., modes].
     """
 
     freq: Array
@@ -108,7 +110,8 @@ class Vehicle:
         structure: The body's structural modes, [sides, parts, axes].
         cabin: The cabin's acoustic modes, [structural modes]. A response is the pressure at the ear that one structural
             mode causes.
-        sensitivity: The RMS sound pressure for 1 N on each path, in dB re 20 µPa, [parts, axes].
+        sensitivity: The sound pressure for 1 N on each path, as an RMS from 20 to 300 Hz in dB re 20 µPa,
+            [parts, axes]. It sets the absolute scale, which `structure` and `cabin` leave open.
     """
 
     direction: Array

@@ -10,4 +10,6 @@ The manifest is a YAML file that names the measurement files, and states what th
 - `cross_power` computes cross-spectra, and `cross_collector` keeps them for each run.
 - `build_sheets` and `sheet_layout` read the sheets that describe builds and runs. `builds` joins them to the runs.
 - `part_tables` finds the suppliers' tables of parts, and `part_curves` converts them to levels.
+
+A curve is one signal, spectrum or column of a file.
 """

@@ -10,6 +10,8 @@ the channels whose motion loads it.
 
 A channel's key is its `normalise_name`, which ignores case and spacing. `rnbench.io.campaign.cross_power` computes the
 matrices. `CrossSpectra` stores them as complex coherencies, S_ab / sqrt(S_aa S_bb), and its `size` counts these.
+
+A curve is one signal, spectrum or column of a file.
 """
 
 from collections import Counter

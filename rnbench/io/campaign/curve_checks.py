@@ -2,9 +2,9 @@
 
 Each check raises an `InputError` that names the faulty row or point.
 
-A curve has its values `y`, and its axis `x` in s or Hz (or m/s for a damper), if the file gives one.
-`curve.declared.step` is the step according to the file's header. The manifest is the YAML file that describes a test
-campaign.
+A curve is one signal, spectrum or column. It has its values `y`, and its axis `x` in s or Hz (or m/s for a damper), if
+the file gives one. `curve.declared.step` is the step according to the file's header. The manifest is the YAML file that
+describes a test campaign.
 """
 
 import math

@@ -10,8 +10,9 @@ where P is the unweighted mean square within the line, in SI units. The conversi
 2. Any A, B or C weighting is removed.
 3. The PSD is integrated over each of the dataset's lines ("rebinning"), which conserves power.
 
-A curve has its values `y` and, if the file gives one, its axis `x`. Names that start with `source_` refer to the
-curve's own lines. The dataset's lines are the `frequencies` of the manifest, the YAML file that describes the campaign.
+A curve is one signal or spectrum of a file. It has its values `y` and, if the file gives one, its axis `x`. Names that
+start with `source_` refer to the curve's own lines. The dataset's lines are the `frequencies` of the manifest, the YAML
+file that describes the campaign.
 
 The argument `conventions` is the dict that `rnbench.io.campaign.conventions` describes. Its `spectrum` is "linear"
 (amplitudes), "power" (their squares), "psd" or "asd" (the square root of a PSD). Its `unit` and `db_reference` each

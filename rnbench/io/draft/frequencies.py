@@ -4,6 +4,8 @@ A draft is a proposed manifest, the YAML file that tells `rnbench import` how to
 `frequencies` are the centres of the dataset's spectral lines. An `Extent` describes one signal or spectrum, in Hz: it
 spans `start` to `stop`, and has no missing values (blanks) from `usable_start` to `usable_stop`. Its `finest_step` is
 one over a signal's duration. Only a spectrum in bands, such as third octaves, has `band_centres`.
+
+A curve is one signal, spectrum or column of a file.
 """
 
 import math

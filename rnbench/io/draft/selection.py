@@ -7,6 +7,8 @@ A draft is a proposed manifest, the YAML file that tells `rnbench import` how to
 is one prototype vehicle, and a run is one measurement of it. A file set is a group of measurement files that are found
 and read in the same way. A `Name` is a file's path as a list of words, each with the `field` that it stands for, such
 as "run". A key of a name is its `normalise_name`, which ignores letter case, spacing, underscores and leading zeros.
+
+A curve is one signal, spectrum or column of a file.
 """
 
 from collections import Counter, defaultdict

@@ -19,6 +19,8 @@ rows, then rows of index, axis and value, and then a footer. Complex values take
 A convention is anything that is needed to turn the numbers into levels in dB, such as their weighting. Each is stored
 as a `Fact`, with its origin. The manifest is the YAML file in which the user states what the measurement files do not.
 A `Row` is a row's number in the file, and its cells.
+
+A curve is one named signal, spectrum or column of numbers, as the file holds it.
 """
 
 import math

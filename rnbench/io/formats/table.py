@@ -17,6 +17,8 @@ A build is one prototype vehicle, a run is one recording of it, and a variant is
 a column's `name` ("Ear"), its whole `text` ("Ear [Pa]"), its `unit`, an `axis_unit` if it holds frequencies or times,
 and its `facts`: the conventions that the header states. `table.head` holds the first rows of a table, each as its
 number in the file and its cells.
+
+A curve is one named signal, spectrum or column of numbers, as the file holds it.
 """
 
 import math

@@ -17,6 +17,8 @@ The values follow the display, so the first curve above is in dB. "DOF" is a deg
 A `Fact` is one convention that the file states, such as its weighting, with the place that states it. The manifest is
 the YAML file in which the user states what the measurement files do not. `table.head` holds the first rows of a table,
 each as its number in the file and its cells.
+
+A curve is one named signal, spectrum or column of numbers, as the file holds it.
 """
 
 import re

@@ -1,8 +1,9 @@
 """The accepted spellings of headings and cells. Every parser returns what its text states, or refuses the text.
 
 The table holds a limit curve: the highest allowed levels of a spectrum. The schema lists a model's bands, its targets
-and its covariates. A target is a response channel, usually the microphone at one seat, so its column has the role
-"seat". A condition is a covariate that says how the car is driven, such as its speed or the road.
+and its covariates. A band is a named frequency range, such as boom or rumble. A target is a response channel, usually
+the microphone at one seat, so its column has the role "seat". A condition is a covariate that says how the car is
+driven, such as its speed or the road.
 """
 
 import math

@@ -1,7 +1,8 @@
 """Turns the parts' contributions into the tables that `rnbench.paths` returns and that reports show.
 
 The contributions come from `contributions.py`, either directly or by way of a model file. They hold powers for each
-cell, which is one build at one set of conditions. Their columns are the spectral lines, followed by the bands.
+cell, which is one build at one set of conditions. Their columns are the spectral lines, followed by the bands. A band
+is a named frequency range, such as boom or rumble.
 
 A build is a vehicle with one set of parts, and a target is a response channel, usually a microphone. A part's
 contribution is the power that its transfer paths alone would make there. A `Contributions` holds `power` and

@@ -1,7 +1,7 @@
 """Prints the held-out errors of the model that `rnbench fit` has trained.
 
 The errors are on builds (prototypes) that were held out of training. A target is a predicted channel, usually a
-microphone, and `schema.target` is the first of them.
+microphone, and `schema.target` is the first of them. A band is a named frequency range, such as boom or rumble.
 """
 
 from rnbench.reporting.console import print_table, print_text

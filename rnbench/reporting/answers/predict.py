@@ -1,7 +1,8 @@
 """Prints the band levels that `rnbench predict` has predicted.
 
-A sample is one predicted run, and a target is a predicted channel, usually a microphone. `prediction.levels` has a row
-for each sample, target and band, with the `predicted` level in dB and its interval from `low` to `high`.
+A sample is one predicted run, and a target is a predicted channel, usually a microphone. A band is a named frequency
+range, such as boom or rumble. `prediction.levels` has a row for each sample, target and band, with the `predicted`
+level in dB and its interval from `low` to `high`.
 """
 
 from rnbench.reporting import predictions

@@ -1,8 +1,9 @@
 """Prints the combinations of part changes that `rnbench suggest` recommends.
 
 The changes apply to a start, which is one build (prototype) or the average build. An effect is the change in a band's
-level in dB. `search.passing` is None unless the user gave a limit curve. With one, each row also has the `probability`
-of meeting it and the `margin`, which is the limit minus the predicted level at the worst point, in dB.
+level in dB. A band is a named frequency range, such as boom or rumble. `search.passing` is None unless the user gave a
+limit curve. With one, each row also has the `probability` of meeting it and the `margin`, which is the limit minus the
+predicted level at the worst point, in dB.
 """
 
 import pandas as pd

@@ -1,7 +1,8 @@
 """Prints what `rnbench whatif` has found: the effect on each band, and the comparison with a limit curve.
 
 A `Variant` is a start, which is one build (prototype) or the average build, with some changes to it. An effect is the
-change in a band's level from the start, in dB. A target is a predicted channel, usually a microphone.
+change in a band's level from the start, in dB. A band is a named frequency range, such as boom or rumble. A target is a
+predicted channel, usually a microphone.
 """
 
 import math

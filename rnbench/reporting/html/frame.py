@@ -1,8 +1,8 @@
 """Render a page as one self-contained HTML file.
 
 The file holds its styles, its scripts and the chart library, so it needs no network. `templates/frame.html` is the
-frame that all pages share. Each page extends it with a template of its own, which gives the title and the answer at
-the top.
+frame that all pages share. Each page extends it with a template of its own, which gives the title and the answer, which
+is the main conclusion at the top. The pages are the benchmark report, the design review and the data quality page.
 """
 
 import base64
@@ -22,7 +22,8 @@ from rnbench.utils.names import printable
 
 # A table on a page is cut after this many rows. More rows make the file larger and slower to open.
 MAX_TABLE_ROWS = 400
-# These are joined into one JavaScript module, in this order, so viewer.js can call the functions of page.js.
+# page.js draws the charts and filters tables, and viewer.js is the interactive spectrum viewer. They are joined into
+# one JavaScript module, in this order, so viewer.js can call the functions of page.js.
 _SCRIPT_TEMPLATES = ("page.js", "viewer.js")
 
 
@@ -37,7 +38,7 @@ def render_page(package: str, template: str, sections: Sequence[Section], **vari
     """
     environment = _jinja_environment(package)
     page_script = "".join(environment.get_template(name).render() for name in _SCRIPT_TEMPLATES)
-    library_script = library.load_script().result()
+    library_script = library.load_script().result()  # Waits for the chart library, which loads in the background.
     # The page's Content Security Policy allows only the scripts whose digests it lists.
     digest_by_script = {Markup(script): library.digest(script) for script in (library_script, page_script)}
     return environment.get_template(template).render(sections=sections, digest_by_script=digest_by_script, **variables)
@@ -72,7 +73,10 @@ def _backticks_to_code(text: str) -> Markup:
 
 
 def _download_urls(table: Table) -> dict[str, str]:
-    """Return the table in each export format as a data URL, by file suffix. A table that is cut has no downloads."""
+    """Return the table in each export format as a data URL, by file suffix.
+
+    A table that is cut has no downloads, because they would put all its rows into the page, once for each format.
+    """
     if len(table) > MAX_TABLE_ROWS:
         return {}
     urls = {}

@@ -3,7 +3,7 @@
 The wandb library runs in a child process for three reasons. The child can be killed at any moment. It does not hold up
 training. And it does not disturb the caller's signal handlers, or a W&B run that the caller has open.
 
-A study is one benchmark run, which writes a results folder. A fit is the training of one model on one split.
+A study is one benchmark run, which writes a results folder. A fit is the training of one model on one train/test split.
 """
 
 import json

@@ -7,7 +7,8 @@ A MAT file holds named variables: arrays, text, and structs that hold further va
    Its function `take_curves` returns the curves, and removes the fields that it has used.
 3. `plain` makes curves of the vectors and matrices that remain.
 
-Each of these modules shows the layout that it reads. `read_mat` returns all the curves.
+Each of these modules shows the layout that it reads. `read_mat` returns all the curves. A curve is one named signal,
+spectrum or column of numbers, with its values in `y`. A vendor is a maker of measurement software.
 """
 
 from pathlib import Path

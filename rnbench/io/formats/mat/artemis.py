@@ -9,6 +9,8 @@ The export is one struct:
     shdf.Chn(1).szUnit  "Pa"
 
 `take_curves` returns a curve for each channel.
+
+A curve is one named signal, spectrum or column of numbers, as the file holds it.
 """
 
 import numpy as np

@@ -9,6 +9,8 @@ Each channel has a vector of values and a vector of times:
 `take_curves` returns a time signal for each channel. The file gives no units, so the manifest must state them.
 
 The manifest is the YAML file in which the user states what the measurement files do not.
+
+A curve is one named signal, spectrum or column of numbers, as the file holds it.
 """
 
 import re

@@ -9,6 +9,8 @@ The headers hold their numbers as text, with the decimal mark of the computer th
     Channel_1_Data                          the values, [samples]
 
 `take_curves` returns a time signal for each channel.
+
+A curve is one named signal, spectrum or column of numbers, as the file holds it.
 """
 
 import math

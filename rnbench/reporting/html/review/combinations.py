@@ -3,8 +3,9 @@
 The search is that of `rnbench.suggest`. It begins at the review's start, and ignores the changes under review.
 
 The start is one build (prototype) or the average build. An effect is the change in a band's level from the start, in
-dB. `review.passing` is None unless there is a limit curve. With one, each combination also has the `probability` of
-meeting it and a `margin`, which is the limit minus the predicted level at the worst point, in dB.
+dB. A band is a named frequency range, such as boom or rumble. `review.passing` is None unless there is a limit curve.
+With one, each combination also has the `probability` of meeting it and a `margin`, which is the limit minus the
+predicted level at the worst point, in dB.
 """
 
 from collections.abc import Iterator

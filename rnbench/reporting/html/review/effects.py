@@ -1,8 +1,8 @@
 """The design review's sections on the effect of the changes, the effect of each part, and the transfer paths.
 
 An effect is the change in a band's level in dB from the start, which is one build (prototype) or the average build. A
-target is a predicted channel, usually a microphone. `review.effects` holds the effects of all changes together, and
-`review.ranking` those of each part alone.
+band is a named frequency range, such as boom or rumble. A target is a predicted channel, usually a microphone.
+`review.effects` holds the effects of all changes together, and `review.ranking` those of each part alone.
 
 A row of effects has a `note` if it is an extrapolation, or if the effect cannot be estimated, and is then NaN. Its
 `factor` is the scale factor of a part's stiffness or damping.

@@ -4,6 +4,7 @@ The terms that the sections share:
 
 - A build is one prototype of the vehicle. The start is the build that the changes are applied to, or the average build.
 - A target is a microphone or another response channel.
+- A band is a named frequency range, such as boom or rumble.
 - An effect is the change in a band's level from the start, in dB. A negative effect is quieter.
 - A margin is a limit curve minus the predicted level, in dB. A positive margin meets the limit.
 
