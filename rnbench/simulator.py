@@ -1,5 +1,5 @@
 """The public interface of the road-noise simulator, which also gives the truth behind its data."""
 
-from rnbench.datasets.simulator import Campaign
+from rnbench.datasets.simulator import Campaign, CoupledCampaign
 
-__all__ = ["Campaign"]
+__all__ = ["Campaign", "CoupledCampaign"]

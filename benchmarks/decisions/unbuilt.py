@@ -13,13 +13,14 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import numpy as np
 import pandas as pd
 
 import rnbench
-from benchmarks.decisions.workshop import PART_NAMES, TEST_BUILDS, Workshop, with_nominal_parts
+from benchmarks.decisions.workshop import TEST_BUILDS, Workshop, with_nominal_parts
 from rnbench.benchmark.metrics import rmse
 from rnbench.data import Array
 from rnbench.decisions.whatif import CANNOT_TELL
@@ -27,11 +28,12 @@ from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.utils.digests import digest
 
 Row = dict[str, object]
-PRESETS = ("paths", "einn")  # with time signals, and with levels alone
+PRESETS = ("coupled", "paths", "einn")  # The first two have time signals, and the last has levels alone.
 FIRST_BUILD = "B01"
 THIRD_OCTAVES = (31.5, 40, 50, 63, 80, 100, 125, 160, 200, 250)  # centre frequencies in Hz
 SCALE_RANGE = np.array([0.55, 1.8])  # of the scale factors in the simulator's random builds
 LARGE_EFFECT_DB = 0.5  # true effects above this should be detected
+DRIFT_DB = 1.5  # from the first build to the last, in the drifting campaign
 # For the studies that add suggested builds to random ones.
 INITIAL_BUILDS = 6
 ADDED_BUILDS = 6
@@ -70,17 +72,19 @@ class Experiment:
         Designs that are already built are left out. If none remain, the first build's design is returned.
         """
         first = built[0]
-        bounds = dict(zip(PART_NAMES, SCALE_RANGE / first[:, None], strict=True))  # where random builds may lie
+        bounds = dict(
+            zip(self.workshop.parts, SCALE_RANGE / first[:, None], strict=True)
+        )  # where random builds may lie
         suggestions = rnbench.suggest(self.fit(built), build=FIRST_BUILD, bounds=bounds, **options)
         is_new = [not note.startswith("the parts of") for note in suggestions["note"]]
         if not any(is_new):
             return built[:1]
-        return first * suggestions.loc[is_new, PART_NAMES].to_numpy()
+        return first * suggestions.loc[is_new, self.workshop.parts].to_numpy()
 
     def test_variants(self, model: FittedModel) -> Iterator[rnbench.Variant]:
         """Yield the designs of the test builds, as changes to the first build."""
         for factors in self.workshop.random_designs(TEST_BUILDS) / self.first_designs(1):
-            yield rnbench.Variant(model, dict(zip(PART_NAMES, factors, strict=True)), build=FIRST_BUILD)
+            yield rnbench.Variant(model, dict(zip(self.workshop.parts, factors, strict=True)), build=FIRST_BUILD)
 
     def true_test_spectra(self) -> Array:
         """Return the test builds' spectra without scatter, in dB, [builds, lines]."""
@@ -111,7 +115,7 @@ def _average_design(designs: Array) -> Array:
 
 def _true_effects(workshop: Workshop, start: Array, answers: pd.DataFrame) -> "pd.Series[float]":
     """Return the true effect in dB for each row of `whatif`'s answers, as a change from the design `start`."""
-    is_changed = np.array(PART_NAMES) == answers[["part"]].to_numpy()  # [answers, parts]
+    is_changed = np.array(workshop.parts) == answers[["part"]].to_numpy()  # [answers, parts]
     designs = start * np.where(is_changed, answers[["factor"]], 1)
     level_changes = workshop.true_levels(designs) - workshop.true_levels(start[None])  # [answers, bands]
     band_index, _ = pd.factorize(answers["band"])  # the answers list the bands in the schema's order
@@ -140,58 +144,66 @@ def spectra(experiment: Experiment) -> Iterator[Row]:
         }
 
 
-def _one_at_a_time_designs(rng: np.random.Generator) -> Array:
-    """Return the nominal design, then each part softer and stiffer in random order, with the last of those left out."""
-    part_count = len(PART_NAMES)
-    single_changes = np.vstack([1 + (factor - 1) * np.eye(part_count) for factor in (0.6, 1.6)])
-    return np.vstack([np.ones(part_count), rng.permutation(single_changes)[:-1]])
+class Plan(NamedTuple):
+    """A campaign. The fields are the arguments of `Workshop.build`."""
+
+    designs: Array
+    idle_parts: tuple[int, ...] = ()
+    drift: float = 0
 
 
-def idle(experiment: Experiment) -> Iterator[Row]:
-    """Tables from 16 builds, of which half of the parts do nothing."""
+def _one_at_a_time_designs(part_count: int, builds: int, rng: np.random.Generator) -> Array:
+    """Return the nominal design, and then one change at a time: first every part once, then each the other way."""
+    factors = np.array([rng.permutation([0.6, 1.6]) for _ in range(part_count)]).T  # [2, parts]
+    rounds = [rng.permutation(1 + np.diag(round_factors - 1)) for round_factors in factors]
+    nominal = np.ones((1, part_count))
+    return np.vstack([nominal, *rounds, nominal])[:builds]
+
+
+def plans(experiment: Experiment, builds: int) -> dict[str, Plan]:
+    """Return the usual campaign, and two hard ones in which half of the parts do nothing."""
     rng = np.random.default_rng(experiment.seed)
-    idle_parts = tuple(rng.permutation(len(PART_NAMES))[: len(PART_NAMES) // 2].tolist())
-    one_at_a_time = _one_at_a_time_designs(rng)
+    designs = experiment.first_designs(builds)
+    part_count = designs.shape[1]
+    idle_parts = tuple(rng.permutation(part_count)[: part_count // 2].tolist())
     # One idle part gets stiffer over the campaign, so it is confounded with a drift.
-    stiffening = experiment.first_designs(16)
-    stiffening[:, idle_parts[0]] = np.exp(np.linspace(-0.4, 0.4, 16) + rng.normal(0, 0.2, 16))
-    plans = {
-        "at random": (experiment.first_designs(16), 0),
-        "one at a time": (one_at_a_time, 0),
-        "along with 1.5 dB of drift": (stiffening, 1.5),
+    stiffening = designs.copy()
+    stiffening[:, idle_parts[0]] = np.exp(np.linspace(-0.4, 0.4, builds) + rng.normal(0, 0.2, builds))
+    return {
+        "random": Plan(designs),
+        "one at a time": Plan(_one_at_a_time_designs(part_count, builds, rng), idle_parts),
+        "drifting": Plan(stiffening, idle_parts, DRIFT_DB),
     }
-    for name, (designs, drift) in plans.items():
-        answers = rnbench.whatif(experiment.fit(designs, idle_parts, drift))
-        is_idle = answers["part"].isin([PART_NAMES[part] for part in idle_parts])
-        is_decided = answers["verdict"] != CANNOT_TELL
-        start = with_nominal_parts(_average_design(designs), idle_parts)
-        true_effects = _true_effects(experiment.workshop, start, answers).where(~is_idle, 0)
-        is_detected = is_decided & (answers["effect"] * true_effects > 0)
-        yield {
-            "parts changed": name,
-            "blames one": (is_decided & is_idle).any(),
-            "found over 0.5 dB": is_detected[true_effects.abs() > LARGE_EFFECT_DB].mean(),
-        }
+
+
+def _judged_answers(experiment: Experiment, plan: Plan) -> pd.DataFrame:
+    """Return the ranking of `whatif` from the first build, with the columns `true` and `is_idle`."""
+    workshop = experiment.workshop
+    answers = rnbench.whatif(experiment.fit(*plan), build=FIRST_BUILD)
+    is_idle = answers["part"].isin([workshop.parts[part] for part in plan.idle_parts + workshop.idle_parts])
+    start = with_nominal_parts(plan.designs[0], plan.idle_parts)
+    return answers.assign(true=_true_effects(workshop, start, answers).where(~is_idle, 0), is_idle=is_idle)
 
 
 def effects(experiment: Experiment) -> Iterator[Row]:
-    """The ranking from 20 builds, from the average build and from the first."""
-    designs = experiment.first_designs(20)
-    model = experiment.fit(designs)
-    for build, start in ((None, _average_design(designs)), (FIRST_BUILD, designs[0])):
-        answers = rnbench.whatif(model, build=build)
-        answers = answers.assign(true=_true_effects(experiment.workshop, start, answers))
-        for band, rows in answers.groupby("band", sort=False):
-            is_decided = rows["verdict"] != CANNOT_TELL
-            best_two_parts = rows.groupby("part")["true"].min().nsmallest(2).index
-            yield {
-                "from": build or "average",
-                "band": band,
-                "right sign if certain": (rows["effect"] * rows["true"] > 0)[is_decided].mean(),
-                "certain if over 0.5 dB": is_decided[rows["true"].abs() > LARGE_EFFECT_DB].mean(),
-                "first choice in best two": rows["part"].iloc[0] in best_two_parts,
-                "interval covers": rows["true"].between(rows["low"], rows["high"]).mean(),
-            }
+    """Each part x 0.7 and x 1.3 from the first build: shares of answers, pooled over the vehicles, and of tables."""
+    for builds in (8, 16):
+        for name, plan in plans(experiment, builds).items():
+            answers = _judged_answers(experiment, plan)
+            is_firm = answers["verdict"] != CANNOT_TELL
+            has_right_sign = answers["effect"] * answers["true"] > 0
+            is_answered = answers["effect"].notna()
+            covers = answers["true"].between(answers["low"], answers["high"]).where(is_answered)
+            shares = {"answered": is_answered}
+            for band in answers["band"].unique():
+                shares[f"covers {band.split()[0]}"] = covers.where(answers["band"] == band)
+            shares["firm but wrong"] = (~has_right_sign).where(is_firm)
+            shares["found"] = (is_firm & has_right_sign).where(answers["true"].abs() > LARGE_EFFECT_DB)
+            shares["error"] = (answers["effect"] - answers["true"]).abs()
+            group = {"campaign": name, "builds": builds}
+            yield from (group | row for row in pd.DataFrame(shares).astype(float).to_dict("records"))
+            if answers["is_idle"].any():
+                yield group | {"blames idle": float((is_firm & answers["is_idle"]).any())}
 
 
 def quiet(experiment: Experiment) -> Iterator[Row]:
@@ -270,7 +282,7 @@ def learn(experiment: Experiment) -> Iterator[Row]:
         }
 
 
-STUDIES = {study.__name__: study for study in (spectra, idle, effects, quiet, passing, loop, learn)}
+STUDIES = {study.__name__: study for study in (spectra, effects, quiet, passing, loop, learn)}
 
 
 def run_study(name: str, experiments: list[Experiment]) -> pd.DataFrame:

@@ -10,12 +10,9 @@ import numpy as np
 
 from rnbench import Dataset
 from rnbench.data import Array
-from rnbench.datasets.simulator import Campaign
-from rnbench.datasets.simulator.presets import PRESETS
-from rnbench.datasets.simulator.recordings import Recordings
-from rnbench.datasets.simulator.vehicle import PARTS
+from rnbench.datasets.simulator import Recordings, campaign_of
+from rnbench.datasets.simulator.coupled.vehicle import IDLE_PART
 
-PART_NAMES = [part.name for part in PARTS]
 TEST_BUILDS = range(1000, 1020)  # the numbers of builds that no model is fitted on
 
 
@@ -28,8 +25,10 @@ class Workshop:
     """
 
     def __init__(self, preset: str, seed: int) -> None:
-        simulator_class = Recordings if PRESETS[preset].signals else Campaign
-        self.simulator = simulator_class(preset, seed)
+        self.simulator = campaign_of(preset, seed)
+        self.parts = list(self.simulator.parts)
+        self.idle_parts = tuple(index for index, part in enumerate(self.parts) if part == IDLE_PART)
+        self._truth_by_design: dict[bytes, Array] = {}
         # The simulator asks `scales` for each build's design. Replacing that method lets `build` choose them.
         self._random_design = self.simulator.scales
         self._chosen_designs: dict[int, Array] = {}
@@ -51,7 +50,7 @@ class Workshop:
         self._chosen_designs = dict(enumerate(with_nominal_parts(designs, idle_parts)))
         dataset = self.simulator.dataset(range(len(designs)))
         for part in idle_parts:
-            is_of_part = [channel.part == PART_NAMES[part] for channel in dataset.channels]
+            is_of_part = [channel.part == self.parts[part] for channel in dataset.channels]
             dataset.X[:, is_of_part] += 20 * np.log10(designs[:, part, None, None])
         return dataset.rebuild(y=dataset.y + np.linspace(0, drift, len(designs))[:, None])
 
@@ -91,7 +90,10 @@ class Workshop:
         return float(self.overall_changes(start, np.array(candidates)).min())
 
     def _exact_spectra(self, designs: Array) -> Array:
-        return np.array([self.simulator.truth(design) for design in designs])
+        for design in designs:
+            if design.tobytes() not in self._truth_by_design:
+                self._truth_by_design[design.tobytes()] = self.simulator.truth(design)
+        return np.array([self._truth_by_design[design.tobytes()] for design in designs])
 
     @cached_property
     def _schema(self):
@@ -99,8 +101,8 @@ class Workshop:
 
     @cached_property
     def _resolution_bias(self) -> Array:
-        """The dB by which Welch's method smears each line, as seen on the test runs. Zero without time signals."""
-        if not self.simulator.preset.signals:
+        """The dB by which Welch's method smears each line in the test runs. It is zero where the truth includes it."""
+        if not isinstance(self.simulator, Recordings):
             return np.zeros(len(self.simulator.freq))
         residuals = self.test_runs.y - self._exact_spectra(self.random_designs(TEST_BUILDS))
         run_offsets = np.median(residuals, axis=1, keepdims=True)
@@ -109,4 +111,4 @@ class Workshop:
 
 def with_nominal_parts(designs: Array, parts: tuple[int, ...]) -> Array:
     """Return a copy of the designs in which the parts with these indices have a scale factor of one."""
-    return np.where(np.isin(np.arange(len(PART_NAMES)), parts), 1.0, designs)
+    return np.where(np.isin(np.arange(designs.shape[-1]), parts), 1.0, designs)

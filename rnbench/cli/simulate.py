@@ -14,7 +14,8 @@ from rnbench.cli.options import COUNT, PATH
 
 # The measurement set-ups, which `datasets/simulator/presets.py` defines. "afw" and "einn" imitate two published
 # studies. "campaign" adds seats, speeds and roads. "paths" has time signals, and "hostile" is a harder version of it.
-_PRESETS = ["afw", "einn", "campaign", "paths", "hostile"]
+# "coupled" is another car, which is solved as one structure.
+_PRESETS = ["afw", "einn", "campaign", "paths", "hostile", "coupled"]
 
 
 @click.command()

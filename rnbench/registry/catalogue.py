@@ -63,6 +63,11 @@ _DATASETS = [
     DataSource(
         "sim-hostile", "Simulated: time signals of one side, soft bushes, loud wind", "datasets.simulator:hostile"
     ),
+    DataSource(
+        "sim-coupled",
+        "Simulated: time signals of a car with parts in series",
+        "datasets.simulator:coupled_vehicle",
+    ),
     DataSource("sim-null", "Simulated: targets unrelated to the inputs", "datasets.simulator:unrelated"),
 ]
 

@@ -27,11 +27,16 @@ def noise_transfer(vehicle: Vehicle, freq: Array) -> Array:
 
 def _modal_sum(vehicle: Vehicle, freq: Array) -> Array:
     """Return the noise transfer functions in an arbitrary scale, [sides, parts, axes, lines]."""
-    # Both factors are [structural modes, lines]. The leaks act on the pressure as a first-order high-pass filter.
+    # Both factors are [structural modes, lines].
     modal_velocity = vehicle.structure.receptance(freq) * (freq / vehicle.structure.freq[:, None])
-    pressure_by_mode = vehicle.cabin.response(freq) * 1j * freq / (1j * freq + _LEAK_CORNER_HZ)
+    pressure_by_mode = vehicle.cabin.response(freq) * leak_factor(freq)
     # `structure.shape` holds the mode shapes, [sides, parts, axes, structural modes].
     return np.asarray(vehicle.structure.shape @ (modal_velocity * pressure_by_mode))
+
+
+def leak_factor(freq: Array) -> Array:
+    """Return the complex factor by which the cabin's leaks lower the pressure: a first-order high-pass filter."""
+    return np.asarray(1j * freq / (1j * freq + _LEAK_CORNER_HZ))
 
 
 def floor_psd(freq: Array) -> Array:

@@ -52,6 +52,9 @@ class Campaign:
             raise InputError(unknown_name_message("preset", preset, PRESETS))
         self.name = f"sim-{preset}"
         self.preset = PRESETS[preset]
+        self.parts = tuple(part.name for part in PARTS)
+        self.default_builds = self.preset.builds
+        self.default_runs = self.preset.runs
         self.seed = seed
         self.freq = self.preset.freq
         self.vehicle = Vehicle.draw(seed)
@@ -63,9 +66,12 @@ class Campaign:
 
     def scales(self, build: int) -> Array:
         """Return the scale factor on each part in a build. It is 1 for parts that the preset does not vary."""
-        rng = np.random.default_rng(derive_seed(self.seed, "build", build))
-        factors = np.exp(rng.uniform(_LOG_SCALE_RANGE[0], _LOG_SCALE_RANGE[1], size=len(PARTS)))
+        factors = random_scales(self.seed, build, len(PARTS))
         return np.where(np.isin(np.arange(len(PARTS)), self.preset.parts), factors, 1.0)
+
+    def tables(self, scales: Array, freq: Array) -> Array:
+        """Return the magnitude of each part's stiffness in N/m, [parts, axes, lines], at frequencies in Hz."""
+        return np.abs(suspension.part_stiffness(scales, freq))
 
     def truth(self, scales: Array, conditions: Conditions = NOMINAL) -> Array:
         """Return the spectrum at the driver's ear without measurement scatter, in dB, [lines]."""
@@ -188,13 +194,19 @@ class Campaign:
 
         They are complex, [axles, axes, fine grid] and [parts, axes, fine grid], and the same on both sides of the car.
         """
-        force = source.blocked_force(self.vehicle, self._fine_freq, conditions)
+        force = source.blocked_force(self.vehicle.tyre, self.vehicle.cavity_freq, self._fine_freq, conditions)
         stiffness = suspension.part_stiffness(scales, self._fine_freq)
         return suspension.respond(self.vehicle, stiffness, force, self._fine_freq)
 
     def _power_in_lines(self, density: Array) -> Array:
         """Integrate a power spectral density on the fine grid over the width of each line."""
         return np.asarray(density.reshape(*density.shape[:-1], len(self.freq), -1).sum(axis=-1) / _POINTS_PER_HZ)
+
+
+def random_scales(seed: int, build: int, part_count: int) -> Array:
+    """Draw the scale factor on each part in one build of the vehicle with this seed."""
+    rng = np.random.default_rng(derive_seed(seed, "build", build))
+    return np.exp(rng.uniform(_LOG_SCALE_RANGE[0], _LOG_SCALE_RANGE[1], size=part_count))
 
 
 def build_name(build: int) -> str:

@@ -15,10 +15,10 @@ import numpy as np
 from openpyxl import Workbook
 
 from rnbench.data import Array, Dataset
-from rnbench.datasets.simulator import Campaign, Recordings, campaign_of, simulate, suspension
+from rnbench.datasets.simulator import Campaign, CoupledCampaign, Recordings, campaign_of, simulate
 from rnbench.datasets.simulator.programme import ROADS, SPEEDS
 from rnbench.datasets.simulator.uff_writer import write_run, write_signals
-from rnbench.datasets.simulator.vehicle import AXES, PARTS, Part
+from rnbench.datasets.simulator.vehicle import AXES, PARTS
 from rnbench.io.curves import SIMULATED
 from rnbench.io.output_rules import check_empty
 from rnbench.utils.errors import InputError
@@ -26,6 +26,7 @@ from rnbench.utils.errors import InputError
 _MAX_RUNS = 2_000  # Each run is a file.
 _BUSHING_TEST_FREQUENCIES = np.array([10.0, 20, 30, 50, 75, 100, 150, 200, 250])  # Hz
 _DAMPER_TEST_VELOCITIES = np.array([-0.52, -0.26, -0.13, -0.05, 0.05, 0.13, 0.26, 0.52])  # m/s
+_DAMPING_BY_PART = {part.name: part.damping for part in PARTS if part.damping}  # kN s/m
 _FIRST_PART_NUMBER = 101
 _RUNS_PER_DRIVER = 48  # Two drivers take turns after this many runs.
 
@@ -63,9 +64,9 @@ def write_exports(
     """
     folder = Path(folder)
     campaign = campaign_of(preset, seed)
-    runs_per_condition = runs or campaign.preset.runs
+    runs_per_condition = runs or campaign.default_runs
     conditions = len(SPEEDS) * len(ROADS) if preset == "campaign" else 1
-    if (builds or campaign.preset.builds) * runs_per_condition * conditions > _MAX_RUNS:
+    if (builds or campaign.default_builds) * runs_per_condition * conditions > _MAX_RUNS:
         raise InputError(f"Exports hold at most {_MAX_RUNS:,} runs. Ask for fewer builds or runs.")
     dataset = simulate(preset, builds=builds, runs=runs, seed=seed, null=null)
     files = run_files(dataset)
@@ -77,7 +78,7 @@ def write_exports(
         for name in ("runs", "suppliers"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         for row, file in enumerate(files):
-            if isinstance(campaign, Recordings):
+            if isinstance(campaign, Recordings | CoupledCampaign):
                 # The dataset holds only spectra, so the same seed draws the time signals of this row again.
                 build, run = divmod(row, runs_per_condition)
                 write_signals(folder / file, sensors, campaign.signals(build, run, null))
@@ -112,40 +113,44 @@ def _write_run_sheet(path: Path, dataset: Dataset, files: list[str]) -> None:
     path.write_text("\n".join(lines) + "\n", encoding="utf-8-sig")
 
 
-def _write_builds(folder: Path, campaign: Campaign, builds: Dataset) -> None:
+def _write_builds(folder: Path, campaign: Campaign | CoupledCampaign, builds: Dataset) -> None:
     """Write the build sheet and the suppliers' tables, given one run of each build. No two builds share a part."""
     scales = np.array([campaign.scales(build) for build in range(len(builds))])
     # Only the preset "campaign" has design factors (its tyres), dates and families (donor cars).
     columns: dict[str, list[Any]] = builds.factors
     if columns:
         columns |= {"Date": builds.date.astype("datetime64[D]").tolist(), "Family": builds.family.tolist()}
-    for index in campaign.preset.parts:
-        part = PARTS[index]
-        initials = "".join(word[0] for word in part.name.upper().split())
+    nominal_tables = campaign.tables(np.ones(len(campaign.parts)), _BUSHING_TEST_FREQUENCIES)
+    for index, part in enumerate(campaign.parts):
+        is_this_part = [channel.part == part for channel in builds.channels]
+        if not any(is_this_part):  # The preset does not vary this part.
+            continue
+        initials = "".join(word[0] for word in part.upper().split())
         part_numbers = np.array([f"{initials}-{_FIRST_PART_NUMBER + build}" for build in range(len(builds))])
-        columns[part.name] = part_numbers.tolist()
-        is_this_part = [channel.part == part.name for channel in builds.channels]
+        columns[part] = part_numbers.tolist()
         # A build whose stiffness is missing from the dataset keeps its part number, but the supplier lists no values.
         has_table = ~np.isnan(builds.X[:, is_this_part, 0]).any(axis=1)
-        write_table = _write_damper_table if part.damping else _write_bushing_table
-        stem = folder / "suppliers" / part.name.replace(" ", "-")
-        write_table(stem, part, part_numbers[has_table].tolist(), scales[has_table, index])
+        listed_numbers = part_numbers[has_table].tolist()
+        stem = folder / "suppliers" / part.replace(" ", "-")
+        if part in _DAMPING_BY_PART:
+            _write_damper_table(stem, _DAMPING_BY_PART[part], listed_numbers, scales[has_table, index])
+        else:
+            _write_bushing_table(stem, nominal_tables[index], listed_numbers, scales[has_table, index])
     rows = [list(row) for row in zip(builds.group.tolist(), *columns.values(), strict=True)]
     _write_workbook(folder / "builds.xlsx", [["Build", *columns], *rows])
 
 
-def _write_damper_table(stem: Path, part: Part, part_numbers: list[str], scales: Array) -> None:
+def _write_damper_table(stem: Path, damping: float, part_numbers: list[str], scales: Array) -> None:
     """Write force against velocity as a workbook, with a column for each part number."""
-    forces = 1e3 * part.damping * _DAMPER_TEST_VELOCITIES[:, None] * scales  # N, [velocities, part numbers]
+    forces = 1e3 * damping * _DAMPER_TEST_VELOCITIES[:, None] * scales  # N, [velocities, part numbers]
     header = ["Velocity [m/s]", *(f"{number} [N]" for number in part_numbers)]
     rows = np.column_stack([_DAMPER_TEST_VELOCITIES, forces.round(2)]).tolist()
     _write_workbook(stem.with_suffix(".xlsx"), [header, *rows])
 
 
-def _write_bushing_table(stem: Path, part: Part, part_numbers: list[str], scales: Array) -> None:
+def _write_bushing_table(stem: Path, stiffness: Array, part_numbers: list[str], scales: Array) -> None:
     """Write stiffness against frequency as a European spreadsheet saves CSV, with semicolons and decimal commas."""
-    all_parts = suspension.part_stiffness(np.ones(len(PARTS)), _BUSHING_TEST_FREQUENCIES)
-    nominal = np.abs(all_parts[PARTS.index(part)]) / 1e3  # N/mm, [axes, frequencies]
+    nominal = stiffness / 1e3  # from N/m to N/mm, [axes, frequencies]
     lines = [SIMULATED, "", ";".join(["Part number", "Frequency [Hz]", *(f"{axis} [N/mm]" for axis in AXES)])]
     for number, scale in zip(part_numbers, scales, strict=True):
         for freq, stiffnesses in zip(_BUSHING_TEST_FREQUENCIES, scale * nominal.T, strict=True):

@@ -1,7 +1,6 @@
 """Simulates runs as time signals, on a car that differs from its drawings as a real one does.
 
-This gives the presets "paths" and "hostile". A signal is drawn in the frequency domain, as a complex Gaussian amplitude
-in each FFT bin, and then transformed to time. The tolerances are engineering judgement.
+This gives the presets "paths" and "hostile". The tolerances are engineering judgement.
 
 A build is one prototype, and a run is one drive of it. A knuckle carries a wheel, and each part joins a knuckle to the
 body. The bins are the excited frequencies of an FFT over the whole run. The lines are the coarser frequencies of the
@@ -20,15 +19,20 @@ from rnbench.data.cross_spectra import CrossSpectra
 from rnbench.data.unit_labels import REFERENCES
 from rnbench.datasets.simulator import body, source, suspension
 from rnbench.datasets.simulator.campaign import DECIMALS, NOMINAL, Campaign, unrelated_build
+from rnbench.datasets.simulator.random_signals import (
+    DURATION,
+    SAMPLE_RATE,
+    SENSOR_NOISE,
+    Bins,
+    auto_powers,
+    complex_gaussian,
+    cross_spectral_matrix,
+)
 from rnbench.datasets.simulator.source import Conditions
 from rnbench.datasets.simulator.vehicle import AXES, AXLES, PART_AXLE, PARTS, SIDES
-from rnbench.io.campaign.cross_power import signal_cross_spectra
 from rnbench.utils.digests import derive_seed
 
-SAMPLE_RATE = 1024  # Hz
-_DURATION = 10  # s
-_EXCITED_RANGE_HZ = (5.0, 400.0)
-_SENSOR_NOISE = 10 ** (-30 / 20)  # relative to each channel's amplitude, at every frequency
+_BINS = Bins(5.0, 400.0)
 
 # Standard deviations of what is drawn anew for each build. All but the tilt are relative.
 _STIFFNESS_SCATTER = 0.05  # of each specimen along each axis, for a supplier's tolerance of 15 %
@@ -71,10 +75,7 @@ class Recordings(Campaign):
     def __init__(self, preset: str = "paths", seed: int = 0) -> None:
         super().__init__(preset, seed)
         self.is_hostile = preset == "hostile"
-        all_bins = np.fft.rfftfreq(SAMPLE_RATE * _DURATION, 1 / SAMPLE_RATE)
-        self._is_excited = (_EXCITED_RANGE_HZ[0] <= all_bins) & (all_bins <= _EXCITED_RANGE_HZ[1])
-        self._bins = all_bins[self._is_excited]  # Hz
-        self._wind_psd = body.floor_psd(self._bins)
+        self._wind_psd = body.floor_psd(_BINS.freq)
         if self.is_hostile:
             # Scale the wind so that, at the median line, it has the power of the nominal car's noise without wind.
             structure_borne = 10 ** (self.truth(np.ones(len(PARTS)), replace(NOMINAL, floor=False)) / 10)
@@ -93,41 +94,37 @@ class Recordings(Campaign):
     def true_contributions(self, build: int, run: int = 0) -> Array:
         """Return the level in dB at the ear from each part alone, and then from the wind alone, [parts + 1, lines]."""
         signals = self._drive(build, run)
-        matrix = self._cross_spectral_matrix(np.vstack([signals.pressure_by_part, signals.wind]))
-        return np.asarray(10 * np.log10(_auto_powers(matrix) / body.REFERENCE_PRESSURE**2))
+        matrix = cross_spectral_matrix(np.vstack([signals.pressure_by_part, signals.wind]), self.freq)
+        return np.asarray(10 * np.log10(auto_powers(matrix) / body.REFERENCE_PRESSURE**2))
 
     def dataset(self, builds: Iterable[int], runs: int = 1, null: bool = False) -> Dataset:
         """Record so many runs of each build, and reduce them to levels and cross-spectra as an import would."""
         rows = list(product(builds, range(runs)))
-        matrices = [self._cross_spectral_matrix(self.signals(build, run, null)) for build, run in rows]
-        levels = 10 * np.log10([_auto_powers(matrix) for matrix in matrices])  # [runs, accelerometers + 1, lines]
+        matrices = [cross_spectral_matrix(self.signals(build, run, null), self.freq) for build, run in rows]
+        levels = 10 * np.log10([auto_powers(matrix) for matrix in matrices])  # [runs, accelerometers + 1, lines]
         knuckles = levels[:, :-1] - 20 * np.log10(REFERENCES["acceleration"][0])
         ear = levels[:, -1] - 20 * np.log10(body.REFERENCE_PRESSURE)
         # A part's table is its stiffness against frequency, [parts, axes, lines] for each run. It holds the stiffness
         # that was ordered, and not that of the specimen that was fitted.
-        tables = [np.abs(suspension.part_stiffness(self.scales(build), self.freq)) for build, _ in rows]
+        tables = [self.tables(self.scales(build), self.freq) for build, _ in rows]
         X = np.hstack([knuckles, 20 * np.log10(tables).reshape(len(rows), -1, len(self.freq))])
         cross = CrossSpectra.from_matrices(matrices, len(rows), np.arange(knuckles.shape[1]))
         return self._as_dataset(rows, X.round(DECIMALS), ear.round(DECIMALS), null, cross)
-
-    def _cross_spectral_matrix(self, signals: Array) -> Array:
-        """Estimate the cross-power in each line by Welch's method, [lines, channels, channels]."""
-        return signal_cross_spectra(list(signals), [SAMPLE_RATE] * len(signals), self.freq)
 
     def _assemble(self, build: int) -> _Assembly:
         """Draw the tolerances of one build, which are the same in all its runs."""
         rng = np.random.default_rng(derive_seed(self.seed, "assembly", build))
         path_shape = (len(SIDES), len(PARTS), len(AXES), 1)
-        stiffness = suspension.part_stiffness(self.scales(build), self._bins)
+        stiffness = suspension.part_stiffness(self.scales(build), _BINS.freq)
         stiffness = stiffness * rng.lognormal(0, _STIFFNESS_SCATTER, path_shape)
         cabin = replace(self.vehicle.cabin, freq=self.vehicle.cabin.freq * rng.normal(1, _CABIN_TUNING_SCATTER))
-        noise_transfer = body.noise_transfer(replace(self.vehicle, cabin=cabin), self._bins)
+        noise_transfer = body.noise_transfer(replace(self.vehicle, cabin=cabin), _BINS.freq)
         # A small rotation by the vector r turns an axis e into e + r x e.
         sensor_shape = (len(SIDES), len(AXLES), len(AXES))
         rotations = rng.normal(0, _SENSOR_TILT_SCATTER, sensor_shape)
         tilted_axes = np.eye(len(AXES)) + np.cross(rotations[:, :, None], np.eye(len(AXES)))
         sensor_axes = tilted_axes * rng.normal(1, _SENSOR_GAIN_SCATTER, sensor_shape)[..., None]
-        noise_transfer = noise_transfer * (1 + _JOINT_SCATTER * _complex_gaussian(rng, path_shape))
+        noise_transfer = noise_transfer * (1 + _JOINT_SCATTER * complex_gaussian(rng, path_shape))
         return _Assembly(stiffness, noise_transfer, sensor_axes)
 
     def _drive(self, build: int, run: int) -> _RunSignals:
@@ -135,35 +132,35 @@ class Recordings(Campaign):
         conditions = NOMINAL.scattered(rng)
         assembly = self._assemble(build)
         road = self._draw_road(conditions, rng)
-        tyre_force = source.blocked_force(self.vehicle, self._bins, conditions)
+        tyre_force = source.blocked_force(self.vehicle.tyre, self.vehicle.cavity_freq, _BINS.freq, conditions)
         # Each side's response to a metre of road height is multiplied by its road. This gives the knuckles'
         # displacement, [sides, axles, axes, bins], and the forces on the body, [sides, parts, axes, bins].
-        by_side = [suspension.respond(self.vehicle, side, tyre_force, self._bins) for side in assembly.stiffness]
+        by_side = [suspension.respond(self.vehicle, side, tyre_force, _BINS.freq) for side in assembly.stiffness]
         displacement = np.array([motion for motion, _ in by_side]) * road[:, :, None]
         forces = np.array([force for _, force in by_side]) * road[:, PART_AXLE, None]
-        wind = _complex_gaussian(rng, self._bins.shape) * np.sqrt(self._wind_psd)
+        wind = complex_gaussian(rng, _BINS.freq.shape) * np.sqrt(self._wind_psd)
         if self.is_hostile:
-            forces = self._to_bins(self._to_time(forces) * self._softening(displacement)[:, PART_AXLE])
+            forces = _BINS.from_time(_BINS.to_time(forces) * self._softening(displacement)[:, PART_AXLE])
             wind *= 10 ** (rng.normal(0, _WIND_SCATTER_DB) / 20)
-        accelerations = assembly.sensor_axes @ displacement * -((2 * np.pi * self._bins) ** 2)
-        accelerations = accelerations[: len(self.preset.sides)].reshape(-1, len(self._bins))
-        accelerations += _SENSOR_NOISE * np.abs(accelerations) * _complex_gaussian(rng, accelerations.shape)
+        accelerations = assembly.sensor_axes @ displacement * -((2 * np.pi * _BINS.freq) ** 2)
+        accelerations = accelerations[: len(self.preset.sides)].reshape(-1, len(_BINS.freq))
+        accelerations += SENSOR_NOISE * np.abs(accelerations) * complex_gaussian(rng, accelerations.shape)
         pressure_by_part = (assembly.noise_transfer * forces).sum(axis=(0, 2))  # over the sides and the axes
-        return _RunSignals(self._to_time(accelerations), self._to_time(pressure_by_part), self._to_time(wind))
+        return _RunSignals(_BINS.to_time(accelerations), _BINS.to_time(pressure_by_part), _BINS.to_time(wind))
 
     def _draw_road(self, conditions: Conditions, rng: np.random.Generator) -> Array:
         """Draw the complex amplitudes of the road's height under each wheel, [sides, axles, bins]."""
         # There are two independent sources on each side, as many as axles: the road under the front wheel, and the part
         # of the road under the rear wheel that is not coherent with it.
-        front, independent = _complex_gaussian(rng, (len(AXLES), len(SIDES), len(self._bins)))
-        coherency = source.rear_coherence(self._bins, conditions)
+        front, independent = complex_gaussian(rng, (len(AXLES), len(SIDES), len(_BINS.freq)))
+        coherency = source.rear_coherence(_BINS.freq, conditions)
         rear = coherency * front + np.sqrt(1 - np.abs(coherency) ** 2) * independent
-        road = np.stack([front, rear], axis=1) * np.sqrt(source.road_psd(self._bins, conditions))
+        road = np.stack([front, rear], axis=1) * np.sqrt(source.road_psd(_BINS.freq, conditions))
         if not self.is_hostile:
             return np.asarray(road)
-        times = np.arange(SAMPLE_RATE * _DURATION) / SAMPLE_RATE
-        patch_levels = np.interp(times, range(_DURATION), rng.normal(0, _ROAD_PATCH_SCATTER_DB, _DURATION))
-        return self._to_bins(self._to_time(road) * 10 ** (patch_levels / 20))
+        times = np.arange(SAMPLE_RATE * DURATION) / SAMPLE_RATE
+        patch_levels = np.interp(times, range(DURATION), rng.normal(0, _ROAD_PATCH_SCATTER_DB, DURATION))
+        return _BINS.from_time(_BINS.to_time(road) * 10 ** (patch_levels / 20))
 
     def _softening(self, displacement: Array) -> Array:
         """Return the factor on the parts' forces at each moment, [sides, axles, axes, samples].
@@ -172,33 +169,12 @@ class Recordings(Campaign):
         """
         from scipy.ndimage import uniform_filter1d
 
-        nominal_stiffness = suspension.part_stiffness(np.ones(len(PARTS)), self._bins)
-        tyre_force = source.blocked_force(self.vehicle, self._bins, NOMINAL)
-        nominal_response, _ = suspension.respond(self.vehicle, nominal_stiffness, tyre_force, self._bins)
-        # The integral of the power spectral density, [axles, axes]. A bin is 1 / _DURATION Hz wide.
-        nominal_mean_square = np.abs(nominal_response) ** 2 @ source.road_psd(self._bins, NOMINAL) / _DURATION
+        nominal_stiffness = suspension.part_stiffness(np.ones(len(PARTS)), _BINS.freq)
+        tyre_force = source.blocked_force(self.vehicle.tyre, self.vehicle.cavity_freq, _BINS.freq, NOMINAL)
+        nominal_response, _ = suspension.respond(self.vehicle, nominal_stiffness, tyre_force, _BINS.freq)
+        # The integral of the power spectral density, [axles, axes]. A bin is 1 / DURATION Hz wide.
+        nominal_mean_square = np.abs(nominal_response) ** 2 @ source.road_psd(_BINS.freq, NOMINAL) / DURATION
         window = round(_SOFTENING_WINDOW * SAMPLE_RATE)
-        mean_square = uniform_filter1d(self._to_time(displacement) ** 2, window, mode="wrap")
+        mean_square = uniform_filter1d(_BINS.to_time(displacement) ** 2, window, mode="wrap")
         # The exponent is halved because it applies to the RMS, and these are mean squares.
         return np.asarray((mean_square / nominal_mean_square[..., None]) ** (_SOFTENING_EXPONENT / 2))
-
-    def _to_time(self, amplitudes: Array) -> Array:
-        """Return signals whose power spectral density is the squared magnitude of the `amplitudes`, [..., bins]."""
-        spectrum = np.zeros((*amplitudes.shape[:-1], len(self._is_excited)), dtype=complex)
-        spectrum[..., self._is_excited] = amplitudes
-        # A one-sided density of 1 up to the Nyquist frequency has a variance of SAMPLE_RATE / 2.
-        return np.asarray(np.fft.irfft(spectrum, norm="ortho") * np.sqrt(SAMPLE_RATE / 2))
-
-    def _to_bins(self, signals: Array) -> Array:
-        """Invert `_to_time`."""
-        return np.asarray(np.fft.rfft(signals, norm="ortho")[..., self._is_excited] / np.sqrt(SAMPLE_RATE / 2))
-
-
-def _complex_gaussian(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-    """Draw complex normal values with a mean power of one."""
-    return np.asarray((rng.normal(size=shape) + 1j * rng.normal(size=shape)) / np.sqrt(2))
-
-
-def _auto_powers(matrix: Array) -> Array:
-    """Return the diagonal of a cross-spectral matrix, [channels, lines]."""
-    return np.asarray(matrix.diagonal(axis1=1, axis2=2).real.T)

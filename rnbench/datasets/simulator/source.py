@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rnbench.data import Array
-from rnbench.datasets.simulator.vehicle import WHEELBASE, Vehicle
+from rnbench.datasets.simulator.vehicle import WHEELBASE, Modes
 
 TYRE_STIFFNESS = np.array([300e3, 130e3, 230e3])  # N/m along x (longitudinal), y (lateral) and z (vertical)
 _REFERENCE_SPEED = 60.0  # km/h
@@ -64,14 +64,14 @@ def road_psd(freq: Array, conditions: Conditions) -> Array:
     return np.asarray(profile * tilt)
 
 
-def blocked_force(vehicle: Vehicle, freq: Array, conditions: Conditions) -> Array:
+def blocked_force(tyre: Modes, cavity_freq: float, freq: Array, conditions: Conditions) -> Array:
     """Return the force on a fixed hub for each metre of road height, in N/m, [axes, lines].
 
-    The tyre's structural modes, its two cavity modes and its tread add in power.
+    The tyre's structural modes, the two cavity modes around `cavity_freq` in Hz, and the tread add in power.
     """
-    tyre = replace(vehicle.tyre, freq=vehicle.tyre.freq * conditions.tyre_tuning)
+    tyre = replace(tyre, freq=tyre.freq * conditions.tyre_tuning)
     split = _CAVITY_SPLIT_HZ * conditions.speed / _REFERENCE_SPEED * np.array([-1.0, 1.0])
-    cavity = replace(tyre, freq=vehicle.cavity_freq + split, damping=np.full(2, _CAVITY_DAMPING))
+    cavity = replace(tyre, freq=cavity_freq + split, damping=np.full(2, _CAVITY_DAMPING))
     # `tyre.shape` holds the mode shapes, [axes, modes], and `receptance` is each mode's amplification, [modes, lines].
     power = tyre.shape**2 @ np.abs(tyre.receptance(freq)) ** 2
     power += _CAVITY_SHAPE**2 * np.sum(np.abs(cavity.receptance(freq)) ** 2, axis=0)

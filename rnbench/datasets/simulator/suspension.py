@@ -23,6 +23,11 @@ def _in_series(*stiffnesses: Array | float) -> Array:
     return np.asarray(1 / sum(1 / stiffness for stiffness in stiffnesses))
 
 
+def rubber_factor(freq: Array) -> Array:
+    """Return the complex stiffness of rubber at the lines `freq` in Hz, relative to its magnitude at 100 Hz."""
+    return np.asarray((1j * freq / 100) ** _RUBBER_EXPONENT)
+
+
 def part_stiffness(scales: Array, freq: Array) -> Array:
     """Return the complex dynamic stiffness in N/m, [parts, axes, lines], given each part's scale factor, [parts].
 
@@ -30,7 +35,7 @@ def part_stiffness(scales: Array, freq: Array) -> Array:
     mount in series. The valve is a viscous damper, in parallel with a spring that stands for friction.
     """
     at_100_hz = 1e6 * np.array([part.stiffness for part in PARTS])  # from kN/mm to N/m, [parts, axes]
-    stiffness = at_100_hz[..., None] * (1j * freq / 100) ** _RUBBER_EXPONENT
+    stiffness = at_100_hz[..., None] * rubber_factor(freq)
     for index, part in enumerate(PARTS):
         if part.damping:
             # The factor 1e3 converts kN s/m to N s/m.

@@ -12,7 +12,7 @@ import pyuff
 from rnbench.data import Array, Channel, Dataset
 from rnbench.data.spectra import a_weighting
 from rnbench.data.unit_labels import GRAVITY, REFERENCES
-from rnbench.datasets.simulator.recordings import SAMPLE_RATE
+from rnbench.datasets.simulator.random_signals import SAMPLE_RATE
 from rnbench.io.curves import SIMULATED
 
 # The codes of dataset 58.
