@@ -5,6 +5,8 @@ of component has a list of checks. Those that train go through the same code as 
 training on one train/test split) and run it as a job (the unit of work of a worker). An augmentation makes a synthetic
 training row from two measured ones. A recipe is a model with all its settings resolved, and its learner is the object
 that trains it. A task holds the training rows, settings and seed of one fit.
+
+`RANKING_PROTOCOL` is the main way to split the data: it tests on builds (prototypes) that were not trained on.
 """
 
 import traceback

@@ -45,6 +45,7 @@ def inspect(
         else:
             measurements.print_contents(table)
         return
+    # The survey reads each file once, and keeps a description of what it holds.
     files = inspection.survey(path, decimal, encoding)
     table = inspection.folder_table(path, files)
     # The paths in the draft are relative to `home`, the folder that will hold the manifest.

@@ -3,7 +3,8 @@
 A table gives a part's stiffness or damping at every spectral line, and is one input channel of a dataset.
 
 A part is a component such as a bush. Its tables are the channels that have `is_design` set, and their values are in
-`dataset.X`, [rows, channels, lines]. A parsed unit's `size` is what a value of 1, or a level of 0 dB, is in SI units.
+`dataset.X`, [rows, channels, lines]. A parsed unit's `size` is what a value of 1, or a level of 0 dB, is in SI units. A
+row is one run (measurement) of a vehicle.
 """
 
 from collections.abc import Mapping

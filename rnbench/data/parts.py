@@ -3,6 +3,8 @@
 A part is described by tables of its stiffness or damping against frequency, usually one for each axis. Every table is
 an input channel of the dataset. Such a channel has `is_design` set, names its `part`, and `measures` either "stiffness"
 or "damping". A table that names no part is a part by itself.
+
+A row is one run (measurement) of a vehicle, and a line is one frequency.
 """
 
 from collections import Counter, defaultdict

@@ -2,7 +2,7 @@
 
 A build is one prototype, a run is one measurement of it, and a condition says how that was driven, such as its speed.
 The analysis needs the cross-spectra between the accelerometers and the microphones, and each part's table of stiffness
-or damping against frequency.
+or damping against frequency. A part is a component that carries vibration into the body, such as a bush or a strut.
 """
 
 import logging
@@ -65,6 +65,7 @@ def paths(
         builds = source.about.builds
         name = "The model's data"
     else:
+        # `fit` uses one thread too. With more, the rounding of matrix products can depend on the number of cores.
         with threadpool_limits(1):
             contributions_by_target = contributions(source)
         builds = source.builds.tolist()
@@ -74,7 +75,8 @@ def paths(
             f"{name} has no cross-spectra with a target in two builds or more, and transfer paths need them. "
             "Import time signals that were recorded together, with each run's channels in one file."
         )
-    # A target's contributions have one row for each pair of a build and a set of conditions.
+    # A target's contributions have one row for each pair of a build and a set of conditions. Their `covariates` hold
+    # each row's conditions and design factors (such as the tyre brand), and their `build` its index into `builds`.
     selected_rows = {}
     for target, target_contributions in contributions_by_target.items():
         is_selected = runs_at(at or {}, source.schema, target_contributions.covariates, target_contributions.build)

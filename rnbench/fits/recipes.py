@@ -7,6 +7,9 @@ augmentation or dataset. It is either built in, or comes from a user's plugin.
 A suite is the file that lists the models to compare, with settings that all its networks share. A protocol is a rule
 for splitting the data. A learner wraps a registered model in the interface that all models share, and its
 `training_settings` are the fields of `Settings` that apply to that model.
+
+The default protocol, `RANKING_PROTOCOL`, tests on builds (prototypes) that were not trained on. A protocol `leaks` if
+it augments the data before it splits them, so that its test rows are blends of training builds.
 """
 
 import inspect
@@ -47,7 +50,8 @@ def make_recipe(
         suite: The suite that lists the model.
         model: The model or its registered name.
         overrides: The training settings and options that the user gave for this model in particular.
-        protocol: The protocol's name. Models other than networks use augmentation only under one with data leakage.
+        protocol: The protocol's name. Models other than networks use augmentation only under one that `leaks`,
+            because the augmented rows are then all that there is to train on.
 
     Returns:
         The recipe.
@@ -75,12 +79,18 @@ def make_recipe(
         "augmentation": _checked_choice(augmentation, settings.augmentation),
     }
     settings = settings.model_copy(update=checked_choices)
+    # `code` holds a hash of the components' code, so that a stored result is not reused after that code has changed.
+    # `suite.rows` holds the numbers of training, validation and test rows (samples) after augmentation.
     code = code_of(model, loss, augmentation)
     return Recipe(learner, options, settings, loss, augmentation, suite.rows.model_dump(), code)
 
 
 def _training_settings(model: Model, values: dict[str, Any], source: str) -> Settings:
-    """Validate training settings, and replace the scaling "suited" by the one that suits the model."""
+    """Validate training settings, and replace the scaling "suited" by the one that suits the model.
+
+    The scaling says how a network's inputs and targets are normalised. "centred" subtracts the mean spectrum and
+    divides by each channel's standard deviation. The default, "line", maps each frequency of each channel to [0, 1].
+    """
     settings = yamlfile.validate(Settings, values, source)
     if settings.scaling != "suited":
         return settings

@@ -5,7 +5,8 @@ Two more keys are resolved while a file is loaded: `extends` inherits another su
 a collection of other suites. A protocol is a rule for splitting the data (`protocols.py`).
 
 The registry is the list of known models, protocols and metrics, including those that users' plugins add. A build is one
-prototype vehicle, and a row is one measurement of it. Augmentation adds synthetic rows.
+prototype vehicle, and a row is one measurement of it. Augmentation adds synthetic rows. The default protocol,
+`RANKING_PROTOCOL`, tests on builds that were not trained on.
 """
 
 from collections.abc import Mapping

@@ -1,10 +1,11 @@
 """The extent of a curve: the frequencies at which it has usable levels.
 
-The survey of a folder drops each file's numbers to save memory. It keeps the extents, from which a draft chooses the
-manifest's `frequencies` and learns which curves the import would refuse.
+The survey of a folder reads each file once, and drops its numbers to save memory. It keeps the extents, from which a
+draft chooses the manifest's `frequencies` and learns which curves the import would refuse.
 
 A curve is one signal or spectrum of a file, with its axis in `x` and its values in `y`. A draft is a proposed manifest,
-the YAML file that describes an import. A blank is a missing value (NaN).
+the YAML file that describes an import. A blank is a missing value (NaN). A curve's `facts` are what its file states
+about its numbers, such as their unit, each as a `name` and a `value`.
 """
 
 from dataclasses import dataclass
@@ -79,6 +80,7 @@ def _signal_extent(curve: Curve) -> Extent:
     if not has_even_times:
         return Extent(fault="has uneven times")
     rate = sample_rate(curve)
+    # This is the time step in the file's header, in s. It may be too rounded for the import, but is enough here.
     if not rate and curve.declared.step:
         rate = 1 / curve.declared.step
     if not rate:

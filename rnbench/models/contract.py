@@ -373,7 +373,7 @@ class Learner(ABC):
         submodel_count = len(subtasks_by_task[0])
         first_subtasks = [subtasks[0] for subtasks in subtasks_by_task]
         submodel_cost = replace(cost, seconds=cost.seconds / submodel_count)
-        with threadpool_limits(1):
+        with threadpool_limits(1):  # `fit` trains on one thread, so the timing must too.
             return submodel_count * self._time(first_subtasks, submodel_cost)
 
     def checks(self) -> Mapping[str, Check]:

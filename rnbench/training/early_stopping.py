@@ -5,7 +5,8 @@ best weights, which no longer changes once its own patience has run out. Its res
 trained alone.
 
 A dataset's `Y` holds the spectra to predict, [rows, targets, lines], where a target is usually a microphone and a line
-is one frequency. The networks predict scaled values, (Y - low) / span, with the `low` and `span` of the fit's scaler.
+is one frequency. The networks predict scaled values, (Y - low) / span, with the `low` and `span` of the fit's scaler. A
+row is one sample: a measurement of a vehicle, or a synthetic one from augmentation.
 """
 
 from collections.abc import Sequence

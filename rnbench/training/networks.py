@@ -5,7 +5,8 @@ inputs and targets, so that it predicts spectra in the unit of the data.
 
 A factory is the function that makes a model. A `Schema` describes the data: its input `channels`, its `targets` (the
 spectra to predict, usually microphones) and the frequencies `freq` of its lines in Hz. A dataset's `X` is
-[rows, channels, lines], and its `Y` is [rows, targets, lines]. A `Scaler` computes (values - low) / span.
+[rows, channels, lines], and its `Y` is [rows, targets, lines]. A `Scaler` computes (values - low) / span. A row is one
+sample: a measurement of a vehicle, or a synthetic one from augmentation.
 """
 
 from collections.abc import Iterator, Mapping

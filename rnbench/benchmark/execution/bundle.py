@@ -79,6 +79,7 @@ def _suite_files(plan: Plan) -> dict[str, str]:
     suites = {}
     for index, suite in enumerate(plan.suites):
         # Overrides may have removed the models or the protocol of a learning curve, which a suite file may not do.
+        # A learning curve needs `RANKING_PROTOCOL`, the cross-validation that holds out whole builds (prototypes).
         possible_curves = [entry.model for entry in suite.models] if RANKING_PROTOCOL in suite.protocols else []
         suites[f"{index}.yaml"] = suite.model_dump(mode="json") | {
             "data": f"{fingerprint_by_suite[suite.name]}.parquet",

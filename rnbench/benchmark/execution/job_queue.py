@@ -4,7 +4,8 @@ A job is a group of fits (single trainings) for one worker. A recipe is a model 
 share. A job whose worker keeps dying is halved again and again, until the fit at fault is alone. Only that fit fails.
 
 A running job sends updates. They hold a record (the result) of each fit that has finished, and checkpoints from which
-unfinished fits can resume. Fits and recipes are identified by their keys, which are hashes.
+unfinished fits can resume. Fits and recipes are identified by their keys, which are hashes. A run here is one execution
+of a benchmark, not a measurement.
 """
 
 import logging

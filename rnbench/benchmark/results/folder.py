@@ -7,7 +7,8 @@ A dataset has two hashes. Its fingerprint covers everything, and names its copy.
 `Dataset.spectra_digest`, covers only the measured values, so it stays the same when the data is described differently.
 
 A fit is one training of a model, and a plan lists the fits and the datasets of a run. The provenance is the file that
-records what the folder's last run did, and on which datasets.
+records what the folder's last run did, and on which datasets. A run here is one execution of a benchmark, not a
+measurement.
 """
 
 import json
@@ -30,6 +31,8 @@ from rnbench.utils.errors import InputError
 
 REPORT_FILE = "report.html"
 COMPARISONS_FILE = "comparisons.parquet"
+# `curves` holds what was recorded in training, `grid` the scores of hyperparameter tuning, `learning` those with fewer
+# training builds (prototypes), and `breakdown` the errors by response channel and by operating condition.
 TABLES = ("scores", "predictions", "curves", "grid", "learning", "breakdown")
 # The files that a run replaces.
 RESULT_FILES = (provenance.FILE, REPORT_FILE, COMPARISONS_FILE, *(f"{name}.parquet" for name in TABLES))

@@ -1,8 +1,8 @@
 """The public `Results` class, and each model's standing: its score, its interval, and its verdict against the best.
 
 A suite describes a benchmark. Each of its entries is a model, with a variant name that tells its settings apart. A
-protocol is a way to split the data. The main one is `grouped`, which tests on builds (vehicle configurations) that
-were not used for training. A suite's leader is its best model, and the other models are its rivals.
+protocol is a way to split the data. The main one, `RANKING_PROTOCOL` or `grouped`, tests on builds (vehicle
+configurations) that were not used for training. A suite's leader is its best model, and the others are its rivals.
 
 A fit is one training of a model on one split. `mean_rmse` is the RMSE of predicting the training mean, and `skill` is
 1 - rmse / mean_rmse. An error that is pooled over builds gives every build the same weight. `intervals` gives each

@@ -5,7 +5,7 @@ tables and this release of rnbench made them, because the earlier command then r
 
 A fit is one model trained on one train/test split. A plan lists the fits of a run, and the store is the content of
 `fits/`. A fit is identified by its key, the column `fit_id`. The provenance is the file that says what a folder's last
-run did, and with which release of rnbench.
+run did, and with which release of rnbench. A run here is one execution of a benchmark, not a measurement.
 """
 
 import logging
@@ -24,6 +24,7 @@ from rnbench.utils.errors import InputError
 log = logging.getLogger(__name__)
 
 EARLIER = "earlier"  # The subfolder that holds numbered copies of replaced results.
+# The scores of the models, of their hyperparameter tuning, and of their learning curves (fewer training builds).
 _TABLES_WITH_FIT_IDS = ("scores", "grid", "learning")
 
 
@@ -120,6 +121,7 @@ def _provenance_or_none(folder: Path) -> provenance.Provenance | None:
 
 def _made_by_this_release(folder: Path) -> bool:
     record = _provenance_or_none(folder)
+    # `record.version` is the version of the results format, not that of rnbench.
     if record is None or record.version != parquet.FORMAT_VERSION:
         return False
     return record.environment.versions.get("rnbench") == __version__

@@ -2,6 +2,8 @@
 
 Each suite (the description of one benchmark) of each results folder counts as one dataset. The test assumes that the
 datasets are independent, so it is left out if anything shows that two of them are related.
+
+`RANKING_PROTOCOL` is the main way to split the data: it tests on builds (prototypes) that were not trained on.
 """
 
 from collections.abc import Hashable, Iterator, Sequence

@@ -7,7 +7,7 @@ no channels, so the channels are inferred from their counts. "campaign" has seve
 
 A build is one prototype, and a run is one measurement of it. A knuckle carries a wheel. A part's table is its stiffness
 against frequency, which makes one input channel for each axis. AFW stands for adaptive feature weighting, and EINN for
-empirical-informed neural network.
+empirical-informed neural network. A condition says how a run is driven, such as its speed and road.
 """
 
 from dataclasses import dataclass, replace
@@ -18,7 +18,8 @@ import numpy as np
 from rnbench.data import Array, Channel
 from rnbench.datasets.simulator.vehicle import AXES, AXLES, PARTS, SIDES
 
-# The arguments of a channel are its name, its quantity, its unit and the part of the car that it belongs to.
+# The arguments of a channel are its name, its quantity, its unit and the part of the car that it belongs to. A fifth
+# argument, for a stiffness, names the measurement points whose motion deforms (loads) the part.
 EAR = Channel("driver's ear", "pressure", "dB re 20 µPa", "cabin")
 
 
@@ -76,8 +77,10 @@ class Preset:
 
 _ALL_PARTS = tuple(range(len(PARTS)))
 _LEFT = SIDES[:1]
+# The `averages` match Welch's method on 10 s, with a Hann window and 50 % overlap: 37 in lines of 2 Hz, and 18 in 1 Hz.
 _EINN = Preset(range(20, 301, 2), builds=20, sides=_LEFT, parts=_ALL_PARTS, averages=37)
 PRESETS = {
+    # Four of the six bushings and both dampers, which with the knuckles make the paper's 48 channels.
     "afw": Preset(range(1, 301), builds=16, sides=SIDES, parts=(0, 2, 3, 4, 5, 6), averages=18),
     "einn": _EINN,
     "campaign": replace(_EINN, builds=16, sides=SIDES, runs=2, one_table=True),

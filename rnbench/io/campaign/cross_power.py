@@ -7,7 +7,8 @@ that were recorded together, or from the cross-spectra that an acquisition syste
 `rnbench.io.campaign.cross_collector` decides which of these matrices are kept.
 
 A line is one frequency band of the dataset, given by its centre. A curve is one signal or spectrum as its file holds
-it, with its values `y` and its axis `x`. A run is one measurement of a vehicle.
+it, with its values `y` and its axis `x`. A run is one measurement of a vehicle. A curve's `facts` are what its file
+states about its numbers, such as their unit, each as a `name` and a `value`.
 """
 
 import re

@@ -17,6 +17,8 @@ file that describes the campaign.
 The argument `conventions` is the dict that `rnbench.io.campaign.conventions` describes. Its `spectrum` is "linear"
 (amplitudes), "power" (their squares), "psd" or "asd" (the square root of a PSD). Its `unit` and `db_reference` each
 have a `factor`, which is their size in SI units.
+
+A curve's `facts` are what its file states about its numbers, such as their unit, each as a `name` and a `value`.
 """
 
 import math

@@ -8,7 +8,8 @@ is one prototype vehicle, and a run is one measurement of it. A file set is a gr
 and read in the same way. A `Name` is a file's path as a list of words, each with the `field` that it stands for, such
 as "run". A key of a name is its `normalise_name`, which ignores letter case, spacing, underscores and leading zeros.
 
-A curve is one signal, spectrum or column of a file.
+A curve is one signal, spectrum or column of a file. A `FileSurvey` describes what one file holds, without its curves'
+numbers.
 """
 
 from collections import Counter, defaultdict

@@ -5,7 +5,8 @@ advice for the user, or it passes and may return a remark.
 
 The task's `recipe` holds the model and the `options` of its factory. Its training set has the inputs `X`
 [rows, channels, lines] and the spectra to predict `Y` [rows, targets, lines], where a line is one frequency. A fit is
-one network on one training set. The messages say "stacks" for batched training, in which many fits train at once.
+one network on one training set. The messages say "stacks" for batched training, in which many fits train at once. A row
+is one sample: a measurement of a vehicle, or a synthetic one from augmentation.
 """
 
 import numpy as np

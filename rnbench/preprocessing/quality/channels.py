@@ -7,7 +7,8 @@ Unless their comments say otherwise, the thresholds trade missed faults against 
 
 A run is one measurement of a vehicle, and a line is one frequency of a spectrum. Every `spectrum` below is a channel's
 median over the runs in dB, [lines], and `peers` is a list of such spectra. A channel's `measures` is its quantity, such
-as "pressure", or empty if that is unknown.
+as "pressure", or empty if that is unknown. A `Finding` holds the kind of check, such as "dead", and a message for the
+user.
 """
 
 from collections import defaultdict

@@ -5,7 +5,8 @@ factors are other properties, such as the tyre brand. An effect cannot be estima
 is confounded: it always changes together with another.
 
 A table is an input channel with `is_design` set. It gives the values of one part along one axis, at every frequency
-(line). A design is one combination of parts and factors, and several builds may have the same design.
+(line). A design is one combination of parts and factors, and several builds may have the same design. A `Finding` holds
+the kind of check, here always "parts", and a message for the user.
 """
 
 from collections import defaultdict
@@ -29,11 +30,14 @@ def confounding_findings(dataset: Dataset) -> Iterator[Finding]:
     # Data without a target (a measured response) is only predicted for, so no effects are learnt from it.
     if len(first_runs) < 2 or not dataset.has_target:
         return
-    # Every part has a table for each of its axes, [builds, lines].
+    # Every part has a table for each of its axes, [builds, lines]. Only tables in dB are checked, because the
+    # tolerances below are in dB.
     tables: dict[str, list[Array]] = defaultdict(list)
     for index, channel in enumerate(dataset.channels):
         if channel.is_design and channel.in_db:
             tables[channel.part or channel.name].append(dataset.X[first_runs, index])
+    # The covariates hold one number for each run: its conditions, such as the speed, and its design factors.
+    # `schema.factors` are the indices of the latter. A category, such as a brand, is stored as an index.
     factors = {}
     for index in dataset.schema.factors:
         factors[dataset.schema.covariates[index]] = dataset.covariates[first_runs, index]

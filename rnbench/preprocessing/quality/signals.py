@@ -1,7 +1,7 @@
 """Faults of a recording that its spectrum no longer shows: clipping, dropouts and dead channels.
 
 The import checks every time signal before it computes the spectrum. Here, a sample is one value of a time signal, and
-a plateau is a sequence of equal samples.
+a plateau is a sequence of equal samples. A `Finding` holds the kind of check and a message for the user.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,5 +1,8 @@
 """The charts and tables of a transfer path analysis, which the report and the design review page both show.
 
+The report presents a benchmark of models. The design review presents the predicted effect of changes to a vehicle.
+A block is one element of such a page, such as a table or a chart. A fold hides blocks until the reader clicks it.
+
 A part's contribution is the level that it alone would produce at a target, which is a microphone or another response
 channel. `rnbench.models.paths` estimates the contributions, and this module presents its tables.
 
@@ -152,6 +155,7 @@ class _TargetPaths:
         overall_band = self.schema.bands[-1]  # A target's last band is always its overall level.
         overall_rows = self.tables.bands[self.tables.bands["band"] == overall_band.name]
         parts = list(overall_rows["part"].unique()[:MAX_PARTS])
+        # If two parts have the same name, the louder one is drawn at each line.
         part_spectra = self.tables.lines.pivot_table(values="level", index="part", columns="freq", aggfunc="max")
         # In dB, [1 + parts, lines].
         levels = np.vstack([self.tables.line_totals["measured"], part_spectra.loc[parts]])
@@ -173,6 +177,7 @@ class _TargetPaths:
         bottom, top = _bar_span(rows, measured)
         bars = pd.DataFrame({"x": rows["level"], "low": rows["low"], "high": rows["high"]}).clip(lower=bottom)
         tooltips = [f"{row['part']} · {row['level']:.1f} {row['note']}".strip() for row in rows.to_dict("records")]
+        # `row` indexes the names beside the bars, and `key` the legend entries, of which there is only one.
         bars = bars.assign(row=range(len(rows)), key=0, tip=tooltips)
         # The asterisk refers to the note on inseparable parts.
         names = [f"{part} *" if note else part for part, note in zip(rows["part"], rows["note"], strict=True)]

@@ -55,6 +55,7 @@ def log_overview(client: Client, study: PublishableResults, spectra: bool) -> No
 
 def _write_score_files(study: PublishableResults, pairs: pd.DataFrame, folder: Path) -> list[Path]:
     """Write copies of the study's tables that lack the causes of failures, and return their paths."""
+    # `curves` holds what was recorded in training, and `learning` the scores with fewer training builds.
     for name in ("scores", "curves", "learning"):
         if study.has_table(name):
             parquet.write(folder / f"{name}.parquet", study.stored(name))

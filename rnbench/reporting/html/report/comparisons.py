@@ -6,6 +6,8 @@ difference and verdict are those of the first.
 A suite compares some models on one dataset, and its `labels` name them from the lowest RMSE up. A side study is a suite
 that lacks the best model for its dataset. The margin is the largest difference that does not matter: models that are
 shown to differ by less are equivalent. A build is one prototype of the vehicle.
+
+In the data of a plot, the column `key` is the index of each mark's legend entry.
 """
 
 import math

@@ -8,6 +8,8 @@ A study is one benchmark run, and a suite compares some models on one dataset. A
 outer splits, and it `leaks` if it has data leakage between training and test sets. A grid tries every combination of
 some values, whereas a search proposes one trial after another. The column `label` names the model, and `chosen` marks
 the point that an outer split selected.
+
+In the data of a plot, the column `key` is the index of each mark's legend entry.
 """
 
 import json

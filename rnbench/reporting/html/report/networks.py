@@ -5,6 +5,8 @@ hyperparameters were tuned. The plain version is the same model without a varian
 
 A variant is a named set of a model's settings. A suite compares some models on one dataset, and a protocol is a rule
 for splitting that dataset. A side study is a suite that lacks the best model for its dataset.
+
+In the data of a plot, the column `key` is the index of each mark's legend entry.
 """
 
 from collections.abc import Iterator

@@ -6,6 +6,8 @@ A suite compares some models on one dataset, and its `protocol` is the one that 
 `RANKING_PROTOCOL`, tests on builds (prototypes) that were not trained on. A side study is a suite that lacks the best
 model for its dataset. A suite's `labels` name all its models, best first, and `ranked` names those that have scores. A
 target is a predicted channel, usually a microphone.
+
+In the data of a plot, the column `key` is the index of each mark's legend entry.
 """
 
 from collections.abc import Iterator, Sequence

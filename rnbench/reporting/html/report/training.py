@@ -9,6 +9,8 @@ where r is the correlation between the predicted and the measured spectrum.
 A suite compares some models on one dataset, and a build is one prototype of the vehicle. A suite's `ranked` lists the
 labels of its models that have scores, best first, and `charted` is the part of that list that charts draw.
 `mean_curves` returns a curve that was recorded in training, averaged over the splits, for each label that has it.
+
+In the data of a plot, the column `key` is the index of each mark's legend entry.
 """
 
 from collections.abc import Iterator

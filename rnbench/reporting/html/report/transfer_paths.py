@@ -48,6 +48,7 @@ def _dataset_blocks(dataset: Dataset, name: str, simulated: bool) -> Iterator[Bl
     subset = dataset.take(balanced_runs(dataset, usable_runs, max_runs))
 
     contributions_by_target = {}
+    # With several threads, the rounding of matrix products can depend on the number of cores.
     with threadpool_limits(1):
         for target in targets:
             # With a single target there is one result, or none if its contributions cannot be estimated.

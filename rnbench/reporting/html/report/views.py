@@ -8,6 +8,7 @@ The terms that the sections share:
 - A fit is the training of one model on one split. The plan lists how many splits each model should have.
 - A block is one element of the page, such as a table or a chart. A fold hides blocks until the reader clicks it.
 - A protocol is a way to split a dataset into training and test sets. It "leaks" if it has data leakage between them.
+  The main one, `RANKING_PROTOCOL`, tests on builds that were not trained on.
 - A variant is a named set of settings of a model. A label names both, as in "cnn (wide)", or just "cnn" without one.
 - If several suites use one dataset, the first that has the best model gives the answer. The others are side studies.
 - A target is a microphone or another response channel that the models predict.

@@ -24,6 +24,7 @@ __all__ = ["Review", "review_page"]
 def review_page(review: Review) -> str:
     """Return the HTML of the page. Sections that have nothing to show are left out."""
     library.load_script()  # Starts loading the chart library in the background.
+    # With several threads, the rounding of matrix products can depend on the number of cores.
     with threadpool_limits(1):
         combinations = BestCombinations(review)
         sections = [section for section in _all_sections(review, combinations) if section.blocks]

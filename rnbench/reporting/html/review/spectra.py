@@ -7,6 +7,8 @@ A limit curve consists of points, and each point limits the level of one spectra
 or named band, at one target. A margin is the limit minus the predicted level, in dB. A setting is one tested
 combination of operating conditions. `Passing` compares a design with the limit in every setting, and `against` is the
 result, with a row for each target and setting.
+
+In the data of a plot, the column `key` is the index of each mark's legend entry.
 """
 
 from collections.abc import Iterator

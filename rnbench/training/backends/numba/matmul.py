@@ -24,7 +24,7 @@ from rnbench.training.backends.numba import simd
 from rnbench.training.backends.numba.simd import FLOAT, FLOAT_BYTES, FLOAT_VECTOR, LANES, inlined, kernel
 
 # The usual tile has this many rows, and this many vectors in each row. Its sums take three quarters of the registers,
-# which leaves the rest for the operands.
+# which leaves the rest for the operands. A CPU has 16 or 32 registers, so a row has two or four vectors.
 _TILE_ROWS = 6
 _TILE_VECTORS = simd.REGISTERS // 8
 _MAX_TILE_SUMS = _TILE_ROWS * _TILE_VECTORS
