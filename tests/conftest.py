@@ -1,6 +1,7 @@
 """Fixtures for all tests: isolation from the network and from each other, small datasets, and the command line."""
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -38,6 +39,17 @@ def private_home():
 def own_registry(monkeypatch):
     """Give each test a copy of the registry, so that the models and datasets that it registers are gone afterwards."""
     monkeypatch.setattr(registry, "_components", dict(registry._components))
+
+
+@pytest.fixture(autouse=True)
+def keep_test_modules():
+    """Restore the tests' modules, which rnbench unloads when a plugin imports them, as it does with any user's code.
+
+    Without its module, a model that a later test defines would be taken for one from a notebook.
+    """
+    modules = {name: module for name, module in sys.modules.items() if name.partition(".")[0] == "tests"}
+    yield
+    sys.modules.update(modules)
 
 
 @pytest.fixture(scope="session")

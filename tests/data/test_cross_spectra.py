@@ -83,8 +83,8 @@ def test_blended_rows_have_none(data):
 def test_a_missing_channel_follows_the_others_as_usual(data):
     lacking = data.cross.mark_missing(np.tile(np.arange(17) == 1, (6, 1)), np.zeros((6, 2), dtype=bool))
     filled, true = (
-        lacking.between(0, HUBS, data.cross.mean_coherency(np.arange(1, 6), HUBS)),
-        data.cross.between(0, HUBS),
+        lacking.coherency_matrix(0, HUBS, data.cross.mean_coherency(np.arange(1, 6), HUBS)),
+        data.cross.coherency_matrix(0, HUBS),
     )
     assert np.abs(filled - true)[:, 1, [0, 2]].mean() < 0.4 * np.abs(true[:, 1, [0, 2]]).mean()
     assert np.linalg.eigvalsh(filled).min() > -1e-3
