@@ -2,6 +2,10 @@
 
 A build is one prototype, and a run is one measurement of it. `--out` writes a dataset that is ready to use. `--exports`
 writes the same campaign as raw measurement files and spreadsheets.
+
+A condition says how a run is driven, such as its speed and road. The inputs are accelerations and the parts'
+stiffnesses, and the targets are the noise spectra to predict from them. The sheets list the builds and the runs, and a
+supplier's table gives one part's stiffness or damper force.
 """
 
 from pathlib import Path

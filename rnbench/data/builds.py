@@ -2,6 +2,10 @@
 
 A build is one configuration of a vehicle. If one build were treated as two, it could be in both the training and the
 test set, and this data leakage would make every model look better than it is. A row is one measurement of a build.
+
+A part, such as a mount, is known by its stiffness or damping at each frequency. `Dataset.design` labels the rows that
+are equal in those values (`label_equal_rows`) and in their design factors, such as the tyre brand, and then joins their
+builds (`merge_builds`).
 """
 
 import logging

@@ -4,7 +4,8 @@ A `Fit` only describes that work, so it is cheap to create and to send to a work
 `key`, which is how a repeated or interrupted run finds the fits that are already done.
 
 A protocol is the rule that divides a dataset's rows into training and test rows, and a split is one such division.
-Augmentation adds synthetic training rows. `recipe.learner` is the model, behind the interface that all models share.
+Augmentation adds synthetic training rows. `recipe.learner` is the model, behind the interface that all models share. A
+target is a channel to predict, usually a microphone.
 """
 
 from dataclasses import dataclass

@@ -6,7 +6,8 @@ worker process trains, and is the unit that Ray Tune schedules. All times and si
 
 A fit's `recipe` is its model with all settings resolved. In that, `learner.model` is the registered model, which is
 built in or comes from a user's plugin. The `learner` wraps it in the interface that all models share, and estimates its
-cost. A fit's `protocol` is the rule that divides the dataset's rows into training and test rows.
+cost. A fit's `protocol` is the rule that divides the dataset's rows into training and test rows. A target is a channel
+to predict, usually a microphone.
 """
 
 import heapq

@@ -13,7 +13,7 @@ Augmentation adds synthetic rows that are blends of measured ones. Which builds 
 
 A target is a response channel to predict, usually a microphone. A covariate is a condition of a run, such as its road
 surface, or a property of a build, such as its tyre brand. A round is one repetition of cross-validation with `FOLDS`
-folds.
+folds. Design parameters are the inputs that are known before a build is measured, such as the stiffness of its parts.
 """
 
 from collections.abc import Mapping

@@ -9,7 +9,8 @@ for splitting the data. A learner wraps a registered model in the interface that
 `training_settings` are the fields of `Settings` that apply to that model.
 
 The default protocol, `RANKING_PROTOCOL`, tests on builds (prototypes) that were not trained on. A protocol `leaks` if
-it augments the data before it splits them, so that its test rows are blends of training builds.
+it augments the data before it splits them, so that its test rows are blends of training builds. A target is a channel
+to predict, usually a microphone.
 """
 
 import inspect

@@ -6,7 +6,7 @@ a collection of other suites. A protocol is a rule for splitting the data (`prot
 
 The registry is the list of known models, protocols and metrics, including those that users' plugins add. A build is one
 prototype vehicle, and a row is one measurement of it. Augmentation adds synthetic rows. The default protocol,
-`RANKING_PROTOCOL`, tests on builds that were not trained on.
+`RANKING_PROTOCOL`, tests on builds that were not trained on. A target is a channel to predict, usually a microphone.
 """
 
 from collections.abc import Mapping

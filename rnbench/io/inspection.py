@@ -7,7 +7,7 @@ A build is one prototype vehicle, and a run is one measurement of it. A build sh
 build, and a run sheet has one for each run. A condition, such as the speed, describes a run, and a design factor, such
 as the tyre brand, describes a build. A target is a channel to predict. A band is a named frequency range, such as boom
 or rumble. A curve's `x` is its axis and `y` its values. Its `facts` are what its file states about those values, such
-as their unit, and `declared` is what the file's header says about the axis.
+as their unit, and `declared` is what the file's header says about the axis. A family is a group of related builds.
 """
 
 from collections.abc import Iterator

@@ -5,7 +5,7 @@ any text too, which is ignored. Worksheets are matched by the same patterns.
 
 A manifest is the YAML file that describes an import. Instead of a pattern, it may name a run sheet, which is a table
 with a row for each measurement. A key of a name is its `normalise_name`, which ignores letter case, spacing,
-underscores and leading zeros.
+underscores and leading zeros. A condition says how a run was driven, such as its speed.
 """
 
 import re

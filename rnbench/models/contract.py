@@ -19,6 +19,8 @@ Terms used here:
 - A model's *factory* is the registered function that makes it. A *plugin* is a user's model, loss or augmentation.
 - A dataset's `X` holds its input spectra [rows, channels, lines], and its `Y` those of its targets
   [rows, targets, lines], where a line is one frequency. Its *schema* describes the channels, targets and lines.
+- A condition says how a run was driven, such as its speed. A design factor is a property of a build that is not a part,
+  such as its tyre brand.
 """
 
 import random

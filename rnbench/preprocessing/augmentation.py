@@ -8,7 +8,7 @@ this way.
 A row is one measurement of a build, which is one configuration of a vehicle. It has input spectra, such as
 accelerations and the stiffness of parts, and the spectra of the targets, which are the response channels to predict. A
 line is one frequency of a spectrum. A covariate is one value for each row, such as the speed or the road. Spectra are
-usually levels in dB, and the built-in mixers blend these levels, not the powers.
+usually levels in dB, and the built-in mixers blend these levels, not the powers. A family is a group of related builds.
 """
 
 from collections.abc import Callable

@@ -4,7 +4,8 @@ Unlike the checks in `quality`, which only report suspicious measurements, `chec
 A build is one configuration of a vehicle, and a target is a response channel that is to be predicted.
 
 A sample or row is one measurement of a build, which `dataset.group` names. A finding is a sentence about a problem in
-the data. `FOLDS` is the number of folds in cross-validation, each of which needs a build to test.
+the data. `FOLDS` is the number of folds in cross-validation, each of which needs a build to test. A design factor is a
+property of a build that is not a part, such as its tyre brand.
 """
 
 import re

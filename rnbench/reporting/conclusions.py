@@ -6,7 +6,8 @@ The page needs only the scores, but shows more if the folder has its detail file
 pass a folder on without those, so a complete page is never replaced by one that would show less.
 
 A results folder is what one benchmark run writes. A suite is a list of models to compare on one dataset, a protocol is
-a rule for splitting that dataset, and a fit is the training of one model on one split.
+a rule for splitting that dataset, and a fit is the training of one model on one split. A condition says how a run was
+driven, such as its speed.
 """
 
 import hashlib

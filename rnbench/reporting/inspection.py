@@ -5,7 +5,8 @@ Saved models and results folders are described here. Measurements and datasets a
 A build is one prototype of the vehicle, and a build sheet is a table with a row for each. A target is a channel that a
 model predicts, usually a microphone. A band is a named frequency range, such as boom or rumble. A manifest is the YAML
 file that tells `import` how to read measurement files. A model's `about` holds its metadata, such as the names of its
-channels and builds.
+channels and builds. A condition says how a run was driven, such as its speed. A design factor is a property of a build
+that is not a part, such as its tyre brand.
 """
 
 from pathlib import Path

@@ -5,7 +5,9 @@ leaderboard has a row for each model, best first. It is judged by one protocol, 
 
 A fit is the training of one model on one split, and a variant is a named set of a model's settings. The default
 protocol, `RANKING_PROTOCOL`, tests on builds (prototypes) that were not trained on. A protocol `leaks` if it has data
-leakage between training and test sets, and then gives no verdict. Skill is 1 - RMSE / the RMSE of the training mean.
+leakage between training and test sets, and then gives no verdict. Skill is 1 - RMSE / the RMSE of the training mean. A
+target is a channel to predict, usually a microphone. Design parameters are the inputs that are known before a build is
+measured, such as the stiffness of its parts.
 """
 
 import pandas as pd

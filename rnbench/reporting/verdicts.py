@@ -5,6 +5,8 @@ The statistics are computed in `benchmark/results/`. This file only chooses the 
 - Suite: a list of models to compare on one dataset.
 - Build: one prototype of the vehicle. A family is a group of builds that share something, such as a donor car.
 - Variant: a named set of a model's settings. An entry is the pair (model, variant), and a label is its printed name.
+  Only in the sentences of `_required_inputs` does "variant" mean a version of the vehicle.
+- Design parameters: the inputs that are known before a build is measured, such as the stiffness of its parts.
 - Fit: the training of one model on one split.
 - Protocol: a rule for splitting the dataset. The default is `RANKING_PROTOCOL`, cross-validation over builds.
 - Leader: the model with the best score, among those whose fits are complete if there are any.
@@ -188,6 +190,7 @@ def conclusion_sentences(
 def side_studies(results: Results) -> dict[str, str]:
     """Map each side study to the main suite of its dataset, which is the first suite that holds the best model."""
     main_suite_of: dict[str, str] = {}
+    # The scores are RMSEs, under each suite's first protocol without data leakage.
     for _, scores in intervals(results).groupby("dataset"):
         best = leader(scores.sort_values("mean", kind="stable"))
         if best:
@@ -392,7 +395,10 @@ def _brief_conclusions(result: _ProtocolResults, main: _ProtocolResults) -> Iter
 
 
 def _required_inputs(results: Results, suite: Suite, result: _ProtocolResults) -> Iterator[str]:
-    """Say whether the scores need measured accelerations and, if so, give the RMSE from design parameters only."""
+    """Say whether the scores need measured accelerations and, if so, give the RMSE from design parameters only.
+
+    That RMSE is of the same trained model, when the test builds' accelerations are predicted instead of measured.
+    """
     if suite.inputs == "design":
         yield "These figures hold for a variant that has not been driven: its responses are predicted from its design."
         return

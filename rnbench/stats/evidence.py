@@ -1,4 +1,4 @@
-"""The tests behind `by_build`: whether two models differ, and how many more builds would show it.
+"""The tests behind `builds.by_build`: whether two models differ, and how many more builds would show it.
 
 A build is one physical configuration of the vehicle. A campaign is the set of builds that were measured. The constants
 are empirical: `python -m benchmarks.calibration` measures how often the resulting verdicts are right, and
@@ -51,7 +51,8 @@ class PairEvidence:
     Attributes:
         difference: The RMSE of a minus that of b, [pairs]. Its variance includes `VARIANCE_INFLATION`.
         log_ratio: The mean over builds of log(squared error of a / squared error of b), [pairs]. Its variance does not.
-        variation: How unequal the builds are: a typical model's coefficient of variation of the squared error.
+        variation: How unequal the builds are: the coefficient of variation of a model's squared error over the builds,
+            as the median over the models.
     """
 
     difference: Estimate
@@ -113,7 +114,9 @@ class PairEvidence:
 def additional_builds_needed(evidence: PairEvidence, verdict: Array, margin: float, growths: Sequence[float]) -> Array:
     """Estimate by a power analysis how many more builds would give each pair a verdict.
 
-    Holm's correction is assumed to stay as strict as it is now.
+    The rule is that of `builds.by_build`, at the significance level `ALPHA` of 0.05. A winner needs both a significant
+    moderated t-test and an interval of the difference that excludes zero. Holm's correction is assumed to stay as
+    strict as it is now.
 
     Args:
         evidence: The evidence from the present builds.

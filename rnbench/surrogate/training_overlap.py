@@ -1,4 +1,20 @@
-"""Recognises samples of the builds that a model was trained on, whose errors are too optimistic."""
+"""Recognises samples of the builds that a model was trained on, whose errors are too optimistic.
+
+A build is one prototype, and a sample or run is one measurement of it. A family is a group of related builds, such as
+those of one donor car. A build's design is its parts and its design factors, such as the tyre brand. A part is given by
+its tables: the input channels (`is_design`) that hold its stiffness or damping at each line (frequency). The factors
+and the conditions of a run, such as its speed, are the covariates.
+
+A dataset's `group` names each sample's build. Its `X` holds the inputs, [samples, channels, lines], and its `Y` the
+targets (the channels to predict), [samples, targets, lines]. A missing spectrum is NaN.
+
+A fitted model keeps three records of its training runs:
+
+- `training.rows`: a few lines of the inputs of every run, called probes, [runs, channels, probes].
+- `known`: a dataset of whole runs. It holds only some of them if there are many builds.
+- `history`: every run's `covariates`, and its `build` as an index into `about.builds`. It is empty if the model cannot
+  answer what-if questions, for example because the data has no parts.
+"""
 
 import numpy as np
 
@@ -24,7 +40,8 @@ def trained_on(fitted: FittedModel, dataset: Dataset, is_outside_interval: Array
     Args:
         fitted: The model.
         dataset: The samples, in the model's schema.
-        is_outside_interval: 1 or 0 for each measured level, and NaN for the others, [samples, levels].
+        is_outside_interval: 1 if a measured level is outside its prediction interval, 0 if it is inside, and NaN if it
+            was not measured, [samples, levels]. The levels are those of the bands, or of the lines if there are none.
     """
     is_candidate = _has_training_name(fitted, dataset)
     is_training_run = np.zeros(len(dataset), dtype=bool)
@@ -32,8 +49,10 @@ def trained_on(fitted: FittedModel, dataset: Dataset, is_outside_interval: Array
         is_training_run = _is_training_run(fitted, dataset)
         has_training_design = _has_training_design(fitted, dataset)
         is_candidate &= has_training_design | _has_incomplete_design(fitted, dataset)
+        # `parts_tell_builds` is true if builds with the same design counted as one in training, whatever their names.
         is_candidate |= has_training_design & fitted.about.parts_tell_builds
     is_candidate &= ~is_training_run & ~_has_foreign_inputs(fitted, dataset)
+    # If more of the candidates' levels miss their intervals than chance explains, all are taken for another vehicle.
     if Coverage.of(is_outside_interval[is_candidate], dataset.group[is_candidate]).is_too_low:
         return is_training_run
     return np.asarray(is_training_run | is_candidate)

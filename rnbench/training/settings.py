@@ -3,7 +3,8 @@
 This module does not import PyTorch, so that a study can be planned without that slow import.
 
 A suite file is the YAML file that lists the data and the models to compare, and a study is one run of it. A fit is one
-model trained on one training set. A `StrictModel` is a frozen pydantic model that refuses unknown keys.
+model trained on one training set. A `StrictModel` is a frozen pydantic model that refuses unknown keys. A target is a
+channel to predict, usually a microphone.
 """
 
 import math

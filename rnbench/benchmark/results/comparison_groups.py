@@ -10,7 +10,8 @@ scores of whole splits otherwise. `rnbench.stats` implements them.
 
 The kind of inputs says whether a model sees a test build's measurements, or only its design parameters. The main
 protocol, `RANKING_PROTOCOL`, is repeated cross-validation over random builds. Others hold out families of related
-builds, or later builds. A protocol's `min_units` is the fewest tested builds or families that allow a verdict.
+builds, or later builds. A protocol's `min_units` is the fewest tested builds or families that allow a verdict. Design
+parameters are the inputs that are known before a build is measured, such as the stiffness of its parts.
 """
 
 import json

@@ -7,6 +7,7 @@ configurations) that were not used for training. A suite's leader is its best mo
 A fit is one training of a model on one split. `mean_rmse` is the RMSE of predicting the training mean, and `skill` is
 1 - rmse / mean_rmse. An error that is pooled over builds gives every build the same weight. `intervals` gives each
 model's mean score with its confidence interval, and `comparisons` gives a verdict on each pair of models a and b.
+Design parameters are the inputs that are known before a build is measured, such as the stiffness of its parts.
 """
 
 from typing import Any

@@ -6,7 +6,7 @@ file in `fits/`, which is named by a hash. A fit batch (fits that train at the s
 have a checkpoint in `checkpoints/`.
 
 A study is a benchmark with one results folder, and its plan lists the fits that it needs. It may be run several times,
-for example after an interruption or with other models.
+for example after an interruption or with other models. A target is a channel to predict, usually a microphone.
 """
 
 import json

@@ -7,7 +7,8 @@ best point. A record is the stored result of a fit. A build is one configuration
 A point's `trials` are the fits that score it, and its `learning` fits use fewer training builds, for a learning curve.
 A protocol is a rule for splitting the data. A sample is one measurement of a build, and a target is a response channel,
 such as a microphone. The column `group` names a sample's build. `mean_rmse` is the error of predicting the training
-mean, and `DESIGN_RMSE` is the error from design parameters only.
+mean, and `DESIGN_RMSE` is the error from design parameters only. Design parameters are the inputs that are known before
+a build is measured, such as the stiffness of its parts.
 """
 
 import json

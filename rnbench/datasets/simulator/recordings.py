@@ -4,7 +4,13 @@ This gives the presets "paths" and "hostile". The tolerances are engineering jud
 
 A build is one prototype, and a run is one drive of it. A knuckle carries a wheel, and each part joins a knuckle to the
 body. The bins are the excited frequencies of an FFT over the whole run. The lines are the coarser frequencies of the
-dataset's spectra.
+dataset's spectra. A signal's amplitudes in the bins are scaled so that their squared magnitude is its power spectral
+density.
+
+From the base class `Campaign` come `scales`, a build's scale factor on each part's stiffness (all 1 in the nominal
+car), and `truth`, the level in dB at the ear without measurement scatter. Its `_fine_freq` divides each line into steps
+of 0.5 Hz. `Conditions` say how a run is driven, such as its speed and the road's roughness. The floor is the airborne
+and wind noise, which is called wind here.
 """
 
 from collections.abc import Iterable
@@ -85,7 +91,7 @@ class Recordings(Campaign):
     def signals(self, build: int, run: int = 0, null: bool = False) -> Array:
         """Return the knuckles' accelerations and then the pressure at the ear, in SI units, [channels, samples].
 
-        With `null`, the pressure is that of another build.
+        With `null`, the pressure is that of another build, so that the accelerations say nothing about it.
         """
         signals = self._drive(build, run)
         heard = self._drive(unrelated_build(build), run) if null else signals
@@ -107,6 +113,7 @@ class Recordings(Campaign):
         # A part's table is its stiffness against frequency, [parts, axes, lines] for each run. It holds the stiffness
         # that was ordered, and not that of the specimen that was fitted.
         tables = [self.tables(self.scales(build), self.freq) for build, _ in rows]
+        # The inputs in dB, [runs, channels, lines]: the accelerations, and then each part's stiffness along each axis.
         X = np.hstack([knuckles, 20 * np.log10(tables).reshape(len(rows), -1, len(self.freq))])
         cross = CrossSpectra.from_matrices(matrices, len(rows), np.arange(knuckles.shape[1]))
         return self._as_dataset(rows, X.round(DECIMALS), ear.round(DECIMALS), null, cross)

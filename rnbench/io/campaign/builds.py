@@ -6,7 +6,8 @@ for its record: its factors (such as the tyre brand), planned conditions (such a
 A build is one prototype vehicle, and a run is one recording of it. The levels of a part are its stiffness or damping in
 dB at each frequency. The manifest is the YAML file that describes a test campaign. Its `runs` lists the sets of
 measurement files, and its `covariate_labels` name the conditions and factors. A key is a name without differences of
-case or spacing. `with problems.at():` records an `InputError` from its block, and continues after the block.
+case or spacing. `with problems.at():` records an `InputError` from its block, and continues after the block. A variant
+is one version of a part.
 """
 
 from collections import defaultdict

@@ -159,7 +159,7 @@ def _assemble_dataset(
 
 def _part_channels(manifest: Manifest, parts: list[PartLevels], has_measured_inputs: bool) -> list[Channel]:
     """Return the channels of all parts, each with its part's `at`: the measured inputs whose motion loads it."""
-    # A manifest of parts alone, for variants that are not built yet, has no inputs that `at` could name.
+    # A manifest of parts alone, for builds that do not exist yet, has no inputs that `at` could name.
     loads_by_part = {entry.name: tuple(entry.at) if has_measured_inputs else () for entry in manifest.parts}
     return [replace(channel, at=loads_by_part[channel.part]) for part in parts for channel in part.channels]
 

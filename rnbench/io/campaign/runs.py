@@ -10,6 +10,9 @@ describes the campaign. Each entry under its `runs` is a source (of the class `R
 the same way. A file's `fields`, such as its build, come from its path or from a run sheet. A curve's labels are those
 fields, together with what the file itself says.
 
+A condition says how a run was driven, such as its speed. A design factor is a property of a build that is not a part,
+such as its tyre brand. A family is a group of related builds.
+
 A key is the `normalise_name` of a name, which ignores case and spacing. `read_measurements` is the entry point.
 """
 

@@ -12,7 +12,8 @@ Most other modules write one further key of the manifest each.
 
 A build is one prototype vehicle, and a run is one measurement of it. The build sheet is a table with a row for each
 build. A file set is one item of `runs`: files that are found and read in the same way. Covariates are the conditions of
-runs, such as the speed, and the design factors of builds, such as the tyre brand.
+runs, such as the speed, and the design factors of builds, such as the tyre brand. A supplier's table gives the
+stiffness or damping of a part.
 """
 
 from pathlib import Path

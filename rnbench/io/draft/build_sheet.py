@@ -4,7 +4,9 @@ The build sheet has a row for each build, and columns for the variant of each pa
 
 A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. A blank
 is a value that the user must supply, and is written FILL_IN (`BLANK`). A build is one prototype vehicle. A key of a
-name is its `normalise_name`, which ignores letter case, spacing, underscores and leading zeros.
+name is its `normalise_name`, which ignores letter case, spacing, underscores and leading zeros. A condition says how a
+run was driven, such as its speed. A design factor is a property of a build that is not a part, such as its tyre brand.
+A variant is one version of a part.
 """
 
 from dataclasses import dataclass, field

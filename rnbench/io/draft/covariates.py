@@ -6,7 +6,8 @@ such as its tyre brand. Both are covariates. The manifest lists each by a label:
 A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. A build
 is one prototype vehicle, and a run is one measurement of it. A build sheet or run sheet is a table with a row for each
 of these. Its columns of builds, runs and channels (`ROLES`), of dates, and of families of related builds have their own
-use, and are not covariates.
+use, and are not covariates. A supplier's table gives the stiffness or damping of a part. A variant is one version of a
+part.
 """
 
 import re

@@ -6,7 +6,8 @@ they are read, which is decided here. The trial works on the survey of the folde
 A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. A blank
 is a value that the user must supply, and is written FILL_IN (`BLANK`). A survey describes each file's curves (signals
 or spectra) without their numbers. A build is one prototype vehicle, and a run is one measurement of it. A key of a name
-is its `normalise_name`, which ignores letter case, spacing, underscores and leading zeros.
+is its `normalise_name`, which ignores letter case, spacing, underscores and leading zeros. A condition says how a run
+was driven, such as its speed. A design factor is a property of a build that is not a part, such as its tyre brand.
 """
 
 from collections import defaultdict

@@ -5,7 +5,7 @@ comment or footnote, which never changes the meaning of the table.
 
 The sheet holds a limit curve: the highest allowed levels of a spectrum. `Spelling` recognises headings, bands and
 targets (response channels, such as the microphone at one seat). It gives a heading a role, such as "frequency". The
-position roles say where in the spectrum a level applies.
+position roles say where in the spectrum a level applies. A condition says how the vehicle is driven, such as its speed.
 """
 
 import re

@@ -5,6 +5,7 @@ entry of a band gives one point, and the entries of a narrow-band curve together
 
 A schema describes the model's data: the centres of its lines in Hz (`freq`), its named bands, and its target with the
 unit. A narrow-band curve is given either by a few corners, which are joined by straight lines, or as a whole spectrum.
+A condition says how the vehicle is driven, such as its speed.
 """
 
 import math

@@ -5,7 +5,8 @@ refuse a fit that would not fit in memory. They are rough: the duration that use
 
 A fit is one network trained on one training set, and a job is the work that one worker is given. A `Recipe` is a model
 with all its settings. `CORE_FLOPS` is the assumed speed of one core, in operations per second. A `LayerMatch` describes
-one known layer: its batched class, its position in the `nn.Sequential`, and the shape of one sample of its input.
+one known layer: its batched class, its position in the `nn.Sequential`, and the shape of one sample of its input. A
+target is a channel to predict, usually a microphone.
 """
 
 from collections.abc import Sequence

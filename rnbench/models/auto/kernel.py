@@ -40,10 +40,11 @@ def kernel_ridge(inputs: Array, response: Array, folds: Folds, resolution: Array
     """Fit kernel ridge regression, with the width and the penalty that have the lowest cross-validated error.
 
     Args:
-        inputs: Centred input spectra, [rows, channels, lines].
-        response: The centred target, [rows, lines].
+        inputs: Centred input spectra, each in its channel's unit (usually dB), [rows, channels, lines].
+        response: The centred target in its own unit (usually dB), [rows, lines].
         folds: The folds for cross-validation.
-        resolution: The smallest standard deviation of an input that is a real difference, [channels, lines].
+        resolution: The smallest standard deviation of an input that is a real difference, in that input's unit,
+            [channels, lines].
         widths: The widths of the RBF kernel to try. Infinity stands for the linear kernel.
     """
     gain = _input_gain(inputs, resolution)

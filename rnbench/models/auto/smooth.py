@@ -59,7 +59,8 @@ def smooth_regression(
         inputs: Centred input spectra, [rows, channels, lines].
         response: The centred target, [rows, lines].
         folds: The folds for cross-validation.
-        resolution: The smallest standard deviation of an input that is a real difference, [channels, lines].
+        resolution: The smallest standard deviation of an input that is a real difference, in that input's unit,
+            [channels, lines].
         correlation_length_lines: The distance at which the prior correlation of two lines' coefficients is 1 / e.
         scale_each_line: Whether to standardise each line separately, instead of with one scale for each channel.
         power_sum_factors: If given, a power sum is fitted first, and the regression explains its residuals.

@@ -11,7 +11,7 @@ A build is a vehicle with one set of parts, and the target is the channel to pre
 against frequency. A coherency is a cross-spectrum divided by the amplitudes of its two channels. The step power is the
 power that the paths would make if each transfer were replaced by its step to the neighbouring line. A transfer changes
 within the width of a line, so a fraction of that power is carried by the paths although it looks incoherent. ^H is the
-conjugate transpose.
+conjugate transpose. A condition says how a run was driven, such as its speed.
 """
 
 from dataclasses import dataclass

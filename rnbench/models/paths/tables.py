@@ -7,7 +7,7 @@ is a named frequency range, such as boom or rumble.
 A build is a vehicle with one set of parts, and a target is a response channel, usually a microphone. A part's
 contribution is the power that its transfer paths alone would make there. A `Contributions` holds `power` and
 `amplitude_variance` as [cells, parts, columns], and the target's `total`, `coherent` and `unexplained` power as
-[cells, columns].
+[cells, columns]. A condition says how a run was driven, such as its speed.
 """
 
 from collections.abc import Mapping

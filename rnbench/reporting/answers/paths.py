@@ -1,7 +1,8 @@
 """Prints the result of `rnbench paths`: how much each part contributes to each band.
 
 A part's contribution is the level that it alone would produce at a target, which is usually a microphone. A build is
-one prototype of the vehicle. A band is a named frequency range, such as boom or rumble.
+one prototype of the vehicle. A band is a named frequency range, such as boom or rumble. A condition says how a run was
+driven, such as its speed.
 """
 
 import math

@@ -2,7 +2,7 @@
 
 A `Variant` is a start, which is one build (prototype) or the average build, with some changes to it. An effect is the
 change in a band's level from the start, in dB. A band is a named frequency range, such as boom or rumble. A target is a
-predicted channel, usually a microphone.
+predicted channel, usually a microphone. A condition says how a run was driven, such as its speed.
 """
 
 import math

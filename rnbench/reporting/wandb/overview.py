@@ -4,7 +4,8 @@ The run holds the leaderboard and the comparisons as W&B Tables, which the Repor
 as artifacts, which are W&B's versioned files.
 
 A protocol is a rule for splitting the data. The default, `RANKING_PROTOCOL`, tests on builds (prototypes) that were not
-trained on.
+trained on. Design parameters are the inputs that are known before a build is measured, such as the stiffness of its
+parts.
 """
 
 import math

@@ -5,7 +5,7 @@ spectrum. It can be large, so the spectra are read in chunks, in one pass, and n
 
 A study is one benchmark run, and a suite compares some models on one dataset. A sample is one measured run of a build,
 which is one prototype of the vehicle. A target is a predicted channel, usually a microphone. A model's rank is its
-position by test RMSE, where 0 is the best.
+position by test RMSE, where 0 is the best. A family is a group of related builds.
 """
 
 from collections.abc import Iterator, Sequence

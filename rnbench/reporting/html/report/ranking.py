@@ -5,7 +5,8 @@ A protocol is a way to split the data into training and test sets. Only protocol
 A suite compares some models on one dataset, and its `protocol` is the one that it is judged by. The standard protocol,
 `RANKING_PROTOCOL`, tests on builds (prototypes) that were not trained on. A side study is a suite that lacks the best
 model for its dataset. A suite's `labels` name all its models, best first, and `ranked` names those that have scores. A
-target is a predicted channel, usually a microphone.
+target is a predicted channel, usually a microphone. Design parameters are the inputs that are known before a build is
+measured, such as the stiffness of its parts.
 
 In the data of a plot, the column `key` is the index of each mark's legend entry.
 """

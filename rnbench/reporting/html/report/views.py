@@ -12,6 +12,7 @@ The terms that the sections share:
 - A variant is a named set of settings of a model. A label names both, as in "cnn (wide)", or just "cnn" without one.
 - If several suites use one dataset, the first that has the best model gives the answer. The others are side studies.
 - A target is a microphone or another response channel that the models predict.
+- Design parameters are the inputs that are known before a build is measured, such as the stiffness of its parts.
 """
 
 from collections.abc import Sequence
