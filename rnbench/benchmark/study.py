@@ -2,7 +2,8 @@
 
 A suite describes a benchmark: the data, the models and the splits. A study is one or more suites with one results
 folder. A fit is one model with fixed settings, trained on one train/test split, and a job is a group of fits for one
-worker. Each finished fit is saved in the folder's store at once, so running the same study again resumes it.
+worker. A fit's key is the hash that identifies it. Each finished fit is saved in the folder's store at once, so running
+the same study again resumes it.
 
 The plan lists the fits. It has a cell for each model and split, and a cell has a point for each combination of
 hyperparameters that it tries. A search gets its points from a searcher, such as Optuna, in rounds of a few points.

@@ -5,7 +5,8 @@ scored. `Fit.protocol` wraps a protocol in `WithEarlyStopping` when the model's 
 
 A protocol is a rule that divides a dataset's rows into training and test rows. A block labels the builds (prototype
 vehicles) that have the same name or parts, and so must stay on one side of a split. The protocol `paper`
-(`AugmentFirst`) adds its synthetic rows before it splits, and the rows that it then splits are called the pool.
+(`AugmentFirst`) is that of the papers that rnbench reproduces. It adds its synthetic rows before it splits, and the
+rows that it then splits are called the pool.
 """
 
 from dataclasses import dataclass

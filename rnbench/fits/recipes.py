@@ -149,6 +149,7 @@ def _plugin_defaults(model: Model) -> dict[str, Any]:
 
 
 def _checked_choice(component: Component, choice: Choice) -> Choice:
+    """Check the options in a `Choice`, which holds the name of a component, such as a loss, and its options."""
     return choice.model_copy(update={"options": checked_options(component, choice.options)})
 
 

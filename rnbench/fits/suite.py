@@ -7,6 +7,9 @@ a collection of other suites. A protocol is a rule for splitting the data (`prot
 The registry is the list of known models, protocols and metrics, including those that users' plugins add. A build is one
 prototype vehicle, and a row is one measurement of it. Augmentation adds synthetic rows. The default protocol,
 `RANKING_PROTOCOL`, tests on builds that were not trained on. A target is a channel to predict, usually a microphone.
+
+Training settings are the fields of `Settings`, such as `epochs` and `lr`. Design parameters are the inputs that are
+known before a build is measured, such as the stiffness of its parts.
 """
 
 from collections.abc import Mapping
@@ -59,13 +62,15 @@ class Entry(StrictModel):
     @pydantic.field_validator("search")
     @classmethod
     def _respell_budget_keys(cls, search: dict[str, Any]) -> dict[str, Any]:
+        """Accept in any case the keys that control the search itself, such as `trials` and `searcher`."""
         return with_known_keys(search, Budget.model_fields)
 
 
 class RowCounts(StrictModel):
     """The numbers of rows after augmentation.
 
-    The protocol `paper` augments up to the sum of all three, and then splits the rows in this ratio. The other
+    The protocol `paper` is that of the two papers that rnbench reproduces, and the defaults are from one of them
+    (docs/methods.md). It augments up to the sum of all three, and then splits the rows in this ratio. The other
     protocols augment only the training rows, up to `train`.
     """
 
@@ -84,7 +89,7 @@ class Suite(StrictModel):
         name: The suite's name, by default that of its file.
         description: A summary for the list of suites.
         note: A remark that is shown with the results.
-        data: The dataset's file or registered name, with any options.
+        data: The dataset's file or registered name. To give options, write `{name: ..., option: value}`.
         seed: The random seed of the splits and of training.
         protocols: The number of splits for each protocol.
         optional: The protocols to leave out if the data lacks what they need.
@@ -92,7 +97,8 @@ class Suite(StrictModel):
         inner_splits: The folds of the inner cross-validation that chooses hyperparameters.
         trials: The number of trials of each search that does not give one.
         margin: The largest difference that does not matter: one for all errors in the target's unit, or one by metric.
-        bands: The lower and upper frequency in Hz of each named band. They replace the dataset's.
+        bands: The lower and upper frequency in Hz of each named band, such as boom, whose level is also scored. They
+            replace the dataset's.
         rows: The numbers of rows after augmentation.
         settings: The training settings of all networks.
         add_plugins: Whether the models that plugins register are added to `models`.
@@ -176,6 +182,7 @@ def checked_suite(fields: Any, source: object) -> Suite:
         margin = _with_registered_names(registry.Metric, margin)
     protocols = _with_registered_names(registry.Protocol, suite.protocols)
     # `leaks` marks a protocol whose test rows come from training builds, so it never tests a build that is unmeasured.
+    # The message calls such builds "unbuilt variants", which have nothing to do with `Entry.variant`.
     if suite.inputs == "design" and any(registry.get(registry.Protocol, name).leaks for name in protocols):
         raise InputError(f"{source}: A protocol that leaks has no unbuilt variants. Leave it out, or `inputs: design`.")
     optional = list(_with_registered_names(registry.Protocol, dict.fromkeys(suite.optional)))

@@ -5,12 +5,13 @@ those runs alone. Cross-validation holds out whole blocks. A block is a build, o
 that repeated runs never lie on both sides of a split.
 
 In this file, `inputs` are standardised spectra [rows, channels, lines], and `response` is the centred target
-[rows, lines].
+[rows, lines]. The target keeps the dataset's unit, which is usually dB.
 
 A row is one run (measurement) of a build, which is a vehicle with one set of parts. A line is one frequency, and the
 target is the channel to predict, usually a microphone. A dataset's `X` holds the inputs, and its `y` the target. An
 `AdditiveModel(centre, gain, level, terms)` predicts level + sum of weight * term((X - centre) * gain), where a term is
-one fitted regression.
+one fitted regression. The term `Linear(axes, weights)` computes flatten(inputs) @ axes @ weights, and `PerLine` holds
+coefficients [channels, lines].
 """
 
 import warnings
@@ -86,8 +87,9 @@ def _fit_standardised(train: Dataset, fit_term: _FitTerm, scale_each_line: bool 
     centred = train.X - input_mean
     averaged_axes = (0,) if scale_each_line else (0, 2)
     spread = np.sqrt(np.mean(centred**2, axis=averaged_axes, keepdims=True)[0])
-    # The gain is 1 / spread, [channels, lines or 1]. It is smaller for an input that varies by less than its resolution
-    # (the smallest real difference), and zero for one that varies by far less.
+    # The gain is 1 / spread, [channels, lines or 1]. It is smaller for an input that varies by less than its
+    # resolution, and zero for one that varies by far less. The resolution is the smallest standard deviation that
+    # counts as a real difference. It is assumed from the unit (at most 0.3 dB for a level), not measured.
     gain = reciprocal(regularised_spread(without_rounding_noise(spread, input_mean), training_resolution(train)))
     term = fit_term(centred * gain, train.y - target_mean, train.block)
     return AdditiveModel(input_mean, gain, target_mean, ((1.0, term),))

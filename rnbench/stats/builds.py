@@ -117,10 +117,13 @@ def by_build(
     # The tests are calibrated for squared errors. Squaring doubles a log ratio and, to first order, the variation.
     exponent = 1 if squared else 2
     log_ratio = sample_mean(exponent * _log_ratios(errors_a, errors_b))
+    # The coefficient of variation says how unequal the builds are. A larger one makes both tests more cautious: it
+    # raises the prior variance of the moderated t-test and, above a threshold, the standard error for equivalence.
     evidence = PairEvidence(difference, log_ratio, exponent * _median_coefficient_of_variation(errors))
 
     # The maximum ensures that a winner's confidence interval also excludes zero.
     p_holm = np.maximum(holm(evidence.p_value), difference.p)
+    # `difference_for_equivalence` is `difference` with that larger standard error.
     verdict = decide(evidence.difference_for_equivalence, p_holm, margin)
     needs_more_builds = (verdict == "undecided") & ~np.isnan(p_holm)
     additional_builds = additional_builds_needed(evidence, verdict, margin, CAMPAIGN_GROWTH_FACTORS)

@@ -10,6 +10,8 @@ been flattened or read out.
 
 `batch` counts the samples of a minibatch. A target is a spectrum to predict, usually that of a microphone. A tap is one
 position of a convolution's filter.
+
+`channels` counts a layer's features at each line, which are the dataset's channels only at the network's input.
 """
 
 from collections.abc import Sequence

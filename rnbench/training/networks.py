@@ -119,7 +119,8 @@ class ScaledNetwork:
             np.broadcast_to(target_scaler.low, targets_and_lines).ravel(),
             np.broadcast_to(target_scaler.span, targets_and_lines).ravel(),
         )
-        # The resolution is the smallest spread of an input that is a real difference. Less than that is not magnified.
+        # The resolution is the smallest spread of an input that is a real difference. It is assumed from the unit (at
+        # most 0.3 dB for a level), not measured. A smaller spread is not magnified.
         x_scaler = Scaler.fit(rows.X, scaling, training_resolution(rows))
         return cls(module, x_scaler, y_scaler)
 

@@ -1,8 +1,12 @@
 """Decides which job becomes the next Ray Tune trial, and receives the trial's results. This module needs no Ray.
 
 A job is a group of fits (single trainings) for one worker, and each Tune trial runs one job. The dispatcher lives in
-the user's process, and `tuning` calls its methods from Ray's driver process. An update is a message from a running job,
-with its progress and the results of the fits that have finished.
+the user's process, and `tuning` calls its methods from Ray's driver. That is the process in which Tune runs, normally a
+child of the user's. An update is a message from a running job, with its progress and the results of the fits that have
+finished.
+
+A worker is a process that reserves either one CPU or one GPU. A fit's `key` is the hash that identifies it, its
+`recipe` is the model with all its settings, and its `split.protocol` names the rule that splits the data.
 """
 
 import pickle
@@ -56,7 +60,8 @@ class Dispatcher:
         interrupts.raise_if_interrupted()
         cpus = min(cpus, self.max_cpus or cpus)
         gpus = min(gpus, self.max_gpus)
-        # The time limit runs only while there is work left and no worker is training.
+        # The time limit runs only while there is work left and no worker is training. An attempt is one try at a
+        # job, and has `started` once its worker has sent an update.
         if self.queue.finished or any(attempt.started for attempt in self.queue.running.values()):
             self.deadline.restart()
         self.deadline.check(

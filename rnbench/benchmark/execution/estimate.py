@@ -3,7 +3,7 @@
 A job is a group of fits (single trainings) of one model. Each job has a cost: a rough prediction of the seconds that
 one of its fits takes. Here one job of each model is timed, and the costs of the others are scaled to match. A fit batch
 is a set of fits that train at the same time. A recipe is a model with all its settings, and its learner is the object
-that trains and times it. A dataset's fingerprint is a hash of its content.
+that trains and times it. A dataset's fingerprint is a hash of its content. A fit's key is the hash that identifies it.
 """
 
 from collections import defaultdict

@@ -4,8 +4,9 @@ The study is uploaded to the head node as a bundle (see `bundle`), and runs ther
 connection. This machine only watches: it repeatedly downloads the head node's `outbox` folder, which holds the finished
 fits (single trainings), the `log`, the heartbeat file `beat` and, at the end, the `exit` status.
 
-A study is one run of a benchmark, and its plan lists the fits to train. The bundle is a folder with the code, the data
-and the scripts that start the run. Plugins are the user's Python files that add models or other components.
+A study is one run of a benchmark, and its plan lists the fits to train. A fit's key is the hash that identifies it. The
+bundle is a folder with the code, the data and the scripts that start the run. Plugins are the user's Python files that
+add models or other components.
 """
 
 import logging

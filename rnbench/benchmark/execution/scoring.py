@@ -1,9 +1,10 @@
 """Scores a trained model on its split, and makes the record that is stored for the fit.
 
-A fit is one model with fixed settings, trained on one split. Its division holds the rows of each part of the split:
-"train", "test" and perhaps "validation". A build is one configuration of the vehicle, and a target is a response
-channel, such as a microphone. Only the spectra that were measured are scored. The baseline is the prediction of the
-training mean, adjusted to each row's operating conditions. Its error is stored as `mean_rmse`.
+A fit is one model with fixed settings, trained on one split. Its key is the hash that identifies it. Its division holds
+the rows of each part of the split: "train", "test" and perhaps "validation". A build is one configuration of the
+vehicle, and a target is a response channel, such as a microphone. Only the spectra that were measured are scored. The
+baseline is the prediction of the training mean, adjusted to each row's operating conditions. Its error is stored as
+`mean_rmse`.
 
 A sample is one measurement, and `Dataset.Y` holds the targets' spectra, [samples, targets, lines]. `measured_targets`
 has the sample indices and the target indices of the spectra that are not missing. Augmentation makes synthetic rows by

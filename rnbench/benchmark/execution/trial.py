@@ -1,8 +1,8 @@
 """The work of one Ray Tune trial on its worker: it unpickles a job, runs it, and turns its updates into Tune results.
 
-A job is a group of fits (single trainings). An update carries the records of those that have just finished. A record is
-the result of one fit, or the cause of its failure. The dispatcher is the object in the user's process that hands out
-the jobs.
+A job is a group of fits (single trainings). A fit's key is the hash that identifies it. An update carries the records
+of the fits that have just finished. A record is the result of one fit, or the cause of its failure. The dispatcher is
+the object in the user's process that hands out the jobs.
 """
 
 import pickle

@@ -5,10 +5,11 @@ from other entries of that model. A cell is one entry on one train/test split of
 each combination of hyperparameters that it tries, and a point has fits: single trainings with fixed settings. A recipe
 is a model with all its settings resolved.
 
-A protocol is a rule for splitting the data. The main one, `RANKING_PROTOCOL`, is cross-validation in `FOLDS` folds that
-holds out whole builds (configurations of the vehicle). A learning curve shows how the error under that protocol depends
-on the number of training builds. A grid tries all combinations of the listed values. A search gets its points in rounds
-from a searcher, such as Optuna, which sees each as a position: one number for each hyperparameter.
+A protocol is a rule for splitting the data. `paper` is the protocol of the papers that rnbench reproduces. The main
+protocol, `RANKING_PROTOCOL`, is cross-validation in `FOLDS` folds that holds out whole builds (configurations of the
+vehicle). A learning curve shows how the error under that protocol depends on the number of training builds. A grid
+tries all combinations of the listed values. A search gets its points in rounds from a searcher, such as Optuna, which
+sees each as a position: one number for each hyperparameter.
 """
 
 from collections.abc import Callable, Iterator, Mapping

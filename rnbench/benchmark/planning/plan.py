@@ -91,7 +91,7 @@ class Plan:
         fits: list[Fit] = []
         for cell in self.cells:
             # Without inner cross-validation, the rounds have already trained the final fit. Either the cell has one
-            # point, or its protocol (`paper`) scores each point by its final fit.
+            # point, or it uses `paper`, the protocol of the reproduced papers, which scores a point by its final fit.
             if not any(fit.split.inner for fit in cell.points[0].trials):
                 continue
             point = cell.points[len(cell.points) // 2] if errors is None else cell.best_point(errors)

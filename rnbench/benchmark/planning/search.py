@@ -5,9 +5,9 @@ each round from the errors of the earlier rounds alone. A search therefore needs
 from the stored errors and suggestions, which is how an interrupted study resumes. A study is a benchmark with one
 results folder.
 
-A fit is one model with fixed settings, trained on one train/test split. A position is a point as the searcher sees it:
-one number for each dimension of the search space. A trial is a fit that scores a point, usually on one fold of an inner
-cross-validation. In `Budget.trials`, however, the word counts points.
+A fit is one model with fixed settings, trained on one train/test split. Its key is the hash that identifies it. A
+position is a point as the searcher sees it: one number for each dimension of the search space. A trial is a fit that
+scores a point, usually on one fold of an inner cross-validation. In `Budget.trials`, however, the word counts points.
 """
 
 import math

@@ -1,9 +1,9 @@
 """Writes a study's provenance.json, and its copies of the datasets.
 
 `provenance` defines that file, and reads it. A study's plan has a cell for each entry (a model with its settings) and
-split. A fit is one training, and its record says on which device and with which libraries it ran. A study is one run of
-a benchmark. A protocol is a rule for splitting the data. A cell has a point for each combination of hyperparameters
-that it tries, and a recipe is a model with all its settings resolved.
+split. A fit is one training, and its record says on which device and with which libraries it ran. A fit's key is the
+hash that identifies it. A study is one run of a benchmark. A protocol is a rule for splitting the data. A cell has a
+point for each combination of hyperparameters that it tries, and a recipe is a model with all its settings resolved.
 """
 
 import importlib.metadata

@@ -2,7 +2,8 @@
 
 A study is a benchmark, and its plan lists the fits that it needs. A cell of the plan is one model on one split. It has
 a point for each combination of hyperparameters that it tries, and the tables report the final fit (training) of its
-best point. A record is the stored result of a fit. A build is one configuration of the vehicle.
+best point. A record is the stored result of a fit. A fit's key is the hash that identifies it. A build is one
+configuration of the vehicle.
 
 A point's `trials` are the fits that score it, and its `learning` fits use fewer training builds, for a learning curve.
 A protocol is a rule for splitting the data. A sample is one measurement of a build, and a target is a response channel,
@@ -153,7 +154,8 @@ def _grid_table(plan: Plan, store: Store) -> pd.DataFrame:
                         **_cell_values(cell),
                         "point": point_number,
                         "inner_split": inner_split,
-                        # The protocol `paper` has no inner cross-validation, and chooses on the test rows.
+                        # The protocol `paper`, that of the papers that rnbench reproduces, has no inner
+                        # cross-validation, and chooses on the test rows.
                         "selection": "inner splits" if fit.split.inner else "test rows (leaks)",
                         "fit_id": fit.key,
                         "status": record.status,

@@ -19,6 +19,8 @@ The X column may be blank, or be repeated before each channel. `read_lvm` return
 
 The manifest is the YAML file in which the user states what the measurement files do not. A curve's `declared` axis is
 what its header says, against which its numbers are checked.
+
+A "left out" curve is a placeholder, which tells the user why some numbers were not used.
 """
 
 import math

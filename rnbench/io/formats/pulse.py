@@ -20,7 +20,8 @@ A convention is anything that is needed to turn the numbers into levels in dB, s
 as a `Fact`, with its origin. The manifest is the YAML file in which the user states what the measurement files do not.
 A `Row` is a row's number in the file, and its cells.
 
-A curve is one named signal, spectrum or column of numbers, as the file holds it.
+A curve is one named signal, spectrum or column of numbers, as the file holds it. Its `aliases` are other names by which
+the user may select it. A "left out" curve is a placeholder, which tells the user why some numbers were not used.
 """
 
 import math

@@ -13,12 +13,14 @@ read like a wide table. `table_curves` returns a curve for each column of values
 The steps are: find the start of the numbers (`table_layout`), read the header (`header_rows`), read the numbers, and
 decide which columns are axes and which are curves (`columns`).
 
-A build is one prototype vehicle, a run is one recording of it, and a variant is one version of a part. A `Heading` has
-a column's `name` ("Ear"), its whole `text` ("Ear [Pa]"), its `unit`, an `axis_unit` if it holds frequencies or times,
-and its `facts`: the conventions that the header states. `table.head` holds the first rows of a table, each as its
-number in the file and its cells.
+A build is one prototype vehicle, a run is one recording of it, and a variant is one version of a part, such as a mount.
+A Variant column lets a supplier's table hold the stiffness or damping of several variants. A `Heading` has a column's
+`name` ("Ear"), its whole `text` ("Ear [Pa]"), its `unit`, an `axis_unit` if it holds frequencies or times, and its
+`facts`: the conventions that the header states, such as the weighting or the sample rate. `table.head` holds the first
+rows of a table, each as its number in the file and its cells.
 
-A curve is one named signal, spectrum or column of numbers, as the file holds it.
+A curve is one named signal, spectrum or column of numbers, as the file holds it. Its `aliases` are other names by which
+the user may select it. A "left out" curve is a placeholder, which tells the user why some numbers were not used.
 """
 
 import math
@@ -222,6 +224,7 @@ def _curves_of_group(
 
     column_names = {column: heading.name or f"column {column + 1}" for column, heading in headings.items()}
     curves = []
+    # `roles.axes` holds the unit of each axis column, whose `factor` converts to Hz, s or m/s.
     for column, axis_column in roles.curves.items():
         if axis_column is None:
             # Without an axis, this can still become a time signal, once the header or the user gives a sample rate.

@@ -18,7 +18,8 @@ A `Fact` is one convention that the file states, such as its weighting, with the
 the YAML file in which the user states what the measurement files do not. `table.head` holds the first rows of a table,
 each as its number in the file and its cells.
 
-A curve is one named signal, spectrum or column of numbers, as the file holds it.
+A curve is one named signal, spectrum or column of numbers, as the file holds it. Its `aliases` are other names by which
+the user may select it. A "left out" curve is a placeholder, which tells the user why some numbers were not used.
 """
 
 import re

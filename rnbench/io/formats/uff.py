@@ -26,7 +26,8 @@ for each function.
 A `Fact` is one convention that the file states, such as its weighting, with the place that states it. A curve's `kind`
 is "time", "spectrum", or a description such as "FRF" for a function that cannot become a channel of levels.
 
-A curve is one named signal, spectrum or column of numbers, as the file holds it.
+A curve is one named signal, spectrum or column of numbers, as the file holds it. Its `aliases` are other names by which
+the user may select it.
 """
 
 import codecs

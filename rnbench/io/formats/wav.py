@@ -8,6 +8,8 @@ After an opening of 12 bytes, a file is a sequence of chunks. Each has a name an
 
 `read_wav` returns a time signal for each channel. Its values are fractions of the recorder's full scale, so the
 manifest (the YAML file in which the user describes the measurements) must give a unit and a calibration.
+
+A curve's `aliases` are other names by which the user may select it.
 """
 
 import io

@@ -75,6 +75,7 @@ def auto(train: Dataset) -> AdditiveModel | BlendWithPaths:
 def _fit_candidates(train: Dataset, inputs: Array, response: Array, folds: Folds) -> list[Candidate]:
     """Fit the six candidates to the centred `inputs` [rows, channels, lines] and `response` [rows, lines]."""
     # The resolution is the smallest standard deviation of each input that is a real difference, [channels, lines].
+    # It is assumed from the unit (at most 0.3 dB for a level), not measured.
     resolution = training_resolution(train)
     factors = path_factors(train.channels)
     return [

@@ -128,6 +128,7 @@ def _level_table(dataset: Dataset, levels_by_channel: dict[Channel, Array]) -> p
         # The gains, in dB for each line, remove the channel's own frequency weighting and convert a density to power.
         overall = power_sum(levels + channel.gains(dataset.freq))
         overall_a = np.full(len(levels), np.nan)
+        # A channel may be sound unless its quantity or its unit names something else, such as an acceleration.
         if channel.may_be_sound:
             overall_a = power_sum(levels + channel.gains(dataset.freq, "A"))
         offsets = np.median(condition_residuals(levels, setting), axis=1)

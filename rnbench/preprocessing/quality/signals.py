@@ -1,7 +1,10 @@
 """Faults of a recording that its spectrum no longer shows: clipping, dropouts and dead channels.
 
-The import checks every time signal before it computes the spectrum. Here, a sample is one value of a time signal, and
-a plateau is a sequence of equal samples. A `Finding` holds the kind of check and a message for the user.
+The import of measurement files checks every time signal. It detects dead channels itself, in `io/campaign/runs.py`, so
+only their message is here. `exclude` is a key of the manifest, the YAML file that describes the files to import.
+
+Here, a sample is one value of a time signal, and a plateau is a sequence of equal samples. A `Finding` holds the kind
+of check and a message for the user.
 """
 
 from collections.abc import Iterator, Sequence

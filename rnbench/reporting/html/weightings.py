@@ -89,11 +89,13 @@ def views_of(channel: Channel, freq: Array) -> list[View]:
     """Return all views that a channel's unit and lines allow, beginning with the spectrum as measured."""
     measured_view = measured_view_of(freq, level_label(channel))
     views = [measured_view]
+    # The other views apply gains in dB, so they need values that are levels. Linear amplitudes have only this view.
     if not channel.in_db:
         return views
 
     measured_weighting = channel.parsed_unit.weighting
     weightings = [measured_weighting]
+    # A channel may be sound unless its quantity or its unit names something else, such as an acceleration.
     if channel.may_be_sound:
         weightings += [name for name in ("none", "A") if name != measured_weighting]
     third_octaves = _third_octaves(freq)

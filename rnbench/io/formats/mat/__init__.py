@@ -9,6 +9,8 @@ A MAT file holds named variables: arrays, text, and structs that hold further va
 
 Each of these modules shows the layout that it reads. `read_mat` returns all the curves. A curve is one named signal,
 spectrum or column of numbers, with its values in `y`. A vendor is a maker of measurement software.
+
+A "left out" curve is a placeholder, which tells the user why some numbers were not used.
 """
 
 from pathlib import Path

@@ -10,7 +10,8 @@ The export is one struct:
 
 `take_curves` returns a curve for each channel.
 
-A curve is one named signal, spectrum or column of numbers, as the file holds it.
+A curve is one named signal, spectrum or column of numbers, as the file holds it. A "left out" curve is a placeholder,
+which tells the user why some numbers were not used.
 """
 
 import numpy as np

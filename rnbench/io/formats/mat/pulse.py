@@ -10,7 +10,8 @@ The headers hold their numbers as text, with the decimal mark of the computer th
 
 `take_curves` returns a time signal for each channel.
 
-A curve is one named signal, spectrum or column of numbers, as the file holds it.
+A curve is one named signal, spectrum or column of numbers, as the file holds it. Its `aliases` are other names by which
+the user may select it.
 """
 
 import math

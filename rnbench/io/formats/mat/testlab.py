@@ -17,7 +17,8 @@ The stored numbers are in SI units, whatever the label says. The factor converts
 A `Fact` is one convention that the file states, such as its weighting, with the place that states it. The manifest is
 the YAML file in which the user states what the measurement files do not.
 
-A curve is one named signal, spectrum or column of numbers, as the file holds it.
+A curve is one named signal, spectrum or column of numbers, as the file holds it. Its `aliases` are other names by which
+the user may select it.
 """
 
 import math

@@ -197,7 +197,7 @@ class SuiteView:
         return self.study.results.dataset(self.dataset_name)
 
     def augmentation(self, model_settings: dict[str, Any]) -> Choice:
-        """Return the data augmentation of a model whose settings override the suite's."""
+        """Return the name and options of the data augmentation of a model whose settings override the suite's."""
         return Settings.model_validate(self.spec.settings | model_settings).augmentation
 
     # Scores

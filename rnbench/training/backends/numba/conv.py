@@ -13,6 +13,8 @@ A SIMD vector holds `LANES` float32 values, which the CPU processes at once. `lo
 the last axis, from `array[index]` on, and `store(array, index, count, vector)` writes one. `count` is the number of
 values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load fills any other lanes with
 zeros.
+
+`channels` counts a layer's features at each line, which are the dataset's channels only at the network's input.
 """
 
 from rnbench.data import Array

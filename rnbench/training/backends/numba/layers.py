@@ -12,6 +12,8 @@ spectrum to predict, usually that of a microphone. A tap is one position of a co
 SIMD vectors of `LANES` values, and write their results into their first arguments.
 
 `optimizer.kernel_arguments(weight)` returns that weight's running moments, and the coefficients of the current step.
+
+`channels` counts a layer's features at each line, which are the dataset's channels only at the network's input.
 """
 
 import math

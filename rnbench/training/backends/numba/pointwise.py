@@ -1,10 +1,11 @@
 """CPU kernels for dropout, gating, ReLU and max-pooling, each in one pass over memory.
 
 Unless a docstring says otherwise, every array is [fits, values]: all of one network's values for a minibatch are one
-row. `d_name` is the gradient of the loss with respect to `name`.
+row. `d_name` is the gradient of the loss with respect to `name`. A fit is one of the independent networks that train
+together.
 
-In the shapes, `batch` counts the samples of a minibatch, and a line is one frequency of a spectrum. `@kernel` compiles
-a function with numba.
+In the shapes, `batch` counts the samples of a minibatch, and a line is one frequency of a spectrum. `channels` counts a
+layer's features at each line, such as the filters of a convolution. `@kernel` compiles a function with numba.
 
 A SIMD vector holds `LANES` float32 values, which the CPU processes at once. `load(array, index, count)` reads one along
 the last axis, from `array[index]` on, and `store(array, index, count, vector)` writes one. `count` is the number of
@@ -26,9 +27,9 @@ _is_kept = inlined(dropout_masks.is_kept)
 def dropout(out: Array, x: Array, keys: Array, threshold: int, gain: float) -> None:
     """Compute out = gain * x where the mask keeps a value, and zero elsewhere.
 
-    A value is kept if a hash of its position and of its fit's entry in `keys` [fits] reaches `threshold`. `gain` is
-    1 / (1 - dropout rate). The backward pass calls this kernel on the gradient, because hashing the mask again is
-    faster than storing it.
+    A value is kept if a hash of its position and of its fit's entry in `keys` [fits] reaches `threshold`, which is
+    dropout rate * 2^32. A key mixes the fit's seed, the optimiser step and the layer. `gain` is 1 / (1 - dropout rate).
+    The backward pass calls this kernel on the gradient, because hashing the mask again is faster than storing it.
     """
     scale = np.float32(gain)
     for fit in range(len(out)):
