@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -67,6 +68,20 @@ def test_parts_that_never_vary_or_vary_together(data):
     never, together = findings(data)
     assert never.startswith("front lower arm front bushing is the same in every build")
     assert together.startswith("front lower arm rear bushing and front strut always change together")
+
+
+@pytest.mark.parametrize("unit", ["N/mm", ""])
+def test_parts_are_checked_if_their_tables_are_linear_or_have_no_unit(data, unit):
+    data.X[:, 6:9] = data.X[0, 6:9]
+    data.X[:, 9:12] = 200 - data.X[:, 12:15]
+    expected = findings(data)
+    channels = list(data.channels)
+    for index in range(6, 15):
+        channels[index] = replace(channels[index], quantity="stiffness", unit=unit)
+    if unit:
+        data.X[:, 6:15] = 10 ** (data.X[:, 6:15] / 20) / 1000
+    assert len(expected) == 2
+    assert findings(data.rebuild(channels=channels)) == expected
 
 
 @pytest.fixture(scope="module", params=["simulated", "made up"])

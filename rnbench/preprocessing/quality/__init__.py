@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Array, Channel, Dataset
+from rnbench.data.part_units import with_parts_in_decibels
 from rnbench.data.spectra import power_sum
 from rnbench.preprocessing.quality.channels import channel_findings, duplicate_findings
 from rnbench.preprocessing.quality.confounding import confounding_findings
@@ -60,7 +61,8 @@ def check_quality(dataset: Dataset) -> Quality:
     """Look for dead, duplicated, wrongly scaled and distorted channels, and for parts whose effect cannot be learnt.
 
     Args:
-        dataset: The measurements. Of the measured channels, only those whose unit is dB are checked.
+        dataset: The measurements. Of the measured channels, only those whose unit is dB are checked. The
+            tables of parts may be in dB or in a linear unit, such as N/mm.
 
     Returns:
         The findings, the outliers, the overall level of every spectrum, and the repeatability of the targets.
@@ -93,7 +95,7 @@ def check_quality(dataset: Dataset) -> Quality:
         *duplicate_findings(levels_by_channel, dataset.sample.tolist()),
         *outlier_findings(outliers, dataset.freq),
         *polarity_findings(dataset),
-        *confounding_findings(dataset),
+        *confounding_findings(with_parts_in_decibels(dataset)),
     ]
     return Quality(
         scatter=repeatability_sd(dataset),

@@ -34,7 +34,7 @@ def confounding_findings(dataset: Dataset) -> Iterator[Finding]:
     # tolerances below are in dB.
     tables: dict[str, list[Array]] = defaultdict(list)
     for index, channel in enumerate(dataset.channels):
-        if channel.is_design and channel.in_db:
+        if channel.is_design and dataset.holds_levels(index):
             tables[channel.part or channel.name].append(dataset.X[first_runs, index])
     # The covariates hold one number for each run: its conditions, such as the speed, and its design factors.
     # `schema.factors` are the indices of the latter. A category, such as a brand, is stored as an index.
