@@ -7,13 +7,14 @@ Users may declare families, such as donor cars. Otherwise they are inferred, if 
 parts form clear clusters. A block is a set of builds with the same parts (see `Dataset.block`).
 """
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from rnbench.data import Array, Dataset
+from rnbench.data import Array, Dataset, Schema
 from rnbench.data.builds import merge_builds
 from rnbench.data.parts import part_channels, part_levels
 
@@ -69,11 +70,20 @@ def _standardised_part_levels(dataset: Dataset, block_of_row: Array) -> Array:
     """Return the z-scores of the mean level of every part that was changed, [blocks, parts]. Unknown ones are zero."""
     if not part_channels(dataset.schema):
         return np.empty((block_of_row.max() + 1, 0))
-    levels = pd.DataFrame(part_levels(dataset.schema, dataset.X)).groupby(block_of_row).mean()
+    levels = pd.DataFrame(part_levels(_schema_with_levels_in_db(dataset), dataset.X)).groupby(block_of_row).mean()
     # `levels` holds the mean stiffness or damping in dB, [blocks, parts].
     changed = levels.loc[:, levels.std() > _MIN_PART_SD]
     z_scores = (changed - changed.mean()) / changed.std()
     return z_scores.fillna(0).to_numpy()
+
+
+def _schema_with_levels_in_db(dataset: Dataset) -> Schema:
+    """Give the unit dB to the tables that have no unit but hold levels, so that `part_levels` does not convert them."""
+    channels = list(dataset.channels)
+    for index, channel in enumerate(channels):
+        if channel.is_design and not channel.unit and dataset.holds_levels(index):
+            channels[index] = replace(channel, unit="dB")
+    return replace(dataset.schema, channels=tuple(channels))
 
 
 def _significant_clusters(features: Array) -> Array | None:

@@ -41,7 +41,8 @@ def part_levels(schema: Schema, X: Array) -> Array:
     """Average the level of every part over its tables and their lines.
 
     Args:
-        schema: The description of the channels. It must have at least one part.
+        schema: The description of the channels. It must have at least one part. A table whose unit does not say dB is
+            taken to be linear, even if it has no unit.
         X: The input spectra, [rows, channels, lines].
 
     Returns:

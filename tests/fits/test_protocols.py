@@ -88,6 +88,17 @@ def test_clear_clusters_of_parts_are_families():
         assert len(set(zip(families(data), donor.repeat(2), strict=True))) == 4
 
 
+@pytest.mark.parametrize("in_db", [True, False])
+def test_families_are_found_in_tables_without_a_unit(in_db):
+    rng = np.random.default_rng(0)
+    donor = np.arange(16) % 4
+    levels = 110 + rng.normal(0, 2, (4, 6, 1))[donor] + rng.normal(0, 0.2, (16, 6, 1))
+    tables = levels.repeat(5, axis=2) if in_db else 10 ** (levels.repeat(5, axis=2) / 20)
+    channels = [Channel(f"bush {index}", "stiffness") for index in range(6)]
+    data = Dataset(tables, rng.normal(60, 3, (16, 5)), range(20, 25), range(16), channels=channels)
+    np.testing.assert_array_equal(families(data)[:, None] == families(data), donor[:, None] == donor)
+
+
 def test_ordinary_designs_have_no_families():
     rng = np.random.default_rng(0)
     designs = [rng.uniform(-4, 4, (16, parts)) for parts in (1, 2, 3, 8) for _ in range(10)]
