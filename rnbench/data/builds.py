@@ -49,6 +49,8 @@ def label_equal_rows(values: Array) -> Array:
         For every row, the index of one row that represents all rows equal to it, [rows].
     """
     rows = values.reshape(len(values), -1)
+    if not rows.size:  # Rows without values cannot differ.
+        return np.zeros(len(rows), dtype=int)
     probe_columns = np.linspace(0, rows.shape[1] - 1, min(_PROBE_COUNT, rows.shape[1])).astype(int)
     probes = rows[:, probe_columns]
     rounding_error = _rounding_error(probes)

@@ -8,7 +8,8 @@ every line. A table's `Channel` has `is_design` set.
 The rows are grouped in three ways:
 
 - `group` names the build of every row.
-- `design` is the same, except that builds with identical parts and design factors count as one.
+- `design` is the same, except that builds with identical parts and design factors count as one. Without tables of
+  parts, design factors alone do not show that two builds are the same, so every build is its own design.
 - `block` is the grouping that cross-validation uses: the design if there are enough designs, and otherwise the build.
 """
 
@@ -46,7 +47,8 @@ class Dataset:
     A spectrum whose lines are all NaN is missing, and so is a condition or factor that is NaN, None or "".
 
     Args:
-        X: The input spectra, [samples, channels, lines].
+        X: The input spectra, [samples, channels, lines]. It is None for data without input channels, whose targets are
+            predicted from `factors` and `conditions` alone. The attribute `X` then has zero channels.
         y: The spectra to predict: [samples, lines] for one target, or [samples, targets, lines] for several. It is None
             for data that is only to be predicted for.
         freq: The centres of the spectral lines in Hz, in increasing order, [lines].
@@ -110,7 +112,7 @@ class Dataset:
 
     def __init__(
         self,
-        X: ArrayLike,
+        X: ArrayLike | None,
         y: ArrayLike | None,
         freq: ArrayLike,
         group: ArrayLike | None = None,
@@ -133,20 +135,23 @@ class Dataset:
         self.simulated = simulated
 
         # Convert the arguments.
-        X = validation.as_numbers("X", X, ("samples", "channels", "lines"))
         freq = validation.as_numbers("freq", freq, ("lines",))
         Y = None if y is None else validation.as_target_spectra(y)
         if group is None and y is not None:
             raise InputError(
                 "group is missing. Name each sample's build, so that no build is both trained and tested on."
             )
+        covariate_columns = [*_parse_covariates(conditions, "condition"), *_parse_covariates(factors, "factor")]
+        if X is None:
+            labels = {"group": group, "sample": sample, "date": date, "family": family}
+            X = _inputs_without_channels(Y, freq, labels, covariate_columns)
+        X = validation.as_numbers("X", X, ("samples", "channels", "lines"))
         blanks = [""] * len(X)
         self.sample = validation.as_names("sample", np.arange(len(X)) if sample is None else sample)
         self.group = self.sample if group is None else unify_spellings(validation.as_names("group", group))
         self.date = validation.as_dates(blanks if date is None else date)
         family_names = validation.as_names("family", blanks if family is None else family, may_be_blank=True)
         self.family = unify_spellings(family_names)
-        covariate_columns = [*_parse_covariates(conditions, "condition"), *_parse_covariates(factors, "factor")]
         covariates = tuple(covariate for covariate, _ in covariate_columns)
         inputs = _input_channels(channels, X.shape[1])
         targets = _target_channels(target, None if Y is None else Y.shape[1])
@@ -181,7 +186,13 @@ class Dataset:
         phrases = [f"{sample_count} {noun} of {len(self.builds)} builds"]
         if setting_count > 1:
             phrases.append(f"{setting_count} conditions")
-        phrases.append(f"{channel_count} channels")
+        if channel_count:
+            phrases.append(f"{channel_count} channels")
+        else:
+            phrases.append("no input channels")
+            factor_count = len(self.schema.factors)
+            if factor_count:
+                phrases.append(f"{factor_count} design factor{'s' if factor_count > 1 else ''}")
         phrases.append(f"{line_count} lines from {self.freq[0]:g} to {self.freq[-1]:g} Hz")
         if not self.has_target:
             phrases.append("no target")
@@ -534,6 +545,8 @@ class Dataset:
         """Convert the argument `cross_spectra`, and check that it fits the rows, channels, lines and units."""
         # Only measured signals have cross-spectra, and the tables of parts do not.
         sensors = np.flatnonzero([not channel.is_design for channel in self.channels])
+        if not self.channels:
+            raise InputError("Cross-spectra need input channels, and there are none. Leave out cross_spectra.")
         targets = self.targets if self.has_target else ()
         if not isinstance(cross, CrossSpectra):
             cross = parse_cross_spectra(cross, len(self), sensors, len(targets), len(self.freq))
@@ -569,10 +582,36 @@ def _parse_covariates(columns: Mapping[str, Iterable[Any]] | None, role: Role) -
     return [parse_covariate(str(label), role, columns[label]) for label in columns]
 
 
+def _inputs_without_channels(
+    Y: Array | None,
+    freq: Array,
+    labels: Mapping[str, ArrayLike | None],
+    covariate_columns: Sequence[tuple[Covariate, Array]],
+) -> Array:
+    """Return the `X` of data without input channels, [samples, 0, lines], if the other arguments agree on its size.
+
+    Args:
+        Y: The target spectra, [samples, targets, lines], or None.
+        freq: The lines in Hz, [lines].
+        labels: The arguments that give one label for every sample, such as `group`, by name.
+        covariate_columns: The conditions and design factors, each with its values, [samples].
+    """
+    sample_counts = {}
+    if Y is not None:
+        if Y.shape[2] != len(freq):
+            raise InputError(f"freq has {len(freq)} lines, but y has {Y.shape[2]}. The lines are the last axis of y.")
+        sample_counts["y"] = len(Y)
+    sample_counts |= {name: len(np.atleast_1d(values)) for name, values in labels.items() if values is not None}
+    sample_counts |= {covariate.name: len(values) for covariate, values in covariate_columns}
+    return np.empty((validation.common_sample_count(sample_counts), 0, len(freq)))
+
+
 def _input_channels(channels: Sequence[Channel | str] | None, count: int) -> tuple[Channel, ...]:
     """Convert the argument `channels`. An input that is given by its name alone has no unit."""
     if channels is None:
         channels = unnamed_channels(count)
+    if len(channels) and not count:
+        raise InputError("channels describes inputs, but X has none. Give their spectra as X, or leave channels out.")
     return tuple(channel if isinstance(channel, Channel) else Channel(str(channel)) for channel in channels)
 
 

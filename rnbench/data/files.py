@@ -4,9 +4,10 @@ Both formats hold the same things:
 
 - A JSON header under the key "rnbench", with the format's version and the descriptions of the channels.
 - Columns with one value for every sample: its name, build, date, family, conditions and design factors.
-- The input spectra `X`, the target spectra `y` if there are any, and the arrays of any cross-spectra.
+- The input spectra `X`, the target spectra `y` and the arrays of the cross-spectra, each if there are any.
 
 A user may also write an `.npz` file with NumPy. It needs no header, and only the arrays `X`, `y`, `freq` and `group`.
+Data without input channels has no `X`.
 
 A sample is one measurement of a build, which is one configuration of a vehicle and is named in `group`. A family is a
 group of similar builds. Conditions, such as the speed, and design factors, such as the tyre brand, are together called
@@ -56,7 +57,8 @@ def load_dataset(path: str | Path) -> Dataset:
 
     Args:
         path: A `.parquet` file that rnbench wrote, or an `.npz` file. One that you write yourself needs the arrays `X`,
-            [samples, channels, lines], `y`, [samples, lines], `freq`, [lines], and `group`, [samples].
+            [samples, channels, lines], `y`, [samples, lines], `freq`, [lines], and `group`, [samples]. Leave out `X`
+            if there are no input channels. A design factor is an array with a name such as "factor: Tyre".
 
     Returns:
         The dataset, which is named after its file.
@@ -78,6 +80,7 @@ def load_dataset(path: str | Path) -> Dataset:
         arguments = read_arguments(path)
         # A file without targets holds data that is only to be predicted for.
         arguments.setdefault("y", None)
+        arguments.setdefault("X", None)
         return Dataset(**arguments, name=path.stem)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
@@ -190,7 +193,12 @@ def _sample_columns(dataset: Dataset) -> dict[str, Any]:
 
 
 def _spectra_arrays(dataset: Dataset) -> dict[str, Array]:
-    return {"X": dataset.X, "y": dataset.y} if dataset.has_target else {"X": dataset.X}
+    arrays = {}
+    if dataset.channels:
+        arrays["X"] = dataset.X
+    if dataset.has_target:
+        arrays["y"] = dataset.y
+    return arrays
 
 
 def _cross_arrays(dataset: Dataset) -> dict[str, Array]:
@@ -242,7 +250,8 @@ def _read_parquet(path: Path) -> dict[str, Any]:
             sample_columns[name] = table[name].to_pylist()
     arguments |= _cross_spectra_arguments(header, cross_arrays)
     arguments |= _sample_arguments(sample_columns)
-    arguments["X"] = _flattened(table["X"]).reshape(len(table), len(arguments["channels"]), line_count)
+    if arguments["channels"]:
+        arguments["X"] = _flattened(table["X"]).reshape(len(table), len(arguments["channels"]), line_count)
     return arguments
 
 
@@ -285,7 +294,11 @@ def _read_npz(path: Path) -> dict[str, Any]:
 
 
 def _check_required_arrays(archive: Mapping[str, Array]) -> None:
-    required = ("X", "freq", "group") if "y" in archive else ("X", "freq")
+    required = ["freq", "group"] if "y" in archive else ["freq"]
+    # `X` may be left out, unless the file has nothing else to read, or has the inputs under a misspelt name.
+    has_other_data = any(name in ("y", _HEADER_KEY) or _COVARIATE_COLUMN.fullmatch(name) for name in archive)
+    if "x" in archive or not has_other_data:
+        required.insert(0, "X")
     missing = [name for name in required if name not in archive]
     if missing:
         raise InputError(

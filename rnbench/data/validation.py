@@ -7,7 +7,7 @@ A sample is one measurement of a build, which is one configuration of a vehicle.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -23,14 +23,15 @@ _LARGEST_UTC_OFFSET = timedelta(hours=14)
 
 
 def as_numbers(argument: str, values: ArrayLike, axes: tuple[str, ...]) -> Array:
-    """Convert real numbers to a contiguous float64 array that is not empty and has the named `axes`."""
+    """Convert real numbers to a contiguous float64 array with the named `axes`. Only "channels" may be empty."""
     array = np.asarray(values)
     # These kinds are floats, and signed and unsigned integers.
     if array.dtype.kind not in "fiu":
         raise InputError(
             f"{argument} holds {array.dtype.name} values. It must hold real numbers, such as levels in dB."
         )
-    if array.ndim != len(axes) or not array.size:
+    empty_axes = {axis for axis, size in zip(axes, array.shape, strict=False) if not size}
+    if array.ndim != len(axes) or empty_axes - {"channels"}:
         raise InputError(f"{argument} has shape {array.shape}. It must be [{', '.join(axes)}], and not empty.")
     return np.ascontiguousarray(array, dtype=np.float64)
 
@@ -100,6 +101,17 @@ def apply_utc_offsets(dates_by_text: dict[str, datetime]) -> dict[str, datetime]
                     "Write both with an offset, or both without."
                 )
     return converted
+
+
+def common_sample_count(counts: Mapping[str, int]) -> int:
+    """Return the number of samples of data without `X`, from the length of every other argument by its name."""
+    if not any(counts.values()):
+        raise InputError("There are no samples. Give X, y, factors or conditions.")
+    (first_argument, first_count), *others = counts.items()
+    for argument, count in others:
+        if count != first_count:
+            raise InputError(f"{argument} has {count} samples, but {first_argument} has {first_count}.")
+    return first_count
 
 
 def check_size(argument: str, size: int, axis: str, X: Array) -> None:
