@@ -470,6 +470,8 @@ def _combine_submodels(
     """Join the results of one task's submodels. Counts and times are added, and diagnostics are averaged."""
 
     def by_channel(dataset: Dataset) -> dict[str, Array]:
+        if not dataset.channels:
+            return {}
         inputs = dataset.without_cross_spectra().without_target()
         means = _mean_by_name([submodel.by_channel(preparation(inputs)) for submodel in submodels])
         # Leave out the channels that the preparation appended for covariates.

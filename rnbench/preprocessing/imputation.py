@@ -100,7 +100,7 @@ def _find_dead(dataset: Dataset, reference: Dataset) -> Array:
                 thresholds[rows, index] = max(_DEAD_THRESHOLD_DB, _DEAD_THRESHOLD_DEVIATIONS * scatter)
     # The drop that all channels of a run share is that of its least affected channel, [rows, 1]. A drop that is too
     # large for any condition is not forgiven, since then all sensors may be dead.
-    common_offset = np.fmax.reduce(offsets, axis=1, keepdims=True)
+    common_offset = np.fmax.reduce(offsets, axis=1, keepdims=True, initial=np.nan)
     is_plausible = common_offset > -_MAX_CONDITION_EFFECT_DB
     offsets -= np.where(has_other_conditions & is_plausible, np.minimum(common_offset, 0), 0)
     return np.asarray(offsets < -thresholds)

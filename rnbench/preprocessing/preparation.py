@@ -7,6 +7,7 @@ the tyre brand. The preprocessing is learnt from training rows alone, and has th
 2. For the models that ask for it, the effect of the conditions is subtracted from the spectra. It is added back to the
    predictions.
 3. Covariates become further input channels, which are constant over the lines. Categories are one-hot encoded.
+   If that leaves no input channel at all, one channel of zeros is added, because every model needs an input.
 
 The result is called a plain dataset: it is complete, and has no covariates.
 
@@ -27,6 +28,9 @@ from rnbench.data.covariates import shared_categories
 from rnbench.preprocessing.condition_effects import ConditionFeatures, ConditionRegression
 from rnbench.preprocessing.imputation import drop_cross_spectra_without_tables, impute_missing
 from rnbench.utils.states import Stored, from_state, section, to_state
+
+# The only input of a model whose training rows have no input channel, and no covariate that can be encoded.
+_CONSTANT_CHANNEL = Channel("constant", unit="1")
 
 
 @dataclass(frozen=True)
@@ -99,11 +103,14 @@ class Preprocessor:
         channel_count = len(dataset.channels)
         centred = dataset.with_spectra(dataset.spectra - effects[:, : len(dataset.all_channels)])
         # The padding is for the channels that will encode the covariates.
-        input_effects = np.pad(effects[:, :channel_count], ((0, 0), (0, len(self.columns)), (0, 0)))
+        added_count = len(plain_schema(dataset.schema, self.columns).channels) - channel_count
+        input_effects = np.pad(effects[:, :channel_count], ((0, 0), (0, added_count), (0, 0)))
         return centred.replace(X_shift=input_effects, Y_shift=effects[:, channel_count:])
 
     def _covariates_as_channels(self, dataset: Dataset) -> Dataset:
         added_channels = covariate_values(dataset, self.columns)[..., None].repeat(len(dataset.freq), axis=2)
+        if not dataset.channels and not len(self.columns):
+            added_channels = np.zeros((len(dataset), 1, len(dataset.freq)))  # the values of `_CONSTANT_CHANNEL`
         return dataset.replace(
             X=np.concatenate([dataset.X, added_channels], axis=1),
             schema=plain_schema(dataset.schema, self.columns),
@@ -125,7 +132,8 @@ def plain_schema(schema: Schema, columns: Array) -> Schema:
         # The arguments are the name, quantity, unit and part. The unit "1" prevents the values from being taken for
         # levels in dB.
         added_channels.append(Channel(name, covariate.role, covariate.unit or "1", covariate.name))
-    return replace(schema, channels=(*schema.channels, *added_channels), covariates=())
+    channels = (*schema.channels, *added_channels)
+    return replace(schema, channels=channels or (_CONSTANT_CHANNEL,), covariates=())
 
 
 def fit_covariate_encoding(train: Dataset) -> Array:

@@ -96,8 +96,8 @@ def resolution(schema: Schema, centre: Array) -> Array:
         The resolutions in the inputs' units, [channels, lines].
     """
     units = [channel.parsed_unit for channel in schema.channels]
-    is_in_db = np.array([[unit.decibel] for unit in units])
-    has_unit = np.array([[unit.stated] for unit in units])
+    is_in_db = np.array([unit.decibel for unit in units], dtype=bool)[:, None]
+    has_unit = np.array([unit.stated for unit in units], dtype=bool)[:, None]
     # The masks of the units are [channels, 1]. No level in dB reaches `HIGHEST_LEVEL`, so a larger value is an
     # amplitude.
     may_be_in_db = ~has_unit & (np.abs(centre) < HIGHEST_LEVEL)
@@ -114,7 +114,7 @@ def training_resolution(train: Dataset) -> Array:
     nominal = resolution(train.schema, train.X.mean(axis=0))
     # This is one ratio for each channel, from the means over the lines. The addend prevents a division by zero.
     spread_to_resolution = train.X.std(axis=0).mean(axis=1) / (nominal.mean(axis=1) + 1e-300)
-    return np.asarray(nominal * min(1.0, spread_to_resolution.max() / _MIN_LARGEST_SPREAD_TO_RESOLUTION))
+    return np.asarray(nominal * min(1.0, spread_to_resolution.max(initial=0) / _MIN_LARGEST_SPREAD_TO_RESOLUTION))
 
 
 def regularised_spread(spread: Array, resolution: Array) -> Array:

@@ -14,11 +14,14 @@ import numpy as np
 
 from rnbench.data import Dataset
 from rnbench.data.bands import OVERALL
-from rnbench.data.builds import label_equal_rows
+from rnbench.data.builds import label_equal_rows, merge_builds
+from rnbench.data.covariates import label_combinations
 from rnbench.data.splits import FOLDS
 from rnbench.data.units import could_be_levels
 from rnbench.preprocessing.imputation import check_channels_mostly_present, gap_findings
+from rnbench.preprocessing.preparation import fit_covariate_encoding
 from rnbench.utils.errors import InputError
+from rnbench.utils.names import join_names
 
 # Two target spectra with fewer lines than this may be equal by chance, so their inputs are compared as well.
 _MIN_LINES_TO_IDENTIFY_COPY = 8
@@ -33,8 +36,8 @@ def check_trainable(dataset: Dataset) -> None:
     """Refuse a dataset on which training and testing would give misleading results.
 
     Raises:
-        InputError: If it has too few builds, too many missing spectra, one measurement under two builds, or a target
-            whose values contradict its unit.
+        InputError: If it has too few builds, nothing to predict from, too many missing spectra, one measurement under
+            two builds, or a target whose values contradict its unit.
     """
     if len(dataset.builds) < FOLDS:
         raise InputError(
@@ -42,6 +45,7 @@ def check_trainable(dataset: Dataset) -> None:
             "Add builds, or check that `group` names each sample's build."
         )
     is_measured = ~np.isnan(dataset.Y[..., 0])
+    _check_has_inputs(dataset)
     check_channels_mostly_present(dataset)
     for index, target in enumerate(dataset.targets):
         measured = dataset.take(np.flatnonzero(is_measured[:, index])).of_target(index)
@@ -54,12 +58,31 @@ def check_trainable(dataset: Dataset) -> None:
             )
 
 
+def _check_has_inputs(dataset: Dataset) -> None:
+    """Refuse a dataset that has no input channel, and no condition or design factor that a model would be given."""
+    if dataset.channels or len(fit_covariate_encoding(dataset)):
+        return
+    if not dataset.schema.covariates:
+        raise InputError(
+            f"{dataset.name} has nothing to predict from: it has no input channel, design factor or condition. "
+            "Add at least one of these."
+        )
+    names = join_names([covariate.name for covariate in dataset.schema.covariates], 4)
+    raise InputError(
+        f"{dataset.name} has nothing to predict from: it has no input channel, and most values of {names} occur in "
+        "only one build. Add design factors that builds share, or that are numbers, such as the tyre's width."
+    )
+
+
 def _check_no_copies(dataset: Dataset) -> None:
     """Refuse a measurement that is listed under two builds, which would leak from the training set to the test set."""
+    has_few_lines = len(dataset.freq) < _MIN_LINES_TO_IDENTIFY_COPY
+    if has_few_lines and not dataset.channels:  # Without inputs to compare, a copy cannot be told from chance.
+        return
     # For every row, this is the index of the row that represents all rows with the same target spectrum.
     equal_row = label_equal_rows(dataset.y)
     is_target_constant = len(np.unique(equal_row)) == 1
-    if len(dataset.freq) < _MIN_LINES_TO_IDENTIFY_COPY or is_target_constant:
+    if has_few_lines or is_target_constant:
         equal_row = label_equal_rows(np.nan_to_num(dataset.spectra))
     copies = np.flatnonzero(dataset.group[equal_row] != dataset.group)
     if not len(copies):
@@ -98,6 +121,8 @@ def notes(dataset: Dataset) -> list[str]:
     design_count = len(np.unique(dataset.design))
     if design_count < build_count:
         sentences.append(_shared_parts_note(build_count, design_count))
+    if not dataset.channels and dataset.schema.factors:
+        sentences += _shared_factors_notes(dataset)
     if not dataset.target.unit and not could_be_levels(dataset.Y):
         sentences.append("The target's values cannot be levels in dB, so errors are in its own unit, with no bands.")
     for target, bands in zip(dataset.targets, dataset.schema.bands_by_target, strict=True):
@@ -106,6 +131,20 @@ def notes(dataset: Dataset) -> list[str]:
             sentences.append("The target is too loud for sound in a vehicle, so it has no noise bands and no dB(A).")
             break
     return sentences
+
+
+def _shared_factors_notes(dataset: Dataset) -> list[str]:
+    """Say what the errors mean if builds have the same design factors, and no input channel tells them apart."""
+    factor_labels = label_combinations(list(dataset.covariates.T[dataset.schema.factors]), len(dataset))
+    combination_count = len(np.unique(merge_builds(dataset.group, factor_labels)))
+    build_count = len(dataset.builds)
+    if combination_count == build_count:
+        return []
+    noun = "combinations" if combination_count > 1 else "combination"
+    return [
+        f"The {build_count} builds have only {combination_count} {noun} of design factors, so a test build may have "
+        "the same factors as a training build. The errors may be too optimistic for a new combination."
+    ]
 
 
 def _shared_parts_note(build_count: int, design_count: int) -> str:

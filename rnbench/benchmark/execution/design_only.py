@@ -23,6 +23,8 @@ def design_only_test_rows(division: Division, dataset: Dataset) -> Dataset:
         division: The training and test rows of the split.
         dataset: The whole dataset, which identifies the split in the cache.
     """
+    if not dataset.channels:  # There are no responses to replace.
+        return division.parts["test"]
     # These are the measured training rows, without synthetic ones. `parents` holds their indices in the dataset.
     train = division.baseline_rows
     key = (dataset.fingerprint, train.parents.tobytes(), train.cross is not None)

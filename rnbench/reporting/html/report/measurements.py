@@ -105,13 +105,15 @@ def _typical_spectra_chart(suite: SuiteView, dataset: Dataset) -> ChartBlock:
         spectrum_plot(dataset.freq, Axis(level_label(dataset.target)), [_mean_and_range_trace(dataset.y)], title)
     )
 
-    caption = (
-        f"{suite.dataset_info.summary}. Of each kind of input, the channel that varies most is drawn with its range "
-        f"over the samples, and up to {_MAX_BACKGROUND_CURVES} others by their means."
-    )
+    caption = f"{suite.dataset_info.summary}."
+    if groups:
+        caption += (
+            " Of each kind of input, the channel that varies most is drawn with its range over the samples, "
+            f"and up to {_MAX_BACKGROUND_CURVES} others by their means."
+        )
     if len(groups) > _MAX_INPUT_PLOTS:
         caption += f" Only the first {_MAX_INPUT_PLOTS} kinds are drawn."
-    title = suite.study.title("Inputs and target", suite.dataset_name)
+    title = suite.study.title("Inputs and target" if groups else "Target", suite.dataset_name)
     caveat = SIMULATED if suite.dataset_info.simulated else ""
     return ChartBlock(f"{suite.dataset_name}-data", title, plots, caption, caveat)
 
