@@ -34,7 +34,7 @@ def in_model_schema(fitted: FittedModel, dataset: Dataset) -> Dataset:
     schema = fitted.schema
     dataset = _with_parts_in_model_units(fitted, dataset)
     lines = _line_indices(fitted, dataset)
-    channels = np.array(_channel_indices(fitted, dataset))
+    channels = np.array(_channel_indices(fitted, dataset), dtype=int)
     X = np.where(channels[:, None] == _ABSENT, np.nan, dataset.X[:, channels][..., lines])
     cross = None
     if dataset.cross and fitted.about.sensors:
@@ -47,7 +47,7 @@ def in_model_schema(fitted: FittedModel, dataset: Dataset) -> Dataset:
     rearranged = mask_dead_sensors(rearranged, fitted.known)
 
     is_missing = np.isnan(rearranged.X[..., 0])
-    has_no_input = is_missing.all(axis=1)
+    has_no_input = is_missing.all(axis=1) & bool(schema.channels)
     if has_no_input.any():
         sample = rearranged.sample[has_no_input.argmax()]
         raise InputError(f"All inputs of {sample} are missing, so nothing can be predicted. Leave it out.")
@@ -132,7 +132,12 @@ def _channel_indices(fitted: FittedModel, dataset: Dataset) -> list[int]:
     """
     wanted = fitted.about.channels
     names = [channel.name for channel in dataset.channels]
-    if names == unnamed_channels(len(names)) and len(names) != len(wanted):
+    if wanted and not names:
+        raise InputError(
+            f"{dataset.name} has no input channels, and the model needs {len(wanted)}. "
+            "Give them, or fit a model on data without input channels."
+        )
+    if wanted and names == unnamed_channels(len(names)) and len(names) != len(wanted):
         raise InputError(
             f"{dataset.name} has {len(names)} channels without names, and the model has {len(wanted)}. "
             "Give the same channels in the same order, or name them."

@@ -49,6 +49,8 @@ def _is_training_run(fitted: FittedModel, dataset: Dataset) -> Array:
     """Return whether a sample has the inputs and factors of a training run, and no different target."""
     known = fitted.known
     is_training_run = _matches_training(fitted, dataset, list(range(len(dataset.channels))))
+    if not dataset.channels:  # Different builds may share their factors, so only a measured target identifies a run.
+        is_training_run &= ~np.isnan(dataset.Y[..., 0]).all(axis=1)
     input_labels = _labels(dataset.X, known.X)
     for target in range(len(dataset.targets)):
         new, old = dataset.Y[:, target], known.Y[:, target]
