@@ -328,8 +328,8 @@ class Manifest(yamlfile.StrictModel):
     def _check_consistency(self) -> Self:
         if (np.diff(self.freq) <= 0).any():
             raise ValueError("`frequencies` must increase.")
-        if not self.runs and not self.parts:
-            raise ValueError("Give `runs`, `parts` or both.")
+        if not (self.runs or self.parts or (self.build_sheet and self.factors)):
+            raise ValueError("Give `runs`, `parts` or both, or a `build_sheet` and its `factors`.")
         if self.parts and not self.build_sheet:
             raise ValueError("`parts` need a `build_sheet` that names each build's variants.")
         channel_keys = [normalise_name(channel.name) for channel in self.named_channels]

@@ -97,9 +97,11 @@ def import_campaign(manifest: str | Path) -> Imported:
 
     target_keys = [normalise_name(target.name) for target in campaign.target]
     input_keys = [channel_key for channel_key in measurements.channel_keys if channel_key not in target_keys]
-    if not measurements.runs or not (input_keys or parts):
-        lacking = "input channel" if measurements.runs else "run"
-        raise InputError(" ".join([f"{path}: No {lacking} is left. Check `channels` and `exclude`.", *notes]))
+    if not measurements.runs:
+        raise InputError(" ".join([f"{path}: No run is left. Check `channels` and `exclude`.", *notes]))
+    if not (input_keys or parts or campaign.covariate_labels):
+        advice = "Check `channels` and `exclude`, or give `factors` or `conditions` to predict from."
+        raise InputError(" ".join([f"{path}: No input channel is left. {advice}", *notes]))
     with errors_located_at(path):
         dataset = _assemble_dataset(campaign, path, measurements, parts, input_keys, target_keys, notes)
         dataset = mask_dead_sensors(dataset)
@@ -130,12 +132,15 @@ def _assemble_dataset(
     cross_spectra = measurements.cross_spectra.finish(run_names, input_keys)
     notes += measurements.cross_spectra.notes
 
-    size_limits.check(len(runs) * len(channels) * line_count, size_limits.VALUES, "values", "Take a larger step.")
+    # Without input channels, the targets are what takes the memory.
+    spectra_per_run = len(channels) or len(target_keys)
+    size_limits.check(len(runs) * spectra_per_run * line_count, size_limits.VALUES, "values", "Take a larger step.")
     input_levels = np.empty((len(runs), len(channels), line_count))
     for index, run in enumerate(runs):
         # `part.levels[index]` is [the part's channels, lines]. The two lists of spectra are joined, not added.
         part_spectra = [spectrum for part in parts for spectrum in part.levels[index]]
-        input_levels[index] = _measured_levels(run, input_keys, line_count) + part_spectra
+        spectra = _measured_levels(run, input_keys, line_count) + part_spectra
+        input_levels[index] = np.reshape(spectra, (len(channels), line_count))
     target_levels = None
     if target_keys:
         target_levels = np.array([_measured_levels(run, target_keys, line_count) for run in runs])

@@ -75,20 +75,23 @@ def draft_manifest(folder: str | Path, *, home: str | Path | None = None, files:
     lines = [comment_line(f"Replace each {BLANK}, check the rest, then run `rnbench import` on this file.")]
     lines += selection.comments
     lines.append(frequencies_line(channels))
-    lines += _measurement_lines(file_sets, channels, build_sheet.has_parts)
+    lines += _measurement_lines(file_sets, channels, build_sheet.has_parts, covariates)
     lines += covariates.lines()
     lines += dates_lines(_typed_dates(file_sets, curves, build_sheet))
     lines += build_sheet.lines
     return "\n".join(lines) + "\n"
 
 
-def _measurement_lines(file_sets: list[FileSet], channels: list[DraftChannel], has_parts: bool) -> list[str]:
+def _measurement_lines(
+    file_sets: list[FileSet], channels: list[DraftChannel], has_parts: bool, covariates: Covariates
+) -> list[str]:
     """Write the keys `target`, `channels` and `runs`."""
+    has_design_inputs = has_parts or bool(covariates.factors)
     if not file_sets:
-        if has_parts:
+        if has_design_inputs:
             return []
         return [comment_line("No measurements or parts were found, so there is nothing to import.")]
-    lines = [*target_and_input_lines(channels, has_parts), "runs:"]
+    lines = [*target_and_input_lines(channels, has_design_inputs, bool(covariates.conditions)), "runs:"]
     for file_set in file_sets:
         lines += list_item([*file_set.lines, *convention_lines(file_set.curves, channels)])
     return lines

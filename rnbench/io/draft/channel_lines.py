@@ -28,23 +28,28 @@ _MAX_SEPARATE_UNITS = 16  # With more channels than this, their unit is asked fo
 _UNIT_CONVENTIONS = ("unit", "db_reference", "calibration")
 
 
-def target_and_input_lines(channels: list[DraftChannel], has_parts: bool) -> list[str]:
+def target_and_input_lines(channels: list[DraftChannel], has_design_inputs: bool, has_conditions: bool) -> list[str]:
     """Write `target` and `channels`, with comments on the channels that are left out or sometimes missing.
 
-    `has_parts` says whether the manifest has the stiffness or damping of parts. These are inputs too.
+    Args:
+        channels: The channels of all file sets.
+        has_design_inputs: Whether the manifest has parts or design factors, from which a target can be predicted too.
+        has_conditions: Whether it has conditions, such as the speed.
     """
     usable = [channel for channel in channels if not channel.fault]
     lines = _channel_comments(channels)
     if not usable:
         hint = "no channel is usable in most runs. If the names of the files give the channels, name one to predict"
         return [*lines, fill_in_line("target", hint)]
-    if len(usable) == 1 and not has_parts:
+    microphones = [channel for channel in usable if channel.is_microphone]
+    sensors = [channel for channel in usable if not channel.is_microphone]
+    # Conditions alone do not make a lone sensor the target, because it is more likely the input of a prediction.
+    has_other_inputs = has_design_inputs or (has_conditions and not sensors)
+    if len(usable) == 1 and not has_other_inputs:
         comment = f"{usable[0].name} is the only channel, so there is nothing to predict it from, and no target."
         return [*lines, comment_line(comment), "channels:", *_channel_items(usable)]
 
-    microphones = [channel for channel in usable if channel.is_microphone]
-    sensors = [channel for channel in usable if not channel.is_microphone]
-    has_inputs = bool(sensors) or has_parts
+    has_inputs = bool(sensors) or has_other_inputs
     if len(microphones) == 1:
         lines.append(key_line("target", _yaml_value(microphones[0]), "the channel to predict"))
     elif microphones and has_inputs:
