@@ -20,10 +20,10 @@ from threadpoolctl import threadpool_limits
 from rnbench.data import Array, Schema
 from rnbench.data.bands import OVERALL, OVERALL_A
 from rnbench.decisions.beam_search import best_changes
-from rnbench.decisions.doubts import is_estimable
-from rnbench.decisions.learning import most_telling
+from rnbench.decisions.estimability import is_estimable
+from rnbench.decisions.learning import most_informative
+from rnbench.decisions.limit_check import LimitCheck
 from rnbench.decisions.part_options import SAME_LEVEL_DB, PartConstraints, discrete_variants
-from rnbench.decisions.passing import Passing
 from rnbench.decisions.question import Question
 from rnbench.decisions.requests import index_of
 from rnbench.io.limit_files.limit import Limit, LimitSource
@@ -36,7 +36,7 @@ NO_IMPROVEMENT = "No change that these builds can estimate is predicted to be an
 _MAX_SUGGESTIONS = 100
 _UNCONSTRAINED = PartConstraints()
 _MIN_GAIN_DB = 0.05  # A part is not worth changing for less.
-_MIN_PROBABILITY_GAIN = 0.02  # This is about the sampling error of a probability from 1,000 draws.
+_MIN_PROBABILITY_GAIN = 0.02  # This is about the sampling error of a probability from 1,024 draws.
 _SOFT_MAXIMUM_DB = 0.5  # A point of a limit that comes this near to the worst point also steers the search.
 _SEARCHED_CONDITIONS = 2  # To save time, the search looks only at the conditions where the start is worst.
 
@@ -48,7 +48,7 @@ class CombinationSearch:
         question: The model, the starting build and the conditions.
         objective_bands: The bands whose mean level is minimised, as indices into the schema's `target_bands`.
         band: The name of those bands.
-        passing: Compares designs with the limit curve, if there is one. Meeting it is then the objective.
+        limit_check: Compares designs with the limit curve, if there is one. Meeting it is then the objective.
     """
 
     def __init__(
@@ -68,7 +68,7 @@ class CombinationSearch:
         targets = [target] if isinstance(target, str) else list(target)
         self.objective_bands = _objective_bands(self.fitted.schema, band, targets)
         self.band = " and ".join(sorted(set(self.fitted.band_table()["band"][self.objective_bands])))
-        self.passing = None if limit is None else Passing(question, limit)
+        self.limit_check = None if limit is None else LimitCheck(question, limit)
         self._start = question.start
         self._max_size = change or len(self.fitted.about.parts)
         self._constraints = constraints
@@ -90,6 +90,8 @@ class CombinationSearch:
         if not 1 <= count <= _MAX_SUGGESTIONS:
             raise InputError(f"{count} builds cannot be suggested. Ask for 1 to {_MAX_SUGGESTIONS}.")
         parts = self.fitted.about.parts
+        if not parts:
+            raise InputError("Suggestions change parts, and this model has none. `whatif` ranks its design factors.")
         allowed = self._constraints.allowed_changes(self._tested_levels, parts, include_untested=goal == "learn")
         with threadpool_limits(1):
             if goal == "learn":
@@ -124,33 +126,32 @@ class CombinationSearch:
         return np.asarray(self.fitted.history.settings - self._start.parts[0])
 
     @property
+    def _objective_targets(self) -> list[int]:
+        return sorted({self.fitted.schema.target_bands[index][0] for index in self.objective_bands})
+
+    @property
     def _deciding_bands(self) -> list[int]:
         """The indices of the bands that rank the suggestions: the objective, and all of a target that has a limit."""
-        limited_targets = self.passing.limit.target if self.passing else np.arange(0)
+        limited_targets = self.limit_check.limit.target if self.limit_check else np.arange(0)
         bands = enumerate(self.fitted.schema.target_bands)
         return [index for index, (target, _) in bands if index in self.objective_bands or target in limited_targets]
 
     def _most_informative(self, allowed: list[Array], count: int) -> Array:
         """Return the combinations that would reduce the model's uncertainty most, [count, parts]."""
-        tested = self._tested_levels
-        complete_builds = tested[~np.isnan(tested).any(axis=1)]
-        # `metrics` is [target_bands, matrices, parts, parts]. A band's first matrix is diagonal, and holds the squared
-        # slope of the band's lines against each part's level. So `relevance`, [parts], says how much each part matters.
-        relevance = self.fitted.history.metrics[self.objective_bands, 0].sum(axis=0).diagonal()
-        # This picks one build at a time, to minimise the mean predictive variance over the allowed designs.
-        return most_telling(complete_builds, allowed, relevance, self._max_size, count)
+        targets = [self.question.variants.of_target(target) for target in self._objective_targets]
+        return most_informative(targets, self._start, allowed, self._max_size, count)
 
     def _improvements(self, allowed: list[Array], count: int) -> pd.DataFrame:
         """Tabulate the estimable combinations that are better than the start, the best first."""
         candidates = self._estimable_combinations(allowed)
-        # The search ranks by an approximate cost, so twice as many candidates as needed are evaluated in full.
+        # With a limit, the search ranks by an approximate cost, so twice as many candidates as needed are evaluated.
         leading = np.arange(len(candidates))[: 2 * count]
         _, best_of_each_size = np.unique(np.count_nonzero(candidates, axis=1), return_index=True)
         candidates = candidates[np.union1d(best_of_each_size, leading)]
         # Row 0 of the table is the start itself, against which the gains are measured.
         no_change = np.zeros(len(allowed))
         table = self._table(np.vstack([no_change, candidates]))
-        if not self.passing:
+        if not self.limit_check:
             return table[table["effect"] <= -_MIN_GAIN_DB].sort_values(["effect"], ignore_index=True)
         margin_gain = table["margin"] - table["margin"][0]
         probability_gain = table["probability"] - table["probability"][0]
@@ -161,7 +162,7 @@ class CombinationSearch:
 
     def _estimable_combinations(self, allowed: list[Array]) -> Array:
         """Search for the best combinations for which `whatif` gives numbers, [combinations, parts], the best first."""
-        cost = self._excess_over_limit if self.passing else self._level_change
+        cost = self._excess_over_limit if self.limit_check else self._level_change
         candidates = best_changes(cost, allowed, self._max_size, _MIN_GAIN_DB)
         if self._is_estimable(candidates).all():
             return candidates
@@ -185,43 +186,42 @@ class CombinationSearch:
 
     def _level_change(self, combinations: Array) -> Array:
         """Return the change in dB of the objective bands, averaged over the targets, [combinations]."""
-        designs = self._start.changed(combinations)
-        # `effect` returns the change and its standard deviation. It looks at one band alone, which is faster than the
-        # full answer in `_table`, and nearly the same.
-        effects = [self.question.variants.effect(band, self._start, designs)[0] for band in self.objective_bands]
-        return np.asarray(np.mean(effects, axis=0))
+        targets = self._objective_targets
+        levels = self.question.variants.levels(self._start.followed_by(self._start.changed(combinations)), targets)
+        bands = [index for index, (target, _) in enumerate(self.fitted.schema.target_bands) if target in targets]
+        return np.asarray((levels[1:] - levels[0])[:, np.isin(bands, self.objective_bands)].mean(axis=1))
 
     def _excess_over_limit(self, combinations: Array) -> Array:
         """Return a soft maximum of the excess e over the limit's points, s log(sum(exp(e / s))), in dB.
 
-        The result is [combinations], and s is `_SOFT_MAXIMUM_DB`. `Passing.margins` gives the distance in dB below the
-        limit, [designs, sets of conditions, points], so the excess is its negative.
+        The result is [combinations], and s is `_SOFT_MAXIMUM_DB`. `LimitCheck.margins` gives the distance in dB below
+        the limit, [designs, sets of conditions, points], so the excess is its negative.
         """
-        assert self.passing is not None
-        start_margins = self.passing.margins(self._start)[0].min(axis=1)
+        assert self.limit_check is not None
+        start_margins = self.limit_check.margins(self._start)[0].min(axis=1)
         worst_conditions = np.argsort(start_margins)[:_SEARCHED_CONDITIONS]
-        margins = self.passing.margins(self._start.changed(combinations), worst_conditions)
+        margins = self.limit_check.margins(self._start.changed(combinations), worst_conditions)
         excess = -margins.reshape(len(combinations), -1)
         return np.asarray(_SOFT_MAXIMUM_DB * np.logaddexp.reduce(excess / _SOFT_MAXIMUM_DB, axis=1))
 
     def _table(self, combinations: Array) -> pd.DataFrame:
         """Evaluate the combinations, and return the columns that `suggest` documents."""
         designs = self._start.changed(combinations)
-        # Each array is [designs, target_bands]. Here `margin` is half the width of an effect's interval, and not the
-        # distance below a limit. With `separately`, each design gets the interval that `whatif` would give it alone.
-        answers = self.question.answers(designs, separately=True)
-        effect = answers.effect[:, self.objective_bands].mean(axis=1)
-        half_width = answers.margin[:, self.objective_bands].mean(axis=1)
+        answers = self.question.answers(designs)  # Each of its arrays is [designs, target_bands].
         notes = answers.note[:, self._deciding_bands]
-        results: dict[str, Any] = {"effect": effect, "low": effect - half_width, "high": effect + half_width}
-        if self.passing:
+        results: dict[str, Any] = {
+            "effect": answers.effect[:, self.objective_bands].mean(axis=1),
+            "low": answers.low[:, self.objective_bands].mean(axis=1),
+            "high": answers.high[:, self.objective_bands].mean(axis=1),
+        }
+        if self.limit_check:
             estimable = is_estimable(notes).all(axis=1)
-            probabilities = [self.passing.probability(designs.take([row])) for row in range(len(designs))]
+            probabilities = [self.limit_check.probability(designs.take([row])) for row in range(len(designs))]
             # The smallest distance below the limit in any set of conditions, [designs, points].
-            margin_by_point = self.passing.margins(designs).min(axis=1)
+            margin_by_point = self.limit_check.margins(designs).min(axis=1)
             results["probability"] = np.where(estimable, probabilities, np.nan)
             results["margin"] = np.where(estimable, margin_by_point.min(axis=1), np.nan)
-            results["weighting"] = np.array(self.passing.limit.weighting)[margin_by_point.argmin(axis=1)]
+            results["weighting"] = np.array(self.limit_check.limit.weighting)[margin_by_point.argmin(axis=1)]
         results["changes"] = np.count_nonzero(combinations, axis=1)
         results["start"] = self.question.start_name
         results["note"] = list(map(self._note, combinations, notes))
@@ -278,6 +278,6 @@ def question_from_real_build(fitted: FittedModel, build: str | None, at: Mapping
     whose parts are all known. A model with an empty `history` cannot answer at all, and `Question` refuses it.
     """
     levels = fitted.history.settings  # [builds, parts], in dB relative to the average build
-    if not build and len(fitted.history.build) and any(len(discrete_variants(part)) for part in levels.T):
+    if not build and not fitted.history.is_empty and any(len(discrete_variants(part)) for part in levels.T):
         build = fitted.about.builds[np.nanargmin(np.sum(levels**2, axis=1))]
     return Question(fitted, build or None, at)

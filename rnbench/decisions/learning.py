@@ -1,4 +1,9 @@
-"""The next builds that would teach the most: those that leave the least doubt about all variants within reach."""
+"""Chooses the builds that would improve the posterior most: a greedy I-optimal design of experiments.
+
+A build is one prototype, and a change has one value in dB for each of its parts. The criterion is the posterior
+variance of the spectrum, averaged over the lines, over some targets (microphones), and over random allowed changes.
+Measuring a new point x lowers the variance at r by cov(r, x)^2 / (var(x) + noise), whatever the measurement shows.
+"""
 
 from collections.abc import Sequence
 
@@ -6,36 +11,73 @@ import numpy as np
 
 from rnbench.data import Array
 from rnbench.decisions.beam_search import best_changes
-from rnbench.models.terms import squared_distances
+from rnbench.surrogate.designs import Designs
+from rnbench.surrogate.target_posteriors import TargetPosterior
 
-_VARIANTS, _MOST_BUILDS = 300, 200
-# Relative to the straight part of a level: its bend, that bend's squared length, the noise, and the unknown mean.
-_BEND, _LENGTH, _NOISE, _MEAN = 0.1, 2.0, 0.5, 10.0
+_REFERENCE_DESIGNS = 200  # The variance is averaged over so many random designs.
+_MEAN_VARIANCE = 100.0  # a vague prior for the mean spectrum, relative to the variance between the builds
 
 
-def most_telling(built: Array, allowed: Sequence[Array], relevance: Array, most: int, count: int) -> Array:
-    """So many changes `[count, parts]` in dB, each chosen as if those before it had been built: an I-optimal design.
+def most_informative(
+    targets: Sequence[TargetPosterior], start: Designs, allowed: Sequence[Array], max_size: int, count: int
+) -> Array:
+    """Choose changes one at a time, each as if those before it had been built.
 
-    `built[builds, parts]` are the builds so far, and `relevance[parts]` is how much each part is known to matter.
+    Args:
+        targets: The posteriors to improve.
+        start: The one design that the changes apply to.
+        allowed: For each part, the changes in dB that it may have.
+        max_size: The largest number of parts that may change in one build.
+        count: The number of builds to choose.
+
+    Returns:
+        The changes in dB, [count, parts].
     """
     rng = np.random.default_rng(0)
-    reach = np.column_stack([rng.choice([0.0, *own], _VARIANTS) for own in allowed])
-    # A part that seems not to matter may only have been hidden so far.
-    scale = np.sqrt(1 + relevance / (relevance.mean() + 1e-300))
-    scale /= np.sqrt(np.sum(np.var(reach * scale, axis=0)))
-    known = rng.permutation(built)[:_MOST_BUILDS]
+    reference = np.column_stack([rng.choice([0.0, *changes], _REFERENCE_DESIGNS) for changes in allowed])
+    criteria = [_Criterion(target, start, reference) for target in targets]
 
-    def kernel(a: Array, b: Array) -> Array:
-        a, b = ((own - reach.mean(axis=0)) * scale for own in (a, b))
-        return np.asarray(_MEAN + a @ b.T + _BEND * np.exp(-squared_distances(a, b) / (2 * _LENGTH)))
+    def cost(changes: Array) -> Array:
+        return np.asarray(-np.sum([criterion.variance_reduction(changes) for criterion in criteria], axis=0))
 
-    def doubt_left(tried: Array) -> Array:
-        """Less that of today."""
-        solved = np.linalg.solve(kernel(known, known) + _NOISE * np.eye(len(known)), kernel(known, tried))
-        shared = kernel(reach, tried) - kernel(reach, known) @ solved
-        own = kernel(tried, tried).diagonal() - np.vecdot(kernel(tried, known), solved.T)
-        return np.asarray(-np.mean(shared**2, axis=0) / (own + _NOISE))
-
+    chosen = []
     for _ in range(count):
-        known = np.vstack([known, best_changes(doubt_left, allowed, most)[0]])
-    return known[-count:]
+        chosen.append(best_changes(cost, allowed, max_size)[0])
+        for criterion in criteria:
+            criterion.add_build(chosen[-1])
+    return np.array(chosen)
+
+
+class _Criterion:
+    """The posterior variance of one target at the reference designs, as further builds are added."""
+
+    def __init__(self, target: TargetPosterior, start: Designs, reference: Array) -> None:
+        self._target = target
+        self._start = start
+        self._noise = target.posterior.pooled_noise
+        self._reference = self._points(reference)
+        self._measure(target.causes.tested)
+
+    def add_build(self, change: Array) -> None:
+        """Count the start with this change, [parts], as measured."""
+        self._measure(np.vstack([self._measured, self._points(change[None])]))
+
+    def variance_reduction(self, changes: Array) -> Array:
+        """Return by how much measuring each of the changes, [changes, parts], would lower the mean variance."""
+        points = self._points(changes)
+        with_measured = self._covariance(self._measured, points)
+        weights = self._inverse @ with_measured
+        with_reference = self._covariance(self._reference, points) - self._reference_with_measured @ weights
+        variance = self._covariance(points, points).diagonal() - np.sum(with_measured * weights, axis=0)
+        return np.asarray(np.mean(with_reference**2, axis=0) / (variance + self._noise))
+
+    def _measure(self, points: Array) -> None:
+        self._measured = points
+        self._inverse = np.linalg.inv(self._covariance(points, points) + self._noise * np.eye(len(points)))
+        self._reference_with_measured = self._covariance(self._reference, points)
+
+    def _points(self, changes: Array) -> Array:
+        return self._target.causes.points(self._start.changed(changes))
+
+    def _covariance(self, first: Array, second: Array) -> Array:
+        return _MEAN_VARIANCE + self._target.posterior.pooled_covariance(first, second)

@@ -1,4 +1,9 @@
-"""What `whatif` and `suggest` have in common: a model, the build to start from, and the conditions to answer for."""
+"""What `whatif` and `suggest` have in common: a model, the build to start from, and the conditions to answer for.
+
+A build is one prototype, and a design is a set of parts and design factors that may not have been built. A condition
+says how a run was driven, such as its speed. Conditions and design factors are the schema's covariates. A target is a
+response channel, usually a microphone, and the axis `target bands` has every frequency band of every target.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,74 +11,95 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from rnbench.data import Array
 from rnbench.data.covariates import set_points, snap_to_nearest
-from rnbench.decisions.doubts import BEYOND, doubts, is_beyond, is_estimable
+from rnbench.decisions.estimability import Estimability, is_estimable
 from rnbench.decisions.requests import covariate_values, index_of, runs_at
-from rnbench.stats import holm
-from rnbench.surrogate.effects import Designs
+from rnbench.surrogate.designs import Designs
 from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.surrogate.history import FEWEST_BUILDS
 from rnbench.surrogate.intervals import CONFIDENCE
 from rnbench.surrogate.variants import Variants
 from rnbench.utils.errors import InputError
 
-# The shares of tables in which an idle part may pass for one that matters: by all its lines, and by one answer.
-_BY_LINES, _BY_ONE_ANSWER = 0.03, 0.05
+NO_EFFECT_DB = 1e-5  # Effects that are smaller than this are rounding errors.
 
 
 @dataclass(frozen=True)
 class Answers:
-    """What some designs would change. Each array is `[designs, target_bands]`.
+    """What some designs would change. Each array is [designs, target bands].
 
     Attributes:
-        effect: The change from the start, in dB. It is NaN where the builds cannot estimate it.
-        margin: Half the width of the effect's interval, in dB.
+        effect: The change from the start in dB. It is NaN where the builds cannot estimate it.
+        low: The lower end of its 90 % credible interval.
+        high: The upper end.
         note: Why there is no estimate, or that it is an extrapolation.
     """
 
     effect: Array
-    margin: Array
+    low: Array
+    high: Array
     note: Array
 
 
 class Question:
-    """A fitted model with a starting build and the conditions to answer for. It estimates the effects of changes."""
+    """A fitted model with a starting build and the conditions to answer for. It estimates the effects of changes.
+
+    Args:
+        fitted: The model.
+        build: The name of the build to start from. Without one, the start is the average build.
+        at: Values of conditions by name. The answers are averaged over all others.
+
+    Attributes:
+        start: The design to start from.
+        start_name: Its name, for readers.
+        variants: The posterior under the conditions.
+    """
 
     def __init__(self, fitted: FittedModel, build: str | None, at: Mapping[str, Any] | None) -> None:
         _check_answerable(fitted)
-        history, schema = fitted.history, fitted.schema
-        self.fitted, self.start, self.start_name = fitted, Designs.average(history, schema), "the average build"
+        history = fitted.history
+        schema = fitted.schema
+        self.fitted = fitted
+        self.start = Designs.average(history, schema)
+        self.start_name = "the average build"
         if build is not None:
-            place = index_of("build", build, fitted.about.builds)
-            self.start = replace(Designs.of_builds(history, schema).take([place]), build=place)
-            self.start_name = fitted.about.builds[place]
+            index = index_of("build", build, fitted.about.builds)
+            self.start = replace(Designs.of_builds(history, schema).take([index]), build=index)
+            self.start_name = fitted.about.builds[index]
             if np.isnan(self.start.parts).any():
                 raise InputError(
                     f"A part of {build} has no table, so changes cannot start from it. Choose another build."
                 )
-        chosen = runs_at(at or {}, schema, history.covariates, history.build)
-        self.variants = Variants(fitted, covariate_values("condition", at or {}, schema), chosen)
+        chosen_runs = runs_at(at or {}, schema, history.covariates, history.build)
+        self.variants = Variants(fitted, covariate_values("condition", at or {}, schema), chosen_runs)
 
     @property
     def conditions(self) -> str:
-        """Which it answers for, in words. Empty if the data has none."""
+        """The conditions that it answers for, in words. It is empty if the data has none."""
         covariates = self.fitted.schema.covariates
-        if at := [
-            f"{covariates[index].name} {covariates[index].format_value(own)}" for index, own in self.variants.at.items()
-        ]:
-            return f"At {', '.join(at)}"
+        chosen = [
+            f"{covariates[index].name} {covariates[index].format_value(value)}"
+            for index, value in self.variants.at.items()
+        ]
+        if chosen:
+            return f"At {', '.join(chosen)}"
         return "Averaged over the tested conditions" if self.fitted.schema.conditions else ""
 
     @cached_property
     def settings(self) -> Array:
-        """Each tested set of the conditions that is asked about, `[settings, covariates]`. The rest is NaN."""
-        history, schema = self.fitted.history, self.fitted.schema
+        """Each tested combination of set points that is asked about, [settings, covariates].
+
+        A set point is a value that a condition was set to, such as 80 km/h. All other covariates are NaN.
+        """
+        history = self.fitted.history
+        schema = self.fitted.schema
+        # Infinity stands in for NaN here, because `np.unique` treats rows with NaN as all different.
         values = np.full((len(history.build), len(schema.covariates)), np.inf)
         for index in schema.conditions:
-            if len(points := set_points(schema.covariates[index], history.covariates[:, index], history.build)):
+            points = set_points(schema.covariates[index], history.covariates[:, index], history.build)
+            if len(points):
                 values[:, index] = snap_to_nearest(history.covariates[:, index], points)
         distinct = np.unique(values[self.variants.chosen & ~np.isnan(values).any(axis=1)], axis=0)
         return np.where(np.isinf(distinct), np.nan, distinct)
@@ -87,39 +113,27 @@ class Question:
 
     def notes(self, designs: Designs) -> Array:
         """Return the `note` of the designs' `Answers`. All bands of one target have the same."""
-        fitted = self.fitted
-        notes_by_target: dict[int, list[str]] = {}
-        for index, (target, _) in enumerate(fitted.schema.target_bands):
-            if target not in notes_by_target:
-                band = self.variants.band(index)
-                reasons = doubts(band, fitted.about.parts, self.start, designs, target in fitted.about.by_paths)
-                extrapolated = np.where(is_beyond(band, designs), BEYOND, "").tolist()
-                notes_by_target[target] = [reason or note for reason, note in zip(reasons, extrapolated, strict=True)]
-        return np.array([notes_by_target[target] for target, _ in fitted.schema.target_bands], dtype=object).T
+        by_target = [estimability.notes(self.start, designs) for estimability in self._estimability]
+        return np.array([by_target[target] for target, _ in self.fitted.schema.target_bands], dtype=object).T
 
-    def answers(self, designs: Designs, separately: bool = False) -> Answers:
-        """Estimate the effects of the designs, as one table or `separately` as if each were the only question."""
-        effect, deviation = self.variants.effects(self.start, designs)
+    def answers(self, designs: Designs) -> Answers:
+        """Estimate the effects of the designs. An answer does not depend on which others are asked for."""
+        targets = range(len(self.fitted.schema.targets))
         notes = self.notes(designs)
+        effect = self.variants.levels(designs, targets) - self.variants.levels(self.start, targets)
         effect = np.where(is_estimable(notes), effect, np.nan)
-        changed = designs.parts != self.start.parts
-        tables = np.arange(len(designs)).reshape((-1, 1) if separately else (1, -1))
-        quantiles = np.concatenate([self._quantiles(effect[rows], deviation[rows], changed[rows]) for rows in tables])
-        return Answers(effect, quantiles[:, None] * deviation, notes)
+        low = effect.copy()
+        high = effect.copy()
+        for row in np.flatnonzero((np.abs(effect) > NO_EFFECT_DB).any(axis=1)).tolist():
+            draws = self.variants.draw_effects(self.start, designs.take([row]))
+            low[row], high[row] = np.quantile(draws, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
+        # The estimate assumes that every changed part has an effect. If one probably has none, most draws lie nearer
+        # to zero, and the interval is extended to the estimate.
+        return Answers(effect, np.minimum(low, effect), np.maximum(high, effect), notes)
 
-    def _quantiles(self, effect: Array, deviation: Array, changed: Array) -> Array:
-        """Return the normal quantile for the intervals of each design in one table.
-
-        Among many answers, some 90 % intervals would blame a part that does nothing. So a part has those only once it
-        is shown to matter, by all its lines together or by one answer. Until then its intervals hold all at once.
-        """
-        idle = self.fitted.history.idle
-        level = _BY_ONE_ANSWER / max(1, int(np.count_nonzero(~np.isnan(effect))))
-        proven = (2 * ndtr(-np.abs(effect) / (deviation + 1e-300)) < level).any(axis=1)
-        matters = (holm(idle.ravel()) < _BY_LINES).reshape(idle.shape).any(axis=0)
-        matters |= changed[proven & (changed.sum(axis=1) == 1)].any(axis=0)
-        is_established = proven | (changed & matters).any(axis=1)
-        return np.asarray(np.where(is_established, ndtri((1 + CONFIDENCE) / 2), -ndtri(level / 2)))
+    @cached_property
+    def _estimability(self) -> list[Estimability]:
+        return [Estimability(self.variants.of_target(target)) for target in range(len(self.fitted.schema.targets))]
 
 
 def _check_answerable(fitted: FittedModel) -> None:
@@ -130,10 +144,13 @@ def _check_answerable(fitted: FittedModel) -> None:
         )
     if fitted.about.unanswerable:
         raise InputError(fitted.about.unanswerable)
-    if not fitted.about.parts:
+    if not fitted.about.parts and not fitted.schema.factors:
         raise InputError(
-            "No channel of this model describes a part. Give such channels the quantity `stiffness` or `damping`, "
-            "and their `part`, in the manifest or in rnbench.Channel. Then fit again."
+            "No channel of this model describes a part, and its data has no design factor. Give a part's channels the "
+            "quantity `stiffness` or `damping`, and their `part`, or give `factors`, in the manifest or in "
+            "rnbench.Dataset. Then fit again."
         )
-    if not len(fitted.history.build):
+    if fitted.history.is_empty and not fitted.about.parts:
+        raise InputError("A model from an earlier rnbench cannot answer for design factors alone. Fit it again.")
+    if fitted.history.is_empty:
         raise InputError(f"Fewer than {FEWEST_BUILDS} builds have each target and every part's table. Add more.")

@@ -21,15 +21,15 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from rnbench.data import Array
-from rnbench.decisions.doubts import is_estimable
-from rnbench.decisions.passing import Passing
-from rnbench.decisions.question import Question
+from rnbench.decisions.estimability import ORDER, is_estimable
+from rnbench.decisions.limit_check import LimitCheck
+from rnbench.decisions.question import NO_EFFECT_DB, Question
 from rnbench.decisions.requests import design_factor_values, scale_factors
 from rnbench.io.limit_files.limit import Limit, LimitSource
-from rnbench.surrogate.circumstances import ORDER
-from rnbench.surrogate.effects import Designs
+from rnbench.surrogate.designs import Designs
 from rnbench.surrogate.fitted_model import FittedModel, load_model
-from rnbench.surrogate.intervals import variant_margins
+from rnbench.surrogate.intervals import margin_of_draws
+from rnbench.utils.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,8 @@ def whatif(
     Args:
         model: What `fit` returned, or its file.
         scale: A scale factor on the stiffness or damping of each part to change. Without this and `set`, each part in
-            turn is made 30 % softer and 30 % stiffer.
+            turn is made 30 % softer and 30 % stiffer. In data without parts, each design factor in turn gets each of
+            its categories, or its lowest and highest tested value.
         build: The build that the changes start from. By default, the average of the builds.
         set: A new value for each design factor to change, such as `{"Tyre": "B", "Pressure": 2.2}`.
         at: Tested conditions to answer for, such as `{"speed": 80}`. By default, the average of all conditions.
@@ -135,37 +136,39 @@ class Variant(Question):
         """Predict the change in each band.
 
         Args:
-            ranking: Whether to ignore this variant's changes, and to scale each part in turn instead. That is also
-                done if the variant has no changes.
+            ranking: Whether to ignore this variant's changes, and to rank the parts or design factors instead. That is
+                also done if the variant has no changes.
 
         Returns:
             The table of `whatif`.
         """
         parts = self.fitted.about.parts
-        if ranking or not self.changes:
-            scales = [{part: factor} for part in range(len(parts)) for factor in RANKING_FACTORS]
-            designs = self._scaled_designs(scales)
-            names = [name for name in parts for _ in RANKING_FACTORS]
-        else:
-            scales = [self._scale_by_part]
+        if self.changes and not ranking:
             designs = self.design
             names = [" + ".join([parts[part] for part in self._scale_by_part] + self._factor_changes)]
+            factors = [_common_factor(self._scale_by_part)]
+        elif parts:
+            designs = self._scaled_designs([{part: factor} for part in range(len(parts)) for factor in RANKING_FACTORS])
+            names = [name for name in parts for _ in RANKING_FACTORS]
+            factors = list(RANKING_FACTORS) * len(parts)
+        else:
+            designs, names = self._tested_factor_values()
+            factors = [np.nan] * len(names)
         with threadpool_limits(1):
-            # Each array is [designs, bands of all targets]. Its `margin` is half the width of the effect's interval.
-            answers = self.answers(designs)
+            answers = self.answers(designs)  # Each of its arrays is [designs, bands of all targets].
 
         tables = []
         for index, band in enumerate(self.fitted.band_table().to_dict("records")):
-            effect = answers.effect[:, index]
-            half_width = answers.margin[:, index]
+            low = answers.low[:, index]
+            high = answers.high[:, index]
             columns = {
                 "band": band["band"],
                 "part": names,
-                "factor": list(map(_common_factor, scales)),
-                "effect": effect,
-                "low": effect - half_width,
-                "high": effect + half_width,
-                "verdict": np.select([effect < -half_width, effect > half_width], [QUIETER, LOUDER], CANNOT_TELL),
+                "factor": factors,
+                "effect": answers.effect[:, index],
+                "low": low,
+                "high": high,
+                "verdict": np.select([high < -NO_EFFECT_DB, low > NO_EFFECT_DB], [QUIETER, LOUDER], CANNOT_TELL),
                 "note": list(answers.note[:, index]),
                 "freq_low": band["freq_low"],
                 "freq_high": band["freq_high"],
@@ -183,11 +186,12 @@ class Variant(Question):
             `note` says if the changes lie outside the tested range, or why the builds cannot estimate them. In that
             case the prediction is NaN.
         """
+        self.fitted.require_spectra()
         with threadpool_limits(1):
             start = self.variants.spectra(self.start).ravel()
-            predicted = self.variants.spectra(self.design).ravel()
-            # `samples` writes the design as the model's input channels, and a margin here is half an interval's width.
-            half_width = variant_margins(self.fitted, self.variants.samples(self.design)).ravel()
+            mean = self.variants.spectra(self.design)
+            half_width = margin_of_draws(self.variants.draw_spectra(self.design), mean).ravel()
+        predicted = mean.ravel()
         table = self.fitted.line_table().assign(
             start=start, predicted=predicted, low=predicted - half_width, high=predicted + half_width
         )
@@ -206,10 +210,10 @@ class Variant(Question):
             starting build. The `note` and the missing values are as in `spectra`.
         """
         with threadpool_limits(1):
-            passing = Passing(self, limit)
-            # `Passing` simulates runs from the held-out errors, and counts how many of them meet the limit.
-            before = passing.table(self.start)
-            after = passing.table(self.design)
+            limit_check = LimitCheck(self, limit)
+            # `LimitCheck` draws runs from the posterior, and counts how many of them meet the limit.
+            before = limit_check.table(self.start)
+            after = limit_check.table(self.design)
         table = after.assign(start_probability=before["probability"], start_margin=before["margin"])
         return self._with_notes(table, ["probability", "margin", "worst", "worst_freq"])
 
@@ -224,8 +228,8 @@ class Variant(Question):
         """
         from rnbench.reporting.html.review import Review, review_page  # The chart library is slow to import.
 
-        has_spectra = self.fitted.unbuilt is not None  # A model of format version 1 has only band levels.
-        passing = Passing(self, limit) if has_spectra and limit is not None else None
+        has_spectra = self.fitted.has_spectra
+        limit_check = LimitCheck(self, limit) if has_spectra and limit is not None else None
         is_estimable_everywhere = is_estimable(np.array(list(self._note_by_target.values()))).all()
         # A change that is not estimable for every target has no spectrum to draw, so the page draws the start.
         drawn = self if is_estimable_everywhere else self._without_changes()
@@ -237,8 +241,8 @@ class Variant(Question):
             effects=self.effects() if self.changes else None,
             ranking=self.effects(ranking=True),
             spectra=drawn.spectra() if has_spectra else None,
-            passing=passing,
-            against=drawn.against(passing.limit) if passing else None,
+            limit_check=limit_check,
+            against=drawn.against(limit_check.limit) if limit_check else None,
         )
         return review_page(review)
 
@@ -265,11 +269,28 @@ class Variant(Question):
     @property
     def _factor_changes(self) -> list[str]:
         """The changes of design factors in words, such as "Tyre = B"."""
-        factors = self.fitted.schema.covariates
-        return [
-            f"{factors[index].name} = {factors[index].format_value(value)}"
-            for index, value in self._value_by_factor.items()
-        ]
+        return [self._describe_factor(index, value) for index, value in self._value_by_factor.items()]
+
+    def _describe_factor(self, index: int, value: float) -> str:
+        factor = self.fitted.schema.covariates[index]
+        return f"{factor.name} = {factor.format_value(value)}"
+
+    def _tested_factor_values(self) -> tuple[Designs, list[str]]:
+        """Return the start with each category, or each extreme, of each design factor, and those changes in words."""
+        schema = self.fitted.schema
+        changes = []
+        for index in schema.factors:
+            tested = self.fitted.history.factor(index)
+            values = np.unique(tested[~np.isnan(tested)])
+            if not schema.categorical[index]:
+                values = np.union1d(values[:1], values[-1:])
+            changes += [(index, value) for value in values if value != self.start.covariates[0, index]]
+        if not changes:
+            raise InputError("No design factor differs between the builds, and there are no parts. Vary at least one.")
+        designs = self.start.take([0] * len(changes))
+        for covariates, (index, value) in zip(designs.covariates, changes, strict=True):
+            covariates[index] = value
+        return designs, [self._describe_factor(index, value) for index, value in changes]
 
     def _scaled_designs(self, scales: list[dict[int, float]]) -> Designs:
         """Return the starting design after each set of scale factors, which are given by the parts' indices."""

@@ -39,7 +39,7 @@ class FittedModel:
         unbuilt: What is needed to predict from design parameters only. It is None if the data has no parts.
         held_out_without_cross: The held-out errors when cross-spectra are withheld. It has no rows if the model was
             given none.
-        history: Each build's parts and each run's band levels, for what-if answers.
+        history: Each build's parts and each run's spectra, for what-if answers.
         contributions: Each part's transfer path contribution, by the index of the target.
     """
 
@@ -101,13 +101,21 @@ class FittedModel:
         return "the dates" if np.isfinite(self.driven.widening.period).all() else "the numbers in the builds' names"
 
     @property
-    def for_unbuilt(self) -> DesignOnly:
-        """The attribute `unbuilt`. It raises an `InputError` where that is None."""
-        if self.unbuilt is None:
+    def has_spectra(self) -> bool:
+        """Whether it has kept measured spectra for what-if answers. Format version 1 kept only band levels."""
+        return self.history.spectra.size > 0
+
+    @property
+    def predicts_designs(self) -> bool:
+        """Whether what-if answers use the model's own predictions. Those of a plugin would need its code."""
+        return self.about.built_in and self.unbuilt is not None
+
+    def require_spectra(self) -> None:
+        """Raise an `InputError` unless it `has_spectra`."""
+        if not self.has_spectra:
             raise InputError(
                 "A model from an earlier rnbench cannot give the spectra of unbuilt variants. Fit it again."
             )
-        return self.unbuilt
 
     def band_table(self) -> pd.DataFrame:
         """Return a row for each band of each target, with the columns `target`, `band`, `freq_low` and `freq_high`."""
@@ -130,7 +138,8 @@ class FittedModel:
 
     def unbuilt_spectra(self, dataset: Dataset) -> Array:
         """Predict the targets, [rows, targets, lines], from the dataset's design parameters only."""
-        return self.spectra(self.for_unbuilt.responses(dataset))
+        assert self.unbuilt is not None
+        return self.spectra(self.unbuilt.responses(dataset))
 
     def save(self, path: str | Path) -> None:
         """Write the model's file. Unlike `fit`, this replaces any file at that path."""

@@ -30,7 +30,7 @@ from rnbench.surrogate.build_order import with_neutral_build_names
 from rnbench.surrogate.fitted_model import FittedModel, predict_mean_input
 from rnbench.surrogate.history import History, unclear_parts
 from rnbench.surrogate.model_contents import Description, DesignOnly, HeldOut, TrainingSummary, probe_lines
-from rnbench.surrogate.out_of_fold import Trial
+from rnbench.surrogate.out_of_fold import OutOfFold
 from rnbench.utils.errors import InputError, reported_as_input_error
 
 _ENOUGH_HELD_OUT_BUILDS = 100  # On large datasets, further folds cost time and add little to the error estimate.
@@ -108,9 +108,8 @@ def _cross_validate_and_train(given: Dataset, recipe: Recipe, seed: int, workers
     obstacle = recipe.learner.why_cannot_run_on(with_cross_spectra)
     if obstacle:
         raise InputError(f"The model {recipe.name} cannot run on {given.name}: {obstacle}.")
-    dataset = recipe.learner.usable_data(
-        with_cross_spectra
-    )  # This drops the cross-spectra if the model cannot use them.
+    # This drops the cross-spectra if the model cannot use them.
+    dataset = recipe.learner.usable_data(with_cross_spectra)
 
     build_folds = min(FOLDS, math.ceil(_ENOUGH_HELD_OUT_BUILDS * FOLDS / dataset.block_count))
     family_folds = ByFamily.possible_splits(dataset, FOLDS)
@@ -119,17 +118,17 @@ def _cross_validate_and_train(given: Dataset, recipe: Recipe, seed: int, workers
     on_all_builds = Fit(dataset.fingerprint, recipe, Split(RANKING_PROTOCOL, FOLDS, seed, holds_out=False))
     with using_recorded_code([recipe.code]), threadpool_limits(1):
         *fold_predictors, predictor = _train_guarded([*by_build, *by_family, on_all_builds], dataset, workers)
-        out_of_fold = Trial(dataset, by_build, by_family, fold_predictors)
-        driven = out_of_fold.driven()
+        out_of_fold = OutOfFold(dataset, by_build, by_family, fold_predictors)
+        driven = out_of_fold.from_measured_inputs()
         state = predictor.state()
-        design_only = out_of_fold.unbuilt(predictor)
-        without_cross_spectra = out_of_fold.without_cross()
+        design_only = out_of_fold.from_design_only()
+        without_cross_spectra = out_of_fold.without_cross_spectra()
         path_contributions = contributions(with_cross_spectra)
-        history = History.of(dataset)
+        history = History.of(dataset, out_of_fold.fold_of_run())
         training = _training_summary(dataset, predictor)
 
     model = recipe.learner.model
-    guiding = _targets_that_beat_the_mean(design_only) if design_only and model.built_in else []
+    beat_the_mean = _targets_that_beat_the_mean(design_only) if design_only and model.built_in else []
     through_paths = _targets_that_need_cross_spectra(model, driven.held_out, without_cross_spectra)
     channel_pairs = zip(given.channels, dataset.channels, strict=True)
     about = Description(
@@ -155,8 +154,7 @@ def _cross_validate_and_train(given: Dataset, recipe: Recipe, seed: int, workers
         covariates=dataset.schema.covariates,
         sensors=dataset.cross.channels.tolist() if dataset.cross else [],
         built_in=model.built_in,
-        guiding=guiding,
-        by_paths=[target for target in through_paths if target in guiding],
+        by_paths=[target for target in through_paths if target in beat_the_mean],
         with_contributions=list(path_contributions),
     )
     return FittedModel(about, state, training, driven, design_only, without_cross_spectra, history, path_contributions)

@@ -1,6 +1,11 @@
-"""What a model keeps of each build's parts and each run's levels, for what-if answers."""
+"""What a fitted model keeps of its builds and runs, so that the posterior can be computed when a question is asked.
 
-from dataclasses import dataclass, fields, replace
+A build is one prototype, a run is one measurement of it, and a target is a response channel such as a microphone. A
+part's tables are the input channels that hold its stiffness or damping, and its level is their mean in dB. A covariate
+is a design factor of a build, such as its tyre brand, or a condition of a run, such as its speed.
+"""
+
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
@@ -8,147 +13,132 @@ import pandas as pd
 
 from rnbench.data import Array, Dataset, Schema
 from rnbench.data.covariates import Covariate
+from rnbench.data.families import families
 from rnbench.data.parts import design_channels, part_channels, part_levels
 from rnbench.data.units import could_be_levels
-from rnbench.preprocessing.imputation import impute_missing
 from rnbench.surrogate.build_order import build_times
-from rnbench.surrogate.circumstances import ORDER, Circumstances, factor_by_build
-from rnbench.surrogate.relevance import idle_p_values
 
 FEWEST_BUILDS = 5
-_DB_LIKE = 3.0  # a part's usual standard deviation
-_ROUNDING = 1e-9  # dB²: all that is left if there are as many causes as builds
-_MOTIONS = ("acceleration", "displacement", "force")  # responses, which are never held fixed
-_VIEWS = 3  # responses that may lend their direction to a band's curvature
+_RESPONSE_QUANTITIES = ("acceleration", "displacement", "force")  # These follow the parts, so they are no conditions.
 
 
 def unclear_parts(dataset: Dataset) -> str:
-    """Why the parts' values do not say by what factor they changed; empty if they do."""
+    """Return why the parts' values do not say by what factor they changed, or an empty text if they do."""
     for channel, values in zip(dataset.channels, dataset.X.swapaxes(0, 1), strict=True):
         if not channel.is_design or channel.in_db:
             continue
-        values = values[~np.isnan(values[:, 0])]
-        fix = 'Give it its unit, such as "dB re 1 N/m" or "N/mm", and fit again.'
-        if (values <= 0).any():
-            return f"The part's channel {channel.name!r} is not in dB, but has values that are not positive. {fix}"
-        if not channel.unit and could_be_levels(values):
-            return f"The part's channel {channel.name!r} has no unit, and its values may be in dB or not. {fix}"
+        known = values[~np.isnan(values[:, 0])]
+        remedy = 'Give it its unit, such as "dB re 1 N/m" or "N/mm", and fit again.'
+        if (known <= 0).any():
+            return f"The part's channel {channel.name!r} is not in dB, but has values that are not positive. {remedy}"
+        if not channel.unit and could_be_levels(known):
+            return f"The part's channel {channel.name!r} has no unit, and its values may be in dB or not. {remedy}"
     return ""
 
 
 @dataclass(frozen=True)
 class History:
-    """What each build was made of, and what was heard in each run. Parts and levels are in dB, and NaN if missing."""
+    """What each build was made of, and what each run measured. A missing value is NaN.
 
-    settings: Array  # [builds, parts], about the mean build
-    centre: Array  # [parts]: that mean
-    time: Array  # [builds]: as `build_times` gives them
-    build: Array  # [runs]
-    flat: Array  # the channels that hold one number for each run, as when a speed or a tyre is given as a channel
-    covariates: Array  # [runs, covariates and then flat channels]
-    levels: Array  # [runs, target_bands]
-    excitation: Array  # [runs, targets]: how hard the run drove all the responses alike
-    metrics: Array  # [target_bands, views, parts, parts]: which changes of parts move the band's lines
-    idle: Array  # [targets, parts]: the p-value against a part's doing nothing at all there
-    tables: Array  # [builds, design channels, lines]: the mean over each build's runs, in the channels' units
+    All arrays are empty if no what-if question can be answered. The names of the fields are keys in the model file.
+
+    Attributes:
+        settings: The level of each part in dB, relative to `centre`, [builds, parts].
+        centre: The mean of those levels over the builds, [parts].
+        tables: The parts' tables, averaged over each build's runs, [builds, tables, lines].
+        time: When each build was tested, as `build_times` gives it, [builds].
+        family: A label for each build's declared family, [builds]. It is -1 if the data declares none.
+        fold: The fold of cross-validation that held out each build, or -1 if none did, [builds].
+        build: The index of each run's build, [runs].
+        flat: The indices of the input channels that hold one number for each run, as when a speed is given as a
+            channel. They count as further conditions.
+        covariates: The values of the covariates and then of the flat channels, [runs, covariates + flat channels].
+        levels: The level of every band of every target in dB, [runs, target bands].
+        kept_runs: The indices of the runs that the posterior learns from. They are those of up to 200 builds.
+        spectra: Their spectra in dB, [kept runs, targets, lines]. A model of format version 1 has none.
+    """
+
+    settings: Array
+    centre: Array
+    tables: Array
+    time: Array
+    family: Array
+    fold: Array
+    build: Array
+    flat: Array
+    covariates: Array
+    levels: Array
+    kept_runs: Array
+    spectra: Array
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Self:
-        """It is empty if there is nothing that `whatif` could answer."""
-        schema, names = dataset.schema, dataset.builds.tolist()
-        build = np.searchsorted(names, dataset.group)
-
-        def by_build(values: Array) -> Array:
-            return pd.DataFrame(values).groupby(build).mean().to_numpy()
-
-        if not part_channels(schema) or not schema.target_bands or unclear_parts(dataset):
-            return cls(*np.empty((len(fields(cls)), 0)))
-        settings = by_build(part_levels(schema, dataset.X))
-        settings = settings - (centre := np.nanmean(settings, axis=0))
-        time, _ = build_times(dataset)
-        is_flat = ~np.any(np.ptp(dataset.X, axis=2) > 0, axis=0) & (len(dataset.freq) > 1)
-        is_flat &= [not (each.is_design or each.in_db or each.measures in _MOTIONS) for each in dataset.channels]
-        flat, covariates = np.flatnonzero(is_flat), np.hstack([dataset.covariates, dataset.X[:, is_flat, 0]])
-        run_tables = dataset.X[:, design_channels(schema)]
-        tables = by_build(run_tables.reshape(len(dataset), -1)).reshape(len(names), *run_tables.shape[1:])
-        levels, unknown = schema.all_levels(dataset.Y), np.empty(0)
-        history = cls(settings, centre, time, build, flat, covariates, levels, unknown, unknown, unknown, tables)
-        if min(len(np.unique(build[history.runs(index)])) for index in range(history.levels.shape[1])) < FEWEST_BUILDS:
-            return cls(*np.empty((len(fields(cls)), 0)))
-        moving = [channel.in_db and not channel.is_design for channel in dataset.channels]
-        responses = impute_missing(dataset.without_target(), dataset.subsample()).X[:, moving]
-        each = [history._insight(dataset, index, responses) for index in range(len(dataset.targets))]
-        excitation, metrics, idle = zip(*each, strict=True)
-        return replace(
-            history, excitation=np.column_stack(excitation), metrics=np.concatenate(metrics), idle=np.array(idle)
+    def of(cls, dataset: Dataset, fold_of_run: Array) -> Self:
+        """Collect the history of a training dataset, given the fold that held out each run, or -1."""
+        schema = dataset.schema
+        empty = cls(*np.empty((len(fields(cls)), 0)))
+        if not (part_channels(schema) or schema.factors) or not schema.target_bands or unclear_parts(dataset):
+            return empty
+        _, first_runs, build = np.unique(dataset.group, return_index=True, return_inverse=True)
+        levels = _mean_by_build(levels_of_parts(schema, dataset.X), build)
+        centre = np.nanmean(levels, axis=0)
+        flat = _flat_channels(dataset)
+        has_families = (dataset.family != "").any()
+        family = np.unique(families(dataset), return_inverse=True)[1] if has_families else np.full(len(dataset), -1)
+        kept_runs = np.flatnonzero(np.isin(dataset.sample, dataset.subsample().sample))
+        history = cls(
+            settings=levels - centre,
+            centre=centre,
+            tables=_mean_by_build(dataset.X[:, design_channels(schema)], build),
+            time=build_times(dataset)[0],
+            family=family[first_runs],
+            fold=pd.Series(fold_of_run).groupby(build).max().to_numpy(),
+            build=build,
+            flat=flat,
+            covariates=np.hstack([dataset.covariates, dataset.X[:, flat, 0]]),
+            levels=schema.all_levels(dataset.Y),
+            kept_runs=kept_runs,
+            spectra=dataset.Y[kept_runs],
         )
+        build_counts = [len(np.unique(build[history.usable_runs(band)])) for band in range(len(schema.target_bands))]
+        return history if min(build_counts) >= FEWEST_BUILDS else empty
 
-    def runs(self, target_band: int) -> Array:
-        """Which runs have that level, and are of a build whose parts are all known."""
-        return np.asarray(~np.isnan(self.levels[:, target_band] + self.settings.sum(axis=1)[self.build]))
+    @property
+    def is_empty(self) -> bool:
+        """Whether it holds nothing, so that no what-if question can be answered."""
+        return not len(self.build)
+
+    def usable_runs(self, target_band: int) -> Array:
+        """Return a mask of the kept runs that have this band's level, and whose parts are all known, [runs]."""
+        is_complete = ~np.isnan(self.levels[:, target_band] + self.settings.sum(axis=1)[self.build])
+        return np.asarray(is_complete & np.isin(np.arange(len(self.build)), self.kept_runs))
 
     def factor(self, index: int) -> Array:
-        """Each build's value of one of the covariates."""
-        return factor_by_build(self.covariates[:, index], self.build)
+        """Return each build's value of the design factor with this index. Some of its runs may not state it."""
+        return pd.Series(self.covariates[:, index]).groupby(self.build).max().to_numpy()
 
-    def circumstances(self, schema: Schema, runs: Array) -> Circumstances:
-        covariates = [*schema.covariates, *(Covariate(schema.channels[index].name, "condition") for index in self.flat)]
-        return Circumstances.of(covariates, self.covariates[runs], self.build[runs], self.time)
-
-    def _insight(self, dataset: Dataset, target: int, responses: Array) -> tuple[Array, Array, Array]:
-        """What the spectra show for one target: each run's excitation, its bands' metrics, and the parts' `idle`."""
-        schema, own = dataset.schema.of_target(target), [index == target for index, _ in dataset.schema.target_bands]
-        circumstances = self.circumstances(schema, runs := self.runs(own.index(True)))
-        settings = self.settings[circumstances.builds]
-        # The order of testing is left to the Gaussian process, which can weigh the evidence for a drift.
-        others = [_DB_LIKE * columns for name, columns in circumstances.between.items() if name != ORDER]
-        causes = np.hstack([settings - settings.mean(axis=0), *others])
-        heard, y, moved = (
-            circumstances.by_build(each[runs]) for each in (self.levels[:, own], dataset.Y[:, target], responses)
-        )
-        weights = _common_level(moved := moved - moved.mean(axis=0))
-        common = moved.reshape(len(moved), -1) @ weights
-        if _scatter(causes, heard - common[:, None]) >= _scatter(causes, heard) - _ROUNDING:
-            weights[:] = common[:] = 0
-        slopes = _slopes(causes, np.concatenate([y[:, None], moved], axis=1) - common[:, None, None])[
-            : settings.shape[1]
-        ]
-        metrics = [_metrics(slopes, 10 ** ((y.mean(axis=0) + schema.gains(band)) / 20)) for band in schema.bands]
-        idle = idle_p_values(
-            settings, np.hstack([settings[:, :0], *circumstances.between.values()]), y - common[:, None]
-        )
-        return responses.reshape(len(responses), -1) @ weights, np.array(metrics), idle
+    def conditions(self, schema: Schema) -> dict[Covariate, Array]:
+        """Return each run's value, [runs], of every condition and flat channel."""
+        flat_channels = [Covariate(schema.channels[index].name, "condition") for index in self.flat]
+        columns = zip([*schema.covariates, *flat_channels], self.covariates.T, strict=True)
+        return {covariate: values for covariate, values in columns if covariate.role == "condition"}
 
 
-def blur(settings: Array) -> Array:
-    """For each part, the sum of squares in dB² that could be mere error in measuring it."""
-    return np.asarray(1 + 0.05 * np.sum(settings**2, axis=0))
+def levels_of_parts(schema: Schema, X: Array) -> Array:
+    """Return the level of each part in dB, [rows, parts], given the inputs. There may be no parts."""
+    return part_levels(schema, X) if part_channels(schema) else np.empty((len(X), 0))
 
 
-def _slopes(settings: Array, values: Array) -> Array:
-    inverse = np.linalg.solve(settings.T @ settings + np.diag(blur(settings)), settings.T)
-    return np.tensordot(inverse, values, 1)
+def _mean_by_build(values: Array, build: Array) -> Array:
+    """Average `values`, [runs, ...], over the runs of each build that have them."""
+    means = pd.DataFrame(values.reshape(len(values), values[0].size)).groupby(build).mean().to_numpy(float)
+    return means.reshape(len(means), *values.shape[1:])
 
 
-def _scatter(settings: Array, values: Array) -> float:
-    """What a straight line in the parts leaves unexplained."""
-    return float(np.var(values - settings @ np.linalg.lstsq(settings, values)[0], axis=0).sum())
-
-
-def _common_level(responses: Array) -> Array:
-    """Weights on the responses' lines that give the level common to all, from the lines that the parts move least."""
-    lines, common = responses.reshape(len(responses), -1), np.zeros(len(responses))
-    weights, varies = np.zeros(lines.shape[1]), lines.std(axis=0) > 1e-6
-    for _ in range(4 if varies.any() else 0):
-        weights = varies * (np.var(lines - common[:, None], axis=0) + 1e-6) ** -2.0
-        weights /= weights.sum()
-        common = lines @ weights
-    return weights
-
-
-def _metrics(slopes: Array, loudness: Array) -> Array:
-    """From `slopes[parts, target and responses, lines]`. The first is each part's relevance to the target."""
-    target, *responses = np.einsum("pcl,qcl,l->cpq", slopes, slopes, loudness / loudness.sum())
-    # A response shows cleanly which blend of parts shifts a resonance. A part at its optimum has no slope to show.
-    liveliest, all_alike = sorted(responses, key=np.trace, reverse=True)[:_VIEWS], np.eye(len(slopes))
-    return np.array([np.diag(target.diagonal()), *liveliest, all_alike])
+def _flat_channels(dataset: Dataset) -> Array:
+    """Return the indices of the inputs that are the same at all lines, and are no table, level or response."""
+    is_flat = ~np.any(np.ptp(dataset.X, axis=2) > 0, axis=0) & (len(dataset.freq) > 1)
+    may_be_condition = [
+        not (channel.is_design or channel.in_db or channel.measures in _RESPONSE_QUANTITIES)
+        for channel in dataset.channels
+    ]
+    return np.flatnonzero(is_flat & np.array(may_be_condition, dtype=bool))

@@ -14,10 +14,13 @@ import pandas as pd
 from rnbench.data import Array, Band, Channel, Dataset, Schema
 from rnbench.data.bands import OVERALL_A, band_of, is_resolved
 from rnbench.data.parts import design_channels, part_levels
+from rnbench.data.splits import FOLDS
 from rnbench.data.units import could_be_levels
 from rnbench.models.terms import AdditiveModel, Kernel, Linear, Neighbours, PerLine, PowerSum, Smooth, Term
 from rnbench.preprocessing.preparation import Preprocessor
 from rnbench.surrogate.build_order import running_numbers
+from rnbench.surrogate.history import History
+from rnbench.surrogate.model_contents import Description
 from rnbench.utils.states import prefixed, section
 
 TermType = TypeVar("TermType", bound=Term)
@@ -43,15 +46,35 @@ _SAME_LEVEL_DB = 1e-3  # This allows for averaging runs before or after the conv
 
 
 def from_version_2(description: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Array]:
-    """Return the arrays of version 3, which has each build's own tables and takes no test order from other names.
+    """Return the arrays of version 3, whose history has what the posterior needs.
+
+    Version 2 kept no families in its history. It also took an order of testing from any names, which is dropped.
+    """
+    if not len(arrays["history/build"]):
+        return arrays | {f"history/{field.name}": np.empty(0) for field in fields(History)}
+    about = Description.model_validate(description)
+    schema = Schema(about.channels, about.targets, np.array(about.freq), about.bands)
+    has_dates = np.isfinite(arrays["driven/widening/period"]).all()
+    has_order = has_dates or running_numbers(about.builds) is not None
+    history = {
+        "tables": _tables_of_builds(schema, arrays),
+        "time": arrays["history/time"] * has_order,
+        "family": np.full(len(about.builds), -1),
+    }
+    if "unbuilt/held_out/run" in arrays:
+        history |= {"fold": _folds_of_builds(arrays), **_kept_runs(schema, arrays)}
+    else:  # The file began as version 1, whose history has one run for each build, and no spectra.
+        builds = np.arange(len(about.builds))
+        history |= {"fold": builds % FOLDS, "kept_runs": builds, "spectra": np.empty(0)}
+    return arrays | prefixed("history", history)
+
+
+def _tables_of_builds(schema: Schema, arrays: Mapping[str, Array]) -> Array:
+    """Return each build's tables of stiffness and damping, [builds, tables, lines].
 
     Version 2 kept whole runs of up to 200 builds. A build is recognised among them by the levels of its parts. Any
     other build gets the mean tables.
     """
-    if not len(arrays["history/build"]):
-        return arrays | {"history/tables": np.empty(0)}
-    channels = tuple(Channel(**channel) for channel in description["channels"])
-    schema = Schema(channels, (), np.array(description["freq"]), ())
     runs = arrays["state/preparation/known/X"]
     flat_runs = pd.DataFrame(runs.reshape(len(runs), -1))
     kept_builds = flat_runs.groupby(arrays["state/preparation/known/group"]).mean().to_numpy()
@@ -62,9 +85,29 @@ def from_version_2(description: dict[str, Any], arrays: dict[str, Array]) -> dic
         matches = np.flatnonzero(np.all(np.abs(kept_levels - levels) < _SAME_LEVEL_DB, axis=1))
         inputs = kept_builds[matches[0]] if len(matches) else arrays["training/mean"]
         tables.append(inputs[design_channels(schema)])
-    has_dates = np.isfinite(arrays["driven/widening/period"]).all()
-    has_order = has_dates or running_numbers(description["builds"]) is not None
-    return arrays | {"history/tables": np.array(tables), "history/time": arrays["history/time"] * has_order}
+    return np.array(tables)
+
+
+def _folds_of_builds(arrays: Mapping[str, Array]) -> Array:
+    """Return the fold that held out each build, or -1. The held-out runs are listed by fold, each in rising order."""
+    runs = arrays["unbuilt/held_out/run"]
+    folds = np.full(len(arrays["history/settings"]), -1)
+    folds[arrays["history/build"][runs]] = np.cumsum(np.diff(runs, prepend=0) < 0)
+    return folds
+
+
+def _kept_runs(schema: Schema, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Return the spectra of the runs that version 2 kept whole, and their indices. Their band levels identify them."""
+    from scipy.spatial import KDTree  # Only old files need this import, which is slow.
+
+    spectra = arrays["state/preparation/known/Y"]
+    levels = np.nan_to_num(arrays["history/levels"])
+    if len(spectra) == len(levels) and np.allclose(np.nan_to_num(schema.all_levels(spectra)), levels):
+        return {"kept_runs": np.arange(len(levels)), "spectra": spectra}
+    distances, runs = KDTree(levels).query(np.nan_to_num(schema.all_levels(spectra)))
+    is_measured = distances < _SAME_LEVEL_DB  # The others were made by augmentation.
+    kept_runs, rows = np.unique(runs[is_measured], return_index=True)
+    return {"kept_runs": kept_runs, "spectra": spectra[is_measured][rows]}
 
 
 def from_version_1(description: dict[str, Any], arrays: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -170,9 +213,6 @@ def _history(history: dict[str, Array], valid_bands: list[int], part_count: int)
         "flat": np.arange(0),
         "covariates": np.empty((build_count, 0)),
         "levels": history["levels"][:, valid_bands] if has_levels else history["levels"],
-        "excitation": history["excitation"][:, None],
-        "metrics": history["metrics"][valid_bands] if has_levels else history["metrics"],
-        "idle": np.ones((1, part_count)),
     }
 
 

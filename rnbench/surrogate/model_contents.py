@@ -45,8 +45,7 @@ class Description(pydantic.BaseModel):
         covariates: The conditions and design factors.
         sensors: The indices of the channels whose cross-spectra the model was given.
         built_in: Whether the model is part of rnbench, as opposed to a user's plugin.
-        guiding: The indices of the targets for which `whatif` uses the model's predictions as its mean function.
-        by_paths: Those of the `guiding` targets that the model predicts mainly through transfer paths.
+        by_paths: The indices of the targets whose unbuilt variants the model predicts mainly through transfer paths.
         with_contributions: The indices of the targets for which path contributions are stored.
     """
 
@@ -72,7 +71,6 @@ class Description(pydantic.BaseModel):
     covariates: tuple[Covariate, ...] = ()
     sensors: list[int] = []
     built_in: bool = True
-    guiding: list[int] = []
     by_paths: list[int] = []
     with_contributions: list[int] = []
 
@@ -147,11 +145,7 @@ class DesignOnly:
     Attributes:
         responses: Predicts the measured input channels from the design parameters.
         errors: The held-out errors of predictions that were made in this way.
-        levels: The final model's in-sample errors of the band levels, for the runs of `errors`, [runs, target_bands].
-        scatter: The fraction of the squared error that is scatter between runs and not model error, [targets, lines].
     """
 
     responses: ResponseModel
     errors: Annotated[Errors, Stored("")]
-    levels: Array
-    scatter: Array

@@ -1,78 +1,103 @@
-"""The errors of a model's trial fits on the builds, and the families, that each of them held out."""
+"""Collects the errors of cross-validation: those of each fit on the builds, or the families, that it held out.
+
+A build is one prototype, a run is one measurement of it, and a family is a group of related builds. A fit is the
+training of the model on one fold, and its predictor is the result. Responses are the inputs that are measured while
+driving, such as accelerations. The other inputs, the parts' tables, are known from the design.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from rnbench.data import Array, Dataset
 from rnbench.fits.fit import Fit
 from rnbench.models.design_only.responses import ResponseModel, indices_of_responses
 from rnbench.models.predictors import Predictor, finite_predictions
 from rnbench.preprocessing.condition_effects import expected_targets
-from rnbench.preprocessing.scaling import reciprocal
 from rnbench.surrogate.model_contents import DesignOnly, Errors, HeldOut
 from rnbench.surrogate.widening import Widening
 
-_REACH = 5.0  # lines
-# From a fit's training rows and its test rows: the test rows as the model is to see them.
-_View = Callable[[Array, Array], Dataset]
+# Maps the indices of a fit's training and test runs to the test runs as the model is to see them.
+_TestInputs = Callable[[Array, Array], Dataset]
 
 
-@dataclass(frozen=True)
-class Trial:
-    """Collects the out-of-fold errors of the cross-validation fits, by build and by family."""
+class OutOfFold:
+    """The fits of a cross-validation.
 
-    samples: Dataset
-    by_build: Sequence[Fit]
-    by_family: Sequence[Fit]
-    predictors: Sequence[Predictor]  # of both, in that order
+    Args:
+        dataset: All runs.
+        by_build: The fits that hold out builds.
+        by_family: The fits that hold out families.
+        predictors: The predictors of both, in that order.
+    """
 
-    def driven(self) -> Errors:
-        return self._errors(lambda _, test: self.samples.take(test), self.samples)
+    def __init__(
+        self, dataset: Dataset, by_build: Sequence[Fit], by_family: Sequence[Fit], predictors: Sequence[Predictor]
+    ) -> None:
+        self._dataset = dataset
+        self._by_build = by_build
+        self._by_family = by_family
+        self._predictor_by_key = dict(zip([fit.key for fit in (*by_build, *by_family)], predictors, strict=True))
 
-    def without_cross(self) -> HeldOut:
-        levels = self.samples.without_cross_spectra()
-        return self._held_out(self.by_build if self.samples.cross else [], lambda _, test: levels.take(test))
+    def fold_of_run(self) -> Array:
+        """Return the index of the fit that held out each run's build, or -1 if none did, [runs]."""
+        fold = np.full(len(self._dataset), -1)
+        for index, fit in enumerate(self._by_build):
+            _, test = fit.protocol.indices(self._dataset)
+            fold[test] = index
+        return fold
 
-    def unbuilt(self, final: Predictor) -> DesignOnly | None:
-        """None for data without parts."""
-        samples = self.samples
-        if not any(channel.is_design for channel in samples.channels):
+    def from_measured_inputs(self) -> Errors:
+        """Return the errors of predictions from all inputs."""
+        return self._errors(lambda _, test: self._dataset.take(test), self._dataset)
+
+    def without_cross_spectra(self) -> HeldOut:
+        """Return the errors of predictions from the inputs' levels alone. Data without cross-spectra has none."""
+        levels_only = self._dataset.without_cross_spectra()
+        return self._held_out(self._by_build if self._dataset.cross else [], lambda _, test: levels_only.take(test))
+
+    def from_design_only(self) -> DesignOnly | None:
+        """Return the errors when the responses are predicted from the design too, or None for data without parts."""
+        dataset = self._dataset
+        if not any(channel.is_design for channel in dataset.channels):
             return None
-        designs, responses = samples.X.copy(), ResponseModel.fit(samples)
-        designs[:, indices_of_responses(samples.schema)] = 0
-        errors = self._errors(
-            lambda train, test: ResponseModel.fit(samples.take(train))(samples.take(test)), samples.replace(X=designs)
-        )
-        rows, levels = errors.held_out.run, samples.schema.all_levels
-        learnt, measured = finite_predictions(final, responses(samples.take(rows))), samples.Y[rows]
-        # A run's own scatter is all that its error has in common between a fit that saw it and one that did not.
-        held_out, seen = errors.held_out.spectra, learnt - measured
-        common, whole = (gaussian_filter1d(np.nanmean(held_out * own, axis=0), _REACH) for own in (seen, held_out))
-        return DesignOnly(
-            responses, errors, levels(learnt) - levels(measured), np.clip(common * reciprocal(whole), 0, 1)
-        )
+        tables_only = dataset.X.copy()
+        tables_only[:, indices_of_responses(dataset.schema)] = 0
 
-    def _errors(self, view: _View, inputs: Dataset) -> Errors:
-        own = self._held_out(self.by_build, view)
-        return Errors(
-            own, self._held_out(self.by_family, view), Widening.of(inputs, own.build, own.spectra, own.levels)
-        )
+        def with_predicted_responses(train: Array, test: Array) -> Dataset:
+            return ResponseModel.fit(dataset.take(train))(dataset.take(test))
 
-    def _held_out(self, fits: Sequence[Fit], view: _View) -> HeldOut:
-        samples, levels = self.samples.without_cross_spectra(), self.samples.schema.all_levels
-        predictor = dict(zip((each.key for each in (*self.by_build, *self.by_family)), self.predictors, strict=True))
-        parts = [(samples.Y[:0],) * 3 + (np.arange(0),) * 2]
-        for each in fits:
-            train, test = each.protocol.indices(samples)
-            (mean,) = expected_targets(samples.take(train), samples.take(test))
-            build = np.searchsorted(samples.builds, each.protocol.units(samples)[test])
-            parts.append(
-                (finite_predictions(predictor[each.key], view(train, test)), mean, samples.Y[test], test, build)
-            )
-        own, mean, measured, run, build = map(np.concatenate, zip(*parts, strict=True))
+        errors = self._errors(with_predicted_responses, dataset.replace(X=tables_only))
+        return DesignOnly(ResponseModel.fit(dataset), errors)
+
+    def _errors(self, test_inputs: _TestInputs, known_inputs: Dataset) -> Errors:
+        """Collect all errors of one kind of prediction. Distances between runs are measured on the `known_inputs`."""
+        of_builds = self._held_out(self._by_build, test_inputs)
+        widening = Widening.of(known_inputs, of_builds.build, of_builds.spectra, of_builds.levels)
+        return Errors(of_builds, self._held_out(self._by_family, test_inputs), widening)
+
+    def _held_out(self, fits: Sequence[Fit], test_inputs: _TestInputs) -> HeldOut:
+        dataset = self._dataset.without_cross_spectra()
+        # Each list starts with an empty array, because there may be no fits.
+        predictions = [dataset.Y[:0]]
+        training_means = [dataset.Y[:0]]
+        runs = [np.arange(0)]
+        builds = [np.arange(0)]
+        for fit in fits:
+            train, test = fit.protocol.indices(dataset)
+            predictions.append(finite_predictions(self._predictor_by_key[fit.key], test_inputs(train, test)))
+            training_means += expected_targets(dataset.take(train), dataset.take(test))
+            runs.append(test)
+            builds.append(np.searchsorted(dataset.builds, fit.protocol.units(dataset)[test]))
+        predicted = np.concatenate(predictions)
+        mean = np.concatenate(training_means)
+        measured = dataset.Y[np.concatenate(runs)]
+        levels = dataset.schema.all_levels
         return HeldOut(
-            own - measured, levels(own) - levels(measured), mean - measured, levels(mean) - levels(measured), run, build
+            spectra=predicted - measured,
+            levels=levels(predicted) - levels(measured),
+            spectra_of_mean=mean - measured,
+            levels_of_mean=levels(mean) - levels(measured),
+            run=np.concatenate(runs),
+            build=np.concatenate(builds),
         )

@@ -1,4 +1,4 @@
-"""The public function `predict`: spectra and band levels for new data, with intervals from the held-out errors.
+"""The public function `predict`: spectra and band levels for new data, with prediction intervals.
 
 A sample is one row of a dataset, and a target is a response channel such as a microphone. A margin is half the width of
 a 90 % prediction interval.
@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from rnbench.data import Array, Band, Channel, Dataset
 from rnbench.data.parts import design_channels, part_levels
@@ -26,9 +27,9 @@ from rnbench.preprocessing.quality.polarity import (
     without_cross_spectra_of,
 )
 from rnbench.surrogate.coverage import Coverage
-from rnbench.surrogate.effects import Designs
+from rnbench.surrogate.designs import Designs
 from rnbench.surrogate.fitted_model import FittedModel, load_model
-from rnbench.surrogate.intervals import lacks_cross_spectra, margins, unbuilt_margins
+from rnbench.surrogate.intervals import lacks_cross_spectra, margin_of_draws, margins, widened_margins
 from rnbench.surrogate.matching import NEW_CATEGORY, in_model_schema
 from rnbench.surrogate.training_overlap import trained_on
 from rnbench.surrogate.training_range import outside_training_range
@@ -195,21 +196,37 @@ def _from_measured_inputs(fitted: FittedModel, dataset: Dataset) -> _Estimates:
 
 def _from_design_only(fitted: FittedModel, dataset: Dataset) -> _Estimates:
     schema = fitted.schema
-    history = fitted.history
     lacks_a_table = np.isnan(dataset.X[:, design_channels(schema), 0]).any(axis=1)
     if lacks_a_table.any():
         sample = dataset.sample[lacks_a_table.argmax()]
         raise InputError(f"{sample} has no measured input, and lacks a part's table too. Give all its parts.")
     log.warning(f"Samples that are predicted from their design inputs alone: {len(dataset)}.")
-    spectra = fitted.unbuilt_spectra(dataset)
-    if len(history.build):
-        # `whatif` corrects the model's band levels by its residuals. The same is done here, so that both agree.
-        is_design_factor = np.isin(np.arange(len(schema.covariates)), schema.factors)
-        design_factors = np.where(is_design_factor, dataset.covariates, np.nan)
-        designs = Designs(part_levels(schema, dataset.X) - history.centre, design_factors)
-        all_runs = np.ones(len(history.build), dtype=bool)
-        spectra += Variants(fitted, {}, all_runs).corrections(designs)
-    return _Estimates(spectra, *unbuilt_margins(fitted, dataset))
+    assert fitted.unbuilt is not None
+    if not fitted.has_spectra:  # There is no posterior, for example because the target is not in dB.
+        return _Estimates(fitted.unbuilt_spectra(dataset), *widened_margins(fitted, fitted.unbuilt.errors, dataset))
+    with threadpool_limits(1):
+        return _from_posterior(fitted, dataset)
+
+
+def _from_posterior(fitted: FittedModel, dataset: Dataset) -> _Estimates:
+    """Predict samples from their parts, design factors and conditions, as `whatif` does."""
+    schema = fitted.schema
+    is_design_factor = np.isin(np.arange(len(schema.covariates)), schema.factors)
+    design_factors = np.where(is_design_factor, dataset.covariates, np.nan)
+    designs = Designs(part_levels(schema, dataset.X) - fitted.history.centre, design_factors)
+    model = fitted.unbuilt_spectra(dataset.replace(covariates=design_factors)) if fitted.predicts_designs else None
+    variants = Variants(fitted, {}, np.ones(len(fitted.history.build), dtype=bool))
+    condition_effects = variants.condition_effects(dataset.covariates)
+    spectra = variants.spectra(designs, model) + condition_effects
+
+    line_margins = []
+    band_margins = []
+    for row, time in enumerate(fitted.driven.widening.standard_time(dataset)):
+        runs = variants.draw_runs(designs.take([row]), None if model is None else model[[row]], time)
+        runs += condition_effects[row]
+        line_margins.append(margin_of_draws(runs, spectra[row]))
+        band_margins.append(margin_of_draws(schema.all_levels(runs), schema.all_levels(spectra[[row]])))
+    return _Estimates(spectra, np.array(line_margins), np.array(band_margins))
 
 
 def _without_reversed_sensors(fitted: FittedModel, dataset: Dataset) -> Dataset:

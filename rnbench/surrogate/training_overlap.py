@@ -13,7 +13,7 @@ A fitted model keeps three records of its training runs:
 - `training.rows`: a few lines of the inputs of every run, called probes, [runs, channels, probes].
 - `known`: a dataset of whole runs. It holds only some of them if there are many builds.
 - `history`: every run's `covariates`, and its `build` as an index into `about.builds`. It is empty if the model cannot
-  answer what-if questions, for example because the data has no parts.
+  answer what-if questions, for example because the data has neither parts nor design factors.
 """
 
 import numpy as np
@@ -106,7 +106,7 @@ def _factors(fitted: FittedModel, dataset: Dataset) -> tuple[Array, Array]:
     """Return the factors of the samples and of the training runs, each [rows, factors]."""
     factors = fitted.schema.factors
     run_count = len(fitted.training.rows)
-    if len(fitted.history.build):
+    if not fitted.history.is_empty:
         return dataset.covariates[:, factors], fitted.history.covariates[:, factors]
     if len(fitted.known) == run_count:
         return dataset.covariates[:, factors], fitted.known.covariates[:, factors]
@@ -120,7 +120,7 @@ def _has_incomplete_design(fitted: FittedModel, dataset: Dataset) -> Array:
     sample_has_gap = np.isnan(dataset.X[:, is_design, 0]).any(axis=1) | np.isnan(new_factors).any(axis=1)
     is_missing_table = np.asarray(~fitted.training.rows[:, is_design].any(axis=2))  # The probes hold 0 for NaN.
     run_has_gap = is_missing_table.any(axis=1) | np.isnan(training_factors).any(axis=1)
-    if not len(fitted.history.build):
+    if fitted.history.is_empty:
         return np.asarray(sample_has_gap | run_has_gap.any())
     builds_with_gaps = [normalise_name(fitted.about.builds[build]) for build in fitted.history.build[run_has_gap]]
     return np.asarray(sample_has_gap | np.isin(list(map(normalise_name, dataset.group)), builds_with_gaps))

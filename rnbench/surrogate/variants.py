@@ -1,68 +1,95 @@
-"""Variants that have not been built: their band levels, and the spectra that go with those."""
+"""Predicts variants that have not been built: their spectra, the effects of changes, and what a run would measure.
 
-from collections.abc import Mapping
-from dataclasses import replace
-from functools import cache
+All of these come from one posterior for each target (a response channel, such as a microphone), so they agree with each
+other. A design gives the parts and design factors of a variant. A setting gives the conditions of a run, such as its
+speed, as values of the schema's covariates, with NaN for all others. The axis `target bands` has every band of every
+target.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
-from scipy.special import softmax
 
-from rnbench.data import Array, Dataset, Schema
+from rnbench.data import Array, Dataset
 from rnbench.data.parts import design_channels, part_channels, part_levels
-from rnbench.data.spectra import LOG_POWER_PER_DB, power_sum
-from rnbench.surrogate.effects import BandEffects, Designs
+from rnbench.preprocessing.condition_effects import ConditionFeatures, ConditionRegression
+from rnbench.preprocessing.scaling import reciprocal
+from rnbench.surrogate.designs import Designs
 from rnbench.surrogate.fitted_model import FittedModel
-
-_STEPS = 3
-# Further doubt, as shares of the model's own effect and of how much more the held-out errors change than its own.
-_SLOPE_DOUBT, _HELD_OUT_DOUBT = 0.12, 0.7
-# A spectrum is brought to its levels by shifting whole bands, and a little by bumps as wide as a share of the lines.
-_BUMP_WIDTH, _BUMP_SHARE = 0.03, 0.3
-_SLACK = 0.02  # bands that overlap may ask for what no smooth change can give
+from rnbench.surrogate.posterior.spectrum import END_OF_CAMPAIGN, antithetic_normals
+from rnbench.surrogate.target_posteriors import TargetPosterior
 
 
 class Variants:
-    """Under the conditions `at`, by their places among the covariates. The `chosen` training runs had those."""
+    """The posteriors of all targets under some conditions.
+
+    Args:
+        fitted: The model.
+        at: The values of the conditions that were asked for, by their indices among the covariates.
+        chosen: A mask of the training runs that had those values, [runs]. The answers are averages over them.
+
+    Attributes:
+        of_target: Returns the `TargetPosterior` of the target with an index.
+    """
 
     def __init__(self, fitted: FittedModel, at: Mapping[int, float], chosen: Array) -> None:
-        self.fitted, self.at, self.chosen = fitted, at, chosen
-        self.average = Designs.average(fitted.history, fitted.schema)
-        self._surface, self._predicted = cache(self._fit_surface), dict[tuple[int | None, bytes], Array]()
+        self.fitted = fitted
+        self.at = at
+        self.chosen = chosen
+        self.of_target = cache(lambda target: TargetPosterior.of(fitted, target, chosen))
+        self._targets = range(len(fitted.schema.targets))
+        self._model_spectra_by_design: dict[tuple[int | None, bytes], Array] = {}
 
-    def effects(self, start: Designs, designs: Designs) -> tuple[Array, Array]:
-        """The changes from the one `start`, `[designs, target_bands]`, and their standard deviations.
+    def spectra(self, designs: Designs, model: Array | None = None) -> Array:
+        """Return the posterior mean in dB, [designs, targets, lines].
 
-        They are those of the `spectra`, unless these would take a user's plugin, or a later model file.
+        `model` has the fitted model's own spectra in the same shape. By default, they are predicted from the designs.
         """
-        effects, deviations = self._band_by_band(start, designs)
-        if self.fitted.about.built_in and self.fitted.unbuilt:
-            effects = np.subtract(*(self.fitted.schema.all_levels(self.spectra(own)) for own in (designs, start)))
-        return effects, deviations
+        return np.stack([self._mean(target, designs, model) for target in self._targets], axis=1)
 
-    def effect(self, index: int, start: Designs, designs: Designs) -> tuple[Array, Array]:
-        """Nearly the same for one of the `target_bands`, which takes no account of the others."""
-        target, band = self.fitted.schema.target_bands[index]
-        effect, deviation = self.band(index)(start, designs)
-        if target not in self.fitted.about.guiding:
-            return effect, deviation
-        # What the model misses of its own builds is mended. How far to trust it shows only on those it did not see.
-        gains = self.fitted.schema.of_target(target).gains(band)
-        missed, _ = self._surface(index, False)(start, designs)
-        after, before = (power_sum(self._modelled(own)[:, target] + gains) for own in (designs, start))
-        doubt = np.hypot(_SLOPE_DOUBT * (after - before), _HELD_OUT_DOUBT * (effect - missed))
-        return after - before + missed, np.hypot(deviation, doubt)
+    def spectra_under(self, designs: Designs, settings: Array) -> Array:
+        """Return the posterior mean under each of some settings, [designs, settings, targets, lines]."""
+        return np.asarray(self.spectra(designs)[:, None] + self.condition_effects(settings))
 
-    def band(self, index: int) -> BandEffects:
-        """Of the band's levels or, if the model guides, of its errors on held-out builds."""
-        return self._surface(index, True)
+    def condition_effects(self, settings: Array) -> Array:
+        """Return what each setting adds to the average of the chosen runs in dB, [settings, targets, lines]."""
+        return np.asarray(self._mean_spectra_under(settings) - self._mean_of_chosen_runs)
+
+    def levels(self, designs: Designs, targets: Sequence[int]) -> Array:
+        """Return the band levels of the posterior mean in dB, [designs, bands of these targets]."""
+        return np.hstack([self._band_levels(target, self._mean(target, designs)) for target in targets])
+
+    def draw_spectra(self, design: Designs) -> Array:
+        """Draw the true spectra of one design, without the scatter of a run, [draws, targets, lines]."""
+        return np.hstack([self._draw(target, design) for target in self._targets])
+
+    def draw_effects(self, start: Designs, design: Designs) -> Array:
+        """Draw the change of every band's level from one design to another in dB, [draws, target bands]."""
+        return np.hstack([self._draw_effects(target, start, design) for target in self._targets])
+
+    def draw_runs(self, design: Designs, model: Array | None = None, time: float = END_OF_CAMPAIGN) -> Array:
+        """Draw what one run of a new build of one design would measure, [draws, targets, lines].
+
+        Args:
+            design: The design.
+            model: As for `spectra`.
+            time: When it is tested, in standard deviations from the middle of the campaign.
+        """
+        draws = []
+        for target, normals in enumerate(self._correlated_normals):
+            point, model_spectrum = self._arguments(target, design, model)
+            draws.append(self.of_target(target).posterior.draw_runs(point, model_spectrum, time, normals))
+        return np.stack(draws, axis=1)
 
     def samples(self, designs: Designs) -> Dataset:
-        """Return the designs as samples with their scaled tables. Their responses are not known."""
-        schema, X = self.fitted.schema, self.fitted.training.mean[None].repeat(len(designs), axis=0)
+        """Return the designs as samples with their scaled tables, under the conditions `at`."""
+        schema = self.fitted.schema
+        history = self.fitted.history
+        X = self.fitted.training.mean[None].repeat(len(designs), axis=0)
         if designs.build is not None:
-            X[:, design_channels(schema)] = self.fitted.history.tables[designs.build]
-        shifts = self.fitted.history.centre + designs.parts - part_levels(schema, X[:1])
+            X[:, design_channels(schema)] = history.tables[designs.build]
+        shifts = history.centre + designs.parts - part_levels(schema, X[:1])  # in dB, [designs, parts]
         for channels, shift in zip(part_channels(schema).values(), shifts.T[..., None], strict=True):
             for index in channels:
                 X[:, index] = X[:, index] + shift if schema.channels[index].in_db else X[:, index] * 10 ** (shift / 20)
@@ -70,60 +97,90 @@ class Variants:
         covariates[:, list(self.at)] = list(self.at.values())
         return Dataset.from_arrays({"X": X, "covariates": covariates}, schema)
 
-    def spectra(self, designs: Designs) -> Array:
-        """`[designs, targets, lines]`."""
-        return np.asarray(self._modelled(designs) + self.corrections(designs))
+    def _arguments(self, target: int, designs: Designs, model: Array | None = None) -> tuple[Array, Array | None]:
+        """Return what the methods of a posterior take: the points, and the fitted model's spectra if it is used."""
+        points = self.of_target(target).causes.points(designs)
+        if not self.fitted.predicts_designs:
+            return points, None
+        return points, (self._model_spectra(designs) if model is None else model)[:, target]
 
-    def spectra_under(self, designs: Designs, settings: Array) -> Array:
-        """`[designs, settings, targets, lines]`, under each of some conditions `settings[settings, covariates]`."""
-        each = [replace(designs, covariates=np.where(np.isnan(own), designs.covariates, own)) for own in settings]
-        return np.asarray(np.stack(list(map(self._modelled, each)), axis=1) + self.corrections(designs)[:, None])
+    def _mean(self, target: int, designs: Designs, model: Array | None = None) -> Array:
+        return self.of_target(target).posterior.mean(*self._arguments(target, designs, model))
 
-    def corrections(self, designs: Designs) -> Array:
-        """What the model's own spectra lack of each band's `effect`, which allows for drift and for other causes."""
-        # The correction depends on the parts' levels alone, so it keeps what the model makes of a table's shape.
-        designs = replace(designs, build=None)
-        schema, spectra = self.fitted.schema, self._modelled(designs)
-        wanted = schema.all_levels(self._modelled(self.average)) + self._band_by_band(self.average, designs)[0]
-        target = np.array([index for index, _ in schema.target_bands])
-        each = [
-            _towards(wanted[:, target == index], own, schema.of_target(index))
-            for index, own in enumerate(spectra.swapaxes(0, 1))
-        ]
-        return np.stack(each, axis=1)
+    def _draw(self, target: int, designs: Designs) -> Array:
+        return self.of_target(target).posterior.draw(*self._arguments(target, designs))
 
-    def _band_by_band(self, start: Designs, designs: Designs) -> Array:
-        each = [self.effect(index, start, designs) for index in range(len(self.fitted.schema.target_bands))]
-        return np.transpose(each, (1, 2, 0))
+    def _draw_effects(self, target: int, start: Designs, design: Designs) -> Array:
+        """Draw the effects on one target's bands. A cause may have no effect at all, and its change is then undone."""
+        draws = self._draw(target, start.followed_by(design))
+        before = draws[:, 0]
+        after = draws[:, 1]
+        changed, undone = self.of_target(target).causes.with_each_undone(start, design)
+        if len(changed):
+            effect_of_each = self._mean(target, design) - self._mean(target, undone)  # [changed causes, lines]
+            after = after - self.of_target(target).posterior.inactive[:, changed] @ effect_of_each
+        return self._band_levels(target, after) - self._band_levels(target, before)
 
-    def _fit_surface(self, index: int, held_out: bool) -> BandEffects:
-        fitted, levels = self.fitted, self.fitted.history.levels[:, index]
-        if guides := fitted.schema.target_bands[index][0] in fitted.about.guiding:
-            errors, levels = fitted.for_unbuilt.errors.held_out, np.full(len(levels), np.nan)
-            levels[errors.run] = -(errors.levels if held_out else fitted.for_unbuilt.levels)[:, index]
-        return BandEffects(fitted.history, fitted.schema, index, self.chosen, levels, guides)
+    def _band_levels(self, target: int, spectra: Array) -> Array:
+        """Sum spectra to bands. The posterior of a model without spectra already has bands in place of lines."""
+        return self.fitted.schema.of_target(target).levels(spectra) if self.fitted.has_spectra else spectra
 
-    def _modelled(self, designs: Designs) -> Array:
-        """Each design is predicted once, though every band asks."""
+    def _model_spectra(self, designs: Designs) -> Array:
+        """Return the fitted model's spectra, [designs, targets, lines]. Each design is predicted only once."""
+        known = self._model_spectra_by_design
         keys = [(designs.build, row.tobytes()) for row in np.hstack([designs.parts, designs.covariates])]
-        if new := [row for row, key in enumerate(keys) if key not in self._predicted]:
-            spectra = self.fitted.unbuilt_spectra(self.samples(designs.take(new)))
-            self._predicted |= zip((keys[row] for row in new), spectra, strict=True)
-        return np.array([self._predicted[key] for key in keys])
+        new_rows = [row for row, key in enumerate(keys) if key not in known]
+        if new_rows:
+            spectra = self.fitted.unbuilt_spectra(self.samples(designs.take(new_rows)))
+            known |= zip([keys[row] for row in new_rows], spectra, strict=True)
+        return np.array([known[key] for key in keys])
 
+    @cached_property
+    def _condition_regression(self) -> tuple[ConditionFeatures, ConditionRegression]:
+        """A regression of the targets' spectra on the conditions."""
+        runs = self.fitted.known
+        features = ConditionFeatures.select(runs)
+        return features, ConditionRegression.fit(features.evaluate(runs), runs.Y)
 
-def _towards(levels: Array, spectra: Array, schema: Schema) -> Array:
-    """The smallest smooth change that brings one target's `spectra[rows, lines]` near to `levels[rows, bands]`."""
-    gains = np.reshape([schema.gains(band) for band in schema.bands], (-1, len(schema.freq)))
-    change = np.zeros_like(spectra)
-    inside, width = np.isfinite(gains).astype(float), _BUMP_WIDTH * len(schema.freq)
-    for _ in range(_STEPS):
-        shares = softmax(((spectra + change)[:, None] + gains) * LOG_POWER_PER_DB, axis=2)
-        shapes = shares @ inside.T @ inside + _BUMP_SHARE * width * np.sqrt(2 * np.pi) * gaussian_filter1d(
-            shares, width
+    def _mean_spectra_under(self, settings: Array) -> Array:
+        features, regression = self._condition_regression
+        no_inputs = np.empty((len(settings), 0, len(self.fitted.schema.freq)))
+        samples = Dataset.from_arrays({"X": no_inputs, "covariates": settings}, self.fitted.schema)
+        return regression.predict(features.evaluate(samples))
+
+    @cached_property
+    def _mean_of_chosen_runs(self) -> Array:
+        """The mean spectra under the conditions of the chosen runs, in which each build counts once."""
+        history = self.fitted.history
+        runs = history.kept_runs[self.chosen[history.kept_runs]]
+        spectra = self._mean_spectra_under(history.covariates[runs, : len(self.fitted.schema.covariates)])
+        return np.asarray(
+            np.average(spectra, axis=0, weights=1 / np.bincount(history.build[runs])[history.build[runs]])
         )
-        missed = levels - schema.levels(spectra + change) + np.vecdot(shares, change[:, None])
-        change = (np.linalg.solve(shapes @ shares.mT + _SLACK * np.eye(len(gains)), missed[..., None]).mT @ shapes)[
-            :, 0
-        ]
-    return change
+
+    @cached_property
+    def _correlated_normals(self) -> Array:
+        """Standard normal numbers, [targets, draws, lines], that are correlated as the targets' held-out errors are.
+
+        Each group of cosine coefficients has its own correlation. The overall level is usually much alike at all seats,
+        and fine detail is not.
+        """
+        schema = self.fitted.schema
+        errors = np.zeros((len(self._targets), len(self.fitted.about.builds), len(schema.freq)))
+        for target in self._targets:
+            posterior = self.of_target(target).posterior
+            errors[target, self.of_target(target).builds] = posterior.basis.coefficients(posterior.errors)
+        # The numbers are dealt out by name, so that the order of the targets changes nothing.
+        rank_by_name = np.argsort(np.argsort([target.name for target in schema.targets]))
+        independent = antithetic_normals(np.random.default_rng(0), len(self._targets), len(schema.freq))[rank_by_name]
+
+        split = self.of_target(0).posterior.basis.split
+        correlated = []
+        for group_errors, group_normals in zip(split(errors), split(independent), strict=True):
+            rows = group_errors.reshape(len(errors), -1)
+            rows = rows * reciprocal(np.linalg.norm(rows, axis=1, keepdims=True))
+            correlation = np.where(np.eye(len(rows)), 1, rows @ rows.T)
+            eigenvalues, eigenvectors = np.linalg.eigh(correlation)
+            square_root = eigenvectors * np.sqrt(eigenvalues.clip(0)) @ eigenvectors.T
+            correlated.append(np.tensordot(square_root, group_normals, 1))
+        return np.concatenate(correlated, axis=-1)

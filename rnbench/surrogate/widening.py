@@ -1,4 +1,9 @@
-"""How much more a model errs on a sample that is unlike its held-out builds: far off, of a new family, or later."""
+"""How much a prediction interval grows for a run that is unlike the held-out ones: far off, or later.
+
+These rules apply to predictions from measured inputs, whose intervals come from held-out errors (see `intervals`). A
+build is one prototype, a run or sample is one measurement of it, and a family is a group of related builds. A block is
+a set of builds that cross-validation keeps together.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -13,76 +18,110 @@ from rnbench.models.terms import squared_distances
 from rnbench.preprocessing.scaling import reciprocal, training_resolution
 from rnbench.surrogate.build_order import build_times
 
-_PROBED_LINES = 16
-# A sample without a date is taken to follow the campaign by this share of its length.
+_PROBED_LINES = 16  # Distances are measured on so many evenly spaced lines, which saves time.
+# A sample without a date is taken to follow the campaign by this fraction of the campaign's length.
 _LIKELY_DELAY = 1 / 3
-# Families can be told by their inputs if they lie so much further apart, in squared distance, than builds do.
-_APART = 2
+# The inputs reveal a run's family if families lie this many times further apart than builds, in squared distance.
+_MIN_FAMILY_SEPARATION = 2
+_DRIFT_WINDOW_LINES = 3.0
+_VARIANCE_OF_UNIFORM_TIME = 1 / 12  # of a time that is spread evenly from 0 to 1
 
 
 @dataclass(frozen=True)
 class Widening:
-    """What `fit` learns of it. Arrays of two are for a build of a known family, and then of a new one."""
+    """What `fit` learns about distances and drift. The names of the fields are keys in the model file.
 
-    gain: Array  # [channels], which scales the inputs for distances
-    spacing: Array  # [2]: the usual squared distance from a held-out run to the nearest that trained
-    period: Array  # the first and last build's time in seconds; NaN without dates
-    line_drift: Array  # [targets, lines]: the squared change of the error over that period
-    band_drift: Array  # [target_bands]
+    Attributes:
+        gain: The factor that standardises each input for distances, [channels].
+        spacing: The mean squared distance from a run to the nearest run of another block, and of another family, [2].
+        period: The times of the first and the last build in seconds, [2]. They are NaN without dates.
+        line_drift: The square of how much the error of each line changed over that period, [targets, lines].
+        band_drift: The same for the level of each band of each target.
+    """
+
+    gain: Array
+    spacing: Array
+    period: Array
+    line_drift: Array
+    band_drift: Array
 
     @classmethod
-    def of(cls, samples: Dataset, build: Array, spectra: Array, levels: Array) -> Self:
-        """From the held-out errors of `spectra` and `levels`, and each one's place in `samples.builds`."""
-        known, (time, dated) = samples.subsample(), build_times(samples)
+    def of(cls, dataset: Dataset, build: Array, line_errors: Array, band_errors: Array) -> Self:
+        """Learn from the training runs, and from held-out errors.
+
+        Args:
+            dataset: The training runs.
+            build: The index of each held-out run's build among `dataset.builds`, [held-out runs].
+            line_errors: Their errors, [held-out runs, targets, lines].
+            band_errors: The errors of their band levels, [held-out runs, bands of all targets].
+        """
+        known = dataset.subsample()
         spread = np.sqrt(np.nanmean(np.nanvar(known.X, axis=0), axis=1))
-        least = np.nan_to_num(training_resolution(known.replace(X=np.nan_to_num(known.X))).mean(axis=1))
-        gain = reciprocal(np.where(spread > 0, np.maximum(spread, least), 0))
-        distances = _distances(known, known, gain)
+        # An input that varies by less than its resolution is not magnified.
+        resolution = np.nan_to_num(training_resolution(known.replace(X=np.nan_to_num(known.X))).mean(axis=1))
+        gain = reciprocal(np.where(spread > 0, np.maximum(spread, resolution), 0))
+        distances = _squared_distances(known, known, gain)
         spacing = [
             np.mean(np.min(distances, axis=1, where=label[:, None] != label, initial=np.inf))
-            for label in (known.block, families(samples)[np.isin(samples.sample, known.sample)])
+            for label in (known.block, families(dataset)[np.isin(dataset.sample, known.sample)])
         ]
+
+        time, has_dates = build_times(dataset)
         period = np.array([np.nanmin(time), np.nanmax(time)])
-        share = (time[build] - period[0]) * reciprocal(np.ptp(period))
-        slope, variance = _slopes(spectra.reshape(len(build), -1), share, build)
-        # Neighbouring lines can tell a drift from chance. A band has only itself, so its slope is taken as it is.
-        lines = gaussian_filter1d((slope**2 - variance).reshape(spectra.shape[1:]), 3.0).clip(0)
-        drifts = lines, _slopes(levels, share, build)[0] ** 2
-        return cls(gain, np.array(spacing), period if dated else np.full(2, np.nan), *drifts)
+        progress = (time[build] - period[0]) * reciprocal(np.ptp(period))  # from 0 to 1
+        slope, slope_variance = _slopes(line_errors.reshape(len(build), -1), progress, build)
+        # Subtracting its variance makes a squared slope unbiased, and neighbouring lines average out the rest. A band
+        # has no neighbours, so its slope is taken as it is.
+        unbiased = (slope**2 - slope_variance).reshape(line_errors.shape[1:])
+        line_drift = gaussian_filter1d(unbiased, _DRIFT_WINDOW_LINES).clip(0)
+        band_slope, _ = _slopes(band_errors, progress, build)
+        return cls(gain, np.array(spacing), period if has_dates else np.full(2, np.nan), line_drift, band_slope**2)
 
     def distance(self, samples: Dataset, known: Dataset) -> Array:
-        """Each sample's squared distance from the nearest `known` run."""
-        return np.asarray(_distances(samples, known, self.gain).min(axis=1))
+        """Return each sample's squared distance from the nearest of the `known` training runs."""
+        return np.asarray(_squared_distances(samples, known, self.gain).min(axis=1))
 
-    def seems_related(self, distance: Array) -> Array:
-        """Whether samples at these distances must be of the training families."""
-        return np.asarray((self.spacing[1] > _APART * self.spacing[0]) & (distance < np.sqrt(self.spacing.prod())))
+    def is_of_known_family(self, distance: Array) -> Array:
+        """Return whether samples at these squared distances must belong to the training families."""
+        between_blocks, between_families = self.spacing
+        inputs_reveal_family = between_families > _MIN_FAMILY_SEPARATION * between_blocks
+        return np.asarray(inputs_reveal_family & (distance < np.sqrt(between_blocks * between_families)))
 
-    def factor(self, distance: Array, new_family: Array) -> Array:
-        """On the interval. Half of the squared error is taken to grow with the squared distance beyond the usual."""
-        ratio = distance * reciprocal(self.spacing)[new_family.astype(int)]
+    def factor(self, distance: Array, is_new_family: Array) -> Array:
+        """Return the factor on each sample's interval. Half of the variance grows with the squared distance."""
+        ratio = distance * reciprocal(self.spacing)[is_new_family.astype(int)]
         return np.asarray(np.sqrt((1 + np.maximum(1, ratio)) / 2))
 
+    def standard_time(self, samples: Dataset) -> Array:
+        """Return when each sample was measured, in standard deviations from the middle of the campaign."""
+        seconds = np.where(np.isnat(samples.date), np.nan, samples.date.astype(float))
+        progress = np.nan_to_num((seconds - self.period[0]) / np.ptp(self.period), nan=1 + _LIKELY_DELAY)
+        return np.asarray((progress - 0.5) / np.sqrt(_VARIANCE_OF_UNIFORM_TIME))
+
     def lateness(self, samples: Dataset) -> Array:
-        """What multiplies the drifts, for each sample, beyond what the held-out errors hold already."""
-        time = np.where(np.isnat(samples.date), np.nan, samples.date.astype(float))
-        share = np.nan_to_num((time - self.period[0]) / np.ptp(self.period), nan=1 + _LIKELY_DELAY)
-        return np.asarray(np.maximum((share - 0.5) ** 2 - 1 / 12, 0))
+        """Return the factor on the drifts that gives each sample's added variance.
+
+        The held-out errors already contain the drift of one standard deviation of the time.
+        """
+        return np.asarray(_VARIANCE_OF_UNIFORM_TIME * np.maximum(self.standard_time(samples) ** 2 - 1, 0))
 
 
-def _distances(samples: Dataset, known: Dataset, gain: Array) -> Array:
-    """Squared, `[samples, known]`, over a few lines. A gap counts as the usual value."""
+def _squared_distances(samples: Dataset, known: Dataset, gain: Array) -> Array:
+    """Return the distances between standardised inputs, [samples, known runs]. A missing input counts as the mean."""
     lines = np.unique(np.linspace(0, len(known.freq) - 1, _PROBED_LINES).astype(int))
     centre = np.nanmean(known.X[..., lines], axis=0)
-    new, old = (np.nan_to_num(own.X[..., lines] - centre) * gain[:, None] for own in (samples, known))
+    new, old = (np.nan_to_num(runs.X[..., lines] - centre) * gain[:, None] for runs in (samples, known))
     return squared_distances(new.reshape(len(new), -1), old.reshape(len(old), -1))
 
 
 def _slopes(errors: Array, time: Array, build: Array) -> tuple[Array, Array]:
-    """Of each column of `errors` against time, over the builds' means, and the variance of each slope."""
+    """Regress the builds' means of each column of `errors`, [runs, columns], on time. Return slopes and variances."""
     means = pd.DataFrame(np.column_stack([time, errors])).groupby(build).mean().dropna(subset=0)
     centred = (means - means.mean()).fillna(0).to_numpy()
-    time, errors, inverse = centred[:, 0], centred[:, 1:], reciprocal(np.sum(centred[:, 0] ** 2))
-    slope = time @ errors * inverse
-    scatter = np.sum((errors - time[:, None] * slope) ** 2, axis=0) / max(1, len(time) - 2)
-    return slope, scatter * inverse
+    centred_time = centred[:, 0]
+    centred_errors = centred[:, 1:]
+    inverse_sum_of_squares = reciprocal(np.sum(centred_time**2))
+    slope = centred_time @ centred_errors * inverse_sum_of_squares
+    residuals = centred_errors - np.outer(centred_time, slope)
+    residual_variance = np.sum(residuals**2, axis=0) / max(1, len(centred_time) - 2)
+    return slope, residual_variance * inverse_sum_of_squares

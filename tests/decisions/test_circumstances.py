@@ -135,7 +135,7 @@ def test_a_drift_that_the_model_put_down_to_a_part_is_taken_off_again():
         *(model.unbuilt_spectra(variant.variants.samples(each)) for each in (variant.design, variant.start))
     )
     table = variant.effects()
-    assert model.about.guiding == [0, 1] and own.mean() > 0.8
+    assert own.mean() > 0.8
     assert abs(table["effect"].mean()) < own.mean() / 3 and set(table["verdict"]) == {"cannot tell"}
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import rnbench
 from rnbench import Channel, Dataset
+from rnbench.decisions.limit_check import LimitCheck
 
 FREQ = np.arange(20.0, 141, 2)
 
@@ -64,10 +65,21 @@ def test_a_seat_that_is_often_missing_has_the_same_probability():
 
 
 def test_errors_at_high_frequencies_do_not_reach_the_lowest_lines():
-    # All lines below 80 Hz share one error, so they are under their prediction together in half of all runs.
+    # The lines below 80 Hz scatter by 0.1 dB, and those above by 3 dB.
     rng = np.random.default_rng(0)
     low_error, high_error = rng.normal(0, 1, (2, 24, 2, 1))
-    spectra = 60 + np.where(FREQ < 80, low_error, high_error) + rng.normal(0, 0.001, (24, 2, len(FREQ)))
+    spectra = 60 + np.where(FREQ < 80, 0.1 * low_error, 3 * high_error) + rng.normal(0, 0.001, (24, 2, len(FREQ)))
     variant = variant_of(spectra, np.arange(24))
-    limit = curve_above_prediction(variant, 0).query("`Narrow band` < 40")
-    assert variant.against(limit)["probability"].tolist() == pytest.approx([0.5, 0.5], abs=0.05)
+    limit = curve_above_prediction(variant, 0.6)
+    assert (variant.against(limit.query("`Narrow band` < 40"))["probability"] > 0.97).all()
+    assert (variant.against(limit.query("`Narrow band` > 120"))["probability"] < 0.65).all()
+
+
+@pytest.mark.parametrize(("rear_sign", "expected"), [(1, 0.5), (-1, 0.0)])
+def test_the_probability_for_all_seats_follows_how_their_errors_go_together(rear_sign, expected):
+    rng = np.random.default_rng(0)
+    spectra = 60 + rng.normal(0, 1, (24, 1, 1)) * [[1], [rear_sign]] + rng.normal(0, 0.01, (24, 2, len(FREQ)))
+    variant = variant_of(spectra, np.arange(24))
+    levels = variant.fitted.schema.levels(variant.spectra()["start"].to_numpy().reshape(2, -1))[:, 0]
+    check = LimitCheck(variant, pd.DataFrame({"Band": ["boom"], "Driver": levels[0], "Rear": levels[1]}))
+    assert check.probability(variant.design) == pytest.approx(expected, abs=0.08)

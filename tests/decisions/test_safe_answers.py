@@ -5,7 +5,6 @@ import logging
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import norm
 
 import rnbench
 from rnbench import Channel, Dataset, InputError, Variant
@@ -48,9 +47,7 @@ def test_an_unchanged_build_is_reproduced_from_its_own_tables(seed, tmp_path):
         errors.append(rumble(variant.spectra()["start"]) - rumble(spectrum))
         assert variant.against({"rumble": rumble(spectrum) - 1})["probability"][0] < 0.2
         assert variant.against({"rumble": rumble(spectrum) + 1})["probability"][0] > 0.8
-    # The intervals of a prediction from the parts alone give the held-out error of such a prediction.
-    from_parts = rnbench.predict(model, data.rebuild(X=data.X[:, 1:], channels=data.channels[1:])).levels
-    held_out_error = from_parts.query("band == 'rumble'").eval("high - predicted").min() / norm.ppf(0.95)
+    held_out_error = np.sqrt(np.mean(model.unbuilt.errors.held_out.levels[:, model.bands.index("rumble")] ** 2))
     assert np.sqrt(np.mean(np.square(errors))) <= held_out_error < 0.4
 
 

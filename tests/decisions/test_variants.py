@@ -5,7 +5,6 @@ import pytest
 import rnbench
 from rnbench import Channel, Dataset, InputError, Variant
 from rnbench.models.design_only.responses import ResponseModel
-from rnbench.surrogate.relevance import idle_p_values
 from tests.messy import FREQ, ROUGH, SLOPES, campaign
 
 LINES = np.arange(20.0, 161.0, 2.0)
@@ -37,7 +36,9 @@ def test_a_resonance_moves_with_the_parts(tmp_path):
         rnbench.predict(own, parts_alone(new)).spectra for own in (tmp_path / "model", rnbench.fit(parts_alone(built)))
     )
     error, usual = (np.sqrt(np.mean((own["predicted"] - own["measured"]) ** 2)) for own in (ours, plain))
-    assert error < 0.7 * usual
+    of_model_alone = rnbench.load_model(tmp_path / "model").unbuilt_spectra(new)
+    assert np.sqrt(np.mean((of_model_alone - new.Y) ** 2)) < 0.7 * usual
+    assert error < 0.8 * usual  # The posterior trusts the model only as far as it did well on six builds.
     assert 0.85 < ours["measured"].between(ours["low"], ours["high"]).mean() < 0.99
 
 
@@ -85,17 +86,6 @@ def test_driven_and_undriven_samples_may_be_mixed(messy_model):
     X[0, 0] = np.nan
     with pytest.raises(InputError, match="lacks a part's table too"):
         rnbench.predict(messy_model, new.rebuild(X=X))
-
-
-def test_the_rotation_test_is_exact_for_correlated_lines_and_finds_a_faint_part():
-    rng, found = np.random.default_rng(0), []
-    for _ in range(200):
-        parts, drift = rng.normal(size=(16, 4)), np.arange(16.0)[:, None]
-        parts[:, 1] += drift[:, 0] / 4  # the idle part changed as the campaign went on
-        y = 0.3 * parts[:, :1] + 0.1 * drift + 0.2 * rng.normal(size=(16, 1)) + rng.normal(size=(16, 60))
-        found.append(idle_p_values(parts, drift, y)[:2])
-    real, idle = np.transpose(found)
-    assert np.mean(real < 0.05) > 0.9 and 0.05 < np.mean(idle < 0.1) < 0.16
 
 
 def test_few_tables_blame_an_idle_part():

@@ -1,9 +1,9 @@
 """Prints the combinations of part changes that `rnbench suggest` recommends.
 
 The changes apply to a start, which is one build (prototype) or the average build. An effect is the change in a band's
-level in dB. A band is a named frequency range, such as boom or rumble. `search.passing` is None unless the user gave a
-limit curve. With one, each row also has the `probability` of meeting it and the `margin`, which is the limit minus the
-predicted level at the worst point, in dB.
+level in dB. A band is a named frequency range, such as boom or rumble. `search.limit_check` is None unless the user
+gave a limit curve. With one, each row also has the `probability` of meeting it and the `margin`, which is the limit
+minus the predicted level at the worst point, in dB.
 """
 
 import pandas as pd
@@ -30,7 +30,7 @@ def print_suggestions(search: CombinationSearch, goal: str, best: pd.DataFrame, 
         f"Starting from {question.start_name}",
         question.conditions,
         question.test_order,
-        search.passing.limit.describe_weighting() if search.passing else "",
+        search.limit_check.limit.describe_weighting() if search.limit_check else "",
     ]
     print_text("\n".join(filter(None, heading)))
     if best.empty:
@@ -38,7 +38,7 @@ def print_suggestions(search: CombinationSearch, goal: str, best: pd.DataFrame, 
         return
     if goal == "learn":
         title = "The builds that would teach the most"
-    elif search.passing:
+    elif search.limit_check:
         title = "Most likely to pass the limit"
     else:
         title = f"Most likely to be quietest in {search.objective}"
@@ -54,12 +54,12 @@ def print_suggestions(search: CombinationSearch, goal: str, best: pd.DataFrame, 
 def _print_combinations(title: str, table: pd.DataFrame, search: CombinationSearch) -> None:
     """Print each combination's results beside its first change, with its other changes and its note below."""
     header = ["", "changes", search.band]
-    if search.passing:
+    if search.limit_check:
         header += ["passes", "margin"]
     rows = []
     for rank, (row, changes) in enumerate(zip(table.to_dict("records"), search.in_words(table), strict=True), 1):
         results = [effect_with_interval(row)]
-        if search.passing:
+        if search.limit_check:
             results += [number(row["probability"], PROBABILITY), number(row["margin"], MARGIN)]
         first_line, *further_lines = changes
         if row["note"]:

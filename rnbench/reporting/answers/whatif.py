@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from rnbench.decisions.doubts import BEYOND
+from rnbench.decisions.estimability import BEYOND
 from rnbench.decisions.whatif import RANKING_FACTORS, Variant
 from rnbench.io.limit_files.limit import Limit
 from rnbench.reporting.answers.formatting import MARGIN, PROBABILITY, effect_with_interval, number
@@ -42,16 +42,21 @@ def print_effects(variant: Variant, effects: pd.DataFrame) -> None:
     else:
         for band, ranking in effects.groupby("band", sort=False):
             _print_ranking(str(band), ranking)
-    print_text("\nA part that is not yet shown to matter has wider intervals, which allow for the number of answers.")
     if (effects["note"] == BEYOND).any():
-        print_text("* No build had that part so soft or so stiff, or that factor so far, so this is an extrapolation.")
+        print_text(
+            "\n* No build had that part so soft or so stiff, or that factor so far, so this is an extrapolation."
+        )
 
 
 def _print_ranking(band: str, ranking: pd.DataFrame) -> None:
     """Print one band's effects, with a row for each part and a column for each scale factor."""
+    print_text()
+    if ranking["factor"].isna().all():  # These are design factors, which are set and not scaled.
+        rows = [[row["part"], _effect_cell(row)] for row in ranking.to_dict("records")]
+        print_table([band, "change"], rows, text_columns=2)
+        return
     cells = {(row["part"], row["factor"]): _effect_cell(row) for row in ranking.to_dict("records")}
     rows = [[part, *(cells[part, factor] for factor in RANKING_FACTORS)] for part in ranking["part"].unique()]
-    print_text()
     print_table([band, *(f"x {factor:g}" for factor in RANKING_FACTORS)], rows, text_columns=3)
 
 

@@ -34,6 +34,7 @@ def review_page(review: Review) -> str:
 
 
 def _all_sections(review: Review, combinations: BestCombinations) -> list[Section]:
+    has_parts = bool(review.question.fitted.about.parts)
     return [
         Section(
             "limit",
@@ -55,9 +56,10 @@ def _all_sections(review: Review, combinations: BestCombinations) -> list[Sectio
         ),
         Section(
             "ranking",
-            "What each part would do",
-            "Each part alone, softer and stiffer than at the start, with 90 % intervals. A part that is not yet "
-            "shown to matter has wider ones, which allow for the number of answers.",
+            "What each part would do" if has_parts else "What each design factor would do",
+            "Each part alone, softer and stiffer than at the start, with 90 % intervals."
+            if has_parts
+            else "Each design factor alone, at its tested categories or extremes, with 90 % intervals.",
             effects.part_ranking_blocks(review),
         ),
         Section(
@@ -72,7 +74,7 @@ def _all_sections(review: Review, combinations: BestCombinations) -> list[Sectio
             "The best sets",
             f"Up to {MAX_CHANGES} parts changed from the same start, within the range that was built and "
             "without the changes above. `rnbench suggest` can hold and bound parts.",
-            list(combinations.blocks()),
+            list(combinations.blocks()) if has_parts else [],
             warning="They know nothing of ride and handling.",
         ),
     ]

@@ -2,7 +2,7 @@
 
 The changes apply to a start, which is one build (prototype) or the average build. A target is a predicted channel,
 usually a microphone. An effect is the change in a band's level from the start, and a margin is a limit curve minus the
-predicted level, both in dB. `review.passing` and `review.against` are None unless there is a limit curve. The first
+predicted level, both in dB. `review.limit_check` and `review.against` are None unless there is a limit curve. The first
 computes the probability of meeting it, and the second has a row for each target and operating condition.
 """
 
@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from rnbench.decisions.combination_search import NO_IMPROVEMENT
-from rnbench.decisions.doubts import BEYOND
+from rnbench.decisions.estimability import BEYOND
 from rnbench.reporting.html.paths import UNTESTED
 from rnbench.reporting.html.review.combinations import BestCombinations
 from rnbench.reporting.html.review.review import Review, condition_names
@@ -29,7 +29,7 @@ def answer_sentences(review: Review, combinations: BestCombinations) -> list[str
     With a limit curve, the headline is on meeting it. Otherwise it is on the overall effect of the changes, and without
     changes it gives the best combination of changes.
     """
-    findings = list(_limit_sentences(review) if review.passing else _overall_verdict(review))
+    findings = list(_limit_sentences(review) if review.limit_check else _overall_verdict(review))
     findings += _overall_effect_sentences(review)
     findings.append(_best_combination_sentence(review, combinations))
     averaging = review.averaging_caption.replace("Averaged", "Effects are averaged")
@@ -56,12 +56,12 @@ def _format_condition(name: str, value: float | str) -> str:
 
 def _limit_sentences(review: Review) -> Iterator[str]:
     """Yield the probability of meeting the limit curve, and where the margin is smallest."""
-    if review.passing is None or review.against is None:
+    if review.limit_check is None or review.against is None:
         return
-    probability = _format_probability(review.passing.probability(review.design))
+    probability = _format_probability(review.limit_check.probability(review.design))
     scope = " everywhere" if len(review.against) > 1 else ""
     if review.draws_changes:  # There are changes, and their effect can be estimated.
-        start_probability = _format_probability(review.passing.probability(review.question.start))
+        start_probability = _format_probability(review.limit_check.probability(review.question.start))
         yield (
             f"With the changes, the chance of passing the limit{scope} is {probability}. "
             f"Without them it is {start_probability}."
@@ -77,7 +77,7 @@ def _limit_sentences(review: Review) -> Iterator[str]:
     # `worst` names the point of the limit curve that has the smallest margin, such as "62 Hz" or "boom".
     location = ", ".join([worst_row["target"], *conditions, worst_row["worst"]])
     yield f"At its worst it is {abs(worst_row['margin']):.1f} dB {side} the limit: {location}."
-    yield review.passing.limit.describe_weighting()
+    yield review.limit_check.limit.describe_weighting()
 
 
 def _overall_effects(review: Review) -> pd.DataFrame:
@@ -111,12 +111,14 @@ def _overall_effect_sentences(review: Review) -> Iterator[str]:
 
 
 def _best_combination_sentence(review: Review, combinations: BestCombinations) -> str:
+    if not review.question.fitted.about.parts:
+        return "The data has no parts, so this page ranks its design factors."
     if combinations.best.empty:
         return NO_IMPROVEMENT
     row = combinations.best.to_dict("records")[0]
     changes = "; ".join(combinations.search.in_words(combinations.best)[0])
     sentence = f"The best set found is {changes}: {_format_effect(row)} in {combinations.search.objective}."
-    if review.passing:
+    if review.limit_check:
         sentence += f" Its chance of passing is {_format_probability(row['probability'])}."
     if row["note"]:
         sentence += f" Note: {row['note']}."

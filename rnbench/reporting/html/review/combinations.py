@@ -3,8 +3,8 @@
 The search is that of `rnbench.suggest`. It begins at the review's start, and ignores the changes under review.
 
 The start is one build (prototype) or the average build. An effect is the change in a band's level from the start, in
-dB. A band is a named frequency range, such as boom or rumble. `review.passing` is None unless there is a limit curve.
-With one, each combination also has the `probability` of meeting it and a `margin`, which is the limit minus the
+dB. A band is a named frequency range, such as boom or rumble. `review.limit_check` is None unless there is a limit
+curve. With one, each combination also has the `probability` of meeting it and a `margin`, which is the limit minus the
 predicted level at the worst point, in dB.
 """
 
@@ -41,7 +41,7 @@ class BestCombinations:
 
     def __init__(self, review: Review) -> None:
         self.review = review
-        limit = review.passing.limit if review.passing else None
+        limit = review.limit_check.limit if review.limit_check else None
         self.search = CombinationSearch(review.question, limit=limit, change=MAX_CHANGES)
         self._reason_for_none = NO_IMPROVEMENT
         try:
@@ -56,7 +56,7 @@ class BestCombinations:
         if self.best.empty:
             yield Note(f"There is no set to suggest. {self._reason_for_none}")
             return
-        subject = "Most likely to pass" if self.review.passing else "Most likely to be quietest"
+        subject = "Most likely to pass" if self.review.limit_check else "Most likely to be quietest"
         yield self._combination_table("sets", subject, self.best, Column("Set", range(1, len(self.best) + 1)))
         yield self._band_effect_table()
         if len(self.best_by_count) > 1:
@@ -68,7 +68,7 @@ class BestCombinations:
         descriptions = ["; ".join(changes) for changes in self.search.in_words(rows)]
         columns = [first_column, Column("Parts", descriptions), *effect_columns(rows)]
         caption = f"The change is that of {self.search.objective}.{self.review.averaging_caption}"
-        if self.review.passing:
+        if self.review.limit_check:
             columns.append(Column("Passes, %", 100 * rows["probability"], ".0f"))
             columns.append(Column("Margin, dB", rows["margin"], "+z.1f"))
             caption += " The chance and the margin are for all targets and conditions together."

@@ -56,13 +56,14 @@ def _target_ranking_blocks(review: Review, target_index: int) -> Iterator[Block]
         yield _ranking_chart(review, target_index, effects[is_estimable])
     for note, rows in effects[~is_estimable].groupby("note"):
         yield Note(f"The builds cannot tell the effect of {join_names(list(rows['part'].unique()))}: {note}.")
-    columns = [
-        _band_column(effects),
-        Column("Part", effects["part"]),
-        Column("Factor", effects["factor"], "g"),
-        *_result_columns(effects),
-    ]
-    table = review.table("Effect of each part", columns, review.averaging_caption.strip(), target)
+    if review.question.fitted.about.parts:
+        subject = "Effect of each part"
+        change_columns = [Column("Part", effects["part"]), Column("Factor", effects["factor"], "g")]
+    else:
+        subject = "Effect of each design factor"
+        change_columns = [Column("Change", effects["part"])]
+    columns = [_band_column(effects), *change_columns, *_result_columns(effects)]
+    table = review.table(subject, columns, review.averaging_caption.strip(), target)
     yield _effect_table_block(f"ranking-{target_index}", table, folded=True)
 
 
@@ -84,11 +85,14 @@ def _tornado_plot(effects: pd.DataFrame) -> Plot:
     """Plot a bar for each part and scale factor, with the part that has the largest absolute effect at the top."""
     largest_effect_by_part = effects["effect"].abs().groupby(effects["part"]).max()
     parts = list(largest_effect_by_part.nlargest(MAX_PARTS).index)
-    factors = sorted(effects["factor"].unique())
+    # A design factor is set and not scaled, so it has no scale factor. All such bars are one series.
+    labels = ["" if np.isnan(factor) else f" x {factor:g}" for factor in effects["factor"]]
+    effects = effects.assign(factor=effects["factor"].fillna(1), label=labels)
+    label_by_factor = dict(zip(effects["factor"], labels, strict=True))
+    factors = sorted(label_by_factor)
     effects = effects[effects["part"].isin(parts)]
     tooltips = [
-        f"{row['part']} x {row['factor']:g} · {row['effect']:+z.2f} dB {row['note']}"
-        for row in effects.to_dict("records")
+        f"{row['part']}{row['label']} · {row['effect']:+z.2f} dB {row['note']}" for row in effects.to_dict("records")
     ]
     bars = effects[["low", "high"]].assign(
         x=effects["effect"],
@@ -98,7 +102,10 @@ def _tornado_plot(effects: pd.DataFrame) -> Plot:
     )
     extrapolated_parts = set(effects["part"][effects["note"] != ""])
     row_names = [f"{part} *" if part in extrapolated_parts else part for part in parts]
-    series = [LegendEntry(f"x {factor:g}", _SOFTER_STYLE if factor < 1 else _STIFFER_STYLE) for factor in factors]
+    series = [
+        LegendEntry(label_by_factor[factor].strip() or "Change", _SOFTER_STYLE if factor < 1 else _STIFFER_STYLE)
+        for factor in factors
+    ]
     return bar_plot(Axis("Change, dB"), row_names, series, bars)
 
 

@@ -17,14 +17,14 @@ from functools import cached_property
 
 import pandas as pd
 
-from rnbench.decisions.passing import Passing
+from rnbench.decisions.limit_check import LimitCheck
 from rnbench.decisions.question import Question
 from rnbench.reporting.html.blocks import ChartBlock
 from rnbench.reporting.html.labels import SIMULATED, block_title
 from rnbench.reporting.html.paths import MAX_TARGETS
 from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.table import Column, Table
-from rnbench.surrogate.effects import Designs
+from rnbench.surrogate.designs import Designs
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Review:
         effects: The effect of all changes together, by target and band. None without changes.
         ranking: The effect of making each part softer or stiffer on its own, by target and band.
         spectra: The predicted spectra. None if the model file is too old to give them.
-        passing: Computes the probability of meeting the limit curve. None without a limit curve or without spectra.
+        limit_check: Computes the probability of meeting the limit curve. None without a limit curve or without spectra.
         against: The margins and the probabilities of meeting the limit, by target and operating condition. None if
-            `passing` is.
+            `limit_check` is.
     """
 
     question: Question
@@ -53,7 +53,7 @@ class Review:
     effects: pd.DataFrame | None
     ranking: pd.DataFrame
     spectra: pd.DataFrame | None
-    passing: Passing | None
+    limit_check: LimitCheck | None
     against: pd.DataFrame | None
 
     @cached_property

@@ -5,8 +5,8 @@ usually a microphone. `review.draws_changes` is false if there are no changes or
 
 A limit curve consists of points, and each point limits the level of one spectral line, octave band, third-octave band
 or named band, at one target. A margin is the limit minus the predicted level, in dB. A setting is one tested
-combination of operating conditions. `Passing` compares a design with the limit in every setting, and `against` is the
-result, with a row for each target and setting.
+combination of operating conditions. `LimitCheck` compares a design with the limit in every setting, and `against` is
+the result, with a row for each target and setting.
 
 In the data of a plot, the column `key` is the index of each mark's legend entry.
 """
@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Array
-from rnbench.decisions.passing import Passing
+from rnbench.decisions.limit_check import LimitCheck
 from rnbench.reporting.html.blocks import Block, ChartBlock, Note, TableBlock
 from rnbench.reporting.html.charts import (
     Axis,
@@ -35,7 +35,7 @@ from rnbench.reporting.html.plot import Plot
 from rnbench.reporting.html.review.review import Review, condition_names
 from rnbench.reporting.html.styles import DASHED, GREY, Style
 from rnbench.reporting.table import Column
-from rnbench.surrogate.effects import Designs
+from rnbench.surrogate.designs import Designs
 from rnbench.surrogate.intervals import CONFIDENCE
 
 _START_STYLE = Style(GREY, DASHED, "square", width=1.3)
@@ -68,9 +68,9 @@ def predicted_spectra_blocks(review: Review) -> Iterator[Block]:
 
 def limit_blocks(review: Review) -> Iterator[Block]:
     """Yield a chart of the levels and the limit curve, and a table of the probabilities of meeting it, if given."""
-    if review.passing is None or review.against is None:
+    if review.limit_check is None or review.against is None:
         return
-    yield _limit_chart(review, review.passing, review.against)
+    yield _limit_chart(review, review.limit_check, review.against)
     yield _probability_table(review, review.against)
 
 
@@ -83,29 +83,29 @@ def _prediction_traces(review: Review, levels: pd.DataFrame) -> list[Trace]:
     return [Trace(start_name, _START_STYLE, start), Trace("changed", _PREDICTED_STYLE, predicted, low, high)]
 
 
-def _limit_chart(review: Review, passing: Passing, against: pd.DataFrame) -> ChartBlock:
+def _limit_chart(review: Review, limit_check: LimitCheck, against: pd.DataFrame) -> ChartBlock:
     """Draw a plot for each target, kind of point and weighting, under the conditions with the smallest margin."""
     targets_by_margin = list(against.sort_values("margin")["target"].unique())
     max_targets = len(review.charted_targets)
     target_indices = sorted(review.targets.index(target) for target in targets_by_margin[:max_targets])
     plots = []
     for target_index in target_indices:
-        setting, margins = _worst_setting(passing, review.design, target_index)
-        points = _limit_points(passing, review.design, setting, margins)
+        setting, margins = _worst_setting(limit_check, review.design, target_index)
+        points = _limit_points(limit_check, review.design, setting, margins)
         title = ", ".join([review.targets[target_index], *_describe_setting(review, setting)])
         for (kind, weighting), rows in points.groupby(["kind", "weighting"], sort=False):
             plot = _limit_plot(review, rows, str(kind), decibel_unit(str(weighting)))
             plots.append(replace(plot, title=title))
 
     caption = "Levels are in the limit's own weighting and band width, with a 90 % interval for one run."
-    if len(passing.settings) > 1:
+    if len(limit_check.settings) > 1:
         caption += " Each target is shown under the conditions where its margin is least."
     if len(targets_by_margin) > max_targets:
         caption += f" The {max_targets} targets with the least margin are drawn."
     return review.chart("limit", "Levels and the limit", plots, caption)
 
 
-def _worst_setting(passing: Passing, design: Designs, target_index: int) -> tuple[Array, Array]:
+def _worst_setting(limit_check: LimitCheck, design: Designs, target_index: int) -> tuple[Array, Array]:
     """Find the operating conditions under which a target has its smallest margin.
 
     Returns:
@@ -113,10 +113,10 @@ def _worst_setting(passing: Passing, design: Designs, target_index: int) -> tupl
         is infinite if the point belongs to another target or does not apply in this setting.
     """
     # `Designs` can hold many designs along a first axis. Here it holds one.
-    all_margins = passing.margins(design)[0]  # [settings, points]
-    margins = np.where(passing.limit.target == target_index, all_margins, np.inf)
+    all_margins = limit_check.margins(design)[0]  # [settings, points]
+    margins = np.where(limit_check.limit.target == target_index, all_margins, np.inf)
     worst = margins.min(axis=1).argmin()
-    return passing.settings[worst], margins[worst]
+    return limit_check.settings[worst], margins[worst]
 
 
 def _describe_setting(review: Review, setting: Array) -> list[str]:
@@ -127,19 +127,19 @@ def _describe_setting(review: Review, setting: Array) -> list[str]:
     ]
 
 
-def _limit_points(passing: Passing, design: Designs, setting: Array, margins: Array) -> pd.DataFrame:
+def _limit_points(limit_check: LimitCheck, design: Designs, setting: Array, margins: Array) -> pd.DataFrame:
     """Return a row for each point that has a finite margin, by frequency, with its limit and the predicted levels.
 
     All levels are in dB, in the limit's weighting and bandwidth. `low` and `high` are the prediction interval of a
     single run, from the quantiles of simulated runs.
     """
-    question = passing.question
-    limit = passing.limit
+    question = limit_check.question
+    limit = limit_check.limit
     # `spectra_under` returns [designs, settings, targets, lines], and there is one design and one setting.
     start_spectra = question.variants.spectra_under(question.start, setting[None])[0, 0]  # [targets, lines]
     predicted_spectra = question.variants.spectra_under(design, setting[None])[0, 0]
-    simulated_runs = predicted_spectra + passing.run_errors(design)  # [draws, targets, lines]
-    # `limit.levels` reduces the spectra to the level at each point, [draws, points].
+    simulated_runs = question.variants.draw_runs(design) + question.variants.condition_effects(setting[None])
+    # `limit.levels` reduces the runs, [draws, targets, lines], to the level at each point, [draws, points].
     low, high = np.quantile(limit.levels(simulated_runs), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
     centre_frequencies = limit.freq[:, 1]  # The columns are the lower edge, the centre and the upper edge, in Hz.
     points = pd.DataFrame(

@@ -1,0 +1,69 @@
+"""Ordinary kriging: the prediction of a Gaussian process whose constant mean is unknown.
+
+Let K be the covariance of the measured builds, and k that between them and a new point. The best linear unbiased
+prediction is a weighted sum of the builds, whose weights add up to one:
+
+    w = 1 / n + P (k - K 1 / n),    P = Q (Q' K Q)^-1 Q'
+
+The columns of Q span the contrasts, which are the weights that add up to zero. Each group of cosine coefficients has
+its own K, and so has each draw of the hyperparameters. A point holds the standardised values of a design.
+"""
+
+import numpy as np
+from scipy.linalg import null_space
+
+from rnbench.data import Array
+from rnbench.surrogate.posterior.prior import Builds, Prior
+
+
+class Kriging:
+    """Predicts spectra from measured builds.
+
+    Args:
+        prior: The covariance function.
+        hyperparameters: Its hyperparameters, [draws, hyperparameters].
+        builds: The measured builds.
+        spectra: Their spectra in dB, [builds, lines].
+        with_nuisance: Whether to allow for drift and families. Without it, their effects may be put down to parts.
+    """
+
+    def __init__(
+        self, prior: Prior, hyperparameters: Array, builds: Builds, spectra: Array, with_nuisance: bool = True
+    ) -> None:
+        self._prior = prior
+        self._hyperparameters = hyperparameters
+        self._builds = builds
+        self._mean_spectrum = spectra.mean(axis=0)
+        self._coefficients = prior.basis.split(prior.basis.coefficients(spectra - self._mean_spectrum))
+        self._covariance = prior.measured(hyperparameters, builds, with_nuisance)
+        contrasts = null_space(np.ones((1, len(spectra))))
+        self._projection = contrasts @ np.linalg.inv(contrasts.T @ self._covariance @ contrasts) @ contrasts.T
+
+    def mean(self, points: Array) -> Array:
+        """Return the posterior mean of the designs' true spectra in dB, [draws, points, lines]."""
+        return self._combine(self._weights(self._signal_with(points)))
+
+    def measured_mean(self, new: Builds) -> Array:
+        """Return the posterior mean of what would be measured on other builds, with their drift and their families."""
+        nuisance = self._prior.nuisance(self._hyperparameters, new, self._builds)
+        return self._combine(self._weights(self._signal_with(new.points) + nuisance))
+
+    def covariance(self, points: Array) -> Array:
+        """Return the posterior covariance of one coefficient of the true spectra, [draws, groups, points, points]."""
+        with_builds = self._signal_with(points)
+        weights = self._weights(with_builds)
+        explained = weights @ with_builds.mT
+        prior = self._prior.signal(self._hyperparameters, points, points)
+        return np.asarray(prior - explained - explained.mT + weights @ self._covariance @ weights.mT)
+
+    def _signal_with(self, points: Array) -> Array:
+        return self._prior.signal(self._hyperparameters, points, self._builds.points)
+
+    def _weights(self, with_builds: Array) -> Array:
+        """Return the weights, [draws, groups, points, builds], given the covariance k in the same shape."""
+        relative_to_mean = with_builds - self._covariance.mean(axis=2, keepdims=True)
+        return np.asarray(1 / with_builds.shape[-1] + relative_to_mean @ self._projection)
+
+    def _combine(self, weights: Array) -> Array:
+        by_group = [weights[:, group] @ coefficients for group, coefficients in enumerate(self._coefficients)]
+        return np.asarray(self._mean_spectrum + self._prior.basis.deviations(np.concatenate(by_group, axis=-1)))
