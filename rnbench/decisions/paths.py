@@ -50,14 +50,15 @@ def paths(
         plugins: Files that register the model, if it is a user's own.
 
     Returns:
-        The contributions in dB by band and by spectral line, and how much of the measured level they explain.
+        The contributions in dB by band and by spectral line, and how much of the measured level they explain. Where the
+        model misses too much, `ranked` is false, and `advice()` says what further measurements would help.
 
     Examples:
         >>> import rnbench
         >>> tables = rnbench.paths(rnbench.simulate("paths", builds=8))
         >>> cavity = tables.bands.query("band == 'cavity'")
-        >>> cavity["part"].iloc[0]  # The loudest part comes first.
-        'front strut'
+        >>> cavity["part"].iloc[0], bool(cavity["ranked"].all())  # The loudest part comes first.
+        ('front strut', True)
     """
     source = load_model_or_dataset(model, plugins)
     if isinstance(source, FittedModel):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,7 +24,8 @@ def test_contributions_are_those_of_the_parts_alone(data):
     *parts, wind = 10 * np.log10(np.sum(10 ** (truth[:, RIG.freq < 60] / 10), axis=1))
     assert np.abs(by_part(found.bands, "level") - parts).max() < 2
     assert ((by_part(found.bands, "low") < parts) & (parts < by_part(found.bands, "high"))).all()
-    assert np.median(by_part(found.bands, "high") - by_part(found.bands, "low")) < 5
+    loudest_two = np.argsort(parts)[-2:]
+    assert (by_part(found.bands, "high") - by_part(found.bands, "low"))[loudest_two].max() < 4
     assert not found.bands["note"].any()
     by_line = found.lines.pivot(index="part", columns="freq", values="level").loc[list(PARTS)]
     assert np.median(np.abs(by_line - truth[:-1])) < 1.5
@@ -65,3 +68,52 @@ def test_the_command(cli):
 def test_a_model_of_levels_alone_is_refused(cli, vehicle_model):
     result = cli("paths", vehicle_model)
     assert result.exit_code == 2 and "has no cross-spectra" in result.output
+
+
+@pytest.fixture(scope="module")
+def coupled():
+    return rnbench.simulator.CoupledCampaign(seed=3).dataset(range(8))
+
+
+def test_parts_are_ranked_where_the_model_fits(data):
+    tables = rnbench.paths(data)
+    assert tables.bands["ranked"].all() and tables.band_totals["ranked"].all()
+    assert tables.band_totals["unassigned"].max() < 0.05
+    assert tables.advice() == []
+
+
+def test_parts_in_series_are_not_ranked_and_the_idle_part_is_not_blamed(coupled):
+    tables = rnbench.paths(coupled)
+    assert not tables.bands["ranked"].any()
+    assert np.isinf(tables.bands.query("part == 'rear bump stop'")["low"]).all()
+    assert "force sensors" in tables.advice()[0]
+    assert "every mount on the body" in tables.advice()[1]
+    assert tables.advice()[0] in repr(tables)
+
+
+def test_a_path_without_a_sensor_raises_the_upper_end_until_it_covers_the_part():
+    def with_rear_sensors_elsewhere(build, signals):
+        signals[6:12] = RIG.signals(build + 100)[6:12]
+        return signals
+
+    tables = rnbench.paths(RIG.dataset(range(8), edit=with_rear_sensors_elsewhere), build="B3")
+    true_levels = 10 * np.log10(np.sum(10 ** (RIG.true_contributions(3)[:-1, RIG.freq < 60] / 10), axis=1))
+    assert by_part(tables.bands, "level")[true_levels.argmax()] < true_levels.max() - 10
+    assert (by_part(tables.bands, "high") > true_levels).all()
+    assert not tables.band_totals["ranked"].any()
+    assert "Add a triaxial accelerometer" in tables.advice()[0]
+
+
+def test_the_command_and_the_page_decline_to_rank_and_give_advice(cli, coupled):
+    rnbench.fit(coupled, "mean", out="car.model")
+    output = cli("paths", "car.model", "--out", "paths.csv").output
+    first_table = output[output.index("Not ranked") : output.index("Measured")]
+    parts = sorted(rnbench.simulator.CoupledCampaign.parts)
+    assert sorted(parts, key=first_table.index) == parts
+    assert "force sensors" in output
+    assert not pd.read_csv("paths.csv")["ranked"].any()
+    assert "force sensors" in pd.read_csv("paths-coherence.csv")["advice"][0]
+
+    assert cli("whatif", "car.model", "--out", "review.html").exit_code == 0
+    page = Path("review.html").read_text(encoding="utf-8")
+    assert "The parts are not ranked in boom" in page and "force sensors" in page

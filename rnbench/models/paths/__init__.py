@@ -13,7 +13,8 @@ training runs together. `docs/paths.md` describes the method and its accuracy.
     estimation.py     Estimates the transfers
     prior.py          The prior of the transfers, and how it is learnt
     residuals.py      Fits the power that the paths leave unexplained
-    contributions.py  The power that each part contributes, and its uncertainty
+    contributions.py  The power that each part contributes, and the variance of that estimate
+    misfit.py         Widens the intervals by what the model misses, and decides whether to rank the parts
     tables.py         The contributions as tables for the user
 
 A build is a vehicle with one set of parts, and a run is one measurement of it. The target is the channel to predict,

@@ -5,7 +5,8 @@ contributions do not add up to the total. A path is one sensor together with one
 "part" stands for any owner of paths: a real part, a measurement point without parts, or all remaining paths together.
 
 Results are kept by cell and by column. A cell is the runs of one build at one set of conditions. The columns are the
-spectral lines, followed by the bands. `tables.py` averages the cells that the user asks for.
+spectral lines, followed by the bands. `tables.py` averages the cells that the user asks for. The
+variances here are those of estimation alone, and `misfit.py` adds what the model's form misses.
 
 A build is a vehicle with one set of parts, and the target is the channel to predict. A table holds a part's stiffness
 against frequency. A coherency is a cross-spectrum divided by the amplitudes of its two channels. The step power is the
@@ -42,17 +43,6 @@ _COHERENCY_PENALTY = 1e-5
 # The ridge penalty when one part's contribution is regressed on another part's paths, relative to their mean power.
 _COLLINEARITY_RELATIVE_PENALTY = 1e-4
 
-# The standard error of a contribution's amplitude is the root of the sum of squares of four terms. Their factors were
-# set on simulated vehicles.
-# On the jackknife standard error, from refits without some builds.
-_JACKKNIFE_FACTOR = 1.0
-# On the posterior standard deviation, which is too small because it assumes that the model is right.
-_POSTERIOR_FACTOR = 3.0
-# On the amplitude itself, for the tolerance of the parts' tables.
-_TABLE_TOLERANCE_FACTOR = 0.1
-# On the amplitude times the fraction of the deflection that the body takes, since the body's stiffness is a guess.
-_BODY_TOLERANCE_FACTOR = 0.5
-
 
 @dataclass(frozen=True)
 class Contributions:
@@ -65,7 +55,7 @@ class Contributions:
         build: The index of each cell's build among the dataset's builds, [cells].
         covariates: The conditions and design factors of each cell, [cells, covariates].
         power: The contribution of each part, [cells, parts, columns].
-        amplitude_variance: The variance of the contribution's amplitude, the root of `power`, [cells, parts, columns].
+        amplitude_variance: The variance of the estimated amplitude, the root of `power`, [cells, parts, columns].
         total: The measured power of the target, [cells, columns].
         coherent: The portion of `total` that is coherent with the sensors within each run, [cells, columns].
         unexplained: The portion of `total` that the paths do not explain, [cells, columns].
@@ -164,15 +154,15 @@ class _Columns:
 
 
 class _TransferSamples(NamedTuple):
-    """Alternative transfers, whose spread shows the uncertainty of the fitted ones.
+    """Transfers and errors of transfers, whose size shows the uncertainty of the fitted ones.
 
     Attributes:
         jackknife: Refits that each leave out one fold of builds, [folds, lines, paths].
-        posterior: Draws from the posterior, [draws, lines, paths].
+        posterior_errors: Draws from the posterior minus its mean, [draws, lines, paths].
     """
 
     jackknife: Array
-    posterior: Array
+    posterior_errors: Array
 
 
 def _target_contributions(dataset: Dataset, rows: Array, estimator: TransferEstimator) -> Contributions:
@@ -219,64 +209,49 @@ def _sample_transfers(dataset: Dataset, estimator: TransferEstimator) -> _Transf
     for fold in range(fold_count):
         _, held_out = grouped_split(block, fold, seed=0, folds=fold_count)
         refits.append(estimator.transfer_without(estimator.rows[held_out]))
-    draws = estimator.posterior.mean + estimator.posterior.draw_deviations(_POSTERIOR_DRAWS)
-    return _TransferSamples(np.array(refits), draws)
+    return _TransferSamples(np.array(refits), estimator.posterior.draw_deviations(_POSTERIOR_DRAWS))
 
 
 def _cell_contributions(
     model: TransferPaths, cell: _Cell, paths_of_parts: Array, samples: _TransferSamples, columns: _Columns
 ) -> tuple[Array, Array]:
-    """Return each part's power in one cell, and the variance of its amplitude, both [parts, columns]."""
-    fold_count = len(samples.jackknife)
-    other_transfers = np.concatenate([samples.jackknife, samples.posterior])
-    by_part = [_part_powers(model, cell, is_of_part, other_transfers) for is_of_part in paths_of_parts]
-    # The powers are [parts, versions, columns], with the versions in the order of `_part_powers`.
-    powers = columns.from_lines(np.array(by_part))
-    power = powers[:, 0]
-    body_power = powers[:, 1]
-    jackknife_amplitudes = np.sqrt(powers[:, 2 : 2 + fold_count])
-    posterior_amplitudes = np.sqrt(powers[:, 2 + fold_count :])
+    """Return each part's power in one cell, and the variance of its amplitude, both [parts, columns].
 
-    # The refits share most of their data, so the jackknife multiplies their variance by the number of folds minus 1.
-    jackknife_variance = (fold_count - 1) * jackknife_amplitudes.var(axis=1)
-    posterior_variance = np.mean((posterior_amplitudes - np.sqrt(power)[:, None]) ** 2, axis=1)
-    variance = (
-        _JACKKNIFE_FACTOR**2 * jackknife_variance
-        + _POSTERIOR_FACTOR**2 * posterior_variance
-        + _TABLE_TOLERANCE_FACTOR**2 * power
-        + _BODY_TOLERANCE_FACTOR**2 * body_power
-    )
-    return power, variance
+    The variance has two terms. The jackknife shows how much the builds disagree. It cannot show what all of them leave
+    undetermined, because every refit then returns the prior. The posterior shows that.
+    """
+    powers = []
+    variances = []
+    for is_of_part in paths_of_parts:
+        power, refit_powers, error_powers = map(columns.from_lines, _part_powers(model, cell, is_of_part, samples))
+        # The refits share most of their data, so the jackknife multiplies their variance by folds - 1.
+        jackknife_variance = (len(refit_powers) - 1) * np.sqrt(refit_powers).var(axis=0)
+        # An error has a random phase, so half of its power changes the amplitude, and half changes the phase.
+        posterior_variance = error_powers.mean(axis=0) / 2
+        powers.append(power)
+        variances.append(jackknife_variance + posterior_variance)
+    return np.array(powers), np.array(variances)
 
 
-def _part_powers(model: TransferPaths, cell: _Cell, is_of_part: Array, other_transfers: Array) -> Array:
-    """Return the power of one part's paths in one cell, in several versions.
-
-    Args:
-        model: The fitted model.
-        cell: The cell.
-        is_of_part: Whether each path belongs to the part, [paths].
-        other_transfers: Alternatives to the model's transfers, [alternatives, lines, paths].
+def _part_powers(
+    model: TransferPaths, cell: _Cell, is_of_part: Array, samples: _TransferSamples
+) -> tuple[Array, Array, Array]:
+    """Return the relative power of one part's paths in one cell. `is_of_part` selects them, [paths].
 
     Returns:
-        Relative powers, [2 + alternatives, lines]. Row 0 is the contribution. In row 1, each path is multiplied by the
-        fraction of the deflection that the body takes. The other rows are the contribution with each alternative.
+        The power with the model's transfers [lines], with those of each refit [folds, lines], and with each of the
+        posterior's errors in place of the transfers [draws, lines].
     """
     layout = model.layout
     sensors = np.unique(layout.path_sensor[is_of_part])
     sum_by_sensor = layout.sum_by_sensor[is_of_part][:, sensors]
     motion = cell.motion[:, sensors][:, :, sensors]
     stiffness = cell.stiffness[:, is_of_part]
-    transfer = model.transfer[:, is_of_part]
-    coherent_power, step_power = path_powers(transfer, stiffness, sum_by_sensor, motion)
+    coherent_power, step_power = path_powers(model.transfer[:, is_of_part], stiffness, sum_by_sensor, motion)
     incoherent_power = _step_power_fraction(model) * step_power
-
-    part_to_body = layout.part_to_body_stiffness[is_of_part].T
-    # The part and the body are springs in series, which share the deflection in inverse proportion to their stiffness.
-    body_fraction = part_to_body / (1 + part_to_body)
-    varied_transfers = np.concatenate([[transfer * body_fraction], other_transfers[..., is_of_part]])
-    varied_powers = output_power((stiffness * varied_transfers) @ sum_by_sensor, motion)
-    return np.vstack([coherent_power + incoherent_power, varied_powers[0], varied_powers[1:] + incoherent_power])
+    refit_powers = output_power((stiffness * samples.jackknife[..., is_of_part]) @ sum_by_sensor, motion)
+    error_powers = output_power((stiffness * samples.posterior_errors[..., is_of_part]) @ sum_by_sensor, motion)
+    return coherent_power + incoherent_power, refit_powers + incoherent_power, error_powers
 
 
 def _step_power_fraction(model: TransferPaths) -> Array:

@@ -15,17 +15,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from rnbench.data import Array, Schema
 from rnbench.models.paths.contributions import Contributions
 from rnbench.models.paths.layout import OTHER_PATHS_OWNER, owner_name
+from rnbench.models.paths.misfit import PowerSplit
 
-# If the paths leave more than this fraction of the power unexplained, the ranking of the parts is not to be trusted.
-MAX_TRUSTED_UNEXPLAINED_FRACTION = 0.3
 _OTHER_PATHS_NAME = "other paths at these sensors"
-# Half the width of a 90 % interval of the normal distribution, in standard errors.
-_INTERVAL_STANDARD_ERRORS = ndtri(0.95)
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,13 +31,17 @@ class PathTables:
     Attributes:
         bands: One row for each `target`, `band` and `part`, with the loudest part first. `level` is the part's
             contribution in dB, and `low` to `high` is its 90 % interval. A `low` of minus infinity means that the part
-            may carry nothing. `note` names the parts from which the sensors cannot separate it. `freq_low` and
-            `freq_high` are the band's edges in Hz.
+            may carry nothing. `note` names the parts from which the sensors cannot separate it. `ranked` is false
+            where the model misses too much for the order of the parts to be trusted. `freq_low` and `freq_high` are the
+            band's edges in Hz.
         lines: The same values for each spectral line, with `freq` in Hz in place of the band and its edges.
         band_totals: One row for each `target` and `band`, with the band's edges. `measured` is the target's level in
-            dB, `coherence` is its multiple coherence with the sensors, and `unexplained` is the fraction of its power
-            that the paths do not explain.
-        line_totals: The same totals for each spectral line, with `freq` in Hz in place of the band and its edges.
+            dB, and `coherence` is its multiple coherence with the sensors. `unexplained` is the fraction of its power
+            that the paths do not explain. `unassigned` is the power that follows the sensors but no part's stiffness,
+            divided by the measured power. It exceeds 1 if it partly cancels the parts. Where the band is not `ranked`,
+            `advice` says what further measurements would help, with one line of text for each.
+        line_totals: The same totals for each spectral line, without the advice, and with `freq` in Hz in place of the
+            band and its edges.
     """
 
     bands: pd.DataFrame
@@ -50,7 +50,12 @@ class PathTables:
     line_totals: pd.DataFrame
 
     def __repr__(self) -> str:
-        return f"{self.bands}\n{self.band_totals}"
+        totals = self.band_totals.drop(columns="advice")
+        return "\n".join([str(self.bands), str(totals), *self.advice()])
+
+    def advice(self) -> list[str]:
+        """Return each distinct piece of advice for the bands that are not ranked, in the order of the table."""
+        return list(dict.fromkeys(line for text in self.band_totals["advice"] for line in text.splitlines()))
 
 
 def path_tables(
@@ -78,8 +83,15 @@ def path_tables(
 def _target_tables(contributions: Contributions, schema: Schema, cells: Array | slice) -> PathTables:
     """Return the tables of the one target in `schema`."""
     part_names = np.array([_part_name(owner, schema) for owner in contributions.owner])
-    part_values = _part_values(contributions, cells, part_names)
-    totals = _totals(contributions, cells)
+    split = _mean_split(contributions, cells)
+    part_values = _part_values(split, contributions.inseparable, part_names)
+    totals = {
+        "measured": 10 * np.log10(split.total),
+        "coherence": _mean_over_cells(contributions.coherent, cells) / split.total,
+        "unexplained": split.unexplained / split.total,
+        "unassigned": split.unassigned / split.total,
+        "ranked": split.can_rank(),
+    }
 
     def part_table(label_name: str, labels: Array, columns: slice) -> pd.DataFrame:
         # The order is [columns, parts], so the table lists all parts of one line or band before those of the next.
@@ -103,10 +115,11 @@ def _target_tables(contributions: Contributions, schema: Schema, cells: Array | 
     band_edges = pd.DataFrame(
         [(band.name, band.low, band.high) for band in schema.bands], columns=["band", "freq_low", "freq_high"]
     )
+    advice = ["\n".join(split.advice(len(schema.freq) + band)) for band in range(len(schema.bands))]
     return PathTables(
         bands=part_table("band", band_names, band_columns).merge(band_edges),
         lines=part_table("freq", schema.freq, line_columns),
-        band_totals=total_table("band", band_names, band_columns).merge(band_edges),
+        band_totals=total_table("band", band_names, band_columns).merge(band_edges).assign(advice=advice),
         line_totals=total_table("freq", schema.freq, line_columns),
     )
 
@@ -116,29 +129,30 @@ def _part_name(owner: int, schema: Schema) -> str:
     return _OTHER_PATHS_NAME if owner == OTHER_PATHS_OWNER else owner_name(schema.channels[owner])
 
 
-def _part_values(contributions: Contributions, cells: Array | slice, part_names: Array) -> dict[str, Array]:
-    """Return each part's level and interval in dB, and its note, each [parts, columns]."""
-    amplitude = np.sqrt(_mean_over_cells(contributions.power, cells))
-    # The cells share one set of transfers, so their errors do not average out.
-    standard_error = np.sqrt(_mean_over_cells(contributions.amplitude_variance, cells))
-    margin = _INTERVAL_STANDARD_ERRORS * standard_error
+def _mean_split(contributions: Contributions, cells: Array | slice) -> PowerSplit:
+    """Average the powers over some cells."""
+    power = _mean_over_cells(contributions.power, cells)
+    return PowerSplit(
+        power=power,
+        # The cells share one set of transfers, so their errors do not average out.
+        amplitude_variance=_mean_over_cells(contributions.amplitude_variance, cells),
+        # The sum is over one row, or over none if no sensor loads a part.
+        unassigned=power[contributions.owner == OTHER_PATHS_OWNER].sum(axis=0),
+        unexplained=_mean_over_cells(contributions.unexplained, cells),
+        total=_mean_over_cells(contributions.total, cells),
+    )
+
+
+def _part_values(split: PowerSplit, inseparable: Array, part_names: Array) -> dict[str, Array]:
+    """Return each part's level and interval in dB, its note and whether it is ranked, each [parts, columns]."""
     with np.errstate(divide="ignore"):
-        level, low, high = 20 * np.log10([amplitude, (amplitude - margin).clip(0), amplitude + margin])
+        level, low, high = 10 * np.log10([split.power, *split.interval()])
     notes = []
     # Each part has a mask [other parts, columns] of those whose paths can reproduce its contribution.
-    for inseparable in contributions.inseparable:
-        notes.append([_inseparable_note(part_names[is_inseparable]) for is_inseparable in inseparable.T])
-    return {"level": level, "low": low, "high": high, "note": np.array(notes)}
-
-
-def _totals(contributions: Contributions, cells: Array | slice) -> dict[str, Array]:
-    """Return the measured level in dB, and the coherent and unexplained fractions of the power, each [columns]."""
-    total = _mean_over_cells(contributions.total, cells)
-    return {
-        "measured": 10 * np.log10(total),
-        "coherence": _mean_over_cells(contributions.coherent, cells) / total,
-        "unexplained": _mean_over_cells(contributions.unexplained, cells) / total,
-    }
+    for other_parts in inseparable:
+        notes.append([_inseparable_note(part_names[is_inseparable]) for is_inseparable in other_parts.T])
+    is_ranked = np.broadcast_to(split.can_rank(), level.shape)
+    return {"level": level, "low": low, "high": high, "note": np.array(notes), "ranked": is_ranked}
 
 
 def _mean_over_cells(values: Array, cells: Array | slice) -> Array:

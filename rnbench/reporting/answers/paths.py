@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rnbench.data import Dataset
-from rnbench.models.paths.tables import MAX_TRUSTED_UNEXPLAINED_FRACTION, PathTables
+from rnbench.models.paths.tables import PathTables
 from rnbench.reporting.console import print_table, print_text
 from rnbench.surrogate.fitted_model import FittedModel
 
@@ -20,7 +20,7 @@ def print_paths(source: FittedModel | Dataset, tables: PathTables, build: str | 
     Args:
         source: The model or dataset that the contributions come from.
         tables: The contributions. `bands` has a row for each target, band and part. `band_totals` has one for each
-            target and band, with the measured level and the fraction of its power that is `unexplained`.
+            target and band, with the measured level, the model's misfit, and whether the parts are `ranked`.
         build: The build that they are for, or None for the average.
         at: The conditions that they are for, as the user typed them.
     """
@@ -31,17 +31,25 @@ def print_paths(source: FittedModel | Dataset, tables: PathTables, build: str | 
         print_text(f"At {conditions}" if at else "Averaged over the tested conditions")
     for total in tables.band_totals.to_dict("records"):
         is_this_band = (tables.bands["target"] == total["target"]) & (tables.bands["band"] == total["band"])
-        rows = list(map(_contribution_row, tables.bands[is_this_band].to_dict("records")))
+        parts = tables.bands[is_this_band]
+        if not total["ranked"]:
+            parts = parts.sort_values("part")
+        rows = list(map(_contribution_row, parts.to_dict("records")))
         title = f"{total['target']}, {total['band']} {total['freq_low']:g} to {total['freq_high']:g} Hz"
         print_text()
+        if not total["ranked"]:
+            print_text("Not ranked: any part could be the loudest, so they are listed by name.")
         print_table([title, "level", ""], rows, text_columns=3)
         print_text(
             f"Measured {total['measured']:.1f} dB. Multiple coherence {total['coherence']:.2f}. "
-            f"No measured path explains {total['unexplained']:.0%}."
+            f"No measured path explains {total['unexplained']:.0%}. "
+            f"Not assigned to a part: {total['unassigned']:.0%}."
         )
     print_text("\nParts add with their phases, so one can be louder than the total. Softening it may then not help.")
-    if tables.band_totals["unexplained"].max() > MAX_TRUSTED_UNEXPLAINED_FRACTION:
-        print_text("Where much is unexplained, paths without sensors or wind matter, and the ranking may be wrong.")
+    if tables.advice():
+        print_text("To rank the parts in the bands that are not ranked:")
+        for advice in tables.advice():
+            print_text(f"- {advice}")
     channels = source.schema.channels
     # A design channel is a part's stiffness or damping. Its `at` names the sensors whose motion loads that part, and is
     # unrelated to the argument `at`.

@@ -11,7 +11,8 @@ A `Schema` describes a dataset's channels, frequencies and bands. `PathTables` h
 - `bands` and `lines` have each part's `level` in dB, by band and by spectral line, with its interval `low` to `high`.
   `low` is minus infinity if the part may carry nothing. `note` names the parts that the sensors cannot tell from it.
 - `band_totals` and `line_totals` have the target's `measured` level in dB, its multiple `coherence` with the sensors,
-  and the fraction of its power that is `unexplained` by the paths.
+  the fraction of its power that is `unexplained` by the paths, and the fraction that is `unassigned` to any part. Where
+  those are too large, the parts are not `ranked`, and `band_totals` has `advice` on further measurements.
 """
 
 import math
@@ -22,7 +23,7 @@ import numpy as np
 import pandas as pd
 
 from rnbench.data import Band, Schema
-from rnbench.models.paths.tables import MAX_TRUSTED_UNEXPLAINED_FRACTION, PathTables
+from rnbench.models.paths.tables import PathTables
 from rnbench.reporting.html.blocks import Block, ChartBlock, Fold, Note, TableBlock, open_first
 from rnbench.reporting.html.charts import Axis, LegendEntry, Trace, bar_plot, spectral_map, spectrum_plot
 from rnbench.reporting.html.labels import SIMULATED, block_title, decibel_unit, level_label, shorten
@@ -113,6 +114,7 @@ class _TargetPaths:
         return block_title(subject, self.source, self.simulated)
 
     def blocks(self) -> Iterator[Block]:
+        yield from self._not_ranked_notes()
         part_count = self.tables.lines["part"].nunique()
         omission = f" The {MAX_PARTS} loudest of {part_count} parts are drawn." if part_count > MAX_PARTS else ""
         yield self._chart("map", "Contributions by frequency", [self._contribution_map()], self.runs_caption + omission)
@@ -124,7 +126,6 @@ class _TargetPaths:
         )
         yield self._chart("bands", "Contributions by band", bar_plots, caption)
         yield from self._inseparable_parts_note()
-        yield from self._unexplained_power_note()
 
         caption = "Many sensors and short runs flatter the coherence."
         coherence_chart = self._chart("coherence", "How much is explained", [self._coherence_plot()], caption)
@@ -147,14 +148,14 @@ class _TargetPaths:
         return Table(self.title(subject), columns, f"{caption} {self.runs_caption}", warnings)
 
     def _loudest_parts(self, band: Band) -> pd.DataFrame:
-        """Return one row for each part to draw in a band. The table is already sorted from the loudest part down."""
-        return self.tables.bands[self.tables.bands["band"] == band.name][:MAX_PARTS]
+        """Return one row for each part to draw in a band, from the loudest down, or by name if they are not ranked."""
+        rows = self.tables.bands[self.tables.bands["band"] == band.name][:MAX_PARTS]
+        return rows if rows["ranked"].all() else rows.sort_values("part")
 
     def _contribution_map(self) -> Plot:
         """Plot the measured spectrum and the spectra of the loudest parts as a colour map."""
         overall_band = self.schema.bands[-1]  # A target's last band is always its overall level.
-        overall_rows = self.tables.bands[self.tables.bands["band"] == overall_band.name]
-        parts = list(overall_rows["part"].unique()[:MAX_PARTS])
+        parts = list(self._loudest_parts(overall_band)["part"].unique())
         # If two parts have the same name, the louder one is drawn at each line.
         part_spectra = self.tables.lines.pivot_table(values="level", index="part", columns="freq", aggfunc="max")
         # In dB, [1 + parts, lines].
@@ -183,7 +184,7 @@ class _TargetPaths:
         names = [f"{part} *" if note else part for part, note in zip(rows["part"], rows["note"], strict=True)]
         axis = Axis(f"Level, {decibel_unit(band.weighting)}", span=(bottom, top))
         plot = bar_plot(axis, names, [LegendEntry("", _BAR_STYLE)], bars, baseline=bottom, reference=measured)
-        return replace(plot, title=str(band))
+        return replace(plot, title=str(band) if rows["ranked"].all() else f"{band}, not ranked")
 
     def _inseparable_parts_note(self) -> Iterator[Note]:
         """Yield a note if the sensors cannot separate the contributions of some parts."""
@@ -198,16 +199,13 @@ class _TargetPaths:
                 "what both do."
             )
 
-    def _unexplained_power_note(self) -> Iterator[Note]:
-        """Yield a note if the measured paths leave much of the power in some bands unexplained."""
+    def _not_ranked_notes(self) -> Iterator[Note]:
+        """Yield a note on the bands in which the parts cannot be ranked, and one for each measurement that may help."""
         totals = self.tables.band_totals
-        bands = list(totals["band"][totals["unexplained"] > MAX_TRUSTED_UNEXPLAINED_FRACTION])
+        bands = list(totals["band"][~totals["ranked"]])
         if bands:
-            yield Note(
-                f"Over {100 * MAX_TRUSTED_UNEXPLAINED_FRACTION:g} % of the power is unexplained "
-                f"in {join_names(bands)}. Wind or paths "
-                "without a sensor matter there, so do not trust the ranking."
-            )
+            yield Note(f"The parts are not ranked in {join_names(bands)}: any of them could be the loudest there.")
+            yield from map(Note, self.tables.advice())
 
     def _coherence_plot(self) -> Plot:
         totals = self.tables.line_totals
@@ -224,8 +222,12 @@ class _TargetPaths:
             Column("Measured, dB", totals["measured"], ".1f"),
             Column("Multiple coherence", totals["coherence"], ".2f"),
             Column("Unexplained, %", 100 * totals["unexplained"], ".0f"),
+            Column("Unassigned, %", 100 * totals["unassigned"], ".0f"),
         ]
-        caption = "The shares of the power that are coherent with the sensors, and that no measured path explains."
+        caption = (
+            "The shares of the power that are coherent with the sensors, that no measured path explains, and that "
+            "follow the sensors but no part's stiffness. The last exceeds 100 % if it partly cancels the parts."
+        )
         return self._table("Coherence by band", columns, caption)
 
     def _contribution_table(self) -> Table:
@@ -236,6 +238,7 @@ class _TargetPaths:
             Column("Level, dB", rows["level"], ".1f"),
             Column("from", rows["low"], ".1f", "90 % interval"),
             Column("to", rows["high"], ".1f", "90 % interval"),
+            Column("Ranked", np.where(rows["ranked"], "yes", "no")),
             Column("Note", rows["note"]),
         ]
         return self._table("Contributions", columns, "A part whose interval has no lower end may carry nothing.")
