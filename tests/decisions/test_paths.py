@@ -91,6 +91,12 @@ def test_parts_in_series_are_not_ranked_and_the_idle_part_is_not_blamed(coupled)
     assert tables.advice()[0] in repr(tables)
 
 
+def test_too_few_builds_to_show_a_misfit_are_not_ranked(coupled):
+    tables = rnbench.paths(coupled.take(np.arange(4)))
+    assert np.isinf(tables.bands["low"]).all() and not tables.bands["ranked"].any()
+    assert "Test more builds" in tables.advice()[0]
+
+
 def test_a_path_without_a_sensor_raises_the_upper_end_until_it_covers_the_part():
     def with_rear_sensors_elsewhere(build, signals):
         signals[6:12] = RIG.signals(build + 100)[6:12]

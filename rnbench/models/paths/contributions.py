@@ -194,6 +194,10 @@ def _target_contributions(dataset: Dataset, rows: Array, estimator: TransferEsti
     # In the sum, n is the cell, p the part, q the other part and c the column.
     ambiguous_power = inseparable.any(axis=1) * power + np.einsum("pqc,nqc->npc", inseparable, power)
     variance = np.maximum(variance, ambiguous_power)
+    # With no more builds than a sensor has paths, the model fits any dependence on the parts, so its misfit cannot
+    # show. Every part may then carry nothing.
+    if len(np.unique(dataset.block[rows])) <= np.bincount(model.layout.path_sensor).max():
+        variance = np.maximum(variance, power)
 
     first_rows = [cell_rows[0] for cell_rows in rows_by_cell]
     total, coherent, unexplained = target_powers

@@ -39,7 +39,7 @@ _NOTABLE_FRACTION = 0.1
 
 _UNASSIGNED_ADVICE = (
     "Much of the sound follows the sensors but no part's stiffness, as it does when parts act in series or the body is "
-    "flexible. Add the table of any part that is missing. More accelerometers alone are unlikely to help: put force "
+    "flexible. Add the table of any part that is missing. Accelerometers alone are unlikely to assign it: put force "
     "sensors at the parts that are bolted to the body, and measure the transfer functions from there."
 )
 _UNEXPLAINED_ADVICE = (

@@ -41,8 +41,8 @@ def test_bars_and_colours_show_the_numbers_of_the_tables(visit, study, found):
         .evaluate_all("all => all.map(x => x.getBoundingClientRect())")
     )
     read = np.polyval(np.polyfit(list(ticks.values()), list(ticks), 1), [each["right"] for each in ends])
-    # The two loudest parts cannot be separated, so the band is not ranked, and its bars are in the order of the names.
-    assert not boom["ranked"].any() and "not ranked" in plot.text_content()
+    # The wind is loud at the higher speed, so the band is not ranked, and its bars are in the order of the names.
+    assert not boom["ranked"].any() and "Hz, not ranked" in page.locator("#paths").text_content()
     assert read == pytest.approx(boom.sort_values("part")["level"], abs=0.2)
     assert [row[1:3] for row in rows_of(page.locator("#table-rig-paths-seat-1-bands"))[: len(boom)]] == [
         [part, f"{level:.1f}"] for part, level in zip(boom["part"], boom["level"], strict=True)
@@ -57,7 +57,7 @@ def test_bars_and_colours_show_the_numbers_of_the_tables(visit, study, found):
     assert np.corrcoef(colours, np.vstack([measured, levels]).ravel())[0, 1] > 0.98  # green rises along the scale
     text = page.locator("#paths").text_content()
     assert "front arm cannot be separated from front link" in text and "No real car has tested" in text
-    assert "Test more builds" in text
+    assert "Add a triaxial accelerometer" in text
     assert "Pressure, dB re 20 µPa" in page.locator("#chart-rig-paths-seat-1-map .role-legend").text_content()
 
 
