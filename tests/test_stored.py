@@ -17,7 +17,7 @@ PREDICTED = json.loads((V1 / "predicted.json").read_text())
 
 def assert_agrees_with(earlier_effects, table):
     """What-if answers are computed when they are asked for, so they follow today's method and not the stored one."""
-    np.testing.assert_allclose(table["effect"], earlier_effects, atol=0.5)
+    np.testing.assert_allclose(table["effect"], earlier_effects, atol=0.7)
     assert ((table["low"] < earlier_effects) & (earlier_effects < table["high"])).all()
 
 

@@ -24,6 +24,7 @@ from benchmarks.decisions.workshop import TEST_BUILDS, Workshop, with_nominal_pa
 from rnbench.benchmark.metrics import rmse
 from rnbench.data import Array
 from rnbench.decisions.whatif import CANNOT_TELL
+from rnbench.simulator import CoupledCampaign
 from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.utils.digests import digest
 
@@ -34,6 +35,7 @@ THIRD_OCTAVES = (31.5, 40, 50, 63, 80, 100, 125, 160, 200, 250)  # centre freque
 SCALE_RANGE = np.array([0.55, 1.8])  # of the scale factors in the simulator's random builds
 LARGE_EFFECT_DB = 0.5  # true effects above this should be detected
 DRIFT_DB = 1.5  # from the first build to the last, in the drifting campaign
+LIMITS_OF_EACH_KIND = 2
 # For the studies that add suggested builds to random ones.
 INITIAL_BUILDS = 6
 ADDED_BUILDS = 6
@@ -72,9 +74,8 @@ class Experiment:
         Designs that are already built are left out. If none remain, the first build's design is returned.
         """
         first = built[0]
-        bounds = dict(
-            zip(self.workshop.parts, SCALE_RANGE / first[:, None], strict=True)
-        )  # where random builds may lie
+        # The suggestions stay where random builds may lie.
+        bounds = dict(zip(self.workshop.parts, SCALE_RANGE / first[:, None], strict=True))
         suggestions = rnbench.suggest(self.fit(built), build=FIRST_BUILD, bounds=bounds, **options)
         is_new = [not note.startswith("the parts of") for note in suggestions["note"]]
         if not any(is_new):
@@ -216,36 +217,57 @@ def quiet(experiment: Experiment) -> Iterator[Row]:
     yield {"gain": achieved, "best": best, "share": achieved / best}
 
 
-def _random_limits(model: FittedModel, rng: np.random.Generator) -> dict[str, object]:
-    """Draw three kinds of limit curve, each a little above the mean spectrum of the model's training builds."""
+def _random_limits(model: FittedModel, rng: np.random.Generator) -> Iterator[tuple[str, rnbench.Limit]]:
+    """Draw limit curves of three kinds for the last target, each a little above its mean in the training builds."""
     schema = model.schema
-    mean_spectra = model.known.Y.mean(axis=0)
-    third_octaves = pd.DataFrame({"Third octave [Hz]": THIRD_OCTAVES, "Limit [dB(A)]": 0.0})
-    mean_third_octaves = rnbench.read_limit(third_octaves, schema).levels(mean_spectra)
-    third_octaves["Limit [dB(A)]"] = mean_third_octaves + rng.uniform(1.5, 4)
-    bands = dict(zip(model.bands, schema.levels(mean_spectra)[0] + rng.uniform(0, 2), strict=True))
-    lines = pd.DataFrame({"Frequency [Hz]": schema.freq, "Limit [dB]": mean_spectra[0] + rng.uniform(3, 6)})
-    sources = {"bands": bands, "third octaves": third_octaves, "lines": lines}
-    return {name: rnbench.read_limit(source, schema) for name, source in sources.items()}
+    mean_spectra = np.nanmean(model.known.Y, axis=0)
+    seat = {"Seat": schema.targets[-1].name}
+    for _ in range(LIMITS_OF_EACH_KIND):
+        third_octaves = pd.DataFrame({"Third octave [Hz]": THIRD_OCTAVES, "Limit [dB(A)]": 0.0} | seat)
+        mean_third_octaves = rnbench.read_limit(third_octaves, schema).levels(mean_spectra)
+        third_octaves["Limit [dB(A)]"] = mean_third_octaves + rng.uniform(1.5, 4)
+        bands = pd.DataFrame({"Band": model.bands, "Limit": schema.levels(mean_spectra)[-1] + rng.uniform(0, 2)} | seat)
+        lines = pd.DataFrame({"Frequency [Hz]": schema.freq, "Limit [dB]": mean_spectra[-1] + rng.uniform(3, 6)} | seat)
+        for kind, table in {"bands": bands, "third octaves": third_octaves, "lines": lines}.items():
+            yield kind, rnbench.read_limit(table, schema)
 
 
-def passing(experiment: Experiment) -> Iterator[Row]:
-    """Further builds against limits that lie a little above the training builds' mean, from 12 builds."""
-    model = experiment.fit(experiment.first_designs(12))
-    limits = _random_limits(model, np.random.default_rng(experiment.seed))
-    for variant, measured in zip(experiment.test_variants(model), experiment.workshop.test_runs.Y, strict=True):
-        for name, limit in limits.items():
+def _reliability_rows(experiment: Experiment, model: FittedModel, measured_runs: Array) -> Iterator[Row]:
+    """Yield the predicted probability of meeting each limit, and whether the run of each test build met it."""
+    limits = list(_random_limits(model, np.random.default_rng(experiment.seed)))
+    for variant, measured in zip(experiment.test_variants(model), measured_runs, strict=True):
+        for kind, limit in limits:
             (probability,) = variant.against(limit)["probability"]
             if np.isnan(probability):
                 continue
             # Four bins of the predicted probability make a reliability table.
             upper_bin_edge = min(probability // 0.25 + 1, 4) / 4
             yield {
-                "limit": name,
+                "limit": kind,
                 "said up to": f"{upper_bin_edge:.2f}",
                 "said": probability,
-                "passed": (limit.levels(measured) <= limit.level).all(),
+                "met": (limit.levels(measured) <= limit.level).all(),
             }
+
+
+def limits(experiment: Experiment) -> Iterator[Row]:
+    """Further builds against limits that lie a little above the training builds' mean."""
+    for builds in (8, 16):
+        model = experiment.fit(experiment.first_designs(builds))
+        for row in _reliability_rows(experiment, model, experiment.workshop.test_runs.Y):
+            yield {"builds": builds} | row
+
+
+def gaps(experiment: Experiment) -> Iterator[Row]:
+    """The same from 16 builds of the coupled vehicle, for a second seat that 6 of them lack."""
+    if experiment.preset != "coupled":
+        return
+    campaign = CoupledCampaign(experiment.seed, seats=2)
+    data = campaign.dataset(range(16))
+    spectra = data.spectra
+    spectra[np.random.default_rng(experiment.seed).permutation(16)[:6], -1] = np.nan
+    model = rnbench.fit(data.with_spectra(spectra).rebuild())
+    yield from _reliability_rows(experiment, model, campaign.dataset(TEST_BUILDS).Y)
 
 
 def loop(experiment: Experiment) -> Iterator[Row]:
@@ -282,7 +304,7 @@ def learn(experiment: Experiment) -> Iterator[Row]:
         }
 
 
-STUDIES = {study.__name__: study for study in (spectra, effects, quiet, passing, loop, learn)}
+STUDIES = {study.__name__: study for study in (spectra, effects, quiet, limits, gaps, loop, learn)}
 
 
 def run_study(name: str, experiments: list[Experiment]) -> pd.DataFrame:
@@ -299,7 +321,7 @@ def run_study(name: str, experiments: list[Experiment]) -> pd.DataFrame:
 @click.command(help="\n\n".join(f"{name}: {study.__doc__}" for name, study in STUDIES.items()))
 @click.argument("studies", nargs=-1, type=click.Choice(list(STUDIES)), metavar="[STUDY]...")
 @click.option("--preset", "presets", multiple=True, type=click.Choice(PRESETS), default=PRESETS)
-@click.option("--first-seed", default=1000, help="Seeds under 100 were used in development.")
+@click.option("--first-seed", default=3000, help="Seeds under 100 were used in development.")
 @click.option("--vehicles", default=20)
 @click.option("--cache", type=click.Path(path_type=Path), default=Path(tempfile.gettempdir(), "rnbench-unbuilt"))
 def main(studies: tuple[str, ...], presets: tuple[str, ...], first_seed: int, vehicles: int, cache: Path) -> None:

@@ -47,6 +47,7 @@ class Causes:
     Attributes:
         all: The causes. They are sorted by name, so that no random draw depends on the order of the channels.
         of_column: The index of the cause that each column of a point belongs to, [columns].
+        is_factor: Whether each cause is a design factor, [causes].
         is_category: Whether each cause is a categorical design factor, [causes].
         tested: The builds' points, [builds, columns].
     """
@@ -68,6 +69,7 @@ class Causes:
                 causes.append(Cause(name, "condition", -1, (columns - columns.mean(axis=0)) / total_sd(columns)))
         self.all = sorted(causes, key=lambda cause: (cause.name, cause.kind))
         self.of_column = np.repeat(np.arange(len(causes)), [cause.tested.shape[1] for cause in self.all])
+        self.is_factor = np.array([cause.kind == "factor" for cause in self.all], dtype=bool)
         self.is_category = np.array(
             [cause.kind == "factor" and schema.categorical[cause.position] for cause in self.all], dtype=bool
         )

@@ -66,7 +66,15 @@ class TargetPosterior:
             causes.tested, _standardised(history.time[means.builds]), history.family[means.builds], means.runs
         )
         measurements = Measurements(
-            builds, causes.of_column, causes.is_category, freq, spectra, run_deviations, fold, model_errors
+            builds,
+            causes.of_column,
+            causes.is_factor,
+            causes.is_category,
+            freq,
+            spectra,
+            run_deviations,
+            fold,
+            model_errors,
         )
         return cls(means.builds, causes, measurements)
 

@@ -7,7 +7,7 @@ target.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
@@ -28,18 +28,21 @@ class Variants:
         fitted: The model.
         at: The values of the conditions that were asked for, by their indices among the covariates.
         chosen: A mask of the training runs that had those values, [runs]. The answers are averages over them.
-
-    Attributes:
-        of_target: Returns the `TargetPosterior` of the target with an index.
     """
 
     def __init__(self, fitted: FittedModel, at: Mapping[int, float], chosen: Array) -> None:
         self.fitted = fitted
         self.at = at
         self.chosen = chosen
-        self.of_target = cache(lambda target: TargetPosterior.of(fitted, target, chosen))
         self._targets = range(len(fitted.schema.targets))
         self._model_spectra_by_design: dict[tuple[int | None, bytes], Array] = {}
+
+    def of_target(self, target: int) -> TargetPosterior:
+        """Return the posterior of the target with this index. The model keeps it for later questions."""
+        key = (target, self.chosen.tobytes())
+        if key not in self.fitted.posteriors:
+            self.fitted.posteriors[key] = TargetPosterior.of(self.fitted, target, self.chosen)
+        return self.fitted.posteriors[key]
 
     def spectra(self, designs: Designs, model: Array | None = None) -> Array:
         """Return the posterior mean in dB, [designs, targets, lines].

@@ -6,11 +6,13 @@ in one or more standardised columns. For a coefficient of the cosine basis at th
 covariance
 
     linear(w) sum_c r_c x_c x_c' + curved(w) (sum_c r_c M(|x_c - x_c'|) + interaction M(|x - x'|_r))
+        + rough(w) M(|x - x'|_r over the design factors, with a short length)
         + drift(w) t t' + family(w) [same family] + noise(w) [same build]
 
 Here r_c is the relevance of cause c (automatic relevance determination), M is the Matérn 5/2 kernel, |.|_r is the
-distance weighted by the relevances, and t is the time of testing. The first line is the signal: the part that belongs
-to the design. Drift and family are nuisance effects.
+distance weighted by the relevances, and t is the time of testing. The first two lines are the signal: the part that
+belongs to the design. The rough term is there because a design factor, unlike a stiffness, may do something else in
+each combination. Drift and family are nuisance effects.
 
 Hyperparameters are held as natural logarithms, [draws, hyperparameters]: those of `PRIORS`, then the relevances.
 """
@@ -41,6 +43,7 @@ PRIORS = {
     "interaction": LogNormal(0.25, 0.7),  # the variance of the interaction, relative to the other curved term
     "linear_level": LogNormal(0.01, 2.0),  # further variance of the linear term in the overall level
     "curved_level": LogNormal(0.003, 2.0),  # the same for the curved terms
+    "rough": LogNormal(0.1, 1.5),  # the variance of the rough term
     "exponent": LogNormal(1.0, 0.4),  # how fast the signal's variance falls with the wavenumber
     "line_noise": LogNormal(0.2, 1.5),  # the variance of the noise in single lines
     "line_noise_length": LogNormal(0.3, 0.5),  # its correlation length in lines, which Welch's window causes
@@ -54,11 +57,13 @@ RELEVANCE_PRIOR = LogNormal(1.0, 1.5)  # The relevances are then divided by the 
 # The length scales in standardised units. For a part, one unit is 3 dB.
 _CURVE_LENGTH = 3.4
 _INTERACTION_LENGTH = 2.7
+_ROUGH_LENGTH = 0.3
 # Parts miss their tables by a few per cent, which acts as a build's noise with this share of the linear variance.
 _PART_TOLERANCE_SHARE = 0.003
 # A drift changes the overall level. It changes the shape too, by this share of that variance, over this length.
 _DRIFT_SHAPE_SHARE = 0.2
 _DRIFT_LENGTH_HZ = 24.0
+_ROUGH_LEVEL_SHARE = 0.5  # The rough term has this share of further variance in the overall level.
 _JITTER = 1e-9  # This keeps the covariance of identical builds invertible.
 
 
@@ -88,9 +93,15 @@ class Variances(NamedTuple):
 
     linear: Array
     curved: Array
+    rough: Array
     drift: Array
     family: Array
     noise: Array
+
+    @property
+    def signal(self) -> Array:
+        """The linear, the curved and the rough variance, [3, draws, groups]."""
+        return np.array([self.linear, self.curved, self.rough])
 
 
 @dataclass(frozen=True)
@@ -100,6 +111,7 @@ class Prior:
     Attributes:
         basis: The cosine basis.
         cause_of_column: The cause that each column of a point belongs to, [columns].
+        is_factor: Whether each cause is a design factor, [causes].
         is_category: Whether each cause is a category, [causes]. Its effect cannot be curved.
         run_variance: The variance of one coefficient between the runs of a build, [groups].
         most_runs: The largest number of runs of any build. The hyperparameters describe the noise of such a build.
@@ -107,6 +119,7 @@ class Prior:
 
     basis: CosineBasis
     cause_of_column: Array
+    is_factor: Array
     is_category: Array
     run_variance: Array
     most_runs: int
@@ -141,6 +154,7 @@ class Prior:
         return Variances(
             linear=linear,
             curved=curved,
+            rough=value["rough"] * (_ROUGH_LEVEL_SHARE * is_level + smooth_density),
             drift=value["drift"] * drift_density,
             family=value["family"] * (is_level + smooth_density),
             noise=noise + _PART_TOLERANCE_SHARE * linear + _JITTER,
@@ -149,11 +163,12 @@ class Prior:
     def signal(self, hyperparameters: Array, first: Array, second: Array) -> Array:
         """Return the covariance of the designs' true spectra between two sets of points, each [points, columns]."""
         variances = self.variances(hyperparameters)
-        linear, curved = self.kernels(hyperparameters, first, second)
-        return _by_group(variances.linear, linear) + _by_group(variances.curved, curved)
+        return np.asarray(
+            np.einsum("tdg,tdij->dgij", variances.signal, self.kernels(hyperparameters, first, second), optimize=True)
+        )
 
-    def kernels(self, hyperparameters: Array, first: Array, second: Array) -> tuple[Array, Array]:
-        """Return the linear and the curved kernel between two sets of points, each [draws, points, points]."""
+    def kernels(self, hyperparameters: Array, first: Array, second: Array) -> Array:
+        """Return the linear, the curved and the rough kernel between two sets of points, [3, draws, points, points]."""
         products = np.empty((len(self.is_category), len(first), len(second)))
         squared_distances = np.empty_like(products)
         for cause in range(len(self.is_category)):
@@ -165,7 +180,8 @@ class Prior:
         relevance = np.exp(hyperparameters[:, len(PRIORS) :]) / len(self.is_category)  # [draws, causes]
         interaction = _matern(np.tensordot(relevance, squared_distances, 1), _INTERACTION_LENGTH)
         interaction *= np.exp(hyperparameters[:, list(PRIORS).index("interaction"), None, None])
-        return np.tensordot(relevance, products, 1), np.tensordot(relevance, curves, 1) + interaction
+        rough = _matern(np.tensordot(relevance * self.is_factor, squared_distances, 1), _ROUGH_LENGTH)
+        return np.array([np.tensordot(relevance, products, 1), np.tensordot(relevance, curves, 1) + interaction, rough])
 
     def nuisance(self, hyperparameters: Array, first: Builds, second: Builds) -> Array:
         """Return the covariance that drift and families cause between two sets of builds."""

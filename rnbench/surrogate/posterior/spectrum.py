@@ -37,6 +37,7 @@ class Measurements:
     Attributes:
         builds: The builds' points, times, families and numbers of runs.
         cause_of_column: The cause that each column of a point belongs to, [columns].
+        is_factor: Whether each cause is a design factor, [causes].
         is_category: Whether each cause is a category, [causes].
         freq: The lines in Hz.
         spectra: Each build's mean spectrum in dB under the average conditions, [builds, lines].
@@ -48,6 +49,7 @@ class Measurements:
 
     builds: Builds
     cause_of_column: Array
+    is_factor: Array
     is_category: Array
     freq: Array
     spectra: Array
@@ -75,7 +77,12 @@ class Posterior:
         self.mean_spectrum = measurements.spectra.mean(axis=0)
         self.basis = CosineBasis(measurements.spectra, measurements.freq)
         self._prior = Prior(
-            self.basis, measurements.cause_of_column, measurements.is_category, self._run_variance(), builds.runs.max()
+            self.basis,
+            measurements.cause_of_column,
+            measurements.is_factor,
+            measurements.is_category,
+            self._run_variance(),
+            builds.runs.max(),
         )
         coefficients = self.basis.coefficients(measurements.spectra - self.mean_spectrum)
         self.hyperparameters = reml.estimate(self._prior, builds, coefficients)
@@ -134,11 +141,8 @@ class Posterior:
         It is in units of the variance between the builds, as `pooled_noise` is.
         """
         draws = self.hyperparameters.draws
-        variances = self._prior.variances(draws)
-        linear, curved = self._prior.kernels(draws, first, second)
-        total = np.tensordot(variances.linear @ self.basis.sizes, linear, 1)
-        total += np.tensordot(variances.curved @ self.basis.sizes, curved, 1)
-        return np.asarray(total / len(draws))
+        variances = self._prior.variances(draws).signal @ self.basis.sizes  # [terms, draws]
+        return np.asarray(np.tensordot(variances, self._prior.kernels(draws, first, second), 2) / len(draws))
 
     @property
     def pooled_noise(self) -> float:
@@ -224,10 +228,10 @@ class Posterior:
         mean = self.stacking.combine(process, naive, model)
         size_normals, weight_normals, absorbed_normals = antithetic_normals(np.random.default_rng(3), 3, 1)[..., 0]
         weight, absorbed = self.stacking
-        surplus = 0 * process if model is None else model - process - absorbed.mean * (naive - process)
+        surplus = 0 * process if model is None else model - process - absorbed.centre * (naive - process)
         size_errors = np.expm1(RELATIVE_ERROR * self.calibration.unexplained * size_normals)
         amounts = np.column_stack([size_errors, weight_normals, absorbed_normals])
-        spectra = [mean - self.mean_spectrum, weight.sd * surplus, weight.mean * absorbed.sd * (naive - process)]
+        spectra = [mean - self.mean_spectrum, weight.sd * surplus, weight.centre * absorbed.sd * (naive - process)]
         return np.asarray(mean + errors.reshape(DRAWS, *mean.shape) + np.tensordot(amounts, np.array(spectra), 1))
 
 

@@ -22,7 +22,7 @@ from rnbench.surrogate.posterior.basis import CosineBasis, smooth
 class Estimate(NamedTuple):
     """The centre and the spread of a weight, either as numbers or at each line."""
 
-    mean: Array | float
+    centre: Array | float
     sd: Array | float
 
 
@@ -74,7 +74,7 @@ class Stacking(NamedTuple):
         """Return the combined prediction. All spectra are [..., lines]."""
         if model is None:
             return process
-        return np.asarray(process + self.weight.mean * (model - process - self.absorbed.mean * (naive - process)))
+        return np.asarray(process + self.weight.centre * (model - process - self.absorbed.centre * (naive - process)))
 
 
 class Calibration(NamedTuple):
@@ -105,11 +105,11 @@ def fit_stacking(held_out: HeldOut, basis: CosineBasis) -> Stacking:
         np.var(spectra / basis.line_sd, axis=0).mean() for spectra in (held_out.model, held_out.process)
     )
     responsiveness = min(1.0, model_variance / (process_variance + _EPSILON))
-    prior = Estimate(responsiveness * WEIGHT_PRIOR.mean, WEIGHT_PRIOR.sd)
-    overall = _regress(residual, surplus - ABSORBED_PRIOR.mean * mistake, prior)
-    absorbed = _regress(overall.mean * surplus - residual, overall.mean * mistake, ABSORBED_PRIOR)
-    local_prior = Estimate(overall.mean, LOCAL_WEIGHT_SD)
-    weight = _regress(residual, surplus - absorbed.mean * mistake, local_prior, basis.freq)
+    prior = Estimate(responsiveness * WEIGHT_PRIOR.centre, WEIGHT_PRIOR.sd)
+    overall = _regress(residual, surplus - ABSORBED_PRIOR.centre * mistake, prior)
+    absorbed = _regress(overall.centre * surplus - residual, overall.centre * mistake, ABSORBED_PRIOR)
+    local_prior = Estimate(overall.centre, LOCAL_WEIGHT_SD)
+    weight = _regress(residual, surplus - absorbed.centre * mistake, local_prior, basis.freq)
     return Stacking(weight, absorbed)
 
 
@@ -139,7 +139,7 @@ def calibrate(errors: Array, held_out: HeldOut, basis: CosineBasis) -> Calibrati
 
 
 def _regress(y: Array, x: Array, prior: Estimate, freq: Array | None = None) -> Estimate:
-    """Return the posterior of the slope of y against x, both [builds, lines], with its mean kept from 0 to 1.
+    """Return the posterior of the slope of y against x, both [builds, lines], with its median kept from 0 to 1.
 
     The errors of one build's lines are correlated, so the standard error comes from a jackknife over the builds. With
     the lines `freq`, there is a slope for the window around each line. Otherwise there is one for all.
@@ -152,8 +152,8 @@ def _regress(y: Array, x: Array, prior: Estimate, freq: Array | None = None) -> 
     slopes_without_one = (xy.sum(axis=0) - xy) / (xx.sum(axis=0) - xx + _EPSILON)
     variance = (len(x) - 1) * slopes_without_one.var(axis=0)
     precision = (xx.sum(axis=0) > _EPSILON) * (len(x) > 1) / (variance + _SLOPE_STEP**2)
-    squared_t = ((_SLOPES - prior.mean) / prior.sd) ** 2
+    squared_t = ((_SLOPES - prior.centre) / prior.sd) ** 2
     log_prior = -(_PRIOR_DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(squared_t / _PRIOR_DEGREES_OF_FREEDOM)
     posterior = softmax(log_prior - precision * (_SLOPES - slope) ** 2 / 2, axis=0)
-    mean = np.sum(posterior * _SLOPES, axis=0)
-    return Estimate(mean.clip(0, 1), np.sqrt(np.sum(posterior * (_SLOPES - mean) ** 2, axis=0)))
+    median = _SLOPES[np.argmax(posterior.cumsum(axis=0) >= 0.5, axis=0), 0]
+    return Estimate(median.clip(0, 1), np.sqrt(np.sum(posterior * (_SLOPES - median) ** 2, axis=0)))
