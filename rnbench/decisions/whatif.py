@@ -70,7 +70,7 @@ def whatif(
         >>> model = rnbench.fit(rnbench.simulate(builds=16), "ridge-per-line")
         >>> rnbench.whatif(model, {"front strut": 0.7})[["band", "effect", "verdict"]].round(1)
                     band  effect      verdict
-        0           boom     0.1  cannot tell
+        0           boom     0.2  cannot tell
         1         rumble    -0.9      quieter
         2         cavity    -1.1      quieter
         3  overall dB(A)    -1.1      quieter
@@ -101,7 +101,7 @@ class Variant(Question):
         >>> variant = rnbench.Variant(model, {"front strut": 0.7}, build="B03")
         >>> variant.against({"rumble": 80})[["worst", "margin", "probability"]].round(1)
             worst  margin  probability
-        0  rumble     6.2          1.0
+        0  rumble     6.4          1.0
     """
 
     def __init__(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,9 +24,6 @@ from rnbench.surrogate.model_contents import Description, DesignOnly, Errors, He
 from rnbench.utils import atomic
 from rnbench.utils.errors import InputError, describe_error, reported_as_input_error
 from rnbench.utils.states import from_state, to_state
-
-if TYPE_CHECKING:
-    from rnbench.surrogate.target_posteriors import TargetPosterior
 
 SPECTRUM = "spectrum"  # In `FittedModel.errors`, the name of the row for the error over all spectral lines.
 
@@ -105,8 +102,8 @@ class FittedModel:
         return "the dates" if np.isfinite(self.driven.widening.period).all() else "the numbers in the builds' names"
 
     @cached_property
-    def posteriors(self) -> "dict[tuple[int, bytes], TargetPosterior]":
-        """The posteriors that have been computed, by the target's index and the mask of the runs. None is saved."""
+    def posteriors(self) -> dict[tuple[int, bytes], Any]:
+        """Where `Variants` keeps each posterior, by the target's index and the mask of the runs. None is saved."""
         return {}
 
     @property

@@ -42,7 +42,8 @@ class Variants:
         key = (target, self.chosen.tobytes())
         if key not in self.fitted.posteriors:
             self.fitted.posteriors[key] = TargetPosterior.of(self.fitted, target, self.chosen)
-        return self.fitted.posteriors[key]
+        posterior: TargetPosterior = self.fitted.posteriors[key]
+        return posterior
 
     def spectra(self, designs: Designs, model: Array | None = None) -> Array:
         """Return the posterior mean in dB, [designs, targets, lines].

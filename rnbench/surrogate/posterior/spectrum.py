@@ -103,14 +103,25 @@ class Posterior:
 
         The first point has the same draws whatever the second is.
         """
-        covariance = self._uncertain_process.covariance(points) + _JITTER * np.eye(len(points))
-        factor = self.calibration.signal * _cholesky(covariance)  # [hyperparameter draws, groups, points, points]
-        return self._spectra_from(factor, self._normals[: len(points)], points, model)
+        process = self._process.mean(points)[0]
+        naive = self._naive.mean(points)[0]
+        mean = self.stacking.combine(process, naive, model)
+
+        # The size of the predicted effects and the two weights are uncertain. Each adds a random multiple of one shape.
+        weight, absorbed = self.stacking
+        surplus = 0 * process if model is None else model - process - absorbed.centre * (naive - process)
+        shapes = [mean - self.mean_spectrum, weight.sd * surplus, weight.centre * absorbed.sd * (naive - process)]
+        multiples = antithetic_normals(np.random.default_rng(3), len(shapes), 1)[..., 0].T  # [draws, shapes]
+        multiples[:, 0] = np.expm1(RELATIVE_ERROR * self.calibration.unexplained * multiples[:, 0])
+        return np.asarray(mean + self._draw_process_errors(points) + np.tensordot(multiples, np.array(shapes), 1))
 
     def draw_runs(
         self, point: Array, model: Array | None, time: float = END_OF_CAMPAIGN, normals: Array | None = None
     ) -> Array:
         """Draw what one run of a new build would measure, [draws, lines].
+
+        This is what the held-out builds were, and the calibration matches the variance to their errors. Those errors
+        already contain the effect of uncertain hyperparameters and weights, so that is not added again.
 
         Args:
             point: The design, [1, columns].
@@ -118,15 +129,14 @@ class Posterior:
             time: When it is tested, in standard deviations from the middle of the campaign. Drift adds to the variance.
             normals: Standard normal numbers to use, [draws, lines], so that several targets can be correlated.
         """
-        draws = self.hyperparameters.draws
         builds = self._measurements.builds
-        variances = self._prior.variances(draws)
-        variance = self.calibration.signal**2 * self._uncertain_process.covariance(point)[..., 0, 0]
+        variances = self._prior.variances(self.hyperparameters.mode)
         nuisance = variances.drift * time**2 * builds.time.any() + variances.family * (builds.family >= 0).any()
-        variance += self.calibration.noise**2 * (variances.noise + nuisance)
+        variance = self.calibration.signal**2 * self._process.covariance(point)[0, :, 0, 0]  # [groups]
+        variance += self.calibration.noise**2 * (variances.noise + nuisance)[0]
         variance += self._prior.run_variance * (1 - 1 / self._prior.most_runs)
-        normals = self._normals[0] if normals is None else normals
-        return self._spectra_from(np.sqrt(variance)[..., None, None], normals[None], point, model)[:, 0]
+        coefficients = np.sqrt(variance)[self.basis.group] * (self._normals[0] if normals is None else normals)
+        return np.asarray(self.mean(point, model) + self.calibration.profile * self.basis.deviations(coefficients))
 
     @cached_property
     def inactive(self) -> Array:
@@ -201,38 +211,22 @@ class Posterior:
         """Standard normal numbers for the coefficients of two points, [2, draws, lines]."""
         return antithetic_normals(np.random.default_rng(0), 2, len(self.basis.freq))
 
-    def _spectra_from(self, factor: Array, normals: Array, points: Array, model: Array | None) -> Array:
-        """Add all sources of uncertainty to the posterior mean, [draws, points, lines].
-
-        Args:
-            factor: The Cholesky factor of the coefficients' covariance, [hyperparameter draws, groups, points, points].
-            normals: Standard normal numbers, [points, draws, lines].
-            points: The points.
-            model: The fitted model's spectra for them.
-        """
-        # The draws are laid out as [hyperparameter draws, draws of each].
+    def _draw_process_errors(self, points: Array) -> Array:
+        """Draw the calibrated errors of the Gaussian process at one or two points in dB, [draws, points, lines]."""
+        # The draws are laid out as [draws of the hyperparameters, draws for each].
         shape = (reml.HYPERPARAMETER_DRAWS, _DRAWS_PER_HYPERPARAMETER_DRAW)
-        normals = normals.reshape(len(points), *shape, -1)
-        coefficients = np.einsum("hlpq,qhdl->hdpl", factor[:, self.basis.group], normals)
-        rng = np.random.default_rng(1)
+        normals = self._normals[: len(points)].reshape(len(points), *shape, -1)
+        factor = _cholesky(self._uncertain_process.covariance(points))[:, self.basis.group]
+        # In the sum, h and d are those two axes, l is the coefficient, and p and q are the points.
+        errors = self.calibration.signal * self.basis.deviations(np.einsum("hlpq,qhdl->hdpl", factor, normals))
         # The calibration rests on few builds. A chi-square scale allows for that, as in Student's t distribution.
         degrees_of_freedom = len(self.errors) - 1
-        student = np.sqrt(degrees_of_freedom / rng.chisquare(degrees_of_freedom, (*shape, 1, 1)))
-        errors = student * self.calibration.profile * self.basis.deviations(coefficients)
+        chi_square = np.random.default_rng(1).chisquare(degrees_of_freedom, (*shape, 1, 1))
+        errors *= self.calibration.profile * np.sqrt(degrees_of_freedom / chi_square)
+        # The posterior mean also depends on the hyperparameters.
         means = self._uncertain_process.mean(points)
         errors += min(1, self.calibration.signal) * (means - means.mean(axis=0))[:, None]
-
-        # Three more terms are each a fixed spectrum times one random number.
-        process = self._process.mean(points)[0]
-        naive = self._naive.mean(points)[0]
-        mean = self.stacking.combine(process, naive, model)
-        size_normals, weight_normals, absorbed_normals = antithetic_normals(np.random.default_rng(3), 3, 1)[..., 0]
-        weight, absorbed = self.stacking
-        surplus = 0 * process if model is None else model - process - absorbed.centre * (naive - process)
-        size_errors = np.expm1(RELATIVE_ERROR * self.calibration.unexplained * size_normals)
-        amounts = np.column_stack([size_errors, weight_normals, absorbed_normals])
-        spectra = [mean - self.mean_spectrum, weight.sd * surplus, weight.centre * absorbed.sd * (naive - process)]
-        return np.asarray(mean + errors.reshape(DRAWS, *mean.shape) + np.tensordot(amounts, np.array(spectra), 1))
+        return np.asarray(errors.reshape(DRAWS, len(points), -1))
 
 
 def antithetic_normals(rng: np.random.Generator, count: int, size: int) -> Array:
