@@ -8,6 +8,9 @@ of the target's index and the band.
 A change is estimable if the measured builds can separate its effect from other causes. `Question.notes` gives a text
 for each design and band, [designs, target_bands]. It is empty, or marks an extrapolation, or says why the change is not
 estimable. A limit curve consists of points, each with a highest allowed level at one line or band of a target.
+
+`allowed` always lists, for each part, the changes in dB that it may have. The goal "quiet" lowers a level or meets a
+limit, and the goal "learn" chooses the builds that would improve the model most.
 """
 
 from collections.abc import Iterable, Mapping
@@ -205,7 +208,11 @@ class CombinationSearch:
         return np.asarray(_SOFT_MAXIMUM_DB * np.logaddexp.reduce(excess / _SOFT_MAXIMUM_DB, axis=1))
 
     def _table(self, combinations: Array) -> pd.DataFrame:
-        """Evaluate the combinations, and return the columns that `suggest` documents."""
+        """Evaluate the combinations, and return the columns that `suggest` documents.
+
+        With a limit, `probability` is that of one run of a new build meeting it everywhere. `margin` is the distance in
+        dB below it at the worst point, and `weighting` is that point's frequency weighting.
+        """
         designs = self._start.changed(combinations)
         answers = self.question.answers(designs)  # Each of its arrays is [designs, target_bands].
         notes = answers.note[:, self._deciding_bands]

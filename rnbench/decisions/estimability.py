@@ -26,8 +26,8 @@ BEYOND = "beyond the builds"
 ORDER = "the order of testing"
 
 _MAX_UNRESOLVED = 0.25  # It is half the value for two causes that always changed together.
-# Each column of X is divided by the root of a sum of squares that could be mere error in its values: this share of its
-# own, plus 1 dB² for a part.
+# Each column of X is divided by the root of a sum of squares that could be mere error in its values: for a part, this
+# share of its own plus 1 dB². Any other cause has a variance of one, so it gets this share of the number of builds.
 _ERROR_SHARE = 0.05
 _PART_ERROR = (1 / PART_UNIT_DB) ** 2
 _RANGE_TOLERANCE = 0.01  # in dB for a part, and in its own unit for a design factor
@@ -95,6 +95,7 @@ class Estimability:
 
     def _is_beyond(self, designs: Designs) -> Array:
         """Return whether each design has a part or a design factor outside the tested range."""
+        # `_causes.builds` holds the measured builds' designs, which are not standardised.
         tested, asked = (np.hstack([rows.parts, rows.covariates]) for rows in (self._causes.builds, designs))
         is_below = asked < np.fmin.reduce(tested) - _RANGE_TOLERANCE
         is_above = asked > np.fmax.reduce(tested) + _RANGE_TOLERANCE
@@ -102,6 +103,7 @@ class Estimability:
 
     def _untested_factor(self, before: Array, after: Array) -> str:
         """Say if a design factor is set to something that no build had, given the covariates before and after."""
+        # The `position` of a design factor is its index among the covariates.
         varied = [cause.position for cause in self._causes.all if cause.kind == "factor"]
         for index in np.flatnonzero(~np.isnan(after) & (after != before)):
             factor = self._causes.schema.covariates[index]

@@ -3,6 +3,7 @@
 A build is one prototype, and a change has one value in dB for each of its parts. The criterion is the posterior
 variance of the spectrum, averaged over the lines, over some targets (microphones), and over random allowed changes.
 Measuring a new point x lowers the variance at r by cov(r, x)^2 / (var(x) + noise), whatever the measurement shows.
+A point holds a design's standardised values, and all variances are relative to that between the builds.
 """
 
 from collections.abc import Sequence

@@ -2,7 +2,8 @@
 
 A build is one prototype, a run is one measurement of it, and a target is a response channel such as a microphone. A
 part's tables are the input channels that hold its stiffness or damping, and its level is their mean in dB. A covariate
-is a design factor of a build, such as its tyre brand, or a condition of a run, such as its speed.
+is a design factor of a build, such as its tyre brand, or a condition of a run, such as its speed. A family is a group
+of related builds, such as one donor car's. A what-if question asks what changing parts or design factors would do.
 """
 
 from dataclasses import dataclass, fields
@@ -46,15 +47,18 @@ class History:
         settings: The level of each part in dB, relative to `centre`, [builds, parts].
         centre: The mean of those levels over the builds, [parts].
         tables: The parts' tables, averaged over each build's runs, [builds, tables, lines].
-        time: When each build was tested, as `build_times` gives it, [builds].
-        family: A label for each build's declared family, [builds]. It is -1 if the data declares none.
+        time: When each build was tested, [builds]: a date in seconds, or else a rank in the order of testing. All are
+            zero if neither is known.
+        family: A label for each build's declared family, [builds]. A build without one has a label of its own. All are
+            -1 if the data declares none.
         fold: The fold of cross-validation that held out each build, or -1 if none did, [builds].
         build: The index of each run's build, [runs].
         flat: The indices of the input channels that hold one number for each run, as when a speed is given as a
             channel. They count as further conditions.
         covariates: The values of the covariates and then of the flat channels, [runs, covariates + flat channels].
         levels: The level of every band of every target in dB, [runs, target bands].
-        kept_runs: The indices of the runs that the posterior learns from. They are those of up to 200 builds.
+        kept_runs: The indices of the runs that the posterior learns from. Large data is cut to a random sample of up
+            to 200 builds and about 2,400 runs. Builds that cross-validation keeps together count as one.
         spectra: Their spectra in dB, [kept runs, targets, lines]. A model of format version 1 has none.
     """
 

@@ -44,6 +44,7 @@ class TargetPosterior:
         history = fitted.history
         schema = fitted.schema
         bands = [index for index, (of_target, _) in enumerate(schema.target_bands) if of_target == target]
+        # A run has all of a target's lines or none, so any one band shows whether it has the target.
         runs = chosen_runs & history.usable_runs(bands[0])
         if len(np.unique(history.build[runs])) < FEWEST_BUILDS:
             raise InputError(f"Fewer than {FEWEST_BUILDS} builds were driven under those conditions. Ask for fewer.")
@@ -85,7 +86,10 @@ class TargetPosterior:
 
 
 def _model_errors(fitted: FittedModel, target: int, runs: Array, builds: Array) -> Array:
-    """Return each build's mean held-out error from design parameters only, [builds, lines], or NaN if it has none."""
+    """Return each build's mean held-out error in dB, [builds, lines], or NaN if it has none.
+
+    It is the prediction minus the measurement, when the model is given the design but no measured accelerations.
+    """
     assert fitted.unbuilt is not None
     held_out = fitted.unbuilt.errors.held_out
     is_used = runs[held_out.run]

@@ -4,6 +4,10 @@ All of these come from one posterior for each target (a response channel, such a
 other. A design gives the parts and design factors of a variant. A setting gives the conditions of a run, such as its
 speed, as values of the schema's covariates, with NaN for all others. The axis `target bands` has every band of every
 target.
+
+A build is one prototype, and a run is one measurement of it. A part's tables are the input channels that hold its
+stiffness or damping, and its level is their mean in dB. The posterior also uses the fitted model's own predictions,
+unless the model is a plugin or the data has no parts.
 """
 
 from collections.abc import Mapping, Sequence
@@ -87,12 +91,17 @@ class Variants:
         return np.stack(draws, axis=1)
 
     def samples(self, designs: Designs) -> Dataset:
-        """Return the designs as samples with their scaled tables, under the conditions `at`."""
+        """Return the designs as inputs for the fitted model, under the conditions `at`.
+
+        The tables are those of `designs.build`, or else the mean ones, and are scaled to each design's levels. All
+        other channels have their training mean.
+        """
         schema = self.fitted.schema
         history = self.fitted.history
         X = self.fitted.training.mean[None].repeat(len(designs), axis=0)
         if designs.build is not None:
             X[:, design_channels(schema)] = history.tables[designs.build]
+        # The designs' levels are relative to `centre`, which is the average build.
         shifts = history.centre + designs.parts - part_levels(schema, X[:1])  # in dB, [designs, parts]
         for channels, shift in zip(part_channels(schema).values(), shifts.T[..., None], strict=True):
             for index in channels:
@@ -141,7 +150,7 @@ class Variants:
 
     @cached_property
     def _condition_regression(self) -> tuple[ConditionFeatures, ConditionRegression]:
-        """A regression of the targets' spectra on the conditions."""
+        """A regression of the targets' spectra on the conditions, over the training runs that the model keeps."""
         runs = self.fitted.known
         features = ConditionFeatures.select(runs)
         return features, ConditionRegression.fit(features.evaluate(runs), runs.Y)

@@ -3,7 +3,7 @@
 A covariance that depends only on the distance between two lines (frequencies) is nearly diagonal in this basis. Its
 diagonal is then a function of the wavenumber: how fast a cosine oscillates, in radians per Hz. The first coefficient is
 the overall level, and later ones are ever finer detail. Neighbouring coefficients form a group that shares one
-covariance, so the cost of a fit hardly depends on the number of lines.
+covariance, so the cost of a fit hardly depends on the number of lines. A build is one prototype.
 """
 
 import numpy as np

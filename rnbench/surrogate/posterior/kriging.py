@@ -7,6 +7,9 @@ prediction is a weighted sum of the builds, whose weights add up to one:
 
 The columns of Q span the contrasts, which are the weights that add up to zero. Each group of cosine coefficients has
 its own K, and so has each draw of the hyperparameters. A point holds the standardised values of a design.
+
+A build is one prototype, and a family is a group of related builds. The true spectrum of a design has no drift, family
+effect or noise. `basis` explains the coefficients and their groups.
 """
 
 import numpy as np

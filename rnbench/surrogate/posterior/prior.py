@@ -2,8 +2,11 @@
 
 A build is one prototype. A cause is anything that was set and may change the spectrum: a part's stiffness, a design
 factor such as the tyre brand, or a condition that differed between builds. A point holds the values of all causes, each
-in one or more standardised columns. For a coefficient of the cosine basis at the wavenumber w, two builds have the
-covariance
+in one or more standardised columns. A run is one measurement of a build.
+
+A spectrum is expanded in cosines along frequency, and the wavenumber w says how fast one oscillates, in radians per Hz.
+Neighbouring coefficients form a group with one w, and group 0 is the overall level. For one coefficient, two builds
+have the covariance
 
     linear(w) sum_c r_c x_c x_c' + curved(w) (sum_c r_c M(|x_c - x_c'|) + interaction M(|x - x'|_r))
         + rough(w) M(|x - x'|_r over the design factors, with a short length)
@@ -58,7 +61,7 @@ RELEVANCE_PRIOR = LogNormal(1.0, 1.5)  # The relevances are then divided by the 
 _CURVE_LENGTH = 3.4
 _INTERACTION_LENGTH = 2.7
 _ROUGH_LENGTH = 0.3
-# Parts miss their tables by a few per cent, which acts as a build's noise with this share of the linear variance.
+# Real parts miss their stated stiffness by a few per cent. That acts as noise with this share of the linear variance.
 _PART_TOLERANCE_SHARE = 0.003
 # A drift changes the overall level. It changes the shape too, by this share of that variance, over this length.
 _DRIFT_SHAPE_SHARE = 0.2
@@ -143,6 +146,7 @@ class Prior:
     def variances(self, hyperparameters: Array) -> Variances:
         """Return the variance of each term."""
         value = dict(zip(PRIORS, np.exp(hyperparameters.T[..., None]), strict=False))  # each [draws, 1]
+        # A density spreads a variance of one over the coefficients, given a correlation length in Hz, [draws, groups].
         density = self.basis.density
         is_level = np.arange(len(self.basis.sizes)) == 0
         linear = value["linear"] * density(value["linear_length"], value["exponent"]) + value["linear_level"] * is_level

@@ -1,5 +1,8 @@
 """Estimates the hyperparameters of the covariance by restricted maximum likelihood (REML) with priors.
 
+A build is one prototype, and its spectrum is expanded in cosines along frequency. Neighbouring coefficients form a
+group. They are independent, and share one covariance between the builds.
+
 REML removes the unknown mean spectrum by using only contrasts: combinations of the builds whose weights add up to zero.
 Let K be the covariance of the contrasts in one group of n cosine coefficients, and S the sum of their outer products.
 The log likelihood is the sum over the groups of -(n log|K| + trace(K^-1 S)) / 2.

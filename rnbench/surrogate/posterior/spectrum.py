@@ -4,6 +4,13 @@ A build is one prototype, a run is one measurement of it, and a target is a resp
 point holds the standardised values of a design's causes, which are its parts, design factors and conditions. The true
 spectrum of a design is the one that it would have on average, without the scatter of builds and runs.
 
+The posterior combines a Gaussian process with the fitted model, which is the predictor that `fit` trained. The process
+also has nuisance effects: a drift over time, and an offset for each family of related builds, such as one donor car's.
+
+The process models a spectrum's cosine coefficients along frequency, of which there are as many as lines. Neighbouring
+coefficients form a group with one covariance, and `basis.sizes` counts them, [groups]. They are scaled so that the sum
+of their variances is the mean variance of a line, relative to that line's variance between the builds.
+
 Every call uses the same random numbers, so an answer does not depend on what else was asked.
 """
 
@@ -134,6 +141,7 @@ class Posterior:
         nuisance = variances.drift * time**2 * builds.time.any() + variances.family * (builds.family >= 0).any()
         variance = self.calibration.signal**2 * self._process.covariance(point)[0, :, 0, 0]  # [groups]
         variance += self.calibration.noise**2 * (variances.noise + nuisance)[0]
+        # That noise is of the mean of `most_runs` runs, and a single run has more.
         variance += self._prior.run_variance * (1 - 1 / self._prior.most_runs)
         coefficients = np.sqrt(variance)[self.basis.group] * (self._normals[0] if normals is None else normals)
         return np.asarray(self.mean(point, model) + self.calibration.profile * self.basis.deviations(coefficients))
@@ -167,7 +175,10 @@ class Posterior:
         return np.asarray(np.bincount(self.basis.group, squares) / self.basis.sizes / degrees_of_freedom)
 
     def _fit_processes(self, rows: Array) -> tuple[Kriging, Kriging]:
-        """Fit the Gaussian process to some builds at the most probable hyperparameters, with and without nuisance."""
+        """Fit the Gaussian process to some builds at the most probable hyperparameters, with and without nuisance.
+
+        The results of a `Kriging` have a first axis for draws of the hyperparameters. Here its length is one.
+        """
         builds = self._measurements.builds.take(rows)
         arguments = (self._prior, self.hyperparameters.mode, builds, self._measurements.spectra[rows])
         return Kriging(*arguments), Kriging(*arguments, with_nuisance=False)
@@ -187,6 +198,7 @@ class Posterior:
             with_nuisance, without_nuisance = self._fit_processes(np.setdiff1d(np.arange(len(data.fold)), test))
             process.append(with_nuisance.mean(builds.points)[0])
             naive.append(without_nuisance.mean(builds.points)[0])
+            # The difference in brackets is the drift and the family effect that the other builds predict.
             measured.append(data.spectra[test] - (with_nuisance.measured_mean(builds)[0] - process[-1]))
             signal_variances.append(self.basis.sizes @ with_nuisance.covariance(builds.points)[0].diagonal(0, 1, 2))
         rows = np.concatenate(tests)

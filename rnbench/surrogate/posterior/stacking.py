@@ -8,6 +8,10 @@ families (the nuisance effects). The combined prediction is a stacked regression
 
 Here `process` is the Gaussian process, and `naive` is the same without nuisance effects. Their difference is what a
 regression wrongly puts down to the parts, and `absorbed` is the share of that mistake that the model has made.
+
+A build is one prototype, and a family is a group of related builds, such as those of one donor car. The signal, or true
+spectrum, is what belongs to the design, and the noise is the scatter of builds and measurements about it. Spectra are
+compared in units of `basis.line_sd`, which is each line's standard deviation between the builds.
 """
 
 from typing import NamedTuple
@@ -31,10 +35,10 @@ class Estimate(NamedTuple):
 WEIGHT_PRIOR = Estimate(1.1, 0.15)
 LOCAL_WEIGHT_SD = 0.12  # of the weight at one line, about the weight for the whole spectrum
 ABSORBED_PRIOR = Estimate(0.4, 0.3)
-# The weight and the error are estimated in a window of this width, which spans a few resonances.
+# The weight and the error are estimated in a Gaussian window with this standard deviation. It spans a few resonances.
 _WINDOW_HZ = 20.0
 # The noise is only estimated, so it is never trusted to explain all of the held-out error. The error of the signal
-# keeps at least this share of its proportional part.
+# keeps at least this share of what it would get if signal and noise were scaled by the same factor.
 _MIN_SIGNAL_SHARE = 0.3
 # The weights' priors are Student's t distributions. Their heavy tails let clear evidence overrule them, as it must for
 # a model that has learnt nothing.

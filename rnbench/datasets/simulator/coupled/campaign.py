@@ -3,6 +3,9 @@
 A build is the vehicle with a scale factor on the stiffness of each part; `scales` always means those factors, [parts].
 A run is ten seconds of driving it. A part's table is the stiffness that was ordered, against frequency. The specimens
 that are fitted miss it a little.
+
+There are three frequency axes. The equations are solved on the `grid`, the signals are drawn at the `bins` of their
+Fourier transform, and the results are given at the spectral `lines`.
 """
 
 import copy

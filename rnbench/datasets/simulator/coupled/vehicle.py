@@ -105,6 +105,8 @@ _LEVEL_KNOTS_HZ = np.linspace(0, 320, 9)  # The difference of the mean spectra i
 class Transfers(NamedTuple):
     """The complex response to a unit of each source, which is a force or a moment on a knuckle.
 
+    The knuckles are ordered by side and then axle. The axis `sources` has the five of each knuckle in turn.
+
     Attributes:
         knuckles: The acceleration at each knuckle's sensor in m/s², [lines, knuckles * axes, sources].
         subframes: The same at a sensor on each side of each subframe.
@@ -214,7 +216,7 @@ class CoupledVehicle:
         Args:
             scales: The scale factor on the stiffness of each of the `PARTS`.
             freq: The frequencies in Hz.
-            specimens: A further factor on each single spring, [springs, axes], by which it misses its table.
+            specimens: A further factor on each single spring, [springs, axes], by which it misses its stated stiffness.
         """
         joint_scales = np.concatenate([scales, np.ones(len(_FIXED_JOINTS))])
         springs = (self.stiffness * joint_scales[:, None])[[joint for joint, _, _ in _SPRINGS]] * specimens
@@ -224,6 +226,7 @@ class CoupledVehicle:
         acceleration = coordinates * -((2 * np.pi * freq[:, None, None]) ** 2)
 
         # The accelerating panels drive the cabin's modes, and the air is too light to drive the panels in return.
+        # The cabin is not airtight, and `leak_factor` is the high-pass filter that results.
         cabin_response = (self.cabin.receptance(freq) * body.leak_factor(freq)).T / self.cabin.freq  # [lines, modes]
         pressure_by_body_mode = (self.cabin.shape * cabin_response[:, None]) @ self.coupling
         return Transfers(
@@ -244,6 +247,7 @@ class CoupledVehicle:
         blocks += [np.array([_BODY_INERTIA, no_force, no_force]), _modal_terms(self.body, _BODY_MODAL_MASS)]
         mass, damping, stiffness = np.hstack(blocks)
 
+        # How far a unit of each coordinate stretches each spring, [springs, axes, coordinates].
         stretch = []
         for spring, (index, side, position) in enumerate(_SPRINGS):
             joint = (PARTS + _FIXED_JOINTS)[index]
