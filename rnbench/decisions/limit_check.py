@@ -48,6 +48,24 @@ class LimitCheck:
             raise InputError("The limit holds for none of the conditions that were asked about. Ask for others.")
         self.settings = question.settings[applies.any(axis=1)]
         self.applies = applies[applies.any(axis=1)]
+        self._check_targets_were_measured()
+
+    def _check_targets_were_measured(self) -> None:
+        """Refuse a limit on a target at a value of a condition that the target was never measured at."""
+        schema = self.question.fitted.schema
+        history = self.question.fitted.history
+        lacks_target = np.isnan(history.spectra[..., 0])  # [kept runs, targets]
+        for index, condition in enumerate(schema.covariates):
+            for value in np.unique(self.settings[:, index][~np.isnan(self.settings[:, index])]):
+                name = condition.format_value(value)
+                runs = runs_at({condition.name: name}, schema, history.covariates, history.build)[history.kept_runs]
+                limited_targets = self.limit.target[self.applies[self.settings[:, index] == value].any(axis=0)]
+                unmeasured = limited_targets[lacks_target[runs].all(axis=0)[limited_targets]]
+                if len(unmeasured):
+                    raise InputError(
+                        f"{schema.targets[unmeasured[0]].name} was never measured at {condition.name} {name}, so it "
+                        "cannot be compared with the limit there. Restrict the limit to other seats or conditions."
+                    )
 
     def margins(self, designs: Designs, settings: Array | None = None) -> Array:
         """Return the margins, [designs, settings, points], in all settings or in those with these indices.

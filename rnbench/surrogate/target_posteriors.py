@@ -47,7 +47,10 @@ class TargetPosterior:
         # A run has all of a target's lines or none, so any one band shows whether it has the target.
         runs = chosen_runs & history.usable_runs(bands[0])
         if len(np.unique(history.build[runs])) < FEWEST_BUILDS:
-            raise InputError(f"Fewer than {FEWEST_BUILDS} builds were driven under those conditions. Ask for fewer.")
+            raise InputError(
+                f"Fewer than {FEWEST_BUILDS} builds were driven under those conditions with "
+                f"{schema.targets[target].name} measured. Ask for fewer conditions."
+            )
         conditions = {condition: values[runs] for condition, values in history.conditions(schema).items()}
         means = BuildMeans(conditions, history.build[runs])
         designs = Designs.of_builds(history, schema).take(means.builds)

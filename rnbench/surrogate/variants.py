@@ -61,8 +61,11 @@ class Variants:
         return np.asarray(self.spectra(designs)[:, None] + self.condition_effects(settings))
 
     def condition_effects(self, settings: Array) -> Array:
-        """Return what each setting adds to the average of the chosen runs in dB, [settings, targets, lines]."""
-        return np.asarray(self._mean_spectra_under(settings) - self._mean_of_chosen_runs)
+        """Return what each setting adds to the posterior mean in dB, [settings, targets, lines]."""
+        schema = self.fitted.schema
+        if not len(self._condition_features.terms):
+            return np.zeros((len(settings), len(schema.targets), len(schema.freq)))
+        return self._condition_regression.predict(self._features_of(settings))
 
     def levels(self, designs: Designs, targets: Sequence[int]) -> Array:
         """Return the band levels of the posterior mean in dB, [designs, bands of these targets]."""
@@ -149,27 +152,34 @@ class Variants:
         return np.array([known[key] for key in keys])
 
     @cached_property
-    def _condition_regression(self) -> tuple[ConditionFeatures, ConditionRegression]:
-        """A regression of the targets' spectra on the conditions, over the training runs that the model keeps."""
-        runs = self.fitted.known
-        features = ConditionFeatures.select(runs)
-        return features, ConditionRegression.fit(features.evaluate(runs), runs.Y)
+    def _condition_features(self) -> ConditionFeatures:
+        """The functions of the conditions that help to predict the training runs that the model has kept whole."""
+        return ConditionFeatures.select(self.fitted.known)
 
-    def _mean_spectra_under(self, settings: Array) -> Array:
-        features, regression = self._condition_regression
+    def _features_of(self, settings: Array) -> Array:
         no_inputs = np.empty((len(settings), 0, len(self.fitted.schema.freq)))
         samples = Dataset.from_arrays({"X": no_inputs, "covariates": settings}, self.fitted.schema)
-        return regression.predict(features.evaluate(samples))
+        return self._condition_features.evaluate(samples)
 
     @cached_property
-    def _mean_of_chosen_runs(self) -> Array:
-        """The mean spectra under the conditions of the chosen runs, in which each build counts once."""
+    def _condition_regression(self) -> ConditionRegression:
+        """A regression on the conditions, of each chosen run's spectrum minus the posterior mean for its build.
+
+        The spectra themselves would not do: a part that changed along with a condition would then count twice.
+        """
         history = self.fitted.history
-        runs = history.kept_runs[self.chosen[history.kept_runs]]
-        spectra = self._mean_spectra_under(history.covariates[runs, : len(self.fitted.schema.covariates)])
-        return np.asarray(
-            np.average(spectra, axis=0, weights=1 / np.bincount(history.build[runs])[history.build[runs]])
+        schema = self.fitted.schema
+        has_all_parts = ~np.isnan(history.settings).any(axis=1)
+        is_used = (self.chosen & has_all_parts[history.build])[history.kept_runs]
+        runs = history.kept_runs[is_used]
+        builds, build_of_run = np.unique(history.build[runs], return_inverse=True)
+        residuals = (
+            history.spectra[is_used] - self.spectra(Designs.of_builds(history, schema).take(builds))[build_of_run]
         )
+        features = self._features_of(history.covariates[runs, : len(schema.covariates)])
+        regression = ConditionRegression.fit(features, residuals)
+        regression.coefficients[0] = 0  # The intercept is cleared, so that average conditions add nothing.
+        return regression
 
     @cached_property
     def _correlated_normals(self) -> Array:

@@ -144,3 +144,25 @@ def test_a_factor_in_another_unit_is_refused():
     model = rnbench.fit(data.rebuild(factors={"Pressure [bar]": [2.2, 2.4, 2.6, 2.4] * 2}), "ridge")
     with pytest.raises(rnbench.InputError, match=r"220 bar: the builds had 2\.2 bar to 2\.6 bar"):
         rnbench.whatif(model, set={"Pressure": 220})
+
+
+def test_a_part_that_changed_along_with_the_speed_is_not_counted_twice():
+    parts = np.random.default_rng(0).uniform(-3, 3, (16, 3))
+    parts[:, 0] += 4 * STIFF
+    data = campaign(parts=parts, speeds=[[80] if stiff else [50] for stiff in STIFF], tyres=["A"] * 16)
+    model = rnbench.fit(data)
+    errors = []
+    for row in np.flatnonzero(np.array(data.conditions["road"]) == "rough"):
+        speed = data.conditions["speed [km/h]"][row]
+        table = rnbench.Variant(model, build=data.group[row]).against({"rumble": 0})
+        (margin,) = table.query("target == 'driver' and road == 'rough' and speed == @speed")["margin"]
+        errors.append((-margin - data.schema.levels(data.Y[[row], 0])[0, 1]) * (1 if speed == 80 else -1))
+    assert abs(np.mean(errors)) < 0.3
+
+
+def test_a_limit_is_refused_where_a_seat_was_never_measured():
+    data = campaign(speeds=(50, 65, 80), roads=("rough",))
+    model = rnbench.fit(without(data, np.flatnonzero(np.array(data.conditions["speed [km/h]"]) == 50), [7]), "mean")
+    with pytest.raises(InputError, match="rear was never measured at speed 50 km/h"):
+        rnbench.Variant(model).against({"rumble": 70})
+    assert len(rnbench.Variant(model, at={"speed": 80}).against({"rumble": 70})) == 2
