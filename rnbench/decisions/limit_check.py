@@ -60,7 +60,7 @@ class LimitCheck:
                 name = condition.format_value(value)
                 runs = runs_at({condition.name: name}, schema, history.covariates, history.build)[history.kept_runs]
                 limited_targets = self.limit.target[self.applies[self.settings[:, index] == value].any(axis=0)]
-                unmeasured = limited_targets[lacks_target[runs].all(axis=0)[limited_targets]]
+                unmeasured = np.intersect1d(limited_targets, np.flatnonzero(lacks_target[runs].all(axis=0)))
                 if len(unmeasured):
                     raise InputError(
                         f"{schema.targets[unmeasured[0]].name} was never measured at {condition.name} {name}, so it "

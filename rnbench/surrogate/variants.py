@@ -169,7 +169,7 @@ class Variants:
         """
         history = self.fitted.history
         schema = self.fitted.schema
-        has_all_parts = ~np.isnan(history.settings).any(axis=1)
+        has_all_parts = ~np.isnan(history.settings.sum(axis=1))
         is_used = (self.chosen & has_all_parts[history.build])[history.kept_runs]
         runs = history.kept_runs[is_used]
         builds, build_of_run = np.unique(history.build[runs], return_inverse=True)
