@@ -189,3 +189,14 @@ def band_levels(weights: BandWeights, spectra: Array) -> Array:
     terms *= LOG_POWER_PER_DB
     relative_power = np.add.reduceat(np.exp(terms, out=terms), first_terms, axis=-1)
     return np.asarray(largest_terms + 10 * np.log10(relative_power))
+
+
+def quick_band_levels(weights: BandWeights, spectra: Array) -> Array:
+    """Return the `band_levels` of a few wide bands by one dense product, in the precision of the spectra.
+
+    It is several times as fast for the thousands of draws of a posterior. The spectra must be finite, and in single
+    precision the lines of one must lie within 300 dB of each other.
+    """
+    largest = spectra.max(axis=-1, keepdims=True)
+    relative_power = np.exp((spectra - largest) * float(LOG_POWER_PER_DB))
+    return np.asarray(largest + 10 * np.log10(relative_power @ weights.toarray().T.astype(spectra.dtype)))

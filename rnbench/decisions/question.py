@@ -23,7 +23,7 @@ from rnbench.surrogate.intervals import CONFIDENCE
 from rnbench.surrogate.variants import Variants
 from rnbench.utils.errors import InputError
 
-NO_EFFECT_DB = 1e-5  # Effects that are smaller than this are rounding errors.
+NO_EFFECT_DB = 1e-4  # Effects that are smaller than this are rounding errors.
 
 
 @dataclass(frozen=True)
@@ -124,8 +124,8 @@ class Question:
         effect = np.where(is_estimable(notes), effect, np.nan)
         low = effect.copy()
         high = effect.copy()
-        for row in np.flatnonzero((np.abs(effect) > NO_EFFECT_DB).any(axis=1)).tolist():
-            draws = self.variants.draw_effects(self.start, designs.take([row]))
+        rows = np.flatnonzero((np.abs(effect) > NO_EFFECT_DB).any(axis=1))
+        for row, draws in zip(rows, self.variants.draw_effects(self.start, designs.take(rows)), strict=True):
             low[row], high[row] = np.quantile(draws, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
         # The estimate assumes that every changed part has an effect. If one probably has none, most draws lie nearer
         # to zero, and the interval is extended to the estimate.

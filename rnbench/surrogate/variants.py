@@ -10,12 +10,13 @@ stiffness or damping, and its level is their mean in dB. The posterior also uses
 unless the model is a plugin or the data has no parts.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from rnbench.data import Array, Dataset
+from rnbench.data.bands import BandWeights, quick_band_levels
 from rnbench.data.parts import design_channels, part_channels, part_levels
 from rnbench.preprocessing.condition_effects import ConditionFeatures, ConditionRegression
 from rnbench.preprocessing.scaling import reciprocal
@@ -73,11 +74,14 @@ class Variants:
 
     def draw_spectra(self, design: Designs) -> Array:
         """Draw the true spectra of one design, without the scatter of a run, [draws, targets, lines]."""
-        return np.hstack([self._draw(target, design) for target in self._targets])
+        return np.stack([self._draw(target, design) for target in self._targets], axis=1)
 
-    def draw_effects(self, start: Designs, design: Designs) -> Array:
-        """Draw the change of every band's level from one design to another in dB, [draws, target bands]."""
-        return np.hstack([self._draw_effects(target, start, design) for target in self._targets])
+    def draw_effects(self, start: Designs, designs: Designs) -> Iterator[Array]:
+        """Yield draws of the change in dB of every band from one start to each design, [draws, target bands]."""
+        before = np.hstack([self._band_levels(target, self._draw(target, start)) for target in self._targets])
+        for row in range(len(designs)):
+            after = [self._draw_levels_after(target, start, designs.take([row])) for target in self._targets]
+            yield np.hstack(after) - before
 
     def draw_runs(self, design: Designs, model: Array | None = None, time: float = END_OF_CAMPAIGN) -> Array:
         """Draw what one run of a new build of one design would measure, [draws, targets, lines].
@@ -126,20 +130,22 @@ class Variants:
     def _draw(self, target: int, designs: Designs) -> Array:
         return self.of_target(target).posterior.draw(*self._arguments(target, designs))
 
-    def _draw_effects(self, target: int, start: Designs, design: Designs) -> Array:
-        """Draw the effects on one target's bands. A cause may have no effect at all, and its change is then undone."""
-        draws = self._draw(target, start.followed_by(design))
-        before = draws[:, 0]
-        after = draws[:, 1]
+    def _draw_levels_after(self, target: int, start: Designs, design: Designs) -> Array:
+        """Draw one target's band levels after a change. A cause may have no effect, and its change is then undone."""
+        spectra = self._draw(target, start.followed_by(design))
         changed, undone = self.of_target(target).causes.with_each_undone(start, design)
-        if len(changed):
-            effect_of_each = self._mean(target, design) - self._mean(target, undone)  # [changed causes, lines]
-            after = after - self.of_target(target).posterior.inactive[:, changed] @ effect_of_each
-        return self._band_levels(target, after) - self._band_levels(target, before)
+        means = self._mean(target, design.followed_by(undone))
+        effect_of_each = (means[0] - means[1:]).astype(spectra.dtype)  # [changed causes, lines]
+        spectra -= self.of_target(target).posterior.inactive[:, changed].astype(spectra.dtype) @ effect_of_each
+        return self._band_levels(target, spectra)
 
     def _band_levels(self, target: int, spectra: Array) -> Array:
         """Sum spectra to bands. The posterior of a model without spectra already has bands in place of lines."""
-        return self.fitted.schema.of_target(target).levels(spectra) if self.fitted.has_spectra else spectra
+        return quick_band_levels(self._band_weights[target], spectra) if self.fitted.has_spectra else spectra
+
+    @cached_property
+    def _band_weights(self) -> list[BandWeights]:
+        return [self.fitted.schema.of_target(target).band_weights for target in self._targets]
 
     def _model_spectra(self, designs: Designs) -> Array:
         """Return the fitted model's spectra, [designs, targets, lines]. Each design is predicted only once."""

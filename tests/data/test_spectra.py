@@ -2,6 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+import rnbench
+from rnbench.data.bands import quick_band_levels
 from rnbench.data.spectra import a_weighting, peak_mask
 from tests.training.einn_reference import peak_lines
 
@@ -20,3 +22,9 @@ def test_peaks_agree_with_scipy(seed, lines):
 
 def test_a_flat_top_is_one_peak_and_a_shelf_is_none():
     assert np.flatnonzero(peak_mask(np.array([[0.0, 3, 3, 0, 0, 0, 1, 1, 2, 4, 4]]))).tolist() == [1]
+
+
+def test_quick_band_levels_are_the_band_levels():
+    dataset = rnbench.simulate(builds=2)
+    quick = quick_band_levels(dataset.schema.band_weights, dataset.y.astype(np.float32))
+    np.testing.assert_allclose(quick, dataset.schema.levels(dataset.y), atol=1e-4)

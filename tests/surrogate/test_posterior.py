@@ -89,7 +89,7 @@ def test_intervals_hold_the_truth_and_an_idle_cause_is_not_taken_for_active():
         for point in rng.normal(size=(5, 1, 3)):
             truth = true_spectra(point, data.freq)[0]
             run = truth + rng.normal(0, 0.3) + rng.normal(0, 0.5, truth.shape)
-            low, high = np.quantile(posterior.draw(point, None)[:, 0], [0.05, 0.95], axis=0)
+            low, high = np.quantile(posterior.draw(point, None), [0.05, 0.95], axis=0)
             covered_spectra.append(np.mean((low < truth) & (truth < high)))
             low, high = np.quantile(posterior.draw_runs(point, None), [0.05, 0.95], axis=0)
             covered_runs.append(np.mean((low < run) & (run < high)))
@@ -109,7 +109,9 @@ def test_a_new_build_is_less_certain_under_drift_or_with_families(nuisance):
     posteriors = Posterior(plain), Posterior(disturbed)
     plain_sd, disturbed_sd = (posterior.draw_runs(centre, None).mean(axis=1).std() for posterior in posteriors)
     assert disturbed_sd > 3 * plain_sd
-    effects = np.diff(posteriors[1].draw(np.array([[0.0, 0, 0], [0, 1, 0]]), None), axis=1).mean(axis=(1, 2))
+    effects = np.mean(
+        posteriors[1].draw(np.array([[0.0, 0, 0], [0, 1, 0]]), None) - posteriors[1].draw(centre, None), 1
+    )
     low, high = np.quantile(effects, [0.025, 0.975])
     assert -0.5 < low < 0.7 < high < 1.5
 

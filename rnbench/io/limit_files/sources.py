@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import openpyxl
 import pandas as pd
 from python_calamine import CalamineWorkbook, CellError
 
@@ -138,6 +137,8 @@ def _inspect_formulas_and_formats(path: Path, worksheets: dict[str, Sheet]) -> N
 
 
 def _workbook_cells(path: Path, sheet_names: list[str], saved_values: bool) -> Iterator[tuple[str, Any]]:
+    import openpyxl  # The import is slow, and most questions have no workbook.
+
     with closing(openpyxl.load_workbook(path, read_only=True, data_only=saved_values)) as workbook:
         for name in sheet_names:
             worksheet: Any = workbook[name]

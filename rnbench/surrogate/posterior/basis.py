@@ -61,7 +61,8 @@ class CosineBasis:
 
     def deviations(self, coefficients: Array) -> Array:
         """Invert `coefficients`."""
-        return np.asarray(idct(coefficients, norm="ortho") * (self.line_sd * np.sqrt(len(self.freq))))
+        scale = (self.line_sd * np.sqrt(len(self.freq))).astype(coefficients.dtype)
+        return np.asarray(idct(coefficients, norm="ortho") * scale)
 
     def split(self, coefficients: Array) -> list[Array]:
         """Split coefficients, [..., lines], into their groups."""

@@ -166,19 +166,18 @@ class Prior:
 
     def signal(self, hyperparameters: Array, first: Array, second: Array) -> Array:
         """Return the covariance of the designs' true spectra between two sets of points, each [points, columns]."""
-        variances = self.variances(hyperparameters)
-        return np.asarray(
-            np.einsum("tdg,tdij->dgij", variances.signal, self.kernels(hyperparameters, first, second), optimize=True)
-        )
+        variances = self.variances(hyperparameters).signal.transpose(1, 2, 0)  # [draws, groups, terms]
+        kernels = self.kernels(hyperparameters, first, second).swapaxes(0, 1)  # [draws, terms, points, points]
+        covariance = variances @ kernels.reshape(*kernels.shape[:2], -1)
+        return np.asarray(covariance.reshape(*variances.shape[:2], len(first), len(second)))
 
     def kernels(self, hyperparameters: Array, first: Array, second: Array) -> Array:
         """Return the linear, the curved and the rough kernel between two sets of points, [3, draws, points, points]."""
-        products = np.empty((len(self.is_category), len(first), len(second)))
-        squared_distances = np.empty_like(products)
-        for cause in range(len(self.is_category)):
-            a, b = (points[:, self.cause_of_column == cause] for points in (first, second))
-            products[cause] = a @ b.T
-            squared_distances[cause] = np.abs(np.vecdot(a, a)[:, None] + np.vecdot(b, b) - 2 * products[cause])
+        # Multiplying by this mask, [causes, 1, columns], keeps only the columns of each cause.
+        is_of_cause = self.cause_of_column == np.arange(len(self.is_category))[:, None, None]
+        products = (first * is_of_cause) @ second.T  # [causes, points, points]
+        first_squares, second_squares = (is_of_cause @ (points**2).T for points in (first, second))
+        squared_distances = np.abs(first_squares.mT + second_squares - 2 * products)
         curves = np.where(self.is_category[:, None, None], 0, _matern(squared_distances, _CURVE_LENGTH))
 
         relevance = np.exp(hyperparameters[:, len(PRIORS) :]) / len(self.is_category)  # [draws, causes]

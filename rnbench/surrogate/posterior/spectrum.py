@@ -27,7 +27,6 @@ from rnbench.surrogate.posterior.prior import Builds, Prior
 from rnbench.surrogate.posterior.stacking import HeldOut, calibrate, fit_stacking
 
 DRAWS = 1024
-_DRAWS_PER_HYPERPARAMETER_DRAW = DRAWS // reml.HYPERPARAMETER_DRAWS
 # Large effects have large errors. The size of a predicted effect is uncertain by a log-normal factor, whose standard
 # deviation is this multiple of the calibration's `unexplained` fraction. The value was chosen on simulated vehicles.
 RELATIVE_ERROR = 0.5
@@ -106,21 +105,23 @@ class Posterior:
         return self.stacking.combine(self._process.mean(points)[0], self._naive.mean(points)[0], model)
 
     def draw(self, points: Array, model: Array | None) -> Array:
-        """Draw the true spectra of one or two points jointly, [draws, points, lines].
+        """Draw the true spectrum of the last of one or two points, in single precision, [draws, lines].
 
-        The first point has the same draws whatever the second is.
+        With two, each draw belongs together with the same draw of the first point alone. Their difference is then a
+        draw of the effect of going from one to the other.
         """
-        process = self._process.mean(points)[0]
-        naive = self._naive.mean(points)[0]
+        process = self._process.mean(points[-1:])[0, 0]
+        naive = self._naive.mean(points[-1:])[0, 0]
+        model = None if model is None else model[-1]
         mean = self.stacking.combine(process, naive, model)
 
         # The size of the predicted effects and the two weights are uncertain. Each adds a random multiple of one shape.
         weight, absorbed = self.stacking
         surplus = 0 * process if model is None else model - process - absorbed.centre * (naive - process)
         shapes = [mean - self.mean_spectrum, weight.sd * surplus, weight.centre * absorbed.sd * (naive - process)]
-        multiples = antithetic_normals(np.random.default_rng(3), len(shapes), 1)[..., 0].T  # [draws, shapes]
-        multiples[:, 0] = np.expm1(RELATIVE_ERROR * self.calibration.unexplained * multiples[:, 0])
-        return np.asarray(mean + self._draw_process_errors(points) + np.tensordot(multiples, np.array(shapes), 1))
+        spectra = self._draw_process_errors(points)
+        spectra += self._multiples @ np.array([mean, *shapes], np.float32)
+        return spectra
 
     def draw_runs(
         self, point: Array, model: Array | None, time: float = END_OF_CAMPAIGN, normals: Array | None = None
@@ -223,22 +224,37 @@ class Posterior:
         """Standard normal numbers for the coefficients of two points, [2, draws, lines]."""
         return antithetic_normals(np.random.default_rng(0), 2, len(self.basis.freq))
 
-    def _draw_process_errors(self, points: Array) -> Array:
-        """Draw the calibrated errors of the Gaussian process at one or two points in dB, [draws, points, lines]."""
-        # The draws are laid out as [draws of the hyperparameters, draws for each].
-        shape = (reml.HYPERPARAMETER_DRAWS, _DRAWS_PER_HYPERPARAMETER_DRAW)
-        normals = self._normals[: len(points)].reshape(len(points), *shape, -1)
-        factor = _cholesky(self._uncertain_process.covariance(points))[:, self.basis.group]
-        # In the sum, h and d are those two axes, l is the coefficient, and p and q are the points.
-        errors = self.calibration.signal * self.basis.deviations(np.einsum("hlpq,qhdl->hdpl", factor, normals))
-        # The calibration rests on few builds. A chi-square scale allows for that, as in Student's t distribution.
+    @cached_property
+    def _multiples(self) -> Array:
+        """What multiplies the mean and the three shapes in each `draw`, [draws, 4]."""
+        size, weight, absorbed = antithetic_normals(np.random.default_rng(3), 3, 1)[..., 0]
+        relative_error = np.expm1(RELATIVE_ERROR * self.calibration.unexplained * size)
+        return np.column_stack([np.ones(DRAWS), relative_error, weight, absorbed]).astype(np.float32)
+
+    @cached_property
+    def _student_normals(self) -> Array:
+        """The `_normals` with a chi-square scale, [2, draws of the hyperparameters, draws for each, lines].
+
+        As in Student's t distribution, the scale allows for a calibration that rests on few builds.
+        """
         degrees_of_freedom = len(self.errors) - 1
-        chi_square = np.random.default_rng(1).chisquare(degrees_of_freedom, (*shape, 1, 1))
-        errors *= self.calibration.profile * np.sqrt(degrees_of_freedom / chi_square)
+        chi_square = np.random.default_rng(1).chisquare(degrees_of_freedom, (DRAWS, 1))
+        scaled = (self._normals * np.sqrt(degrees_of_freedom / chi_square)).astype(np.float32)
+        return scaled.reshape(2, reml.HYPERPARAMETER_DRAWS, -1, len(self.basis.freq))
+
+    def _draw_process_errors(self, points: Array) -> Array:
+        """Draw the calibrated errors of the Gaussian process at the last of one or two points in dB, [draws, lines]."""
+        # The last row of the Cholesky factor mixes the points' random numbers, [hyperparameter draws, lines, points].
+        factor = _cholesky(self._uncertain_process.covariance(points))[:, self.basis.group, -1].astype(np.float32)
+        coefficients = factor[:, None, :, 0] * self._student_normals[0]
+        if len(points) > 1:
+            coefficients += factor[:, None, :, 1] * self._student_normals[1]
+        errors = self.basis.deviations(coefficients)
+        errors *= (self.calibration.signal * self.calibration.profile).astype(np.float32)
         # The posterior mean also depends on the hyperparameters.
-        means = self._uncertain_process.mean(points)
-        errors += min(1, self.calibration.signal) * (means - means.mean(axis=0))[:, None]
-        return np.asarray(errors.reshape(DRAWS, len(points), -1))
+        means = self._uncertain_process.mean(points[-1:])
+        errors += (min(1, self.calibration.signal) * (means - means.mean(axis=0))).astype(np.float32)
+        return errors.reshape(DRAWS, -1)
 
 
 def antithetic_normals(rng: np.random.Generator, count: int, size: int) -> Array:
