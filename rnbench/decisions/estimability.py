@@ -16,9 +16,8 @@ from functools import cache
 import numpy as np
 
 from rnbench.data import Array
-from rnbench.surrogate.causes import PART_UNIT_DB
+from rnbench.surrogate.causes import PART_UNIT_DB, Causes
 from rnbench.surrogate.designs import Designs
-from rnbench.surrogate.target_posteriors import TargetPosterior
 
 # These are values of the column `note`.
 NOT_SEPARATE = "not varied on its own"
@@ -34,14 +33,19 @@ _RANGE_TOLERANCE = 0.01  # in dB for a part, and in its own unit for a design fa
 
 
 class Estimability:
-    """Judges changes by the builds that one target was measured on."""
+    """Judges changes by some builds, which may be measured or only planned.
 
-    def __init__(self, target: TargetPosterior) -> None:
-        self._causes = target.causes
+    Args:
+        causes: The builds' causes.
+        time: When each build is tested, with a variance of one, [builds]. It is zero if that is not known.
+    """
+
+    def __init__(self, causes: Causes, time: Array) -> None:
+        self._causes = causes
         self._names = [*(cause.name for cause in self._causes.all), ORDER]
         self._is_part = np.array([*(cause.kind == "part" for cause in self._causes.all), False])
         self._cause_of_column = np.append(self._causes.of_column, len(self._causes.all))
-        tested = np.column_stack([self._causes.tested, target.measurements.builds.time])
+        tested = np.column_stack([self._causes.tested, time])
         tested = tested - tested.mean(axis=0)
         of_parts = _PART_ERROR + _ERROR_SHARE * np.sum(tested**2, axis=0)
         self._error = np.sqrt(np.where(self._is_part[self._cause_of_column], of_parts, _ERROR_SHARE * len(tested)))

@@ -133,7 +133,8 @@ class Question:
 
     @cached_property
     def _estimability(self) -> list[Estimability]:
-        return [Estimability(self.variants.of_target(target)) for target in range(len(self.fitted.schema.targets))]
+        targets = map(self.variants.of_target, range(len(self.fitted.schema.targets)))
+        return [Estimability(target.causes, target.measurements.builds.time) for target in targets]
 
 
 def _check_answerable(fitted: FittedModel) -> None:
