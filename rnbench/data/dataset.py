@@ -28,6 +28,7 @@ from rnbench.data.builds import label_equal_rows, merge_builds, unify_spellings
 from rnbench.data.covariates import Covariate, Role, label_combinations, parse_covariate, set_points, snap_to_nearest
 from rnbench.data.cross_spectra import CrossSpectra, parse_cross_spectra
 from rnbench.data.measurement_points import check_points
+from rnbench.data.part_variants import components, parse_variants
 from rnbench.data.schema import UNNAMED_TARGET, Channel, Schema, infer_unit_and_bands
 from rnbench.data.splits import FOLDS
 from rnbench.data.units import could_be_levels
@@ -64,6 +65,8 @@ class Dataset:
         factors: Design factors of every sample's build, such as its tyre brand, in the same form as `conditions`.
         date: When every sample was measured, as dates or ISO 8601 texts.
         family: What every sample's build shares with other builds, such as a donor car.
+        variants: The name of every sample's variant of some parts, as in `{"top mount": ["soft", "hard"]}`. They are
+            labels for `whatif` and `suggest`, which no model sees.
         bands: Frequency bands in Hz, as in `{"drum": (30, 45)}`. They replace the bands boom, rumble and cavity.
         findings: Known problems of the measurements. They are reported with all results from this data.
         name: What reports call the data.
@@ -125,6 +128,7 @@ class Dataset:
         factors: Mapping[str, Iterable[Any]] | None = None,
         date: ArrayLike | None = None,
         family: ArrayLike | None = None,
+        variants: Mapping[str, ArrayLike] | None = None,
         bands: BandEdges | None = None,
         findings: Sequence[str] = (),
         name: str = "data",
@@ -171,6 +175,7 @@ class Dataset:
         self.user_bands = validate_band_edges(bands, freq)
         self.schema = self._infer_schema(inputs, targets, freq, covariates)
         self._check_factors_are_constant_within_builds()
+        self.variants = parse_variants(variants or {}, inputs, self.group)
         check_points(inputs)
         if cross_spectra is not None:
             self.cross = self._checked_cross_spectra(cross_spectra)
@@ -413,6 +418,9 @@ class Dataset:
             "name": self.name,
             "simulated": self.simulated,
         }
+        if self.variants:  # A part that loses its channels also loses the names of its variants.
+            parts = components(_input_channels(changes.get("channels", self.channels), len(self.channels)))
+            arguments["variants"] = {part: names for part, names in self.variants.items() if part in parts}
         return Dataset(**(arguments | changes))
 
     def take(self, rows: Array) -> Self:
@@ -423,7 +431,8 @@ class Dataset:
             if array is not None:
                 changes[name] = array[rows]
         cross = self.cross.take(rows) if self.cross else None
-        return self.replace(**changes, cross=cross)
+        variants = {part: names[rows] for part, names in self.variants.items()}
+        return self.replace(**changes, cross=cross, variants=variants)
 
     def of_target(self, index: int) -> Self:
         """Return a dataset that has only the target with this index."""

@@ -3,7 +3,8 @@
 Both formats hold the same things:
 
 - A JSON header under the key "rnbench", with the format's version and the descriptions of the channels.
-- Columns with one value for every sample: its name, build, date, family, conditions and design factors.
+- Columns with one value for every sample: its name, build, date, family, conditions, design factors, and the names of
+  its parts' variants.
 - The input spectra `X`, the target spectra `y` and the arrays of the cross-spectra, each if there are any.
 
 A user may also write an `.npz` file with NumPy. It needs no header, and only the arrays `X`, `y`, `freq` and `group`.
@@ -46,6 +47,8 @@ _NPZ_ARRAYS = ("X", "y", "freq", "channels", "targets", "cross_spectra")
 _LABEL_COLUMNS = ("sample", "group", "date", "family")
 # The column of a covariate has a name such as "condition: speed [km/h]".
 _COVARIATE_COLUMN = re.compile(r"(condition|factor): ?(.+)")
+# The column with the names of a part's variants has a name such as "variant: top mount".
+_VARIANT_PREFIX = "variant: "
 # The name of every array of the cross-spectra begins with this.
 _CROSS_PREFIX = "cross: "
 # The rows in a Parquet row group if there are cross-spectra. A group is held in memory several times, so it is small.
@@ -189,7 +192,7 @@ def _sample_columns(dataset: Dataset) -> dict[str, Any]:
             columns[name] = [category or "" for category in covariate.decode(values)]
         else:
             columns[name] = values
-    return columns
+    return columns | {_VARIANT_PREFIX + part: names for part, names in dataset.variants.items()}
 
 
 def _spectra_arrays(dataset: Dataset) -> dict[str, Array]:
@@ -310,7 +313,7 @@ def _check_required_arrays(archive: Mapping[str, Array]) -> None:
 def _is_known_array(name: str) -> bool:
     if name in _NPZ_ARRAYS or name in _LABEL_COLUMNS:
         return True
-    return name.startswith(_CROSS_PREFIX) or bool(_COVARIATE_COLUMN.fullmatch(name))
+    return name.startswith((_CROSS_PREFIX, _VARIANT_PREFIX)) or bool(_COVARIATE_COLUMN.fullmatch(name))
 
 
 def _read_npz_array(archive: Mapping[str, Array], name: str) -> Array:
@@ -352,12 +355,14 @@ def _cross_spectra_arguments(header: Mapping[str, Any], arrays: Mapping[str, Arr
 
 
 def _sample_arguments(columns: Mapping[str, Any]) -> dict[str, Any]:
-    arguments: dict[str, Any] = {"conditions": {}, "factors": {}}
+    arguments: dict[str, Any] = {"conditions": {}, "factors": {}, "variants": {}}
     for name, values in columns.items():
         match = _COVARIATE_COLUMN.fullmatch(name)
         if match:
             role, label = match.groups()
             arguments[f"{role}s"][label] = values
+        elif name.startswith(_VARIANT_PREFIX):
+            arguments["variants"][name.removeprefix(_VARIANT_PREFIX)] = values
         elif name in _LABEL_COLUMNS:
             arguments[name] = values
     return arguments

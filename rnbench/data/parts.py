@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from rnbench.data.part_variants import component_of
 from rnbench.data.schema import Schema
 from rnbench.utils.arrays import Array
 
@@ -28,7 +29,7 @@ def part_channels(schema: Schema) -> dict[str, list[int]]:
     indices_by_part_and_quantity = defaultdict(list)
     for index in design_channels(schema):
         channel = schema.channels[index]
-        indices_by_part_and_quantity[channel.part or channel.name, channel.measures].append(index)
+        indices_by_part_and_quantity[component_of(channel), channel.measures].append(index)
     quantity_counts = Counter(part for part, _ in indices_by_part_and_quantity)
     indices_by_name = {}
     for (part, quantity), indices in indices_by_part_and_quantity.items():

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from rnbench import __version__
 from rnbench.data import Array, Dataset
+from rnbench.data.part_variants import variants_of_builds
 from rnbench.data.parts import part_channels
 from rnbench.data.splits import FOLDS
 from rnbench.fits.data_sources import load_data, prepare_for_training, source_name
@@ -142,6 +143,7 @@ def _cross_validate_and_train(given: Dataset, recipe: Recipe, seed: int, workers
         builds=build_names,
         families=sorted(set(dataset.family.tolist()) - {""}),
         parts=list(part_channels(dataset.schema)),
+        variants=variants_of_builds(checked.variants, checked.group, build_names),
         parts_tell_builds=dataset.splits_by_design,
         unanswerable=unclear_parts(dataset),
         notes=suitability.notes(dataset),

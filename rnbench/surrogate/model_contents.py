@@ -33,6 +33,8 @@ class Description(pydantic.BaseModel):
         builds: The builds' names. Arrays refer to a build by its index here.
         families: The names of the families, such as donor cars, that the user declared.
         parts: The parts' names, in the order of every `parts` axis.
+        variants: The name of each build's variant of a part, such as "soft", or a blank. The key is the `part` of its
+            channels. A part whose variants have no names is left out.
         parts_tell_builds: Whether builds with the same parts and design factors count as one build.
         unanswerable: Why `whatif` cannot use this model. It is empty if it can.
         notes: Conclusions about the data, which name no build or channel.
@@ -59,6 +61,7 @@ class Description(pydantic.BaseModel):
     builds: list[str]
     families: list[str] = []
     parts: list[str]
+    variants: dict[str, list[str]] = {}
     parts_tell_builds: bool = False
     unanswerable: str = ""
     notes: list[str] = []

@@ -156,6 +156,7 @@ def _assemble_dataset(
         target=[measurements.channels[channel_key] for channel_key in target_keys] or UNNAMED_TARGET,
         cross_spectra=cross_spectra,
         **_record_arguments(manifest, records, path.parent, notes),
+        variants={part.channels[0].part: part.variants for part in parts if part.channels},
         bands=manifest.bands,
         name=path.stem,
         simulated=manifest.simulated or measurements.simulated or any(part.simulated for part in parts),

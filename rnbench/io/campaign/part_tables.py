@@ -43,6 +43,7 @@ class PartLevels:
     Attributes:
         channels: The part's channels, such as its stiffness in each direction.
         levels: The levels in dB, [channels, lines], for each row of the build sheet that was asked for.
+        variants: The variant's name in each of those rows. It is blank for a plain value or a missing table.
         notes: Remarks on what was assumed or left out. The dict serves as an ordered set.
         simulated: Whether any table is marked as written by the simulator.
         gaps: A sentence for each build whose levels are missing.
@@ -50,6 +51,7 @@ class PartLevels:
 
     channels: list[Channel] = field(default_factory=list)
     levels: list[Array] = field(default_factory=list)
+    variants: list[str] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
     simulated: bool = False
     gaps: list[str] = field(default_factory=list)
@@ -95,6 +97,7 @@ def part_levels(
     result.simulated = variants.simulated
     missing_levels = np.full((len(result.channels), len(freq)), np.nan)
     result.levels = [levels_by_row.get(row_number, missing_levels) for row_number, _ in builds]
+    result.variants = [variants.name_in(cells) if number in levels_by_row else "" for number, cells in builds]
     missing_count = sum(row_number not in levels_by_row for row_number, _ in builds)
     if missing_count > len(builds) / 2:
         for location, message in missing_variants:
@@ -121,6 +124,10 @@ class _Variants:
         self._column = sheet.column_named(part.column or part.name)
         self._files = _PartFiles(part, folder) if part.files else None
         self._levels_by_variant: dict[str, dict[Channel, Array]] = {}
+
+    def name_in(self, cells: list[Cell]) -> str:
+        """Return the name of the variant in one row of the build sheet. A value, such as 1200, is no name."""
+        return text(cells[self._column]) if self._files else ""
 
     def levels_in(self, cells: list[Cell]) -> Array:
         """Return the levels in dB, [channels, lines], of the variant in one row of the build sheet."""
