@@ -15,7 +15,7 @@ from rnbench.surrogate.intervals import CONFIDENCE
 
 # The levels of one build share most of their error, so they count as no more than this many independent values.
 _INDEPENDENT_LEVELS_PER_BUILD = 2
-_SIGNIFICANCE = 0.02  # of the binomial test. A higher value would warn sooner, and more often by chance.
+SIGNIFICANCE = 0.02  # of the tests of a model. A higher value would warn sooner, and more often by chance.
 # Intervals from a few builds are themselves uncertain, so a smaller share outside them is not reported.
 _MIN_SHARE_OUTSIDE = 0.3
 
@@ -47,7 +47,7 @@ class Coverage:
         trials = min(self.measured, _INDEPENDENT_LEVELS_PER_BUILD * self.builds)
         misses = self.outside * trials // self.measured
         # `bdtrc(k - 1, n, p)` is the probability of at least k misses in n trials.
-        return bool(bdtrc(misses - 1, trials, 1 - CONFIDENCE) < _SIGNIFICANCE)
+        return bool(bdtrc(misses - 1, trials, 1 - CONFIDENCE) < SIGNIFICANCE)
 
     def __str__(self) -> str:
         percentage = 100 * self.outside / max(self.measured, 1)

@@ -10,7 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from rnbench.data import Array, Schema
+from rnbench.data import Array, Dataset, Schema
+from rnbench.data.parts import part_levels
 from rnbench.surrogate.history import History
 
 
@@ -41,6 +42,14 @@ class Designs:
     def average(cls, history: History, schema: Schema) -> Self:
         """Return the design of the average build."""
         return cls(np.zeros((1, history.settings.shape[1])), np.full((1, len(schema.covariates)), np.nan))
+
+    @classmethod
+    def of_samples(cls, history: History, samples: Dataset) -> Self:
+        """Return the designs of samples that are in the model's schema, and have all their tables."""
+        schema = samples.schema
+        is_design_factor = np.isin(np.arange(len(schema.covariates)), schema.factors)
+        design_factors = np.where(is_design_factor, samples.covariates, np.nan)
+        return cls(part_levels(schema, samples.X) - history.centre, design_factors)
 
     def __len__(self) -> int:
         return len(self.parts)

@@ -25,6 +25,15 @@ NEW_CATEGORY = -1.0  # A category is held as its index. This value marks one tha
 _ABSENT = -1  # The index of a channel that the data lacks.
 
 
+def runs_of_build(dataset: Dataset, build: str) -> Dataset:
+    """Return the runs of the build with this name, in any spelling."""
+    builds = dataset.builds.tolist()
+    index = find_name(str(build), builds)
+    if index is None:
+        raise InputError(f"{dataset.name}: {unknown_name_message('build', str(build), builds)}")
+    return dataset.take(np.flatnonzero(dataset.group == builds[index]))
+
+
 def in_model_schema(fitted: FittedModel, dataset: Dataset) -> Dataset:
     """Return the dataset with the model's channels, lines, covariates and targets. Dead sensors become missing (NaN).
 

@@ -15,7 +15,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from rnbench.data import Array, Band, Channel, Dataset
-from rnbench.data.parts import design_channels, part_levels
+from rnbench.data.parts import design_channels
 from rnbench.fits.data_sources import load_data
 from rnbench.io.file_kinds import FileKind, check_kind, kind_of
 from rnbench.models.design_only.responses import indices_of_responses
@@ -26,11 +26,12 @@ from rnbench.preprocessing.quality.polarity import (
     reversed_against_reference,
     without_cross_spectra_of,
 )
+from rnbench.surrogate.build_check import BuildCheck
 from rnbench.surrogate.coverage import Coverage
 from rnbench.surrogate.designs import Designs
 from rnbench.surrogate.fitted_model import FittedModel, load_model
 from rnbench.surrogate.intervals import lacks_cross_spectra, margin_of_draws, margins, widened_margins
-from rnbench.surrogate.matching import NEW_CATEGORY, in_model_schema
+from rnbench.surrogate.matching import NEW_CATEGORY, in_model_schema, runs_of_build
 from rnbench.surrogate.training_overlap import trained_on
 from rnbench.surrogate.training_range import outside_training_range
 from rnbench.surrogate.variants import Variants
@@ -55,6 +56,7 @@ class Prediction:
         bands: The model's bands.
         title: A line that names the data and the model.
         coverage: How many measured band levels lie outside their intervals. Without bands, it counts spectral lines.
+        check: Whether the model held on the measured builds that it was not trained on: its `verdict` and `sentence`.
     """
 
     spectra: pd.DataFrame
@@ -64,6 +66,7 @@ class Prediction:
     bands: tuple[Band, ...]
     title: str
     coverage: Coverage
+    check: BuildCheck
 
     def __repr__(self) -> str:
         return f"{self.title}\n{self.levels if len(self.levels) else self.spectra}"
@@ -76,7 +79,11 @@ class _Estimates(NamedTuple):
 
 
 def predict(
-    model: str | Path | FittedModel, data: str | Path | Dataset, *, plugins: Iterable[str | Path] = ()
+    model: str | Path | FittedModel,
+    data: str | Path | Dataset,
+    *,
+    build: str | None = None,
+    plugins: Iterable[str | Path] = (),
 ) -> Prediction:
     """Predict spectra and band levels, with 90 % intervals for one measured run.
 
@@ -84,6 +91,7 @@ def predict(
         model: What `fit` returned, or its file.
         data: A dataset, its file or its manifest. Its channels are matched to the model's by name, and it needs no
             target. To predict from design parameters only, give just the parts, design factors and conditions.
+        build: The one build of the data to predict. By default, all are predicted.
         plugins: Files that register the model, if it is a user's own.
 
     Returns:
@@ -105,7 +113,8 @@ def predict(
     if isinstance(data, str | Path) and kind_of(data) is not FileKind.FOLDER:  # A folder may share a dataset's name.
         check_kind(data, "a dataset or its manifest", FileKind.DATASET, FileKind.YAML)
     schema = fitted.schema
-    given = in_model_schema(fitted, load_data(data))
+    loaded = load_data(data)
+    given = in_model_schema(fitted, loaded if build is None else runs_of_build(loaded, build))
     outside = outside_training_range(fitted, given)
     for finding in given.findings:
         log.warning(printable(f"Check: {finding}"))
@@ -127,16 +136,20 @@ def predict(
         log.warning(
             f"Samples of builds that the model was trained on: {is_trained_on.sum()}. Their errors are too optimistic."
         )
-    _warn_about_coverage(is_outside_interval, dataset.group, is_trained_on)
     flags = {"outside_range": np.isin(dataset.sample, outside["sample"].to_numpy(str)), "trained_on": is_trained_on}
+    line_table = _long_table(dataset, fitted.line_table(), spectra, estimates.line_margins, flags)
+    band_table = _long_table(dataset, fitted.band_table(), levels, estimates.band_margins, flags)
+    check = BuildCheck.of(band_table if schema.target_bands else line_table, len(fitted.about.builds))
+    _warn_if_not_held(check, is_trained_on)
     return Prediction(
-        spectra=_long_table(dataset, fitted.line_table(), spectra, estimates.line_margins, flags),
-        levels=_long_table(dataset, fitted.band_table(), levels, estimates.band_margins, flags),
+        spectra=line_table,
+        levels=band_table,
         outside=outside,
         target=schema.target,
         bands=schema.all_bands,
         title=f"{dataset.name}, predicted by {fitted}",
         coverage=Coverage.of(is_outside_interval, dataset.group),
+        check=check,
     )
 
 
@@ -211,10 +224,8 @@ def _from_design_only(fitted: FittedModel, dataset: Dataset) -> _Estimates:
 def _from_posterior(fitted: FittedModel, dataset: Dataset) -> _Estimates:
     """Predict samples from their parts, design factors and conditions, as `whatif` does."""
     schema = fitted.schema
-    is_design_factor = np.isin(np.arange(len(schema.covariates)), schema.factors)
-    design_factors = np.where(is_design_factor, dataset.covariates, np.nan)
-    designs = Designs(part_levels(schema, dataset.X) - fitted.history.centre, design_factors)
-    model = fitted.unbuilt_spectra(dataset.replace(covariates=design_factors)) if fitted.predicts_designs else None
+    designs = Designs.of_samples(fitted.history, dataset)
+    model = fitted.unbuilt_spectra(dataset.replace(covariates=designs.covariates)) if fitted.predicts_designs else None
     variants = Variants(fitted, {}, np.ones(len(fitted.history.build), dtype=bool))
     condition_effects = variants.condition_effects(dataset.covariates)
     spectra = variants.spectra(designs, model) + condition_effects
@@ -260,12 +271,10 @@ def _is_outside_interval(values: dict[str, Array], margin: Array) -> Array:
     return np.where(np.isnan(errors), np.nan, errors > margin).reshape(len(errors), -1)
 
 
-def _warn_about_coverage(is_outside: Array, build: Array, is_trained_on: Array) -> None:
-    """Judge the new builds alone, because the small errors of training builds would hide their misses."""
-    coverage = Coverage.of(is_outside[~is_trained_on], build[~is_trained_on])
-    if coverage.is_too_low:
+def _warn_if_not_held(check: BuildCheck, is_trained_on: Array) -> None:
+    if check.verdict == "did not hold" and check.coverage.is_too_low:
         scope = "Without the training builds, " if is_trained_on.any() else ""
         log.warning(
-            f"Warning: {scope}{coverage} The model does not describe this data, so do not rely on its predictions. "
-            "Check that the vehicle, the sensors and their calibration are the same as in training."
+            f"Warning: {scope}{check.coverage} The model does not describe this data, so do not rely on its "
+            "predictions. Check that the vehicle, the sensors and their calibration are the same as in training."
         )
