@@ -21,6 +21,12 @@ plugin = click.option(
     metavar="FILE.py",
     help="Your own models and other components.",
 )
+prior = click.option(
+    "--prior",
+    multiple=True,
+    metavar="DATA",
+    help="Data of another vehicle, or simulation results, to learn from as well. May be repeated.",
+)
 force = click.option("--force", is_flag=True, help="Replace files that this command did not write from this source.")
 at = click.option("--at", multiple=True, metavar="CONDITION=VALUE", help="As in speed=80. By default, all conditions.")
 limit = click.option("--limit", type=PATH, metavar="FILE", help="A target curve or band limits to stay under.")
