@@ -1,7 +1,8 @@
 """Estimates and compares the errors of models, with builds as the independent observations.
 
-A build is one physical configuration of the vehicle. Its held-out error comes from a model that did not train on it.
-Every build counts the same, so repeating the cross-validation cannot make a difference significant.
+A build is one physical configuration of the vehicle. Its held-out error comes from a model that did not train on it. If
+several splits test a build, the caller averages their errors into one value. So every build counts the same, and
+repeating the cross-validation cannot make a difference significant.
 
 This file gives the estimates and the public functions. `evidence.py` holds the tests, and `pairs.decide` the rule that
 turns them into verdicts. benchmarks/calibration measures how often those are right.
@@ -42,7 +43,8 @@ class BuildVerdicts:
         difference: The RMSE of a minus that of b, on those builds.
         low: The lower end of the difference's 95 % confidence interval. NaN with too few builds.
         high: The upper end of that interval.
-        p_holm: The p-value against equal errors, corrected for multiple comparisons (Holm).
+        p_holm: The larger of two p-values against equal errors: that of the moderated t-test, corrected for multiple
+            comparisons (Holm), and the uncorrected one of `estimate`. NaN with too few builds.
         verdict: "a" or "b" if that model is better, "equivalent" or "undecided".
         more_builds: The estimated number of additional builds that would give an undecided pair a verdict. It is
             infinite if four times the builds would not, and NaN if the pair has a verdict or too few builds to tell.
@@ -75,7 +77,14 @@ def by_build(
     - A winner needs a moderated t-test on the log ratios of the builds' errors, and an interval that excludes zero.
     - Equivalence needs two one-sided tests (TOST) against the margin, and an interval within it.
 
-    docs/statistics.md gives the rules in full, with their measured error rates.
+    Both tests are more cautious if the builds are unequal. Let u be the coefficient of variation of a model's `mse`
+    over the builds, as the median over the models. Equivalence multiplies the standard error by max(1, u / 0.5). The
+    moderated test mixes the sample variance s^2 of n builds' log ratios with the prior variance 0.1 + 0.2 u^2:
+
+        t = mean log ratio / sqrt((0.7 s^2 + 0.1 + 0.2 u^2) / n)
+
+    For absolute errors, u and the log ratios are doubled first. docs/statistics.md gives the rules in full, with their
+    measured error rates.
 
     Args:
         mse: Each build's held-out mean squared error, [models, builds]. A pair is compared on the builds where
@@ -83,7 +92,7 @@ def by_build(
         margin: The largest difference in RMSE that does not matter, in the unit of the RMSE.
         squared: If false, `mse` holds absolute errors, and models are compared by their mean instead of the RMSE.
         pairs: The indices of the models a and b, each [pairs]. By default all pairs, in the order of
-            `numpy.triu_indices`.
+            `numpy.triu_indices`. Holm's correction counts only these pairs.
         fewest: With fewer builds than this, there is no interval and no verdict.
 
     Returns:
@@ -117,13 +126,11 @@ def by_build(
     # The tests are calibrated for squared errors. Squaring doubles a log ratio and, to first order, the variation.
     exponent = 1 if squared else 2
     log_ratio = sample_mean(exponent * _log_ratios(errors_a, errors_b))
-    # The coefficient of variation says how unequal the builds are. A larger one makes both tests more cautious: it
-    # raises the prior variance of the moderated t-test and, above a threshold, the standard error for equivalence.
-    evidence = PairEvidence(difference, log_ratio, exponent * _median_coefficient_of_variation(errors))
+    evidence = PairEvidence(difference, log_ratio, variation=exponent * _median_coefficient_of_variation(errors))
 
     # The maximum ensures that a winner's confidence interval also excludes zero.
     p_holm = np.maximum(holm(evidence.p_value), difference.p)
-    # `difference_for_equivalence` is `difference` with that larger standard error.
+    # `difference_for_equivalence` is `difference` with its standard error multiplied by max(1, u / 0.5).
     verdict = decide(evidence.difference_for_equivalence, p_holm, margin)
     needs_more_builds = (verdict == "undecided") & ~np.isnan(p_holm)
     additional_builds = additional_builds_needed(evidence, verdict, margin, CAMPAIGN_GROWTH_FACTORS)

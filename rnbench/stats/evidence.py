@@ -30,8 +30,8 @@ _VARIATION_WEIGHT = 0.2
 # Above this coefficient of variation, two models that agree so far may differ on a harder build than any measured.
 _USUAL_VARIATION = 0.5
 
-# Models become more alike as they train on more builds. Their differences are assumed to scatter in proportion to
-# 1 + this / builds.
+# Models become more alike as they train on more builds. The standard deviation of their differences is assumed to be
+# proportional to 1 + this / builds.
 _LEARNING_BUILDS = 16
 # The intervals are conservative: real outcomes scatter with about this fraction of the inflated variance.
 _OUTCOME_VARIANCE_FRACTION = 0.5
@@ -120,7 +120,7 @@ def additional_builds_needed(evidence: PairEvidence, verdict: Array, margin: flo
 
     Args:
         evidence: The evidence from the present builds.
-        verdict: The present verdicts, [pairs].
+        verdict: The present verdicts "a", "b", "equivalent" or "undecided", [pairs].
         margin: The largest difference in RMSE that does not matter.
         growths: The campaign sizes to try, as ascending multiples of the present size.
 

@@ -35,7 +35,8 @@ class Pairwise:
         b: The index of its second model.
         splits: The number of splits on which both models have a score.
         difference: The mean score of a minus that of b, with its standard error.
-        p_holm: The p-value against equal scores, corrected for multiple comparisons (Holm).
+        p_holm: The larger of two p-values against equal scores: that of the test for a winner, corrected for multiple
+            comparisons (Holm), and the uncorrected one of `difference`. NaN with too few splits or builds.
         verdict: "a" or "b" if that model is better, "equivalent" or "undecided".
     """
 
