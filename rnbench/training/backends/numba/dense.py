@@ -9,9 +9,9 @@ In the shapes, `batch` counts the samples of a minibatch, and a line is one freq
 a function with numba. `set_product(c, a, b, bias)` computes c = a @ b + bias.
 
 A SIMD vector holds `LANES` float32 values, which the CPU processes at once. `load(array, index, count)` reads one along
-the last axis, from `array[index]` on, and `store(array, index, count, vector)` writes one. `count` is the number of
-values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load fills any other lanes with
-zeros.
+the contiguous last axis of a float32 array, from `array[index]` on, and `store(array, index, count, vector)` writes
+one. `count` is the number of values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load
+fills any other lanes with zeros.
 """
 
 from typing import Any

@@ -16,9 +16,17 @@ and its centred unit vector u. For one scaled prediction x, the kernel computes:
     sum(p e^2)                                2 p e
     1 / k + (k - r) / CORRELATION_KNEE^2      span * (r c / |c| - u) / (|c| k^2)
 
-p averages over the lines (frequencies) at the true spectrum's peaks. `low + span * x` undoes the network's scaling,
-apart from a constant offset and factor, which do not change r. The third term is 1 / r, continued along its tangent
-below `CORRELATION_KNEE` to avoid the pole at zero. `SQUARED_NORM_FLOOR` keeps r finite for a flat prediction.
+p is 1 / m at the m lines (frequencies) that are at or next to one of the true spectrum's (up to) five highest peaks,
+and 0 elsewhere. u is the true spectrum in the data's unit, minus its mean and divided by its norm, or 0 if it is flat.
+
+In that unit the prediction is a + b x, with one a and b for each line. With s the largest norm of the target's
+centred training spectra, the kernel gets the following. They give the same r, and let float32 suffice in any unit.
+
+    low = (a - mean(a)) / s
+    span = b / s
+
+The third term is 1 / r, continued along its tangent below `CORRELATION_KNEE` to avoid the pole at zero.
+`SQUARED_NORM_FLOOR` keeps r finite for a flat prediction.
 """
 
 import math
@@ -94,5 +102,5 @@ def _all_spectra(terms: Array, gradients: Array, prediction: Array, references: 
 
 
 def einn_terms(*tensors: Tensor) -> None:
-    """Compute the terms and gradients of all spectra. `losses.EinnKernel` lists the six tensors and their shapes."""
+    """Compute the terms and gradients of all spectra. It takes the arguments of `_all_spectra`, as CPU tensors."""
     _all_spectra(*(tensor.numpy() for tensor in tensors))

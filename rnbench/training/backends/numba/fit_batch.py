@@ -39,10 +39,11 @@ class NumbaFitBatch(FitBatch):
             NUMBA_LAYER_TYPES[type(layer)](layer, needs_input_gradient=layer.index > self.first_trainable)
             for layer in self.batched_layers
         ]
-        self.buffer = BufferPool()
+        self.buffer = BufferPool()  # `self.buffer(name, *shape)` returns a float32 array that every step reuses
 
     def __call__(self, X: Tensor, minibatch: Tensor) -> Tensor:
         # X is [fits, rows, lines, channels], and `minibatch` [fits, batch] indexes its `fits * rows` rows.
+        # The result is the predicted spectra, [fits, batch, targets * lines].
         sample_shape = X.shape[2:]
         all_samples = X.numpy().reshape(-1, *sample_shape)
         x = self.buffer("x", *minibatch.shape, *sample_shape)

@@ -19,9 +19,9 @@ a function with numba. `add_product(c, a, b)` computes c += a @ b, and `set_prod
 bias.
 
 A SIMD vector holds `LANES` float32 values, which the CPU processes at once. `load(array, index, count)` reads one along
-the last axis, from `array[index]` on, and `store(array, index, count, vector)` writes one. `count` is the number of
-values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load fills any other lanes with
-zeros.
+the contiguous last axis of a float32 array, from `array[index]` on, and `store(array, index, count, vector)` writes
+one. `count` is the number of values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load
+fills any other lanes with zeros.
 """
 
 from collections.abc import Callable, Sequence

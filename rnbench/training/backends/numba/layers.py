@@ -205,6 +205,7 @@ class _LSTM(NumbaLayer):
 
         # Each of the four gates has `hidden` columns.
         self.joined_weight = self.buffer("weight", fits, joined_length, _pad_to_odd_vectors(4 * hidden))
+        # The input weight is stored as a convolution with one tap, [fits, 1, channels, 4 * hidden].
         parts = [recurrent_weight, input_weight[:, 0], (input_bias + recurrent_bias)[:, None]]
         np.concatenate(parts, axis=1, out=self.joined_weight[..., : 4 * hidden])
 

@@ -9,9 +9,10 @@ two, so their number selects the method. `rnbench.training.optimizer` derives th
     decoupled_decay  The fraction by which AdamW shrinks the weight in this step
 
 A SIMD vector holds `LANES` float32 values, which the CPU processes at once. `load(array, index, count)` reads one along
-the last axis, from `array[index]` on, and `store(array, index, count, vector)` writes one. `count` is the number of
-values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load fills any other lanes with
-zeros. `prefetch` asks the CPU to bring a value into its cache, and its index may be out of bounds.
+the contiguous last axis of a float32 array, from `array[index]` on, and `store(array, index, count, vector)` writes
+one. `count` is the number of values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load
+fills any other lanes with zeros. `prefetch` asks the CPU to bring a value into its cache, and its index may be out of
+bounds.
 """
 
 from rnbench.data import Array

@@ -8,10 +8,10 @@ In the shapes, `batch` counts the samples of a minibatch, and a line is one freq
 layer's features at each line, such as the filters of a convolution. `@kernel` compiles a function with numba.
 
 A SIMD vector holds `LANES` float32 values, which the CPU processes at once. `load(array, index, count)` reads one along
-the last axis, from `array[index]` on, and `store(array, index, count, vector)` writes one. `count` is the number of
-values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load fills any other lanes with
-zeros. `where_positive(condition, value)` keeps `value` in the lanes where `condition` is positive, and gives zero in
-the others.
+the contiguous last axis of a float32 array, from `array[index]` on, and `store(array, index, count, vector)` writes
+one. `count` is the number of values that remain and may exceed `LANES`. At most `LANES` values are touched, and a load
+fills any other lanes with zeros. `where_positive(condition, value)` keeps `value` in the lanes where `condition` is
+positive, and gives zero in the others.
 """
 
 import numpy as np

@@ -10,6 +10,9 @@ in registers. So the kernels use vectors explicitly. They support `+`, `-`, `*` 
 A lane is one position in a vector. `count` is the number of values that remain, and may exceed `LANES`. It has an
 effect only at the end of a row, where fewer values remain than fill a vector.
 
+Arrays must be float32, with a contiguous last axis. Nothing checks this or the bounds: any other array is read as if
+its bytes were such values.
+
 There are three kinds of function here:
 
 - `emit_*` functions run at compile time. They add LLVM instructions through llvmlite's `builder`.

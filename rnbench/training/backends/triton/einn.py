@@ -16,9 +16,17 @@ and its centred unit vector u. For one scaled prediction x, the kernel computes:
     sum(p e^2)                                2 p e
     1 / k + (k - r) / CORRELATION_KNEE^2      -span * (u - r c / |c|) / (|c| k^2)
 
-p averages over the lines (frequencies) at the true spectrum's peaks. `low + span * x` undoes the network's scaling,
-apart from a constant offset and factor, which do not change r. The third term is 1 / r, continued along its tangent
-below `CORRELATION_KNEE` to avoid the pole at zero. `SQUARED_NORM_FLOOR` keeps r finite for a flat prediction.
+p is 1 / m at the m lines (frequencies) that are at or next to one of the true spectrum's (up to) five highest peaks,
+and 0 elsewhere. u is the true spectrum in the data's unit, minus its mean and divided by its norm, or 0 if it is flat.
+
+In that unit the prediction is a + b x, with one a and b for each line. With s the largest norm of the target's
+centred training spectra, the kernel gets the following. They give the same r, and let float32 suffice in any unit.
+
+    low = (a - mean(a)) / s
+    span = b / s
+
+The third term is 1 / r, continued along its tangent below `CORRELATION_KNEE` to avoid the pole at zero.
+`SQUARED_NORM_FLOOR` keeps r finite for a flat prediction.
 
 A Triton launch runs a grid of programs in parallel. A tensor argument arrives as a pointer to its first value, and
 `tl.load(pointers, mask, 0.0)` gives zero wherever the mask is false.
@@ -82,6 +90,8 @@ def einn_terms(
     terms: Tensor, gradients: Tensor, prediction: Tensor, references: Tensor, low: Tensor, span: Tensor
 ) -> None:
     """Compute the terms and gradients of all spectra: one for each target (microphone) of each sample of a minibatch.
+
+    All tensors are float32. They must be contiguous, because the kernel computes addresses from the shapes alone.
 
     Args:
         terms: Output, [fits, spectra, 3], where a fit is one network and spectra = batch * targets.

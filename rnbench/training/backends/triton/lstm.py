@@ -21,8 +21,9 @@ both read and written, so the program's warps cannot race.
 In the shapes, `batch` counts the samples of a minibatch, and a line is one frequency of a spectrum. The input
 projection is the line's inputs times the input weight, plus the biases. PyTorch computes it beforehand.
 
-A Triton launch runs a grid of programs in parallel. A tensor argument arrives as a pointer to its first value, and
-`tl.load(pointers, mask, 0.0)` gives zero wherever the mask is false. A warp is a group of 32 of a program's threads.
+A Triton launch runs a grid of programs in parallel. A tensor argument arrives as a pointer to its first value, so it
+must be contiguous. All tensors are float32. `tl.load(pointers, mask, 0.0)` gives zero wherever the mask is false. A
+warp is a group of 32 of a program's threads.
 """
 
 from collections.abc import Callable

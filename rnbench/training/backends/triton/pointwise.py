@@ -4,9 +4,9 @@ Both see a tensor as [fits, SIZE], where a fit is one of the networks that train
 [blocks, fits] handles one block of one fit's values. Both read the step count from a tensor, so that a CUDA graph
 stays valid from one step to the next.
 
-A Triton launch runs a grid of programs in parallel. A tensor argument arrives as a pointer to its first value, and
-`tl.load(pointers, mask, 0.0)` gives zero wherever the mask is false. A CUDA graph is a recording of a step's launches,
-which is replayed with the same arguments.
+A Triton launch runs a grid of programs in parallel. A tensor argument arrives as a pointer to its first value, so it
+must be contiguous. `tl.load(pointers, mask, 0.0)` gives zero wherever the mask is false. A CUDA graph is a recording of
+a step's launches, which is replayed with the same arguments.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from rnbench.training.optimizer import Optimizer
 
 # The number of values for each program. A larger block means fewer programs, with more work for each thread.
 _BLOCK_SIZE = tl.constexpr(1024)
-# A kernel can read a global only if it is a `constexpr`.
+# Adam's constants. A kernel can read a global only if it is a `constexpr`.
 _BETA1 = tl.constexpr(settings.BETA1)
 _BETA2 = tl.constexpr(settings.BETA2)
 _EPSILON = tl.constexpr(settings.EPSILON)
@@ -146,9 +146,10 @@ def _update_kernel(
 
 
 def update_weight(weight: Tensor, optimizer: Optimizer) -> None:
-    """Take one optimiser step on a weight [fits, ...], and clear its gradient."""
+    """Take one optimiser step on a contiguous float32 weight [fits, ...], and clear its gradient."""
     assert weight.grad is not None
     moments = optimizer.moments[weight]
+    moment_count = moments.shape[1]
     _launch(
         _update_kernel,
         weight.detach(),
@@ -156,7 +157,7 @@ def update_weight(weight: Tensor, optimizer: Optimizer) -> None:
         moments,
         optimizer.schedule,
         optimizer.step,
-        moments.shape[1],
+        moment_count,
         optimizer.has_weight_decay,
     )
     weight.grad = None
