@@ -39,7 +39,8 @@ def auto(train: Dataset) -> AdditiveModel | BlendWithPaths:
     """Fit all candidates and blend them. If their shares add up to less than one, the rest goes to the training mean.
 
     Args:
-        train: Complete training runs with one target. With too few builds, or without variation, the model is the mean.
+        train: Training runs with one target and no missing spectra. With too few builds, or without variation, the
+            model is the mean.
     """
     input_mean = train.X.mean(axis=0)
     target_mean = train.y.mean(axis=0)
@@ -57,7 +58,7 @@ def auto(train: Dataset) -> AdditiveModel | BlendWithPaths:
     candidates = _fit_candidates(train, inputs, response, folds)
     errors = [response - candidate.held_out_predictions for candidate in candidates]
     errors.append(_held_out_errors_of_mean(response, folds))
-    shares = blend_shares(np.stack(errors), folds)
+    shares = blend_shares(np.stack(errors), folds)  # [candidates], without that of the mean
 
     terms: list[tuple[float, Term]] = []
     for share, candidate in zip(shares, candidates, strict=True):
@@ -68,7 +69,7 @@ def auto(train: Dataset) -> AdditiveModel | BlendWithPaths:
     if not train.cross:
         return blend
     # The last of the errors are those of the mean, which has the remaining share. The result is [rows, lines].
-    blend_errors = np.tensordot([*shares, 1 - shares.sum()], errors, 1)
+    blend_errors = np.tensordot([*shares, 1 - shares.sum()], errors, axes=1)
     return blend_with_paths(train, blend, blend_errors)
 
 
@@ -77,6 +78,7 @@ def _fit_candidates(train: Dataset, inputs: Array, response: Array, folds: Folds
     # The resolution is the smallest standard deviation of each input that is a real difference, [channels, lines].
     # It is assumed from the unit (at most 0.3 dB for a level), not measured.
     resolution = training_resolution(train)
+    # A path's two factors are a part's stiffness and a measured response. This says which channels hold each.
     factors = path_factors(train.channels)
     return [
         smooth_regression(inputs, response, folds, resolution, _MEDIUM_CORRELATION_LINES, power_sum_factors=factors),

@@ -34,7 +34,7 @@ class Candidate(NamedTuple):
     """One model that competes for a share of the blend.
 
     Attributes:
-        terms: The terms whose sum is its prediction, fitted on all rows.
+        terms: Functions of the centred inputs, fitted on all rows. Their sum predicts the centred target.
         held_out_predictions: Each row's prediction by the fold that did not train on it, [rows, lines].
     """
 
@@ -63,7 +63,7 @@ def blend_shares(errors: Array, folds: Folds) -> Array:
     # With the baseline's errors at a norm of 1, the result does not depend on the unit of the target.
     errors /= np.linalg.norm(errors[-1])
     shares = _best_convex_combination(errors)
-    shrinkage = _significance_factor(np.tensordot(shares, errors, 1), errors[-1], folds)
+    shrinkage = _significance_factor(np.tensordot(shares, errors, axes=1), errors[-1], folds)
     return np.asarray(shares[:-1] * shrinkage)
 
 

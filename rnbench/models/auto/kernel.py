@@ -42,13 +42,13 @@ def kernel_ridge(inputs: Array, response: Array, folds: Folds, resolution: Array
     Args:
         inputs: Centred input spectra, each in its channel's unit (usually dB), [rows, channels, lines].
         response: The centred target in its own unit (usually dB), [rows, lines].
-        folds: The folds for cross-validation.
+        folds: The indices of the training rows and of the test rows, for each fold of the cross-validation.
         resolution: The smallest standard deviation of an input that is a real difference, in that input's unit,
             [channels, lines].
         widths: The widths of the RBF kernel to try. Infinity stands for the linear kernel.
     """
     gain = _input_gain(inputs, resolution)
-    rows = flatten(inputs * gain)
+    rows = flatten(inputs * gain)  # [rows, channels * lines]
     landmark_rows = np.random.default_rng(0).permutation(len(rows))[:_MAX_LANDMARKS]
     landmarks = rows[landmark_rows]
     lowest_error = np.inf
@@ -63,7 +63,9 @@ def kernel_ridge(inputs: Array, response: Array, folds: Folds, resolution: Array
             coefficients = RidgePath(features - feature_mean, response).coefficients(validation.penalty)
             # The term predicts K(row, landmarks) @ weights - offset. So the whitening goes into its weights, and the
             # centring of the features into its offset.
-            term = Kernel(gain, landmarks, np.array(width), whitening @ coefficients, feature_mean @ coefficients)
+            weights = whitening @ coefficients
+            offset = feature_mean @ coefficients
+            term = Kernel(gain, landmarks, np.array(width), weights, offset)
             best = Candidate([term], validation.held_out_predictions())
     return best
 

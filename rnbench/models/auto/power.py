@@ -71,13 +71,16 @@ def fit_power_sum(inputs: Array, target: Array, factors: PathFactors) -> PowerSu
 
         log weight += step size * sum(share * error) / sum(share)
 
+    The error is the natural logarithm of the measured power divided by the fitted power.
+
     Args:
         inputs: Centred input levels in dB, [rows, channels, lines].
         target: The target's levels in dB, [rows, lines]. They are fitted up to a constant for each line.
         factors: The result of `path_factors`.
     """
     rows = np.random.default_rng(0).permutation(len(target))[:_MAX_ROWS]
-    # These are [lines, 1 + parts, rows] and [lines, 1 + responses, rows]. The first entry of each is a constant 1.
+    # These are 10^(mean level of a factor's channels / 10), which for a part is its squared stiffness. They are
+    # [lines, 1 + parts, rows] and [lines, 1 + responses, rows]. The first entry of each is a constant 1.
     part_powers = powers_of_mean_levels(inputs[rows], factors.parts)
     response_powers = powers_of_mean_levels(inputs[rows], factors.responses)
     response_powers_by_row = np.ascontiguousarray(response_powers.mT)  # products are a fifth faster than with a view
@@ -91,7 +94,7 @@ def fit_power_sum(inputs: Array, target: Array, factors: PathFactors) -> PowerSu
     # There is one weight for each line and path, [lines, 1 + parts, 1 + responses].
     weights = np.ones((len(log_target), len(factors.parts), len(factors.responses)))
     for _ in range(_ITERATIONS):
-        total = total_power(weights, part_powers, response_powers)
+        total = total_power(weights, part_powers, response_powers)  # the sum over the paths, [lines, rows]
         errors = log_target - np.log(total)
         # The errors are [lines, rows]. Each line's mean is left to the intercept of the regression that follows.
         errors -= errors.mean(axis=1, keepdims=True)

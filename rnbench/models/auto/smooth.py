@@ -2,7 +2,8 @@
 
     response[row, line] = features[line, row] @ coefficients[line] + noise
 
-`rnbench.models.autoregression` holds the prior and the posterior. This file makes the features, and learns the
+Under the prior, each feature's coefficients are a first-order autoregression along the lines.
+`rnbench.models.autoregression` holds that prior and the posterior. This file makes the features, and learns the
 variances of the coefficients and of the noise.
 
 A channel gives two features: its value, and its ripple, which is its difference from the neighbouring lines. The ripple
@@ -58,7 +59,7 @@ def smooth_regression(
     Args:
         inputs: Centred input spectra, [rows, channels, lines].
         response: The centred target, [rows, lines].
-        folds: The folds for cross-validation.
+        folds: The indices of the training rows and of the test rows, for each fold of the cross-validation.
         resolution: The smallest standard deviation of an input that is a real difference, in that input's unit,
             [channels, lines].
         correlation_length_lines: The distance at which the prior correlation of two lines' coefficients is 1 / e.
@@ -161,7 +162,8 @@ class _LineRegression:
         """
         posterior = self.posterior(features, response)
         # This says how far the data determine each coefficient, [lines, features]. `squares` measures how much each
-        # feature's coefficients change along the lines, [features].
+        # feature's coefficients change along the lines, [features]. The new variance is
+        # (squares + initial variance) / (effective parameters + 1).
         effective_parameters = posterior.effective_parameters()
         squares = self.prior.innovation_squares(posterior.mean)
         variance = update_variance(squares, effective_parameters.sum(axis=0), self.initial_variance)

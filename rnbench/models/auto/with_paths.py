@@ -4,9 +4,9 @@ The first stage predicts from levels alone. Cross-spectra also hold the phase be
 the model in `rnbench.models.paths` needs.
 
 A row is one run (measurement) of a build, which is a vehicle with one set of parts. A line is one frequency, and the
-target is the channel to predict, usually a microphone. A dataset's `cross` holds its cross-spectra, or None, and its
-`block_count` is the number of builds that cross-validation can separate. `Stored` gives the key under which model files
-hold a field.
+target is the channel to predict, usually a microphone. A sensor is an input channel that measures motion. A dataset's
+`cross` holds its cross-spectra, or None, and its `block_count` is the number of builds that cross-validation can
+separate. `Stored` gives the key under which model files hold a field.
 """
 
 from dataclasses import dataclass
@@ -58,12 +58,13 @@ def blend_with_paths(train: Dataset, level_model: AdditiveModel, level_errors: A
     Args:
         train: The training runs.
         level_model: The first stage of `auto`.
-        level_errors: Its held-out errors in dB, [rows, lines].
+        level_errors: The measured levels minus its held-out predictions, in dB, [rows, lines].
 
     Returns:
         The blend, or the level model if the paths explain too little or too few builds have cross-spectra.
     """
     estimator = TransferEstimator.fit(train)
+    # There is no estimator if no run has cross-spectra with the target.
     if estimator is None or estimator.explained_fraction < _MIN_EXPLAINED_FRACTION:
         return level_model
     # `estimator.rows` are the indices of the training rows that the path model learnt from.

@@ -1,7 +1,8 @@
 """Factories of the convolutional networks, which convolve along frequency and end in a fully connected layer.
 
 Each network maps input spectra [batch, channels, lines] to the concatenated spectra of the targets (microphones),
-[batch, targets * lines]. A line is one frequency of a spectrum.
+[batch, targets * lines]. A line is one frequency of a spectrum. `Conv` pads with zeros, so it keeps the number of
+lines.
 """
 
 from torch import nn
@@ -52,7 +53,8 @@ def afw_cnn(
         filters: The number of filters.
         kernel: The width of the filters, in lines.
         dropout: The probability of dropping a value before the output layer.
-        gate: The kind of gate: "full", "diagonal" or False.
+        gate: How the channels x of each line are weighted. "full" or True gives x * sigmoid(W x + b) with a matrix W,
+            "diagonal" has one weight for each channel in place of W, and False leaves the gate out.
     """
     return nn.Sequential(
         *gate_layers(gate, channels),

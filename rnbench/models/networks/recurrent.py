@@ -2,7 +2,7 @@
 
 Their LSTM treats a spectrum as a sequence of lines (frequencies), from the lowest to the highest. Each network maps
 input spectra [batch, channels, lines] to the concatenated spectra of the targets (microphones),
-[batch, targets * lines].
+[batch, targets * lines]. `Conv` keeps the number of lines, and `Readout` applies the same linear map at every line.
 """
 
 from torch import nn
@@ -32,7 +32,8 @@ def afw_lstm(
         targets: The number of spectra to predict.
         hidden: The number of hidden units.
         dropout: The probability of dropping a value before the output layer.
-        gate: The kind of gate: "full", "diagonal" or False.
+        gate: How the channels x of each line are weighted. "full" or True gives x * sigmoid(W x + b) with a matrix W,
+            "diagonal" has one weight for each channel in place of W, and False leaves the gate out.
     """
     return nn.Sequential(*gate_layers(gate, channels), *lstm(channels, targets, hidden=hidden, dropout=dropout))
 

@@ -29,7 +29,7 @@ from rnbench.utils.errors import ModelError
 
 
 def paths(train: Dataset) -> TransferPaths:
-    """Fit the transfer path model to complete training runs with one target.
+    """Fit the transfer path model to training runs with one target and no missing spectra.
 
     Raises:
         ModelError: If no run has cross-spectra with the target.

@@ -5,14 +5,15 @@ contributions do not add up to the total. A path is one sensor together with one
 "part" stands for any owner of paths: a real part, a measurement point without parts, or all remaining paths together.
 
 Results are kept by cell and by column. A cell is the runs of one build at one set of conditions. The columns are the
-spectral lines, followed by the bands. `tables.py` averages the cells that the user asks for. The
-variances here are those of estimation alone, and `misfit.py` adds what the model's form misses.
+spectral lines, followed by the bands, which are named frequency ranges. `tables.py` averages the cells that the user
+asks for. The variances here are those of estimation alone, and `misfit.py` adds what the model's form misses.
 
 A build is a vehicle with one set of parts, and the target is the channel to predict. A table holds a part's stiffness
-against frequency. A coherency is a cross-spectrum divided by the amplitudes of its two channels. The step power is the
-power that the paths would make if each transfer were replaced by its step to the neighbouring line. A transfer changes
-within the width of a line, so a fraction of that power is carried by the paths although it looks incoherent. ^H is the
-conjugate transpose. A condition says how a run was driven, such as its speed.
+against frequency. A sensor's motion, times a path's relative stiffness (its ratio to that in the mean build) and its
+complex transfer, is that path's signal at the target. A coherency is a cross-spectrum divided by the amplitudes of its
+two channels. The step power is the power that the paths would make if each transfer were replaced by its step to the
+neighbouring line. A transfer changes within the width of a line, so a fraction of that power is carried by the paths
+although it looks incoherent. ^H is the conjugate transpose. A condition says how a run was driven, such as its speed.
 """
 
 from dataclasses import dataclass
@@ -51,9 +52,10 @@ class Contributions:
     Model files store the fields under these names.
 
     Attributes:
-        owner: The owner of each part's paths, as in `Layout.owner`, [parts].
+        owner: The index of each part's first input channel, or -1 for all remaining paths together, [parts].
         build: The index of each cell's build among the dataset's builds, [cells].
-        covariates: The conditions and design factors of each cell, [cells, covariates].
+        covariates: The conditions and design factors (such as the tyre brand) of each cell, [cells, covariates]. A
+            category is given by its index, and an unknown value is NaN.
         power: The contribution of each part, [cells, parts, columns].
         amplitude_variance: The variance of the estimated amplitude, the root of `power`, [cells, parts, columns].
         total: The measured power of the target, [cells, columns].
@@ -82,12 +84,12 @@ def contributions(dataset: Dataset) -> dict[int, Contributions]:
     if not dataset.cross or not dataset.has_target:
         return {}
     # A run that lacks a part's table loses its cross-spectra, because an imputed table is too rough for this model.
-    complete = impute_missing(drop_cross_spectra_without_tables(dataset), dataset.subsample())
+    complete = impute_missing(drop_cross_spectra_without_tables(dataset), reference=dataset.subsample())
     by_target = {}
     for target in range(len(dataset.targets)):
         runs = complete.of_target(target)
         rows, _ = usable_rows_and_sensors(runs)
-        # `block` labels the builds. The jackknife must be able to leave one out.
+        # `block` labels the builds, and may join those with the same parts. The jackknife needs two.
         if len(np.unique(runs.block[rows])) < 2:
             continue
         estimator = TransferEstimator.fit(runs)
@@ -99,6 +101,8 @@ def contributions(dataset: Dataset) -> dict[int, Contributions]:
 @dataclass(frozen=True)
 class _Cell:
     """Means over the runs of one cell, in the scaling of the model.
+
+    There, a power is relative to the `reference_level`, which is the target's mean training level at each line.
 
     Attributes:
         stiffness: The relative stiffness of the paths, [lines, paths].
@@ -166,7 +170,7 @@ class _TransferSamples(NamedTuple):
 
 
 def _target_contributions(dataset: Dataset, rows: Array, estimator: TransferEstimator) -> Contributions:
-    """Compute the contributions for the usable `rows` of a complete dataset with one target."""
+    """Compute the contributions for the usable `rows` of a dataset with one target and no missing spectra."""
     model = estimator.model()
     columns = _Columns(dataset, model)
     transfer_samples = _sample_transfers(dataset, estimator)
@@ -176,7 +180,7 @@ def _target_contributions(dataset: Dataset, rows: Array, estimator: TransferEsti
     # `group` names each row's build, and `builds` holds the sorted names. `setting` is a label that runs share if they
     # were driven at the same set conditions, such as speed and road.
     build_of_row = np.searchsorted(dataset.builds, dataset.group)
-    cell_labels = label_combinations([build_of_row[rows], dataset.setting[rows]], len(rows))
+    cell_labels = label_combinations([build_of_row[rows], dataset.setting[rows]], rows=len(rows))
     rows_by_cell = [rows[cell_labels == label] for label in range(cell_labels.max() + 1)]
 
     column_count = len(dataset.freq) + len(dataset.schema.bands)

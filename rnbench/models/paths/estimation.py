@@ -15,9 +15,10 @@ the normal equations is kept, so that a fit without some builds, for cross-valid
 A row is one run (measurement) of a build, which is a vehicle with one set of parts. A line is one frequency, and the
 target is the channel to predict, usually a microphone. A path is one sensor together with one part that its motion
 deforms, and its transfer leads from there to the target. Its relative stiffness is the ratio to that in the mean
-training build. A coherency is a cross-spectrum divided by the amplitudes of its two channels. The step power is the
-power of the paths with each transfer replaced by its step to the next line, and shows how much power only looks
-incoherent. ^H is the conjugate transpose.
+training build. `layout.path_sensor` gives each path's sensor, and the matrix `layout.sum_by_sensor` [paths, sensors]
+adds up the paths of each sensor. A coherency is a cross-spectrum divided by the amplitudes of its two channels. The
+step power is the power of the paths with each transfer replaced by its step to the next line, and shows how much power
+only looks incoherent. ^H is the conjugate transpose.
 """
 
 from dataclasses import replace
@@ -115,7 +116,7 @@ class TransferEstimator:
 
         # Runs count as one build if they have the same build name and the same stiffness.
         _, name_labels = np.unique(train.group[self.rows], return_inverse=True)
-        self._build_of_row = label_combinations([name_labels, label_equal_rows(self._stiffness)], len(self.rows))
+        self._build_of_row = label_combinations([name_labels, label_equal_rows(self._stiffness)], rows=len(self.rows))
         _, first_rows = np.unique(self._build_of_row, return_index=True)
         self._build_stiffness = self._stiffness[first_rows]
 
@@ -124,7 +125,7 @@ class TransferEstimator:
 
     @classmethod
     def fit(cls, train: Dataset) -> Self | None:
-        """Fit to complete training runs with one target. Return None if no run has cross-spectra with the target."""
+        """Fit to runs with one target and no missing spectra. Return None if none has cross-spectra with the target."""
         rows, sensors = usable_rows_and_sensors(train)
         if not len(sensors):
             return None
@@ -168,7 +169,8 @@ class TransferEstimator:
         """Return each run's [S | s] as measured, and denoised, both [rows, lines, sensors, sensors + 1].
 
         Denoising multiplies each eigenvector of the sensors' coherency matrix by
-        eigenvalue / (eigenvalue + _WEAK_POWER_FRACTION). Single precision halves the memory.
+        eigenvalue / (eigenvalue + _WEAK_POWER_FRACTION). The denoised matrices serve only to solve for the transfers.
+        Powers come from the measured ones, as they do in a prediction. Single precision halves the memory.
         """
         sensors = self.layout.sensors
         shape = (*self._target_power.shape, len(sensors), len(sensors) + 1)

@@ -10,7 +10,8 @@ A row is one run (measurement) of a build, which is a vehicle with one set of pa
 target is the channel to predict, usually a microphone. The mean build has the average tables of the training rows.
 `train.X` holds the inputs [rows, inputs, lines]. A channel `is_design` if it is a table, and its `measures` is its
 quantity, such as "stiffness". `train.holds_levels(index)` says whether an input is in dB. A measurement point is the
-place that the axes of one accelerometer share. `Stored` gives the key under which model files hold a field.
+place that the axes of one accelerometer share. `is_at(channel, names)` says whether one of the names refers to a
+sensor, to its point or to its `part`. `Stored` gives the key under which model files hold a field.
 """
 
 from collections.abc import Iterator
@@ -81,9 +82,10 @@ class Layout:
         """List the paths of these sensors.
 
         Args:
-            train: The training runs, without gaps.
+            train: The training runs, without missing spectra.
             sensors: The indices of the sensors among the inputs.
-            with_parts: Whether paths run through parts. If not, each sensor has one path, as in operational TPA.
+            with_parts: Whether paths run through parts. If not, each sensor has one path, as in operational transfer
+                path analysis.
         """
         paths = list(_paths_through_parts(train, sensors)) if with_parts else []
         paths += _paths_without_parts(train, sensors, loading_sensors={path.sensor for path in paths})
@@ -246,7 +248,7 @@ def _paths_without_parts(train: Dataset, sensors: Array, loading_sensors: set[in
             owner = OTHER_PATHS_OWNER
         else:
             owner = first_sensor_of_point.setdefault(owner_name(train.channels[input_index]), input_index)
-        yield _Path(sensor, owner, [])
+        yield _Path(sensor, owner, tables=[])
 
 
 def _axis(channel: Channel) -> str:

@@ -21,7 +21,8 @@ The parts are ranked only if some part's `low`, squared, exceeds the unassigned 
 part that looks silent could carry more than any part is known to.
 
 This does not allow for two parts whose sounds cancel each other and that the model both misses, because nothing of them
-reaches the target. A column is a spectral line or a band.
+reaches the target. A part is a bush, mount or damper, a sensor measures motion, and a column is a spectral line or a
+band. All powers are linear, 10^(level / 10).
 """
 
 from dataclasses import dataclass

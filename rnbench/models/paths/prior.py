@@ -3,10 +3,10 @@
 Each path's transfer is a complex autoregression along the lines, as `rnbench.models.autoregression` defines it. The
 three fields of that prior have physical meanings here:
 
-    variance     How loud each path is.
-    scale        The resonances of the body, which all paths share.
-    correlation  How similar neighbouring lines are. It is complex, because sound takes time to arrive, so that its
-                 phase falls with frequency.
+    variance     How loud each path is, [paths].
+    scale        The resonances of the body, which all paths share, [lines]. It multiplies the standard deviation.
+    correlation  How similar neighbouring lines are, [lines - 1, 1]. It is complex, because sound takes time to arrive,
+                 so that its phase falls with frequency.
 
 A path is one sensor together with one part that its motion deforms, and its transfer leads from there to the target,
 which is usually a microphone. A line is one frequency. Each sensor also has a path without a part. If the sensor has
@@ -52,6 +52,7 @@ def expected_power_shares(layout: Layout, sensor_gain: Array) -> Array:
     powers = np.ones(len(layout.path_sensor))
     has_part = layout.has_part
     if has_part.any():
+        # This is each part's stiffness in the mean build, divided by the body's, [paths with a part, lines].
         stiffness_db = 20 * np.log10(layout.part_to_body_stiffness[has_part])
         # The force is stiffness times motion, and minus the gain is the sensor's mean level. The mean is over the
         # lines.
@@ -66,13 +67,14 @@ def expected_power_shares(layout: Layout, sensor_gain: Array) -> Array:
 def initial_prior(expected_shares: Array, lines: int) -> AutoregressivePrior:
     """Return the prior before any data, given the result of `expected_power_shares`."""
     correlation = np.full((lines - 1, 1), _INITIAL_CORRELATION, dtype=complex)
-    return AutoregressivePrior(expected_shares, np.ones(lines), correlation)
+    return AutoregressivePrior(variance=expected_shares, scale=np.ones(lines), correlation=correlation)
 
 
 def updated_prior(posterior: Posterior, expected_shares: Array) -> AutoregressivePrior:
     """Return a prior that fits the data better than the one that gave this posterior.
 
-    The variances follow MacKay's update. The scale and the correlation are the moments of draws from the posterior.
+    The variances follow MacKay's update, (squares + expected variance) / (effective parameters + 1). The scale and the
+    correlation are the moments of draws from the posterior.
 
     Args:
         posterior: The posterior of the transfers.

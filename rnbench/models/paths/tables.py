@@ -7,7 +7,8 @@ is a named frequency range, such as boom or rumble.
 A build is a vehicle with one set of parts, and a target is a response channel, usually a microphone. A part's
 contribution is the power that its transfer paths alone would make there. A `Contributions` holds `power` and
 `amplitude_variance` as [cells, parts, columns], and the target's `total`, `coherent` and `unexplained` power as
-[cells, columns]. A condition says how a run was driven, such as its speed.
+[cells, columns]. Powers are linear, 10^(level / 10). Its `owner` [parts] identifies each part, and `inseparable` is a
+mask [parts, other parts, columns]. A condition says how a run was driven, such as its speed.
 """
 
 from collections.abc import Mapping
@@ -66,7 +67,7 @@ def path_tables(
     Args:
         by_target: The result of `contributions`.
         schema: The description of the dataset, with all its targets.
-        cells: For each target's index, which of its cells to average, [cells]. By default, all of them.
+        cells: For each target's index, a mask of the cells to average, [cells]. By default, all of them.
     """
     tables = []
     for target, contributions in by_target.items():

@@ -1,4 +1,4 @@
-"""The fitted transfer path model, and how it predicts a spectrum. Both `paths` and `otpa` return it.
+"""The fitted transfer path model, and how it predicts a spectrum. The models `paths` and `otpa` both return it.
 
 At each line, let S be the cross-spectral matrix of the sensors, called `motion` here. Let h hold each sensor's total
 transfer: the sum over its paths of relative stiffness times transfer. Then
@@ -15,10 +15,10 @@ Model files hold this very form, so it must go on computing what it does now.
 
 A row is one run (measurement) of a build, which is a vehicle with one set of parts. A line is one frequency, and the
 target is the channel to predict, usually a microphone. A path is one sensor together with one part that its motion
-deforms. Its relative stiffness is the ratio to that in the mean training build. `layout.sensors` holds the sensors'
-indices among the inputs, and the matrix `layout.sum_by_sensor` [paths, sensors] adds up the paths of each sensor. The
-conditions are how a run was driven, such as its speed. ^H is the conjugate transpose. `Stored` gives the key under
-which model files hold a field.
+deforms. Its transfer is the complex factor from there to the target, and its relative stiffness is the ratio to that in
+the mean training build. `layout.sensors` holds the sensors' indices among the inputs, and the matrix
+`layout.sum_by_sensor` [paths, sensors] adds up the paths of each sensor. The conditions are how a run was driven, such
+as its speed. ^H is the conjugate transpose. `Stored` gives the key under which model files hold a field.
 """
 
 from dataclasses import dataclass
@@ -79,12 +79,12 @@ class TransferPaths(Storable):
         A sensor without cross-spectra is taken to move with the other sensors as it did in training. If preprocessing
         subtracted the effect of the conditions from the dataset, it is subtracted from the result too.
         """
-        cross = samples.cross or CrossSpectra.absent(len(samples), len(samples.freq))
+        cross = samples.cross or CrossSpectra.absent(rows=len(samples), lines=len(samples.freq))
         inputs = measured_inputs(samples)
         condition_effect = target_condition_effect(samples)
         levels = np.empty(condition_effect.shape)
         for row in range(len(samples)):
-            coherency = cross.coherency_matrix(row, self.layout.sensors, self.mean_coherency)
+            coherency = cross.coherency_matrix(row, self.layout.sensors, usual=self.mean_coherency)
             levels[row] = self._predict_run(inputs[row], coherency, condition_effect[row])
         return np.asarray(levels - condition_effect)
 
