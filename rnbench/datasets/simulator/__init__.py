@@ -47,7 +47,8 @@ def simulate(
         runs: The number of runs of each build under each condition. By default, the preset's.
         seed: Draws the vehicle, its builds and their runs. Asking for more builds leaves the first ones unchanged.
         null: Whether to take the targets from other builds, so that the inputs say nothing about them.
-        gaps: Whether a few spectra of the preset "campaign" are missing, as in a real campaign.
+        gaps: Whether a few spectra of the preset "campaign" are missing, as in a real campaign. With fewer than three
+            builds, none are.
 
     Returns:
         The dataset, which is marked as simulated.
@@ -62,7 +63,7 @@ def simulate(
     runs = campaign.default_runs if runs is None else runs
     max_runs = _MAX_RUNS_WITH_SIGNALS if isinstance(campaign, Recordings | CoupledCampaign) else _MAX_RUNS
     if isinstance(campaign, Programme):
-        max_runs //= len(campaign.drives(0))  # `runs` is repeated under each of these conditions.
+        max_runs //= len(campaign.drives(build=0))  # `runs` is repeated under each of these conditions.
     if min(builds, runs) < 1 or builds * runs > max_runs:
         raise InputError(f"Asked for {builds} builds of {runs} runs. Ask for 1 to {max_runs:,} runs in all.")
     dataset = campaign.dataset(range(builds), runs, null)

@@ -18,7 +18,7 @@ def noise_transfer(vehicle: Vehicle, freq: Array) -> Array:
     """Return the noise transfer function of each path in Pa/N, complex, [sides, parts, axes, lines].
 
     It is a sum over the body's structural modes, each of which drives the cabin's acoustic modes. It is scaled so that
-    its RMS from 20 to 300 Hz equals the path's `sensitivity`.
+    its RMS from 20 to 300 Hz equals the path's `sensitivity`, which is the level for 1 N in dB re 20 µPa.
     """
     rms = np.sqrt(np.mean(np.abs(_modal_sum(vehicle, _CALIBRATION_LINES_HZ)) ** 2, axis=-1))
     gain = REFERENCE_PRESSURE * 10 ** (vehicle.sensitivity / 20) / rms
@@ -27,7 +27,8 @@ def noise_transfer(vehicle: Vehicle, freq: Array) -> Array:
 
 def _modal_sum(vehicle: Vehicle, freq: Array) -> Array:
     """Return the noise transfer functions in an arbitrary scale, [sides, parts, axes, lines]."""
-    # Both factors are [structural modes, lines].
+    # Both factors are [structural modes, lines]. `receptance` is a mode's amplification 1 / (1 - r² + 2 i damping r) at
+    # r times its natural frequency. `response` sums that over the cabin's modes, weighted by their shapes.
     modal_velocity = vehicle.structure.receptance(freq) * (freq / vehicle.structure.freq[:, None])
     pressure_by_mode = vehicle.cabin.response(freq) * leak_factor(freq)
     # `structure.shape` holds the mode shapes, [sides, parts, axes, structural modes].

@@ -99,6 +99,9 @@ class Campaign:
     ) -> tuple[Array, Array]:
         """Return the levels in dB of the inputs, [channels, lines], and of the driver's ear, [lines].
 
+        The inputs are the accelerations in dB re 1 µm/s², by side, axle and axis, and then the stiffnesses in
+        dB re 1 N/m, by part and axis. The ear's level is in dB re 20 µPa.
+
         With `rng`, they scatter as a spectrum does that is estimated from a recording of 10 s. The duration enters only
         through the preset's `averages`, the number of independent estimates that such a recording gives for a line.
         """
@@ -180,7 +183,7 @@ class Campaign:
             X,
             y,
             self.freq,
-            [build_name(build) for build, _ in rows],
+            group=[build_name(build) for build, _ in rows],
             channels=self.preset.channels,
             sample=[f"{build_name(build)}-{run + 1}" for build, run in rows],
             target=EAR,

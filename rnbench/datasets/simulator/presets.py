@@ -18,9 +18,7 @@ import numpy as np
 from rnbench.data import Array, Channel
 from rnbench.datasets.simulator.vehicle import AXES, AXLES, PARTS, SIDES
 
-# The arguments of a channel are its name, its quantity, its unit and the part of the car that it belongs to. A fifth
-# argument, for a stiffness, names the measurement points whose motion deforms (loads) the part.
-EAR = Channel("driver's ear", "pressure", "dB re 20 µPa", "cabin")
+EAR = Channel("driver's ear", quantity="pressure", unit="dB re 20 µPa", part="cabin")
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,8 @@ class Preset:
             It grows with the width of a line, so lines of 2 Hz have about twice as many as lines of 1 Hz.
         runs: The default number of runs of each build under each condition.
         one_table: Whether a part has its channels once, instead of once for each side.
-        signals: Whether runs are simulated as time signals. Each part then names the knuckle that loads it.
+        signals: Whether runs are simulated as time signals. Each part then names the knuckle whose motion deforms
+            (loads) it.
     """
 
     lines: range
@@ -65,13 +64,13 @@ class Preset:
         """The input channels: the knuckles' accelerations, and then the parts' stiffnesses."""
         channels = []
         for side, axle, axis in product(self.sides, AXLES, AXES):
-            channels.append(
-                Channel(f"{side} {axle} knuckle {axis}", "acceleration", "dB re 1 µm/s²", f"{axle} knuckle")
-            )
+            name = f"{side} {axle} knuckle {axis}"
+            channels.append(Channel(name, "acceleration", "dB re 1 µm/s²", part=f"{axle} knuckle"))
         for prefix, index, axis in product(self.table_prefixes, self.parts, AXES):
             part = PARTS[index]
             loaded_by = (f"{part.axle} knuckle",) if self.signals else ()
-            channels.append(Channel(f"{prefix}{part.name} {axis}", "stiffness", "dB re 1 N/m", part.name, loaded_by))
+            name = f"{prefix}{part.name} {axis}"
+            channels.append(Channel(name, "stiffness", "dB re 1 N/m", part=part.name, at=loaded_by))
         return channels
 
 

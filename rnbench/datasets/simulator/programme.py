@@ -29,9 +29,9 @@ _PRESSURES = (2.2, 2.4, 2.6)  # bar
 _USUAL_PRESSURE = 2.4  # bar
 _USUAL_TEMPERATURE = 15.0  # °C
 _TEMPERATURE_RANGE = (8, 24)  # °C, between test days
-_TEMPERATURE_SCATTER = 1.5  # °C, within one day
+_TEMPERATURE_SCATTER = 1.5  # °C, the standard deviation within one day
 _TUNING_PER_BAR = 0.12  # the relative change of the tyre's modal frequencies
-_DB_PER_BAR = 1.5
+_DB_PER_BAR = 1.5  # This and the next change the level of the tyre's force.
 _DB_PER_DEGREE = -0.05
 _FAR_AXLE_GAIN = 0.7  # A seat hears the paths of the more distant axle with this factor on their pressure.
 _FIRST_DAY = np.datetime64("2026-03-02T08:00:00")
@@ -56,7 +56,7 @@ class Drive:
         level += _DB_PER_BAR * extra_pressure + _DB_PER_DEGREE * (self.temperature - _USUAL_TEMPERATURE)
         # The tyre's force is proportional to the road's height, so a change of its level is applied to the road.
         roughness = NOMINAL.roughness * ROADS[self.road] * 10 ** (level / 10)
-        return Conditions(self.speed, roughness, tuning * (1 + _TUNING_PER_BAR * extra_pressure))
+        return Conditions(self.speed, roughness, tyre_tuning=tuning * (1 + _TUNING_PER_BAR * extra_pressure))
 
 
 class Programme(Campaign):
@@ -122,7 +122,7 @@ class Programme(Campaign):
             np.round(X, DECIMALS),
             np.round(Y, DECIMALS),
             self.freq,
-            list(map(build_name, builds)),
+            group=list(map(build_name, builds)),
             channels=self.preset.channels,
             sample=names,
             target=self.targets,

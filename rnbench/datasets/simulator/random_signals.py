@@ -1,4 +1,4 @@
-"""Draws stationary random signals in the frequency domain, and reduces them to spectra as an import would.
+"""Draws stationary random signals in the frequency domain, and reduces them to spectra as for measured signals.
 
 A signal has a complex Gaussian amplitude in each bin, which is one frequency of an FFT over the whole run. The lines
 are the coarser frequencies of a dataset's spectra.
@@ -44,7 +44,10 @@ def complex_gaussian(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
 
 
 def cross_spectral_matrix(signals: Array, lines: Array) -> Array:
-    """Estimate the cross-power of signals, [channels, samples], by Welch's method, [lines, channels, channels]."""
+    """Estimate the cross-power of signals, [channels, samples], by Welch's method, [lines, channels, channels].
+
+    `lines` has the frequencies in Hz. The result is the power within each line, and not a density.
+    """
     return signal_cross_spectra(list(signals), [SAMPLE_RATE] * len(signals), lines)
 
 

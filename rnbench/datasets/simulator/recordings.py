@@ -50,8 +50,8 @@ _SENSOR_GAIN_SCATTER = 0.01
 # The preset "hostile".
 _SOFTENING_EXPONENT = -0.18  # Filled rubber loses a third of its stiffness at ten times the amplitude.
 _SOFTENING_WINDOW = 0.05  # s, over which the rubber responds to that amplitude
-_ROAD_PATCH_SCATTER_DB = 3.0  # from second to second
-_WIND_SCATTER_DB = 1.5  # from run to run
+_ROAD_PATCH_SCATTER_DB = 3.0  # the standard deviation from second to second
+_WIND_SCATTER_DB = 1.5  # the standard deviation from run to run
 
 
 class _Assembly(NamedTuple):
@@ -66,7 +66,7 @@ class _Assembly(NamedTuple):
 
 
 class _RunSignals(NamedTuple):
-    accelerations: Array  # m/s², [channels, samples]
+    accelerations: Array  # m/s², [channels, samples], with the channels ordered by side, axle and axis
     pressure_by_part: Array  # Pa at the ear, [parts, samples]
     wind: Array  # Pa at the ear, [samples]
 
@@ -104,18 +104,19 @@ class Recordings(Campaign):
         return np.asarray(10 * np.log10(auto_powers(matrix) / body.REFERENCE_PRESSURE**2))
 
     def dataset(self, builds: Iterable[int], runs: int = 1, null: bool = False) -> Dataset:
-        """Record so many runs of each build, and reduce them to levels and cross-spectra as an import would."""
+        """Record so many runs of each build, and reduce them to levels and cross-spectra as for measured signals."""
         rows = list(product(builds, range(runs)))
         matrices = [cross_spectral_matrix(self.signals(build, run, null), self.freq) for build, run in rows]
         levels = 10 * np.log10([auto_powers(matrix) for matrix in matrices])  # [runs, accelerometers + 1, lines]
-        knuckles = levels[:, :-1] - 20 * np.log10(REFERENCES["acceleration"][0])
+        reference_acceleration, _label = REFERENCES["acceleration"]
+        knuckles = levels[:, :-1] - 20 * np.log10(reference_acceleration)
         ear = levels[:, -1] - 20 * np.log10(body.REFERENCE_PRESSURE)
         # A part's table is its stiffness against frequency, [parts, axes, lines] for each run. It holds the stiffness
         # that was ordered, and not that of the specimen that was fitted.
         tables = [self.tables(self.scales(build), self.freq) for build, _ in rows]
         # The inputs in dB, [runs, channels, lines]: the accelerations, and then each part's stiffness along each axis.
         X = np.hstack([knuckles, 20 * np.log10(tables).reshape(len(rows), -1, len(self.freq))])
-        cross = CrossSpectra.from_matrices(matrices, len(rows), np.arange(knuckles.shape[1]))
+        cross = CrossSpectra.from_matrices(matrices, rows=len(rows), channels=np.arange(knuckles.shape[1]))
         return self._as_dataset(rows, X.round(DECIMALS), ear.round(DECIMALS), null, cross)
 
     def _assemble(self, build: int) -> _Assembly:

@@ -39,7 +39,7 @@ class Conditions:
     """
 
     speed: float = _REFERENCE_SPEED
-    roughness: float = 16e-6
+    roughness: float = 16e-6  # the middle of ISO 8608's smoothest class, A
     tyre_tuning: float = 1.0
     floor: bool = True
 
@@ -84,7 +84,7 @@ def rear_coherence(freq: Array, conditions: Conditions) -> Array:
     """Return the complex coherency of the road under the rear wheel with that under the front wheel, [lines].
 
     The coherency is the cross-spectrum divided by the root of both powers. Its squared magnitude is the coherence.
-    Its phase is the delay of one wheelbase. The coherence starts at 0.8, and decays for short wavelengths.
+    Its phase is the delay of one wheelbase. The coherence is 0.8 exp(-n / 4), for n in cycles per metre.
     """
     wavenumber = freq / (conditions.speed / _KMH_PER_METRE_PER_SECOND)  # cycles per metre
     return np.asarray(np.sqrt(0.8 * np.exp(-wavenumber / 4)) * np.exp(-2j * np.pi * wavenumber * WHEELBASE))

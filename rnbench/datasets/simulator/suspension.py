@@ -37,7 +37,7 @@ def part_stiffness(scales: Array, freq: Array) -> Array:
     at_100_hz = 1e6 * np.array([part.stiffness for part in PARTS])  # from kN/mm to N/m, [parts, axes]
     stiffness = at_100_hz[..., None] * rubber_factor(freq)
     for index, part in enumerate(PARTS):
-        if part.damping:
+        if part.damping:  # A bushing has zero.
             # The factor 1e3 converts kN s/m to N s/m.
             valve = 2j * np.pi * freq * 1e3 * part.damping + _DAMPER_FRICTION_STIFFNESS
             stiffness[index, _VERTICAL] = _in_series(valve, _DAMPER_OIL_STIFFNESS, stiffness[index, _VERTICAL])
@@ -61,6 +61,7 @@ def respond(vehicle: Vehicle, stiffness: Array, force: Array, freq: Array) -> tu
     """
     # The subframe's resonances soften the attachments. Both stiffnesses are [parts, axes, lines], and `direction` is
     # the fraction of the knuckle's motion that loads each part along each axis.
+    # `response` sums the amplification of the subframe's modes, weighted by their shapes.
     attachment = _ATTACHMENT_STIFFNESS / (1 + vehicle.subframe.response(freq))
     path_stiffness = _in_series(stiffness, attachment) * vehicle.direction[..., None]
     axle_stiffness = np.stack([path_stiffness[axle == PART_AXLE].sum(axis=0) for axle in range(len(AXLES))])

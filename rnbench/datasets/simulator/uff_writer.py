@@ -49,7 +49,7 @@ def write_run(path: Path, run: Dataset) -> None:
     sets = []
     for channel, levels in spectra:
         is_microphone = channel.quantity == "pressure"
-        reference, _ = REFERENCES[channel.quantity]
+        reference, _ = REFERENCES[channel.quantity]  # the value of 0 dB in SI units
         rms = np.nan_to_num(reference * 10 ** (levels / 20) / (1 if is_microphone else GRAVITY))
         qualifiers = {
             "weighting_type": _A_WEIGHTED if is_microphone else _UNWEIGHTED,
@@ -80,15 +80,15 @@ def _function(channel: Channel, node: int, x_unit: str, x: Array, values: Array)
     is_microphone = channel.quantity == "pressure"
     fields: dict[str, Any] = pyuff.prepare_58(
         id1=channel.name,
-        id2=SIMULATED,
+        id2=SIMULATED,  # By these words, rnbench's reader marks the data as simulated.
         id3="NONE",
         func_type=_AUTO_SPECTRUM if x_unit == "Hz" else _TIME_RESPONSE,
         rsp_ent_name="NONE",
         rsp_node=node,
-        rsp_dir=0,
+        rsp_dir=0,  # A scalar. The axis is part of the channel's name.
         ref_node=0,
         ref_dir=0,
-        abscissa_spacing=1,
+        abscissa_spacing=1,  # evenly spaced
         abscissa_spec_data_type=_FREQUENCY if x_unit == "Hz" else _TIME,
         abscissa_axis_units_lab=x_unit,
         ordinate_spec_data_type=_PRESSURE if is_microphone else _ACCELERATION,

@@ -2,7 +2,8 @@
 
 A build is the vehicle with a scale factor on the stiffness of each part; `scales` always means those factors, [parts].
 A run is ten seconds of driving it. A part's table is the stiffness that was ordered, against frequency. The specimens
-that are fitted miss it a little.
+that are fitted miss it a little. A knuckle carries a wheel, and the sources are independent random forces and moments
+on the knuckles. The floor is the airborne and wind noise, which `conditions.floor` switches on.
 
 There are three frequency axes. The equations are solved on the `grid`, the signals are drawn at the `bins` of their
 Fourier transform, and the results are given at the spectral `lines`.
@@ -93,7 +94,7 @@ class CoupledCampaign:
         self.targets = [replace(EAR, name=seat) for seat in _SEATS[:seats]]
         self.vehicle = CoupledVehicle.draw(seed)
         # The cabin's pressure has an arbitrary unit. This factor converts it to Pa.
-        seat = self.vehicle.transfers(np.ones(len(PARTS)), _GRID_HZ).seats[:, 0]
+        seat = self.vehicle.transfers(np.ones(len(PARTS)), _GRID_HZ).seats[:, 0]  # the driver's, [grid, sources]
         power = _expected_lines(np.sum(np.abs(seat) ** 2 * self.vehicle.source_psd(_GRID_HZ, NOMINAL), axis=1))
         self._pressure_gain = body.REFERENCE_PRESSURE * 10 ** ((_NOMINAL_LEVEL_DB - 10 * np.log10(power).mean()) / 20)
 
@@ -116,14 +117,14 @@ class CoupledCampaign:
         """The input channels: the accelerations, and then the parts' stiffnesses."""
         bodies = ["knuckle", "subframe"] if self.subframe_sensors else ["knuckle"]
         channels = [
-            Channel(f"{side} {axle} {name} {axis}", "acceleration", "dB re 1 µm/s²", f"{axle} {name}")
+            Channel(f"{side} {axle} {name} {axis}", "acceleration", "dB re 1 µm/s²", part=f"{axle} {name}")
             for name, side, axle, axis in product(bodies, SIDES, AXLES, AXES)
         ]
         for part, axis in product(PARTS, AXES):
             # A part is loaded by the sensors on the bodies that it joins. Without any, an engineer names the nearest.
             loaded_by = [name for name in part.joins if name in bodies] or ["knuckle"]
             points = tuple(f"{part.axle} {name}" for name in loaded_by)
-            channels.append(Channel(f"{part.name} {axis}", "stiffness", "dB re 1 N/m", part.name, points))
+            channels.append(Channel(f"{part.name} {axis}", "stiffness", "dB re 1 N/m", part=part.name, at=points))
         return channels
 
     def scales(self, build: int) -> Array:
@@ -155,7 +156,7 @@ class CoupledCampaign:
         return self.measure({build: self.scales(build) for build in builds}, runs, null)
 
     def measure(self, scales_by_build: dict[int, Array], runs: int = 1, null: bool = False) -> Dataset:
-        """Record builds with chosen scale factors, and reduce them to levels and cross-spectra as an import would."""
+        """Record builds with chosen scale factors, and reduce the signals to levels and cross-spectra."""
         rows = []
         matrices = []
         for build, scales in scales_by_build.items():
@@ -165,13 +166,14 @@ class CoupledCampaign:
                 matrices.append(cross_spectral_matrix(self._drive(transfers, build, speed, run), self.freq))
         levels = np.array([self._in_db(auto_powers(matrix)) for matrix in matrices])
         sensors = np.arange(levels.shape[1] - len(self.targets))
-        cross = CrossSpectra.from_matrices(matrices, len(rows), sensors)
+        cross = CrossSpectra.from_matrices(matrices, rows=len(rows), channels=sensors)
         return self._as_dataset(rows, scales_by_build, levels, cross, f"{self.name}-null" if null else self.name)
 
     def cae(self, variants: int) -> Dataset:
         """Return the spectra of random variants without any scatter or wind, as a finite-element model gives them.
 
-        Call it on a `related` campaign, because such a model is never the real car.
+        CAE is computer-aided engineering, and a variant is a build that is only computed. Call this on a `related`
+        campaign, because such a model is never the real car.
         """
         scales_by_build = {build: self.scales(build) for build in range(variants)}
         rows = []
@@ -181,10 +183,13 @@ class CoupledCampaign:
             for speed in self.speeds:
                 rows.append((build, speed, 0))
                 levels.append(self._expected_levels(transfers, Conditions(speed, floor=False)))
-        return self._as_dataset(rows, scales_by_build, np.array(levels), None, f"{self.name}-cae")
+        return self._as_dataset(rows, scales_by_build, np.array(levels), cross=None, name=f"{self.name}-cae")
 
     def _transfers(self, scales: Array, specimens: Array | float = 1.0) -> Array:
-        """Return the response of each accelerometer and then each seat in SI units, [grid, channels, sources]."""
+        """Return the response of each accelerometer and then each seat in SI units, [grid, channels, sources].
+
+        `specimens` is a further factor on the stiffness of each single spring, [springs, axes].
+        """
         transfers = self.vehicle.transfers(scales, _GRID_HZ, specimens)
         accelerations = [transfers.knuckles, transfers.subframes] if self.subframe_sensors else [transfers.knuckles]
         return np.hstack([*accelerations, self._pressure_gain * transfers.seats[:, : len(self.targets)]])
@@ -217,7 +222,8 @@ class CoupledCampaign:
 
     def _in_db(self, power: Array) -> Array:
         """Convert the power of the accelerometers and then the seats, [channels, lines], to levels."""
-        references = np.full((len(power), 1), REFERENCES["acceleration"][0])
+        reference_acceleration, _label = REFERENCES["acceleration"]
+        references = np.full((len(power), 1), reference_acceleration)
         references[-len(self.targets) :] = body.REFERENCE_PRESSURE
         return np.asarray(10 * np.log10(power / references**2))
 
@@ -234,12 +240,13 @@ class CoupledCampaign:
         tables = np.array([self.tables(scales_by_build[build], self.freq) for build, _, _ in rows])
         X = np.hstack([accelerations, 20 * np.log10(tables).reshape(len(rows), -1, len(self.freq))])
         has_speeds = len(self.speeds) > 1
+        # A run's name is "B01-2", or "B01-60-2" with several speeds.
         names = [f"{build_name(build)}-{f'{speed:g}-' * has_speeds}{run + 1}" for build, speed, run in rows]
         return Dataset(
             X.round(DECIMALS),
             seats.round(DECIMALS),
             self.freq,
-            [build_name(build) for build, _, _ in rows],
+            group=[build_name(build) for build, _, _ in rows],
             channels=self.channels,
             sample=names,
             target=self.targets,

@@ -6,6 +6,7 @@ angular frequency w they satisfy
     (K + i w C - w^2 M + sum over springs of B' diag(k) B) q = F
 
 M, C and K are diagonal. For each spring, B gives the stretch along x, y and z from q, and k is its complex stiffness.
+B' is the transpose, and F holds the applied forces and moments.
 """
 
 from dataclasses import dataclass

@@ -4,7 +4,9 @@ A knuckle carries a wheel, and is a rigid body. Its springs end on the body or o
 four mounts. So parts act in series, and every part changes the forces through all others. The values are engineering
 judgement. They are frozen, because rnbench's accuracy is judged on this car: it must not be tuned to a model.
 
-Positions are in metres, with x forwards, y to the left and z upwards. Stiffnesses are in kN/mm at 100 Hz.
+Positions are in metres, with x forwards, y to the left and z upwards. Stiffnesses are in kN/mm at 100 Hz. A build is a
+prototype, and builds differ in the stiffness of their parts. `Modes` hold natural frequencies in Hz, damping ratios and
+mode shapes. A line is one frequency.
 """
 
 from dataclasses import dataclass, replace
@@ -89,7 +91,7 @@ _KNUCKLE_SENSOR_POSITION = np.array([0.04, -0.08, 0.06])
 _SUBFRAME_SENSOR_POSITION = np.array([0.0, -0.35, -0.05])
 
 # The coordinates are those of the knuckles (by side, then axle), of each subframe, and of the body.
-_RIGID = 6
+_RIGID = 6  # A rigid body has three translations along x, y and z, and then three rotations about them.
 _KNUCKLE_COUNT = len(SIDES) * len(AXLES)
 _FIRST_SUBFRAME = _KNUCKLE_COUNT * _RIGID
 _FIRST_BODY = _FIRST_SUBFRAME + len(AXLES) * (_RIGID + _SUBFRAME_MODES)
@@ -152,7 +154,7 @@ class CoupledVehicle:
             """Draw one frequency in each of so many equal intervals."""
             return low + (high - low) * (np.arange(count) + rng.random(count)) / count
 
-        tyres = Vehicle.draw(seed)
+        tyres = Vehicle.draw(seed)  # the simulator's other car, of which only the tyres are used
         nominal_stiffness = 1e6 * np.array([joint.stiffness for joint in PARTS + _FIXED_JOINTS])
         subframe_modes = len(AXLES) * _SUBFRAME_MODES
         return cls(
@@ -219,6 +221,7 @@ class CoupledVehicle:
             specimens: A further factor on each single spring, [springs, axes], by which it misses its stated stiffness.
         """
         joint_scales = np.concatenate([scales, np.ones(len(_FIXED_JOINTS))])
+        # The stiffness at 100 Hz, [springs, axes]. `rubber_factor` converts it to the complex one at each frequency.
         springs = (self.stiffness * joint_scales[:, None])[[joint for joint, _, _ in _SPRINGS]] * specimens
         driven = [knuckle * _RIGID + motion for knuckle in range(_KNUCKLE_COUNT) for motion in _DRIVEN_MOTIONS]
         forces = np.eye(_COORDINATES)[:, driven]
