@@ -10,7 +10,8 @@ A plugin is a user's file or package that registers components with the decorato
 
 In the decorators' descriptions, a row or sample is one measurement of a vehicle, a line is one frequency of a spectrum,
 and the target is the response channel to predict. A suite is a YAML file that lists the models to compare and their
-settings. A fit is one model trained on one split.
+settings. A fit is one model trained on one split. Unscaled values are in the unit of the data, usually dB. Scaled
+values are normalised, as a neural network sees them.
 """
 
 import sys
@@ -111,7 +112,7 @@ def _decorator(kind: type[Component], name: str, **fields: Any) -> Callable[[Fac
         origin = sys._getframe(1).f_globals.get("__name__", "")
         add(kind(name, summary, as_factory(factory), origin=origin, **fields))
         # This call remembers the module's source now, before the user can edit the file. Its result is not needed.
-        user_code.with_imported_sources({}, [origin])
+        user_code.with_imported_sources(known={}, module_names=[origin])
         return factory
 
     return register
@@ -120,9 +121,9 @@ def _decorator(kind: type[Component], name: str, **fields: Any) -> Callable[[Fac
 def model(name: str, **settings: Any) -> Callable[[Factory], Factory]:
     """Register a neural network, which rnbench then trains.
 
-    Decorate a class or function that makes a `torch.nn.Module`. It is given `channels`, `lines` and `freq` if it has
-    parameters of those names, and its other keyword arguments are settings that a suite may vary. The module maps
-    scaled inputs, [batch, channels, lines], to scaled spectra, [batch, lines].
+    Decorate a class or function that makes a `torch.nn.Module`. It is given the counts `channels` and `lines`, and the
+    frequencies `freq` in Hz, if it has parameters of those names. Its other keyword arguments are settings that a suite
+    may vary. The module maps scaled inputs, [batch, channels, lines], to scaled spectra, [batch, lines].
 
     Args:
         name: The name under which the model is chosen and reported. It must not contain a comma.
@@ -149,14 +150,15 @@ def estimator(name: str, *, gpu: bool = False, cross_spectra: bool = False) -> C
 
     Decorate a class or function that makes such an object. Its methods get unscaled NumPy arrays: `X` is
     [rows, channels, lines] and `y` is [rows, lines]. A scikit-learn regressor may be registered too, and gets every row
-    of `X` flattened.
+    of `X` flattened, with all lines of one channel before those of the next.
 
     Args:
         name: The name under which the model is chosen and reported. It must not contain a comma.
         gpu: Whether every fit gets a GPU, if the run has any. A class or function with a parameter `device` is then
             given "cuda" or "cpu".
-        cross_spectra: Whether both methods also get the argument `cross_spectra`, [rows, n, n, lines]. It covers the
-            inputs whose indices the class or function is given as `sensors`. In `fit`, the target follows those inputs.
+        cross_spectra: Whether both methods also get the argument `cross_spectra`, [rows, n, n, lines]. It is complex,
+            with the powers 10^(level / 10) on its diagonal. The n channels are the inputs whose indices the class or
+            function is given as `sensors`. In `fit`, the target follows those inputs.
 
     Returns:
         A decorator that registers a class, function or regressor and returns it unchanged.
@@ -204,7 +206,8 @@ def augmentation(name: str) -> Callable[[Factory], Factory]:
     """Register a function `(a, b, rng, **options) -> (x, y)` that makes a synthetic training row from two others.
 
     `a` and `b` are the pairs `(x, y)` of two training rows, in which `x` is [channels, lines] and `y` holds the
-    target's spectrum. `rng` is a `numpy.random.Generator`.
+    target's spectrum. Each numeric condition or design factor, such as the speed, is a further channel of `x` that is
+    constant along the lines. `rng` is a `numpy.random.Generator`.
 
     Args:
         name: The value of the setting `augmentation` that chooses it. It must not contain a comma.
@@ -268,4 +271,4 @@ def metric(name: str, *, higher_is_better: bool = False) -> Callable[[Factory], 
         >>> rnbench.components().query("name == 'worst'").values.tolist()
         [['metric', 'worst', 'The largest absolute error.']]
     """
-    return _decorator(Metric, name, scale=Scale(name, higher_is_better=higher_is_better))
+    return _decorator(Metric, name, scale=Scale(label=name, higher_is_better=higher_is_better))

@@ -36,7 +36,8 @@ class Describer:
     """Describes values, and collects the modules that their code comes from.
 
     A function or class of the module `origin`, or of the running script or notebook, is described together with the
-    constants and code that it refers to. Any other is described by its full name alone.
+    constants and code that it refers to. Any other is described by its full name alone. By default there is no such
+    module, and only the script or notebook is followed.
 
     Attributes:
         modules: The names of the modules of all code that was described. Their source files are hashed separately.
@@ -83,7 +84,11 @@ class Describer:
         return [identity, list(self._describe_references(code))]
 
     def _describe_references(self, code: Any) -> Iterator[Any]:
-        """Describe the scalars, functions, classes and estimators that a function or class refers to."""
+        """Describe the scalars, functions, classes and estimators that a function or class refers to.
+
+        Any other value, such as a tuple, a list, a dictionary or an array, is left out. So in a script, a change to
+        it is noticed only if the source code changes too.
+        """
         references = _class_references(code) if isinstance(code, type) else _function_references(code)
         for value in references:
             if inspect.ismodule(value):

@@ -141,6 +141,7 @@ def _import_again(name: str, path: Path) -> Sources:
     # A notebook would otherwise keep the modules that the plugin imports as they were at its first run.
     user_code.unload([*user_code.with_imported_sources(plugin), *_loaded_sources.get(name, ())])
     importlib.invalidate_caches()
+    # `sources` starts with the plugin, and gains each module of the user's that is imported while the plugin runs.
     with user_code.importing_from(plugin, record_others=True) as sources:
         importlib.import_module(name)
     return sources
@@ -179,11 +180,11 @@ def code_of(*components: Component) -> Code:
             continue
         describer = Describer(component.origin)
         description = describer.describe(component.factory)
-        # Only plugin files are listed there. For a component from a script or a notebook, the sources are collected
-        # now.
+        # Only plugin files have loaded sources. Those of a component from a script or a notebook are collected now.
         user_sources = _loaded_sources.get(component.origin)
         if not user_sources:
-            user_sources = user_code.with_imported_sources({}, [component.origin, *describer.modules])
+            module_names = [component.origin, *describer.modules]
+            user_sources = user_code.with_imported_sources(known={}, module_names=module_names)
         # An installed plugin is hashed too. It is not sent to the workers, because every machine has its own copy.
         hashed_sources = user_sources or user_code.package_sources(user_code.top_level(component.origin))
         versions.append([description, sorted(digest(source.code) for source in hashed_sources.values())])

@@ -88,7 +88,7 @@ def imported_modules(code: bytes) -> list[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:  # `level` counts leading dots.
             names.append(node.module)
     return names
 

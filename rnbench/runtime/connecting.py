@@ -1,7 +1,7 @@
 """Starts a private Ray instance, or joins an existing cluster.
 
-A private instance serves one run on this machine, and must send nothing to any other host. These functions change
-Ray's classes and the environment, so `session.py` calls them only in the child process of `driver.py`.
+A private instance serves one run of rnbench on this machine, and must send nothing to any other host. These functions
+change Ray's classes and the environment, so `session.py` calls them only in the child process of `driver.py`.
 """
 
 import logging
@@ -33,14 +33,14 @@ _CONNECT_TIMEOUT_SECONDS = 5
 
 
 def start_private(cpus: int, gpus: int, folder: str) -> None:
-    """Start a Ray instance on this machine, with its logs and sockets in `folder`."""
+    """Start a Ray instance that may use so many CPUs and GPUs here, with its logs and sockets in `folder`."""
     os.environ.update(_SINGLE_HEAP_ENVIRONMENT)
     for method_name in _DISABLED_NODE_METHODS:
         getattr(Node, method_name)  # This raises if Ray has renamed the method, which would otherwise run unnoticed.
         setattr(Node, method_name, lambda *_, **__: None)
     try:
         ray.init(
-            "local",
+            "local",  # This address starts a new instance, even if another is running.
             num_cpus=cpus,
             num_gpus=gpus,
             resources=NO_TPUS,
@@ -57,7 +57,10 @@ def start_private(cpus: int, gpus: int, folder: str) -> None:
 
 @contextmanager
 def cluster_connection(address: str) -> Iterator[None]:
-    """Stay connected to the cluster at `address` (HOST:PORT or "auto"), and send its workers this copy of rnbench."""
+    """Stay connected to a cluster within the block, and send its workers this copy of rnbench.
+
+    `address` is the HOST:PORT of its head node, or "auto" to let Ray find a cluster that is running.
+    """
     head_address = _reachable_address(address)
     package_folder = Path(__file__).parents[1]
     runtime_env = {"py_modules": [str(package_folder)], "env_vars": _SINGLE_HEAP_ENVIRONMENT}

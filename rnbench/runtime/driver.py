@@ -1,7 +1,8 @@
 """The child process that acts as Ray's driver, which is Ray's term for the process that calls `ray.init`.
 
 `session.py` starts this module with `python -m`. It runs the functions that the parent process names, until the parent
-closes the pipe or dies. `session._ChildSession` describes the messages.
+closes the pipe or dies. A message is a tuple. Each request is answered with "returned" or "raised", and before that
+with any number of "warning" and "callback" messages. `session._ChildSession` is the other end.
 """
 
 import _thread
@@ -62,7 +63,8 @@ def _serve_requests(link: Link, session: Session) -> None:
     import_module("ray")  # The import is slow, so it is done now, while the parent is still planning.
     while True:
         try:
-            # `session_method` names a method of `Session`, and `function` is the "module:function" that it is to call.
+            # `function` is a "module:function". `session_method` is "call", or "call_and_enter" if the function returns
+            # a context manager that is to stay open until the session ends.
             session_method, function, arguments, needs_proxy = link.receive()
             if needs_proxy:
                 arguments = (*arguments, _ParentObjectProxy(link))

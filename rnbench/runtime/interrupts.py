@@ -1,6 +1,6 @@
-"""Turns both Ctrl-C (SIGINT) and SIGTERM into KeyboardInterrupt, so that an interrupted run cleans up.
+"""Turns both Ctrl-C (SIGINT) and SIGTERM into KeyboardInterrupt, so that an interrupted command cleans up.
 
-Wrap a whole run in `raising_on_signals`, call `raise_if_interrupted` in loops that wait, and wrap steps that must not
+Wrap all the work in `raising_on_signals`, call `raise_if_interrupted` in loops that wait, and wrap steps that must not
 be cut short in `deferring_signals`.
 """
 

@@ -40,7 +40,7 @@ def usable_cpus() -> int:
 
 
 def _control_groups(controller: str) -> Iterator[Path]:
-    """Yield the folders of this process's group and of its ancestors.
+    """Yield the folders of this process's group and of its ancestors, for the resource "memory" or "cpu".
 
     Some of them may not exist, because a container sees its group as the root of the mount.
     """
@@ -61,7 +61,7 @@ def _control_groups(controller: str) -> Iterator[Path]:
 def _used_memory(group: Path) -> int:
     """Return the bytes that a group uses, without the file cache, which the kernel frees on demand."""
     used = sum(_read_integers(group, "memory.current", "memory.usage_in_bytes"))
-    words = _read_text(group / "memory.stat").split()
+    words = _read_text(group / "memory.stat").split()  # A line has a name and a number, as in "active_file 4096".
     statistics = dict(zip(words[::2], words[1::2], strict=False))
     for name in ("active_file", "inactive_file"):
         # In version 1, only the entries that begin with "total_" include the nested groups.

@@ -17,6 +17,7 @@ def with_loopback_exempt(environment: Mapping[str, str]) -> dict[str, str]:
     if not any(name.lower().endswith("_proxy") for name in environment):
         # On Windows and macOS, setting `no_proxy` would make Python ignore the system's proxy settings.
         return changed
+    # These hosts bypass the proxy already. They are separated by commas, and "*" stands for all.
     exempt_hosts = environment.get("no_proxy") or environment.get("NO_PROXY", "")
     # gRPC reads `no_grpc_proxy` instead of `no_proxy` if both are set, and it does not understand "*".
     changed["no_grpc_proxy"] = _with_loopback(environment.get("no_grpc_proxy", exempt_hosts))

@@ -1,7 +1,7 @@
 """Private temporary folders for Ray's sockets, logs and the objects that it spills to disk.
 
-These files can hold measurements, so they must not outlive a run. A folder is locked while its run is alive, which
-lets a later run recognise and remove the folder of a run that was killed.
+These files can hold measurements, so they must not outlive a run of rnbench. A folder is locked while its run is alive,
+which lets a later run recognise and remove the folder of a run that was killed.
 """
 
 import errno

@@ -4,8 +4,9 @@ Ray's driver, the process that calls `ray.init`, takes over the signal handlers,
 session normally runs its functions in a child process (`driver.py`), and the user's process never imports Ray. Only if
 the user has already called `ray.init` do the functions run in the user's process, on that Ray.
 
-`local_ray` starts a private Ray instance, which serves one run on this machine. `cluster_session` joins a running
-cluster.
+`local_ray` starts a private Ray instance, which serves one run of rnbench on this machine. `cluster_session` joins a
+running cluster. Ray Tune is the part of Ray that schedules rnbench's fits (trainings of models), as tasks that it calls
+trials.
 """
 
 import logging
@@ -36,7 +37,7 @@ _QUIET_ENVIRONMENT = {
     "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Otherwise `uv run` changes the workers' environment.
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # Ray leaves CUDA_VISIBLE_DEVICES alone for a task without a GPU.
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # That handler answers SIGTERM with a stack dump.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_AUTO_INIT": "1",
@@ -62,6 +63,7 @@ class Session(ExitStack):
 
     Attributes:
         folder: A private folder for temporary files. The user's process removes it, because a child may be killed.
+            The session inside the child has none, so there it is empty.
     """
 
     def __init__(self, folder: str = "") -> None:
@@ -104,7 +106,7 @@ class _ChildSession(Session):
             self._process = processes.start_module(
                 f"{__package__}.driver", [], environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=output
             )
-            self.callback(self._stop, grace_seconds)
+            self.callback(self._stop, grace_seconds)  # This is `ExitStack.callback`: it runs when the session ends.
             assert self._process.stdin and self._process.stdout
             self._link = Link(self._process.stdout, self._process.stdin)
         self._link.send([str(Path(entry).resolve()) for entry in sys.path])

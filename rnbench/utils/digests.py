@@ -25,7 +25,7 @@ def digest(*parts: object) -> str:
 
 
 def derive_seed(*parts: object) -> int:
-    """Return a 63-bit random seed for one purpose, which the `parts` name, as in `(user's seed, "grouped", 3)`.
+    """Return a 63-bit random seed for one purpose, which the `parts` name, as in `(user's seed, "build", 3)`.
 
     Different `parts` give independent seeds, so drawing more numbers for one purpose does not affect any other.
     """

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 class InputError(ValueError):
     """The user's input or options are not valid.
 
-    The message names the cause and how to fix it. The command line prints it without a traceback, and exits with 2.
+    The message names the cause and how to fix it. The command line prints it without a traceback (exit status 2).
     """
 
 

@@ -1,4 +1,4 @@
-"""Ridge regression, for one problem or for a batch of problems, such as one for each spectral line.
+"""Ridge regression, for one problem or for a batch of problems, such as one for each frequency of a spectrum.
 
 Ridge regression finds the coefficients b that minimise |response - features @ b|^2 + penalty |b|^2:
 
@@ -48,7 +48,7 @@ class RidgePath:
         self._projected_response = self._eigenvectors.mT @ (features.mT @ response)
 
     def coefficients(self, penalty: float | Array) -> Array:
-        """Return the coefficients [..., features, responses], for one penalty or for one per response."""
+        """Return the coefficients [..., features, responses], for one penalty or for penalties [responses]."""
         return np.asarray(self._eigenvectors @ self._rotated_coefficients(penalty))
 
     def predictions(self, features: Array, penalties: Iterable[float]) -> Iterator[Array]:

@@ -19,7 +19,8 @@ def decode(content: bytes, encoding: str | None = None) -> str:
     try:
         if encoding:
             return content.decode(encoding).removeprefix("\ufeff")
-        return disarm.decode_to_utf8(content, strict=True)[0]
+        text, _had_errors = disarm.decode_to_utf8(content, strict=True)  # With `strict`, an error raises instead.
+        return text
     except (UnicodeError, disarm.DisarmError) as error:
         raise InputError(
             f"It is binary, or text in another encoding than {encoding or 'the detected one'}. "
