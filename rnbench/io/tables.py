@@ -159,13 +159,28 @@ def _text_rows(content: str, separator: str) -> Iterator[Row]:
     lines = split_lines(content)
     if separator == " ":
         lines = map(_spaces_to_tabs, lines)
-    reader = csv.reader(lines, delimiter=separator.replace(" ", "\t"), skipinitialspace=True)
+    csv_reader = partial(csv.reader, delimiter=separator.replace(" ", "\t"), skipinitialspace=True)
+    lines_of_row: list[str] = []
+
+    def remembered_lines() -> Iterator[str]:
+        for line in lines:
+            lines_of_row.append(line)
+            yield line
+
+    reader = csv_reader(remembered_lines())
+    last_row_number = 0
     try:
         for cells in reader:
+            # A cell in quotes may span several lines, but an unclosed quote takes in the rows below it too. Strict
+            # parsing raises an error for that. It is not used for all rows, because it also refuses `"Ear" left`.
+            if len(lines_of_row) > 1:
+                next(csv_reader(lines_of_row, strict=True))
+            lines_of_row.clear()
+            last_row_number = reader.line_num
             if any(map(text, cells)):
-                yield reader.line_num, list[Cell](cells)
+                yield last_row_number, list[Cell](cells)
     except csv.Error as error:
-        raise InputError(f"Row {reader.line_num} cannot be read ({error}). Look for an unclosed quote.") from error
+        raise InputError(f"Row {last_row_number + 1} cannot be read ({error}). Look for an unclosed quote.") from error
 
 
 def _spaces_to_tabs(line: str) -> str:

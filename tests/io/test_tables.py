@@ -78,3 +78,14 @@ def test_a_long_table_in_any_order_of_columns(tmp_path):
 def test_a_faulty_first_row_is_not_taken_for_the_header(tmp_path, first_row):
     with pytest.raises(InputError, match="'mic': Its row 2 is blank or not a number"):
         levels_of(tmp_path, ".csv", f"Hz,mic [Pa]\n{first_row}\n22,1\n24,1\n", [20, 22, 24], **PLAIN)
+
+
+@pytest.mark.parametrize("last_note", ["", '"checked"'])
+def test_an_unclosed_quote_does_not_hide_the_rows_below_it(tmp_path, last_note):
+    with pytest.raises(InputError, match=r"Row 3 cannot be read.*unclosed quote"):
+        read_curves(write(tmp_path / "a.csv", f'Hz,mic,Note\n20,5,\n22,2,"wet\n24,3,\n26,9,{last_note}\n'))
+
+
+def test_a_cell_in_quotes_may_span_lines(tmp_path):
+    mic, _ = read_curves(write(tmp_path / "a.csv", 'Hz,mic,Note\n20,5,"wet\nroad"\n22,2,"dry" road\n24,3,\n'))
+    assert mic.y.tolist() == [5, 2, 3]
