@@ -187,8 +187,15 @@ def _spaces_to_tabs(line: str) -> str:
     """Return the line with tabs between its cells. Names may hold single spaces if wider gaps separate them."""
     line = re.sub(r"^[#%*] +", "#", line.strip())  # A comment mark is not a cell.
     if "  " in line and not _SPACED_NUMBERS.fullmatch(line):
-        return re.sub(r"[ \t]{2,}", "\t", line)
+        return "\t".join(map(_tabs_between_numbers, re.split(r"[ \t]{2,}", line)))
     return "\t".join(_SPACED_CELL.findall(line))
+
+
+def _tabs_between_numbers(cell: str) -> str:
+    """Separate numbers such as "1.0 -2.0", where a sign has narrowed the gap. "1 200" stays one number."""
+    words = cell.split()
+    are_numbers = all(is_number(word) or word.lower().lstrip("+-") in ("nan", "inf") for word in words)
+    return "\t".join(words) if are_numbers and not is_number(cell) else cell
 
 
 def _worksheets(content: bytes) -> list[RawTable]:

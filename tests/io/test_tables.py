@@ -89,3 +89,9 @@ def test_an_unclosed_quote_does_not_hide_the_rows_below_it(tmp_path, last_note):
 def test_a_cell_in_quotes_may_span_lines(tmp_path):
     mic, _ = read_curves(write(tmp_path / "a.csv", 'Hz,mic,Note\n20,5,"wet\nroad"\n22,2,"dry" road\n24,3,\n'))
     assert mic.y.tolist() == [5, 2, 3]
+
+
+def test_numbers_with_one_space_between_them_stay_apart_in_a_row_with_text(tmp_path):
+    rows = "Hz  ear  hub\n20  1.0  2.0\n22  NaN -3.0\n24  1.5 -4.0\n26  1.0  5.0\n"
+    ear, hub = read_curves(write(tmp_path / "a.txt", rows))
+    np.testing.assert_array_equal([ear.y, hub.y], [[1, np.nan, 1.5, 1], [2, -3, -4, 5]])
