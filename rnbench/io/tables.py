@@ -126,7 +126,20 @@ def _detect_separator(content: str) -> str:
     for separator, count in line_counts.items():
         if count > max(line_counts.values()) / 2:
             return separator
-    return ","
+    return " " if lines and _is_spaced_table_with_text(content, last_line=lines[-1]) else ","
+
+
+def _is_spaced_table_with_text(content: str, last_line: str) -> bool:
+    """Return whether spaces divide every row, including the header, into the same number of cells.
+
+    Spaces cannot show a blank cell, so a shorter row might put its values under the wrong headings.
+    """
+    # Without a wide gap or two numbers, this may be a single column of names such as "Proto 1".
+    if "  " not in last_line and sum(map(is_number, last_line.split())) < 2:
+        return False
+    rows = (line for line in split_lines(content) if line.strip() and not line.startswith("#"))
+    tab_counts = {_spaces_to_tabs(row).count("\t") for row in rows}
+    return len(tab_counts) == 1
 
 
 def check_header_alignment(header: Row, body: list[Row]) -> None:

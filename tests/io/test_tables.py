@@ -3,6 +3,7 @@ import pytest
 
 from rnbench import InputError
 from rnbench.io.readers import read_curves
+from rnbench.io.tables import read_tables
 from tests.io.writing import PLAIN, levels_of, write
 
 CLEAN = "Frequency [Hz],Ohr außen [dB re 20 µPa],hub [m/s²]\n20,61.5,1200.25\n22,62.25,-0.5\n24,63,0.001\n"
@@ -95,3 +96,23 @@ def test_numbers_with_one_space_between_them_stay_apart_in_a_row_with_text(tmp_p
     rows = "Hz  ear  hub\n20  1.0  2.0\n22  NaN -3.0\n24  1.5 -4.0\n26  1.0  5.0\n"
     ear, hub = read_curves(write(tmp_path / "a.txt", rows))
     np.testing.assert_array_equal([ear.y, hub.y], [[1, np.nan, 1.5, 1], [2, -3, -4, 5]])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Channel Hz Value\near 20 1.5\near 22 -2\nhub 20 3\nhub 22 7\n",
+        "Channel  Hz  Value [Pa]\near      20  1.5\near      22 -2.0\nhub      20  3.0\nhub      22  7.0\n",
+    ],
+)
+def test_a_table_with_spaces_may_have_a_column_of_text(tmp_path, rows):
+    curves = read_curves(write(tmp_path / "a.txt", rows))
+    assert [(curve.name, curve.y.tolist()) for curve in curves] == [("ear", [1.5, -2]), ("hub", [3, 7])]
+
+
+@pytest.mark.parametrize(
+    "rows", ["Build name\nProto 1\nProto 2\n", "Build  Front  Rear\nB1     300    400\nB2            500\n"]
+)
+def test_spaces_do_not_separate_cells_if_the_columns_are_unclear(tmp_path, rows):
+    (table,) = read_tables(write(tmp_path / "a.txt", rows))
+    assert [cells for _, cells in table.rows()] == [[line] for line in rows.splitlines()]
