@@ -104,7 +104,8 @@ def _text_table(content: str) -> RawTable:
     separator = _detect_separator(content)
     # Spaces also pad columns, so their number says little about the number of cells.
     separator_count = 0 if separator == " " else content.count(separator)
-    size_limits.check(separator_count + content.count("\n"), size_limits.CELLS, "cells")
+    line_count = max(content.count("\n"), content.count("\r"))
+    size_limits.check(separator_count + line_count, size_limits.CELLS, "cells")
     last_lines = truncation.unterminated_lines(content)
     last_rows = [line.split() if separator == " " else line.split(separator) for line in last_lines]
     return RawTable(partial(_text_rows, content, separator), "", separator, truncation.last_column(last_rows))

@@ -116,3 +116,10 @@ def test_a_table_with_spaces_may_have_a_column_of_text(tmp_path, rows):
 def test_spaces_do_not_separate_cells_if_the_columns_are_unclear(tmp_path, rows):
     (table,) = read_tables(write(tmp_path / "a.txt", rows))
     assert [cells for _, cells in table.rows()] == [[line] for line in rows.splitlines()]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_cells_are_counted_whatever_ends_the_lines(tmp_path, monkeypatch, line_end):
+    monkeypatch.setattr("rnbench.io.size_limits.CELLS", 10)
+    with pytest.raises(InputError, match="It has 12 cells"):
+        read_tables(write(tmp_path / "a.csv", f"1,2{line_end}".encode() * 6))
