@@ -112,6 +112,15 @@ def test_finer_lines_keep_their_power_and_need_their_resolution(read):
         read(f"Hz,dB\n{rows}")
 
 
+@pytest.mark.parametrize("row", ["200,\n", ""], ids=["blank", "missing"])
+def test_finer_lines_keep_their_power_despite_a_gap(read, row):
+    rows = "".join(row if f == 200 else f"{f},{60 if f == 101 else 50}\n" for f in range(20, 301))
+    levels = levels_by_name(read(f"Resolution: 1 Hz\nHz,dB\n{rows}"))
+    assert levels["100 Hz"] == approx(10 * log10((0.5e5 + 1e5 + 0.5e6) / 2))
+    # The end lines are only partly covered by the rows.
+    assert [levels[name] for name in ("20 Hz", "200 Hz", "300 Hz")] == approx([50, 50, 50])
+
+
 def test_a_curve_on_the_models_lines_is_taken_as_it_is(read, caplog):
     assert read("Hz,Limit\n" + "".join(f"{f},{f / 4}\n" for f in FREQ)).level == approx(FREQ / 4)
     assert not caplog.text

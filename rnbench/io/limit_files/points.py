@@ -37,6 +37,7 @@ _CENTRE_TOLERANCE = 0.021  # Relative. It admits 31 Hz for the exact centre of 3
 _DB_ABOVE_RMS = {"rms": 0.0, "peak": 10 * math.log10(2), "peak-to-peak": 10 * math.log10(8)}  # For a sine wave.
 _MIN_COVERED_SHARE = 0.99  # The lines must cover this share of a band's width. The rest is at most 0.04 dB if flat.
 _MIN_SPECTRUM_POINTS = 10  # So many evenly spaced frequencies are a spectrum, not the corners of a curve.
+_MAX_FILLED_POINTS = 1_000_000  # This bounds the memory for filling the gaps of a spectrum.
 _STATE_LINE_WIDTH = (
     "State the width of its spectral lines in a row such as `Resolution: 2 Hz` above the table, or in a column "
     "`Resolution [Hz]`. If it is a density, give its unit as dB/Hz."
@@ -219,6 +220,7 @@ class PointBuilder:
         weighting = self._weighting(entry)
         # The power of broadband noise is proportional to bandwidth, so each line is scaled to the limit's line width.
         gains = self._gains(entry, weighting) + 10 * np.log10(self._line_width(entry, frequencies) / self.widths)
+        frequencies, levels = _with_gaps_filled(frequencies, levels)
         if _is_spectrum(frequencies) and frequencies[1] - frequencies[0] < 0.95 * self.widths.min():
             # A spectrum that is finer than the model's is averaged in power over every line. The 0.95 keeps
             # rounded frequencies with the model's own spacing from counting as finer.
@@ -255,19 +257,17 @@ class PointBuilder:
         if not self.has_even_lines:
             raise InputError(f"It is a narrow-band curve, and the model's lines differ in width. {_STATE_LINE_WIDTH}")
         model_width = float(self.widths.mean())
-        steps = np.diff(frequencies)
-        step = float(np.median(steps))
         # Points that are nearly all evenly spaced are probably an exported spectrum, whose levels refer to that
-        # spacing. The tolerances allow for rounded frequencies and a few missing rows.
-        is_mostly_even = len(frequencies) >= _MIN_SPECTRUM_POINTS and np.mean(np.abs(steps - step) <= 0.1 * step) > 0.8
-        if is_mostly_even and not math.isclose(step, model_width, rel_tol=0.05):
+        # spacing.
+        step = _usual_step(frequencies)
+        if step and not math.isclose(step, model_width, rel_tol=0.05):
             raise InputError(
                 f"Its points are {step:g} Hz apart, and the model's lines {model_width:g} Hz. {_STATE_LINE_WIDTH}"
             )
         if self.schema.target.parsed_unit.per_hertz and not math.isclose(model_width, 1, rel_tol=0.01):
             name = self.schema.target.name
             raise InputError(f"{name} is a density, and the limit does not say whether it is. {_STATE_LINE_WIDTH}")
-        if not is_mostly_even:
+        if not step:
             self.notices.append(
                 f"The limit is read as the corners of a curve for the model's {model_width:g} Hz lines."
             )
@@ -318,6 +318,27 @@ def conflict(name: str, first: LimitEntry, second: LimitEntry) -> InputError:
 
 def _is_spectrum(frequencies: Array) -> bool:
     return len(frequencies) >= _MIN_SPECTRUM_POINTS and is_evenly_spaced(frequencies)
+
+
+def _usual_step(frequencies: Array) -> float | None:
+    """Return the spacing in Hz of a spectrum that may have rounded frequencies and a few missing rows, or else None."""
+    steps = np.diff(frequencies)
+    step = float(np.median(steps))
+    is_mostly_even = len(frequencies) >= _MIN_SPECTRUM_POINTS and np.mean(np.abs(steps - step) <= 0.1 * step) > 0.8
+    return step if is_mostly_even else None
+
+
+def _with_gaps_filled(frequencies: Array, levels: Array) -> tuple[Array, Array]:
+    """Interpolate the blank or missing rows of an evenly spaced spectrum. Any other curve is returned unchanged."""
+    step = _usual_step(frequencies)
+    if not step:
+        return frequencies, levels
+    # The position of each row in the complete spectrum, such as 0, 1, 3, 4 if the third row is missing.
+    positions = np.r_[0, np.cumsum(np.round(np.diff(frequencies) / step))]
+    if (np.diff(positions) == 0).any() or positions[-1] > _MAX_FILLED_POINTS:
+        return frequencies, levels
+    all_positions = np.arange(positions[-1] + 1)
+    return np.interp(all_positions, positions, frequencies), np.interp(all_positions, positions, levels)
 
 
 def _third_octave_numbers(frequencies: Array) -> tuple[Array, Array]:
