@@ -236,6 +236,13 @@ def test_only_the_overall_level_is_weighted_if_only_it_says_so(read):
     assert limit.describe_weighting().endswith("unweighted for boom; A-weighted for overall dB(A).")
 
 
+@pytest.mark.parametrize(("unit", "has_notice"), [("dB", True), ("dB(Z)", False)])
+def test_a_named_band_in_plain_db_gets_a_notice_on_a_weighted_target(read, caplog, unit, has_notice):
+    limit = read(f"Band,Limit [{unit}]\nboom,70", schema_of(("Driver", "dB(A)")))
+    assert limit.weighting == ["none"]
+    assert ("Driver is A-weighted" in caplog.text) == has_notice
+
+
 def test_plain_db_and_db_z_are_one_curve(read):
     limit = read("Frequency,Limit\n30,50 dB\n70,50 dB\n90,40 dB(Z)\n130,40 dB(Z)")
     assert levels_by_name(limit)["80 Hz"] == approx(45)

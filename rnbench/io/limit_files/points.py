@@ -177,6 +177,12 @@ class PointBuilder:
         band = bands[index]
         if entry.weighting is None and band.weighting != "none":
             raise InputError("The overall level may be weighted or not. Write `overall dB(A)` or `overall dB(Z)`.")
+        target = self.schema.target
+        if entry.weighting is None and target.parsed_unit.weighting != "none":
+            self.notices.append(
+                f"{target.name} is {target.parsed_unit.weighting}-weighted, but the limit of a named band is read as "
+                f"unweighted if it states no weighting. Give its unit as dB({target.parsed_unit.weighting}) or dB(Z)."
+            )
         weighting = entry.weighting or "none"
         name = band.name if weighting == band.weighting else names[index]
         yield self._band_point(entry, name, (band.low, (band.low + band.high) / 2, band.high), weighting, band.lines)
