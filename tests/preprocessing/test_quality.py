@@ -40,6 +40,17 @@ def test_a_run_that_is_off(data, offset, hint):
     assert message.startswith("Run B02-2 is") and hint in message
 
 
+@pytest.mark.parametrize("noise", [0.1, 0.6])
+def test_the_sound_run_is_not_blamed_for_faults_in_both_of_its_repeats(noise):
+    y = np.random.default_rng(0).normal(60, noise, (18, 80))
+    y[1, :20] += 12
+    y[2, 60:] += 12
+    X = np.random.default_rng(1).normal(100, 0.1, (18, 1, 80))
+    outliers = check_quality(rnbench.Dataset(X, y, np.arange(20, 180, 2), np.arange(6).repeat(3))).outliers
+    rows = outliers.sort_values("name")[["name", "from_hz", "to_hz"]]
+    assert rows.to_numpy().tolist() == [["Run 1", 20, 58], ["Run 2", 140, 178]]
+
+
 def test_a_whole_build_that_is_off(data):
     data.X[3:6, 0] += 19.83
     (message,) = findings(data)

@@ -95,8 +95,7 @@ def find_outliers(dataset: Dataset, levels_by_channel: dict[Channel, Array]) -> 
     # The effect of a condition that few builds were tested in cannot be separated from the effect of those builds.
     setting_of_set = setting[np.unique(repeats.group, return_index=True)[1]]
     is_rare = np.bincount(setting_of_set)[setting_of_set] < min(_MIN_FOR_MEDIAN, len(builds.names))
-    line_count = len(dataset.freq)
-    weights = _averaging_weights(line_count)
+    weights = _averaging_weights(len(dataset.freq))
 
     for channel, levels in levels_by_channel.items():
         # The arrays of values below are in dB, [members, bands]. The bands are the lines, the eighths and the whole.
@@ -107,21 +106,30 @@ def find_outliers(dataset: Dataset, levels_by_channel: dict[Channel, Array]) -> 
         # A reference is the typical value of a group. The references of one level are the members of the next, so one
         # fault is reported only once.
         set_values = _references(run_values, repeats.group, expected=build_medians[build_of_run])
-        yield from _outliers_among(repeats, run_values - set_values[repeats.group], channel, line_count)
+        yield from _outliers_among(repeats, run_values - set_values[repeats.group], channel, weights)
 
         set_values = np.where(is_rare[:, None], np.nan, set_values)
         build_values = _references(set_values, conditions.group, expected=0.0)
-        yield from _outliers_among(conditions, set_values - build_values[conditions.group], channel, line_count)
+        yield from _outliers_among(conditions, set_values - build_values[conditions.group], channel, weights)
 
         campaign_values = _references(build_values, builds.group, expected=0.0)
-        yield from _outliers_among(builds, build_values - campaign_values[builds.group], channel, line_count)
+        yield from _outliers_among(builds, build_values - campaign_values[builds.group], channel, weights)
 
 
-def _outliers_among(comparison: Comparison, residuals: Array, channel: Channel, line_count: int) -> Iterator[Outlier]:
-    """Yield the members that have a large residual in dB, [members, bands]. The first bands are the single lines."""
-    minimum_sizes = _minimum_sizes(comparison.minimum, line_count, residuals.shape[1] - line_count)
+def _outliers_among(comparison: Comparison, residuals: Array, channel: Channel, weights: Array) -> Iterator[Outlier]:
+    """Yield the members that have a large residual in dB, [members, bands].
+
+    The first bands are the single lines. `weights` averages those into the wider bands, [lines, wider bands].
+    """
+    line_count, wider_band_count = weights.shape
+    minimum_sizes = _minimum_sizes(comparison.minimum, line_count, wider_band_count)
     thresholds = np.maximum(Z_LIMIT * _robust_sd(residuals), minimum_sizes)
     excess = np.abs(residuals) / thresholds
+    # If two of three members have faults at different lines, the sound one differs from their median in a wide band,
+    # but at no line. So a wide band counts only if its lines show more than half of its residual.
+    band_residuals = residuals[:, line_count:]
+    mean_line_residuals = residuals[:, :line_count] @ weights
+    excess[:, line_count:] *= np.sign(band_residuals) * mean_line_residuals > np.abs(band_residuals) / 2
     for member in np.flatnonzero((excess > 1).any(axis=1)):
         worst_band = excess[member].argmax()
         size, start, stop = _size_and_range(residuals[member, :line_count], residuals[member, worst_band])
