@@ -1,7 +1,8 @@
 """Reads text files and Excel workbooks as rows of cells, whatever their separator or encoding.
 
 Nothing here knows what the cells mean. The readers of measurement tables, build sheets (lists of prototype vehicles)
-and limit curves start from the `RawTable`s that `read_tables` returns.
+and limit curves start from the `RawTable`s that `read_tables` returns. A `Row` is a pair: the row's number in the
+file, counted from 1, and its cells. A cell is text, or a float if a workbook stores a number.
 """
 
 import csv
@@ -32,6 +33,8 @@ _TAIL_CHARACTERS = 500_000
 _TAIL_LINES = 60
 # The first bytes of a zip archive (.xlsx) and of an OLE compound file (.xls).
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# A line of numbers with spaces between them. `NUMBER` accepts a sign, an exponent, either decimal mark and grouped
+# thousands, as in -1.5E-03, 0,5 and 1'234.5. It does not accept NaN.
 _SPACED_NUMBERS = re.compile(rf"{NUMBER}(?:[ \t]+{NUMBER})+")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 # A text in quotes, or a word with the unit in brackets that follows it.
@@ -47,7 +50,7 @@ class RawTable:
     Attributes:
         rows: A function that starts reading from the top. It yields each row that is not empty, with its number.
         sheet: The name of the worksheet. It is empty for a text file.
-        separator: The character between the cells of a text file.
+        separator: The character between the cells of a text file. A space stands for any number of spaces.
         unterminated_column: The last cells of the column in which a text file ends, if it has no final line break.
             They show whether the file was cut short inside its last number.
     """
@@ -87,7 +90,10 @@ class RawTable:
 
 
 def read_tables(path: Path, encoding: str | None = None) -> list[RawTable]:
-    """Return the one table of a text file, or a table for each visible worksheet of a workbook."""
+    """Return the one table of a text file, or a table for each visible worksheet of a workbook.
+
+    Without an `encoding`, that of a text file is detected.
+    """
     size_limits.check(
         path.stat().st_size, size_limits.TABLE_BYTES, "bytes", "Export long recordings as binary UFF or WAV."
     )
@@ -108,7 +114,11 @@ def _text_table(content: str) -> RawTable:
     size_limits.check(separator_count + line_count, size_limits.CELLS, "cells")
     last_lines = truncation.unterminated_lines(content)
     last_rows = [line.split() if separator == " " else line.split(separator) for line in last_lines]
-    return RawTable(partial(_text_rows, content, separator), "", separator, truncation.last_column(last_rows))
+    return RawTable(
+        rows=partial(_text_rows, content, separator),
+        separator=separator,
+        unterminated_column=truncation.last_column(last_rows),
+    )
 
 
 def _detect_separator(content: str) -> str:

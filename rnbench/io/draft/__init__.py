@@ -69,7 +69,8 @@ def draft_manifest(folder: str | Path, *, home: str | Path | None = None, files:
     covariates = Covariates()
     for file_set in file_sets:
         covariates.extend(file_set.covariates)
-    build_sheet = draft_build_sheet(selection, base, covariates)
+    build_sheet = draft_build_sheet(selection, base, covariates)  # It adds the sheet's columns to `covariates`.
+    # A curve is one signal or spectrum in one file. A channel is one sensor, with its curves from all runs.
     curves = curves_of(file_sets, excluded_builds=build_sheet.excluded_builds)
     channels = find_channels(curves)
 
@@ -94,12 +95,14 @@ def _measurement_lines(
         return [comment_line("No measurements or parts were found, so there is nothing to import.")]
     lines = [*target_and_input_lines(channels, has_design_inputs, bool(covariates.conditions)), "runs:"]
     for file_set in file_sets:
+        # Conventions say what a file's numbers mean, such as their unit or weighting.
         lines += list_item([*file_set.lines, *convention_lines(file_set.curves, channels)])
     return lines
 
 
 def _typed_dates(file_sets: list[FileSet], curves: list[AssignedCurve], build_sheet: BuildSheetDraft) -> list[str]:
     """Return the dates that the import will read, as they were typed. A run without one takes its build's."""
+    # A record holds the conditions, factors and date of a run.
     run_dates = entries_of(DATE, [assigned.record for assigned in curves])
     dates = []
     for assigned, run_date in zip(curves, run_dates, strict=True):

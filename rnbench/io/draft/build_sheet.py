@@ -63,7 +63,7 @@ def draft_build_sheet(selection: Selection, base: Path, covariates: Covariates) 
     except InputError as error:
         return BuildSheetDraft([comment_line(f"The build sheet and its parts are left out. {error}")])
 
-    entry = Sheet(file=relative_path(file.path, base), encoding=file.encoding)
+    manifest_entry = Sheet(file=relative_path(file.path, base), encoding=file.encoding)
     builds = [assigned.build for assigned in curves_of(selection.file_sets)]
     measured = {normalise_name(build): build for build in builds if build != BLANK}
     unlisted = {build_key: build for build_key, build in measured.items() if build_key not in rows_by_build}
@@ -71,7 +71,7 @@ def draft_build_sheet(selection: Selection, base: Path, covariates: Covariates) 
     # instead.
     if len(unlisted) > len(measured) / 2:
         comment = comment_line(
-            f"{entry.file} and its parts are left out, as it lacks {join_names([*unlisted.values()])}."
+            f"{manifest_entry.file} and its parts are left out, as it lacks {join_names([*unlisted.values()])}."
         )
         return BuildSheetDraft([comment])
     # While a run's build is blank, it may turn out to be any row, so all rows are kept.
@@ -82,11 +82,12 @@ def draft_build_sheet(selection: Selection, base: Path, covariates: Covariates) 
     sensors = _sensors_with_phase(curves_of(selection.file_sets, excluded_builds=unlisted))
     parts, part_columns = part_lines(table, rows, selection.part_tables, base, sensors)
     covariates.add_columns(table, rows, skipped_columns=part_columns)
-    lines = [*sheet_lines("build_sheet", entry), *parts]
+    lines = [*sheet_lines("build_sheet", manifest_entry), *parts]
     if unlisted:
         lines.append("exclude:  # these builds are left out, as the build sheet lacks them")
         for build in unlisted.values():
             lines += list_item([quoted(build)])
+    # With no conditions or factors asked for, a row's record still has its date.
     dates = [date.text for date in entries_of(DATE, table.records([], rows))]
     return BuildSheetDraft(lines, dict(zip(rows_by_build, dates, strict=True)), set(unlisted))
 
@@ -98,7 +99,7 @@ def _sensors_with_phase(curves: list[AssignedCurve]) -> list[str]:
     """
     sensors = []
     for channel in find_channels(curves):
-        first = channel.curves[0]
+        first = channel.curves[0]  # Its signal or spectrum in the first run, with the file that holds it.
         has_phase = first.curve.kind != "spectrum" or any(curve.kind == CROSS_SPECTRUM for curve in first.file.curves)
         if has_phase and not channel.fault and not channel.is_microphone:
             sensors.append(channel.name)

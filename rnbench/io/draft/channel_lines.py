@@ -108,18 +108,19 @@ def convention_lines(curves: list[AssignedCurve], channels: list[DraftChannel]) 
     stated, missing = _conventions_by_channel(curves, usable)
     lines = []
     lines_by_channel = defaultdict(list)
-    for convention, choices in conventions.CONVENTION_HINTS.items():
+    for convention, hint in conventions.CONVENTION_HINTS.items():  # such as "scaling" and "rms or peak"
         lacking = [name for name in missing if convention in missing[name]]
         other_values = {name: stated[name].get(convention) for name in missing if name not in lacking}
         is_asked_separately = convention in _UNIT_CONVENTIONS and 1 < len(lacking) <= _MAX_SEPARATE_UNITS
+        # A parsed unit or a number cannot be copied into the manifest as text.
         can_repeat_others = all(isinstance(value, str) for value in other_values.values())
         if len(lacking) > len(other_values) and can_repeat_others and not is_asked_separately:
-            lines.append(fill_in_line(convention, choices))
+            lines.append(fill_in_line(convention, hint))
             for name, value in other_values.items():
                 lines_by_channel[name].append(key_line(convention, str(value), "as the files say"))
         else:
             for name in lacking:
-                lines_by_channel[name].append(fill_in_line(convention, choices))
+                lines_by_channel[name].append(fill_in_line(convention, hint))
     if lines_by_channel:
         lines.append("channels:")
     for name, channel_lines in lines_by_channel.items():
@@ -139,7 +140,7 @@ def _conventions_by_channel(
         for assigned in channel.curves:
             if id(assigned) not in curve_ids:
                 continue
-            known = conventions.resolve_conventions(assigned.curve, {})
+            known = conventions.resolve_conventions(assigned.curve, stated={})  # only what the file says
             stated[name] |= known
             missing[name].update(conventions.missing_conventions(assigned.curve, known))
             if _needs_line_width(assigned, known):
@@ -150,10 +151,10 @@ def _conventions_by_channel(
 def _needs_line_width(assigned: AssignedCurve, known: dict[str, Any]) -> bool:
     """Return whether the bandwidth of a spectrum's lines is needed, and does not follow from their spacing.
 
-    A density is already per hertz, so it needs none. The spacing does not serve if it is uneven, which an extent gives
-    as zero, or if it differs from the resolution that the file states.
+    A density is already per hertz, so it needs none. The spacing does not serve if it is uneven (`line_spacing` is
+    then zero), or if it differs from the resolution that the file states. A dead sensor's curve needs nothing.
     """
-    is_density = known.get("spectrum") in ("psd", "asd")
+    is_density = known.get("spectrum") in ("psd", "asd")  # a power or an amplitude spectral density
     if assigned.extent.is_dead or assigned.curve.kind != "spectrum" or is_density or "line_width" in known:
         return False
     spacing = assigned.extent.line_spacing

@@ -58,7 +58,7 @@ def find_channels(curves: list[AssignedCurve]) -> list[DraftChannel]:
     for assigned in curves:
         curves_by_name[normalise_name(assigned.channel)].append(assigned)
     channels = _pop_numbered_channels(curves_by_name, len(file_by_run))
-    channels += [DraftChannel(group[0].channel, "", group) for group in curves_by_name.values()]
+    channels += [DraftChannel(group[0].channel, alias="", curves=group) for group in curves_by_name.values()]
     for channel in channels:
         working_runs = {normalise_name(assigned.run) for assigned in channel.curves if not assigned.extent.is_dead}
         channel.missing_in = tuple(file for run, file in file_by_run.items() if run not in working_runs)
@@ -114,9 +114,9 @@ def _channel_fault(channel: DraftChannel, run_count: int) -> str:
         if assigned.curve.quantity not in ("", quantity):
             return f"it is {quantity} in some files, but {assigned.curve.quantity} in {file}"
         try:
-            # Conventions say what a curve's numbers mean. With `{}` for the manifest's, only the file's own are
-            # compared.
-            known = conventions.resolve_conventions(assigned.curve, {})
+            # Conventions say what a curve's numbers mean, such as whether they are in dB. No manifest states any yet,
+            # so only the file's own are compared.
+            known = conventions.resolve_conventions(assigned.curve, stated={})
         except InputError as error:
             return f"{file} contradicts itself. {error}".rstrip(".")
         if known["decibel"] and assigned.curve.kind != "spectrum":

@@ -57,6 +57,7 @@ class Covariates:
 
     def add(self, label: str, role: Role) -> None:
         """Add a condition or a factor, unless its name is already listed."""
+        # `name_key` drops the unit and ignores letter case, so "Speed [km/h]" and "speed" are the same.
         if name_key(label) in map(name_key, self.labels):
             return
         if role == "condition":
@@ -141,9 +142,10 @@ def _role_of_column(sheet: BuildTable, rows: list[Row], column: int) -> Role:
 def reason_to_reject(label: str, role: Role, entries: list[RecordEntry]) -> str:
     """Return why these values cannot be a condition or a factor, or an empty string."""
     try:
-        covariate_column(label, role, entries)
+        covariate_column(label, role, entries)  # the import's own check of the values
     except InputError as error:
         return str(error)
+    # An entry's `text` is the cell as it was typed. Its `value` is the number, or else the normalised text.
     values = {entry.value for entry in entries if not is_blank(entry.text)}
     return "" if len(values) > 1 else "It never changes."
 

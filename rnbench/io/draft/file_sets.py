@@ -7,7 +7,8 @@ A draft is a proposed manifest, the YAML file that tells `rnbench import` how to
 is a value that the user must supply, and is written FILL_IN (`BLANK`). A build is one prototype vehicle, a run is one
 measurement of it, and a run sheet is a table of runs. A `Name` is a file's path as a list of words. Each word has its
 `text`, the `separator` after it and, if it is recognised, a `field` such as "run" and a `value`. A pattern, such as
-`{build}_run{run}.csv`, is a `Name` too. `base` is the manifest's folder.
+`{build}_run{run}.csv`, is a `Name` too. `base` is the manifest's folder. A `FileSurvey` describes one file and its
+curves (signals or spectra). A `RunFile` is one row of the manifest's `file_list`.
 """
 
 from collections import defaultdict
@@ -58,7 +59,8 @@ def draft_file_sets(files: list[FileSurvey], names: dict[Path, Name], base: Path
     rows = _list_rows(files, names, base)
     if len(files) == 1:
         return [_single_file_set(files[0], rows[0], base)]
-    # Files that are read in different ways need different sets.
+    # Files need different sets if they are read in different ways: for their time signals or their spectra, and with or
+    # without a run on each worksheet.
     groups = defaultdict(list)
     for file, row in zip(files, rows, strict=True):
         groups[kind_to_use([file]), has_runs_on_worksheets([file])].append((file, row))
@@ -186,6 +188,7 @@ def _single_file_set(file: FileSurvey, row: RunFile, base: Path) -> FileSet:
     file_set = list_set([(file, row)], base)
     if row.build != BLANK or not file_set.has_blank_sheet:
         return file_set
+    # The blank in `sheet`, the pattern for the worksheets' names, replaces these two keys.
     lines = [line for line in file_set.lines if not line.lstrip().startswith(("build:", "run:"))]
     return replace(file_set, lines=lines)
 
@@ -204,6 +207,7 @@ def list_set(files_with_rows: list[tuple[FileSurvey, RunFile]], base: Path) -> F
 
 
 def _row_lines(row: RunFile) -> list[str]:
+    # `ROLES` are "build", "run" and "channel".
     lines = [key_line(name, quoted(getattr(row, name))) for name in ("file", *ROLES) if getattr(row, name)]
     pairs = [f"{quoted(split_heading(label)[0])}: {quoted(value)}" for label, value in row.conditions.items() if value]
     if pairs:

@@ -2,10 +2,11 @@
 
 A draft is a proposed manifest, the YAML file that tells `rnbench import` how to read a folder of measurements. Its
 `frequencies` are the centres of the dataset's spectral lines. An `Extent` describes one signal or spectrum, in Hz: it
-spans `start` to `stop`, and has no missing values (blanks) from `usable_start` to `usable_stop`. Its `finest_step` is
-one over a signal's duration. Only a spectrum in bands, such as third octaves, has `band_centres`.
+spans `start` to `stop`, and has no missing values from `usable_start` to `usable_stop`. Its `finest_step` is
+one over a signal's duration, and zero for a spectrum. Only a spectrum in bands, such as third octaves, has
+`band_centres`. `is_dead` marks the curve of a dead sensor.
 
-A curve is one signal, spectrum or column of a file.
+A curve is one signal, spectrum or column of a file. A channel's `fault` says why it cannot be used, or is empty.
 """
 
 import math
@@ -29,7 +30,7 @@ _ROUNDING_ERROR_HZ = 1e-9
 def frequencies_line(channels: list[DraftChannel]) -> str:
     """Write the key `frequencies`, with a comment that says which frequencies of the files are cut off."""
     usable = [channel for channel in channels if not channel.fault]
-    # Channels may become usable once the user has filled in the blanks.
+    # If none is usable, all are taken, because they may become usable once the user has completed the draft.
     extents = [assigned.extent for channel in usable or channels for assigned in channel.curves]
     extents = [extent for extent in extents if not extent.is_dead]
     centres = _shared_band_centres(extents)
@@ -69,15 +70,15 @@ def _shared_band_centres(extents: list[Extent]) -> list[float]:
 def _shared_range(extents: list[Extent], step: float) -> tuple[float, float]:
     """Return the lowest and the highest centre in Hz that a line of this width may have.
 
-    A line extends half a step to each side of its centre, and must not include a blank of any curve.
+    A line extends half a step to each side of its centre, and must not include a missing value of any curve.
     """
     starts = []
     stops = []
     for extent in extents:
-        has_blanks_below = extent.usable_start > extent.start
-        has_blanks_above = extent.usable_stop < extent.stop
-        starts.append(extent.usable_start + step / 2 if has_blanks_below else extent.usable_start)
-        stops.append(extent.usable_stop - step / 2 if has_blanks_above else extent.usable_stop)
+        has_gap_below = extent.usable_start > extent.start
+        has_gap_above = extent.usable_stop < extent.stop
+        starts.append(extent.usable_start + step / 2 if has_gap_below else extent.usable_start)
+        stops.append(extent.usable_stop - step / 2 if has_gap_above else extent.usable_stop)
     return max(starts, default=0.0), min(stops, default=math.inf)
 
 

@@ -83,7 +83,7 @@ class Word(NamedTuple):
     @property
     def is_condition(self) -> bool:
         """Whether the word says how a run was driven."""
-        return self.field not in ("", BLANK, *ROLES)
+        return self.field not in ("", BLANK, *ROLES)  # `ROLES` are "build", "run" and "channel".
 
     @property
     def label(self) -> str:
@@ -153,7 +153,10 @@ def _split(text: str, builds: set[str], channel: str) -> Name:
 
 
 def _recognise(phrase: str, builds: set[str], channel: str) -> Word:
-    """Return the phrase with its meaning, if it has one. `builds` and `channel` are keys."""
+    """Return the phrase with its meaning, if it has one. `builds` and `channel` are keys.
+
+    `channel` is that of the file's only channel. It is empty if the file has several.
+    """
     if "/" in phrase or not normalise_name(phrase):
         return Word(phrase)
     if normalise_name(phrase) in builds:
@@ -172,6 +175,7 @@ def _recognise_run_or_condition(phrase: str) -> Word:
         return Word(phrase, field="road", value=phrase)
     quantity = _NUMBER_WITH_UNIT.fullmatch(phrase)
     if quantity:
+        # The unit is parsed after a dummy number, which gives its standard spelling: "kmh" becomes "km/h".
         _, unit = parse_number_and_unit("1" + _SEPARATOR.sub("", quantity["unit"])) or (None, "")
         if unit in _CONDITION_BY_UNIT:
             return Word(phrase, field=_CONDITION_BY_UNIT[unit], value=quantity["number"], unit=unit)

@@ -45,7 +45,7 @@ _TRIAL_LINES_HZ = np.array([20.0, 300.0])
 class _PartTrial(NamedTuple):
     """The result of trying one way to describe a part."""
 
-    keys: dict[str, str]  # of the part's entry in the manifest
+    entry: dict[str, str]  # the part's entry in the manifest
     problem: str  # why the import would refuse it, or an empty string
     gaps: list[str]  # a sentence on each build in which the part would be missing
 
@@ -81,7 +81,7 @@ def part_lines(
         if not heading or column in reserved_columns:
             continue
         variants = {normalise_name(text(cells[column])) for _, cells in rows} - {""}
-        trials = [_try_part(keys, sheet, rows, base) for keys in _possible_entries(heading, variants, tables, base)]
+        trials = [_try_part(entry, sheet, rows, base) for entry in _possible_entries(heading, variants, tables, base)]
         if not trials:
             continue
         part_columns.add(column)
@@ -98,15 +98,19 @@ def part_lines(
 
 
 def _possible_entries(heading: str, variants: set[str], tables: list[FileSurvey], base: Path) -> list[dict[str, str]]:
-    """Return the keys of each entry of `parts` that may describe a column. There are none if it is not a part."""
+    """Return each entry of `parts` that may describe a column. There are none if it is not a part.
+
+    An example is {"name": "Front mount", "files": "tables/{variant}.csv"}. `variants` holds the key of each cell.
+    """
     name, unit_label = headings.split_unit(heading)
     unit = unit_labels.unit_of(unit_label)
     if unit and unit.quantity in PART_QUANTITIES:
-        return [{"name": name or heading}]
+        return [{"name": name or heading}]  # The column holds the values itself, so no `files` are needed.
     entries = []
     for pattern in _table_patterns(name, variants, tables, base):
-        keys = {"name": heading, "files": pattern, "decimal": tables[0].decimal, "encoding": tables[0].encoding}
-        entries.append({keyword: value for keyword, value in keys.items() if value})
+        # The user gives one decimal mark and encoding for all files, if any, so the first table has those of all.
+        entry = {"name": heading, "files": pattern, "decimal": tables[0].decimal, "encoding": tables[0].encoding}
+        entries.append({keyword: value for keyword, value in entry.items() if value})
     return entries
 
 
@@ -143,25 +147,25 @@ def _with_variant_field(path: str, variant: str) -> str:
     return path[: mentions[-1].start()] + "{variant}" + path[mentions[-1].end() :]
 
 
-def _try_part(keys: dict[str, str], sheet: BuildTable, rows: list[Row], base: Path) -> _PartTrial:
-    part = PartEntry.model_validate(keys)
+def _try_part(entry: dict[str, str], sheet: BuildTable, rows: list[Row], base: Path) -> _PartTrial:
+    part = PartEntry.model_validate(entry)
     problems = Problems()
     gaps = []
     # This records an `InputError` in `problems` instead of raising it.
     with problems.at():
         gaps = part_levels(part, sheet, rows, _TRIAL_LINES_HZ, base, problems).gaps
-    return _PartTrial(keys, next(iter(problems.lines()), ""), gaps)
+    return _PartTrial(entry, next(iter(problems.lines()), ""), gaps)
 
 
 def _entry_lines(accepted: list[_PartTrial], sensors: list[str]) -> list[str]:
     """Write one part's entry. Its `files` is a blank if the import would accept several."""
-    keys = accepted[0].keys
-    lines = {name: key_line(name, quoted(value)) for name, value in keys.items()}
+    entry = accepted[0].entry
+    lines = {name: key_line(name, quoted(value)) for name, value in entry.items()}
     if len(accepted) > 1:
         lines["files"] = fill_in_line(
-            "files", f"one of {join_names([quoted(trial.keys['files']) for trial in accepted])}"
+            "files", f"one of {join_names([quoted(trial.entry['files']) for trial in accepted])}"
         )
-    points = proposed_points(keys["name"], sensors)
+    points = proposed_points(entry["name"], sensors)
     if points:
         lines["at"] = key_line("at", flow_list(points), "what loads it, guessed from the names")
     elif sensors:

@@ -50,6 +50,7 @@ def run_sheet_set(
     assert table
     covariates = Covariates()
     covariates.add_columns(table, table.rows)
+    # A label is a covariate's name and unit, such as "speed [km/h]". `name_key` gives its field, such as "speed".
     sheet_fields = set(map(name_key, covariates.labels))
     name_conditions = varying_conditions(names.values())
     # Conditions that only the names of the files give. The sheet alone would lose them.
@@ -64,6 +65,7 @@ def run_sheet_set(
     pattern = common_pattern(names.values())
     if pattern and {assigned.file.path for assigned in sheet_alone.curves} == names.keys():
         # The sheet says which run every file is, so the pattern only adds to it.
+        # Its blanks, and the fields that the sheet also has, become * and match any text.
         pattern = with_stars(pattern, {BLANK, *sheet_fields})
     if pattern and not has_field(pattern, BLANK) and is_read_as_intended(pattern, names, base):
         all_covariates = Covariates(conditions=condition_labels(pattern))
@@ -94,6 +96,8 @@ def _usable_rows(
 ) -> list[tuple[FileSurvey, RunFile]]:
     """Copy the rows of a run sheet that name one of the usable `files`, with the columns that have these labels."""
     files_by_path = {file.path.resolve(): file for file in files}
+    # Each match is a file with its row's build, run and channel (`ROLES`) in `fields`, and its covariates in `record`.
+    # Faulty rows are collected in the `Problems`, which are ignored here.
     matches, _ = sources.find_files(Runs(run_sheet=run_sheet), base, Problems(), labels)
     files_with_rows = []
     for match in matches:

@@ -9,7 +9,7 @@ and read in the same way. A `Name` is a file's path as a list of words, each wit
 as "run". A key of a name is its `normalise_name`, which ignores letter case, spacing, underscores and leading zeros.
 
 A curve is one signal, spectrum or column of a file. A `FileSurvey` describes what one file holds, without its curves'
-numbers.
+numbers. Its `sheet` is the table of a build sheet or run sheet, and None for any other file.
 """
 
 from collections import Counter, defaultdict

@@ -116,7 +116,7 @@ def try_file_set(surveys: list[FileSurvey], base: Path, covariates: Covariates, 
     all_covariates = Covariates()
     all_covariates.extend(covariates)
 
-    sheet_pattern = ""
+    sheet_pattern = ""  # The pattern of the worksheets' names. Empty means that all worksheets are read alike.
     has_blank_sheet = False
     if has_runs_on_worksheets(surveys):
         sheet_pattern = _worksheet_pattern(surveys, all_covariates)
@@ -182,16 +182,18 @@ def _worksheet_pattern(files: list[FileSurvey], covariates: Covariates) -> str:
     return pattern_text(pattern)
 
 
-def _assign_curves(source: Runs, files: list[FileSurvey], base: Path, labels: list[str]) -> list[AssignedCurve]:
+def _assign_curves(
+    source: Runs, files: list[FileSurvey], base: Path, covariate_labels: list[str]
+) -> list[AssignedCurve]:
     """Return the curves that the import would take. There are none if it would refuse, or read other files too.
 
-    `source` is the item of `runs` to try, and `labels` are those of the conditions and factors that it may give.
+    `source` is the item of `runs` to try, and `covariate_labels` name the conditions and factors that it may give.
     """
     files_by_path = {file.path.resolve(): file for file in files}
     problems = Problems()
     curves = []
     try:
-        matches, _ = sources.find_files(source, base, problems, labels)
+        matches, _ = sources.find_files(source, base, problems, covariate_labels)
         for match in matches:
             file = files_by_path.get(match.path.resolve())
             if file is None:
@@ -205,6 +207,7 @@ def _assign_curves(source: Runs, files: list[FileSurvey], base: Path, labels: li
 def _assign_curves_of_file(file: FileSurvey, match: FileMatch, source: Runs) -> list[AssignedCurve]:
     extents = {id(curve): extent for curve, extent in zip(file.curves, file.extents, strict=True)}
     curves = []
+    # A curve's labels are what its file and worksheet say about it, such as {"build": "B01", "run": "2"}.
     for curve, labels in sources.label_curves(file.curves, match, source.sheet):
         if not sources.is_used(curve, source.use):
             continue

@@ -45,7 +45,7 @@ def key_line(key: str, value: str, comment: str = "") -> str:
 
 
 def fill_in_line(key: str, hint: str) -> str:
-    """Return a key whose value the user must fill in, with a hint on how."""
+    """Return a key whose value the user must fill in, written FILL_IN, with a hint on how."""
     return key_line(key, BLANK, hint)
 
 

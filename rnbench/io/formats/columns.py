@@ -75,7 +75,7 @@ def assign_roles(headings: dict[int, Heading], values: Array) -> ColumnRoles:
     for column in candidates:
         heading = headings[column]
         if has_frequency_or_velocity_axis:
-            if heading.phase_or_coherence:
+            if heading.phase_or_coherence:  # It is "a phase", "a coherence" or empty.
                 roles.left_out[column] = heading.phase_or_coherence
         elif not heading.unit and len(headings) > 1 and is_ramp(values[:, column]):
             roles.left_out[column] = "it rises evenly, like times"
@@ -99,7 +99,8 @@ def is_index(heading: Heading, values: Array, is_before_axis: bool) -> bool:
         is_before_axis: Whether no axis stands to its left. That is true of every column in a table without an axis.
     """
     # The whole text is tested because the heading "N" may mean a row number, although it reads as the unit newton.
-    if unit_labels.parse(heading.unit) and not _INDEX_HEADING.fullmatch(normalise_name(heading.text)):
+    has_known_unit = bool(unit_labels.parse(heading.unit))
+    if has_known_unit and not _INDEX_HEADING.fullmatch(normalise_name(heading.text)):
         return False
     is_headed_like_index = not heading.name or _INDEX_HEADING.fullmatch(normalise_name(heading.name))
     may_be_index = bool(is_headed_like_index or is_before_axis or values[0] in (0, 1))
@@ -114,6 +115,7 @@ def _find_axes(headings: dict[int, Heading], values: Array) -> ColumnRoles:
     units = {column: heading.axis_unit for column, heading in headings.items() if heading.axis_unit}
     if not units:
         return ColumnRoles(axes=_damper_axes(headings))
+    # A column is in order if nearly all of its steps go one way, up or down.
     in_order = {column: is_ordered(values[:, column]) for column in units}
     evidence = {column: headings[column].axis_evidence for column in units}
     main_axis = max(units, key=lambda column: (in_order[column], evidence[column]))

@@ -131,13 +131,10 @@ def _is_property_row(cells: list[str]) -> bool:
     """Return whether a row starts with the name of a known property, as `Unit, Pa, g` does."""
     _, name = _property_name(cells)
     role = label_role(name)
-    if (
-        role not in ("channel", "unit")
-        and not _X_UNIT_NAME.fullmatch(normalise_name(name))
-        and not properties.is_known(name)
-    ):
+    is_x_unit = _X_UNIT_NAME.fullmatch(normalise_name(name))
+    if role not in ("channel", "unit") and not is_x_unit and not properties.is_known(name):
         return False
-    # The header of a long table, such as `Channel, Frequency, Value`, starts in the same way but names an axis.
+    # A title row such as `Channel, Frequency, Value` starts in the same way but names an axis.
     if role == "channel":
         return not any(map(axis_unit, cells))
     # A row that starts with "Unit" may have a bare "Hz" among its values, so only an axis with a name rules it out.
@@ -216,6 +213,7 @@ def _read_titles(cells: list[str], heading: Heading) -> None:
     # A table can give the unit of the curve in one row and that of the display, dB, in another. The numbers are in dB.
     units.sort(key=lambda label: not unit_labels.parse(label).get("decibel"))
     heading.unit = units[0] if units else ""
+    # The other labels still state conventions. Only their fact "decibel", whether the numbers are in dB, is dropped.
     for label in units[1:]:
         heading.facts += [fact for fact in unit_facts(label) if fact.name != "decibel"]
 

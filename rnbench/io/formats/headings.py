@@ -125,7 +125,7 @@ def split_unit(typed: str) -> tuple[str, str]:
 
     Brackets may be full-width. The name keeps its characters as they were typed.
     """
-    heading = half_width(typed)
+    heading = half_width(typed)  # It has the same length, so positions in it also hold for `typed`.
     bracketed = _NAME_WITH_BRACKETS.fullmatch(heading)
     if bracketed:
         # A label in dB may end in brackets of its own, as "dB/2e-5 [Pa]" does.

@@ -107,7 +107,8 @@ def _load_segment(content: str, start: int, end: int, separator: str, mark: str)
 
     Returns:
         The segment's header as the library gives it, and its numbers, [rows, columns]. These include the X columns,
-        and one column beyond the last name, which shows whether a row is too long.
+        and one column beyond the last name, which shows whether a row is too long. The header has a list of values
+        under the name of each row, such as "Samples", and the row of names under "Channel names".
     """
     import lvm_read
 
@@ -117,6 +118,7 @@ def _load_segment(content: str, start: int, end: int, separator: str, mark: str)
     width = names_row[0].count(separator) + 1
     channels_row, *other_rows = _filled_lines(content[start : names_row.end()], separator)
     # The library reads as many columns as the row of channels has, and editors trim that row.
+    # The first two lines stand in for the file's own header.
     header_lines = [f"Decimal_Separator{separator}{mark}", "\n", channels_row + separator * width, *other_rows]
     # Rows of words, which belong to the next segment's header, can come before its row of channels.
     body_lines = _filled_lines(content[names_row.end() : end], separator)

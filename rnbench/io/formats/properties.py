@@ -33,14 +33,14 @@ _CONVENTIONS = {
     ),
     # "Spectrum scaling: RMS"
     "scaling": _Convention(r"(spectrum |amplitude )?scaling", unit_labels.SCALINGS),
-    # "Spectrum format: Power"
+    # "Spectrum format: Power". The values are amplitudes ("linear"), their squares, or a power spectral density.
     "spectrum": _Convention(r"spectrum( format| type)?|format", {"linear": "linear", "power": "power", "psd": "psd"}),
     # "Window type: Hanning"
     "window": _Convention(
         r"window( type)?",
         {r"hann(ing)?": "hann", "hamming": "hamming", r"flat[- ]?top": "flattop", r"none|uniform|rectangular": "none"},
     ),
-    # "Correction mode: Energy"
+    # "Correction mode: Energy". It says whether the window is corrected to keep a tone's amplitude or the total power.
     "window_correction": _Convention(
         r"(window )?correction( mode| type)?", {"amplitude": "amplitude", "energy": "energy"}
     ),
@@ -136,7 +136,7 @@ def split_off_axis(facts: list[Fact], x_factor: float) -> tuple[DeclaredAxis, li
     if si_values.get("resolution"):
         other_facts.append(axis_facts["resolution"]._replace(value=si_values["resolution"]))
     size = _count(axis_facts["size"].value) if "size" in axis_facts else None
-    return DeclaredAxis(si_values.get("start"), si_values.get("step"), size), other_facts
+    return DeclaredAxis(start=si_values.get("start"), step=si_values.get("step"), size=size), other_facts
 
 
 def header_number(value: Cell) -> float:

@@ -149,8 +149,8 @@ def _read_points(header: _Header, rows: Iterator[Row], mark: str | None) -> tupl
 
 
 def _make_curve(header: _Header, row_numbers: Array, x: Array, y: Array) -> Curve:
-    kind = curve_kind(header["Function"], header["X-Axis unit"])
-    x_factor = si_factor(header["X-Axis unit"])
+    kind = curve_kind(header["Function"], header["X-Axis unit"])  # such as "time", "spectrum" or "FRF"
+    x_factor = si_factor(header["X-Axis unit"])  # to s or Hz
     # The declared axis is the start, step and number of points according to the header, to check the curve against.
     declared_axis, _ = properties.split_off_axis(properties.parse_properties(header.rows), x_factor)
     has_octave_bands = normalise_name(header["X-Axis type"]).startswith("log")
@@ -195,6 +195,7 @@ def _fft_conventions(header: _Header) -> dict[str, object]:
     """Return the window's correction. Each FFT line holds the power of a band that is `NBW` lines wide."""
     noise_bandwidth = header.number("NBW")
     if 1 <= noise_bandwidth <= _MAX_NOISE_BANDWIDTH:
+        # "amplitude" says that the spectrum shows a tone at its true amplitude.
         return {"window_correction": "amplitude", "noise_bandwidth": noise_bandwidth}
     return {}
 

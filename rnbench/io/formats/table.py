@@ -76,7 +76,7 @@ def table_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
         table: The cells of a text file or worksheet.
         mark: The decimal mark, "." or ",". By default, the numbers must show it.
     """
-    table = with_axis_down(table)
+    table = with_axis_down(table)  # A table with a row for each channel becomes a long table.
     start = first_data_row(table.head)
     if start is None:
         return []
@@ -235,6 +235,7 @@ def _curves_of_group(
             kind = KIND_BY_AXIS_QUANTITY[roles.axes[axis_column].quantity]
             x_factor = roles.axes[axis_column].factor
             x = values[:, axis_column] * x_factor
+        # This drops the unused rows at both ends, and sorts the points unless they are times.
         x, y, point_rows = curve_points(x, values[:, column], row_numbers, kind)
         if not len(y):
             roles.left_out[column] = "its axis holds no plain numbers: units belong in the header, not in the cells"

@@ -68,7 +68,8 @@ def _is_header_above_data(cells: list[Cell], cells_below: list[Cell]) -> bool:
 
 def _names_an_axis(heading: str) -> bool:
     """Return whether a heading is that of frequencies, of times, or of a damper's velocities."""
-    unit = unit_labels.unit_of(headings.split_unit(heading)[1])
+    _, unit_label = headings.split_unit(heading)
+    unit = unit_labels.unit_of(unit_label)
     return bool(headings.axis_unit(heading) or (unit and unit.quantity == "velocity"))
 
 
@@ -82,6 +83,7 @@ def with_axis_down(table: RawTable) -> RawTable:
                                             Ear,     22, 0.2  and so on
     """
     for index, (_, cells) in enumerate(table.head[:-1]):
+        # A row without numbers gets 0, which leaves no cell for a column of channels.
         first_value_column = next((column for column, cell in enumerate(cells) if is_number(cell)), 0)
         channel_column = _channel_column(cells[:first_value_column])
         if channel_column is None:

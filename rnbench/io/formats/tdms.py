@@ -65,6 +65,7 @@ def read_tdms(path: Path) -> list[Curve]:
     with path.open("rb") as file, errors_as_damaged_file("a TDMS file"):
         metadata = TdmsFile.read_metadata(file)
         file.seek(0)
+        # `check_segments` finds the channels whose step, unit or scale changes during the recording.
         faults_by_path = check_segments(file) | _unsupported_scales(metadata)
         _check_size(metadata)
         file.seek(0)
@@ -173,12 +174,12 @@ def _waveform_curve(channel: Any) -> Curve:
     properties = channel.properties
     y = channel[:]
     x_unit = _x_unit(properties)
-    x_factor = headings.si_factor(x_unit)
+    x_factor = headings.si_factor(x_unit)  # to s or Hz
     start = float(properties.get("wf_start_offset", 0)) * x_factor
     step = float(properties["wf_increment"]) * x_factor
     if not 0 < step < np.inf:
         raise InputError(f"The points of {channel.name!r} are {step:g} apart. Export it again.")
-    kind = curve_kind("", x_unit)
+    kind = curve_kind(function="", x_label=x_unit)
     if kind == "time":
         # This text is only compared between channels, to tell whether they were recorded together.
         started = f"{properties.get('wf_start_time')} {start:g}"

@@ -15,7 +15,7 @@ from nptdms.reader import TdmsReader
 
 from rnbench.utils.errors import InputError
 
-# The prefixes of the properties that determine a channel's axis, unit or scaling.
+# The prefixes of the properties that determine a channel's axis, unit or scaling. `wf_increment` is its step.
 _ESSENTIAL_PROPERTIES = (
     "wf_increment",
     "wf_xunit_string",

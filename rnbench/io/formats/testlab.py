@@ -107,7 +107,7 @@ def testlab_curves(table: RawTable, mark: str | None = None) -> list[Curve]:
     """Return a curve for each column of values. `mark` is the decimal mark. By default, the numbers must show it."""
     axis_columns = _axis_columns(table)
     start = _first_data_row(table.head, axis_columns)
-    if not start:
+    if not start:  # There are no numbers (None), or no header above them (0).
         raise InputError("It has Testlab's properties, but no rows of numbers under them. Export it again.")
     header_rows = table.head[:start]
     width = max(len(cells) for _, cells in table.head[: start + 1])
@@ -227,7 +227,7 @@ def _make_curve(header: _ColumnHeader, x: Array, y: Array, row_numbers: Array) -
         declared=declared_axis,
     )
     if normalise_name(header["function class"]) == "psd":
-        curve.mark_as_density("its function class")
+        curve.mark_as_density(origin="its function class")
     return curve
 
 
@@ -253,7 +253,7 @@ def _has_usable_display(header: _ColumnHeader) -> bool:
 
 
 def _read_properties(header: _ColumnHeader, x_factor: float) -> tuple[DeclaredAxis, list[Fact]]:
-    """Return what the properties declare about the axis, and the conventions that they state.
+    """Return the start, step and size that the properties declare for the axis, and the conventions that they state.
 
     `x_factor` is the size of the axis's unit in s or Hz.
     """
@@ -266,6 +266,7 @@ def _read_properties(header: _ColumnHeader, x_factor: float) -> tuple[DeclaredAx
         row_number, _ = rows["x axis"]
         rows["x axis start"] = (row_number, axis_range["start"] + axis_range["unit"])
 
+    # The sample rate is not needed, because every curve has an axis column.
     facts = [fact for fact in properties.parse_properties(rows) if fact.name != "rate"]
     declared_axis, facts = properties.split_off_axis(facts, x_factor)
     if "octave" in normalise_name(header["function class"]):

@@ -66,8 +66,8 @@ class _Point(NamedTuple):
 class _AxisDescription(NamedTuple):
     """One of the records 8 to 11."""
 
-    quantity_code: int
-    unit: str
+    quantity_code: int  # zero if it is unknown or absent
+    unit: str  # its label, such as "Pa", or an empty string
 
 
 # The codes of function types in record 6.
@@ -77,7 +77,7 @@ _KINDS_BY_FUNCTION_TYPE = {
     1: "time",
     2: "spectrum",  # an autospectrum
     3: CROSS_SPECTRUM,
-    4: "FRF",
+    4: "FRF",  # a frequency response function
     6: "coherence",
     _PSD_FUNCTION: "spectrum",
     12: "spectrum",  # a spectrum that is not further specified
@@ -182,7 +182,7 @@ def _make_curve(function: RawFunction, header: list[str]) -> Curve:
         points=tuple(repr(tuple(point)) for point in points),
     )
     if function_type == _PSD_FUNCTION:
-        curve.mark_as_density("its function type")
+        curve.mark_as_density(origin="its function type")
     if curve.is_measurement and y_axis.quantity_code in _VALUE_QUANTITIES:
         curve.facts += _quantity_facts(y_axis, function.unit_system)
     return curve
@@ -207,6 +207,7 @@ def _curve_kind(function_type: int, x_axis: _AxisDescription, denominator_record
 
 def _axis_or_rate(function: RawFunction, kind: str, x_factor: float) -> tuple[Array | None, float | None]:
     """Return the axis in SI units and None or, for an evenly sampled time signal, None and its rate in Hz."""
+    # The file stores `x` only for an uneven axis. `x_factor` converts from the axis's unit to SI units.
     if function.x is not None:
         return x_factor * function.x.astype(float), None
     if kind == "time" and function.x_step > 0:

@@ -94,6 +94,7 @@ def read_binary_points(
     # The declared size may be wrong, so the right reading is the first after which the set ends. Those that agree
     # with the declared size are tried first. Last comes the possibility that the declared size includes padding.
     point_types.sort(key=lambda point_type: point_type.itemsize * layout.point_count != declared_bytes)
+    # A reading is a type of point, and the number of bytes after which the set should end.
     readings = [(point_type, point_type.itemsize * layout.point_count) for point_type in point_types]
     readings.append((standard_type, max(declared_bytes, standard_bytes)))
     for point_type, byte_count in readings:
@@ -105,6 +106,7 @@ def read_binary_points(
             x = None if layout.is_even else points["x"]
             return x, points["y"], set_end.end()
 
+    # No reading fits, so only the message remains to be chosen. A declared size of zero counts as not stated.
     available_bytes = min(len(content) - start, declared_bytes or standard_bytes)
     available_points = available_bytes // standard_type.itemsize
     if available_points < layout.point_count:

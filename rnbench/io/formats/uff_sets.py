@@ -169,7 +169,7 @@ def _parse_qualifiers(body: bytes) -> list[Fact]:
     for (convention, meanings), code in zip(_QUALIFIER_CODES.items(), codes, strict=True):
         if code in meanings:
             facts.append(Fact(convention, meanings[code], origin))
-    if bands_per_octave > 0:
+    if bands_per_octave > 0:  # Zero means that the function is not in octave bands.
         facts.append(Fact("line_width", f"1/{bands_per_octave:g} octave", origin))
     return facts
 
@@ -180,7 +180,7 @@ def _read_function(content: bytes, opening: re.Match[bytes], unit_system: UnitSy
     if not header:
         raise InputError("It is cut short in its header. Export the file again.")
     layout, x_start, x_step = _parse_data_record(header[7])
-    if opening["binary"]:
+    if opening["binary"]:  # This is the "b" of 58b.
         x, y, end = uff_numbers.read_binary_points(content, header.end(), opening["binary_format"], layout)
     else:
         body, end = _rest_of_set(content, header.end())

@@ -56,7 +56,7 @@ def find_axis(arrays: dict[str, Array], rate: float | None = None) -> Axis:
     """
     candidates = _axis_candidates(arrays)
     if not candidates:
-        return Axis("time" if rate else "values", None, rate)
+        return Axis(kind="time" if rate else "values", rate=rate)
     chosen, *rivals = candidates
     for rival in rivals:
         # A rival of another length cannot be the axis of the same curves, so it causes no ambiguity.
@@ -72,7 +72,7 @@ def find_axis(arrays: dict[str, Array], rate: float | None = None) -> Axis:
 
 
 def _axis_candidates(arrays: dict[str, Array]) -> list[_Candidate]:
-    """Return the real vectors that are named like an axis and are in order.
+    """Return the real vectors that are named like an axis and are in order: nearly all their steps go one way.
 
     If there are none, return those that are explicitly named as an axis. They are refused later, for their order.
     """
@@ -107,6 +107,7 @@ def curves_along(axis: Axis, name: str, array: Array, unit: str = "") -> list[Cu
         return [left_out_curve(name, f"an array of {array.ndim} dimensions")]
     if points not in array.shape:
         return [left_out_curve(name, f"not as long as {axis.name}")]
+    # This is "a phase" or "a coherence" if the name says so, and otherwise empty.
     phase_or_coherence = Heading(name=name, text=name, unit=unit).phase_or_coherence
     if phase_or_coherence and axis.kind == "spectrum":
         return [left_out_curve(name, phase_or_coherence)]

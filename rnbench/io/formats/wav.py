@@ -1,4 +1,4 @@
-"""Reads WAV recordings, with their variants RF64 and BW64, through SciPy.
+"""Reads WAV recordings, with their variants for large files (RF64 and BW64), through SciPy.
 
 After an opening of 12 bytes, a file is a sequence of chunks. Each has a name and a size of 4 bytes each:
 

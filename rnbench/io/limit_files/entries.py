@@ -52,13 +52,13 @@ class LimitEntry:
     high: float | None = None
     band: str = ""
     kind: str | None = None  # Narrow band, third octave or octave, if the heading says so.
-    resolution: float | None = None
+    resolution: float | None = None  # The width of the spectral line that the level refers to, if it is stated.
     target: int | None = None  # An index among the targets. None means every suitable target.
     conditions: tuple[tuple[int, float], ...] = ()  # Pairs of an index among the covariates and a value.
     weighting: str | None = None  # "A", "B", "C" or "none". None means that it is not stated.
     density: bool = False  # Whether the level is per hertz.
     reference: Unit | None = None  # The unit, if it says what 0 dB stands for.
-    scaling: str | None = None  # "rms", "peak" or "peak-to-peak".
+    scaling: str | None = None  # "rms", "peak" or "peak-to-peak". None means that it is not stated.
     has_unit: bool = False  # Whether a unit stands beside the level, and not only in its heading.
 
     @property
@@ -188,6 +188,7 @@ def _columns(table: Table, spelling: Spelling) -> list[Column]:
     # A position is a frequency, a band or a band's edge. Without such a column, the bands may be the headings.
     has_positions = any(column and column.role in POSITION_ROLES for column in named_columns)
     has_band_headings = not has_positions and any(spelling.is_band(cell.text) for cell in table.header)
+    # A column's role says what its cells hold, such as "frequency", "band", "seat", "level" or "comment".
     columns: list[Column] = []
     for index, (heading, column) in enumerate(zip(table.header, named_columns, strict=True)):
         cells = [row[index] for row in table.rows if row[index].text]
@@ -224,7 +225,7 @@ def _read_row(
     row: list[Cell], columns: list[Column], settings: Statements, sheet_name: str, spelling: Spelling
 ) -> dict[int, LimitEntry]:
     """Return the validated entries of one row, by the index of their column."""
-    shared = settings
+    shared = settings  # What holds for every level in the row: the settings, and the cells that are not levels.
     for column, cell in zip(columns, row, strict=True):
         if column.role != "level":
             with errors_located_at(f"Row {cell.row}"):
@@ -249,7 +250,8 @@ def _read_row(
 
 def _refuse_partly_stated_units(entries: list[LimitEntry]) -> None:
     """Refuse a column in which only some rows state a unit, because that unit may be meant for all of them."""
-    # The overall level always states its own weighting, which says nothing about the other rows.
+    # The overall level, which sums the whole spectrum, always states its own weighting. That says nothing about the
+    # other rows.
     entries = [entry for entry in entries if normalise_name(entry.band) != OVERALL]
     for name in ("weighting", "density", "reference", "resolution"):
         stated = [entry for entry in entries if getattr(entry, name) not in (None, False, "none")]

@@ -32,12 +32,16 @@ ACCEPTED_HEADER = (
 _EXCEL_ERROR = re.compile(r"#[^\sa-z]+")  # Such as #REF! or #N/A, in any language.
 _FREQUENCY = re.compile(r"[\d., ]+(k?Hz)?", re.IGNORECASE)
 _LEVEL_WITH_UNIT = re.compile(r"\d ?dB", re.IGNORECASE)
+# Matches the start of a text such as "boom: 70" or "63 Hz, 70". Its group is the text before the number.
 _NAME_AND_NUMBER = re.compile(r"(.+?)[\s:;,=|]+-?\d+(?:[.,]\d+)?(?=$|[\s;,|])")
 
 
 @dataclass
 class Table:
-    """A table with one heading for every column, even if the file has its frequencies along a row."""
+    """A table with one heading for every column, even if the file has its frequencies along a row.
+
+    Each of the `settings` is a parsed name, such as that of `Speed`, and the cell with its value, such as "80 km/h".
+    """
 
     header: list[Cell]
     rows: list[list[Cell]] = field(default_factory=list)
@@ -102,6 +106,7 @@ def _is_comment(row: list[Cell]) -> bool:
 
 
 def _role(heading: str, spelling: Spelling) -> str:
+    """Return the role of a heading, or an empty string for a heading of levels or an unknown one."""
     column = spelling.named_column(heading)
     return column.role if column else ""
 

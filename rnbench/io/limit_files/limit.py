@@ -147,7 +147,10 @@ def read_limit(source: LimitSource, schema: Schema) -> Limit:
 def _points_by_target(
     entries: list[LimitEntry], schema: Schema, notices: list[str], left_out: list[str]
 ) -> list[tuple[int, LimitPoint]]:
-    """Return every point once, with the index of its target, in the order of the targets."""
+    """Return every point once, with the index of its target, in the order of the targets.
+
+    Warnings are added to `notices`, and the names of the bands that the model's lines do not cover to `left_out`.
+    """
     # Only entries that agree in target, conditions, kind and unit can be the corners of one curve.
     groups: dict[tuple[object, ...], list[LimitEntry]] = defaultdict(list)
     for entry in entries:
@@ -173,6 +176,7 @@ def _targets(entry: LimitEntry, schema: Schema, notices: list[str]) -> list[int]
     if not in_decibels:
         names = join_names([schema.targets[index].name for index in candidates])
         raise InputError(f"{names} is not in dB, so it cannot be compared with a limit.")
+    # `entry.reference` is the limit's unit if that says what 0 dB stands for, as "dB re 1 g" does.
     quantity = entry.reference.quantity if entry.reference else "pressure"
     # If none measures that quantity, all are kept. `PointBuilder` then refuses a reference that does not suit them.
     chosen = [index for index in in_decibels if may_measure(schema.of_target(index), quantity)] or in_decibels
@@ -190,6 +194,7 @@ def _assemble(points_by_target: list[tuple[int, LimitPoint]], schema: Schema) ->
             row[index] = value
     line_count = len(schema.freq)
     # The targets' spectra are laid end to end, so each target's lines start at `target * line_count`.
+    # Each pair is the index of a point's first line, and the gains in dB of the lines that it sums.
     weight_rows = [(target * line_count + point.first_line, point.gains) for target, point in points_by_target]
     return Limit(
         name=[point.name for point in points],

@@ -77,6 +77,7 @@ class PointBuilder:
     def points(self, entries: list[LimitEntry]) -> Iterator[LimitPoint]:
         """Yield the points of entries that share their target, conditions and unit."""
         filled_entries = [entry for entry in entries if not math.isnan(entry.level)]
+        # An entry has either a frequency or a band, never both.
         curve = [entry for entry in filled_entries if entry.frequency is not None]
         # Rows with a blank level count here, so that they leave no gap in a series of band centres.
         kind = self._curve_kind([entry for entry in entries if entry.frequency is not None]) if curve else ""
@@ -122,6 +123,7 @@ class PointBuilder:
         )
 
     def _weighting(self, entry: LimitEntry) -> str:
+        """Return the weighting of an entry at frequencies. If it states none (None), it is unweighted ("none")."""
         target = self.schema.target
         target_weighting = target.parsed_unit.weighting
         if entry.weighting is None and target_weighting != "none":
@@ -134,25 +136,30 @@ class PointBuilder:
     def _gains(self, entry: LimitEntry, weighting: str) -> Array:
         """Return the dB, [lines], that convert the target's levels to the power in a line in the limit's unit."""
         target = self.schema.target
-        target_facts = unit_labels.parse(target.unit)
+        # This has a key only for what the unit's label states. "dB re 20 µPa" has a "db_reference", but no "scaling".
+        stated_by_target = unit_labels.parse(target.unit)
+        # These replace the target's weighting by the limit's, and convert a density to the power in each line.
         gains = target.gains(self.freq, weighting)
-        reference = entry.reference
-        if reference and reference.quantity:
-            if not may_measure(self.schema, reference.quantity):
-                raise InputError(f"It limits {reference.quantity}, which {target.name} is not. Check its unit.")
-            if "db_reference" in target_facts:
+        limit_unit = entry.reference  # None unless the limit says what 0 dB stands for.
+        if limit_unit and limit_unit.quantity:
+            if not may_measure(self.schema, limit_unit.quantity):
+                raise InputError(f"It limits {limit_unit.quantity}, which {target.name} is not. Check its unit.")
+            if "db_reference" in stated_by_target:
                 # `size` is the amplitude of 0 dB in SI units. A target that states no reference is taken to have the
                 # limit's.
-                gains += 20 * math.log10(target.parsed_unit.size / reference.size)
-        elif reference and target.parsed_unit.reference not in ("", reference.reference):
+                gains += 20 * math.log10(target.parsed_unit.size / limit_unit.size)
+        # A reference of an unknown quantity, such as the "1V" of "dB re 1 V", can only be compared as text.
+        elif limit_unit and target.parsed_unit.reference not in ("", limit_unit.reference):
             raise InputError(f"Its dB reference cannot be converted to that of {target.name}. Use {target.unit}.")
+        # A limit that does not say whether it is RMS or peak is taken to have the target's scaling.
         if entry.scaling:
-            gains += _DB_ABOVE_RMS[entry.scaling] - _DB_ABOVE_RMS[target_facts.get("scaling", "rms")]
+            gains += _DB_ABOVE_RMS[entry.scaling] - _DB_ABOVE_RMS[stated_by_target.get("scaling", "rms")]
         return gains
 
     def _band_point(
         self, entry: LimitEntry, name: str, freq: tuple[float, float, float], weighting: str, lines: tuple[int, int]
     ) -> LimitPoint:
+        """Return the point that sums the lines with the indices `lines`, which are (start, stop)."""
         if entry.density:
             raise InputError(f"The limit of {name} is a density. Give the level of the whole band, in dB.")
         gains = self._gains(entry, weighting)[slice(*lines)]
@@ -230,8 +237,11 @@ class PointBuilder:
         if _is_spectrum(frequencies) and frequencies[1] - frequencies[0] < 0.95 * self.widths.min():
             # A spectrum that is finer than the model's is averaged in power over every line. The 0.95 keeps
             # rounded frequencies with the model's own spacing from counting as finer.
-            power = rebin(line_edges(frequencies, even=True), 10 ** (levels / 10), self.edges)
-            line_levels = 10 * np.log10(power / self.widths)
+            # Without `even`, rounded frequencies would count as uneven, and get their edges on a logarithmic axis.
+            limit_edges = line_edges(frequencies, even=True)
+            # `rebin` integrates over each line, in power times Hz. It continues the end levels beyond the curve.
+            integrals = rebin(limit_edges, 10 ** (levels / 10), self.edges)
+            line_levels = 10 * np.log10(integrals / self.widths)
         else:
             # At a step, the lower of its two levels applies.
             from_below = np.interp(self.freq, frequencies, levels)

@@ -42,7 +42,10 @@ class Remark(NamedTuple):
 
 @dataclass
 class Sheet:
-    """The rows of a text file or worksheet that are not empty, and the number formats that Excel shows them in."""
+    """The rows of a text file or worksheet that are not empty, and the number formats that Excel shows them in.
+
+    `raw.sheet` is the name of the worksheet. It is empty for any other source.
+    """
 
     raw: RawTable
     rows: list[list[Cell]]

@@ -21,7 +21,8 @@ from rnbench.utils.errors import InputError, unknown_name_message
 from rnbench.utils.names import find_name, join_names, normalise_name
 
 # The keys are fields of `LimitEntry`, or the index of a condition among the covariates. The value of a condition is
-# its number or, for one such as the road, the index of its category.
+# its number or, for one such as the road, the index of its category. An example is
+# {"level": 72.5, "weighting": "A", "target": 1, 0: 80.0}, in which the covariate 0 is the speed.
 Statements = dict[str | int, Any]
 
 NARROW_BAND = "narrow band"
@@ -39,6 +40,7 @@ _ROLES |= {"hz": "frequency", "target": "seat"}
 _ROLES |= dict.fromkeys(("comment", "comments", "note", "notes", "remark", "remarks"), "comment")
 _HERTZ = {"hz": 1.0, "khz": 1000.0}
 _WEIGHTINGS = {"a": "A", "b": "B", "c": "C", "z": "none", "none": "none"}
+# Matches the edges of a band, such as "30-46 Hz".
 _EDGES = re.compile(r"(\d[\d.,]*) ?(?:Hz)? ?[-\u2013] ?(\d[\d.,]*) ?Hz", re.IGNORECASE)
 # A name followed by a unit in dB: in square brackets, in round brackets, or after a space or an underscore.
 _DECIBEL_SUFFIXES = (r"(.*?) ?\[ ?(dB.*)\]", r"(.*?) ?\( ?(dB.*)\)", r"(|.*?[ _])(dB.*)")
@@ -87,7 +89,7 @@ def parse_level_unit(label: str) -> Statements:
     """Parse the unit of a level, such as "dB(A)", "dB/Hz" or "dB re 1 g"."""
     if not label:
         return {}
-    facts = unit_labels.parse(label)
+    facts = unit_labels.parse(label)  # It has a key only for what the label states, and is empty for an unknown unit.
     # A label that names a linear unit, such as g, must also give the reference that 0 dB stands for.
     if not facts.get("decibel") or ("unit" in facts and "db_reference" not in facts):
         raise InputError(
@@ -117,9 +119,9 @@ class Spelling:
         name, unit = split_heading(heading)
         for index, condition in self.conditions.items():
             if normalise_name(condition.name) in (normalise_name(heading), normalise_name(name)):
-                return Column(
-                    "condition", unit if normalise_name(condition.name) == normalise_name(name) else "", index
-                )
+                # If only the whole heading is the condition's name, its last word is no unit.
+                has_unit = normalise_name(condition.name) == normalise_name(name)
+                return Column("condition", unit if has_unit else "", condition=index)
         role = _ROLES.get(normalise_name(name).replace("-", " "))
         # With a unit, as in `Target [dB]`, the heading stands above levels and not above names of seats.
         if role is None or (role == "seat" and unit):
@@ -166,13 +168,14 @@ class Spelling:
         """List the targets and the values of conditions that a part of a heading can stand for."""
         target = find_name(phrase, self.targets)
         meanings: list[Statements] = [] if target is None else [{"target": target}]
-        quantity = parse_number_and_unit(phrase)
+        number_and_unit = parse_number_and_unit(phrase)
         for index, condition in self.conditions.items():
             category = find_name(phrase, condition.categories)
             if category is not None:
                 meanings.append({index: float(category)})
-            elif quantity and condition.unit and quantity[1] == condition.unit:
-                meanings.append({index: quantity[0]})
+            elif number_and_unit and condition.unit and number_and_unit[1] == condition.unit:
+                meanings.append({index: number_and_unit[0]})
+        # The word "Limit" has one meaning, which selects nothing.
         return [{}] if not meanings and normalise_name(phrase) == "limit" else meanings
 
     def is_band(self, text: str) -> bool:
@@ -193,6 +196,7 @@ class Spelling:
         if column.role == "band":
             return self._band(text)
         if column.role == "unit":
+            # `has_unit` records that the unit stands in the level's own row, and not only in its heading.
             return parse_level_unit(text) | {"has_unit": True}
         if column.role == "weighting":
             letter = re.sub(r"^db ?\(?(\w)\)?$", r"\1", normalise_name(text))
@@ -246,8 +250,10 @@ class Spelling:
             return {}
         if condition.categories:
             raise InputError(unknown_name_message(condition.name, text, [*condition.categories, "all"]))
-        quantity = parse_number_and_unit(text)
-        if quantity is None or (condition.unit and (quantity[1] or column.unit) not in ("", condition.unit)):
+        number_and_unit = parse_number_and_unit(text)
+        if number_and_unit is None or (
+            condition.unit and (number_and_unit[1] or column.unit) not in ("", condition.unit)
+        ):
             typed = f"{text} {column.unit}".strip()
             raise InputError(f"{condition.label} cannot be {typed!r}. Write one number in that unit, or `all`.")
-        return {column.condition: quantity[0]}
+        return {column.condition: number_and_unit[0]}

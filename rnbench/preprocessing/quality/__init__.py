@@ -4,7 +4,7 @@ A run is one measurement of a build, which is one configuration of a vehicle. Th
 findings: messages for the user, labelled with the kind of fault.
 
 - `channels` finds faults that affect a channel in every run, and spectra that are copies of others.
-- `outliers` finds runs and builds that differ from their peers, and `outlier_findings` describes them.
+- `outliers` finds runs and builds that differ from comparable ones, and `outlier_findings` describes them.
 - `polarity` finds reversed sensors from their cross-spectra.
 - `confounding` finds parts whose effects cannot be estimated.
 - `repeats` estimates the repeatability.

@@ -8,7 +8,8 @@ from rnbench.data import Array
 
 # Two levels that differ by less than this, in dB, count as equal. It allows for an export with two decimals.
 EQUAL_DB = 0.01
-# A channel that is this far below its peers, in dB, counts as dead. A smaller value would report quiet channels.
+# A channel counts as dead if it is this many dB below the other channels with its unit, or below its own level in
+# comparable runs. A smaller value would report quiet channels.
 DEAD_DB = 35.0
 
 
@@ -20,7 +21,7 @@ class Finding(NamedTuple):
 
 
 def describe_lines(freq: Array, start: int, stop: int) -> str:
-    """Return a phrase such as "from 40 to 60 Hz" for the spectral lines `start:stop`."""
+    """Return a phrase such as "from 40 to 60 Hz" for the spectral lines `start:stop`, which must not be empty."""
     if stop - start == 1:
         return f"at {freq[start]:g} Hz"
     return f"from {freq[start]:g} to {freq[stop - 1]:g} Hz"
@@ -33,7 +34,7 @@ def deviating_range(deviations: Array, size: float) -> tuple[int, int]:
     of `deviations / size - 1/2`, which is the maximum subarray problem.
 
     Args:
-        deviations: Differences in dB, [lines].
+        deviations: Differences in dB, [lines], without NaN.
         size: The expected deviation inside the range, in dB. It may be negative.
 
     Returns:

@@ -1,9 +1,9 @@
 """Outlying runs and builds, found by robust z-scores of residuals by band.
 
-A spectrum is an outlier if, in some band, it differs from the median of its peers by more than `Z_LIMIT` robust
-standard deviations and by more than a minimum size in dB. The rule is applied at each level of a nested design:
-runs within their repeats, set conditions within their build, and builds within the campaign. A build is one
-configuration of a vehicle, and repeats are its runs at the same set conditions, such as one speed and road.
+A spectrum is an outlier if, in some band, it differs from the median of its peers (the spectra in its group) by more
+than `Z_LIMIT` robust standard deviations and by more than a minimum size in dB. The rule is applied at each level of a
+nested design: runs within their repeats, set conditions within their build, and builds within the campaign. A build is
+one configuration of a vehicle, and repeats are its runs at the same set conditions, such as one speed and road.
 
 The bands are every single spectral line, overlapping eighths of the spectrum, and the whole spectrum. The value of a
 band is the mean of its levels in dB.
@@ -101,13 +101,14 @@ def find_outliers(dataset: Dataset, levels_by_channel: dict[Channel, Array]) -> 
         # The arrays of values below are in dB, [members, bands]. The bands are the lines, the eighths and the whole.
         line_values = condition_residuals(levels, setting)
         run_values = np.hstack([line_values, line_values @ weights])
-        build_medians = _group_medians(run_values, build_of_run, _MIN_FOR_MEDIAN)
+        build_medians = _group_medians(run_values, build_of_run, fewest=_MIN_FOR_MEDIAN)
 
         # A reference is the typical value of a group. The references of one level are the members of the next, so one
         # fault is reported only once.
         set_values = _references(run_values, repeats.group, expected=build_medians[build_of_run])
         yield from _outliers_among(repeats, run_values - set_values[repeats.group], channel, weights)
 
+        # The values are relative to the median of their conditions, so zero is what is expected of a set or a build.
         set_values = np.where(is_rare[:, None], np.nan, set_values)
         build_values = _references(set_values, conditions.group, expected=0.0)
         yield from _outliers_among(conditions, set_values - build_values[conditions.group], channel, weights)
@@ -177,6 +178,7 @@ def _minimum_sizes(whole: float, line_count: int, band_count: int) -> Array:
 
 def _group_medians(values: Array, group: Array, fewest: int = 1) -> Array:
     """Return each group's median of `values[members, bands]`, or zero if under `fewest` members were measured."""
+    # A member that was not measured is NaN in every band, so the first band tells.
     counts = np.bincount(group, ~np.isnan(values[:, 0]))
     return np.where(counts[:, None] >= fewest, pd.DataFrame(values).groupby(group).median().to_numpy(), 0.0)
 

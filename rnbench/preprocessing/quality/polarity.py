@@ -124,7 +124,8 @@ def _reversed_among(dataset: Dataset, rows: Array) -> ReversedSensors:
 
     evidence = np.zeros((len(rows), len(first)))
     for pair, (one, other) in enumerate(zip(first, second, strict=True)):
-        # The pairs of two inputs come first, in the order in which they are stored. The result is [rows, lines].
+        # The pairs of two inputs come first, in the order in which they are stored. `pairs` is [rows, lines, pairs],
+        # `with_targets` is [rows, targets, lines, inputs], and the result is [rows, lines].
         if one < input_count:
             coherencies = cross.pairs[rows, :, pair]
         else:

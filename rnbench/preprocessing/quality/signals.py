@@ -49,7 +49,7 @@ class SignalFault(NamedTuple):
     """A fault of one signal: the `check` "dead", "clipping" or "dropout", and a `detail` that gives its size."""
 
     check: str
-    detail: str = ""
+    detail: str = ""  # Such as "0.4 % of the samples". A dead channel has none.
 
 
 def signal_faults(signal: Array, rate: float) -> Iterator[SignalFault]:

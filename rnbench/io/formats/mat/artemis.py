@@ -52,6 +52,6 @@ def take_curves(name: str, struct: Struct) -> list[Curve]:
     x = x * si_factor(x_unit)
     return [
         # The export names no type of function, so the unit of the axis alone tells a time signal from a spectrum.
-        Curve(channel_name, curve_kind("", x_unit), y, x, unit=text_field(channel, "szUnit"))
+        Curve(channel_name, curve_kind(function="", x_label=x_unit), y, x, unit=text_field(channel, "szUnit"))
         for channel_name, channel, y in zip(names, channels, values, strict=True)
     ]

@@ -2,7 +2,7 @@
 
 Each channel has a vector of values and a vector of times:
 
-    Sample_rate     1000
+    Sample_rate     1000, in Hz
     Data1_Ear       the values, [samples]
     Data1_time_Ear  the times, [samples], in seconds or as MATLAB day numbers
 
@@ -43,7 +43,7 @@ def take_curves(name: str, struct: Struct) -> list[Curve]:
             continue
         # Each channel has its own times, because slow channels do not run at the file's `Sample_rate`.
         times = struct.pop(times_variable).astype(float, copy=False).ravel()
-        axis = Axis("time", x=times_in_seconds(times, rate), name=times_variable)
+        axis = Axis(kind="time", x=times_in_seconds(times, rate), name=times_variable)
         for curve in curves_along(axis, values_variable, struct.pop(values_variable)):
             # This lets the manifest call "Data1_Ear" simply "Ear".
             curve.aliases = (curve.name.removeprefix(match["prefix"]),)

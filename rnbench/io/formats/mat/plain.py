@@ -42,8 +42,8 @@ def read_curves(
     fields = dict(named_items(struct))
     arrays = {name: value for name, value in fields.items() if is_numeric_array(value)}
     axis = find_axis(arrays, _sample_rate(struct))
-    arrays.pop(axis.name, None)
-    allowed_lengths: tuple[int, ...] = ()
+    arrays.pop(axis.name, None)  # The vector of the axis, if there is one, is not a curve.
+    allowed_lengths: tuple[int, ...] = ()  # Empty allows any length.
     # The kind "values" means that this struct has neither an axis vector nor a sample rate.
     if outer_axis and axis.kind == "values":
         axis = outer_axis

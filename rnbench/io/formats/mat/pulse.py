@@ -56,7 +56,7 @@ def take_curves(name: str, struct: Struct) -> list[Curve]:
         unit = text_field(channel_header, "Unit")
         if unit == "s":
             # The times can be exported as a channel. They serve only to check the rate.
-            DeclaredAxis(step=1 / rate).check(y, len(y))
+            DeclaredAxis(step=1 / rate).check(y, len(y))  # It raises an `InputError` if the times have another step.
             continue
         signal_name = text_field(channel_header, "SignalName") or variable
         curves.append(Curve(signal_name, "time", y, rate=rate, unit=unit, aliases=(variable,), declared=declared_axis))

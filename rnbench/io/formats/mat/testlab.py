@@ -59,7 +59,7 @@ def take_curves(name: str, struct: Struct) -> list[Curve]:
 
     function_types = as_list(function_records[0].get("type", ""))
     function_type = str(function_types[0]).strip()
-    is_density = normalise_name(function_type) == "psd"
+    is_density = normalise_name(function_type) == "psd"  # a power spectral density
     kind = curve_kind(function_type, text_field(x_values.get("quantity", {}), "label"))
     x = _read_axis(x_values, point_count)
     y_quantity = y_values.get("quantity", {})
@@ -71,7 +71,7 @@ def take_curves(name: str, struct: Struct) -> list[Curve]:
     for y, (curve_name, *aliases) in zip(values.T, _names(name, function_records, curve_count), strict=True):
         curve = Curve(curve_name, kind, y, x, unit=unit, facts=facts, aliases=tuple(aliases))
         if is_density:
-            curve.mark_as_density("its function type")
+            curve.mark_as_density(origin="its function type")
         curves.append(curve)
     return curves
 

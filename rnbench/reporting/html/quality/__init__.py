@@ -55,9 +55,10 @@ def quality_page(dataset: Dataset, quality: Quality, notes: Sequence[str]) -> by
     sections = [repeats_section(dataset), targets_section(dataset, quality)] if dataset.has_target else []
     sections += [outliers_section(dataset, quality), levels_section(dataset, quality)]
     page = render_page(
-        __name__,
-        "quality.html",
-        [section for section in sections if section.blocks],
+        package=__name__,
+        template="quality.html",
+        sections=[section for section in sections if section.blocks],
+        # The other arguments are variables of the template.
         dataset=dataset,
         repeatability=repeatability_sentence(dataset, quality),
         findings=data_warnings(dataset, quality),

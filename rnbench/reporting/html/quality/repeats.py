@@ -133,9 +133,9 @@ def _viewer(
         name=f"repeats-{target_indices[0] + 1}",
         title=block_title("Runs of one build", dataset.name, dataset.simulated),
         legend=[LegendEntry("mean", Style(INK, DASHED, width=1)), *run_entries],
-        ticked=range(curve_count),
+        ticked=range(curve_count),  # All curves are drawn when the page opens.
         cases=cases,
-        views=views_of(target, dataset.freq),
+        views=views_of(target, dataset.freq),  # Such as A-weighted, or in third octaves.
         selectors=selectors,
         initial_case=int(chosen_sets.index.argmin()),  # The set with the largest scatter.
         difference_label=with_unit("Deviation", difference_unit(target)) if largest_set_size > 1 else "",
@@ -156,7 +156,10 @@ def _choose_sets(repeat_sets: pd.DataFrame, capacity: int) -> pd.DataFrame:
 
 
 def _case(dataset: Dataset, path: list[str], runs: Array, target_index: int) -> Case:
-    """Return the mean of a repeat set and its runs. Of a large set, the runs farthest from the mean are kept."""
+    """Return the mean of a repeat set and its runs. Of a large set, the runs farthest from the mean are kept.
+
+    `path` is what the reader chooses in each drop-down list to see this case, such as ["B01", "80 km/h"].
+    """
     spectra = dataset.Y[runs, target_index]  # [runs, lines]
     mean = spectra.mean(axis=0)
     mean_squared_deviations = np.mean((spectra - mean) ** 2, axis=1)

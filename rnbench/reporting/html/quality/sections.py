@@ -120,6 +120,7 @@ def _level_tables(dataset: Dataset, quality: Quality) -> list[TableBlock]:
     sorted_groups = sorted(by_conditions, key=lambda group: natural_sort_key(str(group[0])))
     tables = []
     for number, (conditions, group_levels) in enumerate(sorted_groups, start=1):
+        # `conditions` is a text such as "80 km/h, rough". It is empty if the dataset has no set conditions.
         subject = f"Runs at {conditions}" if conditions else "Every run"
         title = block_title(subject, dataset.name, dataset.simulated)
         tables.append(_level_table(f"levels-{number}", title, group_levels, max_runs))
@@ -139,6 +140,7 @@ def _level_table(name: str, title: str, levels: pd.DataFrame, max_runs: int) -> 
     largest_deviations = (levels - median).fillna(0).abs().max(axis=1).to_numpy()
     shown_runs = np.sort(np.argsort(-largest_deviations, kind="stable")[:max_runs])
     values = np.vstack([median, levels.iloc[shown_runs]])  # [1 + runs, channels]
+    # A tint runs from -1 (full blue) to 1 (full red).
     tints = np.nan_to_num((values - values[0]) / _FULL_TINT_DB).clip(-1, 1).round(2)
 
     columns = [Column("Run", ["Median", *levels.index[shown_runs]])]
