@@ -20,5 +20,5 @@ def command_cost(*arguments: object) -> str:
     if status:
         raise SystemExit(f"{arguments[0]} failed.")
     cpu_seconds = usage.ru_utime + usage.ru_stime
-    peak_mib = usage.ru_maxrss / 1024
+    peak_mib = usage.ru_maxrss / 1024  # from KiB
     return f"{seconds:.1f} s, {cpu_seconds:.1f} s of CPU, {peak_mib:.0f} MiB at most"

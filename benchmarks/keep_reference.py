@@ -34,6 +34,7 @@ def main(source: Path, destination: Path) -> None:
     for name in (*COPIED_FILES, *dataset_files):
         shutil.copyfile(source / name, destination / name)
 
+    # The page draws each main suite (a set of models and settings) under one protocol (a way to split the data).
     drawn = {(suite.name, suite.protocol.name) for suite in StudyView(results).main_suites}
     for name in FILTERED_TABLES:
         table = results.stored(name)

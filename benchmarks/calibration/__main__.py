@@ -4,6 +4,9 @@ Each study generates many made-up (made_up.py) or simulated campaigns. On each, 
 and their true errors on further builds (measuring.py). It then checks the verdicts of several decision rules against
 the truth (rules.py), and prints the error rates in per cent.
 
+A campaign is a set of measured builds, which are physical variants of one vehicle. A verdict says that one model of a
+pair is better, that both are equivalent, or that this is undecided.
+
     python -m benchmarks.calibration [STUDY]...
 """
 
@@ -51,6 +54,7 @@ class Study(NamedTuple):
     designs: list[Design]
 
 
+# The protocol "family" holds out the builds of whole donor vehicles, and "forward" holds out the latest builds.
 STUDIES = {
     "kinds": Study(400, [Design(kind) for kind in KINDS]),
     "8-builds": Study(200, [Design(kind, builds=8) for kind in KINDS]),
@@ -77,9 +81,11 @@ def _analyses(design: Design) -> Iterator[tuple[rules.Rule, str, int]]:
     for splits in split_counts:
         if splits <= design.splits:
             yield rules.by_build, "rmse", splits
+    # Without `models`, the cheap models of stand_ins.py compete, which are scored only by their RMSE.
     if design.models:
         for metric in METRICS[1:]:
             yield rules.by_build, metric, design.splits
+    # The rules over splits are assessed only where builds are held out at random.
     if design.protocol == "grouped":
         yield rules.by_split, "rmse", design.splits
         yield rules.paired_t, "rmse", design.splits
@@ -105,6 +111,7 @@ def _settled_by_more_builds(design: Design, seeds: range, cache: Path) -> pd.Dat
         errors = rules.held_out(rules.first_splits(measured, "rmse", design.splits), "rmse")
         return stats.by_build(errors, DEFAULT_MARGIN_DB)
 
+    # These are the numbers of added builds that rnbench can give as its estimate.
     additions = [int(np.ceil(design.builds * (growth - 1))) for growth in CAMPAIGN_GROWTH_FACTORS]
     tables = []
     for seed in track(seeds, "more builds", transient=True):

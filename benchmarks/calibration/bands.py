@@ -22,8 +22,8 @@ class Case(NamedTuple):
     """A kind of campaign, and how the predicted builds differ from the measured ones."""
 
     kind: str  # one of `made_up.KINDS`
-    new_families: bool = False
-    later: bool = False
+    new_families: bool = False  # whether they derive from donor vehicles (families) that were not measured
+    later: bool = False  # whether they are dated after the campaign
     undeclared: tuple[str, ...] = ()  # the dataset's columns that the user leaves out
 
 
@@ -40,7 +40,7 @@ CASES = {
 def coverage(model: str, seed: int, case: Case) -> dict[str, float]:
     """Return the fraction of flagged predictions on one campaign, and the coverage of the others."""
     vehicle = Vehicle(case.kind, seed)
-    removed_columns = dict.fromkeys(case.undeclared)
+    removed_columns = dict.fromkeys(case.undeclared)  # `rebuild` drops a column that is set to None
     train = vehicle.measured().rebuild(**removed_columns)
     test = vehicle.further(FURTHER_BUILDS, case.new_families, case.later).rebuild(**removed_columns)
     prediction = rnbench.predict(rnbench.fit(train, model), test)

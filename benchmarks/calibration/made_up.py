@@ -108,7 +108,10 @@ class Vehicle:
         return np.random.default_rng([self.seed, KINDS.index(self.kind), *stream])
 
     def _generate(self, rng: np.random.Generator, family: np.ndarray, day: np.ndarray, measured: bool) -> Dataset:
-        """Generate one build for each entry of `family` and `day`."""
+        """Generate one build for each entry of `family` and `day`.
+
+        These are the index of its donor vehicle and its days since `FIRST_DAY`. `measured` is false for further builds.
+        """
         properties = _Properties.draw(self._rng(_VEHICLE_STREAM))
         count = len(family)
         parts, scatter_scale, offsets = self._draw_builds(rng, properties, family, day)
@@ -123,10 +126,10 @@ class Vehicle:
         levels = 60 + (effects + offsets)[build] + scatter
         stiffness = np.broadcast_to(120 + 2.5 * parts[build, :, None], (len(build), PARTS, len(FREQ)))
         return Dataset(
-            np.hstack([stiffness, levels[:, :-1]]),
-            levels[:, -1],
-            FREQ,
-            np.char.add("B" if measured else "F", np.char.zfill(build.astype(str), 4)),
+            X=np.hstack([stiffness, levels[:, :-1]]),
+            y=levels[:, -1],
+            freq=FREQ,
+            group=np.char.add("B" if measured else "F", np.char.zfill(build.astype(str), 4)),
             channels=CHANNELS,
             family=family[build] if self.kind == "families" else None,
             date=FIRST_DAY + day[build] if self.kind == "drift" else None,

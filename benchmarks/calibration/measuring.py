@@ -29,7 +29,7 @@ from rnbench.models.predictors import predictions
 from rnbench.utils import atomic
 from rnbench.utils.digests import digest
 
-METRICS = ("rmse", "mae", "dba_error")
+METRICS = ("rmse", "mae", "dba_error")  # the last is the error of the overall A-weighted level
 # Values of `Design.kind` besides the kinds of made-up campaign.
 SIMULATOR = "simulator"
 ALL_KINDS = "every kind in turn"
@@ -40,7 +40,7 @@ FIRST_FURTHER_BUILD = 1000  # beyond any campaign, so that campaigns of all size
 FIT_BATCH_SIZE = 10  # fits that are trained at once; trades memory for speed
 # Networks at a reduced size. They still fit their training rows far better than unseen ones.
 SMALL_SETTINGS = {"epochs": 30, "batch": 8}
-SMALL_ROWS = {"train": 64}
+SMALL_ROWS = {"train": 64}  # the training set is augmented up to so many rows
 SMALL_OPTIONS = {"cnn": {"filters": 16, "lr": 0.003}, "lstm": {"hidden": 16, "lr": 0.01}}
 
 
@@ -93,7 +93,7 @@ def measure(design: Design, seed: int, folder: Path) -> Measured:
 def campaign(design: Design, seed: int) -> tuple[Dataset, Dataset]:
     """Return the measured builds, and further builds of the sort whose error the protocol estimates."""
     if design.kind == SIMULATOR:
-        simulator = Campaign("einn", seed)
+        simulator = Campaign("einn", seed)  # "einn" is the default preset
         further_builds = range(FIRST_FURTHER_BUILD, FIRST_FURTHER_BUILD + FURTHER_SIMULATED_BUILDS)
         return simulator.dataset(range(design.builds)), simulator.dataset(further_builds)
     kind = KINDS[seed % len(KINDS)] if design.kind == ALL_KINDS else design.kind
@@ -123,6 +123,7 @@ def _counts_for_truth(split: Split, test: Dataset, further: Dataset) -> Array:
 def _stand_in_errors(measured: Dataset, further: Dataset, splits: list[Split]) -> Iterator[Measured]:
     """Yield the RMSE of each stand-in, without the axis of models."""
     rows = len(measured)
+    # A `Fit` serves only to get each split's protocol, so its dataset's fingerprint and its model do not matter.
     protocols = [Fit("", _recipe("mean"), split).protocol for split in splits]
     is_train = np.zeros((len(splits), rows), dtype=bool)
     is_test = np.zeros((len(splits), rows), dtype=bool)
@@ -140,7 +141,7 @@ def _stand_in_errors(measured: Dataset, further: Dataset, splits: list[Split]) -
     inner_products = y @ y[:rows].T
     models = stand_ins.NEARLY_TIED if measured.name == "near ties" else stand_ins.VARIED
     for model in models:
-        weights = model(X, y[:rows], is_train)
+        weights = model(X, y[:rows], is_train)  # [splits, rows + further builds, rows]; it predicts `weights @ y`
         # |prediction - y|^2 = |prediction|^2 - 2 prediction . y + |y|^2, so no spectrum has to be predicted.
         prediction_terms = np.vecdot(weights @ inner_products[:rows] - 2 * inner_products, weights)
         mse = prediction_terms / y.shape[1] + np.mean(y**2, axis=1)  # [splits, rows + further builds]
@@ -169,7 +170,7 @@ def _model_errors(name: str, measured: Dataset, further: Dataset, splits: list[S
     for index, (fit, trained) in enumerate(zip(fits, _train(fits, measured), strict=True)):
         _, test_rows = fit.protocol.indices(measured)
         test = measured.take(test_rows)
-        predicted = predictions(trained.predictor, test)[:, 0]
+        predicted = predictions(trained.predictor, test)[:, 0]  # at the first microphone, [rows, lines]
         # The training mean only affects `mean_rmse`, which is not used here.
         unit_scores = score_by_build(
             metrics, test.y, predicted, unit_of_row[test_rows], test.schema, training_mean=test.y, target=np.array(0)
@@ -193,7 +194,7 @@ def _train(fits: list[Fit], dataset: Dataset) -> Iterator[TrainingResult]:
 @cache
 def _recipe(model: str) -> Recipe:
     """Return the model with the settings of the suite `standard`, and networks at a reduced size."""
-    (suite,) = load_suites({"extends": "standard", "settings": SMALL_SETTINGS, "rows": SMALL_ROWS})[1]
+    _, (suite,) = load_suites({"extends": "standard", "settings": SMALL_SETTINGS, "rows": SMALL_ROWS})
     return make_recipe(suite, model, SMALL_OPTIONS.get(model, {}))
 
 

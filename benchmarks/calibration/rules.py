@@ -3,6 +3,9 @@
 For each pair of models a and b, the verdict is "a" or "b" (that model has the lower error), "equivalent" (they differ
 by less than `DEFAULT_MARGIN_DB`) or "undecided". The errors come from measuring.py. A rule's name is printed in the
 results.
+
+A `Measured` has one campaign's errors in dB. For one metric, `by_build` is [models, splits, builds], with NaN where a
+split did not test a build. `by_split` and `truth`, the error on many further builds, are [models, splits].
 """
 
 from collections.abc import Callable, Sequence
@@ -49,7 +52,7 @@ def by_build(measured: Measured, design: Design, metric: str) -> Judgement:
     """Judge with builds as the unit of observation, as rnbench does."""
     errors = held_out(measured, metric)
     squared = metric == "rmse"
-    fewest = registry.get(registry.Protocol, design.protocol).min_units
+    fewest = registry.get(registry.Protocol, design.protocol).min_units  # fewer tested builds give no verdict
     pairs = stats.by_build(errors, DEFAULT_MARGIN_DB, squared=squared, fewest=fewest)
     models = stats.over_builds(errors, squared=squared, fewest=fewest)
     return Judgement(models, pairs.estimate, pairs.verdict)
@@ -69,8 +72,8 @@ def paired_t(measured: Measured, design: Design, metric: str) -> Judgement:
     scores = measured.by_split
     a, b = np.triu_indices(len(scores), 1)
     # With a test size of zero, the corrected t-test is the ordinary one.
-    pairs = stats.corrected_t(scores[a] - scores[b], 1, 0)
-    models = stats.corrected_t(scores, 1, 0)
+    pairs = stats.corrected_t(scores[a] - scores[b], n_train=1, n_test=0)
+    models = stats.corrected_t(scores, n_train=1, n_test=0)
     return Judgement(models, pairs, decide(pairs, stats.holm(pairs.p), DEFAULT_MARGIN_DB))
 
 

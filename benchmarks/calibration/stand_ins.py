@@ -107,6 +107,7 @@ def _leave_one_out_penalties(eigenvalues: Array, eigenvectors: Array, y: Array, 
     return _PENALTIES[np.argmin(squared_errors, axis=0)]
 
 
+# Values of `seen`. The first `PARTS` channels are stiffnesses, and the others are accelerations of the wheel hubs.
 _ALL = (slice(None),)
 _PARTS = (slice(None, PARTS),)
 _HUBS = (slice(PARTS, None),)

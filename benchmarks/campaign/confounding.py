@@ -2,7 +2,9 @@
 
 Each campaign gets an extra, idle part, which has no effect on the noise. In most test plans its setting is correlated
 with something that has an effect: the speed, the tyre brand, or a drift over time. The answers of `whatif` are compared
-with the simulator's true effects. A "drive" is the operating condition and the tyre of one measurement.
+with the simulator's true effects. A "drive" is the operating condition and the tyre of one measurement. A `Programme`
+simulates one vehicle, and a build's `scales` are the scale factors on its parts. An answer is the predicted effect in
+dB of scaling one `part` by a `factor`, in one `band` at one microphone (`target`).
 
     python benchmarks/campaign/confounding.py [--vehicles 20]
 """
@@ -27,7 +29,7 @@ DRIFT_DB = 1.5  # from the first build to the last
 LARGE_EFFECT_DB = 0.5  # true effects above this should be detected
 TRUTH_DRIVES = 6  # true effects are averaged over at most so many drives, to save time
 
-# "In step" plans have only a soft and a stiff idle part. In the others its setting is continuous.
+# "In step" plans and "drift" have only a soft and a stiff idle part. In the others its setting is continuous.
 CONFOUNDED_PLANS = (
     "speed, in step",
     "speed, closely",
@@ -87,6 +89,7 @@ def campaign(programme: Programme, plan: str) -> tuple[Dataset, list[Drive]]:
     dataset = programme.measure_plan(measurements, RUNS_PER_DRIVE)
 
     build_of_run = np.searchsorted(dataset.builds, dataset.group)
+    # The idle part becomes an input channel, from 56 to 64 dB at every line.
     idle_levels = np.broadcast_to(60 + 4 * settings[build_of_run, None, None], (len(dataset), 1, len(dataset.freq)))
     drift = DRIFT_DB * build_of_run[:, None, None] / (BUILDS - 1) if plan == "drift" else 0.0
     channels = [*dataset.channels, Channel(IDLE_PART, "damping", "dB re 1 N s/m", IDLE_PART)]

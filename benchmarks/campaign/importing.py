@@ -34,6 +34,7 @@ def write_campaign(folder: Path, builds: int, channels: int) -> None:
     if count <= 0:
         return
     added = [Channel(f"body {index}", "acceleration", dataset.channels[0].unit) for index in range(count)]
+    # The copies are of the channels 3 to 11 in turn, 10 dB lower. The noise keeps them from counting as duplicates.
     copied_channels = 3 + np.arange(count) % 9
     levels = dataset.X[:, copied_channels] - 10
     levels += np.random.default_rng(0).normal(0, 0.7, levels.shape)

@@ -37,6 +37,7 @@ INTERRUPTED_STATUS = 130  # rnbench's exit status after Ctrl-C or SIGTERM
 MAX_STOP_SECONDS = 10  # allowed for stopping after Ctrl-C or SIGTERM
 TIMEOUT_SECONDS = 300  # a longer wait counts as a hang
 MAX_RELATIVE_DIFFERENCE = 1e-3  # of an RMSE from the undisturbed run's
+# The study: both models of paced.py on 20 train/test splits. A fit is one model on one split.
 SUITE = {
     "data": "data.npz",
     "protocols": {"grouped": 20},
@@ -171,6 +172,7 @@ def kill_worker_or_node(study, fault, nodes):
     if fault == "worker":
         worker.kill()
         return
+    # A raylet is the Ray process that manages one node. It is the parent of that node's workers.
     nodes_by_raylet = {raylet_pid(node): node for node in nodes.cluster.worker_nodes}
     nodes.kill(nodes_by_raylet[worker.ppid()])
     nodes.add(cpus=1)
@@ -195,7 +197,7 @@ def stop_by_signal(study, fault):
 
 
 def check_nothing_retrained(study, stored_at):
-    """Check that no fit began after the time at which it was seen in the store. `stored_at` maps keys to times."""
+    """Check that no fit began after it was seen among the stored results. `stored_at` has that time, by its key."""
     for event in study.events():
         for key in event.get("fits", ()):
             if key in stored_at:
@@ -208,8 +210,9 @@ def compare_with_undisturbed(study):
     expected = study.undisturbed().scores
     stored_ids = pd.read_parquet(study.out / "fits", columns=["fit_id"])["fit_id"]
     assert sorted(stored_ids) == sorted(set(expected["fit_id"])), "a fit was lost or doubled"
-    exact_columns = ["fit_id", "part", "status", "steps"]
+    exact_columns = ["fit_id", "part", "status", "steps"]  # a part is the training set or the test set
     pd.testing.assert_frame_equal(scores[exact_columns], expected[exact_columns])
+    # These are half-written files and checkpoints.
     leftover_files = [*study.out.rglob("*.part"), *study.out.rglob("*.safetensors")]
     assert not leftover_files
     difference = (scores["rmse"] / expected["rmse"] - 1).abs().max()

@@ -48,6 +48,7 @@ def log_and_pause(**event):
 
 def wait_for_other_workers():
     """Act as a barrier: if the file `together` holds a number, wait until so many workers have begun to train."""
+    # The cluster tests write that file, to show that several workers train at the same time.
     barrier_file = LOG.with_name("together")
     LOG.with_name(f"{os.getpid()}.here").touch()
     while barrier_file.exists():

@@ -13,7 +13,8 @@ import numpy as np
 
 import rnbench
 
-# Arguments of `rnbench.simulate`.
+# Arguments of `rnbench.simulate`. A build is one configuration of the vehicle, and a run is one measurement of it.
+# Without `gaps`, no spectrum is missing.
 CAMPAIGNS = {
     "20 builds, 3 runs": {"preset": "einn", "builds": 20, "runs": 3},
     "6 builds, 2 runs": {"preset": "einn", "builds": 6, "runs": 2},
@@ -44,7 +45,7 @@ def check_campaign(clean: rnbench.Dataset, seed: int) -> dict[str, int]:
     scopes = [("run", clean.sample[row], row), ("build", build, clean.group == build)]
     for scope, faulty_name, faulty_rows in scopes:
         for fault, gains in FAULTS.items():
-            spectra = clean.spectra
+            spectra = clean.spectra  # a copy, [runs, channels, lines], with the microphones last
             spectra[faulty_rows, -1] += gains(clean.freq)
             new_messages = finding_messages(clean.with_spectra(spectra)) - false_alarms
             is_detected = any(f"{faulty_name} " in message for message in new_messages)

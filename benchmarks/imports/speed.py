@@ -32,7 +32,7 @@ target: P0
 
 
 def uff_axis(quantity_code: int, unit: str) -> str:
-    """Format the header line that describes one axis of a UFF record."""
+    """Format the header line that describes one axis. The codes are 17 for time, 15 pressure, 12 acceleration."""
     return f"{quantity_code:10}{0:5}{0:5}{0:5} {'NONE':20} {unit}"
 
 
@@ -47,8 +47,8 @@ def uff_record(channel: int, signal: np.ndarray) -> bytes:
         f"{2:10}{len(signal):10}{1:10}{0:13.5E}{1 / RATE:13.5E}{0:13.5E}",  # real, evenly sampled
         uff_axis(17, "s"),
         uff_axis(15, "Pa") if is_microphone else uff_axis(12, "m/s2"),
-        uff_axis(0, "NONE"),
-        uff_axis(0, "NONE"),
+        uff_axis(0, "NONE"),  # no denominator
+        uff_axis(0, "NONE"),  # no z axis
     ]
     return "\n".join([*header, ""]).encode() + signal.tobytes() + b"    -1\n"
 

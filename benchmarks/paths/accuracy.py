@@ -1,8 +1,11 @@
 """Measure how much cross-spectra improve the prediction of unseen builds, as RMSE in dB.
 
-Each model is trained on 8 and on 16 builds of a vehicle, and tested on 16 others. The model "levels" is `auto` without
-the cross-spectra. The settings `paths`, `hostile` and `null` are simulated; in `null` the inputs say nothing about the
-microphone. `rig` is the made-up machine of tests/rig.py.
+Each model is trained on 8 and on 16 builds of a vehicle, and tested on 16 others. A build is one choice of its parts.
+`auto` is the recommended model, and "levels" is `auto` without the cross-spectra. `paths` is transfer path analysis
+with the parts' stiffnesses, and `otpa` is operational transfer path analysis, which ignores them.
+
+The settings `paths`, `hostile` and `null` are simulated; in `null` the inputs say nothing about the microphone. `rig`
+is the made-up machine of tests/rig.py.
 
     python benchmarks/paths/accuracy.py [--settings paths hostile null rig] [--first-seed 2000] [--vehicles 10]
     python benchmarks/paths/accuracy.py --gearbox FOLDER
@@ -66,6 +69,7 @@ def vehicle_errors(dataset: rnbench.Dataset) -> dict[tuple[object, str], float]:
 
 def gearbox_errors(signal_folder: Path) -> list[dict[str, float]]:
     """Return the errors on the gearbox, leaving out each load in turn. The units and the sample rate are nominal."""
+    # In h30hz10.csv, the number 10 is the load, which stands for the build. The letter, h or b, becomes the run.
     manifest = {
         "frequencies": {"start": 2, "stop": 400, "step": 2},
         "target": "a1",

@@ -4,7 +4,12 @@ The truth is the sound that a part makes alone. The first four builds of each ve
 results are in per cent unless they say otherwise. `vehicles.py` describes the settings.
 
 On the coupled car, the script also counts the vehicles on which the idle part is placed firmly within 10 dB of the
-total: by the lower end of its interval, in any band, for the average build or for any single one.
+total: by the lower end of its interval, in any band, for the average build or for any single one. The idle part is a
+bump stop that carries no sound.
+
+Each estimate has a `level` and a 90 % interval from `low` to `high`, in dB. A band is `ranked` if rnbench trusts the
+order of its parts. `unexplained` is the fraction of the measured power that the paths do not explain, and `unassigned`
+is the fraction that follows the sensors but no part's stiffness.
 
     python benchmarks/paths/contributions.py [--settings ...] [--builds 8 16] [--vehicles 20] [--cache FOLDER]
 """
@@ -41,6 +46,7 @@ def true_spectra(setting: str, seed: int, cache: Path | None) -> list[np.ndarray
 def answers(dataset: Dataset) -> list[PathTables]:
     """Return the answer of `paths` for each build in the dataset's order, and then for the average build."""
     by_microphone = contributions(dataset)
+    # A cell is the runs of one build at one set of conditions. Only the first microphone, with the index 0, is used.
     build_of_cell = dataset.builds[by_microphone[0].build]
     by_build = [path_tables(by_microphone, dataset.schema, {0: build_of_cell == build}) for build in dataset.group]
     return [*by_build, path_tables(by_microphone, dataset.schema)]
@@ -52,6 +58,7 @@ def score_band(estimates: pd.DataFrame, true_levels: np.ndarray) -> dict[str, fl
     errors = np.abs(estimates["level"].to_numpy() - true_levels)
     is_covered = (estimates["low"] <= true_levels) & (true_levels <= estimates["high"])
     is_ranked = estimates["ranked"].all()
+    # The part that is named as the loudest counts as right if it is within 1 dB of the true loudest.
     is_loudest_right = true_levels[estimates["level"].argmax()] > true_levels.max() - 1
     return {
         "covered": 100 * np.mean(is_covered),

@@ -8,6 +8,10 @@ behind the part, and the sound that they make there is the part's contribution:
 
 A link bushing and its subframe's mounts act in series, so the same sound counts for both. This module reads the
 simulator's private names, because the simulator is frozen and has no such function.
+
+In the shapes, the grid is the fine frequency grid on which the car is solved. The coordinates are the six motions of
+each rigid body and the amplitudes of the flexible modes, with the body's modes last. The sources are the road's forces
+and moments on the knuckles (wheel carriers). A receptance is a displacement for a unit force.
 """
 
 import numpy as np
@@ -23,15 +27,15 @@ UPSTREAM_PARTS = [part.name for part in model.PARTS if part.joins == ("knuckle",
 
 
 def true_contributions(campaign: CoupledCampaign, build: int) -> np.ndarray:
-    """Return each part's level at the driver's ear in dB, [parts, lines], if the parts met their tables."""
+    """Return each part's level at the driver's ear in dB, [parts, lines], if the parts were exactly as specified."""
     vehicle = campaign.vehicle
     structure = vehicle.structure
     freq = measuring._GRID_HZ
-    rubber = suspension.rubber_factor(freq)
+    rubber = suspension.rubber_factor(freq)  # the complex stiffness relative to its magnitude at 100 Hz, [grid]
     joints = model.PARTS + model._FIXED_JOINTS
     joint_of_spring = np.array([joint for joint, _, _ in model._SPRINGS])
     scales = np.concatenate([campaign.scales(build), np.ones(len(model._FIXED_JOINTS))])
-    springs = (vehicle.stiffness * scales[:, None])[joint_of_spring]
+    springs = (vehicle.stiffness * scales[:, None])[joint_of_spring]  # in N/m, [springs, axes]
 
     unit_forces = np.eye(model._COORDINATES)
     knuckles = range(model._KNUCKLE_COUNT)
@@ -54,9 +58,10 @@ def true_contributions(campaign: CoupledCampaign, build: int) -> np.ndarray:
     is_mount = np.array([joints[joint].joins == ("subframe", "body") for joint in joint_of_spring])
     behind_bushings = pressure_by_force(is_mount)
     body_alone = pressure_by_force(np.zeros_like(is_mount))
-    source_psd = vehicle.source_psd(freq, NOMINAL)
+    source_psd = vehicle.source_psd(freq, NOMINAL)  # [grid, sources]; they are independent, so their powers add
     densities = []
     for index, part in enumerate(model.PARTS):
+        # This converts the coordinates to the stretch of each of the part's springs along each axis.
         stretch = structure.stretch[joint_of_spring == index].reshape(-1, model._COORDINATES)
         forces = rubber[:, None, None] * springs[joint_of_spring == index].reshape(-1, 1) * (stretch @ motion)
         behind = behind_bushings if part.name in UPSTREAM_PARTS else body_alone

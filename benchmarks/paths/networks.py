@@ -1,8 +1,9 @@
 """Compare `auto` with the six published networks on the coupled car, as RMSE in dB on builds that were held out.
 
-The suite is `einn` with its settings unchanged, under the protocol `grouped`. The car has 20 builds, one run of each,
-and sensors on the knuckles. No model gets the cross-spectra, because the networks cannot use them. Running the script
-again trains only what is missing.
+`auto` is rnbench's recommended model, and the coupled car is a simulated one whose parts act on each other. The
+settings are those of the suite `einn`, and the protocol `grouped` holds out whole builds. The car has 20 builds, one
+run of each, and sensors on the knuckles. No model gets the cross-spectra, because the networks cannot use them. Running
+the script again trains only what is missing.
 
     python benchmarks/paths/networks.py [--vehicles 5] [--splits 2] [--out results/coupled]
 """
@@ -43,7 +44,7 @@ def main() -> None:
         "extends": "einn",
         "protocols": {"grouped": options.splits},
         "add_plugins": False,
-        "learning_curve": [],
+        "learning_curve": [],  # no further fits on smaller training sets
         "models": ["auto", *NETWORKS, *BASELINES],
     }
     options.out.mkdir(parents=True, exist_ok=True)

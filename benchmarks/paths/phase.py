@@ -1,9 +1,12 @@
 """Measure when cross-spectra improve the prediction of new builds on the coupled car, as RMSE in dB.
 
 Each model is trained on 8 and on 16 builds, and predicts 8 others from their measured accelerations. "levels" is `auto`
-without cross-spectra. "scatter" is the RMSE between a measured spectrum and the expected one for its parts' tables.
+without cross-spectra. "scatter" is the RMSE between a measured spectrum and the one expected from its parts' stiffness.
 `vehicles.py` describes the sets of sensors, and `phase_models.py` the experiments. An experiment that ends in "+ auto"
 is the mean of its prediction and that of `auto`.
+
+`auto` is the recommended model. `paths` is transfer path analysis with the parts' stiffnesses, and `otpa` is
+operational transfer path analysis, which ignores them. A build is one choice of the car's parts.
 
     python benchmarks/paths/phase.py [--settings ...] [--vehicles 20] [--experiments] [--cache FOLDER]
 """

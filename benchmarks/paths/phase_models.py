@@ -2,6 +2,10 @@
 
 Each takes the training runs and the test runs, with one run of each build, and returns dB, [test runs, lines].
 Their constants were chosen on the coupled cars with the seeds 0 to 2.
+
+`auto` is the recommended model, and `paths` is transfer path analysis with the parts' stiffnesses. A part's tables are
+the input channels with `is_design` set: its stiffness in dB along each axis. Its `at` names the measurement points
+whose motion loads it. A transmissibility h gives the sound at the ear as a weighted sum of the sensors' signals.
 """
 
 from itertools import combinations
@@ -78,6 +82,7 @@ def virtual_sources(train: Dataset, test: Dataset) -> np.ndarray:
     motion, amplitudes = _cross_spectra(train, reference_levels)
     _, eigenvectors = np.linalg.eigh(motion.mean(axis=1))
     with_target = _with_target(train, amplitudes).mean(axis=1)
+    # The ridge penalty of 0.1 is relative to a sensor's mean power, which is about 1.
     transmissibility = np.linalg.solve(motion.mean(axis=1) + 0.1 * np.eye(len(sensors)), with_target[..., None])
     directions = np.dstack([eigenvectors[..., -VIRTUAL_SOURCES:], transmissibility])
     channels = [
@@ -106,6 +111,7 @@ def _kernels(train: Dataset, test: Dataset) -> np.ndarray:
     points = _points_by_part(train)
     kernels = []
     for sensor in train.cross.channels:
+        # A part's name starts with its axle. A sensor that loads no part gets the parts of both axles.
         axles = {part.split()[0] for part in points if is_at(train.channels[sensor], points[part])}
         parts = [part for part in points if not axles or part.split()[0] in axles]
         levels = np.array([np.vstack([train_levels[part], test_levels[part]]).mean(axis=1) for part in parts])
@@ -133,8 +139,9 @@ def gaussian_process_otpa(train: Dataset, test: Dataset) -> np.ndarray:
     def power(transmissibility: np.ndarray, cross_spectra: np.ndarray) -> np.ndarray:
         return np.vecdot(transmissibility, (cross_spectra @ transmissibility[..., None])[..., 0]).real
 
+    # These are starting values, for the prior variance of each sensor's h and for the power that h does not explain.
     variance = np.full((lines, sensors), 1 / sensors)
-    noise = 0.1 * target_power
+    noise = 0.1 * target_power  # [lines, runs]
     for _ in range(ITERATIONS):
         weights = AVERAGES_PER_RUN / noise[..., None]
         coefficients = np.empty_like(with_target)
@@ -151,6 +158,7 @@ def gaussian_process_otpa(train: Dataset, test: Dataset) -> np.ndarray:
         variance = mean_square + 0.1 * mean_square.mean(axis=1, keepdims=True)
 
     residual_power = np.exp(np.log(residual).mean(axis=1, keepdims=True))
+    # This removes the mean error in dB of the training runs, [lines].
     offset_db = 10 * np.log10(target_power / (power(fitted, motion) + residual_power)).mean(axis=1)
     predicted_power = power(transmissibility[:, runs:], test_motion) + residual_power
     return train.y.mean(axis=0) + offset_db + 10 * np.log10(predicted_power).T

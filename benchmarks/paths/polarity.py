@@ -37,8 +37,9 @@ def count_alarms(dataset: rnbench.Dataset) -> Counter[str]:
     """Reverse each input in turn in a third of the builds. The other builds stand for a model's training data."""
     is_new = np.isin(dataset.group, dataset.builds[::3])
     new_rows = np.flatnonzero(is_new)
-    sensors = dataset.cross.channels
+    sensors = dataset.cross.channels  # the indices of the inputs that have cross-spectra
     reference = dataset.cross.mean_coherency(np.flatnonzero(~is_new), sensors)
+    # Both checks return a dict with an entry for each run that they report, under the run's index.
     counts: Counter[str] = Counter()
     counts["clean runs"] = len(dataset)
     counts["import: false alarms"] = len(reversed_against_majority(dataset))

@@ -39,7 +39,7 @@ def write_signals(folder: Path, rig, builds: int, rate: int) -> None:
     names = [*NAMES, *SEATS, *(f"body{index}" for index in range(BODY_SENSORS))]
     for build in range(builds):
         for run, speed in enumerate(RUN_SPEEDS):
-            rig_signals = rig.signals(build, run, speed / 60)
+            rig_signals = rig.signals(build, run, speed=speed / 60)  # the rig takes speeds relative to 60 km/h
             noise = rng.normal(size=(BODY_SENSORS, rig_signals.shape[1]))
             body_signals = mixing @ rig_signals[: len(NAMES)] + noise
             signals = np.vstack([rig_signals, body_signals]).astype(np.float32)
@@ -56,6 +56,7 @@ def write_campaign(folder: Path, builds: int, rate: int) -> None:
 
     rows = [["Build", *(f"{part} [N/mm]" for part in PARTS)]]
     for build in range(builds):
+        # The rig gives factors on a nominal stiffness, which is written as 300 N/mm.
         rows.append([f"B{build}", *map(str, 300 * rig.stiffness(build))])
     (folder / "builds.csv").write_text("".join(",".join(row) + "\n" for row in rows))
 

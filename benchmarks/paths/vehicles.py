@@ -51,6 +51,8 @@ class SensorsAtMounts(CoupledCampaign):
         super().__init__(seed)
         self.joint_by_point = {}
         motions = []
+        # Each spring has the index of its joint, its side of the car and its position. A joint is a part, or a
+        # connection that is the same in all builds.
         for spring, (index, side, position) in enumerate(model._SPRINGS):
             joint = (model.PARTS + model._FIXED_JOINTS)[index]
             wheel_side, body_side = joint.joins
@@ -75,7 +77,7 @@ class SensorsAtMounts(CoupledCampaign):
         return channels
 
 
-# Each makes a vehicle from a seed.
+# Each makes a vehicle from a seed. "paths" and "rig" add up independent transfer paths, unlike the coupled car.
 VEHICLES = {
     "paths": lambda seed: Recordings("paths", seed),
     "rig": Rig,

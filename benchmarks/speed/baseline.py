@@ -3,13 +3,15 @@
 This is how a competent user would write them, so the speed benchmarks time rnbench against it. It shares no code with
 rnbench, so the tests also use it as the reference for batched training (many fits trained at once).
 
-Every network maps input spectra, [rows, channels, lines], to response spectra, [rows, targets * lines].
+Every network maps input spectra, [rows, channels, lines], to response spectra, [rows, targets * lines]. The lines are
+the frequencies, and the targets are the microphones.
 """
 
 import torch
 from torch import nn
 from torch.nn import functional
 
+# "afw" stands for adaptive feature weighting, a learnt gate on the channels. "einn" is "cnn" with another loss.
 SIX = ("lstm", "cnn-lstm", "afw-cnn", "afw-lstm", "cnn", "einn")
 
 

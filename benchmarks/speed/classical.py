@@ -1,5 +1,7 @@
 """Time one fit of `ridge` and of `gp` on 20, 200 and 2,000 simulated builds, in processor seconds on one core.
 
+`gp` is Gaussian process regression. A build is one configuration of a vehicle, and gives one training row.
+
 Run it with `python -m benchmarks.speed.classical`.
 """
 

@@ -47,6 +47,7 @@ CAMPAIGN_SIZES = {
 }
 CAMPAIGN_CHANNELS = 42
 MODELS = "mean,ridge,ridge-per-line,auto,lstm,einn"
+# A user's file with the smallest possible network, for `rnbench check` to try.
 PLUGIN = """
 import rnbench
 from torch import nn

@@ -132,6 +132,8 @@ def epoch_flops(trainer):
     flops_per_row = 0
     is_first_layer = True
     for stage in getattr(trainer.network, "batched_layers", []):
+        # Each weight has a leading axis of fits. An LSTM has two matrices, for its input and its state, and any other
+        # layer has at most one. The biases follow, and are not counted.
         matrices = stage.weights[:2] if isinstance(stage, BatchedLSTM) else stage.weights[:1]
         for index, matrix in enumerate(matrices):
             uses = 1 if isinstance(stage, BatchedDense) else stage.shape[-1]  # other layers apply it at every line
@@ -170,6 +172,7 @@ def measure(case):
     plan = plan_case(case)
     peak = peak_flops()
     seconds_by_model = defaultdict(list)
+    # A fit is one model on one train/test split, and a fit batch is the fits that rnbench trains at once.
     for fits, dataset in sides.fit_batches(plan):
         rnbench_trainer, _networks = sides.rnbench_trainer(fits, dataset)
         plain_trainer = sides.plain_trainer(fits[0], dataset)[0]

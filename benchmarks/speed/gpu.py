@@ -3,6 +3,9 @@
 The networks and the simulated data are those of `rnbench run all`. A few epochs are timed, and extrapolated to full
 training. Plain PyTorch trains one fit in a process, so it gets the number of concurrent processes that suits it best.
 
+A fit is one model on one train/test split, and a fit batch is the fits that rnbench trains at once. A training path is
+the implementation that takes the steps, such as "triton with CUDA graphs".
+
     python -m benchmarks.speed.gpu
 
 It needs neither Ray nor wandb. `--device cpu` tries out the script itself.
@@ -79,6 +82,7 @@ def time_suite(suite, device, gpu_memory, process_counts):
         A table of seconds by dataset and model, and the number of fits that took each of rnbench's training paths.
     """
     plan = make_plan(suite)
+    # Refits are the final fits after a search for hyperparameters.
     fit_batches = list(sides.fit_batches(plan, plan.first_fits() + plan.refits(), gpu_memory))
     workloads = [(fits[0], dataset) for fits, dataset in fit_batches]
     plain_seconds = best_plain_epoch_seconds(workloads, device, process_counts)

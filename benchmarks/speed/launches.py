@@ -60,7 +60,8 @@ def trace_step(trainer_class, fits, dataset):
         trainer, _ = sides.rnbench_trainer(fits, dataset, "meta", trainer_class)
         launches.clear()
         with OperationCounter() as counter:
-            trainer.step(trainer.all_rows[:, : trainer.settings.batch])
+            minibatch = trainer.all_rows[:, : trainer.settings.batch]  # indices of rows, [fits, batch]
+            trainer.step(minibatch)
     return counter.count + len(launches), launches
 
 

@@ -40,6 +40,7 @@ def write_enlarged_study(results, folder, splits, epochs):
     parquet.write(folder / "curves.parquet", curves)
 
     provenance = results.provenance.model_dump()
+    # Each row of the plan gives one fit for every split.
     provenance["plan"] = [row | {"splits": splits} for row in provenance["plan"]]
     (folder / "provenance.json").write_text(json.dumps(provenance))
     return len(provenance["plan"]) * splits
@@ -63,6 +64,7 @@ def main():
             started = time.perf_counter()
             publisher.send(folder)
             seconds = time.perf_counter() - started
+            # A run is one W&B run. Its `lines` are its logged history, with one line for each step.
             steps = sum(len(run.lines) for run in server.runs.values())
             print(
                 f"{label}: {fit_count:,} fits, {len(server.runs)} runs, {steps:,} steps, "

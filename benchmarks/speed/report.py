@@ -71,7 +71,7 @@ def time_report(folder: Path, cache: Path) -> str:
 
 
 def seconds_until_usable(path: Path) -> float:
-    """Return the seconds from opening a page until it shows a reading of the first spectrum."""
+    """Return the seconds from opening a page until its viewer of spectra shows the first level as a number."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=BROWSER_FLAGS)
         page = browser.new_page()

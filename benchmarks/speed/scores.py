@@ -53,7 +53,7 @@ def plain_rmse(fit, dataset):
 
         def loss(rows):
             outputs = trainer.model(trainer.X[rows])
-            return einn_loss(outputs[None], rows[None])[0, 0]
+            return einn_loss(outputs[None], rows[None])[0, 0]  # the first column is the loss; the others diagnose it
 
         trainer.loss = loss
     for epoch in range(fit.recipe.settings.epochs):
@@ -78,6 +78,7 @@ def main():
         for fit in plan.first_fits()
     ]
     table = pd.DataFrame(rows).set_index("model")
+    # "stock" is plain PyTorch, and the "paths" are the two trainers.
     table["between paths"] = np.abs(table["rnbench"] - table["stock"])
     table["between seeds"] = np.abs(table["rnbench"] - table["other seed"])
     print("Test RMSE in dB on simulated data, and mean absolute differences, over 5 splits")

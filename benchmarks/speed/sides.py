@@ -21,7 +21,7 @@ def fit_batches(plan, fits=None, gpu_memory=()):
 
     Args:
         plan: The planned study.
-        fits: The fits to group. By default, the plan's first fits.
+        fits: The fits to group. By default, those that do not wait for a search for hyperparameters to advance.
         gpu_memory: The bytes of memory of each GPU. Empty for the CPU.
     """
     for job in make_jobs(fits or plan.first_fits(), plan.datasets, cards=gpu_memory):
@@ -43,9 +43,9 @@ def plain_trainer(fit, dataset, device="cpu"):
     Returns:
         The trainer, and its network wrapped in the scalers, which predicts in the dataset's units.
     """
-    task = fit.task(dataset)
-    recipe = fit.recipe
-    name = recipe.name.removesuffix("-fixed")
+    task = fit.task(dataset)  # its `train` has the training rows, and `scaled_on` those that the scalers are fitted on
+    recipe = fit.recipe  # the model with its options and training settings
+    name = recipe.name.removesuffix("-fixed")  # `einn-fixed` differs from `einn` only in its loss
     module = build(recipe.learner.model, recipe.options, dataset.schema, fit.seed)
     if recipe.learner.model.built_in:
         _, channels, lines = dataset.X.shape

@@ -28,6 +28,7 @@ def logical_gpus():
 
         batched_training.Trainer = partial(batched_training.Trainer, compiled=False)
     node_id = ray.get_runtime_context().get_node_id()
+    # A process that Ray has assigned no GPUs lists all those of its node.
     gpu_ids = ray.get_gpu_ids() or range(int(os.environ["LOGICAL_GPUS"]))
     return [devices.Device("cpu", DEVICE_NAME, DEVICE_BYTES, f"{node_id[:8]}/{gpu_id}") for gpu_id in gpu_ids]
 
