@@ -3,7 +3,8 @@
 MODEL is a file from `rnbench fit`. The command predicts how the level of each band changes, in dB, when one build
 (prototype) is changed. FACTOR has two meanings in its options. In `--scale PART=FACTOR` it is a multiplier on the
 stiffness or damping of a suspension part. In `--set FACTOR=VALUE` it is the name of a design factor, which is another
-property of a build, such as its tyre brand. `--at` selects how the car is driven, such as its speed.
+property of a build, such as its tyre brand. `--part` replaces a part by a real one, with its tables in all
+axes. `--at` selects how the car is driven, such as its speed.
 A band is a named frequency range, such as boom or rumble.
 
 Without any change, each part in turn is made 30 % softer and 30 % stiffer. Within each band, these changes are ranked
@@ -26,6 +27,13 @@ from rnbench.cli.options import PATH, parse_assignments, parse_scale_factor
 @click.argument("model", type=PATH)
 @click.option("--build", metavar="NAME", help="The build to start from. By default, the average of the builds.")
 @click.option("--scale", "scales", multiple=True, metavar="PART=FACTOR", help='As in "rear damper=0.7". Repeatable.')
+@click.option(
+    "--part",
+    "parts",
+    multiple=True,
+    metavar="PART=VARIANT",
+    help="Fit a variant from the build sheet or a supplier's table, as in strut=soft or mount=new.csv. Repeatable.",
+)
 @click.option("--set", "settings", multiple=True, metavar="FACTOR=VALUE", help="As in Tyre=B. Repeatable.")
 @options.at
 @options.limit
@@ -39,6 +47,7 @@ def whatif(
     model: Path,
     build: str | None,
     scales: tuple[str, ...],
+    parts: tuple[str, ...],
     settings: tuple[str, ...],
     at: tuple[str, ...],
     limit: Path | None,
@@ -47,7 +56,7 @@ def whatif(
     plugins: tuple[Path, ...],
     force: bool,
 ) -> None:
-    """Predict the effect of changing parts and factors. Without --scale or --set, rank every part in each band."""
+    """Predict the effect of changing parts and factors. Without any change, rank every part in each band."""
     from rnbench.decisions.whatif import Variant
     from rnbench.io.limit_files.limit import read_limit
     from rnbench.io.output_rules import Outputs
@@ -62,6 +71,7 @@ def whatif(
     variant = Variant(
         model,
         {part: parse_scale_factor("--scale", part, text) for part, text in typed_scales.items()},
+        part=parse_assignments("--part", "PART=VARIANT", parts),
         build=build,
         set=parse_assignments("--set", "FACTOR=VALUE", settings),
         at=parse_assignments("--at", "CONDITION=VALUE", at),

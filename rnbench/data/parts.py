@@ -38,6 +38,18 @@ def part_channels(schema: Schema) -> dict[str, list[int]]:
     return indices_by_name
 
 
+def tables_of_parts(schema: Schema) -> list[list[int]]:
+    """Return the positions of every part's tables among the `design_channels`, in the order of `part_channels`."""
+    channels = design_channels(schema)
+    return [[channels.index(index) for index in indices] for indices in part_channels(schema).values()]
+
+
+def table_levels(schema: Schema, tables: Array) -> Array:
+    """Convert the values of the `design_channels`, [..., tables, lines], to dB wherever their unit is linear."""
+    in_db = np.array([schema.channels[index].in_db for index in design_channels(schema)], dtype=bool)
+    return tables if in_db.all() else np.where(in_db[:, None], tables, _to_decibels(tables))
+
+
 def part_levels(schema: Schema, X: Array) -> Array:
     """Average the level of every part over its tables and their lines.
 

@@ -29,6 +29,7 @@ from rnbench.decisions.limit_check import LimitCheck
 from rnbench.decisions.part_options import SAME_LEVEL_DB, PartConstraints, discrete_variants
 from rnbench.decisions.question import Question
 from rnbench.decisions.requests import index_of
+from rnbench.decisions.variant_offers import VariantOffers, components_with_variants
 from rnbench.io.limit_files.limit import Limit, LimitSource
 from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.utils.errors import InputError, unknown_name_message
@@ -73,6 +74,7 @@ class CombinationSearch:
         self.band = " and ".join(sorted(set(self.fitted.band_table()["band"][self.objective_bands])))
         self.limit_check = None if limit is None else LimitCheck(question, limit)
         self._start = question.start
+        self._offers = VariantOffers(self.fitted, self._start)
         self._max_size = change or len(self.fitted.about.parts)
         self._constraints = constraints
 
@@ -95,7 +97,10 @@ class CombinationSearch:
         parts = self.fitted.about.parts
         if not parts:
             raise InputError("Suggestions change parts, and this model has none. `whatif` ranks its design factors.")
-        allowed = self._constraints.allowed_changes(self._tested_levels, parts, include_untested=goal == "learn")
+        offered = self._offers.allowed_changes(self._constraints.bounds_in_db(parts))
+        allowed = self._constraints.allowed_changes(
+            self._tested_levels, parts, include_untested=goal == "learn", offered=offered
+        )
         with threadpool_limits(1):
             if goal == "learn":
                 table = self._table(self._most_informative(allowed, count))
@@ -104,16 +109,22 @@ class CombinationSearch:
         return table[:count], table.drop_duplicates("changes").sort_values("changes", ignore_index=True)
 
     def in_words(self, table: pd.DataFrame) -> list[list[str]]:
-        """Describe the changes in each row of a table of suggestions, such as "front strut x 0.70, as in B04".
+        """Describe the changes in each row of a table of suggestions, such as "top mount: soft" or "strut x 0.70".
 
-        A part that comes in a few fixed variants, such as a soft and a hard bushing, also names a build that had the
-        suggested variant.
+        A part that comes in a few fixed variants without names also names a build that had the suggested variant.
         """
-        scale_factors = table.iloc[:, : len(self.fitted.about.parts)].to_numpy()
-        return [
-            [self._describe_change(part, factor) for part, factor in enumerate(row) if factor != 1]
-            for row in scale_factors
-        ]
+        part_count = len(self.fitted.about.parts)
+        names_at_start = self._offers.names(np.zeros(part_count))
+        rows = []
+        for _, row in table.iterrows():
+            names = {component: row[_variant_column(component)] for component in names_at_start}
+            replaced = [component for component, name in names.items() if name and name != names_at_start[component]]
+            scaled = set(np.flatnonzero(row.iloc[:part_count] != 1).tolist()) - self._offers.parts_of(replaced)
+            rows.append(
+                [f"{component}: {names[component]}" for component in replaced]
+                + [self._describe_change(part, row.iloc[part]) for part in sorted(scaled)]
+            )
+        return rows
 
     def _describe_change(self, part: int, factor: float) -> str:
         text = f"{self.fitted.about.parts[part]} x {factor:.2f}"
@@ -170,8 +181,8 @@ class CombinationSearch:
         if self._is_estimable(candidates).all():
             return candidates
         # A confounded part can crowd the others out of the search, so those that are estimable alone get a second one.
-        # Each row of the identity matrix changes one part by 1 dB.
-        estimable_alone = self._is_estimable(np.eye(len(allowed)))
+        # Each row of this matrix makes one allowed change.
+        estimable_alone = self._is_estimable(np.diag([changes[0] if len(changes) else 0.0 for changes in allowed]))
         remaining = [levels if alone else levels[:0] for levels, alone in zip(allowed, estimable_alone, strict=True)]
         if any(map(len, remaining)):
             candidates = np.vstack([candidates, best_changes(cost, remaining, self._max_size, _MIN_GAIN_DB)])
@@ -184,13 +195,13 @@ class CombinationSearch:
         return candidates[np.sort(best_for_each_choice_of_parts)]
 
     def _is_estimable(self, combinations: Array) -> Array:
-        notes = self.question.notes(self._start.changed(combinations))
+        notes = self.question.notes(self._offers.designs(combinations))
         return np.asarray(is_estimable(notes[:, self._deciding_bands]).all(axis=1))
 
     def _level_change(self, combinations: Array) -> Array:
         """Return the change in dB of the objective bands, averaged over the targets, [combinations]."""
         targets = self._objective_targets
-        levels = self.question.variants.levels(self._start.followed_by(self._start.changed(combinations)), targets)
+        levels = self.question.variants.levels(self._start.followed_by(self._offers.designs(combinations)), targets)
         bands = [index for index, (target, _) in enumerate(self.fitted.schema.target_bands) if target in targets]
         return np.asarray((levels[1:] - levels[0])[:, np.isin(bands, self.objective_bands)].mean(axis=1))
 
@@ -203,7 +214,7 @@ class CombinationSearch:
         assert self.limit_check is not None
         start_margins = self.limit_check.margins(self._start)[0].min(axis=1)
         worst_conditions = np.argsort(start_margins)[:_SEARCHED_CONDITIONS]
-        margins = self.limit_check.margins(self._start.changed(combinations), worst_conditions)
+        margins = self.limit_check.margins(self._offers.designs(combinations), worst_conditions)
         excess = -margins.reshape(len(combinations), -1)
         return np.asarray(_SOFT_MAXIMUM_DB * np.logaddexp.reduce(excess / _SOFT_MAXIMUM_DB, axis=1))
 
@@ -213,7 +224,7 @@ class CombinationSearch:
         With a limit, `probability` is that of one run of a new build meeting it everywhere. `margin` is the distance in
         dB below it at the worst point, and `weighting` is that point's frequency weighting.
         """
-        designs = self._start.changed(combinations)
+        designs = self._offers.designs(combinations)
         answers = self.question.answers(designs)  # Each of its arrays is [designs, target_bands].
         notes = answers.note[:, self._deciding_bands]
         results: dict[str, Any] = {
@@ -231,21 +242,28 @@ class CombinationSearch:
             results["weighting"] = np.array(self.limit_check.limit.weighting)[margin_by_point.argmin(axis=1)]
         results["changes"] = np.count_nonzero(combinations, axis=1)
         results["start"] = self.question.start_name
-        results["note"] = list(map(self._note, combinations, notes))
+        level_changes = designs.parts - self._start.parts
+        variant_names = list(map(self._offers.names, combinations))
+        results["note"] = list(map(self._note, level_changes, variant_names, notes))
         results |= dict(zip(band_columns(self.fitted), answers.effect.T, strict=True))
 
         scale_factors = {}
-        for name, changes in zip(self.fitted.about.parts, combinations.T, strict=True):
+        for name, changes in zip(self.fitted.about.parts, level_changes.T, strict=True):
             column = f"part {name}" if name in results else name  # A part may be named like another column.
             scale_factors[column] = 10 ** (changes / 20)
-        return pd.DataFrame(scale_factors | results)
+        variants = {
+            _variant_column(component): [names[component] for names in variant_names] for component in variant_names[0]
+        }
+        return pd.DataFrame(scale_factors | variants | results)
 
-    def _note(self, combination: Array, notes_by_band: Array) -> str:
+    def _note(self, level_changes: Array, variant_names: dict[str, str], notes_by_band: Array) -> str:
         """Say why a combination has no estimate, or else which build had its parts, or that it is an extrapolation."""
         reasons = notes_by_band[~is_estimable(notes_by_band)]
         if len(reasons):
             return str(min(reasons))  # The alphabetical choice does not depend on the order of the targets.
-        has_these_parts = (np.abs(self._tested_levels - combination) <= SAME_LEVEL_DB).all(axis=1)
+        has_these_parts = (np.abs(self._tested_levels - level_changes) <= SAME_LEVEL_DB).all(axis=1)
+        for component, name in variant_names.items():
+            has_these_parts &= (np.array(self.fitted.about.variants[component]) == name) | (not name)
         if has_these_parts.any():
             return f"the parts of {self.fitted.about.builds[np.argmax(has_these_parts)]}"
         return next(filter(None, notes_by_band), "")
@@ -269,6 +287,10 @@ def _objective_bands(schema: Schema, band: str | None, targets: list[str]) -> li
     return [index for index, name in name_by_index.items() if name == wanted]
 
 
+def _variant_column(component: str) -> str:
+    return f"{component} variant"
+
+
 def band_columns(fitted: FittedModel) -> list[str]:
     """Return the names of the last columns of a table of suggestions, which hold the effect on every band."""
     targets = fitted.about.targets
@@ -280,11 +302,12 @@ def band_columns(fitted: FittedModel) -> list[str]:
 def question_from_real_build(fitted: FittedModel, build: str | None, at: Mapping[str, Any] | None) -> Question:
     """Return the model, the starting build and the conditions `at` of a search.
 
-    Without a `build`, the start is the average of the builds. If a part comes in a few fixed variants, such as a soft
-    and a hard bushing, their average cannot be bought. The start is then the build nearest to the average, among those
-    whose parts are all known. A model with an empty `history` cannot answer at all, and `Question` refuses it.
+    Without a `build`, the start is the average of the builds. If a part comes in fixed or named variants, such as a
+    soft and a hard bushing, their average cannot be bought. The start is then the build nearest to the average, among
+    those whose parts are all known. `Question` refuses a model with an empty `history`, which cannot answer at all.
     """
     levels = fitted.history.settings  # [builds, parts], in dB relative to the average build
-    if not build and not fitted.history.is_empty and any(len(discrete_variants(part)) for part in levels.T):
+    has_fixed_variants = components_with_variants(fitted) or any(len(discrete_variants(part)) for part in levels.T)
+    if not build and not fitted.history.is_empty and has_fixed_variants:
         build = fitted.about.builds[np.nanargmin(np.sum(levels**2, axis=1))]
     return Question(fitted, build or None, at)

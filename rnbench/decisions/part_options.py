@@ -41,6 +41,11 @@ def discrete_variants(levels: Array) -> Array:
     return np.empty(0)
 
 
+def is_within(changes: Array, lowest: Array, highest: Array) -> Array:
+    """Return whether each change in dB lies within its bounds, apart from rounding."""
+    return np.asarray((changes >= lowest - _ROUNDING_DB) & (changes <= highest + _ROUNDING_DB))
+
+
 @dataclass(frozen=True)
 class PartConstraints:
     """The user's constraints on the parts.
@@ -55,29 +60,35 @@ class PartConstraints:
     bounds: Mapping[str, Sequence[float]] = field(default_factory=dict)
     beyond: float = 0.0
 
-    def allowed_changes(self, tested: Array, parts: Sequence[str], include_untested: bool) -> list[Array]:
+    def allowed_changes(
+        self, tested: Array, parts: Sequence[str], include_untested: bool, offered: Mapping[int, Array]
+    ) -> list[Array]:
         """List the changes to try: a part's fixed variants, or else evenly spaced levels over its range.
 
         Args:
             tested: Each build's part levels in dB, [builds, parts].
             parts: The names of the parts.
             include_untested: Whether to also change parts that are the same in all builds.
+            offered: The changes to try for the parts that have named variants, by their indices.
 
         Returns:
             For each part, its allowed changes in dB. They never include zero, and there may be none.
         """
         if not 0 <= self.beyond <= 1:
             raise InputError(f"Parts cannot go {self.beyond:g} of their range beyond it. Give a share from 0 to 1.")
-        bounds = self._bounds_in_db(parts)
+        bounds = self.bounds_in_db(parts)
         allowed = []
-        for levels, (lowest, highest) in zip(tested.T, bounds, strict=True):
+        for part, (levels, (lowest, highest)) in enumerate(zip(tested.T, bounds, strict=True)):
             changes = discrete_variants(levels)
+            # A part with a new variant in most builds is made to order, so it can also leave the tested range.
+            if part in offered and (len(changes) or not self.beyond):
+                allowed.append(offered[part])
+                continue
             if not len(changes):
                 low, high = self._range(levels, include_untested)
                 changes = np.linspace(max(low, lowest), min(high, highest), _CONTINUOUS_STEPS)
             # A change of less than `SAME_LEVEL_DB` is dropped too, because it would fit the same hardware again.
-            is_within_bounds = (changes >= lowest - _ROUNDING_DB) & (changes <= highest + _ROUNDING_DB)
-            allowed.append(changes[is_within_bounds & (np.abs(changes) > SAME_LEVEL_DB)])
+            allowed.append(changes[is_within(changes, lowest, highest) & (np.abs(changes) > SAME_LEVEL_DB)])
         if not any(map(len, allowed)):
             raise InputError("No part can change: each is held, bounded, or the same in all builds. Free one.")
         return allowed
@@ -92,7 +103,7 @@ class PartConstraints:
             extension = self.beyond * (high - low)
         return low - extension, high + extension
 
-    def _bounds_in_db(self, parts: Sequence[str]) -> Array:
+    def bounds_in_db(self, parts: Sequence[str]) -> Array:
         """Return the lowest and highest allowed change of each part, [parts, 2]."""
         bounds = np.tile([-np.inf, np.inf], (len(parts), 1))
         for name, factors in self.bounds.items():

@@ -16,6 +16,7 @@ from rnbench.data import Array
 from rnbench.data.covariates import set_points, snap_to_nearest
 from rnbench.decisions.estimability import Estimability, is_estimable
 from rnbench.decisions.requests import covariate_values, index_of, runs_at
+from rnbench.decisions.shape_notes import notes_with_shapes
 from rnbench.surrogate.designs import Designs
 from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.surrogate.history import FEWEST_BUILDS
@@ -113,7 +114,9 @@ class Question:
 
     def notes(self, designs: Designs) -> Array:
         """Return the `note` of the designs' `Answers`. All bands of one target have the same."""
-        by_target = [estimability.notes(self.start, designs) for estimability in self._estimability]
+        by_target = [
+            notes_with_shapes(judge, self.variants.shapes, self.start, designs) for judge in self._estimability
+        ]
         return np.array([by_target[target] for target, _ in self.fitted.schema.target_bands], dtype=object).T
 
     def answers(self, designs: Designs) -> Answers:
@@ -124,7 +127,9 @@ class Question:
         effect = np.where(is_estimable(notes), effect, np.nan)
         low = effect.copy()
         high = effect.copy()
-        rows = np.flatnonzero((np.abs(effect) > NO_EFFECT_DB).any(axis=1))
+        # Tables of another shape leave the effect uncertain, even if its estimate is zero.
+        is_reshaped = self.variants.shapes.reshaping(designs).is_reshaped.any(axis=1)
+        rows = np.flatnonzero((np.abs(effect) > NO_EFFECT_DB).any(axis=1) | is_reshaped)
         for row, draws in zip(rows, self.variants.draw_effects(self.start, designs.take(rows)), strict=True):
             low[row], high[row] = np.quantile(draws, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
         # The estimate assumes that every changed part has an effect. If one probably has none, most draws lie nearer

@@ -19,7 +19,7 @@ from rnbench.utils.names import find_name, join_names
 
 SET_POINT_TOLERANCE = 0.03  # A requested condition may differ from a tested one by this fraction, as 80 from 81 km/h.
 # Tuning seldom changes a part by more than a factor of 2. Far larger numbers are percentages or stiffnesses.
-_LARGEST_UNTESTED_FACTOR = 4
+LARGEST_UNTESTED_FACTOR = 4
 # A design factor that lies so many times its tested range outside that range is likely to be in another unit.
 _MAX_RANGES_OUTSIDE = 10
 
@@ -51,7 +51,7 @@ def scale_factors(scale: Mapping[str, float], parts: Sequence[str], tested: Arra
         lowest = np.nanmin(tested_factors)
         highest = np.nanmax(tested_factors)
         # Any factor from 1/4 to 4 is accepted, and a more extreme one only if the builds cover it.
-        if not min(lowest, 1 / _LARGEST_UNTESTED_FACTOR) <= factor <= max(highest, _LARGEST_UNTESTED_FACTOR):
+        if not min(lowest, 1 / LARGEST_UNTESTED_FACTOR) <= factor <= max(highest, LARGEST_UNTESTED_FACTOR):
             raise InputError(
                 f"The factor on {part} is {factor:g}, but the builds cover only factors of {lowest:.2f} to "
                 f"{highest:.2f}. {_likely_meaning(factor)}"
@@ -63,7 +63,7 @@ def _likely_meaning(factor: float) -> str:
     """Return a hint on what the user may have meant by a scale factor that was refused."""
     if factor < 1:
         return f"For {100 * factor:g} % softer write {1 - factor:g}, and for that much stiffer {1 + factor:g}."
-    if factor <= 100 * _LARGEST_UNTESTED_FACTOR:
+    if factor <= 100 * LARGEST_UNTESTED_FACTOR:
         share = factor / 100
         return f"For {factor:g} % of the present value write {share:g}, and for {factor:g} % stiffer {1 + share:g}."
     return "Is it a stiffness? Give the new value divided by the present one, such as 0.7 for 30 % softer."

@@ -57,11 +57,11 @@ def suggest(
 
     Returns:
         One row for each suggested build, the best first. The first columns hold each part's scale factor relative to
-        the `start` build. `effect` is the change of the band's level in dB, averaged over the chosen targets, and `low`
-        to `high` is its interval. With a limit, `probability` is that of meeting it everywhere, and `margin` is the
-        smallest distance below it in dB, with its `weighting`. `changes` counts the changed parts. The last columns
-        hold the effect on every band of every target. A value is NaN if the builds cannot estimate it, and `note`
-        then says why.
+        the `start` build. A part with named variants also has a column such as `top mount variant`, with the variant to
+        fit. `effect` is the change of the band's level in dB, averaged over the chosen targets, and `low` to `high` is
+        its interval. With a limit, `probability` is that of meeting it everywhere, and `margin` is the smallest
+        distance below it in dB, with its `weighting`. `changes` counts the changed parts. The last columns hold the
+        effect on every band of every target. A value is NaN if the builds cannot estimate it, and `note` then says why.
 
     Examples:
         >>> import rnbench

@@ -24,6 +24,7 @@ from rnbench.data import Array
 from rnbench.decisions.estimability import ORDER, is_estimable
 from rnbench.decisions.limit_check import LimitCheck
 from rnbench.decisions.question import NO_EFFECT_DB, Question
+from rnbench.decisions.real_parts import PartCatalogue, PartSource, RealPart
 from rnbench.decisions.requests import design_factor_values, scale_factors
 from rnbench.io.limit_files.limit import Limit, LimitSource
 from rnbench.surrogate.designs import Designs
@@ -43,6 +44,7 @@ def whatif(
     model: str | Path | FittedModel,
     scale: Mapping[str, float] | None = None,
     *,
+    part: Mapping[str, PartSource] | None = None,
     build: str | None = None,
     set: Mapping[str, Any] | None = None,
     at: Mapping[str, Any] | None = None,
@@ -52,9 +54,11 @@ def whatif(
 
     Args:
         model: What `fit` returned, or its file.
-        scale: A scale factor on the stiffness or damping of each part to change. Without this and `set`, each part in
+        scale: A scale factor on the stiffness or damping of each part to change. Without any change, each part in
             turn is made 30 % softer and 30 % stiffer. In data without parts, each design factor in turn gets each of
             its categories, or its lowest and highest tested value.
+        part: What to fit in place of some parts, such as `{"front strut": "soft", "top mount": "supplier.csv"}`. Each
+            is the name of a variant that a build had, the file of a supplier's table, or a value such as "900 N/mm".
         build: The build that the changes start from. By default, the average of the builds.
         set: A new value for each design factor to change, such as `{"Tyre": "B", "Pressure": 2.2}`.
         at: Tested conditions to answer for, such as `{"speed": 80}`. By default, the average of all conditions.
@@ -75,8 +79,10 @@ def whatif(
         2         cavity    -1.1      quieter
         3  overall dB(A)    -1.1      quieter
     """
-    variant = Variant(model, scale, build=build, set=set, at=at, plugins=plugins)
+    variant = Variant(model, scale, part=part, build=build, set=set, at=at, plugins=plugins)
     effects = variant.effects()
+    for remark in variant.remarks:
+        log.warning(remark)
     # Such a note says that a change is confounded with the order in which the builds were tested. That order is
     # inferred from dates or names, so the user is told where it came from.
     if effects["note"].str.endswith(ORDER).any():
@@ -90,6 +96,7 @@ class Variant(Question):
     Args:
         model: What `fit` returned, or its file.
         scale: A scale factor on the stiffness or damping of each part to change.
+        part: A variant's name, a supplier's file or a value for each part to replace, as for `whatif`.
         build: The build that the changes start from. By default, the average of the builds.
         set: A new value for each design factor to change, such as `{"Tyre": "B"}`.
         at: Tested conditions to answer for, such as `{"speed": 80}`. By default, all conditions.
@@ -109,6 +116,7 @@ class Variant(Question):
         model: str | Path | FittedModel,
         scale: Mapping[str, float] | None = None,
         *,
+        part: Mapping[str, PartSource] | None = None,
         build: str | None = None,
         set: Mapping[str, Any] | None = None,
         at: Mapping[str, Any] | None = None,
@@ -121,7 +129,11 @@ class Variant(Question):
         # The keys of these two are the indices of the parts and of the covariates (conditions and design factors).
         self._scale_by_part = scale_factors(scale or {}, fitted.about.parts, tested_levels)
         self._value_by_factor = design_factor_values(set or {}, fitted.schema, fitted.history.covariates)
+        self._real_parts = PartCatalogue(fitted).requested(part) if part else []
+        _check_not_scaled(self._real_parts, self._scale_by_part)
         self.design = self._scaled_designs([self._scale_by_part])
+        for real_part in self._real_parts:
+            self.design = real_part.fitted_to(self.design)
         for index, value in self._value_by_factor.items():
             self.design.covariates[:, index] = value
 
@@ -130,7 +142,20 @@ class Variant(Question):
         """The changes in words, such as "front strut x 0.7". The list is empty for the starting build itself."""
         parts = self.fitted.about.parts
         part_changes = [f"{parts[part]} x {factor:g}" for part, factor in self._scale_by_part.items()]
-        return part_changes + self._factor_changes
+        return [*map(str, self._real_parts), *part_changes, *self._factor_changes]
+
+    @property
+    def remarks(self) -> list[str]:
+        """Sentences on the suppliers' tables: what was assumed in reading them, and which have an untested shape."""
+        remarks: list[str] = []
+        for real_part in self._real_parts:
+            remarks += real_part.notes
+            if self.variants.shapes.is_new(self.design)[0, real_part.parts].any():
+                remarks.append(
+                    f"No build had a {real_part.component} that varies with frequency and between its axes as "
+                    f"{real_part.name} does, so this is an extrapolation. The intervals allow for that."
+                )
+        return remarks
 
     def effects(self, ranking: bool = False) -> pd.DataFrame:
         """Predict the change in each band.
@@ -145,8 +170,9 @@ class Variant(Question):
         parts = self.fitted.about.parts
         if self.changes and not ranking:
             designs = self.design
-            names = [" + ".join([parts[part] for part in self._scale_by_part] + self._factor_changes)]
-            factors = [_common_factor(self._scale_by_part)]
+            scaled_parts = [parts[part] for part in self._scale_by_part]
+            names = [" + ".join([*map(str, self._real_parts), *scaled_parts, *self._factor_changes])]
+            factors = [np.nan if self._real_parts else _common_factor(self._scale_by_part)]
         elif parts:
             designs = self._scaled_designs([{part: factor} for part in range(len(parts)) for factor in RANKING_FACTORS])
             names = [name for name in parts for _ in RANKING_FACTORS]
@@ -237,6 +263,7 @@ class Variant(Question):
             self,
             drawn.design,
             self.changes,
+            remarks=self.remarks,
             draws_changes=bool(drawn.changes),
             effects=self.effects() if self.changes else None,
             ranking=self.effects(ranking=True),
@@ -249,6 +276,7 @@ class Variant(Question):
     def _without_changes(self) -> "Variant":
         variant = copy.copy(self)
         variant._scale_by_part = {}
+        variant._real_parts = []
         variant._value_by_factor = {}
         variant.design = self.start
         return variant
@@ -298,6 +326,12 @@ class Variant(Question):
         for row, scale in zip(factors, scales, strict=True):
             row[list(scale)] = list(scale.values())
         return self.start.changed(20 * np.log10(factors))
+
+
+def _check_not_scaled(real_parts: list[RealPart], scale: dict[int, float]) -> None:
+    for real_part in real_parts:
+        if scale.keys() & real_part.parts:
+            raise InputError(f"{real_part.component} is both scaled and replaced. Give it either --scale or --part.")
 
 
 def _common_factor(scale: dict[int, float]) -> float:

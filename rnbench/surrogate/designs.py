@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from rnbench.data import Array, Dataset, Schema
-from rnbench.data.parts import part_levels
+from rnbench.data.parts import design_channels, part_levels, table_levels
 from rnbench.surrogate.history import History
 
 
@@ -24,11 +24,14 @@ class Designs:
         covariates: The design factors, [designs, covariates]. NaN stands for the average of the tested values, and
             fills the columns of the conditions.
         build: The index of the build whose tables are scaled to those levels. Without one, the mean tables are.
+        tables: Tables in dB that are scaled in place of those, such as a supplier's, [designs, tables, lines]. They are
+            NaN for a part that has none of its own. If no design has any, this may be None.
     """
 
     parts: Array
     covariates: Array
     build: int | None = None
+    tables: Array | None = None
 
     @classmethod
     def of_builds(cls, history: History, schema: Schema) -> Self:
@@ -49,20 +52,31 @@ class Designs:
         schema = samples.schema
         is_design_factor = np.isin(np.arange(len(schema.covariates)), schema.factors)
         design_factors = np.where(is_design_factor, samples.covariates, np.nan)
-        return cls(part_levels(schema, samples.X) - history.centre, design_factors)
+        tables = table_levels(schema, samples.X[:, design_channels(schema)])
+        return cls(part_levels(schema, samples.X) - history.centre, design_factors, tables=tables)
 
     def __len__(self) -> int:
         return len(self.parts)
 
     def take(self, rows: Array | list[int]) -> Self:
         """Return a copy of the designs with these indices."""
-        return replace(self, parts=self.parts[rows], covariates=self.covariates[rows])
+        tables = None if self.tables is None else self.tables[rows]
+        return replace(self, parts=self.parts[rows], covariates=self.covariates[rows], tables=tables)
 
     def followed_by(self, others: "Designs") -> Self:
-        """Return these designs and then the others, which must scale the same tables."""
+        """Return these designs and then the others, which must have the same `build`."""
         parts = np.vstack([self.parts, others.parts])
-        return replace(self, parts=parts, covariates=np.vstack([self.covariates, others.covariates]))
+        joined = replace(self, parts=parts, covariates=np.vstack([self.covariates, others.covariates]))
+        given = others.tables if self.tables is None else self.tables
+        if given is None:
+            return joined
+        shape = given.shape[1:]
+        return replace(joined, tables=np.vstack([self.tables_or_nan(shape), others.tables_or_nan(shape)]))
 
     def changed(self, changes: Array) -> Self:
         """Return this one design after each of some changes to its parts in dB, [designs, parts]."""
-        return replace(self, parts=self.parts + changes, covariates=self.covariates.repeat(len(changes), axis=0))
+        return replace(self.take([0] * len(changes)), parts=self.parts + changes)
+
+    def tables_or_nan(self, shape: tuple[int, ...]) -> Array:
+        """Return a copy of `tables`, or NaN if there are none. `shape` is that of one design's."""
+        return np.full((len(self), *shape), np.nan) if self.tables is None else self.tables.copy()

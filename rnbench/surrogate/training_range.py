@@ -16,6 +16,7 @@ from rnbench.data import Array, Dataset
 from rnbench.preprocessing.scaling import resolution
 from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.surrogate.matching import NEW_CATEGORY
+from rnbench.surrogate.table_shapes import SHAPE_TOLERANCE_DB
 from rnbench.utils.names import printable
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,6 @@ _MEAN_TOLERANCE = 0.1
 _BAND_TOLERANCE = 1.0
 _BAND_HALF_WIDTH = 2 ** (1 / 6)  # as a frequency ratio, so that a band is a third of an octave
 _MIN_BAND_DEPARTURE = 10.0  # times an input's resolution, which makes 3 dB for a level
-_SHAPE_TOLERANCE_DB = 1.5  # A supplier's tolerance of 15 % is 1.2 dB.
 _MAX_WARNINGS = 10  # Further samples are only counted.
 
 
@@ -120,8 +120,8 @@ def _shape_excess(fitted: FittedModel, dataset: Dataset, channel: int) -> Array:
     low, high = np.fmin.reduce(known_shapes), np.fmax.reduce(known_shapes)
     departure = _distance_from_range(shapes(dataset.X[:, channel]), low, high)
     width = np.abs(in_db(training.high[channel]) - in_db(training.low[channel]))
-    is_new_shape = departure > np.maximum(_SHAPE_TOLERANCE_DB, _BAND_TOLERANCE * (high - low))
-    return np.where(is_new_shape, departure / np.maximum(width, _SHAPE_TOLERANCE_DB), 0.0)
+    is_new_shape = departure > np.maximum(SHAPE_TOLERANCE_DB, _BAND_TOLERANCE * (high - low))
+    return np.where(is_new_shape, departure / np.maximum(width, SHAPE_TOLERANCE_DB), 0.0)
 
 
 def _band_means(values: Array, freq: Array) -> Array:

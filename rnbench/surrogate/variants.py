@@ -7,22 +7,27 @@ target.
 
 A build is one prototype, and a run is one measurement of it. A part's tables are the input channels that hold its
 stiffness or damping, and its level is their mean in dB. The posterior also uses the fitted model's own predictions,
-unless the model is a plugin or the data has no parts.
+unless the model is a plugin or the data has no parts. `table_shapes` explains how a design with tables of its own is
+predicted.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from rnbench.data import Array, Dataset
 from rnbench.data.bands import BandWeights, quick_band_levels
-from rnbench.data.parts import design_channels, part_channels, part_levels
+from rnbench.data.parts import design_channels, part_levels, tables_of_parts
 from rnbench.preprocessing.condition_effects import ConditionFeatures, ConditionRegression
 from rnbench.preprocessing.scaling import reciprocal
+from rnbench.surrogate.causes import PART_UNIT_DB
 from rnbench.surrogate.designs import Designs
 from rnbench.surrogate.fitted_model import FittedModel
 from rnbench.surrogate.posterior.spectrum import END_OF_CAMPAIGN, antithetic_normals
+from rnbench.surrogate.table_shapes import TableShapes
 from rnbench.surrogate.target_posteriors import TargetPosterior
 
 
@@ -49,6 +54,11 @@ class Variants:
             self.fitted.posteriors[key] = TargetPosterior.of(self.fitted, target, self.chosen)
         posterior: TargetPosterior = self.fitted.posteriors[key]
         return posterior
+
+    @cached_property
+    def shapes(self) -> TableShapes:
+        """The shapes of the builds' tables."""
+        return TableShapes(self.fitted)
 
     def spectra(self, designs: Designs, model: Array | None = None) -> Array:
         """Return the posterior mean in dB, [designs, targets, lines].
@@ -93,15 +103,15 @@ class Variants:
         """
         draws = []
         for target, normals in enumerate(self._correlated_normals):
-            point, model_spectrum = self._arguments(target, design, model)
-            draws.append(self.of_target(target).posterior.draw_runs(point, model_spectrum, time, normals))
+            method = partial(self.of_target(target).posterior.draw_runs, time=time, normals=normals)
+            draws.append(self._with_spread(target, design, self._evaluate(method, target, design, model)))
         return np.stack(draws, axis=1)
 
     def samples(self, designs: Designs) -> Dataset:
         """Return the designs as inputs for the fitted model, under the conditions `at`.
 
-        The tables are those of `designs.build`, or else the mean ones, and are scaled to each design's levels. All
-        other channels have their training mean.
+        The tables are the designs' own, or else those of `designs.build`, or else the mean ones. They are scaled to
+        each design's levels. All other channels have their training mean.
         """
         schema = self.fitted.schema
         history = self.fitted.history
@@ -110,9 +120,11 @@ class Variants:
             X[:, design_channels(schema)] = history.tables[designs.build]
         # The designs' levels are relative to `centre`, which is the average build.
         shifts = history.centre + designs.parts - part_levels(schema, X[:1])  # in dB, [designs, parts]
-        for channels, shift in zip(part_channels(schema).values(), shifts.T[..., None], strict=True):
-            for index in channels:
-                X[:, index] = X[:, index] + shift if schema.channels[index].in_db else X[:, index] * 10 ** (shift / 20)
+        changes = self.shapes.change(designs)
+        for tables, shift in zip(tables_of_parts(schema), shifts.T, strict=True):
+            changes[:, tables] += shift[:, None, None]
+        for index, change in zip(design_channels(schema), changes.swapaxes(0, 1), strict=True):
+            X[:, index] = X[:, index] + change if schema.channels[index].in_db else X[:, index] * 10 ** (change / 20)
         covariates = designs.covariates.copy()
         covariates[:, list(self.at)] = list(self.at.values())
         return Dataset.from_arrays({"X": X, "covariates": covariates}, schema)
@@ -124,20 +136,77 @@ class Variants:
             return points, None
         return points, (self._model_spectra(designs) if model is None else model)[:, target]
 
-    def _mean(self, target: int, designs: Designs, model: Array | None = None) -> Array:
-        return self.of_target(target).posterior.mean(*self._arguments(target, designs, model))
+    def _evaluate(
+        self, method: Callable[[Array, Array | None], Array], target: int, designs: Designs, model: Array | None = None
+    ) -> Array:
+        """Call a method of the posterior, with each line at the levels that the designs' tables have there."""
+        if designs.tables is None:
+            return method(*self._arguments(target, designs, model))
+        # The fitted model sees the whole tables, so its spectra stay the same whatever level the process is given.
+        if model is None and self.fitted.predicts_designs:
+            model = self._model_spectra(designs)
 
-    def _draw(self, target: int, designs: Designs) -> Array:
-        return self.of_target(target).posterior.draw(*self._arguments(target, designs))
+        def after(change: Array) -> Array:
+            return method(*self._arguments(target, replace(designs, parts=designs.parts + change), model))
+
+        return self.shapes.reshaping(designs).at_each_line(after)
+
+    def _mean(self, target: int, designs: Designs, model: Array | None = None) -> Array:
+        return self._evaluate(self.of_target(target).posterior.mean, target, designs, model)
+
+    def _draw(self, target: int, design: Designs, start: Designs | None = None) -> Array:
+        """Draw the true spectrum of one design, [draws, lines]. With a `start`, they belong with the draws of that."""
+        posterior = self.of_target(target).posterior
+
+        def draw_after_start(point: Array, model: Array | None) -> Array:
+            assert start is not None
+            start_point, start_model = self._arguments(target, start)
+            models = None if model is None or start_model is None else np.vstack([start_model, model])
+            return posterior.draw(np.vstack([start_point, point]), models)
+
+        draws = self._evaluate(posterior.draw if start is None else draw_after_start, target, design)
+        return self._with_spread(target, design, draws)
+
+    def _with_spread(self, target: int, design: Designs, draws: Array) -> Array:
+        """Add to the draws of one design, [draws, lines], the unknown effect of an untested ratio between axes."""
+        if design.tables is None:
+            return draws
+        spread = self.shapes.reshaping(design).spread[0]
+        plain = replace(design, tables=None)
+        # The numbers are dealt out by name, so that the order of the parts changes nothing.
+        rank_by_name = np.argsort(np.argsort(self.fitted.about.parts))
+        normals = antithetic_normals(np.random.default_rng(4), len(spread), 1)[rank_by_name]
+        for part in np.flatnonzero(spread.any(axis=1)):
+            # The sensitivity is drawn as the effect of a step towards the average build, where the builds say most.
+            step = -np.copysign(PART_UNIT_DB, design.parts[0, part]) * np.eye(len(spread))[[part]]
+            effects = self._draw(target, plain.changed(step), plain) - self._draw(target, plain)
+            draws += normals[part] * spread[part] * effects / PART_UNIT_DB
+        return draws
 
     def _draw_levels_after(self, target: int, start: Designs, design: Designs) -> Array:
         """Draw one target's band levels after a change. A cause may have no effect, and its change is then undone."""
-        spectra = self._draw(target, start.followed_by(design))
-        changed, undone = self.of_target(target).causes.with_each_undone(start, design)
+        spectra = self._draw(target, design, start)
+        changed, undone = self._with_each_undone(target, start, design)
         means = self._mean(target, design.followed_by(undone))
         effect_of_each = (means[0] - means[1:]).astype(spectra.dtype)  # [changed causes, lines]
         spectra -= self.of_target(target).posterior.inactive[:, changed].astype(spectra.dtype) @ effect_of_each
         return self._band_levels(target, spectra)
+
+    def _with_each_undone(self, target: int, start: Designs, design: Designs) -> tuple[Array, Designs]:
+        """Extend `Causes.with_each_undone`, which compares only levels, to a design with tables of its own."""
+        causes = self.of_target(target).causes
+        if design.tables is None:
+            return causes.with_each_undone(start, design)
+        # A level of NaN differs from any other, so a reshaped part counts as changed even if it keeps its level.
+        is_reshaped = self.shapes.reshaping(design).is_reshaped
+        changed, undone = causes.with_each_undone(
+            start, replace(design, parts=np.where(is_reshaped, np.nan, design.parts))
+        )
+        tables = design.tables.repeat(len(undone), axis=0)
+        for part, tables_of_part in enumerate(tables_of_parts(self.fitted.schema)):
+            tables[np.ix_(undone.parts[:, part] == start.parts[0, part], tables_of_part)] = np.nan
+        parts = np.where(np.isnan(undone.parts), design.parts, undone.parts)
+        return changed, replace(undone, parts=parts, tables=tables)
 
     def _band_levels(self, target: int, spectra: Array) -> Array:
         """Sum spectra to bands. The posterior of a model without spectra already has bands in place of lines."""
@@ -151,6 +220,9 @@ class Variants:
         """Return the fitted model's spectra, [designs, targets, lines]. Each design is predicted only once."""
         known = self._model_spectra_by_design
         keys = [(designs.build, row.tobytes()) for row in np.hstack([designs.parts, designs.covariates])]
+        if designs.tables is not None:
+            changes = self.shapes.change(designs)
+            keys = [(build, values + _digest(change)) for (build, values), change in zip(keys, changes, strict=True)]
         new_rows = [row for row, key in enumerate(keys) if key not in known]
         if new_rows:
             spectra = self.fitted.unbuilt_spectra(self.samples(designs.take(new_rows)))
@@ -213,3 +285,8 @@ class Variants:
             square_root = eigenvectors * np.sqrt(eigenvalues.clip(0)) @ eigenvectors.T
             correlated.append(np.tensordot(square_root, group_normals, 1))
         return np.concatenate(correlated, axis=-1)
+
+
+def _digest(change: Array) -> bytes:
+    """Identify a change of shape. It is empty if there is none."""
+    return hashlib.sha256(change.tobytes()).digest() if change.any() else b""

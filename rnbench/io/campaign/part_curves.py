@@ -16,6 +16,8 @@ in m/s at which a damper is evaluated. A line is one frequency of the dataset. `
 damping.
 """
 
+import re
+
 import numpy as np
 
 from rnbench.data import Array, Channel
@@ -30,6 +32,8 @@ from rnbench.io.problems import errors_located_at
 from rnbench.utils.errors import InputError, unknown_name_message
 from rnbench.utils.names import join_names, normalise_name
 
+# The end of the name of a channel that `variant_levels` makes from a damper's forces.
+DAMPER_CHANNEL = re.compile(r"rate at (?P<velocity>\d[\d.e-]*) m/s$")
 # The number of points of the midpoint rule over a quarter of a cycle. That is far finer than any damper's table.
 _QUADRATURE_POINTS = 500
 # Relative. A table that ends at the wanted velocity, but for the rounding of a unit conversion, is long enough.

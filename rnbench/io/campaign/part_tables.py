@@ -202,17 +202,10 @@ class _PartFiles:
             available_names.add(file_variant)
             if file_variant and normalise_name(file_variant) != normalise_name(variant):
                 continue
-            for curve, labels in self._read(file):
-                # The label "variant" comes from the pattern or from a column. Without it, the worksheet or the curve's
-                # heading must be the name.
-                names = [labels["variant"]] if "variant" in labels else [labels.get("sheet", ""), curve.name]
-                available_names.update(names)
-                if normalise_name(variant) not in map(normalise_name, names):
-                    continue
-                if normalise_name(curve.name) == normalise_name(variant):
-                    # A channel must have the same name in all variants.
-                    curve = replace(curve, name="")
-                curves_by_path.setdefault(file.path, []).append(curve)
+            curves, names = curves_of_variant(self._read(file), variant)
+            available_names |= names
+            if curves:
+                curves_by_path[file.path] = curves
 
         if not curves_by_path:
             raise _MissingVariant(
@@ -229,3 +222,21 @@ class _PartFiles:
             curves = read_curves(file.path, self._part.decimal, self._part.encoding)
             self._labelled_curves[file.path] = label_curves(curves, file, self._part.sheet)
         return self._labelled_curves[file.path]
+
+
+def curves_of_variant(labelled: list[tuple[Curve, dict[str, str]]], variant: str) -> tuple[list[Curve], set[str]]:
+    """Return the curves of one variant among a file's labelled curves, and all names that could be asked for."""
+    curves = []
+    available_names = set()
+    for curve, labels in labelled:
+        # The label "variant" comes from the pattern or from a column. Without it, the worksheet or the curve's heading
+        # must be the name.
+        names = [labels["variant"]] if "variant" in labels else [labels.get("sheet", ""), curve.name]
+        available_names.update(names)
+        if normalise_name(variant) not in map(normalise_name, names):
+            continue
+        if normalise_name(curve.name) == normalise_name(variant):
+            # A channel must have the same name in all variants.
+            curve = replace(curve, name="")
+        curves.append(curve)
+    return curves, available_names

@@ -43,9 +43,10 @@ def print_effects(variant: Variant, effects: pd.DataFrame) -> None:
         for band, ranking in effects.groupby("band", sort=False):
             _print_ranking(str(band), ranking)
     if (effects["note"] == BEYOND).any():
-        print_text(
-            "\n* No build had that part so soft or so stiff, or that factor so far, so this is an extrapolation."
-        )
+        kinds = "so soft or so stiff" if variant.design.tables is None else "so soft, so stiff or with such a table"
+        print_text(f"\n* No build had that part {kinds}, or that factor so far, so this is an extrapolation.")
+    if variant.remarks:
+        print_text("\n" + "\n".join(variant.remarks))
 
 
 def _print_ranking(band: str, ranking: pd.DataFrame) -> None:

@@ -34,7 +34,7 @@ def answer_sentences(review: Review, combinations: BestCombinations) -> list[str
     findings.append(_best_combination_sentence(review, combinations))
     averaging = review.averaging_caption.replace("Averaged", "Effects are averaged")
     context = f"{review.changes_sentence} The start is {review.start_description}.{averaging}"
-    return [findings[0], context, *findings[1:], *_cautions(review)]
+    return [findings[0], context, *findings[1:], *review.remarks, *_cautions(review)]
 
 
 def _format_probability(probability: float) -> str:

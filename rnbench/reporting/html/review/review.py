@@ -36,6 +36,7 @@ class Review:
             conditions by their index among the model's covariates, and is empty if none were chosen.
         design: The design to draw: each part's stiffness or damping in dB, and the design factors, such as the tyre.
         changes: The changes in words, such as "mount x 0.7".
+        remarks: Sentences on the suppliers' tables among the changes.
         draws_changes: Whether there are changes whose effect can be estimated. If not, `design`, `spectra` and
             `against` are those of the start.
         effects: The effect of all changes together, by target and band. None without changes.
@@ -49,6 +50,7 @@ class Review:
     question: Question
     design: Designs
     changes: list[str]
+    remarks: list[str]
     draws_changes: bool
     effects: pd.DataFrame | None
     ranking: pd.DataFrame
