@@ -23,7 +23,7 @@ from rnbench.utils.names import join_names, printable
 
 Verdict = Literal["held", "cannot tell", "did not hold", "not tested"]
 
-# A model has at least five builds or a prior, so its intervals never rest on fewer degrees of freedom than this.
+# With fewer degrees of freedom, the tails of Student's t would be so heavy that almost any error could be chance.
 _MIN_DEGREES_OF_FREEDOM = 5
 _MIN_MARGIN = 1e-12  # This prevents a division by zero for a model without any held-out error.
 _MAX_NAMED_BUILDS = 3  # More builds are only counted.
@@ -68,7 +68,7 @@ class BuildCheck:
         # All levels of a single build may miss their intervals for one chance reason, so their count proves nothing.
         if p_value < SIGNIFICANCE or (coverage.is_too_low and coverage.builds > 1):
             verdict = "did not hold"
-        elif p_value < 1 - CONFIDENCE or coverage.outside > coverage.measured / 2:
+        elif p_value < 1 - CONFIDENCE or _has_many_misses(coverage):
             verdict = "cannot tell"
         worst = _describe_error(new.iloc[[int(ratio.argmax())]], new)
         builds = _describe_builds(new, has_training_builds=len(new) < len(measured))
@@ -76,6 +76,12 @@ class BuildCheck:
 
     def __str__(self) -> str:
         return self.sentence
+
+
+def _has_many_misses(coverage: Coverage) -> bool:
+    """Return whether most levels miss their intervals, or over twice as many as expected and hardly by chance."""
+    share = coverage.outside / coverage.measured
+    return share > 1 / 2 or (share > 2 * (1 - CONFIDENCE) and coverage.p_value < 1 - CONFIDENCE)
 
 
 def _not_tested(measured: pd.DataFrame) -> str:
@@ -107,17 +113,16 @@ def _describe_error(row: pd.DataFrame, new: pd.DataFrame) -> str:
 
 
 def _sentence(verdict: Verdict, builds: str, coverage: Coverage, worst: str) -> str:
-    inside = coverage.measured - coverage.outside
-    count = f"{inside:,} of {coverage.measured:,} measured levels are inside their {100 * CONFIDENCE:.0f} % intervals"
+    count = (
+        f"{coverage.outside:,} of {coverage.measured:,} measured levels {'is' if coverage.outside == 1 else 'are'} "
+        f"outside the {100 * CONFIDENCE:.0f} % intervals"
+    )
     if verdict == "did not hold":
-        return f"The model did not hold for {builds}: {count}, and {worst}, which together chance does not explain."
+        return f"The model did not hold for {builds}, as its errors are too large for chance: {count}, and {worst}."
     if verdict == "cannot tell":
-        return (
-            f"It is not clear whether the model held for {builds}: {count}, and {worst}, "
-            "which is unusual but may be chance."
-        )
+        return f"It is not clear whether the model held for {builds}, as its errors are unusual: {count}, and {worst}."
     if coverage.outside:
-        count += ", and chance explains the rest"
+        count += ", which is not unusual"
     if coverage.builds > _FEW_BUILDS:
         return f"The model held for {builds}: {count}."
     few = "one build" if coverage.builds == 1 else f"{coverage.builds} builds"

@@ -41,13 +41,18 @@ class Coverage:
 
     @property
     def is_too_low(self) -> bool:
-        """Whether more levels lie outside their intervals than chance explains, by a one-sided binomial test."""
-        if self.outside <= _MIN_SHARE_OUTSIDE * self.measured:
-            return False
+        """Whether far more levels lie outside their intervals than chance explains."""
+        return self.outside > _MIN_SHARE_OUTSIDE * self.measured and self.p_value < SIGNIFICANCE
+
+    @property
+    def p_value(self) -> float:
+        """The probability of so many misses by chance, from a one-sided binomial test."""
+        if not self.outside:
+            return 1.0
         trials = min(self.measured, _INDEPENDENT_LEVELS_PER_BUILD * self.builds)
         misses = self.outside * trials // self.measured
         # `bdtrc(k - 1, n, p)` is the probability of at least k misses in n trials.
-        return bool(bdtrc(misses - 1, trials, 1 - CONFIDENCE) < SIGNIFICANCE)
+        return float(bdtrc(misses - 1, trials, 1 - CONFIDENCE))
 
     def __str__(self) -> str:
         percentage = 100 * self.outside / max(self.measured, 1)

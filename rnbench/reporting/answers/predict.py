@@ -18,16 +18,14 @@ _MAX_COMPARED = 12  # A measured spectrum takes a row for each band, so fewer of
 
 
 def print_prediction(prediction: Prediction) -> None:
-    """Print the band levels of each sample and target, and how many measured levels miss their intervals."""
+    """Print the band levels of each sample and target, beside any measured ones."""
     print_text(f"{prediction.title}\n")
     if prediction.levels.empty:
         print_text("The target is not in dB, so there are no band levels.")
-    elif prediction.coverage.measured:
+    elif prediction.coverage.measured:  # The number of measured values, which is zero if the data has no target.
         _print_comparison(prediction)
     else:
         _print_levels(prediction)
-    if prediction.coverage.measured:  # The number of measured values, which is zero if the data has no target.
-        print_text(str(prediction.coverage))
 
 
 def _print_comparison(prediction: Prediction) -> None:
