@@ -17,6 +17,8 @@ from .data.files import save_dataset as save_dataset
 from .datasets.simulator import simulate as simulate
 from .datasets.simulator.exports import write_exports as write_exports
 from .decisions.paths import paths as paths
+from .decisions.plan import Plan as Plan
+from .decisions.plan import plan as plan
 from .decisions.suggest import suggest as suggest
 from .decisions.whatif import Variant as Variant
 from .decisions.whatif import whatif as whatif

@@ -17,6 +17,7 @@ from rnbench.cli import (
     inspect,
     listing,
     paths,
+    plan,
     predict,
     publish,
     report,
@@ -38,6 +39,7 @@ _MODEL = ("a saved model", FileKind.MODEL)
 _RESULTS = ("a results folder", FileKind.RESULTS, FileKind.FOLDER)
 # For each command and parameter that names an input: what it needs in words, and the kinds of file that may be that.
 _INPUT_KINDS: dict[str, dict[str, tuple[str, *tuple[FileKind, ...]]]] = {
+    "plan": {"parts": ("a CSV or Excel file of parts",), "prior": _DATA},
     "import": {"manifest": ("a manifest", FileKind.YAML)},
     "check": {"data": _DATA},
     "run": {"suite": ("a suite", FileKind.YAML), "data": _DATA},
@@ -79,7 +81,7 @@ def _check_input_kinds(command_name: str, values: dict[str, Any]) -> None:
     for parameter, (expected, *accepted) in _INPUT_KINDS.get(command_name, {}).items():
         value = values.get(parameter)
         for path in value if isinstance(value, tuple) else [value]:
-            if isinstance(path, str) and not (parameter in ("suite", "data") and _may_be_registered(path)):
+            if isinstance(path, str) and not (parameter in ("suite", "data", "prior") and _may_be_registered(path)):
                 check_kind(path, expected, *accepted)
 
 
@@ -117,6 +119,7 @@ class _CommandGroup(click.Group):
 
 _COMMANDS = [
     simulate.simulate,
+    plan.plan,
     inspect.inspect,
     importing.import_,
     listing.list_,
