@@ -22,7 +22,7 @@ from rnbench.data.covariates import is_blank, parse_number_and_unit, split_label
 from rnbench.data.schema import PART_QUANTITIES
 from rnbench.io import size_limits
 from rnbench.io.campaign.sheet_layout import RESERVED_HEADINGS
-from rnbench.io.cells import NUMBER, Cell, Row, text, to_number
+from rnbench.io.cells import NUMBER, Cell, Row, is_number, text, to_number
 from rnbench.io.formats import headings
 from rnbench.io.parts_layout import PartRow, read_part_rows
 from rnbench.io.problems import errors_located_at
@@ -111,8 +111,9 @@ def read_parts(source: str | Path | pd.DataFrame) -> list[ListedPart]:
     """Read a parts file or table. The parts are sorted by name, so that the order of its rows changes nothing."""
     with errors_located_at(source if isinstance(source, str | Path) else "The table of parts"):
         table, rows = read_part_rows(source)
+        numbers = list(map(_numbers_in, rows))
         try:
-            mark = table.decimal_mark(map(_numbers_in, rows))
+            mark = table.decimal_mark(numbers)
         except InputError as error:
             problem, _, _ = str(error).partition(" State ")  # The rest is advice on manifests.
             raise InputError(f"{problem} Leave out the marks between thousands, or add a decimal place.") from error
@@ -131,7 +132,8 @@ def read_parts(source: str | Path | pd.DataFrame) -> list[ListedPart]:
 
 def _numbers_in(row: PartRow) -> Row:
     """Return all numbers of a row without their units. Together they show the decimal mark."""
-    typed = [*map(_typed_number, (row.low, row.high, row.baseline)), *_typed_variants(row.variants)]
+    with errors_located_at(f"Row {row.number}"):
+        typed = [*map(_typed_number, (row.low, row.high, row.baseline)), *_typed_variants(row.variants)]
     return row.number, [option.number for option in typed if option]
 
 
@@ -152,6 +154,8 @@ def _typed_variants(cells: tuple[Cell, ...]) -> list[_TypedOption]:
     items: list[Cell] = []
     for cell in cells:
         separators = [pattern for pattern in _LIST_SEPARATORS if re.search(pattern, str(cell))]
+        if separators and len(cells) > 1:
+            raise InputError(f"A list of variants is split over several cells, at {text(cell)!r}. Put it in quotes.")
         items += re.split(separators[0], str(cell)) if separators else [cell]
     return [_typed_number(item) or _typed_name(printable(text(item))) for item in items if text(item)]
 
@@ -230,6 +234,8 @@ def _value(number: Cell, mark: str) -> float:
 def _one_unit(name: str, labels: list[str]) -> str:
     """Return the first of the units that a row states, which must all mean the same."""
     stated = [label for label in labels if label]
+    if any(map(is_number, stated)):
+        raise InputError(f"The unit of {name} is a number. Look for a stray separator, such as a decimal comma.")
     meanings = {unit_labels.unit_of(label) or parse_number_and_unit(f"1 {label}") or label for label in stated}
     if len(meanings) > 1:
         raise InputError(f"{name} is given in {' and '.join(dict.fromkeys(stated))}. Use one unit.")

@@ -3,9 +3,7 @@
 People type this file by hand. It may have a title, comments, further columns, and its columns in any order.
 """
 
-import csv
 import re
-from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,7 +15,7 @@ from rnbench.data.covariates import is_blank, split_label
 from rnbench.io import size_limits
 from rnbench.io.campaign.sheet_layout import header_texts
 from rnbench.io.cells import Cell, Row, is_comment, is_total, text
-from rnbench.io.tables import RawTable, check_header_alignment, read_tables, split_lines
+from rnbench.io.tables import RawTable, _text_rows, check_header_alignment, read_tables
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import join_names, normalise_name
 from rnbench.utils.text import decode
@@ -88,13 +86,8 @@ def _tables(source: str | Path | pd.DataFrame) -> list[RawTable]:
         return tables
     # Lists of variants have a separator of their own, which may have been taken for that of the file.
     content = decode(path.read_bytes(), None)
-    alternatives = [RawTable(partial(_split_rows, content, separator), "", separator) for separator in _SEPARATORS]
+    alternatives = [RawTable(partial(_text_rows, content, separator), "", separator) for separator in _SEPARATORS]
     return [table for table in alternatives if _header_index(table) is not None][:1] or tables
-
-
-def _split_rows(content: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(split_lines(content), delimiter=separator, skipinitialspace=True)
-    return ((reader.line_num, list[Cell](cells)) for cells in reader if any(map(text, cells)))
 
 
 def _as_cell(value: object) -> Cell:
