@@ -72,8 +72,8 @@ def check(file: str | Path, data: str | Path | Dataset | None = None) -> pd.Data
         raise InputError(f'{file} registers nothing. Decorate a factory, as in @rnbench.model("my-model").')
     if data is None:
         needs_cross_spectra = any(isinstance(component, Model) and component.cross_spectra for component in components)
-        # Both are presets of the simulator. "einn" gives spectra like those of a source paper, and "paths" also gives
-        # cross-spectra.
+        # Both are presets of the simulator. "einn" has the channels of the paper that published the network EINN.
+        # "paths" also has cross-spectra, which hold the phase between channels.
         data = simulate("paths" if needs_cross_spectra else "einn", builds=10)
     dataset = load_training_data(data)
     rows = []
@@ -112,6 +112,7 @@ def _checks_for(component: Component, dataset: Dataset) -> dict[str, _Check]:
         return {"direction": partial(_check_metric_direction, component, dataset)}
 
     fit = _short_fit(component, dataset)
+    # A fingerprint is a hash of a dataset's content, by which a fit refers to its data.
     (job,) = make_jobs([fit], {dataset.fingerprint: dataset})
     max_workers_for_memory([job])  # Raises if the job needs more memory than is free.
     checks: dict[str, _Check] = {}
@@ -134,7 +135,7 @@ def _short_fit(component: Component, dataset: Dataset) -> Fit:
     else:
         # `cnn` is the built-in convolutional network. The kind, "loss" or "augmentation", is also the setting's name.
         recipe = make_recipe(suite, "cnn", {component.kind: component.name})
-    return Fit(dataset.fingerprint, recipe, Split(RANKING_PROTOCOL, 0, seed=0))
+    return Fit(dataset.fingerprint, recipe, Split(RANKING_PROTOCOL, number=0, seed=0))
 
 
 def _check_model(model_check: Callable[[Task], str | None], fit: Fit, dataset: Dataset) -> str | None:
@@ -173,6 +174,7 @@ def _check_augmentation_shapes(augmentation: Augmentation, dataset: Dataset) -> 
     # NaN, and is replaced by zeros because only the shapes matter.
     first = (np.nan_to_num(dataset.X[0]), np.nan_to_num(dataset.y[0]))
     second = (np.nan_to_num(dataset.X[1]), np.nan_to_num(dataset.y[1]))
+    # `factory` is the function that the plugin registered.
     inputs, target = augmentation.factory(first, second, np.random.default_rng(0))
     shapes = (np.shape(inputs), np.shape(target))
     expected = (first[0].shape, first[1].shape)

@@ -7,6 +7,9 @@ A result of NaN means that a metric does not apply. `registry.catalogue` refers 
 A sample is one measurement of a build, and a line is one frequency of a spectrum. The training mean is the baseline
 prediction: the mean spectrum of the training rows, adjusted to each row's operating conditions, such as its speed. The
 peaks of a spectrum are its five highest local maxima that are at least five lines apart.
+
+Relative errors are taken of the values as they are, so for levels they are ratios of dB values. A band is a named
+frequency range, and its level is the power sum of its lines: 10 log10(sum(10^(level / 10))).
 """
 
 from collections.abc import Iterable
@@ -29,6 +32,7 @@ def metrics_for(schemas: Iterable[Schema]) -> list[Metric]:
     """Return the registered metrics, and a band error for each further frequency band that the datasets define."""
     metrics = {metric.name: metric for metric in registry.registered(Metric)}
     # `metric.scale` says how to read a metric's values. Its `band` is the band that is scored, or empty for none.
+    # `OVERALL` names the unweighted band that spans the whole spectrum. It gets no further metric.
     covered_bands = {OVERALL, *(metric.scale.band for metric in metrics.values())}
     for schema in schemas:
         for band in schema.all_bands:

@@ -1,6 +1,9 @@
 """Reads the YAML file that describes a cluster to Ray's launcher (`ray up`).
 
 Problems that would otherwise appear only after machines have started are fixed or refused here.
+
+`launcher` uses it when `rnbench run`, the command that trains a benchmark, is given `--cluster`. A mount is an entry of
+`file_mounts`: a local path that Ray copies to the nodes.
 """
 
 import io

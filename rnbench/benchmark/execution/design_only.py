@@ -3,6 +3,10 @@
 A model's inputs are design parameters, such as bushing stiffness, and measured responses, such as accelerations. A
 vehicle that has not been built has no measured responses. To score a model for that case, the responses of the test
 rows are replaced by predictions from their design parameters.
+
+A row is one measurement of a vehicle, and `division.parts` holds a split's subsets of rows, such as "test". A response
+model is a regression from design parameters to responses. Calling it on some rows returns those rows with their
+responses replaced.
 """
 
 from rnbench.data import Dataset

@@ -63,7 +63,7 @@ class JobQueue:
         self.running: dict[str, Attempt] = {}  # By the id of the Tune trial.
         self.fatal_fits: Counter[str] = Counter()  # The number of fits that killed their workers, by recipe key.
         self.working_recipes: set[str] = set()  # The keys of recipes for which a worker has returned a record.
-        self.failed_starts = 0
+        self.failed_starts = 0  # The workers that have died before they began a job, since the last update from any.
 
     @property
     def finished(self) -> bool:

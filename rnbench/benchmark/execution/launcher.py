@@ -147,6 +147,7 @@ class RemoteRun:
         # If the head node exists, this does not start Ray, even after a failed set-up or a reboot.
         self._ray("up", "--no-restart", *options)
         output = self._ray("exec", f"mkdir -p -m 700 ~/rnbench-runs; {_FIND_RAY}; echo Ray: $?")
+        # `echo` has printed the exit status of `_FIND_RAY`.
         if "Ray: 1" in output:
             self._ray("up", *options)
 
@@ -197,6 +198,7 @@ class RemoteRun:
 
 def _check_models_can_be_uploaded(plan: Plan) -> None:
     """Refuse a model that was given as an object, or was registered in the user's main script."""
+    # `origin` is "__main__" for a model of the main script. One that was given as an object is no longer registered.
     uploadable = {model.name for model in registry.registered(registry.Model) if model.origin != "__main__"}
     for suite in plan.suites:
         for entry in suite.models:

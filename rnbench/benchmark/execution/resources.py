@@ -121,6 +121,7 @@ class Resources:
                 # A user who gives `wait` may expect nodes to join, even if the cluster cannot start them itself.
                 always_wait = self.wait is not None
                 arguments = (self.cpus, self.gpus, self.nodes, self.timeout, always_wait)
+                # The driver enters the context manager `reserve`, and stays in it until the session ends.
                 gpu_memory = session.call_and_enter("rnbench.benchmark.execution.capacity:reserve", *arguments)
                 yield gpu_memory, session
 

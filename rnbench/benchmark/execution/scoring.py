@@ -6,10 +6,11 @@ vehicle, and a target is a response channel, such as a microphone. Only the spec
 baseline is the prediction of the training mean, adjusted to each row's operating conditions. Its error is stored as
 `mean_rmse`.
 
-A sample is one measurement, and `Dataset.Y` holds the targets' spectra, [samples, targets, lines]. `measured_targets`
-has the sample indices and the target indices of the spectra that are not missing. Augmentation makes synthetic rows by
-blending two samples. `parents`, [rows, 2], holds the indices of those two, and a measured row is both of its parents. A
-protocol is a rule for splitting the data.
+A sample is one measurement, and `Dataset.Y` holds the targets' spectra, [samples, targets, lines], where a line is
+one frequency. `measured_targets` has the sample indices and the target indices of the spectra that are not missing.
+Augmentation makes synthetic rows by blending two samples. `parents`, [rows, 2], holds the indices of those two, and a
+measured row is both of its parents. A protocol is a rule for splitting the data. It `leaks` if its test rows are blends
+of training builds. Errors are in the target's unit, usually dB.
 """
 
 from dataclasses import replace
@@ -56,6 +57,7 @@ def score_fit(fit: Fit, division: Division, trained: TrainingResult, dataset: Da
 
     # Users' metrics are computed later, from the stored predictions, so that adding one trains nothing.
     metrics = [metric for metric in metrics_for([dataset.schema]) if metric.built_in]
+    # The baseline is fitted on `baseline_rows`, and predicts each part, [samples, targets, lines].
     baselines = expected_targets(division.baseline_rows, *division.parts.values())
     baseline = dict(zip(division.parts, baselines, strict=True))
     scores = {

@@ -32,6 +32,8 @@ def suggest(request: Request) -> list[Position]:
     with _quiet_optuna():
         suggestions = _suggestions(request)
         for _ in range(missing):
+            # `first_positions` lists distinct positions. One more than were tried must include an untried one, if the
+            # space has any.
             candidates = chain(islice(suggestions, _ATTEMPTS), first_positions(request.space, len(positions) + 1))
             untried = next((position for position in candidates if position not in positions), None)
             if untried is None:

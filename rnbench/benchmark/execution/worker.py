@@ -69,7 +69,8 @@ def run_job(job: Job, dataset: Dataset) -> Iterator[Update]:
         return
     node = devices.node_id()
     libraries = library_versions(job.plugin_code)
-    fits_are_slow = job.cost.seconds > SLOW_FIT_SECONDS  # The cost is the estimate for one fit.
+    # The cost is the estimate for one fit.
+    fits_are_slow = job.cost.seconds > SLOW_FIT_SECONDS
     unsent: list[Record] = []
     sent_at = time.monotonic()
     # Users' code is imported from the copy in the job, so editing a file during a run changes nothing.
@@ -111,7 +112,10 @@ def _run_fit_batch(
 def _train_and_score(
     fits: Sequence[Fit], dataset: Dataset, device: str, checkpoint: bytes | None
 ) -> Generator[Update, None, list[Record]]:
-    """Train a fit batch, resuming from its checkpoint if it has one. Yield progress, and return the records."""
+    """Train a fit batch, resuming from its checkpoint if it has one. Yield progress, and return the records.
+
+    `device` is "cpu" or "cuda".
+    """
     # A division holds a fit's training and test rows. A task holds only what training may see.
     divisions = [fit.divide(dataset) for fit in fits]
     tasks = [fit.task_from(division) for fit, division in zip(fits, divisions, strict=True)]

@@ -39,6 +39,7 @@ class Breakdown:
         self.schema = dataset.schema
         # By covariate index: the levels, and the text that precedes a level in the table.
         self.levels: dict[int, tuple[Array, str]] = {}
+        # `conditions` holds the indices of the covariates that are operating conditions.
         for index in self.schema.conditions:
             values = dataset.covariates[:, index]
             levels = set_points(self.schema.covariates[index], values, dataset.group)
@@ -52,6 +53,7 @@ class Breakdown:
         labels: dict[str, list[Any]] = {BY_TARGET: [self.schema.targets[index].name for index in record.target]}
         covariates = self._covariates(record)
         for index in self.schema.conditions:
+            # `decode` turns the index of a category into its name, and leaves numbers as they are.
             labels[self._column_name(index)] = self.schema.covariates[index].decode(covariates[:, index])
         return labels
 
@@ -68,6 +70,7 @@ class Breakdown:
             The values of `COLUMNS`, and the lists `build`, `rmse` and `mean_rmse` of the builds among those rows.
         """
         # The record stores its spectra as flat arrays. This is [rows, lines], and each value of `row_mse` is [rows].
+        # Errors are in the target's unit, usually dB, and a line is one frequency.
         squared_errors = ((record.y_pred - record.y_true) ** 2).reshape(len(record.target), -1)
         row_mse = {"rmse": squared_errors.mean(axis=1), "mean_rmse": record.mean_mse}
         for by, value, in_group in self._groups(record):

@@ -56,7 +56,7 @@ _COLUMNS = {
     "protocol": "string",
     "more_builds": "float64",
 }
-# The sides of a pair that each verdict speaks for.
+# The two models of a pair are its sides, "a" and "b". These are the sides that each verdict speaks for.
 _FAVOURED_SIDES = {"a": ["a"], "b": ["b"], "equivalent": ["a", "b"], "undecided": []}
 
 
@@ -115,7 +115,9 @@ def comparisons(
     """Return a row for each metric and pair of models in a suite, without writing anything.
 
     The arguments and columns are those of `compare`. `p_better` is the probability that a is better than b by more than
-    the margin. Unlike the verdicts, the intervals are not corrected for multiple comparisons.
+    the margin. Unlike the verdicts, the intervals are not corrected for multiple comparisons. `splits` counts the
+    splits on which both models have a score. `more_builds` estimates how many additional builds would decide an
+    undecided pair, as `more_builds_remark` puts it in words.
     """
     if margin is not None and not 0 <= margin < math.inf:
         raise InputError(f"The margin is {margin}. Give the largest difference that does not matter, such as 0.25.")
@@ -264,6 +266,7 @@ def _pair_table(group: ComparisonGroup, suite: str, metric: str, margin: float) 
     pair = _pair_indices(group, a, b)
     swapped = a > b
     mean = np.where(swapped, -1, 1) * verdicts.difference.mean[pair]
+    # An estimate holds a mean, its standard error and its degrees of freedom, for Student's t distribution.
     difference = Estimate(mean, verdicts.difference.error[pair], verdicts.difference.df[pair])
     verdict = verdicts.verdict[pair]
     verdict = np.select([swapped & (verdict == "a"), swapped & (verdict == "b")], ["b", "a"], verdict)

@@ -43,7 +43,11 @@ _PAGE_HEAD_BYTES = 1000
 
 
 def check_usable(folder: Path, plan: Plan) -> None:
-    """Refuse a folder that holds unrelated files, results for other data, or a user's file with a result's name."""
+    """Refuse a folder that holds unrelated files, results for other data, or a user's file with a result's name.
+
+    Raises:
+        InputError: The folder is refused. The functions of `output_rules` raise it.
+    """
     has_stored_files = any(any(folder.glob(f"{subfolder}/{DIGEST_GLOB}.parquet")) for subfolder in ("fits", "data"))
     recorded = _recorded_datasets(folder)
     # Nothing shows that rnbench has used this folder, so it must be empty.
@@ -106,6 +110,7 @@ def _is_rnbench_result(path: Path) -> bool:
             return b"<title>rnbench report" in head or is_untitled_page
         if path.name == provenance.FILE:
             return {"suites", "plan"} <= set(json.loads(path.read_bytes()))
+        # `parquet.write` stores {"format": "results", ...} as JSON under the key "rnbench".
         metadata = pq.read_schema(path).metadata or {}
         return b'"results"' in metadata.get(b"rnbench", b"")
     except (ValueError, TypeError, OSError, pa.ArrowException):
@@ -125,6 +130,7 @@ def _recorded_datasets(folder: Path) -> dict[str, provenance.DataRecord] | None:
 
 def _check_same_data(folder: Path, plan: Plan, recorded: dict[str, provenance.DataRecord]) -> None:
     """Refuse a plan that would replace a folder's datasets. It may add datasets, or describe them differently."""
+    # `DIGEST_GLOB` matches a hash, which here is the fingerprint.
     copied = {path.stem for path in folder.glob(f"data/{DIGEST_GLOB}.parquet")}
     measurements = {
         fingerprint: _measurements_hash(folder, fingerprint, recorded.get(fingerprint), plan)

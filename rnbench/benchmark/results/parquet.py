@@ -1,4 +1,7 @@
-"""Reads and writes the Parquet files of a results folder. Each holds checksums and its format version."""
+"""Reads and writes the Parquet files of a results folder. Each holds checksums and its format version.
+
+A results folder is what one run of a benchmark writes: its scores, its predictions and its stored trainings.
+"""
 
 import json
 from pathlib import Path
@@ -10,7 +13,7 @@ import pyarrow.parquet as pq
 from rnbench.utils import atomic
 from rnbench.utils.errors import InputError
 
-# The version of the results format that is written. All earlier versions can be read.
+# The version of the results format that is written. All earlier versions can be read. docs/formats.md describes them.
 FORMAT_VERSION = 2
 
 

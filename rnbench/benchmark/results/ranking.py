@@ -4,6 +4,7 @@ Each suite (the description of one benchmark) of each results folder counts as o
 datasets are independent, so it is left out if anything shows that two of them are related.
 
 `RANKING_PROTOCOL` is the main way to split the data: it tests on builds (prototypes) that were not trained on.
+Its name is `grouped`. A folder's provenance records what was run, and its `DataRecord` describes one dataset.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -147,7 +148,8 @@ def rank(folders: Sequence[str | Path], metric: str = "rmse") -> Ranking:
 
 def _suite_scores(results: Tables, metric: str) -> Iterator[_SuiteScores]:
     table = intervals(results, metric, registry.RANKING_PROTOCOL)
-    # The message names `paper`, the protocol of the source papers, which has data leakage and so gives no ranking.
+    # `paper` is the protocol of the two road-noise papers whose networks rnbench implements. It tests on blends of
+    # training builds, which is data leakage, and so it gives no ranking.
     if table.empty:
         raise InputError(f"{results.folder} has no `grouped` results, and `paper` gives no ranking. Leave it out.")
     for suite in results.provenance.suites:

@@ -4,6 +4,9 @@ A worker makes the record, and `store` saves it, using the field names as column
 the vehicle, and a target is a response channel, such as a microphone. A sample is one measurement of a build, and a
 line is one frequency of a spectrum. Covariates are a sample's operating conditions and design factors, such as its
 speed and its tyre brand.
+
+Spectra and errors are in the unit of their target, which is usually dB. Targets and covariates are in the order of the
+dataset's schema, and a record does not hold their names.
 """
 
 import importlib.metadata
@@ -29,34 +32,39 @@ _LIBRARIES = ("torch", "numpy", "numba", "scipy", "scikit-learn")
 class Record:
     """The result of one fit. A failed fit has only its key and status, and perhaps a description of its training.
 
-    The fields from `sample` to `y_pred` have one row for each test sample and measured target.
+    The fields from `sample` to `y_pred` have one row for each test sample and measured target. They and `curves` are
+    empty for a fit of an inner cross-validation, or of a learning curve (which trains on fewer builds).
 
     Attributes:
         fit_id: The fit's key, which is a hash of its data, split, settings and code.
         status: "ok", or the cause of the failure.
-        parameters: The number of the model's parameters.
+        parameters: The number of a network's weights. It is 0 for any other model.
         train_rows: The number of training rows, including the synthetic ones that augmentation adds.
         train_builds: The number of builds that the training rows come from.
         test_builds: The number of builds that the test rows come from.
         steps: The number of optimiser steps. It is 0 for a model that is not a network.
-        train_seconds: The training time.
+        train_seconds: The training time. Fits that train at once (batched training) share their time equally.
         finished_at: When the record was made, in UTC.
         device: The product name of the CPU or GPU that trained.
         card: A hash that tells GPUs apart. It is empty for a CPU.
         node: A hash that tells machines apart.
         libraries: The version of each library on the worker.
-        path: The implementation that trained a network.
-        fallback: Why a faster implementation was not used, if there is one.
+        path: The implementation that trained a network, such as "numba" or "triton". It is empty for any other model.
+        fallback: Why a faster implementation was not used. It is empty if there is no faster one.
         scores: The scores as `scores[part][metric]`, where the part is "train", "test" or "validation".
         by_build: A list of test scores for each metric, in the order of the build numbers in `by_build["build"]`.
-        sample: The name of each row's sample.
+            It is empty if the split has data leakage between training and test sets, or only tunes hyperparameters.
+        sample: The name of each row's sample. A synthetic row that blends two samples has both, as in "B1-1 + B4-1".
         group: The name of each row's build.
         target: The index of each row's target, [rows].
-        covariates: The covariates, flattened from [rows, covariates].
-        mean_mse: The mean squared error of predicting the training mean, [rows].
+        covariates: The covariates, flattened from [rows, covariates]. A value is a number in the covariate's own unit,
+            or the index of its category, such as a road surface. NaN means unknown.
+        mean_mse: The mean squared error over the lines of the baseline prediction, [rows]. That is the mean training
+            spectrum, adjusted to the row's operating conditions.
         y_true: The measured spectra, flattened from [rows, lines].
         y_pred: The predicted spectra, flattened from [rows, lines].
-        curves: The curves that the model recorded, such as its training loss, by name.
+        curves: What the model recorded, by name. A curve has a value for each epoch, as the training loss does, or for
+            each input channel.
     """
 
     fit_id: str

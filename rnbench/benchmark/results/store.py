@@ -43,6 +43,7 @@ _SCHEMA = pa.schema(
         "curves": pa.map_(pa.string(), pa.list_(pa.float32())),
     }
 )
+# A checkpoint is the state of an unfinished training. The store does not look into its bytes.
 _CHECKPOINT_SUFFIX = ".safetensors"
 
 

@@ -3,6 +3,10 @@
 Each request to a searcher has one JSON file beside the stored fits, named by the request's key. With these files, a
 search can be replayed without running the searcher again (see `planning.search`). A request asks a searcher (search
 algorithm) for the next values to try. Its key is a hash of the search's ranges and of its results so far.
+
+A file holds a list with an object for each suggested combination, such as [{"lr": 0.003, "hidden": 1}]. A number is the
+value itself for a range, and an index for a list of choices. `Suggestions` maps each key to such a list. `fits_folder`
+is the subfolder `fits/` of a results folder, which also holds the results of the fits (single trainings).
 """
 
 import json

@@ -65,6 +65,8 @@ class Tables:
         group_cache: The sets of comparable models that `comparison_groups` has made, which remember their verdicts.
     """
 
+    # The verdict on each pair of models, the measured and predicted test spectra, the scores from hyperparameter
+    # tuning, and what the models recorded in training, such as their loss.
     comparisons = _lazy_table("comparisons")
     predictions = _lazy_table("predictions")
     grid = _lazy_table("grid")
@@ -156,6 +158,7 @@ class Tables:
     def dataset(self, name: str) -> Dataset:
         """Load the folder's copy of a dataset, given its name in the tables."""
         fingerprint = self.provenance.datasets[name].hash
+        # The copy is named by the fingerprint, which is a hash of the dataset's content.
         return load_dataset(self.folder / "data" / f"{fingerprint}.parquet").replace(name=name)
 
     def stored(self, name: str) -> pa.Table:

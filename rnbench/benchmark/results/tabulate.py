@@ -117,6 +117,7 @@ def _breakdown_table(plan: Plan, succeeded: _CellRecords, breakdowns: Mapping[st
         numbering = numberings.get((cell.label.dataset, cell.label.protocol))
         build = None if numbering is None else np.array([numbering[sample] for sample in record.sample])
         for values, build_errors in breakdowns[cell.label.dataset].errors(record, build):
+            # A label is (suite, dataset, protocol, model, variant), and `split` is the split's number.
             rows.append((*cell.label, cell.split, *values))
             by_build.append(build_errors)
     return _with_by_build_column(pd.DataFrame(rows, columns=[*_CELL_COLUMNS, *breakdown.COLUMNS]), by_build)
@@ -147,6 +148,7 @@ def _grid_table(plan: Plan, store: Store) -> pd.DataFrame:
                 record = store.records.get(fit.key)
                 if record is None:
                     continue
+                # This converts the values to plain ones that JSON can hold.
                 settings = describe_setting(point.settings)
                 rows.append(
                     {

@@ -28,6 +28,7 @@ def undertrained_networks(results: Tables) -> pd.DataFrame:
         epochs = suite.settings.get("epochs")
         for entry in suite.models:
             row = planned.get((suite.name, entry.model, entry.variant))
+            # `grid` and `search` hold the settings that the entry tunes.
             if epochs is None or row is None or "epochs" in {*entry.settings, *entry.grid, *entry.search}:
                 continue
             label = (row.suite, row.dataset, row.model, row.variant)
