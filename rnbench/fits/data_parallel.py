@@ -47,8 +47,10 @@ def train_in_parallel(fits: Sequence[Fit], dataset: Dataset, workers: int) -> li
     _check_worker_count(fits, dataset, workers)
     # The fits are pickled separately, because a worker can unpickle them only after it has loaded the plugins' code.
     plugin_code = [fits[0].recipe.code]
+    # All fits are of one model, so the first has the code of them all.
     payload = pickle.dumps((plugin_code, cloudpickle.dumps(fits), dataset))
     with interrupts.raising_on_signals(), local_ray(cpus=workers, gpus=0) as session:
+        # This calls the named function in the driver. `session.folder` is a temporary folder that both can use.
         states: list[State] = session.call(f"{__name__}:train_in_driver", session.folder, payload, workers)
     return states
 

@@ -7,6 +7,11 @@ A protocol is a rule that divides a dataset's rows into training and test rows. 
 vehicles) that have the same name or parts, and so must stay on one side of a split. The protocol `paper`
 (`AugmentFirst`) is that of the papers that rnbench reproduces. It adds its synthetic rows before it splits, and the
 rows that it then splits are called the pool.
+
+A fit is one training of a model. A row is one run (measurement) of a build, or a synthetic row that augmentation blends
+from two runs. A `Division` holds a fit's subsets of rows as `parts`, then the rows that its scaling is computed from,
+and the rows whose mean is its baseline prediction. `self.rows["train"]` is the wanted number of training rows after
+augmentation.
 """
 
 from dataclasses import dataclass
@@ -60,7 +65,9 @@ class WithEarlyStopping(ByBuild):
         kept_rows, stopping_rows = self._split_off_stopping_rows(measured.block)
         train = self._augment(measured.take(kept_rows), self.rows["train"])
         parts = {"train": train, "test": dataset.take(test_rows)}
-        return DivisionWithStopping(parts, train, measured, stopping=measured.take(stopping_rows))
+        return DivisionWithStopping(
+            parts, scaled_on=train, baseline_rows=measured, stopping=measured.take(stopping_rows)
+        )
 
     def training_size(self, dataset: Dataset) -> tuple[int, int]:
         """Return the numbers of training rows and of the input columns that encode covariates, such as the road."""
@@ -89,4 +96,4 @@ class WithEarlyStopping(ByBuild):
 
     def _split_off_stopping_rows(self, blocks: Array) -> tuple[Array, Array]:
         """Return the rows that still train and the stopping rows: the first fold of a 5-fold split by block."""
-        return grouped_split(blocks, 0, self.split.seed_for("stopping"))
+        return grouped_split(blocks, split=0, seed=self.split.seed_for("stopping"))

@@ -1,6 +1,11 @@
 """Converts spectra from one dataset's spectral lines and units to those of another.
 
 A line is a narrow band of frequencies, given by its centre in Hz. Spectra are [..., lines], and a missing one is NaN.
+
+The source is the dataset that is converted. `source_freq` holds its lines, [source lines], and `freq` the wanted ones,
+[lines]. A `Channel` describes one sensor, and its values are levels if it is `in_db`. Its `parsed_unit` has the
+`quantity`, such as "pressure", and the `reference`, which is a text for what 0 dB or a value of 1 stands for. Either is
+empty if it is not known. `size` is that reference in SI units.
 """
 
 import numpy as np
@@ -38,9 +43,11 @@ def interpolate(spectra: Array, source_freq: Array, freq: Array) -> Array:
 
 
 def rebin_levels(levels: Array, source_freq: Array, freq: Array) -> Array:
-    """Convert the power in each line in dB to other lines, conserving it as the importer does."""
+    """Convert the power in each line in dB to other lines. A line's power is spread evenly over its width."""
     source_edges = line_edges(source_freq)
     density = 10 ** (levels / 10) / np.diff(source_edges)
+    # The frequency range is cut into pieces that each lie in one source line and one new line. These are each piece's
+    # source line and width in Hz, and the first piece of each new line.
     source_lines, widths, first_pieces = overlapping_pieces(source_edges, line_edges(freq))
     power = np.add.reduceat(density[..., source_lines] * widths, first_pieces, axis=-1)
     return np.asarray(10 * np.log10(power + _SMALLEST_VALUE))
@@ -53,6 +60,7 @@ def is_convertible(source: Channel, wanted: Channel) -> bool:
     if source.in_db and wanted.in_db:
         references = {source.parsed_unit.reference, wanted.parsed_unit.reference} - {""}
         return len(references) < 2
+    # Two units agree if their values can be compared as they are, or if either unit is not stated.
     return source.parsed_unit.agrees_with(wanted.parsed_unit)
 
 
@@ -68,6 +76,7 @@ def convert_spectra(spectra: Array, source: Channel, source_freq: Array, wanted:
     # A channel without a unit is taken to be in dB, like the other one.
     is_linear = have_known_quantities and not source.in_db
     levels = _decibels_per_decade(source) * np.log10(np.abs(spectra) + _SMALLEST_VALUE) if is_linear else spectra
+    # `gains`, in dB, remove a channel's frequency weighting and turn a spectral density into the power in each line.
     levels = rebin_levels(levels + source.gains(source_freq), source_freq, freq) - wanted.gains(freq)
     if not have_known_quantities:
         return np.asarray(levels)

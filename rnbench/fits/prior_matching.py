@@ -3,6 +3,12 @@
 Microphones (targets), sensors, parts and covariates are matched by name. A covariate is a condition of a run or a
 design factor of a build. A part is described by tables of its stiffness or damping against frequency, usually one for
 each axis. `X` holds the sensors and the tables, [rows, channels, lines].
+
+Prior data is data of another vehicle or of a simulation, which a model learns from besides the new vehicle's. A build
+is one configuration of a vehicle, a run or row is one measurement of it, and a line is one frequency. A schema lists a
+dataset's channels, covariates and lines. `Y` holds the microphones' spectra, [rows, targets, lines]. A missing spectrum
+is NaN at every line, so its first line shows it. A table's channel has `is_design` set. `find_name` returns the index
+of a name, also if it is spelled a little differently, or None.
 """
 
 import re
@@ -47,7 +53,7 @@ class _Matcher:
         self.new = new
         self.source = source
         self.notes: list[str] = []
-        self.is_covered = covered_lines(source.freq, new.freq)
+        self.is_covered = covered_lines(source.freq, new.freq)  # Which new lines lie in the source's range, [lines].
 
     def matched_dataset(self) -> Dataset:
         self._check_lines()
@@ -63,7 +69,8 @@ class _Matcher:
             cross=self._cross_spectra(sensors, targets),
             schema=self.new.schema,
             user_bands=self.new.user_bands,
-            block=self.source.block,  # Builds that differ only in an unmatched part stay distinct.
+            # `block` groups identical builds. It is kept, so builds that differ only in an unmatched part stay apart.
+            block=self.source.block,
         )
         has_microphone = ~np.isnan(Y[..., 0]).all(axis=1)
         self._note("has runs without any of the new data's microphones", self.source.sample[~has_microphone].tolist())
@@ -114,6 +121,7 @@ class _Matcher:
     def _sensor_indices(self) -> Array:
         given = self.source.channels
         names = [channel.name for channel in given]
+        # Channels that were given no names are numbered.
         if names == unnamed_channels(len(given)) and len(given) != len(self.new.channels):
             names = [""] * len(given)  # Numbers identify channels only if both datasets have the same ones.
         return self._measured_indices("sensors", self.new.channels, given, names)
@@ -121,7 +129,14 @@ class _Matcher:
     def _measured_indices(
         self, kind: str, wanted: Sequence[Channel], given: Sequence[Channel], names: Sequence[str]
     ) -> Array:
-        """Return the index among `given` of each wanted channel, or `_ABSENT`. The tables of parts are all absent."""
+        """Return the index among `given` of each wanted channel, or `_ABSENT`. The tables of parts are all absent.
+
+        Args:
+            kind: What the notes call these channels.
+            wanted: The new data's channels.
+            given: The source's channels.
+            names: The name by which each of `given` is matched.
+        """
         indices = np.full(len(wanted), _ABSENT)
         lacking = []
         in_other_units = []
@@ -147,7 +162,10 @@ class _Matcher:
         self._note(statement, [_describe([channel]) for channel in channels])
 
     def _spectra(self, spectra: Array, given: Sequence[Channel], indices: Array, wanted: Sequence[Channel]) -> Array:
-        """Return the wanted channels on the new lines, [rows, channels, lines], with NaN for those that are absent."""
+        """Return the wanted channels on the new lines, [rows, channels, lines], with NaN for those that are absent.
+
+        `spectra` and `given` are the source's values and channels, and `indices` is a result of `_measured_indices`.
+        """
         matched = np.full((len(spectra), len(wanted), len(self.new.freq)), np.nan)
         covered = np.flatnonzero(self.is_covered)
         nearest_covered = np.arange(len(self.new.freq)).clip(covered[0], covered[-1])
@@ -158,11 +176,16 @@ class _Matcher:
                 converted = convert_spectra(
                     spectra[rows, index], given[index], self.source.freq, wanted[position], self.new.freq
                 )
+                # Outside the source's range, all runs get the mean value at the nearest covered line. So they do not
+                # differ there, and a model learns no effect from those lines.
                 matched[rows, position] = np.where(self.is_covered, converted, converted.mean(axis=0)[nearest_covered])
         return matched
 
     def _cross_spectra(self, sensors: Array, targets: Array) -> CrossSpectra | None:
-        """Return the source's cross-spectra if they cover the sensors and the lines of the new data's."""
+        """Return the source's cross-spectra if they cover the sensors and the lines of the new data's.
+
+        Cross-spectra hold the phase between channels. `sensors` and `targets` are results of `_measured_indices`.
+        """
         cross = self.source.cross
         if not cross or not self.new.cross:
             return None
@@ -174,6 +197,7 @@ class _Matcher:
             )
             return None
         cross = cross.of_inputs(np.where(is_needed, sensors, _ABSENT), lines).of_targets(targets.tolist())
+        # `heard` says whether each target was recorded together with the sensors, [rows, targets].
         return replace(cross, heard=cross.heard & (targets != _ABSENT))
 
     # Parts.
@@ -184,6 +208,7 @@ class _Matcher:
         lacking = []
         in_other_units = []
         with_other_axes = []
+        # `positions` index the part's tables among the new channels, and `indices` among the source's.
         for part, positions in part_channels(self.new.schema).items():
             wanted = [self.new.channels[position] for position in positions]
             indices = self._tables_of_part(wanted)
@@ -191,7 +216,7 @@ class _Matcher:
             if not indices:
                 lacking.append(part)
                 continue
-            converted = with_parts_in_units_of(self.source, dict.fromkeys(indices, wanted[0]), {})
+            converted = with_parts_in_units_of(self.source, dict.fromkeys(indices, wanted[0]), linear_units={})
             given = [converted.channels[index] for index in indices]
             if not all(_have_same_unit(channel, wanted[0]) for channel in given):
                 in_other_units += given
@@ -211,6 +236,7 @@ class _Matcher:
 
     def _tables_of_part(self, wanted: Sequence[Channel]) -> list[int]:
         """Return the indices of the source's tables that have the name of this part, or of one of its tables."""
+        # `measures` tells stiffness from damping. A table that names no part counts as a part of its own.
         part = [wanted[0].part or wanted[0].name]
         names = [channel.name for channel in wanted]
         return [
@@ -239,6 +265,7 @@ class _Matcher:
         completed[:, shared] = np.where(self.is_covered, shared_tables, np.nan)
 
         in_db = self.new.channels[positions[0]].in_db
+        # The new vehicle's mean tables in dB, [axes, lines], over the rows that have them.
         template = np.ma.masked_invalid(_as_levels(self.new.X[:, positions], in_db)).mean(axis=0).filled(np.nan)
         compared = _as_levels(shared_tables if shared else tables, in_db)
         compared_template = template[shared] if shared else template
@@ -251,6 +278,10 @@ class _Matcher:
     # Conditions and design factors.
 
     def _covariates(self) -> Array:
+        """Return the source's values of the new data's covariates, [rows, covariates].
+
+        A value is a number in the new data's unit, or the index of its category there. NaN means unknown.
+        """
         given = self.source.schema.covariates
         names = [covariate.name for covariate in given]
         values = np.full((len(self.source), len(self.new.schema.covariates)), np.nan)
@@ -329,4 +360,5 @@ def _unit_ratio(given: Covariate, wanted: Covariate) -> float:
     # Scales of temperature differ by an offset too.
     if not given_unit or not wanted_unit or given_unit.quantity not in {wanted_unit.quantity} - {"temperature"}:
         return np.nan
+    # `factor` is a unit's size in SI units.
     return given_unit.factor / wanted_unit.factor

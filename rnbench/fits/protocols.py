@@ -110,17 +110,16 @@ class ByBuild:
         train_rows, test_rows = self.indices(dataset)
         measured = dataset.take(train_rows)
         train = self._augment(measured, self.rows["train"])
-        return Division({"train": train, "test": dataset.take(test_rows)}, train, measured)
+        return Division({"train": train, "test": dataset.take(test_rows)}, scaled_on=train, baseline_rows=measured)
 
     def training_size(self, dataset: Dataset) -> tuple[int, int]:
         """Return the numbers of training rows and of covariate categories, which are the sizes of a model's inputs.
 
-        Fits can be trained together in a fit batch only if both numbers are equal.
+        Several fits (single trainings) can be trained at once, in a fit batch, only if both numbers are equal.
         """
         train_rows, _ = self.indices(dataset)
-        return self.augmenter.augmented_row_count(len(train_rows), self.rows["train"]), _category_count(
-            dataset, train_rows
-        )
+        row_count = self.augmenter.augmented_row_count(len(train_rows), self.rows["train"])
+        return row_count, _category_count(dataset, train_rows)
 
     def tuning_splits(self, folds: int) -> list[Split]:
         """Return the splits on which hyperparameters are chosen: an inner cross-validation of the training builds."""
@@ -260,7 +259,7 @@ class AugmentFirst(ByBuild):
         for part, rows in rows_by_part.items():
             # The papers treat every row as an independent measurement, so every row is its own block.
             parts[part] = pool.take(rows).replace(block=np.arange(len(rows)))
-        return Division(parts, pool, parts["train"])
+        return Division(parts, scaled_on=pool, baseline_rows=parts["train"])
 
     def training_size(self, dataset: Dataset) -> tuple[int, int]:
         measured_rows = _rows_with_a_target(dataset)
@@ -283,5 +282,6 @@ def _category_count(dataset: Dataset, rows: Array) -> int:
     A covariate adds none if most rows have a category that only one build has, because its effect then cannot be told
     from those of the builds.
     """
+    # A value is the index of a category, or NaN if it is unknown.
     categorical_columns = dataset.covariates[rows].T[dataset.schema.categorical]  # [categorical covariates, rows]
     return sum(len(shared_categories(column, dataset.block[rows])) for column in categorical_columns)

@@ -64,6 +64,7 @@ def make_recipe(
     learner = learner_for(model)
     # This only checks the suite's settings, so that a mistake is reported even if this model does not inherit them.
     yamlfile.validate(Settings, dict(suite.settings), f"suite {suite.name}: settings")
+    # This respells keys that differ from a known one, for example in case.
     overrides = yamlfile.with_known_keys(overrides, [*learner.training_settings, *model.defaults])
     from_suite = learner.inherited_settings(suite.settings, registry.get(Protocol, protocol).leaks)
     merged = {**model.defaults, **from_suite, **overrides}
@@ -139,6 +140,7 @@ def _plugin_defaults(model: Model) -> dict[str, Any]:
     if model.built_in:
         return {}
     # A default that cannot be stored as a plain JSON value is not recorded.
+    # A factory may also be given `device`, if its model was registered for GPUs.
     supplied = {*_SUPPLIED_ARGUMENTS["model"], "device"}
     defaults = {}
     for name, parameter in model.parameters.items():

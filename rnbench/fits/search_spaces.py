@@ -28,7 +28,8 @@ Position = dict[str, float]
 
 # Coordinates are rounded to so many significant digits, so that a chosen value can be read, and typed again.
 _SIGNIFICANT_DIGITS = 3
-# Equal steps that list the values of a range. A `uniform` range has at most 1,001 at three digits.
+# A range's rounded values are listed by scanning it in this many equal steps. A `uniform` range has at most 1,001
+# values at three digits, so the scan misses none.
 _SCAN_STEPS = 5000
 _RANGE_KINDS = ("log", "uniform", "int")
 _SYNTAX_HELP = "Give a list of choices, or a range: {log: [LOW, HIGH]}, {uniform: [LOW, HIGH]} or {int: [LOW, HIGH]}."
@@ -40,7 +41,7 @@ class Budget(yamlfile.StrictModel):
     Attributes:
         trials: The number of points to try.
         per_round: The number of points that are suggested together, before their results are known.
-        searcher: The search algorithm.
+        searcher: The search algorithm. "optuna" and "hyperopt" are those libraries' tree-structured Parzen estimators.
     """
 
     trials: PositiveInt

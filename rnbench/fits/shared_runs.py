@@ -5,6 +5,10 @@ second measurement does not, even one of the same design. So two runs are compar
 spectra, which is the second difference along the lines. It ignores any smooth change, such as another dB reference or
 frequency weighting. A run is a copy if it is far closer to a run of the other dataset than either of them is to any
 other run of its own dataset (a nearest-neighbour ratio test).
+
+A run or row is one measurement of a build, which is one configuration of a vehicle. A line is one frequency, and a
+target is a microphone. `Y` holds the targets' spectra, [rows, targets, lines], and a missing one is NaN. `prior_data`
+uses this module to refuse data of another vehicle that holds runs of the new one, which would be data leakage.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,7 +22,8 @@ from rnbench.fits.line_conversion import covered_lines, interpolate, rebin_level
 NO_COPY = -1
 
 # A copy is closer to its original than this share of the distance between distinct runs. Two independent runs of one
-# build have a ratio near 1. The smallest ratio between the two loads of a measured rotor is above 0.6.
+# build have a ratio near 1. In public data of a rotor rig, which was measured under two loads, the smallest ratio
+# between the loads is above 0.6.
 _MAX_DISTANCE_RATIO = 0.5
 # If there is only one original, the distance between distinct runs is taken as this share of its curvature.
 _DISTANCE_OF_SINGLE_RUNS = 0.25
@@ -64,6 +69,7 @@ def _on_common_lines(first: Dataset, second: Dataset) -> Iterator[tuple[Array, A
         conversions.append(rebin_levels)
     for (freq, is_shared), convert in product(grids, conversions):
         # Lines of the same spacing may be shifted against each other. Then either dataset's may be the original ones.
+        # The shift can also put one more line into the shared range.
         if 0 < is_shared.sum() <= coarse_line_count + 1:
             spectra = [convert(_values(dataset, are_levels), dataset.freq, freq) for dataset in (first, second)]
             yield spectra[0][:, is_shared], spectra[1][:, is_shared]
