@@ -23,6 +23,7 @@ def caveat_sentences(results: Results, suite: Suite) -> Iterator[str]:
     dataset_info = results.provenance.datasets[results.dataset_of(suite.name)]
     yield from _failed_fits(results, suite.name)
     yield from _missing_fits(results, suite.name)
+    # These sentences say how well the dataset suits a benchmark.
     yield from dataset_info.notes
     yield from _mixed_library_versions(results)
     yield from _slower_training_paths(results)
@@ -52,6 +53,7 @@ def _missing_fits(results: Results, suite: str) -> Iterator[str]:
     missing_counts = planned_counts - stored_counts
     missing_counts = missing_counts[missing_counts > 0]
     if len(missing_counts):
+        # The index is (suite, dataset, model, variant, protocol).
         labels = dict.fromkeys(model_label(model, variant) for _, _, model, variant, _ in missing_counts.index)
         fits = format_fit_count(missing_counts.sum())
         yield f"Still missing: {fits} of {join_with_and(labels)}. Run the suite again to finish."

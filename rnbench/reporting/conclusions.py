@@ -151,6 +151,7 @@ def _page_contents(results: Results, missing_details: list[str]) -> "Report":
 
 
 def _export(content_by_name: dict[str, bytes], folder: Path, force: bool) -> None:
+    # `Outputs` refuses to replace a file that `report` did not write. It keeps its record of them in `log_folder`.
     outputs = Outputs("report", force=force, log_folder=folder.parent)
     outputs.write({folder / name: content for name, content in content_by_name.items()})
 

@@ -127,6 +127,7 @@ def _model_remarks(model: "FittedModel") -> list[str]:
         )
     if not metadata.built_in:
         remarks.append("The model is a plugin, so `rnbench predict` needs its file: add --plugin FILE.py.")
+    # `notes` are conclusions about the training data, and `findings` are the warnings of its quality checks.
     remarks += metadata.notes
     remarks += [f"Check: {finding}" for finding in metadata.findings]
     return remarks

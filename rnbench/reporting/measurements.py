@@ -51,6 +51,7 @@ def _format_cell(value: Any) -> str:
 
 def print_contents(table: pd.DataFrame) -> None:
     """Print the result of `inspect` for one file, without the columns that are empty."""
+    # A dataset, a model or a results folder also has sentences in `attrs`. A curve is one signal or spectrum.
     if table.attrs.get("summary"):
         print_text(table.attrs["summary"])
     headers = []
@@ -73,7 +74,8 @@ def print_folder(table: pd.DataFrame, draft: str, manifest: Path | None) -> None
         table: A row for each `file`, with what it `holds` in words, a list of its `curves`, and the `problem` that
             kept it from being read, which is usually empty.
         draft: The text of the draft manifest.
-        manifest: The file to which the draft was written, if any. It is then named instead of printed.
+        manifest: The file to which the draft was written, if any. It is then named instead of printed. In a draft,
+            `BLANK` marks each value that the user must fill in.
     """
     is_readable = table["problem"] == ""
     curve_names = table["curves"].map(lambda curves: ", ".join(sorted({curve["name"] for curve in curves})))

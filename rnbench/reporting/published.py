@@ -35,6 +35,7 @@ AFW = Paper(
     name="AFW-LSTM paper",
     title="Research on Vehicle Road Noise Prediction Based on AFW-LSTM",
     suite="afw",
+    # The two errors are in dB, and R² has no unit.
     metrics=("rmse", "mae", "r2"),
     scores={
         "lstm": {"test": (1.91, 2.69, 0.901), "validation": (1.85, 2.67, 0.891)},
@@ -60,5 +61,6 @@ EINN = Paper(
 )
 
 # The EINN paper's mean relative test error of its adaptive model, in percent, with and without mixup augmentation.
+# Mixup adds training rows that are weighted averages of two measured ones.
 EINN_MRE_WITH_MIXUP = EINN.scores["einn"]["test"][0]
 EINN_MRE_WITHOUT_MIXUP = 2.32

@@ -4,6 +4,9 @@ The tests are in `stats/ranks.py`. `verdicts.py` writes the conclusions for a si
 
 A ranking's `scores` have a column for each dataset and a row for each (model, variant), best first. A variant is a
 named set of a model's settings. Its `dependence` says in words how two datasets are related, if any are.
+
+Its `test` is the Friedman test, or None if datasets are related. `ALPHA` is the significance level, 0.05. `left_out`
+lists the models that are not ranked, and `simulated` names the datasets that are simulated.
 """
 
 from rnbench.benchmark.results.ranking import Ranking

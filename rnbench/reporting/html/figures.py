@@ -71,6 +71,7 @@ def png_sheet(plots: Sequence[Plot], heading: Sequence[str]) -> bytes:
     column_count = math.ceil(math.sqrt(len(plots) / _SHEET_ROWS_PER_COLUMN))
     row_count = math.ceil(len(plots) / column_count)
     panel_width = max(_SHEET_WIDTH // column_count, _MIN_PANEL_WIDTH)
+    # `spec` returns the Vega-Lite specification for a width in pixels.
     panels = [_to_svg(plot.spec(panel_width) | {"title": plot.title}) for plot in plots]
     panel_height = _PANEL_GAP + max(_svg_size(panel)[1] for panel in panels)
     heading_height = _HEADING_LINE_HEIGHT * len(heading) + _HEADING_GAP
@@ -86,7 +87,7 @@ def png_sheet(plots: Sequence[Plot], heading: Sequence[str]) -> bytes:
         elements.append(f'<g transform="translate({left} {top})">{panel}</g>')
     svg = f'<svg {_SVG_NAMESPACE} {size} {_SVG_FONT} font-size="12">{"".join(elements)}</svg>'
     warn_of_missing_letters([svg])
-    return vl_convert.svg_to_png(svg, scale=1.5)
+    return vl_convert.svg_to_png(svg, scale=1.5)  # The picture has 1.5 pixels for each pixel of the layout.
 
 
 def warn_of_missing_letters(svgs: Iterable[str]) -> None:

@@ -2,7 +2,8 @@
 
 Text widths are counted in Latin characters. A wide character, such as a Chinese one, counts as two.
 
-A run is one measurement, and `dataset.sample` holds the runs' names.
+A run is one measurement, and `dataset.sample` holds the runs' names. A channel is one sensor or other source of
+spectra, and a block is one element of a page, such as a table or a chart.
 """
 
 import unicodedata

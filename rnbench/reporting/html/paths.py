@@ -13,6 +13,9 @@ A `Schema` describes a dataset's channels, frequencies and bands. `PathTables` h
 - `band_totals` and `line_totals` have the target's `measured` level in dB, its multiple `coherence` with the sensors,
   the fraction of its power that is `unexplained` by the paths, and the fraction that is `unassigned` to any part. Where
   those are too large, the parts are not `ranked`, and `band_totals` has `advice` on further measurements.
+
+A part is a component of the suspension, such as a bush, and a band is a named frequency range. A run is one
+measurement, and a spectral line is one frequency.
 """
 
 import math
@@ -149,6 +152,7 @@ class _TargetPaths:
 
     def _loudest_parts(self, band: Band) -> pd.DataFrame:
         """Return one row for each part to draw in a band, from the loudest down, or by name if they are not ranked."""
+        # Within a band, the table lists the loudest part first.
         rows = self.tables.bands[self.tables.bands["band"] == band.name][:MAX_PARTS]
         return rows if rows["ranked"].all() else rows.sort_values("part")
 

@@ -50,6 +50,7 @@ def _polygon(radii: Sequence[float]) -> str:
     return "M" + "L".join(corners) + "Z"
 
 
+# In Vega, a marker's path spans about -1 to 1. Long and short radii in turn make a star or a cross.
 _STAR = _polygon([1.4, 0.6] * 5)
 _DIAGONAL_CROSS = _polygon([0.45, 1.4] * 4)
 _THIN_DIAMOND = _polygon([1.3, 0.7] * 2)
@@ -57,6 +58,7 @@ _PENTAGON = _polygon([1.1] * 5)
 _HEXAGON = _polygon([1.1] * 6)
 
 # The colours are from the colour-blind schemes of Okabe and Ito, and of Tol: warm for networks, and cool for the rest.
+# The keys are the registered names of the built-in models.
 _BUILT_IN_STYLES = {
     "auto": Style("#0072b2", SOLID, _STAR),
     "einn": Style("#d55e00", LONG_DASH, "circle"),

@@ -4,6 +4,10 @@ A page stores every spectrum once. Each view carries the weights from which the 
 
 A weight is a factor on a line's power, and a gain is the same factor in dB. The frequency weighting of a channel as it
 was measured, such as "none" or "A", is its `parsed_unit.weighting`.
+
+A line is one frequency of a spectrum. A frequency weighting is a gain for each frequency, and "A" imitates the ear's
+sensitivity. A third octave is a standard frequency band, of which three span a doubling of frequency. `weighting(name,
+freq)` returns the gains in dB, and `weight_matrix` takes each point's first line and its gains.
 """
 
 from collections import defaultdict

@@ -128,6 +128,7 @@ class Client:
         self.api.flush()  # type: ignore[no-untyped-call]
         runs = self.api.runs(f"{self.entity}/{self.project}", {"config.study": study_id}, per_page=100, lazy=False)
         try:
+            # The key is the part of an id before the hyphen.
             run_by_key = {run.id.partition("-")[0]: run for run in runs}
         except ValueError:  # The project does not exist until its first run.
             run_by_key = {}

@@ -1,4 +1,7 @@
-"""Makes the short hashes by which published runs are recognised again, and by which changed content is noticed."""
+"""Makes the short hashes by which published runs are recognised again, and by which changed content is noticed.
+
+A run here is one logged experiment in Weights & Biases (W&B).
+"""
 
 import hashlib
 import json

@@ -9,6 +9,10 @@ so nothing may be logged twice. Three values in a run's summary record what it a
 
 A fit is the training of one model on one split, and a protocol is a rule for making the splits. A suite is the list of
 models that are compared on one dataset.
+
+A series has an `id`, which is the key of its run, and a `label`, which is (suite, dataset, protocol, model, variant).
+Its `splits` has a row of scores for each successful split, with the hash `fit_id` that identifies the fit. Its `counts`
+are the numbers of successful, failed and planned fits. A table of curves has a row for each epoch.
 """
 
 from collections.abc import Mapping, Sequence

@@ -36,6 +36,7 @@ def follow(client: Client, folder: Path, known_mtime: int, stop: threading.Event
             nothing is logged until they change.
         stop: Set when the study has ended.
     """
+    # By the id of each series: its numbers of successful, failed and planned fits when it was last logged.
     logged_counts: dict[str, dict[str, int]] = {}
     while not client.disabled and not stop.wait(_POLL_SECONDS):
         mtime = scores_mtime(folder)

@@ -64,6 +64,7 @@ class Axis:
         if self.span:
             scale |= {"domain": json_numbers(self.span, digits=9), "nice": False}
 
+        # ".6~g" is a d3 format: six significant digits, without trailing zeros.
         axis = axis_options | {"title": self.title, "format": ".6~g", "labelOverlap": "greedy", "labelSeparation": 8}
         if self.ticks is None:
             axis["tickCount"] = {"expr": f"max(4, {tick_count})"}
@@ -83,7 +84,13 @@ def frequency_axis(freq: Array) -> Axis:
 
 
 def error_axis(title: str, errors: "pd.Series[float]") -> Axis:
-    """Return an axis from zero to 10 % above the largest error that is not an outlier, or to 1 if that is zero."""
+    """Return an axis from zero to 10 % above the largest error that is not an outlier, or to 1 if that is zero.
+
+    Args:
+        title: The quantity and its unit.
+        errors: The values that the axis must show, such as each model's RMSE. NaN is ignored. A value above
+            `OUTLIER_RATIO` times their median is an outlier, and lies off the axis.
+    """
     ordinary_errors = errors[errors <= OUTLIER_RATIO * errors.median()]
     top = float(1.1 * ordinary_errors.max())
     return Axis(title, span=(0, top or 1.0))

@@ -2,6 +2,9 @@
 
 The Vega expressions here read parameters of the `Plot`: `room` is the chart's width in pixels, and `rows`, `columns`
 and `names` hold the labels of the rows, columns and legend entries. The data refers to those labels by index.
+
+A spectral line is one frequency of a spectrum. `without_validation` skips Altair's slow check of the chart, and
+`chart_of` starts a chart of one of the `Plot`'s tables.
 """
 
 from collections.abc import Sequence

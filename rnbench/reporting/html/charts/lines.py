@@ -4,6 +4,9 @@ All curves of a chart share their horizontal coordinates. To keep a page small, 
 `along`, and each curve is one row of data with a list of vertical coordinates. Vega expands the rows into points.
 
 A row's field `key` is the index of its trace, which selects its style and its label in the parameter `names`.
+
+A `Trace` has a label, a style and the `values` of one or several curves. Its `low` and `high` are the edges of a shaded
+range, or None. A `Viewer` is the interactive chart of a page, and a `Band` is a named frequency range in Hz.
 """
 
 from collections.abc import Sequence

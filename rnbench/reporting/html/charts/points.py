@@ -2,6 +2,9 @@
 
 The data refers to rows and series by index. Their labels are in the parameters `rows` and `names` of the `Plot`. The
 table `mark` holds the position of the reference line.
+
+A series is the marks that share one label and style. `without_validation` skips Altair's slow check of the chart, and
+`chart_of` starts a chart of one of the `Plot`'s tables.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Choose a subset of many points or curves to draw, which keeps a page small and quick to open."""
+"""Choose a subset of many points or curves to draw, which keeps a page small and quick to open.
+
+A line is one frequency of a spectrum, and a spectrum is an array of values, [lines].
+"""
 
 import numpy as np
 

@@ -92,7 +92,7 @@ def _verdict_matrix(suite: SuiteView, labels: list[str]) -> ChartBlock:
             "column": labels.index(other),
             "key": outcomes.index(comparison["outcome"]),
             "text": text,
-            "brief": symbol,
+            "brief": symbol,  # It replaces `text` in a cell that is too narrow for that.
             "tip": f"{label} less {other}: {with_interval}",
         }
         cells.append(cell)
@@ -117,6 +117,7 @@ def _pair_table(suite: SuiteView, subject: str, pairs: Sequence[tuple[str, str]]
     additional_builds = rmse["more_builds"].where(rmse["outcome"] == "undecided")
     if additional_builds.notna().any():
         texts = [_describe_build_count(count) for count in additional_builds]
+        # `units` names what the suite's splits test, such as "builds" or "families".
         columns.append(Column(f"more {suite.protocol.units}", texts, group=rmse_columns[0].group))
         caption += " With that many more, a pair would probably be settled."
         caption += f" Many: {CAMPAIGN_GROWTH_FACTORS[-1]} times as many may not do."
@@ -143,6 +144,7 @@ def _difference_columns(suite: SuiteView, metric: str, comparisons: pd.DataFrame
     # This empty column only supplies the metric's heading and number format.
     metric_column = suite.metric_column(metric, [])
     heading = f"Peak error ({metric_column.name})" if metric == PEAK_METRIC else metric_column.name
+    # This format always writes a sign. With "z", a negative value that rounds to zero is written as positive.
     signed_format = "+z" + metric_column.spec.lstrip("z")
     return [
         Column("verdict", comparisons["outcome"], group=heading),

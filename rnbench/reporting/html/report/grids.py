@@ -10,6 +10,10 @@ some values, whereas a search proposes one trial after another. The column `labe
 the point that an outer split selected.
 
 In the data of a plot, the column `key` is the index of each mark's legend entry.
+
+A block is one element of the page. Its caveat is a warning that is printed on an exported figure, such as "Simulated
+data.". An RMSE is in the unit of the predicted channel, usually dB, and is NaN for a fit (one training) that failed.
+`suite.error_column` makes a table column of such errors, whose `cells` are the formatted values.
 """
 
 import json
@@ -96,6 +100,7 @@ def search_blocks(study: StudyView) -> Iterator[Block]:
 def _tuning_scores(study: StudyView, searches: bool) -> Iterator[tuple[SuiteView, Protocol, pd.DataFrame]]:
     """Yield the rows of either the searches or the grids, by suite and protocol, with the added column `failed`."""
     for suite in study.suites:
+        # `spec` is the suite's definition, and `select_rows` returns its rows of a table, with the column `label`.
         searched_labels = {model_label(entry.model, entry.variant) for entry in suite.spec.models if entry.search}
         scores = suite.select_rows(study.results.grid)
         scores = scores[scores["label"].isin(searched_labels) == searches]
@@ -143,10 +148,10 @@ def _heat_map(suite: SuiteView, points: pd.DataFrame) -> Plot:
             "row": row_indices,
             "column": column_indices,
             "text": rmse_column.cells,
-            "brief": "",
-            "shade": (1 - relative_rank).fillna(0),
-            "framed": points["times_chosen"],
-            "tip": [", ".join(texts) for texts in descriptions],
+            "brief": "",  # It replaces `text` in a cell that is too narrow for that.
+            "shade": (1 - relative_rank).fillna(0),  # From 0 for the lightest colour to 1 for the darkest.
+            "framed": points["times_chosen"],  # A cell gets a frame unless this is zero.
+            "tip": [", ".join(texts) for texts in descriptions],  # The tooltip.
         }
     )
     return replace(matrix_plot(list(row_names), list(column_names), cells), title=rmse_column.name)
@@ -178,7 +183,8 @@ def _progress_plot(suite: SuiteView, trials: pd.DataFrame) -> Plot:
     best = best_by_split.groupby("label", sort=False).mean()[:MAX_CHART_MODELS]
     traces = [entry.trace(best.loc[entry.label].to_numpy()) for entry in suite.legend(list(best.index))]
     x_axis = Axis("Trials", integer_labels=True)
-    y_axis = error_axis(suite.with_error_unit("Least RMSE"), best.max(axis=1))
+    # The axis runs from zero to just above these errors, which are the curves' highest values, apart from outliers.
+    y_axis = error_axis(title=suite.with_error_unit("Least RMSE"), errors=best.max(axis=1))
     trial_numbers = best.columns.to_numpy() + 1
     return line_plot(x_axis, y_axis, trial_numbers, traces, markers=len(trial_numbers) <= _MAX_MARKED_TRIALS)
 
@@ -192,8 +198,8 @@ def _chosen_settings_columns(suite: SuiteView, trials: pd.DataFrame) -> list[Col
         Column("Model", chosen["label"]),
         Column("Split", chosen["split"], ".0f"),
         Column("Trial", chosen["point"] + 1, ".0f"),
-        suite.error_column("at the start", first_rmse, "RMSE"),
-        suite.error_column("chosen", chosen["rmse"], "RMSE"),
+        suite.error_column("at the start", first_rmse, group="RMSE"),
+        suite.error_column("chosen", chosen["rmse"], group="RMSE"),
     ]
     for name, values in _parse_settings(chosen).items():
         columns.append(Column(str(name), values.fillna("").map(_format_setting), group="Setting"))
@@ -221,7 +227,7 @@ def _setting_plot(name: str, values: "pd.Series[Any]", trials: pd.DataFrame, rms
         x_axis = Axis(name, log=bool(0 < _LOG_AXIS_RATIO * numbers.min() < numbers.max()))
         tooltips = numbers.map(_format_setting)
         points = pd.DataFrame({"key": series_indices, "x": numbers, "y": trials["rmse"], "tip": tooltips})
-        plot = scatter_plot(x_axis, error_axis(rmse_title, trials["rmse"]), _TRIAL_LEGEND, points)
+        plot = scatter_plot(x_axis, error_axis(rmse_title, errors=trials["rmse"]), _TRIAL_LEGEND, points)
     else:
         texts = values.map(_format_setting)
         row_names = sorted(set(texts), key=float if is_numerical else natural_sort_key)

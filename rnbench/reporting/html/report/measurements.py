@@ -6,6 +6,10 @@ the response channels that the models predict, such as the sound pressure at the
 A dataset's `X` holds its input spectra, [samples, channels, lines]. With a single target, its `y` holds that target's
 spectra, [samples, lines]. A sample is one measured run. A suite compares some models on one dataset, and may augment
 its training data with blends, which are new samples made from two measured ones, their parents.
+
+A knuckle is the part of the suspension that carries the wheel, and a line is one frequency. A study is one benchmark
+run, and a block is one element of the page. A `Trace` has a label, a style, its curves, and optionally the lower and
+upper edge of a shaded range.
 """
 
 from collections.abc import Callable, Iterator
@@ -142,6 +146,7 @@ def _augmentation_blocks(suite: SuiteView, dataset: Dataset) -> Iterator[Block]:
     if augmentation.name not in built_in:
         yield Note(f"Spectra from the augmentation {augmentation.name} are not drawn, because a report runs no plugin.")
     elif augmentation.name != "none":
+        # `factory` is the registered function, which blends two samples.
         blend_function = partial(built_in[augmentation.name].factory, **augmentation.options)
         yield _augmentation_chart(suite, dataset, augmentation.name, blend_function)
 

@@ -1,6 +1,6 @@
 """The report's section that compares each network as published with its improved versions, and with two baselines.
 
-An improved version is a variant named "centred", whose data is centred as for the baselines, or "searched", whose
+An improved version is a variant named "centred", whose data has its mean spectrum subtracted, or "searched", whose
 hyperparameters were tuned. The plain version is the same model without a variant.
 
 A variant is a named set of a model's settings. A suite compares some models on one dataset, and a protocol is a rule
@@ -24,8 +24,8 @@ from rnbench.utils.names import join_names, model_label
 IMPROVED_VARIANTS = ("centred", "searched")
 # Ridge regression, and rnbench's own blend of regressions.
 _BASELINE_MODELS = ("ridge", "auto")
-# The value of the setting `scaling` that the papers use: min-max scaling of each channel over all its lines. A plain
-# network counts as published only if it has this.
+# The value of the setting `scaling` in the papers that published the networks: min-max scaling of each channel over all
+# its frequencies. A plain network counts as published only if it has this.
 _PUBLISHED_SCALING = "channel"
 
 # The names of the versions that are not variants.
@@ -87,7 +87,9 @@ def _baseline_rows(suites: list[SuiteView]) -> Iterator[dict[str, Any]]:
 def _version_row(suite: SuiteView, model: str, variant: str, version: str) -> dict[str, Any]:
     """Return a version's RMSE with its interval, and its verdicts against the plain version and against ridge."""
     label = model_label(model, variant)
+    # The model's row of the ranking. `mean` is its RMSE, and `ci_low` to `ci_high` is the 95 % interval.
     standing = suite.select_rows(suite.study.standings).set_index("label").loc[label]
+    # By the other model's label: "better", "worse", "equivalent" or "undecided".
     outcomes = {other: comparison["outcome"] for other, comparison in suite.comparisons_of(label).items()}
     return {
         "model": model,
@@ -117,6 +119,7 @@ def _version_table(suites: list[SuiteView], versions: pd.DataFrame) -> TableBloc
         *verdict_columns,
     ]
     used_suites = [suite for suite in suites if suite.name in set(versions["suite"])]
+    # `applies_to` is a phrase such as "unseen builds".
     caption = f"Errors on {first_suite.protocol.applies_to}, from {join_names([suite.name for suite in used_suites])}."
     warnings = [warning for suite in used_suites for warning in suite.warnings]
     title = first_suite.study.title("Networks", first_suite.dataset_name)

@@ -39,6 +39,8 @@ class Report:
         self._table_names: set[str] = set()
         self._figure_names: set[str] = set()
         self.sections: list[Section] = []
+        # An outline has a section's texts, and the function that makes its blocks. It `needs_details` if the scores are
+        # not enough for it.
         for outline in SECTIONS:
             if missing and outline.needs_details:
                 continue
@@ -64,7 +66,8 @@ class Report:
     def figures(self) -> dict[str, tuple[Plot, str]]:
         """Return the plots to export, each with its caveat, by file name without suffix.
 
-        If a chart has several panels, their names end in -a, -b and so on.
+        A caveat is a warning that is printed on the figure, such as "Simulated data.". If a chart has several panels,
+        their names end in -a, -b and so on.
         """
         figures = {}
         for block in self._blocks():

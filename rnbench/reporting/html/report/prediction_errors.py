@@ -3,6 +3,9 @@
 A suite compares some models on one dataset, and a target is a predicted channel, usually a microphone. A suite's
 `ranked` lists the labels of its models that have scores, best first. `charted` is the part of that list that charts
 draw, and `featured` is the few that a viewer shows at first. A case is one set of curves that a viewer can show.
+
+A line is one frequency, and a band is a named frequency range. The peaks of a spectrum are its five highest separate
+maxima. A viewer is an interactive chart. Errors are in the target's unit, usually dB.
 """
 
 from collections.abc import Iterator
@@ -35,7 +38,7 @@ def frequency_error_blocks(study: StudyView) -> Iterator[Block]:
             title=suite.title("Error by frequency"),
             caption=f"At most {_MAX_TARGETS} channels are shown singly." if has_more_targets else "",
             legend=legend_with_solid_best(suite, suite.charted),
-            ticked=[suite.charted.index(label) for label in suite.featured],
+            ticked=[suite.charted.index(label) for label in suite.featured],  # The curves that are drawn at first.
             cases=cases,
             views=[measured_view_of(suite.dataset.freq, suite.with_error_unit("RMSE"))],
             selectors=["Target"] if len(cases) > 1 else [],

@@ -63,6 +63,7 @@ def _paper_table(paper: Paper, suite: SuiteView) -> TableBlock:
 
 def _score_columns(paper: Paper, suite: SuiteView, models: list[str], part: str) -> Iterator[Column]:
     """Yield a column for each of the paper's metrics, on one part of the split."""
+    # Each table has a row for each model and a column for each metric.
     our_scores = [suite.mean_scores(protocol, part) for protocol in _compared_protocols(suite)]
     for metric_index, metric in enumerate(paper.metrics):
         values = []
@@ -99,6 +100,7 @@ def _mixup_table(suite: SuiteView) -> TableBlock:
     sources = _source_names(protocols)
     columns = [Column("Model", ["einn"] * len(sources)), Column("Source", sources)]
     for augmentation, heading, published_mre_by_part in (
+        # The MRE is the first of the paper's metrics. Its training error without Mixup is not among the stored values.
         ("mixup", "With Mixup", {"train": EINN.scores["einn"]["train"][0], "test": EINN_MRE_WITH_MIXUP}),
         ("none", "Without Mixup", {"train": math.nan, "test": EINN_MRE_WITHOUT_MIXUP}),
     ):

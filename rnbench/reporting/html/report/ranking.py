@@ -64,8 +64,10 @@ def _leaderboard_table(suite: SuiteView, protocol: Protocol, ranking: pd.DataFra
         verdict_column,
     ]
     caption = f"Errors on {protocol.applies_to}. Skill is the share of the training mean's error that a model removes."
+    # These are the networks that trained for fewer epochs than their default.
     if suite.undertrained:
         columns.append(Column("Training", [UNDERTRAINED if label in suite.undertrained else "" for label in labels]))
+    # On the page, a build is "driven" once its inputs, such as accelerations, have been measured.
     if has_design_only_rmse:
         columns.append(suite.error_column("RMSE before it is driven", design_only_rmse))
         caption += (

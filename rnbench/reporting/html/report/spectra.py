@@ -7,6 +7,8 @@ A suite compares some models on one dataset, and its `ranked` lists their labels
 run of a build, which is one prototype of the vehicle. A target is a predicted channel, usually a microphone. The curves
 are [spectra, 1 + models, lines]: the measurement, and then the predictions of `suite.viewer_models`, best first. Each
 spectrum is one case of the viewer, which the reader chooses from drop-down lists.
+
+A viewer is an interactive chart, and a line is one frequency. Errors are in the target's unit, usually dB.
 """
 
 from collections.abc import Iterator, Sequence
@@ -114,7 +116,7 @@ def _viewer(suite: SuiteView, target: Channel, rows: pd.DataFrame, total_count: 
         # The measurement and a few featured models are drawn when the page opens.
         ticked=[0, *(1 + models.index(label) for label in suite.featured)],
         cases=cases,
-        views=views_of(target, dataset.freq),
+        views=views_of(target, dataset.freq),  # The ways to show a spectrum, such as in third octaves.
         selectors=selectors,
         initial_case=int(median_case),
         difference_label=with_unit("Error", difference_unit(target)),
@@ -178,6 +180,7 @@ def _describe_largest_errors(suite: SuiteView, errors: Array) -> str:
     padded = np.pad(magnitudes, 1)
     peak_lines = np.flatnonzero(peak_mask(padded[None])[0, 1:-1])
     largest_first = peak_lines[np.argsort(-magnitudes[peak_lines], kind="stable")]
+    # One decimal fewer than the suite's other errors have.
     decimals = suite.notation.decimals - 1
     return ", ".join(
         f"{suite.dataset.freq[line]:.5g} Hz ({errors[line]:+z.{decimals}f})"

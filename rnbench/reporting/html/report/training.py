@@ -54,6 +54,7 @@ def training_curve_blocks(study: StudyView) -> Iterator[Block]:
         if not losses:
             continue
         loss_traces = [Trace(label, study.styles[label], values) for label, values in losses.items()]
+        # The loss is that of scaled spectra, so it has no unit.
         plots = [_epoch_plot("Every network", Axis("Training loss (scaled MSE)"), loss_traces)]
         term_traces = _loss_term_traces(suite, "term")
         if term_traces:
@@ -80,6 +81,7 @@ def _epoch_plot(title: str, y_axis: Axis, traces: list[Trace]) -> Plot:
     is_positive = all((trace.values > 0).all() for trace in traces)
     y_axis = replace(y_axis, log=is_positive and not y_axis.span)
     epoch_count = max(len(trace.values) for trace in traces)
+    # A curve is thinned to half as many points as a spectrum, which keeps the page small.
     kept_epochs = evenly_spaced_indices(epoch_count, MAX_LINE_POINTS // 2)
     thinned_traces = []
     for trace in traces:

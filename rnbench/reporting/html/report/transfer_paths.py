@@ -4,7 +4,8 @@ The analysis runs while the report is made. To keep that quick, a large dataset 
 targets, and the page says so.
 
 A run is one measurement of a build, which is one prototype of the vehicle. A target is a microphone or another response
-channel, and a part's contribution is the level that it alone would produce there.
+channel. A part is a component such as a bush, and its contribution is the level that it alone would produce there.
+Cross-spectra (`dataset.cross`) hold the phase between the sensors and the targets, which the analysis needs.
 """
 
 from collections.abc import Iterator

@@ -11,7 +11,9 @@ The terms that the sections share:
   The main one, `RANKING_PROTOCOL`, tests on builds that were not trained on.
 - A variant is a named set of settings of a model. A label names both, as in "cnn (wide)", or just "cnn" without one.
 - If several suites use one dataset, the first that has the best model gives the answer. The others are side studies.
-- A target is a microphone or another response channel that the models predict.
+- A target is a microphone or another response channel that the models predict. A line is one frequency of a spectrum.
+- A viewer is an interactive chart of spectra. All spectra of its drop-down lists are stored in the page.
+- A grid and a search are the two ways to tune a model's hyperparameters.
 - Design parameters are the inputs that are known before a build is measured, such as the stiffness of its parts.
 """
 
@@ -339,7 +341,8 @@ class SuiteView:
         if self.protocol.leaks:
             return samples
         # The split is a placeholder. Only the protocol's `units` are needed, which give each sample's build or family.
-        protocol = self.protocol.factory(Split(self.protocol.name, 0, self.spec.seed), Augmenter(None), {})
+        protocol = self.protocol.factory(Split(self.protocol.name, number=0, seed=self.spec.seed), Augmenter(None), {})
+        # One label for each sample, [samples].
         builds = protocol.units(self.dataset).tolist()
         return samples.map(dict(zip(self.dataset.sample.tolist(), builds, strict=True)))
 

@@ -6,6 +6,10 @@ Python, and the browser only draws them.
 The changes apply to a start, which is one build (prototype) or the average build. A target is a predicted channel,
 usually a microphone. `review.question.fitted` is the fitted model, and its `about` holds the names of its data,
 channels and builds.
+
+A part is a component whose stiffness or damping can be changed, such as a bush. A design factor is any other property
+of a build, such as its tyre brand. A `Section` takes its HTML id, its title, its introduction and its blocks, which are
+tables, charts and notes.
 """
 
 from threadpoolctl import threadpool_limits

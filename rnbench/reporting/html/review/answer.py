@@ -4,6 +4,10 @@ The changes apply to a start, which is one build (prototype) or the average buil
 usually a microphone. An effect is the change in a band's level from the start, and a margin is a limit curve minus the
 predicted level, both in dB. `review.limit_check` and `review.against` are None unless there is a limit curve. The first
 computes the probability of meeting it, and the second has a row for each target and operating condition.
+
+`review.design` is the start with the changes applied. `review.effects` is None without changes. Otherwise it has a row
+for each target and band (a named frequency range), with the `effect`, its interval from `low` to `high`, a `verdict`
+and a `note`. An effect that cannot be estimated is NaN, and the note says why.
 """
 
 import math
@@ -127,11 +131,14 @@ def _best_combination_sentence(review: Review, combinations: BestCombinations) -
 
 def _cautions(review: Review) -> Iterator[str]:
     """Yield the sentences on what limits the predictions."""
+    # The note `BEYOND` marks a change that lies outside the tested range.
     if review.effects is not None and (review.effects["note"] == BEYOND).any():
         yield "No build had a part or factor so far out, so this is an extrapolation."
     if review.changes and review.spectra is not None and not review.draws_changes:
         yield "The builds cannot estimate the effect of the changes, so the charts show the starting build only."
     # This sentence says where the order in which the builds were tested came from, or that it is not known.
     yield review.question.test_order
+    # These are the targets that the model predicts mainly through transfer paths, the routes of vibration through
+    # parts.
     if review.question.fitted.about.by_paths:
         yield f"The predictions come through transfer paths. {UNTESTED}"

@@ -45,6 +45,8 @@ class BestCombinations:
         self.search = CombinationSearch(review.question, limit=limit, change=MAX_CHANGES)
         self._reason_for_none = NO_IMPROVEMENT
         try:
+            # The goal "quiet" minimises noise. The other goal, "learn", would choose the builds that improve the model
+            # most.
             self.best, self.best_by_count = self.search.suggestions("quiet", _COMBINATION_COUNT)
         except InputError:  # No part can change, as when each is the same in all builds.
             self._reason_for_none = "No part has a different value in any other build."
@@ -61,10 +63,12 @@ class BestCombinations:
         yield self._band_effect_table()
         if len(self.best_by_count) > 1:
             subject = "The best for each number of changes"
+            # The column `changes` counts the parts that a combination changes.
             counts = Column("Changes", self.best_by_count["changes"])
             yield self._combination_table("sets-by-count", subject, self.best_by_count, counts)
 
     def _combination_table(self, name: str, subject: str, rows: pd.DataFrame, first_column: Column) -> TableBlock:
+        # `in_words` gives each row's changes as phrases, such as "strut x 0.70".
         descriptions = ["; ".join(changes) for changes in self.search.in_words(rows)]
         columns = [first_column, Column("Parts", descriptions), *effect_columns(rows)]
         caption = f"The change is that of {self.search.objective}.{self.review.averaging_caption}"

@@ -6,6 +6,9 @@ band is a named frequency range, such as boom or rumble. A target is a predicted
 
 A row of effects has a `note` if it is an extrapolation, or if the effect cannot be estimated, and is then NaN. Its
 `factor` is the scale factor of a part's stiffness or damping.
+
+A part is a component such as a bush. Data without parts ranks its design factors, such as the tyre brand, and the
+column `part` then describes the change. A transfer path is a route by which vibration reaches a target.
 """
 
 from collections.abc import Iterator
@@ -94,6 +97,7 @@ def _tornado_plot(effects: pd.DataFrame) -> Plot:
     tooltips = [
         f"{row['part']}{row['label']} · {row['effect']:+z.2f} dB {row['note']}" for row in effects.to_dict("records")
     ]
+    # `row` indexes the names beside the bars, `key` indexes the legend entries, and `tip` is the tooltip.
     bars = effects[["low", "high"]].assign(
         x=effects["effect"],
         row=effects["part"].map(parts.index),

@@ -5,6 +5,7 @@ The terms that the sections share:
 - A build is one prototype of the vehicle. The start is the build that the changes are applied to, or the average build.
 - A target is a microphone or another response channel.
 - A band is a named frequency range, such as boom or rumble.
+- A part is a component such as a bush. A covariate is an operating condition, such as the speed, or a design factor.
 - An effect is the change in a band's level from the start, in dB. A negative effect is quieter.
 - A margin is a limit curve minus the predicted level, in dB. A positive margin meets the limit.
 
@@ -36,7 +37,7 @@ class Review:
             conditions by their index among the model's covariates, and is empty if none were chosen.
         design: The design to draw: each part's stiffness or damping in dB, and the design factors, such as the tyre.
         changes: The changes in words, such as "mount x 0.7".
-        remarks: Sentences on the suppliers' tables among the changes.
+        remarks: Sentences on those changes that give a part a supplier's table of stiffness or damping by frequency.
         draws_changes: Whether there are changes whose effect can be estimated. If not, `design`, `spectra` and
             `against` are those of the start.
         effects: The effect of all changes together, by target and band. None without changes.

@@ -9,6 +9,9 @@ combination of operating conditions. `LimitCheck` compares a design with the lim
 the result, with a row for each target and setting.
 
 In the data of a plot, the column `key` is the index of each mark's legend entry.
+
+A design holds each part's stiffness or damping and the design factors, such as the tyre brand. A weighting is a
+frequency weighting, such as "A" or "none". A run is one measurement of a build.
 """
 
 from collections.abc import Iterator
@@ -138,6 +141,7 @@ def _limit_points(limit_check: LimitCheck, design: Designs, setting: Array, marg
     # `spectra_under` returns [designs, settings, targets, lines], and there is one design and one setting.
     start_spectra = question.variants.spectra_under(question.start, setting[None])[0, 0]  # [targets, lines]
     predicted_spectra = question.variants.spectra_under(design, setting[None])[0, 0]
+    # Random draws of what one run of a new build would measure, shifted by the effect of this setting's conditions.
     simulated_runs = question.variants.draw_runs(design) + question.variants.condition_effects(setting[None])
     # `limit.levels` reduces the runs, [draws, targets, lines], to the level at each point, [draws, points].
     low, high = np.quantile(limit.levels(simulated_runs), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
