@@ -46,7 +46,7 @@ _FitTerm = Callable[[Array, Array, Array], Term]
 
 def mean(train: Dataset) -> AdditiveModel:
     """Predict the training mean. The other baselines add to it what they learn from the inputs."""
-    return AdditiveModel(np.zeros(1), np.zeros(1), train.y.mean(axis=0))
+    return AdditiveModel(centre=np.zeros(1), gain=np.zeros(1), level=train.y.mean(axis=0))
 
 
 def nearest_neighbours(train: Dataset) -> AdditiveModel:
@@ -92,7 +92,7 @@ def _fit_standardised(train: Dataset, fit_term: _FitTerm, scale_each_line: bool 
     # counts as a real difference. It is assumed from the unit (at most 0.3 dB for a level), not measured.
     gain = reciprocal(regularised_spread(without_rounding_noise(spread, input_mean), training_resolution(train)))
     term = fit_term(centred * gain, train.y - target_mean, train.block)
-    return AdditiveModel(input_mean, gain, target_mean, ((1.0, term),))
+    return AdditiveModel(centre=input_mean, gain=gain, level=target_mean, terms=((1.0, term),))
 
 
 def _tuning_folds(block: Array) -> list[tuple[Array, Array]]:
@@ -161,6 +161,7 @@ def _fit_ridge(inputs: Array, response: Array, block: Array) -> Term:
 
 def _ridge_predictions(features: Array, response: Array, new_features: Array) -> Iterator[Array]:
     """Yield the predictions [new rows, lines] for each penalty."""
+    # A `RidgePath` decomposes the features once, and then solves ridge regression for any penalty.
     return RidgePath(features, response).predictions(new_features, _PENALTIES)
 
 

@@ -58,7 +58,7 @@ def fit_gaussian_process(inputs: Array, response: Array) -> Kernel:
     # The result predicts kernel(row, training rows) @ weights - offset. The offset makes its training mean zero, like
     # that of the response. The inputs are standardised already, so their gain is 1.
     offset = (np.exp(distances / -width) @ weights).mean(axis=0)
-    return Kernel(np.ones(1), rows, np.array(width), weights, offset)
+    return Kernel(gain=np.ones(1), landmarks=rows, width=np.array(width), weights=weights, offset=offset)
 
 
 class _Tridiagonalisation:

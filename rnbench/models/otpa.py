@@ -60,6 +60,7 @@ def otpa(train: Dataset) -> TransferPaths:
     runs = _ScaledRuns(train, train.cross, rows, np.sort(sensors))
     sums = runs.summed_spectra(rows)
     best = np.argmin(_held_out_errors(runs, sums, rows, train.block))
+    # The residual power is the part of the target's power that the sensors do not explain.
     transfers, residual_powers = _solve_for_all_cutoffs(sums)
     # The model has four sources of residual power, [sources, lines]. OTPA uses only the noise that changes with the
     # conditions as the target does.
@@ -106,6 +107,7 @@ class _ScaledRuns:
             has_quantity = quantities == quantity
             sensor_gain[has_quantity] = -self._inputs[np.ix_(rows, sensors[has_quantity])].mean(axis=(0, 1))
 
+        # A layout lists the paths from the sensors to the target. Here there is one for each sensor.
         layout = Layout.for_sensors(train, sensors, with_parts=False)
         self.unfitted = TransferPaths.unfitted(
             layout, reference_level, sensor_gain, cross.mean_coherency(rows, sensors)
@@ -152,6 +154,7 @@ def _held_out_errors(runs: _ScaledRuns, sums: _SummedSpectra, rows: Array, block
         summed_condition_factor = runs.condition_factor[rows[train_indices]].sum(axis=0)
         for row in rows[test_indices]:
             residual_power = residual_powers * runs.condition_factor[row] / summed_condition_factor
+            # `output_power` is h^H S h for this run's S, [cut-offs, lines].
             predicted_power = output_power(transfers, runs.motion(row)) + residual_power
             errors += np.sum(np.log(predicted_power / runs.target_power[row]) ** 2, axis=1)
     return errors

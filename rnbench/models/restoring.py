@@ -1,4 +1,8 @@
-"""Rebuilds a built-in classical model (any but a neural network) from the arrays in a model file."""
+"""Rebuilds a built-in classical model (any but a neural network) from the arrays in a model file.
+
+An `AdditiveModel` is the training mean plus a sum of regressions. `TransferPaths` is a physical model of how vibration
+at the sensors reaches a microphone, and `BlendWithPaths` is a weighted mean of the two.
+"""
 
 from collections.abc import Mapping
 

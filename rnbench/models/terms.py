@@ -6,8 +6,9 @@ spectrum. In the shapes below, a row is one run, a channel is one input spectrum
 Model files store each term under its class name and its field names. So the way of fitting may change freely, but a
 term must keep its names and go on computing what it does now. To compute something else, add a term.
 
-The target is the channel to predict, usually a microphone. `Stored` says how model files hold a field, and `to_state`
-and `from_state` convert a dataclass to and from named arrays.
+`auto` is rnbench's default model, which blends several regressions. The target is the channel to predict, usually a
+microphone. `Stored` says how model files hold a field, and `to_state` and `from_state` convert a dataclass to and from
+named arrays.
 """
 
 from collections.abc import Mapping
@@ -141,6 +142,7 @@ class PowerSum(Term):
 
         level = 10 log10(sum over parts p and responses r of weights[p, r] stiffness[p]^2 power[r])
 
+    The sum is incoherent because it adds powers and ignores phase. A part is a component such as a bush.
     A response is a measured input, such as an acceleration. Index 0 of the parts and of the responses is a constant.
 
     Attributes:
@@ -258,6 +260,7 @@ def powers_of_mean_levels(levels: Array, averaging: Array) -> Array:
         The powers, [lines, groups, rows].
     """
     mean_levels = (averaging @ levels).clip(-_MAX_CENTRED_LEVEL_DB, _MAX_CENTRED_LEVEL_DB)
+    # `LOG_POWER_PER_DB` is ln(10) / 10.
     return np.ascontiguousarray(np.exp(mean_levels * LOG_POWER_PER_DB).T)
 
 

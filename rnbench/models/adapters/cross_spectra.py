@@ -7,6 +7,8 @@ may lack some channels. An estimator gets complete matrices instead, in the unit
 
 A row is one run, and a line is one frequency. A sensor is an input channel that measures motion, and the target is the
 channel to predict. A dataset's `X` and `Y` hold their levels, and its `cross` holds the coherencies, or None.
+
+A cross-spectrum is complex, and holds the phase between two channels. That of a channel with itself is its power.
 """
 
 from collections.abc import Mapping
@@ -68,6 +70,7 @@ class CrossSpectralMatrices:
         size = levels.shape[1]
         matrices = np.ones((rows, lines, size, size), dtype=complex)  # the target's coherency with itself stays 1
         for row, matrix in enumerate(matrices):
+            # [lines, sensors, sensors], with any sensor that this row lacks imputed.
             matrix[:, :sensor_count, :sensor_count] = coherencies.coherency_matrix(
                 row, self.sensors, self.mean_coherencies
             )

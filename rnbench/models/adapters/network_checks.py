@@ -39,6 +39,7 @@ def _check_shapes(task: Task) -> str:
     module = _untrained_module(task).eval()
     for rows in (1, 3):
         shape = tuple(module(_random_inputs(task, rows)).shape)
+        # A network returns the spectra of all targets (predicted channels) concatenated, [rows, targets * lines].
         expected = (rows, task.train.Y[0].size)
         if shape != expected:
             raise ConformanceFailure(
@@ -101,6 +102,7 @@ def _attribute_with_unregistered_layers(module: nn.Module) -> str | None:
 def _check_batched_training(task: Task) -> str:
     """Say whether many fits can train at once. If batched layers replace the network's, check that they match it."""
     _, channels, lines = task.train.X.shape
+    # `match_layers` returns None unless the network is a sequence of layers that have batched versions.
     if match_layers(_untrained_module(task), channels, lines) is None:
         # The layers are not all known, but a GPU may still train many copies through `torch.func.vmap`.
         reason = why_not_vmappable(task.recipe, task.train.schema)
@@ -110,6 +112,7 @@ def _check_batched_training(task: Task) -> str:
     trainer, (network,) = make_trainer([task], Placement())
     # The untrained network predicts the training rows in both forms. Index 0 selects the only fit.
     batched_prediction = network.y_scaler.invert(trainer.evaluate(trainer.all_rows)[0].numpy())
+    # `y_scaler.invert` has converted the scaled output to the unit of the targets, whose spectra `y` holds.
     tolerance = _RELATIVE_TOLERANCE * np.ptp(task.train.y)
     if not np.allclose(batched_prediction, network.predict(task.train), rtol=0, atol=tolerance):
         raise ConformanceFailure("The stacked network differs from the plain one. Wrap it in an nn.Module of your own.")

@@ -30,9 +30,9 @@ from rnbench.utils.errors import InputError, describe_error
 _OPERATIONS_PER_MULTIPLY_ADD = 6
 # Rough costs on one core.
 _GENERIC_MODULE_SLOWDOWN = 3  # of a network that runs in PyTorch, against one that runs in the compiled kernels
-_UPDATE_SECONDS_PER_WEIGHT = 0.35e-9
+_UPDATE_SECONDS_PER_WEIGHT = 0.35e-9  # for the optimiser, in each step
 _OVERHEAD_SECONDS_PER_STEP = 1e-4
-_SETUP_SECONDS = 0.05
+_SETUP_SECONDS = 0.05  # once for each fit
 _BYTES_PER_STEP = 64  # for the optimiser's schedule, which has four coefficients for each step
 _FLOAT32_BYTES = 4
 
@@ -72,6 +72,10 @@ def network_cost(recipe: Recipe, schema: Schema, rows: int) -> Cost:
         recipe: The model and its settings.
         schema: The input channels, targets and frequencies of the data.
         rows: The number of training rows.
+
+    Returns:
+        The time in seconds, the memory in bytes, the part of that memory that every step touches (the working set),
+        and whether several such fits can train at once.
     """
     size = _network_size(recipe, schema)
     settings = recipe.settings

@@ -9,6 +9,9 @@ reproduce its predictions, those are saved. Otherwise its training set is saved,
 A row is one run of a build, which is a vehicle with one set of parts, and a line is one frequency. A dataset's `block`
 labels the rows that must stay in one fold: the runs of a build, and of builds with the same parts. A state is a mapping
 from names to arrays. `prefixed` puts "prefix/" before its names, and `section` selects those names again.
+
+Cross-spectra hold the phase between the sensors and the target. An estimator that asks for them gets complex matrices,
+[rows, n, n, lines], of n channels. The target is the channel to predict, usually a microphone.
 """
 
 import inspect
@@ -169,6 +172,7 @@ class PluginEstimator:
         """Rebuild the dataset that `_training_set_state` saved."""
         X, y, build_numbers = (state[key] for key in _TRAINING_SET_KEYS)
         cross = CrossSpectra.restored(section(_TRAINING_CROSS_SPECTRA_PREFIX, state)) if self.cross_matrices else None
+        # The fourth argument names each row's build.
         train = Dataset(X, y, self.schema.freq, build_numbers)
         return train.replace(schema=self.schema, block=build_numbers, cross=cross)
 
