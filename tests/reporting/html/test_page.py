@@ -96,6 +96,22 @@ def test_the_grid_counts_choices_and_failures(full, tables):
     assert tables["failures"]["Fits"].sum() == len(full.failures) == 22
 
 
+def test_a_grid_point_that_fails_on_its_hardest_splits_does_not_look_best(tmp_path, small):
+    models = [{"model": "cnn", "grid": {"filters": [2, 4]}}]
+    results = studies.run(tmp_path, small, models=models, protocols={"grouped": 1}, inner_splits=3)
+    grid = results.grid.sort_values(["point", "inner_split"])
+    grid["rmse"] = [1.0, 2.0, 3.0, 1.5, np.nan, np.nan]
+    grid["status"] = ["ok"] * 4 + ["diverged"] * 2
+    grid["chosen"] = grid["point"] == 0
+    parquet.write(results.folder / "grid.parquet", grid)
+
+    table = report_tables(results.folder)["tiny-grid-cnn-grouped"]
+    assert list(table["Failed"]) == [0, 2]
+    assert list(table["RMSE, dB"]) == pytest.approx([2.0, np.nan], nan_ok=True)
+    report(results.folder)
+    assert "A point at which any fit failed has no RMSE." in text_of(results.folder)
+
+
 def test_a_search_lists_what_each_split_chose(full, tables):
     trials = full.grid.query("variant == 'searched' and protocol == 'grouped'")
     table, chosen = tables["tiny-search-grouped"], trials.query("chosen").groupby("split")

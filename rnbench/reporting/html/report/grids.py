@@ -67,6 +67,8 @@ def grid_search_blocks(study: StudyView) -> Iterator[Block]:
             points = _summarise_grid(model_scores)
             name = f"{suite.name}-grid-{label}-{protocol.name}"
             caption = _caption(protocol)
+            if points["failure_count"].any():
+                caption += " A point at which any fit failed has no RMSE."
             if len(points) <= _MAX_HEAT_MAP_CELLS:
                 title = suite.title(f"Grid of {label}", protocol)
                 yield ChartBlock(name, title, [_heat_map(suite, points)], caption, suite.caveat(protocol), width="half")
@@ -124,13 +126,18 @@ def _format_setting(value: Any) -> str:
 
 
 def _summarise_grid(scores: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each point of one model's grid: its mean `rmse`, `failure_count` and `times_chosen`."""
+    """Return a row for each point of one model's grid: its mean `rmse`, `failure_count` and `times_chosen`.
+
+    The RMSE is NaN if any fit of the point failed. The splits that it failed on may be the hardest, so its mean over
+    the others could not be compared with that of another point.
+    """
     # A split has several rows for one point, so the distinct splits that chose it are counted, and not the rows.
     choosing_split = scores["split"].where(scores["chosen"] & ~scores["failed"])
-    points = scores.assign(choosing_split=choosing_split).groupby("settings", sort=False)
-    return points.agg(
+    rows_by_point = scores.assign(choosing_split=choosing_split).groupby("settings", sort=False)
+    points = rows_by_point.agg(
         rmse=("rmse", "mean"), failure_count=("failed", "sum"), times_chosen=("choosing_split", "nunique")
     ).reset_index()
+    return points.assign(rmse=points["rmse"].where(points["failure_count"] == 0))
 
 
 def _heat_map(suite: SuiteView, points: pd.DataFrame) -> Plot:
