@@ -89,3 +89,20 @@ def test_no_test_across_related_datasets(cli, tmp_path, small):
         assert "No rank test" in output and why in output and "p = " not in output
     assert rank([whole, einn, other]).test
     assert "The data is simulated" in cli("compare", einn).stdout
+
+
+@pytest.mark.parametrize("suite_data", [None, {"name": "sim-einn", "seed": 3}])
+def test_the_seed_of_given_data_is_not_assumed(tmp_path, suite_data):
+    def study(out, data):
+        suite = write_suite(tmp_path, models=["mean", "gp"], protocols={"grouped": 1}, data=suite_data)
+        return rnbench.run(suite, data=data, out=tmp_path / out, resources=HERE, progress=False).folder
+
+    first = study("first", rnbench.simulate("einn", builds=5, seed=1))
+    second = study("second", rnbench.simulate("einn", builds=5, seed=2))
+    ranking = rank([first, second])
+    assert ranking.dependence == "" and ranking.test
+
+    # The default seed is still recognised, in data that was given by name or as an object.
+    named = study("named", "sim-einn")
+    campaign = study("campaign", rnbench.simulate("campaign", builds=5))
+    assert f"{named} and {campaign} are one simulated vehicle" in rank([first, named, campaign]).dependence

@@ -43,7 +43,9 @@ def vehicle(soft_shape=1.0):
     designs = [designs[-1], *(designs[index] for index in rng.permutation(17))]
     X = np.empty((len(designs), len(CHANNELS), len(FREQ)))
     for tables, (mount, strut) in zip(X, designs, strict=True):
-        tables[:] = np.array([*MOUNTS[mount] * MOUNT_AXES, *STRUTS[strut], rng.uniform(700, 1400), 50, rng.normal(100)])[:, None]
+        tables[:] = np.array(
+            [*MOUNTS[mount] * MOUNT_AXES, *STRUTS[strut], rng.uniform(700, 1400), 50, rng.normal(100)]
+        )[:, None]
         tables[:3] *= soft_shape if mount == "soft" else 1
     y = np.tensordot(decibels(X[:, 2:6]), [MOUNT_SLOPE, *STRUT_SLOPES, ROD_SLOPE], (1, 0)) - 40
     return Dataset(

@@ -9,17 +9,27 @@ Its name is `grouped`. A folder's provenance records what was run, and its `Data
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rnbench import registry
 from rnbench.benchmark.results.comparisons import intervals
 from rnbench.benchmark.results.provenance import DataRecord
 from rnbench.benchmark.results.tables import Tables
+from rnbench.data import Array, Dataset
+from rnbench.fits.recipes import checked_options
 from rnbench.fits.suite import Suite
 from rnbench.stats.ranks import Friedman, friedman
 from rnbench.utils.errors import InputError
+
+# The default of `rnbench.simulate`.
+_DEFAULT_SEED = 0
+# The simulator rounds its levels to 0.001 dB, and another machine may round the last digit the other way.
+_SAME_LEVEL_DB = 0.002
 
 
 @dataclass(frozen=True)
@@ -77,21 +87,64 @@ class _SuiteScores:
     def identifiers(self) -> Iterator[tuple[str, Hashable]]:
         """Yield values that a related dataset would share, each after the words that describe that relation."""
         yield "ran on the same data", self.data_record.hash
-        # Planning appends the suite's name to a dataset's name if another dataset has the same one.
-        possible_sources = {self.dataset_name, self.dataset_name.removesuffix(f"-{self.suite.name}")}
-        simulators = {source.name for source in registry.registered(registry.DataSource) if source.built_in}
-        used_simulators = simulators & possible_sources
-        # The built-in data sources are all simulations, in which the seed (0 by default) determines the vehicle.
-        if self.data_record.simulated and used_simulators:
-            data = self.suite.data
-            options = data.options if data and data.name in used_simulators else {}
-            yield "are one simulated vehicle, drawn by the same seed", options.get("seed", 0)
-        # A folder that was shared may lack its copies of the datasets.
-        if (self.results.folder / "data").is_dir():
-            dataset = self.results.dataset(self.dataset_name)
-            # Every measured spectrum of a response channel, each [lines].
-            for spectrum in dataset.Y[dataset.measured_targets]:
+        seed = self._simulator_seed()
+        if seed is not None:
+            yield "are one simulated vehicle, drawn by the same seed", seed
+
+        if self._spectra is not None:
+            for spectrum in self._spectra:
                 yield "share measurements", spectrum.tobytes()
+
+    @cached_property
+    def _spectra(self) -> Array | None:
+        """The measured response spectra, [spectra, lines], or None if the folder was shared without its datasets."""
+        if not (self.results.folder / "data").is_dir():
+            return None
+        return _response_spectra(self.results.dataset(self.dataset_name))
+
+    def _simulator(self) -> registry.DataSource | None:
+        """Return the built-in data source that a simulated dataset is named after. All of them are simulations."""
+        if not self.data_record.simulated:
+            return None
+        # Planning appends the suite's name to a dataset's name if another dataset has the same one.
+        names = (self.dataset_name, self.dataset_name.removesuffix(f"-{self.suite.name}"))
+        sources = registry.registered(registry.DataSource)
+        return next((source for source in sources if source.built_in and source.name in names), None)
+
+    def _simulator_seed(self) -> int | None:
+        """Return the seed that drew a simulated vehicle, or None if it is unknown or the data is not the simulator's.
+
+        No file records the seed. `suite.data` holds the name and options of the suite's own data, or None if it has
+        none, but the user may have given other data in its place. So the suite's options and the simulator's defaults
+        are only candidates, which are checked against the data. Without a copy of the data, the first is assumed.
+        """
+        simulator = self._simulator()
+        if simulator is None:
+            return None
+        candidates: list[dict[str, Any]] = [{}]
+        if self.suite.data and self.suite.data.name == simulator.name:
+            candidates.insert(0, checked_options(simulator, self.suite.data.options))
+
+        for options in candidates:
+            if self._spectra is None or _has_first_build(self._spectra, simulator, options):
+                return int(options.get("seed", _DEFAULT_SEED))
+        return None
+
+
+def _response_spectra(dataset: Dataset) -> Array:
+    """Return every spectrum of a response channel that is not missing, [spectra, lines]."""
+    return np.asarray(dataset.Y[dataset.measured_targets])
+
+
+def _has_first_build(spectra: Array, simulator: registry.DataSource, options: dict[str, Any]) -> bool:
+    """Say whether the `spectra` in dB include one that a simulator gives with these options.
+
+    Only one run of the first build is simulated, which is quick. It does not depend on the numbers of builds and runs.
+    """
+    simulated = _response_spectra(simulator.call(options=options | {"builds": 1, "runs": 1}))
+    if simulated.shape[1] != spectra.shape[1]:
+        return False
+    return any(np.abs(spectra - spectrum).max(axis=1).min() <= _SAME_LEVEL_DB for spectrum in simulated)
 
 
 def rank(folders: Sequence[str | Path], metric: str = "rmse") -> Ranking:
