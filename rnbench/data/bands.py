@@ -10,6 +10,9 @@ frequency weighting such as A, and any conversion of units. The matrix is sparse
 as many bands as lines. `weight_matrix` builds it and `band_levels` applies it.
 
 A limit curve gives the highest permitted level in each of its bands. A gain is a weight in dB: 10 log10(weight).
+
+A-weighting is the standard gain at each frequency that imitates the sensitivity of the ear. A third octave is a
+standard band whose upper edge is 10^0.1, or about 2^(1/3), times its lower edge.
 """
 
 from collections.abc import Mapping, Sequence
@@ -194,8 +197,9 @@ def band_levels(weights: BandWeights, spectra: Array) -> Array:
 def quick_band_levels(weights: BandWeights, spectra: Array) -> Array:
     """Return the `band_levels` of a few wide bands by one dense product, in the precision of the spectra.
 
-    It is several times as fast for the thousands of draws of a posterior. The spectra must be finite, and in single
-    precision the lines of one must lie within 300 dB of each other.
+    The arguments and the result are those of `band_levels`. This is several times as fast for the thousands of random
+    spectra from which the uncertainty of a prediction is computed. The spectra must be finite, and in single precision
+    the lines of one must lie within 300 dB of each other.
     """
     largest = spectra.max(axis=-1, keepdims=True)
     relative_power = np.exp((spectra - largest) * float(LOG_POWER_PER_DB))

@@ -125,7 +125,10 @@ def parse_covariate(label: str, role: Role, values: Iterable[Any]) -> tuple[Cova
 
 
 def _encode_categories(texts: Sequence[str]) -> tuple[tuple[str, ...], Array]:
-    """Return the sorted categories, each in its first spelling, and the index of every text's category or NaN."""
+    """Return the sorted categories, each in its first spelling, and the index of every text's category or NaN.
+
+    Texts with the same `normalise_name`, which ignores case and spacing, are one category. An empty text gets NaN.
+    """
     # In reverse order, the first spelling is written last and so is the one that remains.
     first_spellings = {normalise_name(text): text for text in reversed(texts) if text}
     sorted_keys = sorted(first_spellings, key=natural_sort_key)
@@ -155,7 +158,7 @@ def is_blank(value: Any) -> bool:
 
 def parse_number_and_unit(text: str) -> tuple[float, str] | None:
     """Parse a text such as "2,3 bar" into its number and its unit, which may be empty. Return None for a name."""
-    match = _NUMBER_AND_UNIT.fullmatch(text.strip().replace("\u2212", "-"))
+    match = _NUMBER_AND_UNIT.fullmatch(text.strip().replace("\u2212", "-"))  # U+2212 is the minus sign.
     if not match:
         return None
     number, suffix = match.groups()

@@ -1,7 +1,9 @@
 """Cross-spectra, which hold the phase and the coherence between channels that were recorded at the same time.
 
 A cross-spectrum S_ab is stored as its complex coherency, S_ab / sqrt(S_aa S_bb). The auto-spectra S_aa are the levels
-of the dataset, so a change of unit, weighting or calibration does not affect what is stored here.
+of the dataset, so a change of unit, weighting or calibration does not affect what is stored here. The magnitude of a
+coherency lies between 0 (unrelated signals) and 1 (one signal is a linear function of the other). Its angle is their
+relative phase.
 
 As in `scipy.signal.csd`, S_ab is the mean of conj(a) * b. The matrix of all channels is Hermitian with a diagonal of
 ones, so only the entries below the diagonal are stored. A row is one measurement of a vehicle, a line is one frequency,
@@ -127,6 +129,7 @@ class CrossSpectra:
 
     @property
     def _has_targets(self) -> bool:
+        """Whether the axis of the targets has any entries. It has none in data that is only to be predicted for."""
         return bool(self.heard.shape[1])
 
     def take(self, rows: Array) -> Self:
@@ -140,7 +143,7 @@ class CrossSpectra:
         )
 
     def of_targets(self, targets: Sequence[int]) -> Self:
-        """Keep only the targets with these indices. They are copied, so no view of the other targets remains."""
+        """Keep only the targets with these indices. They are copied, so a model cannot reach the hidden ones."""
         kept = np.array(targets if self._has_targets else [], dtype=int)
         return replace(self, heard=self.heard[:, kept], with_targets=self.with_targets[:, kept])
 
@@ -233,7 +236,10 @@ class CrossSpectra:
 
 
 def _matrix_entries(pairs: Array, first: Array, second: Array) -> Array:
-    """Return the off-diagonal entries [first, second] of Hermitian matrices, from lower triangles [..., pairs]."""
+    """Return the off-diagonal entries [first, second] of Hermitian matrices, from lower triangles [..., pairs].
+
+    `first` and `second` are the row and the column of each wanted entry, [entries]. The result is [..., entries].
+    """
     larger = np.maximum(first, second)
     smaller = np.minimum(first, second)
     # Row i of a lower triangle starts after i (i - 1) / 2 entries. An entry above the diagonal is the conjugate of its
@@ -257,7 +263,7 @@ def coherency(matrices: Array) -> Array:
 def is_valid_coherency(matrices: Array) -> bool:
     """Return whether coherencies [lines, channels, channels] are Hermitian and positive semidefinite within rounding.
 
-    The coherencies of all real signals are.
+    The coherencies of any simultaneous signals have both properties, so others cannot have been measured.
     """
     if not np.isfinite(matrices).all():
         return False

@@ -74,6 +74,10 @@ class Dataset:
 
     Attributes:
         schema: The channels, targets, lines, bands and covariates.
+        sample: The name of every sample as text, [samples]. `group` and `family` have the same form, and a sample
+            without a family has "".
+        date: When every sample was measured, as `datetime64[s]` with NaT where that is not known, [samples].
+        variants: The name of every sample's variant, [samples], by the name of the part. An unknown one is "".
         covariates: The values of the conditions and factors, [samples, covariates]. A category is given by its index,
             and an unknown value is NaN.
         parents: The indices of the two measured samples that every row was made from, [samples, 2]. Augmentation makes
@@ -176,7 +180,7 @@ class Dataset:
         self.schema = self._infer_schema(inputs, targets, freq, covariates)
         self._check_factors_are_constant_within_builds()
         self.variants = parse_variants(variants or {}, inputs, self.group)
-        check_points(inputs)
+        check_points(inputs)  # Every name in a table's `at` must refer to a measured input.
         if cross_spectra is not None:
             self.cross = self._checked_cross_spectra(cross_spectra)
             self.cross = self._cross_spectra_without_missing_channels()
@@ -328,9 +332,11 @@ class Dataset:
         if not any(is_part):
             return self.group
         # A missing table becomes zeros, so it equals only another missing table.
+        # Rows share a label if their tables are equal apart from rounding, [rows].
         parts_label = label_equal_rows(np.nan_to_num(self.X[:, is_part]))
         factor_columns = self.covariates.T[self.schema.factors]
         design_label = label_combinations([parts_label, *factor_columns], len(self))
+        # Two builds are merged if any row of one has the same label as any row of the other.
         return merge_builds(self.group, design_label)
 
     @property
@@ -371,10 +377,10 @@ class Dataset:
         descriptions = [channel.stored_fields for channel in self.all_channels]
         descriptions += [vars(covariate) for covariate in self.schema.covariates]
         columns = [column.tolist() for column in (self.covariates, self.group, self.sample, self.date, self.family)]
-        parts = [self.spectra_digest, (descriptions, self.schema.bands_by_target), columns]
+        hashed_values = [self.spectra_digest, (descriptions, self.schema.bands_by_target), columns]
         if self.cross:
-            parts.append(self.cross.digest)
-        return digest(*parts)
+            hashed_values.append(self.cross.digest)
+        return digest(*hashed_values)
 
     # Copies and selections. None of these changes the dataset itself.
 
@@ -486,6 +492,7 @@ class Dataset:
             "X": self.X,
             "Y": self.Y,
             "covariates": self.covariates,
+            # Model files hold only numbers, so a date becomes its seconds since 1970.
             "date": self.date.view(np.int64),
             "group": np.unique(self.group, return_inverse=True)[1],
             "block": np.unique(self.block, return_inverse=True)[1],

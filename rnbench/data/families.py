@@ -4,7 +4,9 @@ A build is one configuration of a vehicle, and a row of a dataset is one measure
 unseen family is harder than testing it on an unseen build, and cross-validation by family does so.
 
 Users may declare families, such as donor cars. Otherwise they are inferred, if the stiffness and damping of the builds'
-parts form clear clusters. A block is a set of builds with the same parts (see `Dataset.block`).
+parts form clear clusters. A block is a set of builds with the same parts (see `Dataset.block`). A part is a
+component such as a bush. Its tables are the input channels that give its stiffness or damping at each frequency, and
+its level is their mean in dB.
 """
 
 from dataclasses import replace
@@ -45,7 +47,11 @@ class _Clustering(NamedTuple):
 
 @lru_cache(maxsize=1)  # This is asked about the same dataset for every model that is trained.
 def families(dataset: Dataset) -> Array:
-    """Return a label for every row that is shared within a family. A build without a family forms one by itself."""
+    """Return a label for every row that is shared within a family. A build without a family forms one by itself.
+
+    The label is the name of one of the family's builds, [rows]. `merge_builds` makes it: builds whose rows share an
+    integer label all get the name that sorts first.
+    """
     is_declared = dataset.family != ""
     if is_declared.any():
         _, family_index = np.unique(dataset.family, return_inverse=True)
@@ -67,7 +73,10 @@ def has_families(dataset: Dataset) -> bool:
 
 
 def _standardised_part_levels(dataset: Dataset, block_of_row: Array) -> Array:
-    """Return the z-scores of the mean level of every part that was changed, [blocks, parts]. Unknown ones are zero."""
+    """Return the z-scores of the mean level of every part that was changed, [blocks, parts]. Unknown ones are zero.
+
+    `block_of_row` is the index of every row's block, [rows]. A part was changed if its level differs between blocks.
+    """
     if not part_channels(dataset.schema):
         return np.empty((block_of_row.max() + 1, 0))
     levels = pd.DataFrame(part_levels(_schema_with_levels_in_db(dataset), dataset.X)).groupby(block_of_row).mean()

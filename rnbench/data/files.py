@@ -47,7 +47,8 @@ _NPZ_ARRAYS = ("X", "y", "freq", "channels", "targets", "cross_spectra")
 _LABEL_COLUMNS = ("sample", "group", "date", "family")
 # The column of a covariate has a name such as "condition: speed [km/h]".
 _COVARIATE_COLUMN = re.compile(r"(condition|factor): ?(.+)")
-# The column with the names of a part's variants has a name such as "variant: top mount".
+# The column with the names of a part's variants has a name such as "variant: top mount". A variant is one
+# version of a part, such as "soft".
 _VARIANT_PREFIX = "variant: "
 # The name of every array of the cross-spectra begins with this.
 _CROSS_PREFIX = "cross: "
@@ -175,6 +176,7 @@ def _header(dataset: Dataset) -> str:
         "simulated": dataset.simulated,
     }
     if dataset.cross:
+        # These are the indices of the inputs that the cross-spectra cover.
         header["cross"] = dataset.cross.channels.tolist()
     return json.dumps(header)
 

@@ -4,7 +4,8 @@ A point is a place on the vehicle. A triaxial accelerometer at the point "FL" gi
 "FL_z". The stiffness table of a part lists, in `Channel.at`, the points or channels whose motion loads that part.
 
 A part is a component such as a bush, and its table is an input channel that gives its stiffness at every frequency. A
-table has `is_design` set. All other channels are measured.
+table has `is_design` set. All other channels are measured, and their `part` may say where on the vehicle they are. A
+motion loads a part if it deforms that part.
 """
 
 import re

@@ -4,7 +4,8 @@ A table gives a part's stiffness or damping at every spectral line, and is one i
 
 A part is a component such as a bush. Its tables are the channels that have `is_design` set, and their values are in
 `dataset.X`, [rows, channels, lines]. A parsed unit's `size` is what a value of 1, or a level of 0 dB, is in SI units. A
-row is one run (measurement) of a vehicle.
+row is one run (measurement) of a vehicle. Stiffness and damping are amplitudes, so a level is 20 log10(value /
+reference). `PART_QUANTITIES` names these two, and `REFERENCES` gives the standard dB reference of each, with its label.
 """
 
 from collections.abc import Mapping
@@ -47,8 +48,8 @@ def with_parts_in_units_of(dataset: Dataset, wanted: Mapping[int, Channel], line
         unit = channels[index].parsed_unit
         model_unit = model_channel.parsed_unit
         original = linear_units.get(model_channel.name)
-        # The table is in the linear unit of the training data, or has no unit. Otherwise it can be converted only if
-        # both units are known and measure the same quantity.
+        # The first branch takes a table that is in the linear unit of the training data, or has no unit. Any other
+        # table can be converted only if both units are known and measure the same quantity.
         if original is not None and not unit.decibel and unit.agrees_with(parse_unit(original)):
             channels[index] = replace(channels[index], unit=original)
             units[index] = model_channel.unit
@@ -69,7 +70,7 @@ def _decibel_unit(channel: Channel) -> str:
 
 
 def _converted(dataset: Dataset, units: Mapping[int, str]) -> Dataset:
-    """Convert the channels at the given indices to the given units."""
+    """Convert some input channels to other units. `units` holds the new unit's label by the channel's index."""
     if not units:
         return dataset
     X = dataset.X.copy()

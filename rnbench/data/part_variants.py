@@ -2,7 +2,8 @@
 
 A part is a component whose stiffness or damping is given by tables, which are input channels. A variant is one version
 of it. A build is one prototype, and a sample is one measurement of it. The names are labels for people: no model sees
-them, and they are no part of a dataset's fingerprint.
+them, and they do not enter the hash by which stored results are matched with their data. A table's `Channel` has
+`is_design` set.
 """
 
 from collections.abc import Mapping, Sequence
@@ -57,7 +58,16 @@ def parse_variants(given: Mapping[str, ArrayLike], channels: Sequence[Channel], 
 
 
 def variants_of_builds(variants: Mapping[str, Array], group: Array, builds: Sequence[str]) -> dict[str, list[str]]:
-    """Return each part's variant in each of some builds, or a blank, given its variant in every sample."""
+    """Look up the variants that some builds have.
+
+    Args:
+        variants: The variant's name in every sample, [samples], by the name of the part.
+        group: Every sample's build, [samples].
+        builds: The names of the builds to look up.
+
+    Returns:
+        For each part, its variant in each of `builds`, or "" where that is not known.
+    """
     result = {}
     for part, names in variants.items():
         name_by_build = _variant_by_build(part, names.tolist(), group)

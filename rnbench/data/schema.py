@@ -11,7 +11,8 @@ An input is either measured while driving, or is a table of a part: the stiffnes
 bush, along one axis, at every line.
 
 The level of a band is a weighted sum of the power in its lines. A gain is a correction in dB that is added to a line's
-level before that sum. A weight is the same correction as a factor on the power: weight = 10^(gain / 10).
+level before that sum. A weight is the same correction as a factor on the power: weight = 10^(gain / 10). A
+frequency weighting (A, B or C) is a standard set of gains that imitates the sensitivity of the ear.
 """
 
 from collections.abc import Sequence
@@ -257,6 +258,7 @@ def infer_unit_and_bands(
     if not target.in_db:
         return target, ()
 
+    # `power_sum` gives each row's unweighted overall level.
     is_too_loud = not target.measures and measured is not None and np.median(power_sum(measured)) > _LOUDEST_CABIN
     is_sound = target.may_be_sound and not is_too_loud
     default_bands = ROAD_NOISE_BANDS if is_sound else {}

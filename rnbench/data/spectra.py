@@ -1,6 +1,9 @@
 """Frequency weightings, line widths, power sums and peaks of spectra in dB.
 
 A spectrum has one level for every spectral line. `freq` holds the centre frequencies of the lines in Hz, [lines].
+
+A frequency weighting (A, B or C) is a standard gain in dB at each frequency, which imitates the sensitivity of the ear.
+It is added to the levels. A is the usual one, and lowers low frequencies most.
 """
 
 import math
@@ -12,7 +15,8 @@ from rnbench.utils.arrays import Array
 # The natural logarithm of the power ratio of 1 dB, so that 10^(level / 10) = exp(level * LOG_POWER_PER_DB).
 LOG_POWER_PER_DB = math.log(10) / 10
 
-# The number of peaks in a spectrum at which peak errors are scored and trained. Changing it changes results.
+# The number of peaks that `peak_mask` marks in a spectrum, for the metrics and losses that measure the error at peaks.
+# Changing it changes results.
 _PEAK_COUNT = 5
 # The smallest distance between two peaks, in lines. It prevents ripples on one resonance from counting as several.
 _MIN_PEAK_DISTANCE = 5

@@ -11,7 +11,7 @@ import numpy as np
 from rnbench.utils.arrays import Array
 from rnbench.utils.digests import derive_seed
 
-# The usual number of folds in cross-validation. More folds leave more rows to train on, but need more fits.
+# The usual number of folds in cross-validation. More folds leave more rows to train on, but need more training.
 FOLDS = 5
 
 
@@ -52,9 +52,10 @@ def subset_sizes(rows: int, ratio: Mapping[str, int]) -> dict[str, int]:
 
 
 def random_split(rows: int, ratio: Mapping[str, int], split: int, seed: int) -> dict[str, Array]:
-    """Assign rows to subsets at random, regardless of their builds, as the papers that rnbench reproduces do.
+    """Assign rows to subsets at random, regardless of their builds.
 
-    Rows of one build may then be in both the training and the test set, which is data leakage.
+    The published studies that rnbench reproduces split their data in this way (see docs/methods.md). Rows of one build
+    may then be in both the training and the test set, which is data leakage.
 
     Args:
         rows: The number of rows.

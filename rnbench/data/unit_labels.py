@@ -3,6 +3,10 @@
 Besides a physical unit, a label may state conventions that a general units library does not know: a dB reference, a
 frequency weighting, RMS or peak scaling, and whether the values are powers or densities. The result of parsing is a
 dictionary of these facts, in which anything that the label does not state is absent. `parse` lists the keys.
+
+The dB reference is the amplitude that has a level of 0 dB. A frequency weighting (A, B or C) is a standard filter that
+imitates the ear. The scaling says whether a sine is given by its root mean square (RMS), its peak or its peak-to-peak
+value. A power is a squared amplitude, and a power spectral density is a power per hertz.
 """
 
 import math

@@ -34,7 +34,8 @@ class Unit:
         weighting: The frequency weighting: "none", "A", "B" or "C".
         per_hertz: Whether values are a spectral density.
         reference: A text that says what a value of 1, or a level of 0 dB, stands for. It is empty for a bare "dB".
-        size: What a value of 1, or a level of 0 dB, is in SI units. It is 1 if the quantity is not known.
+        size: What a value of 1, or a level of 0 dB, is in SI units. It is 1 if the quantity is not known. It is
+            left out of comparisons, because `reference` holds it in a rounded form.
     """
 
     stated: bool = False
