@@ -12,6 +12,10 @@ A build is one prototype vehicle, a run is one recording of it, and a variant is
 the YAML file that describes a test campaign. A `Record` holds the values of one row by name, each as a `RecordEntry` of
 its text and its unit. Names are compared by `normalise_name`, which ignores case and spacing, or by `name_key`, which
 also drops a unit.
+
+A `Row` is a row's number in the file, and its cells. A `RawTable` is a whole text file or worksheet as such rows, and
+its `head` holds the first few hundred. `headings.label_role` returns "build" or "run" for the usual headings of those
+columns.
 """
 
 import math
@@ -153,7 +157,10 @@ class BuildTable:
         return entries
 
     def records(self, names: Iterable[str], rows: list[Row]) -> list[Record]:
-        """Return a record for each row: its date, its family, and its values under those `names` that head a column."""
+        """Return a record for each row: its date, its family, and its values under those `names` that head a column.
+
+        `names` are the manifest's conditions and factors, such as "speed [km/h]". A record's keys are their `name_key`.
+        """
         heading_keys = set(map(name_key, self.header))
         entries_by_name = {}
         for name in names:
@@ -248,6 +255,7 @@ def as_build_table(path: Path, table: RawTable, column: str = "") -> BuildTable 
 
 
 def _find_build_column(header: list[str], stated_heading: str) -> int | None:
+    """Return the column of builds, or None if this row is not the header. `stated_heading` is the user's, or ""."""
     if sum(map(bool, header)) < 2:
         return None  # A lone word is a title.
     for column, heading in enumerate(header):

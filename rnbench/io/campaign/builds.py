@@ -7,7 +7,7 @@ A build is one prototype vehicle, and a run is one recording of it. The levels o
 dB at each frequency. The manifest is the YAML file that describes a test campaign. Its `runs` lists the sets of
 measurement files, and its `covariate_labels` name the conditions and factors. A key is a name without differences of
 case or spacing. `with problems.at():` records an `InputError` from its block, and continues after the block. A variant
-is one version of a part.
+is one version of a part. A `Row` is a row's number in the file, and its cells. A family is a group of related builds.
 """
 
 from collections import defaultdict

@@ -17,6 +17,11 @@ The values of `unit` and `db_reference` are each a `LinearUnit`: a quantity, and
 
 The manifest is the YAML file that describes a test campaign. A line is one frequency of a spectrum. A `spectrum` is
 "linear" (amplitudes), "power" (their squares), "psd" (power per Hz) or "asd" (the square root of that).
+
+A curve is one signal, spectrum or column of a file. Its `facts` are what the file states, and `curve.declared.step` is
+the step of its axis according to the file's header. A window is the taper that was applied to a signal before its
+Fourier transform. It lowers the spectrum, which is then corrected so that either the amplitude of a sine or the energy
+of broadband noise is right.
 """
 
 import math

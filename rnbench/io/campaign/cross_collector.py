@@ -11,7 +11,8 @@ the channels whose motion loads it.
 A channel's key is its `normalise_name`, which ignores case and spacing. `rnbench.io.campaign.cross_power` computes the
 matrices. `CrossSpectra` stores them as complex coherencies, S_ab / sqrt(S_aa S_bb), and its `size` counts these.
 
-A curve is one signal, spectrum or column of a file.
+A curve is one signal, spectrum or column of a file. A cross-spectrum holds the relative phase of two channels at each
+line. It is computed from time signals, or else is "exported": the measurement software has written it into the file.
 """
 
 from collections import Counter
@@ -68,7 +69,7 @@ class CrossSpectraCollector:
         self._scope = _Scope.ALL if manifest.keeps_cross_spectra else _Scope.NONE
         self._recordings: dict[str, _Recording] = {}  # by the name of the run
         self._value_count = 0  # in all recordings
-        self._has_seen_signals = False
+        self._has_seen_signals = False  # Without time signals, the user expects no cross-spectra and gets no note.
 
     def add(self, run_name: str, channels: Sequence[ChannelCurve], exported: Sequence[Curve]) -> None:
         """Consider the curves that one file holds of a run, together with the file's `exported` cross-spectra."""

@@ -9,6 +9,9 @@ that were recorded together, or from the cross-spectra that an acquisition syste
 A line is one frequency band of the dataset, given by its centre. A curve is one signal or spectrum as its file holds
 it, with its values `y` and its axis `x`. A run is one measurement of a vehicle. A curve's `facts` are what its file
 states about its numbers, such as their unit, each as a `name` and a `value`.
+
+An autopower is the power spectrum of one channel. A curve's `kind` is "spectrum" for a spectrum, and any other curve in
+a group is a time signal. Its `started` is when its recording began, or "" if the file does not say.
 """
 
 import re

@@ -104,6 +104,7 @@ def import_campaign(manifest: str | Path) -> Imported:
         raise InputError(" ".join([f"{path}: No input channel is left. {advice}", *notes]))
     with errors_located_at(path):
         dataset = _assemble_dataset(campaign, path, measurements, parts, input_keys, target_keys, notes)
+        # A spectrum that lies far below the same channel in the other runs is marked as missing.
         dataset = mask_dead_sensors(dataset)
         if target_keys:
             # Data without a target serves only for prediction, which can do without a channel that is mostly dead.
@@ -156,6 +157,7 @@ def _assemble_dataset(
         target=[measurements.channels[channel_key] for channel_key in target_keys] or UNNAMED_TARGET,
         cross_spectra=cross_spectra,
         **_record_arguments(manifest, records, path.parent, notes),
+        # These are the names of each run's variants, such as "soft". All channels of a part have its name as `part`.
         variants={part.channels[0].part: part.variants for part in parts if part.channels},
         bands=manifest.bands,
         name=path.stem,

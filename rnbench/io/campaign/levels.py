@@ -79,6 +79,7 @@ def line_levels(curve: Curve, conventions: dict[str, Any], freq: Array) -> tuple
             raise _range_error(source_freq, freq)
         weighting_db = _weighting_db(conventions.get("weighting", "none"), source_freq)
         power = rebin(source_edges, density / 10 ** (weighting_db / 10), edges)
+        # This is the amplitude at 0 dB in SI units, such as 20e-6 Pa.
         reference, _ = REFERENCES[conventions["quantity"]]
         levels = 10 * np.log10(power / reference**2)
     if not power.any():
@@ -97,6 +98,7 @@ def _range_error(source_freq: Array, freq: Array) -> InputError:
 
 
 def _weighting_db(name: str, freq: Array) -> Array | float:
+    """Return the gain in dB that a frequency weighting, which imitates the ear, has added at each frequency."""
     if name not in ("none", "A", "B", "C"):
         raise InputError(f"Its {name}-weighting cannot be removed. Export it unweighted.")
     return 0.0 if name == "none" else spectra.weighting(name, freq)

@@ -14,6 +14,10 @@ Each becomes a channel whose level is 20 log10 of its value in SI units: N/m for
 says about the numbers, such as their unit. Its `curves` names the columns to use, and its `velocity` is the amplitude
 in m/s at which a damper is evaluated. A line is one frequency of the dataset. `PART_QUANTITIES` are stiffness and
 damping.
+
+A curve is one column of a supplier's table. It has its values `y`, and its axis `x` in Hz or m/s. `require_conventions`
+finds its unit and quantity, from its file and from `part.stated`. Rebound is the stroke in which a damper extends, and
+compression is the opposite one.
 """
 
 import re

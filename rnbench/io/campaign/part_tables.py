@@ -12,6 +12,10 @@ A build is one prototype vehicle, and a line is one frequency of the dataset. A 
 damping in dB. `part` is its entry in the manifest, the YAML file that describes the campaign. Its `files` and `sheet`
 are patterns such as "mounts/{variant}.csv", and a file's `fields` hold the text that matched the braces. A `Row` is a
 row's number in the file, and its cells.
+
+A curve is one column of a supplier's table. Its labels are the file's fields, together with what the file itself says,
+such as its worksheet's name under "sheet". `with problems.at(location):` records an `InputError` from its block, and
+continues after the block.
 """
 
 from dataclasses import dataclass, field, replace

@@ -14,6 +14,9 @@ A condition says how a run was driven, such as its speed. A design factor is a p
 such as its tyre brand. A family is a group of related builds.
 
 A key is the `normalise_name` of a name, which ignores case and spacing. `read_measurements` is the entry point.
+`with problems.at(location):` records an `InputError` from its block, and continues after the block. A curve's
+conventions say what its numbers mean, such as their unit. Exported cross-spectra are those that the measurement
+software has written into a file. They hold the relative phase of two channels.
 """
 
 from collections import defaultdict

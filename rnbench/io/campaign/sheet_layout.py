@@ -50,7 +50,7 @@ def split_header_and_body(header_row: Row, rows_below: list[Row], build_column: 
     header = header_texts(header_row[1])
     units = _units_in_row(rows_below[0][1], len(header), build_column) if rows_below else []
     body = _data_rows(rows_below[1:] if units else rows_below, header)
-    check_header_alignment(header_row, rows_below)
+    check_header_alignment(header_row, rows_below)  # This refuses headings that a stray separator has shifted.
     if units:
         header = [_with_unit(heading, unit) for heading, unit in zip(header, units, strict=True)]
     return header, body

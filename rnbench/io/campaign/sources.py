@@ -15,6 +15,10 @@ The covariates are the conditions and the design factors (such as the tyre brand
 builds. `ROLES` are "build", "run" and "channel". `LABELS` adds "sheet", "dataset" and "variant" to these, so any other
 label is a covariate or the date. A `FileMatch` has a file's `path`, `fields` and `record`, and a `name`: the part of
 its path that the pattern's wildcards cover, without the suffix.
+
+A `Record` is a dict of `RecordEntry`s, each the text of a value with its unit. Its keys are `name_key`s: names without
+their unit, and without differences of case or spacing. `with problems.at(location):` records an `InputError` from its
+block, and continues after the block.
 """
 
 from collections.abc import Sequence
@@ -33,7 +37,7 @@ from rnbench.utils.names import normalise_name
 
 
 def find_files(
-    source: Runs, folder: Path, problems: Problems, recorded: Sequence[str] = ()
+    source: Runs, folder: Path, problems: Problems, covariate_names: Sequence[str] = ()
 ) -> tuple[list[FileMatch], list[Path]]:
     """Find the files of one source.
 
@@ -41,17 +45,17 @@ def find_files(
         source: An entry of the manifest's `runs`.
         folder: The manifest's folder, from which paths start.
         problems: Collects the faulty rows of a run sheet or a file list.
-        recorded: The names of the manifest's conditions and factors.
+        covariate_names: The names of the manifest's conditions and factors.
 
     Returns:
         The files with their fields and records, and the files beside them that the pattern does not fit.
     """
-    covariate_keys = [name_key(name) for name in recorded]
+    covariate_keys = [name_key(name) for name in covariate_names]
     allowed_fields = (*ROLES, DATE, *(name for name in covariate_keys if name not in LABELS))
     patterns.check_fields(source.files + source.sheet, allowed_fields, "List any other field in `conditions`.")
     files, unmatched_paths = patterns.find(folder, source.files) if source.files else ([], [])
     if source.run_sheet:
-        files = _apply_run_sheet(source.run_sheet, files, folder, problems, recorded)
+        files = _apply_run_sheet(source.run_sheet, files, folder, problems, covariate_names)
     for entry in source.file_list:
         with problems.at("file_list"):
             files.append(_listed_file(entry, folder, covariate_keys))
@@ -136,7 +140,11 @@ def _join_by_file_name(
 
 
 def _join_by_fields(files: list[FileMatch], rows: list[Record], sheet_name: str) -> list[FileMatch]:
-    """Give each file the row of the run sheet that agrees with it in every column that is also one of its fields."""
+    """Give each file the row of the run sheet that agrees with it in every column that is also one of its fields.
+
+    Each of the `rows` holds a row's build, run and channel as well as its record. It becomes the `record` of the
+    files that agree with it. The `record` of any other file is None.
+    """
     shared_names = [name for name in files[0].fields if rows and name in rows[0]]
     rows_by_values: dict[tuple[object, ...], Record] = {}
     for row in rows:
