@@ -34,6 +34,7 @@ _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}( \d{3})+([.,]\d+)?")
 # Rewrites the minus sign and Fortran's exponent, and deletes apostrophes and spaces between thousands.
 _TO_PYTHON_SYNTAX = str.maketrans("\u2212dD", "-ee", "'\u2019\xa0\u202f ")
 _FULL_WIDTH_TO_ASCII = str.maketrans("\uff0e\uff0c\uff0d", ".,-")
+# A # starts a comment, unless it starts a name such as #3, or a spreadsheet's error such as #N/A or #DIV/0!.
 _COMMENT = re.compile(r"\s*#(?!\d|N/A|[A-Z/0]+[!?])")
 # Terminal colour codes, NUL padding, soft hyphens, zero-width spaces, direction marks and byte-order marks.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\xad\u200b\u200e\u200f\u2060\ufeff]")

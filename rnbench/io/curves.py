@@ -3,7 +3,8 @@
 A curve's numbers are not yet converted. It carries its file's conventions: what the numbers mean, such as their unit,
 scaling, weighting and window. The import adds the manifest's conventions, and converts the curve to levels in dB.
 
-The manifest is the YAML file in which the user describes the files to import.
+The manifest is the YAML file in which the user describes the files to import. A channel is one sensor's signal or
+spectrum in the imported dataset. Testlab is a measurement program, whose exports group their curves in "datasets".
 """
 
 import re
@@ -26,7 +27,7 @@ LEFT_OUT = "left out"
 # The kind of a complex spectrum between two channels.
 CROSS_SPECTRUM = "cross spectrum"
 
-# The kind of a curve, by the quantity of its axis.
+# The kind of a curve, by the quantity of its axis. A curve against velocity is the force of a damper.
 KIND_BY_AXIS_QUANTITY = {"frequency": "spectrum", "time": "time", "velocity": "force-velocity"}
 # Vendors' names for functions of one channel, and for each kind of function of two. An FRF is a frequency response
 # function. The first expression also matches an empty name.
@@ -121,7 +122,11 @@ class Curve:
         return f"point {point + 1}" if self.rows is None else f"row {self.rows[point]}"
 
     def mark_as_density(self, origin: str) -> None:
-        """Record that it is a power spectral density, although its label may leave out the "/Hz"."""
+        """Record that it is a power spectral density, although its label may leave out the "/Hz".
+
+        Args:
+            origin: What in the file says so, as in `Fact.origin`.
+        """
         # An amplitude spectral density ("asd") is already a density, and its label says more than "psd" would.
         if all((fact.name, fact.value) != ("spectrum", "asd") for fact in self.facts):
             self.facts = [fact for fact in self.facts if fact.name != "spectrum"]

@@ -1,4 +1,8 @@
-"""Reads a column of dates through dateutil. A date that could be read in two ways is refused."""
+"""Reads a column of dates through dateutil. A date that could be read in two ways is refused.
+
+An order says which of the day, the month and the year comes first in a date such as 02/03/26. Users can state it as
+`dates` in the manifest, the YAML file that describes the import of a campaign (a series of vehicle tests).
+"""
 
 import re
 import unicodedata
@@ -69,6 +73,7 @@ def read_dates(texts: Sequence[str], order: str | None = None) -> list[str]:
         The dates, with an empty string for each blank.
     """
     distinct = [text for text in dict.fromkeys(texts) if not is_blank(text)]
+    # For each order, this holds the date that each text stands for. A text that does not fit the order is left out.
     readings: dict[str, dict[str, datetime]] = {name: {} for name in _ORDERS if order in (None, name)}
     for text in distinct:
         for name, dates in readings.items():

@@ -6,6 +6,9 @@ draft chooses the manifest's `frequencies` and learns which curves the import wo
 A curve is one signal or spectrum of a file, with its axis in `x` and its values in `y`. A draft is a proposed manifest,
 the YAML file that describes an import. A blank is a missing value (NaN). A curve's `facts` are what its file states
 about its numbers, such as their unit, each as a `name` and a `value`.
+
+A level is a value in dB, and a line is one frequency of a spectrum. A curve's `kind` is "spectrum", "time", or "values"
+for a column without an axis, which is taken for a time signal. Any other kind is not a measurement.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Recognises the kinds of files that rnbench uses, so that a mix-up gets a message that names both kinds."""
+"""Recognises the kinds of files that rnbench uses, so that a mix-up gets a message that names both kinds.
+
+A saved model is what `rnbench fit` writes, and a results folder is what `rnbench run` writes when it compares models. A
+dataset holds imported measurements, and a manifest is the YAML file that describes such an import.
+"""
 
 import json
 from enum import Enum
@@ -21,6 +25,7 @@ class FileKind(Enum):
     FOLDER = "a folder"
 
 
+# For each kind, the advice for a user who gave it where another kind is needed.
 _USES = {
     FileKind.MODEL: "Give a model to `rnbench predict`, `whatif`, `suggest` or `paths`, as in `rnbench whatif {path}`.",
     FileKind.DATASET: "Give a dataset with --data, as in `rnbench fit --data {path} --out car.model`.",

@@ -35,6 +35,7 @@ from rnbench.utils.errors import InputError
 from rnbench.utils.names import join_names, natural_sort_key
 
 _DATASET_SUFFIXES = (".parquet", ".npz")
+# The facts that the column "conventions" lists. The unit and the quantity have columns of their own.
 _SHOWN_CONVENTIONS = (
     "spectrum",
     "scaling",

@@ -6,6 +6,8 @@ The pydantic models here validate it, and their fields are its keys, which docs/
 A campaign is a series of road tests. A build is one prototype vehicle with one set of parts, and a run is one
 measurement of it. A variant is one version of a part. A curve is one signal, spectrum or column of a file. A family
 names related builds, such as those of one donor car. A pattern is a path whose fields in braces stand for any text.
+
+A line is one frequency of a spectrum. A `StrictModel` is a frozen pydantic model that refuses unknown keys.
 """
 
 import codecs
@@ -92,6 +94,8 @@ def _shorthand(field: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {field: value} if isinstance(value, str) else value)
 
 
+# `AnyCase[T]` accepts a text in any letter case. `OneOrMore[T]` is a list, for which a single item or nothing may be
+# written.
 AnyCase = Annotated[Item, BeforeValidator(_to_lower_case)]
 OneOrMore = Annotated[list[Item], BeforeValidator(_to_list)]
 Name = Annotated[str, Field(min_length=1)]
@@ -167,7 +171,10 @@ class ChannelEntry(Conventions):
         return {normalise_name(name) for name in (self.name, *self.aliases)}
 
     def matches_any(self, keys: set[str]) -> bool:
-        """Return whether any of these names, given as keys, is the channel's name or fits one of its aliases."""
+        """Return whether any of these names, given as keys, is the channel's name or fits one of its aliases.
+
+        A key is a `normalise_name`, which ignores case and spacing.
+        """
         # Only the star is special. Brackets and question marks occur in names.
         patterns = [
             normalise_name(alias).replace("[", "[[]").replace("?", "[?]") for alias in self.aliases if "*" in alias
@@ -384,6 +391,7 @@ class Manifest(yamlfile.StrictModel):
 
 def read_manifest(path: Path) -> Manifest:
     """Read and validate a manifest. One that still has the blanks of a draft is refused."""
+    # All values stay text until they are validated, so that a name such as `no` or `1.10` is kept as it was typed.
     fields = yamlfile.read(path, as_text=True)
     if not isinstance(fields, dict):
         raise InputError(f"{path} is not a manifest. `rnbench inspect FOLDER` drafts one.")

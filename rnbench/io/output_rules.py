@@ -1,7 +1,8 @@
 """The one rule on replacing files: a command replaces only what the same command wrote from the same source.
 
 A CSV file or a picture has no room to say who wrote it. So each folder that is written to keeps a hidden log, with
-one line of JSON for each file written: its path, its SHA-256 digest, the command and the source.
+one line of JSON for each file written: its path, its SHA-256 digest, the command and the source. The source is what
+the file was made from, such as the dataset that a model was fitted to. The option `--force` overrides the rule.
 """
 
 import hashlib
@@ -28,7 +29,7 @@ def refuse(path: Path, reason: str) -> NoReturn:
 
 
 def check_empty(folder: Path, ignored: Sequence[str] = ()) -> None:
-    """Refuse a folder that holds any file, apart from empty files, system files and those that match `ignored`."""
+    """Refuse a folder that holds any file, apart from empty files, system files and the glob patterns `ignored`."""
     for path in folder.rglob("*"):
         if path.is_file() and path.stat().st_size and not any(map(path.match, (*_SYSTEM_FILES, *ignored))):
             refuse(folder, f"is not empty (it holds {path.relative_to(folder)})")

@@ -1,7 +1,8 @@
 """Finds files by the patterns of a manifest, such as `runs/{build}_run{run}.uff`, in any letter case.
 
 A name in braces is a field: it stands for any text, and that text is returned as the field's value. A star stands for
-any text too, which is ignored. Worksheets are matched by the same patterns.
+any text too, which is ignored, and `{*}` means the same. Worksheets are matched by the same patterns. A build is one
+prototype vehicle, and a run is one measurement of it.
 
 A manifest is the YAML file that describes an import. Instead of a pattern, it may name a run sheet, which is a table
 with a row for each measurement. A key of a name is its `normalise_name`, which ignores letter case, spacing,
@@ -118,6 +119,7 @@ def find(folder: Path, pattern: str) -> tuple[list[FileMatch], list[Path]]:
         The files that fit, in natural order, and the files of the same type beside them that do not fit.
     """
     # The search descends one segment of the path at a time. Only the misfits of the last segment are kept.
+    # It starts with the folder itself, which has no fields and an empty name.
     matches = [FileMatch(folder, {}, "")]
     misfits: list[Path] = []
     for segment in Path(pattern.replace("\\", "/")).expanduser().parts:

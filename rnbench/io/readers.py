@@ -4,6 +4,9 @@ A curve is one signal, spectrum or column, as its file holds it. A new format's 
 
 A build sheet is a table with a row for each prototype vehicle, and a run sheet has one for each measurement. Neither
 holds curves. PULSE and Testlab are the measurement programs of Brüel & Kjær and of Siemens.
+
+UFF is the Universal File Format of vibration testing. TDMS and LVM are the binary and the text format of LabVIEW. In
+this module, `mark` is the decimal mark, "." or ",", or None if it is to be detected.
 """
 
 from pathlib import Path

@@ -5,7 +5,8 @@ brand. A family names related builds, such as those of one donor car. The values
 build sheets, and stay text until the import has merged all of these.
 
 A build is one prototype vehicle, and a run is one measurement of it. A sheet is a table with a row for each of either.
-The manifest is the YAML file that describes an import.
+The manifest is the YAML file that describes an import. Names are compared by `normalise_name`, which ignores case and
+spacing. A value `is_blank` if it is empty, or stands for an unknown one as "n/a" does.
 """
 
 import re

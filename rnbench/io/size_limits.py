@@ -2,6 +2,9 @@
 
 Each limit is checked before the memory is allocated, so that a damaged or mistaken file gets a message instead of
 exhausting the machine. The values are chosen to lie far above a real campaign. docs/manifest.md lists them.
+
+A campaign is a series of vehicle tests, and a run is one measurement. A curve is one signal, spectrum or column of a
+file, and a line is one frequency of a spectrum.
 """
 
 from rnbench.utils.errors import InputError

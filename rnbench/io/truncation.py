@@ -1,7 +1,7 @@
 """Detects a text file that ends inside its last number.
 
-An interrupted copy turns 4.0E-06 into 4.0, which is a valid number and 60 dB too high. The only evidence is that the
-file has no final line break, and that its last number is written differently from the numbers above it.
+An interrupted copy turns 4.0E-06 into 4.0, which is a valid number but a million times too large. The only evidence is
+that the file has no final line break, and that its last number is written differently from the numbers above it.
 """
 
 import re

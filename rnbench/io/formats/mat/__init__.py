@@ -45,7 +45,7 @@ def read_mat(path: Path) -> list[Curve]:
     curves = vendor_curves + plain_curves
     if not curves:
         raise InputError("It holds no vectors of numbers. Save the signals as arrays.")
-    make_names_unique(curves)
+    make_names_unique(curves)  # This renames curves in place, where they share a name and have another one.
     return curves
 
 
