@@ -51,7 +51,8 @@ class BatchedLayer:
         replaces: The types of the consecutive plain layers that this class stands for.
         plain_layers: For each fit, the last of those plain layers. It is the one that has the weights or settings.
         shape: The shape of one sample of the plain layers' input: [channels, lines] or [values].
-        index: The position of this layer among the batched layers of the network.
+        index: The position of this layer among the batched layers of the network. It gives each dropout layer its own
+            random masks.
         context: The state shared with the trainer.
         weights: The trainable tensors, each [fits, ...]. They are copies, until `unstack` writes them back.
     """
@@ -72,7 +73,12 @@ class BatchedLayer:
 
     @staticmethod
     def supports(candidates: Sequence[Any], shape: torch.Size) -> bool:
-        """Return whether it computes the same as these plain layers, given their settings and their input shape."""
+        """Return whether it computes the same as some plain layers, given their settings and their input shape.
+
+        Args:
+            candidates: Consecutive layers of one network, whose types are those in `replaces`.
+            shape: The shape of one sample of their input.
+        """
         return True
 
     def weight_views(self, layer: Any) -> list[Tensor]:

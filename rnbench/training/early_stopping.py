@@ -64,6 +64,8 @@ class EarlyStopping:
         self.spans = torch.tensor(spans[:, None], device=device)
         self.patience = torch.tensor(patience, device=device)
         self.weights = weights
+        # Each copy is flat, [fits, values]. The errors and epochs are [fits], and their zeros are replaced in the first
+        # epoch.
         self.best_weights = [weight.detach().reshape(fits, -1).clone() for weight in weights]
         self.best_errors = torch.zeros(fits, dtype=torch.float64, device=device)
         self.best_epochs = torch.zeros(fits, dtype=torch.int64, device=device)
@@ -79,7 +81,12 @@ class EarlyStopping:
 
     @torch.no_grad()
     def record_epoch(self, epoch: int, errors: Tensor) -> None:
-        """Keep the current weights of every fit that has not stopped and whose error is its lowest so far."""
+        """Keep the current weights of every fit that has not stopped and whose error is its lowest so far.
+
+        Args:
+            epoch: The number of the epoch that has just ended, counted from 1.
+            errors: The result of `validation_errors` after that epoch, [fits].
+        """
         is_running = epoch - self.best_epochs <= self.patience
         # The first epoch is always kept. Otherwise a fit that diverges at once would return its untrained weights.
         improved = ((errors < self.best_errors) & is_running) | (epoch == 1)

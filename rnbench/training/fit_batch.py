@@ -99,9 +99,10 @@ class TrainableNetworks(ABC):
     A training step calls the object, then `backward`, then `update_weights`.
 
     Attributes:
-        path: The name of the implementation, which is stored with the results.
-        capturable: Whether a training step can be recorded as a CUDA graph.
-        einn_kernel: A compiled kernel for the EINN loss (see `losses.py`), if the implementation has one.
+        path: The name of the implementation, such as "torch" or "numba", which is stored with the results.
+        capturable: Whether a training step can be recorded as a CUDA graph, which replays it without running Python.
+        einn_kernel: A compiled kernel for the loss of the empirical-informed neural network (EINN, see `losses.py`), if
+            the implementation has one.
         weights: The tensors that the optimiser updates.
     """
 

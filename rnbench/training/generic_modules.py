@@ -49,6 +49,7 @@ class _ReproducibleDropout(TorchFunctionMode):
         self.next_position = 0
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # PyTorch calls this for every operation in the context. `functional.dropout` passes its settings by name.
         is_active_dropout = function is functional.dropout and kwargs["training"] and 0 < kwargs["p"] < 1
         if not is_active_dropout:
             return function(*args, **(kwargs or {}))

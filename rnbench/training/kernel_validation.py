@@ -1,8 +1,9 @@
 """Validates the Triton GPU kernels at run time, before they train anything.
 
-The kernels are compiled on the user's machine, for a GPU on which they may never have run. So two training steps are
-first taken both with the kernels and with plain PyTorch operations. If the results differ, or the kernels cannot run,
-training falls back to PyTorch and records why.
+Triton is a compiler for GPU functions (kernels) that are written in Python. The kernels are compiled on the user's
+machine, for a GPU on which they may never have run. So two training steps are first taken both with the kernels and
+with plain PyTorch operations. If the results differ, or the kernels cannot run, training falls back to PyTorch and
+records why.
 
 A fit is one of the networks that train together, and a `FitSetup` holds its network, data and settings. `loss` is the
 registry's record of the loss function. A `Trainer` with `compiled=False` uses PyTorch operations only.
@@ -92,6 +93,8 @@ def _find_kernel_problem(fits: Sequence[FitSetup], loss: Component, device: str)
     for moments in reference.optimizer.moments.values():
         moments[:, 1:] += moments[:, 1:].mean(2, keepdim=True)
 
+    # A case is a minibatch, the state before its step, and the state after it. A state holds copies of the weights, the
+    # optimiser's moments and all else that a step changes.
     cases = []
     for minibatch in (minibatches[0], minibatches[-1]):
         before = reference.state_dict()

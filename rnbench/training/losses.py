@@ -320,7 +320,14 @@ class AdaptiveEinn(Einn):
 def make_loss(
     component: Component, options: dict[str, Any], targets: TrainingTargets, einn_kernel: EinnKernel | None
 ) -> BatchedLoss:
-    """Build a registered loss with the user's options. An EINN loss gets the backend's kernel, if there is one."""
+    """Build a registered loss with the user's options. An EINN loss gets the backend's kernel, if there is one.
+
+    Args:
+        component: The registry's record of the loss, whose `factory` is the registered function or class.
+        options: Keyword arguments for that factory.
+        targets: The true spectra.
+        einn_kernel: The compiled kernel of the numba or Triton backend, or None to use automatic differentiation.
+    """
     # A user's factory is the loss function itself, and a built-in one makes a `BatchedLoss`.
     if not component.built_in:
         return PluginLoss(targets, partial(component.factory, **options))

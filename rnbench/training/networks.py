@@ -161,6 +161,7 @@ class ScaledNetwork:
         first_layer = next(self.module.children(), None)
         if not isinstance(self.module, nn.Sequential) or not isinstance(first_layer, Gate | DiagonalGate):
             return {}
+        # A gate multiplies each input value by a learnt weight. These weights are [rows, channels, lines].
         gate_weights = first_layer.weights(self._scaled_inputs(dataset))
         return {"gate": np.asarray(gate_weights.mean((0, 2)).cpu())}
 

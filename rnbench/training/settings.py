@@ -4,7 +4,8 @@ This module does not import PyTorch, so that a study can be planned without that
 
 A suite file is the YAML file that lists the data and the models to compare, and a study is one run of it. A fit is one
 model trained on one training set. A `StrictModel` is a frozen pydantic model that refuses unknown keys. A target is a
-channel to predict, usually a microphone.
+channel to predict, usually a microphone. A row is one training sample, and a line is one frequency of its spectra. A
+component is something that users choose by its registered name, such as a loss or an augmentation.
 """
 
 import math

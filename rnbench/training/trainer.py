@@ -66,7 +66,7 @@ class Trainer:
     Args:
         fits: The fits. They must share the architecture, loss, kind of optimiser, number of training rows, minibatch
             size and number of epochs. Either all of them have a validation set, or none has.
-        loss: The registered loss.
+        loss: The registry's record of the loss function, from which `make_loss` builds it.
         device: The PyTorch device.
         compiled: Whether a CPU uses the numba kernels. Otherwise it runs PyTorch operations, as a GPU does.
 
@@ -78,6 +78,7 @@ class Trainer:
         network: The networks of all fits.
         X: The scaled training inputs, [fits, rows, ...].
         epoch_means: The loss and its diagnostics, accumulated over the current epoch, [fits, 1 + diagnostics].
+            Diagnostics are further values that a loss reports, such as each of its terms.
         history: The `epoch_means` of every epoch, [epochs, fits, 1 + diagnostics].
         graphed_steps: On a GPU, a CUDA graph for each size of minibatch. An epoch's last minibatch may be smaller.
         kernel_problem: Why faster GPU kernels were rejected, if they were.
@@ -155,6 +156,7 @@ class Trainer:
         minibatches = self._shuffled_minibatches()
         self.epoch_means.zero_()
         # A generic module may have layers that draw from PyTorch's generators. A capturable network has none.
+        # Only a module that trains alone may draw from them, so the first fit's seed is enough.
         generator_device = None if self.network.capturable else self.device
         # A fit that diverges is reported by its NaNs, not by NumPy's warnings.
         with seeded(derive_seed(self.seeds[0], self.epoch), generator_device), np.errstate(all="ignore"):
