@@ -108,6 +108,7 @@ class Augmenter:
             first_parent = (inputs[first].copy(), targets[first].copy())
             second_parent = (inputs[second].copy(), targets[second].copy())
             mixed_inputs = np.empty_like(inputs[first])
+            # `y` is a view of the dataset's targets, so this overwrites the copy of the first parent in place.
             mixed_inputs[:], augmented.y[row] = self.mix(first_parent, second_parent, rng)
             mixed_inputs[input_is_missing[first] | input_is_missing[second]] = np.nan
             augmented.y[row][target_is_missing[first] | target_is_missing[second]] = np.nan
@@ -117,7 +118,10 @@ class Augmenter:
 
 
 def _draw_parents(labels: Array, count: int, rng: np.random.Generator) -> Array:
-    """Draw pairs of rows that have the same label, [count, 2]. A row with a unique label is paired with itself."""
+    """Draw pairs of rows that have the same label, [count, 2]. A row with a unique label is paired with itself.
+
+    `labels`, [rows], are consecutive integers from zero, one for each combination of categories.
+    """
     rows_by_label = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
     pairs = []
     for _ in range(count):

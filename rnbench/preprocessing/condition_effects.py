@@ -10,6 +10,7 @@ basis functions, and `ConditionRegression` holds the coefficients.
 A row is one measurement of a build, which is one configuration of a vehicle. A dataset's `covariates`,
 [rows, covariates], include the conditions, and its `Y` holds the spectra to predict, [rows, targets, lines]. Its
 `block` labels the builds that stay on one side of every split. `Stored` gives the key of a field in model files.
+A category is stored as its index, and an unknown condition as NaN. A line is one frequency of a spectrum.
 """
 
 from collections.abc import Mapping
@@ -74,6 +75,7 @@ class ConditionFeatures:
             for first, second in combinations(knots, 2)
             if len(knots[first]) * len(knots[second]) <= _MAX_INTERACTION_FEATURES
         ]
+        # Each fold is a pair: the indices of its training rows, and those of its test rows.
         folds = [grouped_split(train.block, fold, seed=0) for fold in range(min(FOLDS, train.block_count))]
 
         lowest_error = _held_out_error(selected, train, folds)
@@ -133,15 +135,16 @@ class ConditionRegression:
             spectra: The spectra, NaN where they are missing, [rows, channels, lines].
         """
         feature_mean = np.nansum(features, axis=0) / np.maximum(np.sum(~np.isnan(features), axis=0), 1)
-        design = np.column_stack([np.ones(len(features)), np.nan_to_num(features - feature_mean)])
+        design_matrix = np.column_stack([np.ones(len(features)), np.nan_to_num(features - feature_mean)])
         penalties = np.array([_INTERCEPT_PENALTY_ROWS] + [_PENALTY_ROWS] * len(feature_mean))
-        coefficients = np.zeros((design.shape[1], *spectra.shape[1:]))
+        coefficients = np.zeros((design_matrix.shape[1], *spectra.shape[1:]))
         # Channels that are present in the same rows share one solution.
         # A pattern is a mask of the rows that have a channel. `patterns` is [rows, distinct patterns].
         patterns, pattern_of_channel = np.unique(~np.isnan(spectra[..., 0]), axis=1, return_inverse=True)
         for pattern, rows in enumerate(patterns.T):
             channels = pattern_of_channel == pattern
-            pseudo_inverse = solve_ridge(design[rows].T @ design[rows], design[rows].T, penalties)
+            regressors = design_matrix[rows]
+            pseudo_inverse = solve_ridge(regressors.T @ regressors, regressors.T, penalties)
             coefficients[:, channels] = np.tensordot(pseudo_inverse, spectra[np.ix_(rows, channels)], 1)
         return cls(feature_mean, coefficients)
 

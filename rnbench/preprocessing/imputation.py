@@ -114,8 +114,13 @@ def _is_sensor_level(channel: Channel, values: Array) -> bool:
 
 
 def _shared_settings(dataset: Dataset, reference: Dataset) -> tuple[Array, Array]:
-    """Label the runs of both datasets, so that runs at the same set points of the reference share a label."""
+    """Label the runs of both datasets, so that runs at the same set points of the reference share a label.
+
+    Returns:
+        An integer label for each run of `dataset`, and one for each run of `reference`.
+    """
     columns = []
+    # `set_conditions` gives every run's set point, [rows], by the condition's index among the covariates.
     for index, reference_values in reference.set_conditions.items():
         points = np.unique(reference_values[~np.isnan(reference_values)])
         if reference.schema.covariates[index].categories:
@@ -160,12 +165,14 @@ def gap_findings(dataset: Dataset) -> Iterator[str]:
 def drop_cross_spectra_without_tables(dataset: Dataset) -> Dataset:
     """Mark the cross-spectra of runs that lack a part's table as not recorded.
 
-    Transfer path models combine the tables with the cross-spectra, and an imputed table is too rough for that.
+    Cross-spectra hold the relative phases of the measured channels. Transfer path models, which estimate how much noise
+    travels through each part, combine them with the tables. An imputed table is too rough for that.
     """
     if not dataset.cross:
         return dataset
     is_design = [channel.is_design for channel in dataset.channels]
     lacks_table = np.isnan(dataset.X[:, is_design, 0]).any(axis=1, keepdims=True)
+    # `recorded`, [rows, channels], says which inputs have usable cross-spectra in each run.
     return dataset.replace(cross=replace(dataset.cross, recorded=dataset.cross.recorded & ~lacks_table))
 
 

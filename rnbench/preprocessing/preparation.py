@@ -38,7 +38,7 @@ class Preprocessor:
     """The fitted preprocessing. Call it on a dataset to get the plain dataset that a model sees.
 
     Attributes:
-        reference_runs: Some of the training runs, from which gaps are imputed.
+        reference_runs: The training runs, or a random subsample of very many, from which gaps are imputed.
         columns: The channels that encode the covariates, [columns, 3], as `fit_covariate_encoding` returns them.
         condition_features: The features of the conditions. They have no terms if nothing is subtracted.
         condition_effects: What the conditions add to each input and target, relative to the average conditions.
@@ -71,6 +71,8 @@ class Preprocessor:
 
     def __call__(self, dataset: Dataset) -> Dataset:
         """Return the plain dataset. If the dataset has targets, their gaps are imputed too."""
+        # A run that lacks a part's table loses its cross-spectra (the relative phases of its channels) first, because
+        # models must not combine those with an imputed table.
         dataset = impute_missing(drop_cross_spectra_without_tables(dataset), self.reference_runs)
         if len(self.condition_features.terms):
             dataset = self._subtract_condition_effects(dataset)
@@ -102,7 +104,8 @@ class Preprocessor:
         effects = self._effects_on(dataset)
         channel_count = len(dataset.channels)
         centred = dataset.with_spectra(dataset.spectra - effects[:, : len(dataset.all_channels)])
-        # The padding is for the channels that will encode the covariates.
+        # `X_shift` and `Y_shift` hold what was subtracted from `X` and `Y`. The padding is for the channels that will
+        # encode the covariates.
         added_count = len(plain_schema(dataset.schema, self.columns).channels) - channel_count
         input_effects = np.pad(effects[:, :channel_count], ((0, 0), (0, added_count), (0, 0)))
         return centred.replace(X_shift=input_effects, Y_shift=effects[:, channel_count:])
@@ -120,6 +123,7 @@ class Preprocessor:
 
 def stored_reference_runs(state: Mapping[str, Array], schema: Schema) -> Dataset:
     """Return the reference runs of the `Preprocessor` in a trained model's state, without rebuilding the model."""
+    # A trained model stores its `Preprocessor` under "preparation", and that stores its reference runs under "known".
     return Dataset.from_arrays(section("preparation/known", state), schema)
 
 

@@ -6,7 +6,8 @@ resolution: the smallest standard deviation that counts as a real difference bet
 is scaled down, or ignored.
 
 A build is one configuration of a vehicle, and a row is one measurement of it. A part's table is an input channel that
-holds the stiffness or damping of a component at every line, which is one frequency of a spectrum.
+holds the stiffness or damping of a component at every line, which is one frequency of a spectrum. The inputs are what a
+model is given, and the targets are the spectra that it predicts. A level is a value in dB.
 """
 
 from dataclasses import dataclass
@@ -131,6 +132,7 @@ def regularised_spread(spread: Array, resolution: Array) -> Array:
         In the shape of `spread`: max(spread, resolution^2 / spread), or zero, as for a constant, where the spread is
         below a third of the resolution.
     """
+    # A spread that serves all lines of a channel is compared with that channel's mean resolution.
     if resolution.shape != spread.shape:
         resolution = resolution.mean(axis=-1, keepdims=True)
     is_constant = _MAX_RESOLUTION_TO_SPREAD * spread < resolution
