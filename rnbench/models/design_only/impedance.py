@@ -14,6 +14,15 @@ A build is a vehicle with one set of parts, and the mean build has the average p
 input channel that holds a part's stiffness or damping against frequency. A sensor loads a part if its motion deforms
 that part. A `Layout` lists paths: one for each pair of a sensor and a part that it loads, and one without a part for
 each sensor, which serves as the fixed spring here. `Stored` gives the key under which model files hold a field.
+
+A line is one frequency of a spectrum, and a level is a value in dB. The imaginary part of a complex stiffness stands
+for energy loss, and the loss factor is its ratio to the real part. The body is the vehicle's structure, to which a part
+is bolted. A layout has these arrays:
+
+- `has_part`: whether a path runs through a part, [paths].
+- `path_sensor`: the position of a path's sensor in `sensors`, [paths].
+- `mean_table_level`: the level of a path's tables in the mean build, [paths, lines].
+- `part_to_body_stiffness`: the part's stiffness in the mean build divided by the body's, [paths, lines].
 """
 
 from dataclasses import dataclass, replace
@@ -52,7 +61,8 @@ _CAUCHY_SCALE_DB = 2.0
 # Limits on the Levenberg-Marquardt steps, and on the tries within one step. More converge further, and take longer.
 _MAX_STEPS = 10
 _MAX_TRIES_PER_STEP = 5
-# The damping is divided by the first factor after a step that lowers the cost, and else multiplied by the second.
+# The Levenberg-Marquardt damping shortens a step, and has no physical meaning. It is divided by the first factor after
+# a step that lowers the cost, and else multiplied by the second.
 _DAMPING_DECREASE = 3
 _DAMPING_INCREASE = 10
 # A spring weight changes by at most a factor of e in one step.

@@ -1,7 +1,8 @@
 """Predicts the responses of a variant from its design parameters, so that any model can then predict its noise.
 
-A response is an input that is measured while driving, such as a knuckle's acceleration. The design parameters are the
-parts' tables and the design factors, such as the tyre brand. Each response is predicted as the sum of three terms:
+A response is an input that is measured while driving, such as the acceleration of a wheel carrier. It is not a target
+(microphone), which the other models predict from these inputs. The design parameters are the parts' tables and the
+design factors, such as the tyre brand. Each response is predicted as the sum of three terms:
 
 1. its mean under the run's driving conditions;
 2. for a response in dB, the change that the mass-on-springs model in `impedance.py` predicts;
@@ -89,6 +90,7 @@ class ResponseModel(Storable):
         condition_features = ConditionFeatures.select(train)
         conditions = condition_features.evaluate(train)
         _, first_rows, build_of_row = np.unique(train.group, return_index=True, return_inverse=True)
+        # One row stands for each build. Only its parts and design factors are used, which all of its runs share.
         builds = train.take(first_rows)
 
         is_in_db = np.array([train.channels[index].in_db for index in response_indices], dtype=bool)
@@ -126,10 +128,11 @@ class ResponseModel(Storable):
         condition_means = condition_regression.predict(self.condition_features.evaluate(dataset))
         design = _design_features(dataset, self.impedance_model, self.factor_columns) - self.design_mean
         impedance_levels = self.impedance_model.levels(dataset.X)
+        design_effects = np.tensordot(design, self.design_coefficients, 1)
 
-        dataset.X[:, indices_of_responses(dataset.schema)] = condition_means + np.tensordot(
-            design, self.design_coefficients, 1
-        )
+        # `X` is a new array by now, so the caller's dataset does not change.
+        dataset.X[:, indices_of_responses(dataset.schema)] = condition_means + design_effects
+        # `sensors` holds the indices, among the inputs, of the responses that are in dB.
         dataset.X[:, self.impedance_model.springs.sensors] += impedance_levels
         if not len(self.mean_cross_spectra.channels):
             return dataset
@@ -175,21 +178,22 @@ def _fit_ridge(design: Array, effects: Array) -> Array:
     """
     build_count, response_count, line_count = effects.shape
     feature_count = design.shape[1]
-    gain = 1 / np.hypot(design.std(axis=0), _MIN_FEATURE_SPREAD)
-    gain /= np.sqrt(max(1, feature_count / _MAX_TOTAL_FEATURE_VARIANCE))
-    features = design * gain
+    feature_scale = 1 / np.hypot(design.std(axis=0), _MIN_FEATURE_SPREAD)
+    feature_scale /= np.sqrt(max(1, feature_count / _MAX_TOTAL_FEATURE_VARIANCE))
+    features = design * feature_scale
     smoothed = gaussian_filter1d(effects, _SMOOTHING_WIDTH_LINES)
-    path = RidgePath(features, smoothed.reshape(build_count, response_count * line_count))
+    # This solves the ridge regression for any number of penalties from one decomposition.
+    ridge_path = RidgePath(features, smoothed.reshape(build_count, response_count * line_count))
 
     squared_errors = []
-    for penalty, fitted in zip(_PENALTIES_BUILDS, path.predictions(features, _PENALTIES_BUILDS), strict=True):
-        leverage = path.leverage(features, penalty)[:, None, None] + 1 / build_count  # the intercept adds 1 / n
+    for penalty, fitted in zip(_PENALTIES_BUILDS, ridge_path.predictions(features, _PENALTIES_BUILDS), strict=True):
+        leverage = ridge_path.leverage(features, penalty)[:, None, None] + 1 / build_count  # the intercept adds 1 / n
         held_out = fitted.reshape(effects.shape) - leverage * smoothed
         held_out /= np.maximum(1 - leverage, _MIN_ONE_MINUS_LEVERAGE)
         squared_errors.append(np.sum((effects - held_out) ** 2, axis=(0, 2)))
     # The errors are [penalties, responses], so each response gets one penalty, which serves all its lines.
     best_penalties = _PENALTIES_BUILDS[np.argmin(squared_errors, axis=0)]
-    coefficients = gain[:, None] * path.coefficients(best_penalties.repeat(line_count))
+    coefficients = feature_scale[:, None] * ridge_path.coefficients(best_penalties.repeat(line_count))
     return np.asarray(coefficients.reshape(feature_count, response_count, line_count))
 
 
