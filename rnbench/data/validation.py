@@ -167,6 +167,6 @@ def complete_or_missing(
         raise InputError(
             f"{argument}{index} is {spectra[row, channel, line]}: sample {sample_names.item(row)!r}, channel "
             f"{channels[channel].name!r}, {freq[line]:g} Hz ({is_invalid.sum()} NaN or infinite in all). "
-            "Mend the values, or mark the spectrum as missing by making all its lines NaN."
+            "Correct the values, or mark the spectrum as missing by making all its lines NaN."
         )
     return np.where(is_missing, np.nan, spectra)

@@ -71,7 +71,7 @@ def merge_records(record: Record, other: Record) -> Record:
             merged[name] = entry
         elif name != DATE and not is_blank(entry.text):
             if entry.value != earlier.value:
-                raise InputError(f"Its {name} is given as both {earlier.text} and {entry.text}. Mend one.")
+                raise InputError(f"Its {name} is given as both {earlier.text} and {entry.text}. Correct one.")
             merged[name] = RecordEntry(earlier.text, earlier.unit or entry.unit)
     return merged
 

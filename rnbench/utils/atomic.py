@@ -36,7 +36,7 @@ def write(path: Path, content: bytes) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             _write_through_temporary_file(path, content)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Mend that and run again.") from error
+        raise InputError(f"Cannot write {path}: {error.strerror}. Correct that and run again.") from error
 
 
 def _has_content(path: Path, content: bytes) -> bool:
