@@ -182,8 +182,9 @@ def split_lines(content: str) -> Iterator[str]:
 def _text_rows(content: str, separator: str) -> Iterator[Row]:
     lines = split_lines(content)
     if separator == " ":
-        lines = map(_spaces_to_tabs, lines)
-    csv_reader = partial(csv.reader, delimiter=separator.replace(" ", "\t"), skipinitialspace=True)
+        lines = (_spaces_to_tabs(line) + "\n" for line in lines)
+    delimiter = separator.replace(" ", "\t")
+    csv_reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
     lines_of_row: list[str] = []
 
     def remembered_lines() -> Iterator[str]:
@@ -193,18 +194,36 @@ def _text_rows(content: str, separator: str) -> Iterator[Row]:
 
     reader = csv_reader(remembered_lines())
     last_row_number = 0
+    last_width = 0
     try:
         for cells in reader:
             # A cell in quotes may span several lines, but an unclosed quote takes in the rows below it too. Strict
             # parsing raises an error for that. It is not used for all rows, because it also refuses `"Ear" left`.
             if len(lines_of_row) > 1:
                 next(csv_reader(lines_of_row, strict=True))
+            # Ditto marks either merge several lines, or merge cells and so leave the row shorter than the one above.
+            if len(lines_of_row) > 1 or len(cells) < last_width:
+                _refuse_ditto_marks(cells, delimiter, last_row_number + 1)
             lines_of_row.clear()
             last_row_number = reader.line_num
             if any(map(text, cells)):
+                last_width = len(cells)
                 yield last_row_number, list[Cell](cells)
     except csv.Error as error:
         raise InputError(f"Row {last_row_number + 1} cannot be read ({error}). Look for an unclosed quote.") from error
+
+
+def _refuse_ditto_marks(cells: list[str], delimiter: str, row_number: int) -> None:
+    """Refuse a row in which a lone double quote, typed for "the same as above", was read as an opening quote.
+
+    The resulting cell starts with the delimiter or line break that followed the mark, and holds further cells.
+    """
+    for cell in cells:
+        if delimiter in cell and cell.lstrip(" ").startswith((delimiter, "\r", "\n")):
+            raise InputError(
+                f'Row {row_number} seems to have a ditto mark (a cell that holds only "), which hides the cells after '
+                "it. Write the value out in full."
+            )
 
 
 def _spaces_to_tabs(line: str) -> str:

@@ -87,6 +87,39 @@ def test_an_unclosed_quote_does_not_hide_the_rows_below_it(tmp_path, last_note):
         read_curves(write(tmp_path / "a.csv", f'Hz,mic,Note\n20,5,\n22,2,"wet\n24,3,\n26,9,{last_note}\n'))
 
 
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        'B2,",2\nB3,",3\nB4,hard,4\n',
+        'B2,hard,"\nB3,soft,"\nB4,hard,4\n',
+        'B2,hard," \r\nB3,soft,3\r\nB4,hard,"\r\n',
+        'B2,",2\nB3,soft,17"\n',
+        'B2,","\nB3,hard,3\n',
+        'B2,",2\n',
+    ],
+    ids=["middle column", "last column", "rows apart", "inch mark", "one row", "last row"],
+)
+def test_ditto_marks_do_not_merge_rows_or_cells(tmp_path, rows, separator):
+    content = f"Build,Mount,Tyre\nB1,soft,1\n{rows}".replace(",", separator)
+    (table,) = read_tables(write(tmp_path / "builds.csv", content))
+    with pytest.raises(InputError, match=r"Row 3 .*ditto mark"):
+        list(table.rows())
+
+
+def test_ditto_marks_do_not_merge_rows_that_spaces_separate(tmp_path):
+    (table,) = read_tables(write(tmp_path / "a.txt", 'Hz mic hub\n20 5 1\n22 2 "\n24 3 "\n26 4 2\n28 4 3\n'))
+    with pytest.raises(InputError, match=r"Row 3 .*ditto mark"):
+        list(table.rows())
+
+
+@pytest.mark.parametrize("note", [",", ", as before", "\nwet", "wet,\ncold,", '"'])
+def test_a_cell_in_quotes_is_not_taken_for_ditto_marks(tmp_path, note):
+    quoted = note.replace('"', '""')
+    (table,) = read_tables(write(tmp_path / "a.csv", f'Build,Note,Speed\nB1,"{quoted}",50\nB2,,80\n'))
+    assert [cells for _, cells in table.rows()][1:] == [["B1", note, "50"], ["B2", "", "80"]]
+
+
 def test_a_cell_in_quotes_may_span_lines(tmp_path):
     mic, _ = read_curves(write(tmp_path / "a.csv", 'Hz,mic,Note\n20,5,"wet\nroad"\n22,2,"dry" road\n24,3,\n'))
     assert mic.y.tolist() == [5, 2, 3]
