@@ -37,7 +37,7 @@ def choose_builds(space: DesignSpace, draws: Array, fixed: Array, count: int) ->
     """
     reference = space.points(space.reference)
     remaining_passes = max(_MIN_PASSES, _CANDIDATE_BUDGET // (count * space.sizes.sum()))
-    results = []
+    results: list[tuple[float, Array]] = []
     while remaining_passes > 0 and len(results) < _MAX_STARTS:
         choices = space.choices_at(qmc.LatinHypercube(len(space.sizes), seed=len(results)).random(count))
         criterion = AverageVariance(space.causes, draws, reference)

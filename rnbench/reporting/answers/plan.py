@@ -5,6 +5,7 @@ A build is one prototype. The build sheet has a row for each, and a column for e
 
 import io
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -41,7 +42,7 @@ def _workbook(sheet: pd.DataFrame) -> bytes:
     worksheet.title = "Builds"
     worksheet.freeze_panes = "B2"
     for column, (heading, values) in enumerate(sheet.items(), 1):
-        contents = [heading, *values]
+        contents: list[Any] = [heading, *values]
         for row, content in enumerate(contents, 1):
             cell = worksheet.cell(row, column, content)
             if isinstance(content, str):
