@@ -72,8 +72,9 @@ def run(
             rebuilt. Those that could not be rebuilt are copied to `earlier/` in the folder first.
         publisher: Logs the fits to W&B as they finish. Afterwards, its `publish` sends the rest.
         callbacks: Ray Tune callbacks. Unless you have started Ray yourself, copies of them run in a child process.
-        **overrides: `data`, `models`, `protocol`, `inputs`, `splits`, `epochs`, `trials`, `seed` and `plugins`, as on
-            the command line. `data` may also be a Dataset, and `models` may hold scikit-learn regressors.
+        **overrides: `data`, `prior`, `models`, `protocol`, `inputs`, `splits`, `epochs`, `trials`, `seed` and
+            `plugins`, as on the command line. `data` may also be a Dataset, and `models` may hold scikit-learn
+            regressors. `prior` is a list of other vehicles' data, with and without which every model is trained.
 
     Returns:
         The results folder, from which the leaderboard and the other tables can be read.

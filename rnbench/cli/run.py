@@ -22,6 +22,7 @@ _PROTOCOLS = [protocol.name for protocol in registry.registered(registry.Protoco
 @click.command()
 @click.argument("suite")
 @click.option("--data", metavar="FILE", help="Your dataset, in place of the suite's.")
+@options.prior
 @click.option("--models", metavar="A,B", multiple=True, help="Run only these models.")
 @click.option("--protocol", type=click.Choice(_PROTOCOLS), help="Run only this protocol.")
 @click.option("--inputs", type=click.Choice(["measured", "design"]), help="With design, judge on variants not driven.")
@@ -53,6 +54,7 @@ def run(suite: str, wandb: str | None, wandb_spectra: bool, out: Path | None, dr
     resources = Resources(**{field.name: arguments.pop(field.name) for field in dataclasses.fields(Resources)})
     # --models may be repeated, and each value may be a list with commas. They are joined into one such list.
     arguments["models"] = ",".join(arguments["models"]) if arguments["models"] else None
+    arguments["prior"] = arguments["prior"] or None  # Without the option, a suite keeps its own prior data.
     if wandb_spectra and wandb is None:
         raise click.UsageError("--wandb-spectra needs --wandb PROJECT.")
     if dry_run:

@@ -9,14 +9,14 @@ target is a channel to predict, usually a microphone.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 from rnbench import registry
 from rnbench.data import Dataset
 from rnbench.fits.early_stopping import DivisionWithStopping, WithEarlyStopping
 from rnbench.fits.protocols import ByBuild, Division, Split
 from rnbench.models.contract import Recipe, Task
-from rnbench.preprocessing.augmentation import Augmenter
+from rnbench.registry.catalogue import TRANSFER_VERSION
 from rnbench.utils.digests import digest
 
 
@@ -28,11 +28,18 @@ class Fit:
         dataset_fingerprint: The dataset's fingerprint, which is a hash of its content.
         recipe: The model with all its settings resolved.
         split: Which rows train, and which test.
+        priors: The sources of prior data, in the dataset's schema. All their rows train, whatever the split.
     """
 
     dataset_fingerprint: str
     recipe: Recipe
     split: Split
+    priors: tuple[Dataset, ...] = ()
+
+    @property
+    def prior_key(self) -> tuple[str, ...]:
+        """The fingerprint of each source of prior data."""
+        return tuple(source.fingerprint for source in self.priors)
 
     @cached_property
     def key(self) -> str:
@@ -41,7 +48,10 @@ class Fit:
         protocol_version = registry.get(registry.Protocol, self.split.protocol).version
         if protocol_version > 1:  # Version 1 is implicit, so fits stored under an unchanged protocol keep their keys.
             split_fields["protocol_version"] = protocol_version
-        return digest(self.dataset_fingerprint, self.recipe.key, split_fields)
+        identity: list[object] = [self.dataset_fingerprint, self.recipe.key, split_fields]
+        if self.priors:
+            identity.append((TRANSFER_VERSION, self.prior_key))
+        return digest(*identity)
 
     @property
     def seed(self) -> int:
@@ -52,7 +62,7 @@ class Fit:
     def protocol(self) -> ByBuild:
         """The object that divides a dataset for this fit, with its augmentation and any early stopping."""
         protocol_class: type[ByBuild] = registry.get(registry.Protocol, self.split.protocol).factory
-        protocol = protocol_class(self.split, self._augmenter(), self.recipe.rows)
+        protocol = protocol_class(self.split, self.recipe.augmenter, self.recipe.rows)
         if self.recipe.settings.early_stopping:
             return WithEarlyStopping(protocol.split, protocol.augmenter, protocol.rows, base=protocol)
         return protocol
@@ -69,10 +79,5 @@ class Fit:
         """Return the training task for a result of `divide`, for callers that also need its test rows."""
         stopping = division.stopping if isinstance(division, DivisionWithStopping) else None
         # `scaled_on` holds the rows from which the scaling of inputs and targets is computed.
-        return Task(self.key, self.recipe, division.parts["train"], division.scaled_on, self.seed, stopping)
-
-    def _augmenter(self) -> Augmenter:
-        choice = self.recipe.settings.augmentation
-        if choice.name == "none":
-            return Augmenter(None)
-        return Augmenter(partial(self.recipe.augmentation.factory, **choice.options))
+        train = division.parts["train"]
+        return Task(self.key, self.recipe, train, division.scaled_on, self.seed, stopping, self.priors)

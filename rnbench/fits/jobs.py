@@ -22,7 +22,7 @@ import psutil
 
 from rnbench.data import Dataset
 from rnbench.fits.fit import Fit
-from rnbench.models.contract import Cost, Recipe
+from rnbench.models.contract import Cost
 from rnbench.registry.plugins import Code
 from rnbench.runtime.machine import available_memory
 from rnbench.utils.errors import InputError
@@ -125,9 +125,9 @@ def make_jobs(
         # GPU groups are balanced against each other, so even a finished one affects the others' fit batches. A CPU
         # group gets its fit batches independently, so a finished one can be skipped.
         if cards and "gpu" in recipe.learner.capabilities:
-            gpu_groups.append((group, _fit_cost(recipe, dataset, train_row_count, on_gpu=True)))
+            gpu_groups.append((group, _fit_cost(group[0], dataset, train_row_count, on_gpu=True)))
         elif any(fit.key not in done for fit in group):
-            jobs += _cpu_jobs(group, _fit_cost(recipe, dataset, train_row_count))
+            jobs += _cpu_jobs(group, _fit_cost(group[0], dataset, train_row_count))
     if gpu_groups:
         jobs += _balanced_gpu_jobs(gpu_groups, cards)
 
@@ -141,24 +141,41 @@ def make_jobs(
 
 def _batchable_groups(fits: Iterable[Fit], datasets: Mapping[str, Dataset]) -> list[tuple[list[Fit], int]]:
     """Group the fits that have one dataset, architecture and size. Return each group with its training row count."""
-    groups: dict[tuple[str, str, int, int], list[Fit]] = defaultdict(list)
+    groups: dict[tuple[int, object], list[Fit]] = defaultdict(list)
     for fit in fits:
         # Each category of a covariate, such as each road surface in the training rows, becomes an input of the model.
         # Cross-spectra do not affect these counts, and are dropped because they are costly to copy.
         row_count, category_count = fit.protocol.training_size(
             datasets[fit.dataset_fingerprint].without_cross_spectra()
         )
-        groups[fit.dataset_fingerprint, fit.recipe.fit_batch_key, row_count, category_count].append(fit)
-    return [(group, row_count) for (_, _, row_count, _), group in groups.items()]
+        sizes = (category_count, *_extra_training_rows(fit, row_count))
+        groups[row_count, (_kind(fit), sizes)].append(fit)
+    return [(group, row_count) for (row_count, _), group in groups.items()]
 
 
-def _fit_cost(recipe: Recipe, dataset: Dataset, train_row_count: int, on_gpu: bool = False) -> Cost:
+def _kind(fit: Fit) -> tuple[object, ...]:
+    """Return a value that is equal for fits with the same dataset, architecture and prior data."""
+    return fit.dataset_fingerprint, fit.recipe.fit_batch_key, fit.prior_key
+
+
+def _extra_training_rows(fit: Fit, train_row_count: int) -> list[int]:
+    return fit.recipe.learner.extra_training_rows(fit.recipe, train_row_count, fit.priors) if fit.priors else []
+
+
+def _fit_cost(fit: Fit, dataset: Dataset, train_row_count: int, on_gpu: bool = False) -> Cost:
     """Return the model's estimate for one fit, with the memory of its data added."""
+    recipe = fit.recipe
     model_cost = recipe.learner.cost(recipe, dataset, train_row_count, on_gpu)
+    # Prior data needs further trainings, which follow each other. So their times add up, but their memory does not.
+    extra_rows = _extra_training_rows(fit, train_row_count)
+    for extra_cost in (recipe.learner.cost(recipe, dataset, rows) for rows in extra_rows):
+        seconds = model_cost.seconds + extra_cost.seconds
+        model_cost = replace(model_cost, seconds=seconds, memory=max(model_cost.memory, extra_cost.memory))
     measured_row_count, channel_count, line_count = dataset.X.shape  # `X` holds the input spectra.
     # A worker holds the whole dataset, and also the fit's own training and test rows, which may be synthetic. For the
     # test rows, the number in the recipe stands in for the actual number.
     row_count = train_row_count + measured_row_count + recipe.rows["test"]
+    row_count += sum(map(len, fit.priors)) + max(extra_rows, default=0)
     further_targets = len(dataset.targets) - 1
     spectra_per_row = channel_count + further_targets + _EXTRA_SPECTRA_PER_ROW
     data_bytes = _BYTES_PER_VALUE * row_count * spectra_per_row * line_count
@@ -193,10 +210,10 @@ def _merge_short_jobs(jobs: Iterable[Job]) -> list[Job]:
     more memory.
     """
     merged_jobs: list[Job] = []
-    latest_index: dict[tuple[str, str], int] = {}  # Of `merged_jobs`, for each dataset and architecture.
+    latest_index: dict[object, int] = {}  # Of `merged_jobs`, for each kind of fit.
     for job in jobs:
         recipe = job.fits[0].recipe
-        kind = (job.fits[0].dataset_fingerprint, recipe.fit_batch_key)
+        kind = _kind(job.fits[0])
         if kind in latest_index and recipe.learner.model.built_in and not job.cost.batchable:
             earlier = merged_jobs[latest_index[kind]]
             larger = earlier if earlier.memory >= job.memory else job

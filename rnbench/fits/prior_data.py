@@ -34,11 +34,13 @@ class PriorSource:
         dataset: Its runs in the schema of the new data. A spectrum or covariate that the source lacks is NaN, possibly
             in all runs. A line outside its frequency range has the same value in all runs.
         notes: Sentences that name everything that could not be matched.
+        original: The source before it was matched, or None if `dataset` was made in another way.
     """
 
     name: str
     dataset: Dataset
     notes: tuple[str, ...]
+    original: Dataset | None = None
 
 
 def load_priors(sources: Source | Iterable[Source] | None, new: Dataset) -> list[PriorSource]:
@@ -53,7 +55,8 @@ def load_priors(sources: Source | Iterable[Source] | None, new: Dataset) -> list
         InputError: If a source has no microphone or no frequency in common with the new data, holds any of its runs, or
             is given twice.
     """
-    datasets = [_load_source(source) for source in as_source_list(sources)]
+    originals = [load_data(source) for source in as_source_list(sources)]
+    datasets = [_corrected(original) for original in originals]
     priors: list[PriorSource] = []
     for index, dataset in enumerate(datasets):
         _check_holds_no_new_runs(dataset, new)
@@ -61,7 +64,7 @@ def load_priors(sources: Source | Iterable[Source] | None, new: Dataset) -> list
             _check_differs(dataset, earlier)
         name = _distinct_name(dataset.name, [prior.name for prior in priors])
         matched, notes = in_schema_of(new, dataset.replace(name=name))
-        priors.append(PriorSource(name, matched, tuple(notes)))
+        priors.append(PriorSource(name, matched, tuple(notes), originals[index]))
     for prior in priors:
         for note in prior.notes:
             log.warning(printable(note))
@@ -81,9 +84,8 @@ def as_source_list(sources: Source | Iterable[Source] | None) -> list[Source]:
     return listed
 
 
-def _load_source(source: Source) -> Dataset:
-    """Load a source, and correct it as training data is corrected. It may have any number of builds."""
-    dataset = load_data(source)
+def _corrected(dataset: Dataset) -> Dataset:
+    """Correct a source as training data is corrected. It may have any number of builds."""
     if not dataset.has_target or not len(dataset.measured_targets[0]):
         raise InputError(f"The prior {dataset.name} has no microphone spectra, so nothing can be learnt from it.")
     dataset = mask_dead_sensors(with_parts_in_decibels(dataset))

@@ -90,6 +90,7 @@ class Suite(StrictModel):
         description: A summary for the list of suites.
         note: A remark that is shown with the results.
         data: The dataset's file or registered name. To give options, write `{name: ..., option: value}`.
+        prior: Data of other vehicles, each given as `data` is. Every model is then trained with and without it.
         seed: The random seed of the splits and of training.
         protocols: The number of splits for each protocol.
         optional: The protocols to leave out if the data lacks what they need.
@@ -110,6 +111,7 @@ class Suite(StrictModel):
     description: str = ""
     note: str = ""
     data: Choice | None = None
+    prior: list[Choice] = Field(default_factory=list)
     seed: int = 0
     protocols: dict[str, PositiveInt] = Field(default={registry.RANKING_PROTOCOL: 10}, min_length=1)
     optional: list[str] = Field(default_factory=list)
@@ -290,12 +292,22 @@ def _read_fields(path: Path, ancestors: tuple[Path, ...]) -> dict[str, Any]:
 def _normalised_fields(fields: dict[str, Any], path: Path) -> dict[str, Any]:
     """Spell a file's keys in the standard way and resolve its data path, so that they can be merged with another's."""
     fields = with_known_keys(fields, [*Suite.model_fields, "extends", "include"])
-    data = fields.get("data")
-    if isinstance(data, str | Path) and Path(data).suffix.lower() in _DATA_FILE_SUFFIXES:
-        fields["data"] = str(path.parent / Path(data).expanduser())
+    if "data" in fields:
+        fields["data"] = _with_resolved_path(fields["data"], path.parent)
+    if "prior" in fields:
+        prior = fields["prior"] or []
+        sources = prior if isinstance(prior, list | tuple) else [prior]
+        fields["prior"] = [_with_resolved_path(source, path.parent) for source in sources]
     if "settings" in fields:
         fields["settings"] = _respell_training_settings(fields["settings"])
     return fields
+
+
+def _with_resolved_path(source: Any, folder: Path) -> Any:
+    """Return the path of a data file, which is given relative to `folder`. Any other source is left as it is."""
+    if isinstance(source, str | Path) and Path(source).suffix.lower() in _DATA_FILE_SUFFIXES:
+        return str(folder / Path(source).expanduser())
+    return source
 
 
 def _with_inherited_fields(fields: dict[str, Any], path: Path, ancestors: tuple[Path, ...]) -> dict[str, Any]:

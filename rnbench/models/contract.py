@@ -36,6 +36,7 @@ from threadpoolctl import threadpool_limits
 from rnbench.data import Array, Dataset, Schema
 from rnbench.data.splits import FOLDS
 from rnbench.models.predictors import PredictionPipeline, Predictor, State
+from rnbench.preprocessing.augmentation import Augmenter
 from rnbench.preprocessing.preparation import Preprocessor, fit_covariate_encoding, plain_schema
 from rnbench.registry import Augmentation, Loss, Model
 from rnbench.registry.descriptions import describe_setting
@@ -83,6 +84,14 @@ class Recipe:
         """The model's registered name."""
         return self.learner.model.name
 
+    @property
+    def augmenter(self) -> Augmenter:
+        """The object that adds the synthetic training rows."""
+        choice = self.settings.augmentation
+        if choice.name == "none":
+            return Augmenter(None)
+        return Augmenter(partial(self.augmentation.factory, **choice.options))
+
     @cached_property
     def resolved(self) -> dict[str, Any]:
         """Every setting that applies to this model, defaults included, as a suite file would write it."""
@@ -118,6 +127,8 @@ class Task:
             that deliberately has data leakage.
         seed: The seed of all random choices in training.
         validation: The validation set for early stopping: rows of builds that have no part in `train`.
+        priors: Prior data, which only ever trains: the runs of other vehicles, in the schema of `train`. Whatever a
+            source lacks is NaN. The tasks of one fit batch have the same sources.
     """
 
     key: str
@@ -126,6 +137,7 @@ class Task:
     scaled_on: Dataset
     seed: int
     validation: Dataset | None = None
+    priors: tuple[Dataset, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -271,6 +283,15 @@ class Learner(ABC):
         if min(build_counts) < FOLDS:
             return f"it needs the cross-spectra of each target in at least {FOLDS} builds"
         return ""
+
+    def prior_runs(self, source: Dataset, target: int) -> Dataset | None:
+        """Return the runs of a source of prior data that have one target, or None if the model cannot train on them."""
+        runs = source.of_target(target).take(np.flatnonzero(~np.isnan(source.Y[:, target, 0])))
+        return None if runs.block_count < 2 or self.why_cannot_run_on(runs) else runs
+
+    @abstractmethod
+    def extra_training_rows(self, recipe: Recipe, rows: int, priors: Sequence[Dataset]) -> list[int]:
+        """Return the number of rows of each further training that a fit on so many `rows` needs for its prior data."""
 
     def inherited_settings(self, suite_settings: Mapping[str, Any], pooled: bool) -> Mapping[str, Any]:
         """Return the settings that this model takes from a suite's common settings.

@@ -20,6 +20,8 @@ from rnbench.registry import RANKING_PROTOCOL, Augmentation, DataSource, Loss, M
 
 # The version of the code that every fit shares: splits, scaling, the training loop and the metrics.
 ENGINE_VERSION = 3
+# The version of the code that only fits with prior data use: pre-training, and the stacking of other models.
+TRANSFER_VERSION = 1
 
 
 def _network(name: str, summary: str, address: str, **published_settings: Any) -> Model:

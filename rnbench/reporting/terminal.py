@@ -27,6 +27,7 @@ from rnbench.benchmark.results.ranking import Ranking
 from rnbench.benchmark.results.tables import ENTRY_COLUMNS
 from rnbench.registry import RANKING_PROTOCOL, Protocol
 from rnbench.reporting.console import print_table, print_text
+from rnbench.reporting.prior_verdicts import READING_NOTE, at_half_the_builds, builds_needed, entry_labels, main_effects
 from rnbench.reporting.progress import format_duration
 from rnbench.reporting.rank_verdicts import ranking_sentences
 from rnbench.reporting.verdicts import BASELINE_MODEL, UNDERTRAINED, MetricFormat, conclusion_sentences
@@ -98,6 +99,8 @@ def print_results(
         if matrix and len(suite_pairs):
             _print_verdict_matrix(suite_standings.head(_MAX_MATRIX_MODELS), suite_pairs, notation)
         _print_breakdown(results, suite, dataset, labels)
+        if suite in results.provenance.priors:
+            _print_prior_effects(results, suite, dataset, judging_protocol or results.protocols(suite)[0])
         print_text("\n" + "\n".join(sentences_by_suite[suite]))
 
     _print_data_warnings(results)
@@ -171,6 +174,30 @@ def _print_breakdown(results: Results, suite: str, dataset: str, ranked_labels: 
     rows = [[*names, *map(notation.number, values)] for names, values in zip(rmse.index, rmse.to_numpy(), strict=True)]
     print_text()
     print_table([f"{RANKING_PROTOCOL} RMSE by", "", *shown_labels], rows, text_columns=2)
+
+
+def _print_prior_effects(results: Results, suite: str, dataset: str, protocol: Protocol) -> None:
+    """Print each model's RMSE with and without the prior data, and the builds that the prior saves."""
+    effects = main_effects(results, suite, protocol.name)
+    notation = MetricFormat.of(results, dataset, "rmse", effects["rmse_without"])
+    columns = {
+        f"{protocol.name} RMSE{' (leaks)' * protocol.leaks}": entry_labels(effects),
+        "without prior": list(map(notation.number, effects["rmse_without"])),
+        "with prior": list(map(notation.number, effects["rmse_with"])),
+        "change": list(map(notation.number, effects["difference"])),
+        "95 % interval": list(map(notation.interval, effects["ci_low"], effects["ci_high"])),
+        "verdict": list(effects["verdict"]),
+    }
+    all_curves = results.prior_curves()
+    points = at_half_the_builds(all_curves[all_curves["suite"] == suite])
+    has_curves = protocol.name == RANKING_PROTOCOL and len(points) > 0
+    if has_curves:
+        heading = f"builds needed without prior to match {points['train_builds'].iloc[0]} with it"
+        columns[heading] = builds_needed(effects[ENTRY_COLUMNS].merge(points, how="left"))
+    print_text()
+    _print_columns(columns)
+    if has_curves:
+        print_text(READING_NOTE)
 
 
 def _print_data_warnings(results: Results) -> None:

@@ -38,6 +38,7 @@ from rnbench.fits.suite import Suite
 from rnbench.registry import RANKING_PROTOCOL, Protocol
 from rnbench.reporting.caveats import caveat_sentences
 from rnbench.reporting.phrases import join_with_and
+from rnbench.reporting.prior_verdicts import prior_sentences
 from rnbench.utils.names import model_label
 
 # How a table marks a network that trained for fewer epochs than its default.
@@ -181,6 +182,7 @@ def conclusion_sentences(
             sentences.insert(
                 1, f"This side study compares only {compared}. The suite {main_suite} has the answer for this data."
             )
+        sentences += prior_sentences(results, suite.name)
         sentences += undertraining_notes(results, suite.name)
         sentences += caveat_sentences(results, suite)
         sentences_by_suite[suite.name] = sentences

@@ -16,6 +16,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rnbench.benchmark.planning.plan import Plan
+from rnbench.benchmark.planning.priors import uses_prior
+from rnbench.data import Dataset
 from rnbench.data.files import save_dataset
 from rnbench.registry import RANKING_PROTOCOL
 from rnbench.registry.plugins import loaded_sources, module_name
@@ -64,6 +66,14 @@ def write_bundle(folder: Path, plan: Plan, plugins: Sequence[str | Path], option
         atomic.write(folder / name, content)
     for fingerprint, dataset in plan.datasets.items():
         save_dataset(dataset, folder / "study" / f"{fingerprint}.parquet")
+    for name, source in {name: source for suite in plan.priors for name, source in _prior_files(plan, suite)}.items():
+        save_dataset(source, folder / "study" / name)
+
+
+def _prior_files(plan: Plan, suite: str) -> list[tuple[str, Dataset]]:
+    """Return the file name and the unmatched data of each of a suite's sources of prior data."""
+    originals = [prior.original for prior in plan.priors.get(suite, []) if prior.original]
+    return [(f"{original.fingerprint}.parquet", original) for original in originals]
 
 
 def _package_files() -> dict[str, bytes]:
@@ -83,6 +93,9 @@ def _suite_files(plan: Plan) -> dict[str, str]:
         possible_curves = [entry.model for entry in suite.models] if RANKING_PROTOCOL in suite.protocols else []
         suites[f"{index}.yaml"] = suite.model_dump(mode="json") | {
             "data": f"{fingerprint_by_suite[suite.name]}.parquet",
+            "prior": [name for name, _ in _prior_files(plan, suite.name)],
+            # The head node adds the entries with prior data again.
+            "models": [entry.model_dump(mode="json") for entry in suite.models if not uses_prior(suite, entry.variant)],
             "add_plugins": False,  # The plugins' models are already listed in the suite.
             "learning_curve": [name for name in suite.learning_curve if name in possible_curves],
         }

@@ -8,6 +8,7 @@ that trains and times it. A dataset's fingerprint is a hash of its content. A fi
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from rnbench.data import Dataset
 from rnbench.fits.jobs import Job
@@ -26,18 +27,21 @@ def estimate_fit_seconds(jobs: Sequence[Job], datasets: Mapping[str, Dataset]) -
     for (fingerprint, _), model_jobs in jobs_by_model.items():
         # The longest job of the main protocol (the rule for splitting the data) is timed, if the model has one.
         timed_job = max(model_jobs, key=lambda job: (job.fits[0].split.protocol == RANKING_PROTOCOL, job.seconds))
-        scale = _measure_seconds_per_fit(timed_job, datasets[fingerprint]) / timed_job.cost.seconds
+        scale = _measured_to_predicted_time(timed_job, datasets[fingerprint])
         seconds |= {fit.key: scale * job.cost.seconds for job in model_jobs for fit in job.fits}
     return seconds
 
 
-def _measure_seconds_per_fit(job: Job, dataset: Dataset) -> float:
-    """Time one fit of a job on the CPU, or return its predicted cost if the job may not be timed."""
+def _measured_to_predicted_time(job: Job, dataset: Dataset) -> float:
+    """Time one fit of a job on the CPU, and divide by its predicted time. Return 1 if the job may not be timed."""
     recipe = job.fits[0].recipe
     # Users look at a plan before they trust it, so a dry run does not run their code.
     built_in = all(component.built_in for component in (recipe.learner.model, recipe.loss, recipe.augmentation))
     if job.memory > LARGEST_TIMED_BYTES or not built_in:
-        return job.cost.seconds
+        return 1.0
     # Timing uses the CPU, so the size of a fit batch that was chosen for a GPU does not apply.
     fit_count = 1 if job.on_gpu else job.fit_batch_size
-    return recipe.learner.time([fit.task(dataset) for fit in job.fits[:fit_count]], job.cost)
+    # The trainings that prior data adds are of the same model, so the ratio without them holds for them too.
+    tasks = [replace(fit, priors=()).task(dataset) for fit in job.fits[:fit_count]]
+    cost = recipe.learner.cost(recipe, dataset, len(tasks[0].train)) if job.fits[0].priors else job.cost
+    return recipe.learner.time(tasks, cost) / cost.seconds

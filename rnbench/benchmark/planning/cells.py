@@ -38,6 +38,8 @@ from rnbench.utils.yamlfile import with_known_keys
 LEARNING_CURVE_SPLITS = 10
 # A learning curve has at most this many numbers of training builds. Each costs one fit for every split.
 LEARNING_CURVE_SIZES = 5
+# With prior data, a curve also has these numbers of builds. Two is the fewest that can show whether a source helps.
+_FEWEST_BUILDS_WITH_PRIOR = (2, 3)
 
 # Returns an entry's recipe with some settings added or replaced.
 _RecipeFactory = Callable[[Mapping[str, Any]], Recipe]
@@ -104,16 +106,16 @@ class Cell:
         return replace(self, points=(*self.points, *self.search.placeholders(self.points)))
 
 
-def cells_of(suite: Suite, entry: Entry, dataset: Dataset) -> Iterator[Cell]:
-    """Yield an entry's cell for each protocol and split of its suite."""
+def cells_of(suite: Suite, entry: Entry, dataset: Dataset, priors: tuple[Dataset, ...] = ()) -> Iterator[Cell]:
+    """Yield an entry's cell for each protocol and split of its suite. All its fits also train on the `priors`."""
     # An entry without a grid gets one empty combination.
     grid = [dict(zip(entry.grid, values, strict=True)) for values in product(*entry.grid.values())]
-    curve_sizes = _learning_curve_sizes(dataset)
+    curve_sizes = _learning_curve_sizes(dataset, has_prior=bool(suite.prior))
     inner_folds = suite.inner_splits if len(grid) > 1 or entry.search else 0
     for protocol, split_count in suite.protocols.items():
         label = Label(suite.name, dataset.name, protocol, entry.model, entry.variant)
         recipe_with = _recipe_factory(suite, entry, protocol)
-        has_curve = entry.model in suite.learning_curve and protocol == RANKING_PROTOCOL
+        curve_splits = _learning_curve_splits(suite, entry) if protocol == RANKING_PROTOCOL else 0
         if entry.search:
             space, budget = parse_search(entry.search, suite.trials, entry.model)
             # `budget.trials` is the number of points to try, and a small space may have fewer distinct points.
@@ -121,8 +123,8 @@ def cells_of(suite: Suite, entry: Entry, dataset: Dataset) -> Iterator[Cell]:
             start = _start_position(space, recipe_with)
         for number in range(split_count):
             split = Split(protocol, number, suite.seed, inputs=suite.inputs)
-            sizes = curve_sizes if has_curve and number < LEARNING_CURVE_SPLITS else []
-            make_point = partial(_make_point, dataset.fingerprint, split, inner_folds, sizes, recipe_with)
+            sizes = curve_sizes if number < curve_splits else []
+            make_point = partial(_make_point, dataset.fingerprint, priors, split, inner_folds, sizes, recipe_with)
             if entry.search:
                 search = Search(space, budget, suite.seed, start, make_point)
                 # Only the first point is known yet. `Cell.replayed` adds the others.
@@ -131,11 +133,22 @@ def cells_of(suite: Suite, entry: Entry, dataset: Dataset) -> Iterator[Cell]:
                 yield Cell(label, number, tuple(make_point(settings) for settings in grid))
 
 
-def _learning_curve_sizes(dataset: Dataset) -> list[int]:
+def _learning_curve_splits(suite: Suite, entry: Entry) -> int:
+    """Return the most splits of an entry's learning curve. With prior data, every model has one round at least."""
+    if entry.model in suite.learning_curve:
+        return LEARNING_CURVE_SPLITS
+    return FOLDS if suite.prior else 0
+
+
+def _learning_curve_sizes(dataset: Dataset, has_prior: bool) -> list[int]:
     """Return evenly spaced numbers of training builds, up to the number that every fold trains on."""
     # Builds with the same parts form one block, which is never divided by a split and so counts as one build.
     largest = dataset.block_count * (FOLDS - 1) // FOLDS
     sizes = np.linspace(MIN_TRAINING_BUILDS, largest, LEARNING_CURVE_SIZES).round()
+    if has_prior:
+        # The second of these is needed only where the other sizes are too few for a curve.
+        count = 1 if len(np.unique(sizes)) == LEARNING_CURVE_SIZES else 2
+        sizes = np.append(sizes, _FEWEST_BUILDS_WITH_PRIOR[:count])
     return [int(size) for size in np.unique(sizes)]
 
 
@@ -182,6 +195,7 @@ def _start_position(space: Space, recipe_with: _RecipeFactory) -> Position:
 
 def _make_point(
     fingerprint: str,
+    priors: tuple[Dataset, ...],
     split: Split,
     inner_folds: int,
     curve_sizes: list[int],
@@ -192,13 +206,14 @@ def _make_point(
 
     Args:
         fingerprint: The dataset's fingerprint.
+        priors: The sources of prior data that train too.
         split: The cell's split.
         inner_folds: The number of inner cross-validation folds that score the point, or 0 if it needs no score.
         curve_sizes: The numbers of training builds in the learning curve, if there is one.
         recipe_with: Makes the entry's recipe.
         settings: The point's hyperparameters.
     """
-    final = Fit(fingerprint, recipe_with(settings), split)
+    final = Fit(fingerprint, recipe_with(settings), split, priors)
     inner_splits = final.protocol.tuning_splits(inner_folds) if inner_folds else []
     # These fits score the point. Under the protocol `paper`, the only one is the final fit itself.
     trials = tuple(replace(final, split=inner_split) for inner_split in inner_splits)

@@ -19,7 +19,7 @@ _ORIGIN = "the call of rnbench.run"
 
 
 def replace_objects_by_names(suite: SuiteSource, overrides: Overrides) -> tuple[SuiteSource, Overrides]:
-    """Register each regressor under the name of its class, and move a suite's `Dataset` to the `data` override.
+    """Register each regressor under the name of its class, and move a suite's `Dataset`s to the overrides.
 
     Returns:
         Changed copies of the suite and the overrides.
@@ -48,6 +48,11 @@ def replace_objects_by_names(suite: SuiteSource, overrides: Overrides) -> tuple[
             dataset = suite.pop("data")
             # The argument `data` takes precedence over the suite's data.
             overrides["data"] = overrides.get("data") or dataset
+        prior = suite.get("prior")
+        if any(isinstance(source, Dataset) for source in (prior if isinstance(prior, list | tuple) else [prior])):
+            del suite["prior"]
+            if overrides.get("prior") is None:
+                overrides["prior"] = prior
     return suite, overrides
 
 

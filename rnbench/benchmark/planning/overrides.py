@@ -12,6 +12,7 @@ from typing import Any, TypedDict
 
 from rnbench import registry
 from rnbench.data import Dataset
+from rnbench.fits.prior_data import Source
 from rnbench.fits.search_spaces import searched_settings
 from rnbench.fits.suite import Suite, checked_suite
 from rnbench.models.adapters import learner_for
@@ -24,6 +25,8 @@ class Overrides(TypedDict, total=False):
 
     Attributes:
         data: The dataset to use in every suite.
+        prior: The prior data of every suite: one or several sources, each given as `data` is. With an empty list,
+            there is none.
         models: The models to run: names, as a list or separated by commas, and scikit-learn regressors.
         protocol: The only protocol to run.
         inputs: What a model sees of the test rows: "measured" inputs, or "design" parameters only. The first include
@@ -36,6 +39,7 @@ class Overrides(TypedDict, total=False):
     """
 
     data: str | Path | Dataset | None
+    prior: Source | Sequence[Source] | None
     models: Any
     protocol: str | None
     inputs: str | None
@@ -47,7 +51,7 @@ class Overrides(TypedDict, total=False):
 
 
 def apply_overrides(suites: Sequence[Suite], overrides: Overrides, plugin_models: Sequence[str]) -> list[Suite]:
-    """Return the suites with all overrides but `data` applied, leaving out any that has no model or protocol left.
+    """Return the suites with all overrides but `data` and `prior` applied, except any left without model or protocol.
 
     Args:
         suites: The suites of a study.

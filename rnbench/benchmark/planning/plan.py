@@ -13,13 +13,14 @@ key of each finished fit to its test RMSE.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self, Unpack
 
 from rnbench import registry
 from rnbench.benchmark.planning.cells import Cell, cells_of
 from rnbench.benchmark.planning.objects import replace_objects_by_names
 from rnbench.benchmark.planning.overrides import Overrides, apply_overrides
+from rnbench.benchmark.planning.priors import usable_sources, uses_prior, with_twins
 from rnbench.benchmark.planning.search import FitErrors, Request, Suggestions
 from rnbench.benchmark.planning.suite_checks import (
     check_size,
@@ -30,6 +31,7 @@ from rnbench.benchmark.planning.suite_checks import (
 from rnbench.data import Dataset
 from rnbench.fits.data_sources import load_training_data
 from rnbench.fits.fit import Fit
+from rnbench.fits.prior_data import PriorSource, Source, as_source_list, load_priors
 from rnbench.fits.suite import Suite, SuiteSource, load_suites
 from rnbench.registry.plugins import load_plugins
 from rnbench.utils.errors import InputError
@@ -44,12 +46,14 @@ class Plan:
         suites: The suites, with overrides applied and without what cannot run on their data.
         datasets: The datasets, by their fingerprint (content hash).
         cells: The cells of all suites.
+        priors: The sources of prior data of each suite that has any, by the suite's name.
     """
 
     name: str
     suites: list[Suite]
     datasets: dict[str, Dataset]
     cells: list[Cell]
+    priors: dict[str, list[PriorSource]] = field(default_factory=dict)
 
     @property
     def rounds(self) -> int:
@@ -126,28 +130,44 @@ def make_plan(suite: SuiteSource, **overrides: Unpack[Overrides]) -> Plan:
         suite, overrides = replace_objects_by_names(suite, overrides)
         name, suites = load_suites(suite)
         suites = apply_overrides(suites, overrides, plugin_models)
-        check_size(suites)
+        check_size(suites, overrides.get("prior"))
         warn_of_unequal_budgets(suites)
         data = overrides.get("data")
-        return _plan_suites(name, suites, None if data is None else load_training_data(data))
+        prior = overrides.get("prior")
+        given_dataset = None if data is None else load_training_data(data)
+        return _plan_suites(name, suites, given_dataset, None if prior is None else as_source_list(prior))
 
 
-def _plan_suites(name: str, suites: list[Suite], given_dataset: Dataset | None) -> Plan:
-    """Plan each suite on the given dataset, or on the data that the suite names if none is given."""
+def _plan_suites(
+    name: str, suites: list[Suite], given_dataset: Dataset | None, given_prior: list[Source] | None
+) -> Plan:
+    """Plan each suite on the given dataset and prior data, or on those that the suite names where none is given."""
     planned_suites = []
     datasets: dict[str, Dataset] = {}
     cells: list[Cell] = []
+    priors_by_suite = {}
+    loaded_priors: dict[tuple[str, str], list[PriorSource]] = {}
     for suite in suites:
         dataset = _prepare_dataset(given_dataset or _load_suite_data(suite), suite, datasets)
         dataset = datasets.setdefault(dataset.fingerprint, dataset)  # Suites with equal data share one object.
         planned_suite = restrict_to_dataset(suite, dataset)
+        warn_of_overridden_plugins(planned_suite)
+
+        # Suites with the same data and sources share them, so that they are matched and logged once.
+        prior_key = (dataset.fingerprint, repr(suite.prior) if given_prior is None else "")
+        if prior_key not in loaded_priors:
+            loaded_priors[prior_key] = load_priors(suite.prior if given_prior is None else given_prior, dataset)
+        priors = loaded_priors[prior_key]
+        if priors:
+            priors_by_suite[suite.name] = priors
+        planned_suite = with_twins(planned_suite, priors)
         planned_suites.append(planned_suite)
         for entry in planned_suite.models:
-            cells += cells_of(planned_suite, entry, dataset)
-        warn_of_overridden_plugins(planned_suite)
+            sources = usable_sources(entry, priors) if uses_prior(planned_suite, entry.variant) else ()
+            cells += cells_of(planned_suite, entry, dataset, sources)
     if given_dataset:
         name = f"{name}-{given_dataset.name}"
-    return Plan(name, planned_suites, datasets, cells)
+    return Plan(name, planned_suites, datasets, cells, priors_by_suite)
 
 
 def _load_suite_data(suite: Suite) -> Dataset:

@@ -23,14 +23,15 @@ log = logging.getLogger(__name__)
 MAX_FITS = 200_000
 
 
-def check_size(suites: list[Suite]) -> None:
+def check_size(suites: list[Suite], given_prior: object = None) -> None:
     """Raise an `InputError` if the suites ask for more than `MAX_FITS` fits.
 
-    The count is approximate. It leaves out learning curves, and the final fit of each chosen point.
+    The count is approximate. It leaves out learning curves, and the final fit of each chosen point. Prior data,
+    which is a suite's own or the `given_prior`, doubles it.
     """
     fits = 0
     for suite in suites:
-        splits = sum(suite.protocols.values())
+        splits = sum(suite.protocols.values()) * (2 if suite.prior or given_prior else 1)
         for entry in suite.models:
             grid_points = math.prod(len(values) for values in entry.grid.values())
             points = suite.trials_of(entry) if entry.search else grid_points

@@ -249,7 +249,7 @@ def _entries_by_shared_splits(
         suite = suites[planned.suite]
         entry = planned.model_dump(include={*ENTRY_COLUMNS, "protocol", "splits"})
         # `suite.rows` has the numbers of rows after augmentation, which affect training but are not among the settings.
-        definition = [planned.model, planned.settings, suite.rows.model_dump()]
+        definition = [planned.model, planned.settings, suite.rows.model_dump(), planned.prior]
         entry["identity"] = json.dumps(definition, sort_keys=True, default=str)
         entries[planned.dataset, planned.protocol, suite.seed, str(suite.inputs)].append(entry)
     return entries

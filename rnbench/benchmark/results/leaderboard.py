@@ -17,7 +17,14 @@ import pandas as pd
 from rnbench import registry
 from rnbench.benchmark.metrics import DESIGN_RMSE
 from rnbench.benchmark.results.comparisons import comparisons, intervals
-from rnbench.benchmark.results.pooling import design_errors, pooled_rmse, pooled_test_scores, with_skill
+from rnbench.benchmark.results.pooling import (
+    design_errors,
+    learning_curves,
+    pooled_rmse,
+    pooled_test_scores,
+    with_skill,
+)
+from rnbench.benchmark.results.prior_effects import prior_curves, prior_effects
 from rnbench.benchmark.results.tables import ENTRY_COLUMNS, Tables
 from rnbench.benchmark.results.undertraining import undertrained_networks
 from rnbench.stats.pairs import MIN_SPLITS
@@ -100,7 +107,29 @@ class Results(Tables):
 
         The errors are pooled over builds, as in the leaderboard.
         """
-        return pooled_rmse(self, self.by_build("learning").query("status == 'ok'"), ["train_builds"], ["rmse"])
+        return learning_curves(self)
+
+    def prior_effects(self) -> pd.DataFrame:
+        """Compare each model that was trained with prior data with itself without it.
+
+        Returns:
+            A row for each model and `protocol`, with `rmse_without` and `rmse_with` the prior. `difference` is the
+            second minus the first, with the 95 % interval `ci_low` to `ci_high`. The `verdict` on the model with the
+            prior is "better", "worse", "equivalent" or "undecided", and `reason` explains the last. Both are empty
+            under a protocol with data leakage. The table has no rows if there was no prior data.
+        """
+        return prior_effects(self)
+
+    def prior_curves(self) -> pd.DataFrame:
+        """Return each model's learning curves with and without prior data, and the builds that the prior saves.
+
+        Returns:
+            A row for each model and number of `train_builds`, with `rmse_without` and `rmse_with` the prior.
+            `builds_without` is the number of builds that reaches `rmse_with` without the prior, and `builds_saved` is
+            that minus `train_builds`. `reading` says whether both are "about" right, or whether the true numbers are
+            "more than" or "fewer than" these. If the curve hardly falls, it is "unreadable", and both are NaN.
+        """
+        return prior_curves(self)
 
 
 def column_prefix(protocol: registry.Protocol) -> str:

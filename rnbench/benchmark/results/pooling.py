@@ -93,6 +93,11 @@ def pooled_rmse(results: Tables, rows: pd.DataFrame, keys: Sequence[str], column
     return rows[labels].drop_duplicates().merge(pooled, on=labels)
 
 
+def learning_curves(results: Tables) -> pd.DataFrame:
+    """Return every model's `rmse` on unseen builds for each number of `train_builds`, pooled over those builds."""
+    return pooled_rmse(results, results.by_build("learning").query("status == 'ok'"), ["train_builds"], ["rmse"])
+
+
 def with_skill(errors: pd.DataFrame) -> pd.DataFrame:
     """Add the column `skill`, 1 - rmse / mean_rmse. It is NaN where the training mean has no error."""
     return errors.assign(skill=1 - errors["rmse"] / errors["mean_rmse"].where(errors["mean_rmse"] > 0))

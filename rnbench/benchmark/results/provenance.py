@@ -96,6 +96,24 @@ class DataRecord(BaseModel):
     bands: tuple[Band, ...] = ()
 
 
+class PriorRecord(BaseModel):
+    """The description of one source of prior data. The folder holds no copy of it.
+
+    Attributes:
+        name: What reports call it.
+        hash: The fingerprint of its data, after that was matched to the new vehicle's.
+        builds: The number of its builds.
+        simulated: Whether it is simulated.
+        notes: What could not be matched. They name channels, and so are never published.
+    """
+
+    name: str
+    hash: str
+    builds: int
+    simulated: bool
+    notes: list[str] = []
+
+
 class Planned(BaseModel):
     """What was planned for one entry under one protocol.
 
@@ -108,6 +126,7 @@ class Planned(BaseModel):
         splits: The number of splits.
         settings: The model's settings. One that a grid varies holds all its values.
         default_epochs: How long the model trains if no suite says otherwise.
+        prior: The hash of each source of prior data that the entry trains on.
     """
 
     suite: str
@@ -118,6 +137,7 @@ class Planned(BaseModel):
     splits: int
     settings: dict[str, Any]
     default_epochs: int = Settings().epochs
+    prior: list[str] = []
 
 
 class Provenance(BaseModel):
@@ -132,6 +152,7 @@ class Provenance(BaseModel):
         training_paths: The implementations that trained the networks.
         libraries: How many fits each version of each library trained, as `libraries[name][version]`.
         datasets: The datasets, by name.
+        priors: The sources of prior data of each suite that has any, by the suite's name.
         metrics: The unit and direction of each metric, by name.
         suites: The suites, with all changes from the command line or the caller applied.
         plan: What was planned for each entry and protocol (way of splitting the data).
@@ -145,6 +166,7 @@ class Provenance(BaseModel):
     training_paths: list[PathUse] = []
     libraries: dict[str, dict[str, int]] = {}
     datasets: dict[str, DataRecord]
+    priors: dict[str, list[PriorRecord]] = {}
     metrics: dict[str, Scale]
     suites: list[Suite]
     plan: list[Planned]

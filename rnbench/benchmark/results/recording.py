@@ -22,12 +22,21 @@ from rnbench.benchmark.metrics import metrics_for
 from rnbench.benchmark.planning.cells import Cell, Label
 from rnbench.benchmark.planning.plan import Plan
 from rnbench.benchmark.results import parquet, provenance
-from rnbench.benchmark.results.provenance import DataRecord, DeviceUse, Environment, PathUse, Planned, Provenance
+from rnbench.benchmark.results.provenance import (
+    DataRecord,
+    DeviceUse,
+    Environment,
+    PathUse,
+    Planned,
+    PriorRecord,
+    Provenance,
+)
 from rnbench.benchmark.results.records import Record, library_versions
 from rnbench.benchmark.results.store import Store
 from rnbench.data import Dataset
 from rnbench.data.files import save_dataset
 from rnbench.datasets.simulator.campaign import VERSION as SIMULATOR_VERSION
+from rnbench.fits.prior_data import PriorSource
 from rnbench.preprocessing import suitability
 from rnbench.registry.descriptions import describe_setting
 from rnbench.training.settings import Settings
@@ -56,6 +65,7 @@ def write(folder: Path, plan: Plan, store: Store, environment: Environment | Non
         training_paths=list(_path_uses(records)),
         libraries=_fits_by_library_version(records),
         datasets={dataset.name: _data_record(fingerprint, dataset) for fingerprint, dataset in plan.datasets.items()},
+        priors={suite: [_prior_record(prior) for prior in priors] for suite, priors in plan.priors.items()},
         metrics={metric.name: metric.scale for metric in metrics},
         suites=plan.suites,
         plan=list(_planned_entries(plan)),
@@ -115,6 +125,17 @@ def _data_record(fingerprint: str, dataset: Dataset) -> DataRecord:
     )
 
 
+def _prior_record(prior: PriorSource) -> PriorRecord:
+    dataset = prior.dataset
+    return PriorRecord(
+        name=prior.name,
+        hash=dataset.fingerprint,
+        builds=dataset.block_count,
+        simulated=dataset.simulated,
+        notes=list(prior.notes),
+    )
+
+
 def _planned_entries(plan: Plan) -> Iterator[Planned]:
     """Yield the number of splits and the full settings of each entry under each protocol."""
     cells_by_label: dict[Label, list[Cell]] = defaultdict(list)
@@ -135,7 +156,13 @@ def _planned_entries(plan: Plan) -> Iterator[Planned]:
             details = {"folds": len(first_point.trials), "start": first_point.settings}
             settings["search"] = search.budget.model_dump() | details
         default_epochs = recipe.learner.model.defaults.get("epochs", Settings().epochs)
-        yield Planned(**label._asdict(), splits=len(cells), settings=settings, default_epochs=default_epochs)
+        yield Planned(
+            **label._asdict(),
+            splits=len(cells),
+            settings=settings,
+            default_epochs=default_epochs,
+            prior=list(first_point.final.prior_key),
+        )
 
 
 def _device_uses(records: list[Record]) -> Iterator[DeviceUse]:

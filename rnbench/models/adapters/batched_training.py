@@ -23,7 +23,10 @@ from rnbench.training.trainer import FitSetup, Trainer
 
 
 def make_trainer(
-    tasks: Sequence[Task], place: Placement, trainer_factory: Callable[..., Trainer] | None = None
+    tasks: Sequence[Task],
+    place: Placement,
+    trainer_factory: Callable[..., Trainer] | None = None,
+    pretrained: Sequence[ScaledNetwork] | None = None,
 ) -> tuple[Trainer, list[ScaledNetwork]]:
     """Build the untrained networks of some tasks, and their trainer.
 
@@ -31,11 +34,15 @@ def make_trainer(
         tasks: Tasks that can be trained together, with preprocessed data.
         place: The device, and this process's rank if several train together.
         trainer_factory: A trainer class to use instead of the one that suits `place`, as speed measurements do.
+        pretrained: For each task, a network whose weights replace the random initial ones.
 
     Returns:
         The trainer, and the network of each task. The networks get their trained weights from `Trainer.unstack`.
     """
     fits = [_set_up_fit(task) for task in tasks]
+    if pretrained:
+        for fit, network in zip(fits, pretrained, strict=True):
+            fit.network.module.load_state_dict(network.module.state_dict())
     if place.workers > 1:
         # Several processes train each network together, each on its own share of the rows.
         fits = [shard_for_worker(fit, place.rank, place.workers) for fit in fits]

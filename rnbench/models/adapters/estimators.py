@@ -13,8 +13,12 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rnbench.data import Schema
+from threadpoolctl import threadpool_limits
+
+from rnbench.data import Dataset, Schema
+from rnbench.data.splits import FOLDS
 from rnbench.models.adapters.plugin_estimator import PluginEstimator
+from rnbench.models.adapters.prior_stacking import fit_stacked
 from rnbench.models.contract import CORE_FLOPS, Cost, Learner, Placement, Recipe, Task, Training, TrainingResult
 from rnbench.models.predictors import Predictor, State
 
@@ -32,6 +36,17 @@ _LONGEST_TIMED_SECONDS = 0.5
 
 class _SequentialLearner(Learner):
     """A learner that trains its tasks one after another."""
+
+    def fit(self, tasks: Sequence[Task], place: Placement, checkpoint: bytes | None = None) -> Training:
+        """Train as `Learner.fit` does. With prior data, the model is stacked with models of the sources."""
+        if not tasks[0].priors:
+            return (yield from super().fit(tasks, place, checkpoint))
+        with threadpool_limits(1):
+            return [fit_stacked(task, lambda part: self.fit_to_completion([part], place)[0]) for task in tasks]
+
+    def extra_training_rows(self, recipe: Recipe, rows: int, priors: Sequence[Dataset]) -> list[int]:
+        """Return the sizes of the folds that weight the sources. A source's model is shared, and is not counted."""
+        return [max(1, rows * (FOLDS - 1) // FOLDS)] * FOLDS
 
     @abstractmethod
     def _fit_one(self, task: Task, device: str) -> Predictor:

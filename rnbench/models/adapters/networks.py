@@ -13,24 +13,26 @@ its data. A target is a spectrum to predict, and a suite is the file that lists 
 import statistics
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from rnbench.data import Schema
+from rnbench.data import Dataset, Schema
 from rnbench.models.contract import (
     Capability,
     Check,
     Cost,
     Learner,
     Placement,
-    Progress,
     Recipe,
     Task,
     Training,
     TrainingResult,
-    seed_global_generators,
 )
 from rnbench.models.predictors import Predictor, State
+from rnbench.preprocessing.preparation import Preprocessor
+from rnbench.preprocessing.prior_alignment import joined, pooled_around
 from rnbench.training.settings import Settings
+from rnbench.utils.digests import derive_seed
 
 # The number of steps that are timed to estimate a fit's duration. Their median ignores the slow first steps.
 _TIMED_STEPS = 12
@@ -58,42 +60,49 @@ class NetworkLearner(Learner):
         """Return all of the suite's settings, because they are meant for networks."""
         return suite_settings
 
+    def extra_training_rows(self, recipe: Recipe, rows: int, priors: Sequence[Dataset]) -> list[int]:
+        """Return the number of rows of the pre-training."""
+        return [recipe.augmenter.augmented_row_count(sum(map(len, priors)), recipe.rows["train"])]
+
+    def _prepare(self, task: Task) -> tuple[Preprocessor, list[Task]]:
+        """Prepare a task as `Learner` does. The prior data of each submodel becomes one prepared pre-training set."""
+        preparation, subtasks = super()._prepare(replace(task, priors=()))
+        for index, subtask in enumerate(subtasks):
+            is_for_one_target = len(subtasks) > 1
+            sources = [source for source in task.priors if not is_for_one_target or self.prior_runs(source, index)]
+            if not sources:
+                continue
+            pooled = pooled_around(task.train, sources)
+            seed = derive_seed(task.seed, "pre-training")
+            prepared = preparation(task.recipe.augmenter.augment(pooled, task.recipe.rows["train"], seed))
+            prior = prepared.of_target(index) if is_for_one_target else prepared
+            # Both stages share their scalers. An input that varies only in the prior data must not be scaled to zero.
+            scaled_on = joined([subtask.scaled_on, prior])
+            subtasks[index] = replace(subtask, scaled_on=scaled_on, priors=(prior,))
+        return preparation, subtasks
+
     def _fit(self, tasks: Sequence[Task], place: Placement, checkpoint: bytes | None) -> Training:
-        from rnbench.models.adapters.batched_training import make_trainer, one_core
-        from rnbench.training import checkpoints
+        from rnbench.models.adapters.batched_training import one_core
+        from rnbench.models.adapters.network_stages import train_networks
         from rnbench.training.networks import count_parameters
 
-        seed_global_generators(tasks[0].seed)
-        fit_keys = [task.key for task in tasks]
         with one_core():
-            trainer, networks = make_trainer(tasks, place)
-            started = time.perf_counter()
-            if checkpoint:
-                started -= checkpoints.restore(trainer, fit_keys, checkpoint)  # includes the time before the checkpoint
-
-            def save_checkpoint() -> bytes:
-                return checkpoints.save(trainer, fit_keys, time.perf_counter() - started)
-
-            while not trainer.finished:
-                trainer.train_epoch()
-                yield Progress(trainer.epoch / trainer.settings.epochs, save_checkpoint)
-            curves_by_fit = trainer.curves()
-            seconds_per_fit = (time.perf_counter() - started) / len(tasks)
-            trainer.unstack()
-
+            stage = yield from train_networks(tasks, place, checkpoint)
+        trainer = stage.trainer
         steps_per_epoch = int(trainer.context.step) // trainer.epoch
+        pretraining_steps = sum(trainer.settings.steps(len(prior)) for prior in tasks[0].priors)
         return [
             TrainingResult(
                 predictor=network,
-                seconds=seconds_per_fit,
+                seconds=stage.seconds / len(tasks),
                 parameters=count_parameters(network.module),
-                steps=steps_per_epoch * epochs,
+                steps=pretraining_steps + steps_per_epoch * epochs,
                 curves=curves,
                 by_channel=network.gate_values,
                 path=trainer.path,
                 fallback=trainer.fallback,
             )
-            for network, curves, epochs in zip(networks, curves_by_fit, trainer.kept_epochs, strict=True)
+            for network, curves, epochs in zip(stage.networks, trainer.curves(), trainer.kept_epochs, strict=True)
         ]
 
     def _restore(self, state: State, options: Mapping[str, Any], schema: Schema, seed: int) -> Predictor:

@@ -62,7 +62,7 @@ def blend_shares(errors: Array, folds: Folds) -> Array:
     errors = _downweight_outlying_rows(errors)
     # With the baseline's errors at a norm of 1, the result does not depend on the unit of the target.
     errors /= np.linalg.norm(errors[-1])
-    shares = _best_convex_combination(errors)
+    shares = best_convex_combination(errors)
     shrinkage = _significance_factor(np.tensordot(shares, errors, axes=1), errors[-1], folds)
     return np.asarray(shares[:-1] * shrinkage)
 
@@ -75,7 +75,7 @@ def _downweight_outlying_rows(errors: Array) -> Array:
     return np.asarray(errors * reciprocal(np.maximum(row_error, np.median(row_error)))[:, None])
 
 
-def _best_convex_combination(errors: Array) -> Array:
+def best_convex_combination(errors: Array) -> Array:
     """Return the shares s >= 0 with sum(s) = 1 that minimise |sum over models of s[model] errors[model]|^2.
 
     Non-negative least squares minimises that error plus (sum(s) - 1)^2. Its solution, divided by its sum, solves the

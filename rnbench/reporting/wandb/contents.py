@@ -135,10 +135,22 @@ class PublishableResults(Results):
             curves_by_label[tuple(map(str, label))] = pd.DataFrame(values_by_name, dtype=float)
         return curves_by_label
 
+    @cached_property
+    def extra_tables(self) -> dict[str, pd.DataFrame]:
+        """The tables that only some studies have: the errors by microphone and condition, and those on prior data."""
+        tables = {
+            "errors_by": self.errors_by(),
+            "prior_effects": self.prior_effects(),
+            "prior_curves": self.prior_curves(),
+        }
+        return {name: table for name, table in tables.items() if len(table)}
+
     def _run_config(self, label: dict[str, Any]) -> dict[str, Any]:
         suite = next(suite for suite in self.provenance.suites if suite.name == label["suite"])
         planned = next(row for row in self.provenance.plan if row.model_dump(include=set(_LABEL_COLUMNS)) == label)
         settings = planned.settings | {"rows": suite.rows.model_dump()}  # The numbers of rows after augmentation.
+        if planned.prior:
+            settings["prior"] = planned.prior  # The hashes of the sources.
         simulated = self.provenance.datasets[label["dataset"]].simulated
         return dict(_flattened(settings)) | label | {"study": self.id, "seed": suite.seed, "simulated": simulated}
 

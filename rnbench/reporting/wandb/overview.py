@@ -32,10 +32,7 @@ def log_overview(client: Client, study: PublishableResults, spectra: bool) -> No
     """Create or update the overview run. The measured and predicted spectra are sent only if `spectra` is true."""
     pairs = comparisons(study)
     tables = {"leaderboard": _leaderboard(study), "comparisons": pairs[pairs["metric"] == "rmse"]}
-    # These are the errors for each microphone and each operating condition.
-    breakdown = study.errors_by()
-    if len(breakdown):
-        tables["errors_by"] = breakdown
+    tables |= study.extra_tables
     library_versions = {name: ", ".join(versions) for name, versions in study.provenance.libraries.items()}
     config = {"study": study.id, **study.provenance.environment.versions, **library_versions}
 

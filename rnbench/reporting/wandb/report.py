@@ -106,9 +106,7 @@ def _chart_grid(client: Client, study: PublishableResults, all_series: Sequence[
 
 def _table_grid(client: Client, study: PublishableResults) -> Any:
     """Return the panels that show the Tables of the overview run."""
-    names = ["leaderboard", "comparisons"]
-    if len(study.errors_by()):
-        names.append("errors_by")
+    names = ["leaderboard", "comparisons", *study.extra_tables]
     panels = []
     for row, name in enumerate(names):
         layout = wr.Layout(0, row * _TABLE_HEIGHT, _GRID_WIDTH, _TABLE_HEIGHT)

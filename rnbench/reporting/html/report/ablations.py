@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from rnbench.benchmark.planning.priors import uses_prior
 from rnbench.reporting.html.blocks import Block, TableBlock
 from rnbench.reporting.html.charts import Axis, dot_plot
 from rnbench.reporting.html.report.comparisons import comparison_rows
@@ -41,6 +42,7 @@ def ablation_blocks(study: StudyView) -> Iterator[Block]:
 def _ablation_variants(suite: SuiteView) -> pd.DataFrame:
     """Return the `label`, `model` and `variant` of each variant, except those that have a section of their own."""
     variants = suite.plan[~suite.plan["variant"].isin(["", *IMPROVED_VARIANTS])]
+    variants = variants.loc[[not uses_prior(suite.spec, variant) for variant in variants["variant"]]]
     return variants.drop_duplicates("label")[["label", "model", "variant"]]
 
 

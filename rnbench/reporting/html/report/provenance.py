@@ -78,6 +78,8 @@ def _study_facts(results: Results) -> dict[str, str]:
         facts["Networks trained by"] = "; ".join(_describe_training_path(use) for use in provenance.training_paths)
     for name, dataset_info in provenance.datasets.items():
         facts[f"Data hash of {name}"] = dataset_info.hash
+    for sources in provenance.priors.values():
+        facts |= {f"Data hash of the prior {source.name}": source.hash for source in sources}
     return facts
 
 

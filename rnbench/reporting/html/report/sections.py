@@ -18,6 +18,7 @@ from rnbench.reporting.html.report import (
     measurements,
     networks,
     prediction_errors,
+    priors,
     provenance,
     published,
     ranking,
@@ -70,6 +71,14 @@ SECTIONS = (
         ranking.leaderboard_blocks,
         "Root mean squared error (RMSE) on builds that the model never saw: lower is better. Two intervals can overlap "
         "although the difference is real, because a hard build is hard for every model. The verdicts allow for that.",
+    ),
+    SectionOutline(
+        "prior",
+        "Does the prior data help",
+        priors.prior_blocks,
+        "Each model is trained twice, with and without the data of other vehicles, and is tested on the same builds of "
+        "the new vehicle. A network is pre-trained on the prior data and then fine-tuned. Any other model is combined "
+        "with a model of each source, with weights from a cross-validation of its training builds.",
     ),
     SectionOutline(
         "next",

@@ -1,0 +1,82 @@
+"""Adds prior data to a suite: every entry gets a twin that is also trained on the data of other vehicles.
+
+An entry is one model of a suite with its settings, and its variant is the name that tells it from other entries of that
+model. A twin differs from its entry only in its variant, such as "with prior" or "wide, with prior". So all tables,
+verdicts and charts treat it as one more model.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rnbench import registry
+from rnbench.data import Dataset
+from rnbench.fits.prior_data import PriorSource
+from rnbench.fits.suite import Entry, Suite
+from rnbench.models.adapters import learner_for
+from rnbench.training.settings import Choice
+from rnbench.utils.errors import InputError
+
+_WITH_PRIOR = "with prior"
+
+
+def twin_variant(variant: str) -> str:
+    """Return the variant of an entry's twin."""
+    return f"{variant}, {_WITH_PRIOR}" if variant else _WITH_PRIOR
+
+
+def uses_prior(suite: Suite, variant: str) -> bool:
+    """Return whether a variant of a planned suite is that of a twin."""
+    return bool(suite.prior) and variant.endswith(_WITH_PRIOR)
+
+
+def with_twins(suite: Suite, priors: Sequence[PriorSource]) -> Suite:
+    """Return the suite with a twin after each entry that can use a source. Its `prior` then holds the sources' names.
+
+    Raises:
+        InputError: A source has nothing to teach, no model can use any source, or a variant has a twin's name.
+    """
+    if not priors:
+        return suite.model_copy(update={"prior": []})
+    for prior in priors:
+        _check_shows_effects(prior)
+    entries = []
+    notes = []
+    for entry in suite.models:
+        if entry.variant.endswith(_WITH_PRIOR):
+            raise InputError(f"The variant {entry.variant!r} has a name that --prior needs. Rename it.")
+        entries.append(entry)
+        usable = usable_sources(entry, priors)
+        if usable:
+            entries.append(entry.model_copy(update={"variant": twin_variant(entry.variant)}))
+        if len(usable) < len(priors):
+            extent = "uses only some of the prior data" if usable else "was not trained with the prior data"
+            notes.append(f"{entry.model} {extent}: it needs cross-spectra of the new vehicle's sensors and lines.")
+    if len(entries) == len(suite.models):
+        raise InputError(f"{notes[0]} Add another model, or leave out --prior.")
+    note = " ".join([suite.note, *dict.fromkeys(notes)]).strip()
+    names = [Choice(name=prior.name) for prior in priors]
+    return suite.model_copy(update={"models": entries, "prior": names, "note": note})
+
+
+def usable_sources(entry: Entry, priors: Sequence[PriorSource]) -> tuple[Dataset, ...]:
+    """Return the data of the sources that an entry's model can be trained on, in an order that depends only on them."""
+    learner = learner_for(registry.get(registry.Model, entry.model))
+    usable = []
+    for prior in sorted(priors, key=lambda prior: prior.dataset.fingerprint):
+        targets = range(len(prior.dataset.targets))
+        if any(learner.prior_runs(prior.dataset, target) is not None for target in targets):
+            usable.append(learner.usable_data(prior.dataset))
+    return tuple(usable)
+
+
+def _check_shows_effects(prior: PriorSource) -> None:
+    """Refuse a source from which no model could learn how the noise changes between builds."""
+    dataset = prior.dataset
+    if dataset.block_count < 2:
+        raise InputError(f"The prior {prior.name} has one build, so it shows the effect of no change. Leave it out.")
+    if np.isnan(dataset.X).all() and np.isnan(dataset.covariates).all():
+        raise InputError(
+            f"The prior {prior.name} has no sensor, part, condition or design factor in common with the new data, so "
+            "no model can learn from it. Give them the same names in both."
+        )

@@ -1,0 +1,75 @@
+"""Says in words whether prior data helped a benchmark's models, for the terminal, the report and W&B.
+
+Prior data is that of other vehicles or of simulations. A suite that has some trains each model with and without it.
+"""
+
+import pandas as pd
+
+from rnbench.benchmark.results.leaderboard import Results
+from rnbench.benchmark.results.prior_effects import ABOUT, UNREADABLE
+from rnbench.reporting.phrases import join_with_and
+from rnbench.utils.names import model_label
+
+NOT_READABLE = "cannot be read off"
+READING_NOTE = (
+    "The builds needed without the prior are read off each model's learning curve, which is never extrapolated. "
+    "They are estimates without an interval, so a saving is established only where the verdict is better. "
+    "They cannot be read off a curve that hardly falls."
+)
+# What each verdict says about the prior and a list of models.
+_STATEMENTS = {
+    "better": "It lowers the error of {}.",
+    "worse": "It raises the error of {}.",
+    "equivalent": "It makes no difference that matters to {}.",
+    "undecided": "The test builds do not show whether it helps {}.",
+}
+
+
+def prior_sentences(results: Results, suite: str) -> list[str]:
+    """Name a suite's sources of prior data, and the models that it helped. The list is empty without prior data."""
+    sources = results.provenance.priors.get(suite)
+    if not sources:
+        return []
+    names = [f"{source.name} ({source.builds} {'simulated ' * source.simulated}builds)" for source in sources]
+    sentences = [f"The prior data is {join_with_and(names)}. Only the new vehicle's builds are tested."]
+    effects = main_effects(results, suite)
+    for verdict, statement in _STATEMENTS.items():
+        labels = entry_labels(effects[effects["verdict"] == verdict])
+        if labels:
+            sentences.append(statement.format(join_with_and(labels)))
+    return sentences
+
+
+def main_effects(results: Results, suite: str, protocol: str | None = None) -> pd.DataFrame:
+    """Return a suite's `Results.prior_effects` under one protocol, by default its first."""
+    effects = results.prior_effects()
+    protocol = protocol or results.protocols(suite)[0].name
+    return effects[(effects["suite"] == suite) & (effects["protocol"] == protocol)]
+
+
+def at_half_the_builds(curves: pd.DataFrame) -> pd.DataFrame:
+    """Select the point of one suite's `Results.prior_curves` that summarises them, for every model.
+
+    It is the largest number of training builds that is at most half of the largest. The rule does not look at the
+    errors, so it cannot pick the most favourable point.
+    """
+    sizes = curves["train_builds"]
+    half = max(sizes.max() / 2, sizes.min())
+    chosen_size: float = sizes[sizes <= half].max()
+    return curves[sizes == chosen_size]
+
+
+def builds_needed(curves: pd.DataFrame) -> list[str]:
+    """Describe for each row of `Results.prior_curves` how many builds give the same error without the prior."""
+    texts = []
+    for reading, builds in zip(curves["reading"], curves["builds_without"], strict=True):
+        if reading == UNREADABLE or pd.isna(reading):
+            texts.append(NOT_READABLE)
+        else:
+            texts.append(f"{reading} {builds:.1f}" if reading == ABOUT else f"{reading} {builds:.0f}")
+    return texts
+
+
+def entry_labels(table: pd.DataFrame) -> list[str]:
+    """Return the label of each row's model and variant."""
+    return list(map(model_label, table["model"], table["variant"]))
