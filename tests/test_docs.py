@@ -15,7 +15,17 @@ BLOCK = re.compile(r"(?:[Ss]ave (?:this|it) as `([^`]+)`:\n\n)?```(\w*)\n(.*?)``
 
 
 @pytest.mark.parametrize(
-    "page", ["your-data.md", "running.md", "results.md", "deciding.md", "adding-a-model.md", "campaigns.md", "paths.md"]
+    "page",
+    [
+        "your-data.md",
+        "running.md",
+        "prior-benchmark.md",
+        "results.md",
+        "deciding.md",
+        "adding-a-model.md",
+        "campaigns.md",
+        "paths.md",
+    ],
 )
 def test_examples(page, cli, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))

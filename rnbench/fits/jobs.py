@@ -159,6 +159,7 @@ def _kind(fit: Fit) -> tuple[object, ...]:
 
 
 def _extra_training_rows(fit: Fit, train_row_count: int) -> list[int]:
+    """Return the number of rows of each further training that the fit's prior data needs, such as a pre-training."""
     return fit.recipe.learner.extra_training_rows(fit.recipe, train_row_count, fit.priors) if fit.priors else []
 
 

@@ -1,6 +1,11 @@
 """Says in words whether prior data helped a benchmark's models, for the terminal, the report and W&B.
 
-Prior data is that of other vehicles or of simulations. A suite that has some trains each model with and without it.
+Prior data is that of other vehicles or of simulations, and a source is one dataset of it. A suite lists the models to
+compare. If it has prior data, each model is trained with and without it, and a paired test gives the `verdict`. A build
+is one prototype, a protocol is a rule for splitting the builds, and a variant names a set of a model's settings.
+
+`Results.prior_effects` has a row for each model and protocol. `Results.prior_curves` has one for each model and number
+of `train_builds`, with `builds_without`: the number of builds that gives the same error without the prior.
 """
 
 import pandas as pd

@@ -1,6 +1,13 @@
-"""`rnbench run --prior`: what is trained, that the prior only ever trains, and what is reported."""
+"""`rnbench run --prior`: what is trained, that the prior only ever trains, and what is reported.
+
+Prior data is that of other vehicles, and a source is one dataset of it. A build is one prototype, and has one row here.
+A fit is one model trained on one split of the new vehicle's builds. A plan lists a suite's fits: each of its cells is
+one model on one split, and has a point for each setting to try, whose `final` fit is tested. `TINY` is a suite with
+five splits and two epochs.
+"""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,6 +31,7 @@ from tests.studies import HERE, TINY, held_out, run, write_suite
 
 FREQ = np.arange(20.0, 275.0, 15.0)
 CHANNELS = [Channel(f"part {index}", unit="dB re 1 N/m") for index in range(8)]
+# The change in dB at each line for 1 dB more stiffness of each part, [parts, lines].
 EFFECTS = np.random.default_rng(0).normal(size=(len(CHANNELS), len(FREQ)))
 
 
@@ -78,7 +86,7 @@ def test_each_model_is_compared_with_itself_without_the_prior(results):
 
 def test_the_learning_curves_show_the_builds_that_were_saved(results):
     curves = results.prior_curves().set_index(["model", "train_builds"])
-    assert curves.loc["ridge"].index.tolist() == [2, 4, 5, 6, 7, 8]
+    assert curves.loc["ridge"].index.tolist() == [2, 3, 4, 5, 6, 7, 8]
     assert curves.loc[("ridge", 4), ["reading", "builds_without", "builds_saved"]].tolist() == ["more than", 8, 4]
 
 
@@ -155,7 +163,7 @@ def test_training_resumes_exactly_in_either_stage(model, epochs_done):
 
 
 def test_altering_a_test_build_changes_nothing_that_was_trained_with_a_prior():
-    """The source lacks a part and some lines, so that its tables are completed from those of the new vehicle."""
+    """The source lacks a part and some lines, so that its tables must be completed when it is matched."""
     source = OLD.rebuild(X=OLD.X[:, 1:, :12], y=OLD.y[:, :12], freq=FREQ[:12], channels=CHANNELS[1:])
     test_row = grouped_split(NEW.block, 0, 0)[1][0]
     noise = np.random.default_rng(0).normal(0, 10, NEW.spectra.shape) * (np.arange(10) == test_row)[:, None, None]
@@ -164,12 +172,30 @@ def test_altering_a_test_build_changes_nothing_that_was_trained_with_a_prior():
     before, after = (fits_of([source], data, **suite) for data in (NEW, altered))
     assert len(before) == 14
     for first, second in zip(before, after, strict=True):
-        np.testing.assert_allclose(
-            predictions(train(first), NEW),
-            predictions(train(second, altered), NEW),
-            atol=1e-4,
-            err_msg=first.recipe.name,
-        )
+        assert first.prior_key == second.prior_key
+        expected = predictions(train(first), NEW)
+        np.testing.assert_array_equal(predictions(train(second, altered), NEW), expected, err_msg=first.recipe.name)
+
+
+def test_no_row_of_a_prior_is_scored_or_stops_the_training():
+    suite = {"models": [{"model": "cnn", "grid": {"lr": [0.01, 0.1]}}], "settings": {"early_stopping": 1}}
+    plan = make_plan(TINY | suite | {"protocols": {"grouped": 1}}, data=NEW, prior=OLD)
+    fits = [fit for cell in plan.cells for point in cell.points for fit in (point.final, *point.trials)]
+    fits = [fit for fit in fits if fit.priors]
+    assert len(fits) == 2 * (1 + 3)
+    new_spectra = {spectrum.tobytes() for spectrum in NEW.y}
+    for fit in fits:
+        division = fit.divide(NEW)
+        for rows in (division.parts["test"], division.stopping, division.baseline_rows):
+            assert len(rows) and {spectrum.tobytes() for spectrum in rows.y} <= new_spectra
+
+
+def test_a_search_early_stopping_and_design_inputs_work_with_a_prior(tmp_path):
+    searched = {"model": "cnn", "search": {"trials": 2, "searcher": "random", "lr": {"log": [0.001, 0.1]}}}
+    fields = {"settings": {"epochs": 2, "early_stopping": 1}, "protocols": {"grouped": 1}, "inputs": "design"}
+    results = run(tmp_path, NEW, overrides={"prior": OLD}, models=[searched], **fields)
+    assert results.failures.empty and set(results.learning["status"]) == {"ok"}
+    assert results.prior_curves()["train_builds"].min() == 2
 
 
 def test_a_prior_finds_no_signal_in_null_data():
@@ -248,6 +274,20 @@ def test_a_cluster_plans_the_same_fits(tmp_path):
     write_bundle(tmp_path, plan, [], [])
     remote = make_plan(tmp_path / "study" / "study.yaml")
     assert [fit.key for fit in remote.fits()] == [fit.key for fit in plan.fits()]
+
+
+def test_a_cluster_does_not_repeat_the_note_on_a_model_that_cannot_use_the_prior(tmp_path):
+    car = CoupledCampaign(seed=2)
+    plan = make_plan({"models": ["ridge", "otpa"]}, data=car.dataset(range(5)), prior=car.related().cae(3))
+    write_bundle(tmp_path, plan, [], [])
+    [remote] = make_plan(tmp_path / "study" / "study.yaml").suites
+    assert remote.note.count("otpa was not trained") == 1
+
+
+def test_results_from_before_the_option_have_empty_tables():
+    for folder in (Path(__file__).parents[1] / "stored").glob("v*/results"):
+        results = rnbench.Results(folder)
+        assert len(results.leaderboard()) and results.prior_effects().empty and results.prior_curves().empty
 
 
 def test_the_command_takes_the_prior_from_the_suite_or_the_option(cli, tmp_path):

@@ -4,7 +4,7 @@ A study is a set of suites (descriptions of benchmarks) with one results folder.
 overrides (changes) from the command line applied, and lists the fits (single trainings). `launcher` uploads the bundle:
 
     code/rnbench/  This copy of the package.
-    study/         The suites with all overrides applied, and their datasets.
+    study/         The suites with all overrides applied, their datasets and their prior data.
     plugins/       The user's plugin files.
     start.sh       Starts run.sh in the background.
     run.sh         Runs `rnbench run`. It writes to `outbox/`, the only folder that is downloaded again.
@@ -66,14 +66,17 @@ def write_bundle(folder: Path, plan: Plan, plugins: Sequence[str | Path], option
         atomic.write(folder / name, content)
     for fingerprint, dataset in plan.datasets.items():
         save_dataset(dataset, folder / "study" / f"{fingerprint}.parquet")
-    for name, source in {name: source for suite in plan.priors for name, source in _prior_files(plan, suite)}.items():
+    prior_files: dict[str, Dataset] = {}  # Several suites may have the same source, which is saved once.
+    for suite in plan.suites:
+        prior_files |= _prior_files(plan, suite.name)
+    for name, source in prior_files.items():
         save_dataset(source, folder / "study" / name)
 
 
-def _prior_files(plan: Plan, suite: str) -> list[tuple[str, Dataset]]:
-    """Return the file name and the unmatched data of each of a suite's sources of prior data."""
+def _prior_files(plan: Plan, suite: str) -> dict[str, Dataset]:
+    """Return a suite's sources of prior data by file name, as they were given. The head node matches them again."""
     originals = [prior.original for prior in plan.priors.get(suite, []) if prior.original]
-    return [(f"{original.fingerprint}.parquet", original) for original in originals]
+    return {f"{original.fingerprint}.parquet": original for original in originals}
 
 
 def _package_files() -> dict[str, bytes]:
@@ -93,7 +96,7 @@ def _suite_files(plan: Plan) -> dict[str, str]:
         possible_curves = [entry.model for entry in suite.models] if RANKING_PROTOCOL in suite.protocols else []
         suites[f"{index}.yaml"] = suite.model_dump(mode="json") | {
             "data": f"{fingerprint_by_suite[suite.name]}.parquet",
-            "prior": [name for name, _ in _prior_files(plan, suite.name)],
+            "prior": list(_prior_files(plan, suite.name)),
             # The head node adds the entries with prior data again.
             "models": [entry.model_dump(mode="json") for entry in suite.models if not uses_prior(suite, entry.variant)],
             "add_plugins": False,  # The plugins' models are already listed in the suite.

@@ -38,7 +38,8 @@ from rnbench.utils.yamlfile import with_known_keys
 LEARNING_CURVE_SPLITS = 10
 # A learning curve has at most this many numbers of training builds. Each costs one fit for every split.
 LEARNING_CURVE_SIZES = 5
-# With prior data, a curve also has these numbers of builds. Two is the fewest that can show whether a source helps.
+# With prior data (that of other vehicles), a curve also has these numbers of builds, where a prior matters most. Two is
+# the fewest with which cross-validation can weight a source of prior data.
 _FEWEST_BUILDS_WITH_PRIOR = (2, 3)
 
 # Returns an entry's recipe with some settings added or replaced.
@@ -134,7 +135,10 @@ def cells_of(suite: Suite, entry: Entry, dataset: Dataset, priors: tuple[Dataset
 
 
 def _learning_curve_splits(suite: Suite, entry: Entry) -> int:
-    """Return the most splits of an entry's learning curve. With prior data, every model has one round at least."""
+    """Return on how many splits, at most, an entry gets a learning curve.
+
+    With prior data, every model gets one on at least `FOLDS` splits, which together test each build once.
+    """
     if entry.model in suite.learning_curve:
         return LEARNING_CURVE_SPLITS
     return FOLDS if suite.prior else 0
@@ -146,9 +150,7 @@ def _learning_curve_sizes(dataset: Dataset, has_prior: bool) -> list[int]:
     largest = dataset.block_count * (FOLDS - 1) // FOLDS
     sizes = np.linspace(MIN_TRAINING_BUILDS, largest, LEARNING_CURVE_SIZES).round()
     if has_prior:
-        # The second of these is needed only where the other sizes are too few for a curve.
-        count = 1 if len(np.unique(sizes)) == LEARNING_CURVE_SIZES else 2
-        sizes = np.append(sizes, _FEWEST_BUILDS_WITH_PRIOR[:count])
+        sizes = np.append(sizes, _FEWEST_BUILDS_WITH_PRIOR)
     return [int(size) for size in np.unique(sizes)]
 
 

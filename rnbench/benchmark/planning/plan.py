@@ -20,7 +20,7 @@ from rnbench import registry
 from rnbench.benchmark.planning.cells import Cell, cells_of
 from rnbench.benchmark.planning.objects import replace_objects_by_names
 from rnbench.benchmark.planning.overrides import Overrides, apply_overrides
-from rnbench.benchmark.planning.priors import usable_sources, uses_prior, with_twins
+from rnbench.benchmark.planning.priors import load_sources, usable_sources, uses_prior, with_twins
 from rnbench.benchmark.planning.search import FitErrors, Request, Suggestions
 from rnbench.benchmark.planning.suite_checks import (
     check_size,
@@ -31,7 +31,7 @@ from rnbench.benchmark.planning.suite_checks import (
 from rnbench.data import Dataset
 from rnbench.fits.data_sources import load_training_data
 from rnbench.fits.fit import Fit
-from rnbench.fits.prior_data import PriorSource, Source, as_source_list, load_priors
+from rnbench.fits.prior_data import PriorSource, Source, as_source_list
 from rnbench.fits.suite import Suite, SuiteSource, load_suites
 from rnbench.registry.plugins import load_plugins
 from rnbench.utils.errors import InputError
@@ -130,12 +130,13 @@ def make_plan(suite: SuiteSource, **overrides: Unpack[Overrides]) -> Plan:
         suite, overrides = replace_objects_by_names(suite, overrides)
         name, suites = load_suites(suite)
         suites = apply_overrides(suites, overrides, plugin_models)
-        check_size(suites, overrides.get("prior"))
+        prior = overrides.get("prior")
+        given_prior = None if prior is None else as_source_list(prior)
+        check_size(suites, has_given_prior=bool(given_prior))
         warn_of_unequal_budgets(suites)
         data = overrides.get("data")
-        prior = overrides.get("prior")
         given_dataset = None if data is None else load_training_data(data)
-        return _plan_suites(name, suites, given_dataset, None if prior is None else as_source_list(prior))
+        return _plan_suites(name, suites, given_dataset, given_prior)
 
 
 def _plan_suites(
@@ -156,7 +157,7 @@ def _plan_suites(
         # Suites with the same data and sources share them, so that they are matched and logged once.
         prior_key = (dataset.fingerprint, repr(suite.prior) if given_prior is None else "")
         if prior_key not in loaded_priors:
-            loaded_priors[prior_key] = load_priors(suite.prior if given_prior is None else given_prior, dataset)
+            loaded_priors[prior_key] = load_sources(suite.prior if given_prior is None else given_prior, dataset)
         priors = loaded_priors[prior_key]
         if priors:
             priors_by_suite[suite.name] = priors

@@ -1,8 +1,11 @@
 """Adds prior data to a suite: every entry gets a twin that is also trained on the data of other vehicles.
 
-An entry is one model of a suite with its settings, and its variant is the name that tells it from other entries of that
-model. A twin differs from its entry only in its variant, such as "with prior" or "wide, with prior". So all tables,
-verdicts and charts treat it as one more model.
+A suite lists the models to compare on the new vehicle's data. An entry is one of those models with its settings, and
+its variant is the name that tells it from other entries of that model, or "". A twin differs from its entry only in its
+variant, such as "with prior" or "wide, with prior". So all tables, verdicts and charts treat it as one more model.
+
+A source is one dataset of prior data, already matched to the new vehicle's: whatever it lacks is NaN. A build is one
+prototype, and `block_count` counts the builds that have different parts. A target is a microphone to predict.
 """
 
 from collections.abc import Sequence
@@ -11,13 +14,28 @@ import numpy as np
 
 from rnbench import registry
 from rnbench.data import Dataset
-from rnbench.fits.prior_data import PriorSource
+from rnbench.data.splits import FOLDS
+from rnbench.fits.prior_data import PriorSource, Source, load_priors
 from rnbench.fits.suite import Entry, Suite
 from rnbench.models.adapters import learner_for
 from rnbench.training.settings import Choice
 from rnbench.utils.errors import InputError
 
 _WITH_PRIOR = "with prior"
+# Why a model cannot use a source. Only the transfer path models need more of a source than `_check_shows_effects` asks.
+_NEEDS_CROSS_SPECTRA = f"it needs cross-spectra of the new vehicle's sensors and lines, in at least {FOLDS} builds"
+
+
+def load_sources(sources: Sequence[Source], new: Dataset) -> list[PriorSource]:
+    """Load sources and match them to the new vehicle's data, without using any of its values.
+
+    Matching completes a part's missing axes and lines from the new vehicle's mean stiffness or damping tables. That
+    mean includes the builds that a benchmark tests on, so flat tables take its place here. They serve as well, because
+    the models learn only how a source's builds differ from their own mean.
+    """
+    if not sources:
+        return []
+    return load_priors(sources, new.replace(X=np.ones_like(new.X)))
 
 
 def twin_variant(variant: str) -> str:
@@ -26,12 +44,14 @@ def twin_variant(variant: str) -> str:
 
 
 def uses_prior(suite: Suite, variant: str) -> bool:
-    """Return whether a variant of a planned suite is that of a twin."""
+    """Return whether a variant is that of a twin, in a suite that `with_twins` has returned."""
     return bool(suite.prior) and variant.endswith(_WITH_PRIOR)
 
 
 def with_twins(suite: Suite, priors: Sequence[PriorSource]) -> Suite:
     """Return the suite with a twin after each entry that can use a source. Its `prior` then holds the sources' names.
+
+    The suite's `note`, which is printed with the results, gains a sentence for each model that cannot use every source.
 
     Raises:
         InputError: A source has nothing to teach, no model can use any source, or a variant has a twin's name.
@@ -51,16 +71,22 @@ def with_twins(suite: Suite, priors: Sequence[PriorSource]) -> Suite:
             entries.append(entry.model_copy(update={"variant": twin_variant(entry.variant)}))
         if len(usable) < len(priors):
             extent = "uses only some of the prior data" if usable else "was not trained with the prior data"
-            notes.append(f"{entry.model} {extent}: it needs cross-spectra of the new vehicle's sensors and lines.")
+            notes.append(f"{entry.model} {extent}: {_NEEDS_CROSS_SPECTRA}.")
     if len(entries) == len(suite.models):
         raise InputError(f"{notes[0]} Add another model, or leave out --prior.")
-    note = " ".join([suite.note, *dict.fromkeys(notes)]).strip()
+    # On a cluster, a suite is planned a second time, and then has these notes already.
+    new_notes = [note for note in dict.fromkeys(notes) if note not in suite.note]
+    note = " ".join([suite.note, *new_notes]).strip()
     names = [Choice(name=prior.name) for prior in priors]
     return suite.model_copy(update={"models": entries, "prior": names, "note": note})
 
 
 def usable_sources(entry: Entry, priors: Sequence[PriorSource]) -> tuple[Dataset, ...]:
-    """Return the data of the sources that an entry's model can be trained on, in an order that depends only on them."""
+    """Return the data of the sources on which an entry's model can be trained for at least one target.
+
+    They are sorted by their content hash, so that the order in which they were given does not change a fit's identity.
+    Their cross-spectra, which are large, are dropped unless the model uses them.
+    """
     learner = learner_for(registry.get(registry.Model, entry.model))
     usable = []
     for prior in sorted(priors, key=lambda prior: prior.dataset.fingerprint):
@@ -75,6 +101,7 @@ def _check_shows_effects(prior: PriorSource) -> None:
     dataset = prior.dataset
     if dataset.block_count < 2:
         raise InputError(f"The prior {prior.name} has one build, so it shows the effect of no change. Leave it out.")
+    # `X` holds the sensors' spectra and the parts' tables, and `covariates` the conditions and design factors.
     if np.isnan(dataset.X).all() and np.isnan(dataset.covariates).all():
         raise InputError(
             f"The prior {prior.name} has no sensor, part, condition or design factor in common with the new data, so "

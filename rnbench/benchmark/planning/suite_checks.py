@@ -23,15 +23,15 @@ log = logging.getLogger(__name__)
 MAX_FITS = 200_000
 
 
-def check_size(suites: list[Suite], given_prior: object = None) -> None:
+def check_size(suites: list[Suite], has_given_prior: bool = False) -> None:
     """Raise an `InputError` if the suites ask for more than `MAX_FITS` fits.
 
-    The count is approximate. It leaves out learning curves, and the final fit of each chosen point. Prior data,
-    which is a suite's own or the `given_prior`, doubles it.
+    The count is approximate. It leaves out learning curves, and the final fit of each chosen point. Prior data
+    doubles it, whether it is a suite's own or was given for all suites (`has_given_prior`).
     """
     fits = 0
     for suite in suites:
-        splits = sum(suite.protocols.values()) * (2 if suite.prior or given_prior else 1)
+        splits = sum(suite.protocols.values()) * (2 if suite.prior or has_given_prior else 1)
         for entry in suite.models:
             grid_points = math.prod(len(values) for values in entry.grid.values())
             points = suite.trials_of(entry) if entry.search else grid_points

@@ -1,7 +1,12 @@
 """Compares each model with itself without prior data, and reads the builds that were saved off the learning curves.
 
-A suite with prior data has every entry twice: as it was written, and as a twin that also trains on the data of other
-vehicles (see `planning.priors`). Both are tested on the same builds of the new vehicle.
+A suite lists the models to compare on one dataset. An entry is one of them, and is identified by the `ENTRY_COLUMNS`:
+suite, dataset, model and variant. A suite with prior data has every entry twice: as it was written, and as a twin that
+also trains on the data of other vehicles. The twin has another variant, such as "with prior". Both are tested on the
+same builds (prototypes) of the new vehicle.
+
+A protocol is a rule for splitting the builds into training and test sets. A learning curve is a model's test RMSE
+against its number of training builds. Every RMSE is pooled over the test builds, and is in the microphone's unit.
 """
 
 import numpy as np
@@ -21,7 +26,7 @@ FEWER_THAN = "fewer than"
 UNREADABLE = "unreadable"
 
 # A curve is flat if its error falls by less than this share from its first point to its last. On such a curve, the
-# scatter of the errors would move a reading by many builds.
+# scatter of the errors would move a reading by many builds. The value is a judgement, and was not calibrated.
 _MIN_RELATIVE_FALL = 0.1
 _ERROR_COLUMNS = ["rmse_without", "rmse_with"]
 _PAIR_COLUMNS = ["difference", "ci_low", "ci_high", "verdict", "reason"]
@@ -29,7 +34,10 @@ _READING_COLUMNS = ["reading", "builds_without", "builds_saved"]
 
 
 def prior_effects(results: Tables) -> pd.DataFrame:
-    """Return the table that `Results.prior_effects` describes."""
+    """Return a row for each entry and protocol: its RMSE without and with the prior, and the paired test of the two.
+
+    `Results.prior_effects` describes the columns.
+    """
     twins = _twins(results)
     if twins.empty:
         return pd.DataFrame(columns=[*ENTRY_COLUMNS, "protocol", *_ERROR_COLUMNS, *_PAIR_COLUMNS])
@@ -44,7 +52,10 @@ def prior_effects(results: Tables) -> pd.DataFrame:
 
 
 def prior_curves(results: Tables) -> pd.DataFrame:
-    """Return the table that `Results.prior_curves` describes."""
+    """Return a row for each entry and number of training builds: both errors, and the builds that the prior saves.
+
+    `Results.prior_curves` describes the columns.
+    """
     columns = [*ENTRY_COLUMNS, "train_builds", *_ERROR_COLUMNS, *_READING_COLUMNS]
     twins = _twins(results)
     if twins.empty or not (results.folder / "learning.parquet").exists():
@@ -58,10 +69,10 @@ def prior_curves(results: Tables) -> pd.DataFrame:
     rows = []
     for _, curve in points.groupby(ENTRY_COLUMNS, sort=False):
         curve = curve.sort_values("train_builds")
+        sizes = curve["train_builds"].to_numpy(float)
+        errors_without = curve["rmse_without"].to_numpy()
         for row in curve.to_dict("records"):
-            reading, builds = equivalent_builds(
-                curve["train_builds"].to_numpy(float), curve["rmse_without"].to_numpy(), row["rmse_with"]
-            )
+            reading, builds = equivalent_builds(sizes, errors_without, row["rmse_with"])
             saved = builds - row["train_builds"]
             rows.append(row | {"reading": reading, "builds_without": builds, "builds_saved": saved})
     return pd.DataFrame(rows, columns=columns)
@@ -92,7 +103,7 @@ def equivalent_builds(sizes: Array, errors: Array, error: float) -> tuple[str, f
         return FEWER_THAN, sizes[0]
     # Where the curve has a plateau, the fewest builds that reach the error count.
     after = int(np.argmax(falling <= error))
-    segment = [after, max(after - 1, 0)]
+    segment = [after, max(after - 1, 0)]  # In the order of increasing error, which `interp` needs.
     return ABOUT, float(np.interp(error, falling[segment], sizes[segment]))
 
 
@@ -100,9 +111,13 @@ def _twins(results: Tables) -> pd.DataFrame:
     """Return the entries that have a twin, with its variant in the column `twin`."""
     plan = results.provenance.plan
     with_prior = {(row.suite, row.model, row.variant) for row in plan if row.prior}
-    rows = [(row.suite, row.dataset, row.model, row.variant, twin_variant(row.variant)) for row in plan]
-    rows = [row for row in dict.fromkeys(rows) if (row[0], row[2], row[4]) in with_prior]
-    return pd.DataFrame(rows, columns=[*ENTRY_COLUMNS, "twin"])
+    rows = []
+    for row in plan:
+        twin = twin_variant(row.variant)
+        if (row.suite, row.model, twin) in with_prior:
+            rows.append((row.suite, row.dataset, row.model, row.variant, twin))
+    # The plan has a row for each entry under each protocol.
+    return pd.DataFrame(rows, columns=[*ENTRY_COLUMNS, "twin"]).drop_duplicates()
 
 
 def _with_both_errors(twins: pd.DataFrame, errors: pd.DataFrame) -> pd.DataFrame:
@@ -117,7 +132,8 @@ def _paired_verdicts(results: Tables, protocol: str) -> pd.DataFrame:
     pairs = comparisons(results, "rmse", protocol=protocol)
     pairs = pairs[pairs["model_a"] == pairs["model_b"]]
     pairs = pairs.rename(columns={"model_a": "model", "variant_a": "variant", "variant_b": "twin"})
-    # The stored difference is that of the earlier variant minus the later.
+    # In `comparisons`, side a is the variant that the suite lists first, and a twin always follows its entry. The
+    # difference there is a minus b, and a verdict of "a" or "b" names the better side.
     pairs = pairs.assign(
         difference=-pairs["difference"].astype(float),
         ci_low=-pairs["ci_high"].astype(float),

@@ -1,8 +1,11 @@
 """Runs the stages in which a fit batch of networks is trained, and saves and restores their checkpoints.
 
+A task describes one network to train, with its settings and its data. A fit batch is a group of tasks that one trainer
+trains at the same time. Prior data is that of other vehicles.
+
 Without prior data there is one stage. With it, the networks are pre-trained on the prior data, and then fine-tuned on
-the new vehicle's rows. Both stages have the recipe's settings, and each starts with a fresh optimiser. Only the last
-one can stop early, because prior data never validates. This module imports PyTorch.
+the new vehicle's rows. Both stages have the same settings and scalers, and each starts with a fresh optimiser. Only the
+last one can stop early, because prior data is never used for validation. This module imports PyTorch.
 """
 
 import time
@@ -19,11 +22,12 @@ class Stage:
     """One stage of training a fit batch.
 
     Args:
-        tasks: The prepared tasks.
-        place: Where to train.
+        tasks: The tasks, whose data has been preprocessed.
+        place: The device to train on.
         previous: The finished stage whose weights and training time this one continues from.
 
     Attributes:
+        fit_keys: The identifier of each task. A checkpoint is accepted only if it was saved under the same ones.
         trainer: The trainer of all tasks.
         networks: The network of each task. They have their trained weights once `train` has ended.
         seconds: The training time so far, including that of earlier stages and before a checkpoint.
@@ -49,7 +53,7 @@ class Stage:
             self.trainer.train_epoch()
             self.seconds = time.perf_counter() - started
             yield Progress((index + self.trainer.epoch / self.trainer.settings.epochs) / count, self._checkpoint)
-        self.trainer.unstack()
+        self.trainer.unstack()  # Copies the trainer's batched weights back into `networks`.
 
     def _checkpoint(self) -> bytes:
         return checkpoints.save(self.trainer, self.fit_keys, self.seconds)
@@ -58,7 +62,13 @@ class Stage:
 def train_networks(
     tasks: Sequence[Task], place: Placement, checkpoint: bytes | None
 ) -> Generator[Progress, None, Stage]:
-    """Train prepared tasks, each of which has one pre-training set as its `priors` or none. Return the last stage."""
+    """Train the networks through all stages. This generator yields the progress, and returns the finished last stage.
+
+    Args:
+        tasks: Preprocessed tasks. Either none has `priors`, or each has one dataset there, which pools all sources.
+        place: The device to train on.
+        checkpoint: The state of an interrupted stage, or None. It is ignored unless it belongs to these tasks.
+    """
     if not tasks[0].priors:
         stage = Stage(tasks, place)
         stage.resume(checkpoint)
@@ -70,12 +80,13 @@ def train_networks(
     if fine_tuning is None or not fine_tuning.resume(checkpoint):
         pretraining = Stage([_pretraining_task(task) for task in tasks], place)
         pretraining.resume(checkpoint)
-        yield from pretraining.train(0, 2)
+        yield from pretraining.train(index=0, count=2)
         fine_tuning = Stage(tasks, place, previous=pretraining)
-    yield from fine_tuning.train(1, 2)
+    yield from fine_tuning.train(index=1, count=2)
     return fine_tuning
 
 
 def _pretraining_task(task: Task) -> Task:
+    """Return the task with its prior data as the training set. Its own key tells the stages' checkpoints apart."""
     [prior] = task.priors
     return replace(task, key=f"{task.key}/pre-training", train=prior, validation=None, priors=())

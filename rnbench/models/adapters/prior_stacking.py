@@ -6,13 +6,20 @@ The model is trained on the new vehicle's builds, and separately on each source 
 
 A source's model supplies only the changes between builds, and the mean spectrum is always the new vehicle's. The
 weights are at least zero, and minimise the error of a cross-validation over the new vehicle's training builds. So a
-source that does not help gets no weight. The method needs nothing of a model but training and predicting.
+source that does not help gets little or no weight. The method needs nothing of a model but training and predicting.
 
-A source is a `Dataset` in the new vehicle's schema, in which whatever it lacks is NaN.
+A source is the `Dataset` of another vehicle or of a simulation. It has the channels and spectral lines (frequencies) of
+the new vehicle's data, and whatever it lacks is NaN. A build is one prototype, and a run or row is one measurement of
+it. `block` labels each row's build, where builds with the same parts count as one. `X` holds the input spectra
+[rows, channels, lines], and `Y` those of the targets, which are the microphones, [rows, targets, lines]. With one
+target, `y` is [rows, lines]. A covariate is a condition of a run, such as its speed, or a design factor, such as the
+tyre brand. A `Task` describes one training: the model with its settings (`recipe`), its training set and its `priors`.
+`Folds` lists the training rows and the test rows of each fold of a cross-validation.
 """
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,9 +36,9 @@ from rnbench.utils.errors import ModelError
 # Trains the model on one task that has no prior data.
 Train = Callable[[Task], TrainingResult]
 
-# The most models of sources that a process keeps. More would use more memory, and fewer would mean more training.
+# The most models of sources that a process keeps: enough for four sources with four microphones each.
 _CACHE_SIZE = 16
-# A source's model does not depend on the split, so all fits share it. The key is that of its task.
+# A source's model does not depend on the split, so all splits share it. The key is that of its task.
 _source_models: dict[str, "SourceModel"] = {}
 
 
@@ -57,6 +64,10 @@ class SourceModel:
         """Predict the source vehicle's spectra, [rows, 1, lines], if its inputs deviated from their mean as these do.
 
         An input that never varied in the source keeps its value there, because the model cannot know its effect.
+
+        Args:
+            dataset: Runs of the new vehicle.
+            new_mean_inputs: The mean input spectra of the new vehicle's training runs, [channels, lines].
         """
         X = self.mean_inputs + self.input_varies * (dataset.X - new_mean_inputs)
         covariates = np.where(self.covariate_varies, dataset.covariates, np.nan)
@@ -92,7 +103,10 @@ class StackedPredictor:
 
 
 def fit_stacked(task: Task, train: Train) -> TrainingResult:
-    """Train a model on the new vehicle and on each source of a task's prior data, and weight the results."""
+    """Train a model on the new vehicle and on each source of a task's prior data, and weight the results.
+
+    With a single training build, nothing can be cross-validated, so the sources get no weight.
+    """
     sources_by_target = [_models_of_target(task, target, train) for target in range(len(task.train.targets))]
     started = time.perf_counter()  # The sources' models are shared, so their time is charged to no fit.
     alone = replace(task, priors=())
@@ -114,7 +128,7 @@ def _models_of_target(task: Task, target: int, train: Train) -> list[SourceModel
     """Return the model of one microphone for each source that the task's model can be trained on."""
     models = []
     for source in task.priors:
-        runs = task.recipe.learner.prior_runs(source, target)
+        runs = task.recipe.learner.prior_runs(source, target)  # The source's runs that have this microphone.
         if runs is None:
             continue
         key = f"{task.recipe.key}/{source.fingerprint}/{target}"
@@ -123,7 +137,7 @@ def _models_of_target(task: Task, target: int, train: Train) -> list[SourceModel
                 _source_models.clear()
             runs = with_absent_channels_constant(runs)
             _source_models[key] = SourceModel(
-                predictor=train(Task(key, task.recipe, runs, runs, seed=0)).predictor,
+                predictor=train(Task(key, task.recipe, train=runs, scaled_on=runs, seed=0)).predictor,
                 mean_inputs=mean_spectra(runs.X),
                 input_varies=_varies(runs.X),
                 covariate_varies=_varies(runs.covariates),
@@ -139,7 +153,10 @@ def _varies(values: Array) -> Array:
 
 
 def _without_blends(train: Dataset) -> Dataset:
-    """Leave out the rows of augmentation, which would carry held-out builds into a fold, unless too few remain."""
+    """Leave out the synthetic rows, which would carry held-out builds into a fold, unless too few builds remain.
+
+    Augmentation blends two `parents` into a synthetic row. A measured row is both of its own parents.
+    """
     measured = train.take(np.flatnonzero(train.parents[:, 0] == train.parents[:, 1]))
     return measured if measured.block_count > 1 else train
 
@@ -149,14 +166,14 @@ def _held_out_predictions(task: Task, measured: Dataset, folds: Folds, train: Tr
     held_out = np.empty_like(measured.Y)
     for train_rows, test_rows in folds:
         fold = measured.take(train_rows)
-        # One build shows no effect of any change. Without a microphone or cross-spectra, a model cannot be trained.
-        try:
-            if fold.block_count == 1:
-                raise ModelError("one build is too few")
-            predictor = train(replace(task, train=fold, scaled_on=fold)).predictor
-            held_out[test_rows] = finite_predictions(predictor, measured.take(test_rows))
-        except ModelError:
-            [held_out[test_rows]] = expected_targets(fold, measured.take(test_rows))
+        test = measured.take(test_rows)
+        # The fold's mean spectra under each test run's conditions stand in where the model cannot be trained: on one
+        # build, which shows the effect of no change, or on a fold that lacks a microphone or the cross-spectra.
+        [held_out[test_rows]] = expected_targets(fold, test)
+        if fold.block_count > 1:
+            with suppress(ModelError):
+                predictor = train(replace(task, train=fold, scaled_on=fold)).predictor
+                held_out[test_rows] = finite_predictions(predictor, test)
     return held_out
 
 
@@ -180,6 +197,7 @@ def _weights(sources: Sequence[SourceModel], measured: Dataset, held_out: Array,
         held_out: Their predictions by the new vehicle's own model in the cross-validation, [rows, lines].
         folds: The folds of that cross-validation.
     """
+    # The held-out predictions of each source's model, and last of the new vehicle's, [sources + 1, rows, lines].
     candidates = np.tile(held_out, (len(sources) + 1, 1, 1))
     for train_rows, test_rows in folds:
         fold = measured.take(train_rows)
@@ -194,5 +212,6 @@ def _weights(sources: Sequence[SourceModel], measured: Dataset, held_out: Array,
     errors = np.where(is_scored[:, None], measured.y - candidates, 0.0)
     if not sources or not errors[-1].any():
         return np.zeros(len(sources))
-    # With the model's own errors at a norm of 1, the result does not depend on the unit. Its weight is the last.
+    # The weights of all candidates sum to 1. With the errors of the new vehicle's model at a norm of 1, they do not
+    # depend on the unit.
     return best_convex_combination(errors / np.linalg.norm(errors[-1]))[:-1]

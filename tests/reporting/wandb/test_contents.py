@@ -78,6 +78,20 @@ def test_errors_by_target_and_condition_are_published_but_not_the_findings(tmp_p
     assert "80 km/h" in sent and "errors_by" in repr(server.reports) and "V0-1" not in sent and "hub x" not in sent
 
 
+def test_the_effects_of_prior_data_are_published_but_not_the_unmatched_names(tmp_path, monkeypatch):
+    old = campaign(1).rebuild(conditions={"secret track": ["a"] * len(campaign(1))})
+    results = run(tmp_path, campaign(), overrides={"prior": old}, models=["ridge"], protocols={"grouped": 2})
+    assert "secret track" in repr(results.provenance.priors)
+    with Server() as server:
+        server.connect(monkeypatch)
+        Publisher("road-noise").publish(results.folder)
+    for name, expected in {"prior_effects": results.prior_effects(), "prior_curves": results.prior_curves()}.items():
+        assert table(server, name)["rmse_with"].tolist() == pytest.approx(expected["rmse_with"].tolist())
+        assert len(expected) and name in repr(server.reports)
+    sent = repr([server.files, server.reports, [vars(run) for run in server.runs.values()]])
+    assert "The prior data is" in sent and "secret track" not in sent
+
+
 def test_runs_are_grouped_and_have_flat_configs(published):
     runs = published.server.model_runs().values()
     assert sorted((run.about["groupName"], run.about["jobType"]) for run in runs) == [

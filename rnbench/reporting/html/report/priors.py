@@ -1,6 +1,11 @@
 """The report's section on prior data: each model with and without it, and the builds that it saves.
 
-Prior data is that of other vehicles or of simulations. A model's twin is the same model, trained with the prior data.
+Prior data is that of other vehicles or of simulations, and a source is one dataset of it. A model's twin is the same
+model, trained with the prior data. A build is one prototype. A suite lists the models to compare, and a study is a run
+of one or more suites. A protocol is a rule for splitting the builds, and it `leaks` if training rows carry test data.
+
+`effects` are rows of `Results.prior_effects`, and `curves` are rows of `Results.prior_curves`, which describe their
+columns. `SuiteView.select_rows` keeps one suite's rows, and adds each model's printed name as `label`.
 """
 
 from collections.abc import Iterator
@@ -31,8 +36,9 @@ def prior_blocks(study: StudyView) -> Iterator[Block]:
             effects = suite.select_rows(all_effects, protocol)
             table = suite.table("With and without the prior", _effect_columns(suite, effects), protocol=protocol)
             name = f"{suite.name}-prior-{protocol.name}{'-leaks' * protocol.leaks}"
-            yield TableBlock(name, table, suite.colours(list(effects["label"])), [table.columns[-1]])
-        effects = suite.select_rows(all_effects, suite.protocol)
+            verdict_column = table.columns[-1]
+            yield TableBlock(name, table, suite.colours(list(effects["label"])), [verdict_column])
+        effects = suite.select_rows(all_effects, suite.protocol)  # The protocol by which the suite is ranked.
         if effects["difference"].notna().any():
             yield _effect_chart(suite, effects.head(MAX_CHART_MODELS))
         curves = suite.select_rows(all_curves)
@@ -41,6 +47,7 @@ def prior_blocks(study: StudyView) -> Iterator[Block]:
             yield from _curve_charts(suite, curves)
             every_size = _savings_table(suite, "prior-curves", "Learning curves with and without the prior", curves)
             yield Fold(suite.title("Builds saved, at every number of builds"), [every_size])
+        # The notes name what could not be matched. Backticks in a user's names would be shown as code.
         yield from (Note(note.replace("`", "'")) for source in sources for note in source.notes)
 
 
@@ -84,6 +91,7 @@ def _curve_charts(suite: SuiteView, curves: pd.DataFrame) -> Iterator[ChartBlock
     """Yield a chart with both learning curves for each of the models that are best with the prior."""
     twins = entry_labels(curves.assign(variant=curves["variant"].map(twin_variant)))
     label_of_twin = dict(zip(twins, curves["label"], strict=True))
+    # `ranked` holds the labels of all models, twins included, from the best to the worst.
     labels = [label_of_twin[twin] for twin in suite.ranked if twin in label_of_twin]
     for label in labels[:_MAX_CURVE_CHARTS]:
         curve = curves[curves["label"] == label]
