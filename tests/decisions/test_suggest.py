@@ -61,9 +61,11 @@ def test_learning_untangles_parts_that_changed_together():
     model = rnbench.fit(campaign(builds=10, parts=parts, speeds=(50,)), "mean")
     assert rnbench.whatif(model)["effect"].isna().all()
     more = np.vstack([parts, parts.mean(axis=0) + in_db(suggest(model, "learn", count=4))])
-    table = rnbench.whatif(rnbench.fit(campaign(builds=14, parts=more, speeds=(50,)), "mean"))
-    softer = table.query("target == 'rear' and band == 'rumble' and factor == 0.7").set_index("part")["effect"]
-    assert list(softer[PARTS]) == pytest.approx(SLOPES[1] * 20 * np.log10(0.7), abs=0.5)
+    # Four builds give each effect to about 0.25 dB, so it is averaged over several measurements of the campaign.
+    models = [rnbench.fit(campaign(seed, builds=14, parts=more, speeds=(50,)), "mean") for seed in range(4)]
+    softer = pd.concat(map(rnbench.whatif, models)).query("target == 'rear' and band == 'rumble' and factor == 0.7")
+    effects = softer.groupby("part")["effect"].mean(skipna=False)
+    assert list(effects[PARTS]) == pytest.approx(SLOPES[1] * 20 * np.log10(0.7), abs=0.3)
 
 
 def test_the_search_finds_what_trying_everything_does():
