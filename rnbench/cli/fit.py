@@ -17,6 +17,7 @@ from rnbench.utils.errors import InputError
 
 @click.command()
 @click.option("--data", metavar="FILE", required=True, help="A dataset or its manifest.")
+@options.prior
 @click.option("--model", default="auto", show_default=True, metavar="NAME", help="Any model of `rnbench list`.")
 @click.option("--out", type=PATH, metavar="MODEL", required=True, help="The file to write.")
 @click.option("--epochs", type=COUNT, help="Epochs for a network.")
@@ -27,6 +28,7 @@ from rnbench.utils.errors import InputError
 @options.force
 def fit(
     data: str,
+    prior: tuple[str, ...],
     model: str,
     out: Path,
     epochs: int | None,
@@ -50,7 +52,7 @@ def fit(
             raise InputError(f"{name} is given twice. Keep one.")
         settings[name] = value
     fitted = fitting.fit(
-        data, model, out=out, settings=settings, seed=seed, workers=workers, plugins=plugins, force=force
+        data, model, prior=prior, out=out, settings=settings, seed=seed, workers=workers, plugins=plugins, force=force
     )
     print_fit(fitted)
     print_text(f"\nModel: {out}")

@@ -54,14 +54,14 @@ def part_levels(schema: Schema, X: Array) -> Array:
     """Average the level of every part over its tables and their lines.
 
     Args:
-        schema: The description of the channels. It must have at least one part. A table whose unit does not say dB is
-            taken to be linear, even if it has no unit.
+        schema: The description of the channels. A table whose unit does not say dB is taken to be linear, even if it
+            has no unit.
         X: The input spectra, [rows, channels, lines].
 
     Returns:
         The mean levels in dB, [rows, parts], in the order of `part_channels`.
     """
-    columns = []
+    columns = [np.empty((len(X), 0))]
     for indices in part_channels(schema).values():
         tables = [X[:, index] if schema.channels[index].in_db else _to_decibels(X[:, index]) for index in indices]
         # `tables` is [tables, rows, lines].

@@ -128,16 +128,20 @@ class CombinationSearch:
 
     def _describe_change(self, part: int, factor: float) -> str:
         text = f"{self.fitted.about.parts[part]} x {factor:.2f}"
-        levels = self._tested_levels[:, part]
-        if not len(discrete_variants(levels)):
+        has_this_variant = np.abs(self._levels_of_builds[:, part] - 20 * np.log10(factor)) <= SAME_LEVEL_DB
+        if not len(discrete_variants(self._tested_levels[:, part])) or not has_this_variant.any():
             return text
-        has_this_variant = np.abs(levels - 20 * np.log10(factor)) <= SAME_LEVEL_DB
         return f"{text}, as in {self.fitted.about.builds[np.argmax(has_this_variant)]}"
 
     @property
-    def _tested_levels(self) -> Array:
+    def _levels_of_builds(self) -> Array:
         """The parts of every measured build in dB relative to the start, [builds, parts]."""
         return np.asarray(self.fitted.history.settings - self._start.parts[0])
+
+    @property
+    def _tested_levels(self) -> Array:
+        """The `_levels_of_builds`, followed by those of the builds in any prior data."""
+        return np.asarray(self.fitted.tested_designs.parts - self._start.parts[0])
 
     @property
     def _objective_targets(self) -> list[int]:
@@ -261,7 +265,7 @@ class CombinationSearch:
         reasons = notes_by_band[~is_estimable(notes_by_band)]
         if len(reasons):
             return str(min(reasons))  # The alphabetical choice does not depend on the order of the targets.
-        has_these_parts = (np.abs(self._tested_levels - level_changes) <= SAME_LEVEL_DB).all(axis=1)
+        has_these_parts = (np.abs(self._levels_of_builds - level_changes) <= SAME_LEVEL_DB).all(axis=1)
         for component, name in variant_names.items():
             has_these_parts &= (np.array(self.fitted.about.variants[component]) == name) | (not name)
         if has_these_parts.any():
@@ -307,7 +311,11 @@ def question_from_real_build(fitted: FittedModel, build: str | None, at: Mapping
     those whose parts are all known. `Question` refuses a model with an empty `history`, which cannot answer at all.
     """
     levels = fitted.history.settings  # [builds, parts], in dB relative to the average build
-    has_fixed_variants = components_with_variants(fitted) or any(len(discrete_variants(part)) for part in levels.T)
-    if not build and not fitted.history.is_empty and has_fixed_variants:
+    if not build and not fitted.history.is_empty and _has_fixed_variants(fitted):
         build = fitted.about.builds[np.nanargmin(np.sum(levels**2, axis=1))]
     return Question(fitted, build or None, at)
+
+
+def _has_fixed_variants(fitted: FittedModel) -> bool:
+    tested_levels = fitted.tested_designs.parts
+    return bool(components_with_variants(fitted)) or any(len(discrete_variants(part)) for part in tested_levels.T)

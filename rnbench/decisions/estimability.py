@@ -11,6 +11,7 @@ never changed. It depends on the designs alone, and not on how large the effects
 at once, as in a campaign with few builds, is left to the width of its interval.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -38,15 +39,17 @@ class Estimability:
     Args:
         causes: The builds' causes.
         time: When each build is tested, with a variance of one, [builds]. It is zero if that is not known.
+        earlier: The points of each source of prior data, minus their mean, [builds, columns]. They count as further
+            builds. If a source proves not to be related, that is left to the width of the intervals.
     """
 
-    def __init__(self, causes: Causes, time: Array) -> None:
+    def __init__(self, causes: Causes, time: Array, earlier: Sequence[Array] = ()) -> None:
         self._causes = causes
         self._names = [*(cause.name for cause in self._causes.all), ORDER]
         self._is_part = np.array([*(cause.kind == "part" for cause in self._causes.all), False])
         self._cause_of_column = np.append(self._causes.of_column, len(self._causes.all))
         tested = np.column_stack([self._causes.tested, time])
-        tested = tested - tested.mean(axis=0)
+        tested = np.vstack([tested - tested.mean(axis=0), *(np.pad(points, ((0, 0), (0, 1))) for points in earlier)])
         of_parts = _PART_ERROR + _ERROR_SHARE * np.sum(tested**2, axis=0)
         self._error = np.sqrt(np.where(self._is_part[self._cause_of_column], of_parts, _ERROR_SHARE * len(tested)))
         self._precision = (tested / self._error).T @ (tested / self._error) + np.eye(len(self._error))
@@ -99,8 +102,8 @@ class Estimability:
 
     def _is_beyond(self, designs: Designs) -> Array:
         """Return whether each design has a part or a design factor outside the tested range."""
-        # `_causes.builds` holds the measured builds' designs, which are not standardised.
-        tested, asked = (np.hstack([rows.parts, rows.covariates]) for rows in (self._causes.builds, designs))
+        # `_causes.known` holds the measured builds' designs, which are not standardised.
+        tested, asked = (np.hstack([rows.parts, rows.covariates]) for rows in (self._causes.known, designs))
         is_below = asked < np.fmin.reduce(tested) - _RANGE_TOLERANCE
         is_above = asked > np.fmax.reduce(tested) + _RANGE_TOLERANCE
         return np.asarray((is_below | is_above).any(axis=1))
@@ -113,7 +116,7 @@ class Estimability:
             factor = self._causes.schema.covariates[index]
             if index not in varied:
                 return f"{factor.name} was not varied"
-            if factor.categories and after[index] not in self._causes.builds.covariates[:, index]:
+            if factor.categories and after[index] not in self._causes.known.covariates[:, index]:
                 return "no build had it"
         return ""
 

@@ -139,7 +139,12 @@ class Question:
     @cached_property
     def _estimability(self) -> list[Estimability]:
         targets = map(self.variants.of_target, range(len(self.fitted.schema.targets)))
-        return [Estimability(target.causes, target.measurements.builds.time) for target in targets]
+        return [
+            Estimability(
+                target.causes, target.measurements.builds.time, [source.designs for source in target.sources.values()]
+            )
+            for target in targets
+        ]
 
 
 def _check_answerable(fitted: FittedModel) -> None:

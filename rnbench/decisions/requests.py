@@ -86,7 +86,7 @@ def covariate_values(role: Role, given: Mapping[str, Any], schema: Schema) -> di
 
 
 def design_factor_values(given: Mapping[str, Any], schema: Schema, tested: Array) -> dict[int, float]:
-    """Return the design factors' new values by their indices, checked against those `tested`, [runs, covariates]."""
+    """Return the design factors' new values by their indices, checked against the `tested`, [builds, covariates]."""
     values = covariate_values("factor", given, schema)
     for (index, value), typed in zip(values.items(), given.values(), strict=True):
         if not schema.covariates[index].categories:
@@ -101,7 +101,7 @@ def _check_plausible(factor: Covariate, value: float, typed: str, tested: Array)
         factor: A numeric design factor.
         value: The requested value.
         typed: That value as the user wrote it, with any sign.
-        tested: The design factor's value in each training run, [runs].
+        tested: The design factor's value in each measured build, [builds].
     """
     low = np.nanmin(tested)
     high = np.nanmax(tested)

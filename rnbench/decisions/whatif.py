@@ -124,11 +124,10 @@ class Variant(Question):
     ) -> None:
         fitted = load_model(model, plugins)
         super().__init__(fitted, build, at)
-        # Each measured build's part levels in dB relative to the starting design, [builds, parts].
-        tested_levels = fitted.history.settings - self.start.parts
+        tested = fitted.tested_designs
         # The keys of these two are the indices of the parts and of the covariates (conditions and design factors).
-        self._scale_by_part = scale_factors(scale or {}, fitted.about.parts, tested_levels)
-        self._value_by_factor = design_factor_values(set or {}, fitted.schema, fitted.history.covariates)
+        self._scale_by_part = scale_factors(scale or {}, fitted.about.parts, tested.parts - self.start.parts)
+        self._value_by_factor = design_factor_values(set or {}, fitted.schema, tested.covariates)
         self._real_parts = PartCatalogue(fitted).requested(part) if part else []
         _check_not_scaled(self._real_parts, self._scale_by_part)
         self.design = self._scaled_designs([self._scale_by_part])
@@ -308,7 +307,7 @@ class Variant(Question):
         schema = self.fitted.schema
         changes = []
         for index in schema.factors:
-            tested = self.fitted.history.factor(index)
+            tested = self.fitted.tested_designs.covariates[:, index]
             values = np.unique(tested[~np.isnan(tested)])
             if not schema.categorical[index]:
                 values = np.union1d(values[:1], values[-1:])

@@ -12,6 +12,7 @@ from rnbench import registry
 from rnbench.data import Dataset
 from rnbench.data.files import load_dataset
 from rnbench.data.part_units import with_parts_in_decibels
+from rnbench.data.splits import FOLDS
 from rnbench.fits.recipes import checked_options
 from rnbench.preprocessing.imputation import mask_dead_sensors
 from rnbench.preprocessing.quality import check_quality
@@ -76,7 +77,7 @@ def load_training_data(source: str | Path | Choice | Dataset) -> Dataset:
     return prepare_for_training(load_data(source))
 
 
-def prepare_for_training(dataset: Dataset) -> Dataset:
+def prepare_for_training(dataset: Dataset, fewest_builds: int = FOLDS) -> Dataset:
     """Prepare a dataset for training, or refuse it if it cannot be learnt from.
 
     The inputs that give a part's stiffness or damping against frequency are converted to dB. Dead sensors are marked as
@@ -84,7 +85,7 @@ def prepare_for_training(dataset: Dataset) -> Dataset:
     findings, which are the warnings of the quality checks, are attached to the result.
     """
     prepared = mask_dead_sensors(with_parts_in_decibels(dataset))
-    check_trainable(prepared)
+    check_trainable(prepared, fewest_builds)
     if not dataset.findings:  # An imported dataset has been checked already.
         new_findings = check_quality(prepared).findings["message"]
         prepared = prepared.replace(findings=(*prepared.findings, *new_findings))

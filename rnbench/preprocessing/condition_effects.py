@@ -89,6 +89,25 @@ class ConditionFeatures:
                     lowest_error = error
         return selected
 
+    @classmethod
+    def of_single_build(cls, train: Dataset) -> Self:
+        """Choose main effects when no build can be held out. A number's effect is a straight line.
+
+        The categories come first, and then the numbers in their order. The first condition that varies is always kept.
+        Each further one is kept only if the rows still outnumber the coefficients.
+        """
+        schema = train.schema
+        knots: dict[int, Array] = {}
+        for index in sorted(schema.conditions, key=lambda index: not schema.categorical[index]):
+            values = np.unique(train.covariates[~np.isnan(train.covariates[:, index]), index])
+            if len(values) < 2:
+                continue
+            extended = knots | {index: values if schema.categorical[index] else values[[0, -1]]}
+            coefficient_count = 1 + sum(len(values) - 1 for values in extended.values())
+            if not knots or coefficient_count < len(train):
+                knots = extended
+        return cls(np.array([(index, index) for index in knots], dtype=int).reshape(-1, 2), knots)
+
     def evaluate(self, dataset: Dataset) -> Array:
         """Return the features [rows, features], with NaN where a condition is unknown or is a new category."""
         columns = [np.empty((len(dataset), 0))]

@@ -33,20 +33,21 @@ _COMPARISON = re.compile(r"(?:Runs?|Build) .* dB (?:above|below) (the other runs
 _MAX_SIMILAR_FINDINGS = 6
 
 
-def check_trainable(dataset: Dataset) -> None:
+def check_trainable(dataset: Dataset, fewest_builds: int = FOLDS) -> None:
     """Refuse a dataset on which training and testing would give misleading results.
 
     Raises:
         InputError: If it has too few builds, nothing to predict from, too many missing spectra, one measurement under
             two builds, or a target whose values contradict its unit.
     """
-    if len(dataset.builds) < FOLDS:
+    if len(dataset.builds) < fewest_builds:
         raise InputError(
             f"{dataset.name} has {len(dataset.builds)} builds, and splitting by build needs at least {FOLDS}. "
-            "Add builds, or check that `group` names each sample's build."
+            "Add builds, or check that `group` names each sample's build. With --prior, `rnbench fit` needs only one."
         )
     is_measured = ~np.isnan(dataset.Y[..., 0])
-    _check_has_inputs(dataset)
+    if len(dataset.builds) >= FOLDS:  # Fewer builds come with prior data, which can show the effects for them.
+        _check_has_inputs(dataset)
     check_channels_mostly_present(dataset)
     for index, target in enumerate(dataset.targets):
         measured = dataset.take(np.flatnonzero(is_measured[:, index])).of_target(index)

@@ -60,7 +60,7 @@ def _describe_model(path: Path) -> pd.DataFrame:
 
     model = load_model(path)
     table = pd.DataFrame([*_channel_rows(model), *_covariate_rows(model)])
-    summary = f"The model {model.about.model}, fitted by rnbench {model.about.rnbench} on {model.about.data}"
+    summary = f"The model {model.about.model}, fitted by rnbench {model.about.rnbench} on {model.about.all_data}"
     table.attrs = {"summary": summary, "remarks": _model_remarks(model)}
     return table
 

@@ -43,6 +43,8 @@ class Causes:
         schema: Describes the design factors.
         builds: The builds' designs.
         conditions: The columns of the conditions that differ between the builds, by name, [builds, columns].
+        known: The designs that decide which design factors are causes, and how they are standardised. By default,
+            these are the `builds`. With prior data they are those of all vehicles, so that all share one scale.
 
     Attributes:
         all: The causes. They are sorted by name, so that no random draw depends on the order of the channels.
@@ -52,15 +54,22 @@ class Causes:
         tested: The builds' points, [builds, columns].
     """
 
-    def __init__(self, parts: Sequence[str], schema: Schema, builds: Designs, conditions: Mapping[str, Array]) -> None:
+    def __init__(
+        self,
+        parts: Sequence[str],
+        schema: Schema,
+        builds: Designs,
+        conditions: Mapping[str, Array],
+        known: Designs | None = None,
+    ) -> None:
         self.schema = schema
-        self.builds = builds
+        self.known = builds if known is None else known
         causes = [
             Cause(name, "part", index, builds.parts[:, [index]] / PART_UNIT_DB) for index, name in enumerate(parts)
         ]
         for index in schema.factors:
             values = builds.covariates[:, index]
-            if total_sd(encode(values, self._categories(index))):
+            if total_sd(encode(self.known.covariates[:, index], self._categories(index))):
                 causes.append(
                     Cause(schema.covariates[index].name, "factor", index, self._factor_columns(index, values))
                 )
@@ -86,6 +95,19 @@ class Causes:
                 points[:, columns] = self._factor_columns(cause.position, designs.covariates[:, cause.position])
         return points
 
+    def same_columns(self, other: "Causes") -> Array:
+        """Return which columns hold the same part or design factor as another vehicle's, [columns, other's columns].
+
+        Both must have the same `known` designs. Their conditions are never matched.
+        """
+
+        def design_columns(causes: Causes) -> Array:
+            return np.flatnonzero([causes.all[index].kind != "condition" for index in causes.of_column])
+
+        is_same = np.zeros((len(self.of_column), len(other.of_column)))
+        is_same[design_columns(self), design_columns(other)] = 1
+        return is_same
+
     def with_each_undone(self, start: Designs, design: Designs) -> tuple[Array, Designs]:
         """Return the indices of the causes in which one design differs from the start, and it without each change."""
         changed = np.unique(self.of_column[self.points(design)[0] != self.points(start)[0]])
@@ -100,12 +122,12 @@ class Causes:
 
     def _categories(self, index: int) -> Array:
         """Return the tested categories of a design factor. A number has none."""
-        tested = self.builds.covariates[:, index]
+        tested = self.known.covariates[:, index]
         return np.unique(tested[~np.isnan(tested)]) if self.schema.categorical[index] else np.empty(0)
 
     def _factor_columns(self, index: int, values: Array) -> Array:
         """Standardise a design factor's values. One that is unknown, or a category that was not tested, gets zeros."""
         categories = self._categories(index)
-        tested = encode(self.builds.covariates[:, index], categories)
+        tested = encode(self.known.covariates[:, index], categories)
         is_known = np.isin(values, categories) if len(categories) else ~np.isnan(values)
         return np.where(is_known[:, None], (encode(values, categories) - tested.mean(axis=0)) / total_sd(tested), 0)

@@ -5,7 +5,9 @@ factor is another property of a build, such as its tyre brand. Design factors an
 speed, are the covariates.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -40,6 +42,11 @@ class Designs:
         for index in schema.factors:
             covariates[:, index] = history.factor(index)
         return cls(history.settings, covariates)
+
+    @classmethod
+    def of_histories(cls, histories: Iterable[History], schema: Schema) -> Self:
+        """Return the designs of the builds of several vehicles, one vehicle after the other."""
+        return reduce(cls.followed_by, (cls.of_builds(history, schema) for history in histories))
 
     @classmethod
     def average(cls, history: History, schema: Schema) -> Self:

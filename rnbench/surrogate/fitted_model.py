@@ -1,7 +1,7 @@
 """`FittedModel`, which `fit` returns and every prediction starts from, and how it is saved and loaded."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from rnbench.models.predictors import Predictor, finite_predictions, predictions
 from rnbench.preprocessing.preparation import stored_reference_runs
 from rnbench.registry.plugins import load_plugins
 from rnbench.surrogate import model_file
+from rnbench.surrogate.designs import Designs
 from rnbench.surrogate.history import History
 from rnbench.surrogate.model_contents import Description, DesignOnly, Errors, HeldOut, TrainingSummary
 from rnbench.utils import atomic
@@ -42,6 +43,9 @@ class FittedModel:
             given none.
         history: Each build's parts and each run's spectra, for what-if answers.
         contributions: Each part's transfer path contribution, by the index of the target.
+        sources: The builds and spectra of each source of prior data, by its index among `about.priors`.
+        held_out_by_sources: The held-out errors of the posterior with several choices of those sources, in this order:
+            none, each alone if there are several, and all. It is empty without sources.
     """
 
     about: Description
@@ -52,9 +56,21 @@ class FittedModel:
     held_out_without_cross: HeldOut
     history: History
     contributions: Mapping[int, Contributions]
+    sources: Mapping[int, History] = field(default_factory=dict)
+    held_out_by_sources: Mapping[int, HeldOut] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        return f"{self.about.model}, fitted on {self.about.data}"
+        return f"{self.predictor_name}, fitted on {self.about.all_data}"
+
+    @property
+    def predictor_name(self) -> str:
+        """The name of what `predict` uses for samples with measured inputs: the model, or else the posterior."""
+        return "posterior" if self.about.by_posterior else self.about.model
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether there were enough builds to train the model. If not, it only gives their mean, and is never used."""
+        return bool(len(self.driven.held_out.run))
 
     @cached_property
     def schema(self) -> Schema:
@@ -74,18 +90,40 @@ class FittedModel:
         There is a row "spectrum" for all lines together, and one for each band. With several targets, the rows are
         indexed by `target` and `band`.
         """
-        held_out = self.driven.held_out
+        held_out = [*self.held_out_by_sources.values()][-1] if self.about.by_posterior else self.driven.held_out
+        return self._error_table(
+            {
+                "rmse": _rmse(held_out.spectra, held_out.levels),
+                "mean_rmse": _rmse(held_out.spectra_of_mean, held_out.levels_of_mean),
+            }
+        )
+
+    @property
+    def prior_errors(self) -> pd.DataFrame:
+        """The RMSE of the new vehicle's held-out builds, predicted from their design with and without the prior data.
+
+        The rows are those of `errors`. The columns are "without", "with NAME" for each source alone and, if there are
+        several, "with all". The values are NaN with fewer than three builds. Without prior data there is no column.
+        """
+        names = [f"with {name}" for name in self.about.priors]
+        headings = ["without", *names, "with all"]
+        errors = self.held_out_by_sources.values()
+        return self._error_table(
+            {heading: _rmse(rows.spectra, rows.levels) for heading, rows in zip(headings, errors, strict=False)}
+        )
+
+    @property
+    def tested_designs(self) -> Designs:
+        """The parts and design factors of the builds, followed by those of the sources' builds."""
+        return Designs.of_histories([self.history, *self.sources.values()], self.schema)
+
+    def _error_table(self, columns: Mapping[str, Array]) -> pd.DataFrame:
+        """Label results of `_rmse`, and sort their rows by target."""
         targets = self.about.targets
         rows = [(target, SPECTRUM) for target in range(len(targets))]
         rows += [(target, band.name) for target, band in self.schema.target_bands]
         labels = [(targets[target].name, band) for target, band in rows]
-        errors = pd.DataFrame(
-            {
-                "rmse": _rmse(held_out.spectra, held_out.levels),
-                "mean_rmse": _rmse(held_out.spectra_of_mean, held_out.levels_of_mean),
-            },
-            index=pd.MultiIndex.from_tuples(labels, names=["target", "band"]),
-        )
+        errors = pd.DataFrame(columns, index=pd.MultiIndex.from_tuples(labels, names=["target", "band"]))
         errors = errors.iloc[np.argsort([target for target, _ in rows], kind="stable")]
         return errors if len(targets) > 1 else errors.droplevel("target")
 

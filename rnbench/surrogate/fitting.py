@@ -1,5 +1,6 @@
 """The public function `fit`: it cross-validates one model by build, and then trains it on all builds."""
 
+import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from rnbench.data.splits import FOLDS
 from rnbench.fits.data_sources import load_data, prepare_for_training, source_name
 from rnbench.fits.fit import Fit
 from rnbench.fits.jobs import make_jobs, max_workers_for_memory
+from rnbench.fits.prior_data import Source, as_source_list
 from rnbench.fits.protocols import ByFamily, Split
 from rnbench.fits.recipes import make_recipe, warn_of_overridden_settings
 from rnbench.fits.suite import load_suites
@@ -29,10 +31,14 @@ from rnbench.registry import RANKING_PROTOCOL, Model
 from rnbench.registry.plugins import load_plugins, using_recorded_code
 from rnbench.surrogate.build_order import with_neutral_build_names
 from rnbench.surrogate.fitted_model import FittedModel, predict_mean_input
-from rnbench.surrogate.history import History, unclear_parts
+from rnbench.surrogate.history import FEWEST_BUILDS, FEWEST_TO_CROSS_VALIDATE, History, unclear_parts
 from rnbench.surrogate.model_contents import Description, DesignOnly, HeldOut, TrainingSummary, probe_lines
 from rnbench.surrogate.out_of_fold import OutOfFold
+from rnbench.surrogate.prior_errors import with_errors_by_sources
+from rnbench.surrogate.prior_sources import load_sources, with_sources
 from rnbench.utils.errors import InputError, reported_as_input_error
+
+log = logging.getLogger(__name__)
 
 _ENOUGH_HELD_OUT_BUILDS = 100  # On large datasets, further folds cost time and add little to the error estimate.
 _CLEARLY_LOWER_ERROR = 0.8  # One mean squared error counts as clearly lower than another below this ratio.
@@ -42,6 +48,7 @@ def fit(
     data: str | Path | Dataset,
     model: str = "auto",
     *,
+    prior: Source | Iterable[Source] = (),
     out: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
@@ -52,8 +59,11 @@ def fit(
     """Train one model on all builds, after measuring its error by five-fold cross-validation over the builds.
 
     Args:
-        data: A dataset, its file or manifest, or a registered dataset's name. It needs at least five builds.
+        data: A dataset, its file or manifest, or a registered dataset's name. It needs at least five builds,
+            or one with a `prior`.
         model: Any model that `components` lists. It gets the settings of the `standard` suite.
+        prior: Data of earlier vehicles and CAE results, each given like `data`. The posterior learns how far to trust
+            each. With fewer than three designs the `model` cannot be trained, and the posterior alone predicts.
         out: The file to save the model to.
         settings: Changes to those settings, such as `{"epochs": 50}`.
         seed: The seed of the splits, the augmentation and the training, as in `run`.
@@ -62,7 +72,7 @@ def fit(
         force: Whether to replace `out` even if `fit` did not write it from this data.
 
     Returns:
-        The fitted model. Its `errors` are those on held-out builds.
+        The fitted model. Its `errors` are those on held-out builds, and its `prior_errors` show what each prior adds.
 
     Examples:
         >>> import rnbench
@@ -80,16 +90,33 @@ def fit(
     recipe = _standard_recipe(model, settings or {})
     if workers > 1 and "workers" not in recipe.learner.capabilities:
         raise InputError(f"--workers shares out the training of a network, and {model} is not one. Leave it out.")
+    priors = as_source_list(prior)
     outputs = Outputs("fit", [source_name(data)], force)
     if out is not None:
         outputs.check(Path(out))
     given = load_data(data)
+    checked = prepare_for_training(given, fewest_builds=1 if priors else FOLDS)
+    sources = load_sources(priors, checked)
+    if _is_too_small_to_train(checked):
+        log.warning(
+            f"Training the model {model} needs {FEWEST_TO_CROSS_VALIDATE} builds of different designs, "
+            "so the posterior alone will predict."
+        )
+        recipe = _standard_recipe("mean", {})
+        workers = 1
     what_failed = f"The model {model} failed"
     with reported_as_input_error(what_failed, runs_user_code=False):
-        fitted = _cross_validate_and_train(given, recipe, seed, workers)
+        fitted = _cross_validate_and_train(given, checked, recipe, seed, workers, has_prior=bool(sources))
+        if sources:
+            with threadpool_limits(1):
+                fitted = with_errors_by_sources(with_sources(fitted, sources, checked))
     if out is not None:
         outputs.write({Path(out): fitted.to_bytes()})
     return fitted
+
+
+def _is_too_small_to_train(dataset: Dataset) -> bool:
+    return len(dataset.builds) < FOLDS and len(np.unique(dataset.design)) < FEWEST_TO_CROSS_VALIDATE
 
 
 def _standard_recipe(model: str, settings: Mapping[str, Any]) -> Recipe:
@@ -103,8 +130,10 @@ def _standard_recipe(model: str, settings: Mapping[str, Any]) -> Recipe:
     return recipe
 
 
-def _cross_validate_and_train(given: Dataset, recipe: Recipe, seed: int, workers: int) -> FittedModel:
-    checked = prepare_for_training(given)
+def _cross_validate_and_train(
+    given: Dataset, checked: Dataset, recipe: Recipe, seed: int, workers: int, has_prior: bool
+) -> FittedModel:
+    """Fit the model without any prior data. `checked` is the `given` data after its preparation for training."""
     with_cross_spectra, build_names = with_neutral_build_names(checked)
     obstacle = recipe.learner.why_cannot_run_on(with_cross_spectra)
     if obstacle:
@@ -112,8 +141,11 @@ def _cross_validate_and_train(given: Dataset, recipe: Recipe, seed: int, workers
     # This drops the cross-spectra if the model cannot use them.
     dataset = recipe.learner.usable_data(with_cross_spectra)
 
-    build_folds = min(FOLDS, math.ceil(_ENOUGH_HELD_OUT_BUILDS * FOLDS / dataset.block_count))
+    build_folds = min(FOLDS, dataset.block_count, math.ceil(_ENOUGH_HELD_OUT_BUILDS * FOLDS / dataset.block_count))
     family_folds = ByFamily.possible_splits(dataset, FOLDS)
+    is_too_small = _is_too_small_to_train(dataset)
+    if is_too_small:  # Only the posterior holds out so few builds, one design at a time.
+        build_folds = family_folds = 0
     by_build = [Fit(dataset.fingerprint, recipe, Split(RANKING_PROTOCOL, fold, seed)) for fold in range(build_folds)]
     by_family = [Fit(dataset.fingerprint, recipe, Split("family", fold, seed)) for fold in range(family_folds)]
     on_all_builds = Fit(dataset.fingerprint, recipe, Split(RANKING_PROTOCOL, FOLDS, seed, holds_out=False))
@@ -122,10 +154,11 @@ def _cross_validate_and_train(given: Dataset, recipe: Recipe, seed: int, workers
         out_of_fold = OutOfFold(dataset, by_build, by_family, fold_predictors)
         driven = out_of_fold.from_measured_inputs()
         state = predictor.state()
-        design_only = out_of_fold.from_design_only()
+        design_only = None if is_too_small else out_of_fold.from_design_only()
         without_cross_spectra = out_of_fold.without_cross_spectra()
         path_contributions = contributions(with_cross_spectra)
-        history = History.of(dataset, out_of_fold.fold_of_run())
+        fold_of_run = np.unique(dataset.design, return_inverse=True)[1] if is_too_small else out_of_fold.fold_of_run()
+        history = History.of(dataset, fold_of_run, fewest_builds=1 if has_prior else FEWEST_BUILDS)
         training = _training_summary(dataset, predictor)
 
     model = recipe.learner.model

@@ -19,7 +19,10 @@ from rnbench.data.parts import design_channels, part_channels, part_levels
 from rnbench.data.units import could_be_levels
 from rnbench.surrogate.build_order import build_times
 
-FEWEST_BUILDS = 5
+FEWEST_BUILDS = 5  # for what-if answers without prior data
+# With prior data, one build is enough for those. But cross-validation needs two builds to learn from and a third to
+# test on, so with fewer no model is trained and no error is measured.
+FEWEST_TO_CROSS_VALIDATE = 3
 _RESPONSE_QUANTITIES = ("acceleration", "displacement", "force")  # These follow the parts, so they are no conditions.
 
 
@@ -76,14 +79,17 @@ class History:
     spectra: Array
 
     @classmethod
-    def of(cls, dataset: Dataset, fold_of_run: Array) -> Self:
-        """Collect the history of a training dataset, given the fold that held out each run, or -1."""
+    def of(cls, dataset: Dataset, fold_of_run: Array, fewest_builds: int = FEWEST_BUILDS) -> Self:
+        """Collect the history of a dataset, given the fold that held out each run, or -1.
+
+        It is empty if any target has fewer than `fewest_builds` builds whose parts are all known.
+        """
         schema = dataset.schema
         empty = cls(*np.empty((len(fields(cls)), 0)))
         if not (part_channels(schema) or schema.factors) or not schema.target_bands or unclear_parts(dataset):
             return empty
         _, first_runs, build = np.unique(dataset.group, return_index=True, return_inverse=True)
-        levels = _mean_by_build(levels_of_parts(schema, dataset.X), build)
+        levels = _mean_by_build(part_levels(schema, dataset.X), build)
         centre = np.nanmean(levels, axis=0)
         flat = _flat_channels(dataset)
         has_families = (dataset.family != "").any()
@@ -104,7 +110,7 @@ class History:
             spectra=dataset.Y[kept_runs],
         )
         build_counts = [len(np.unique(build[history.usable_runs(band)])) for band in range(len(schema.target_bands))]
-        return history if min(build_counts) >= FEWEST_BUILDS else empty
+        return history if min(build_counts) >= fewest_builds else empty
 
     @property
     def is_empty(self) -> bool:
@@ -125,11 +131,6 @@ class History:
         flat_channels = [Covariate(schema.channels[index].name, "condition") for index in self.flat]
         columns = zip([*schema.covariates, *flat_channels], self.covariates.T, strict=True)
         return {covariate: values for covariate, values in columns if covariate.role == "condition"}
-
-
-def levels_of_parts(schema: Schema, X: Array) -> Array:
-    """Return the level of each part in dB, [rows, parts], given the inputs. There may be no parts."""
-    return part_levels(schema, X) if part_channels(schema) else np.empty((len(X), 0))
 
 
 def _mean_by_build(values: Array, build: Array) -> Array:

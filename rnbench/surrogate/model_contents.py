@@ -49,6 +49,9 @@ class Description(pydantic.BaseModel):
         built_in: Whether the model is part of rnbench, as opposed to a user's plugin.
         by_paths: The indices of the targets whose unbuilt variants the model predicts mainly through transfer paths.
         with_contributions: The indices of the targets for which path contributions are stored.
+        priors: The names of the sources of prior data.
+        by_posterior: Whether `predict` uses the posterior even for samples with measured accelerations. That is so if
+            the posterior with its prior data had the lower held-out error, or if there were too few builds to train on.
     """
 
     model: str
@@ -76,6 +79,13 @@ class Description(pydantic.BaseModel):
     built_in: bool = True
     by_paths: list[int] = []
     with_contributions: list[int] = []
+    priors: list[str] = []
+    by_posterior: bool = False
+
+    @property
+    def all_data(self) -> str:
+        """The description of the data, followed by the names of any priors."""
+        return f"{self.data}, with the prior {' and '.join(self.priors)}" if self.priors else self.data
 
 
 @dataclass(frozen=True)

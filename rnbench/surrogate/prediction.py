@@ -115,12 +115,13 @@ def predict(
     schema = fitted.schema
     loaded = load_data(data)
     given = in_model_schema(fitted, loaded if build is None else runs_of_build(loaded, build))
-    outside = outside_training_range(fitted, given)
+    # Whether a sample's accelerations are like those in training does not matter if they are not used.
+    outside = outside_training_range(fitted, _without_unused_inputs(fitted, given))
     for finding in given.findings:
         log.warning(printable(f"Check: {finding}"))
     is_new_category = schema.categorical & (given.covariates == NEW_CATEGORY)
     dataset = given.replace(covariates=np.where(is_new_category, np.nan, given.covariates))
-    dataset = _without_reversed_sensors(fitted, dataset)
+    dataset = _without_reversed_sensors(fitted, _without_unused_inputs(fitted, dataset))
 
     estimates = _estimate(fitted, dataset)
     spectra = {"predicted": estimates.spectra}
@@ -183,10 +184,30 @@ def _long_table(
     return pd.DataFrame(columns)
 
 
+def _is_by_posterior(fitted: FittedModel, dataset: Dataset) -> Array:
+    """Return whether the posterior predicts each sample, although it may have measured inputs, [samples].
+
+    A sample that lacks a part's table is left to the trained model, if there is one.
+    """
+    has_all_tables = ~np.isnan(dataset.X[:, design_channels(fitted.schema), 0]).any(axis=1)
+    return np.asarray(fitted.about.by_posterior & (has_all_tables | (not fitted.is_trained)))
+
+
+def _without_unused_inputs(fitted: FittedModel, dataset: Dataset) -> Dataset:
+    """Mark the measured inputs as missing in the samples that the posterior predicts from their design."""
+    rows = np.flatnonzero(_is_by_posterior(fitted, dataset))
+    if not len(rows):
+        return dataset
+    spectra = dataset.spectra
+    spectra[np.ix_(rows, indices_of_responses(fitted.schema))] = np.nan
+    return dataset.with_spectra(spectra)
+
+
 def _estimate(fitted: FittedModel, dataset: Dataset) -> _Estimates:
     """Predict each sample from its measured inputs or, if it has none, from its design parameters only."""
     is_missing = np.isnan(dataset.X[:, indices_of_responses(fitted.schema), 0])
     is_design_only = is_missing.all(axis=1) & is_missing.any(axis=1) & (fitted.unbuilt is not None)
+    is_design_only |= _is_by_posterior(fitted, dataset)
     measured_rows = np.flatnonzero(~is_design_only)
     design_only_rows = np.flatnonzero(is_design_only)
     groups = []
@@ -212,10 +233,10 @@ def _from_design_only(fitted: FittedModel, dataset: Dataset) -> _Estimates:
     lacks_a_table = np.isnan(dataset.X[:, design_channels(schema), 0]).any(axis=1)
     if lacks_a_table.any():
         sample = dataset.sample[lacks_a_table.argmax()]
-        raise InputError(f"{sample} has no measured input, and lacks a part's table too. Give all its parts.")
+        raise InputError(f"{sample} must be predicted from its design, but lacks a part's table. Give all its parts.")
     log.warning(f"Samples that are predicted from their design inputs alone: {len(dataset)}.")
-    assert fitted.unbuilt is not None
     if not fitted.has_spectra:  # There is no posterior, for example because the target is not in dB.
+        assert fitted.unbuilt is not None
         return _Estimates(fitted.unbuilt_spectra(dataset), *widened_margins(fitted, fitted.unbuilt.errors, dataset))
     with threadpool_limits(1):
         return _from_posterior(fitted, dataset)

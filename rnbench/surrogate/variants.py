@@ -232,7 +232,8 @@ class Variants:
     @cached_property
     def _condition_features(self) -> ConditionFeatures:
         """The functions of the conditions that help to predict the training runs that the model has kept whole."""
-        return ConditionFeatures.select(self.fitted.known)
+        known = self.fitted.known
+        return ConditionFeatures.select(known) if known.block_count > 1 else ConditionFeatures.of_single_build(known)
 
     def _features_of(self, settings: Array) -> Array:
         no_inputs = np.empty((len(settings), 0, len(self.fitted.schema.freq)))

@@ -69,7 +69,7 @@ class Widening:
         time, has_dates = build_times(dataset)
         period = np.array([np.nanmin(time), np.nanmax(time)])
         progress = (time[build] - period[0]) * reciprocal(np.ptp(period))  # from 0 to 1
-        slope, slope_variance = _slopes(line_errors.reshape(len(build), -1), progress, build)
+        slope, slope_variance = _slopes(line_errors.reshape(len(build), dataset.Y[0].size), progress, build)
         # Subtracting its variance makes a squared slope unbiased, and neighbouring lines average out the rest. A band
         # has no neighbours, so its slope is taken as it is.
         unbiased = (slope**2 - slope_variance).reshape(line_errors.shape[1:])

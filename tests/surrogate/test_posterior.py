@@ -10,8 +10,9 @@ from rnbench.surrogate.posterior import prior as priors
 from rnbench.surrogate.posterior import reml
 from rnbench.surrogate.posterior.basis import CosineBasis
 from rnbench.surrogate.posterior.kriging import Kriging
+from rnbench.surrogate.posterior.measurements import Measurements
 from rnbench.surrogate.posterior.prior import Builds, Prior
-from rnbench.surrogate.posterior.spectrum import Measurements, Posterior
+from rnbench.surrogate.posterior.spectrum import Posterior
 
 
 def true_spectra(points, freq):
@@ -28,7 +29,8 @@ def measurements(seed=0, count=12, freq=None, drift=0.0, families=None):
     spectra += rng.normal(0, 0.5, spectra.shape)
     builds = Builds(points, time, np.full(count, -1) if families is None else families, np.ones(count))
     no = np.zeros(3, dtype=bool)
-    return Measurements(builds, np.arange(3), no, no, freq, spectra, 0 * spectra, np.arange(count) % 5, None)
+    rows = np.arange(count)
+    return Measurements(builds, np.arange(3), no, no, freq, spectra, 0 * spectra, rows, rows % 5, None)
 
 
 def prior_of(data):

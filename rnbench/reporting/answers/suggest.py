@@ -26,7 +26,7 @@ def print_suggestions(search: CombinationSearch, goal: str, best: pd.DataFrame, 
     # `conditions` and `test_order` are sentences on the operating conditions and on the order in which the builds were
     # tested. The first is empty if the data has no conditions.
     heading = [
-        f"From {question.fitted.about.data}",
+        f"From {question.fitted.about.all_data}",
         f"Starting from {question.start_name}",
         question.conditions,
         question.test_order,

@@ -24,7 +24,9 @@ def print_effects(variant: Variant, effects: pd.DataFrame) -> None:
     If the variant has no changes, the table instead ranks the parts: it has the effect of scaling each part's stiffness
     or damping alone, by each `factor` in `RANKING_FACTORS`.
     """
-    print_text(f"From {variant.fitted.about.data}\nChange in dB (90 % interval), starting from {variant.start_name}")
+    print_text(
+        f"From {variant.fitted.about.all_data}\nChange in dB (90 % interval), starting from {variant.start_name}"
+    )
     if variant.conditions:
         print_text(variant.conditions)
     # This sentence says where the order in which the builds were tested came from, or that it is not known.

@@ -38,6 +38,8 @@ class CosineBasis:
     Args:
         spectra: The builds' spectra in dB, [builds, lines].
         freq: The lines in Hz.
+        borrowed_variance: The variance of each line in dB² that other data suggests.
+        borrowed_builds: As how many further builds that suggestion counts.
 
     Attributes:
         line_sd: The smoothed standard deviation of each line in dB, [lines].
@@ -46,9 +48,12 @@ class CosineBasis:
         wavenumbers: The mean wavenumber of each group in radians per Hz, [groups].
     """
 
-    def __init__(self, spectra: Array, freq: Array) -> None:
+    def __init__(
+        self, spectra: Array, freq: Array, borrowed_variance: Array | float = 0.0, borrowed_builds: int = 0
+    ) -> None:
         self.freq = freq
-        variance = smooth(spectra.var(axis=0, ddof=1), freq, _VARIANCE_WINDOW_HZ)
+        squares = smooth(len(spectra) * spectra.var(axis=0), freq, _VARIANCE_WINDOW_HZ)
+        variance = (squares + borrowed_builds * borrowed_variance) / (len(spectra) - 1 + borrowed_builds)
         self.line_sd = np.sqrt(variance + _MIN_RELATIVE_VARIANCE * variance.mean() + _MIN_VARIANCE_DB2)
         index = np.arange(len(freq))
         _, self.group = np.unique(np.floor(_GROUPS_PER_OCTAVE * np.log2(index + 1)), return_inverse=True)

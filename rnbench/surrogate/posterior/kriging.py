@@ -12,11 +12,17 @@ A build is one prototype, and a family is a group of related builds. The true sp
 effect or noise. `basis` explains the coefficients and their groups.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import null_space
 
 from rnbench.data import Array
 from rnbench.surrogate.posterior.prior import Builds, Prior
+
+
+def _no_trend(points: Array) -> float:
+    return 0.0
 
 
 class Kriging:
@@ -27,40 +33,49 @@ class Kriging:
         hyperparameters: Its hyperparameters, [draws, hyperparameters].
         builds: The measured builds.
         spectra: Their spectra in dB, [builds, lines].
+        trend: A known part of the spectra in dB, as a function of the points. The process models the rest.
         with_nuisance: Whether to allow for drift and families. Without it, their effects may be put down to parts.
     """
 
     def __init__(
-        self, prior: Prior, hyperparameters: Array, builds: Builds, spectra: Array, with_nuisance: bool = True
+        self,
+        prior: Prior,
+        hyperparameters: Array,
+        builds: Builds,
+        spectra: Array,
+        trend: Callable[[Array], Array | float] = _no_trend,
+        with_nuisance: bool = True,
     ) -> None:
         self._prior = prior
-        self._hyperparameters = hyperparameters
+        self.hyperparameters = hyperparameters
         self._builds = builds
-        self._mean_spectrum = spectra.mean(axis=0)
-        self._coefficients = prior.basis.split(prior.basis.coefficients(spectra - self._mean_spectrum))
+        self._trend = trend
+        residuals = spectra - trend(builds.points)
+        self._mean_spectrum = residuals.mean(axis=0)
+        self._coefficients = prior.basis.split(prior.basis.coefficients(residuals - self._mean_spectrum))
         self._covariance = prior.measured(hyperparameters, builds, with_nuisance)
         contrasts = null_space(np.ones((1, len(spectra))))
         self._projection = contrasts @ np.linalg.inv(contrasts.T @ self._covariance @ contrasts) @ contrasts.T
 
     def mean(self, points: Array) -> Array:
         """Return the posterior mean of the designs' true spectra in dB, [draws, points, lines]."""
-        return self._combine(self._weights(self._signal_with(points)))
+        return self._combine(self._weights(self._signal_with(points))) + self._trend(points)
 
     def measured_mean(self, new: Builds) -> Array:
         """Return the posterior mean of what would be measured on other builds, with their drift and their families."""
-        nuisance = self._prior.nuisance(self._hyperparameters, new, self._builds)
-        return self._combine(self._weights(self._signal_with(new.points) + nuisance))
+        nuisance = self._prior.nuisance(self.hyperparameters, new, self._builds)
+        return self._combine(self._weights(self._signal_with(new.points) + nuisance)) + self._trend(new.points)
 
     def covariance(self, points: Array) -> Array:
         """Return the posterior covariance of one coefficient of the true spectra, [draws, groups, points, points]."""
         with_builds = self._signal_with(points)
         weights = self._weights(with_builds)
         explained = weights @ with_builds.mT
-        prior = self._prior.signal(self._hyperparameters, points, points)
+        prior = self._prior.signal(self.hyperparameters, points, points)
         return np.asarray(prior - explained - explained.mT + weights @ self._covariance @ weights.mT)
 
     def _signal_with(self, points: Array) -> Array:
-        return self._prior.signal(self._hyperparameters, points, self._builds.points)
+        return self._prior.signal(self.hyperparameters, points, self._builds.points)
 
     def _weights(self, with_builds: Array) -> Array:
         """Return the weights, [draws, groups, points, builds], given the covariance k in the same shape."""

@@ -183,7 +183,9 @@ class Prior:
         relevance = np.exp(hyperparameters[:, len(PRIORS) :]) / len(self.is_category)  # [draws, causes]
         interaction = _matern(np.tensordot(relevance, squared_distances, 1), _INTERACTION_LENGTH)
         interaction *= np.exp(hyperparameters[:, list(PRIORS).index("interaction"), None, None])
-        rough = _matern(np.tensordot(relevance * self.is_factor, squared_distances, 1), _ROUGH_LENGTH)
+        rough = np.ones_like(interaction)
+        if self.is_factor.any():
+            rough = _matern(np.tensordot(relevance * self.is_factor, squared_distances, 1), _ROUGH_LENGTH)
         return np.array([np.tensordot(relevance, products, 1), np.tensordot(relevance, curves, 1) + interaction, rough])
 
     def nuisance(self, hyperparameters: Array, first: Builds, second: Builds) -> Array:
@@ -212,5 +214,6 @@ def _by_group(variance: Array, kernel: Array) -> Array:
 
 def _matern(squared_distance: Array, length: float) -> Array:
     """Return the Matérn 5/2 correlation (1 + d + d^2 / 3) exp(-d), where d is sqrt(5) times the distance in lengths."""
-    d = np.sqrt(5 * squared_distance) / length
-    return np.asarray((1 + d + d**2 / 3) * np.exp(-d))
+    squared_d = squared_distance * (5 / length**2)
+    d = np.sqrt(squared_d)
+    return np.asarray((1 + d + squared_d / 3) * np.exp(-d))

@@ -14,8 +14,9 @@ of their variances is the mean variance of a line, relative to that line's varia
 Every call uses the same random numbers, so an answer does not depend on what else was asked.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +24,9 @@ from rnbench.data import Array
 from rnbench.surrogate.posterior import reml
 from rnbench.surrogate.posterior.basis import CosineBasis
 from rnbench.surrogate.posterior.kriging import Kriging
-from rnbench.surrogate.posterior.prior import Builds, Prior
-from rnbench.surrogate.posterior.stacking import HeldOut, calibrate, fit_stacking
+from rnbench.surrogate.posterior.measurements import Measurements
+from rnbench.surrogate.posterior.stacking import WITHOUT_MODEL, Calibration, HeldOut, calibrate, fit_stacking
+from rnbench.surrogate.posterior.transfer import SourceProcess, Trust, estimate_trust
 
 DRAWS = 1024
 # Large effects have large errors. The size of a predicted effect is uncertain by a log-normal factor, whose standard
@@ -32,36 +34,31 @@ DRAWS = 1024
 RELATIVE_ERROR = 0.5
 # A build of unknown date is taken to be tested at the end of the campaign. This is in standard deviations of the time.
 END_OF_CAMPAIGN = np.sqrt(3)
-_MIN_TRAINING_BUILDS = 2
+# A few builds show only roughly how much a vehicle varies, and how large the errors are. For these scales, the sources
+# together count as so many builds. The value was chosen on simulated vehicles.
+BORROWED_BUILDS = 8
 _JITTER = 1e-14  # This keeps the covariance of two equal points positive definite.
 
 
-@dataclass(frozen=True)
-class Measurements:
-    """What a posterior learns from.
+class _Processes(NamedTuple):
+    """Three fits of the Gaussian process to the same builds, at the most probable hyperparameters.
 
     Attributes:
-        builds: The builds' points, times, families and numbers of runs.
-        cause_of_column: The cause that each column of a point belongs to, [columns].
-        is_factor: Whether each cause is a design factor, [causes].
-        is_category: Whether each cause is a category, [causes].
-        freq: The lines in Hz.
-        spectra: Each build's mean spectrum in dB under the average conditions, [builds, lines].
-        run_deviations: Each run's spectrum minus that of its build, after allowing for conditions, [runs, lines].
-        fold: The fold of cross-validation that held out each build, or -1 if none did.
-        model_errors: The fitted model's prediction from the design minus the measurement, when the build was held out,
-            [builds, lines]. It is None if the model is not to be used.
+        full: The process itself.
+        naive: The same without nuisance effects.
+        without_sources: The same without the sources' effects, or None if there are no sources.
     """
 
-    builds: Builds
-    cause_of_column: Array
-    is_factor: Array
-    is_category: Array
-    freq: Array
-    spectra: Array
-    run_deviations: Array
-    fold: Array
-    model_errors: Array | None
+    full: Kriging
+    naive: Kriging
+    without_sources: Kriging | None
+
+    def means(self, points: Array) -> tuple[Array, Array, Array]:
+        """Return the full mean, the naive mean, and what the sources add to the former, each [points, lines]."""
+        # The results of a `Kriging` have a first axis for draws of the hyperparameters. Here its length is one.
+        full = self.full.mean(points)[0]
+        without_sources = full if self.without_sources is None else self.without_sources.mean(points)[0]
+        return full, self.naive.mean(points)[0], full - without_sources
 
 
 class Posterior:
@@ -70,39 +67,51 @@ class Posterior:
     Methods take `model`: the fitted model's spectra for the same points in dB, [points, lines], or None if the
     measurements have no `model_errors`.
 
+    Args:
+        measurements: The builds of the vehicle that is asked about. With a source, one is enough.
+        sources: Earlier vehicles and CAE results, which `transfer` explains.
+
     Attributes:
-        hyperparameters: The hyperparameters, and the probability that each cause has an effect.
+        hyperparameters: The hyperparameters of the vehicle's own Gaussian process.
+        trust: How far the effects that each source shows apply to this vehicle.
         stacking: The weight of the fitted model.
         errors: The held-out errors of the posterior mean in dB, [builds, lines], with zeros if a build has none.
         calibration: The factors that match the uncertainty to those errors.
     """
 
-    def __init__(self, measurements: Measurements) -> None:
-        builds = measurements.builds
+    def __init__(self, measurements: Measurements, sources: Sequence[SourceProcess] = ()) -> None:
         self._measurements = measurements
+        self._sources = sources
+        self._borrowed_builds = BORROWED_BUILDS if sources else 0
         self.mean_spectrum = measurements.spectra.mean(axis=0)
-        self.basis = CosineBasis(measurements.spectra, measurements.freq)
-        self._prior = Prior(
-            self.basis,
-            measurements.cause_of_column,
-            measurements.is_factor,
-            measurements.is_category,
-            self._run_variance(),
-            builds.runs.max(),
-        )
-        coefficients = self.basis.coefficients(measurements.spectra - self.mean_spectrum)
-        self.hyperparameters = reml.estimate(self._prior, builds, coefficients)
-        self._process, self._naive = self._fit_processes(np.arange(len(builds.runs)))
+        borrowed_variance = np.mean([source.line_variance for source in sources], axis=0) if sources else 0.0
+        self.basis = CosineBasis(measurements.spectra, measurements.freq, borrowed_variance, self._borrowed_builds)
+        self._prior = measurements.prior(self.basis)
 
+        # The hyperparameters describe what the sources leave unexplained, and the trust depends on them in turn. So a
+        # first estimate of the trust uses the medians of their priors.
+        all_rows = np.arange(len(measurements.spectra))
+        medians, _ = self._prior.mean_and_sd
+        residuals = measurements.spectra - self._trust(all_rows, medians[None]).trend(measurements.builds.points)
+        coefficients = self.basis.coefficients(residuals - residuals.mean(axis=0))
+        self.hyperparameters = reml.estimate(self._prior, measurements.builds, coefficients)
+        self.trust = self._trust(all_rows, self.hyperparameters.mode)
+        self._processes = self._fit_processes(all_rows, self.trust)
+
+        self.errors = np.zeros_like(measurements.spectra)
+        if len(all_rows) == 1:  # Nothing can be held out.
+            self.stacking = WITHOUT_MODEL
+            self.calibration = Calibration(signal=1.0, noise=1.0, profile=np.ones(1), unexplained=1.0)
+            return
         rows, held_out = self._cross_validate()
         self.stacking = fit_stacking(held_out, self.basis)
-        self.errors = np.zeros_like(measurements.spectra)
         self.errors[rows] = self.stacking.combine(held_out.process, held_out.naive, held_out.model) - held_out.measured
-        self.calibration = calibrate(self.errors[rows], held_out, self.basis)
+        self.calibration = calibrate(self.errors[rows], held_out, self.basis, self._borrowed_builds)
 
     def mean(self, points: Array, model: Array | None) -> Array:
         """Return the posterior mean of the true spectra in dB, [points, lines]."""
-        return self.stacking.combine(self._process.mean(points)[0], self._naive.mean(points)[0], model)
+        process, naive, from_sources = self._processes.means(points)
+        return self.stacking.combine(process, naive, None if model is None else model + from_sources)
 
     def draw(self, points: Array, model: Array | None) -> Array:
         """Draw the true spectrum of the last of one or two points, in single precision, [draws, lines].
@@ -110,9 +119,8 @@ class Posterior:
         With two, each draw belongs together with the same draw of the first point alone. Their difference is then a
         draw of the effect of going from one to the other.
         """
-        process = self._process.mean(points[-1:])[0, 0]
-        naive = self._naive.mean(points[-1:])[0, 0]
-        model = None if model is None else model[-1]
+        process, naive, from_sources = (spectra[0] for spectra in self._processes.means(points[-1:]))
+        model = None if model is None else model[-1] + from_sources
         mean = self.stacking.combine(process, naive, model)
 
         # The size of the predicted effects and the two weights are uncertain. Each adds a random multiple of one shape.
@@ -121,6 +129,8 @@ class Posterior:
         shapes = [mean - self.mean_spectrum, weight.sd * surplus, weight.centre * absorbed.sd * (naive - process)]
         spectra = self._draw_process_errors(points)
         spectra += self._multiples @ np.array([mean, *shapes], np.float32)
+        if self._sources:
+            spectra += self._draw_errors_of_trust(points[-1:])
         return spectra
 
     def draw_runs(
@@ -129,7 +139,9 @@ class Posterior:
         """Draw what one run of a new build would measure, [draws, lines].
 
         This is what the held-out builds were, and the calibration matches the variance to their errors. Those errors
-        already contain the effect of uncertain hyperparameters and weights, so that is not added again.
+        already contain the effect of uncertain hyperparameters and weights. With sources, the calibration rests partly
+        on borrowed builds, which do not. So the uncertain hyperparameters are added for that share, and the uncertain
+        trust is added too.
 
         Args:
             point: The design, [1, columns].
@@ -137,78 +149,78 @@ class Posterior:
             time: When it is tested, in standard deviations from the middle of the campaign. Drift adds to the variance.
             normals: Standard normal numbers to use, [draws, lines], so that several targets can be correlated.
         """
-        builds = self._measurements.builds
-        variances = self._prior.variances(self.hyperparameters.mode)
-        nuisance = variances.drift * time**2 * builds.time.any() + variances.family * (builds.family >= 0).any()
-        variance = self.calibration.signal**2 * self._process.covariance(point)[0, :, 0, 0]  # [groups]
-        variance += self.calibration.noise**2 * (variances.noise + nuisance)[0]
-        # That noise is of the mean of `most_runs` runs, and a single run has more.
-        variance += self._prior.run_variance * (1 - 1 / self._prior.most_runs)
-        coefficients = np.sqrt(variance)[self.basis.group] * (self._normals[0] if normals is None else normals)
-        return np.asarray(self.mean(point, model) + self.calibration.profile * self.basis.deviations(coefficients))
+        variance = self._variance_of_run(self._processes.full, point, time)
+        if self._sources:
+            borrowed_share = self._borrowed_builds / (self._borrowed_builds + len(self.errors) - 1)
+            uncertain_variance = self._variance_of_run(self._uncertain_process, point, time)
+            variance = (1 - borrowed_share) * variance + borrowed_share * uncertain_variance
+        sd = np.sqrt(variance)[:, self.basis.group].repeat(DRAWS // len(variance), axis=0)
+        coefficients = sd * (self._normals[0] if normals is None else normals)
+        runs = self.mean(point, model) + self.calibration.profile * self.basis.deviations(coefficients)
+        return np.asarray(runs + self._draw_errors_of_trust(point) if self._sources else runs)
 
     @cached_property
     def inactive(self) -> Array:
         """Whether each cause has no effect at all in each draw, [draws, causes]."""
-        ranks = np.tile(np.arange(DRAWS)[:, None], len(self.hyperparameters.active))
+        # A cause has an effect if the vehicle's own builds show one, or if a source does and that source is related.
+        active = self.hyperparameters.active
+        _, first_columns = np.unique(self._measurements.cause_of_column, return_index=True)
+        for source, related in zip(self._sources, self.trust.related, strict=True):
+            active = active + (1 - active) * related * source.active_by_column[first_columns]
+        ranks = np.tile(np.arange(DRAWS)[:, None], len(active))
         uniform = (np.random.default_rng(2).permuted(ranks, axis=0) + 0.5) / DRAWS
-        return np.asarray(uniform > self.hyperparameters.active)
+        return np.asarray(uniform > active)
 
-    def pooled_covariance(self, first: Array, second: Array) -> Array:
-        """Return the prior covariance of the true spectra between two sets of points, averaged over the lines.
+    def _variance_of_run(self, process: Kriging, point: Array, time: float) -> Array:
+        """Return the calibrated variance of one coefficient of a run, [the process's hyperparameter draws, groups]."""
+        builds = self._measurements.builds
+        variances = self._prior.variances(process.hyperparameters)
+        nuisance = variances.drift * time**2 * builds.time.any() + variances.family * (builds.family >= 0).any()
+        variance = self.calibration.signal**2 * process.covariance(point)[..., 0, 0]
+        variance += self.calibration.noise**2 * (variances.noise + nuisance)
+        # That noise is of the mean of `most_runs` runs, and a single run has more.
+        return np.asarray(variance + self._prior.run_variance * (1 - 1 / self._prior.most_runs))
 
-        It is in units of the variance between the builds, as `pooled_noise` is.
-        """
-        draws = self.hyperparameters.draws
-        variances = self._prior.variances(draws).signal @ self.basis.sizes  # [terms, draws]
-        return np.asarray(np.tensordot(variances, self._prior.kernels(draws, first, second), 2) / len(draws))
+    def _trust(self, rows: Array, hyperparameters: Array) -> Trust:
+        """Estimate the trust in the sources from some builds, given hyperparameters, [1, hyperparameters]."""
+        builds = self._measurements.builds.take(rows)
+        covariance = self._prior.measured(hyperparameters, builds)[0]
+        return estimate_trust(self._sources, self.basis, covariance, builds.points, self._measurements.spectra[rows])
 
-    @property
-    def pooled_noise(self) -> float:
-        """The variance of a build's measured spectrum about its true one, averaged over the lines."""
-        return float(np.mean(self._prior.variances(self.hyperparameters.draws).noise @ self.basis.sizes))
-
-    def _run_variance(self) -> Array:
-        """Return the variance of one coefficient between the runs of a build, [groups]. It is 0 without repeats."""
-        deviations = self._measurements.run_deviations
-        squares = np.sum(self.basis.coefficients(deviations) ** 2, axis=0)
-        degrees_of_freedom = max(1, len(deviations) - len(self._measurements.spectra))
-        return np.asarray(np.bincount(self.basis.group, squares) / self.basis.sizes / degrees_of_freedom)
-
-    def _fit_processes(self, rows: Array) -> tuple[Kriging, Kriging]:
-        """Fit the Gaussian process to some builds at the most probable hyperparameters, with and without nuisance.
-
-        The results of a `Kriging` have a first axis for draws of the hyperparameters. Here its length is one.
-        """
+    def _fit_processes(self, rows: Array, trust: Trust) -> _Processes:
+        """Fit the Gaussian process to the builds with these indices."""
         builds = self._measurements.builds.take(rows)
         arguments = (self._prior, self.hyperparameters.mode, builds, self._measurements.spectra[rows])
-        return Kriging(*arguments), Kriging(*arguments, with_nuisance=False)
+        return _Processes(
+            full=Kriging(*arguments, trust.trend),
+            naive=Kriging(*arguments, trust.trend, with_nuisance=False),
+            without_sources=Kriging(*arguments) if self._sources else None,
+        )
 
     def _cross_validate(self) -> tuple[Array, HeldOut]:
         """Hold out the same folds as the fitted model did. Return the held-out builds and their predictions."""
         data = self._measurements
         mode = self.hyperparameters.mode
-        tests = [np.flatnonzero(data.fold == fold) for fold in np.unique(data.fold[data.fold >= 0])]
-        tests = [test for test in tests if len(data.fold) - len(test) >= _MIN_TRAINING_BUILDS]
-        uses_model = data.model_errors is not None and bool(tests)
-        measured, process, naive, signal_variances = [], [], [], []
-        # If the model's folds are of no use for these builds, each is left out in turn, and the model gets no weight.
-        tests = tests or list(np.arange(len(data.fold))[:, None])
+        tests, model = data.held_out_sets()
+        means = []
+        expected_measurements = []  # These include the drift and the family effect that the other builds predict.
+        signal_variances = []
         for test in tests:
             builds = data.builds.take(test)
-            with_nuisance, without_nuisance = self._fit_processes(np.setdiff1d(np.arange(len(data.fold)), test))
-            process.append(with_nuisance.mean(builds.points)[0])
-            naive.append(without_nuisance.mean(builds.points)[0])
-            # The difference in brackets is the drift and the family effect that the other builds predict.
-            measured.append(data.spectra[test] - (with_nuisance.measured_mean(builds)[0] - process[-1]))
-            signal_variances.append(self.basis.sizes @ with_nuisance.covariance(builds.points)[0].diagonal(0, 1, 2))
+            train = np.setdiff1d(np.arange(len(data.fold)), test)
+            processes = self._fit_processes(train, self._trust(train, mode))
+            means.append(processes.means(builds.points))
+            expected_measurements.append(processes.full.measured_mean(builds)[0])
+            signal_variances.append(self.basis.sizes @ processes.full.covariance(builds.points)[0].diagonal(0, 1, 2))
         rows = np.concatenate(tests)
-        model = data.spectra[rows] + data.model_errors[rows] if uses_model and data.model_errors is not None else None
+        process, naive, from_sources = np.concatenate(means, axis=1)
+        nuisance = np.vstack(expected_measurements) - process
         return rows, HeldOut(
-            measured=np.vstack(measured),
-            process=np.vstack(process),
-            naive=np.vstack(naive),
-            model=model,
+            measured=data.spectra[rows] - nuisance,
+            process=process,
+            naive=naive,
+            from_sources=from_sources,
+            model=None if model is None else model[rows] + from_sources,
             signal_variance=float(np.concatenate(signal_variances).mean()),
             noise_variance=float(np.mean(self.basis.sizes @ self._prior.noise(mode, data.builds.runs[rows])[0])),
         )
@@ -217,7 +229,25 @@ class Posterior:
     def _uncertain_process(self) -> Kriging:
         """The Gaussian process at each draw of the hyperparameters."""
         data = self._measurements
-        return Kriging(self._prior, self.hyperparameters.draws, data.builds, data.spectra)
+        return Kriging(self._prior, self.hyperparameters.draws, data.builds, data.spectra, self.trust.trend)
+
+    @cached_property
+    def _sensitivities(self) -> list[Kriging]:
+        """For each weight of the trust, a process whose mean is the derivative of the posterior mean by that weight."""
+        data = self._measurements
+
+        def with_unit_weight(index: int) -> Kriging:
+            def trend(points: Array) -> Array:
+                return np.asarray(self.trust.effects(points)[index])
+
+            return Kriging(self._prior, self.hyperparameters.mode, data.builds, np.zeros_like(data.spectra), trend)
+
+        return list(map(with_unit_weight, range(len(self.trust.weights))))
+
+    def _draw_errors_of_trust(self, point: Array) -> Array:
+        """Draw the error in dB at one point, [1, columns], that the uncertain trust causes, [draws, lines]."""
+        derivatives = [sensitivity.mean(point)[0, 0] for sensitivity in self._sensitivities]
+        return np.asarray(self.trust.draw_errors(DRAWS) @ derivatives)
 
     @cached_property
     def _normals(self) -> Array:
@@ -237,7 +267,7 @@ class Posterior:
 
         As in Student's t distribution, the scale allows for a calibration that rests on few builds.
         """
-        degrees_of_freedom = len(self.errors) - 1
+        degrees_of_freedom = len(self.errors) - 1 + self._borrowed_builds
         chi_square = np.random.default_rng(1).chisquare(degrees_of_freedom, (DRAWS, 1))
         scaled = (self._normals * np.sqrt(degrees_of_freedom / chi_square)).astype(np.float32)
         return scaled.reshape(2, reml.HYPERPARAMETER_DRAWS, -1, len(self.basis.freq))

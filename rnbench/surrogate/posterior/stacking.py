@@ -7,7 +7,8 @@ families (the nuisance effects). The combined prediction is a stacked regression
     spectrum = process + weight(f) (model - process - absorbed (naive - process))
 
 Here `process` is the Gaussian process, and `naive` is the same without nuisance effects. Their difference is what a
-regression wrongly puts down to the parts, and `absorbed` is the share of that mistake that the model has made.
+regression wrongly puts down to the parts, and `absorbed` is the share of that mistake that the model has made. The
+fitted model knows nothing of prior data either, so `model` includes what the prior data adds to the Gaussian process.
 
 A build is one prototype, and a family is a group of related builds, such as those of one donor car. The signal, or true
 spectrum, is what belongs to the design, and the noise is the scatter of builds and measurements about it. Spectra are
@@ -55,7 +56,8 @@ class HeldOut(NamedTuple):
         measured: The measurements, minus the nuisance effects that the other builds predict for them.
         process: The prediction of the Gaussian process.
         naive: Its prediction without nuisance effects.
-        model: The prediction of the fitted model, or None if the model is not used.
+        from_sources: What the sources of prior data have added to the `process`. It is zero without any.
+        model: The prediction of the fitted model plus `from_sources`, or None if the model is not used.
         signal_variance: The mean posterior variance of the true spectra, in units of the basis's `line_sd` squared.
         noise_variance: The mean variance of the measurements about the true spectra, in the same units.
     """
@@ -63,6 +65,7 @@ class HeldOut(NamedTuple):
     measured: Array
     process: Array
     naive: Array
+    from_sources: Array
     model: Array | None
     signal_variance: float
     noise_variance: float
@@ -79,6 +82,9 @@ class Stacking(NamedTuple):
         if model is None:
             return process
         return np.asarray(process + self.weight.centre * (model - process - self.absorbed.centre * (naive - process)))
+
+
+WITHOUT_MODEL = Stacking(Estimate(0.0, 0.0), Estimate(0.0, 0.0))
 
 
 class Calibration(NamedTuple):
@@ -100,16 +106,20 @@ class Calibration(NamedTuple):
 def fit_stacking(held_out: HeldOut, basis: CosineBasis) -> Stacking:
     """Estimate the weight for the whole spectrum, then the absorbed share, and then the weight at each line."""
     if held_out.model is None:
-        return Stacking(Estimate(0.0, 0.0), Estimate(0.0, 0.0))
+        return WITHOUT_MODEL
     residual, surplus, mistake = (
         (spectra - held_out.process) / basis.line_sd for spectra in (held_out.measured, held_out.model, held_out.naive)
     )
     # A model that hardly responds to the design would only dilute the effects that the Gaussian process has found.
     model_variance, process_variance = (
-        np.var(spectra / basis.line_sd, axis=0).mean() for spectra in (held_out.model, held_out.process)
+        np.var((spectra - held_out.from_sources) / basis.line_sd, axis=0).mean()
+        for spectra in (held_out.model, held_out.process)
     )
     responsiveness = min(1.0, model_variance / (process_variance + _EPSILON))
-    prior = Estimate(responsiveness * WEIGHT_PRIOR.centre, WEIGHT_PRIOR.sd)
+    # The model can only explain the share of the process's error that the prior data has left.
+    residual_without_sources = residual + held_out.from_sources / basis.line_sd
+    share_left = min(1.0, (np.sum(residual**2) + _EPSILON) / (np.sum(residual_without_sources**2) + _EPSILON))
+    prior = Estimate(share_left * responsiveness * WEIGHT_PRIOR.centre, WEIGHT_PRIOR.sd)
     overall = _regress(residual, surplus - ABSORBED_PRIOR.centre * mistake, prior)
     absorbed = _regress(overall.centre * surplus - residual, overall.centre * mistake, ABSORBED_PRIOR)
     local_prior = Estimate(overall.centre, LOCAL_WEIGHT_SD)
@@ -117,7 +127,7 @@ def fit_stacking(held_out: HeldOut, basis: CosineBasis) -> Stacking:
     return Stacking(weight, absorbed)
 
 
-def calibrate(errors: Array, held_out: HeldOut, basis: CosineBasis) -> Calibration:
+def calibrate(errors: Array, held_out: HeldOut, basis: CosineBasis, borrowed_builds: int) -> Calibration:
     """Scale the variances so that they add up to the mean squared held-out error of the combined prediction.
 
     A better prediction cannot lower the noise of a measurement, so the difference goes to the signal.
@@ -126,10 +136,13 @@ def calibrate(errors: Array, held_out: HeldOut, basis: CosineBasis) -> Calibrati
         errors: The held-out errors in dB, [builds, lines].
         held_out: The variances that the Gaussian process expects.
         basis: The basis, whose `line_sd` is the unit of those variances.
+        borrowed_builds: The expected variance counts as the squared error of so many further builds.
     """
-    squared_errors = np.mean((errors / basis.line_sd) ** 2, axis=0) + _EPSILON
+    expected = held_out.signal_variance + held_out.noise_variance
+    squares = np.sum((errors / basis.line_sd) ** 2, axis=0) + borrowed_builds * expected
+    squared_errors = squares / (len(errors) + borrowed_builds) + _EPSILON
     total = float(squared_errors.mean())
-    proportional_signal = total * held_out.signal_variance / (held_out.signal_variance + held_out.noise_variance)
+    proportional_signal = total * held_out.signal_variance / expected
     signal = max(total - held_out.noise_variance, _MIN_SIGNAL_SHARE * proportional_signal)
     noise = total - signal
     # In these units the measured spectra have a variance of one, and the true spectra have all of it but the noise.
