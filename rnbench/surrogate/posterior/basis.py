@@ -52,12 +52,13 @@ class CosineBasis:
         self, spectra: Array, freq: Array, borrowed_variance: Array | float = 0.0, borrowed_builds: int = 0
     ) -> None:
         self.freq = freq
-        squares = smooth(len(spectra) * spectra.var(axis=0), freq, _VARIANCE_WINDOW_HZ)
-        variance = (squares + borrowed_builds * borrowed_variance) / (len(spectra) - 1 + borrowed_builds)
+        sum_of_squares = smooth(len(spectra) * spectra.var(axis=0), freq, _VARIANCE_WINDOW_HZ)
+        variance = (sum_of_squares + borrowed_builds * borrowed_variance) / (len(spectra) - 1 + borrowed_builds)
         self.line_sd = np.sqrt(variance + _MIN_RELATIVE_VARIANCE * variance.mean() + _MIN_VARIANCE_DB2)
         index = np.arange(len(freq))
         _, self.group = np.unique(np.floor(_GROUPS_PER_OCTAVE * np.log2(index + 1)), return_inverse=True)
         self.sizes = np.bincount(self.group)
+        # Cosine number i makes i half periods over the whole frequency range.
         self.wavenumbers = np.pi * np.bincount(self.group, index) / self.sizes / (len(freq) * line_spacing(freq))
 
     def coefficients(self, deviations: Array) -> Array:

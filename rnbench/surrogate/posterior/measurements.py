@@ -23,7 +23,7 @@ class Measurements:
         builds: The builds' points, times, families and numbers of runs.
         cause_of_column: The cause that each column of a point belongs to, [columns].
         is_factor: Whether each cause is a design factor, [causes].
-        is_category: Whether each cause is a category, [causes].
+        is_category: Whether each cause is a categorical design factor, such as the tyre brand, [causes].
         freq: The lines in Hz.
         spectra: Each build's mean spectrum in dB under the average conditions, [builds, lines].
         run_deviations: Each run's spectrum minus that of its build, after allowing for conditions, [runs, lines].

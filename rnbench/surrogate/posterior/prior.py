@@ -115,7 +115,7 @@ class Prior:
         basis: The cosine basis.
         cause_of_column: The cause that each column of a point belongs to, [columns].
         is_factor: Whether each cause is a design factor, [causes].
-        is_category: Whether each cause is a category, [causes]. Its effect cannot be curved.
+        is_category: Whether each cause is a categorical design factor, [causes]. Its effect cannot be curved.
         run_variance: The variance of one coefficient between the runs of a build, [groups].
         most_runs: The largest number of runs of any build. The hyperparameters describe the noise of such a build.
     """
@@ -140,11 +140,12 @@ class Prior:
         From the medians themselves, a search can end in a local optimum at which all of a strong level is noise.
         """
         mean, _ = self.mean_and_sd
-        mean[[list(PRIORS).index(name) for name in ("linear_level", "curved_level")]] = 0
+        mean[[list(PRIORS).index(name) for name in ("linear_level", "curved_level")]] = 0  # a variance of one
         return mean
 
     def variances(self, hyperparameters: Array) -> Variances:
         """Return the variance of each term."""
+        # The relevances come last and are not needed here, so `zip` leaves them out.
         value = dict(zip(PRIORS, np.exp(hyperparameters.T[..., None]), strict=False))  # each [draws, 1]
         # A density spreads a variance of one over the coefficients, given a correlation length in Hz, [draws, groups].
         density = self.basis.density
@@ -177,12 +178,14 @@ class Prior:
         is_of_cause = self.cause_of_column == np.arange(len(self.is_category))[:, None, None]
         products = (first * is_of_cause) @ second.T  # [causes, points, points]
         first_squares, second_squares = (is_of_cause @ (points**2).T for points in (first, second))
+        # This is |x|^2 + |x'|^2 - 2 x.x' for each cause. Rounding could make it slightly negative.
         squared_distances = np.abs(first_squares.mT + second_squares - 2 * products)
         curves = np.where(self.is_category[:, None, None], 0, _matern(squared_distances, _CURVE_LENGTH))
 
         relevance = np.exp(hyperparameters[:, len(PRIORS) :]) / len(self.is_category)  # [draws, causes]
         interaction = _matern(np.tensordot(relevance, squared_distances, 1), _INTERACTION_LENGTH)
         interaction *= np.exp(hyperparameters[:, list(PRIORS).index("interaction"), None, None])
+        # Without design factors the rough kernel is constant. The unknown mean spectrum then absorbs it.
         rough = np.ones_like(interaction)
         if self.is_factor.any():
             rough = _matern(np.tensordot(relevance * self.is_factor, squared_distances, 1), _ROUGH_LENGTH)
@@ -197,8 +200,8 @@ class Prior:
 
     def noise(self, hyperparameters: Array, runs: Array) -> Array:
         """Return the variance of the noise in the mean of each of these numbers of runs, [draws, groups, numbers]."""
-        of_fewer_runs = self.run_variance[:, None] * (1 / runs - 1 / self.most_runs)
-        return np.asarray(self.variances(hyperparameters).noise[..., None] + of_fewer_runs)
+        added_by_fewer_runs = self.run_variance[:, None] * (1 / runs - 1 / self.most_runs)
+        return np.asarray(self.variances(hyperparameters).noise[..., None] + added_by_fewer_runs)
 
     def measured(self, hyperparameters: Array, builds: Builds, with_nuisance: bool = True) -> Array:
         """Return the covariance of the builds' measured spectra."""

@@ -27,14 +27,14 @@ ACTIVE_PRIOR = 0.75
 # resonance spans many coefficients, so they are less independent than the model assumes. With few builds, the full
 # likelihood would explain noise by parts.
 TEMPERING = 0.3
-# The cost is cubic in the number of builds, and so many determine the hyperparameters well.
+# The cost is cubic in the number of builds, so larger data is cut to a random sample. This many are enough.
 _MAX_BUILDS = 48
 _MAX_STEPS = 40
 _CONVERGED_GAIN = 0.01  # in the log posterior
 _STEP_FRACTIONS = np.array([1, 0.5, 0.2, 0.05, 0.01])  # The best of these fractions of a step is taken.
-_MAX_LOG_STEP = 3.0
+_MAX_LOG_STEP = 3.0  # No logarithm of a hyperparameter changes by more than this in one step.
 _DIFFERENCE_STEP = 1e-5  # for the derivatives of the covariance
-_RELEVANCE_QUANTILES = 8  # The prior of a relevance is integrated at so many equally likely values.
+_RELEVANCE_QUANTILES = 8  # The prior of a relevance is integrated at this many equally likely values.
 _LOG_OF_NO_RELEVANCE = -30.0
 
 
@@ -73,10 +73,11 @@ class _Likelihood:
         self._sizes = prior.basis.sizes
         self._tempering = np.maximum(TEMPERING, 1 / self._sizes)
         self._contrasts = null_space(np.ones((1, len(coefficients))))  # orthonormal, [builds, builds - 1]
+        # This is S of the module's equation, [groups, contrasts, contrasts].
         self._scatter = np.array([group @ group.T for group in prior.basis.split(self._contrasts.T @ coefficients)])
 
     def log(self, hyperparameters: Array, tempered: bool = False) -> Array:
-        """Return the log likelihood of each row of hyperparameters, apart from a constant."""
+        """Return the log likelihood of each row of hyperparameters, apart from a constant. See `TEMPERING`."""
         covariance = self._covariance(hyperparameters)
         misfit = np.einsum("dgij,gij->dg", np.linalg.inv(covariance), self._scatter)
         by_group = -(np.linalg.slogdet(covariance).logabsdet * self._sizes + misfit) / 2
@@ -89,7 +90,9 @@ class _Likelihood:
         n trace(W_i W_j) / 2.
         """
         count = len(hyperparameters)
-        covariance, *stepped = self._covariance(hyperparameters + _DIFFERENCE_STEP * np.eye(count + 1, count, k=-1))
+        # For forward differences, the first row changes nothing, and each later row changes one hyperparameter.
+        steps = _DIFFERENCE_STEP * np.eye(count + 1, count, k=-1)
+        covariance, *stepped = self._covariance(hyperparameters + steps)
         inverse = np.linalg.inv(covariance)
         W = inverse @ (stepped - covariance) / _DIFFERENCE_STEP  # [hyperparameters, groups, contrasts, contrasts]
         sizes = self._sizes[:, None, None]
@@ -110,7 +113,8 @@ def _fisher_scoring(likelihood: _Likelihood) -> tuple[Array, Array]:
         gradient = score - (current - prior_mean) / prior_sd**2
         precision = information + np.diag(prior_sd**-2.0)
         step = np.linalg.solve(precision, gradient)
-        if gradient @ step / 2 < _CONVERGED_GAIN:
+        expected_gain = gradient @ step / 2
+        if expected_gain < _CONVERGED_GAIN:
             break
         candidates = current + np.outer(_STEP_FRACTIONS, step / max(1, np.abs(step).max() / _MAX_LOG_STEP))
         log_prior = -np.sum(((candidates - prior_mean) / prior_sd) ** 2, axis=1) / 2

@@ -6,6 +6,7 @@ spectrum of a design is the one that it would have on average, without the scatt
 
 The posterior combines a Gaussian process with the fitted model, which is the predictor that `fit` trained. The process
 also has nuisance effects: a drift over time, and an offset for each family of related builds, such as one donor car's.
+A source is prior data from an earlier vehicle or from CAE. The trust holds the weights with which its effects apply.
 
 The process models a spectrum's cosine coefficients along frequency, of which there are as many as lines. Neighbouring
 coefficients form a group with one covariance, and `basis.sizes` counts them, [groups]. They are scaled so that the sum
@@ -35,7 +36,7 @@ RELATIVE_ERROR = 0.5
 # A build of unknown date is taken to be tested at the end of the campaign. This is in standard deviations of the time.
 END_OF_CAMPAIGN = np.sqrt(3)
 # A few builds show only roughly how much a vehicle varies, and how large the errors are. For these scales, the sources
-# together count as so many builds. The value was chosen on simulated vehicles.
+# together count as this many builds. The value was chosen on simulated vehicles.
 BORROWED_BUILDS = 8
 _JITTER = 1e-14  # This keeps the covariance of two equal points positive definite.
 
@@ -123,10 +124,15 @@ class Posterior:
         model = None if model is None else model[-1] + from_sources
         mean = self.stacking.combine(process, naive, model)
 
-        # The size of the predicted effects and the two weights are uncertain. Each adds a random multiple of one shape.
+        # The mean is process + weight * correction, where correction = model - process - absorbed * (naive - process).
+        # Three things in it are uncertain, and each adds a random multiple of one shape, [lines].
         weight, absorbed = self.stacking
-        surplus = 0 * process if model is None else model - process - absorbed.centre * (naive - process)
-        shapes = [mean - self.mean_spectrum, weight.sd * surplus, weight.centre * absorbed.sd * (naive - process)]
+        correction = 0 * process if model is None else model - process - absorbed.centre * (naive - process)
+        shapes = [
+            mean - self.mean_spectrum,  # for the size of the predicted effects
+            weight.sd * correction,  # for the weight
+            weight.centre * absorbed.sd * (naive - process),  # for the absorbed share
+        ]
         spectra = self._draw_process_errors(points)
         spectra += self._multiples @ np.array([mean, *shapes], np.float32)
         if self._sources:
@@ -167,6 +173,7 @@ class Posterior:
         _, first_columns = np.unique(self._measurements.cause_of_column, return_index=True)
         for source, related in zip(self._sources, self.trust.related, strict=True):
             active = active + (1 - active) * related * source.active_by_column[first_columns]
+        # The uniform numbers are stratified, so the share of inactive draws matches each probability closely.
         ranks = np.tile(np.arange(DRAWS)[:, None], len(active))
         uniform = (np.random.default_rng(2).permuted(ranks, axis=0) + 0.5) / DRAWS
         return np.asarray(uniform > active)
@@ -175,6 +182,7 @@ class Posterior:
         """Return the calibrated variance of one coefficient of a run, [the process's hyperparameter draws, groups]."""
         builds = self._measurements.builds
         variances = self._prior.variances(process.hyperparameters)
+        # Drift counts only if the order of testing is known, and families only if the data has any.
         nuisance = variances.drift * time**2 * builds.time.any() + variances.family * (builds.family >= 0).any()
         variance = self.calibration.signal**2 * process.covariance(point)[..., 0, 0]
         variance += self.calibration.noise**2 * (variances.noise + nuisance)
@@ -201,18 +209,19 @@ class Posterior:
         """Hold out the same folds as the fitted model did. Return the held-out builds and their predictions."""
         data = self._measurements
         mode = self.hyperparameters.mode
-        tests, model = data.held_out_sets()
+        test_sets, model = data.held_out_sets()
         means = []
         expected_measurements = []  # These include the drift and the family effect that the other builds predict.
         signal_variances = []
-        for test in tests:
+        for test in test_sets:
             builds = data.builds.take(test)
             train = np.setdiff1d(np.arange(len(data.fold)), test)
             processes = self._fit_processes(train, self._trust(train, mode))
             means.append(processes.means(builds.points))
             expected_measurements.append(processes.full.measured_mean(builds)[0])
-            signal_variances.append(self.basis.sizes @ processes.full.covariance(builds.points)[0].diagonal(0, 1, 2))
-        rows = np.concatenate(tests)
+            variances = processes.full.covariance(builds.points)[0].diagonal(axis1=1, axis2=2)  # [groups, builds]
+            signal_variances.append(self.basis.sizes @ variances)
+        rows = np.concatenate(test_sets)
         process, naive, from_sources = np.concatenate(means, axis=1)
         nuisance = np.vstack(expected_measurements) - process
         return rows, HeldOut(

@@ -107,7 +107,9 @@ def fit_stacking(held_out: HeldOut, basis: CosineBasis) -> Stacking:
     """Estimate the weight for the whole spectrum, then the absorbed share, and then the weight at each line."""
     if held_out.model is None:
         return WITHOUT_MODEL
-    residual, surplus, mistake = (
+    # With each spectrum taken relative to the process, the module's equation is a regression:
+    # residual = weight (model_difference - absorbed mistake).
+    residual, model_difference, mistake = (
         (spectra - held_out.process) / basis.line_sd for spectra in (held_out.measured, held_out.model, held_out.naive)
     )
     # A model that hardly responds to the design would only dilute the effects that the Gaussian process has found.
@@ -120,10 +122,10 @@ def fit_stacking(held_out: HeldOut, basis: CosineBasis) -> Stacking:
     residual_without_sources = residual + held_out.from_sources / basis.line_sd
     share_left = min(1.0, (np.sum(residual**2) + _EPSILON) / (np.sum(residual_without_sources**2) + _EPSILON))
     prior = Estimate(share_left * responsiveness * WEIGHT_PRIOR.centre, WEIGHT_PRIOR.sd)
-    overall = _regress(residual, surplus - ABSORBED_PRIOR.centre * mistake, prior)
-    absorbed = _regress(overall.centre * surplus - residual, overall.centre * mistake, ABSORBED_PRIOR)
+    overall = _regress(residual, model_difference - ABSORBED_PRIOR.centre * mistake, prior)
+    absorbed = _regress(overall.centre * model_difference - residual, overall.centre * mistake, ABSORBED_PRIOR)
     local_prior = Estimate(overall.centre, LOCAL_WEIGHT_SD)
-    weight = _regress(residual, surplus - absorbed.centre * mistake, local_prior, basis.freq)
+    weight = _regress(residual, model_difference - absorbed.centre * mistake, local_prior, basis.freq)
     return Stacking(weight, absorbed)
 
 
@@ -136,7 +138,7 @@ def calibrate(errors: Array, held_out: HeldOut, basis: CosineBasis, borrowed_bui
         errors: The held-out errors in dB, [builds, lines].
         held_out: The variances that the Gaussian process expects.
         basis: The basis, whose `line_sd` is the unit of those variances.
-        borrowed_builds: The expected variance counts as the squared error of so many further builds.
+        borrowed_builds: The expected variance counts as the squared error of this many further builds.
     """
     expected = held_out.signal_variance + held_out.noise_variance
     squares = np.sum((errors / basis.line_sd) ** 2, axis=0) + borrowed_builds * expected
@@ -168,6 +170,7 @@ def _regress(y: Array, x: Array, prior: Estimate, freq: Array | None = None) -> 
     slope = xy.sum(axis=0) / (xx.sum(axis=0) + _EPSILON)
     slopes_without_one = (xy.sum(axis=0) - xy) / (xx.sum(axis=0) - xx + _EPSILON)
     variance = (len(x) - 1) * slopes_without_one.var(axis=0)
+    # If x is zero, or there is only one build, the precision is zero and the prior decides alone.
     precision = (xx.sum(axis=0) > _EPSILON) * (len(x) > 1) / (variance + _SLOPE_STEP**2)
     squared_t = ((_SLOPES - prior.centre) / prior.sd) ** 2
     log_prior = -(_PRIOR_DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(squared_t / _PRIOR_DEGREES_OF_FREEDOM)

@@ -14,6 +14,9 @@ two normal priors. They are estimated by generalised least squares, from two kin
 - Their mean spectrum minus that of the sources. Even one build shows whether a source's effects point the right way,
   because the difference between two vehicles' mean spectra has no reason to resemble those effects.
 
+A spectrum is expanded in cosines along frequency, and neighbouring coefficients form a group (see `basis`). The
+wavenumber says how fast a cosine oscillates, in radians per Hz.
+
 This is a multi-fidelity model after Kennedy and O'Hagan (2000), as the manual of the R package approximator describes:
 https://rdrr.io/cran/approximator/man/approximator.package.html
 """
@@ -42,7 +45,9 @@ _MEAN_DIFFERENCE_LENGTH_HZ = 10.0  # the correlation length of the difference be
 # In the differences between builds, a cosine coefficient counts as this much of an observation. A resonance spans many
 # coefficients, so they are less independent than the model assumes.
 _TEMPERING = 0.5
-_MIN_SPREAD = 0.05  # This limits the extrapolation of a source's variance to a usual campaign.
+# A source that varied its causes little has its variance scaled up to that of a usual campaign. It counts as having at
+# least this fraction of the usual variance of the causes.
+_MIN_VARIANCE_RATIO = 0.05
 _EPSILON = 1e-12
 
 
@@ -73,8 +78,8 @@ class SourceProcess:
         # In a usual campaign, the columns of each cause have a total variance of one.
         column_variances = builds.points.var(axis=0) * columns.any(axis=0)
         cause_count = len(np.unique(measurements.cause_of_column[columns.any(axis=0)]))
-        spread = np.clip(column_variances.sum() / cause_count, _MIN_SPREAD, 1)
-        self.line_variance = self._basis.line_sd**2 / spread
+        variance_ratio = np.clip(column_variances.sum() / cause_count, _MIN_VARIANCE_RATIO, 1)
+        self.line_variance = self._basis.line_sd**2 / variance_ratio
         was_varied = column_variances > _EPSILON
         # The source says nothing of a cause that it never varied, so that cause keeps the value that it had there.
         self._columns = columns * was_varied
