@@ -17,7 +17,7 @@ from rnbench.data.covariates import Covariate, label_combinations, set_points, s
 # Each combination of set points, such as 80 km/h on a rough road, gets an effect of its own, up to this many.
 _MAX_COMBINATIONS = 100
 _RANK_TOLERANCE = 1e-8
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # as a fraction of the largest value
 
 
 class BuildMeans:
@@ -35,7 +35,8 @@ class BuildMeans:
 
     def __init__(self, conditions: Mapping[Covariate, Array], build: Array) -> None:
         self.builds, self._row_of_run, self.runs = np.unique(build, return_inverse=True, return_counts=True)
-        self._mean = csr_array((1 / self.runs[self._row_of_run], (self._row_of_run, np.arange(len(build)))))
+        # Multiplying by this matrix, [builds, runs], averages over the runs of each build.
+        self._averaging = csr_array((1 / self.runs[self._row_of_run], (self._row_of_run, np.arange(len(build)))))
         self.between: dict[str, Array] = {}
         within_columns = [np.empty((len(build), 0))]
         set_values = []
@@ -45,16 +46,16 @@ class BuildMeans:
             if len(points):
                 values = snap_to_nearest(values, points)
                 set_values.append(values)
-            within, between = self._split(encode(values, points))
+            within, between = self._within_and_between(encode(values, points))
             within_columns.append(within)
             if between.size:
-                self.between[condition.name] = self._mean @ between
+                self.between[condition.name] = self._averaging @ between
         combination = label_combinations(set_values, len(build))
         if len(set_values) > 1 and combination.max() < _MAX_COMBINATIONS:
-            within_columns.append(self._split(encode(combination, np.unique(combination)))[0])
+            within_columns.append(self._within_and_between(encode(combination, np.unique(combination)))[0])
 
         features = np.hstack(within_columns)
-        self._centred_features = features - (self._mean @ features).mean(axis=0)  # [runs, features]
+        self._centred_features = features - (self._averaging @ features).mean(axis=0)  # [runs, features]
         self._regression = np.linalg.pinv(self._minus_build_mean(features), _RANK_TOLERANCE)  # [features, runs]
 
     def split(self, spectra: Array) -> tuple[Array, Array]:
@@ -64,15 +65,16 @@ class BuildMeans:
             Each build's mean under the average conditions, [builds, lines], and each run's deviation from it.
         """
         adjusted = spectra - self._centred_features @ (self._regression @ spectra)
-        return self._mean @ adjusted, self._minus_build_mean(adjusted)
+        return self._averaging @ adjusted, self._minus_build_mean(adjusted)
 
     def _minus_build_mean(self, values: Array) -> Array:
-        return np.asarray(values - (self._mean @ values)[self._row_of_run])
+        return np.asarray(values - (self._averaging @ values)[self._row_of_run])
 
-    def _split(self, columns: Array) -> tuple[Array, Array]:
+    def _within_and_between(self, columns: Array) -> tuple[Array, Array]:
         """Return the combinations of the columns, [runs, columns], that vary mostly within builds, and the others."""
         basis = orth(columns - columns.mean(axis=0), _RANK_TOLERANCE) if total_sd(columns) else columns[:, :0]
         within = self._minus_build_mean(basis)
+        # The basis is orthonormal, so each eigenvalue is the share of one combination's variance that is within builds.
         share_within, combinations = eigh(within.T @ within)
         return basis @ combinations[:, share_within >= 0.5], basis @ combinations[:, share_within < 0.5]
 

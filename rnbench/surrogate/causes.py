@@ -2,7 +2,7 @@
 
 A cause is anything that differs between builds (prototypes) and may change the spectrum: a part, a design factor such
 as the tyre brand, or a condition such as the temperature of a test day. A point has one column for a part or a number,
-and one for each category of a design factor.
+and one for each category of a design factor. A part is described by its level: its mean stiffness or damping in dB.
 """
 
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ class Cause(NamedTuple):
     Attributes:
         name: Its name.
         kind: "part", "factor" or "condition".
-        position: Its index among the parts or the covariates. A condition has none.
+        position: Its index among the parts or the covariates. It is -1 for a condition.
         tested: Its standardised columns in the measured builds, [builds, columns].
     """
 
@@ -109,7 +109,11 @@ class Causes:
         return is_same
 
     def with_each_undone(self, start: Designs, design: Designs) -> tuple[Array, Designs]:
-        """Return the indices of the causes in which one design differs from the start, and it without each change."""
+        """Find the changes from the start to one design, and undo each in turn.
+
+        Returns:
+            The indices of the changed causes. For each of them, the design with that cause back at its starting value.
+        """
         changed = np.unique(self.of_column[self.points(design)[0] != self.points(start)[0]])
         undone = design.take([0] * len(changed))
         for row, index in enumerate(changed):

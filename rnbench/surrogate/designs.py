@@ -3,6 +3,9 @@
 A part's tables are the input channels that hold its stiffness or damping, and its level is their mean in dB. A design
 factor is another property of a build, such as its tyre brand. Design factors and the conditions of a run, such as its
 speed, are the covariates.
+
+A `History` is what a fitted model keeps of its measured builds. Its `settings` are their parts' levels, [builds,
+parts], relative to its `centre`, which is the average build.
 """
 
 from collections.abc import Iterable

@@ -1,4 +1,10 @@
-"""`FittedModel`, which `fit` returns and every prediction starts from, and how it is saved and loaded."""
+"""`FittedModel`, which `fit` returns and every prediction starts from, and how it is saved and loaded.
+
+A build is one prototype, a run is one measurement of it, and a target is a response channel such as a microphone. The
+predictor is the trained model itself, such as a ridge regression or a network. The posterior is a Gaussian process
+over the parts and design factors, combined with that predictor. It gives the what-if answers, and is computed from
+`history` when a question is asked. A source of prior data is an earlier vehicle's campaign or a set of CAE results.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -38,7 +44,8 @@ class FittedModel:
         state: What the predictor has learnt, as named arrays.
         training: The range of the training inputs.
         driven: The held-out errors of predictions from measured inputs.
-        unbuilt: What is needed to predict from design parameters only. It is None if the data has no parts.
+        unbuilt: What is needed to predict from design parameters only. It is None if the data has no parts, or
+            too few builds to train on.
         held_out_without_cross: The held-out errors when cross-spectra are withheld. It has no rows if the model was
             given none.
         history: Each build's parts and each run's spectra, for what-if answers.
@@ -90,6 +97,7 @@ class FittedModel:
         There is a row "spectrum" for all lines together, and one for each band. With several targets, the rows are
         indexed by `target` and `band`.
         """
+        # The last entry of `held_out_by_sources` is the posterior with all sources.
         held_out = [*self.held_out_by_sources.values()][-1] if self.about.by_posterior else self.driven.held_out
         return self._error_table(
             {
@@ -141,7 +149,7 @@ class FittedModel:
 
     @cached_property
     def posteriors(self) -> dict[tuple[int, bytes], Any]:
-        """Where `Variants` keeps each posterior, by the target's index and the mask of the runs. None is saved."""
+        """The cache of `Variants`: each posterior by the target's index and the mask of the runs. It is not saved."""
         return {}
 
     @property
@@ -183,7 +191,8 @@ class FittedModel:
     def unbuilt_spectra(self, dataset: Dataset) -> Array:
         """Predict the targets, [rows, targets, lines], from the dataset's design parameters only."""
         assert self.unbuilt is not None
-        return self.spectra(self.unbuilt.responses(dataset))
+        with_predicted_inputs = self.unbuilt.responses(dataset)
+        return self.spectra(with_predicted_inputs)
 
     def save(self, path: str | Path) -> None:
         """Write the model's file. Unlike `fit`, this replaces any file at that path."""

@@ -1,4 +1,10 @@
-"""The public function `fit`: it cross-validates one model by build, and then trains it on all builds."""
+"""The public function `fit`: it cross-validates one model by build, and then trains it on all builds.
+
+A build is one prototype, a target is a response channel such as a microphone, and a family is a group of related
+builds. Builds with the same parts and design factors have one design. A block is a set of builds that cross-validation
+keeps together, which is usually those of one design. A recipe is a model with all its settings, and a `Fit` is one
+training of it on one split. The posterior is the Gaussian process that answers what-if questions.
+"""
 
 import logging
 import math
@@ -141,13 +147,16 @@ def _cross_validate_and_train(
     # This drops the cross-spectra if the model cannot use them.
     dataset = recipe.learner.usable_data(with_cross_spectra)
 
-    build_folds = min(FOLDS, dataset.block_count, math.ceil(_ENOUGH_HELD_OUT_BUILDS * FOLDS / dataset.block_count))
+    # Each fold holds out `block_count / FOLDS` blocks. On large data, only the first few folds are used.
+    enough_folds = math.ceil(_ENOUGH_HELD_OUT_BUILDS * FOLDS / dataset.block_count)
+    build_folds = min(FOLDS, dataset.block_count, enough_folds)
     family_folds = ByFamily.possible_splits(dataset, FOLDS)
     is_too_small = _is_too_small_to_train(dataset)
     if is_too_small:  # Only the posterior holds out so few builds, one design at a time.
         build_folds = family_folds = 0
     by_build = [Fit(dataset.fingerprint, recipe, Split(RANKING_PROTOCOL, fold, seed)) for fold in range(build_folds)]
     by_family = [Fit(dataset.fingerprint, recipe, Split("family", fold, seed)) for fold in range(family_folds)]
+    # This fit holds nothing out. Its split has the first number that no fold uses.
     on_all_builds = Fit(dataset.fingerprint, recipe, Split(RANKING_PROTOCOL, FOLDS, seed, holds_out=False))
     with using_recorded_code([recipe.code]), threadpool_limits(1):
         *fold_predictors, predictor = _train_guarded([*by_build, *by_family, on_all_builds], dataset, workers)

@@ -94,6 +94,7 @@ class History:
         flat = _flat_channels(dataset)
         has_families = (dataset.family != "").any()
         family = np.unique(families(dataset), return_inverse=True)[1] if has_families else np.full(len(dataset), -1)
+        # `sample` holds the runs' names.
         kept_runs = np.flatnonzero(np.isin(dataset.sample, dataset.subsample().sample))
         history = cls(
             settings=levels - centre,
@@ -119,11 +120,13 @@ class History:
 
     def usable_runs(self, target_band: int) -> Array:
         """Return a mask of the kept runs that have this band's level, and whose parts are all known, [runs]."""
-        is_complete = ~np.isnan(self.levels[:, target_band] + self.settings.sum(axis=1)[self.build])
+        has_all_parts = ~np.isnan(self.settings.sum(axis=1))  # [builds]
+        is_complete = ~np.isnan(self.levels[:, target_band]) & has_all_parts[self.build]
         return np.asarray(is_complete & np.isin(np.arange(len(self.build)), self.kept_runs))
 
     def factor(self, index: int) -> Array:
         """Return each build's value of the design factor with this index. Some of its runs may not state it."""
+        # The maximum only serves to skip NaN.
         return pd.Series(self.covariates[:, index]).groupby(self.build).max().to_numpy()
 
     def conditions(self, schema: Schema) -> dict[Covariate, Array]:

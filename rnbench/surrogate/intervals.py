@@ -3,6 +3,11 @@
 A margin is half the width of a 90 % interval for one run. It starts from the model's errors on held-out builds
 (prototypes), and grows for a sample that is unlike those: far from the training runs, of a new family of builds, later,
 or with inputs missing. Variants that have not been built get their intervals from the posterior instead.
+
+`fitted.driven` holds the held-out errors of predictions from measured inputs, and `fitted.known` the training runs
+that the model keeps. A block is a set of builds that cross-validation keeps together. A gap is a missing input or
+covariate (a condition or design factor). Cross-spectra hold the phase between sensors. `reciprocal` is 1 / x, or 0
+where x is 0.
 """
 
 from collections.abc import Iterator
@@ -22,8 +27,8 @@ from rnbench.utils.names import normalise_name
 
 CONFIDENCE = 0.9
 _UPPER_PROBABILITY = (1 + CONFIDENCE) / 2
-_MAX_RUNS_FOR_GAPS = 100  # The cost of a gap is measured on about so many training runs.
-_ERROR_WINDOW_LINES = 1.0
+_MAX_RUNS_FOR_GAPS = 100  # The cost of a gap is measured on about this many training runs.
+_ERROR_WINDOW_LINES = 1.0  # Squared errors are smoothed in a Gaussian window with this standard deviation.
 
 
 class Margins(NamedTuple):
@@ -62,6 +67,7 @@ def widened_margins(fitted: FittedModel, errors: Errors, samples: Dataset) -> Ma
     of_builds = _usual_margins(errors.held_out)
     of_families = _usual_margins(errors.of_families) if is_new_family.any() else of_builds
     factor = widening.factor(distance, is_new_family)
+    # Times a squared drift in dB², this gives what each sample's date adds to its squared margin, [samples].
     lateness = ndtri(_UPPER_PROBABILITY) ** 2 * widening.lateness(samples)
 
     def widened(of_build: Array, of_family: Array, drift: Array) -> Array:
@@ -151,6 +157,7 @@ def _line_margins(errors: Array, build: Array) -> Array:
     _, build, run_counts = np.unique(build[is_measured], return_inverse=True, return_counts=True)
     squares = np.zeros((len(run_counts), errors.shape[1]))  # summed over the runs of each build
     np.add.at(squares, build, errors**2)
+    # `abs` only guards against rounding below zero.
     rmse_of_others = smoothed_rmse(np.abs(squares.sum(axis=0) - squares) / (len(errors) - run_counts)[:, None])
     factor = np.quantile(np.abs(errors) * reciprocal(rmse_of_others)[build], CONFIDENCE)
     return np.asarray(factor * smoothed_rmse(np.mean(errors**2, axis=0)))

@@ -47,6 +47,7 @@ def in_model_schema(fitted: FittedModel, dataset: Dataset) -> Dataset:
     X = np.where(channels[:, None] == _ABSENT, np.nan, dataset.X[:, channels][..., lines])
     cross = None
     if dataset.cross and fitted.about.sensors:
+        # This keeps the cross-spectra between the model's inputs, and drops those with the targets.
         cross = dataset.cross.of_targets([]).of_inputs(channels, lines)
     covariates = np.empty((len(dataset), len(schema.covariates)))
     for index, covariate in enumerate(schema.covariates):
@@ -60,6 +61,7 @@ def in_model_schema(fitted: FittedModel, dataset: Dataset) -> Dataset:
     if has_no_input.any():
         sample = rearranged.sample[has_no_input.argmax()]
         raise InputError(f"All inputs of {sample} are missing, so nothing can be predicted. Leave it out.")
+    # Gaps are filled from stored training runs. A model of format version 1 has none, and its `rows` are empty.
     if is_missing.any() and not len(fitted.training.rows):
         raise InputError(f"{dataset.name} has gaps, which a model from an earlier rnbench cannot fill. Fit it again.")
     return rearranged

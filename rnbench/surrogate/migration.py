@@ -2,6 +2,10 @@
 
 A file's contents are a JSON description and named arrays; `model_contents` says what each holds. The migrations are
 applied in turn, each from one version to the next. tests/stored has an example of every released version.
+
+An array's name is its path through the fields of `FittedModel`, such as "history/settings". `section` takes the arrays
+under one prefix, and `prefixed` adds a prefix. "driven" holds the errors of predictions from measured inputs, and
+"unbuilt" those from design parameters only. "state/preparation/known" holds the training runs that the model keeps.
 """
 
 from collections.abc import Iterator, Mapping
@@ -92,7 +96,8 @@ def _folds_of_builds(arrays: Mapping[str, Array]) -> Array:
     """Return the fold that held out each build, or -1. The held-out runs are listed by fold, each in rising order."""
     runs = arrays["unbuilt/held_out/run"]
     folds = np.full(len(arrays["history/settings"]), -1)
-    folds[arrays["history/build"][runs]] = np.cumsum(np.diff(runs, prepend=0) < 0)
+    starts_new_fold = np.diff(runs, prepend=0) < 0
+    folds[arrays["history/build"][runs]] = np.cumsum(starts_new_fold)
     return folds
 
 
@@ -203,7 +208,7 @@ def _no_widening(held_out: dict[str, Array], channel_count: int) -> dict[str, Ar
 
 def _history(history: dict[str, Array], valid_bands: list[int], part_count: int) -> dict[str, Array]:
     """Version 1 kept each build's mean levels, which become a single run of that build with no date."""
-    build_count = len(history["excitation"])
+    build_count = len(history["excitation"])  # This array has a row for each build, and is not carried over.
     has_levels = history["levels"].size > 0
     return {
         "settings": history["settings"],

@@ -16,7 +16,7 @@ from rnbench.models.design_only.responses import ResponseModel
 from rnbench.surrogate.widening import Widening
 from rnbench.utils.states import Stored
 
-_PROBED_LINES = 4  # With several channels, so few lines are enough to tell runs apart.
+_PROBED_LINES = 4  # With several channels, this many lines are enough to tell runs apart.
 
 
 class Description(pydantic.BaseModel):
@@ -47,7 +47,8 @@ class Description(pydantic.BaseModel):
         covariates: The conditions and design factors.
         sensors: The indices of the channels whose cross-spectra the model was given.
         built_in: Whether the model is part of rnbench, as opposed to a user's plugin.
-        by_paths: The indices of the targets whose unbuilt variants the model predicts mainly through transfer paths.
+        by_paths: The indices of the targets that the model predicts mainly through transfer paths. For these it needs
+            cross-spectra, or does clearly better with them. It also beats the training mean from the design alone.
         with_contributions: The indices of the targets for which path contributions are stored.
         priors: The names of the sources of prior data.
         by_posterior: Whether `predict` uses the posterior even for samples with measured accelerations. That is so if
@@ -161,4 +162,4 @@ class DesignOnly:
     """
 
     responses: ResponseModel
-    errors: Annotated[Errors, Stored("")]
+    errors: Annotated[Errors, Stored("")]  # In the model file, its keys have no prefix "errors/".

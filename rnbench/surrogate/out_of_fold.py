@@ -65,7 +65,8 @@ class OutOfFold:
         tables_only[:, indices_of_responses(dataset.schema)] = 0
 
         def with_predicted_responses(train: Array, test: Array) -> Dataset:
-            return ResponseModel.fit(dataset.take(train))(dataset.take(test))
+            predict_responses = ResponseModel.fit(dataset.take(train))
+            return predict_responses(dataset.take(test))
 
         errors = self._errors(with_predicted_responses, dataset.replace(X=tables_only))
         return DesignOnly(ResponseModel.fit(dataset), errors)
@@ -86,8 +87,10 @@ class OutOfFold:
         for fit in fits:
             train, test = fit.protocol.indices(dataset)
             predictions.append(finite_predictions(self._predictor_by_key[fit.key], test_inputs(train, test)))
+            # The baseline is the training mean under each test run's conditions. It comes as a list of one array.
             training_means += expected_targets(dataset.take(train), dataset.take(test))
             runs.append(test)
+            # A unit is a set of builds that are held out together, and it has the name of one of them.
             builds.append(np.searchsorted(dataset.builds, fit.protocol.units(dataset)[test]))
         predicted = np.concatenate(predictions)
         mean = np.concatenate(training_means)

@@ -2,6 +2,11 @@
 
 A sample is one row of a dataset, and a target is a response channel such as a microphone. A margin is half the width of
 a 90 % prediction interval.
+
+A build is one prototype. Its design is its parts and design factors, and a part's tables are the input channels that
+hold its stiffness or damping. The other inputs, such as accelerations, are the responses. The posterior is the Gaussian
+process that predicts from the design alone. `fitted.unbuilt` is None if the model's data had no parts, or too few
+builds to train on.
 """
 
 import logging
@@ -198,7 +203,7 @@ def _without_unused_inputs(fitted: FittedModel, dataset: Dataset) -> Dataset:
     rows = np.flatnonzero(_is_by_posterior(fitted, dataset))
     if not len(rows):
         return dataset
-    spectra = dataset.spectra
+    spectra = dataset.spectra  # a copy of the inputs and then the targets, [samples, channels + targets, lines]
     spectra[np.ix_(rows, indices_of_responses(fitted.schema))] = np.nan
     return dataset.with_spectra(spectra)
 
@@ -206,7 +211,8 @@ def _without_unused_inputs(fitted: FittedModel, dataset: Dataset) -> Dataset:
 def _estimate(fitted: FittedModel, dataset: Dataset) -> _Estimates:
     """Predict each sample from its measured inputs or, if it has none, from its design parameters only."""
     is_missing = np.isnan(dataset.X[:, indices_of_responses(fitted.schema), 0])
-    is_design_only = is_missing.all(axis=1) & is_missing.any(axis=1) & (fitted.unbuilt is not None)
+    model_has_responses = is_missing.shape[1] > 0
+    is_design_only = is_missing.all(axis=1) & model_has_responses & (fitted.unbuilt is not None)
     is_design_only |= _is_by_posterior(fitted, dataset)
     measured_rows = np.flatnonzero(~is_design_only)
     design_only_rows = np.flatnonzero(is_design_only)
@@ -246,15 +252,18 @@ def _from_posterior(fitted: FittedModel, dataset: Dataset) -> _Estimates:
     """Predict samples from their parts, design factors and conditions, as `whatif` does."""
     schema = fitted.schema
     designs = Designs.of_samples(fitted.history, dataset)
-    model = fitted.unbuilt_spectra(dataset.replace(covariates=designs.covariates)) if fitted.predicts_designs else None
-    variants = Variants(fitted, {}, np.ones(len(fitted.history.build), dtype=bool))
+    model_spectra = None
+    if fitted.predicts_designs:  # The designs' covariates leave out the conditions, whose effects are added below.
+        model_spectra = fitted.unbuilt_spectra(dataset.replace(covariates=designs.covariates))
+    all_runs = np.ones(len(fitted.history.build), dtype=bool)
+    variants = Variants(fitted, at={}, chosen=all_runs)
     condition_effects = variants.condition_effects(dataset.covariates)
-    spectra = variants.spectra(designs, model) + condition_effects
+    spectra = variants.spectra(designs, model_spectra) + condition_effects
 
     line_margins = []
     band_margins = []
     for row, time in enumerate(fitted.driven.widening.standard_time(dataset)):
-        runs = variants.draw_runs(designs.take([row]), None if model is None else model[[row]], time)
+        runs = variants.draw_runs(designs.take([row]), None if model_spectra is None else model_spectra[[row]], time)
         runs += condition_effects[row]
         line_margins.append(margin_of_draws(runs, spectra[row]))
         band_margins.append(margin_of_draws(schema.all_levels(runs), schema.all_levels(spectra[[row]])))

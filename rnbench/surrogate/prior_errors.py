@@ -25,6 +25,7 @@ def with_errors_by_sources(fitted: FittedModel) -> FittedModel:
     every_source = list(fitted.sources)
     each_alone = [[index] for index in every_source] if len(every_source) > 1 else []
     errors = [_held_out_errors(fitted, targets, chosen) for chosen in ([], *each_alone, every_source)]
+    # The last errors are those with all sources. `driven` has the trained model's errors from measured inputs.
     by_posterior = fitted.about.by_posterior or _mse(errors[-1]) < _mse(fitted.driven.held_out)
     return replace(
         fitted,
@@ -43,22 +44,23 @@ def _held_out_errors(fitted: FittedModel, targets: Sequence[TargetPosterior], ch
     errors = np.full(history.spectra.shape, np.nan)  # [kept runs, targets, lines]
     errors_of_mean = errors.copy()
     for index, target in enumerate(targets):
-        data = target.measurements
+        data = target.measurements  # Its `spectra` are the builds' means, [builds, lines].
         if len(data.spectra) < FEWEST_TO_CROSS_VALIDATE:
             continue
         sources = [source for number, source in target.sources.items() if number in chosen]
         predicted = np.full(data.spectra.shape, np.nan)
         training_mean = predicted.copy()
-        tests, model = data.held_out_sets()
-        if model is None:
+        test_sets, model_spectra = data.held_out_sets()
+        if model_spectra is None:
             data = replace(data, model_errors=None)
-        for test in tests:
+        for test in test_sets:
             train = data.take(np.setdiff1d(np.arange(len(data.spectra)), test))
             posterior = Posterior(train, sources)
-            predicted[test] = posterior.mean(data.builds.points[test], None if model is None else model[test])
+            model_on_test = None if model_spectra is None else model_spectra[test]
+            predicted[test] = posterior.mean(data.builds.points[test], model_on_test)
             training_mean[test] = posterior.mean_spectrum
         measured = data.spectra[data.build_of_run] + data.run_deviations
-        rows = target.runs[history.kept_runs]
+        rows = target.runs[history.kept_runs]  # a mask of the kept runs that have this target
         errors[rows, index] = predicted[data.build_of_run] - measured
         errors_of_mean[rows, index] = training_mean[data.build_of_run] - measured
 

@@ -95,7 +95,7 @@ def _history_of(source: Dataset, new: Dataset) -> History:
         is_missing = np.isnan(X[:, channel, 0])
         X[is_missing, channel] = np.nanmean((new if is_missing.all() else source).X[:, channel], axis=0)
     history = History.of(source.replace(X=X), fold_of_run=np.full(len(source), -1), fewest_builds=0)
-    return replace(history, tables=np.empty(0))
+    return replace(history, tables=np.empty(0))  # The posterior needs only the levels of a source's parts.
 
 
 def with_sources(fitted: FittedModel, sources: Sequence[PriorSource], new: Dataset) -> FittedModel:
@@ -111,6 +111,7 @@ def with_sources(fitted: FittedModel, sources: Sequence[PriorSource], new: Datas
     histories = {}
     for index, source in enumerate(sources):
         history = _history_of(source.dataset, new)
+        # `settings` are the parts' levels relative to a `centre`. All vehicles must use the new vehicle's centre.
         shift = history.centre - fitted.history.centre
         histories[index] = replace(history, settings=history.settings + shift, centre=fitted.history.centre)
     changes = {

@@ -3,6 +3,7 @@
 A target is a response channel, such as a microphone. A build is one prototype, and a run is one measurement of it. A
 model of format version 1 kept band levels but no spectra, so its posterior treats the bands as if they were lines.
 A source is prior data from another vehicle or from CAE, and the new vehicle is the one that the model is for.
+A cause is a part, a design factor or a condition that differs between builds, and a point holds the causes' values.
 """
 
 from collections.abc import Mapping
@@ -61,6 +62,7 @@ class TargetPosterior:
         }
         _check_enough_builds(fitted, target, runs, has_source=bool(histories))
 
+        # With sources, the designs of all vehicles together decide how the causes are standardised.
         known = Designs.of_histories([fitted.history, *histories.values()], schema) if histories else None
         new = cls._of_vehicle(fitted, fitted.history, target, runs, known)
         sources = {}
@@ -89,7 +91,8 @@ class TargetPosterior:
         causes = Causes(fitted.about.parts, schema, designs, means.between, known)
         if fitted.has_spectra:
             freq = schema.freq
-            spectra, run_deviations = means.split(history.spectra[runs[history.kept_runs], target])
+            is_used = runs[history.kept_runs]  # `history.spectra` has a row for each kept run only.
+            spectra, run_deviations = means.split(history.spectra[is_used, target])
         else:
             bands = _bands_of(schema, target)
             freq = _BAND_SPACING_HZ * np.arange(len(bands))

@@ -71,11 +71,14 @@ def _is_training_run(fitted: FittedModel, dataset: Dataset) -> Array:
     if not dataset.channels:  # Different builds may share their factors, so only a measured target identifies a run.
         is_training_run &= ~np.isnan(dataset.Y[..., 0]).all(axis=1)
     input_labels = _labels(dataset.X, known.X)
+    new_labels, old_labels = np.split(input_labels, [len(dataset)])
     for target in range(len(dataset.targets)):
-        new, old = dataset.Y[:, target], known.Y[:, target]
-        is_comparable = np.isin(input_labels[: len(new)], input_labels[len(new) :][~np.isnan(old[:, 0])])
-        is_comparable &= ~np.isnan(new[:, 0])
-        is_training_run &= ~is_comparable | _occurs_in_old([input_labels, _labels(new, old)], len(new))
+        new = dataset.Y[:, target]
+        old = known.Y[:, target]
+        # A target can be compared if it was measured both in the sample and in a known run with the same inputs.
+        is_comparable = ~np.isnan(new[:, 0]) & np.isin(new_labels, old_labels[~np.isnan(old[:, 0])])
+        has_same_target = _occurs_in_old([input_labels, _labels(new, old)], len(dataset))
+        is_training_run &= ~is_comparable | has_same_target
     return is_training_run
 
 

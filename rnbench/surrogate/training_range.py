@@ -27,6 +27,7 @@ _MEAN_TOLERANCE = 0.1
 _BAND_TOLERANCE = 1.0
 _BAND_HALF_WIDTH = 2 ** (1 / 6)  # as a frequency ratio, so that a band is a third of an octave
 _MIN_BAND_DEPARTURE = 10.0  # times an input's resolution, which makes 3 dB for a level
+_MIN_COVARIATE_WIDTH = 0.1  # the least width of a covariate's range, as a fraction of its highest value
 _MAX_WARNINGS = 10  # Further samples are only counted.
 
 
@@ -44,7 +45,7 @@ def covariate_excess(fitted: FittedModel, dataset: Dataset) -> Array:
     of 1, and a known one has 0.
     """
     lowest, highest = fitted.training.covariates
-    excess = _relative_excess(dataset.covariates, lowest, highest, _MEAN_TOLERANCE * np.abs(highest))
+    excess = _relative_excess(dataset.covariates, lowest, highest, _MIN_COVARIATE_WIDTH * np.abs(highest))
     return np.where(fitted.schema.categorical, dataset.covariates == NEW_CATEGORY, excess)
 
 

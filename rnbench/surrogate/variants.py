@@ -9,6 +9,10 @@ A build is one prototype, and a run is one measurement of it. A part's tables ar
 stiffness or damping, and its level is their mean in dB. The posterior also uses the fitted model's own predictions,
 unless the model is a plugin or the data has no parts. `table_shapes` explains how a design with tables of its own is
 predicted.
+
+`fitted.history` is what the model keeps of its builds and runs. Its `settings` are the levels of the builds' parts, and
+have nothing to do with the settings above. A cause is a part, a design factor or a condition, and a point holds the
+standardised values of a design's causes.
 """
 
 import hashlib
@@ -146,10 +150,10 @@ class Variants:
         if model is None and self.fitted.predicts_designs:
             model = self._model_spectra(designs)
 
-        def after(change: Array) -> Array:
+        def with_levels_changed(change: Array) -> Array:
             return method(*self._arguments(target, replace(designs, parts=designs.parts + change), model))
 
-        return self.shapes.reshaping(designs).at_each_line(after)
+        return self.shapes.reshaping(designs).at_each_line(with_levels_changed)
 
     def _mean(self, target: int, designs: Designs, model: Array | None = None) -> Array:
         return self._evaluate(self.of_target(target).posterior.mean, target, designs, model)
@@ -168,7 +172,11 @@ class Variants:
         return self._with_spread(target, design, draws)
 
     def _with_spread(self, target: int, design: Designs, draws: Array) -> Array:
-        """Add to the draws of one design, [draws, lines], the unknown effect of an untested ratio between axes."""
+        """Add to the draws of one design, [draws, lines], the unknown effect of an untested ratio between axes.
+
+        The spread is the standard deviation in dB of a part's change of shape over its axes, [parts, lines]. Its effect
+        is the spread, times the sensitivity of the spectrum to the part's level, times a standard normal number.
+        """
         if design.tables is None:
             return draws
         spread = self.shapes.reshaping(design).spread[0]
@@ -189,7 +197,8 @@ class Variants:
         changed, undone = self._with_each_undone(target, start, design)
         means = self._mean(target, design.followed_by(undone))
         effect_of_each = (means[0] - means[1:]).astype(spectra.dtype)  # [changed causes, lines]
-        spectra -= self.of_target(target).posterior.inactive[:, changed].astype(spectra.dtype) @ effect_of_each
+        has_no_effect = self.of_target(target).posterior.inactive[:, changed]  # [draws, changed causes]
+        spectra -= has_no_effect.astype(spectra.dtype) @ effect_of_each
         return self._band_levels(target, spectra)
 
     def _with_each_undone(self, target: int, start: Designs, design: Designs) -> tuple[Array, Designs]:
@@ -202,6 +211,7 @@ class Variants:
         changed, undone = causes.with_each_undone(
             start, replace(design, parts=np.where(is_reshaped, np.nan, design.parts))
         )
+        # A part that is back at the start also loses its own tables.
         tables = design.tables.repeat(len(undone), axis=0)
         for part, tables_of_part in enumerate(tables_of_parts(self.fitted.schema)):
             tables[np.ix_(undone.parts[:, part] == start.parts[0, part], tables_of_part)] = np.nan
@@ -218,16 +228,16 @@ class Variants:
 
     def _model_spectra(self, designs: Designs) -> Array:
         """Return the fitted model's spectra, [designs, targets, lines]. Each design is predicted only once."""
-        known = self._model_spectra_by_design
+        cache = self._model_spectra_by_design
         keys = [(designs.build, row.tobytes()) for row in np.hstack([designs.parts, designs.covariates])]
         if designs.tables is not None:
             changes = self.shapes.change(designs)
             keys = [(build, values + _digest(change)) for (build, values), change in zip(keys, changes, strict=True)]
-        new_rows = [row for row, key in enumerate(keys) if key not in known]
+        new_rows = [row for row, key in enumerate(keys) if key not in cache]
         if new_rows:
             spectra = self.fitted.unbuilt_spectra(self.samples(designs.take(new_rows)))
-            known |= zip([keys[row] for row in new_rows], spectra, strict=True)
-        return np.array([known[key] for key in keys])
+            cache |= zip([keys[row] for row in new_rows], spectra, strict=True)
+        return np.array([cache[key] for key in keys])
 
     @cached_property
     def _condition_features(self) -> ConditionFeatures:
@@ -268,6 +278,7 @@ class Variants:
         and fine detail is not.
         """
         schema = self.fitted.schema
+        # The held-out errors as coefficients of cosines along frequency, [targets, builds, coefficients].
         errors = np.zeros((len(self._targets), len(self.fitted.about.builds), len(schema.freq)))
         for target in self._targets:
             posterior = self.of_target(target).posterior

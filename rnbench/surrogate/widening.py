@@ -2,7 +2,8 @@
 
 These rules apply to predictions from measured inputs, whose intervals come from held-out errors (see `intervals`). A
 build is one prototype, a run or sample is one measurement of it, and a family is a group of related builds. A block is
-a set of builds that cross-validation keeps together.
+a set of builds that cross-validation keeps together. The campaign is the period in which the training builds were
+tested, and a drift is a steady change of the error over it. `reciprocal` is 1 / x, or 0 where x is 0.
 """
 
 from dataclasses import dataclass
@@ -18,12 +19,12 @@ from rnbench.models.terms import squared_distances
 from rnbench.preprocessing.scaling import reciprocal, training_resolution
 from rnbench.surrogate.build_order import build_times
 
-_PROBED_LINES = 16  # Distances are measured on so many evenly spaced lines, which saves time.
+_PROBED_LINES = 16  # Distances are measured on this many evenly spaced lines, which saves time.
 # A sample without a date is taken to follow the campaign by this fraction of the campaign's length.
 _LIKELY_DELAY = 1 / 3
 # The inputs reveal a run's family if families lie this many times further apart than builds, in squared distance.
 _MIN_FAMILY_SEPARATION = 2
-_DRIFT_WINDOW_LINES = 3.0
+_DRIFT_WINDOW_LINES = 3.0  # Squared drifts are smoothed in a Gaussian window with this standard deviation.
 _VARIANCE_OF_UNIFORM_TIME = 1 / 12  # of a time that is spread evenly from 0 to 1
 
 
@@ -55,7 +56,7 @@ class Widening:
             line_errors: Their errors, [held-out runs, targets, lines].
             band_errors: The errors of their band levels, [held-out runs, bands of all targets].
         """
-        known = dataset.subsample()
+        known = dataset.subsample()  # the runs of up to 200 randomly chosen blocks
         spread = np.sqrt(np.nanmean(np.nanvar(known.X, axis=0), axis=1))
         # An input that varies by less than its resolution is not magnified.
         resolution = np.nan_to_num(training_resolution(known.replace(X=np.nan_to_num(known.X))).mean(axis=1))
@@ -85,7 +86,8 @@ class Widening:
         """Return whether samples at these squared distances must belong to the training families."""
         between_blocks, between_families = self.spacing
         inputs_reveal_family = between_families > _MIN_FAMILY_SEPARATION * between_blocks
-        return np.asarray(inputs_reveal_family & (distance < np.sqrt(between_blocks * between_families)))
+        geometric_mean = np.sqrt(between_blocks * between_families)
+        return np.asarray(inputs_reveal_family & (distance < geometric_mean))
 
     def factor(self, distance: Array, is_new_family: Array) -> Array:
         """Return the factor on each sample's interval. Half of the variance grows with the squared distance."""
@@ -116,6 +118,7 @@ def _squared_distances(samples: Dataset, known: Dataset, gain: Array) -> Array:
 
 def _slopes(errors: Array, time: Array, build: Array) -> tuple[Array, Array]:
     """Regress the builds' means of each column of `errors`, [runs, columns], on time. Return slopes and variances."""
+    # Column 0 is the time, and builds without one are dropped.
     means = pd.DataFrame(np.column_stack([time, errors])).groupby(build).mean().dropna(subset=0)
     centred = (means - means.mean()).fillna(0).to_numpy()
     centred_time = centred[:, 0]
