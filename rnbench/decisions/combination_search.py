@@ -9,6 +9,10 @@ A change is estimable if the measured builds can separate its effect from other 
 for each design and band, [designs, target_bands]. It is empty, or marks an extrapolation, or says why the change is not
 estimable. A limit curve consists of points, each with a highest allowed level at one line or band of a target.
 
+A component, such as a strut, counts as two parts if it has both stiffness and damping. It may come in named variants,
+such as "soft" and "hard". `VariantOffers` lets the search treat such a variant as the change of one part, and its
+`designs` turns combinations into designs. `Question.variants` is something else: it predicts the designs' spectra.
+
 `allowed` always lists, for each part, the changes in dB that it may have. The goal "quiet" lowers a level or meets a
 limit, and the goal "learn" chooses the builds that would improve the model most.
 """
@@ -119,7 +123,8 @@ class CombinationSearch:
         for _, row in table.iterrows():
             names = {component: row[_variant_column(component)] for component in names_at_start}
             replaced = [component for component, name in names.items() if name and name != names_at_start[component]]
-            scaled = set(np.flatnonzero(row.iloc[:part_count] != 1).tolist()) - self._offers.parts_of(replaced)
+            scale_factors = row.iloc[:part_count]
+            scaled = set(np.flatnonzero(scale_factors != 1).tolist()) - self._offers.parts_of(replaced)
             rows.append(
                 [f"{component}: {names[component]}" for component in replaced]
                 + [self._describe_change(part, row.iloc[part]) for part in sorted(scaled)]
@@ -187,7 +192,7 @@ class CombinationSearch:
         # A confounded part can crowd the others out of the search, so those that are estimable alone get a second one.
         # Each row of this matrix makes one allowed change.
         estimable_alone = self._is_estimable(np.diag([changes[0] if len(changes) else 0.0 for changes in allowed]))
-        remaining = [levels if alone else levels[:0] for levels, alone in zip(allowed, estimable_alone, strict=True)]
+        remaining = [changes if keep else changes[:0] for changes, keep in zip(allowed, estimable_alone, strict=True)]
         if any(map(len, remaining)):
             candidates = np.vstack([candidates, best_changes(cost, remaining, self._max_size, _MIN_GAIN_DB)])
         candidates = candidates[self._is_estimable(candidates)]

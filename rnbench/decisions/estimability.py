@@ -1,8 +1,9 @@
 """Finds the changes whose effect the builds cannot separate from that of something else (aliasing).
 
 A build is one prototype. A cause is a part, a design factor such as the tyre brand, a condition, or the order of
-testing. A change is a vector c over the causes' standardised columns, and X holds those columns for the builds. In a
-Bayesian linear model of the changed causes and one rival, the effect of c keeps this share of its prior variance:
+testing. A change is a vector c over the causes' standardised columns, and X holds those columns for the builds. A rival
+is a cause that stays the same. In a Bayesian linear model of the changed causes and one rival, the effect of c keeps
+this share of its prior variance:
 
     unresolved = c' (X' X + I)^-1 c / c' c
 
@@ -26,10 +27,11 @@ BEYOND = "beyond the builds"
 ORDER = "the order of testing"
 
 _MAX_UNRESOLVED = 0.25  # It is half the value for two causes that always changed together.
-# Each column of X is divided by the root of a sum of squares that could be mere error in its values: for a part, this
-# share of its own plus 1 dB². Any other cause has a variance of one, so it gets this share of the number of builds.
+# The stated values of a cause have errors, so a small variation is no evidence. Each column of X is therefore divided
+# by the root of the sum of squares that could be mere error. For a part, that is this share of the column's own sum of
+# squares, plus `_PART_ERROR`. Any other cause has a variance of one, so it gets this share of the number of builds.
 _ERROR_SHARE = 0.05
-_PART_ERROR = (1 / PART_UNIT_DB) ** 2
+_PART_ERROR = (1 / PART_UNIT_DB) ** 2  # 1 dB², in the standardised unit of a part
 _RANGE_TOLERANCE = 0.01  # in dB for a part, and in its own unit for a design factor
 
 
@@ -45,14 +47,16 @@ class Estimability:
 
     def __init__(self, causes: Causes, time: Array, earlier: Sequence[Array] = ()) -> None:
         self._causes = causes
+        # The order of testing is appended as one more cause, with one column.
         self._names = [*(cause.name for cause in self._causes.all), ORDER]
         self._is_part = np.array([*(cause.kind == "part" for cause in self._causes.all), False])
         self._cause_of_column = np.append(self._causes.of_column, len(self._causes.all))
         tested = np.column_stack([self._causes.tested, time])
         tested = np.vstack([tested - tested.mean(axis=0), *(np.pad(points, ((0, 0), (0, 1))) for points in earlier)])
-        of_parts = _PART_ERROR + _ERROR_SHARE * np.sum(tested**2, axis=0)
-        self._error = np.sqrt(np.where(self._is_part[self._cause_of_column], of_parts, _ERROR_SHARE * len(tested)))
+        part_errors = _PART_ERROR + _ERROR_SHARE * np.sum(tested**2, axis=0)
+        self._error = np.sqrt(np.where(self._is_part[self._cause_of_column], part_errors, _ERROR_SHARE * len(tested)))
         self._precision = (tested / self._error).T @ (tested / self._error) + np.eye(len(self._error))
+        # The reason for the change of a single cause. It does not depend on the size of the change, so it is cached.
         self._reason_alone = cache(lambda change: self._reason(np.array(change)))
 
     def notes(self, start: Designs, designs: Designs) -> list[str]:
@@ -102,7 +106,7 @@ class Estimability:
 
     def _is_beyond(self, designs: Designs) -> Array:
         """Return whether each design has a part or a design factor outside the tested range."""
-        # `_causes.known` holds the measured builds' designs, which are not standardised.
+        # `_causes.known` holds the designs of the builds and of any prior data, which are not standardised.
         tested, asked = (np.hstack([rows.parts, rows.covariates]) for rows in (self._causes.known, designs))
         is_below = asked < np.fmin.reduce(tested) - _RANGE_TOLERANCE
         is_above = asked > np.fmax.reduce(tested) + _RANGE_TOLERANCE

@@ -4,6 +4,9 @@ A design is a vehicle's parts and design factors, and a target is a response cha
 curve consists of points, each with the highest allowed level of one line or band of one target. A setting is one tested
 combination of conditions, such as 80 km/h on a rough road. It holds a value for each of the schema's covariates, with
 NaN for those that are not set conditions. A margin is a point's limit minus the predicted level, in dB.
+
+`limit.level` holds the points' limits, while `limit.levels(spectra)` computes the levels of spectra at those points.
+`question.variants` predicts the spectra of designs from the posterior, which is a Gaussian process.
 """
 
 from collections.abc import Iterator
@@ -41,9 +44,8 @@ class LimitCheck:
                 # This refuses a value that was never tested.
                 runs_at({covariate.name: covariate.format_value(value)}, schema, history.covariates, history.build)
         tolerance = np.where(schema.categorical, 0, SET_POINT_TOLERANCE)
-        applies = (np.isnan(conditions) | np.isclose(conditions, question.settings[:, None], rtol=tolerance)).all(
-            axis=2
-        )
+        is_same_value = np.isclose(conditions, question.settings[:, None], rtol=tolerance)
+        applies = (np.isnan(conditions) | is_same_value).all(axis=2)  # [settings, points]
         if not applies.any():
             raise InputError("The limit holds for none of the conditions that were asked about. Ask for others.")
         self.settings = question.settings[applies.any(axis=1)]
@@ -92,7 +94,7 @@ class LimitCheck:
                     "probability": is_met[:, limit.target == target].all(axis=1).mean(),
                     "margin": margins[worst],
                     "worst": limit.name[worst],
-                    "worst_freq": limit.freq[worst, 1],
+                    "worst_freq": limit.freq[worst, 1],  # Column 1 is the centre, between the two edges.
                     "weighting": limit.weighting[worst],
                 }
                 condition_columns = {

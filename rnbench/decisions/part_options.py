@@ -14,7 +14,7 @@ from rnbench.data import Array
 from rnbench.decisions.requests import index_of
 from rnbench.utils.errors import InputError
 
-SAME_LEVEL_DB = 0.25  # Parts that differ by less than this 3 % count as the same hardware.
+SAME_LEVEL_DB = 0.25  # Parts that differ by less than this, which is 3 %, count as the same hardware.
 _MAX_DISCRETE_VARIANTS = 12  # A part with more distinct levels is treated as continuously adjustable.
 _CONTINUOUS_STEPS = 7  # The search time grows in proportion to this number of levels for each part.
 _UNTESTED_RANGE_DB = 3.0  # The goal "learn" may change a part that is the same in all builds by this much either way.
@@ -81,7 +81,8 @@ class PartConstraints:
         for part, (levels, (lowest, highest)) in enumerate(zip(tested.T, bounds, strict=True)):
             changes = discrete_variants(levels)
             # A part with a new variant in most builds is made to order, so it can also leave the tested range.
-            if part in offered and (len(changes) or not self.beyond):
+            may_leave_range = self.beyond and not len(changes)
+            if part in offered and not may_leave_range:
                 allowed.append(offered[part])
                 continue
             if not len(changes):

@@ -3,6 +3,10 @@
 A build is one prototype, and a design is a set of parts and design factors that may not have been built. A condition
 says how a run was driven, such as its speed. Conditions and design factors are the schema's covariates. A target is a
 response channel, usually a microphone, and the axis `target bands` has every frequency band of every target.
+
+A change is estimable if the measured builds can separate its effect from other causes. A part's tables give its
+stiffness or damping against frequency. A design is reshaped if its tables differ by more than a scale factor from those
+that the model assumes.
 """
 
 from collections.abc import Mapping
@@ -55,7 +59,7 @@ class Question:
     Attributes:
         start: The design to start from.
         start_name: Its name, for readers.
-        variants: The posterior under the conditions.
+        variants: Predicts the spectra of designs under the conditions, from a Gaussian process for each target.
     """
 
     def __init__(self, fitted: FittedModel, build: str | None, at: Mapping[str, Any] | None) -> None:
@@ -115,7 +119,8 @@ class Question:
     def notes(self, designs: Designs) -> Array:
         """Return the `note` of the designs' `Answers`. All bands of one target have the same."""
         by_target = [
-            notes_with_shapes(judge, self.variants.shapes, self.start, designs) for judge in self._estimability
+            notes_with_shapes(estimability, self.variants.shapes, self.start, designs)
+            for estimability in self._estimability
         ]
         return np.array([by_target[target] for target, _ in self.fitted.schema.target_bands], dtype=object).T
 
@@ -138,6 +143,7 @@ class Question:
 
     @cached_property
     def _estimability(self) -> list[Estimability]:
+        """For each target, the judge of which changes are estimable. Sources of prior data add their builds."""
         targets = map(self.variants.of_target, range(len(self.fitted.schema.targets)))
         return [
             Estimability(

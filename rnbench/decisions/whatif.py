@@ -8,6 +8,10 @@ each part's stiffness or damping in dB, and the design factors' values.
 start from. `variants` predicts the spectra of designs under the requested conditions. `answers` gives each design's
 effect on each band, and `notes` gives only the remark that goes with it. A change is estimable if the measured builds
 can separate its effect from other causes. If they cannot, its note gives the reason.
+
+A real part is hardware that replaces a whole component, such as a strut: either a named variant that a build had, or a
+supplier's new one. It brings its own tables of stiffness and damping against frequency. The model counts those two
+quantities as separate parts, whose indices are its `parts`.
 """
 
 import copy
