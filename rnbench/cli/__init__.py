@@ -58,8 +58,7 @@ def _check_arguments(name: str, command: click.Command, parent: click.Context, a
     """Refuse mistakes that Click lets pass, before the command starts."""
     context = click.Context(command, parent, info_name=name)
     try:
-        # The parser gives each parameter's raw text by name, and the parameters once for each time that they were
-        # typed.
+        # `values` has each parameter's raw text by name. `given` lists a parameter once for each time it was typed.
         values, _, given = command.make_parser(context).parse_args(list(args))
     except click.UsageError as error:
         error.ctx = error.ctx or context  # Without a context, Click shows no usage line.

@@ -36,6 +36,7 @@ def compare(folders: tuple[Path, ...], metric: str, margin: float | None, protoc
             )
         terminal.print_ranking(ranking.rank(folders, metric))
         return
+    # This is called only to check the options, and to update the folder's comparisons.parquet.
     comparisons.compare(folders[0], metric, margin, protocol=protocol, force=force)
     terminal.print_results(Results(folders[0]), metric, margin, protocol, matrix=True)
     if margin is not None:

@@ -3,9 +3,9 @@
 MODEL is a file from `rnbench fit`. The command predicts how the level of each band changes, in dB, when one build
 (prototype) is changed. FACTOR has two meanings in its options. In `--scale PART=FACTOR` it is a multiplier on the
 stiffness or damping of a suspension part. In `--set FACTOR=VALUE` it is the name of a design factor, which is another
-property of a build, such as its tyre brand. `--part` replaces a part by a real one, with its tables in all
-axes. `--at` selects how the car is driven, such as its speed.
-A band is a named frequency range, such as boom or rumble.
+property of a build, such as its tyre brand. `--part` replaces a part by one that a build had, or by a supplier's, with
+its stiffness and damping curves. `--at` selects how the car is driven, such as its speed. A band is a named frequency
+range, such as boom or rumble.
 
 Without any change, each part in turn is made 30 % softer and 30 % stiffer. Within each band, these changes are ranked
 by their effect, with the largest reduction first.

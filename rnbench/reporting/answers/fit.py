@@ -2,6 +2,9 @@
 
 The errors are on builds (prototypes) that were held out of training. A target is a predicted channel, usually a
 microphone, and `schema.target` is the first of them. A band is a named frequency range, such as boom or rumble.
+
+A prior is data of an earlier vehicle or from CAE, and `fitted.sources` holds the priors. The new vehicle is the one
+that the model is for. `about.by_posterior` is true if `predict` uses the design alone, and no measured inputs.
 """
 
 import pandas as pd
@@ -47,6 +50,7 @@ def _print_gain_from_priors(fitted: FittedModel) -> None:
     errors = fitted.prior_errors
     print_text("\nRMSE on held-out builds of the new vehicle, predicted from design parameters only, dB")
     _print_rmse_table(fitted, errors.rename(columns={"without": "without a prior"}))
+    # The columns are: without a prior, with each prior alone and, only if there are several, with all of them.
     without, *with_priors = _mean_over_spectra(errors)
     subjects = [f"The prior {name}" for name in fitted.about.priors] + ["Using all priors"]
     for subject, rmse in zip(subjects, with_priors, strict=False):

@@ -45,6 +45,7 @@ def print_effects(variant: Variant, effects: pd.DataFrame) -> None:
         for band, ranking in effects.groupby("band", sort=False):
             _print_ranking(str(band), ranking)
     if (effects["note"] == BEYOND).any():
+        # The design has `tables` only if `--part` gave a part its own curves of stiffness or damping.
         kinds = "so soft or so stiff" if variant.design.tables is None else "so soft, so stiff or with such a table"
         print_text(f"\n* No build had that part {kinds}, or that factor so far, so this is an extrapolation.")
     if variant.remarks:
