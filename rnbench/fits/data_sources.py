@@ -82,7 +82,8 @@ def prepare_for_training(dataset: Dataset, fewest_builds: int = FOLDS) -> Datase
 
     The inputs that give a part's stiffness or damping against frequency are converted to dB. Dead sensors are marked as
     missing, and so are the cross-spectra of runs in which a sensor has the opposite polarity to that in most runs. The
-    findings, which are the warnings of the quality checks, are attached to the result.
+    findings, which are the warnings of the quality checks, are attached to the result. By default, the data needs one
+    build (prototype) for each of the `FOLDS` folds of cross-validation.
     """
     prepared = mask_dead_sensors(with_parts_in_decibels(dataset))
     check_trainable(prepared, fewest_builds)

@@ -6,6 +6,9 @@ A build is one configuration of a vehicle, and a target is a response channel th
 A sample or row is one measurement of a build, which `dataset.group` names. A finding is a sentence about a problem in
 the data. `FOLDS` is the number of folds in cross-validation, each of which needs a build to test. A design factor is a
 property of a build that is not a part, such as its tyre brand.
+
+`dataset.Y` holds the target spectra, [rows, targets, lines], with NaN where a target was not measured. `dataset.y` is
+the same without the axis of a single target, and `dataset.spectra` has the inputs followed by the targets.
 """
 
 import re
@@ -102,12 +105,12 @@ def findings(dataset: Dataset) -> list[str]:
 
     A stored dataset may carry a separate finding for every outlier. Long series of those are shortened to one.
     """
-    by_cause = defaultdict(list)
+    by_comparison = defaultdict(list)
     for finding in dict.fromkeys([*dataset.findings, *gap_findings(dataset)]):
         comparison = _COMPARISON.match(finding)
-        by_cause[comparison[1] if comparison else finding].append(finding)
+        by_comparison[comparison[1] if comparison else finding].append(finding)
     shortened = []
-    for first, *others in by_cause.values():
+    for first, *others in by_comparison.values():
         if len(others) < _MAX_SIMILAR_FINDINGS:
             shortened += [first, *others]
         else:
