@@ -8,7 +8,11 @@ well. So the main test makes no assumption about that correlation:
   Student's t distribution, so the ratio gives a two-sided p-value.
 - The smallest p-value is corrected for multiple comparisons (Bonferroni), which is valid under any correlation.
 
-That finds a large error in one level. With several builds, `Coverage` also finds many moderate errors.
+That finds a large error in one level. With several builds, `Coverage` also finds many moderate errors: it
+counts the levels outside their intervals, and applies a binomial test.
+
+The model "did not hold" if either test is significant at `SIGNIFICANCE`, 2 %. The verdict is "cannot tell" for weaker
+evidence, such as a p-value under 10 %.
 """
 
 from dataclasses import dataclass
@@ -49,7 +53,9 @@ class BuildCheck:
         """Judge a prediction.
 
         Args:
-            table: The prediction's `levels` or, for a target without bands, its `spectra`.
+            table: The prediction's `levels` or, for a predicted channel (target) without bands, its `spectra`. It has a
+                row for each sample, target and band or line. `group` is the build, and `trained_on` says whether the
+                model has seen it. `predicted` has the interval from `low` to `high`. `measured` may be absent or NaN.
             training_builds: The number of builds that the intervals were estimated from.
         """
         measured = table.dropna(subset="measured") if "measured" in table else table[:0]
@@ -59,9 +65,11 @@ class BuildCheck:
         error = new["predicted"] - new["measured"]
         margin = (new["high"] - new["predicted"]).clip(lower=_MIN_MARGIN)
         ratio = (error.abs() / margin).to_numpy()
+        # Only the totals are needed, so each level can be given as a sample of its own.
         coverage = Coverage.of((ratio > 1)[:, None], new["group"].to_numpy())
 
         degrees_of_freedom = max(training_builds, _MIN_DEGREES_OF_FREEDOM)
+        # `stdtr` is the distribution function of Student's t, and `stdtrit` is its inverse.
         largest_t = ratio.max() * stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2)
         p_value = len(ratio) * 2 * stdtr(degrees_of_freedom, -largest_t)
         verdict: Verdict = "held"
@@ -70,7 +78,7 @@ class BuildCheck:
             verdict = "did not hold"
         elif p_value < 1 - CONFIDENCE or _has_many_misses(coverage):
             verdict = "cannot tell"
-        worst = _describe_error(new.iloc[[int(ratio.argmax())]], new)
+        worst = _describe_error(new, int(ratio.argmax()))
         builds = _describe_builds(new, has_training_builds=len(new) < len(measured))
         return cls(verdict, printable(_sentence(verdict, builds, coverage, worst)), coverage)
 
@@ -97,9 +105,9 @@ def _describe_builds(new: pd.DataFrame, has_training_builds: bool) -> str:
     return f"{builds} (training builds do not count)" if has_training_builds else builds
 
 
-def _describe_error(row: pd.DataFrame, new: pd.DataFrame) -> str:
-    """Describe one row of a prediction's table, and name its sample and its target if `new` has several."""
-    (values,) = row.to_dict("records")
+def _describe_error(new: pd.DataFrame, position: int) -> str:
+    """Describe one row of a prediction's table, and name its sample and its target if the table has several."""
+    values = new.iloc[position]
     where = values["band"] if "band" in values else f"the line at {values['freq']:g} Hz"
     if new["target"].nunique() > 1:
         where += f" at {values['target']}"
