@@ -1,13 +1,15 @@
 """Measure how much a campaign from `rnbench plan` improves on random builds, and on changing one part at a time.
 
-Each campaign is built on a simulated vehicle (workshop.py) and fitted with `auto`. Its error is the RMSE in dB of the
-spectra of 20 random designs that were not built, against the simulator's truth. The table has means over vehicles.
+A campaign is a list of designs, and a design is one scale factor for each part. Each campaign is built on a simulated
+vehicle (workshop.py) and fitted with `auto`. Its error is the RMSE in dB of the spectra of 20 random designs that were
+not built, against the simulator's truth. The table has means over vehicles.
 
     python -m benchmarks.decisions.plans
 """
 
 import logging
 import tempfile
+from functools import lru_cache
 from pathlib import Path
 
 import click
@@ -20,8 +22,8 @@ from rnbench.data import Array
 from rnbench.simulator import CoupledCampaign
 
 NOMINAL_N_PER_MM = 1000  # The plan depends only on the ratio of High to Low, so any nominal stiffness serves.
-PREDECESSOR_BUILDS = 16
-BASELINES = ("random", "one at a time")
+PREDECESSOR_BUILDS = 16  # of a close relative of the vehicle, which stands for last year's campaign
+BASELINES = ("random", "one at a time")  # the campaigns of `unbuilt.plans` that a plan is compared with
 BOOTSTRAP_SAMPLES = 10_000
 
 
@@ -33,12 +35,18 @@ def planned_designs(parts: list[str], builds: int, prior: list[rnbench.Dataset])
     return sheet[[f"{part} [N/mm]" for part in parts]].to_numpy() / NOMINAL_N_PER_MM
 
 
+@lru_cache
+def planned_without_prior(parts: tuple[str, ...], builds: int) -> Array:
+    """Return the `planned_designs` without earlier data. They are the same for every vehicle of a preset."""
+    return planned_designs(list(parts), builds, [])
+
+
 def errors(experiment: Experiment, builds: int, with_prior: bool) -> dict[str, float]:
     """Return the RMSE of each campaign on one vehicle. Earlier data only informs a plan, and is never fitted."""
     parts = experiment.workshop.parts
     usual_campaigns = plans(experiment, builds)
     campaigns = {name: usual_campaigns[name].designs for name in BASELINES}
-    campaigns["planned"] = planned_designs(parts, builds, [])
+    campaigns["planned"] = planned_without_prior(tuple(parts), builds)
     if with_prior and experiment.preset == "coupled":
         predecessor = CoupledCampaign(experiment.seed).related().dataset(range(PREDECESSOR_BUILDS))
         campaigns["planned with a predecessor"] = planned_designs(parts, builds, [predecessor])
@@ -48,18 +56,19 @@ def errors(experiment: Experiment, builds: int, with_prior: bool) -> dict[str, f
 def summary(rmse: pd.DataFrame) -> pd.DataFrame:
     """Compare the mean of each column of errors, [vehicles, campaigns], with the means of the baselines.
 
-    The 90 % intervals of the ratios come from a bootstrap over the vehicles.
+    Each ratio has a 90 % interval from `low` to `high`, from a bootstrap over the vehicles. `better on` counts the
+    vehicles on which a campaign beats the baseline.
     """
-    table = pd.DataFrame({"rmse": rmse.mean()})
     samples = np.random.default_rng(0).integers(len(rmse), size=(BOOTSTRAP_SAMPLES, len(rmse)))
     resampled = pd.DataFrame(rmse.to_numpy()[samples].mean(axis=1), columns=rmse.columns)
+    columns = {("rmse", "dB"): rmse.mean()}
     for baseline in BASELINES:
         ratios = resampled.div(resampled[baseline], axis=0)
-        table[baseline, "ratio"] = rmse.mean() / rmse[baseline].mean()
-        table[baseline, "low"] = ratios.quantile(0.05)
-        table[baseline, "high"] = ratios.quantile(0.95)
-        table[baseline, "better on"] = rmse.lt(rmse[baseline], axis=0).sum()
-    return table
+        columns[baseline, "ratio"] = rmse.mean() / rmse[baseline].mean()
+        columns[baseline, "low"] = ratios.quantile(0.05)
+        columns[baseline, "high"] = ratios.quantile(0.95)
+        columns[baseline, "better on"] = rmse.lt(rmse[baseline], axis=0).sum()
+    return pd.DataFrame(columns)
 
 
 @click.command(help=__doc__)

@@ -1,8 +1,13 @@
 """The designs that `plan` may choose from, and their translation for the posterior.
 
 Each part or design factor of the parts file has a few options: its fixed variants, or else rounded values across its
-range. A choice is the index of one option of each, so an array of choices is [builds, parts and design factors]. A
-build is one prototype, and a point holds the standardised values of its design.
+range. A part has a stiffness or a damping, and a design factor is any other property of a build (prototype). A category
+is one whose variants have only names. The same design has three forms:
+
+- A choice is the index of one option of each, so an array of choices is [builds, parts and design factors].
+- `Designs` holds each part's level in dB, and each design factor's value.
+- A point holds the standardised values that the posterior, a Gaussian process, works with. A category takes one column
+  for each variant, and anything else takes one.
 """
 
 import math
@@ -19,7 +24,8 @@ from rnbench.surrogate.causes import Causes
 from rnbench.surrogate.designs import Designs
 
 _VALUES_IN_RANGE = 9  # The number is odd, so that the middle is one of them. More values gave no better plans.
-_REFERENCE_DESIGNS = 128  # a power of two, as Sobol' points need
+# The uncertainty that a plan leaves is averaged over so many designs. Sobol' points need a power of two.
+_REFERENCE_DESIGNS = 128
 
 
 class Options(NamedTuple):
@@ -28,7 +34,8 @@ class Options(NamedTuple):
     Attributes:
         part: Its row of the parts file.
         all: Its options.
-        baseline: The index of the baseline's option.
+        baseline: The index of the option that today's car has. Unless the file says, it is the first variant or the
+            middle of the range.
         shares: The share of all allowed designs that each option stands for, [options].
     """
 
@@ -39,7 +46,7 @@ class Options(NamedTuple):
 
 
 def options_of(part: ListedPart) -> Options:
-    """List a part's variants or, if it has a range, values that are evenly spaced in dB. A design factor has no dB."""
+    """List the variants or, for a range, values that are evenly spaced: in dB for a stiffness or damping."""
     if part.variants:
         baseline = part.variants.index(part.baseline) if part.baseline else 0
         return Options(part, list(part.variants), baseline, np.full(len(part.variants), 1 / len(part.variants)))
@@ -58,7 +65,9 @@ def options_of(part: ListedPart) -> Options:
 def _rounded(value: float, spacing: float) -> float:
     """Round to the largest of 1, 2 or 5 times a power of ten that is at most half of the spacing between values."""
     exponent = math.floor(math.log10(spacing / 2))
-    step = max(step for step in (1, 2, 5) if step == 1 or step * 10.0**exponent <= spacing / 2) * 10.0**exponent
+    power_of_ten = 10.0**exponent
+    step = next((factor * power_of_ten for factor in (5, 2) if factor * power_of_ten <= spacing / 2), power_of_ten)
+    # The outer rounding removes the error of binary fractions, as in 2.3000000000000003.
     return float(round(round(value / step) * step, -exponent))
 
 
@@ -88,7 +97,10 @@ class DesignSpace:
         return sum(len(entry.all) - 1 if entry.part.is_category else 1 for entry in self.options)
 
     def choices_at(self, quantiles: Array) -> Array:
-        """Turn numbers from 0 to 1, [designs, parts and design factors], into choices."""
+        """Turn numbers from 0 to 1, [designs, parts and design factors], into choices.
+
+        Uniform random numbers give each option with the probability of its share.
+        """
         columns = zip(self.options, quantiles.T, strict=True)
         return np.column_stack([np.searchsorted(np.cumsum(entry.shares)[:-1], column) for entry, column in columns])
 
@@ -102,9 +114,10 @@ class DesignSpace:
         return self.causes.points(self.designs(choices))
 
     def causes_of(self, choices: Array) -> Causes:
-        """Return the causes that a fit would have, if builds with these choices were measured."""
+        """Return the parts and design factors as a fit would see them, if builds with these choices were measured."""
         parts = [entry.part.name for entry in self.options if entry.part.is_part]
         factors = tuple(_as_covariate(entry.part) for entry in self.options if not entry.part.is_part)
+        # `Causes` reads only the design factors from a schema. A plan has no driving conditions, hence the empty dict.
         schema = Schema(channels=(), targets=(), freq=np.empty(0), bands_by_target=(), covariates=factors)
         return Causes(parts, schema, self.designs(choices), {})
 

@@ -1,7 +1,11 @@
 """The public function `plan`, which chooses the builds of a campaign before anything is measured.
 
 A build is one prototype. The parts file lists the parts and design factors that may change, with their ranges or their
-fixed variants. The build sheet says what goes into each build.
+fixed variants. A part has a stiffness or a damping, and a design factor is any other property of a build, such as its
+tyre brand. The build sheet says what goes into each build. The baseline is the design of today's car.
+
+The options of a part or design factor are the variants or values that a plan may give it. `choices` always holds the
+index of each build's option of each, [builds, parts and design factors].
 """
 
 from collections.abc import Iterable, Sequence
@@ -21,9 +25,9 @@ from rnbench.decisions.plan_search import choose_builds, order_against_drift
 from rnbench.io.parts_file import BUILD_HEADING, ListedPart, read_parts
 from rnbench.utils.errors import InputError
 
-_MIN_BUILDS = 2
-_MAX_BUILDS = 200  # The posterior learns from no more.
-_BASELINE_BUILDS = 2  # the first and the last
+_MIN_BUILDS = 2  # One build shows no effect.
+_MAX_BUILDS = 200  # A fitted model's Gaussian process learns from no more.
+_BASELINE_BUILDS = 2  # The baseline is tested first and last, so that the difference shows any drift.
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Plan:
 
     Attributes:
         sheet: The build sheet, in the order of testing. It has the column `Build`, and then one for each part and
-            design factor, sorted by name.
+            design factor, sorted by name. A part's variant that has both a name and a value is written "soft=800".
         effects: A row for each `part` or design factor. Its `kind` is "part", "design factor" or "named variants".
             `separable` says whether `whatif` will give a number for its effect, and `note` says why not.
         baseline: The names of the builds that are the baseline. There are none unless builds are to spare.
@@ -102,26 +106,27 @@ def plan(parts: str | Path | pd.DataFrame, builds: int, *, prior: Iterable[str |
 
 
 def _ordered_choices(space: DesignSpace, draws: Array, builds: int, has_baseline: bool) -> Array:
-    """Return the index of each build's option of each part, [builds, parts], in the order of testing."""
-    baselines = np.tile(space.baseline, (_BASELINE_BUILDS * has_baseline, 1))
+    """Return the choices in the order of testing, given draws of the Gaussian process's hyperparameters."""
+    baselines = np.tile(space.baseline, (_BASELINE_BUILDS if has_baseline else 0, 1))
     others = choose_builds(space, draws, baselines, builds - len(baselines))
     choices = np.vstack([baselines[:1], others, baselines[1:]])
-    movable = np.arange(len(others)) + len(baselines[:1])
+    movable = np.arange(1, builds - 1) if has_baseline else np.arange(builds)
     return np.asarray(choices[order_against_drift(space.points(choices), movable)])
 
 
 def _columns(listed: Sequence[ListedPart], space: DesignSpace, choices: Array) -> dict[str, list[str | float]]:
-    """Return the cells of the build sheet by their headings. A variant is given by its name, if it has one."""
+    """Return the cells of the build sheet by their headings, including those of parts that never change."""
     chosen = {part: [part.variants[0]] * len(choices) for part in listed if part.is_constant}
     for options, column in zip(space.options, choices.T, strict=True):
         chosen[options.part] = [options.all[index] for index in column]
-    return {part.heading: [option.name or option.value for option in chosen[part]] for part in listed}
+    return {part.heading: list(map(part.cell, chosen[part])) for part in listed}
 
 
 def _effects(listed: Sequence[ListedPart], reason_by_part: dict[ListedPart, str]) -> pd.DataFrame:
+    """Make the table `Plan.effects`, given why each varied part's effect is not separable, or "" if it is."""
     rows = []
     for part in listed:
-        kind = "part" if part.is_part else "named variants" if part.has_names else "design factor"
+        kind = "part" if part.is_part else "named variants" if part.is_category else "design factor"
         reason = reason_by_part.get(part, "is the same in all builds")
         rows.append({"part": part.name, "kind": kind, "separable": not reason, "note": reason})
     return pd.DataFrame(rows)
@@ -142,7 +147,8 @@ def _notes_on_builds(space: DesignSpace, choices: Array, has_baseline: bool) -> 
             "and repeated last."
         )
     distinct = len(np.unique(choices, axis=0))
-    if distinct < len(choices) - has_baseline:
+    intended_repeats = 1 if has_baseline else 0
+    if distinct < len(choices) - intended_repeats:
         notes.append(f"The plan has {distinct} different designs, and the other builds repeat them.")
     return notes
 
@@ -150,15 +156,15 @@ def _notes_on_builds(space: DesignSpace, choices: Array, has_baseline: bool) -> 
 def _notes_on_parts(varied: Sequence[ListedPart]) -> list[str]:
     """Say how `import` will read the columns that do not hold a stiffness or a damping."""
     notes = []
-    factors = [part.heading for part in varied if not part.is_part and not part.has_names]
+    factors = [part.heading for part in varied if not part.is_part and not part.is_category]
     if factors:
         notes.append(
             f"These count as design factors, because they have no unit of stiffness or damping: {', '.join(factors)}."
         )
-    named = [part.name for part in varied if part.has_names]
+    named = [part.name for part in varied if part.is_category]
     if named:
         notes.append(
-            f"The sheet names the variants of: {', '.join(named)}. `import` reads such a column as a part if it gets "
+            f"These have only names of variants: {', '.join(named)}. `import` reads such a column as a part if it gets "
             "a supplier's table for each variant, and otherwise as a design factor."
         )
     return notes

@@ -1,6 +1,11 @@
 """Says which effects a test plan can separate, by the rule with which `whatif` withholds an answer.
 
-A build is one prototype. Its choice is the index of one option of each part and design factor, as in `design_space`.
+A build is one prototype. The options of a part or design factor are the variants or values that a plan may give it.
+`choices` holds the index of each build's option of each, [builds, parts and design factors], and `column` is an index
+along its second axis.
+
+The rule is that of `Estimability`. It refuses a change that is too closely correlated, over the builds, with any one
+other part, design factor or the order of testing, or that is too small. Its note then gives the reason.
 """
 
 import numpy as np
@@ -26,12 +31,13 @@ def reasons_not_separable(space: DesignSpace, choices: Array) -> list[str]:
         elif note == NOT_SEPARATE:
             reasons.append(_why_not_varied_on_its_own(space, choices, column))
         else:
+            # A note speaks of measured builds, and these are only planned.
             reasons.append(note.replace("changed together", "changes together"))
     return reasons
 
 
 def _note(estimability: Estimability, space: DesignSpace, choices: Array, column: int) -> str:
-    """Return why `whatif` would refuse a change from the first build to another option of one part, if it would."""
+    """Return why `whatif` would refuse a change from the first build to another option of one part, or else ""."""
     options = np.setdiff1d(choices[:, column], choices[0, column])
     if not len(options):
         return NOT_SEPARATE
@@ -46,6 +52,7 @@ def _why_not_varied_on_its_own(space: DesignSpace, choices: Array, column: int) 
 
     def is_refused_among(columns: list[int]) -> bool:
         smaller = DesignSpace([space.options[index] for index in columns])
+        # Times of zero leave the order of testing out of the rule.
         estimability = Estimability(smaller.causes_of(choices[:, columns]), np.zeros(len(choices)))
         return bool(_note(estimability, smaller, choices[:, columns], 0))
 

@@ -1,7 +1,10 @@
 """What `plan` assumes about a vehicle that has not been measured: draws of the posterior's hyperparameters.
 
-The hyperparameters say how curved the response is, how noisy, and how relevant each cause is. A cause is a part or a
-design factor. They are held as natural logarithms, [draws, hyperparameters]: those of `PRIORS`, then the relevances.
+The posterior is a Gaussian process of the spectrum as a function of the causes, which are the parts and design factors
+of a build (prototype). Its hyperparameters say how curved the response is, how noisy, and how relevant each cause is.
+They are held as natural logarithms, [draws, hyperparameters]: those of `PRIORS`, then one relevance for each cause.
+
+A source is earlier data, such as last year's campaign or CAE results. A target is one of its microphones.
 """
 
 from collections.abc import Sequence
@@ -21,7 +24,7 @@ from rnbench.surrogate.target_posteriors import TargetPosterior
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import find_name, join_names
 
-_DRAWS = 16
+_DRAWS = 16  # as many as a fitted posterior has. The time for a plan grows in proportion.
 # These replace the medians of `PRIORS`, and are typical of the estimates from 32 builds of simulated vehicles. The
 # medians describe a straighter response. Measurements correct that in a fit, but a plan has none, and it would put
 # every part at the ends of its range. Such plans are worse than random builds.
@@ -50,7 +53,7 @@ def draws_with_earlier_data(causes: Causes, sources: Sequence[str | Path | Datas
     """
     typical = typical_draws(causes)
     names = [cause.name for cause in causes.all]
-    learnt = []
+    learnt = []  # the draws from each source
     notes = []
     for source in sources:
         label = str(source_name(source))
@@ -66,9 +69,8 @@ def draws_with_earlier_data(causes: Causes, sources: Sequence[str | Path | Datas
         earlier_names = [matched.get(name) for name in names]
         draws = np.concatenate([_translated(target, earlier_names, typical) for target in targets])
         learnt.append(draws)
-        notes += _describe(
-            label, dict(zip(names, np.median(draws[:, len(PRIORS) :], axis=0), strict=True)), matched, earlier
-        )
+        relevance = dict(zip(names, np.median(draws[:, len(PRIORS) :], axis=0), strict=True))
+        notes += _describe(label, relevance, matched, earlier)
     if not learnt:
         return typical, notes
     # The sources take turns, so that each has the same weight.
@@ -78,12 +80,12 @@ def draws_with_earlier_data(causes: Causes, sources: Sequence[str | Path | Datas
 
 
 def _posteriors_of(source: str | Path | Dataset) -> list[TargetPosterior]:
-    """Return the posteriors of a source's first targets, which are response channels such as microphones."""
+    """Return the posteriors of a source's first targets."""
     dataset = load_data(source)
     with errors_located_at(f"The earlier data {source_name(source)}"):
         # The Gaussian process needs neither cross-spectra nor a fitted model, so the quickest one serves.
         fitted = fit(dataset.rebuild(cross_spectra=None), "mean")
-        if fitted.history.is_empty:
+        if fitted.history.is_empty:  # The model has kept no builds to compute a posterior from.
             reason = (
                 fitted.about.unanswerable or "It needs levels in dB, and builds with known parts or design factors."
             )
@@ -100,9 +102,12 @@ def _varied(target: TargetPosterior) -> dict[str, int]:
 
 
 def _translated(target: TargetPosterior, earlier_names: list[str | None], typical: Array) -> Array:
-    """Return an earlier posterior's draws for the plan's causes, given the name that each of those has there, if any.
+    """Return an earlier posterior's draws for the plan's causes.
 
-    A cause without a match keeps its typical relevances, about the mean of the earlier ones.
+    Args:
+        target: The posterior of one target of a source.
+        earlier_names: The name that each of the plan's causes has in the source, or None if it has no match.
+        typical: The `typical_draws`. A cause without a match keeps these relevances, about the mean of the source's.
     """
     shared, relevances = np.hsplit(target.posterior.hyperparameters.draws, [len(PRIORS)])
     # The prior divides the relevances by the number of causes, which is different in the plan.
@@ -116,7 +121,14 @@ def _translated(target: TargetPosterior, earlier_names: list[str | None], typica
 
 
 def _describe(label: str, relevance: dict[str, float], matched: dict[str, str], earlier: list[str]) -> list[str]:
-    """Say which of the plan's causes a source knows, by falling relevance, and name what has no match on each side."""
+    """Say which of the plan's causes a source knows, by falling relevance, and name what has no match on each side.
+
+    Args:
+        label: The source's name.
+        relevance: The median logarithm of the relevance of each of the plan's causes, by its name.
+        matched: The source's name for each of those that it has.
+        earlier: The names of all that the source varied.
+    """
     ranked = sorted(matched, key=lambda name: -relevance[name])
     sentences = [f"The plan uses {label}. From the most relevant there to the least, it has: {', '.join(ranked)}."]
     unknown = [name for name in relevance if name not in matched]

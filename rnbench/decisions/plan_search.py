@@ -1,6 +1,11 @@
 """Searches for the builds of a test plan, and for the order in which to test them.
 
-A build is one prototype. Its choice is the index of one option of each part and design factor, as in `design_space`.
+A build is one prototype. The options of a part or design factor are the variants or values that a plan may give it. A
+build's choice is the index of one option of each, and its point holds the same design as standardised values. Below,
+"part" includes design factors.
+
+The criterion, `AverageVariance`, is a Gaussian process's posterior variance, averaged over all allowed designs. A
+build's reduction is how much it lowers that average.
 """
 
 import numpy as np
@@ -14,9 +19,9 @@ from rnbench.decisions.learning import AverageVariance
 # starts for 8 builds of 7 parts, and the fewest passes for a large plan, whose random start is already good.
 _CANDIDATE_BUDGET = 8000
 _MIN_PASSES = 2
-_MAX_STARTS = 8
+_MAX_STARTS = 8  # This ends the search early for a small plan, whose starts mostly reach the same optimum.
 _MIN_RELATIVE_GAIN = 1e-6  # A smaller gain may be rounding error, which would differ between computers.
-_ORDER_STARTS = 20
+_ORDER_STARTS = 20  # the random orders from which the order of a small plan is improved
 # The correlations with time are raised to this power and summed, so that the largest count most.
 _CORRELATION_POWER = 4
 
@@ -28,16 +33,16 @@ def choose_builds(space: DesignSpace, draws: Array, fixed: Array, count: int) ->
 
     Args:
         space: The allowed designs.
-        draws: The logarithms of the hyperparameters, [draws, hyperparameters].
-        fixed: The choices of builds that the plan has in any case.
+        draws: The logarithms of the Gaussian process's hyperparameters, [draws, hyperparameters].
+        fixed: The choices of builds that the plan has in any case, [builds, parts]. There may be none.
         count: The number of further builds.
 
     Returns:
-        Their choices, [count, parts and design factors].
+        Their choices, [count, parts].
     """
     reference = space.points(space.reference)
     remaining_passes = max(_MIN_PASSES, _CANDIDATE_BUDGET // (count * space.sizes.sum()))
-    results: list[tuple[float, Array]] = []
+    results: list[tuple[float, Array]] = []  # for each start, the reduction by all builds, and their choices
     while remaining_passes > 0 and len(results) < _MAX_STARTS:
         choices = space.choices_at(qmc.LatinHypercube(len(space.sizes), seed=len(results)).random(count))
         criterion = AverageVariance(space.causes, draws, reference)
@@ -57,7 +62,11 @@ def choose_builds(space: DesignSpace, draws: Array, fixed: Array, count: int) ->
 
 
 def _best_replacement(space: DesignSpace, criterion: AverageVariance, choice: Array) -> Array:
-    """Find the best option of each part alone, and then make as many of those changes together as is best."""
+    """Improve one build's choice, [parts], given the criterion with all other builds.
+
+    It finds the best option of each part alone, and then makes as many of those changes together as is best.
+    """
+    # There is a candidate for each option of each part. It has the build's own options of all other parts.
     part_of_candidate = np.repeat(np.arange(len(choice)), space.sizes)
     candidates = np.tile(choice, (len(part_of_candidate), 1))
     candidates[np.arange(len(candidates)), part_of_candidate] = np.concatenate(list(map(np.arange, space.sizes)))
@@ -65,6 +74,7 @@ def _best_replacement(space: DesignSpace, criterion: AverageVariance, choice: Ar
 
     current = reductions_by_part[0][choice[0]]
     gains = np.array([reductions.max() / current - 1 for reductions in reductions_by_part])
+    # Each combination adds the next most useful change to the one before it.
     combinations = [choice]
     for part in np.argsort(-gains, kind="stable")[: np.sum(gains > _MIN_RELATIVE_GAIN)]:
         combinations.append(combinations[-1].copy())
@@ -97,8 +107,10 @@ def order_against_drift(points: Array, movable: Array) -> Array:
         order[movable] = rng.permutation(movable)
         for _ in movable:
             ordered = columns[order]
+            # These are the correlations with time after each swap, [pairs, columns].
             correlations = time @ ordered + (time[first] - time[second])[:, None] * (ordered[second] - ordered[first])
-            costs = np.sum(np.square(correlations) ** (_CORRELATION_POWER // 2), axis=1).round(12)  # [pairs]
+            # Rounding makes equal costs tie on every computer, and the first pair, which changes nothing, then wins.
+            costs = np.sum(np.square(correlations) ** (_CORRELATION_POWER // 2), axis=1).round(12)
             best = costs.argmin()
             if costs[best] == costs[0]:
                 break

@@ -6,7 +6,8 @@
     tyre,       ,    ,     ,     summer; winter
 
 A row is a part if its unit is a stiffness or a damping, and otherwise a design factor, such as the tyre pressure.
-`parts_layout` finds the table, and this module says what its cells mean.
+The optional column Baseline gives the value or variant of today's car. `parts_layout` finds the table, and this module
+says what its cells mean. The plan becomes a build sheet: a table with a row for each build and a column for each part.
 """
 
 import math
@@ -31,11 +32,13 @@ from rnbench.utils.errors import InputError, unknown_name_message
 from rnbench.utils.names import find_name, half_width, natural_sort_key, normalise_name, printable
 
 BUILD_HEADING = "Build"
-_MAX_VARIANTS = 20  # of one part
+_MAX_VARIANTS = 20  # of one part. Each needs a build of its own, so more are better given as a range.
 # A stiffness seldom changes by more than a factor of 3. Beyond this one, a unit or a decimal mark is probably wrong.
 _MAX_RATIO = 100
+# No quantity in a usual unit lies outside these. A list such as 300,450,600,750,900 that was read as one number does.
 _SMALLEST_VALUE = 1e-12
 _LARGEST_VALUE = 1e12
+_FILE_HEADINGS = ("file", "file name", "filename")  # With such a column, `import` would take the sheet for one of runs.
 # Matches "300", "2,3 bar" and "1 250 N/mm".
 _NUMBER_AND_REST = re.compile(rf"(?P<number>\d{{1,3}}(?: \d{{3}})+(?:[.,]\d+)?|{NUMBER}) ?(?P<unit>.*)")
 # Matches "soft=300", "soft: 300" and "soft (300)".
@@ -59,8 +62,8 @@ class ListedPart:
     Attributes:
         name: Its name.
         unit: The unit of its values. It may be empty.
-        low: The lowest value.
-        high: The highest value.
+        low: The lowest value of its range. It is NaN if there are variants.
+        high: The highest value, likewise.
         variants: Its fixed variants, as they were listed. A range of one value counts as one variant.
         baseline: What the baseline has, if the file says so.
     """
@@ -78,11 +81,6 @@ class ListedPart:
         return len(self.variants) == 1
 
     @property
-    def has_names(self) -> bool:
-        """Whether its variants have names."""
-        return any(variant.name for variant in self.variants)
-
-    @property
     def is_category(self) -> bool:
         """Whether its variants have only names, and no values."""
         return any(math.isnan(variant.value) for variant in self.variants)
@@ -96,7 +94,14 @@ class ListedPart:
     @property
     def heading(self) -> str:
         """Its heading in a build sheet. A column of names has no unit."""
-        return f"{self.name} [{self.unit}]" if self.unit and not self.has_names else self.name
+        return f"{self.name} [{self.unit}]" if self.unit and not self.is_category else self.name
+
+    def cell(self, option: Option) -> str | float:
+        """Return what a build sheet holds for one of its options: a name, a value, or both, as in "soft=800"."""
+        if self.is_category:
+            return option.name
+        # `import` keeps names only for the variants of a part. It reads a design factor as a number.
+        return f"{option.name}={text(option.value)}" if option.name and self.is_part else option.value
 
 
 class _TypedOption(NamedTuple):
@@ -111,18 +116,15 @@ def read_parts(source: str | Path | pd.DataFrame) -> list[ListedPart]:
     """Read a parts file or table. The parts are sorted by name, so that the order of its rows changes nothing."""
     with errors_located_at(source if isinstance(source, str | Path) else "The table of parts"):
         table, rows = read_part_rows(source)
-        numbers = list(map(_numbers_in, rows))
-        try:
-            mark = table.decimal_mark(numbers)
-        except InputError as error:
-            problem, _, _ = str(error).partition(" State ")  # The rest is advice on manifests.
-            raise InputError(f"{problem} Leave out the marks between thousands, or add a decimal place.") from error
+        mark = table.decimal_mark(list(map(_numbers_in, rows)))
         first_by_name: dict[str, tuple[PartRow, ListedPart]] = {}
         for row in rows:
             with errors_located_at(f"Row {row.number}"):
                 part = _listed_part(row, mark)
+            # `name_key` ignores letter case and a last pair of brackets, as `import` does when it looks for a column.
             first_row, _ = first_by_name.setdefault(name_key(part.heading), (row, part))
-            if first_row._replace(number=row.number) != row:
+            has_same_cells = first_row._replace(number=row.number) == row
+            if not has_same_cells:
                 raise InputError(
                     f"Rows {first_row.number} and {row.number} both describe {name_key(part.heading)!r}. Give each "
                     "part one row with all its variants, and a name that differs in more than its brackets."
@@ -145,8 +147,14 @@ def _typed_number(cell: Cell) -> _TypedOption | None:
     if not match:
         return None
     unit = match["unit"]
-    is_unit = not unit or unit_labels.unit_of(unit) or parse_number_and_unit(f"1 {unit}")
-    return _TypedOption("", match["number"], unit) if is_unit else None
+    return _TypedOption("", match["number"], unit) if not unit or _parsed_unit(unit) else None
+
+
+def _parsed_unit(label: str) -> object:
+    """Return a value that all spellings of one unit share, or None if the label is not a known unit."""
+    # The first parser knows the units of channels, such as N/mm. The second knows those of design factors, such as bar,
+    # and expects a number before them.
+    return unit_labels.unit_of(label) or parse_number_and_unit(f"1 {label}")
 
 
 def _typed_variants(cells: tuple[Cell, ...]) -> list[_TypedOption]:
@@ -161,6 +169,8 @@ def _typed_variants(cells: tuple[Cell, ...]) -> list[_TypedOption]:
 
 
 def _typed_name(item: str) -> _TypedOption:
+    """Split a variant's name from the value that may follow it."""
+    # `half_width` turns East Asian punctuation into ASCII. It keeps the length, so the name can be cut from `item`.
     match = _NAME_AND_VALUE.fullmatch(half_width(item))
     value = _typed_number(match["value"] or match["bracketed"]) if match else None
     return value._replace(name=item[: match.end("name")]) if match and value else _TypedOption(item)
@@ -200,16 +210,15 @@ def _name_and_unit(cell: Cell) -> tuple[str, str]:
     """Split a name such as "top mount [N/mm]", and refuse one that a build sheet could not have as a heading."""
     typed = printable(text(cell))
     name, unit = split_label(typed)
-    if not _typed_number(f"1 {unit}"):  # The brackets are part of the name, as in "mount (front)".
+    if unit and not _parsed_unit(unit):  # The brackets are part of the name, as in "mount (front)".
         name, unit = typed, ""
     if not name:
-        raise InputError("It is blank under Part. Give the row a name, and list all variants of a part in one cell.")
-    has_role = headings.label_role(name) in ("build", "run") or normalise_name(name) in (
-        "file",
-        "file name",
-        "filename",
-    )
-    if has_role or any(pattern.fullmatch(name_key(name)) for pattern in RESERVED_HEADINGS.values()):
+        raise InputError(
+            "It is blank under Part. Give each row a name. Put units in a column headed Unit, and all variants of a "
+            "part in one cell."
+        )
+    is_date_or_family = any(pattern.fullmatch(name_key(name)) for pattern in RESERVED_HEADINGS.values())
+    if is_date_or_family or headings.label_role(name) in ("build", "run") or normalise_name(name) in _FILE_HEADINGS:
         raise InputError(f"A column headed {name!r} has its own meaning in a build sheet. Choose another name.")
     return name, unit
 
@@ -236,7 +245,7 @@ def _one_unit(name: str, labels: list[str]) -> str:
     stated = [label for label in labels if label]
     if any(map(is_number, stated)):
         raise InputError(f"The unit of {name} is a number. Look for a stray separator, such as a decimal comma.")
-    meanings = {unit_labels.unit_of(label) or parse_number_and_unit(f"1 {label}") or label for label in stated}
+    meanings = {_parsed_unit(label) or label for label in stated}
     if len(meanings) > 1:
         raise InputError(f"{name} is given in {' and '.join(dict.fromkeys(stated))}. Use one unit.")
     if stated and unit_labels.parse(stated[0]).get("decibel"):
@@ -245,6 +254,7 @@ def _one_unit(name: str, labels: list[str]) -> str:
 
 
 def _check_variants(name: str, typed: list[_TypedOption], variants: list[Option]) -> None:
+    """Refuse a list of variants that is ambiguous or repeats one, given them before and after their conversion."""
     size_limits.check(len(variants), _MAX_VARIANTS, "variants", "List fewer, or give a range.")
     if len(typed) == 1 and "," in text(typed[0].number):
         raise InputError(
@@ -276,14 +286,18 @@ def _check_stiffnesses(name: str, values: list[float]) -> None:
 
 
 def _baseline(part: ListedPart, typed: str, value: float) -> Option:
-    """Find the baseline's variant by its name or its value, or check that its value is within the range."""
+    """Find the baseline's variant by its name or its value, or check that its value is within the range.
+
+    `typed` is the text of the cell, and `value` is its number, or NaN if it holds a name.
+    """
     if not part.variants:
         if not part.low <= value <= part.high:
             raise InputError(f"The baseline of {part.name} is {typed}. Give a number from its Low to its High.")
         return Option("", value)
     names = [variant.name or text(variant.value) for variant in part.variants]
     values = [variant.value for variant in part.variants]
-    index = find_name(typed, names) if math.isnan(value) or value not in values else values.index(value)
+    is_listed_value = not math.isnan(value) and value in values
+    index = values.index(value) if is_listed_value else find_name(typed, names)
     if index is None:
         raise InputError(f"The baseline of {part.name}: {unknown_name_message('variant', typed, names)}")
     return part.variants[index]

@@ -1,10 +1,11 @@
 """Finds the table in the parts file of `rnbench plan`, and sorts its cells by column. `parts_file` interprets them.
 
-People type this file by hand. It may have a title, comments, further columns, and its columns in any order.
+The file has a row for each part or design factor that may change between prototypes. It gives either a range from Low
+to High, or a list of Variants. People type it by hand, so it may have a title, comments, further columns, and its
+columns in any order. A `Row` is a row's number in the file, and its cells. A table's `head` holds its first rows.
 """
 
 import re
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,13 +16,13 @@ from rnbench.data.covariates import is_blank, split_label
 from rnbench.io import size_limits
 from rnbench.io.campaign.sheet_layout import header_texts
 from rnbench.io.cells import Cell, Row, is_comment, is_total, text
-from rnbench.io.tables import RawTable, _text_rows, check_header_alignment, read_tables
+from rnbench.io.tables import RawTable, check_header_alignment, read_tables
 from rnbench.utils.errors import InputError
 from rnbench.utils.names import join_names, normalise_name
-from rnbench.utils.text import decode
 
-_MAX_PARTS = 50
+_MAX_PARTS = 50  # No campaign of prototypes could separate more, and the time for a plan grows with their square.
 _MAX_BYTES = 10_000_000  # A workbook of parts has about 10 kB. This leaves room for pictures.
+# The accepted headings of each column, in lower case and without a unit.
 _HEADINGS = {
     "part": re.compile(r"(part|component|factor)s?( name)?"),
     "low": re.compile(r"low(er|est)?|min(imum)?"),
@@ -31,13 +32,15 @@ _HEADINGS = {
     "baseline": re.compile(r"baseline|nominal"),
 }
 _SEPARATORS = ",;\t|"
+_DASHES = ("\u2013", "\u2014")  # Word processors turn a "-", which marks a blank cell, into one of these.
 
 
 class PartRow(NamedTuple):
     """The cells of one row. A cell is empty if its column is missing, or if it holds a mark such as "-" or "n/a".
 
-    `units` has the row's own unit, and any in the headings. `variants` has several cells if the list runs on to the
-    right, as it does when its separator is also that of the file.
+    `number` is the row's number in the file. `units` has the row's own unit, and any in the headings of its filled
+    cells. `variants` has several cells if the list runs on to the right, as it does when its separator is also that of
+    the file.
     """
 
     number: int
@@ -72,22 +75,32 @@ def read_part_rows(source: str | Path | pd.DataFrame) -> tuple[RawTable, list[Pa
 
 
 def _tables(source: str | Path | pd.DataFrame) -> list[RawTable]:
+    """Return the worksheets of a workbook, or the single table of any other source."""
     if isinstance(source, pd.DataFrame):
-        frame = source.reset_index() if any(source.index.names) else source
-        values = [list(frame.columns), *frame.astype(object).to_numpy().tolist()]
-        rows = [(number, list(map(_as_cell, row))) for number, row in enumerate(values, 1)]
-        return [RawTable(lambda: (row for row in rows if any(map(text, row[1]))))]
+        return [_table_of_frame(source)]
     if not isinstance(source, str | Path):
         raise InputError(f"It is a {type(source).__name__}. Give a file or a DataFrame.")
     path = Path(source).expanduser()
     size_limits.check(path.stat().st_size, _MAX_BYTES, "bytes", "Save the table of parts in a file of its own.")
     tables = read_tables(path)
-    if len(tables) != 1 or not tables[0].separator or _header_index(tables[0]) is not None:
-        return tables
-    # Lists of variants have a separator of their own, which may have been taken for that of the file.
-    content = decode(path.read_bytes(), None)
-    alternatives = [RawTable(partial(_text_rows, content, separator), "", separator) for separator in _SEPARATORS]
-    return [table for table in alternatives if _header_index(table) is not None][:1] or tables
+    is_text = len(tables) == 1 and bool(tables[0].separator)
+    if is_text and _header_index(tables[0]) is None:
+        # Lists of variants have a separator of their own, which may have been taken for that of the file.
+        for separator in _SEPARATORS:
+            (table,) = read_tables(path, separator=separator)
+            if _header_index(table) is not None:
+                return [table]
+    return tables
+
+
+def _table_of_frame(frame: pd.DataFrame) -> RawTable:
+    """Convert a DataFrame. Its column names become the first row, and a named index becomes a column."""
+    if any(frame.index.names):
+        frame = frame.reset_index()
+    values = [list(frame.columns), *frame.astype(object).to_numpy().tolist()]
+    rows = [(number, list(map(_as_cell, row))) for number, row in enumerate(values, 1)]
+    filled_rows = [(number, cells) for number, cells in rows if any(map(text, cells))]
+    return RawTable(lambda: iter(filled_rows))
 
 
 def _as_cell(value: object) -> Cell:
@@ -97,7 +110,7 @@ def _as_cell(value: object) -> Cell:
 
 
 def _columns(header: list[Cell]) -> dict[str, list[int]]:
-    """Return the columns that have each of the known headings."""
+    """Return the indices of the columns that have each of the known headings, by the keys of `_HEADINGS`."""
     names = [normalise_name(split_label(heading)[0]).rstrip(":* ") for heading in header_texts(header)]
     return {
         role: [column for column, name in enumerate(names) if pattern.fullmatch(name)]
@@ -131,7 +144,7 @@ def _part_row(header: list[Cell], row: Row) -> PartRow:
     headings = header_texts(header)
     width = max(len(headings), len(typed_cells))
     headings += [""] * (width - len(headings))
-    cells = ["" if is_blank(text(cell)) or text(cell) in "\u2013\u2014" else cell for cell in typed_cells]
+    cells = ["" if is_blank(text(cell)) or text(cell) in _DASHES else cell for cell in typed_cells]
     cells += [""] * (width - len(cells))
 
     columns = _columns(header)
@@ -141,13 +154,23 @@ def _part_row(header: list[Cell], row: Row) -> PartRow:
     last_heading = max(column for column, heading in enumerate(headings) if heading)
     surplus = [cell for cell in cells[last_heading + 1 :] if text(cell)]
     variants = [cells[column] for column in columns["variants"] if text(cells[column])]
-    if surplus and not text(cells[last_heading] if last_heading in columns["variants"] else ""):
+    # Cells beyond the header are allowed only as the rest of a list of variants in the last column.
+    ends_with_variants = last_heading in columns["variants"] and bool(text(cells[last_heading]))
+    if surplus and not ends_with_variants:
         raise InputError(
             f"Row {number} has more cells than the header. Look for a stray separator, and put a list of variants or "
             "a number with a decimal comma in quotes."
         )
 
-    cell = {role: cells[indices[0]] if indices else "" for role, indices in columns.items()}
+    by_role = {role: cells[indices[0]] if indices else "" for role, indices in columns.items()}
     filled_columns = [column for role in ("low", "high", "variants") for column in columns[role] if cells[column] != ""]
-    units = (text(cell["unit"]).strip("[]() "), *(split_label(headings[column])[1] for column in filled_columns))
-    return PartRow(number, cell["part"], cell["low"], cell["high"], cell["baseline"], units, (*variants, *surplus))
+    heading_units = [split_label(headings[column])[1] for column in filled_columns]
+    return PartRow(
+        number=number,
+        part=by_role["part"],
+        low=by_role["low"],
+        high=by_role["high"],
+        baseline=by_role["baseline"],
+        units=(text(by_role["unit"]).strip("[]() "), *heading_units),
+        variants=(*variants, *surplus),
+    )

@@ -84,15 +84,16 @@ class RawTable:
             row_number, example = first_ambiguous
             raise InputError(
                 f"Row {row_number} holds {example}, and no number shows whether that mark separates decimals "
-                "or thousands. State `decimal: comma` or `decimal: point` in the manifest, or use --decimal."
+                "or thousands. Leave out any marks between thousands, or add a decimal place. To inspect or import the "
+                "file as it is, use --decimal, or state `decimal: comma` or `decimal: point` in the manifest."
             )
         return usual_mark
 
 
-def read_tables(path: Path, encoding: str | None = None) -> list[RawTable]:
+def read_tables(path: Path, encoding: str | None = None, separator: str | None = None) -> list[RawTable]:
     """Return the one table of a text file, or a table for each visible worksheet of a workbook.
 
-    Without an `encoding`, that of a text file is detected.
+    The `encoding` and the `separator` of a text file are detected, unless they are given.
     """
     size_limits.check(
         path.stat().st_size, size_limits.TABLE_BYTES, "bytes", "Export long recordings as binary UFF or WAV."
@@ -103,11 +104,11 @@ def read_tables(path: Path, encoding: str | None = None) -> list[RawTable]:
         return _worksheets(content)
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         raise InputError("It is not an Excel workbook. Save it again.")
-    return [_text_table(decode(content, encoding))]
+    decoded = decode(content, encoding)
+    return [_text_table(decoded, separator or _detect_separator(decoded))]
 
 
-def _text_table(content: str) -> RawTable:
-    separator = _detect_separator(content)
+def _text_table(content: str, separator: str) -> RawTable:
     # Spaces also pad columns, so their number says little about the number of cells.
     separator_count = 0 if separator == " " else content.count(separator)
     line_count = max(content.count("\n"), content.count("\r"))

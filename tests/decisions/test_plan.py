@@ -109,10 +109,11 @@ def test_eight_builds_vary_seven_parts_independently_of_each_other_and_of_time()
 def test_variants_ranges_and_the_baseline_are_respected(mixed):
     sheet = mixed.sheet.set_index("Build")
     assert list(sheet.index) == [f"B{number:02}" for number in range(1, 13)] and mixed.baseline == ["B01", "B12"]
-    baseline = {"bushing": "hard", "damper [Ns/m]": 1200, "pressure [bar]": 2.4, "tie rod [N/mm]": 2000}
+    baseline = {"bushing [N/mm]": "hard=1500", "damper [Ns/m]": 1200, "pressure [bar]": 2.4, "tie rod [N/mm]": 2000}
     baseline |= {"top mount [N/mm]": 800, "tyre": "summer"}
     assert sheet.loc["B01"].to_dict() == sheet.loc["B12"].to_dict() == baseline
-    assert set(sheet["bushing"]) == {"soft", "hard"} and set(sheet["damper [Ns/m]"]) == {1200, 2400}
+    assert set(sheet["bushing [N/mm]"]) == {"soft=800", "hard=1500"}
+    assert set(sheet["damper [Ns/m]"]) == {1200, 2400}
     assert sheet["tyre"].value_counts().between(3, 5).tolist() == [True] * 3
     assert sheet["top mount [N/mm]"].between(550, 1800).all() and not (sheet["top mount [N/mm]"] % 10).any()
     assert sheet["pressure [bar]"].between(2.1, 2.7).all() and sheet["pressure [bar]"].round(2).equals(
@@ -193,14 +194,14 @@ def test_the_draft_and_the_import_read_the_build_sheet(cli, mixed, name):
     for build in mixed.sheet["Build"]:
         signals = {"Ear [Pa]": rng.normal(size=2048), "Hub [m/s2]": rng.normal(size=2048)}
         write(Path(f"campaign/{build}_run1.csv"), wide(signals, np.arange(2048) / 1024, "Time [s]"))
-    for variant, stiffness in {"soft": 800, "hard": 1500}.items():
-        write(Path(f"campaign/bushing/{variant}.csv"), wide({"Stiffness [N/mm]": stiffness}, np.array([10, 200, 500])))
     assert cli("inspect", "campaign", "--manifest", "campaign.yaml").exit_code == 0
 
     data = rnbench.import_campaign("campaign.yaml").dataset
     imported = {channel.part: data.X[:, index, 0] for index, channel in enumerate(data.channels) if channel.is_design}
+    bushing_names, bushing_values = zip(*mixed.sheet["bushing [N/mm]"].str.split("="), strict=True)
+    assert tuple(data.variants["bushing"]) == bushing_names
     planned_in_si = {
-        "bushing": 1000 * mixed.sheet["bushing"].map({"soft": 800, "hard": 1500}),
+        "bushing": 1000 * np.array(bushing_values, dtype=float),
         "damper": mixed.sheet["damper [Ns/m]"],
         "tie rod": 1000 * mixed.sheet["tie rod [N/mm]"],
         "top mount": 1000 * mixed.sheet["top mount [N/mm]"],

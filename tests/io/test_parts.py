@@ -32,6 +32,17 @@ def test_newtons_per_millimetre_are_60_db_above_newtons_per_metre(tmp_path, file
     assert not dataset.has_target
 
 
+def test_a_cell_may_hold_both_the_name_and_the_value_of_a_variant(tmp_path):
+    builds = [["Build", "Mount [kN/mm]"], ["B1", "soft=0,1"], ["B2", "Hard = 1,250"], ["B3", 0.5]]
+    dataset = parts(tmp_path, builds).dataset
+    np.testing.assert_allclose(10 ** (dataset.X[:, 0, 0] / 20), [1e5, 1.25e6, 5e5])
+    assert dataset.variants["mount"].tolist() == ["soft", "Hard", ""]
+    # With `files`, the variant's table is used instead of its value.
+    write(tmp_path / "all.xlsx", {"soft": SOFT, "hard": HARD})
+    dataset = parts(tmp_path, builds[:3], files="all.xlsx").dataset
+    np.testing.assert_allclose(10 ** (dataset.X[:, 0, 0] / 20), [1e5, 2e5])
+
+
 def test_stiffness_is_interpolated_in_log_frequency_and_extrapolation_is_told(tmp_path):
     write(tmp_path / "all.csv", wide({"soft [N/m]": [7, 3**2, 30**2], "hard [N/m]": 1}, [0, 3, 30]))
     result = parts(tmp_path, files="all.csv")

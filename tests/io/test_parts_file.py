@@ -17,7 +17,7 @@ ROWS = [
 CLEAN = "".join(",".join(map(str, row)) + "\n" for row in ROWS)
 EXPECTED = [
     "Dämpfer [Ns/m] from 1200 to 2400.5",
-    "mount: soft=0.8, hard=1.5",
+    "mount [kN/mm]: soft=0.8, hard=1.5",
     "tyre: 205/55 R16=nan, 225/45 R17=nan",
 ]
 

@@ -1,10 +1,10 @@
 """Looks up each build's variant of a part in the suppliers' tables, and returns the part's levels in each build.
 
 A part is a component that differs between builds, such as a mount, and a variant is one version of it. The build
-sheet has a column for each part. A cell either names a variant, which the part's files describe, or holds the value:
+sheet has a column for each part. A cell names a variant, which the part's files describe, or holds the value, or both:
 
-    Build, Mount, Tie rod [N/mm]            mounts/soft.csv:    Frequency [Hz], Stiffness [N/mm]
-    B1,    soft,  1200                                          10,             310
+    Build, Mount, Tie rod [N/mm], Bush [N/mm]       mounts/soft.csv:    Frequency [Hz], Stiffness [N/mm]
+    B1,    soft,  1200,           hard=800                              10,             310
 
 `rnbench.io.campaign.part_curves` converts the curves of one variant to levels in dB.
 
@@ -29,7 +29,7 @@ from rnbench.io import patterns
 from rnbench.io.campaign.build_sheets import BuildTable
 from rnbench.io.campaign.part_curves import variant_levels
 from rnbench.io.campaign.sources import label_curves
-from rnbench.io.cells import DECIMAL_MARKS, Cell, Row, text, to_number
+from rnbench.io.cells import DECIMAL_MARKS, Cell, Row, is_number, text, to_number
 from rnbench.io.curves import Curve
 from rnbench.io.formats import headings
 from rnbench.io.manifest import PartEntry
@@ -126,19 +126,21 @@ class _Variants:
         self._sheet = sheet
         self._freq = freq
         self._column = sheet.column_named(part.column or part.name)
+        self._heading = sheet.header[self._column]
+        _, self._unit = headings.split_unit(self._heading)
         self._files = _PartFiles(part, folder) if part.files else None
         self._levels_by_variant: dict[str, dict[Channel, Array]] = {}
 
     def name_in(self, cells: list[Cell]) -> str:
         """Return the name of the variant in one row of the build sheet. A value, such as 1200, is no name."""
-        return text(cells[self._column]) if self._files else ""
+        name, _ = self._name_and_value(cells)
+        return name or (text(cells[self._column]) if self._files else "")
 
     def levels_in(self, cells: list[Cell]) -> Array:
         """Return the levels in dB, [channels, lines], of the variant in one row of the build sheet."""
-        cell = cells[self._column]
-        variant = text(cell)
+        variant = text(cells[self._column])
         if normalise_name(variant) not in self._levels_by_variant:
-            self._levels_by_variant[normalise_name(variant)] = self._convert(cell)
+            self._levels_by_variant[normalise_name(variant)] = self._convert(cells)
         levels = self._levels_by_variant[normalise_name(variant)]
 
         if not self.channels:
@@ -152,37 +154,45 @@ class _Variants:
             )
         return np.array([levels[channel] for channel in self.channels])
 
-    def _convert(self, cell: Cell) -> dict[Channel, Array]:
-        variant = text(cell)
+    def _convert(self, cells: list[Cell]) -> dict[Channel, Array]:
+        variant = text(cells[self._column])
         if is_blank(variant):
-            raise _MissingVariant(f"It is blank under {self._sheet.header[self._column]!r}. Fill it in.")
+            raise _MissingVariant(f"It is blank under {self._heading!r}. Fill it in.")
         origin: Path | str
         if self._files:
-            origin, curves = self._files.find_variant(variant)
+            origin, curves = self._files.find_variant(self.name_in(cells))
         else:
             origin = "its cell"
-            curves = [self._curve_from_cell(cell)]
+            curves = [self._curve_from_cell(self._value_in(cells))]
         with errors_located_at(f"{origin}, {self._part.name} {variant}"):
             levels = variant_levels(self._part, curves, self._freq, self.notes)
         self.simulated |= any(curve.simulated for curve in curves)
         return levels
 
+    def _name_and_value(self, cells: list[Cell]) -> tuple[str, Cell]:
+        """Split a row's cell such as "hard=800", if the column has a unit. Any other cell gets an empty name."""
+        cell = cells[self._column]
+        name, _, value = text(cell).rpartition("=")
+        return (name.strip(), value.strip()) if self._unit and name and is_number(value) else ("", cell)
+
+    def _value_in(self, cells: list[Cell]) -> Cell:
+        _, value = self._name_and_value(cells)
+        return value
+
     def _curve_from_cell(self, cell: Cell) -> Curve:
         """Return a curve of one point, for a part whose value stands in the build sheet itself."""
-        heading = self._sheet.header[self._column]
         mark = DECIMAL_MARKS.get(self._part.decimal or self._sheet.decimal or "")
         if not mark:
             # One cell, such as 1,250, may not show which mark separates the decimals.
-            whole_column = ((row_number, [cells[self._column]]) for row_number, cells in self._sheet.rows)
+            whole_column = ((row_number, [self._value_in(cells)]) for row_number, cells in self._sheet.rows)
             mark = self._sheet.table.decimal_mark(whole_column)
         value = to_number(cell, mark)
         if not np.isfinite(value):
             raise InputError(
-                f"{text(cell)!r} is not a number. Correct the cell under {heading!r} or, "
+                f"{text(cell)!r} is not a number. Correct the cell under {self._heading!r} or, "
                 f"if it names a variant, give {self._part.name} the `files` of its tables."
             )
-        _, unit = headings.split_unit(heading)
-        return Curve("", "values", np.array([value]), unit=unit)
+        return Curve("", "values", np.array([value]), unit=self._unit)
 
 
 class _PartFiles:
