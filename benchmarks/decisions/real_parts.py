@@ -3,7 +3,10 @@
     python -m benchmarks.decisions.real_parts [tables] [verdicts]
 
 Each study fits `auto` on 8 and on 16 random builds of a simulated vehicle. In all of those builds, a part's table has
-the same shape against frequency and the same ratio between its axes.
+the same shape against frequency and the same ratio between its axes. A build is one prototype, a part's table is its
+stiffness against frequency, and a line is one frequency. A design, or `scales`, is one scale factor for each part.
+
+A study is a function that yields rows for one vehicle. Rows are grouped by their columns that are not floats.
 """
 
 import copy
@@ -29,8 +32,10 @@ from rnbench.surrogate.build_check import BuildCheck
 
 # A change of one part's stiffness in dB, [axes, lines], as a function of the frequencies in Hz.
 Change = Callable[[Array], Array]
-BUILD_COUNTS = (8, 16)
-NEW_BUILD_COUNTS = (1, 3, 10)
+BUILD_COUNTS = (8, 16)  # that the models are fitted on
+NEW_BUILD_COUNTS = (1, 3, 10)  # that one verdict is given on
+MIDDLE_HZ = 135  # the geometric mean of the lines, about which a slope turns
+PEAK_WIDTH = 0.2  # the standard deviation of a peak, in the natural logarithm of frequency
 OFFSET_DB = 3.0  # the error of a microphone with a wrong calibration
 
 
@@ -57,6 +62,7 @@ def true_spectrum(campaign: CoupledCampaign, scales: Array, part: int, change: C
     """Return the true spectrum in dB of a design after a change to one part."""
     changed = copy.copy(campaign)
     changed.vehicle = copy.copy(campaign.vehicle)
+    # The vehicle is frozen, so its structure can be replaced only through its dict.
     vars(changed.vehicle)["structure"] = ChangedStructure(campaign.vehicle.structure, part, change)
     return changed.truth(scales)
 
@@ -72,10 +78,10 @@ def random_changes(rng: np.random.Generator) -> dict[str, Change]:
     peak_freq = rng.uniform(40, 200)
     return {
         "level": lambda freq: level + 0 * freq,
-        "slope": lambda freq: slope * np.log(freq / 135),
-        "peak": lambda freq: peak_height * np.exp(-((np.log(freq / peak_freq) / 0.2) ** 2) / 2),
+        "slope": lambda freq: slope * np.log(freq / MIDDLE_HZ),
+        "peak": lambda freq: peak_height * np.exp(-((np.log(freq / peak_freq) / PEAK_WIDTH) ** 2) / 2),
         "axes": lambda freq: ratio + 0 * freq,
-        "level, slope and axes": lambda freq: level + ratio + slope * np.log(freq / 135),
+        "level, slope and axes": lambda freq: level + ratio + slope * np.log(freq / MIDDLE_HZ),
     }
 
 
@@ -96,7 +102,7 @@ def tables(experiment: Experiment) -> Iterator[Row]:
     rng = np.random.default_rng(experiment.seed)
     path = experiment.cache / f"table-{experiment.seed}.csv"
     for part, name in enumerate(campaign.parts):
-        if part in experiment.workshop.idle_parts:
+        if part in experiment.workshop.idle_parts:  # It carries no load, so any table has no effect.
             continue
         for kind, change in random_changes(rng).items():
             before, after = band_levels(np.array([true_start, true_spectrum(campaign, start, part, change)]))
@@ -113,6 +119,10 @@ def tables(experiment: Experiment) -> Iterator[Row]:
 
 
 def _scores(answers: pd.DataFrame, scaled: pd.DataFrame, truth: Array) -> Row:
+    """Score the answers of `--part`, and those of `--scale` to the same mean level, against true effects, [bands].
+
+    The "rms" entries hold mean squares, of which `main` takes the root. A firm answer is "quieter" or "louder".
+    """
     if answers["effect"].isna().any():
         return {"answered": 0.0}
     is_firm = answers["verdict"] != CANNOT_TELL

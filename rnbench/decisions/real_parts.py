@@ -2,7 +2,8 @@
 
 A build is one prototype. A component, such as a strut, is described by tables of stiffness or damping against
 frequency. The model counts its stiffness and its damping as two parts, so a real part may replace both. A part's level
-is the mean of its tables in dB.
+is the mean of its tables in dB. Each table, such as that of one axis, is one of the model's input channels, and has a
+value for each line (frequency). A design describes a build that may not exist, by the levels and tables of its parts.
 """
 
 import os
@@ -33,6 +34,7 @@ PartSource = str | os.PathLike[str]
 _FILE_AND_VARIANT = re.compile(
     rf"(?P<file>.+?(?:{'|'.join(map(re.escape, SUFFIXES))}))(?::(?P<variant>[^/\\]+))?", re.IGNORECASE
 )
+# A single value, as in "900 N/mm".
 _VALUE_AND_UNIT = re.compile(rf"(?P<value>{NUMBER})\s*(?P<unit>\D*)")
 
 
@@ -89,9 +91,13 @@ class PartCatalogue:
             self.parts_of.setdefault(component_of(schema.channels[channels[0]]), []).append(part)
 
     def named_variants(self, component: str, parts: list[int] | None = None) -> list[RealPart]:
-        """Return the named variants of a component, or of only some of its parts, in the order of the builds."""
+        """Return the named variants of a component, or of only some of its parts, in the order of the builds.
+
+        A variant's tables are the mean of those of the builds that had it.
+        """
         parts = self.parts_of[component] if parts is None else parts
         tested = self._tested[:, self._tables(parts)]
+        # `about.variants` has the name of each build's variant, which is "" if it is not known.
         names = np.array(self._fitted.about.variants.get(component, [""] * len(tested)))
         is_known = (names != "") & ~np.isnan(tested).any(axis=(1, 2))
         return [
@@ -100,14 +106,17 @@ class PartCatalogue:
         ]
 
     def distances(self, variant: RealPart, build: int | None) -> Array:
-        """Return the largest difference in dB of each of a variant's parts from a build, or from the average."""
+        """Return how far each of a variant's parts differs at most from that of one build, in dB, [its parts].
+
+        `build` is the build's index, or None for the average of the builds.
+        """
         tables = np.nanmean(self._tested, axis=0) if build is None else self._tested[build]
         differences = np.abs(variant.tables - tables)
         return np.array([differences[self._tables_of_parts[part]].max() for part in variant.parts])
 
     def requested(self, sources: Mapping[str, PartSource]) -> list[RealPart]:
         """Resolve the argument `part` of `whatif`: a variant's name, a supplier's file or a value for each part."""
-        self._fitted.require_spectra()
+        self._fitted.require_spectra()  # This refuses an old model file, which kept only band levels.
         real_parts = [self._requested(name, source) for name, source in sources.items()]
         parts = [part for real_part in real_parts for part in real_part.parts]
         if len(set(parts)) < len(parts):
@@ -132,12 +141,15 @@ class PartCatalogue:
         return replace(self._real_part(label, shown, parts, table.levels), notes=notes)
 
     def _read(self, text: str, parts: list[int], variant_names: list[str]) -> tuple[str, SupplierTable]:
-        """Read a file, or a value with its unit. Return its short name and its tables."""
+        """Read a file, or a value with its unit, for some parts. Return its short name and its tables.
+
+        `variant_names` are the known variants, which a message offers if the text is neither.
+        """
         channels = [self._channels[table] for table in self._tables(parts)]
         freq = self._fitted.schema.freq
         file = _FILE_AND_VARIANT.fullmatch(text)
         if file:
-            path = Path(file["file"])
+            path = Path(file["file"]).expanduser()
             variant = (file["variant"] or "").strip()
             shown = f"{variant} in {path.name}" if variant else path.name
             return shown, read_supplier_table(path, variant, channels, freq)
@@ -170,9 +182,11 @@ class PartCatalogue:
             )
 
     def _tables(self, parts: list[int]) -> list[int]:
+        """Return the indices of these parts' tables among the tables of all parts."""
         return [table for part in parts for table in self._tables_of_parts[part]]
 
     def _real_part(self, component: str, name: str, parts: list[int], levels: Array) -> RealPart:
+        """Make a variant from the tables of some parts, [their tables, lines]. `centre` has the average levels."""
         tables = np.full(self._tested.shape[1:], np.nan)
         tables[self._tables(parts)] = levels
         part_levels = np.array([tables[self._tables_of_parts[part]].mean() for part in parts])

@@ -2,7 +2,10 @@
 
 A component's stiffness and damping count as two parts, and a variant replaces both, with its tables in all axes. The
 search works with combinations, which have one change in dB for each part. So each variant is entered as a change of one
-part of its component, the leading part. The designs that are evaluated have the whole variant.
+part of its component. That is the leading part: the one whose level differs most between the variants. A part's level
+is the mean of its tables in dB. The designs that are evaluated have the whole variant.
+
+The changes apply to a start, which is one build (prototype) or the average of the builds.
 """
 
 from dataclasses import dataclass
@@ -22,7 +25,14 @@ _TIE_BREAK_DB = 1e-9
 
 @dataclass(frozen=True)
 class _Offer:
-    """A variant, which the `change` of the `leading_part` stands for. It `differs` from the start in some parts."""
+    """A variant, and how it appears in a combination.
+
+    Attributes:
+        variant: The variant.
+        leading_part: The index of its component's leading part.
+        change: The change of that part in dB that stands for the variant.
+        differs: Whether each of the variant's parts differs from that of the start, [its parts].
+    """
 
     variant: RealPart
     leading_part: int
@@ -32,7 +42,7 @@ class _Offer:
 
 def components_with_variants(fitted: FittedModel) -> list[str]:
     """Return the components of which the builds had at least two named variants."""
-    if not fitted.has_spectra:
+    if not fitted.has_spectra:  # An old model file kept too little to predict whole tables.
         return []
     return [component for component, names in fitted.about.variants.items() if len(set(names) - {""}) > 1]
 
@@ -62,7 +72,11 @@ class VariantOffers:
             ]
 
     def allowed_changes(self, bounds: Array) -> dict[int, Array]:
-        """Return the changes to try for the parts of these components, given their `bounds` in dB, [parts, 2]."""
+        """Return the changes in dB to try, by the index of each part of the components that have variants.
+
+        `bounds` has the lowest and highest allowed change of all parts in dB, [parts, 2]. Both are zero for a part that
+        the user holds as it is. Only a leading part gets any changes.
+        """
         allowed: dict[int, Array] = {}
         for offers in self._offers_by_component.values():
             parts = offers[0].variant.parts
@@ -86,7 +100,7 @@ class VariantOffers:
         return designs
 
     def names(self, combination: Array) -> dict[str, str]:
-        """Return the name of the variant that each of these components has after a combination, or a blank."""
+        """Return the variant that each component with variants has after a combination, or "" if unknown."""
         names = dict.fromkeys(self._offers_by_component, "")
         for component in names:
             if self._start.build is not None and not combination[list(self.parts_of([component]))].any():
@@ -95,7 +109,7 @@ class VariantOffers:
         return names | {variant.component: variant.name for variant in chosen}
 
     def parts_of(self, components: list[str]) -> set[int]:
-        """Return the indices of the parts of some of these components."""
+        """Return the indices of the parts of some components that have variants."""
         return {part for component in components for part in self._offers_by_component[component][0].variant.parts}
 
     @property

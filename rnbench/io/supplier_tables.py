@@ -2,7 +2,7 @@
 
 A part is a component such as a mount. The model describes it by channels, usually one of stiffness for each axis. A
 variant is one version of the part, and a line is one frequency of the model. There is no manifest here, so the file
-itself must state its units.
+itself must state its units. A curve is one column of the file, as the general reader of measurement files returns it.
 """
 
 import re
@@ -26,6 +26,8 @@ from rnbench.utils.names import find_name, join_names, normalise_name
 
 # The axis in a normalised name such as "z", "stiffness x", "kx", "cdyn y" or "x-direction".
 _AXIS = re.compile(r"(?<![^\W\d])(?:[kc](?:d|dyn)?)?([xyz])(?![^\W\d])")
+# A damper's table may have a column of forces for each direction of travel.
+_DAMPER_DIRECTION = re.compile("rebound|compr|bump|jounce", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -56,17 +58,11 @@ def read_supplier_table(path: Path, variant: str, channels: Sequence[Channel], f
 
 
 def table_of_curves(curves: list[Curve], channels: Sequence[Channel], freq: Array) -> SupplierTable:
-    """Convert the curves of one variant to the levels of a model's channels."""
+    """Convert the curves of one variant to the levels of a part's `channels`, at the lines `freq` in Hz."""
     _check_curves(curves, freq)
-    part = component_of(channels[0])
-    entry = PartEntry(name=part)
-    for channel in channels:
-        # A damper's curve is evaluated at the same velocity as in training, which the channel's name records.
-        damper = DAMPER_CHANNEL.search(channel.name)
-        if damper:
-            entry = PartEntry(name=part, velocity=float(damper["velocity"]))
-    notes: dict[str, None] = {}
-    given = variant_levels(entry, curves, freq, notes)
+    notes: dict[str, None] = {}  # an ordered set
+    # This has the levels in dB re 1 N/m or 1 N s/m, by the channel that `import` would make of each curve.
+    given = variant_levels(_manifest_entry(channels), curves, freq, notes)
     sources = [_source_of(channel, channels, list(given), list(notes)) for channel in channels]
     unused = [_heading(source) for source in given if source not in sources]
     if unused:
@@ -78,6 +74,20 @@ def table_of_curves(curves: list[Curve], channels: Sequence[Channel], freq: Arra
     return SupplierTable(np.array(levels), list(notes))
 
 
+def _manifest_entry(channels: Sequence[Channel]) -> PartEntry:
+    """Describe the part as a manifest would. A damper keeps the velocity of training, which its channel's name has."""
+    part = component_of(channels[0])
+    for channel in channels:
+        damper = DAMPER_CHANNEL.search(channel.name)
+        if damper:
+            return PartEntry(name=part, velocity=float(damper["velocity"]))
+    return PartEntry(name=part)
+
+
+def _describes_a_part(curve: Curve) -> bool:
+    return curve.kind != LEFT_OUT and curve.quantity in (*PART_QUANTITIES, "force")
+
+
 def _one_variant(curves: list[Curve], variant: str, path: Path) -> list[Curve]:
     """Select the curves of the named variant. Without a name, the file must have only one."""
     if variant:
@@ -85,11 +95,12 @@ def _one_variant(curves: list[Curve], variant: str, path: Path) -> list[Curve]:
         if not selected:
             raise InputError(unknown_name_message("variant", variant, available - {""}))
         return selected
-    tables = [curve for curve in curves if curve.quantity in (*PART_QUANTITIES, "force")]
+    tables = list(filter(_describes_a_part, curves))
+    # The reader labels a curve with its worksheet, and with its entry in any column headed Variant.
     names = list(dict.fromkeys(curve.labels.get("variant", curve.labels.get("sheet", "")) for curve in tables))
     if len(names) <= 1 and any(curve.kind == "force-velocity" for curve in tables):
         # Several forces are averaged, which is right for rebound and compression but not for several dampers.
-        names = [curve.name for curve in tables if not re.search("rebound|compr|bump|jounce", curve.name.casefold())]
+        names = [curve.name for curve in tables if not _DAMPER_DIRECTION.search(curve.name)]
     if len(names) > 1:
         raise InputError(f'It has the variants {join_names(names)}. Choose one, as in "{path.name}:{names[0]}".')
     return curves
@@ -97,15 +108,16 @@ def _one_variant(curves: list[Curve], variant: str, path: Path) -> list[Curve]:
 
 def _check_curves(curves: list[Curve], freq: Array) -> None:
     """Refuse what the importer would ask a manifest about, and a table that has none of the model's frequencies."""
-    usable = [curve for curve in curves if curve.kind != LEFT_OUT]
-    tables = [curve for curve in usable if curve.quantity in (*PART_QUANTITIES, "force")]
+    tables = list(filter(_describes_a_part, curves))
     if not tables:
+        usable = [curve for curve in curves if curve.kind != LEFT_OUT]  # The reader leaves out angles and the like.
         columns = [f"{curve.name!r} ({f'in {curve.unit}' if curve.unit else 'no unit'})" for curve in usable or curves]
         raise InputError(
             f"No column has a unit of stiffness, damping or force. It has {join_names(columns)}. "
             'Put the unit in the heading, as in "z [N/mm]".'
         )
     for curve in tables:
+        # Any curve against frequency has the kind "spectrum".
         if curve.kind == "spectrum" and curve.x is not None and (curve.x.max() < freq[0] or curve.x.min() > freq[-1]):
             raise InputError(
                 f"It covers {curve.x.min():g} to {curve.x.max():g} Hz, but the model's lines are from {freq[0]:g} to "
@@ -114,7 +126,14 @@ def _check_curves(curves: list[Curve], freq: Array) -> None:
 
 
 def _source_of(channel: Channel, wanted: Sequence[Channel], given: list[Channel], notes: list[str]) -> Channel:
-    """Find the file's table for one of the `wanted` channels: by its name, or else by its axis, or as the only one."""
+    """Find the file's table for one of the model's channels: by its name, or else by its axis, or as the only one.
+
+    Args:
+        channel: The model's channel. Its `measures` is "stiffness" or "damping".
+        wanted: All of the model's channels for the part.
+        given: The channels that the file's curves have been converted to.
+        notes: The remarks from that conversion. They may explain why a column is missing.
+    """
     candidates = [source for source in given if source.measures == channel.measures]
     if not candidates:
         raise InputError(
@@ -127,14 +146,17 @@ def _source_of(channel: Channel, wanted: Sequence[Channel], given: list[Channel]
     axis = _axis(channel)
     matches = [source for source in candidates if axis and _axis(source) == axis]
     is_only_channel = sum(other.measures == channel.measures for other in wanted) == 1
-    if is_only_channel and len(candidates) == 1 and not (axis and _axis(candidates[0])):
+    both_state_an_axis = axis and _axis(candidates[0])
+    if is_only_channel and len(candidates) == 1 and not both_state_an_axis:
         matches = candidates
     if len(matches) != 1:
         headings = join_names([repr(_heading(source)) for source in candidates])
         left_out = "".join(f" {note}." for note in notes if note.startswith("Left out"))
+        advice = f"Give one column with its unit for each of {join_names([_heading(other) for other in wanted])}."
+        if is_only_channel and len(candidates) > 1:
+            advice = f'Choose one after the name of the file, as in "FILE:{_heading(candidates[0])}".'
         raise InputError(
-            f"The model needs one column for {_heading(channel)!r}, but the file has {headings}.{left_out} "
-            f"Give one column with its unit for each of {join_names([_heading(other) for other in wanted])}."
+            f"The model needs one column for {_heading(channel)!r}, but the file has {headings}.{left_out} {advice}"
         )
     return matches[0]
 

@@ -1,7 +1,10 @@
 """Extends the posterior, which knows a part by its mean level, to tables of another shape.
 
 A part's tables give its stiffness or damping in dB at each line (frequency), usually one for each axis. Their mean over
-all axes and lines is the part's level, and what remains is their shape. A build is one prototype.
+all axes and lines is the part's level, and what remains is their shape. A build is one prototype. A design describes
+one that may not exist: it starts from the tables of `designs.build`, or from the mean tables if that is None. Its own
+`designs.tables`, [designs, tables, lines], replace those wherever they are not NaN. The posterior is a Gaussian process
+of the spectrum as a function of the parts' levels.
 
 A new shape has two components, which are treated differently:
 
@@ -75,9 +78,9 @@ class TableShapes:
         schema = fitted.schema
         self._tables_of_parts = tables_of_parts(schema)
         self._line_count = len(schema.freq)
-        self._levels = fitted.history.settings
-        self._tested = table_levels(schema, fitted.history.tables)
-        self._mean = table_levels(schema, fitted.training.mean[design_channels(schema)])
+        self._levels = fitted.history.settings  # in dB relative to the average build, [builds, parts]
+        self._tested = table_levels(schema, fitted.history.tables)  # in dB, [builds, tables, lines]
+        self._mean = table_levels(schema, fitted.training.mean[design_channels(schema)])  # [tables, lines]
 
     def change(self, designs: Designs) -> Array:
         """Return what the designs' own shapes add to the tables that they start from, [designs, tables, lines]."""
@@ -100,7 +103,8 @@ class TableShapes:
             if not change[:, tables].any():
                 continue
             learnt = self._learnt_change(part, designs)
-            # This is the least-squares share of the learnt change that each design has, [designs].
+            # This is the least-squares share of the learnt change that each design has, [designs]. The tiny term makes
+            # it zero, and not NaN, if nothing was learnt.
             share = np.sum(change[:, tables] * learnt, axis=(1, 2)) / np.sum(learnt**2 + 1e-300, axis=(1, 2))
             unlearnt = _without_rounding(change[:, tables] - share.clip(0, 1)[:, None, None] * learnt)
             offsets[:, part] = unlearnt.mean(axis=1)

@@ -179,7 +179,10 @@ def _equivalent_viscous_damping(velocities: Array, forces: Array, amplitude: flo
         table_speeds = np.r_[0, speeds[order]]
         table_forces = np.r_[0, forces[in_direction][order]]
         if table_speeds[-1] < amplitude * (1 - _VELOCITY_TOLERANCE):
-            raise InputError(f"It ends at {table_speeds[-1]:g} m/s, below `velocity` ({amplitude:g}). Lower that.")
+            raise InputError(
+                f"It ends at {table_speeds[-1]:g} m/s, but the damper is evaluated at {amplitude:g} m/s. "
+                "Extend the table, or import the campaign with a lower `velocity`."
+            )
         cycle_forces = np.interp(amplitude * sines, table_speeds, table_forces)
         coefficients.append(2 * float(np.mean(cycle_forces * sines)) / amplitude)
     return coefficients
