@@ -17,11 +17,13 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from rnbench.data import Array, Dataset
+from rnbench.data import Array
 from rnbench.decisions.design_space import DesignSpace, options_of
 from rnbench.decisions.plan_effects import reasons_not_separable
 from rnbench.decisions.plan_priors import draws_with_earlier_data
 from rnbench.decisions.plan_search import choose_builds, order_against_drift
+from rnbench.fits.data_sources import load_data
+from rnbench.fits.prior_data import Source, as_source_list
 from rnbench.io.parts_file import BUILD_HEADING, ListedPart, read_parts
 from rnbench.utils.errors import InputError
 
@@ -49,7 +51,7 @@ class Plan:
     notes: list[str]
 
 
-def plan(parts: str | Path | pd.DataFrame, builds: int, *, prior: Iterable[str | Path | Dataset] = ()) -> Plan:
+def plan(parts: str | Path | pd.DataFrame, builds: int, *, prior: Source | Iterable[Source] = ()) -> Plan:
     """Choose the builds from which `fit` will learn most about all allowed designs (design of experiments).
 
     The same arguments always give the same plan.
@@ -88,7 +90,7 @@ def plan(parts: str | Path | pd.DataFrame, builds: int, *, prior: Iterable[str |
     if not varied:
         raise InputError("Nothing in the parts file can change. Give a part a range, or at least two variants.")
     space = DesignSpace(list(map(options_of, varied)))
-    sources = [prior] if isinstance(prior, str | Path | Dataset) else list(prior)
+    sources = list(map(load_data, as_source_list(prior)))
     # One build is needed for the mean spectrum, and one for each main effect.
     has_baseline = builds >= 1 + space.effect_count + _BASELINE_BUILDS
     with threadpool_limits(1):

@@ -8,14 +8,12 @@ A source is earlier data, such as last year's campaign or CAE results. A target 
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from scipy.special import ndtri
 
 from rnbench.data import Array, Dataset
 from rnbench.decisions.learning import pooled_prior
-from rnbench.fits.data_sources import load_data, source_name
 from rnbench.io.problems import errors_located_at
 from rnbench.surrogate.causes import Causes
 from rnbench.surrogate.fitting import fit
@@ -43,7 +41,7 @@ def typical_draws(causes: Causes) -> Array:
     return draws
 
 
-def draws_with_earlier_data(causes: Causes, sources: Sequence[str | Path | Dataset]) -> tuple[Array, list[str]]:
+def draws_with_earlier_data(causes: Causes, sources: Sequence[Dataset]) -> tuple[Array, list[str]]:
     """Add as many draws from the posteriors of earlier data to the `typical_draws`.
 
     The typical draws remain because the new vehicle may differ. A part that did nothing before is still tested.
@@ -56,21 +54,21 @@ def draws_with_earlier_data(causes: Causes, sources: Sequence[str | Path | Datas
     learnt = []  # the draws from each source
     notes = []
     for source in sources:
-        label = str(source_name(source))
         targets = _posteriors_of(source)
         earlier = list(dict.fromkeys(name for target in targets for name in _varied(target)))
         matches = {name: find_name(name, earlier) for name in names}
         matched = {name: earlier[index] for name, index in matches.items() if index is not None}
         if not matched:
             notes.append(
-                f"{label} is not used, because no name in the parts file matches. It varied: {join_names(earlier)}."
+                f"{source.name} is not used, because no name in the parts file matches. "
+                f"It varied: {join_names(earlier)}."
             )
             continue
         earlier_names = [matched.get(name) for name in names]
         draws = np.concatenate([_translated(target, earlier_names, typical) for target in targets])
         learnt.append(draws)
         relevance = dict(zip(names, np.median(draws[:, len(PRIORS) :], axis=0), strict=True))
-        notes += _describe(label, relevance, matched, earlier)
+        notes += _describe(source.name, relevance, matched, earlier)
     if not learnt:
         return typical, notes
     # The sources take turns, so that each has the same weight.
@@ -79,12 +77,11 @@ def draws_with_earlier_data(causes: Causes, sources: Sequence[str | Path | Datas
     return np.vstack([typical, in_turns[: max(_DRAWS, len(learnt))]]), notes
 
 
-def _posteriors_of(source: str | Path | Dataset) -> list[TargetPosterior]:
+def _posteriors_of(source: Dataset) -> list[TargetPosterior]:
     """Return the posteriors of a source's first targets."""
-    dataset = load_data(source)
-    with errors_located_at(f"The earlier data {source_name(source)}"):
+    with errors_located_at(f"The earlier data {source.name}"):
         # The Gaussian process needs neither cross-spectra nor a fitted model, so the quickest one serves.
-        fitted = fit(dataset.rebuild(cross_spectra=None), "mean")
+        fitted = fit(source.rebuild(cross_spectra=None), "mean")
         if fitted.history.is_empty:  # The model has kept no builds to compute a posterior from.
             reason = (
                 fitted.about.unanswerable or "It needs levels in dB, and builds with known parts or design factors."

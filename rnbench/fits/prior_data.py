@@ -1,7 +1,7 @@
 """Loads prior data: measurements or simulations of other vehicles that help to train a model of a new one.
 
 A source is whatever the option `--data` takes, such as last year's campaign or a set of finite-element results. The
-commands `fit`, `run` and `plan` all load their sources here.
+commands `fit` and `run` load their sources here.
 """
 
 import logging
