@@ -13,14 +13,13 @@ from scipy.stats import qmc
 
 from rnbench.data import Array
 from rnbench.decisions.design_space import DesignSpace
-from rnbench.decisions.learning import AverageVariance
+from rnbench.decisions.learning import AverageVariance, improved_choice
 
 # The search stops after trying about so many candidates, or at the end of that pass over the builds. That is a few
 # starts for 8 builds of 7 parts, and the fewest passes for a large plan, whose random start is already good.
 _CANDIDATE_BUDGET = 8000
 _MIN_PASSES = 2
 _MAX_STARTS = 8  # This ends the search early for a small plan, whose starts mostly reach the same optimum.
-_MIN_RELATIVE_GAIN = 1e-6  # A smaller gain may be rounding error, which would differ between computers.
 _ORDER_STARTS = 20  # the random orders from which the order of a small plan is improved
 # The correlations with time are raised to this power and summed, so that the largest count most.
 _CORRELATION_POWER = 4
@@ -62,26 +61,8 @@ def choose_builds(space: DesignSpace, draws: Array, fixed: Array, count: int) ->
 
 
 def _best_replacement(space: DesignSpace, criterion: AverageVariance, choice: Array) -> Array:
-    """Improve one build's choice, [parts], given the criterion with all other builds.
-
-    It finds the best option of each part alone, and then makes as many of those changes together as is best.
-    """
-    # There is a candidate for each option of each part. It has the build's own options of all other parts.
-    part_of_candidate = np.repeat(np.arange(len(choice)), space.sizes)
-    candidates = np.tile(choice, (len(part_of_candidate), 1))
-    candidates[np.arange(len(candidates)), part_of_candidate] = np.concatenate(list(map(np.arange, space.sizes)))
-    reductions_by_part = np.split(criterion.reductions(space.points(candidates)), np.cumsum(space.sizes)[:-1])
-
-    current = reductions_by_part[0][choice[0]]
-    gains = np.array([reductions.max() / current - 1 for reductions in reductions_by_part])
-    # Each combination adds the next most useful change to the one before it.
-    combinations = [choice]
-    for part in np.argsort(-gains, kind="stable")[: np.sum(gains > _MIN_RELATIVE_GAIN)]:
-        combinations.append(combinations[-1].copy())
-        combinations[-1][part] = reductions_by_part[part].argmax()
-    if len(combinations) <= 2:
-        return combinations[-1]
-    return combinations[criterion.reductions(space.points(np.array(combinations))).argmax()]
+    """Improve one build's choice, [parts], given the criterion with all other builds."""
+    return improved_choice(lambda choices: criterion.reductions(space.points(choices)), space.sizes, choice)
 
 
 def order_against_drift(points: Array, movable: Array) -> Array:
