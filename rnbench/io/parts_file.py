@@ -43,6 +43,8 @@ _FILE_HEADINGS = ("file", "file name", "filename")  # With such a column, `impor
 _NUMBER_AND_REST = re.compile(rf"(?P<number>\d{{1,3}}(?: \d{{3}})+(?:[.,]\d+)?|{NUMBER}) ?(?P<unit>.*)")
 # Matches "soft=300", "soft: 300" and "soft (300)".
 _NAME_AND_VALUE = re.compile(r"(?P<name>.+?) ?(?:[=:] ?(?P<value>[^=:]+)|[(\[](?P<bracketed>[^(\[]+)[)\]])")
+# Matches "300,450", "300 450", "300/450/600", "300-600" and "300 to 600 N/mm".
+_SEVERAL_NUMBERS = re.compile(r"[-+]?[\d.]+(?:(?: ?(?:[,/~\u2013-]|to|or) ?| )[\d.]+)+(?: ?[^\d\s]+)?")
 # The first of these that a list of variants holds is its separator. A comma between two digits is a decimal mark, and
 # a slash without spaces belongs to a name such as 205/55 R16.
 _LIST_SEPARATORS = (r"[;|\n\r\uff1b\u3001]", r"(?<!\d)[,\uff0c]|[,\uff0c](?!\d)", r"\s/\s")
@@ -256,9 +258,11 @@ def _one_unit(name: str, labels: list[str]) -> str:
 def _check_variants(name: str, typed: list[_TypedOption], variants: list[Option]) -> None:
     """Refuse a list of variants that is ambiguous or repeats one, given them before and after their conversion."""
     size_limits.check(len(variants), _MAX_VARIANTS, "variants", "List fewer, or give a range.")
-    if len(typed) == 1 and "," in text(typed[0].number):
+    first = typed[0].name if typed[0].number == "" else text(typed[0].number)
+    if len(typed) == 1 and _SEVERAL_NUMBERS.fullmatch(first):
         raise InputError(
-            f"{text(typed[0].number)} may be one variant of {name}, or several. Separate them by semicolons."
+            f"{first} may be one variant of {name}, or several. Separate variants by semicolons, or give a range or a "
+            "fixed value under Low and High."
         )
     if len({(bool(variant.name), math.isnan(variant.value)) for variant in variants}) > 1:
         raise InputError(

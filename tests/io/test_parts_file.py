@@ -66,6 +66,11 @@ def test_the_separator_of_the_lists_is_not_taken_for_that_of_the_file(tmp_path):
     assert described(path) == ["a [N/mm]: =300, =450", "b [bar]: =2.1, =2.5"]
 
 
+def test_one_variant_fixes_a_part(tmp_path):
+    path = write(tmp_path / "parts.csv", HEADER + "a,,,N/mm,1250.5\nb,,,,205/55 R16\n")
+    assert described(path) == ["a [N/mm]: =1250.5", "b: 205/55 R16=nan"]
+
+
 def test_the_baseline_is_a_name_or_a_value(tmp_path):
     rows = "Part,Low,High,Unit,Variants,Baseline\na,1,3,bar,,2.5\nb,,,N/mm,x=1; y=2,2\nc,,,,x; y,Y\nd,,,,x; y,\n"
     a, b, c, d = read_parts(write(tmp_path / "parts.csv", rows))
@@ -93,6 +98,9 @@ def test_the_baseline_is_a_name_or_a_value(tmp_path):
         (HEADER + "a,,,,Soft; soft\n", "twice"),
         (HEADER + "a,,,,x; n/a\n", "means unknown"),
         (HEADER + 'a,,,mm,"20,25"\n', "one variant of a, or several"),
+        (HEADER + "a,,,N/mm,300 450 600\n", "one variant of a, or several"),
+        (HEADER + "a,,,N/mm,300/450/600\n", "one variant of a, or several"),
+        (HEADER + "a,,,,300 - 600 N/mm\n", "one variant of a, or several"),
         (HEADER + "a,,,bar,1,5; 2,6\n", "Row 2: A list of variants is split over several cells"),
         (HEADER + "a,1,2,bar,\nA,1,3,bar,\n", "Rows 2 and 3 both describe"),
         (HEADER + "Date,,,,x; y\n", "its own meaning"),

@@ -79,6 +79,19 @@ def test_rebound_and_compression_are_averaged_but_two_dampers_are_not(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("forces", "velocities", "has_one_direction"),
+    [
+        ({"Rebound [N]": [150, 600]}, [0.05, 0.2], True),
+        ({"Rebound [N]": [150, 600], "Bump [N]": [50, 200]}, [0.05, 0.2], False),
+        ({"Force [N]": [-200, 600]}, [-0.2, 0.2], False),
+    ],
+)
+def test_a_damper_with_only_one_direction_is_told(tmp_path, forces, velocities, has_one_direction):
+    _, notes = values(tmp_path, wide(forces, velocities, "Velocity [m/s]"), DAMPER)
+    assert any("only one direction" in note for note in notes) == has_one_direction
+
+
+@pytest.mark.parametrize(
     ("content", "channels", "cause"),
     [
         ("", MOUNT, "It is empty"),

@@ -34,7 +34,7 @@ def check_finite(curve: Curve, values: Array) -> None:
     """Refuse a blank or a text among `values`, which has one entry for each point of the curve."""
     is_finite = np.isfinite(values)
     if not is_finite.all():
-        raise InputError(f"Its {curve.location_of_point(is_finite.argmin())} is blank or not a number. Mend it.")
+        raise InputError(f"Its {curve.location_of_point(is_finite.argmin())} is blank or not a number. Correct it.")
 
 
 def checked_axis(curve: Curve) -> Array:

@@ -91,7 +91,9 @@ def variant_levels(part: PartEntry, curves: list[Curve], freq: Array, notes: dic
         # there are several curves of force, all are averaged into this one channel.
         mean_coefficient = sum(damping_coefficients) / len(damping_coefficients)
         _add_channel(levels, part, f"rate at {part.velocity:g} m/s", "damping", mean_coefficient, freq)
-        notes[f"Reduced to the viscous rate that absorbs the same energy in a cycle of {part.velocity:g} m/s"] = None
+        notes[f"Converted to an equivalent viscous damping coefficient at {part.velocity:g} m/s"] = None
+        if len(damping_coefficients) == 1:
+            notes["Assumed equal forces in rebound and compression, because the table has only one direction"] = None
     return levels
 
 
@@ -120,7 +122,7 @@ def _add_channel(
     if channel in levels:
         raise InputError(f"It has two curves named {name!r}. Rename one, or choose a `sheet`.")
     if not (np.isfinite(values) & (values > 0)).all():
-        raise InputError(f"Its {name} is zero or too large. Mend it.")
+        raise InputError(f"Its {name} is zero or too large. Correct it.")
     levels[channel] = 20 * np.log10(values) * np.ones_like(freq)
 
 

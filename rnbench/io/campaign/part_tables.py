@@ -225,7 +225,7 @@ class _PartFiles:
             raise _MissingVariant(
                 f"{self._part.files} has no {self._part.name} {variant!r}, "
                 f"only {join_names(sorted(available_names - {''}, key=natural_sort_key))}. "
-                "Add its table, or mend the name."
+                "Add its table, or correct the name."
             )
         if len(curves_by_path) > 1:
             raise InputError(f"{variant!r} has tables in {join_names(list(map(str, curves_by_path)))}. Keep one.")
