@@ -25,6 +25,8 @@ BLOCK = re.compile(r"(?:[Ss]ave (?:this|it) as `([^`]+)`:\n\n)?```(\w*)\n(.*?)``
         "adding-a-model.md",
         "campaigns.md",
         "paths.md",
+        "planning.md",
+        "real-parts.md",
     ],
 )
 def test_examples(page, cli, monkeypatch):
