@@ -17,6 +17,7 @@ from rnbench.decisions.learning import pooled_prior
 from rnbench.io.problems import errors_located_at
 from rnbench.surrogate.causes import Causes
 from rnbench.surrogate.fitting import fit
+from rnbench.surrogate.history import FEWEST_BUILDS
 from rnbench.surrogate.posterior.prior import PRIORS
 from rnbench.surrogate.target_posteriors import TargetPosterior
 from rnbench.utils.errors import InputError
@@ -80,6 +81,11 @@ def draws_with_earlier_data(causes: Causes, sources: Sequence[Dataset]) -> tuple
 def _posteriors_of(source: Dataset) -> list[TargetPosterior]:
     """Return the posteriors of a source's first targets."""
     with errors_located_at(f"The earlier data {source.name}"):
+        if len(source.builds) < FEWEST_BUILDS:
+            raise InputError(
+                f"Showing which parts matter takes {FEWEST_BUILDS} builds, and it has {len(source.builds)}. "
+                "Plan without it."
+            )
         # The Gaussian process needs neither cross-spectra nor a fitted model, so the quickest one serves.
         fitted = fit(source.rebuild(cross_spectra=None), "mean")
         if fitted.history.is_empty:  # The model has kept no builds to compute a posterior from.

@@ -183,6 +183,8 @@ def test_earlier_data_that_cannot_help_is_named(small):
     assert "messy is not used" in result.notes[-1] and result.sheet.equals(plan(ranges("ab"), 4).sheet)
     with pytest.raises(InputError, match="earlier data small: It cannot show which parts matter"):
         plan(ranges(PARTS), 4, prior=[small])
+    with pytest.raises(InputError, match=r"earlier data messy: .* takes 5 builds, and it has 4"):
+        plan(ranges(PARTS), 4, prior=campaign(builds=4))
     with pytest.raises(InputError, match="prior cannot be of the type int"):
         plan(ranges(PARTS), 4, prior=7)
 
