@@ -1,7 +1,7 @@
 """Defines a fit: the training of one model, with one set of settings, on one split of a dataset.
 
-A `Fit` only describes that work, so it is cheap to create and to send to a worker. Its results are stored under its
-`key`, which is how a repeated or interrupted run finds the fits that are already done.
+A `Fit` only describes that work. It holds no data but any prior data, which is that of other vehicles. Its results are
+stored under its `key`, which is how a repeated or interrupted run finds the fits that are already done.
 
 A protocol is the rule that divides a dataset's rows into training and test rows, and a split is one such division.
 Augmentation adds synthetic training rows. `recipe.learner` is the model, behind the interface that all models share. A

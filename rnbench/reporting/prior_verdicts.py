@@ -18,15 +18,14 @@ from rnbench.utils.names import model_label
 NOT_READABLE = "cannot be read off"
 READING_NOTE = (
     "The builds needed without the prior are read off each model's learning curve, which is never extrapolated. "
-    "They are estimates without an interval, so a saving is established only where the verdict is better. "
-    "They cannot be read off a curve that hardly falls."
+    "They are rough estimates without an interval, and cannot be read off a curve that hardly falls."
 )
 # What each verdict says about the prior and a list of models.
 _STATEMENTS = {
-    "better": "It lowers the error of {}.",
-    "worse": "It raises the error of {}.",
-    "equivalent": "It makes no difference that matters to {}.",
-    "undecided": "The test builds do not show whether it helps {}.",
+    "better": "The prior lowers the error of {}.",
+    "worse": "The prior raises the error of {}.",
+    "equivalent": "The prior makes no relevant difference to {}.",
+    "undecided": "The test builds do not show whether the prior helps {}.",
 }
 
 

@@ -192,11 +192,12 @@ def _print_prior_effects(results: Results, suite: str, dataset: str, protocol: P
     points = at_half_the_builds(all_curves[all_curves["suite"] == suite])
     has_curves = protocol.name == RANKING_PROTOCOL and len(points) > 0
     if has_curves:
-        heading = f"builds needed without prior to match {points['train_builds'].iloc[0]} with it"
-        columns[heading] = builds_needed(effects[ENTRY_COLUMNS].merge(points, how="left"))
+        columns["builds needed"] = builds_needed(effects[ENTRY_COLUMNS].merge(points, how="left"))
     print_text()
     _print_columns(columns)
     if has_curves:
+        builds = points["train_builds"].iloc[0]
+        print_text(f"Builds needed: how many a model needs without the prior to match {builds} builds with it.")
         print_text(READING_NOTE)
 
 

@@ -23,6 +23,7 @@ from rnbench.data.splits import grouped_split
 from rnbench.fits.jobs import make_jobs
 from rnbench.models.contract import Placement
 from rnbench.models.predictors import predictions
+from rnbench.registry.catalogue import TRANSFER_VERSION
 from rnbench.reporting.wandb.contents import PublishableResults
 from rnbench.simulator import CoupledCampaign
 from rnbench.utils.errors import InputError
@@ -107,10 +108,10 @@ def test_builds_are_read_off_a_curve_and_never_extrapolated(errors, error, expec
 
 def test_the_page_the_exports_and_wandb_have_the_comparison(results):
     page = (results.folder / "report.html").read_text()
-    assert "Does the prior data help" in page and "It lowers the error of ridge" in page and "secret road" in page
-    assert 'id="ablations"' not in page
+    assert "Does the prior data help" in page and "The prior lowers the error of ridge" in page
+    assert "secret road" in page and 'id="ablations"' not in page
     tables = rnbench.report_tables(results.folder)
-    assert tables["tiny-prior-grouped"].set_index("Model")["With the prior"]["ridge"] == "better"
+    assert tables["tiny-prior-grouped"].set_index("Model")["Verdict"]["ridge"] == "better"
     assert "more than 8" in tables["tiny-builds-saved"]["Builds needed without the prior"].tolist()
     study = PublishableResults(results.folder)
     assert {"prior_effects", "prior_curves"} <= study.extra_tables.keys()
@@ -219,6 +220,12 @@ def test_a_key_covers_the_prior_but_not_its_name_or_order():
     assert key(OLD, other) == key(other, OLD.rebuild(name="renamed"))
 
 
+def test_results_with_a_prior_change_only_with_their_version():
+    """If an error changes, raise `TRANSFER_VERSION`, so that users' stored fits are not mixed with new ones."""
+    errors = {model: mean_error(fits_of([OLD], models=[model])[:1]) for model in ("ridge", "cnn")}
+    assert (TRANSFER_VERSION, errors) == (1, pytest.approx({"ridge": 0.21164, "cnn": 2.72927}, rel=1e-3))
+
+
 def test_fits_without_the_prior_keep_their_keys_and_are_not_trained_again(tmp_path):
     stored = set(run(tmp_path, NEW, models=["ridge"]).scores["fit_id"])
     table = rnbench.dry_run(tmp_path / "tiny.yaml", data=NEW, prior=OLD, out=tmp_path / "out", resources=HERE)
@@ -297,7 +304,7 @@ def test_the_command_takes_the_prior_from_the_suite_or_the_option(cli, tmp_path)
     suite = write_suite(tmp_path / "suites", models=["ridge"], prior="old.parquet")
     arguments = ["run", suite, "--data", "new.parquet", "--in-process", "--gpus", 0, "--out", "out"]
     output = cli(*arguments).output
-    assert "The prior data is old (40 builds)" in output and "builds needed without prior to match 4 with it" in output
+    assert "The prior data is old (40 builds)" in output and "without the prior to match 4 builds with it" in output
     first = pd.read_parquet(tmp_path / "out" / "scores.parquet")
     assert "The prior data is other (5 builds)." in cli(*arguments, "--prior", "other.parquet").output
     assert "Training" not in cli(*arguments).output

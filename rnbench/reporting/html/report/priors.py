@@ -22,6 +22,7 @@ from rnbench.reporting.table import Column
 
 # The number of models whose learning curves are drawn, the best first. The table has all.
 _MAX_CURVE_CHARTS = 6
+_VERDICT_NOTE = "The verdict is on the model with the prior."
 
 
 def prior_blocks(study: StudyView) -> Iterator[Block]:
@@ -34,7 +35,8 @@ def prior_blocks(study: StudyView) -> Iterator[Block]:
             continue
         for protocol in suite.protocols:
             effects = suite.select_rows(all_effects, protocol)
-            table = suite.table("With and without the prior", _effect_columns(suite, effects), protocol=protocol)
+            columns = _effect_columns(suite, effects)
+            table = suite.table("With and without the prior", columns, _VERDICT_NOTE, protocol=protocol)
             name = f"{suite.name}-prior-{protocol.name}{'-leaks' * protocol.leaks}"
             verdict_column = table.columns[-1]
             yield TableBlock(name, table, suite.colours(list(effects["label"])), [verdict_column])
@@ -64,7 +66,7 @@ def _effect_columns(suite: SuiteView, effects: pd.DataFrame) -> list[Column]:
         *_error_columns(suite, effects),
         suite.error_column("change", effects["difference"], "RMSE", signed=True),
         *suite.interval_columns(effects["ci_low"], effects["ci_high"], signed=True),
-        Column("With the prior", effects["verdict"]),
+        Column("Verdict", effects["verdict"]),
     ]
 
 
