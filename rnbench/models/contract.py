@@ -36,6 +36,7 @@ from threadpoolctl import threadpool_limits
 from rnbench.data import Array, Dataset, Schema
 from rnbench.data.splits import FOLDS
 from rnbench.models.predictors import PredictionPipeline, Predictor, State
+from rnbench.models.submodel_checkpoints import SubmodelCheckpoints
 from rnbench.preprocessing.augmentation import Augmenter
 from rnbench.preprocessing.preparation import Preprocessor, fit_covariate_encoding, plain_schema
 from rnbench.registry import Augmentation, Loss, Model
@@ -326,10 +327,11 @@ class Learner(ABC):
             preparations, subtasks_by_task = zip(*map(self._prepare, tasks), strict=True)
             # The submodels are trained one after another, each for all tasks at once.
             subtasks_by_submodel = list(zip(*subtasks_by_task, strict=True))
+            checkpoints = SubmodelCheckpoints(len(subtasks_by_submodel), checkpoint)
             results_by_submodel = []
             for index, subtasks in enumerate(subtasks_by_submodel):
-                training = self._fit(subtasks, place, checkpoint)
-                results = yield from _with_overall_progress(training, index, len(subtasks_by_submodel))
+                training = self._fit(subtasks, place, checkpoints.of_submodel(index))
+                results = yield from _as_part_of_whole_fit(training, index, checkpoints)
                 results_by_submodel.append(results)
         results_by_task = zip(*results_by_submodel, strict=True)
         return [
@@ -477,14 +479,19 @@ class Learner(ABC):
         return subtasks
 
 
-def _with_overall_progress(training: Training, index: int, count: int) -> Training:
-    """Run training number `index` of `count` consecutive ones, and report its progress as a fraction of them all."""
-    try:
-        while True:
+def _as_part_of_whole_fit(training: Training, index: int, checkpoints: SubmodelCheckpoints) -> Training:
+    """Run the training of one submodel, and report the progress and the checkpoints of all submodels together."""
+    progress = None
+    while True:
+        try:
             progress = next(training)
-            yield replace(progress, share=(index + progress.share) / count)
-    except StopIteration as end:
-        return list(end.value)
+        except StopIteration as end:
+            # There is no progress if the model reports none, or if the submodel had finished before an interruption.
+            if progress is not None:
+                checkpoints.keep_finished(index, progress.checkpoint)
+            return list(end.value)
+        share = (index + progress.share) / checkpoints.count
+        yield Progress(share, partial(checkpoints.of_whole_fit, index, progress.checkpoint))
 
 
 def _combine_submodels(
@@ -507,8 +514,9 @@ def _combine_submodels(
         steps=sum(submodel.steps for submodel in submodels),
         curves=_mean_by_name([submodel.curves for submodel in submodels]),
         by_channel=by_channel,
-        path=submodels[0].path,
-        fallback=submodels[0].fallback,
+        # After an interruption, the earlier submodels may have been restored without taking a step.
+        path=submodels[-1].path,
+        fallback=submodels[-1].fallback,
     )
 
 

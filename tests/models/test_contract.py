@@ -13,8 +13,11 @@ from rnbench import Channel, Dataset, InputError, registry
 from rnbench.benchmark.execution import devices, worker
 from rnbench.benchmark.planning.plan import make_plan
 from rnbench.fits.jobs import make_jobs
+from rnbench.models.contract import Placement
+from rnbench.models.predictors import predictions
 from tests.estimators import Mean
-from tests.studies import HERE, held_out, run
+from tests.messy import campaign
+from tests.studies import HERE, TINY, held_out, run
 
 BUILT_IN = [model.name for model in registry.registered(registry.Model) if model.cross_spectra != "needed"]
 
@@ -120,3 +123,46 @@ def test_data_in_which_everything_varies_little_is_still_learnt(small, name):
     faint = Dataset(100 + small.X / 50, 60 + small.y / 50, small.freq, small.group, channels=channels)
     errors = rnbench.fit(faint, name).errors.iloc[0]
     assert errors["rmse"] < 0.1 * errors["mean_rmse"]
+
+
+def tasks_of(data, model, prior=(), **settings):
+    """Return the tasks of the last two splits of a tiny study, with the prior data if there is any."""
+    plan = make_plan(TINY | {"models": [model], "settings": settings}, data=data, prior=list(prior))
+    return [cell.points[0].final.task(data) for cell in plan.cells[-2:]]
+
+
+def resume(tasks, checkpoint):
+    """Train to the end, and return each report of progress with its checkpoint, and the predictors."""
+    training = tasks[0].recipe.learner.fit(tasks, Placement(), checkpoint)
+    reports = []
+    while True:
+        try:
+            progress = next(training)
+        except StopIteration as end:
+            return reports, [result.predictor for result in end.value]
+        reports.append((progress.share, progress.checkpoint()))
+
+
+@pytest.mark.parametrize("has_prior", [False, True])
+@pytest.mark.parametrize("settings", [{"epochs": 3}, {"epochs": 9, "early_stopping": 1, "lr": 0.1}])
+def test_a_resumed_fit_does_not_train_its_finished_submodels_again(settings, has_prior):
+    @rnbench.model("one-target")
+    def one_target(channels, lines):
+        return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(channels * lines, lines))
+
+    data = campaign(builds=10)
+    tasks = tasks_of(data, "one-target", [campaign(1, builds=4)] * has_prior, **settings)[:1]
+    reports, [expected] = resume(tasks, None)
+    shares = [share for share, _ in reports]
+    first_of_second_target = next(index for index, share in enumerate(shares) if share > 0.5)
+
+    for index in (0, first_of_second_target - 1, first_of_second_target):
+        later_reports, [resumed] = resume(tasks, reports[index][1])
+        assert [share for share, _ in later_reports] == shares[index + 1 :]
+        np.testing.assert_array_equal(predictions(resumed, data), predictions(expected, data))
+
+    # The checkpoint of a resumed fit still holds the submodel that had finished before it.
+    reports_after_two_stops, _ = resume(tasks, later_reports[0][1])
+    assert [share for share, _ in reports_after_two_stops] == shares[index + 2 :]
+    reports_after_damage, _ = resume(tasks, reports[index][1][:-100])
+    assert [share for share, _ in reports_after_damage] == shares
