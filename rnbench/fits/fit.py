@@ -16,7 +16,7 @@ from rnbench.data import Dataset
 from rnbench.fits.early_stopping import DivisionWithStopping, WithEarlyStopping
 from rnbench.fits.protocols import ByBuild, Division, Split
 from rnbench.models.contract import Recipe, Task
-from rnbench.registry.catalogue import TRANSFER_VERSION
+from rnbench.registry.catalogue import EARLY_STOPPING_VERSION, TRANSFER_VERSION
 from rnbench.utils.digests import digest
 
 
@@ -51,6 +51,8 @@ class Fit:
         identity: list[object] = [self.dataset_fingerprint, self.recipe.key, split_fields]
         if self.priors:
             identity.append((TRANSFER_VERSION, self.prior_key))
+        if self.recipe.settings.early_stopping:
+            identity.append(("early stopping", EARLY_STOPPING_VERSION))
         return digest(*identity)
 
     @property

@@ -442,29 +442,35 @@ class Learner(ABC):
 
     def _prepare(self, task: Task) -> tuple[Preprocessor, list[Task]]:
         """Fit the preprocessing to a task, and return it together with a prepared task for each submodel."""
+        # A missing spectrum is NaN at every line, so its first line is enough to test.
+        is_measured = ~np.isnan(task.train.Y[..., 0])  # [rows, targets]
+        for target, measured_rows in zip(task.train.targets, is_measured.T, strict=True):
+            if not measured_rows.any():
+                raise ModelError(f"no training build has the target {target.name!r}")
         preparation = Preprocessor.fit(task.train, task.scaled_on, self.removes_condition_means)
         train = preparation(self.usable_data(task.train))
         scaled_on = train if task.scaled_on is task.train else preparation(task.scaled_on.without_cross_spectra())
-        validation = preparation(self.usable_data(task.validation)) if task.validation else None
+        validation = None
+        if task.validation:
+            # These rows are scored as test rows are: their inputs are imputed without their targets, and a missing
+            # target stays NaN. Only networks stop early, and their preparation does not change a measured target.
+            inputs = self.usable_data(task.validation).without_target()
+            validation = preparation(inputs).replace(Y=task.validation.Y)
         prepared = replace(task, train=train, scaled_on=scaled_on, validation=validation)
         if len(self._submodel_schemas(train.schema)) == 1:
             return preparation, [prepared]
-        # A missing spectrum is NaN at every line, so its first line is enough to test.
-        is_measured = ~np.isnan(task.train.Y[..., 0])
         return preparation, self._split_by_target(prepared, is_measured)
 
     def _split_by_target(self, task: Task, is_measured: Array) -> list[Task]:
         """Split a prepared task into one task for each target.
 
         Args:
-            task: The task with all targets, in which missing targets have been imputed.
+            task: The task with all targets, in whose training rows missing targets have been imputed.
             is_measured: Whether each target of each training row was measured rather than imputed, [rows, targets].
         """
         scaled_on = task.scaled_on.without_cross_spectra()
         subtasks = []
         for index, measured_rows in enumerate(is_measured.T):
-            if not measured_rows.any():
-                raise ModelError(f"no training build has the target {task.train.targets[index].name!r}")
             train = task.train
             if not self.imputes_targets and not measured_rows.all():
                 train = train.take(np.flatnonzero(measured_rows))

@@ -22,6 +22,8 @@ from rnbench.registry import RANKING_PROTOCOL, Augmentation, DataSource, Loss, M
 ENGINE_VERSION = 3
 # The version of the code that only fits with prior data use: pre-training, and the stacking of other models.
 TRANSFER_VERSION = 1
+# The version of the code that only fits with early stopping use.
+EARLY_STOPPING_VERSION = 2
 
 
 def _network(name: str, summary: str, address: str, **published_settings: Any) -> Model:

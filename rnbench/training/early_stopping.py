@@ -23,7 +23,8 @@ class EarlyStopping:
     """Tracks each fit's validation error, and keeps the weights of its best epoch.
 
     Args:
-        validation_sets: The validation rows of each fit. Their number may differ between fits.
+        validation_sets: The validation rows of each fit. Their number may differ between fits. A target that is NaN
+            was not measured, and is not scored. A fit with no measured target never stops, and keeps its last weights.
         target_scalers: The scaler of each fit's targets.
         patience: For each fit, the number of consecutive epochs without a lower error after which it stops.
         weights: The live weights and buffers of the networks. With several fits, each is [fits, ...].
@@ -46,20 +47,23 @@ class EarlyStopping:
         device = weights[0].device
 
         self.padded_sets: list[Dataset] = []
-        row_weights = []
+        value_weights = []
         offset_targets = []
         for validation, scaler in zip(validation_sets, target_scalers, strict=True):
             padded = validation.take(np.arange(rows) % len(validation))
             self.padded_sets.append(padded)
-            # Repeated rows get a weight of zero in the mean.
-            row_weights.append((np.arange(rows) < len(validation)) / len(validation))
-            offset_targets.append(padded.Y.reshape(rows, -1) - scaler.low)
+            targets = padded.Y.reshape(rows, -1)
+            # Repeated rows and missing targets get a weight of zero in the mean.
+            is_scored = ~np.isnan(targets) & (np.arange(rows) < len(validation))[:, None]
+            value_weights.append(is_scored / max(is_scored.sum(), 1))
+            offset_targets.append(np.nan_to_num(targets - scaler.low))
         spans = np.stack([scaler.span for scaler in target_scalers])
 
         self.all_rows = torch.arange(fits * rows, device=device).view(fits, rows)
-        # The weights are [fits, rows]. The targets minus `low` are [fits, rows, targets * lines], and the spans are
+        # The weights and the targets minus `low` are [fits, rows, targets * lines], and the spans are
         # [fits, 1, targets * lines].
-        self.row_weights = torch.tensor(np.stack(row_weights), device=device)
+        self.value_weights = torch.tensor(np.stack(value_weights), device=device)
+        self.has_nothing_to_score = self.value_weights.sum((1, 2)) == 0  # [fits]
         self.offset_targets = torch.tensor(np.stack(offset_targets), device=device)
         self.spans = torch.tensor(spans[:, None], device=device)
         self.patience = torch.tensor(patience, device=device)
@@ -77,7 +81,7 @@ class EarlyStopping:
             prediction: The scaled predictions for `all_rows`, [fits, rows, targets * lines].
         """
         residuals = prediction * self.spans - self.offset_targets
-        return (residuals.square().mean(2) * self.row_weights).sum(1)
+        return (residuals.square() * self.value_weights).sum((1, 2))
 
     @torch.no_grad()
     def record_epoch(self, epoch: int, errors: Tensor) -> None:
@@ -89,7 +93,7 @@ class EarlyStopping:
         """
         is_running = epoch - self.best_epochs <= self.patience
         # The first epoch is always kept. Otherwise a fit that diverges at once would return its untrained weights.
-        improved = ((errors < self.best_errors) & is_running) | (epoch == 1)
+        improved = ((errors < self.best_errors) & is_running) | (epoch == 1) | self.has_nothing_to_score
         self.best_errors[improved] = errors[improved]
         self.best_epochs[improved] = epoch
         for best, weight in zip(self.best_weights, self.weights, strict=True):

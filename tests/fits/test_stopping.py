@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import rnbench
 from rnbench.benchmark.planning.plan import make_plan
 from rnbench.data.splits import grouped_split
+from rnbench.models.predictors import predictions
+from rnbench.training.early_stopping import EarlyStopping
 from tests.benchmark.planning.test_leakage import before_and_after
 from tests.messy import campaign, without
 from tests.studies import TINY, held_out, run
@@ -50,6 +54,53 @@ def test_copies_for_several_targets_stop_apart_and_a_fit_that_diverges_fails(tmp
     wild = {"model": "afw-cnn", "settings": {"lr": 1e20}}
     scores = held_out(run(tmp_path, data, models=["one-target", wild], settings=TINY["settings"] | STOPS))
     assert scores.groupby("model")["status"].agg(lambda own: set(own.str[:8])).tolist() == [{"diverged"}, {"ok"}]
+
+
+def stopping_task(model, data):
+    [cell] = make_plan(TINY | {"models": [model], "protocols": {"grouped": 1}, "settings": STOPS}, data=data).cells
+    return cell.points[0].final.task(data)
+
+
+def with_gaps(runs, rows, channels):
+    """Mark spectra as missing. Unlike `without`, this keeps the categories that these runs do not have."""
+    spectra = runs.spectra
+    spectra[np.ix_(rows, channels)] = np.nan
+    return runs.with_spectra(spectra)
+
+
+@pytest.mark.parametrize("channels", [[7], [3, 4, 5]], ids=["microphone", "sensors"])
+def test_the_stopping_error_is_the_test_error_of_the_stopping_runs_also_with_gaps(monkeypatch, channels):
+    """A missing target is not scored, and a missing input is not estimated from the targets."""
+    errors = []
+    record_epoch = EarlyStopping.record_epoch
+
+    def record_error(self, epoch, error):
+        errors.append(error.item())
+        record_epoch(self, epoch, error)
+
+    monkeypatch.setattr(EarlyStopping, "record_epoch", record_error)
+    task = stopping_task("cnn", campaign(builds=10))
+    validation = with_gaps(task.validation, [0, 1, 2], channels)
+    [trained] = task.recipe.learner.fit_to_completion([replace(task, validation=validation)])
+    residuals = predictions(trained.predictor, validation) - validation.Y
+    assert min(errors) == pytest.approx(np.nanmean(residuals**2), rel=1e-4)
+
+
+def test_a_submodel_whose_target_no_stopping_run_has_trains_for_all_epochs():
+    import torch
+
+    @rnbench.model("one-target")
+    def one_target(channels, lines):
+        return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(channels * lines, lines))
+
+    task = stopping_task("one-target", campaign(builds=10))
+    validation = with_gaps(task.validation, range(len(task.validation)), [7])
+    stopped, never_stopped = (
+        task.recipe.learner.fit_to_completion([replace(task, validation=rows)])[0] for rows in (validation, None)
+    )
+    assert stopped.steps < never_stopped.steps
+    rear_spectra = [predictions(result.predictor, task.train)[:, 1] for result in (stopped, never_stopped)]
+    np.testing.assert_array_equal(*rear_spectra)
 
 
 def test_a_saved_model_has_the_new_settings(small, tmp_path):

@@ -1,6 +1,7 @@
 """One contract behind `run` and `fit`, whatever kind a model is."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,8 +16,9 @@ from rnbench.benchmark.planning.plan import make_plan
 from rnbench.fits.jobs import make_jobs
 from rnbench.models.contract import Placement
 from rnbench.models.predictors import predictions
+from rnbench.utils.errors import ModelError
 from tests.estimators import Mean
-from tests.messy import campaign
+from tests.messy import campaign, without
 from tests.studies import HERE, TINY, held_out, run
 
 BUILT_IN = [model.name for model in registry.registered(registry.Model) if model.cross_spectra != "needed"]
@@ -166,3 +168,11 @@ def test_a_resumed_fit_does_not_train_its_finished_submodels_again(settings, has
     assert [share for share, _ in reports_after_two_stops] == shares[index + 2 :]
     reports_after_damage, _ = resume(tasks, reports[index][1][:-100])
     assert [share for share, _ in reports_after_damage] == shares
+
+
+@pytest.mark.parametrize("model", ["ridge", "cnn"])
+def test_a_target_that_no_training_build_has_is_not_invented(model):
+    task, _ = tasks_of(campaign(builds=10), model, epochs=1)
+    train = without(task.train, range(len(task.train)), [7])
+    with pytest.raises(ModelError, match="no training build has the target 'rear'"):
+        task.recipe.learner.fit_to_completion([replace(task, train=train, scaled_on=train)])
