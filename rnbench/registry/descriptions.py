@@ -81,20 +81,23 @@ class Describer:
         # A notebook has no source file to hash, so its code is identified by its pickled form.
         has_source_file = getattr(sys.modules.get(module), "__file__", None)
         identity = code.__qualname__ if has_source_file else _pickle_digest(code)
-        return [identity, list(self._describe_references(code))]
-
-    def _describe_references(self, code: Any) -> Iterator[Any]:
-        """Describe the scalars, functions, classes and estimators that a function or class refers to.
-
-        Any other value, such as a tuple, a list, a dictionary or an array, is left out. So in a script, a change to
-        it is noticed only if the source code changes too.
-        """
         references = _class_references(code) if isinstance(code, type) else _function_references(code)
+        return [identity, list(self._describe_references(references))]
+
+    def _describe_references(self, references: Iterable[Any]) -> Iterator[Any]:
+        """Describe the scalars, functions, classes and estimators among the values that some code refers to.
+
+        Tuples are searched for them too. Any other value, such as a list, a dictionary or an array, is left out,
+        because the code may change it while it runs, as it does a cache or a log. That would change the key with
+        every fit. So in a script, a change to such a value is noticed only if the source code changes too.
+        """
         for value in references:
             if inspect.ismodule(value):
                 self.modules.add(value.__name__)
             elif isinstance(value, str) and ("/" in value or "\\" in value):
                 continue  # It is probably a path, which differs between machines.
+            elif isinstance(value, tuple):
+                yield list(self._describe_references(value))
             elif is_json_scalar(value) or isinstance(value, type | FunctionType) or hasattr(value, "get_params"):
                 yield self.describe(value)
 

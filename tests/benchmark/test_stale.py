@@ -100,6 +100,14 @@ def test_a_constant_from_outside_the_source_counts(small, tmp_path, monkeypatch)
         assert errors(tmp_path, small, file) == [offset]
 
 
+def test_a_tuple_from_outside_the_source_counts(small, tmp_path, monkeypatch):
+    top = "SETTINGS = ('offset', (0, float(os.environ['OFFSET'])))"
+    file = plugin(tmp_path, "unused.py", top, "OFFSET = SETTINGS[1][1]")
+    for offset in (100, 200):
+        monkeypatch.setenv("OFFSET", str(offset))
+        assert errors(tmp_path, small, file) == [offset]
+
+
 def test_a_module_that_is_edited_but_not_reloaded_keeps_its_key(small, tmp_path):
     module = tmp_path / "notebook_models.py"
     module.write_text(source := PLUGIN.format(top="", inner="OFFSET = 100", name="shifted"))
