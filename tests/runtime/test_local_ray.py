@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
+import pandas as pd
 import psutil
 import pytest
 
@@ -20,7 +21,8 @@ import rnbench
 from benchmarks.faults.faults import Study, survive, until
 from rnbench.runtime import connecting, scratch
 from tests.estimators import MEAN_SOURCE
-from tests.studies import held_out, write_suite
+from tests.messy import campaign
+from tests.studies import HERE, held_out, write_suite
 
 ONE_CPU = rnbench.Resources(cpus=1, gpus=0)
 DEADLY = (
@@ -212,3 +214,16 @@ def test_a_study_survives_a_dead_worker_ctrl_c_and_sigkill(tmp_path):
         survive(study, ["worker", "ctrl-c", "sigkill"], seed=0)
     epochs = [event["epoch"] for event in study.events() if "epoch" in event]
     assert len(epochs) <= 16 + 3 * 3, "each fault may cost the epochs since the last checkpoint, and no more"
+
+
+def test_a_study_with_prior_data_gives_the_same_results_through_ray_as_in_process(tmp_path):
+    suite = write_suite(tmp_path, models=["ridge", "cnn"], protocols={"grouped": 1})
+    options = {"data": campaign(builds=5), "prior": campaign(1, builds=6), "progress": False}
+    through_ray = rnbench.run(suite, out=tmp_path / "ray", resources=ONE_CPU, **options)
+    in_process = rnbench.run(suite, out=tmp_path / "here", resources=HERE, **options)
+
+    assert through_ray.failures.empty
+    effects = through_ray.prior_effects()
+    assert len(effects) == 2 and (effects["rmse_with"] != effects["rmse_without"]).all()
+    pd.testing.assert_frame_equal(effects, in_process.prior_effects())
+    pd.testing.assert_frame_equal(through_ray.prior_curves(), in_process.prior_curves())
