@@ -192,7 +192,7 @@ class RemoteRun:
             output = click.unstyle(output_file.read())
         if exit_status:
             ending = "\n".join(output.splitlines()[-20:])
-            raise InputError(f"`ray {command} {self.cluster_file}` failed:\n{ending}\nMend that, and run again.")
+            raise InputError(f"`ray {command} {self.cluster_file}` failed:\n{ending}\nFix that, and run again.")
         return output
 
 

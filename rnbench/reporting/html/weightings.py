@@ -22,7 +22,7 @@ from rnbench.data import Array, Channel
 from rnbench.data.bands import BandWeights, fractional_octave_edges, line_shares, third_octave_centre, weight_matrix
 from rnbench.data.spectra import line_edges, weighting
 from rnbench.reporting.html.charts import Axis, frequency_axis
-from rnbench.reporting.html.labels import level_label
+from rnbench.reporting.html.labels import decibel_unit, level_label
 
 # A third octave is shown only if none of its lines is wider than this share of it. Wider lines would smear its level.
 _MAX_LINE_WIDTH_SHARE = 0.75
@@ -120,7 +120,7 @@ def _reweighted_view(measured_view: View, channel: Channel, weighting_name: str)
     return replace(
         measured_view,
         name=f"{measured_view.name}, {_adjective(weighting_name)}",
-        label=f"{quantity}, {_decibel_unit(weighting_name)}",
+        label=f"{quantity}, {decibel_unit(weighting_name)}",
         freq=freq[lines],
         weights=weight_matrix([(line, gains[[line]]) for line in lines.tolist()], len(freq)),
     )
@@ -134,7 +134,7 @@ def _third_octave_view(bands: Sequence[_ThirdOctave], channel: Channel, freq: Ar
     is_never_weighted = weighting_name == "none" and channel.parsed_unit.weighting == "none"
     return View(
         name="Third octaves" if is_never_weighted else f"Third octaves, {_adjective(weighting_name)}",
-        label=f"Band level, {_decibel_unit(weighting_name)}",
+        label=f"Band level, {decibel_unit(weighting_name)}",
         freq=np.array(centres),
         axis=Axis("Third-octave band, Hz", log=True, ticks=centres),
         weights=weight_matrix(rows, len(freq)),
@@ -160,7 +160,3 @@ def _third_octaves(freq: Array) -> list[_ThirdOctave]:
 
 def _adjective(weighting_name: str) -> str:
     return "unweighted" if weighting_name == "none" else f"{weighting_name}-weighted"
-
-
-def _decibel_unit(weighting_name: str) -> str:
-    return "dB" if weighting_name == "none" else f"dB({weighting_name})"
