@@ -24,7 +24,7 @@ def fit_batches(plan, fits=None, gpu_memory=()):
         fits: The fits to group. By default, those that do not wait for a search for hyperparameters to advance.
         gpu_memory: The bytes of memory of each GPU. Empty for the CPU.
     """
-    for job in make_jobs(fits or plan.first_fits(), plan.datasets, cards=gpu_memory):
+    for job in make_jobs(fits or plan.first_fits(), plan.datasets, gpu_memories=gpu_memory):
         first_fit = job.fits[0]
         is_network = "epochs" in first_fit.recipe.resolved
         if is_network:

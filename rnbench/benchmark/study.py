@@ -159,7 +159,7 @@ def dry_run(
     plan = plan.with_placeholders()
     gpu_memory = resources.local_gpu_memory() if resources.is_local else []
     fits = _expected_fits(plan, store)
-    jobs = make_jobs(fits, plan.datasets, done=store.done_keys, cards=gpu_memory)
+    jobs = make_jobs(fits, plan.datasets, done=store.done_keys, gpu_memories=gpu_memory)
     workers = 0
     seconds = {}
     if jobs:
@@ -318,7 +318,7 @@ class _Study(ExitStack):
     def _make_jobs(self, fits: Sequence[Fit], gpu_memory: Sequence[int]) -> list[Job]:
         """Group the fits that are not done into jobs, each with its stored checkpoints."""
         checkpoints = self.store.checkpoints()
-        jobs = make_jobs(fits, self.plan.datasets, done=self.store.done_keys, cards=gpu_memory)
+        jobs = make_jobs(fits, self.plan.datasets, done=self.store.done_keys, gpu_memories=gpu_memory)
         return [job.subset(job.fits, checkpoints) for job in jobs]
 
     def _on_update(self, job: Job, update: Update) -> None:

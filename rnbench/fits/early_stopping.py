@@ -52,9 +52,11 @@ class WithEarlyStopping(ByBuild):
         return self.base.indices(dataset)
 
     def units(self, dataset: Dataset) -> Array:
+        """Return the base protocol's label of each row's statistically independent group, such as its build."""
         return self.base.units(dataset)
 
     def tuning_splits(self, folds: int) -> list[Split]:
+        """Return the splits on which the base protocol chooses hyperparameters."""
         return self.base.tuning_splits(folds)
 
     def divide(self, dataset: Dataset) -> DivisionWithStopping:
@@ -70,7 +72,7 @@ class WithEarlyStopping(ByBuild):
         )
 
     def training_size(self, dataset: Dataset) -> tuple[int, int]:
-        """Return the numbers of training rows and of the input columns that encode covariates, such as the road."""
+        """Return the numbers of training rows and of the inputs that encode conditions, such as the road surface."""
         if isinstance(self.base, AugmentFirst):
             division = self._divide_pool(dataset)
             return len(division.parts["train"]), len(fit_covariate_encoding(division.scaled_on))

@@ -1,11 +1,11 @@
 """Defines a fit: the training of one model, with one set of settings, on one split of a dataset.
 
-A `Fit` only describes that work. It holds no data but any prior data, which is that of other vehicles. Its results are
-stored under its `key`, which is how a repeated or interrupted run finds the fits that are already done.
+A `Fit` only describes that work. It does not hold its dataset, but it does hold any prior data, which is that of other
+vehicles. Its results are stored under its `key`, by which a repeated or interrupted benchmark finds the finished fits.
 
 A protocol is the rule that divides a dataset's rows into training and test rows, and a split is one such division.
 Augmentation adds synthetic training rows. `recipe.learner` is the model, behind the interface that all models share. A
-target is a channel to predict, usually a microphone.
+row is one measurement, and cross-spectra hold the phase between its channels.
 """
 
 from dataclasses import dataclass
@@ -28,7 +28,8 @@ class Fit:
         dataset_fingerprint: The dataset's fingerprint, which is a hash of its content.
         recipe: The model with all its settings resolved.
         split: Which rows train, and which test.
-        priors: The sources of prior data, in the dataset's schema. All their rows train, whatever the split.
+        priors: The datasets of prior data, with the channels and frequencies of the fit's dataset. All their rows
+            train, whatever the split.
     """
 
     dataset_fingerprint: str
@@ -38,7 +39,7 @@ class Fit:
 
     @property
     def prior_key(self) -> tuple[str, ...]:
-        """The fingerprint of each source of prior data."""
+        """The fingerprint of each dataset of prior data."""
         return tuple(source.fingerprint for source in self.priors)
 
     @cached_property
@@ -49,6 +50,7 @@ class Fit:
         if protocol_version > 1:  # Version 1 is implicit, so fits stored under an unchanged protocol keep their keys.
             split_fields["protocol_version"] = protocol_version
         identity: list[object] = [self.dataset_fingerprint, self.recipe.key, split_fields]
+        # A version is raised when its code gives other results, so that only the fits that use it are trained again.
         if self.priors:
             identity.append((TRANSFER_VERSION, self.prior_key))
         if self.recipe.settings.early_stopping:
@@ -80,6 +82,6 @@ class Fit:
     def task_from(self, division: Division) -> Task:
         """Return the training task for a result of `divide`, for callers that also need its test rows."""
         stopping = division.stopping if isinstance(division, DivisionWithStopping) else None
-        # `scaled_on` holds the rows from which the scaling of inputs and targets is computed.
         train = division.parts["train"]
+        # `scaled_on` holds the rows from which the scaling is computed, and `stopping` those that decide when to stop.
         return Task(self.key, self.recipe, train, division.scaled_on, self.seed, stopping, self.priors)

@@ -7,7 +7,8 @@ worker process trains, and is the unit that Ray Tune schedules. All times and si
 A fit's `recipe` is its model with all settings resolved. In that, `learner.model` is the registered model, which is
 built in or comes from a user's plugin. The `learner` wraps it in the interface that all models share, and estimates its
 cost. A fit's `protocol` is the rule that divides the dataset's rows into training and test rows. A target is a channel
-to predict, usually a microphone.
+to predict, usually a microphone. A row is one measurement, or a synthetic blend of two, and a line is one frequency.
+Prior data is that of other vehicles, which a fit also trains on.
 """
 
 import heapq
@@ -103,7 +104,7 @@ class Job:
 
 
 def make_jobs(
-    fits: Iterable[Fit], datasets: Mapping[str, Dataset], *, done: Container[str] = (), cards: Sequence[int] = ()
+    fits: Iterable[Fit], datasets: Mapping[str, Dataset], *, done: Container[str] = (), gpu_memories: Sequence[int] = ()
 ) -> list[Job]:
     """Group fits into jobs.
 
@@ -112,7 +113,7 @@ def make_jobs(
         datasets: Their datasets, by fingerprint, which is a hash of a dataset's content.
         done: The keys of finished fits. They are removed only after the fit batches are formed, so a resumed run keeps
             the same fit batches, and their checkpoints still apply.
-        cards: The memory of each GPU in bytes. Models that can use a GPU get GPU jobs, unless this is empty.
+        gpu_memories: The memory of each GPU in bytes. Models that can use a GPU get GPU jobs, unless this is empty.
 
     Returns:
         The jobs that have unfinished fits, the longest first.
@@ -124,12 +125,12 @@ def make_jobs(
         dataset = datasets[group[0].dataset_fingerprint]
         # GPU groups are balanced against each other, so even a finished one affects the others' fit batches. A CPU
         # group gets its fit batches independently, so a finished one can be skipped.
-        if cards and "gpu" in recipe.learner.capabilities:
+        if gpu_memories and "gpu" in recipe.learner.capabilities:
             gpu_groups.append((group, _fit_cost(group[0], dataset, train_row_count, on_gpu=True)))
         elif any(fit.key not in done for fit in group):
             jobs += _cpu_jobs(group, _fit_cost(group[0], dataset, train_row_count))
     if gpu_groups:
-        jobs += _balanced_gpu_jobs(gpu_groups, cards)
+        jobs += _balanced_gpu_jobs(gpu_groups, gpu_memories)
 
     unfinished_jobs = []
     for job in _merge_short_jobs(jobs):
@@ -143,17 +144,17 @@ def _batchable_groups(fits: Iterable[Fit], datasets: Mapping[str, Dataset]) -> l
     """Group the fits that have one dataset, architecture and size. Return each group with its training row count."""
     groups: dict[tuple[int, object], list[Fit]] = defaultdict(list)
     for fit in fits:
-        # Each category of a covariate, such as each road surface in the training rows, becomes an input of the model.
-        # Cross-spectra do not affect these counts, and are dropped because they are costly to copy.
+        # Each category of a condition, such as each road surface in the training rows, becomes an input of the model.
+        # Cross-spectra (the phases between channels) do not affect these counts, and are costly to copy.
         row_count, category_count = fit.protocol.training_size(
             datasets[fit.dataset_fingerprint].without_cross_spectra()
         )
         sizes = (category_count, *_extra_training_rows(fit, row_count))
-        groups[row_count, (_kind(fit), sizes)].append(fit)
+        groups[row_count, (_model_and_data_key(fit), sizes)].append(fit)
     return [(group, row_count) for (row_count, _), group in groups.items()]
 
 
-def _kind(fit: Fit) -> tuple[object, ...]:
+def _model_and_data_key(fit: Fit) -> tuple[object, ...]:
     """Return a value that is equal for fits with the same dataset, architecture and prior data."""
     return fit.dataset_fingerprint, fit.recipe.fit_batch_key, fit.prior_key
 
@@ -207,14 +208,14 @@ def _merge_short_jobs(jobs: Iterable[Job]) -> list[Job]:
 
     This applies only to models without batched training, whose fits need not have one size.
 
-    A learning curve trains one model on several numbers of builds. A merged job keeps the cost of the part that needs
-    more memory.
+    A learning curve trains one model on several numbers of prototypes. Of the two jobs, the merged one keeps the cost
+    of that which needs more memory.
     """
     merged_jobs: list[Job] = []
-    latest_index: dict[object, int] = {}  # Of `merged_jobs`, for each kind of fit.
+    latest_index: dict[object, int] = {}  # Of `merged_jobs`, for each model and data.
     for job in jobs:
         recipe = job.fits[0].recipe
-        kind = _kind(job.fits[0])
+        kind = _model_and_data_key(job.fits[0])
         if kind in latest_index and recipe.learner.model.built_in and not job.cost.batchable:
             earlier = merged_jobs[latest_index[kind]]
             larger = earlier if earlier.memory >= job.memory else job

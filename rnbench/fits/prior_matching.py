@@ -8,7 +8,8 @@ Prior data is data of another vehicle or of a simulation, which a model learns f
 is one configuration of a vehicle, a run or row is one measurement of it, and a line is one frequency. A schema lists a
 dataset's channels, covariates and lines. `Y` holds the microphones' spectra, [rows, targets, lines]. A missing spectrum
 is NaN at every line, so its first line shows it. A table's channel has `is_design` set. `find_name` returns the index
-of a name, also if it is spelled a little differently, or None.
+of a name, also if it is spelled a little differently, or None. In the arguments, `given` is what the source has, and
+`wanted` what the new data has.
 """
 
 import re

@@ -14,6 +14,7 @@ Augmentation adds synthetic rows that are blends of measured ones. Which builds 
 A target is a response channel to predict, usually a microphone. A covariate is a condition of a run, such as its road
 surface, or a property of a build, such as its tyre brand. A round is one repetition of cross-validation with `FOLDS`
 folds. Design parameters are the inputs that are known before a build is measured, such as the stiffness of its parts.
+A fit is one training of a model on one split, and its key is the hash under which its results are stored.
 """
 
 from collections.abc import Mapping
@@ -71,8 +72,8 @@ class Division:
         parts: The subsets "train" and "test", and in the paper protocol perhaps "validation". They are not the parts of
             a vehicle.
         scaled_on: The rows from which the input and output scaling is computed.
-        baseline_rows: The rows whose mean spectrum is the baseline prediction, against which the metric `skill`
-            compares a model.
+        baseline_rows: The rows whose mean spectrum is the baseline prediction, with which a model's error is
+            compared.
     """
 
     parts: Mapping[str, Dataset]
@@ -115,7 +116,7 @@ class ByBuild:
     def training_size(self, dataset: Dataset) -> tuple[int, int]:
         """Return the numbers of training rows and of covariate categories, which are the sizes of a model's inputs.
 
-        Several fits (single trainings) can be trained at once, in a fit batch, only if both numbers are equal.
+        Several fits can be trained at once, as one computation, only if both numbers are equal.
         """
         train_rows, _ = self.indices(dataset)
         row_count = self.augmenter.augmented_row_count(len(train_rows), self.rows["train"])
@@ -254,11 +255,11 @@ class AugmentFirst(ByBuild):
     def divide(self, dataset: Dataset) -> Division:
         measured = dataset.take(_rows_with_a_target(dataset))
         pool = self._augment(measured, sum(self.rows.values()))
-        rows_by_part = random_split(len(pool), self.rows, self.split.number, self.split.seed)
+        rows_by_subset = random_split(len(pool), self.rows, self.split.number, self.split.seed)
         parts = {}
-        for part, rows in rows_by_part.items():
+        for subset, rows in rows_by_subset.items():
             # The papers treat every row as an independent measurement, so every row is its own block.
-            parts[part] = pool.take(rows).replace(block=np.arange(len(rows)))
+            parts[subset] = pool.take(rows).replace(block=np.arange(len(rows)))
         return Division(parts, scaled_on=pool, baseline_rows=parts["train"])
 
     def training_size(self, dataset: Dataset) -> tuple[int, int]:

@@ -25,7 +25,7 @@ NO_COPY = -1
 # build have a ratio near 1. In public data of a rotor rig, which was measured under two loads, the smallest ratio
 # between the loads is above 0.6.
 _MAX_DISTANCE_RATIO = 0.5
-# If there is only one original, the distance between distinct runs is taken as this share of its curvature.
+# If there is only one original, the distance between distinct runs is taken as this share of the norm of its curvature.
 _DISTANCE_OF_SINGLE_RUNS = 0.25
 # With fewer lines in common than this, two spectra may have the same curvature by chance.
 _MIN_LINES = 12

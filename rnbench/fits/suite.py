@@ -97,7 +97,8 @@ class Suite(StrictModel):
         inputs: What a model knows of a test build: its "measured" inputs, or its "design" parameters only.
         inner_splits: The folds of the inner cross-validation that chooses hyperparameters.
         trials: The number of trials of each search that does not give one.
-        margin: The largest difference that does not matter: one for all errors in the target's unit, or one by metric.
+        margin: The largest difference between two models' errors at which they count as equivalent: one for all errors
+            in the target's unit, or one by metric.
         bands: The lower and upper frequency in Hz of each named band, such as boom, whose level is also scored. They
             replace the dataset's.
         rows: The numbers of rows after augmentation.
@@ -184,9 +185,11 @@ def checked_suite(fields: Any, source: object) -> Suite:
         margin = _with_registered_names(registry.Metric, margin)
     protocols = _with_registered_names(registry.Protocol, suite.protocols)
     # `leaks` marks a protocol whose test rows come from training builds, so it never tests a build that is unmeasured.
-    # The message calls such builds "unbuilt variants", which have nothing to do with `Entry.variant`.
     if suite.inputs == "design" and any(registry.get(registry.Protocol, name).leaks for name in protocols):
-        raise InputError(f"{source}: A protocol that leaks has no unbuilt variants. Leave it out, or `inputs: design`.")
+        raise InputError(
+            f"{source}: A protocol with data leakage tests no unseen build, so it cannot test predictions from design "
+            "parameters only. Leave out either that protocol or `inputs: design`."
+        )
     optional = list(_with_registered_names(registry.Protocol, dict.fromkeys(suite.optional)))
     return suite.model_copy(update={"protocols": protocols, "optional": optional, "margin": margin})
 
@@ -282,7 +285,7 @@ def _check_learning_curve(suite: Suite, source: object) -> None:
 
 def _read_fields(path: Path, ancestors: tuple[Path, ...]) -> dict[str, Any]:
     if path.resolve() in ancestors:
-        raise InputError(f"{path} extends or includes itself. Break the circle.")
+        raise InputError(f"{path} extends or includes itself. Remove the circular reference.")
     fields = yamlfile.read(path)
     if not isinstance(fields, dict):
         raise InputError(f"{path} is not a suite. It must hold keys such as `models:` and `protocols:`.")
@@ -290,7 +293,7 @@ def _read_fields(path: Path, ancestors: tuple[Path, ...]) -> dict[str, Any]:
 
 
 def _normalised_fields(fields: dict[str, Any], path: Path) -> dict[str, Any]:
-    """Spell a file's keys in the standard way and resolve its data path, so that they can be merged with another's."""
+    """Spell a file's keys in the standard way and resolve its paths, so that they can be merged with another's."""
     fields = with_known_keys(fields, [*Suite.model_fields, "extends", "include"])
     if "data" in fields:
         fields["data"] = _with_resolved_path(fields["data"], path.parent)

@@ -1,26 +1,28 @@
 """The interface between the rest of rnbench and every kind of model.
 
-`run`, `fit` and `check` all train a model in the same way: they pass `Task`s to `Learner.fit`, and get a
-`TrainingResult` with a predictor for each. `Learner` does the preprocessing that all models share. Its
-subclasses in `adapters/` do what is special to neural networks, to the built-in classical models and to users'
-estimators.
+The commands `run`, `fit` and `check` all train a model in the same way: they pass `Task`s to `Learner.fit`, and get a
+`TrainingResult` with a predictor for each. `Learner` does the preprocessing that all models share. Its subclasses in
+`adapters/` do what is special to neural networks, to the built-in classical models and to users' estimators.
 
 Terms used here:
 
 - A *fit* is one model trained on one training set with one seed. A `Task` describes it.
 - A *fit batch* is a group of fits that are trained at the same time, which is faster for small networks.
 - A *target* is a response channel to predict, usually a microphone.
-- A *build* is one physical configuration of the vehicle. It may have several rows (measurements).
-- A *prepared* dataset has no missing values, and has its covariates (conditions and design factors) as input channels.
+- A *build* is one physical configuration of the vehicle, made of *parts* such as bushes and mounts.
+- A *row* or *run* is one measurement of a build. *Augmentation* adds synthetic rows, which are blends of measured ones.
+- A *condition* says how a run was driven, such as its speed. A *design factor* is a property of a build other than its
+  parts, such as its tyre brand. Both are *covariates*.
+- A dataset's `X` holds its input spectra [rows, channels, lines], and its `Y` those of its targets
+  [rows, targets, lines], where a line is one frequency. Its *schema* describes the channels, targets and lines. It may
+  also have *cross-spectra*, which hold the phase and the coherence of each pair of channels.
+- A *prepared* dataset has its missing spectra imputed, and has its covariates as input channels.
 - A *submodel* is one copy of a model. A model that can predict only one target has a submodel for each target, and
   any other model has a single submodel.
+- *Prior data* is that of other vehicles or of simulations, and a *source* is one dataset of it.
 - A *suite* is a file that lists the data and the models to compare. A *protocol* is a rule for splitting the rows into
   training and test sets.
 - A model's *factory* is the registered function that makes it. A *plugin* is a user's model, loss or augmentation.
-- A dataset's `X` holds its input spectra [rows, channels, lines], and its `Y` those of its targets
-  [rows, targets, lines], where a line is one frequency. Its *schema* describes the channels, targets and lines.
-- A condition says how a run was driven, such as its speed. A design factor is a property of a build that is not a part,
-  such as its tyre brand.
 """
 
 import random
@@ -53,7 +55,8 @@ Capability = Literal["gpu", "workers", "cross-spectra"]
 # The floating-point operations per second of one core with AVX-512. The exact value is not critical: scheduling needs
 # only the ratios of costs, and the time that users are told is scaled by a measurement.
 CORE_FLOPS = 200e9
-# Rough costs of each stored value of the cross-spectra, for a model that uses them.
+# Rough costs for a model that uses cross-spectra. They are per complex number that the dataset holds of them, of which
+# there is one for each row, line and pair of channels.
 _OPERATIONS_PER_CROSS_VALUE = 2e5
 _BYTES_PER_CROSS_VALUE = 32
 
@@ -68,7 +71,8 @@ class Recipe:
         settings: The training settings.
         loss: The registered loss that `settings` names.
         augmentation: The registered augmentation that `settings` names.
-        rows: The numbers of rows that the suite asks for, by part of the split, such as "train" and "test".
+        rows: The numbers of rows that augmentation fills the subsets "train", "test" and "validation" up to. Most
+            protocols augment only the first.
         code: The version of the code of the model, loss and augmentation, and the sources of any plugins among them.
     """
 
@@ -110,8 +114,10 @@ class Recipe:
 
         Such fits may differ in their training rows, scaling, learning rate and weight decay.
         """
+        # `batch` is the number of rows in a minibatch, and has nothing to do with fit batches.
         shared_settings = self.settings.model_dump(include={"epochs", "batch", "loss"})
         uses_sgd = self.settings.optimizer == "sgd"  # Adam and AdamW can be mixed
+        # `early_stopping` is the number of epochs without a lower validation error after which training stops, or 0.
         stops_early = self.settings.early_stopping > 0
         return digest(self.name, describe_setting(self.options), shared_settings, (uses_sgd, stops_early))
 
@@ -127,7 +133,7 @@ class Task:
         scaled_on: The rows that the scalers are fitted to. Only these may include test rows, and only under a protocol
             that deliberately has data leakage.
         seed: The seed of all random choices in training.
-        validation: The validation set for early stopping: rows of builds that have no part in `train`.
+        validation: The validation set for early stopping: rows of builds from which no row of `train` comes.
         priors: Prior data, which only ever trains: the runs of other vehicles, in the schema of `train`. Whatever a
             source lacks is NaN. The tasks of one fit batch have the same sources.
     """
@@ -180,7 +186,7 @@ class TrainingResult:
         steps: The number of optimiser steps that produced those weights.
         curves: The loss and other diagnostics by name, each with one value for each epoch.
         by_channel: A function from a dataset to named diagnostics with one value for each input channel, such as the
-            mean values of a gate.
+            mean weight that a network's first layer gives to each channel (adaptive feature weighting).
         path: The name of the implementation that took the steps, such as "numba".
         fallback: Why that was not the fastest implementation, if it was not.
     """
@@ -270,7 +276,7 @@ class Learner(ABC):
 
         The reason names no build or channel.
         """
-        # The other values are "used", for a model that can do without them, and "" for one that never gets them.
+        # A model's `cross_spectra` is "needed", "used" if it can do without them, or "" if it never gets them.
         if self.model.cross_spectra != "needed":
             return ""
         if not dataset.cross or not dataset.has_target:
@@ -286,25 +292,34 @@ class Learner(ABC):
         return ""
 
     def prior_runs(self, source: Dataset, target: int) -> Dataset | None:
-        """Return the runs of a source of prior data that have one target, or None if the model cannot train on them."""
+        """Return a source's runs in which the target with this index was measured, with only that target.
+
+        The result is None if the model cannot be trained on them, as when they are all of one build.
+        """
         runs = source.of_target(target).take(np.flatnonzero(~np.isnan(source.Y[:, target, 0])))
         return None if runs.block_count < 2 or self.why_cannot_run_on(runs) else runs
 
     @abstractmethod
     def extra_training_rows(self, recipe: Recipe, rows: int, priors: Sequence[Dataset]) -> list[int]:
-        """Return the number of rows of each further training that a fit on so many `rows` needs for its prior data."""
+        """Return the number of rows in each further training that prior data adds to a fit, such as a pre-training.
 
-    def inherited_settings(self, suite_settings: Mapping[str, Any], pooled: bool) -> Mapping[str, Any]:
+        Args:
+            recipe: The model's settings.
+            rows: The number of the fit's own training rows.
+            priors: The sources of prior data.
+        """
+
+    def inherited_settings(self, suite_settings: Mapping[str, Any], augments_first: bool) -> Mapping[str, Any]:
         """Return the settings that this model takes from a suite's common settings.
 
         By default, a model ignores them and trains on the measured rows without augmentation.
 
         Args:
             suite_settings: The settings that the suite gives for all models.
-            pooled: Whether the protocol augments the data before it splits them. Every model then takes the suite's
-                augmentation, because the augmented rows are all that there is to train on.
+            augments_first: Whether the protocol augments the data before it splits them. Every model then takes the
+                suite's augmentation, because the augmented rows are all that there is to train on.
         """
-        if not pooled:
+        if not augments_first:
             return {"augmentation": "none"}
         return {"augmentation": suite_settings.get("augmentation", Settings().augmentation)}
 
@@ -357,6 +372,7 @@ class Learner(ABC):
             schema: The schema of its training set.
             seed: The seed of its task.
         """
+        # `section` selects the arrays that were saved under one prefix.
         preparation = Preprocessor.restored(section("preparation", state), schema)
         # `plain_schema` gives the schema of the prepared data, with an input channel for each encoded covariate.
         schemas = self._submodel_schemas(plain_schema(schema, preparation.columns))
@@ -402,7 +418,7 @@ class Learner(ABC):
             return submodel_count * self._time(first_subtasks, submodel_cost)
 
     def checks(self) -> Mapping[str, Check]:
-        """Return the conformance checks for this kind of model, by name."""
+        """Return by name the tests with which `rnbench check` finds faults in a plugin of this kind."""
 
         def check_first_submodel(check: Check, task: Task) -> str | None:
             _, subtasks = self._prepare(task)

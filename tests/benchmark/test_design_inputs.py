@@ -41,7 +41,7 @@ def test_data_without_design_inputs(tmp_path, small):
     assert run(tmp_path, small, models=["mean"]).leaderboard()["design_rmse"].isna().all()
     with pytest.raises(InputError, match="has no design inputs"):
         run(tmp_path, small, "design", {"inputs": "design"}, models=["mean"])
-    with pytest.raises(InputError, match="leaks has no unbuilt variants"):
+    with pytest.raises(InputError, match="data leakage tests no unseen build"):
         rnbench.dry_run("quick", inputs="design", protocol="paper")
 
 

@@ -14,7 +14,7 @@ def plan():
 
 
 def jobs_for(plan, cards, done=()):
-    return make_jobs(plan.first_fits(), plan.datasets, cards=cards, done=done)
+    return make_jobs(plan.first_fits(), plan.datasets, gpu_memories=cards, done=done)
 
 
 @pytest.mark.parametrize("count", [2, 4, 8])

@@ -75,7 +75,7 @@ def test_an_estimator_may_ask_for_a_gpu(small, monkeypatch):
     monkeypatch.setattr(devices, "gpus", lambda: [devices.Device("cuda", "card", 2**30)])
     monkeypatch.setattr(devices, "release", lambda device: None)
     for cards in ([2**30], []):
-        jobs = make_jobs(plan.first_fits(), plan.datasets, cards=cards)
+        jobs = make_jobs(plan.first_fits(), plan.datasets, gpu_memories=cards)
         assert {job.fits[0].recipe.name for job in jobs if job.on_gpu} == ({"wants"} if cards else set())
         assert all(record.ok for job in jobs for update in worker.run_job(job, small) for record in update.records)
     assert told == ["cuda", "cpu"]

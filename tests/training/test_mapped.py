@@ -124,7 +124,7 @@ def test_plugins_are_stacked_for_a_gpu_only_if_they_map(small, tmp_path, monkeyp
     rnbench.model("branches")(lambda lines: Odd(lines, "branch"))
     plan = make_plan(write_suite(tmp_path, models=["maps", "branches"], protocols={"grouped": 3}), data=small)
     (samples,) = plan.datasets.values()
-    on_cpu, on_gpu = (make_jobs(plan.first_fits(), plan.datasets, cards=cards) for cards in ([], [2**34]))
+    on_cpu, on_gpu = (make_jobs(plan.first_fits(), plan.datasets, gpu_memories=cards) for cards in ([], [2**34]))
     assert {job.fit_batch_size for job in on_cpu} == {1}
     assert {(job.fits[0].recipe.name, job.fit_batch_size) for job in on_gpu} == {("maps", 3), ("branches", 1)}
 

@@ -5,7 +5,9 @@ its variant is the name that tells it from other entries of that model, or "". A
 variant, such as "with prior" or "wide, with prior". So all tables, verdicts and charts treat it as one more model.
 
 A source is one dataset of prior data, already matched to the new vehicle's: whatever it lacks is NaN. A build is one
-prototype, and `block_count` counts the builds that have different parts. A target is a microphone to predict.
+prototype, and `block_count` counts the builds that have different parts. A part, such as a bush, is described by tables
+of its stiffness or damping at each frequency, or line. A target is a microphone to predict. Cross-spectra hold the
+phase between channels, and only the transfer path models use them. A `learner` wraps a model in a common interface.
 """
 
 from collections.abc import Sequence
@@ -22,7 +24,7 @@ from rnbench.training.settings import Choice
 from rnbench.utils.errors import InputError
 
 _WITH_PRIOR = "with prior"
-# Why a model cannot use a source. Only the transfer path models need more of a source than `_check_shows_effects` asks.
+# Why a transfer path model cannot use a source. Other models can use any source that `_check_shows_effects` passes.
 _NEEDS_CROSS_SPECTRA = f"it needs cross-spectra of the new vehicle's sensors and lines, in at least {FOLDS} builds"
 
 
@@ -54,7 +56,8 @@ def with_twins(suite: Suite, priors: Sequence[PriorSource]) -> Suite:
     The suite's `note`, which is printed with the results, gains a sentence for each model that cannot use every source.
 
     Raises:
-        InputError: A source has nothing to teach, no model can use any source, or a variant has a twin's name.
+        InputError: No effect of a change can be learnt from a source, no model can use any source, or a variant already
+            has a twin's name.
     """
     if not priors:
         return suite.model_copy(update={"prior": []})
@@ -84,7 +87,7 @@ def with_twins(suite: Suite, priors: Sequence[PriorSource]) -> Suite:
 def usable_sources(entry: Entry, priors: Sequence[PriorSource]) -> tuple[Dataset, ...]:
     """Return the data of the sources on which an entry's model can be trained for at least one target.
 
-    They are sorted by their content hash, so that the order in which they were given does not change a fit's identity.
+    They are sorted by their content hash, so that the order in which they were given does not change any result.
     Their cross-spectra, which are large, are dropped unless the model uses them.
     """
     learner = learner_for(registry.get(registry.Model, entry.model))

@@ -5,7 +5,7 @@ trained in a single call, so there is no progress to report and no checkpoint.
 
 A `Task` holds a fit's training set, its seed and its `recipe`, which is the model with all its settings. A `Schema`
 lists the input channels and the frequencies `freq`. `CORE_FLOPS` is the assumed speed of one core, in operations per
-second.
+second. A task's `priors` are datasets of other vehicles, which are called sources of prior data.
 """
 
 import time
@@ -41,11 +41,18 @@ class _SequentialLearner(Learner):
         """Train as `Learner.fit` does. With prior data, the model is stacked with models of the sources."""
         if not tasks[0].priors:
             return (yield from super().fit(tasks, place, checkpoint))
+
+        def train_without_prior(task: Task) -> TrainingResult:
+            return self.fit_to_completion([task], place)[0]
+
         with threadpool_limits(1):
-            return [fit_stacked(task, lambda part: self.fit_to_completion([part], place)[0]) for task in tasks]
+            return [fit_stacked(task, train_without_prior) for task in tasks]
 
     def extra_training_rows(self, recipe: Recipe, rows: int, priors: Sequence[Dataset]) -> list[int]:
-        """Return the sizes of the folds that weight the sources. A source's model is shared, and is not counted."""
+        """Return the training size of each fold of the cross-validation that weights the sources.
+
+        The models of the sources are not counted, because all fits share them.
+        """
         return [max(1, rows * (FOLDS - 1) // FOLDS)] * FOLDS
 
     @abstractmethod

@@ -8,6 +8,10 @@ imports it.
 
 A task is one fit: a model with its settings (the recipe), a training set and a seed. `Learner` has already preprocessed
 its data. A target is a spectrum to predict, and a suite is the file that lists the data and the models of a study.
+
+A network that predicts only one target is copied for each, and these copies are its submodels. A task's `priors` are
+datasets of other vehicles, on which the network is pre-trained. Its `scaled_on` holds the rows that its scalers are
+fitted to.
 """
 
 import statistics
@@ -56,7 +60,7 @@ class NetworkLearner(Learner):
         # "workers" means that several processes can train one network together.
         return super().capabilities | {"workers"}
 
-    def inherited_settings(self, suite_settings: Mapping[str, Any], pooled: bool) -> Mapping[str, Any]:
+    def inherited_settings(self, suite_settings: Mapping[str, Any], augments_first: bool) -> Mapping[str, Any]:
         """Return all of the suite's settings, because they are meant for networks."""
         return suite_settings
 

@@ -61,9 +61,10 @@ class SourceModel:
     line_varies: Array
 
     def predict(self, dataset: Dataset, new_mean_inputs: Array) -> Array:
-        """Predict the source vehicle's spectra, [rows, 1, lines], if its inputs deviated from their mean as these do.
+        """Predict the source vehicle's spectra for runs of the new vehicle, [rows, 1, lines].
 
-        An input that never varied in the source keeps its value there, because the model cannot know its effect.
+        The model gets the source's mean inputs, plus each run's deviation from the new vehicle's mean inputs. An input
+        that never varied in the source keeps its value there, because the model cannot know its effect.
 
         Args:
             dataset: Runs of the new vehicle.
@@ -81,7 +82,8 @@ class StackedPredictor:
     Attributes:
         new_model: The model that was trained on the new vehicle alone.
         train: The new vehicle's measured training runs, which give the sources' models their mean spectra.
-        terms: The index of the microphone, the weight and the model of each source that has a weight.
+        terms: For each microphone and each source whose weight there is above zero: the index of the microphone, the
+            weight, and the source's model.
     """
 
     new_model: Predictor
@@ -106,12 +108,16 @@ def fit_stacked(task: Task, train: Train) -> TrainingResult:
     """Train a model on the new vehicle and on each source of a task's prior data, and weight the results.
 
     With a single training build, nothing can be cross-validated, so the sources get no weight.
+
+    Args:
+        task: The model, the new vehicle's training rows and the sources.
+        train: The function that trains the model on one dataset.
     """
     sources_by_target = [_models_of_target(task, target, train) for target in range(len(task.train.targets))]
     started = time.perf_counter()  # The sources' models are shared, so their time is charged to no fit.
     alone = replace(task, priors=())
     result = train(alone)
-    measured = _without_blends(task.train)
+    measured = _without_synthetic_rows(task.train)
     terms: list[tuple[int, float, SourceModel]] = []
     if measured.block_count > 1:
         fold_count = min(FOLDS, measured.block_count)
@@ -135,7 +141,7 @@ def _models_of_target(task: Task, target: int, train: Train) -> list[SourceModel
         if key not in _source_models:
             if len(_source_models) == _CACHE_SIZE:
                 _source_models.clear()
-            runs = with_absent_channels_constant(runs)
+            runs = with_absent_channels_constant(runs)  # No model can train on a channel that is NaN in all runs.
             _source_models[key] = SourceModel(
                 predictor=train(Task(key, task.recipe, train=runs, scaled_on=runs, seed=0)).predictor,
                 mean_inputs=mean_spectra(runs.X),
@@ -152,7 +158,7 @@ def _varies(values: Array) -> Array:
     return np.asarray(np.fmax.reduce(values) > np.fmin.reduce(values))
 
 
-def _without_blends(train: Dataset) -> Dataset:
+def _without_synthetic_rows(train: Dataset) -> Dataset:
     """Leave out the synthetic rows, which would carry held-out builds into a fold, unless too few builds remain.
 
     Augmentation blends two `parents` into a synthetic row. A measured row is both of its own parents.
@@ -212,6 +218,6 @@ def _weights(sources: Sequence[SourceModel], measured: Dataset, held_out: Array,
     errors = np.where(is_scored[:, None], measured.y - candidates, 0.0)
     if not sources or not errors[-1].any():
         return np.zeros(len(sources))
-    # The weights of all candidates sum to 1. With the errors of the new vehicle's model at a norm of 1, they do not
-    # depend on the unit.
+    # This returns the weights of all candidates that sum to 1 and give the least squared error. The errors are scaled
+    # to a norm near 1, so that the solver's precision does not depend on their unit.
     return best_convex_combination(errors / np.linalg.norm(errors[-1]))[:-1]
