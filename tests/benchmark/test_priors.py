@@ -178,6 +178,30 @@ def test_altering_a_test_build_changes_nothing_that_was_trained_with_a_prior():
         np.testing.assert_array_equal(predictions(train(second, altered), NEW), expected, err_msg=first.recipe.name)
 
 
+def test_a_test_builds_gaps_and_covariates_change_no_fit_with_a_prior():
+    """This covers two microphones, early stopping, and the fits that score a grid or form a learning curve."""
+    data = without(campaign(0, builds=10), range(0, 40, 7), [3, 7])
+    test_rows = grouped_split(data.block, 0, 0)[1]
+    is_test = np.isin(np.arange(len(data)), test_rows)
+    speeds, roads, tyres, pressures = map(np.array, (*data.conditions.values(), *data.factors.values()))
+    altered = without(data.with_spectra(data.spectra + 9 * is_test[:, None, None]), test_rows, [0, 4, 6]).rebuild(
+        conditions={"speed [km/h]": np.where(is_test, 133, speeds), "road": np.where(is_test, "asphalt", roads)},
+        factors={"Tyre": np.where(is_test, "AA", tyres), "Pressure [bar]": np.where(is_test, np.nan, pressures)},
+    )
+    network = {"model": "cnn", "grid": {"lr": [0.01, 0.1]}, "settings": {"early_stopping": 1}}
+    suite = TINY | {"models": ["ridge", network], "protocols": {"grouped": 1}}
+
+    def predictions_of_every_fit(new):
+        plan = make_plan(suite, data=new, prior=without(campaign(1, builds=6), range(0, 24, 5), [4, 6]))
+        points = [cell.points[0] for cell in plan.cells if cell.points[0].final.priors]
+        fits = [fit for point in points for fit in (point.final, *point.trials, point.learning[2])]
+        return [predictions(train(fit, new), new)[~is_test] for fit in fits]
+
+    before = predictions_of_every_fit(data)
+    assert len(before) == 2 + 5
+    np.testing.assert_allclose(predictions_of_every_fit(altered), before, rtol=1e-6)
+
+
 def test_no_row_of_a_prior_is_scored_or_stops_the_training():
     suite = {"models": [{"model": "cnn", "grid": {"lr": [0.01, 0.1]}}], "settings": {"early_stopping": 1}}
     plan = make_plan(TINY | suite | {"protocols": {"grouped": 1}}, data=NEW, prior=OLD)
