@@ -95,7 +95,7 @@ def main(models: str, builds: int, vehicles: int, first_seed: int, epochs: int) 
     click.echo(f"Mean RMSE in dB, simulated\n{means.round(2).to_string()}")
     # A difference below 1e-9 dB is a rounding error.
     is_better = errors.drop(columns=ALONE).lt(errors[ALONE] - 1e-9, axis=0)
-    wins = is_better.groupby("model", sort=False).sum()
+    wins = is_better.groupby("model", sort=False).sum().astype("Int64").where(means.notna())
     click.echo(f"\nVehicles, of {vehicles}, with a lower RMSE than alone\n{wins.to_string()}")
 
 
