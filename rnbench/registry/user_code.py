@@ -224,7 +224,9 @@ def _is_installed(package: str, location: Path) -> bool:
 def _module_files(package: str) -> dict[str, Path]:
     """Return the source files and compiled extensions of a top-level module or package, by module name."""
     files = {}
-    for location in _locations(package):
+    # A package without `__init__.py` may span several folders. Python imports from the first that has the module, so
+    # that folder is entered last here.
+    for location in reversed(_locations(package)):
         if location.is_file():
             files[package] = location
             continue

@@ -93,6 +93,14 @@ def test_the_helper_of_a_plugin_that_was_deleted_is_not_used_for_another(small, 
         shutil.rmtree(file.parent)
 
 
+def test_of_two_folders_of_one_package_the_module_that_python_imports_is_used(small, tmp_path):
+    (tmp_path / "later" / "helpers").mkdir(parents=True)
+    (tmp_path / "later" / "helpers" / "values.py").write_text("OFFSET = 900")
+    sys.path.append(str(tmp_path / "later"))
+    file = plugin(tmp_path, "lib/helpers/values.py", "from helpers.values import OFFSET", "")
+    assert errors(tmp_path, small, file) == [100]
+
+
 def test_a_constant_from_outside_the_source_counts(small, tmp_path, monkeypatch):
     file = plugin(tmp_path, "unused.py", "OFFSET = float(os.environ['OFFSET'])", "")
     for offset in (100, 200):
