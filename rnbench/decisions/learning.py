@@ -34,6 +34,7 @@ _MAX_EXCHANGES = 10  # for one suggested build. With 10 parts, the search mostly
 _MEAN_VARIANCE = 100.0  # a vague prior for the mean spectrum, relative to the variance between the builds
 # The kernels also give the covariances among the candidates, which are not needed. Small batches waste few of those.
 _BATCH_SIZE = 32
+_SUGGESTION_BATCH_SIZE = 16  # Suggestions have more reference designs than plans, and are faster with this.
 
 
 def pooled_prior(causes: Causes) -> Prior:
@@ -81,12 +82,12 @@ class AverageVariance:
         weights = np.linalg.solve(self._among_measured, self._with_reference.mT)
         return float(np.mean(np.sum(self._with_reference.mT * weights, axis=1)))
 
-    def reductions(self, points: Array) -> Array:
+    def reductions(self, points: Array, batch_size: int = _BATCH_SIZE) -> Array:
         """Return by how much measuring each of these points as well would lower the average variance, [points]."""
         inverse = np.linalg.inv(self._among_measured)
         reductions = []
-        for start in range(0, len(points), _BATCH_SIZE):
-            with_reference, with_measured, among_new = self._covariances(points[start : start + _BATCH_SIZE])
+        for start in range(0, len(points), batch_size):
+            with_reference, with_measured, among_new = self._covariances(points[start : start + batch_size])
             weights = inverse @ with_measured
             covariance = with_reference - self._with_reference @ weights
             variance = among_new.diagonal(0, 1, 2) - np.sum(with_measured * weights, axis=1)
@@ -217,5 +218,7 @@ class _VarianceOfTargets:
     def reductions(self, changes: Array) -> Array:
         """Return by how much measuring each change would lower the sum of the targets' variances, [changes]."""
         designs = self._start.changed(changes)
-        by_group = [size * criterion.reductions(causes.points(designs)) for causes, size, criterion in self._groups]
-        return np.asarray(np.sum(by_group, axis=0))
+        total = np.zeros(len(changes))
+        for causes, target_count, criterion in self._groups:
+            total += target_count * criterion.reductions(causes.points(designs), _SUGGESTION_BATCH_SIZE)
+        return total
