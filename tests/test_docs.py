@@ -27,6 +27,7 @@ BLOCK = re.compile(r"(?:[Ss]ave (?:this|it) as `([^`]+)`:\n\n)?```(\w*)\n(.*?)``
         "paths.md",
         "planning.md",
         "real-parts.md",
+        "priors.md",
     ],
 )
 def test_examples(page, cli, monkeypatch):
