@@ -336,9 +336,9 @@ class _Study(ExitStack):
         # If another program has the file open, training goes on, and the scores are written again later.
         with suppress(atomic.FileInUseError):
             tabulate.write_scores(self.folder, self.plan, self.store)
+            self.scores_are_outdated = False
         duration = time.monotonic() - start
         self.next_refresh = start + max(REFRESH_SECONDS, duration / REFRESH_TIME_FRACTION)
-        self.scores_are_outdated = False
 
     def _write_results(self) -> None:
         recording.write(self.folder, self.plan, self.store, self.environment)

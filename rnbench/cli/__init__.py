@@ -42,11 +42,11 @@ _INPUT_KINDS: dict[str, dict[str, tuple[str, *tuple[FileKind, ...]]]] = {
     "plan": {"parts": ("a CSV or Excel file of parts",), "prior": _DATA},
     "import": {"manifest": ("a manifest", FileKind.YAML)},
     "check": {"data": _DATA},
-    "run": {"suite": ("a suite", FileKind.YAML), "data": _DATA},
+    "run": {"suite": ("a suite", FileKind.YAML), "data": _DATA, "prior": _DATA},
     "compare": {"folders": _RESULTS},
     "report": {"folder": _RESULTS},
     "publish": {"folder": _RESULTS},
-    "fit": {"data": _DATA},
+    "fit": {"data": _DATA, "prior": _DATA},
     "predict": {"model": _MODEL, "data": _DATA},
     "whatif": {"model": _MODEL},
     "paths": {"model": ("a saved model or a dataset", FileKind.MODEL, FileKind.DATASET, FileKind.YAML)},
@@ -79,7 +79,7 @@ def _check_input_kinds(command_name: str, values: dict[str, Any]) -> None:
     """Refuse an input of the wrong kind, such as a dataset in place of a model."""
     for parameter, (expected, *accepted) in _INPUT_KINDS.get(command_name, {}).items():
         value = values.get(parameter)
-        for path in value if isinstance(value, tuple) else [value]:
+        for path in value if isinstance(value, tuple | list) else [value]:
             if isinstance(path, str) and not (parameter in ("suite", "data", "prior") and _may_be_registered(path)):
                 check_kind(path, expected, *accepted)
 

@@ -21,8 +21,17 @@ from rnbench.utils.errors import InputError
 
 @click.command()
 @click.argument("model", type=PATH)
-@click.option("--goal", type=click.Choice(["quiet", "learn"]), default="quiet", help="Be quiet, or teach the most.")
-@click.option("--build", metavar="NAME", help="The build to start from. By default, the average of the builds.")
+@click.option(
+    "--goal",
+    type=click.Choice(["quiet", "learn"]),
+    default="quiet",
+    help="quiet: minimise noise. learn: choose the builds that improve the model most.",
+)
+@click.option(
+    "--build",
+    metavar="NAME",
+    help="The build to start from. By default, their average, or the nearest build if parts come in fixed variants.",
+)
 @click.option("--band", metavar="NAME", help="The band to make quiet. By default, the overall level.")
 @click.option(
     "--target", multiple=True, metavar="NAME", help="A target to make quiet. Repeatable. By default, all microphones."
@@ -32,7 +41,12 @@ from rnbench.utils.errors import InputError
 @click.option("--count", type=COUNT, default=5, show_default=True, metavar="N", help="How many builds to suggest.")
 @click.option("--hold", multiple=True, metavar="PART", help="A part that must stay as it is. Repeatable.")
 @click.option("--bound", "bounds", multiple=True, metavar="PART=LOW:HIGH", help='As in "strut=0.8:1.2". Repeatable.')
-@click.option("--beyond", default=0.0, metavar="SHARE", help="Let parts pass the range that was built, as by 0.25.")
+@click.option(
+    "--beyond",
+    default=0.0,
+    metavar="SHARE",
+    help="Allow extrapolation beyond the tested range, as a fraction of that range.",
+)
 @options.at
 @click.option("--out", type=PATH, metavar="FILE", help="Also write the table, as .csv or .parquet.")
 @options.plugin

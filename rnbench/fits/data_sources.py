@@ -30,8 +30,7 @@ def load_data(source: str | Path | Choice | Dataset) -> Dataset:
     if isinstance(source, Dataset):
         return source.rebuild()  # This validates it again, because its arrays may have been changed in place.
     choice = source if isinstance(source, Choice) else Choice(name=str(source))
-    registered_names = [component.name for component in registry.registered(registry.DataSource)]
-    if choice.name not in registered_names:
+    if not _is_registered(choice.name):
         path = Path(choice.name)
         if path.suffix and choice.options:
             raise InputError(f"{choice.name} is a file, so it takes no {', '.join(choice.options)}. Leave that out.")
@@ -40,6 +39,10 @@ def load_data(source: str | Path | Choice | Dataset) -> Dataset:
         if path.suffix or path.exists():
             return load_dataset(choice.name)
     return _make_registered_dataset(choice)
+
+
+def _is_registered(name: str) -> bool:
+    return any(component.name == name for component in registry.registered(registry.DataSource))
 
 
 def _import_manifest(path: str) -> Dataset:
@@ -66,10 +69,10 @@ def _make_registered_dataset(choice: Choice) -> Dataset:
 
 
 def source_name(source: str | Path | Dataset) -> Path | str:
-    """Return what identifies a source as the input of an output file: its path if that exists, or else its name."""
+    """Return what identifies a source as the input of an output file: the path that it loads, or else its name."""
     if isinstance(source, Dataset):
         return source.name
-    return Path(source) if Path(source).exists() else str(source)
+    return Path(source) if Path(source).exists() and not _is_registered(str(source)) else str(source)
 
 
 def load_training_data(source: str | Path | Choice | Dataset) -> Dataset:

@@ -66,6 +66,8 @@ def test_inspect_describes_a_results_folder(cli, files):
         ("fit --data out/results --out new.model", "is a results folder, but a dataset"),
         ("fit --data out/campaign --out new.model", "rnbench inspect out/campaign --manifest"),
         ("run quick --data car.model --dry-run", "car.model is a saved model"),
+        ("run quick --prior car.model --dry-run", "car.model is a saved model"),
+        ("fit --data data.parquet --prior car.model --out new.model", "car.model is a saved model, but a dataset"),
         ("run data.parquet", "data.parquet is a dataset, but a suite is needed"),
         ("predict data.parquet --data car.model", "data.parquet is a dataset, but a saved model is needed"),
         ("whatif out/campaign/manifest.yaml", "is a YAML file, but a saved model is needed"),
