@@ -5,9 +5,12 @@ folder. A fit is one model with fixed settings, trained on one train/test split,
 worker. A fit's key is the hash that identifies it. Each finished fit is saved in the folder's store at once, so running
 the same study again resumes it.
 
+A protocol is a rule for splitting the data, such as "grouped", and a suite gives the number of splits of each. A
+variant is a name for one of several sets of settings of a model.
+
 The plan lists the fits. It has a cell for each model and split, and a cell has a point for each combination of
 hyperparameters that it tries. A search gets its points from a searcher, such as Optuna, in rounds of a few points.
-Replaying a search rebuilds its state from the stored errors and suggestions. After the last round come the refits, in
+Replaying a search rebuilds its state from the stored RMSEs and suggestions. After the last round come the refits, in
 which the best point of each cell is trained on the cell's whole training set.
 """
 
@@ -68,8 +71,8 @@ def run(
         out: The results folder. By default `results/SUITE`, or `results/SUITE-DATA` with `data`.
         resources: Where to train. By default, all of this machine.
         progress: Whether to show a progress bar.
-        force: Use a folder although it holds other files, results for other data, or results that could not be
-            rebuilt. Those that could not be rebuilt are copied to `earlier/` in the folder first.
+        force: Use a folder although it holds other files, results for other data, or scores whose fits are no
+            longer stored. Such scores could not be computed again, so they are first copied to its `earlier/`.
         publisher: Logs the fits to W&B as they finish. Afterwards, its `publish` sends the rest.
         callbacks: Ray Tune callbacks. Unless you have started Ray yourself, copies of them run in a child process.
         **overrides: `data`, `prior`, `models`, `protocol`, `inputs`, `splits`, `epochs`, `trials`, `seed` and
@@ -177,7 +180,7 @@ def _workload_table(plan: Plan, fits: Sequence[Fit], seconds: Mapping[str, float
     expected_keys = {fit.key for fit in fits}
     labelled_keys = []
     for cell in plan.cells:
-        for point in cell.points:
+        for point in cell.points:  # Its `all_fits` are those that score it, and its refits.
             labelled_keys += [(cell.label, fit.key) for fit in point.all_fits if fit.key in expected_keys]
     uncounted = dict(seconds)
     rows = []
@@ -196,7 +199,8 @@ def _results_folder(plan: Plan, out: str | Path | None) -> Path:
 def _expected_fits(plan: Plan, store: Store) -> list[Fit]:
     """Return all fits of a plan, with placeholders for hyperparameters that are not yet suggested or chosen."""
     plan = plan.with_placeholders()
-    # The best points are known only after the last round. Given None, `Plan.fits` uses each cell's middle point.
+    # The best points are known only after the last round. Given None, `Plan.fits` takes the point in the middle of
+    # each cell's list instead.
     rounds_are_done = all(
         fit.key in store.done_keys for number in range(plan.rounds) for fit in plan.round_fits(number)
     )
@@ -325,6 +329,7 @@ class _Study(ExitStack):
         """Store the results and checkpoints that a running job has sent, and show its progress."""
         self.store.add(update.records)
         self.store.save_checkpoints(update.checkpoints)
+        # `under_way` is the progress of the unfinished fits: four that are half trained count as 2.
         self.progress_bar.advance(job, len(update.records), update.under_way)
         if update.records:
             self.scores_are_outdated = True

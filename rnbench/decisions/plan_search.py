@@ -6,6 +6,9 @@ build's choice is the index of one option of each, and its point holds the same 
 
 The criterion, `AverageVariance`, is a Gaussian process's posterior variance, averaged over all allowed designs. A
 build's reduction is how much it lowers that average.
+
+A point has one column for each number and for each category, and `space.causes` says which part each belongs to.
+`space.reference` is the even sample of all allowed designs over which the variance is averaged.
 """
 
 import numpy as np
@@ -28,7 +31,7 @@ _CORRELATION_POWER = 4
 def choose_builds(space: DesignSpace, draws: Array, fixed: Array, count: int) -> Array:
     """Minimise the average posterior variance by coordinate exchange, starting from Latin hypercubes.
 
-    Each build in turn is taken out, and is replaced by the best of those that differ from it in some parts.
+    Each build in turn is taken out, and is replaced by a better one if changing one or more of its parts gives any.
 
     Args:
         space: The allowed designs.
@@ -68,7 +71,7 @@ def _best_replacement(space: DesignSpace, criterion: AverageVariance, choice: Ar
 def order_against_drift(points: Array, movable: Array) -> Array:
     """Order builds so that no part or design factor is correlated with time (a nearly trend-free run order).
 
-    From several random orders, it makes the best swap of two builds until no swap helps.
+    From several random orders, it makes the best swap of two builds until none helps, at most once for each build.
 
     Args:
         points: The standardised values of the builds' designs, [builds, columns].

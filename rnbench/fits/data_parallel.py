@@ -5,7 +5,8 @@ All workers train the same network, each on its share of the rows. The work pass
 `_train_in_worker` in every worker that Ray Train starts.
 
 A fit is one model with its settings (its `recipe`) on one set of training rows. A plugin is a user's own model, loss or
-augmentation, whose source code travels with the fits.
+augmentation, whose source code travels with the fits. A recipe's `learner` does the training, and a fit's `task` holds
+its training rows and settings.
 """
 
 import os
@@ -46,8 +47,7 @@ def train_in_parallel(fits: Sequence[Fit], dataset: Dataset, workers: int) -> li
     """
     _check_worker_count(fits, dataset, workers)
     # The fits are pickled separately, because a worker can unpickle them only after it has loaded the plugins' code.
-    plugin_code = [fits[0].recipe.code]
-    # All fits are of one model, so the first has the code of them all.
+    plugin_code = [fits[0].recipe.code]  # All fits are of one model, so the first has the code of them all.
     payload = pickle.dumps((plugin_code, cloudpickle.dumps(fits), dataset))
     with interrupts.raising_on_signals(), local_ray(cpus=workers, gpus=0) as session:
         # This calls the named function in the driver. `session.folder` is a temporary folder that both can use.

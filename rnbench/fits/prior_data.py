@@ -2,6 +2,9 @@
 
 A source is whatever the option `--data` takes, such as last year's campaign or a set of finite-element results. The
 commands `fit` and `run` load their sources here.
+
+That may be a `Dataset`, its file, a manifest that lists files of measurements, or the name of a registered dataset. A
+`Choice` is such a name with options. A run is one measurement, and a dataset's `sample` holds the runs' names.
 """
 
 import logging
@@ -85,7 +88,11 @@ def as_source_list(sources: Source | Iterable[Source] | None) -> list[Source]:
 
 
 def _corrected(dataset: Dataset) -> Dataset:
-    """Correct a source as training data is corrected. It may have any number of builds."""
+    """Correct a source as training data is corrected. It may have any number of builds.
+
+    The parts' stiffness and damping are converted to dB, and dead sensors are marked as missing. A run loses its
+    cross-spectra if one of its sensors has the opposite polarity to that in most runs.
+    """
     if not dataset.has_target or not len(dataset.measured_targets[0]):
         raise InputError(f"The prior {dataset.name} has no microphone spectra, so nothing can be learnt from it.")
     dataset = mask_dead_sensors(with_parts_in_decibels(dataset))

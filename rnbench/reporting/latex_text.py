@@ -40,7 +40,7 @@ _ESCAPES = str.maketrans(
         "`": r"\textasciigrave{}",
         "\N{GREEK SMALL LETTER MU}": r"\textmu{}",
         "\N{MINUS SIGN}": "$-$",
-        NO_VALUE: r"\textendash{}",
+        NO_VALUE: r"\textendash{}",  # the dash that marks an empty cell
     }
 )
 
@@ -59,7 +59,7 @@ def _character_width(character: str) -> float:
 
 
 def line_count(text: str, width: float) -> int:
-    """Estimate the most lines that a text takes when it is wrapped to `width` points."""
+    """Estimate how many lines a text takes when it is wrapped to `width` points, allowing for ragged ends."""
     if text_width(text) <= width:
         return 1
     return math.ceil(_WRAPPING_FACTOR * text_width(text) / width)

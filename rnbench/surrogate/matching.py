@@ -2,6 +2,12 @@
 
 Input channels, targets (response channels) and covariates (conditions and design factors) are matched by name, and
 spectral lines by frequency. Whatever the model does not use is dropped.
+
+A dataset's `X` holds its input spectra, [runs, channels, lines], and `cross` the cross-spectra between its sensors.
+`sample` has each run's name, and `group` that of its build (prototype). A design channel is a table of a part's
+stiffness or damping against frequency. `fitted.known` holds the training runs that the model keeps, and `fitted.about`
+describes its data. There, `sensors` lists the channels whose cross-spectra the model uses, and `linear_units` has the
+units that the parts' tables had before they were converted to dB.
 """
 
 import logging

@@ -6,6 +6,9 @@ one that may not exist: it starts from the tables of `designs.build`, or from th
 `designs.tables`, [designs, tables, lines], replace those wherever they are not NaN. The posterior is a Gaussian process
 of the spectrum as a function of the parts' levels.
 
+The tables are among the fitted model's input channels, and `table_levels` converts them to dB. In `Designs`, `parts`
+holds the levels relative to the average build, [designs, parts]. A design has either all tables of a part, or none.
+
 A new shape has two components, which are treated differently:
 
 - Its mean over the axes is an offset of the level at each line. The response of a linear structure at one frequency
@@ -32,7 +35,8 @@ SHAPE_TOLERANCE_DB = 1.5
 _SAME_SHAPE_DB = 0.05  # Tables with three significant digits differ by this much through rounding alone.
 # The Gaussian process is smooth in the level, so it hardly tells apart builds whose levels are closer than this.
 _LEVEL_RESOLUTION_DB = 1.0
-_KNOT_SPACING_DB = 1.5  # The posterior is interpolated between levels this far apart, which is half its unit of length.
+# The posterior is interpolated between levels this far apart. It is nearly straight over twice that distance.
+_KNOT_SPACING_DB = 1.5
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,8 @@ class Reshaping:
         The function is interpolated linearly between knots, and the corrections for several parts are added.
 
         Args:
-            evaluate: Returns spectra, [designs or draws, lines], after adding some dB to each part's level, [parts].
+            evaluate: Returns spectra after adding some dB to each part's level, [parts]. They are [designs, lines], or
+                [draws, lines] if they are random draws for one design.
         """
         unit_changes = np.eye(self.offsets.shape[1])
         at_mean_levels = evaluate(np.zeros(len(unit_changes)))
@@ -95,7 +100,7 @@ class TableShapes:
         """Return the change of shape that the posterior has not learnt.
 
         If a soft and a hard variant differ in shape too, then the effect that was learnt for their levels includes that
-        of their shapes. So much of a design's change of shape is not counted again.
+        of their shapes. That portion of a design's change of shape is not counted again.
         """
         offsets, spread = np.zeros((2, *designs.parts.shape, self._line_count))
         change = self.change(designs)

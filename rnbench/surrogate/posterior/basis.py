@@ -81,7 +81,7 @@ class CosineBasis:
         two lines is exp(-distance / length).
 
         Args:
-            length_hz: The correlation lengths, [draws, 1].
+            length_hz: The correlation length in each draw of the hyperparameters, [draws, 1].
             exponent: The exponents, [draws, 1].
 
         Returns:

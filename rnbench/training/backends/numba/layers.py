@@ -11,7 +11,8 @@ In the shapes, `batch` counts the samples of a minibatch, and a line is one freq
 spectrum to predict, usually that of a microphone. A tap is one position of a convolution's filter. The kernels work on
 SIMD vectors of `LANES` values, and write their results into their first arguments.
 
-`optimizer.kernel_arguments(weight)` returns that weight's running moments, and the coefficients of the current step.
+`optimizer.kernel_arguments(weight)` returns that weight's running moments, and the coefficients of the current step:
+numbers such as the learning rate, which `rnbench.training.optimizer` defines.
 
 `channels` counts a layer's features at each line, which are the dataset's channels only at the network's input.
 """
@@ -307,10 +308,11 @@ class _Dropout(NumbaLayer):
     """Dropout. Both passes multiply by the same mask."""
 
     def forward(self, x: Array) -> Array:
-        context = self.batched_layer.context
+        context = self.batched_layer.context  # All layers share it. It has each fit's seed, and the step's number.
         rate = self.batched_layer.rate
-        # The mask is a hash of each fit's key and each value's position. A hash below the threshold drops the value,
-        # and the gain on the kept values preserves the mean.
+        # A fit's key is a hash of its seed, the step and the layer's position in the network. The mask is a hash of
+        # that key and each value's position. A hash below the threshold drops the value, and the gain on the kept
+        # values preserves the mean.
         self.keys = dropout_masks.stream_keys(context.seeds.numpy(), int(context.step), self.batched_layer.index)
         self.threshold = dropout_masks.drop_threshold(rate)
         self.gain = 1 / (1 - rate)
@@ -346,8 +348,9 @@ class _Dense(NumbaLayer):
         weight_tensor, bias_tensor = self.batched_layer.weights
         fits, batch, outputs = d_out.shape
         d_x = self.buffer("d_x", *self.x.shape)
-        # The kernel reads whole vectors, and needs a zero row after `d_block`. Buffers start as zeros, and nothing
-        # writes to the padding or to that row.
+        # The kernel reads whole vectors. `d_block` holds a few rows of the weight's gradient, and then a row of zeros
+        # that serves as the bias of a matrix product. Buffers start as zeros, and nothing writes to that row or to the
+        # padding.
         padded_d_out = self.buffer("d_out", fits, batch, _pad_to_vectors(outputs))
         padded_d_out[..., :outputs] = d_out
         d_block = self.buffer("d_block", dense.BLOCK_ROWS + 1, outputs)
@@ -360,7 +363,7 @@ class _Dense(NumbaLayer):
 
 NUMBA_LAYER_TYPES: dict[type[BatchedLayer], type[NumbaLayer]] = {
     BatchedConv: _Conv,
-    BatchedConv1d: _Conv,
+    BatchedConv1d: _Conv,  # the same operation, for PyTorch's own `nn.Conv1d`
     BatchedGate: _Gate,
     BatchedDiagonalGate: _DiagonalGate,
     BatchedLSTM: _LSTM,
