@@ -283,8 +283,11 @@ class Posterior:
 
     def _draw_process_errors(self, points: Array) -> Array:
         """Draw the calibrated errors of the Gaussian process at the last of one or two points in dB, [draws, lines]."""
+        # The sources' uncertainty is not calibrated, so it is divided by the factor that is applied below.
+        of_sources = self.trust.covariance_of_trend(points, self.basis) / self.calibration.signal**2
+        covariance = self._uncertain_process.covariance(points) + of_sources
         # The last row of the Cholesky factor mixes the points' random numbers, [hyperparameter draws, lines, points].
-        factor = _cholesky(self._uncertain_process.covariance(points))[:, self.basis.group, -1].astype(np.float32)
+        factor = _cholesky(covariance)[:, self.basis.group, -1].astype(np.float32)
         coefficients = factor[:, None, :, 0] * self._student_normals[0]
         if len(points) > 1:
             coefficients += factor[:, None, :, 1] * self._student_normals[1]

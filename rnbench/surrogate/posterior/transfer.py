@@ -70,6 +70,7 @@ class SourceProcess:
         builds = measurements.builds
         spectra = measurements.spectra
         self._basis = CosineBasis(spectra, measurements.freq)
+        self._low_pass = 1 / (1 + (self._basis.wavenumbers * _BROAD_LENGTH_HZ) ** 2)  # [groups]
         self.mean_spectrum = spectra.mean(axis=0)
         prior = measurements.prior(self._basis)
         hyperparameters = reml.estimate(prior, builds, self._basis.coefficients(spectra - self.mean_spectrum))
@@ -90,10 +91,25 @@ class SourceProcess:
     def effects(self, points: Array) -> Array:
         """Return the broad part and the fine detail of the effects in dB, [2, points, lines]."""
         basis = self._basis
-        effects = self._process.mean(points @ self._columns + self._fixed_values)[0] - self.mean_spectrum
-        low_pass = 1 / (1 + (basis.wavenumbers[basis.group] * _BROAD_LENGTH_HZ) ** 2)
-        broad = basis.deviations(basis.coefficients(effects) * low_pass)
+        effects = self._process.mean(self._source_points(points))[0] - self.mean_spectrum
+        broad = basis.deviations(basis.coefficients(effects) * self._low_pass[basis.group])
         return np.array([broad, effects - broad])
+
+    def covariance(self, points: Array, weights: Array, basis: CosineBasis) -> Array:
+        """Return the posterior covariance of one coefficient of the weighted effects, [groups, points, points].
+
+        Args:
+            points: Points of the new vehicle, [points, columns].
+            weights: The weights of the broad part and of the fine detail.
+            basis: The new vehicle's basis, whose unit the result has.
+        """
+        gain = weights[0] * self._low_pass + weights[1] * (1 - self._low_pass)
+        unit_ratio = np.mean((self._basis.line_sd / basis.line_sd) ** 2)
+        covariance = self._process.covariance(self._source_points(points))[0]
+        return np.asarray(unit_ratio * gain[:, None, None] ** 2 * covariance)
+
+    def _source_points(self, points: Array) -> Array:
+        return np.asarray(points @ self._columns + self._fixed_values)
 
 
 @dataclass(frozen=True)
@@ -143,6 +159,11 @@ class Trust:
     def trend(self, points: Array) -> Array | float:
         """Return the weighted sum of the sources' effects in dB, [points, lines]."""
         return np.tensordot(self.weights, self.effects(points), 1) if self.sources else 0.0
+
+    def covariance_of_trend(self, points: Array, basis: CosineBasis) -> Array | float:
+        """Return what the sources' own uncertainty adds to one coefficient's covariance, [groups, points, points]."""
+        pairs = zip(self.sources, self.weights.reshape(-1, 2), strict=True)
+        return sum(source.covariance(points, weights, basis) for source, weights in pairs)
 
     def draw_errors(self, count: int) -> Array:
         """Draw the weights minus their mean, [count, weights]. Every call uses the same random numbers."""
