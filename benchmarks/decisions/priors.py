@@ -197,7 +197,7 @@ def summary(rows: pd.DataFrame) -> pd.DataFrame:
 @click.command()
 @click.option("--builds", "build_counts", multiple=True, type=click.IntRange(1, 16), default=BUILD_COUNTS)
 @click.option("--prior", "kinds", multiple=True, help="A kind of prior, such as close. By default, all kinds.")
-@click.option("--first-seed", default=3000, help="Seeds under 100 were used in development.")
+@click.option("--first-seed", default=4000, help="Lower seeds were used in development.")
 @click.option("--vehicles", default=20)
 @click.option("--cache", type=click.Path(path_type=Path), default=Path.home() / ".cache" / "rnbench-priors")
 def main(build_counts: tuple[int, ...], kinds: tuple[str, ...], first_seed: int, vehicles: int, cache: Path) -> None:

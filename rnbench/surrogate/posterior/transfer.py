@@ -14,6 +14,8 @@ two normal priors. They are estimated by generalised least squares, from two kin
 - Their mean spectrum minus that of the sources. Even one build shows whether a source's effects point the right way,
   because the difference between two vehicles' mean spectra has no reason to resemble those effects.
 
+The posterior variance of each source's process, times its squared weights, is added to that of the new vehicle's own.
+
 A spectrum is expanded in cosines along frequency, and neighbouring coefficients form a group (see `basis`). The
 wavenumber says how fast a cosine oscillates, in radians per Hz.
 
@@ -36,8 +38,8 @@ from rnbench.surrogate.posterior.kriging import Kriging
 from rnbench.surrogate.posterior.measurements import Measurements
 
 # These values were chosen on simulated vehicles. Each pair is for the broad part and the fine detail.
-RELATED_PRIOR = 0.75  # the prior probability that a source is related
-_RELATED_MEAN = np.array([0.9, 0.3])  # Several related sources share these weights equally.
+RELATED_PRIOR = 0.6  # the prior probability that a source is related
+_RELATED_MEAN = np.array([0.8, 0.25])  # Several related sources share these weights equally.
 _RELATED_SD = np.array([0.2, 0.3])
 _UNRELATED_SD = np.array([0.5, 0.2])  # about a mean of zero
 _BROAD_LENGTH_HZ = 4.0  # The broad part is the effects after a low-pass filter 1 / (1 + (wavenumber * length)^2).
