@@ -1,5 +1,7 @@
 """The `rnbench` command. Each subcommand has its own module, and imports what it needs only when it runs."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -140,6 +142,8 @@ _COMMANDS = [
 def main() -> None:
     """Find out which road-noise model you can trust with a few measured prototypes."""
     logging.basicConfig(format="%(message)s")
+    # At exit, Python would search all objects of the imported libraries for cycles, which takes a tenth of a command.
+    atexit.register(gc.freeze)
     # A terminal or pipe whose encoding lacks a character of a name or unit must not stop the command.
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
         sys.stdout.reconfigure(errors="backslashreplace")
