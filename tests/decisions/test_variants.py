@@ -84,7 +84,7 @@ def test_driven_and_undriven_samples_may_be_mixed(messy_model):
     odd = mixed["sample"].astype(int) % 2 == 1
     np.testing.assert_allclose(mixed["high"], driven["high"].where(odd, undriven["high"]))
     X[0, 0] = np.nan
-    with pytest.raises(InputError, match="lacks a part's table too"):
+    with pytest.raises(InputError, match="but lacks a part's table"):
         rnbench.predict(messy_model, new.rebuild(X=X))
 
 

@@ -237,7 +237,7 @@ def test_every_section_is_drawn_and_names_stay_text(visit, full, hostile_name):
     page = visit(full.folder / "report.html")
     draw_everything(page)
     keys = page.locator("section").evaluate_all("all => all.map(each => each.id)")
-    assert keys == ["answer", *(each.anchor for each in SECTIONS if each.anchor not in ("next", "paths"))]
+    assert keys == ["answer", *(each.anchor for each in SECTIONS if each.anchor not in ("next", "paths", "prior"))]
     assert hostile_name in page.locator("#answer").inner_text()
     assert f"einn ({hostile_name})" in page.locator("#leaderboard tbody th").all_text_contents()
     assert hostile_name[:12] in page.locator("#gates .plot").text_content()
