@@ -26,7 +26,14 @@ from rnbench.surrogate.posterior import reml
 from rnbench.surrogate.posterior.basis import CosineBasis
 from rnbench.surrogate.posterior.kriging import Kriging
 from rnbench.surrogate.posterior.measurements import Measurements
-from rnbench.surrogate.posterior.stacking import WITHOUT_MODEL, Calibration, HeldOut, calibrate, fit_stacking
+from rnbench.surrogate.posterior.stacking import (
+    WITHOUT_MODEL,
+    Calibration,
+    HeldOut,
+    calibrate,
+    fit_stacking,
+    with_gain_from_sources,
+)
 from rnbench.surrogate.posterior.transfer import SourceProcess, Trust, estimate_trust
 
 DRAWS = 1024
@@ -112,7 +119,8 @@ class Posterior:
     def mean(self, points: Array, model: Array | None) -> Array:
         """Return the posterior mean of the true spectra in dB, [points, lines]."""
         process, naive, from_sources = self._processes.means(points)
-        return self.stacking.combine(process, naive, None if model is None else model + from_sources)
+        model = None if model is None else with_gain_from_sources(model, process, from_sources)
+        return self.stacking.combine(process, naive, model)
 
     def draw(self, points: Array, model: Array | None) -> Array:
         """Draw the true spectrum of the last of one or two points, in single precision, [draws, lines].
@@ -121,7 +129,7 @@ class Posterior:
         draw of the effect of going from one to the other.
         """
         process, naive, from_sources = (spectra[0] for spectra in self._processes.means(points[-1:]))
-        model = None if model is None else model[-1] + from_sources
+        model = None if model is None else with_gain_from_sources(model[-1], process, from_sources)
         mean = self.stacking.combine(process, naive, model)
 
         # The mean is process + weight * correction, where correction = model - process - absorbed * (naive - process).
@@ -229,7 +237,7 @@ class Posterior:
             process=process,
             naive=naive,
             from_sources=from_sources,
-            model=None if model is None else model[rows] + from_sources,
+            model=None if model is None else with_gain_from_sources(model[rows], process, from_sources),
             signal_variance=float(np.concatenate(signal_variances).mean()),
             noise_variance=float(np.mean(self.basis.sizes @ self._prior.noise(mode, data.builds.runs[rows])[0])),
         )

@@ -57,7 +57,7 @@ class HeldOut(NamedTuple):
         process: The prediction of the Gaussian process.
         naive: Its prediction without nuisance effects.
         from_sources: What the sources of prior data have added to the `process`. It is zero without any.
-        model: The prediction of the fitted model plus `from_sources`, or None if the model is not used.
+        model: The fitted model's prediction after `with_gain_from_sources`, or None if the model is not used.
         signal_variance: The mean posterior variance of the true spectra, in units of the basis's `line_sd` squared.
         noise_variance: The mean variance of the measurements about the true spectra, in the same units.
     """
@@ -101,6 +101,19 @@ class Calibration(NamedTuple):
     noise: float
     profile: Array
     unexplained: float
+
+
+def with_gain_from_sources(model: Array, process: Array, from_sources: Array) -> Array:
+    """Add to the fitted model's spectra what the sources of prior data add to the process, all [..., lines].
+
+    The model and the sources both correct the process that has no sources. If their corrections have the same shape
+    along frequency, they have found the same effect, and adding both would count it twice. So the sources' correction
+    is reduced by the share of it that the model's explains: their squared cosine similarity, if the cosine is positive.
+    """
+    correction = model - (process - from_sources)
+    norms = np.linalg.norm(correction, axis=-1) * np.linalg.norm(from_sources, axis=-1)
+    cosine = np.sum(correction * from_sources, axis=-1) / (norms + _EPSILON)
+    return np.asarray(model + (1 - cosine.clip(0)[..., None] ** 2) * from_sources)
 
 
 def fit_stacking(held_out: HeldOut, basis: CosineBasis) -> Stacking:
