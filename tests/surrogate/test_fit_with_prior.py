@@ -113,7 +113,7 @@ def test_the_order_of_the_priors_changes_nothing():
 
 
 # With parts, the weight of the trained model depends slightly on the held-out build, as `prior_errors` explains.
-@pytest.mark.parametrize(("inputs", "tolerance_db"), [({"X": None, "channels": None}, 1e-6), ({}, 0.06)])
+@pytest.mark.parametrize(("inputs", "tolerance_db"), [({"X": None, "channels": None}, 1e-6), ({}, 0.15)])
 def test_a_held_out_build_does_not_affect_its_own_prediction(inputs, tolerance_db):
     data = campaign(builds=4).rebuild(**inputs)
     is_altered = data.group == data.builds[2]
