@@ -120,7 +120,7 @@ class FittedModel:
             {heading: _rmse(rows.spectra, rows.levels) for heading, rows in zip(headings, errors, strict=False)}
         )
 
-    @property
+    @cached_property
     def tested_designs(self) -> Designs:
         """The parts and design factors of the builds, followed by those of the sources' builds."""
         return Designs.of_histories([self.history, *self.sources.values()], self.schema)

@@ -199,6 +199,8 @@ class Posterior:
 
     def _trust(self, rows: Array, hyperparameters: Array) -> Trust:
         """Estimate the trust in the sources from some builds, given hyperparameters, [1, hyperparameters]."""
+        if not self._sources:
+            return Trust.before_evidence(())
         builds = self._measurements.builds.take(rows)
         covariance = self._prior.measured(hyperparameters, builds)[0]
         return estimate_trust(self._sources, self.basis, covariance, builds.points, self._measurements.spectra[rows])

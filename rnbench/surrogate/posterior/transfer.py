@@ -182,7 +182,7 @@ def estimate_trust(
     """Update the prior of the weights by Bayesian linear regression.
 
     Args:
-        sources: The sources, of which there may be none.
+        sources: The sources, of which there is at least one.
         basis: The cosine basis of the new vehicle.
         covariance: The covariance of one coefficient between the new builds, under their own Gaussian process,
             [groups of coefficients, builds, builds].
@@ -190,8 +190,6 @@ def estimate_trust(
         spectra: Their spectra in dB, [builds, lines].
     """
     prior = Trust.before_evidence(sources)
-    if not sources:
-        return prior
     # Row 0 is the response, and the others are the regressors, [1 + weights, builds, coefficients].
     mean_of_sources = np.mean([source.mean_spectrum for source in sources], axis=0)
     rows = basis.coefficients(np.concatenate([[spectra - mean_of_sources], prior.effects(points)]))
